@@ -1,0 +1,60 @@
+"""Resolve, install and audit JAX, PyTorch and Triton for AMD's ROCm. docs/commands.md describes this API."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rocmpin.api.auditing import audit_files, explain
+    from rocmpin.api.diagnosing import diagnose, environment_variables
+    from rocmpin.api.inspecting import inspect_wheels
+    from rocmpin.api.installing import install_requirements
+    from rocmpin.api.locking import download_wheelhouse, lock_requirements
+    from rocmpin.api.settings import Settings, Wanted
+    from rocmpin.errors import InputError, InstallError, NetworkError, RocmpinError, UsageError
+    from rocmpin.model import Distribution, Finding, Report, Severity
+    from rocmpin.progress import Progress
+
+__version__ = "0.1.0"
+__all__ = [
+    "Distribution",
+    "Finding",
+    "InputError",
+    "InstallError",
+    "NetworkError",
+    "Progress",
+    "Report",
+    "RocmpinError",
+    "Settings",
+    "Severity",
+    "UsageError",
+    "Wanted",
+    "audit_files",
+    "diagnose",
+    "download_wheelhouse",
+    "environment_variables",
+    "explain",
+    "inspect_wheels",
+    "install_requirements",
+    "lock_requirements",
+]
+_HOMES = (
+    "errors",
+    "model",
+    "progress",
+    "api.settings",
+    "api.auditing",
+    "api.locking",
+    "api.installing",
+    "api.diagnosing",
+    "api.inspecting",
+)
+
+
+def __getattr__(name: str) -> Any:
+    """Start-up is most of a warm run, so nothing is imported until it is asked for."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"rocmpin.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'rocmpin' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from rocmpin.cli import run
+
+run()

@@ -1,0 +1,74 @@
+"""What can be read from an address or a file name without asking anyone."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.version import InvalidVersion, Version
+
+from rocmpin.model import normalize
+
+SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
+_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_QUERY = re.compile(r"([?&][\w.-]*(?:token|key|secret|sig|password|credential)[\w.-]*=)[^&\s'\"]+", re.I)
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:")
+_SHA256_FRAGMENT = re.compile(r"[#&]sha256=([0-9a-fA-F]{64})")
+_PROJECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+
+
+def without_credentials(text: str) -> str:
+    """Drop the user and password from every address in the text."""
+    return _USERINFO.sub("", text)
+
+
+def without_secrets(text: str) -> str:
+    """As `without_credentials`, and mask signed queries too: for what is shown, not for what is fetched."""
+    return _SECRET_QUERY.sub(r"\1****", without_credentials(text))
+
+
+def is_url(text: str) -> bool:
+    return _SCHEME.match(text) is not None
+
+
+def as_url(text: str, base: Path | None = None) -> str:
+    """An address as it is, or a path as a `file:` address."""
+    return text if is_url(text) else ((base or Path()) / Path(text).expanduser()).resolve().as_uri()
+
+
+def local_path(url: str) -> Path | None:
+    if not url.startswith("file:"):
+        return None
+    return Path(unquote(re.sub(r"^file:(//(localhost)?)?", "", url.partition("#")[0])))
+
+
+def split_hash(url: str) -> tuple[str, str | None]:
+    """The address without its fragment, and the SHA-256 that the fragment gave."""
+    found = _SHA256_FRAGMENT.search(url)
+    return url.partition("#")[0], found[1].lower() if found else None
+
+
+def filename_of(url: str) -> str:
+    path = url.partition("#")[0].partition("?")[0]
+    return unquote(path).rstrip("/").rpartition("/")[2]
+
+
+def parse_filename(filename: str) -> tuple[str, Version] | None:
+    """The project and version that a wheel's or an sdist's name gives."""
+    if "/" in filename or "\0" in filename:
+        return None
+    if filename.endswith(".whl"):
+        parts = filename.split("-")
+        if len(parts) not in (5, 6):
+            return None
+        name, version = parts[:2]
+    else:
+        suffix = next((suffix for suffix in SDIST_SUFFIXES if filename.endswith(suffix)), None)
+        if suffix is None:
+            return None
+        name, _, version = filename.removesuffix(suffix).rpartition("-")
+    try:
+        return (normalize(name), Version(version)) if _PROJECT.fullmatch(name) else None
+    except InvalidVersion:
+        return None

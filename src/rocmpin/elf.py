@@ -1,0 +1,43 @@
+"""What one shared object says about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rocmpin.releases import Release
+
+
+class SharedObject(NamedTuple):
+    path: str
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    executable_stack: bool = False
+    undefined: tuple[str, ...] = ()
+    """The ROCm functions that it calls and does not define."""
+    symbol_versions: Mapping[str, Release] = {}
+    """The highest version that it needs of each kind: GLIBC, GLIBCXX, hip."""
+    gfx: tuple[str, ...] = ()
+    gfx_unread: bool = False
+    """Some of its GPU code is compressed in a way that was not looked into."""
+    compiler_rocm: Release | None = None
+
+    @property
+    def filename(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def names(self) -> set[str]:
+        """The names by which another object can need it."""
+        return {self.filename, self.soname or self.filename}
+
+
+def library_stem(soname: str) -> str:
+    return soname.partition(".so")[0]
+
+
+def is_library_name(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name.endswith(".so") or ".so." in name

@@ -1,0 +1,131 @@
+"""Reading text as people save it, and writing it all or not at all."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import hashlib
+import os
+import re
+import stat
+import sys
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import tomli
+
+from rocmpin.errors import InputError, InstallError
+
+SIZE_LIMIT = 64 * 1024 * 1024
+STDIN = "<stdin>"
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+class TextFile(NamedTuple):
+    """A file's text, and what it takes to write it back the same way."""
+
+    name: str
+    raw: str
+    encoding: str = "utf-8"
+    mark: bytes = b""
+
+    @property
+    def text(self) -> str:
+        """The text with every line ending in a line feed."""
+        return self.raw.replace("\r\n", "\n").replace("\r", "\n") if "\r" in self.raw else self.raw
+
+    def encode(self, raw: str) -> bytes:
+        return self.mark + raw.encode(self.encoding, errors="replace")
+
+
+def detect_encoding(head: bytes) -> tuple[str, bytes]:
+    """The encoding that a file's first bytes show, and its byte order mark."""
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding, mark
+    if re.match(rb"([^\0]\0){2}", head):
+        return "utf-16-le", b""
+    if re.match(rb"(\0[^\0]){2}", head):
+        return "utf-16-be", b""
+    return "utf-8", b""
+
+
+def read_text(path: str | Path) -> TextFile:
+    """Read a file, or standard input for `-`."""
+    name = STDIN if path == "-" else str(path)
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            data = stream.read(SIZE_LIMIT + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}", name) from None
+    if len(data) > SIZE_LIMIT:
+        raise InputError("is larger than the limit of 64 MiB", name)
+    encoding, mark = detect_encoding(data[:4])
+    data = data[len(mark) :]
+    try:
+        raw = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8":
+            raise InputError(f"is not valid {encoding.upper()} at byte {error.start + len(mark)}", name) from None
+        # A Windows code page, most likely in a comment. Latin-1 writes the same bytes back.
+        encoding, raw = "latin-1", data.decode("latin-1")
+    if "\0" in raw:
+        raise InputError("is not a text file: it holds a NUL byte", name, raw.count("\n", 0, raw.index("\0")) + 1)
+    return TextFile(name, raw, encoding, mark)
+
+
+def parse_toml(file: TextFile) -> dict[str, Any]:
+    try:
+        return tomli.loads(file.text)
+    except tomli.TOMLDecodeError as error:
+        raise InputError(f"invalid TOML: {error.msg}", file.name, error.lineno) from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"invalid TOML: {error}", file.name) from None
+
+
+def sha256_of(path: Path) -> str:
+    with open(path, "rb") as stream:
+        return hash_stream(stream).hexdigest()
+
+
+def hash_stream(stream: BinaryIO) -> hashlib._Hash:
+    hasher = hashlib.sha256()
+    while block := stream.read(1024 * 1024):
+        hasher.update(block)
+    return hasher
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file in one step, keeping its mode and any symbolic link to it. Raises `OSError`."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        path.write_bytes(data)  # a device or a pipe, which must not be replaced
+        return
+    path = Path(os.path.realpath(path))
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            stream.write(data)
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            draft.chmod(stat.S_IMODE(path.stat().st_mode))
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def save(path: Path, data: bytes) -> None:
+    """Write a file that the user asked for."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InstallError(f"{path}: cannot be written: {error.strerror}") from None

@@ -1,0 +1,242 @@
+"""The frozen values that pass between the layers."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from rocmpin.target import Target
+
+MAIN_INDEX = "default"
+"""Stands for the address of whichever index pip would use."""
+
+ANY_VERSION = SpecifierSet()
+_FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
+_SEPARATORS = re.compile(r"[-_.]+")
+
+
+def normalize(name: str) -> str:
+    return _SEPARATORS.sub("-", name).lower()
+
+
+class Severity(IntEnum):
+    NOTE = 0
+    UNKNOWN = 1
+    WARNING = 2
+    ERROR = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class Location(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Need:
+    """One requirement, with whatever its file says about it."""
+
+    name: str
+    specifier: SpecifierSet = ANY_VERSION
+    extras: frozenset[str] = frozenset()
+    url: str | None = None
+    marker: Marker | None = None
+    hashes: frozenset[str] = frozenset()
+    index: str | None = None
+    wheels: tuple[str, ...] = ()
+    variant: str | None = None
+    """`cpu` or `cuda`, where the file states it apart from the version, as conda does."""
+    via: tuple[str, ...] = ()
+    """The packages that pulled it in; empty if it was asked for."""
+    location: Location | None = None
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def parse(text: str) -> Need:
+        """Read PEP 508. Raises `InvalidRequirement`."""
+        parsed = Requirement(text)
+        extras = frozenset(map(normalize, parsed.extras))
+        return Need(normalize(parsed.name), parsed.specifier, extras, parsed.url, parsed.marker)
+
+    @property
+    def pin(self) -> Version | None:
+        """The one version that it asks for, if it names one."""
+        for clause in self.specifier:
+            if clause.operator in ("==", "===") and not clause.version.endswith("*"):
+                try:
+                    return Version(clause.version)
+                except InvalidVersion:
+                    return None
+        return None
+
+    def allows(self, version: Version) -> bool:
+        return self.specifier.contains(version, prereleases=True)
+
+    def applies(self, target: Target, extras: Iterable[str] = ()) -> bool:
+        return self.marker is None or any(holds(self.marker, target, extra=extra) for extra in ("", *extras))
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
+        return f"{self.name}{extras} @ {self.url}" if self.url else f"{self.name}{extras}{self.specifier}"
+
+
+def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Need]:
+    """Parse those that apply. Most of a big project's belong to extras, and are told apart without parsing."""
+    wanted = (t for t in requirements if not (found := _FOR_ONE_EXTRA.search(t)) or normalize(found[1]) in extras)
+    return [need for need in map(Need.parse, wanted) if need.applies(target, extras)]
+
+
+def holds(marker: Marker, target: Target, **variables: Any) -> bool:
+    """Evaluate a marker for the target. One that cannot be evaluated does not hold."""
+    try:
+        return marker.evaluate({**target.markers, **variables})
+    except (InvalidVersion, UndefinedComparison, UndefinedEnvironmentName, KeyError):
+        return False
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One package as it is, or would be, installed: from an index, a file or an environment."""
+
+    name: str
+    version: Version | None
+    """None where a requirement leaves it open; `specifier` then holds what is known."""
+    index: str | None = None
+    url: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+    extras: frozenset[str] = frozenset()
+    requires: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()
+    requested: bool = True
+    specifier: SpecifierSet = ANY_VERSION
+    wheels: tuple[str, ...] = ()
+    variant: str | None = None
+    implied: bool = False
+    """Not written in the file: another package's metadata would bring it."""
+    pooled: bool = False
+    """Chosen among several indexes by a requirement that does not say which build it wants."""
+    location: Location | None = None
+
+    def needs(self, target: Target) -> list[Need]:
+        """Its dependencies on the target. Malformed ones, which only old installs have, are passed over."""
+        needs = []
+        for text in self.requires:
+            with contextlib.suppress(InvalidRequirement):
+                needs += applicable([text], target, self.extras)
+        return needs
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else f"{self.name}{self.specifier}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a rule has to say. `packages` names every party to it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    packages: tuple[str, ...] = ()
+    fix: str = ""
+    evidence: tuple[str, ...] = ()
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Waivers:
+    """What the user has decided against rocmpin's defaults."""
+
+    allow: frozenset[str] = frozenset()
+    without: frozenset[str] = frozenset()
+    cpu: frozenset[str] = frozenset()
+
+    def __or__(self, other: Waivers) -> Waivers:
+        return Waivers(self.allow | other.allow, self.without | other.without, self.cpu | other.cpu)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a command: the plan or what was judged, and what there is to say about it."""
+
+    target: Target | None = None
+    packages: tuple[Distribution, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    refusal: str = ""
+    """What was asked and cannot be had, if so."""
+    alternatives: tuple[str, ...] = ()
+    """Commands that work instead."""
+    text: str = ""
+    """The document that the command makes: a lock, a diff, a script."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Further facts, fit for JSON."""
+
+    @property
+    def severity(self) -> Severity:
+        return max((finding.severity for finding in self.findings), default=Severity.NOTE)
+
+    @property
+    def verdict(self) -> str:
+        return "ok" if self.severity is Severity.NOTE else str(self.severity)
+
+    def to_json(self) -> dict[str, Any]:
+        target = self.target
+        return {
+            "schema": 1,
+            "verdict": self.verdict,
+            "target": {
+                "rocm": str(target.rocm) if target and target.rocm else None,
+                "gfx": list(target.gfx) if target else [],
+                "python": str(target.python.series) if target else None,
+            },
+            "packages": [
+                {
+                    "name": dist.name,
+                    "version": str(dist.version) if dist.version else None,
+                    "url": dist.url,
+                    "sha256": dist.sha256,
+                    "via": list(dist.via),
+                }
+                for dist in self.packages
+            ],
+            "findings": [
+                {
+                    "rule": finding.rule,
+                    "severity": str(finding.severity),
+                    "packages": list(finding.packages),
+                    "message": finding.message,
+                    "fix": finding.fix,
+                    "evidence": list(finding.evidence),
+                    "file": finding.location.file if finding.location else None,
+                    "line": finding.location.line if finding.location else None,
+                }
+                for finding in self.findings
+            ],
+            "alternatives": list(self.alternatives),
+            **self.details,
+        }
+
+
+def join_words(words: Iterable[object], conjunction: str = "and") -> str:
+    *most, last = [str(word) for word in words] or [""]
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
+def format_size(size: int) -> str:
+    scale, unit = next((pair for pair in ((10**9, "GB"), (10**6, "MB")) if size >= pair[0]), (10**3, "kB"))
+    return f"{size / scale:.1f} {unit}"
