@@ -1,0 +1,44 @@
+"""The parts of an HTML page that an index client cares about."""
+
+from __future__ import annotations
+
+from html.parser import HTMLParser
+
+_MOST_TEXT = 4096
+
+
+class Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.anchors: list[dict[str, str | None]] = []
+        self.meta: dict[str, str] = {}
+        self.base = self.text = ""
+        self.has_form = self.unfinished = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = dict(attrs)
+        if tag == "a" and values.get("href"):
+            self.anchors.append(values)
+        elif tag == "base" and not self.base:
+            self.base = values.get("href") or ""
+        elif tag == "meta":
+            self.meta[values.get("name") or ""] = values.get("content") or ""
+        elif tag in ("form", "input"):
+            self.has_form = True
+        elif tag in ("html", "body"):
+            self.unfinished = True
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in ("html", "body"):
+            self.unfinished = False
+
+    def handle_data(self, data: str) -> None:
+        if len(self.text) < _MOST_TEXT:
+            self.text += data
+
+
+def read_anchors(text: str) -> Anchors:
+    parser = Anchors()
+    parser.feed(text)
+    parser.unfinished |= text.rfind("<") > text.rfind(">")
+    return parser

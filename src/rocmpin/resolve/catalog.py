@@ -1,0 +1,60 @@
+"""What the resolver needs from the outside world, which it is handed and never reaches for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from packaging.version import Version
+
+from rocmpin.matrix import Origin
+from rocmpin.model import Need
+from rocmpin.target import Target
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One file that an index offers."""
+
+    name: str
+    version: Version
+    filename: str
+    url: str
+    index: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+    yanked: str | None = None
+    """The reason, which may be empty, if it is yanked."""
+    metadata: str | None = None
+    """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl")
+
+
+class Listing(NamedTuple):
+    files: tuple[Artifact, ...] = ()
+    """Those that suit the target: newest version first, and for each version the best file first."""
+    passed_over: Mapping[str, str] = {}
+    """The names of other files, with why they do not."""
+
+
+class Metadata(NamedTuple):
+    requires: tuple[str, ...] = ()
+    extras: frozenset[str] = frozenset()
+    requires_python: str = ""
+
+
+class Catalog(Protocol):
+    def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
+        """A project's files at one source, or with None at all the indexes that pip would pool."""
+
+    def supplied(self, name: str, target: Target) -> Listing:
+        """A project's files in the folders that the user gave with --find-links."""
+
+    def metadata(self, artifact: Artifact, target: Target) -> Metadata: ...
+
+    def expect(self, need: Need, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
+        """A hint that the listing will be asked for, and the metadata of the best `depth` matches."""

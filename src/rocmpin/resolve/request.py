@@ -1,0 +1,28 @@
+"""What the resolver is asked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rocmpin.matrix import Origin
+from rocmpin.model import Distribution, Need, Waivers
+from rocmpin.target import Target
+
+
+@dataclass(frozen=True)
+class Request:
+    needs: tuple[Need, ...]
+    target: Target
+    constraints: tuple[Need, ...] = ()
+    waivers: Waivers = field(default_factory=Waivers)
+    pre: bool = False
+    allow_sdist: frozenset[str] = frozenset()
+    skip_sources: frozenset[str] = frozenset()
+    named_origins: tuple[Origin, ...] = ()
+    """ROCm sources that the user named as indexes. Their builds go first; they never join the pool."""
+    preferred: Mapping[str, Distribution] = field(default_factory=dict)
+    """Pins to keep while they fit: an earlier lock's, or what is installed."""
+    installed: Mapping[str, Distribution] = field(default_factory=dict)
+    locked: Mapping[str, Distribution] = field(default_factory=dict)
+    """Taken as they are, without their dependencies."""
