@@ -1,0 +1,1 @@
+"""Dependency files: a module for each format. This layer reads and writes, and never judges."""

@@ -1,0 +1,80 @@
+"""What a rocmpin lock records about itself. docs/locks.md describes the format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rocmpin.errors import InputError
+from rocmpin.model import Waivers
+from rocmpin.target import Target
+
+FORMAT = 1
+_FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings), format (\d{1,9})\s*$", re.MULTILINE)
+_LISTS = ("gfx", "without", "allow", "cpu")
+_VALUES = ("command", "matrix", "rocm", "python", "glibc")
+
+
+@dataclass(frozen=True)
+class Header:
+    kind: str = "lock"
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """`command`, `matrix`, and the settings that it was made with."""
+
+    @classmethod
+    def of(cls, kind: str, command: str, matrix_date: object, target: Target, waivers: Waivers) -> Header:
+        values = {
+            "command": command,
+            "matrix": str(matrix_date),
+            "rocm": str(target.rocm or ""),
+            "gfx": list(target.gfx),
+            "python": target.python_label,
+            "glibc": str(target.glibc or ""),
+            "without": sorted(waivers.without),
+            "allow": sorted(waivers.allow),
+            "cpu": sorted(waivers.cpu),
+        }
+        return cls(kind, {key: value for key, value in values.items() if value})
+
+    def comment(self) -> list[str]:
+        lines = [f"rocmpin {self.kind}, format {FORMAT}"]
+        lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
+        return [as_comment(line) for line in lines]
+
+    def table(self) -> dict[str, Any]:
+        return {"format": FORMAT, **self.values}
+
+
+def as_comment(text: str) -> str:
+    """Whatever the text holds, it stays on its line, and does not run on into the next."""
+    return ("# " + "".join(char if char.isprintable() else " " for char in text)).rstrip(" \\")
+
+
+def header_in_comments(text: str, name: str) -> Header | None:
+    first = _FIRST_LINE.search(text, 0, 4096)
+    if first is None:
+        return None
+    _check_format(int(first[2]), name)
+    values: dict[str, Any] = {}
+    for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
+        key, _, value = line.removeprefix("# ").partition(":")
+        if not line.startswith("#"):
+            break
+        if key in (*_LISTS, *_VALUES):
+            values[key] = value.split() if key in _LISTS else value.strip()
+    return Header(first[1], values)
+
+
+def header_in_table(table: Any, name: str) -> Header | None:
+    if not isinstance(table, dict) or "format" not in table:
+        return None
+    _check_format(table["format"], name)
+    values = {key: str(table[key]) for key in _VALUES if key in table}
+    return Header("lock", values | {key: [str(item) for item in table[key]] for key in _LISTS if key in table})
+
+
+def _check_format(number: object, name: str) -> None:
+    if number != FORMAT:
+        raise InputError(f"is in format {number}, and this rocmpin reads format {FORMAT}", name, hint="upgrade rocmpin")
