@@ -1,0 +1,1 @@
+"""Read ELF files without loading them. The facts are the same on any machine."""

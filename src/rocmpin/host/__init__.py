@@ -1,0 +1,1 @@
+"""This machine and its Python environments. This layer gathers facts and never judges them."""

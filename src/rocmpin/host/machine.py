@@ -1,0 +1,54 @@
+"""A view of a machine's files and variables: this one's, or a copy under ROCMPIN_SYSROOT."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from rocmpin.releases import Release
+
+
+class Machine:
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+        self.variables = dict(os.environ if variables is None else variables)
+        self._root = Path(self.variables.get("ROCMPIN_SYSROOT") or "/")
+
+    def path(self, absolute: str) -> Path:
+        """Where a fixed system path is. Paths in variables are taken as they stand."""
+        return self._root / absolute.lstrip("/")
+
+    def folders_in(self, variable: str) -> list[Path]:
+        return [Path(part) for part in self.variables.get(variable, "").split(":") if part]
+
+    @property
+    def is_wsl(self) -> bool:
+        return (
+            os.path.exists(self.path("/dev/dxg"))
+            or "microsoft" in read(self.path("/proc/sys/kernel/osrelease")).lower()
+        )
+
+    def glibc(self, reported: Release | None) -> Release | None:
+        """What the interpreter reported, unless the machine is a copy with a C library of its own."""
+        if self._root == Path("/"):
+            return reported
+        names = [
+            path.name for pattern in ("lib*/libc-2.*.so", "lib*/*/libc-2.*.so") for path in matches(self._root, pattern)
+        ]
+        return Release.parse(names[0][5:-3]) if names else reported
+
+
+def read(path: Path, most: int = 1 << 24) -> str:
+    """A file's text, or nothing if it is missing or hidden, as a device cgroup hides other jobs' GPUs."""
+    try:
+        with open(path, errors="replace") as stream:
+            return stream.read(most)
+    except (OSError, ValueError):
+        return ""
+
+
+def matches(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:
+        return []

@@ -1,0 +1,85 @@
+"""From downloaded wheels to a changed environment."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rocmpin.errors import InstallError
+from rocmpin.host.installed import Installed
+from rocmpin.host.interpreter import Interpreter
+from rocmpin.install.changes import Changes
+from rocmpin.install.contents import Contents
+from rocmpin.install.journal import Journal, signals_ignored
+from rocmpin.install.moves import Swap, check_removable
+from rocmpin.install.stage import Stage
+from rocmpin.matrix import Matrix
+from rocmpin.model import Finding, Waivers, format_size
+from rocmpin.progress import Progress
+from rocmpin.rules import errors_in, finding_for
+
+
+def check_space(folder: Path, needed: int) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        message = f"{folder} needs {format_size(needed)} more, and its disk has {format_size(free)} free"
+        raise InstallError(message, hint="nothing was changed; the old files stay until the new ones are in place")
+
+
+def carry_out(
+    matrix: Matrix,
+    interpreter: Interpreter,
+    changes: Changes,
+    wheels: Sequence[Contents],
+    *,
+    pip: Sequence[str],
+    bytecode: bool,
+    waivers: Waivers,
+    verify: Callable[[Sequence[Installed]], list[Finding]],
+    progress: Progress,
+) -> list[Finding]:
+    """If the findings hold an error, or anything is raised, the environment is as it was."""
+    journal = Journal(interpreter.prefix)
+    check_removable(interpreter, changes.remove)
+    check_space(interpreter.prefix, sum(wheel.size + wheel.source_size * bytecode for wheel in wheels))
+    # A folder for this attempt alone: the pip of a killed run may still be writing to its own.
+    attempt = journal.work / os.urandom(4).hex()
+    try:
+        stage = Stage(attempt / "stage", interpreter)
+        progress.say(f"Unpacking {len(wheels)} wheel{'s' * (len(wheels) != 1)}")
+        stage.fill(pip, wheels, bytecode=bytecode)
+        added = {wheel.dist.name: wheel.dist for wheel in wheels}
+        stage.record_sources(added, {name: waivers for name in added if matrix.role(name)})
+        findings = verify(stage.distributions())
+        if errors_in(findings):
+            return findings
+        swap = Swap(interpreter, changes.remove, changes.keep)
+        journal.apply(swap.moves(stage.prefix, attempt / "backup"))
+        with signals_ignored():
+            journal.commit()
+            journal.clean_up()
+    except OSError as error:
+        raise InstallError(
+            f"{error.filename or interpreter.prefix}: {error.strerror}", hint="nothing was changed"
+        ) from None
+    finally:
+        with signals_ignored():
+            journal.roll_back()
+            journal.clean_up()
+    return findings + _overlaps(matrix, wheels, swap)
+
+
+def _overlaps(matrix: Matrix, wheels: Sequence[Contents], swap: Swap) -> list[Finding]:
+    examples: dict[tuple[str, ...], str] = {
+        (old.dist.name,): f"a new package replaced {path} of {old.dist}" for old, path in swap.overwritten
+    }
+    first: dict[str, Contents] = {}
+    for wheel in wheels:
+        for name, checksum in wheel.checksums.items():
+            other = first.setdefault(name, wheel)
+            if other.checksums[name] != checksum:
+                examples[other.dist.name, wheel.dist.name] = f"{other.dist} and {wheel.dist} both hold {name}"
+    return [finding_for(matrix, "files-overlap", message, packages=names) for names, message in examples.items()]
