@@ -1,0 +1,256 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rocmpin import __version__
+
+Parser = argparse.ArgumentParser
+_EXAMPLES = {
+    "": """rocmpin matrix show --rocm 6.2
+rocmpin install jax --rocm 6.0
+rocmpin audit requirements.txt --rocm 6.2
+rocmpin doctor""",
+    "lock": """rocmpin lock jax flax --rocm 6.0 -o requirements.txt
+rocmpin lock -r pyproject.toml --extra train --rocm 6.4 --gfx MI250X -o pylock.toml
+rocmpin lock torch torchvision --rocm 6.2 --format uv""",
+    "install": """rocmpin install jax --rocm 6.0
+rocmpin install -r requirements.txt --venv ~/envs/train
+rocmpin install --wheelhouse wheels""",
+    "download": "rocmpin download jax flax --rocm 6.0 --python-version 3.11 -d wheels",
+    "audit": """rocmpin audit uv.lock --rocm 6.3 --gfx gfx942
+pip freeze | rocmpin audit -
+rocmpin audit requirements.txt --rocm 5.7 --fix --diff""",
+    "explain": """python train.py 2>&1 | rocmpin explain
+rocmpin explain slurm-1234.out
+rocmpin explain triton-hip-major""",
+    "doctor": """rocmpin doctor --venv ~/envs/train
+srun --gpus 1 rocmpin run -- rocmpin doctor --probe""",
+    "env": 'eval "$(rocmpin env)"',
+    "run": """rocmpin run -- python train.py
+srun rocmpin run --venv ~/envs/train -- python train.py""",
+    "inspect": "rocmpin inspect jax_rocm60_plugin-0.5.0-cp312-cp312-manylinux_2_28_x86_64.whl --rocm 6.0",
+    "matrix": """rocmpin matrix show
+rocmpin matrix show --rocm 6.2 --gfx "RX 7900 XTX"
+rocmpin matrix check site.toml
+rocmpin matrix verify --source pypi
+rocmpin matrix draft /site/wheels/*.whl > site.toml""",
+    "cache": """rocmpin cache
+rocmpin cache clear""",
+}
+
+
+def _many(group: Any, *names: str, metavar: str, help: str, **more: Any) -> None:
+    group.add_argument(*names, action="append", metavar=metavar, help=help, **more)
+
+
+def _switch(group: Any, *names: str, help: str) -> None:
+    group.add_argument(*names, action="store_true", default=None, help=help)
+
+
+def _wanted(parser: Parser) -> None:
+    parser.add_argument("requirements", nargs="*", metavar="REQ", help="a requirement, such as jax or 'torch<2.4'")
+    _many(parser, "-r", "--requirement", metavar="FILE", help="a requirements file, a pyproject.toml or a lock")
+    _many(parser, "-c", "--constraint", metavar="FILE", help="a file of limits on versions")
+    _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a dependency group of a pyproject.toml")
+    _switch(parser, "-U", "--upgrade", help="do not keep earlier pins")
+    _many(parser, "-P", "--upgrade-package", metavar="NAME", help="do not keep this package's earlier pin")
+
+
+def _target(parser: Parser, *, python: bool = True) -> None:
+    group = parser.add_argument_group("target")
+    group.add_argument("--rocm", metavar="VERSION", help="such as 6.0 or 6.0.2 (default: this host's)")
+    _many(group, "--gfx", metavar="GPU", help="such as gfx90a or MI250X")
+    group.add_argument("--rocminfo", metavar="FILE", help="take the GPUs from saved rocminfo output")
+    if python:
+        group.add_argument("--python-version", metavar="X.Y", help="(default: this Python's)")
+    group.add_argument("--glibc", metavar="X.Y", help="(default: 2.28, or the host's for a real environment)")
+
+
+def _network(group: Any) -> None:
+    group.add_argument("-i", "--index-url", metavar="URL", help="the main index (default: pip's)")
+    _many(group, "--mirror", metavar="PREFIX=URL", help="fetch addresses that start with PREFIX from URL")
+    _many(group, "--skip-source", metavar="ID", help="do without one of the matrix's sources")
+    _switch(group, "--offline", help="use only the cache and local folders")
+    group.add_argument("--timeout", metavar="SECONDS", help="for each read (default: pip's)")
+    group.add_argument("--retries", metavar="N", help="for each request (default: pip's)")
+
+
+def _sources(parser: Parser) -> None:
+    group = parser.add_argument_group("sources")
+    _network(group)
+    _many(group, "--extra-index-url", metavar="URL", help="another index for ordinary packages")
+    _many(group, "-f", "--find-links", metavar="URL", help="a folder or a page of wheels")
+    _switch(group, "--no-index", help="use only --find-links")
+    _switch(group, "--refresh", help="ask for cached pages again")
+    group.add_argument("--exclude-newer", metavar="DATE", help="ignore files uploaded after this day (UTC)")
+    _switch(group, "--pre", help="allow pre-releases")
+    _many(group, "--allow-sdist", metavar="NAME", help="let this package be built, which runs its code")
+
+
+def _overlays(group: Any) -> None:
+    _many(group, "--matrix", metavar="FILE", help="an overlay on the shipped matrix")
+
+
+def _policy(parser: Parser) -> None:
+    group = parser.add_argument_group("policy")
+    _overlays(group)
+    _many(group, "--allow", metavar="RULE", help="make this rule's findings notes")
+    _many(group, "--without", metavar="NAME", help="leave this package out")
+    _many(group, "--cpu", metavar="jax", help="JAX is meant to run on the CPU")
+
+
+def _environment(parser: Parser) -> None:
+    group = parser.add_argument_group("environment (default: the active one, else ./.venv)")
+    group.add_argument("--venv", metavar="DIR", help="a virtual environment")
+    group.add_argument("--python", metavar="EXE", help="an environment's Python; with --venv, the one to make it with")
+
+
+def _output(parser: Parser, formats: Sequence[str] = ("text", "json"), *, strict: bool = True) -> None:
+    group = parser.add_argument_group("output")
+    if formats:
+        group.add_argument("--format", choices=formats)
+    if strict:
+        _switch(group, "--strict", help="exit with 1 on a warning or an unknown too")
+    _switch(group, "-q", "--quiet", help="no progress")
+    _switch(group, "-v", "--verbose", help="show more")
+
+
+def _lock(parser: Parser) -> None:
+    _wanted(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", help="write here, in the format that the name implies")
+    _switch(parser, "--emit-mirror-urls", help="write the mirrors' addresses, not the original ones")
+    _resolving(parser, ("requirements", "pylock", "constraints", "uv", "json"))
+
+
+def _resolving(parser: Parser, formats: Sequence[str] = ("text", "json")) -> None:
+    _target(parser)
+    _sources(parser)
+    _policy(parser)
+    _output(parser, formats)
+
+
+def _install(parser: Parser) -> None:
+    _wanted(parser)
+    parser.add_argument("--wheelhouse", metavar="DIR", help="install from what `download` made, with no network")
+    _switch(parser, "-n", "--dry-run", help="print the plan and change nothing")
+    _switch(parser, "--no-compile", help="do not compile bytecode")
+    _environment(parser)
+    _resolving(parser)
+
+
+def _download(parser: Parser) -> None:
+    _wanted(parser)
+    parser.add_argument("-d", "--dest", metavar="DIR", required=True, help="the wheelhouse")
+    _resolving(parser)
+
+
+def _audit(parser: Parser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a dependency or lock file; - is standard input")
+    _many(parser, "--extra", "--group", metavar="NAME", help="an extra, a group or an environment to judge")
+    _switch(parser, "--fix", help="rewrite a requirements file with the smallest change that passes")
+    _switch(parser, "--diff", help="print that change and do not make it")
+    parser.add_argument("-i", "--index-url", metavar="URL", help="an index to take as a mirror of the main one")
+    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)  # it always is
+    _target(parser)
+    _policy(parser)
+    _output(parser, ("text", "json", "sarif", "github"))
+
+
+def _explain(parser: Parser) -> None:
+    parser.add_argument("subject", nargs="?", default="-", metavar="FILE|RULE", help="(default: standard input)")
+    _overlays(parser)
+    _output(parser, strict=False)
+
+
+def _installed(parser: Parser, formats: Sequence[str] = ("text", "json"), *, strict: bool = False) -> None:
+    _environment(parser)
+    _target(parser, python=False)
+    _policy(parser)
+    _output(parser, formats, strict=strict)
+
+
+def _doctor(parser: Parser) -> None:
+    help = "import the frameworks in a subprocess, for at most this long (default: 120)"
+    parser.add_argument("--probe", nargs="?", const=120.0, type=float, metavar="SECONDS", help=help)
+    _installed(parser, strict=True)
+
+
+def _run(parser: Parser) -> None:
+    _installed(parser, ())
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- CMD...", help="the command to run")
+
+
+def _inspect(parser: Parser) -> None:
+    parser.add_argument("wheels", nargs="+", metavar="WHEEL")
+    _target(parser, python=False)
+    _overlays(parser)
+    _many(parser, "--allow", metavar="RULE", help="make this rule's findings notes")
+    _output(parser)
+
+
+def _matrix(parser: Parser) -> None:
+    help = "show what fits where (the default); lint; compare with the indexes; draft rows"
+    parser.add_argument("action", nargs="?", default="show", choices=("show", "check", "verify", "draft"), help=help)
+    parser.add_argument("names", nargs="*", metavar="ARG", help="check: overlays; verify: packages; draft: wheels")
+    _many(parser, "--source", metavar="ID", help="verify: only this source; draft: the source that has the wheels")
+    _switch(parser, "--measure", help="verify: download the wheels and read them again")
+    parser.add_argument("--channel", default="", help="draft: the folder of that source")
+    parser.add_argument("--url", help="draft: where the site serves the wheels (default: their folder)")
+    _overlays(parser)
+    _target(parser)
+    _network(parser.add_argument_group("sources"))
+    _output(parser, ("text", "json", "markdown"))
+
+
+def _cache(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", default="show", choices=("show", "dir", "clear"))
+    _output(parser, strict=False)
+
+
+_COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
+    "install": ("resolve, or take a lock, and install it: all or nothing", _install),
+    "lock": ("write a pinned, hashed plan", _lock),
+    "download": ("make a wheelhouse for a machine with no network", _download),
+    "audit": ("judge dependency and lock files, offline", _audit),
+    "explain": ("find the cause of an error log, or describe a rule", _explain),
+    "doctor": ("judge this host and an installed environment", _doctor),
+    "env": ("print the variables that the installed set needs here", _installed),
+    "run": ("run a command in the environment, with those variables", _run),
+    "inspect": ("show what a wheel's binaries link, bundle and target", _inspect),
+    "matrix": ("show what fits which ROCm; check, verify or extend that", _matrix),
+    "cache": ("show or clear the cache", _cache),
+}
+
+
+def _parser(command: str, description: str) -> Parser:
+    examples = "".join(f"\n  {line}" for line in _EXAMPLES[command].splitlines())
+    return Parser(
+        f"rocmpin {command}".strip(),
+        description=description,
+        epilog=f"examples:{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Only the chosen command's parser is built, and it lets options stand between requirements."""
+    if not arguments or arguments[0] not in _COMMANDS:
+        listing = "".join(f"\n  {name:9} {summary}" for name, (summary, _) in _COMMANDS.items())
+        top = _parser(
+            "", f"Say which ROCm you have. Get wheels that fit it, or the reason why none do.\n\ncommands:{listing}"
+        )
+        top.add_argument("--version", action="version", version=f"rocmpin {__version__}")
+        top.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see `rocmpin COMMAND --help`")
+        top.parse_args(arguments[:1])
+        top.error("a command is needed")
+    command, rest = arguments[0], arguments[1:]
+    summary, add_options = _COMMANDS[command]
+    parser = _parser(command, summary[0].upper() + summary[1:] + ".")
+    add_options(parser)
+    parser.set_defaults(command=command, format=None, strict=None)
+    return parser.parse_args(rest) if command == "run" else parser.parse_intermixed_args(rest)

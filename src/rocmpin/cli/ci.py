@@ -1,0 +1,70 @@
+"""Findings for CI: SARIF 2.1.0, and GitHub's workflow commands."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rocmpin import __version__
+from rocmpin.model import Finding, Location, Report, Severity
+
+_SARIF_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.UNKNOWN: "note", Severity.NOTE: "note"}
+_GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.UNKNOWN: "notice"}
+
+
+def _message(finding: Finding) -> str:
+    return "\n".join([finding.message, *finding.evidence, f"fix: {finding.fix}"])
+
+
+def _relative(location: Location) -> Path:
+    """Code hosts match paths from the checkout's root, which is where CI runs."""
+    path = Path(os.path.abspath(location.file))
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def sarif(report: Report) -> dict[str, Any]:
+    fixes = {finding.rule: finding.fix for finding in report.findings}
+    rules = [
+        {"id": rule, "help": {"text": f"{fix}. `rocmpin explain {rule}` says more."}} for rule, fix in fixes.items()
+    ]
+    results = [
+        {
+            "ruleId": finding.rule,
+            "ruleIndex": list(fixes).index(finding.rule),
+            "level": _SARIF_LEVELS[finding.severity],
+            "message": {"text": _message(finding)},
+            "locations": [{"physicalLocation": _sarif_place(finding.location)}] if finding.location else [],
+            "properties": {"packages": list(finding.packages), "severity": str(finding.severity)},
+        }
+        for finding in report.findings
+    ]
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": {"driver": {"name": "rocmpin", "version": __version__, "rules": rules}}, "results": results}],
+    }
+
+
+def _sarif_place(location: Location) -> dict[str, Any]:
+    path = _relative(location)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": location.line or 1}}
+
+
+def github(report: Report) -> str:
+    lines = []
+    for finding in (finding for finding in report.findings if finding.severity in _GITHUB_LEVELS):
+        place = finding.location
+        properties = {"file": _relative(place).as_posix(), "line": str(place.line or 1)} if place else {}
+        properties["title"] = f"rocmpin {finding.rule}"
+        listed = ",".join(
+            f"{key}={_escape(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
+        )
+        lines.append(f"::{_GITHUB_LEVELS[finding.severity]} {listed}::{_escape(_message(finding))}")
+    return "\n".join(lines)
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
