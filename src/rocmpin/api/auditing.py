@@ -80,7 +80,7 @@ def _auditor(context: Context, extras: Sequence[str]) -> Auditor:
         return Sources(IndexOptions(context.settings.index_url), PipConfig.load(), Cache())
 
     selection = Selection(context.target, extras, python_is_given=context.stated_python is not None, guess_extra=True)
-    return Auditor(context.matrix, selection, context.waivers, lru_cache(lambda address: sources().is_main(address)))
+    return Auditor(context.matrix, selection, context.waivers, lru_cache(lambda *asked: sources().is_main(*asked)))
 
 
 def _mend(

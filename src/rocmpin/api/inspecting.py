@@ -13,6 +13,7 @@ from rocmpin.matrix.values import parse_glibc
 from rocmpin.model import Report, normalize
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
+from rocmpin.rules.logs import describe_rule
 from rocmpin.target import PYTHONS, Target
 
 
@@ -45,6 +46,20 @@ def show_matrix(settings: Settings | None = None) -> Report:
     if target.rocm and target.rocm.series not in context.matrix.series:
         findings.append(finding_for(context.matrix, "rocm-unknown", f"the matrix has no row for ROCm {target.rocm}"))
     return Report(target, findings=tuple(findings), details={"date": str(context.matrix.date), "cells": cells})
+
+
+def list_rules(settings: Settings | None = None) -> Report:
+    matrix = Context(settings).matrix
+    rules = [
+        {
+            "id": rule.id,
+            "severity": str(rule.severity),
+            "summary": describe_rule(matrix, rule.id).message,
+            "evidence": rule.evidence.kind,
+        }
+        for rule in sorted(matrix.rules.values(), key=lambda rule: rule.id)
+    ]
+    return Report(details={"rules": rules})
 
 
 def check_matrix(overlays: Sequence[str]) -> Report:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rocmpin.audit.predict import predict
+from rocmpin.audit.predict import IsMain, predict
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
@@ -34,7 +34,7 @@ class Auditor:
     matrix: Matrix
     selection: Selection
     waivers: Waivers
-    is_main: Callable[[str], bool]
+    is_main: IsMain
 
     def audit(self, file: TextFile) -> Audit:
         document = read_document(file, self.selection)

@@ -13,17 +13,15 @@ from rocmpin.matrix import Matrix, Role, Runtime, profile_of, public
 from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Need
 from rocmpin.rules.provenance import never_listed
 
+IsMain = Callable[[str, bool], bool]
 
-def predict(
-    matrix: Matrix, document: Document, is_main: Callable[[str], bool], left_out: frozenset[str]
-) -> list[Distribution]:
+
+def predict(matrix: Matrix, document: Document, is_main: IsMain, left_out: frozenset[str]) -> list[Distribution]:
     return _Installer(matrix, document, is_main, left_out).run()
 
 
 class _Installer:
-    def __init__(
-        self, matrix: Matrix, document: Document, is_main: Callable[[str], bool], left_out: frozenset[str]
-    ) -> None:
+    def __init__(self, matrix: Matrix, document: Document, is_main: IsMain, left_out: frozenset[str]) -> None:
         self.matrix, self.document, self.target, self.is_main = matrix, document, document.target, is_main
         self.left_out = {*map(matrix.slot, left_out), *document.left_out}
         self.needs = self._merged_needs()
@@ -80,10 +78,12 @@ class _Installer:
         main = [] if document.no_index else [document.index_url or MAIN_INDEX]
         return [*named, *main] if named or document.index_url else []
 
-    def _place(self, address: str) -> str:
+    def _place(self, address: str, need: Need) -> str:
         if origin := self.matrix.locate(address):
             return origin.address if address.startswith("source: ") else address
-        return MAIN_INDEX if self.is_main(address) else address
+        # A site's own main index may well hold labelled builds, which pip's default never does.
+        labelled = bool(need.pin and need.pin.local)
+        return MAIN_INDEX if self.is_main(address, labelled) else address
 
     def _as_written(self, need: Need, index: str | None = None) -> Distribution:
         url, sha256 = split_hash(need.url) if need.url else (None, None)
@@ -108,11 +108,11 @@ class _Installer:
         if need.variant:
             return self._as_written(need)
         if need.url:
-            place = self._place(need.index or need.url)
+            place = self._place(need.index or need.url, need)
             return self._as_written(need, place if need.index or place == MAIN_INDEX else None)
         if self.document.header and not need.index and self.document.header.kind != "wheelhouse":
             return self._as_written(need, MAIN_INDEX)
-        places = list(dict.fromkeys(map(self._place, addresses)))
+        places = list(dict.fromkeys(self._place(address, need) for address in addresses))
         if need.pin and (not places or (need.index and self.document.closed)):
             return self._as_written(need, places[0] if places else None)
         if self.document.first_index_wins:
@@ -177,7 +177,7 @@ class _Installer:
                     return False
             elif self.matrix.family(need.name):
                 wanted = _both(need, self.needs[need.name]) if need.name in self.needs else need
-                known = self._known(wanted, [self._place(address) for address in self._pool()] or [MAIN_INDEX])
+                known = self._known(wanted, [self._place(address, wanted) for address in self._pool()] or [MAIN_INDEX])
                 if not any(self._suits_python(d) and self._fits_in(d, depth + 1) for d in known):
                     return False
         return True

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 
@@ -44,7 +43,7 @@ def read_shared_object(
                 return None
             facts = _from_segments(elf, name or str(path))
             return _with_sections(elf, stream, facts, symbols, gpu_code) if symbols else facts
-        except (ELFError, struct.error, AssertionError, ValueError, OverflowError, IndexError, TypeError) as error:
+        except Exception as error:  # pyelftools fails on a damaged file in a dozen different ways
             raise BadElf(f"{name or path} is a damaged ELF file: {error}") from None
 
 

@@ -235,6 +235,13 @@ def matrix(options: Namespace, console: Console) -> int:
     if options.action == "show":
         report = inspecting.show_matrix(settings)
         page = text.matrix_text(report, markdown=options.format == "markdown")
+    elif options.action == "rules":
+        report = inspecting.list_rules(settings)
+        listed = [
+            ["rule", "severity", "meaning", "evidence"],
+            *(list(rule.values()) for rule in report.details["rules"]),
+        ]
+        page = text.markdown_table(listed) if options.format == "markdown" else text.table([row[:3] for row in listed])
     elif options.action == "check":
         report = inspecting.check_matrix([*(settings.completed().matrix or ()), *names])
         rows = ", ".join(f"{number} {name}" for name, number in report.details.get("rows", {}).items())

@@ -149,14 +149,17 @@ def matrix_text(report: Report, *, markdown: bool) -> str:
     parts = []
     for family, rows, legend in grids(report.details["cells"]):
         if markdown:
-            cells = [[_in_markdown(cell) for cell in row] for row in rows]
-            body = "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], ["---"] * len(rows[0]), *cells[1:]))
-            parts.append(f"## {family}\n\n{body}\n\n{_in_markdown(legend)}")
+            parts.append(f"## {family}\n\n{markdown_table(rows)}\n\n{_in_markdown(legend)}")
         else:
             parts.append(f"{family}: what `rocmpin install {family}` takes\n{table(rows, '  ')}\n  {legend}")
         if report.target and report.target.rocm and not markdown:
             parts += _sets_text([cell for cell in report.details["cells"] if cell["family"] == family])
     return "\n\n".join(parts)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    heading, *body = ([_in_markdown(_one_line(cell)) for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *body))
 
 
 def _in_markdown(text: str) -> str:

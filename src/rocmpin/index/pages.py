@@ -60,7 +60,7 @@ def parse_page(body: bytes, content_type: str, project: str | None) -> Page:
         raise BadPage("the HTML page is cut short")
     if not any(link.filename.endswith(_DISTRIBUTION_SUFFIXES) for link in links):
         # An index may list a project with no files, but then it says whose page it is, or says nothing.
-        names_project = project is not None and project in re.sub(r"[-_.]+", "-", found.text.lower())
+        names_project = project in re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", re.sub(r"[-_.]+", "-", found.text.lower()))
         if (
             found.has_form
             or not body.strip()

@@ -51,10 +51,14 @@ class Sources:
         configured = filter(_is_there, map(as_url, self.config.words("find-links")))
         return list(dict.fromkeys([*map(as_url, self.options.find_links), *configured]))
 
-    def is_main(self, address: str) -> bool:
-        """Whether an index's or a file's address is the main index's, or that of pip's default."""
+    def is_main(self, address: str, only_default: bool) -> bool:
+        """Whether an index's or a file's address is that of pip's default index, or of the one set in its place."""
         bare = without_credentials(address).rstrip("/")
-        if self.chosen_index and f"{bare}/".startswith(without_credentials(self.main).rstrip("/") + "/"):
+        if (
+            self.chosen_index
+            and not only_default
+            and f"{bare}/".startswith(without_credentials(self.main).rstrip("/") + "/")
+        ):
             return True
         try:
             host = urlsplit(bare).hostname

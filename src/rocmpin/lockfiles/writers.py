@@ -48,7 +48,11 @@ class Lock:
 
 def _pin(dist: Distribution) -> str:
     """By version on the main index, so that users' mirrors keep working; by address anywhere else."""
-    return f"{dist.name}=={dist.version}" if dist.index == MAIN_INDEX else f"{dist.name} @ {dist.url}"
+    return f"{dist.name}=={dist.version}" if _is_plain(dist) else f"{dist.name} @ {dist.url}"
+
+
+def _is_plain(dist: Distribution) -> bool:
+    return dist.index == MAIN_INDEX and not (dist.version and dist.version.local)
 
 
 def _notes(lock: Lock, dist: Distribution, *, name_main: bool = False) -> list[str]:
@@ -93,7 +97,7 @@ def write_constraints(lock: Lock) -> str:
     ]
     lines = [*lock.header.comment(), *map(as_comment, advice), ""]
     for dist in lock.dists:
-        lines += [_pin(dist) + ("" if dist.index == MAIN_INDEX else f"#sha256={dist.sha256}"), *_notes(lock, dist)]
+        lines += [_pin(dist) + ("" if _is_plain(dist) else f"#sha256={dist.sha256}"), *_notes(lock, dist)]
     return _text(lines)
 
 

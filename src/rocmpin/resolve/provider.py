@@ -302,8 +302,8 @@ def _accepting(need: Need, *, any_name: bool) -> Callable[[Choice], bool]:
     return accepts
 
 
-def _only(package: Package) -> Callable[[Choice], bool]:
-    return lambda choice: choice is package
+def _only(wanted: Choice) -> Callable[[Choice], bool]:
+    return lambda choice: choice is wanted
 
 
 def _switch(name: str, *, on: bool) -> Want:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
 from resolvelib.resolvers import Criterion
+from resolvelib.structs import State
 
 from rocmpin.matrix import Matrix, Role
 from rocmpin.model import Distribution, Finding, Severity, join_words
@@ -16,12 +18,14 @@ from rocmpin.resolve.finder import Finder
 from rocmpin.resolve.nodes import Choice, Package, SetChoice, Want, WithExtras, package_of, switch_key
 from rocmpin.resolve.options import Option
 from rocmpin.resolve.provider import Cause, Provider, Steering, is_met
+from rocmpin.resolve.recheck import search_exhaustively
 from rocmpin.resolve.refusal import explain_failure
 from rocmpin.resolve.request import Request
 from rocmpin.rules import check, errors_in, finding_for, waive
 
 MOST_ROUNDS = 20_000
 _MOST_ATTEMPTS = 50
+_ROUNDS_FOR_A_STEP = 10
 _MOST_REMEMBERED = 200
 
 
@@ -41,14 +45,53 @@ class Solution:
 
 
 class _Witness(BaseReporter[Want, Choice, str]):
-    """The last conflict often hides the rule that started it, so remember those along the way."""
-
     def __init__(self) -> None:
         self.conflicts: list[list[Cause]] = []
+        """The last conflict often hides the rule that started it, so those along the way are kept."""
+        self.pins: Mapping[str, Choice] = {}
+        self.pinned = 0
 
     def rejecting_candidate(self, criterion: Criterion[Want, Choice], candidate: Choice) -> None:
         if len(self.conflicts) < _MOST_REMEMBERED:
             self.conflicts.append(list(criterion.information))
+
+    def pinning(self, candidate: Choice) -> None:
+        self.pinned += 1
+
+    def ending(self, state: State[Want, Choice, str]) -> None:
+        self.pins = state.mapping
+
+
+def _search(provider: Provider, most_rounds: int) -> dict[str, Choice] | list[list[Cause]] | None:
+    """The choices; or the conflicts that rule any out, the final one first; or None for giving up."""
+    witness, conflicts = _Witness(), None
+    try:
+        # In a cycle that it has dropped, resolvelib's closing walk never ends. The pins are known by then.
+        with contextlib.suppress(RecursionError):
+            Resolver(provider, witness).resolve(provider.roots(), max_rounds=most_rounds)
+        if (chosen := _reachable(provider, witness.pins)) is not None:
+            return chosen
+    except ResolutionTooDeep:
+        pass
+    except ResolutionImpossible as error:
+        conflicts = [list(error.causes), *witness.conflicts]
+    pins = search_exhaustively(provider, most_rounds // _ROUNDS_FOR_A_STEP) if witness.pinned else None
+    return conflicts if pins is None else _reachable(provider, pins)
+
+
+def _reachable(provider: Provider, pins: Mapping[str, Choice]) -> dict[str, Choice] | None:
+    """The choices that the roots lead to, or None if one of their wants is not met."""
+    chosen: dict[str, Choice] = {}
+    pending = [want for want in provider.roots() if want.need]
+    while pending:
+        want = pending.pop()
+        choice = pins.get(want.key)
+        if choice is None or not want.accepts(choice):
+            return None
+        if want.key not in chosen:
+            chosen[want.key] = choice
+            pending += provider.get_dependencies(choice)
+    return chosen
 
 
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
@@ -64,45 +107,34 @@ def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: 
     asked = (finder.family(need.name) for need in request.needs if matrix.slot(need.name) not in left_out)
     steering = Steering(families=tuple(dict.fromkeys(filter(None, asked))))
     for _ in range(_MOST_ATTEMPTS):
-        provider, witness = Provider(finder, dependencies, steering), _Witness()
-        try:
-            result = Resolver(provider, witness).resolve(provider.roots(), max_rounds=most_rounds)
-        except ResolutionTooDeep:
+        provider = Provider(finder, dependencies, steering)
+        outcome = _search(provider, most_rounds)
+        if outcome is None:
             break
-        except ResolutionImpossible as error:
-            conflicts = [list(error.causes), *witness.conflicts]
+        if isinstance(outcome, list):
             doubts = {switch_key(rule.id) for rule in provider.steering_rules if rule.severity is Severity.UNKNOWN}
-            if any(cause.requirement.key in doubts for causes in conflicts for cause in causes):
-                steering = replace(steering, heed_doubts=False)
-                continue
-            return Solution(findings=tuple(explain_failure(provider, conflicts)))
-        solution = _solution_of(provider, result.mapping)
-        revised = _revise(provider, solution)
-        if revised == steering:
+            if not any(cause.requirement.key in doubts for causes in outcome for cause in causes):
+                return Solution(findings=tuple(explain_failure(provider, outcome)))
+            steering = replace(steering, heed_doubts=False)
+            continue
+        solution = _solution_of(provider, outcome)
+        steering = _revise(provider, solution)
+        if steering == provider.steering:
             return solution
-        steering = revised
     message = f"gave up after {most_rounds} rounds of backtracking; that does not show that there is no solution"
-    return Solution(findings=(finding_for(matrix, "gave-up", message, packages=[need.name for need in request.needs]),))
+    names = [need.name for need in request.needs]
+    return Solution(findings=(finding_for(matrix, "gave-up", message, packages=names),))
 
 
-def _solution_of(provider: Provider, mapping: Mapping[str, Choice]) -> Solution:
+def _solution_of(provider: Provider, chosen: Mapping[str, Choice]) -> Solution:
     matrix, request, dependencies = provider.matrix, provider.request, provider.dependencies
-    roots = provider.roots()
     via: dict[str, set[str]] = {}
     extras: dict[str, frozenset[str]] = {}
-    # Walk from the roots: resolvelib may keep a pin that only an abandoned one needed.
-    chosen: dict[str, Choice] = {}
-    pending = [want.key for want in roots if want.need]
-    while pending:
-        key = pending.pop()
-        if key in chosen:
-            continue
-        choice = chosen[key] = mapping[key]
+    for choice in chosen.values():
         parent = package_of(choice)
         if isinstance(choice, WithExtras):
             extras[choice.base.key] = extras.get(choice.base.key, frozenset()) | choice.extras
         for want in provider.get_dependencies(choice):
-            pending.append(want.key)
             if parent and want.key != parent.key:
                 via.setdefault(want.key, set()).add(parent.dist.name)
 

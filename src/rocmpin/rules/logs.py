@@ -17,6 +17,7 @@ _MISSING_LIBRARY = re.compile(
     rf"|(?:could not (?:load|open)|failed to load)[\w ]{{0,30}}:? ['\"]?{_SONAME}",
     re.IGNORECASE,
 )
+_ROCM_NAMES = re.compile(r"lib(?:hip|roc(?!ks)|amdhip|amd_|hsa-|MIOpen|rccl)")
 _MOST_LIBRARIES = 50
 
 
@@ -35,7 +36,7 @@ def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> list[Findin
         if ".so" in chunk:
             for found in _MISSING_LIBRARY.finditer(chunk):
                 soname = found[1] or found[2]
-                if soname not in libraries and len(libraries) < _MOST_LIBRARIES and _relatives(matrix, soname):
+                if soname not in libraries and len(libraries) < _MOST_LIBRARIES and _is_rocms(matrix, soname):
                     libraries[soname] = line + chunk.count("\n", 0, found.start())
         line += chunk.count("\n")
 
@@ -57,6 +58,10 @@ def describe_rule(matrix: Matrix, rule_id: str) -> Finding:
     return finding_for(matrix, rule_id, scope + rule.summary, packages=[condition.name for condition in rule.when])
 
 
+def _is_rocms(matrix: Matrix, soname: str) -> bool:
+    return bool(_relatives(matrix, soname) or _ROCM_NAMES.match(soname))
+
+
 def _relatives(matrix: Matrix, soname: str) -> list[str]:
     stem = soname.partition(".so")[0]
     return [known for known in matrix.libraries if known.partition(".so")[0] == stem]
@@ -66,7 +71,8 @@ def _trace_library(matrix: Matrix, soname: str, location: Location) -> Finding:
     library = matrix.libraries.get(soname)
     rows = [library] if library else [matrix.libraries[known] for known in _relatives(matrix, soname)]
     homes = [f"{row.soname} comes with ROCm {row.present}" for row in rows if row.present]
-    message = f"{soname} was not found. {join_words(homes) or 'No ROCm release is known to have it'}"
+    nowhere = "No ROCm release is known to have it" if rows else "It is a ROCm library that the matrix has no row for"
+    message = f"{soname} was not found. {join_words(homes) or nowhere}"
     if library and library.absent:
         message += f"; ROCm {library.absent} does not have it"
     linkers = [

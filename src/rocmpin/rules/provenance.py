@@ -53,7 +53,7 @@ def _is_unknown(scene: Scene, profile: Profile) -> bool:
 def _check_availability(scene: Scene, profile: Profile) -> bool:
     """Report a version that its index does not have. A file's own address is taken on trust."""
     dist, origin = profile.dist, profile.origin
-    if dist.url or not dist.index or origin is None or profile.build:
+    if dist.url or not dist.index or origin is None or (profile.build and origin.holds(profile.build)):
         return False
     if origin.source.keeps_days and _is_pruned(scene.matrix, dist, origin.source.keeps_days):
         reason = f"keeps builds for about {origin.source.keeps_days} days, and no longer has"

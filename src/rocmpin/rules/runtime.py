@@ -69,7 +69,9 @@ def _check_own_runtime(scene: Scene, profile: Profile, host: Release) -> None:
             f"{{subject}} brings ROCm {built_for}, and the driver that came with ROCm {host} "
             f"serves only {series.driver_window}"
         )
-        scene.add("driver-window", profile, message, severity=Severity.ERROR if crosses else Severity.WARNING)
+        # Within a major, an older runtime is in wide use on newer drivers.
+        severity = Severity.ERROR if crosses else Severity.WARNING if built_for > host else Severity.NOTE
+        scene.add("driver-window", profile, message, severity=severity)
     elif crosses:
         scene.add("bundled-rocm-major", profile, f"{{subject}} brings ROCm {built_for} to a host with ROCm {host}")
 
