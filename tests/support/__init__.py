@@ -1,0 +1,1 @@
+"""What the tests are built from: stand-in wheels, loopback servers and host trees."""

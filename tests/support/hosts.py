@@ -1,0 +1,85 @@
+"""Host trees and environments, built file by file."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from io import BytesIO
+from pathlib import Path
+
+from support.elf import shared_object
+
+PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
+UV = str(Path(sysconfig.get_path("scripts"), "uv"))
+
+
+def write(path, content=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def rocm_tree(root, version, sonames=(), *, lld="llvm"):
+    write(root / ".info/version", f"{version}-115\n")
+    for soname in sonames:
+        write(root / "lib" / soname, shared_object(soname))
+    if lld:
+        write(root / lld / "bin/ld.lld")
+    return root
+
+
+def add_gpu(sysroot, node, number, *, device=True):
+    nodes = sysroot / "sys/class/kfd/kfd/topology/nodes"
+    write(nodes / "0/properties", "cpu_cores_count 64\nsimd_count 0\ngfx_target_version 0\n")
+    write(
+        nodes / f"{node}/properties",
+        f"simd_count 440\ngfx_target_version {number}\nvendor_id 4098\ndrm_render_minor {127 + node}\n",
+    )
+    if device:
+        write(sysroot / "dev/kfd")
+        write(sysroot / f"dev/dri/renderD{127 + node}")
+
+
+class Env:
+    """A virtual environment with no pip of its own."""
+
+    def __init__(self, path, *, make=True, **options):
+        self.path, self.python = path, path / "bin/python"
+        self.site = path / f"lib/python{PYTHON}/site-packages"
+        if make:
+            venv.create(path, symlinks=True, **options)
+
+    def unpack(self, *files, site=None):
+        """As an installer would leave them: the later one's files overwrite the earlier one's."""
+        for file in files:
+            zipfile.ZipFile(BytesIO(file.data)).extractall(site or self.site)
+
+    def pip(self, *arguments, **variables):
+        return run([sys.executable, "-m", "pip", "--python", self.python, "--no-cache-dir", *arguments], **variables)
+
+    def uv(self, *arguments, **variables):
+        return run([UV, *arguments], VIRTUAL_ENV=str(self.path), **variables)
+
+    def evaluate(self, expression, module):
+        return run([self.python, "-B", "-c", f"import {module}; print({expression})"]).strip()
+
+    @property
+    def versions(self):
+        names = (path.name.removesuffix(".dist-info").split("-") for path in self.site.glob("*.dist-info"))
+        return {name.replace("_", "-"): version for name, version in names}
+
+    def snapshot(self):
+        """Every path with its contents, or where it leads."""
+        paths = (Path(folder, name) for folder, folders, names in os.walk(self.path) for name in (*folders, *names))
+        return {
+            str(p.relative_to(self.path)): os.readlink(p) if p.is_symlink() else p.is_file() and p.read_bytes()
+            for p in paths
+        }
+
+
+def run(command, cwd=None, **variables):
+    done = subprocess.run(list(map(str, command)), env=os.environ | variables, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,189 @@
+"""The matrix as a file: its linter, overlays, and the commands that show and keep it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from rocmpin.errors import UsageError
+from rocmpin.matrix.values import parse_gfx, parse_python, parse_rocm
+from rocmpin.releases import Release, Span
+from support.elf import shared_object
+from support.hosts import write
+from support.replica import MATRIX
+from support.server import Reply, json_page
+from support.wheels import wheel
+
+ROOT = Path(__file__).parent.parent
+KNOWN_BY = 'evidence = "reported"\ncite = "our cluster"\nchecked = 2026-12-25\n'
+
+
+def overlay(*rows):
+    return write(Path("site.toml"), "schema = 1\n" + "".join(f"{row}\n{KNOWN_BY}" for row in rows))
+
+
+def test_the_shipped_matrix_is_sound(rocmpin):
+    assert rocmpin("matrix check").status == 0
+
+
+def test_every_rule_that_the_code_names_has_a_row_and_every_built_in_row_a_use():
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    named = set(re.findall(r'(?:finding_for\(\s*[\w.]+,|scene\.add\(|_unusable\(|rules\[)\s*"([a-z0-9-]+)"', source))
+    assert len(named) > 40
+    assert named <= MATRIX.rules.keys()
+    assert [rule.id for rule in MATRIX.rules.values() if not (rule.when or rule.logs or f'"{rule.id}"' in source)] == []
+
+
+def test_all_faults_are_reported_together_with_their_lines(rocmpin):
+    overlay(
+        '[[build]]\npackages = { jaxlib = "1" }\nsource = "nowhere"\nruntime = "neutral"',
+        '[[build]]\npackages = { jaxlib = "2" }\nsource = "pypi"\nruntime = "host"\n'
+        'rocm = "6.0..7.0"\nsonames = ["libamdhip64.so.6"]',
+        '[[rocm]]\nseries = 8.0\ncolour = "red"',
+        '[[rule]]\nid = "open"\nwhen = "torch>=2"\nsummary = "s"\nfix = "f"\nlogs = ["("]',
+        '[[set]]\nid = "s"\nrocm = "6.0.."\nmembers = { jax = "9" }',
+        '[[set]]\nid = "t"\nmembers = { jax = "9" }',
+    )
+    result = rocmpin("matrix check site.toml")
+    assert result.status == 1
+    expected = [
+        "2: no [[source]] row",
+        "9: rocm includes 7.0, which lacks libamdhip64.so.6",
+        "series: must be a quoted string",
+    ]
+    expected += [
+        "unknown key 'colour'",
+        "hip is missing",
+        "no upper bound",
+        "not a regular expression",
+        "open end",
+        "no [[build]] row has jax 9",
+    ]
+    assert [fault for fault in expected if fault not in result.out] == []
+    assert rocmpin("lock jax --matrix site.toml").status == 2
+
+
+def test_a_new_rocm_and_release_are_only_data(rocmpin, replica):
+    packages = 'jax = "0.13.0", jaxlib = "0.13.0"', 'jax-rocm11-plugin = "0.13.0", jax-rocm11-pjrt = "0.13.0"'
+    path = overlay(
+        '[[rocm]]\nseries = "11.0"\nhip = "8.0"',
+        f'[[build]]\npackages = {{ {packages[0]} }}\nsource = "pypi"\nruntime = "neutral"',
+        f'[[build]]\npackages = {{ {packages[1]} }}\nsource = "pypi"\n'
+        'runtime = "host"\nbuilt_for = "11.0"\nrocm = "11.0"',
+    )
+    for name in ("jax", "jaxlib", "jax-rocm11-plugin", "jax-rocm11-pjrt"):
+        file = wheel(name, "0.13.0")
+        replica.routes |= {f"/simple/{name}/": json_page([file], "/new/"), f"/new/{file.filename}": Reply(file.data)}
+    result = rocmpin("lock jax --rocm 11.0 --format json --matrix", path)
+    assert (result.json["verdict"], result.versions["jax-rocm11-pjrt"]) == ("ok", "0.13.0")
+
+
+def test_an_overlay_replaces_a_row_of_the_same_identity(rocmpin):
+    path = overlay('[[rule]]\nid = "cuda-build"\nseverity = "note"\nsummary = "fine here"\nfix = "nothing"')
+    assert "fine here" in rocmpin("explain cuda-build --matrix", path).out
+
+
+def test_the_grid_answers_at_a_glance(rocmpin):
+    rows = {tuple(line.split()) for line in rocmpin("matrix show --python-version 3.11").out.splitlines()}
+    assert {("6.0", "0.4.35"), ("5.7", "0.4.23*"), ("5.7", "2.2.2"), ("10.1", ".")} <= rows
+    one = rocmpin("matrix show --rocm 6.2 --python-version 3.11 --gfx gfx1201").out
+    assert ("jax 0.5.0" in one, "jax 0.4.35" in one) == (True, False)
+
+
+@pytest.mark.parametrize(("page", "command"), [("compatibility.md", "matrix show"), ("rules.md", "matrix rules")])
+def test_the_generated_docs_are_current(rocmpin, page, command):
+    assert rocmpin(f"{command} --format markdown").out in (ROOT / "docs" / page).read_text(), "run docs/generate"
+
+
+def test_verify_is_clean_against_a_faithful_copy(rocmpin, replica):
+    result = rocmpin("matrix verify --format json")
+    assert (result.json["findings"], result.json["compared"] > 400) == ([], True)
+
+
+def test_verify_reports_what_changed_and_what_it_could_not_read(rocmpin, replica):
+    name = "jax-rocm60-pjrt"
+    yanked = wheel(
+        name,
+        "0.5.0",
+        tag="py3-none-manylinux_2_28_x86_64",
+        yanked=True,
+        files={"x.so": shared_object(None, ["libamdhip64.so.7"])},
+    )
+    replica.routes |= {
+        f"/simple/{name}/": json_page([yanked, wheel(name, "0.6.0")], "/new/"),
+        f"/new/{yanked.filename}": Reply(yanked.data),
+    }
+    replica.down.add("github.com")
+    result = rocmpin(f"matrix verify {name} jaxlib --measure --format json")
+    said = "\n".join(finding["message"] for finding in result.json["findings"])
+    for change in (
+        "0.4.35 has vanished",
+        "0.5.0 is yanked",
+        "0.6.0 is new",
+        "0.5.0: sonames differs",
+        "github-jax-old was not checked",
+    ):
+        assert change in said
+    assert not any("jaxlib" in finding["packages"] for finding in result.json["findings"])
+
+
+def test_drafted_rows_work_as_a_sites_overlay(rocmpin, replica, tmp_path):
+    binary = shared_object(None, ["libamdhip64.so.6", "libamd_comgr.so.3"], gfx=["gfx1151"], compiler="6.4.2")
+    halves = [wheel(f"jax-rocm60-{half}", "0.6.2", files={f"{half}/x.so": binary}) for half in ("plugin", "pjrt")]
+    rows = rocmpin("matrix draft", *(half.save(tmp_path / "site wheels") for half in halves)).out
+    assert 'runtime = "host"\nbuilt_for = "6.4.2"\nrocm = "6.4"\ngfx = ["gfx1151"]' in rows
+    path = write(Path("site.toml"), rows)
+    result = rocmpin("lock jax --rocm 6.4 --gfx gfx1151 --python-version 3.11 --format json --matrix", path)
+    assert (result.json["verdict"], result.versions["jaxlib"]) == ("ok", "0.6.2")
+    assert result.json["packages"][1]["url"].startswith((tmp_path / "site wheels").as_uri())
+
+
+@pytest.mark.parametrize(
+    ("text", "release"),
+    [
+        ("6.0", "6.0"),
+        ("rocm-6.0.2", "6.0.2"),
+        ("6.0.2-115", "6.0.2"),
+        ("ROCm 7.14", "7.14"),
+        ("rocm/6.2.x", "6.2"),
+        ("7.2.1.70201-81~24.04", "7.2.1"),
+    ],
+)
+def test_rocm_as_people_type_it(text, release):
+    assert str(parse_rocm(MATRIX, text)) == release
+
+
+@pytest.mark.parametrize(
+    ("text", "targets"),
+    [
+        ("gfx90a:sramecc+:xnack-", "gfx90a"),
+        ("mi250x", "gfx90a"),
+        ("AMD Radeon RX 7900 XTX", "gfx1100"),
+        ("rx7900", "gfx1100"),
+        ("MI300", "gfx942"),
+        ("gfx942,MI100", "gfx908 gfx942"),
+    ],
+)
+def test_gpus_as_people_type_them(text, targets):
+    assert parse_gfx(MATRIX, [text]) == tuple(targets.split())
+
+
+def test_an_ambiguous_value_gets_the_choices():
+    for parse, choice in (
+        (lambda: parse_rocm(MATRIX, "6"), "6.3 or 6.4"),
+        (lambda: parse_gfx(MATRIX, ["MI3"]), "MI350X (gfx950)"),
+    ):
+        with pytest.raises(UsageError, match="ambiguous") as raised:
+            parse()
+        assert choice in raised.value.hint
+    assert parse_python("cp313t") == (Release((3, 13)), True)
+
+
+def test_a_series_stands_for_all_its_patches():
+    assert [Release.parse(text) in Span("6.0.0, 6.2..7.2") for text in ("6.0", "6.0.2", "6.1", "7.2.4", "7.14")] == [
+        True,
+        False,
+        False,
+        True,
+        False,
+    ]
