@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from support.elf import shared_object
 from support.hosts import run, write
@@ -94,12 +95,16 @@ def test_compressed_gpu_code_is_read_or_said_to_be_unread(inspect):
     def bundle(method, payload):
         return shared_object(fatbin=b"CCOB" + struct.pack("<HHIIQ", 2, method, 0, 0, 0) + payload)
 
-    read = inspect({"k.so": bundle(0, zlib.compress(b"hipv4-amdgcn-amd-amdhsa--gfx942" * 9))})
+    bundles = [
+        bundle(0, zlib.compress(b"amdgcn-amd-amdhsa--gfx942")),
+        bundle(1, zstandard.compress(b"amdgcn-amd-amdhsa--gfx950")),
+    ]
+    read = inspect(dict(zip(("a.so", "b.so"), bundles, strict=True)))
     unread = inspect(
         {"k.so": bundle(1, b"\x28\xb5\x2f\xfd" * 9), "l.so": shared_object(gfx=["gfx908"])}, "--gfx", "gfx942"
     )
     assert (read.json["wheels"][0]["gfx"], unread.json["wheels"][0]["gfx_unread"], unread.status) == (
-        ["gfx942"],
+        ["gfx942", "gfx950"],
         True,
         0,
     )

@@ -21,7 +21,7 @@ class SharedObject(NamedTuple):
     """The highest version that it needs of each kind: GLIBC, GLIBCXX, hip."""
     gfx: tuple[str, ...] = ()
     gfx_unread: bool = False
-    """Some of its GPU code is compressed in a way that was not looked into."""
+    """Some of its GPU code is in a compressed bundle that could not be read."""
     compiler_rocm: Release | None = None
 
     @property

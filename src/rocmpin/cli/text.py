@@ -124,7 +124,7 @@ def wheel_text(facts: Mapping[str, Any], *, verbose: bool) -> str:
         ["HIP", str(facts["hip"] or "")],
         ["needs", " ".join(facts["needs"])],
         ["bundles", " ".join(facts["bundles"])],
-        ["gfx", " ".join(facts["gfx"]) + " (some GPU code is compressed, and was not read)" * facts["gfx_unread"]],
+        ["gfx", " ".join(facts["gfx"]) + " (some GPU code could not be read)" * facts["gfx_unread"]],
         ["compiler", f"ROCm {facts['compiler_rocm']}" if facts["compiler_rocm"] else ""],
         ["glibc", facts["glibc"] or ""],
         ["run paths", " ".join(_few(dict.fromkeys(path for one in objects for path in one["runpath"]), verbose))],
