@@ -1,0 +1,51 @@
+"""Against the default index and the real wheels: `./run-tests -m live`.
+
+The HIP test needs a real HIP 6.0 runtime, such as conda-forge's hip-runtime-amd 6.0.2, at TEST_HIP_ROOT.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.hosts import Env, run
+
+pytestmark = pytest.mark.live
+needs_rocm60_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the rocm60 plugins stop at Python 3.12")
+MATMUL = "import jax.numpy as j; print(int((j.ones((2, 3)) @ j.ones((3, 2))).sum()))"
+HIP_MODULE = "from jaxlib import gpu_triton; print(gpu_triton._hip_triton)"
+
+
+@needs_rocm60_wheels
+def test_the_main_job_and_the_same_from_a_wheelhouse(rocmpin, monkeypatch, tmp_path):
+    assert rocmpin("install jax --rocm 6.0 --no-compile").status == 0
+    env = Env(Path(".venv").absolute(), make=False)
+    assert run([env.python, "-c", MATMUL], JAX_PLATFORMS="cpu") == "12\n"
+    assert rocmpin("install jax --rocm 6.0 --format json").json["outcome"] == "unchanged"
+
+    assert rocmpin("download jax --rocm 6.0 -d wheels").status == 0
+    monkeypatch.delenv("TEST_IS_LIVE")
+    monkeypatch.setenv("ROCMPIN_CACHE_DIR", str(tmp_path / "empty"))
+    assert rocmpin("install --wheelhouse wheels --venv offline --no-compile").status == 0
+    assert Env(Path("offline"), make=False).versions == env.versions
+
+
+@needs_rocm60_wheels
+@pytest.mark.skipif(not os.environ.get("TEST_HIP_ROOT"), reason="needs TEST_HIP_ROOT")
+def test_run_makes_the_unlinked_module_load(rocmpin, env, monkeypatch):
+    assert rocmpin("install jax --rocm 6.0 --no-compile").status == 0
+    monkeypatch.setenv("ROCM_PATH", os.environ["TEST_HIP_ROOT"])
+    assert run([env.python, "-c", HIP_MODULE]) == "None\n"
+    assert "jax_rocm60_plugin._triton" in run(
+        [sys.executable, "-m", "rocmpin", "run", "--", "python", "-c", HIP_MODULE]
+    )
+
+
+def test_flax_is_walked_back_to_the_jax_of_rocm_6_0(rocmpin):
+    versions = rocmpin("lock jax flax optax --rocm 6.0 --python-version 3.11 --format json").versions
+    assert (versions["jax"], versions["flax"]) == ("0.4.35", "0.10.4")
+
+
+def test_the_plugins_are_as_their_rows_say(rocmpin):
+    assert rocmpin("matrix verify jax-rocm60-plugin --source pypi --measure --format json").json["findings"] == []

@@ -1,0 +1,79 @@
+"""The shape of the project: its layers, its public names, its help and its wheel."""
+
+import ast
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import rocmpin as package
+from rocmpin.cli.arguments import _COMMANDS, _EXAMPLES, parse
+from support.hosts import run
+from support.wheels import wheel
+
+ROOT = Path(__file__).parent.parent
+LAYERS = [
+    {"errors", "releases", "target", "model", "addresses", "files", "progress", "wheels", "elf"},
+    {"matrix"},
+    {"rules"},
+    {"resolve"},
+    {"index", "lockfiles", "binaries", "host"},
+    {"install", "audit", "upkeep"},
+    {"doctor"},
+    {"api"},
+    {"cli", "__main__", "__init__"},
+]
+DOES_IO = {"os", "pathlib", "subprocess", "socket", "shutil", "httpx", "tempfile", "sys"}
+
+
+def imports_by_part():
+    for path in (ROOT / "src/rocmpin").rglob("*.py"):
+        part = path.relative_to(ROOT / "src/rocmpin").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield from ((part, getattr(node, "module", None) or alias.name) for alias in node.names)
+
+
+def test_each_layer_imports_only_from_those_above_and_the_judges_do_no_io():
+    depth = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+    for part, module in imports_by_part():
+        top, *rest = module.split(".")
+        assert top != "pip"
+        assert not (top == "rocmpin" and rest and depth[rest[0]] > depth[part]), f"{part} imports {module}"
+        assert not (part in ("rules", "resolve") and top in DOES_IO), f"{part} imports {module}"
+
+
+def test_the_public_api(index):
+    index.add(wheel("a", "1"))
+    assert all(getattr(package, name) for name in package.__all__)
+    report = package.lock_requirements(package.Wanted(["a"]), package.Settings(rocm="6.0"), output=Path("lock.txt"))
+    assert (report.verdict, report.text) == ("ok", Path("lock.txt").read_text())
+    assert package.audit_files(["lock.txt"]).to_json()["target"]["rocm"] == "6.0"
+    with pytest.raises(package.RocmpinError, match="cannot be read"):
+        package.audit_files(["gone.txt"])
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_each_command_has_help_with_examples_that_parse(rocmpin, command):
+    assert "examples:" in rocmpin(f"{command} --help").out
+    for example in _EXAMPLES[command].splitlines():
+        words = shlex.split(example.partition("rocmpin ")[2].partition(" > ")[0].removesuffix(')"'))
+        assert parse(words).command in _COMMANDS
+
+
+def test_an_audit_loads_no_heavy_library(tmp_path):
+    path = ROOT / "tests/data/pip-freeze.txt"
+    arguments = ["audit", str(path), "--rocm", "6.2"]
+    program = f"import sys; from rocmpin.cli import main; main({arguments}); print(*sys.modules)"
+    assert not {"httpx", "rich", "yaml", "elftools", "resolvelib", "filelock"} & set(
+        run([sys.executable, "-c", program]).split()
+    )
+
+
+def test_the_built_wheel_holds_the_matrix_and_works_outside_the_checkout(tmp_path):
+    run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    assert (tmp_path / "site/rocmpin/compat_matrix.toml").read_bytes() == (ROOT / "compat_matrix.toml").read_bytes()
+    assert run([sys.executable, "-m", "rocmpin", "matrix", "check"], cwd=tmp_path / "site").startswith("ok")
