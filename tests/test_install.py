@@ -234,3 +234,42 @@ def test_a_rocm_build_of_the_users_own_stays(rocmpin, replica, env):
     env.unpack(wheel("torch", "2.9.1+gitabc123"), wheel("torchvision", "0.24.1+gitdef456", ["torch"]))
     result = rocmpin("install timm --rocm 6.3 --format json")
     assert (env.versions["torch"], result.json["verdict"]) == ("2.9.1+gitabc123", "unknown")
+
+
+@needs_triton_2
+def test_leaving_triton_out_removes_one_that_does_not_fit(rocmpin, replica, env):
+    rocmpin("install torch==2.3.1 --rocm 6.0")
+    assert rocmpin("install torch==2.3.1 --rocm 5.7 --without pytorch-triton-rocm").status == 0
+    assert "pytorch-triton-rocm" not in env.versions
+
+
+def test_the_sdk_follows_the_gpu_and_leaves_with_its_torch(rocmpin, replica, env):
+    rocmpin("download torch --rocm 7.14 --gfx gfx942 -d wheels")
+    assert rocmpin("install torch --wheelhouse wheels").status == 0
+    rocmpin("install torch --rocm 7.14 --gfx gfx90a")
+    assert "rocm-sdk-device-gfx90a" in env.versions
+    assert rocmpin("install torch==2.9.1 --rocm 6.3 --format json").json["verdict"] == "ok"
+    assert not [name for name in env.versions if name.startswith("rocm")]
+
+
+@needs_rocm60_wheels
+def test_a_plugin_leaves_with_its_jaxlib(rocmpin, replica, env):
+    rocmpin("install jax --rocm 6.2")
+    rocmpin("install jax --cpu jax --upgrade")
+    assert not [name for name in env.versions if "rocm" in name]
+
+
+def test_locks_beside_other_requests(rocmpin, index, env):
+    index.add(wheel("a", "1"), wheel("a", "2"))
+    rocmpin("lock a==1 -o one.txt")
+    rocmpin("lock a==2 -o two.txt")
+    assert "has a 2, and one.txt:" in rocmpin("install -r one.txt -r two.txt").err
+    (offered,) = rocmpin("install -r one.txt a==2 --dry-run --format json").json["alternatives"]
+    assert offered.startswith("rocmpin install a==1 -r one.txt") and offered.endswith("--dry-run")
+
+
+def test_a_dry_run_fails_where_the_install_would(rocmpin, index, env):
+    file = index.add(wheel("a", "1"))
+    rocmpin("download a -d wheels")
+    Path("wheels", file.filename).unlink()
+    assert rocmpin("install --wheelhouse wheels --dry-run").status == 3

@@ -217,3 +217,38 @@ def test_every_lock_passes_its_audit(rocmpin, replica, asked, rocm, python, opti
     if lock.status == 0:
         audit = rocmpin("audit - --format json", stdin=lock.out)
         assert (audit.status, audit.json["target"]["rocm"]) == (0, rocm), audit.out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "torchvision --rocm 6.2",
+        "jax --rocm 5.7",
+        "jax --rocm 7.0",
+        "torch --rocm 7.14 --gfx gfx942",
+        "jax jax-triton torch --rocm 6.2",
+    ],
+)
+def test_a_lock_can_be_the_input_or_the_constraint_of_another(rocmpin, replica, line):
+    line += " --python-version 3.11"
+    first = rocmpin(f"lock {line} --format json").versions
+    rocmpin(f"lock {line} -o lock.txt")
+    assert rocmpin(f"lock {line} -c lock.txt --format json").versions == first
+    assert rocmpin("lock -r lock.txt --format json").versions == first
+
+
+def test_a_governed_wheel_can_be_named_by_its_address(rocmpin, replica):
+    url = "https://download.pytorch.org/whl/rocm6.2/torch-2.5.1%2Brocm6.2-cp311-cp311-linux_x86_64.whl"
+    rocmpin("lock torch==2.5.1 --rocm 6.2")
+    assert (
+        rocmpin("lock --rocm 6.2 --python-version 3.11 --format json", url).versions["pytorch-triton-rocm"] == "3.1.0"
+    )
+
+
+def test_locking_again_keeps_the_recorded_target_and_never_writes_over_its_input(rocmpin, index):
+    index.add(wheel("a", "1"))
+    rocmpin("lock a --rocm 6.0 --gfx gfx90a --python-version 3.9 -o lock.txt")
+    again = rocmpin("lock a --rocm 6.2 -o lock.txt")
+    assert "ROCm 6.2, gfx90a, Python 3.9" in again.err
+    mine = write(Path("mine.txt"), "a\n")
+    assert (rocmpin("lock -r mine.txt -o mine.txt").status, mine.read_text()) == (2, "a\n")

@@ -196,6 +196,11 @@ def test_logins_go_to_their_own_site_and_nowhere_else(rocmpin, served, env, tmp_
     assert not any(b"s3cr" in data for data in [*written, *((r.out + r.err).encode() for r in results)])
 
 
+def test_a_password_with_a_space_is_a_password_too(rocmpin, served):
+    result = rocmpin("lock b -i", served.simple.replace("://", "://me:two words@"))
+    assert (result.status, "words" in result.out) == (0, False)
+
+
 def test_netrc_gives_a_login(rocmpin, served, tmp_path, monkeypatch):
     monkeypatch.setenv("NETRC", str(write(tmp_path / "netrc", "machine 127.0.0.1 login me password pw\n")))
     rocmpin("lock b")

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from rocmpin.model import normalize
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
-_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+_USERINFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:[^/\n@]{0,200}(?<! ))@")
 _SECRET_QUERY = re.compile(r"([?&][\w.-]*(?:token|key|secret|sig|password|credential)[\w.-]*=)[^&\s'\"]+", re.I)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:")
 _SHA256_FRAGMENT = re.compile(r"[#&]sha256=([0-9a-fA-F]{64})")

@@ -137,7 +137,15 @@ def _sdk_files(place, name):
         parts = ["rocm-sdk-core", libraries, *(f"rocm-sdk-device-{gfx}" for gfx in DEVICES if not family)]
         torches = [b.version for b in MATRIX.builds("torch") if b.version.local == f"rocm{version}"]
         if name == "rocm":
-            files.append(sdist("rocm", version, [f"rocm-sdk-core=={version}"], needs_variable="ROCM_SDK_TARGET_FAMILY"))
+            extras = {"libraries": libraries} | {
+                f"device-{gfx}": f"rocm-sdk-device-{gfx}" for gfx in DEVICES if not family
+            }
+            requires = [f"{part}=={version}; extra == '{extra}'" for extra, part in extras.items()]
+            files.append(
+                sdist(
+                    "rocm", version, [f"rocm-sdk-core=={version}", *requires], needs_variable="ROCM_SDK_TARGET_FAMILY"
+                )
+            )
         elif name in parts:
             contents = (
                 {"_rocm_sdk_core/lib/libamdhip64.so.7": shared_object("libamdhip64.so.7")} if name == parts[0] else None

@@ -19,7 +19,6 @@ from rocmpin.doctor.host_checks import compare_with_host
 from rocmpin.errors import InputError, InstallError, NetworkError
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
-from rocmpin.host.rocm import RocmInstall
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.sources import IndexOptions
 from rocmpin.index.workers import in_parallel
@@ -66,7 +65,9 @@ def install_requirements(
     journal = Journal(prefix)
     with install.job.catalog(install.index_options(), offline=wheelhouse is not None) as catalog:
         if dry_run:
-            return install.report(catalog, install.plan(catalog), "dry-run")
+            trial = install.plan(catalog)
+            artifacts_for(install.job, catalog, trial.request, trial.solution, trial.changes.add)  # they must be there
+            return install.report(catalog, trial, "dry-run")
         # Most runs that change nothing need not wait for, or be able to write, the lock.
         busy = os.path.lexists(journal.work) or os.path.lexists(prefix / LOCK_FILE)
         plan = None if busy else install.plan(catalog)
@@ -98,13 +99,8 @@ class _Plan:
 
 class _Install:
     def __init__(self, job: Job, wheelhouse: Path | None, bytecode: bool) -> None:
-        self.job, self.context, self.matrix, self.wheelhouse, self.bytecode = (
-            job,
-            job.context,
-            job.matrix,
-            wheelhouse,
-            bytecode,
-        )
+        self.job, self.context, self.matrix = job, job.context, job.matrix
+        self.wheelhouse, self.bytecode = wheelhouse, bytecode
         self.destination = self._choose_destination()
         job.use_pip_settings(self.destination.prefix)
 
@@ -142,13 +138,12 @@ class _Install:
             journal.clean_up()
 
     @cached_property
-    def _host(self) -> tuple[list[RocmInstall], Release | None]:
-        installs = self.context.rocm_installs(self.installed())
-        return installs, self.context.stated_rocm or self.context.detected_rocm(installs)
+    def _rocm(self) -> Release | None:
+        return self.context.stated_rocm or self.context.detected_rocm(self.context.rocm_installs(self.installed()))
 
     def plan(self, catalog: IndexCatalog) -> _Plan:
-        installed, (installs, rocm) = self.installed(), self._host
-        target = self.context.target_on(self.destination.interpreter, rocm)
+        installed = self.installed()
+        target = self.context.target_on(self.destination.interpreter, self._rocm)
         present = {one.dist.name: one.dist for one in installed}
         request = with_locks(self.job, self.job.request(target, present), catalog)
         asked = {need.name for need in request.needs}
@@ -165,18 +160,16 @@ class _Install:
             )
         request = replace(request, installed=present)
         solution = resolve(self.matrix, catalog, request)
+        if solution.refused:
+            return _Plan(installed, request, solution, Changes([], [], installed), ())
+        changes = self._changes(catalog, request, solution, installed)
         findings: list[Finding] = []
         if any(self.matrix.role(dist.name) not in (None, Role.CUDA) for dist in solution.dists):
-            findings += compare_with_host(self.matrix, target, installs, [gpu.gfx for gpu in self.context.gpus])
+            gfx = [gpu.gfx for gpu in self.context.gpus]
+            findings += compare_with_host(self.matrix, target, self.context.rocm_installs(changes.keep), gfx)
         if Journal(self.destination.prefix).unfinished:
-            findings.append(
-                finding_for(
-                    self.matrix, "unfinished-install", "an earlier install was cut off, so this plan may be out"
-                )
-            )
-        changes = (
-            Changes([], [], installed) if solution.refused else self._changes(catalog, request, solution, installed)
-        )
+            message = "an earlier install was cut off, and undoing it may change this plan"
+            findings.append(finding_for(self.matrix, "unfinished-install", message))
         return _Plan(installed, request, solution, changes, waive(findings, request.waivers.allow))
 
     def _changes(
@@ -208,7 +201,7 @@ class _Install:
                 catalog,
                 plan.request,
                 solution.findings,
-                lambda other: self._where(plan.request, other),
+                lambda other: [*self._where(plan.request, other), *["--dry-run"] * (outcome == "dry-run")],
             )
         details = {
             "environment": str(self.destination.prefix),

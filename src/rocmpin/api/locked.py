@@ -13,6 +13,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.workers import in_parallel
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import profile_of
+from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.finder import may_build
@@ -31,13 +32,20 @@ def is_lock(document: Document) -> bool:
 
 def with_locks(job: Job, request: Request, catalog: IndexCatalog) -> Request:
     locks = [document for document in job.documents(request.target)[0] if document.needs and is_lock(document)]
-    locked = {}
+    locked: dict[str, Distribution] = {}
     for document in locks:
+        recorded = document.header.values.get("python") if document.header else None
+        if recorded and parse_python(recorded)[0].series != request.target.python.series:
+            raise InputError(
+                f"is for Python {recorded}, not {request.target.python.series}", document.name, hint="lock again"
+            )
         for dist in predict(job.matrix, document, catalog.sources.is_main, frozenset()):
             if dist.version is None:
                 raise InputError(
                     f"{dist.name} is not pinned to a wheel or an sdist", *(dist.location or (document.name,))
                 )
+            if (other := locked.get(dist.name)) and other.version != dist.version:
+                raise InputError(f"has {dist}, and {other.location} has {other}", *(dist.location or (document.name,)))
             url = job.credentials.take_from(dist.url) if dist.url else None
             locked[dist.name] = replace(dist, url=url, index=dist.index or (None if url else MAIN_INDEX))
     in_locks = {need.location for document in locks for need in document.needs}

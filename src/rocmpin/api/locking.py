@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.addresses import as_url, parse_filename, without_credentials
+from rocmpin.addresses import as_url, parse_filename, without_credentials, without_secrets
 from rocmpin.api.commands import command_for, refusal
 from rocmpin.api.job import Job, pins_in
 from rocmpin.api.settings import Settings, Wanted
@@ -48,8 +48,13 @@ def lock_requirements(
     """Resolve, and give the lock as the report's `text`; with `output`, write it there too."""
     format = _format_for(output, format)
     earlier = read_text(output) if output and output.is_file() else None
-    if earlier and output and output.name == "pyproject.toml" and not header_of(earlier):
-        raise UsageError(f"{output} would be overwritten", hint="print the block without -o, and merge it in")
+    if earlier and output and not header_of(earlier):
+        if output.name == "pyproject.toml":
+            raise UsageError(f"{output} would be overwritten", hint="print the block without -o, and merge it in")
+        if any(
+            os.path.realpath(path) == os.path.realpath(output) for path in (*wanted.files, *wanted.constraint_files)
+        ):
+            raise UsageError(f"{output} is an input too, and would be overwritten", hint="give -o another name")
     job, request = _start(wanted, settings, progress, earlier)
     more = [*(["-o", str(output)] if output else []), *["--emit-mirror-urls"] * emit_mirror_urls]
     more += ["--format", format] if format != _format_for(output, None) else []
@@ -69,6 +74,8 @@ def lock_requirements(
         lock = _lock_of(job, catalog, request, dists, _KINDS.get(format, "lock"), "lock", recorded, filename)
         if emit_mirror_urls:
             lock = _through_mirrors(lock, catalog)
+    for dist in (dist for dist in lock.dists if dist.url and without_secrets(dist.url) != dist.url):
+        job.context.progress.warn(f"the address of {dist} has a token in its query, which the lock cannot work without")
     findings = list(solution.findings)
     if format == "constraints" and lock.left_out:
         message = f"a later install can bring back {join_words(lock.left_out)}, which this plan does without"
@@ -106,12 +113,11 @@ def _format_for(output: Path | None, format: str | None) -> str:
 def _start(
     wanted: Wanted, settings: Settings | None, progress: Progress | None, earlier: TextFile | None
 ) -> tuple[Job, Request]:
-    """An earlier lock lends its pins, and its target if none is given."""
-    recorded = header_of(earlier) if earlier and not (settings and settings.rocm) else None
-    if recorded:
-        recorded = replace(
-            recorded, values={k: v for k, v in recorded.values.items() if k in ("rocm", "gfx", "python", "glibc")}
-        )
+    """An earlier lock lends its pins and its target. Its waivers were for one ROCm, so naming one drops them."""
+    recorded = header_of(earlier) if earlier else None
+    if recorded and settings and settings.rocm:
+        kept = {key: value for key, value in recorded.values.items() if key in ("gfx", "python", "glibc")}
+        recorded = replace(recorded, values=kept)
     job = Job(wanted, settings, progress, header=recorded)
     if not (wanted.requirements or wanted.files):
         raise UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")

@@ -92,7 +92,9 @@ class Finder:
         identity = (dist.name, str(dist.version), dist.index, dist.url, present)
         if identity not in self._packages:
             self._packages[identity] = Package(self.matrix.slot(dist.name), dist, artifact, present)
-        return self._packages[identity]
+        package = self._packages[identity]
+        package.artifact = package.artifact or artifact
+        return package
 
     def _from_file(self, artifact: Artifact) -> Package:
         dist = Distribution(

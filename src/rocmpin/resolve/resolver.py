@@ -10,7 +10,7 @@ from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Re
 from resolvelib.resolvers import Criterion
 from resolvelib.structs import State
 
-from rocmpin.matrix import Matrix, Role
+from rocmpin.matrix import Matrix, Role, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Severity, join_words
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.dependencies import Dependencies
@@ -181,11 +181,30 @@ def _remarks_on(provider: Provider, package: Package, dist: Distribution) -> lis
 
 def environment_after(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> dict[str, Distribution]:
     """What would be installed: the plan, and what it leaves in place."""
-    taken = {matrix.slot(dist.name) for dist in dists}
-    if Role.JAXLIB.value in taken and "jax" not in request.waivers.cpu:
-        taken |= {Role.PLUGIN.value, Role.PJRT.value}  # a jaxlib with the GPU code built in leaves them no place
+    planned = {dist.name: dist for dist in dists}
+    taken = set(map(matrix.slot, planned))
     kept = {name: dist for name, dist in request.installed.items() if matrix.slot(name) not in taken}
-    return kept | {dist.name: dist for dist in dists}
+    return {name: dist for name, dist in kept.items() if not _is_displaced(matrix, request, dist, planned)} | planned
+
+
+def _is_displaced(matrix: Matrix, request: Request, old: Distribution, planned: Mapping[str, Distribution]) -> bool:
+    """Whether an installed member of a set, with no successor in the plan, would only do harm beside it."""
+
+    def changes(name: str) -> bool:
+        return (
+            name in planned and name in request.installed and planned[name].version != request.installed[name].version
+        )
+
+    role = matrix.role(old.name)
+    if role in (Role.PLUGIN, Role.PJRT):
+        return changes(Role.JAXLIB.value)
+    if role is Role.TRITON and Role.TRITON.value in map(matrix.slot, request.waivers.without):
+        return bool(errors_in(check(matrix, request.target, [old], request.waivers, closed=False)))
+    if role is Role.SDK and changes(Role.TORCH.value):
+        # It came for the torch that is leaving. One of the new SDK's own release is still of use.
+        sdk = {dist.version for name, dist in planned.items() if matrix.role(name) is Role.SDK}
+        return profile_of(matrix, request.installed[Role.TORCH.value]).runtime is Runtime.SDK and old.version not in sdk
+    return False
 
 
 def _revise(provider: Provider, solution: Solution) -> Steering:

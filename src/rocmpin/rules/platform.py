@@ -126,4 +126,4 @@ def _check_sdk_kernels(scene: Scene, gfx: str) -> None:
     if kernels and not {gfx, family.partition("-")[0]} & {name.partition("-")[0] for name in kernels}:
         message = f"the SDK here has kernels for {join_words(kernels)}, and none for {gfx}"
         fix = f"install rocm[device-{gfx}], or take the SDK from the index for {family}"
-        scene.add("gfx-missing", None, message, others=kernels.values(), fix=fix)
+        scene.add("gfx-missing", None, message, others=[*kernels.values(), scene.one_in(Role.TORCH)], fix=fix)
