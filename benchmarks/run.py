@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import hashlib
 import json
 import os
@@ -19,6 +20,8 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+import rocmpin
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 ROCMPIN, UV, PIP = [str(SCRIPTS / "rocmpin")], [str(SCRIPTS / "uv")], [sys.executable, "-m", "pip"]
@@ -196,6 +199,8 @@ def main() -> None:
     parser.add_argument("--lock-only", action="store_true")
     parser.add_argument("--pylock", type=Path, help="for the audit, a lock for ROCm 6.3 and Python 3.12")
     options = parser.parse_args()
+    # A checkout may have no bytecode, where an installed copy always has.
+    compileall.compile_dir(Path(rocmpin.__file__).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         suites[options.suite](options, Path(scratch))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -68,6 +69,12 @@ def parse_filename(filename: str) -> tuple[str, Version] | None:
         if suffix is None:
             return None
         name, _, version = filename.removesuffix(suffix).rpartition("-")
+    return _parse_release(name, version)
+
+
+@lru_cache(maxsize=8192)
+def _parse_release(name: str, version: str) -> tuple[str, Version] | None:
+    """Remembered, as a release has many files; one object for them all also makes sorting them quick."""
     try:
         return (normalize(name), Version(version)) if _PROJECT.fullmatch(name) else None
     except InvalidVersion:

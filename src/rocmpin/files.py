@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import hashlib
 import os
 import re
 import stat
@@ -91,10 +90,12 @@ def parse_toml(file: TextFile) -> dict[str, Any]:
 
 def sha256_of(path: Path) -> str:
     with open(path, "rb") as stream:
-        return hash_stream(stream).hexdigest()
+        return str(hash_stream(stream).hexdigest())
 
 
-def hash_stream(stream: BinaryIO) -> hashlib._Hash:
+def hash_stream(stream: BinaryIO) -> Any:
+    import hashlib
+
     hasher = hashlib.sha256()
     while block := stream.read(1024 * 1024):
         hasher.update(block)

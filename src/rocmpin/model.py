@@ -127,6 +127,8 @@ class Distribution:
     specifier: SpecifierSet = ANY_VERSION
     wheels: tuple[str, ...] = ()
     variant: str | None = None
+    is_open: bool = False
+    """The file gives only `specifier`, and `version` is what an installer would make of it."""
     implied: bool = False
     """Not written in the file: another package's metadata would bring it."""
     pooled: bool = False

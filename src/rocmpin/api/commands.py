@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 from rocmpin.addresses import without_secrets
 from rocmpin.api.job import Job
-from rocmpin.api.locked import is_lock
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Role
 from rocmpin.model import Finding, Need, Report, join_words
@@ -53,7 +52,7 @@ def command_for(
             d.index_url or d.extra_index_urls or d.find_links or d.constraints for d in job.documents(asked.target)[0]
         )
         if not wanted.files or (plain and len(request.needs) <= _MOST_SPELLED_OUT):
-            locks = [document.name for document in job.documents(asked.target)[0] if asked.locked and is_lock(document)]
+            locks = [document.name for document in job.documents(asked.target)[0] if asked.locked and document.is_lock]
             words = [*map(_spelled, request.needs), *_repeated("-r", locks)]
         else:
             remark = "  # after changing " + join_words(

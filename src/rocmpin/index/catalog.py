@@ -88,12 +88,13 @@ class IndexCatalog:
 
     def _select(self, name: str, target: Target, places: tuple[_Place, ...]) -> Listing:
         ranked, passed_over = [], {}
+        no_wheel = f"has no wheel for Python {target.python.series} on this platform"
         for order, place in enumerate(places):
             (index, links), flat = self._page(name, place), place[1]
             for link in links:
                 rank = target.wheel_rank(link.filename) if link.filename.endswith(".whl") else sys.maxsize
                 if rank is None and not flat:
-                    passed_over[link.filename] = f"has no wheel for Python {target.python.series} on this platform"
+                    passed_over[link.filename] = no_wheel
                     continue
                 parsed = parse_filename(link.filename)
                 if parsed is None or parsed[0] != name or rank is None:

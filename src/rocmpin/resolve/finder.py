@@ -29,9 +29,14 @@ class Finder:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
         self._packages: dict[Hashable, Package] = {}
+        self._best_files: dict[tuple[str, Origin | None], dict[Version, Artifact]] = {}
+        self._matching: dict[Hashable, list[Version]] = {}
         self._options: dict[str, Options] = {}
         self._objections: dict[Distribution, list[Finding]] = {}
         self._stated: dict[str, list[Need]] = {}
+        self._constraints: dict[str, list[Need]] = {}
+        for need in request.constraints:
+            self._constraints.setdefault(need.name, []).append(need)
         self._asked = {need.name for need in request.needs}
         for need in (*request.needs, *request.constraints):
             self._stated.setdefault(need.name, []).append(need)
@@ -52,7 +57,7 @@ class Finder:
         return self._options[family]
 
     def constraints(self, name: str) -> list[Need]:
-        return [need for need in self._stated.get(name, ()) if need in self.request.constraints]
+        return self._constraints.get(name, [])
 
     def candidates(self, wants: Sequence[Want]) -> Iterator[Package]:
         """Lazily, so that no page is fetched while what is installed will do."""
@@ -139,20 +144,28 @@ class Finder:
                 yield self.package(installed)
             if installed.url and not installed.index and name not in self._asked and origin is None:
                 return  # a checkout or a file of the user's own, which an index's namesake must not replace
-        files = self._eligible(name, self.catalog.listing(name, self.target, origin))
-        versions = dict.fromkeys(file.version for file in files)
-        matching = set(specifier.filter(versions, prereleases=self.request.pre or None))
-        kept = earlier.version if earlier and earlier.version in versions else None
-        if kept and not specifier.contains(kept, prereleases=True):
-            kept = None
-        files = [file for file in files if file.version in matching or file.version == kept]
-        take_yanked = any(need.pin for need in needs) and all(file.yanked is not None for file in files)
-        files.sort(key=lambda file: (file.version != kept, file.version == kept and file.yanked is not None))
-        offered = set()
-        for file in files:
-            if file.version not in offered and (file.yanked is None or take_yanked or file.version == kept):
-                offered.add(file.version)
-                yield self._from_file(file)
+        releases = self._releases(name, origin)
+        matching = self._matching.get((name, origin, specifier))
+        if matching is None:
+            matching = list(specifier.filter(releases, prereleases=self.request.pre or None))
+            self._matching[name, origin, specifier] = matching
+        if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
+            yield self._from_file(releases[earlier.version])
+        pinned = any(need.pin for need in needs)
+        take_yanked = pinned and all(releases[version].yanked is not None for version in matching)
+        for version in matching:
+            if releases[version].yanked is None or take_yanked:
+                yield self._from_file(releases[version])
+
+    def _releases(self, name: str, origin: Origin | None) -> dict[Version, Artifact]:
+        """The best file of each version, newest first. A yanked one counts only if it is all there is."""
+        if (name, origin) not in self._best_files:
+            best: dict[Version, Artifact] = {}
+            for file in self._eligible(name, self.catalog.listing(name, self.target, origin)):
+                if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
+                    best[file.version] = file
+            self._best_files[name, origin] = best
+        return self._best_files[name, origin]
 
     def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
         hashes = self.hashes(installed.name)
