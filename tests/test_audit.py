@@ -30,7 +30,12 @@ def audit(rocmpin):
     return call
 
 
+STABLE = "https://stable.repo.amd.com/rocm/whl-next/"
 ERRORS = [
+    (f"-i {STABLE};torch==2.13.0+rocm10.0.0", "--rocm 10.0", "half-a-set", "torch"),
+    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.0 --gfx gfx1100", "gfx-missing", "torch"),
+    (jax("0.4.35"), "--rocm 6.2 --glibc 2.17", "glibc-too-old", "jax-rocm60-pjrt"),
+    (f"--extra-index-url {PT}/rocm6.2;-i {PT}/cpu;torch==2.5.1+rocm6.2", "--rocm 6.2", "not-on-index", "torch"),
     (jax("0.4.35"), "--rocm 7.0", "hip-major", "jax-rocm60-plugin"),
     (jax("0.4.31"), "--rocm 5.7", "hip-major", "jax-rocm60-pjrt"),
     ("jax==0.4.23;jaxlib==0.4.23+rocm570", "--rocm 6.0", "hip-major", "jaxlib"),
@@ -114,6 +119,8 @@ ERRORS = [
     ("torch==2.5.1+rocm6.2;torch==2.4.1+rocm6.1", "--rocm 6.2", "no-solution", "torch"),
 ]
 WARNINGS = [
+    (f"-i {PT}/rocm5.7;torch==2.2.2;torchvision", "--rocm 5.7", "torch-numpy2", "numpy"),
+    (f"--extra-index-url {PT}/rocm${{UNSET}};torch==2.5.1", "--rocm 6.2", "pooled-indexes", "torch"),
     (jax("0.6.0", "7"), "--rocm 7.0", "plugin-not-found-rocm7", "jaxlib"),
     (
         jax("0.11.0", "10", "0.11.0+rocm10.0.0"),
@@ -131,6 +138,8 @@ WARNINGS = [
     ("torch==2.5.1+rocm6.2;jax==0.4.35", "--rocm 6.2", "cpu-jax", "jax"),
 ]
 QUIET = [
+    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.0 --gfx gfx942"),
+    ("-i https://repo.amd.com/rocm/whl/gfx110X-dgpu/;torch", "--rocm 7.10 --gfx gfx1100"),
     (jax("0.4.35"), "--rocm 6.0 --gfx MI250X"),
     ("jax==0.4.35;jax-rocm60-plugin==0.4.35", "--rocm 6.2"),
     ("jax[rocm]==0.5.0", "--rocm 6.3"),
@@ -286,6 +295,19 @@ def test_text_from_a_file_stays_text_and_logins_stay_secret(rocmpin):
 
 
 FIXES = [
+    ("6.1", "torch>=2,<2.5\n", f"--extra-index-url {PT}/rocm6.1\ntorch==2.4.1+rocm6.1\n"),
+    ("6.3", "torch==2.7.1+cu126\n", "torch==2.7.1+rocm6.3\n"),
+    ("6.2", "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.2.0\n", "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.1.0\n"),
+    (
+        "6.2",
+        "jax[cuda12]==0.4.35; os_name=='posix'\n",
+        "jax==0.4.35; os_name=='posix'\njax-rocm60-plugin==0.4.35 ; os_name == \"posix\"\n",
+    ),
+    (
+        "6.2",
+        f"--extra-index-url {PT}/cpu\ntorch==2.5.1\n",
+        f"--extra-index-url {PT}/cpu\n--extra-index-url {PT}/rocm6.2\ntorch==2.5.1+rocm6.2\n",
+    ),
     ("6.0", "jax[rocm]==0.5.0  # GPU\nflax\n", "jax==0.4.35  # GPU\njax-rocm60-plugin==0.4.35\nflax\n"),
     ("6.2", "jax==0.4.35\njaxlib==0.4.35\n", "jax==0.4.35\njaxlib==0.4.35\njax-rocm60-plugin==0.4.35\n"),
     (

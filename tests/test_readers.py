@@ -198,3 +198,25 @@ def test_no_damage_gives_a_traceback(rocmpin, name, cuts):
 def test_order_case_and_spacing_do_not_matter(rocmpin, pins, spell, gap, tail):
     text = "".join(f"{gap}{spell(name)}{gap}=={gap}{version}{tail}\n" for name, version in pins)
     assert rocmpin(AUDIT, "-", stdin=text).versions == SET
+
+
+ROCM_INDEX = 'name = "pytorch"\nurl = "https://download.pytorch.org/whl/rocm6.2"\n'
+POETRY = f'[tool.poetry.dependencies]\ntorch = "^2.5"\n[[tool.poetry.source]]\n{ROCM_INDEX}'
+PROJECT = '[project]\nname = "p"\ndependencies = ["torch==2.5.1"]\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        (POETRY, "ok"),
+        (f'{POETRY}priority = "supplemental"\n', "error"),
+        (f'{POETRY}priority = "supplemental"\n'.replace("^2.5", "2.5.1+rocm6.2"), "ok"),
+        (f'{POETRY}[[tool.poetry.source]]\nname = "PyPI"\n', "error"),
+        (f'{PROJECT}[[tool.pdm.source]]\n{ROCM_INDEX}include_packages = ["torch*", "*triton*"]\n', "ok"),
+        (f'{PROJECT}[tool.uv.pip]\ntorch-backend = "rocm6.2"\n', "ok"),
+        (f'{PROJECT}[tool.uv]\ntorch-backend = "auto"\n', "unknown"),
+    ],
+)
+def test_each_tool_has_its_own_way_with_sources(rocmpin, text, verdict):
+    result = rocmpin(AUDIT, "-", stdin=text)
+    assert result.json["verdict"] == verdict, result.out

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from rocmpin.lockfiles.header import as_comment
 from rocmpin.matrix import Role
 from rocmpin.model import Finding, Report, Severity, Waivers
 from rocmpin.progress import Progress
-from rocmpin.rules import finding_for, waive
+from rocmpin.rules import errors_in, finding_for, waive
 
 # A list, not a pattern, so that no secret can get into a report by its name.
 _REPORTED_VARIABLES = (
@@ -92,6 +93,8 @@ def environment_variables(settings: Settings | None = None, *, progress: Progres
                 situation.matrix, "rocm-not-found", "the ROCm that this set needs was not found", packages=names
             )
         )
+    # No variable mends these, but the user may know better, so they do not stop a run.
+    findings += [replace(finding, severity=Severity.WARNING) for finding in errors_in(situation.findings)]
     lines = [f"{as_comment(remedy.why)}\nexport {remedy.variable}={shlex.quote(remedy.value)}\n" for remedy in needed]
     details = {
         "environment": str(situation.interpreter.prefix),

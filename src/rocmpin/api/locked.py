@@ -11,7 +11,6 @@ from rocmpin.audit.predict import predict
 from rocmpin.errors import InputError, NetworkError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.workers import in_parallel
-from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import profile_of
 from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution
@@ -24,14 +23,8 @@ from rocmpin.target import Target
 _PAGES_AT_ONCE = 16
 
 
-def is_lock(document: Document) -> bool:
-    """It lists everything, and pins each by hash."""
-    hashed = all((need.pin or need.url) and (need.hashes or "#sha256=" in (need.url or "")) for need in document.needs)
-    return document.closed and (hashed or bool(document.header and document.header.kind == "lock"))
-
-
 def with_locks(job: Job, request: Request, catalog: IndexCatalog) -> Request:
-    locks = [document for document in job.documents(request.target)[0] if document.needs and is_lock(document)]
+    locks = [document for document in job.documents(request.target)[0] if document.needs and document.is_lock]
     locked: dict[str, Distribution] = {}
     for document in locks:
         recorded = document.header.values.get("python") if document.header else None

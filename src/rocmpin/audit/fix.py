@@ -90,6 +90,7 @@ def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, member
     if not places:
         return
     current = {dist.name: dist for dist in audit.dists}
+    marker = next((f" ; {need.marker}" for need in lines if need.marker), "")
     for role, member in members.items():
         own = [need for need in lines if need.name == member.name] or [n for n in lines if matrix.role(n.name) is role][
             :1
@@ -100,10 +101,12 @@ def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, member
             assert need.location
             extras = sorted(extra for extra in need.extras if not extra.startswith(("rocm", "cuda", "cpu")))
             named = text.replace(member.name, f"{member.name}[{','.join(extras)}]", 1) if extras else text
-            yield Edit(need.location, "replace", named)
+            yield Edit(need.location, "replace", named, essential=any(e.startswith("cuda") for e in need.extras))
         if not own:
             # Left open, the next release of jaxlib would come in under an old plugin.
-            yield Edit(places[-1], "add-after", text, essential=role is Role.JAXLIB and current.get("jaxlib") is None)
+            yield Edit(
+                places[-1], "add-after", text + marker, essential=role is Role.JAXLIB and current.get("jaxlib") is None
+            )
     yield from (Edit(need.location, "delete") for need in lines if need.location and need in audit.document.needs)
     for index in dict.fromkeys(member.index for member in members.values() if member.version and member.version.local):
         was_installable = not any(need.pin and need.pin.local for need in audit.document.needs)
@@ -120,15 +123,22 @@ def _index_edits(matrix: Matrix, file: TextFile, index: str, before: Location, *
     wanted = matrix.locate(index)
     if wanted is None or index == MAIN_INDEX or wanted.source.kind == "files":
         return
+    action = "add-before"
     for number, line in enumerate(file.text.split("\n"), 1):
         option = _INDEX_OPTION.match(line)
-        origin = matrix.locate(option[2]) if option else None
-        if option and origin and origin.source.id.partition("-")[0] == wanted.source.id.partition("-")[0]:
+        if option is None:
+            continue
+        origin, is_main = matrix.locate(option[2]), option[1].strip().startswith(("-i", "--index-url"))
+        # An extra index for CUDA or the CPU stays: another platform's line may need it.
+        ours = origin and origin.source.id.partition("-")[0] == wanted.source.id.partition("-")[0]
+        if origin and ours and (is_main or not origin.channel.startswith(("cu", "cpu", "xpu"))):
             if origin != wanted:
                 yield Edit(Location(file.name, number), "replace", option[1].lstrip() + index.rstrip("/"))
             return
+        if is_main and (before.file != file.name or number > (before.line or 0)):
+            before, action = Location(file.name, number), "add-after"  # pip forgets extra indexes above this line
     flag = "--find-links" if wanted.source.kind == "listing" else "--extra-index-url"
-    yield Edit(before, "add-before", f"{flag} {index.rstrip('/') if flag != '--find-links' else index}", essential)
+    yield Edit(before, action, f"{flag} {index.rstrip('/') if flag != '--find-links' else index}", essential)
 
 
 def _bound_edits(matrix: Matrix, audit: Audit, members: Sequence[Distribution], edits: Sequence[Edit]) -> list[Edit]:
@@ -137,7 +147,8 @@ def _bound_edits(matrix: Matrix, audit: Audit, members: Sequence[Distribution], 
     families = {family_of(matrix, member.name) for member in members}
     after = [*members, *(dist for dist in audit.dists if family_of(matrix, dist.name) not in families - {None})]
     lines = {matrix.slot(need.name): need for need in audit.document.needs if need.applies(target)}
-    current = {dist.name: dist.version for dist in audit.dists}
+    lasts = [edit.place for edit in edits if edit.action != "delete" and not edit.text.startswith("-")]
+    brought = {name for dist in after if (package := matrix.package(dist.name)) for name in package.expects}
     bounds: dict[str, Need] = {}
     added = []
     for rule in matrix.rules.values():
@@ -148,14 +159,8 @@ def _bound_edits(matrix: Matrix, audit: Audit, members: Sequence[Distribution], 
             continue
         if (line := lines.get(matrix.slot(rule.needs.name))) and not matrix.family(line.name):
             bounds[line.name] = replace(line, specifier=rule.needs.specifier, url=None)
-        elif (
-            edits
-            and subject in members
-            and current.get(subject.name) != subject.version
-            and not matrix.role(rule.needs.name)
-        ):
-            last = next(edit for edit in reversed(edits) if not edit.text.startswith("-"))
-            added.append(Edit(last.place, "add-after", str(rule.needs), essential=True))
+        elif lasts and subject in members and (rule.adds or rule.needs.name in brought):
+            added.append(Edit(lasts[-1], "add-after", str(rule.needs), essential=True))
     taken = {edit.place for edit in edits if edit.action in ("replace", "delete")}
     return [
         *(Edit(n.location, "replace", str(n)) for n in bounds.values() if n.location and n.location not in taken),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from packaging.specifiers import SpecifierSet
 
@@ -35,7 +36,7 @@ class _Installer:
             governed,
             key=lambda need: (not (need.pin or need.url), roles.index(self.matrix.role(need.name) or Role.CUDA)),
         ):
-            self.picked[need.name] = self._pick(need, [need.index] if need.index else self._pool())
+            self.picked[need.name] = self._pick(need, self._pool_for(need))
         waiting = [] if self.document.closed else list(self.picked.values())
         while waiting:
             parent = waiting.pop(0)
@@ -45,7 +46,23 @@ class _Installer:
                     waiting.append(self.picked[need.name])
                 elif (known := self.picked.get(need.name)) and self.matrix.role(need.name) is Role.TRITON:
                     self.picked[need.name] = replace(known, via=tuple(dict.fromkeys((*known.via, parent.name))))
-        return sorted([*plain, *self.picked.values()], key=lambda dist: dist.name)
+        return sorted([*plain, *self.picked.values(), *self._unbounded()], key=lambda dist: dist.name)
+
+    def _unbounded(self) -> list[Distribution]:
+        """Dependencies that the matrix has bounds for and the file leaves open, such as numpy under an old jax.
+
+        Not where it names no source: that may be a few lines of a freeze, whose numpy is as it should be.
+        """
+        if self.document.closed or not (self._pool() or any(dist.url for dist in self.picked.values())):
+            return []
+        bounded = {rule.needs.name for rule in self.matrix.rules.values() if rule.needs} - self.needs.keys()
+        brought = {}
+        for parent in self.picked.values():
+            package = self.matrix.package(parent.name)
+            for name in bounded.intersection(package.expects if package else ()):
+                need = self._constrained(Need(name, via=(parent.name,), location=parent.location))
+                brought[name] = replace(self._as_written(need), implied=True)
+        return list(brought.values())
 
     def _is_governed(self, name: str) -> bool:
         return self.matrix.role(name) not in (None, Role.CUDA)
@@ -76,7 +93,14 @@ class _Installer:
         document = self.document
         named = [*document.extra_index_urls, *document.find_links]
         main = [] if document.no_index else [document.index_url or MAIN_INDEX]
-        return [*named, *main] if named or document.index_url else []
+        return [*named, *main] if named or document.index_url or document.routes else []
+
+    def _pool_for(self, need: Need) -> list[str]:
+        routed = (index for pattern, index in self.document.routes if fnmatchcase(need.name, pattern.lower()))
+        if index := need.index or next(routed, None):
+            return [index]
+        pool, fallback = self._pool(), list(self.document.fallback_index_urls)
+        return fallback if fallback and not any(self._may_hold(self._place(a, need), need) for a in pool) else pool
 
     def _place(self, address: str, need: Need) -> str:
         if origin := self.matrix.locate(address):
@@ -101,6 +125,7 @@ class _Installer:
             specifier=need.specifier if need.pin is None or need.specifier.is_unsatisfiable() else ANY_VERSION,
             wheels=need.wheels or ((filename,) if filename.endswith(".whl") else ()),
             variant=need.variant,
+            is_open=not (need.pin or need.url),
             location=need.location,
         )
 
@@ -218,7 +243,7 @@ class _Installer:
         elif not self._pool() and origin and not parent.url:
             dist = self._pick(need, [origin.address])
         else:
-            dist = self._pick(need, self._pool() or [MAIN_INDEX])
+            dist = self._pick(need, self._pool_for(need) or [MAIN_INDEX])
         return replace(dist, implied=True)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from packaging.specifiers import SpecifierSet
+
 from rocmpin.matrix import FAMILIES, Matrix, Role, public
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Need, Severity, Waivers, join_words
 from rocmpin.resolve.options import Options
@@ -46,11 +48,19 @@ def nearest_sets(
 
 
 def _distance(members: Members, present: Sequence[Distribution]) -> tuple[int, int]:
-    """How many of the file's own pins change release, and then how many change at all. Ties keep the matrix's order."""
-    written = {dist.name: dist.version for dist in present if dist.version and not dist.implied and not dist.specifier}
-    chosen = {dist.name: dist.version for dist in members.values() if dist.version}
-    releases = sum(name not in chosen or public(chosen[name]) != public(version) for name, version in written.items())
-    return releases, sum(chosen.get(name) != version for name, version in written.items())
+    """How many of the file's own releases and ranges are given up, and then how many pins change at all.
+
+    Triton counts for less, as it is the one to follow torch. Ties keep the matrix's order.
+    """
+    chosen = {dist.name: dist.version for dist in members.values()}
+    given_up = changed = 0
+    for dist in (dist for dist in present if not dist.implied):
+        version = chosen.get(dist.name)
+        wanted = dist.specifier if dist.is_open or not dist.version else SpecifierSet(f"=={public(dist.version)}")
+        kept = version is not None and wanted.contains(version, prereleases=True)
+        given_up += 0 if kept else 1 if "triton" in dist.name else 2
+        changed += not dist.is_open and version != dist.version
+    return given_up, changed
 
 
 def with_replacements(

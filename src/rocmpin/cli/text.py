@@ -168,7 +168,7 @@ def _in_markdown(text: str) -> str:
 
 def _sets_text(cells: Sequence[Mapping[str, Any]]) -> list[str]:
     """Every set that suits one ROCm, the preferred ones first."""
-    pythons: dict[tuple[str, ...], list[str]] = {}
+    pythons: dict[tuple[str, ...], set[str]] = {}
     for rank in range(max(len(cell["sets"]) for cell in cells)):
         for cell in cells:
             for one in cell["sets"][rank : rank + 1]:
@@ -178,7 +178,7 @@ def _sets_text(cells: Sequence[Mapping[str, Any]]) -> list[str]:
                     if not name.endswith(("pjrt", "vision", "audio"))
                 ]
                 key = (", ".join(members), one["source"] or "", one["evidence"] or "", " ".join(one["warnings"]))
-                pythons.setdefault(key, []).append(cell["python"])
+                pythons.setdefault(key, set()).add(cell["python"])
     rows = [
         [key[0], " ".join(sorted(versions, key=lambda v: (len(v), v))), *key[1:]] for key, versions in pythons.items()
     ]

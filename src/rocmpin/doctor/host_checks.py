@@ -79,7 +79,8 @@ def _check_devices(situation: Situation) -> Iterator[Finding]:
     if kfd in closed or (closed and len(closed) == len(refusals) - 1):
         yield finding_for(matrix, "kfd-access", f"{closed[0]} cannot be opened: {refusals[closed[0]]}")
     for name in _VISIBILITY:
-        if machine.variables.get(name) in ("", "-1"):
+        first = machine.variables.get(name, "0").partition(",")[0]
+        if first in ("", "-1") or (first.isdecimal() and 0 < len(situation.gpus) <= int(first)):
             yield finding_for(
                 matrix, "no-gpu", f"{name} hides every GPU", severity=Severity.WARNING, fix=f"unset {name}"
             )

@@ -101,7 +101,8 @@ def _gpu(situation: Situation) -> Iterator[Remedy]:
     gpus = [matrix.gpus[gfx] for gfx in situation.target.gfx if gfx in matrix.gpus]
     overrides = {gpu.override for gpu in gpus if gpu.override}
     # The override applies to every GPU, so it must suit them all.
-    if needing and OVERRIDE not in variables and len(overrides) == 1 and len({gpu.generic for gpu in gpus}) == 1:
+    is_set = any(name.startswith(OVERRIDE) for name in variables)  # for all nodes, or for one
+    if needing and not is_set and len(overrides) == 1 and len({gpu.generic for gpu in gpus}) == 1:
         yield Remedy(OVERRIDE, str(overrides.pop()), needing[0].message)
     if situation.needs_dxg_switch():
         yield Remedy("HSA_ENABLE_DXG_DETECTION", "1", matrix.rules["wsl-detection"].summary)

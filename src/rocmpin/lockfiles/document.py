@@ -38,6 +38,10 @@ class Document:
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
+    fallback_index_urls: Sequence[str] = ()
+    """Looked in only for what the others lack."""
+    routes: Sequence[tuple[str, str]] = ()
+    """Patterns of names that come from one index alone, dependencies included."""
     no_index: bool = False
     pre: bool = False
     first_index_wins: bool = False
@@ -51,6 +55,12 @@ class Document:
     remake: str = ""
     """The command that makes the file again, if a tool wrote it."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
+
+    @property
+    def is_lock(self) -> bool:
+        """It lists everything, and pins each by hash."""
+        hashed = all((need.pin or need.url) and (need.hashes or "#sha256=" in (need.url or "")) for need in self.needs)
+        return self.closed and (hashed or bool(self.header and self.header.kind == "lock"))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _WHEREABOUTS = (
 _PROMPT = rf"{_ENVIRONMENTS}(?:(?:{'|'.join(_WHEREABOUTS)}) ?[$#%>]|[$%>\u276f]|>>>)(?: *{_TOOL}\b.*| *)"
 _COMMAND = r"!?(?:python[\d.]* -m |uv )?(?:pip[\d.]*|conda) (?:list|freeze)\b.*"
 _NOTICE = r"(?:\[notice\]|WARNING:|warning:|DEPRECATION:|Note: |You (?:should|are) |Using Python |```).*"
-_NOISE = re.compile(rf"[ \t]*(?:{_PROMPT}|{_COMMAND}|{_NOTICE})$")
+_NOISE = rf"[ \t]*(?:{_PROMPT}|{_COMMAND}|{_NOTICE})$"
 
 
 def clean_lines(text: str) -> list[str]:
@@ -29,4 +29,5 @@ def clean_lines(text: str) -> list[str]:
         text = text.translate(_INVISIBLE | _QUOTES)
     if "\x1b" in text:
         text = _COLOURS.sub("", text)
-    return ["" if "--hash" not in line[:12] and _NOISE.match(line) else line for line in text.split("\n")]
+    noise = re.compile(_NOISE)
+    return ["" if "--hash" not in line[:12] and noise.match(line) else line for line in text.split("\n")]

@@ -68,6 +68,8 @@ def read_pyproject(file: TextFile, data: dict[str, Any], selection: Selection) -
         index_url=main or (MAIN_INDEX if indexes else None),
         extra_index_urls=extra,
         find_links=flat,
+        fallback_index_urls=_poetry_sources(tools, "supplemental", "secondary"),
+        routes=_routes(tools),
         first_index_wins=bool(uv) and uv.get("index-strategy") != "unsafe-best-match",
         left_out=frozenset(left_out),
         chosen=chosen,
@@ -213,14 +215,30 @@ def _shared_indexes(tools: _Table) -> tuple[str | None, list[str], list[str]]:
     uv = tools.get("uv", {})
     main = uv.get("index-url")
     extra, flat = list(uv.get("extra-index-url", ())), list(uv.get("find-links", ()))
-    declared = [
-        *uv.get("index", ()),
-        *tools.get("poetry", {}).get("source", ()),
-        *tools.get("pdm", {}).get("source", ()),
-    ]
-    for index in declared:
+    for index in (*uv.get("index", ()), *tools.get("pdm", {}).get("source", ())):
         if index.get("default") or (index.get("name", "").lower() == "pypi" and "url" in index):
             main = index["url"]
-        elif "url" in index and not index.get("explicit") and index.get("priority") != "explicit":
+        elif "url" in index and not index.get("explicit"):
             (flat if index.get("format") == "flat" or index.get("type") == "find_links" else extra).append(index["url"])
-    return main, extra, flat
+    # Poetry's primary sources take the place of the main index, unless it is one of them.
+    primary = _poetry_sources(tools, "primary", "default")
+    return (primary[-1], [*extra, *primary[:-1]], flat) if primary else (main, extra, flat)
+
+
+def _poetry_sources(tools: _Table, *priorities: str) -> list[str]:
+    sources = tools.get("poetry", {}).get("source", ())
+    return [
+        source.get("url", MAIN_INDEX)
+        for source in sources
+        if source.get("priority", "secondary" if source.get("secondary") else "primary") in priorities
+    ]
+
+
+def _routes(tools: _Table) -> list[tuple[str, str]]:
+    sources = tools.get("pdm", {}).get("source", ())
+    routes = [(pattern, source["url"]) for source in sources for pattern in source.get("include_packages", ())]
+    uv = tools.get("uv", {})
+    if backend := uv.get("torch-backend") or uv.get("pip", {}).get("torch-backend"):
+        index = "the index that uv picks for the machine" if backend == "auto" else f"source: pytorch {backend}"
+        routes += [(pattern, index) for pattern in ("torch", "torchvision", "torchaudio", "*triton*")]
+    return routes

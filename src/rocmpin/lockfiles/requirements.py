@@ -99,6 +99,7 @@ class RequirementsReader:
                 self._note_unpinnable(value, place)
             elif option in ("--index-url", "--pypi-url"):
                 self.index_url = as_url(value, _folder_of(place))
+                self.extra_index_urls.clear()  # as pip does
             elif option == "--extra-index-url":
                 self.extra_index_urls.append(as_url(value, _folder_of(place)))
             elif option == "--find-links":

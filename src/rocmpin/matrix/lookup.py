@@ -134,6 +134,8 @@ class Matrix:
         if address.startswith("source: "):
             name, _, channel = address.removeprefix("source: ").partition(" ")
             return Origin(self.sources[name], channel) if name in self.sources else None
+        if "${" in address:
+            return None  # a variable that is not set here
         bare = _schemeless(without_credentials(address)).partition("?")[0].partition("#")[0]
         bare = bare if bare.endswith(("/", ".whl", ".gz", ".html")) else f"{bare}/"
         for prefix, has_channel, source in self._prefixes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from packaging.specifiers import SpecifierSet
@@ -39,8 +39,8 @@ _table = _typed(dict, "a table")
 
 
 def _parsed(parse: Callable[[str], T]) -> Callable[[Any], T]:
-    remembered = lru_cache(maxsize=None)(parse)
-    return lambda value: remembered(_text(value))
+    remembered = cache(parse)
+    return lambda value: remembered(value if type(value) is str else _text(value))
 
 
 def _matching(pattern: str, example: str) -> Reader:
@@ -213,6 +213,11 @@ TABLES = {
 }
 
 
+@cache
+def _required_keys(row_type: Any) -> list[str]:
+    return [*(key for key in row_type._fields if key not in row_type._field_defaults), "cite", "checked"]
+
+
 def read_row(table: Table, raw: Mapping[str, Any]) -> tuple[Any, list[str]]:
     """The typed row, or None and everything that is wrong with it."""
     values, faults = {}, []
@@ -225,8 +230,7 @@ def read_row(table: Table, raw: Mapping[str, Any]) -> tuple[Any, list[str]]:
             values[key] = read(value)
         except ValueError as error:
             faults.append(f"{key}: {str(error).splitlines()[0]}")
-    required = [key for key in table.row_type._fields if key not in table.row_type._field_defaults]
-    faults += [f"{key} is missing" for key in (*required, "cite", "checked") if key not in raw]
+    faults += [f"{key} is missing" for key in _required_keys(table.row_type) if key not in raw]
     if faults:
         return None, faults
     values["evidence"] = Evidence(values["evidence"], values.pop("cite"), values.pop("checked"))

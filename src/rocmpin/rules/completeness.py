@@ -87,8 +87,8 @@ def _check_torch(scene: Scene, closed: bool) -> None:
         libraries = [p for p in scene.all_in(Role.CUDA) if p.name.startswith(("nvidia-cudnn", "nvidia-cublas"))]
         if any(not library.dist.via or torch.name in library.dist.via for library in libraries):
             scene.add("cuda-build", torch, f"{{subject}} comes with {libraries[0].name}, so it is a CUDA build")
-    if torch.runtime is Runtime.SDK and closed:
-        _check_sdk_is_whole(scene, torch)
+    if torch.runtime is Runtime.SDK:
+        _check_sdk_is_whole(scene, torch, closed)
     own = own_triton(scene, torch)
     if own and torch.uses_rocm and not scene.one_in(Role.TRITON) and (closed or not own.applies(scene.target)):
         message = "{subject} has no Triton beside it, so torch.compile cannot make GPU kernels"
@@ -115,13 +115,18 @@ def _report_not_rocm(scene: Scene, profile: Profile, torch: Profile | None) -> N
     scene.add(rule, profile, message, others=others, severity=severity, evidence=evidence_of(profile))
 
 
-def _check_sdk_is_whole(scene: Scene, torch: Profile) -> None:
+def _check_sdk_is_whole(scene: Scene, torch: Profile, closed: bool) -> None:
     if scene.left_out(Role.SDK):
         return
-    if not scene.sdk:
+    # In an open file, only an extra would bring the kernels from an index that serves every GPU.
+    from_file = torch.dist.location and (torch.dist.index or torch.dist.url)
+    needs_extra = from_file and torch.origin and torch.origin.source.device_extras
+    if closed and not scene.sdk:
         message = "{subject} takes its libraries from the rocm package, which is absent"
         scene.add("half-a-set", torch, message, others=["rocm"])
-    elif torch.build and not any("-gfx" in part.name for part in scene.sdk):
+    elif not scene.sdk_kernels and (torch.build if closed else needs_extra):
         extra = f"device-{scene.target.gfx[0] if scene.target.gfx else 'all'}"
         message = "{subject} has no GPU's package of the SDK beside it: it imports, and its kernels fail"
-        scene.add("half-a-set", torch, message, others=scene.sdk, fix=f"install torch[{extra}] and rocm[{extra}]")
+        scene.add(
+            "half-a-set", torch, message, others=scene.sdk, fix=f"ask for torch[{extra}]", evidence=evidence_of(torch)
+        )

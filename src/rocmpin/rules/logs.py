@@ -17,7 +17,9 @@ _MISSING_LIBRARY = re.compile(
     rf"|(?:could not (?:load|open)|failed to load)[\w ]{{0,30}}:? ['\"]?{_SONAME}",
     re.IGNORECASE,
 )
-_ROCM_NAMES = re.compile(r"lib(?:hip|roc(?!ks)|amdhip|amd_|hsa-|MIOpen|rccl)")
+_ROCM_NAMES = re.compile(
+    r"lib(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc|tx|m|prof|decode|jpeg|alution)|amd_|hsa-)"
+)
 _MOST_LIBRARIES = 50
 
 

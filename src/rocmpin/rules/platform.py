@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from rocmpin.matrix import Build, Profile, Role, Runtime
 from rocmpin.model import Severity, join_words
 from rocmpin.releases import Release
 from rocmpin.rules.scene import Scene, evidence_of
+from rocmpin.target import DEFAULT_GLIBC
 
 _NEWEST_GLIBC = Release((2, 99))
-_SDK_KERNELS = re.compile(r"rocm-sdk-(?:device|libraries)-(gfx.+)")
 
 
 def check_platform(scene: Scene) -> None:
@@ -31,7 +30,7 @@ def _check_python(scene: Scene, profile: Profile) -> None:
     python = target.python.series
     if wheels:
         lenient = target if target.glibc else replace(target, glibc=_NEWEST_GLIBC)
-        if all(lenient.wheel_rank(wheel) is None for wheel in wheels):
+        if all(machine.wheel_rank(wheel) is None for machine in (target, lenient) for wheel in wheels):
             tags = sorted({wheel.removesuffix(".whl").split("-", 2)[-1] for wheel in wheels})
             message = f"{{subject}} has no wheel for Python {python} on this platform, only {join_words(tags[:4])}"
             scene.add("python-unsupported", profile, message)
@@ -46,8 +45,8 @@ def _check_python(scene: Scene, profile: Profile) -> None:
 
 def _check_glibc(scene: Scene, profile: Profile) -> None:
     row, glibc = profile.row, scene.target.glibc
-    if row and row.glibc and (glibc is None or glibc < row.glibc):
-        message = f"{{subject}} needs glibc {row.glibc}, whatever its tag says; " + (
+    if row and row.glibc and (glibc or DEFAULT_GLIBC) < row.glibc:
+        message = f"glibc {row.glibc} is needed for {{subject}}; " + (
             f"the target has {glibc}" if glibc else "the target's was not given"
         )
         severity = Severity.ERROR if glibc else Severity.NOTE
@@ -110,7 +109,7 @@ def _check_sdk_index(scene: Scene, profile: Profile, gfx: str) -> None:
     gpu, origin = scene.matrix.gpus.get(gfx), profile.origin
     series = scene.matrix.series.get(profile.built_for.series) if profile.built_for else None
     if origin and origin.channel and "{family}" in origin.source.url:
-        if gpu and gpu.sdk_family and gpu.sdk_family.lower() != origin.channel.lower():
+        if gpu and gpu.sdk_family and _family_stem(gpu.sdk_family) != _family_stem(origin.channel):
             message = f"{{subject}} comes from the index for {origin.channel}, and {gfx} belongs to {gpu.sdk_family}"
             scene.add("gfx-missing", profile, message)
     elif series and series.gpus and gfx not in series.gpus:
@@ -118,12 +117,16 @@ def _check_sdk_index(scene: Scene, profile: Profile, gfx: str) -> None:
         scene.add("gfx-missing", profile, message, severity=Severity.UNKNOWN, evidence=[series.evidence])
 
 
+def _family_stem(name: str) -> str:
+    """A family's suffix has changed between releases: gfx110X-dgpu became gfx110X-all."""
+    return name.lower().partition("-")[0]
+
+
 def _check_sdk_kernels(scene: Scene, gfx: str) -> None:
-    kernels = {found[1]: part for part in scene.sdk if (found := _SDK_KERNELS.fullmatch(part.name))}
+    kernels = scene.sdk_kernels
     gpu = scene.matrix.gpus.get(gfx)
-    family = gpu.sdk_family.lower() if gpu and gpu.sdk_family else gfx
-    # A family's suffix has changed between releases: gfx110X-dgpu became gfx110X-all.
-    if kernels and not {gfx, family.partition("-")[0]} & {name.partition("-")[0] for name in kernels}:
+    family = gpu.sdk_family if gpu and gpu.sdk_family else gfx
+    if kernels and not {"all", gfx, _family_stem(family)} & set(map(_family_stem, kernels)):
         message = f"the SDK here has kernels for {join_words(kernels)}, and none for {gfx}"
         fix = f"install rocm[device-{gfx}], or take the SDK from the index for {family}"
         scene.add("gfx-missing", None, message, others=[*kernels.values(), scene.one_in(Role.TORCH)], fix=fix)

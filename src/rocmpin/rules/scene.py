@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,8 @@ from rocmpin.matrix import Evidence, Matrix, Profile, Role, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Location, Severity, Waivers, join_words
 from rocmpin.releases import Release
 from rocmpin.target import Target
+
+_SDK_KERNELS = re.compile(r"rocm-sdk-(?:device|libraries)-(gfx.+)")
 
 
 def finding_for(
@@ -60,6 +63,14 @@ class Scene:
     def sdk(self) -> list[Profile]:
         """The pip SDK's packages, other than placeholders."""
         return [p for p in self.all_in(Role.SDK) if p.runtime is Runtime.SDK and not (p.row and p.row.broken)]
+
+    @cached_property
+    def sdk_kernels(self) -> dict[str, Profile]:
+        """The GPUs or families whose SDK kernels are in the set, or are asked for by an extra, and by whom."""
+        askers = [profile for profile in self.all_in(Role.TORCH, Role.SDK) if profile.runtime is Runtime.SDK]
+        named = {found[1]: part for part in self.sdk if (found := _SDK_KERNELS.fullmatch(part.name))}
+        extras = {e.removeprefix("device-"): p for p in askers for e in p.dist.extras if e.startswith("device-")}
+        return named or extras
 
     @cached_property
     def rocm(self) -> Release | None:
