@@ -42,10 +42,6 @@ class Cache:
             self.folder(section).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder(section) / digest(key), b"%x\n%s" % (zlib.crc32(body), body), durable=False)
 
-    def forget(self, section: str, key: str) -> None:
-        with contextlib.suppress(OSError):
-            (self.folder(section) / digest(key)).unlink()
-
     def usage(self) -> dict[str, tuple[int, int]]:
         """The number of files and of bytes in each section."""
         usage = {}
