@@ -14,7 +14,7 @@ import pytest
 from rocmpin.host.loader import Loader
 from rocmpin.host.machine import Machine
 from support.elf import shared_object
-from support.hosts import PYTHON, Env, add_gpu, rocm_tree, run, write
+from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
 from support.wheels import wheel
 
 HIP6 = "libamdhip64.so.6"
@@ -171,6 +171,7 @@ def apply(monkeypatch, variables):
     monkeypatch.setattr(Machine, "__init__", lambda machine: original(machine, os.environ | variables))
 
 
+@needs_rocm60_wheels
 def test_env_mends_what_doctor_finds_and_then_has_nothing_to_add(rocmpin, cluster, monkeypatch):
     before = rocmpin("doctor --format json")
     assert before.rules("error") == {"library-missing", "lld-missing"}

@@ -9,13 +9,12 @@ from pathlib import Path
 import pytest
 
 from support.elf import shared_object
-from support.hosts import PYTHON, Env, add_gpu, rocm_tree, run, write
+from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
 from support.replica import main_files
 from support.server import Reply, anchor, html_page
 from support.wheels import wheel
 
 TAG = "cp" + PYTHON.replace(".", "")
-needs_rocm60_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the rocm60 plugins stop at Python 3.12")
 needs_triton_2 = pytest.mark.skipif(sys.version_info >= (3, 12), reason="ROCm Triton 2 stops at Python 3.11")
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from support.hosts import Env, run
+from support.hosts import Env, needs_rocm60_wheels, run
 
 pytestmark = pytest.mark.live
-needs_rocm60_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the rocm60 plugins stop at Python 3.12")
 MATMUL = "import jax.numpy as j; print(int((j.ones((2, 3)) @ j.ones((3, 2))).sum()))"
 HIP_MODULE = "from jaxlib import gpu_triton; print(gpu_triton._hip_triton)"
 

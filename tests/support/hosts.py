@@ -9,10 +9,13 @@ import zipfile
 from io import BytesIO
 from pathlib import Path
 
+import pytest
+
 from support.elf import shared_object
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
 UV = str(Path(sysconfig.get_path("scripts"), "uv"))
+needs_rocm60_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the rocm60 plugins stop at Python 3.12")
 
 
 def write(path, content=""):
