@@ -119,6 +119,7 @@ def test_constraints_and_variables_in_a_requirements_file(rocmpin, monkeypatch):
     assert result.versions == {"torch": "2.5.1+rocm6.2", "pytorch-triton-rocm": "3.1.0"}
 
 
+POETRY_SOURCE = '[tool.poetry.dependencies]\ntorch = "2.5.1"\n[[tool.poetry.source]]\nname = "a"\nurl = {}\n'
 LAUGHS = "dependencies:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
@@ -143,6 +144,9 @@ LAUGHS = "dependencies:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\
         ('lock-version = "1.0"\npackages = [\n', "invalid TOML"),
         ('lock-version = "2.0"\npackages = []\n', "lock-version 2.0"),
         ('lock-version = "1.0"\n\n[[packages]]\nversion = "1"\n', "input:4: is damaged: 'name' is missing"),
+        ('lock-version = "1.0"\n[[packages]]\nname = 1\n', "is damaged: a value is not of the type"),
+        (POETRY_SOURCE.format("1"), "1 is not an address"),
+        (POETRY_SOURCE.format('["x"]'), "['x'] is not an address"),
         ("# rocmpin lock, format 2\ntorch==2.5.1\n", "upgrade rocmpin"),
         ("dependencies:\n  - a\n - b\n", "input:3: invalid YAML"),
         (LAUGHS, "aliases expand past the limit"),
@@ -154,6 +158,11 @@ LAUGHS = "dependencies:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\
 def test_a_damaged_file_is_exit_2_with_the_place(rocmpin, text, cause):
     result = rocmpin(AUDIT, write(Path("input"), text))
     assert (result.status, result.out, cause in result.err) == (2, "", True), result.err
+
+
+def test_a_home_folder_of_nobody_is_only_an_unknown_place(rocmpin):
+    result = rocmpin(AUDIT, write(Path("input"), "--find-links ~no-such-user/wheels\nnumpy\n"))
+    assert (result.status, list(result.versions)) == (0, ["numpy"])
 
 
 def test_includes_and_sizes_have_limits(rocmpin):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -35,7 +36,7 @@ def is_url(text: str) -> bool:
 
 def as_url(text: str, base: Path | None = None) -> str:
     """An address as it is, or a path as a `file:` address."""
-    return text if is_url(text) else ((base or Path()) / Path(text).expanduser()).resolve().as_uri()
+    return text if is_url(text) else Path(os.path.realpath((base or Path()) / os.path.expanduser(text))).as_uri()
 
 
 def local_path(url: str) -> Path | None:

@@ -69,7 +69,7 @@ class Cache:
 
 def _default_root() -> Path:
     if chosen := os.environ.get("ROCMPIN_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     from platformdirs import user_cache_path
 
     return user_cache_path("rocmpin", appauthor=False)

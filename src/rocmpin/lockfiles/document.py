@@ -146,7 +146,9 @@ def damage_at(place: Location) -> Iterator[None]:
     """The readers take a lock's shape on trust, for speed, so a damaged entry shows up as one of these errors."""
     try:
         yield
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except (TypeError, AttributeError):
+        raise InputError("is damaged: a value is not of the type that this format has there", *place) from None
+    except (KeyError, IndexError, ValueError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else (str(error).splitlines() or [""])[0][:200]
         raise InputError(f"is damaged: {cause}", *place) from None
 

@@ -23,7 +23,20 @@ _JSON_START = re.compile(r"\{|\[\s*(\{|\]|$)")
 def read_document(file: TextFile, selection: Selection) -> Document:
     with damage_at(Location(file.name)):
         document = _read(file, selection)
+        _check_addresses(document)
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
+
+
+def _check_addresses(document: Document) -> None:
+    """Readers pass these on unread, so a number or a list in the place of one would fail far from the file."""
+    whole = Location(document.name)
+    indexes = (document.index_url, *document.extra_index_urls, *document.find_links, *document.fallback_index_urls)
+    placed: list[tuple[object, Location]] = [(address, whole) for address in indexes]
+    placed += [(value, whole) for route in document.routes for value in route]
+    placed += [(address, need.location or whole) for need in document.needs for address in (need.url, need.index)]
+    for address, place in placed:
+        if not isinstance(address, str | None):
+            raise InputError(f"is damaged: {address!r:.80} is not an address", *place)
 
 
 def header_of(file: TextFile) -> Header | None:
