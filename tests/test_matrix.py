@@ -83,6 +83,12 @@ def test_an_overlay_replaces_a_row_of_the_same_identity(rocmpin):
     assert "fine here" in rocmpin("explain cuda-build --matrix", path).out
 
 
+def test_a_plugin_of_any_name_implies_no_endless_chain_of_halves(rocmpin):
+    path = overlay('[[package]]\nname = "site-*"\nrole = "jax-plugin"\nuntagged = "host"')
+    result = rocmpin("audit - --rocm 6.0 --format json --matrix", path, stdin="site-gpu==1.0")
+    assert list(result.versions) == ["site-gpu"]
+
+
 def test_the_grid_answers_at_a_glance(rocmpin):
     rows = {tuple(line.split()) for line in rocmpin("matrix show --python-version 3.11").out.splitlines()}
     assert {("6.0", "0.4.35"), ("5.7", "0.4.23*"), ("5.7", "2.2.2"), ("10.1", ".")} <= rows

@@ -215,7 +215,7 @@ class _Installer:
             build for build in self.matrix.builds(dist.name, public(dist.version)) if self.matrix.on_main_index(build)
         ]
         role, requires = self.matrix.role(dist.name), profile_of(self.matrix, dist).requires
-        if not requires and role is Role.PLUGIN:
+        if not requires and role is Role.PLUGIN and dist.name.endswith("plugin"):
             requires = (f"{dist.name.removesuffix('plugin')}pjrt=={dist.version}",)
         elif not requires and upstream and not (dist.version.local and role is not Role.JAX and self._is_rebuilt(dist)):
             requires = upstream[0].requires
