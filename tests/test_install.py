@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from rocmpin.host.interpreter import describe_interpreter
+from rocmpin.releases import Release
 from support.elf import shared_object
 from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
 from support.replica import main_files
@@ -272,3 +274,20 @@ def test_a_dry_run_fails_where_the_install_would(rocmpin, index, env):
     rocmpin("download a -d wheels")
     Path("wheels", file.filename).unlink()
     assert rocmpin("install --wheelhouse wheels --dry-run").status == 3
+
+
+@pytest.mark.parametrize(
+    ("asked", "pythons", "verdict", "chosen"),
+    [
+        ("torch==2.3.1 --rocm 5.7", ["3.11", "3.12"], "error", "3.11"),
+        ("torch --rocm 5.7", ["3.12", "3.11"], "ok", "3.11"),
+        ("torch --rocm 5.7", ["3.12"], "ok", "3.12"),
+        ("jax --rocm 6.0", ["3.13", "3.12"], "ok", "3.12"),
+    ],
+)
+def test_a_new_venv_gets_a_python_with_a_whole_set(rocmpin, replica, monkeypatch, asked, pythons, verdict, chosen):
+    own = describe_interpreter(Path(sys.executable))
+    on_path = [own._replace(version=Release.parse(f"{python}.0")) for python in pythons]
+    monkeypatch.setattr("rocmpin.install.destination.interpreters_on_path", lambda machine: on_path)
+    report = rocmpin(f"install {asked} --dry-run --format json").json
+    assert (report["verdict"], report["target"]["python"][:4]) == (verdict, chosen)

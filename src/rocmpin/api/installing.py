@@ -117,7 +117,9 @@ class _Install:
         rows = (self.matrix.packages.get(need.name) for need in request.needs)
         names = [name for row in rows if row for name in (row.name, *row.expects)]
         families = {self.matrix.family(name) for name in names} - request.waivers.cpu
-        return not rocm or all(any(Options(self.matrix, request, family).usable()) for family in families if family)
+        best = (next(Options(self.matrix, request, family).usable(), None) for family in families if family)
+        # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
+        return not rocm or all(one and all(found.rule != "no-triton" for found in one.findings) for one in best)
 
     def index_options(self) -> IndexOptions:
         options = self.job.index_options(self.context.target_on(self.destination.interpreter, self.context.stated_rocm))
