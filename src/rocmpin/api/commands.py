@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from rocmpin.addresses import without_secrets
 from rocmpin.api.job import Job
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.matrix import Role
 from rocmpin.model import Finding, Need, Report, join_words
 from rocmpin.resolve.request import Request
 
@@ -103,6 +102,6 @@ def _headline(job: Job, request: Request, findings: Sequence[Finding]) -> str:
     subject = "this lock" if request.locked else join_words(names if len(names) <= 4 else [*names[:3], "others"])
     if findings[0].rule == "gave-up":
         return f"gave up on {subject}"
-    if not target.rocm or not any(matrix.role(name) not in (None, Role.CUDA) for name in blamed):
+    if not target.rocm or not any(matrix.governs(name) for name in blamed):
         return f"{subject} cannot be installed for Python {target.python.series}"
     return f"{subject} cannot be used with {target}"

@@ -70,6 +70,10 @@ class Context:
         return parse_rocm(self.matrix, self.settings.rocm) if self.settings.rocm else None
 
     @cached_property
+    def stated_glibc(self) -> Release | None:
+        return parse_glibc(self.settings.glibc) if self.settings.glibc else None
+
+    @cached_property
     def gpus(self) -> list[GpuNode]:
         from rocmpin.host.gpus import find_gpus
 
@@ -112,12 +116,11 @@ class Context:
             "t" in getattr(sys, "abiflags", ""),
         )
         rocm = self.stated_rocm or self.detected_rocm(self.rocm_installs())
-        glibc = parse_glibc(self.settings.glibc) if self.settings.glibc else None
-        return Target(python, rocm, self.gfx(detect=not self.stated_rocm), glibc, free_threaded)
+        return Target(python, rocm, self.gfx(detect=not self.stated_rocm), self.stated_glibc, free_threaded)
 
     def target_on(self, interpreter: Interpreter, rocm: Release | None) -> Target:
         """For a real environment on this host."""
-        glibc = parse_glibc(self.settings.glibc) if self.settings.glibc else self.machine.glibc(interpreter.glibc)
+        glibc = self.stated_glibc or self.machine.glibc(interpreter.glibc)
         return Target(interpreter.version, rocm, self.gfx(detect=True), glibc, interpreter.free_threaded)
 
 

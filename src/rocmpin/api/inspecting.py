@@ -9,7 +9,6 @@ from rocmpin.addresses import as_url
 from rocmpin.api.context import Context
 from rocmpin.api.settings import Settings
 from rocmpin.matrix import MatrixError, load_matrix
-from rocmpin.matrix.values import parse_glibc
 from rocmpin.model import Report, normalize
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
@@ -19,9 +18,8 @@ from rocmpin.target import PYTHONS, Target
 
 def _stated_target(context: Context) -> Target:
     """Nothing of this host goes into it: these commands say the same on any machine."""
-    glibc = parse_glibc(context.settings.glibc) if context.settings.glibc else None
     python = context.stated_python[0] if context.stated_python else PYTHONS[-1]
-    return Target(python, context.stated_rocm, context.gfx(detect=False), glibc)
+    return Target(python, context.stated_rocm, context.gfx(detect=False), context.stated_glibc)
 
 
 def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None) -> Report:

@@ -27,7 +27,6 @@ from rocmpin.install.destination import Destination, choose_destination, discard
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.turns import LOCK_FILE, turn_in
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK
-from rocmpin.matrix import Role
 from rocmpin.model import Distribution, Finding, Report, Waivers
 from rocmpin.progress import Progress
 from rocmpin.releases import Release
@@ -119,7 +118,7 @@ class _Install:
         families = {self.matrix.family(name) for name in names} - request.waivers.cpu
         best = (next(Options(self.matrix, request, family).usable(), None) for family in families if family)
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
-        return not rocm or all(one and all(found.rule != "no-triton" for found in one.findings) for one in best)
+        return not rocm or all(one and not one.lacks_triton for one in best)
 
     def index_options(self) -> IndexOptions:
         options = self.job.index_options(self.context.target_on(self.destination.interpreter, self.context.stated_rocm))
@@ -166,7 +165,7 @@ class _Install:
             return _Plan(installed, request, solution, Changes([], [], installed), ())
         changes = self._changes(catalog, request, solution, installed)
         findings: list[Finding] = []
-        if any(self.matrix.role(dist.name) not in (None, Role.CUDA) for dist in solution.dists):
+        if any(self.matrix.governs(dist.name) for dist in solution.dists):
             gfx = [gpu.gfx for gpu in self.context.gpus]
             findings += compare_with_host(self.matrix, target, self.context.rocm_installs(changes.keep), gfx)
         if Journal(self.destination.prefix).unfinished:

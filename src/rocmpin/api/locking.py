@@ -143,11 +143,7 @@ def _lock_of(
 ) -> Lock:
     matrix, target, sources = job.matrix, request.target, catalog.sources
     command = command_for(job, verb, request, request, more, whole_target=True)
-    origins = {
-        d.name: origin
-        for d in dists
-        if matrix.role(d.name) not in (None, Role.CUDA) and (origin := profile_of(matrix, d).origin)
-    }
+    origins = {d.name: origin for d in dists if matrix.governs(d.name) and (origin := profile_of(matrix, d).origin)}
     main = without_credentials(as_url(sources.chosen_index)) if sources.chosen_index and not sources.no_index else None
     return Lock(
         Header.of(kind, command, matrix.date, target, request.waivers),

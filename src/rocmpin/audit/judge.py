@@ -10,7 +10,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.matrix import Matrix, Role
+from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Location, Severity, Waivers
 from rocmpin.releases import Release
 from rocmpin.rules import check, errors_in, finding_for, waive
@@ -52,7 +52,7 @@ class Auditor:
         }
         relevant = [dist for dist in dists if dist.name in named or self.matrix.role(dist.name)]
         suits, findings = None, self._check(document, relevant, document.target.rocm)
-        if not any(self.matrix.role(dist.name) not in (None, Role.CUDA) for dist in relevant):
+        if not any(self.matrix.governs(dist.name) for dist in relevant):
             severity = Severity.NOTE if document.closed and (dists or document.header) else Severity.UNKNOWN
             message = "none of JAX, PyTorch and Triton is named" + (
                 "" if document.closed else ", though a dependency may bring them"

@@ -29,8 +29,8 @@ class _Installer:
         self.picked: dict[str, Distribution] = {}
 
     def run(self) -> list[Distribution]:
-        plain = [self._as_written(need) for need in self.needs.values() if not self._is_governed(need.name)]
-        governed = [need for need in self.needs.values() if self._is_governed(need.name)]
+        plain = [self._as_written(need) for need in self.needs.values() if not self.matrix.governs(need.name)]
+        governed = [need for need in self.needs.values() if self.matrix.governs(need.name)]
         roles = list(Role)
         for need in sorted(
             governed,
@@ -64,9 +64,6 @@ class _Installer:
                 brought[name] = replace(self._as_written(need), implied=True)
         return list(brought.values())
 
-    def _is_governed(self, name: str) -> bool:
-        return self.matrix.role(name) not in (None, Role.CUDA)
-
     def _merged_needs(self) -> dict[str, Need]:
         conda_names = {alias: package.name for package in self.matrix.packages.values() for alias in package.conda}
         merged: dict[str, Need] = {}
@@ -83,7 +80,7 @@ class _Installer:
         return {name: self._constrained(need) for name, need in merged.items()}
 
     def _constrained(self, need: Need) -> Need:
-        for constraint in self.document.constraints if self._is_governed(need.name) or need.pin is None else ():
+        for constraint in self.document.constraints if self.matrix.governs(need.name) or need.pin is None else ():
             if constraint.name == need.name and constraint.applies(self.target):
                 need = replace(_both(need, constraint), via=need.via, extras=need.extras)
         return need
@@ -112,7 +109,7 @@ class _Installer:
     def _as_written(self, need: Need, index: str | None = None) -> Distribution:
         url, sha256 = split_hash(need.url) if need.url else (None, None)
         filename = filename_of(url) if url else ""
-        parsed = parse_filename(filename) if url and (need.pin is None or self._is_governed(need.name)) else None
+        parsed = parse_filename(filename) if url and (need.pin is None or self.matrix.governs(need.name)) else None
         return Distribution(
             need.name,
             parsed[1] if parsed else need.pin,

@@ -110,7 +110,7 @@ def check_shadowing(situation: Situation) -> Iterator[Finding]:
                 severity=Severity.WARNING if ours_is_hidden else Severity.NOTE,
             )
         elif (
-            matrix.role(name) not in (None, Role.CUDA)
+            matrix.governs(name)
             and interpreter
             and interpreter.is_venv
             and os.path.realpath(installed.info.parent) not in own_sites

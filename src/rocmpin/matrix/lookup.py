@@ -72,6 +72,10 @@ class Matrix:
         package = self.package(name)
         return package.role if package else None
 
+    def governs(self, name: str) -> bool:
+        """CUDA's libraries have a role only so that they give a CUDA build away."""
+        return self.role(name) not in (None, Role.CUDA)
+
     def family(self, name: str) -> str | None:
         role = self.role(name)
         return role.family if role else None

@@ -60,6 +60,11 @@ class Option:
     def findings(self) -> list[Finding]:
         return self._judge(self)
 
+    @property
+    def lacks_triton(self) -> bool:
+        """Its torch has none for this Python."""
+        return any(finding.rule == "no-triton" for finding in self.findings)
+
 
 class Options:
     def __init__(self, matrix: Matrix, request: Request, family: str) -> None:

@@ -41,7 +41,7 @@ def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, c
     builds = {(wheel.dist.name, wheel.dist.version): wheel for wheel in wheels}
     ranges = []
     for key, wheel in builds.items():
-        if matrix.role(wheel.dist.name) in (None, Role.CUDA):
+        if not matrix.governs(wheel.dist.name):
             raise InputError(f"{wheel.dist.name} is not a package that the matrix governs", str(wheel.path))
         keys = _build_keys(matrix, wheel, [other for other in wheels if (other.dist.name, other.dist.version) == key])
         cite = f"the wheel, sha256 {(wheel.dist.sha256 or '')[:12]}" + (
@@ -78,9 +78,7 @@ def _build_keys(matrix: Matrix, wheel: Examined, variants: Sequence[Examined]) -
     summary = re.search(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)", wheel.summary)
     built_for = built_for or binaries.compiler_rocm or (rocm_named_in(f"rocm{summary[1]}") if summary else None)
     needs = {text: Need.parse(text) for text in dist.requires}
-    governed = [
-        text for text, need in needs.items() if matrix.role(need.name) not in (None, Role.CUDA) and "extra" not in text
-    ]
+    governed = [text for text, need in needs.items() if matrix.governs(need.name) and "extra" not in text]
     if any(matrix.role(needs[text].name) is Role.SDK for text in governed) and built_for:
         runtime = Runtime.SDK
     elif carried or binaries.from_host:

@@ -37,7 +37,7 @@ def _describe(matrix: Matrix, option: Option, rocm: Release) -> dict[str, Any]:
     assert option.lead.version
     if Role.TORCH in option.members:
         mark = "~" * (anchor.built_for is None or anchor.built_for.series != rocm.series)
-        mark += "-" * any(finding.rule == "no-triton" for finding in option.findings)
+        mark += "-" * option.lacks_triton
     else:
         mark = "*" * any(member.index != MAIN_INDEX for member in option.members.values())
     return {
