@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin.files import write_atomically
-from rocmpin.install import stage, turns
+from rocmpin.install import lease, stage
 from rocmpin.install.journal import Journal
 from rocmpin.progress import Progress
 from support.hosts import Env, write
@@ -204,21 +204,21 @@ def test_installs_into_one_new_environment_take_turns_without_flock(index):
 
 
 def test_a_living_holder_keeps_its_turn_past_the_lease_and_a_lost_node_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 0.6)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.6)
     order = []
 
     def rival():
-        with turns.turn_in(tmp_path, Progress()):
+        with lease.lease_on(tmp_path, Progress()):
             order.append("rival")
 
-    with turns.turn_in(tmp_path, Progress()):
-        marker = (tmp_path / turns.LOCK_FILE).read_text()
+    with lease.lease_on(tmp_path, Progress()):
+        marker = (tmp_path / lease.LOCK_FILE).read_text()
         thread = threading.Thread(target=rival)
         thread.start()
         time.sleep(1.5)
         order.append("holder")
     thread.join()
-    write(tmp_path / turns.LOCK_FILE, marker.replace(os.uname().nodename, "another-node"))
+    write(tmp_path / lease.LOCK_FILE, marker.replace(os.uname().nodename, "another-node"))
     rival()
     assert order == ["holder", "rival", "rival"]
 

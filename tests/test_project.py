@@ -20,7 +20,7 @@ LAYERS = [
     {"rules"},
     {"resolve"},
     {"index", "lockfiles", "binaries", "host"},
-    {"install", "audit", "upkeep"},
+    {"install", "audit", "curate"},
     {"doctor"},
     {"api"},
     {"cli", "__main__", "__init__"},

@@ -9,7 +9,7 @@ from packaging.version import Version
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import build_matrix
 from rocmpin.matrix.loader import SHIPPED
-from rocmpin.model import Distribution, Need
+from rocmpin.model import Distribution, Requirement
 from rocmpin.releases import Release
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.resolve.request import Request
@@ -157,11 +157,11 @@ def random_case(rng):
             f'[[rule]]\nid = "r{number}"\nwhen = "{subject}=={rng.randint(1, 3)}"\n{other}\nsummary = "s"\nfix = "f"\n'
         )
         rules += 'evidence = "inferred"\ncite = "c"\nchecked = 2026-12-25\n'
-    return projects, tuple(map(Need.parse, rng.sample(names, 3))), rules
+    return projects, tuple(map(Requirement.parse, rng.sample(names, 3))), rules
 
 
 def holds(matrix, projects, roots, chosen):
-    needs = [*roots, *(Need.parse(text) for name, version in chosen.items() for text in projects[name][version])]
+    needs = [*roots, *(Requirement.parse(text) for name, version in chosen.items() for text in projects[name][version])]
     if not all(need.name in chosen and need.allows(Version(str(chosen[need.name]))) for need in needs):
         return False
     return not errors_in(check(matrix, TARGET, [Distribution(name, Version(str(v))) for name, v in chosen.items()]))
@@ -188,5 +188,5 @@ def test_the_resolver_agrees_with_brute_force(seed):
 
 def test_running_out_of_rounds_is_giving_up_not_impossibility():
     catalog = MemoryCatalog({name: {1: [chr(ord(name) + 1)] if name < "h" else []} for name in "abcdefgh"})
-    solution = resolve(MATRIX, catalog, Request((Need("a"),), TARGET), most_rounds=3)
+    solution = resolve(MATRIX, catalog, Request((Requirement("a"),), TARGET), most_rounds=3)
     assert [finding.rule for finding in solution.findings] == ["gave-up"]

@@ -11,7 +11,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import InvalidRequirement
+from packaging.requirements import Requirement as Pep508
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
@@ -48,7 +49,7 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     """One requirement, with whatever its file says about it."""
 
     name: str
@@ -67,11 +68,11 @@ class Need:
 
     @staticmethod
     @lru_cache(maxsize=4096)
-    def parse(text: str) -> Need:
+    def parse(text: str) -> Requirement:
         """Read PEP 508. Raises `InvalidRequirement`."""
-        parsed = Requirement(text)
+        parsed = Pep508(text)
         extras = frozenset(map(normalize, parsed.extras))
-        return Need(normalize(parsed.name), parsed.specifier, extras, parsed.url, parsed.marker)
+        return Requirement(normalize(parsed.name), parsed.specifier, extras, parsed.url, parsed.marker)
 
     @property
     def pin(self) -> Version | None:
@@ -95,10 +96,10 @@ class Need:
         return f"{self.name}{extras} @ {self.url}" if self.url else f"{self.name}{extras}{self.specifier}"
 
 
-def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Need]:
+def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:
     """Parse those that apply. Most of a big project's belong to extras, and are told apart without parsing."""
     wanted = (t for t in requirements if not (found := _FOR_ONE_EXTRA.search(t)) or normalize(found[1]) in extras)
-    return [need for need in map(Need.parse, wanted) if need.applies(target, extras)]
+    return [need for need in map(Requirement.parse, wanted) if need.applies(target, extras)]
 
 
 def holds(marker: Marker, target: Target, **variables: Any) -> bool:
@@ -135,7 +136,7 @@ class Distribution:
     """Chosen among several indexes by a requirement that does not say which build it wants."""
     location: Location | None = None
 
-    def needs(self, target: Target) -> list[Need]:
+    def needs(self, target: Target) -> list[Requirement]:
         """Its dependencies on the target. Malformed ones, which only old installs have, are passed over."""
         needs = []
         for text in self.requires:

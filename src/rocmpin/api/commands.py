@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from rocmpin.addresses import without_secrets
 from rocmpin.api.job import Job
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.model import Finding, Need, Report, join_words
+from rocmpin.model import Finding, Report, Requirement, join_words
 from rocmpin.resolve.request import Request
 
 _MOST_SPELLED_OUT = 12
@@ -45,14 +45,14 @@ def command_for(
     """`asked` is what the user wrote, and `request` what the command is to say."""
     wanted, target = job.wanted, request.target
     words, remark = [*wanted.requirements, *_repeated("-r", wanted.files), *_repeated("--extra", wanted.extras)], ""
-    if request.needs != asked.needs:
-        changed = [need for need in request.needs if need not in asked.needs]
+    if request.requirements != asked.requirements:
+        changed = [need for need in request.requirements if need not in asked.requirements]
         plain = not any(
             d.index_url or d.extra_index_urls or d.find_links or d.constraints for d in job.documents(asked.target)[0]
         )
-        if not wanted.files or (plain and len(request.needs) <= _MOST_SPELLED_OUT):
+        if not wanted.files or (plain and len(request.requirements) <= _MOST_SPELLED_OUT):
             locks = [document.name for document in job.documents(asked.target)[0] if asked.locked and document.is_lock]
-            words = [*map(_spelled, request.needs), *_repeated("-r", locks)]
+            words = [*map(_spelled, request.requirements), *_repeated("-r", locks)]
         else:
             remark = "  # after changing " + join_words(
                 f"{need.location or 'the command line'} to {need}" for need in changed
@@ -70,7 +70,7 @@ def command_for(
     return shlex.join(["rocmpin", verb, *map(without_secrets, words)]) + remark
 
 
-def _spelled(need: Need) -> str:
+def _spelled(need: Requirement) -> str:
     return f"{need} ; {need.marker}" if need.marker else str(need)
 
 
@@ -96,8 +96,8 @@ def _headline(job: Job, request: Request, findings: Sequence[Finding]) -> str:
     matrix, target, blamed = job.matrix, request.target, {name for finding in findings for name in finding.packages}
     families = {matrix.family(name) for name in blamed} - {None}
     needs = [
-        need for need in request.needs if need.name in blamed or matrix.family(need.name) in families
-    ] or request.needs
+        need for need in request.requirements if need.name in blamed or matrix.family(need.name) in families
+    ] or request.requirements
     names = [f"{need.name} {need.pin}" if need.pin else f"{need.name}{need.specifier}" for need in needs]
     subject = "this lock" if request.locked else join_words(names if len(names) <= 4 else [*names[:3], "others"])
     if findings[0].rule == "gave-up":

@@ -24,7 +24,7 @@ def _stated_target(context: Context) -> Target:
 
 def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None) -> Report:
     """What the wheels' binaries link, bundle and target, and which ROCm releases that means."""
-    from rocmpin.upkeep.examine import Examined
+    from rocmpin.curate.examine import Examined
 
     context = Context(settings)
     target = _stated_target(context)
@@ -35,7 +35,7 @@ def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None
 
 
 def show_matrix(settings: Settings | None = None) -> Report:
-    from rocmpin.upkeep.overview import overview
+    from rocmpin.curate.overview import overview
 
     context = Context(settings)
     target = _stated_target(context)
@@ -81,10 +81,10 @@ def verify_matrix(
     progress: Progress | None = None,
 ) -> Report:
     from rocmpin.api.job import open_catalog
+    from rocmpin.curate.verify import shelves_of, verify
     from rocmpin.index.credentials import Credentials
     from rocmpin.index.pipconfig import PipConfig
     from rocmpin.index.sources import IndexOptions
-    from rocmpin.upkeep.verify import shelves_of, verify
 
     context = Context(settings, progress)
     matrix = context.matrix
@@ -101,8 +101,8 @@ def verify_matrix(
 def draft_matrix_rows(
     paths: Sequence[str], settings: Settings | None, source: str | None, channel: str, url: str | None
 ) -> Report:
-    from rocmpin.upkeep.draft import draft_rows
-    from rocmpin.upkeep.examine import Examined
+    from rocmpin.curate.draft import draft_rows
+    from rocmpin.curate.examine import Examined
 
     context = Context(settings)
     context.names_among([source] if source else [], context.matrix.sources, "source")

@@ -25,7 +25,7 @@ from rocmpin.index.workers import in_parallel
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.destination import Destination, choose_destination, discard_environment, make_environment
 from rocmpin.install.journal import Journal, signals_ignored
-from rocmpin.install.turns import LOCK_FILE, turn_in
+from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK
 from rocmpin.model import Distribution, Finding, Report, Waivers
 from rocmpin.progress import Progress
@@ -74,7 +74,7 @@ def install_requirements(
             return install.report(catalog, plan, "unchanged")
         new_folders = [path for path in (prefix, *prefix.parents) if not path.exists()]
         try:
-            with turn_in(prefix, install.job.context.progress):
+            with lease_on(prefix, install.job.context.progress):
                 install.recover(journal)
                 if plan is None or plan.installed != install.installed():
                     plan = install.plan(catalog)
@@ -113,7 +113,7 @@ class _Install:
     def _has_set(self, interpreter: Interpreter) -> bool:
         rocm = self.context.stated_rocm or next((install.release for install in self.context.rocm_installs()), None)
         request = self.job.request(self.context.target_on(interpreter, rocm))
-        rows = (self.matrix.packages.get(need.name) for need in request.needs)
+        rows = (self.matrix.packages.get(need.name) for need in request.requirements)
         names = [name for row in rows if row for name in (row.name, *row.expects)]
         families = {self.matrix.family(name) for name in names} - request.waivers.cpu
         best = (next(Options(self.matrix, request, family).usable(), None) for family in families if family)
@@ -147,7 +147,7 @@ class _Install:
         target = self.context.target_on(self.destination.interpreter, self._rocm)
         present = {one.dist.name: one.dist for one in installed}
         request = with_locks(self.job, self.job.request(target, present), catalog)
-        asked = {need.name for need in request.needs}
+        asked = {need.name for need in request.requirements}
         if self.job.wanted.upgrade:
             families = {self.matrix.family(name) for name in asked} - {None}
             kept = {

@@ -25,7 +25,7 @@ from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.requirements import RequirementsReader
-from rocmpin.model import Distribution, Need, normalize
+from rocmpin.model import Distribution, Requirement, normalize
 from rocmpin.progress import Progress
 from rocmpin.resolve.request import Request
 from rocmpin.target import Target
@@ -68,7 +68,12 @@ class Job:
         main = [url for url in (settings.index_url, *(d.index_url for d in documents)) if url]
         extra = [*(settings.extra_index_url or ()), *(url for d in documents for url in d.extra_index_urls)]
         flat = [*(settings.find_links or ()), *(url for d in documents for url in d.find_links)]
-        own = [need.index for d in documents for need in d.needs if need.index and not need.url and "://" in need.index]
+        own = [
+            need.index
+            for d in documents
+            for need in d.requirements
+            if need.index and not need.url and "://" in need.index
+        ]
         return main, [*extra, *own], flat
 
     def index_options(self, target: Target) -> IndexOptions:
@@ -86,11 +91,11 @@ class Job:
         for address, place in (entry for document in wanted for entry in document.unpinnable):
             hint = "lock its dependencies (-r pyproject.toml), and install it afterwards with `pip install --no-deps`"
             raise InputError(f"{address} is a folder or a checkout, which has no file to hash", *place, hint=hint)
-        needs = [need for document in wanted for need in document.needs if not need.variant]
+        needs = [need for document in wanted for need in document.requirements if not need.variant]
         if not needs and not self.header:
             raise UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")
         constraints = [need for d in wanted for need in d.constraints] + [
-            n for d in limits for n in (*d.needs, *d.constraints)
+            n for d in limits for n in (*d.requirements, *d.constraints)
         ]
         named = (self.matrix.locate(url) for urls in self._addresses(target) for url in urls)
         upgraded = set(map(normalize, self.wanted.upgrade_packages))
@@ -112,7 +117,7 @@ class Job:
             },
         )
 
-    def _without_login(self, need: Need) -> Need:
+    def _without_login(self, need: Requirement) -> Requirement:
         return replace(need, url=self.credentials.take_from(need.url)) if need.url else need
 
     @contextmanager
@@ -195,7 +200,7 @@ def pins_in(file: TextFile, target: Target) -> dict[str, Distribution]:
     """The versions that an earlier lock holds."""
     pins = {}
     document = read_document(file, Selection(target, python_is_given=False))
-    for need in (*document.needs, *document.constraints):
+    for need in (*document.requirements, *document.constraints):
         parsed = parse_filename(filename_of(need.url)) if need.url else None
         if version := parsed[1] if parsed else need.pin:
             pins[need.name] = Distribution(need.name, version)

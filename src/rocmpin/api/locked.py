@@ -24,7 +24,7 @@ _PAGES_AT_ONCE = 16
 
 
 def with_locks(job: Job, request: Request, catalog: IndexCatalog) -> Request:
-    locks = [document for document in job.documents(request.target)[0] if document.needs and document.is_lock]
+    locks = [document for document in job.documents(request.target)[0] if document.requirements and document.is_lock]
     locked: dict[str, Distribution] = {}
     for document in locks:
         recorded = document.header.values.get("python") if document.header else None
@@ -41,15 +41,21 @@ def with_locks(job: Job, request: Request, catalog: IndexCatalog) -> Request:
                 raise InputError(f"has {dist}, and {other.location} has {other}", *(dist.location or (document.name,)))
             url = job.credentials.take_from(dist.url) if dist.url else None
             locked[dist.name] = replace(dist, url=url, index=dist.index or (None if url else MAIN_INDEX))
-    in_locks = {need.location for document in locks for need in document.needs}
-    return replace(request, needs=tuple(need for need in request.needs if need.location not in in_locks), locked=locked)
+    in_locks = {need.location for document in locks for need in document.requirements}
+    return replace(
+        request,
+        requirements=tuple(need for need in request.requirements if need.location not in in_locks),
+        locked=locked,
+    )
 
 
 def artifacts_for(
     job: Job, catalog: IndexCatalog, request: Request, solution: Solution, dists: Sequence[Distribution]
 ) -> list[Artifact]:
     target = request.target
-    hashes = {need.name: need.hashes for document in job.documents(target)[0] for need in document.needs if need.hashes}
+    hashes = {
+        need.name: need.hashes for document in job.documents(target)[0] for need in document.requirements if need.hashes
+    }
 
     def find(dist: Distribution) -> Artifact:
         allowed = hashes.get(dist.name, frozenset())

@@ -12,7 +12,7 @@ from rocmpin.audit.judge import Audit, Auditor
 from rocmpin.audit.replacement import Members, family_of, nearest_sets
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import Matrix, Role, profile_of
-from rocmpin.model import MAIN_INDEX, Distribution, Location, Need, Severity
+from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, Severity
 from rocmpin.rules.conditions import concerns_target, triggers
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -45,7 +45,11 @@ class Fix(NamedTuple):
 def can_rewrite(audit: Audit) -> bool:
     """Hashes cannot be worked out offline, and a file that has them was made by a tool that can."""
     document = audit.document
-    return document.format == "requirements" and not document.header and not any(need.hashes for need in document.needs)
+    return (
+        document.format == "requirements"
+        and not document.header
+        and not any(need.hashes for need in document.requirements)
+    )
 
 
 def fix_file(auditor: Auditor, file: TextFile, audit: Audit) -> Fix | None:
@@ -82,11 +86,11 @@ def _doubts(audit: Audit) -> int:
 def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, members: Members) -> Iterator[Edit]:
     lines = [
         need
-        for need in (*audit.document.needs, *audit.document.constraints)
+        for need in (*audit.document.requirements, *audit.document.constraints)
         if need.location and need.applies(audit.document.target)
         if family_of(matrix, need.name) == family or (family == "jax" and need.name.startswith("jax-cuda"))
     ]
-    places = [need.location for need in lines if need.location and need in audit.document.needs]
+    places = [need.location for need in lines if need.location and need in audit.document.requirements]
     if not places:
         return
     current = {dist.name: dist for dist in audit.dists}
@@ -107,9 +111,11 @@ def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, member
             yield Edit(
                 places[-1], "add-after", text + marker, essential=role is Role.JAXLIB and current.get("jaxlib") is None
             )
-    yield from (Edit(need.location, "delete") for need in lines if need.location and need in audit.document.needs)
+    yield from (
+        Edit(need.location, "delete") for need in lines if need.location and need in audit.document.requirements
+    )
     for index in dict.fromkeys(member.index for member in members.values() if member.version and member.version.local):
-        was_installable = not any(need.pin and need.pin.local for need in audit.document.needs)
+        was_installable = not any(need.pin and need.pin.local for need in audit.document.requirements)
         yield from _index_edits(matrix, file, index or "", places[0], essential=was_installable)
 
 
@@ -146,10 +152,10 @@ def _bound_edits(matrix: Matrix, audit: Audit, members: Sequence[Distribution], 
     target = audit.document.target
     families = {family_of(matrix, member.name) for member in members}
     after = [*members, *(dist for dist in audit.dists if family_of(matrix, dist.name) not in families - {None})]
-    lines = {matrix.slot(need.name): need for need in audit.document.needs if need.applies(target)}
+    lines = {matrix.slot(need.name): need for need in audit.document.requirements if need.applies(target)}
     lasts = [edit.place for edit in edits if edit.action != "delete" and not edit.text.startswith("-")]
     brought = {name for dist in after if (package := matrix.package(dist.name)) for name in package.expects}
-    bounds: dict[str, Need] = {}
+    bounds: dict[str, Requirement] = {}
     added = []
     for rule in matrix.rules.values():
         if not (rule.needs and rule.severity is Severity.ERROR and concerns_target(rule, target, target.rocm)):

@@ -38,10 +38,10 @@ class Auditor:
 
     def audit(self, file: TextFile) -> Audit:
         document = read_document(file, self.selection)
-        if not (document.needs or document.unpinnable or document.constraints or document.header):
+        if not (document.requirements or document.unpinnable or document.constraints or document.header):
             raise InputError("lists no packages", file.name)
-        if not document.needs and document.constraints:
-            document = replace(document, needs=document.constraints, constraints=())
+        if not document.requirements and document.constraints:
+            document = replace(document, requirements=document.constraints, constraints=())
         dists = predict(self.matrix, document, self.is_main, self.waivers.without)
         # The rest cannot set off any rule, and a lock may have thousands.
         named = {

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Role, Runtime, profile_of, public
-from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Need
+from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Requirement
 from rocmpin.rules.provenance import never_listed
 
 IsMain = Callable[[str, bool], bool]
@@ -60,14 +60,14 @@ class _Installer:
         for parent in self.picked.values():
             package = self.matrix.package(parent.name)
             for name in bounded.intersection(package.expects if package else ()):
-                need = self._constrained(Need(name, via=(parent.name,), location=parent.location))
+                need = self._constrained(Requirement(name, via=(parent.name,), location=parent.location))
                 brought[name] = replace(self._as_written(need), implied=True)
         return list(brought.values())
 
-    def _merged_needs(self) -> dict[str, Need]:
+    def _merged_needs(self) -> dict[str, Requirement]:
         conda_names = {alias: package.name for package in self.matrix.packages.values() for alias in package.conda}
-        merged: dict[str, Need] = {}
-        for need in self.document.needs:
+        merged: dict[str, Requirement] = {}
+        for need in self.document.requirements:
             if need.variant:
                 need = replace(need, name=conda_names.get(need.name, need.name))
             earlier = merged.get(need.name)
@@ -79,7 +79,7 @@ class _Installer:
             )
         return {name: self._constrained(need) for name, need in merged.items()}
 
-    def _constrained(self, need: Need) -> Need:
+    def _constrained(self, need: Requirement) -> Requirement:
         for constraint in self.document.constraints if self.matrix.governs(need.name) or need.pin is None else ():
             if constraint.name == need.name and constraint.applies(self.target):
                 need = replace(_both(need, constraint), via=need.via, extras=need.extras)
@@ -92,21 +92,21 @@ class _Installer:
         main = [] if document.no_index else [document.index_url or MAIN_INDEX]
         return [*named, *main] if named or document.index_url or document.routes else []
 
-    def _pool_for(self, need: Need) -> list[str]:
+    def _pool_for(self, need: Requirement) -> list[str]:
         routed = (index for pattern, index in self.document.routes if fnmatchcase(need.name, pattern.lower()))
         if index := need.index or next(routed, None):
             return [index]
         pool, fallback = self._pool(), list(self.document.fallback_index_urls)
         return fallback if fallback and not any(self._may_hold(self._place(a, need), need) for a in pool) else pool
 
-    def _place(self, address: str, need: Need) -> str:
+    def _place(self, address: str, need: Requirement) -> str:
         if origin := self.matrix.locate(address):
             return origin.address if address.startswith("source: ") else address
         # A site's own main index may well hold labelled builds, which pip's default never does.
         labelled = bool(need.pin and need.pin.local)
         return MAIN_INDEX if self.is_main(address, labelled) else address
 
-    def _as_written(self, need: Need, index: str | None = None) -> Distribution:
+    def _as_written(self, need: Requirement, index: str | None = None) -> Distribution:
         url, sha256 = split_hash(need.url) if need.url else (None, None)
         filename = filename_of(url) if url else ""
         parsed = parse_filename(filename) if url and (need.pin is None or self.matrix.governs(need.name)) else None
@@ -126,7 +126,7 @@ class _Installer:
             location=need.location,
         )
 
-    def _pick(self, need: Need, addresses: Sequence[str]) -> Distribution:
+    def _pick(self, need: Requirement, addresses: Sequence[str]) -> Distribution:
         if need.variant:
             return self._as_written(need)
         if need.url:
@@ -138,7 +138,7 @@ class _Installer:
         if need.pin and (not places or (need.index and self.document.closed)):
             return self._as_written(need, places[0] if places else None)
         if self.document.first_index_wins:
-            places = [next((place for place in places if self._may_hold(place, Need(need.name))), MAIN_INDEX)]
+            places = [next((place for place in places if self._may_hold(place, Requirement(need.name))), MAIN_INDEX)]
         places = places or [MAIN_INDEX]
         known = sorted(
             self._known(need, places), key=lambda dist: (self._suits_python(dist), dist.version), reverse=True
@@ -156,11 +156,11 @@ class _Installer:
             )
         return replace(best, pooled=pooled)
 
-    def _may_hold(self, place: str, need: Need) -> bool:
+    def _may_hold(self, place: str, need: Requirement) -> bool:
         origin = self.matrix.locate(place)
         return origin is None or not never_listed(self.matrix, origin, self._as_written(need))
 
-    def _may_outrank(self, place: str, best: Distribution, need: Need) -> bool:
+    def _may_outrank(self, place: str, best: Distribution, need: Requirement) -> bool:
         """Whether a place that the matrix cannot see into might hold something that an installer prefers."""
         origin = self.matrix.locate(place)
         if profile_of(self.matrix, best).runtime is not Runtime.CUDA:
@@ -169,7 +169,7 @@ class _Installer:
             return self.document.pre and need.pin is None
         return origin is None or (need.pin is not None and not origin.source.complete)
 
-    def _known(self, need: Need, places: Sequence[str]) -> Iterator[Distribution]:
+    def _known(self, need: Requirement, places: Sequence[str]) -> Iterator[Distribution]:
         for place in places:
             origin = self.matrix.locate(place)
             for build in self.matrix.builds(need.name) if origin else ():
@@ -204,7 +204,7 @@ class _Installer:
                     return False
         return True
 
-    def _requirements(self, dist: Distribution) -> list[Need]:
+    def _requirements(self, dist: Distribution) -> list[Requirement]:
         """The governed part of its metadata: its own row's, else the upstream release's, else what always holds."""
         if dist.version is None or dist.variant:
             return []
@@ -225,7 +225,7 @@ class _Installer:
         origin = profile_of(self.matrix, dist).origin
         return not (origin and origin.source.complete)
 
-    def _implied(self, need: Need, parent: Distribution) -> Distribution:
+    def _implied(self, need: Requirement, parent: Distribution) -> Distribution:
         need = self._constrained(replace(need, via=(parent.name,), location=parent.location, marker=None))
         origin = profile_of(self.matrix, parent).origin
         if (
@@ -244,7 +244,7 @@ class _Installer:
         return replace(dist, implied=True)
 
 
-def _both(first: Need, second: Need) -> Need:
+def _both(first: Requirement, second: Requirement) -> Requirement:
     specifier: SpecifierSet = first.specifier & second.specifier
     main = first if first.pin or first.url or not (second.pin or second.url) else second
     via = first.via and second.via and (*first.via, *second.via)

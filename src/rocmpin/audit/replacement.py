@@ -8,7 +8,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import FAMILIES, Matrix, Role, public
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Need, Severity, Waivers, join_words
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Requirement, Severity, Waivers, join_words
 from rocmpin.resolve.options import Options
 from rocmpin.resolve.request import Request
 from rocmpin.target import Target
@@ -32,7 +32,7 @@ def nearest_sets(
         if family == "torch" and roles == {Role.TRITON} and any(matrix.family(dist.name) for dist in dists):
             continue  # Triton beside JAX has no torch to follow
         needs = tuple(
-            Need(dist.name) for dist in present if matrix.role(dist.name) in (Role.TORCHVISION, Role.TORCHAUDIO)
+            Requirement(dist.name) for dist in present if matrix.role(dist.name) in (Role.TORCHVISION, Role.TORCHAUDIO)
         )
         sets = [
             {

@@ -144,7 +144,7 @@ def _few(items: Iterable[str], verbose: bool) -> list[str]:
 
 
 def matrix_text(report: Report, *, markdown: bool) -> str:
-    from rocmpin.upkeep.overview import grids
+    from rocmpin.curate.overview import grids
 
     parts = []
     for family, rows, legend in grids(report.details["cells"]):

@@ -23,7 +23,7 @@ from rocmpin.index.transport import Fatal, Transport, read_body, status_of
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix, Origin, public
 from rocmpin.matrix.sdk import build_variables
-from rocmpin.model import MAIN_INDEX, Distribution, Need
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
@@ -124,13 +124,13 @@ class IndexCatalog:
             )
         return "was uploaded after the date of --exclude-newer" if uploaded and uploaded >= limit else ""
 
-    def expect(self, need: Need, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
+    def expect(self, need: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         key = (need.name, need.specifier, origin and origin.address, target.python, depth)
         if key not in self._expected and not self.transport.offline:
             self._expected.add(key)
             self._workers.guess(lambda: self._fetch_ahead(need, target, origin, depth))
 
-    def _fetch_ahead(self, need: Need, target: Target, origin: Origin | None, depth: int) -> None:
+    def _fetch_ahead(self, need: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
         if origin and any(need.allows(file.version) for file in self.supplied(need.name, target).files):
             return
         best: dict[Version, Artifact] = {}

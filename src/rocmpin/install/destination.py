@@ -13,7 +13,7 @@ from rocmpin.errors import InstallError, UsageError
 from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable, interpreters_on_path
 from rocmpin.host.machine import Machine
 from rocmpin.install.journal import WORK_FOLDER
-from rocmpin.install.turns import LOCK_FILE
+from rocmpin.install.lease import LOCK_FILE
 from rocmpin.releases import Release
 
 _BEING_MADE = "being-made"

@@ -14,7 +14,7 @@ from rocmpin.errors import InstallError
 from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.journal import WORK_FOLDER, Move
-from rocmpin.install.turns import LOCK_FILE
+from rocmpin.install.lease import LOCK_FILE
 
 
 def check_removable(interpreter: Interpreter, removed: Sequence[Installed]) -> None:

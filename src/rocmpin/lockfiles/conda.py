@@ -13,25 +13,25 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection, check_count, exactly
 from rocmpin.lockfiles.requirements import RequirementsReader
-from rocmpin.model import ANY_VERSION, Location, Need, normalize
+from rocmpin.model import ANY_VERSION, Location, Requirement, normalize
 
 _SPEC = re.compile(
     r"(?:[^\s:]+::)?([\w.-]+)\s*(\[.*\]|[<>=!~]*\s*[^\s=]*(?:\s*[,|]\s*[<>=!~]*[^\s=]*)*)(?:[\s=]+(\S+))?"
 )
 
 
-def conda_need(name: str, version: str, build: str, place: Location) -> Need:
+def conda_need(name: str, version: str, build: str, place: Location) -> Requirement:
     """One package of a conda environment. Those that pip put there have the build `pypi_0`."""
     variant = None if build.startswith("pypi") else _variant(f"{name} {build}")
-    return Need(normalize(name), exactly(version), variant=variant, location=place)
+    return Requirement(normalize(name), exactly(version), variant=variant, location=place)
 
 
-def conda_need_of_url(url: str, place: Location) -> Need | None:
+def conda_need_of_url(url: str, place: Location) -> Requirement | None:
     found = re.fullmatch(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)", filename_of(url))
     return conda_need(found[1], found[2], found[3], place) if found else None
 
 
-def conda_need_of_spec(spec: str, place: Location) -> Need:
+def conda_need_of_spec(spec: str, place: Location) -> Requirement:
     found = _SPEC.fullmatch(spec.strip()[:500])
     if found is None:
         raise InputError(f"{spec[:200]!r} is not a conda package", *place)

@@ -16,7 +16,7 @@ from rocmpin.addresses import filename_of, parse_filename
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.header import Header
-from rocmpin.model import ANY_VERSION, Location, Need, holds, join_words, normalize
+from rocmpin.model import ANY_VERSION, Location, Requirement, holds, join_words, normalize
 from rocmpin.releases import Release
 from rocmpin.target import PYTHONS, Target
 
@@ -31,10 +31,10 @@ class Document:
     format: str
     target: Target
     """The one that it was read for, with the file's own Python if none was given."""
-    needs: Sequence[Need]
+    requirements: Sequence[Requirement]
     closed: bool = False
     """It lists everything that would be installed, as a lock does."""
-    constraints: Sequence[Need] = ()
+    constraints: Sequence[Requirement] = ()
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
@@ -59,7 +59,9 @@ class Document:
     @property
     def is_lock(self) -> bool:
         """It lists everything, and pins each by hash."""
-        hashed = all((need.pin or need.url) and (need.hashes or "#sha256=" in (need.url or "")) for need in self.needs)
+        hashed = all(
+            (need.pin or need.url) and (need.hashes or "#sha256=" in (need.url or "")) for need in self.requirements
+        )
         return self.closed and (hashed or bool(self.header and self.header.kind == "lock"))
 
 
@@ -111,7 +113,7 @@ class Selection:
             marker, self.target, frozenset(map(normalize, extras)), frozenset(map(normalize, groups))
         )
 
-    def with_best_wheel(self, need: Need, files: Iterable[tuple[str, str | None]]) -> Need:
+    def with_best_wheel(self, need: Requirement, files: Iterable[tuple[str, str | None]]) -> Requirement:
         """Narrow a lock's entry to the one of its files (an address or a name, and a hash) that suits the target."""
         files = list(files)
         ranked = [
@@ -161,13 +163,15 @@ def exactly(version: str | Version | None) -> SpecifierSet:
         return ANY_VERSION
 
 
-def need_of_file(url: str, location: Location) -> Need | None:
+def need_of_file(url: str, location: Location) -> Requirement | None:
     """The requirement that a bare address of a wheel or an sdist stands for."""
     parsed = parse_filename(filename_of(url))
-    return Need(parsed[0], url=url, location=location) if parsed else None
+    return Requirement(parsed[0], url=url, location=location) if parsed else None
 
 
-def with_askers(needs: Sequence[Need], edges: Iterable[tuple[str, str]], asked: Collection[str] = ()) -> list[Need]:
+def with_askers(
+    needs: Sequence[Requirement], edges: Iterable[tuple[str, str]], asked: Collection[str] = ()
+) -> list[Requirement]:
     """Fill in `via` from pairs of a package and one of its dependencies."""
     present = {need.name for need in needs}
     askers: dict[str, dict[str, None]] = {}

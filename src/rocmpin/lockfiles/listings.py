@@ -11,7 +11,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.conda import conda_need, conda_need_of_url
 from rocmpin.lockfiles.document import Document, Selection, check_count, exactly
 from rocmpin.lockfiles.pasted import clean_lines
-from rocmpin.model import Location, Need, normalize
+from rocmpin.model import Location, Requirement, normalize
 
 _HEADING = re.compile(
     r"\s*(package\s+version\b|name\s+version\s+build\b|list of packages in environment)", re.IGNORECASE
@@ -62,11 +62,13 @@ def read_json_listing(file: TextFile, rows: Sequence[Any], selection: Selection)
     return _document(file, "package list", needs, selection, True)
 
 
-def _pip_need(name: str, version: str, place: Location) -> Need:
-    return Need(normalize(name), exactly(version), location=place)
+def _pip_need(name: str, version: str, place: Location) -> Requirement:
+    return Requirement(normalize(name), exactly(version), location=place)
 
 
-def _document(file: TextFile, format_name: str, needs: list[Need], selection: Selection, whole: bool) -> Document:
+def _document(
+    file: TextFile, format_name: str, needs: list[Requirement], selection: Selection, whole: bool
+) -> Document:
     check_count(file, len(needs))
     python = next((str(need.specifier) for need in needs if need.name == "python"), None)
     # Rows without their heading have been through grep, so what they lack may well be installed.

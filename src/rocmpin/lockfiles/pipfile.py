@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection, check_count, lines_of
-from rocmpin.model import Location, Need, normalize
+from rocmpin.model import Location, Requirement, normalize
 
 
 def read_pipfile_lock(file: TextFile, data: dict[str, Any], selection: Selection) -> Document:
@@ -24,7 +24,7 @@ def read_pipfile_lock(file: TextFile, data: dict[str, Any], selection: Selection
         check_count(file, len(data.get(category, {})))
         for name, entry in data.get(category, {}).items():
             if selection.admits(entry.get("markers")):
-                needs[name] = Need(
+                needs[name] = Requirement(
                     normalize(name),
                     SpecifierSet(entry.get("version", "").removeprefix("*")),
                     frozenset(map(normalize, entry.get("extras", ()))),

@@ -13,7 +13,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.conda import conda_need, conda_need_of_url, conda_specifier
 from rocmpin.lockfiles.document import Document, Selection, check_count, exactly, find_line, need_of_file, with_askers
 from rocmpin.lockfiles.pyproject import read_pyproject
-from rocmpin.model import Location, Need, normalize
+from rocmpin.model import Location, Requirement, normalize
 
 _PLATFORM = "linux-64"
 _TARGETS = ("unix", "linux", _PLATFORM)
@@ -32,7 +32,7 @@ def read_pixi_lock(file: TextFile, data: dict[str, Any], selection: Selection) -
     with_rocm = [name for name, rows in entries.items() if any("rocm" in row.get("pypi", "") for row in rows)]
     chosen = selection.choose(file, environments, [] if "default" in with_rocm else with_rocm)
     details = {row.get("pypi") or row.get("url"): row for row in data.get("packages") or ()}
-    needs: list[Need] = []
+    needs: list[Requirement] = []
     edges = []
     for row in entries.get(chosen[0] if chosen else "default", []):
         address = row.get("conda") or row.get("pypi") or row["conda_source"]
@@ -56,7 +56,7 @@ def read_pixi_manifest(file: TextFile, data: Mapping[str, Any], selection: Selec
     environment = _environment(data, chosen)
     tables = [] if environment.get("no-default-feature") else [("", data)]
     tables += [(name, features.get(name, {})) for name in environment.get("features", ())]
-    needs: dict[str, Need] = {}
+    needs: dict[str, Requirement] = {}
     options: dict[str, Any] = dict((data.get("workspace") or data.get("project") or {}).get("pypi-options", {}))
     for feature, table in tables:
         for part in (table, *(table.get("target", {}).get(target, {}) for target in _TARGETS)):
@@ -84,9 +84,9 @@ def with_pixi_tables(file: TextFile, data: dict[str, Any], selection: Selection)
     pixi = read_pixi_manifest(file, manifest, selection)
     offered = {*data.get("project", {}).get("optional-dependencies", ()), *data.get("dependency-groups", ())}
     extras = [name for name in _environment(manifest, pixi.chosen).get("features", ()) if name in offered]
-    standard = read_pyproject(file, data, Selection(pixi.target, extras)).needs
-    own = {need.name for need in pixi.needs}
-    return replace(pixi, needs=[*(need for need in standard if need.name not in own), *pixi.needs])
+    standard = read_pyproject(file, data, Selection(pixi.target, extras)).requirements
+    own = {need.name for need in pixi.requirements}
+    return replace(pixi, requirements=[*(need for need in standard if need.name not in own), *pixi.requirements])
 
 
 def _environment(manifest: Mapping[str, Any], chosen: Sequence[str]) -> Mapping[str, Any]:
@@ -94,7 +94,7 @@ def _environment(manifest: Mapping[str, Any], chosen: Sequence[str]) -> Mapping[
     return environment if isinstance(environment, dict) else {"features": environment}
 
 
-def _needs_in(file: TextFile, table: Mapping[str, Any], feature: str) -> Iterator[Need]:
+def _needs_in(file: TextFile, table: Mapping[str, Any], feature: str) -> Iterator[Requirement]:
     def place(name: str) -> Location:
         return find_line(
             file, rf"""^["']?{re.escape(name)}["']? *=""", rf"^\[.*feature\.{re.escape(feature)}\b" if feature else ""
@@ -106,7 +106,7 @@ def _needs_in(file: TextFile, table: Mapping[str, Any], feature: str) -> Iterato
         yield replace(need, specifier=conda_specifier(spec.get("version", "")))
     for name, value in table.get("pypi-dependencies", {}).items():
         spec = value if isinstance(value, dict) else {"version": value}
-        yield Need(
+        yield Requirement(
             normalize(name),
             SpecifierSet(spec.get("version", "").strip().removeprefix("*")),
             frozenset(map(normalize, spec.get("extras", ()))),

@@ -9,7 +9,7 @@ from typing import Any
 
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.document import Document, Places, Selection, check_count, damage_at, exactly, with_askers
-from rocmpin.model import MAIN_INDEX, Need, normalize
+from rocmpin.model import MAIN_INDEX, Requirement, normalize
 
 _Table = Mapping[str, Any]
 _PROJECT = re.compile(r"\s*([\w.-]*)")
@@ -54,7 +54,7 @@ def read_poetry_lock(file: TextFile, data: dict[str, Any], selection: Selection)
         with damage_at(places[row]):
             package, source = packages[row], packages[row].get("source", {})
             is_index = source.get("type", "legacy") == "legacy"
-            need = Need(
+            need = Requirement(
                 normalize(package["name"]),
                 exactly(package["version"]),
                 url=None if is_index else source["url"],
@@ -76,7 +76,7 @@ def _children(package: _Table, selection: Selection) -> Iterator[str]:
             yield normalize(name)
 
 
-def _one_of_each(needs: list[Need]) -> list[Need]:
+def _one_of_each(needs: list[Requirement]) -> list[Requirement]:
     """Where an old lock gives no way to tell two entries apart, take the one that is for ROCm."""
     ordered = sorted(needs, key=lambda need: "rocm" in f"{need.specifier} {need.index} {need.url}")
     kept = {need.name: need for need in ordered}
@@ -114,7 +114,7 @@ def read_pdm_lock(file: TextFile, data: dict[str, Any], selection: Selection) ->
             edges += [(name, _name_in(text)) for text in package.get("dependencies", ())]
             if not package.get("extras"):  # an entry with extras repeats the plain one
                 url = package.get("url") or package.get("git")
-                need = Need(name, exactly(package.get("version")), url=url, location=places[row])
+                need = Requirement(name, exactly(package.get("version")), url=url, location=places[row])
                 files = ((file.get("url") or file["file"], file.get("hash")) for file in package.get("files", ()))
                 needs.append(selection.with_best_wheel(need, files))
     needs = with_askers(_one_of_each(needs), edges, _asked_beside(file))

@@ -10,7 +10,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Places, Selection, check_count, damage_at, exactly, with_askers
 from rocmpin.lockfiles.header import header_in_table
-from rocmpin.model import Need, normalize
+from rocmpin.model import Requirement, normalize
 
 
 def read_pylock(file: TextFile, data: dict[str, Any], selection: Selection) -> Document:
@@ -38,7 +38,7 @@ def read_pylock(file: TextFile, data: dict[str, Any], selection: Selection) -> D
                 continue
             name = normalize(package["name"])
             source = package.get("tool", {}).get("rocmpin", {}).get("source")
-            need = Need(
+            need = Requirement(
                 name,
                 exactly(package.get("version")),
                 url=package.get("vcs", {}).get("url"),

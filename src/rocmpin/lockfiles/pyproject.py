@@ -17,7 +17,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection, check_count, find_line
 from rocmpin.lockfiles.header import header_in_comments
-from rocmpin.model import MAIN_INDEX, Location, Need, normalize
+from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
 
 _Table = Mapping[str, Any]
 _MOST_LOCATED = 500
@@ -90,7 +90,7 @@ class _Lists:
         self.lists = {normalize(name): (name, entries) for name, entries in lists.items()}
         self.taken: set[str] = set()
 
-    def named(self, name: str) -> list[Need]:
+    def named(self, name: str) -> list[Requirement]:
         key = normalize(name)
         if key in self.taken or key not in self.lists:
             return []
@@ -98,7 +98,7 @@ class _Lists:
         written, entries = self.lists[key]
         return list(self.expand(entries, written))
 
-    def expand(self, entries: Sequence[Any], key: str) -> Iterator[Need]:
+    def expand(self, entries: Sequence[Any], key: str) -> Iterator[Requirement]:
         for entry in entries:
             if isinstance(entry, dict):
                 if normalize(entry["include-group"]) not in self.lists:
@@ -114,7 +114,7 @@ class _Lists:
             else:
                 yield replace(need, marker=None)
 
-    def parsed(self, entries: Iterable[str], key: str) -> Iterator[Need]:
+    def parsed(self, entries: Iterable[str], key: str) -> Iterator[Requirement]:
         if isinstance(entries, str):
             raise InputError(f"{key} must be a list", *find_line(self.file, rf"^{re.escape(key)} *="))
         for count, text in enumerate(entries):
@@ -125,14 +125,19 @@ class _Lists:
                 else Location(self.file.name)
             )
             try:
-                yield replace(Need.parse(text), location=place)
+                yield replace(Requirement.parse(text), location=place)
             except InvalidRequirement as error:
                 raise InputError(f"{text[:200]!r} is not a requirement: {str(error).splitlines()[0]}", *place) from None
 
 
 def _with_uv_source(
-    file: TextFile, need: Need, sources: Iterable[_Table], indexes: _Table, chosen: Sequence[str], selection: Selection
-) -> Need:
+    file: TextFile,
+    need: Requirement,
+    sources: Iterable[_Table],
+    indexes: _Table,
+    chosen: Sequence[str],
+    selection: Selection,
+) -> Requirement:
     on = set(map(normalize, chosen))
     for source in sources:
         scope = source.get("extra") or source.get("group")
@@ -141,7 +146,7 @@ def _with_uv_source(
     return need
 
 
-def _from_source(file: TextFile, need: Need, source: _Table, key: str, indexes: _Table) -> Need:
+def _from_source(file: TextFile, need: Requirement, source: _Table, key: str, indexes: _Table) -> Requirement:
     if key in source:
         if source[key] not in indexes and source[key].lower() != "pypi":
             raise InputError(
@@ -154,8 +159,13 @@ def _from_source(file: TextFile, need: Need, source: _Table, key: str, indexes: 
 
 
 def _with_poetry(
-    file: TextFile, needs: list[Need], poetry: _Table, indexes: _Table, chosen: Sequence[str], selection: Selection
-) -> list[Need]:
+    file: TextFile,
+    needs: list[Requirement],
+    poetry: _Table,
+    indexes: _Table,
+    chosen: Sequence[str],
+    selection: Selection,
+) -> list[Requirement]:
     """Poetry's tables list the dependencies, or add sources to those that [project] lists."""
     wanted = {normalize(name) for extra in chosen for name in poetry.get("extras", {}).get(extra, ())}
     tables = [("tool.poetry.dependencies", poetry.get("dependencies", {}))]
@@ -165,7 +175,7 @@ def _with_poetry(
         if name in chosen
     ]
     standard = {need.name: need for need in needs}
-    found: dict[str, Need] = {}
+    found: dict[str, Requirement] = {}
     for section, table in tables:
         for name, value in table.items():
             variants = [variant if isinstance(variant, dict) else {"version": variant} for variant in _listed(value)]
@@ -176,7 +186,7 @@ def _with_poetry(
             if key in standard or set(spec) - {"source", "markers", "develop"}:
                 place = find_line(file, rf"""^["']?{re.escape(name)}["']? *=""", rf"^\[.*{re.escape(section)}")
                 extras = frozenset(map(normalize, spec.get("extras", ())))
-                own = Need(key, poetry_specifier(spec.get("version", "*")), extras, location=place)
+                own = Requirement(key, poetry_specifier(spec.get("version", "*")), extras, location=place)
                 found[key] = _from_source(file, standard.get(key, own), spec, "source", indexes)
     return [*(need for need in needs if need.name not in found), *found.values()]
 

@@ -12,7 +12,7 @@ from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.document import Document, Selection, check_count, damage_at, exactly
 from rocmpin.lockfiles.header import Header, header_in_comments, header_in_table
 from rocmpin.lockfiles.waivers import line_waivers
-from rocmpin.model import Location, Need, normalize
+from rocmpin.model import Location, Requirement, normalize
 
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _TOML_START = re.compile(r"""\[\[?[\w."' -]+\]\]?\s*(#.*)?$|["']?[\w.-]+["']? *= *(["'\[{]|\d+\s*$|true|false)""")
@@ -33,7 +33,9 @@ def _check_addresses(document: Document) -> None:
     indexes = (document.index_url, *document.extra_index_urls, *document.find_links, *document.fallback_index_urls)
     placed: list[tuple[object, Location]] = [(address, whole) for address in indexes]
     placed += [(value, whole) for route in document.routes for value in route]
-    placed += [(address, need.location or whole) for need in document.needs for address in (need.url, need.index)]
+    placed += [
+        (address, need.location or whole) for need in document.requirements for address in (need.url, need.index)
+    ]
     for address, place in placed:
         if not isinstance(address, str | None):
             raise InputError(f"is damaged: {address!r:.80} is not an address", *place)
@@ -98,7 +100,7 @@ def _read_json(file: TextFile, data: Any, selection: Selection) -> Document:
         check_count(file, len(data["packages"]))
         sources = data["lock"].get("sources", {})
         needs = [
-            Need(
+            Requirement(
                 normalize(row["name"]),
                 exactly(row["version"]),
                 url=str(row["url"]),

@@ -18,7 +18,7 @@ from rocmpin.lockfiles.document import Document, Selection, check_count, need_of
 from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.lockfiles.waivers import line_waivers
-from rocmpin.model import Location, Need, normalize
+from rocmpin.model import Location, Requirement, normalize
 
 MOST_NESTING = 32
 _COMMENT = re.compile(r"(?:^|\s)#")
@@ -38,8 +38,8 @@ class RequirementsReader:
 
     def __init__(self, edited: Mapping[str, TextFile] | None = None) -> None:
         self._edited = edited or {}
-        self.needs: list[Need] = []
-        self.constraints: list[Need] = []
+        self.needs: list[Requirement] = []
+        self.constraints: list[Requirement] = []
         self.unpinnable: list[tuple[str, Location]] = []
         self.index_url: str | None = None
         self.extra_index_urls: list[str] = []
@@ -124,7 +124,7 @@ class RequirementsReader:
         if (real, as_constraints) not in self._done:
             self.read_file(self._edited.get(str(path)) or read_text(path), as_constraints=as_constraints)
 
-    def _read_requirement(self, text: str, place: Location | None) -> Need | None:
+    def _read_requirement(self, text: str, place: Location | None) -> Requirement | None:
         first_option = _FIRST_OPTION.search(text)
         text, options = (text[: first_option.start()], text[first_option.start() :]) if first_option else (text, "")
         hashes = _HASH.findall(options)
@@ -147,7 +147,7 @@ class RequirementsReader:
             extras = text.partition(";")[0].strip()[len(address) :]
             text = f"{file.name}{extras} @ {url}" + (f" ; {marker}" if marker.strip() else "")
         try:
-            need = Need.parse(text)
+            need = Requirement.parse(text)
         except (InvalidRequirement, RecursionError) as error:
             reason = str(error).splitlines()[0]
             raise ValueError(f"{text[:200]!r} is not a requirement: {reason[:1].lower()}{reason[1:200]}") from None
@@ -157,9 +157,9 @@ class RequirementsReader:
     def _note_unpinnable(self, address: str, place: Location | None) -> None:
         self.unpinnable.append((address, place or Location("the command line")))
         if egg := re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", address):
-            self.needs.append(Need(normalize(egg[1]), url=as_url(address, _folder_of(place)), location=place))
+            self.needs.append(Requirement(normalize(egg[1]), url=as_url(address, _folder_of(place)), location=place))
 
-    def _annotated(self, need: Need, notes: list[str]) -> Need:
+    def _annotated(self, need: Requirement, notes: list[str]) -> Requirement:
         """Read the `# via` and `# source` notes under a requirement."""
         askers: list[str] = []
         in_via = False
@@ -230,7 +230,7 @@ def read_requirements(file: TextFile, selection: Selection) -> Document:
     )
 
 
-def _python_of(preamble: str, needs: Iterable[Need]) -> str | None:
+def _python_of(preamble: str, needs: Iterable[Requirement]) -> str | None:
     """The Python that the file was compiled on, or that its wheels are for."""
     if stated := re.search(r"(?:with [Pp]ython |--python-version[= ])(3\.\d+)", preamble):
         return f"=={stated[1]}.*"

@@ -9,7 +9,7 @@ from typing import Any
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Places, Selection, check_count, damage_at, exactly, with_askers
-from rocmpin.model import Need
+from rocmpin.model import Requirement
 
 _Table = Mapping[str, Any]
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
@@ -84,9 +84,9 @@ def _is_meant(edge: _Table, package: _Table) -> bool:
     return all(edge[key] == package.get(key) for key in ("version", "source") if key in edge)
 
 
-def _need_of(package: _Table, selection: Selection) -> Need:
+def _need_of(package: _Table, selection: Selection) -> Requirement:
     source = package["source"]
-    need = Need(
+    need = Requirement(
         package["name"],
         exactly(package.get("version")),
         url=source.get("url") or source.get("git"),

@@ -10,7 +10,7 @@ from typing import Any
 from rocmpin.addresses import filename_of
 from rocmpin.lockfiles.header import Header, as_comment
 from rocmpin.matrix import Origin
-from rocmpin.model import MAIN_INDEX, Distribution, Need
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 from rocmpin.target import Target
 
 WHEELHOUSE_LOCK = "requirements.txt"
@@ -183,7 +183,7 @@ def write_uv_settings(lock: Lock) -> str:
         "version": "0",
         "requires-python": f"=={lock.target.python.series}.*",
         "dependencies": [
-            f"{Need(d.name, extras=frozenset() if d in sdists else d.extras)}=={d.version}" for d in direct
+            f"{Requirement(d.name, extras=frozenset() if d in sdists else d.extras)}=={d.version}" for d in direct
         ],
     }
     document = {"project": project, "tool": {"uv": {key: value for key, value in uv.items() if value}}}

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.rows import BuildRow, Library, Rule, Runtime, SetRow
-from rocmpin.model import Need
+from rocmpin.model import Requirement
 
 
 def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
@@ -64,7 +64,7 @@ def _build_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
             yield f"requires.{name} is not one of this row's packages"
         for requirement in requirements:
             try:
-                Need.parse(requirement)
+                Requirement.parse(requirement)
             except InvalidRequirement:
                 yield f"requires.{name}: {requirement!r} is not a requirement"
     source = matrix.sources.get(row.source)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.model import Need, Severity
+from rocmpin.model import Requirement, Severity
 from rocmpin.releases import Release, Span
 
 
@@ -178,13 +178,13 @@ class Rule(NamedTuple):
     fix: str
     evidence: Evidence
     severity: Severity = Severity.ERROR
-    when: tuple[Need, ...] = ()
+    when: tuple[Requirement, ...] = ()
     runtime: tuple[Runtime, ...] = ()
     sources: tuple[str, ...] = ()
     built_for: Span | None = None
-    beside: tuple[Need, ...] = ()
-    unless: tuple[Need, ...] = ()
-    needs: Need | None = None
+    beside: tuple[Requirement, ...] = ()
+    unless: tuple[Requirement, ...] = ()
+    needs: Requirement | None = None
     adds: bool = False
     rocm: Span | None = None
     gfx: tuple[str, ...] = ()

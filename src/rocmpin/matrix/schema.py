@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from rocmpin.matrix import rows
 from rocmpin.matrix.rows import FAMILIES, Evidence, Role, Runtime
-from rocmpin.model import Need, Severity, normalize
+from rocmpin.model import Requirement, Severity, normalize
 from rocmpin.releases import Release, Span
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ def _versions(table: Any) -> Any:
     return _by_package(_version)(table)
 
 
-_release, _span, _version, _need = _parsed(Release.parse), _parsed(Span), _parsed(Version), _parsed(Need.parse)
+_release, _span, _version, _need = _parsed(Release.parse), _parsed(Span), _parsed(Version), _parsed(Requirement.parse)
 _texts = _each(_text)
 _id = _matching(r"[a-z0-9]+(-[a-z0-9.]+)*", "lower-case-words")
 _gfx = _matching(r"gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic", "gfx90a")

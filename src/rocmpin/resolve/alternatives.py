@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.errors import NetworkError, RocmpinError
 from rocmpin.matrix import FAMILIES, Matrix, Role, public
-from rocmpin.model import ANY_VERSION, Distribution, Finding, Need, Waivers
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement, Waivers
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.options import Options, is_doubt
 from rocmpin.resolve.request import Request
@@ -78,27 +78,27 @@ class _Search:
         """Where a pin was dropped, say which version took its place."""
         chosen = {self.matrix.slot(dist.name): dist for dist in dists}
         needs = []
-        for need in request.needs:
+        for need in request.requirements:
             dist = chosen.get(self.matrix.slot(need.name))
-            if need not in self.request.needs and dist and dist.version and dist.name == need.name:
+            if need not in self.request.requirements and dist and dist.version and dist.name == need.name:
                 need = replace(need, specifier=SpecifierSet(f"=={public(dist.version)}"))
             needs.append(need)
-        return replace(request, needs=tuple(needs))
+        return replace(request, requirements=tuple(needs))
 
     def _loosened(self, request: Request, names: set[str]) -> Request:
-        needs: list[Need] = []
-        for need in request.needs:
+        needs: list[Requirement] = []
+        for need in request.requirements:
             role = self.matrix.role(need.name)
             if role in (Role.PLUGIN, Role.PJRT) and need.name in names:
-                need = Need("jax", location=need.location)  # the family in the plugin's name is a pin too
+                need = Requirement("jax", location=need.location)  # the family in the plugin's name is a pin too
             elif need.name in names and (need.specifier or need.url):
                 need = replace(need, specifier=ANY_VERSION, url=None, hashes=frozenset())
             if not any(other.name == need.name and not need.extras for other in needs):
                 needs.append(need)
-        return replace(request, needs=tuple(needs))
+        return replace(request, requirements=tuple(needs))
 
     def other_versions(self) -> Iterator[Request]:
-        names = {need.name for need in self.request.needs}
+        names = {need.name for need in self.request.requirements}
         governed = {name for name in names if self.matrix.family(name) in self.families or name in self.blamed}
         yield self._loosened(self.request, {name for name in governed if self.matrix.role(name)})
         yield self._loosened(self.request, {name for name in governed if not self.matrix.role(name)})
@@ -107,7 +107,7 @@ class _Search:
 
     def without_triton(self) -> Iterator[Request]:
         request = self.request
-        asked = {self.matrix.slot(need.name) for need in request.needs}
+        asked = {self.matrix.slot(need.name) for need in request.requirements}
         for name in sorted(self.blamed):
             if self.matrix.role(name) is Role.TRITON and Role.TRITON.value not in asked:
                 yield replace(request, waivers=request.waivers | Waivers(without=frozenset([name])))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from packaging.version import Version
 
 from rocmpin.matrix import Origin
-from rocmpin.model import Need
+from rocmpin.model import Requirement
 from rocmpin.target import Target
 
 
@@ -56,5 +56,5 @@ class Catalog(Protocol):
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata: ...
 
-    def expect(self, need: Need, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
+    def expect(self, need: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         """A hint that the listing will be asked for, and the metadata of the best `depth` matches."""

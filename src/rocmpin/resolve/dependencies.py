@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.matrix import Role, profile_of
 from rocmpin.matrix.sdk import stated_requirements
-from rocmpin.model import MAIN_INDEX, Finding, Need, applicable
+from rocmpin.model import MAIN_INDEX, Finding, Requirement, applicable
 from rocmpin.resolve.catalog import Metadata
 from rocmpin.resolve.finder import Finder
 from rocmpin.resolve.nodes import Package
@@ -29,7 +29,7 @@ class Dependencies:
         self.finder, self.matrix, self.target = finder, finder.matrix, finder.target
         self._metadata: dict[Package, Metadata] = {}
 
-    def for_this_target(self, need: Need) -> Need:
+    def for_this_target(self, need: Requirement) -> Requirement:
         """The set stands in for jax's ROCm extras, and the target's GPUs for all of them."""
         role, extras = self.matrix.role(need.name), need.extras
         if role is Role.JAX:
@@ -38,7 +38,7 @@ class Dependencies:
             extras = extras - {_ALL_DEVICES} | {f"device-{gfx}" for gfx in self.target.gfx}
         return need if extras == need.extras else replace(need, extras=extras)
 
-    def of(self, package: Package, extras: frozenset[str] = frozenset()) -> list[Need]:
+    def of(self, package: Package, extras: frozenset[str] = frozenset()) -> list[Requirement]:
         if package.dist.name in self.finder.request.locked:
             return []
         metadata = self.metadata(package)
@@ -89,7 +89,7 @@ class Dependencies:
             raise self._unusable("gfx-missing", package, f"{package.dist} has no extra {lacking[0]}")
         return wanted & offered if wanted else offered & {_ALL_DEVICES} or offered
 
-    def _published_devices(self, package: Package, needs: list[Need]) -> list[Need]:
+    def _published_devices(self, package: Package, needs: list[Requirement]) -> list[Requirement]:
         """Stated metadata names every GPU that the matrix knows; a release may have packages for fewer."""
         catalog, origin = self.finder.catalog, profile_of(self.matrix, package.dist).origin
         devices = [need for need in needs if "-device-" in need.name]

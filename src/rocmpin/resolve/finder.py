@@ -12,7 +12,7 @@ from packaging.version import Version
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import UsageError
 from rocmpin.matrix import FAMILIES, Matrix, Origin, Role, profile_of, public
-from rocmpin.model import Distribution, Finding, Need
+from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
 from rocmpin.resolve.nodes import Package, Want
 from rocmpin.resolve.options import Options, is_doubt, satisfies
@@ -33,12 +33,12 @@ class Finder:
         self._matching: dict[Hashable, list[Version]] = {}
         self._options: dict[str, Options] = {}
         self._objections: dict[Distribution, list[Finding]] = {}
-        self._stated: dict[str, list[Need]] = {}
-        self._constraints: dict[str, list[Need]] = {}
+        self._stated: dict[str, list[Requirement]] = {}
+        self._constraints: dict[str, list[Requirement]] = {}
         for need in request.constraints:
             self._constraints.setdefault(need.name, []).append(need)
-        self._asked = {need.name for need in request.needs}
-        for need in (*request.needs, *request.constraints):
+        self._asked = {need.name for need in request.requirements}
+        for need in (*request.requirements, *request.constraints):
             self._stated.setdefault(need.name, []).append(need)
 
     def family(self, name: str) -> str | None:
@@ -56,7 +56,7 @@ class Finder:
             self._options[family] = Options(self.matrix, self.request, family)
         return self._options[family]
 
-    def constraints(self, name: str) -> list[Need]:
+    def constraints(self, name: str) -> list[Requirement]:
         return self._constraints.get(name, [])
 
     def candidates(self, wants: Sequence[Want]) -> Iterator[Package]:
@@ -135,7 +135,7 @@ class Finder:
             if (may_build or file.is_wheel) and (hashes is None or file.sha256 is None or file.sha256 in hashes)
         ]
 
-    def _indexed(self, name: str, needs: Sequence[Need], origin: Origin | None) -> Iterator[Package]:
+    def _indexed(self, name: str, needs: Sequence[Requirement], origin: Origin | None) -> Iterator[Package]:
         """In pip's order and by its rules for pre-releases and yanks, after the pin that is to be kept."""
         specifier = reduce(SpecifierSet.__and__, (need.specifier for need in needs))
         installed, earlier = self.request.installed.get(name), self.request.preferred.get(name)
@@ -173,14 +173,14 @@ class Finder:
             return False
         return origin is None or origin.address == installed.index
 
-    def objections(self, dist: Distribution, needs: Iterable[Need]) -> list[Finding]:
+    def objections(self, dist: Distribution, needs: Iterable[Requirement]) -> list[Finding]:
         """What speaks against one build on its own."""
         if dist not in self._objections:
             self._objections[dist] = check(self.matrix, self.target, [dist], self.request.waivers, closed=False)
         findings = self._objections[dist]
         return errors_in(findings) or ([] if any(need.pin for need in needs) else list(filter(is_doubt, findings)))
 
-    def _tritons(self, wants: Sequence[Want], needs: Sequence[Need]) -> Iterator[Package]:
+    def _tritons(self, wants: Sequence[Want], needs: Sequence[Requirement]) -> Iterator[Package]:
         own = next((want for want in wants if want.origin and want.need), None)
         if own and own.need:
             yield from self._indexed(own.need.name, needs, own.origin)
@@ -197,7 +197,7 @@ class Finder:
         if not known and (pinned := next((need for need in needs if need.pin), None)):
             yield from (p for p in self._indexed(pinned.name, needs, None) if not self.objections(p.dist, needs))
 
-    def known_tritons(self, needs: Sequence[Need]) -> list[Distribution]:
+    def known_tritons(self, needs: Sequence[Requirement]) -> list[Distribution]:
         """The matrix's Tritons that match: by the name asked for, then of this ROCm's age, then the newest."""
         matrix, rocm = self.matrix, self.target.rocm
         torches = [option.anchor.index or "" for option in self.options("torch").matching]
@@ -226,7 +226,7 @@ class Finder:
         origin = self.matrix.origin_for_gpus(self.matrix.sources[series.sdk_source], self.target.gfx)
         return origin if origin.channel or "{" not in origin.source.url else None
 
-    def _sdk_parts(self, wants: Sequence[Want], needs: Sequence[Need]) -> Iterator[Package]:
+    def _sdk_parts(self, wants: Sequence[Want], needs: Sequence[Requirement]) -> Iterator[Package]:
         hinted = next((want.origin for want in wants if want.origin), None)
         origin = hinted or next(iter(self.request.named_origins), None) or self.sdk_origin()
         if origin is None:
@@ -283,4 +283,4 @@ class Finder:
     def expect(self, dist: Distribution) -> None:
         origin = self.matrix.locate(dist.index) if dist.index else None
         if not dist.url and not (origin and origin.source.kind == "files"):
-            self.catalog.expect(Need(dist.name, SpecifierSet(f"=={dist.version}")), self.target, origin)
+            self.catalog.expect(Requirement(dist.name, SpecifierSet(f"=={dist.version}")), self.target, origin)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rocmpin.matrix import Origin
-from rocmpin.model import Distribution, Finding, Need
+from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.options import Option
 
@@ -54,7 +54,7 @@ Choice = Package | WithExtras | SetChoice | Switch
 class Want:
     key: str
     accepts: Callable[[Choice], bool]
-    need: Need | None = None
+    need: Requirement | None = None
     """As it was written, if anyone wrote it."""
     origin: Origin | None = None
     """The only source that may supply it."""

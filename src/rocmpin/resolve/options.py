@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.matrix import FAMILIES, Build, Matrix, Origin, Role, Runtime, profile_of, rocm_named_in
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Need, Severity
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Requirement, Severity
 from rocmpin.resolve.request import Request
 from rocmpin.rules import check, errors_in, finding_for
 
@@ -70,7 +70,7 @@ class Options:
     def __init__(self, matrix: Matrix, request: Request, family: str) -> None:
         self.matrix, self.request, self.family = matrix, request, family
         self._target = request.target
-        self._asked = [need for need in request.needs if matrix.family(need.name) == family]
+        self._asked = [need for need in request.requirements if matrix.family(need.name) == family]
         self._constraints = [need for need in request.constraints if matrix.family(need.name) == family]
         self._pins = [need for need in (*self._asked, *self._constraints) if need.url or need.pin]
 
@@ -214,7 +214,7 @@ class Options:
             members.setdefault(name, Distribution(name.value, release, MAIN_INDEX))
         if role in (Role.PLUGIN, Role.PJRT):
             stem = anchor.name.rpartition("-")[0]
-            stated = next((need.pin for need in map(Need.parse, anchor.requires) if need.pin), anchor.version)
+            stated = next((need.pin for need in map(Requirement.parse, anchor.requires) if need.pin), anchor.version)
             members.setdefault(Role.PLUGIN, Distribution(f"{stem}-plugin", anchor.version, anchor.index))
             homes = [self._distribution(other).index for other in self.matrix.builds(f"{stem}-pjrt", stated)]
             home = homes[0] if homes and anchor.index not in homes else anchor.index
@@ -264,7 +264,7 @@ class Options:
                     members.update(zip([role], self._unlisted(need, [base]), strict=False))
             yield members
 
-    def _unlisted(self, need: Need, nearest: Sequence[Members]) -> list[Distribution]:
+    def _unlisted(self, need: Requirement, nearest: Sequence[Members]) -> list[Distribution]:
         """Where a pinned build that is in no set might be found."""
         if need.url:
             url, sha256 = split_hash(need.url)
@@ -294,7 +294,7 @@ class Options:
         return [Distribution(need.name, version, index) for index in indexes]
 
 
-def satisfies(dist: Distribution, need: Need) -> bool:
+def satisfies(dist: Distribution, need: Requirement) -> bool:
     if need.url:
         return dist.url == split_hash(need.url)[0]
     return dist.version is not None and need.allows(dist.version)

@@ -12,7 +12,7 @@ from resolvelib import AbstractProvider
 from resolvelib.structs import RequirementInformation
 
 from rocmpin.matrix import Matrix, Origin, Role, Rule, profile_of
-from rocmpin.model import Distribution, Finding, Need, Severity
+from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.resolve.dependencies import Dependencies, Unusable
 from rocmpin.resolve.finder import Finder
 from rocmpin.resolve.nodes import (
@@ -55,7 +55,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
         self.finder, self.dependencies, self.steering = finder, dependencies, steering
         self.matrix: Matrix = finder.matrix
         self.request = finder.request
-        self._order = {self.matrix.slot(need.name): place for place, need in enumerate(self.request.needs)}
+        self._order = {self.matrix.slot(need.name): place for place, need in enumerate(self.request.requirements)}
         self._left_out = {self.matrix.slot(name) for name in self.request.waivers.without}
         self._choices: dict[object, Choice] = {}
         self._wants_of: dict[Choice, list[Want]] = {}
@@ -65,7 +65,11 @@ class Provider(AbstractProvider[Want, Choice, str]):
 
     def roots(self) -> list[Want]:
         wants = [Want(set_key(family), lambda _: True) for family in self.steering.families]
-        needs = [*self.request.needs, *map(Need, self.request.locked), *map(Need, sorted(self.steering.bystanders))]
+        needs = [
+            *self.request.requirements,
+            *map(Requirement, self.request.locked),
+            *map(Requirement, sorted(self.steering.bystanders)),
+        ]
         return wants + self._wants(needs, None)
 
     def identify(self, requirement_or_candidate: Want | Choice) -> str:
@@ -171,7 +175,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
             yield from self._members_of(choice.option)
         elif isinstance(choice, WithExtras):
             base = choice.base
-            yield Want(base.key, _only(base), Need(base.dist.name), self._origin_of(base))
+            yield Want(base.key, _only(base), Requirement(base.dist.name), self._origin_of(base))
             yield from self._wants(self.dependencies.of(base, choice.extras), base)
         elif isinstance(choice, Package):
             self._look_ahead(choice)
@@ -180,7 +184,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
             yield from self._membership(choice)
             yield from self._rule_wants(choice)
 
-    def _binding(self, package: Package, needs: list[Need]) -> list[Need]:
+    def _binding(self, package: Package, needs: list[Requirement]) -> list[Requirement]:
         """Of a bystander's needs, only those count that hold now and that this request could upset."""
         if not (package.present and package.dist.name in self.steering.bystanders):
             return needs
@@ -194,7 +198,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
             and package.artifact
             and not self.matrix.role(package.dist.name)
         ):
-            older = Need.parse(f"{package.dist.name}<={package.artifact.version.public}")
+            older = Requirement.parse(f"{package.dist.name}<={package.artifact.version.public}")
             self.finder.catalog.expect(older, self.request.target, None, depth=_LOOK_AHEAD)
 
     def _members_of(self, option: Option) -> Iterator[Want]:
@@ -202,7 +206,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
             package = self.finder.package(option.members[role])
             if package.key not in self._left_out:
                 self._expect(package.dist)
-                yield Want(package.key, _only(package), Need(package.dist.name))
+                yield Want(package.key, _only(package), Requirement(package.dist.name))
         if Role.TRITON in option.members and Role.TRITON.value not in self._left_out:
             self._expect(option.members[Role.TRITON])
         for place, pair in enumerate(self.steering.apart):
@@ -221,7 +225,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
         self._expected.add(name)
         for other in row.expects:
             if self.matrix.role(other) is None:
-                self.finder.catalog.expect(Need(other), self.request.target, None)
+                self.finder.catalog.expect(Requirement(other), self.request.target, None)
             self._expect_usual(other)
 
     def _membership(self, package: Package) -> Iterator[Want]:
@@ -266,7 +270,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
     def _own_fault(self, rule: Rule, package: Package) -> Finding | None:
         return next((f for f in self.finder.objections(package.dist, ()) if f.rule == rule.id), None)
 
-    def _wants(self, needs: Iterable[Need], parent: Package | None) -> list[Want]:
+    def _wants(self, needs: Iterable[Requirement], parent: Package | None) -> list[Want]:
         wants = []
         for need in needs:
             key, role = self.matrix.slot(need.name), self.matrix.role(need.name)
@@ -294,7 +298,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
         return origin if whole and (package.dist.index or package.dist.url) else None
 
 
-def _accepting(need: Need, *, any_name: bool) -> Callable[[Choice], bool]:
+def _accepting(need: Requirement, *, any_name: bool) -> Callable[[Choice], bool]:
     def accepts(choice: Choice) -> bool:
         package = package_of(choice)
         return package is not None and (any_name or package.dist.name == need.name) and satisfies(package.dist, need)
@@ -310,6 +314,6 @@ def _switch(name: str, *, on: bool) -> Want:
     return Want(switch_key(name), lambda choice: isinstance(choice, Switch) and choice.on is on)
 
 
-def is_met(need: Need, dists: Mapping[str, Distribution]) -> bool:
+def is_met(need: Requirement, dists: Mapping[str, Distribution]) -> bool:
     dist = dists.get(need.name)
     return dist is not None and dist.version is not None and need.allows(dist.version)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rocmpin.addresses import parse_filename
 from rocmpin.matrix import Role
-from rocmpin.model import Finding, Need, Severity, join_words
+from rocmpin.model import Finding, Requirement, Severity, join_words
 from rocmpin.resolve.nodes import SetChoice, package_of
 from rocmpin.resolve.options import Options, satisfies
 from rocmpin.resolve.provider import Cause, Provider
@@ -25,7 +25,7 @@ def explain_failure(provider: Provider, conflicts: Sequence[Sequence[Cause]]) ->
         telling = (causes for causes in earlier if _involves_rocm(provider, causes))
         findings += next(filter(None, (_explain(provider, causes) for causes in telling)), [])
     if not findings:
-        names = [need.name for need in provider.request.needs]
+        names = [need.name for need in provider.request.requirements]
         findings = [
             finding_for(provider.matrix, "no-solution", f"{join_words(names)} do not fit together", packages=names)
         ]
@@ -54,7 +54,7 @@ def _explain(provider: Provider, causes: Sequence[Cause]) -> list[Finding]:
     if want.key.startswith("<"):
         family = want.key[1:].partition(" ")[0]
         members = [package.dist for cause in causes if (package := package_of(cause.parent))]
-        needs = [Need.parse(f"{dist.name}=={dist.version}") for dist in members]
+        needs = [Requirement.parse(f"{dist.name}=={dist.version}") for dist in members]
         return _explain_family(provider, provider.finder.options(family), needs, "")
     written = [cause for cause in causes if cause.requirement.need and not isinstance(cause.parent, SetChoice)]
     needs = [cause.requirement.need for cause in written if cause.requirement.need]
@@ -107,7 +107,7 @@ def _explain_rule(provider: Provider, causes: Sequence[Cause]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.ERROR]
 
 
-def _explain_family(provider: Provider, options: Options, needs: Sequence[Need], through: str) -> list[Finding]:
+def _explain_family(provider: Provider, options: Options, needs: Sequence[Requirement], through: str) -> list[Finding]:
     """The objections to the best set that would have met the needs; none if a usable one does."""
     matrix, target = provider.matrix, provider.request.target
     fitting = [
@@ -126,7 +126,7 @@ def _explain_family(provider: Provider, options: Options, needs: Sequence[Need],
             return []
         asked = [
             need
-            for need in (*provider.request.needs, *provider.request.constraints)
+            for need in (*provider.request.requirements, *provider.request.constraints)
             if matrix.family(need.name) == options.family
         ]
         message = f"{lead}the matrix knows no ROCm set with {join_words(dict.fromkeys(map(str, [*needs, *asked])))}"
@@ -139,7 +139,7 @@ def _explain_family(provider: Provider, options: Options, needs: Sequence[Need],
     ]
 
 
-def _availability(provider: Provider, causes: Sequence[Cause], needs: Sequence[Need]) -> tuple[str, str]:
+def _availability(provider: Provider, causes: Sequence[Cause], needs: Sequence[Requirement]) -> tuple[str, str]:
     """Why no version meets the needs, and what to do if there is something better than loosening them."""
     finder, name, target = provider.finder, needs[0].name, provider.request.target
     role = provider.matrix.role(name)

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rocmpin.matrix import Origin
-from rocmpin.model import Distribution, Need, Waivers
+from rocmpin.model import Distribution, Requirement, Waivers
 from rocmpin.target import Target
 
 
 @dataclass(frozen=True)
 class Request:
-    needs: tuple[Need, ...]
+    requirements: tuple[Requirement, ...]
     target: Target
-    constraints: tuple[Need, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
     waivers: Waivers = field(default_factory=Waivers)
     pre: bool = False
     allow_sdist: frozenset[str] = frozenset()

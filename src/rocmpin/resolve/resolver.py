@@ -98,13 +98,13 @@ def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: 
     target = request.target
     request = replace(
         request,
-        needs=tuple(need for need in request.needs if need.applies(target)),
+        requirements=tuple(need for need in request.requirements if need.applies(target)),
         constraints=tuple(need for need in request.constraints if need.applies(target)),
     )
     finder = Finder(matrix, catalog, request)
     dependencies = Dependencies(finder)
     left_out = {matrix.slot(name) for name in request.waivers.without}
-    asked = (finder.family(need.name) for need in request.needs if matrix.slot(need.name) not in left_out)
+    asked = (finder.family(need.name) for need in request.requirements if matrix.slot(need.name) not in left_out)
     steering = Steering(families=tuple(dict.fromkeys(filter(None, asked))))
     for _ in range(_MOST_ATTEMPTS):
         provider = Provider(finder, dependencies, steering)
@@ -122,7 +122,7 @@ def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: 
         if steering == provider.steering:
             return solution
     message = f"gave up after {most_rounds} rounds of backtracking; that does not show that there is no solution"
-    names = [need.name for need in request.needs]
+    names = [need.name for need in request.requirements]
     return Solution(findings=(finding_for(matrix, "gave-up", message, packages=names),))
 
 
@@ -139,7 +139,7 @@ def _solution_of(provider: Provider, chosen: Mapping[str, Choice]) -> Solution:
                 via.setdefault(want.key, set()).add(parent.dist.name)
 
     options = {key[1:].partition(" ")[0]: c.option for key, c in chosen.items() if isinstance(c, SetChoice)}
-    asked = {matrix.slot(need.name) for need in request.needs}
+    asked = {matrix.slot(need.name) for need in request.requirements}
     packages = [choice for choice in chosen.values() if isinstance(choice, Package)]
     dists, findings = [], []
     for package in sorted(packages, key=lambda package: package.dist.name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from packaging.version import Version
 
 from rocmpin.matrix import Build, Profile, Role, Runtime, public
-from rocmpin.model import Need, Severity, join_words
+from rocmpin.model import Requirement, Severity, join_words
 from rocmpin.rules.scene import Scene, evidence_of
 
 _EXCLUSIVE = (Role.JAXLIB, Role.PLUGIN, Role.PJRT, Role.TRITON)
@@ -61,11 +61,11 @@ def _listed_together(scene: Scene, first: Profile, second: Profile) -> bool:
     )
 
 
-def _stated_need(scene: Scene, profile: Profile, name: str) -> tuple[Need, Build] | None:
+def _stated_need(scene: Scene, profile: Profile, name: str) -> tuple[Requirement, Build] | None:
     """What the upstream release of a package requires of another, however it was built."""
     assert profile.version
     for build in scene.matrix.builds(profile.name, public(profile.version)):
-        for need in map(Need.parse, (*build.requires, *build.row.enforces.get(build.name, ()))):
+        for need in map(Requirement.parse, (*build.requires, *build.row.enforces.get(build.name, ()))):
             if need.name == name and need.marker is None:
                 return need, build
     return None
@@ -99,7 +99,7 @@ def _check_plugin_and_jaxlib(scene: Scene, plugin: Profile, jaxlib: Profile) -> 
 def _check_plugin_and_pjrt(scene: Scene, plugin: Profile, pjrt: Profile) -> None:
     if not (plugin.version and pjrt.version):
         return
-    stated = [Need.parse(text) for text in plugin.requires]
+    stated = [Requirement.parse(text) for text in plugin.requires]
     evidence = evidence_of(plugin) if stated else []
     if plugin.name.rpartition("-")[0] != pjrt.name.rpartition("-")[0] or plugin.version.release != pjrt.version.release:
         scene.add("pjrt-skew", plugin, f"{{subject}} and {pjrt} are halves of different plugins", others=[pjrt])
@@ -143,11 +143,11 @@ def _check_triton(scene: Scene, triton: Profile, torch: Profile) -> None:
         scene.add("triton-skew", triton, f"{{subject}} was built for another HIP than {torch}", others=[torch])
 
 
-def own_triton(scene: Scene, torch: Profile) -> Need | None:
-    needs = map(Need.parse, torch.kin.requires if torch.kin else ())
+def own_triton(scene: Scene, torch: Profile) -> Requirement | None:
+    needs = map(Requirement.parse, torch.kin.requires if torch.kin else ())
     return next((need for need in needs if scene.matrix.role(need.name) is Role.TRITON), None)
 
 
-def _is_release_of(need: Need, version: Version) -> bool:
+def _is_release_of(need: Requirement, version: Version) -> bool:
     """Labels and patch numbers differ between builders of one Triton, so only the series is compared."""
     return need.pin.release[:2] == version.release[:2] if need.pin else need.allows(Version(version.base_version))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from packaging.version import Version
 
 from rocmpin.matrix import Matrix, Profile, Role, Rule
-from rocmpin.model import Need, Severity
+from rocmpin.model import Requirement, Severity
 from rocmpin.releases import Release
 from rocmpin.rules.scene import Scene
 from rocmpin.target import Target
@@ -13,12 +13,12 @@ from rocmpin.target import Target
 _FAR_FUTURE = Version("9999")
 
 
-def names(matrix: Matrix, need: Need, name: str) -> bool:
+def names(matrix: Matrix, need: Requirement, name: str) -> bool:
     """Whether a condition speaks of this package. `triton` stands for Triton under any name."""
     return need.name == name or (need.name == Role.TRITON.value and matrix.role(name) is Role.TRITON)
 
 
-def meets(matrix: Matrix, need: Need, profile: Profile) -> bool:
+def meets(matrix: Matrix, need: Requirement, profile: Profile) -> bool:
     if not names(matrix, need, profile.name):
         return False
     return need.allows(profile.version) if profile.version else not need.specifier
@@ -58,7 +58,7 @@ def check_conditions(scene: Scene) -> None:
     for profile in scene.profiles:
         by_slot.setdefault(matrix.slot(profile.name), []).append(profile)
 
-    def near(conditions: tuple[Need, ...]) -> list[Profile]:
+    def near(conditions: tuple[Requirement, ...]) -> list[Profile]:
         return [p for slot in dict.fromkeys(matrix.slot(c.name) for c in conditions) for p in by_slot.get(slot, ())]
 
     for rule in matrix.rules.values():

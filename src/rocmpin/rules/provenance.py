@@ -7,7 +7,7 @@ import datetime
 from packaging.version import Version
 
 from rocmpin.matrix import Matrix, Origin, Profile, Role, Runtime, public, rocm_named_in
-from rocmpin.model import MAIN_INDEX, Distribution, Need
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 from rocmpin.rules.scene import Scene
 
 _DATED_NIGHTLY = 2000_00_00
@@ -32,7 +32,7 @@ def check_provenance(scene: Scene) -> None:
 
 def _repaired(scene: Scene, profile: Profile) -> bool:
     """A wheel whose index lacks its other half works once that half is supplied from elsewhere."""
-    needs = [Need.parse(text) for text in profile.requires]
+    needs = [Requirement.parse(text) for text in profile.requires]
     listed = [p for p in scene.governed if p.version and not p.dist.implied and p.dist.index != MAIN_INDEX]
     return bool(needs) and all(
         any(p.name == n.name and p.version and n.allows(p.version) for p in listed) for n in needs

@@ -9,12 +9,12 @@ from typing import Any
 
 import tomli_w
 
+from rocmpin.curate.examine import Examined
 from rocmpin.errors import InputError
 from rocmpin.matrix import Matrix, Role, Runtime, rocm_named_in
 from rocmpin.matrix.loader import SCHEMA
-from rocmpin.model import Need
+from rocmpin.model import Requirement
 from rocmpin.rules.binaries import hip_major_in
-from rocmpin.upkeep.examine import Examined
 
 _SITE = "site"
 
@@ -77,7 +77,7 @@ def _build_keys(matrix: Matrix, wheel: Examined, variants: Sequence[Examined]) -
     built_for = rocm_named_in(dist.version.local or "") if dist.version else None
     summary = re.search(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)", wheel.summary)
     built_for = built_for or binaries.compiler_rocm or (rocm_named_in(f"rocm{summary[1]}") if summary else None)
-    needs = {text: Need.parse(text) for text in dist.requires}
+    needs = {text: Requirement.parse(text) for text in dist.requires}
     governed = [text for text, need in needs.items() if matrix.governs(need.name) and "extra" not in text]
     if any(matrix.role(needs[text].name) is Role.SDK for text in governed) and built_for:
         runtime = Runtime.SDK

@@ -14,7 +14,7 @@ LEASE_SECONDS = 60.0
 
 
 @contextlib.contextmanager
-def turn_in(prefix: Path, progress: Progress) -> Iterator[None]:
+def lease_on(prefix: Path, progress: Progress) -> Iterator[None]:
     """A lease that its holder keeps renewing, not flock: cluster file systems lack that, or keep it for each node.
 
     A dead holder on this host is noticed at once, and one on another host when its lease runs out.
