@@ -1,7 +1,6 @@
-"""The shape of the project: its layers, its public names, its help and its wheel."""
+"""The shape of the project: its layers, its public names and its wheel."""
 
 import ast
-import shlex
 import sys
 import zipfile
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import rocmpin as package
-from rocmpin.cli.arguments import _COMMANDS, _EXAMPLES, parse
 from support.hosts import run
 from support.wheels import wheel
 
@@ -53,14 +51,6 @@ def test_the_public_api(index):
     assert package.audit_files(["lock.txt"]).to_json()["target"]["rocm"] == "6.0"
     with pytest.raises(package.RocmpinError, match="cannot be read"):
         package.audit_files(["gone.txt"])
-
-
-@pytest.mark.parametrize("command", _COMMANDS)
-def test_each_command_has_help_with_examples_that_parse(rocmpin, command):
-    assert "examples:" in rocmpin(f"{command} --help").out
-    for example in _EXAMPLES[command].splitlines():
-        words = shlex.split(example.partition("rocmpin ")[2].partition(" > ")[0].removesuffix(')"'))
-        assert parse(words).command in _COMMANDS
 
 
 def test_an_audit_loads_no_heavy_library(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rocmpin.lockfiles.pyproject import poetry_specifier
 from support.hosts import write
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 FILES = sorted(path.name for path in DATA.iterdir() if path.name != "README.md")
 SET = {"torch": "2.5.1+rocm6.2", "torchvision": "0.20.1+rocm6.2", "pytorch-triton-rocm": "3.1.0"}
 AUDIT = "audit --format json --rocm 6.2 --python-version 3.11"

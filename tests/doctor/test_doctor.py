@@ -1,9 +1,7 @@
-"""Host detection, `doctor`, `env` and `run`, on host trees that the tests build."""
+"""`doctor`, `env` and `run`, on host trees that the tests build."""
 
 import errno
 import os
-import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,138 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from rocmpin.host.loader import Loader
 from rocmpin.host.machine import Machine
 from support.elf import shared_object
 from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
 from support.wheels import wheel
 
 HIP6 = "libamdhip64.so.6"
-KINDS = {
-    "AMD's packages": ({"opt/rocm/.info/version": "6.0.2-115"}, {}, "6.0.2", ".info/version"),
-    "only a header": (
-        {
-            "opt/rocm/include/rocm-core/rocm_version.h": "#define ROCM_VERSION_MAJOR 6\n"
-            "#define ROCM_VERSION_MINOR 3\n"
-            "#define ROCM_VERSION_PATCH 1\n"
-        },
-        {},
-        "6.3.1",
-        "rocm_version.h",
-    ),
-    "a versioned folder": ({"opt/rocm-6.4.1/lib/librocm-core.so.1.0.60401": ""}, {}, "6.4.1", "librocm-core"),
-    "TheRock's packages": ({"opt/rocm/core/.info/version": "7.14.0", "opt/rocm/lib/x": ""}, {}, "7.14.0", "rocm/core"),
-    "a tarball on PATH": (
-        {"rock/.info/version": "10.1.0", "rock/bin/hipconfig": ""},
-        {"PATH": "rock/bin"},
-        "10.1.0",
-        "hipconfig",
-    ),
-    "HIP 7.15 is ROCm 10": ({"r/lib/libamdhip64.so.7.15.26333-0000000": ""}, {"ROCM_PATH": "r"}, "10.0", "only HIP"),
-    "Debian": (
-        {
-            "usr/lib/x86_64-linux-gnu/libamdhip64.so.5.2.21153": "",
-            "var/lib/dpkg/status": "Package: libamdhip64-5\nStatus: ok\nVersion: 5.2.3-8\n",
-        },
-        {},
-        "5.2.3",
-        "dpkg",
-    ),
-    "Fedora": ({"usr/lib64/libamdhip64.so.6.3.42133": "", "usr/lib64/libamdhip64.so.5.7.1": ""}, {}, "6.3", "only HIP"),
-    "conda": (
-        {"c/conda-meta/hip-runtime-amd-6.3.3-h1_0.json": "", "c/lib/libamdhip64.so.6.3.42134-9a63ab0": ""},
-        {"CONDA_PREFIX": "c"},
-        "6.3.3",
-        "conda-meta",
-    ),
-    "Spack": (
-        {"s/hip-6.2.4-abcdef/share/hip/version": "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41134\n"},
-        {"ROCM_PATH": "s/hip-6.2.4-abcdef"},
-        "6.2.4",
-        "folder's name",
-    ),
-    "EasyBuild": (
-        {"e/rocm-core/6.4.0/.info/version": "6.4.1"},
-        {"EBROOTROCMMINCORE": "e/rocm-core/6.4.0"},
-        "6.4.1",
-        "EBROOT",
-    ),
-    "a Cray module": (
-        {"opt/rocm/.info/version": "5.7.1"},
-        {"CRAY_ROCM_VERSION": "=6.0.3"},
-        "6.0.3",
-        "CRAY_ROCM_VERSION",
-    ),
-    "the library path": (
-        {"m/lib/libamdhip64.so.7.2.70202": ""},
-        {"LD_LIBRARY_PATH": "m/lib"},
-        "7.2.2",
-        "LD_LIBRARY_PATH",
-    ),
-}
-
-
-@pytest.mark.parametrize(("files", "variables", "version", "source"), KINDS.values(), ids=KINDS)
-def test_each_kind_of_install_is_found_with_its_source(
-    rocmpin, sysroot, monkeypatch, files, variables, version, source
-):
-    for path, text in files.items():
-        write(sysroot / path, text)
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value[1:] if value[0] == "=" else str(sysroot / value))
-    monkeypatch.setenv("CONDA_DEFAULT_ENV", "base")
-    report = rocmpin("doctor --format json").json
-    assert (report["target"]["rocm"], source in report["host"]["rocm"][0]["summary"]) == (version, True), report["host"]
-
-
-def test_the_pip_sdk_counts_before_the_host_and_its_placeholder_does_not(rocmpin, sysroot, env):
-    rocm_tree(sysroot / "opt/rocm", "6.4.1")
-    env.unpack(wheel("rocm-sdk-core", "0.1.0"))
-    assert rocmpin("doctor --format json").json["target"]["rocm"] == "6.4.1"
-    shutil.rmtree(env.site)
-    env.unpack(wheel("rocm-sdk-core", "7.14.0"))
-    result = rocmpin("doctor --format json")
-    assert (result.json["target"]["rocm"], "6.4.1" in result.finding("rocm-sources-differ")["message"]) == (
-        "7.14.0",
-        True,
-    )
-
-
-def test_versions_side_by_side_are_not_guessed_between(rocmpin, replica, sysroot):
-    rocm_tree(sysroot / "opt/rocm-6.2.4", "6.2.4")
-    rocm_tree(sysroot / "opt/rocm-6.3.1", "6.3.1")
-    result = rocmpin("lock torch")
-    assert (result.status, "6.2.4" in result.err, "6.3.1" in result.err) == (2, True, True)
-    (sysroot / "opt/rocm").symlink_to("rocm-6.2.4")
-    assert "Found ROCm 6.2.4" in rocmpin("lock torch").err
-
-
-def test_files_of_one_install_that_disagree_are_reported(rocmpin, sysroot):
-    write(rocm_tree(sysroot / "opt/rocm", "6.2.4") / "lib/libamdhip64.so.6.1.60102")
-    assert "rocm-sources-differ" in rocmpin("doctor --format json").rules("warning")
-
-
-def test_gpus_come_from_sysfs_and_an_integrated_one_only_counts_alone(rocmpin, sysroot):
-    add_gpu(sysroot, 1, 100306)
-    assert rocmpin("doctor --format json").json["target"]["gfx"] == ["gfx1036"]
-    add_gpu(sysroot, 2, 90010)
-    (sysroot / "sys/class/kfd/kfd/topology/nodes/3/properties").mkdir(parents=True)  # unreadable, as a cgroup makes it
-    result = rocmpin("doctor --format json")
-    assert (result.json["target"]["gfx"], "integrated-gpu" in result.rules("note")) == (["gfx90a"], True)
-    assert rocmpin("audit - --rocm 6.2 --format json", stdin="torch").json["target"]["gfx"] == []
-
-
-def test_saved_rocminfo_stands_in_for_gfx(rocmpin):
-    saved = write(
-        Path("node.txt"),
-        "  Name:  AMD EPYC\n  Name:   gfx942  \n"
-        "    Name: amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-\n"
-        "    Name: amdgcn-amd-amdhsa--gfx9-4-generic\n",
-    )
-    assert rocmpin("audit - --rocm 6.2 --format json --rocminfo", saved, stdin="torch").json["target"]["gfx"] == [
-        "gfx942"
-    ]
-    assert rocmpin("audit - --rocminfo", write(saved, "ROCk module is NOT loaded"), stdin="torch").status == 2
 
 
 def install_jax(env, version="0.4.35", family="60", needed=(HIP6, "librocblas.so.4"), **facts):
@@ -364,19 +236,3 @@ def test_nothing_is_imported_unless_asked_and_a_probe_has_a_time_limit(rocmpin, 
     }
     write(env.site / "jax.py", "import time; time.sleep(600)")
     assert "within 0.5 seconds" in rocmpin("doctor --probe 0.5 --format json").finding("probe-failed")["message"]
-
-
-@pytest.mark.skipif(not shutil.which("ldd"), reason="needs ldd")
-@pytest.mark.parametrize("kind", ["rpath", "runpath"])
-@pytest.mark.parametrize("on_path", [False, True])
-def test_the_loader_is_followed_as_ldd_follows_it(tmp_path, kind, on_path):
-    top = write(
-        tmp_path / "top.so", shared_object(None, ["liba.so", "libc.so.6", "libnone.so"], **{kind: "$ORIGIN/own"})
-    )
-    write(tmp_path / "own/liba.so", shared_object("liba.so", ["libb.so"]))
-    write(tmp_path / "own/libb.so", shared_object("libb.so"))
-    write(tmp_path / "path/liba.so", shared_object("liba.so", ["libother.so"]))
-    variables = {"LD_LIBRARY_PATH": str(tmp_path / "path") * on_path}
-    expected = set(re.findall(r"(\S+) => not found", run(["ldd", top], **variables)))
-    assert "libnone.so" in expected
-    assert Loader(Machine(variables)).missing(top).keys() == expected

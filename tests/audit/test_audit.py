@@ -352,7 +352,7 @@ def test_diff_previews_a_fix_in_an_included_file(rocmpin):
 def test_what_cannot_be_fixed_is_left_alone_with_what_to_do(rocmpin):
     hopeless = write(Path("r.txt"), "jax==0.4.35\n")
     assert (rocmpin("audit r.txt --fix --rocm 5.2").status, hopeless.read_text()) == (1, "jax==0.4.35\n")
-    lock = write(Path("uv.lock"), (Path(__file__).parent / "data/uv.lock").read_bytes())
+    lock = write(Path("uv.lock"), (Path(__file__).parents[1] / "data/uv.lock").read_bytes())
     before = lock.read_bytes()
     result = rocmpin("audit uv.lock --fix --rocm 7.2 --python-version 3.11")
     assert ("use torch==" in result.out, "then run: uv lock" in result.out, lock.read_bytes()) == (True, True, before)
