@@ -114,7 +114,7 @@ class _Install:
         rocm = self.context.stated_rocm or next((install.release for install in self.context.rocm_installs()), None)
         request = self.job.request(self.context.target_on(interpreter, rocm))
         rows = (self.matrix.packages.get(need.name) for need in request.requirements)
-        names = [name for row in rows if row for name in (row.name, *row.expects)]
+        names = [name for row in rows if row for name in (row.name, *row.depends_on)]
         families = {self.matrix.family(name) for name in names} - request.waivers.cpu
         best = (next(Options(self.matrix, request, family).usable(), None) for family in families if family)
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.

@@ -154,7 +154,7 @@ def _bound_edits(matrix: Matrix, audit: Audit, members: Sequence[Distribution], 
     after = [*members, *(dist for dist in audit.dists if family_of(matrix, dist.name) not in families - {None})]
     lines = {matrix.slot(need.name): need for need in audit.document.requirements if need.applies(target)}
     lasts = [edit.place for edit in edits if edit.action != "delete" and not edit.text.startswith("-")]
-    brought = {name for dist in after if (package := matrix.package(dist.name)) for name in package.expects}
+    brought = {name for dist in after if (package := matrix.package(dist.name)) for name in package.depends_on}
     bounds: dict[str, Requirement] = {}
     added = []
     for rule in matrix.rules.values():

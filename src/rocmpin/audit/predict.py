@@ -59,7 +59,7 @@ class _Installer:
         brought = {}
         for parent in self.picked.values():
             package = self.matrix.package(parent.name)
-            for name in bounded.intersection(package.expects if package else ()):
+            for name in bounded.intersection(package.depends_on if package else ()):
                 need = self._constrained(Requirement(name, via=(parent.name,), location=parent.location))
                 brought[name] = replace(self._as_written(need), implied=True)
         return list(brought.values())

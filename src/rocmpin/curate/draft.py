@@ -12,11 +12,11 @@ import tomli_w
 from rocmpin.curate.examine import Examined
 from rocmpin.errors import InputError
 from rocmpin.matrix import Matrix, Role, Runtime, rocm_named_in
-from rocmpin.matrix.loader import SCHEMA
 from rocmpin.model import Requirement
 from rocmpin.rules.binaries import hip_major_in
 
 _SITE = "site"
+_SCHEMA = 1  # these rows use nothing newer, so every release can read them
 
 
 def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, channel: str, url: str) -> str:
@@ -68,7 +68,7 @@ def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, c
             members=members,
             sources=own,
         )
-    return "\n".join([f"schema = {SCHEMA}\ndate = {today}\n", *(_row_text(table, row) for table, row in rows)])
+    return "\n".join([f"schema = {_SCHEMA}\ndate = {today}\n", *(_row_text(table, row) for table, row in rows)])
 
 
 def _build_keys(matrix: Matrix, wheel: Examined, variants: Sequence[Examined]) -> dict[str, Any]:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import datetime
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rocmpin.errors import UsageError
-from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.files import TextFile, read_text
+from rocmpin.matrix.document import MatrixDocument
 from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.schema import TABLES, read_row
-from rocmpin.model import Location
+from rocmpin.matrix.schema import TABLES
+from rocmpin.model import Location, counted
 
-SCHEMA = 1
 SHIPPED = Path(__file__).parent.parent / "compat_matrix.toml"
 
 
@@ -24,14 +23,16 @@ class MatrixError(UsageError):
 
     def __init__(self, faults: Sequence[tuple[Location, str]]) -> None:
         lines = "".join(f"\n  {place}: {fault}" for place, fault in faults)
-        super().__init__(f"the matrix has {len(faults)} fault{'s' * (len(faults) != 1)}:{lines}")
+        super().__init__(f"the matrix has {counted(len(faults), 'fault')}:{lines}")
         self.faults = faults
 
 
 def load_matrix(overlays: Iterable[str | Path] = (), *, lint: bool = False) -> Matrix:
     """The shipped rows are cross-checked by the tests, so only overlays, or `lint`, pay for that here."""
     files = [read_text(path) for path in overlays]
-    return build_matrix([read_text(SHIPPED), *files]) if files or lint else _shipped()
+    if files or lint:
+        return build_matrix([read_text(SHIPPED), *files])
+    return _shipped()
 
 
 @cache
@@ -40,69 +41,29 @@ def _shipped() -> Matrix:
 
 
 def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
-    """Merge the files. A later file's rows come first, and replace those of the same identity."""
-    tables: dict[str, dict[str, Any]] = {name: {} for name in TABLES}
-    places: dict[int, Location] = {}
-    faults: list[tuple[Location, str]] = []
-    dates = []
-    for file in files:
-        document = parse_toml(file)
-        faults += [(Location(file.name), fault) for fault in _top_level_faults(document)]
-        if type(document.get("date")) is datetime.date:
-            dates.append(document["date"])
-        for name, earlier in tables.items():
-            own = _read_table(file, name, document.get(name), places, faults)
-            tables[name] = own | {identity: row for identity, row in earlier.items() if identity not in own}
-    rows = {name: list(table.values()) for name, table in tables.items()}
-    matrix = Matrix(max(dates, default=datetime.date.min), rows)
+    """Merge the files, or raise `MatrixError` with all their faults."""
+    documents = [MatrixDocument(file) for file in files]
+    date = max(document.date or datetime.date.min for document in documents)
+    matrix = Matrix(date, {table: _merged_rows(documents, table) for table in TABLES})
+    faults = [fault for document in documents for fault in document.faults]
     if lint:
-        from rocmpin.matrix.lint import contradictions
-
-        faults += [(places[id(row)], fault) for row, fault in contradictions(matrix)]
+        faults += _faults_between_rows(matrix, documents)
     if faults:
         raise MatrixError(sorted(faults, key=lambda fault: (fault[0].file, fault[0].line or 0)))
     return matrix
 
 
-def _top_level_faults(document: dict[str, Any]) -> Iterable[str]:
-    if document.get("schema") != SCHEMA:
-        yield f"schema must be {SCHEMA}, the format that this rocmpin reads; found {document.get('schema')!r}"
-    if "date" in document and type(document["date"]) is not datetime.date:
-        yield "date must be a date such as 2026-12-25, without quotes"
-    for key, value in document.items():
-        if key not in ("schema", "date", *TABLES):
-            yield f"unknown table {key!r}; the tables are {', '.join(TABLES)}"
-        elif key in TABLES and not _is_row_list(value):
-            yield f"{key} must be written as [[{key}]] rows"
+def _merged_rows(documents: Sequence[MatrixDocument], table: str) -> list[Any]:
+    """A later file's rows come first, and replace those of the same identity."""
+    rows: dict[str, Any] = {}
+    for document in reversed(documents):
+        for identity, row in document.tables[table].items():
+            rows.setdefault(identity, row)
+    return list(rows.values())
 
 
-def _is_row_list(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(row, dict) for row in value)
+def _faults_between_rows(matrix: Matrix, documents: Sequence[MatrixDocument]) -> list[tuple[Location, str]]:
+    from rocmpin.matrix.lint import contradictions
 
-
-def _read_table(
-    file: TextFile, name: str, raw_rows: Any, places: dict[int, Location], faults: list[tuple[Location, str]]
-) -> dict[str, Any]:
-    if not _is_row_list(raw_rows):
-        return {}
-    table, found = TABLES[name], {}
-    lines = iter(_header_lines(file.text, name))
-    for raw in raw_rows:
-        place = Location(file.name, next(lines, None))
-        row, problems = read_row(table, raw)
-        faults += [(place, f"[[{name}]] {problem}") for problem in problems]
-        if row is not None:
-            identity = table.identity(row)
-            if identity in found:
-                faults.append((place, f"[[{name}]] {identity} is given twice"))
-            found[identity] = row
-            places[id(row)] = place
-    return found
-
-
-def _header_lines(text: str, name: str) -> Iterable[int]:
-    line, offset = 1, 0
-    for header in re.finditer(rf"\[\[{name}\]\](?<![^\n]\[\[{name}\]\])", text):
-        line += text.count("\n", offset, header.start())
-        offset = header.start()
-        yield line
+    places = {row_id: place for document in documents for row_id, place in document.places.items()}
+    return [(places[id(row)], fault) for row, fault in contradictions(matrix)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -119,7 +119,10 @@ class Package(NamedTuple):
     hip: int | None = None
     listed: SpecifierSet | None = None
     conda: tuple[str, ...] = ()
-    expects: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    """What every release requires, as far as that bears on a verdict."""
+    prefetch: tuple[str, ...] = ()
+    """Other projects that it usually leads to. They are only fetched early."""
     sdist_requires: tuple[str, ...] = ()
     sdist_variables: Mapping[str, str] = {}
 
@@ -192,3 +195,4 @@ class Rule(NamedTuple):
     glibc: Span | None = None
     remedy: Mapping[str, str] = {}
     logs: tuple[tuple[str, ...], ...] = ()
+    example: Mapping[str, Any] = {}

@@ -1,97 +1,31 @@
-"""From TOML values to typed rows, collecting every fault on the way."""
+"""The tables of the matrix and their keys. docs/matrix.md says what each means."""
 
 from __future__ import annotations
 
-import datetime
-import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
+from rocmpin.matrix import readers as read
 from rocmpin.matrix import rows
-from rocmpin.matrix.rows import FAMILIES, Evidence, Role, Runtime
-from rocmpin.model import Requirement, Severity, normalize
-from rocmpin.releases import Release, Span
+from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, RoleRow, Sdk
+from rocmpin.matrix.readers import Reader
+from rocmpin.matrix.rows import Evidence, Runtime
+from rocmpin.model import Severity, normalize
 
-T = TypeVar("T")
-Reader = Callable[[Any], Any]
 EVIDENCE_KINDS = ("measured", "documented", "reported", "inferred")
 
-
-def _typed(kind: type[T], called: str) -> Callable[[Any], T]:
-    def read(value: Any) -> T:
-        if type(value) is not kind:
-            raise ValueError(f"must be {called}, not {value!r}")
-        return value
-
-    return read
-
-
-_text = _typed(str, "a quoted string")
-_flag = _typed(bool, "true or false")
-_number = _typed(int, "a whole number")
-_date = _typed(datetime.date, "a date such as 2026-12-25, without quotes")
-_list = _typed(list, "a list")
-_table = _typed(dict, "a table")
-
-
-def _parsed(parse: Callable[[str], T]) -> Callable[[Any], T]:
-    remembered = cache(parse)
-    return lambda value: remembered(value if type(value) is str else _text(value))
-
-
-def _matching(pattern: str, example: str) -> Reader:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} should look like {example}")
-        return text
-
-    return _parsed(parse)
-
-
-def _one_of(*choices: object) -> Reader:
-    by_word = {str(choice): choice for choice in choices}
-
-    def read(value: Any) -> object:
-        if _text(value) not in by_word:
-            raise ValueError(f"{value!r} is not one of {', '.join(by_word)}")
-        return by_word[value]
-
-    return read
-
-
-def _each(read: Reader) -> Reader:
-    return lambda values: tuple(map(read, _list(values)))
-
-
-def _one_or_more(read: Reader) -> Reader:
-    return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
-
-
-def _by_package(read: Reader) -> Reader:
-    return lambda table: {normalize(name): read(value) for name, value in _table(table).items()}
-
-
-def _variables(table: Any) -> dict[str, str]:
-    return {_variable(name): _text(value) for name, value in _table(table).items()}
-
-
-def _versions(table: Any) -> Any:
-    if not _table(table):
-        raise ValueError("must name at least one package")
-    return _by_package(_version)(table)
-
-
-_release, _span, _version, _need = _parsed(Release.parse), _parsed(Span), _parsed(Version), _parsed(Requirement.parse)
-_texts = _each(_text)
-_id = _matching(r"[a-z0-9]+(-[a-z0-9.]+)*", "lower-case-words")
-_gfx = _matching(r"gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic", "gfx90a")
-_variable = _matching(r"[A-Za-z_][A-Za-z0-9_]*", "ROCM_PATH")
-_runtime = _one_of(*Runtime)
-_EVIDENCE: dict[str, Reader] = {"evidence": _one_of(*EVIDENCE_KINDS), "cite": _text, "checked": _date}
+_EVIDENCE: dict[str, Reader] = {"evidence": read.one_of(*EVIDENCE_KINDS), "cite": read.clauses, "checked": read.date}
+_PAIRING: dict[str, Reader] = {
+    "with": read.identifier,
+    "by": read.one_of(*PairedBy),
+    "rule": read.identifier,
+    "unless": read.identifier,
+}
+_runtime = read.one_of(*Runtime)
+_package_name = read.parsed(normalize)
 
 
 class Table(NamedTuple):
@@ -106,132 +40,202 @@ def _build_identity(row: rows.BuildRow) -> str:
     return f"{name} {version} from {row.source} {row.channel}".rstrip()
 
 
+def _pairing(value: Any) -> Pairing:
+    keys = read.table(value)
+    if not {"with", "by"} <= keys.keys() <= _PAIRING.keys():
+        raise ValueError("a pairing has the keys with and by, and may have rule and unless")
+    values = {key: _PAIRING[key](keys[key]) for key in keys}
+    return Pairing(values.pop("with"), **values)
+
+
 TABLES = {
     "rocm": Table(
         rows.Series,
         lambda row: str(row.series),
-        {"series": _release, "hip": _release, "gpus": _each(_gfx), "driver_window": _span, "sdk_source": _id},
+        {
+            "series": read.release,
+            "hip": read.release,
+            "gpus": read.each(read.gfx),
+            "driver_window": read.span,
+            "sdk_source": read.identifier,
+        },
     ),
     "library": Table(
-        rows.Library, lambda row: row.soname, {"soname": _text, "present": _span, "absent": _span, "symbols": _text}
+        rows.Library,
+        lambda row: row.soname,
+        {"soname": read.text, "present": read.span, "absent": read.span, "symbols": read.text},
     ),
     "gpu": Table(
         rows.Gpu,
         lambda row: row.gfx,
         {
-            "gfx": _gfx,
-            "products": _texts,
-            "generic": _gfx,
-            "integrated": _flag,
-            "sdk_family": _text,
-            "override": _release,
-            "override_for": _each(_one_of(*FAMILIES)),
-            "override_rocm": _span,
+            "gfx": read.gfx,
+            "products": read.texts,
+            "generic": read.gfx,
+            "integrated": read.flag,
+            "sdk_family": read.text,
+            "override": read.release,
+            "override_for": read.each(read.identifier),
+            "override_rocm": read.span,
         },
     ),
     "source": Table(
         rows.Source,
         lambda row: row.id,
         {
-            "id": _id,
-            "kind": _one_of("main", "index", "listing", "files"),
-            "url": _matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
-            "aliases": _texts,
-            "absent": _each(_number),
-            "complete": _flag,
-            "keeps_days": _number,
-            "device_extras": _flag,
+            "id": read.identifier,
+            "kind": read.one_of("main", "index", "listing", "files"),
+            "url": read.matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
+            "aliases": read.texts,
+            "absent": read.each(read.number),
+            "complete": read.flag,
+            "keeps_days": read.number,
+            "device_extras": read.flag,
+        },
+    ),
+    "sdk": Table(
+        Sdk,
+        lambda row: "the SDK",
+        {
+            "package": _package_name,
+            "core": _package_name,
+            "core_folder": read.text,
+            "library_folders": read.text,
+            "kernel_prefixes": read.texts,
+        },
+    ),
+    "family": Table(
+        Family,
+        lambda row: row.name,
+        {
+            "name": read.identifier,
+            "title": read.text,
+            "lead": _package_name,
+            "module": read.matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
+            "prefers": read.one_of(*Preference),
+            "cuda_packages": read.texts,
+            "cpu_rule": read.identifier,
+            "brings_triton": read.flag,
+            "preloads_runtime": read.flag,
+        },
+    ),
+    "role": Table(
+        RoleRow,
+        lambda row: row.name,
+        {
+            "name": read.identifier,
+            "part": read.one_of(*Part),
+            "family": read.identifier,
+            "gpu_code": read.flag,
+            "pairs": read.one_or_more(_pairing),
+            "patches_alike": read.flag,
         },
     ),
     "package": Table(
         rows.Package,
         lambda row: row.name,
         {
-            "name": _parsed(normalize),
-            "role": _one_of(*Role),
+            "name": _package_name,
+            "role": read.one_of(*rows.Role),
             "untagged": _runtime,
-            "hip": _number,
-            "listed": _parsed(SpecifierSet),
-            "conda": _texts,
-            "expects": _texts,
-            "sdist_requires": _texts,
-            "sdist_variables": _variables,
+            "hip": read.number,
+            "listed": read.parsed(SpecifierSet),
+            "conda": read.texts,
+            "depends_on": read.texts,
+            "prefetch": read.texts,
+            "sdist_requires": read.texts,
+            "sdist_variables": read.variables,
         },
     ),
     "build": Table(
         rows.BuildRow,
         _build_identity,
         {
-            "packages": _versions,
-            "source": _id,
-            "channel": _text,
-            "tag": _text,
+            "packages": read.versions,
+            "source": read.identifier,
+            "channel": read.text,
+            "tag": read.text,
             "runtime": _runtime,
-            "built_for": _release,
-            "rocm": _span,
-            "hip": _number,
-            "python": _span,
-            "glibc": _release,
-            "gfx": _each(_gfx),
-            "partial": _each(_one_of("python", "gfx")),
-            "sonames": _texts,
-            "requires": _by_package(_texts),
-            "enforces": _by_package(_texts),
-            "extras": _texts,
-            "broken": _text,
-            "yanked": _flag,
-            "avoid": _flag,
+            "built_for": read.release,
+            "rocm": read.span,
+            "hip": read.number,
+            "python": read.span,
+            "glibc": read.release,
+            "gfx": read.each(read.gfx),
+            "partial": read.each(read.one_of("python", "gfx")),
+            "sonames": read.texts,
+            "requires": read.by_package(read.texts),
+            "enforces": read.by_package(read.texts),
+            "extras": read.texts,
+            "broken": read.text,
+            "yanked": read.flag,
+            "avoid": read.flag,
         },
     ),
     "set": Table(
-        rows.SetRow, lambda row: row.id, {"id": _id, "members": _versions, "rocm": _span, "sources": _by_package(_id)}
+        rows.SetRow,
+        lambda row: row.id,
+        {
+            "id": read.identifier,
+            "members": read.versions,
+            "rocm": read.span,
+            "sources": read.by_package(read.identifier),
+        },
     ),
     "rule": Table(
         rows.Rule,
         lambda row: row.id,
         {
-            "id": _id,
-            "summary": _text,
-            "fix": _text,
-            "severity": _one_of(*Severity),
-            "when": _one_or_more(_need),
-            "runtime": _each(_runtime),
-            "sources": _each(_id),
-            "built_for": _span,
-            "beside": _one_or_more(_need),
-            "unless": _one_or_more(_need),
-            "needs": _need,
-            "adds": _flag,
-            "rocm": _span,
-            "gfx": _each(_gfx),
-            "python": _span,
-            "glibc": _span,
-            "remedy": _variables,
-            "logs": _each(_one_or_more(_text)),
+            "id": read.identifier,
+            "summary": read.text,
+            "fix": read.text,
+            "severity": read.one_of(*Severity),
+            "when": read.one_or_more(read.requirement),
+            "runtime": read.each(_runtime),
+            "sources": read.each(read.identifier),
+            "built_for": read.span,
+            "beside": read.one_or_more(read.requirement),
+            "unless": read.one_or_more(read.requirement),
+            "needs": read.requirement,
+            "adds": read.flag,
+            "rocm": read.span,
+            "gfx": read.each(read.gfx),
+            "python": read.span,
+            "glibc": read.span,
+            "remedy": read.variables,
+            "logs": read.each(read.one_or_more(read.text)),
+            "example": read.table,
         },
     ),
 }
 
 
-@cache
-def _required_keys(row_type: Any) -> list[str]:
-    return [*(key for key in row_type._fields if key not in row_type._field_defaults), "cite", "checked"]
+class BadRow(ValueError):
+    """Everything that is wrong with one row."""
+
+    def __init__(self, faults: list[str]) -> None:
+        self.faults = faults
 
 
-def read_row(table: Table, raw: Mapping[str, Any]) -> tuple[Any, list[str]]:
-    """The typed row, or None and everything that is wrong with it."""
+def read_row(table: Table, raw: Mapping[str, Any], expand: Reader) -> Any:
+    """The typed row. `expand` replaces the references to names in a value."""
     values, faults = {}, []
     for key, value in raw.items():
-        read = table.readers.get(key) or _EVIDENCE.get(key)
-        if read is None:
+        reader = table.readers.get(key) or _EVIDENCE.get(key)
+        if reader is None:
             faults.append(f"unknown key {key!r}; the keys are {', '.join([*table.readers, *_EVIDENCE])}")
             continue
         try:
-            values[key] = read(value)
+            values[key] = reader(expand(value))
         except ValueError as error:
             faults.append(f"{key}: {str(error).splitlines()[0]}")
     faults += [f"{key} is missing" for key in _required_keys(table.row_type) if key not in raw]
     if faults:
-        return None, faults
+        raise BadRow(faults)
     values["evidence"] = Evidence(values["evidence"], values.pop("cite"), values.pop("checked"))
-    return table.row_type(**values), []
+    return table.row_type(**values)
+
+
+@cache
+def _required_keys(row_type: Any) -> list[str]:
+    return [*(key for key in row_type._fields if key not in row_type._field_defaults), "cite", "checked"]

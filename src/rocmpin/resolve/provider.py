@@ -223,7 +223,7 @@ class Provider(AbstractProvider[Want, Choice, str]):
         if row is None or name in self._expected:
             return
         self._expected.add(name)
-        for other in row.expects:
+        for other in (*row.depends_on, *row.prefetch):
             if self.matrix.role(other) is None:
                 self.finder.catalog.expect(Requirement(other), self.request.target, None)
             self._expect_usual(other)

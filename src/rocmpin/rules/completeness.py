@@ -45,7 +45,7 @@ def _report_jax_without_rocm(scene: Scene, present: list[Profile]) -> None:
     wants_rocm = any(extra.startswith("rocm") for extra in first.dist.extras)
     askers = (scene.matrix.packages.get(name) for profile in present for name in profile.dist.via)
     # Whoever asks for a library that is built on JAX is asking for JAX.
-    asked = any(p.dist.requested for p in present) or any(asker and "jax" in asker.expects for asker in askers)
+    asked = any(p.dist.requested for p in present) or any(asker and "jax" in asker.depends_on for asker in askers)
     if not wants_rocm and not wants_cuda and (not asked or (beside_rocm_torch and "cpu" in first.dist.extras)):
         reason = f"only {join_words(first.dist.via)} asks for it" if first.dist.via else "as asked"
         scene.add("cpu-jax", first, f"{{subject}} runs on the CPU; {reason}", severity=Severity.NOTE)

@@ -1,0 +1,114 @@
+"""Read one matrix file, the shipped one or an overlay, into typed rows."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rocmpin.files import TextFile, parse_toml
+from rocmpin.matrix.names import Names
+from rocmpin.matrix.readers import Reader
+from rocmpin.matrix.schema import TABLES, BadRow, read_row
+from rocmpin.model import Location
+
+SCHEMA = 2
+_READABLE_SCHEMAS = (1, SCHEMA)
+_DATE_KEYS = ("date", "checked")
+
+
+class MatrixDocument:
+    """A file's rows, with the place of each, and every fault that the file shows by itself."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._file = file
+        self._toml = parse_toml(file)
+        self.faults: list[tuple[Location, str]] = [(Location(file.name), fault) for fault in self._top_level_faults()]
+        self.places: dict[int, Location] = {}
+        """By the `id` of the row: rows hold tables, so they cannot be keys."""
+        if self._toml.get("schema") == 1:
+            self._upgrade_from_schema_1()
+        self._expand = self._read_names()
+        self.tables = {name: self._read_table(name) for name in TABLES}
+        """Each table's rows, by their identity."""
+
+    @property
+    def date(self) -> datetime.date | None:
+        date = self._toml.get("date")
+        return date if type(date) is datetime.date else None
+
+    def _top_level_faults(self) -> Iterator[str]:
+        schema = self._toml.get("schema")
+        if schema not in _READABLE_SCHEMAS:
+            yield f"schema must be 1 or {SCHEMA}, the formats that this rocmpin reads; found {schema!r}"
+        for key, value in self._toml.items():
+            if fault := _fault_of_entry(key, value):
+                yield fault
+
+    def _upgrade_from_schema_1(self) -> None:
+        """Schema 1 had `expects`, which both stated dependencies and had them fetched early, as `depends_on` does."""
+        for raw in self._raw_rows("package"):
+            if "expects" in raw:
+                raw["depends_on"] = raw.pop("expects")
+
+    def _read_names(self) -> Reader:
+        """What replaces the references in a value. In a file with no names, `"@alice"` is only a text."""
+        definitions = self._toml.get("names")
+        if not isinstance(definitions, dict):
+            return lambda value: value
+        names = Names(definitions)
+        self.faults += [(Location(self._file.name), fault) for fault in names.faults]
+        return names.expand
+
+    def _raw_rows(self, table: str) -> list[dict[str, Any]]:
+        rows = self._toml.get(table, [])
+        return rows if _is_list_of_rows(rows) else []
+
+    def _read_table(self, name: str) -> dict[str, Any]:
+        table = TABLES[name]
+        default_date = self._toml.get("checked")
+        rows: dict[str, Any] = {}
+        lines = _header_lines(self._file.text, name)
+        for raw in self._raw_rows(name):
+            place = Location(self._file.name, next(lines, None))
+            if default_date:
+                raw.setdefault("checked", default_date)
+            try:
+                row = read_row(table, raw, self._expand)
+            except BadRow as error:
+                self.faults += [(place, f"[[{name}]] {fault}") for fault in error.faults]
+                continue
+            identity = table.identity(row)
+            if identity in rows:
+                self.faults.append((place, f"[[{name}]] {identity} is given twice"))
+            rows[identity] = row
+            self.places[id(row)] = place
+        return rows
+
+
+def _fault_of_entry(key: str, value: object) -> str | None:
+    if key == "schema":
+        return None
+    if key in _DATE_KEYS:
+        return None if type(value) is datetime.date else f"{key} must be a date such as 2026-12-25, without quotes"
+    if key == "names":
+        return None if isinstance(value, dict) else "names must be written as a [names] table"
+    if key not in TABLES:
+        return f"unknown table {key!r}; the tables are {', '.join(TABLES)}"
+    return None if _is_list_of_rows(value) else f"{key} must be written as [[{key}]] rows"
+
+
+def _is_list_of_rows(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(row, dict) for row in value)
+
+
+def _header_lines(text: str, name: str) -> Iterator[int]:
+    """The line of each `[[name]]`, which tomli does not keep."""
+    # The literal comes first because that makes the search quick; the look-behind then ties it to a line's start.
+    pattern = rf"\[\[{name}\]\](?<![^\n]\[\[{name}\]\])"
+    line, offset = 1, 0
+    for header in re.finditer(pattern, text):
+        line += text.count("\n", offset, header.start())
+        offset = header.start()
+        yield line

@@ -1,0 +1,149 @@
+"""The rows that say what a framework is made of. Code knows the kinds of part and of pairing; data chooses."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rocmpin.matrix.rows import Evidence, Word
+
+
+class Part(Word):
+    """What a role contributes. The first four belong to a family, and the rest to none."""
+
+    CORE = "core"
+    """In every set of its family, as jaxlib and torch are."""
+    PLUGIN = "plugin"
+    """Gives the GPU to a core that would otherwise run on the CPU."""
+    COMPANION = "companion"
+    """Built along with the core, and installed only when something asks for it, as torchvision is."""
+    EXTENSION = "extension"
+    """Built on its own. Any of its builds that pairs with the chosen set will do."""
+    TRITON = "triton"
+    """Any of the distributions that install `triton/`."""
+    SDK = "sdk"
+    """ROCm itself, as pip packages."""
+    CUDA = "cuda"
+    """NVIDIA's libraries, which matter only because they give a CUDA build away."""
+
+    @property
+    def belongs_to_a_family(self) -> bool:
+        return self in (Part.CORE, Part.PLUGIN, Part.COMPANION, Part.EXTENSION)
+
+    @property
+    def comes_with_the_set(self) -> bool:
+        """It is installed whether or not anything asks for it."""
+        return self in (Part.CORE, Part.PLUGIN)
+
+    @property
+    def is_exclusive(self) -> bool:
+        """An environment has room for one distribution in the role."""
+        return self not in (Part.SDK, Part.CUDA)
+
+
+class PairedBy(Word):
+    """The ways in which two packages can have to agree. `rules/pairing.py` has a function for each."""
+
+    SAME_RELEASE = "same-release"
+    SAME_BUILD = "same-build"
+    NOT_NEWER = "not-newer"
+    METADATA = "metadata"
+    LISTED = "listed"
+
+
+class Pairing(NamedTuple):
+    partner: str
+    """The other package's role."""
+    by: PairedBy
+    rule: str = "companion-skew"
+    unless: str | None = None
+    """A role that answers for this pairing when it is filled."""
+
+
+class RoleRow(NamedTuple):
+    """A job in a set, which packages of several names may be able to do."""
+
+    name: str
+    part: Part
+    evidence: Evidence
+    family: str | None = None
+    gpu_code: bool = False
+    pairs: tuple[Pairing, ...] = ()
+    patches_alike: bool = False
+    """What is known of one patch release may be borrowed for another."""
+
+    def partner_by(self, kind: PairedBy) -> str | None:
+        for pairing in self.pairs:
+            if pairing.by is kind:
+                return pairing.partner
+        return None
+
+
+class Preference(Word):
+    """Which of the builds that fit a ROCm comes first."""
+
+    NEAREST_ROCM = "nearest-rocm"
+    NEWEST = "newest"
+
+
+class Family(NamedTuple):
+    """A framework, with the packages that are chosen together with it."""
+
+    name: str
+    title: str
+    evidence: Evidence
+    lead: str = ""
+    """The package that people ask for and know a set by. It defaults to the family's name."""
+    module: str = ""
+    """What `doctor --probe` imports. It defaults to the family's name."""
+    prefers: Preference = Preference.NEAREST_ROCM
+    cuda_packages: tuple[str, ...] = ()
+    cpu_rule: str = "cpu-build"
+    brings_triton: bool = False
+    preloads_runtime: bool = False
+    roles: tuple[RoleRow, ...] = ()
+    """Filled in from the [[role]] rows, the core first."""
+
+    def roles_of(self, *parts: Part) -> list[RoleRow]:
+        return [role for role in self.roles if role.part in parts]
+
+    @property
+    def has_plugins(self) -> bool:
+        return any(role.part is Part.PLUGIN for role in self.roles)
+
+    @property
+    def gpu_roles(self) -> list[RoleRow]:
+        """The roles that can give it a GPU, the core's first."""
+        return [role for role in self.roles if role.gpu_code and role.part.comes_with_the_set]
+
+    @property
+    def anchor_roles(self) -> list[RoleRow]:
+        """The roles that a set is built around, a plugin's first. Of a build in two halves, only the first counts."""
+        second_halves = {role.partner_by(PairedBy.SAME_BUILD) for role in self.roles}
+        anchors = [role for role in self.gpu_roles if role.name not in second_halves]
+        return sorted(anchors, key=lambda role: role.part is not Part.PLUGIN)
+
+
+class Sdk(NamedTuple):
+    """How ROCm's pip packages are named and laid out."""
+
+    package: str
+    """The one that people ask for, which requires the others."""
+    core: str
+    """The one that holds the runtime. Its version is the ROCm release."""
+    core_folder: str
+    library_folders: str
+    """A pattern for the folders beside `core_folder` that hold the other libraries."""
+    kernel_prefixes: tuple[str, ...]
+    """A package named by one of these and a GPU, or a family of GPUs, holds the kernels for it."""
+    evidence: Evidence
+
+
+def other_half(name: str, own: RoleRow, other: RoleRow) -> str | None:
+    """The name of the other half of a build: jax-rocm7-pjrt for jax-rocm7-plugin, and the reverse.
+
+    Each half ends in the last word of its role. None if this name does not, and so implies no other.
+    """
+    stem, _, ending = name.rpartition("-")
+    if ending != own.name.rpartition("-")[2]:
+        return None
+    return f"{stem}-{other.name.rpartition('-')[2]}"
