@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -175,6 +175,22 @@ class SetRow(NamedTuple):
     sources: Mapping[str, str] = {}
 
 
+class Example(NamedTuple):
+    """What sets a rule off: a command with its circumstances, some lines of a log, or both."""
+
+    run: str = ""
+    """The arguments of `rocmpin`."""
+    input: tuple[str, ...] = ()
+    """The lines on its standard input."""
+    installed: tuple[Requirement, ...] = ()
+    host: Mapping[str, str] = {}
+    """Files of the machine, with their contents."""
+    variables: Mapping[str, str] = {}
+    fixture: str = ""
+    """The test fixture that sets up what would be unreadable as data, such as a binary."""
+    log: str = ""
+
+
 class Rule(NamedTuple):
     id: str
     summary: str
@@ -195,4 +211,4 @@ class Rule(NamedTuple):
     glibc: Span | None = None
     remedy: Mapping[str, str] = {}
     logs: tuple[tuple[str, ...], ...] = ()
-    example: Mapping[str, Any] = {}
+    example: Example | None = None

@@ -24,6 +24,15 @@ _PAIRING: dict[str, Reader] = {
     "rule": read.identifier,
     "unless": read.identifier,
 }
+_EXAMPLE: dict[str, Reader] = {
+    "run": read.text,
+    "input": read.texts,
+    "installed": read.each(read.requirement),
+    "host": lambda files: {path: read.text(content) for path, content in read.table(files).items()},
+    "variables": read.variables,
+    "fixture": read.text,
+    "log": read.text,
+}
 _runtime = read.one_of(*Runtime)
 _package_name = read.parsed(normalize)
 
@@ -46,6 +55,17 @@ def _pairing(value: Any) -> Pairing:
         raise ValueError("a pairing has the keys with and by, and may have rule and unless")
     values = {key: _PAIRING[key](keys[key]) for key in keys}
     return Pairing(values.pop("with"), **values)
+
+
+def _example(value: Any) -> rows.Example:
+    values = {}
+    for key, item in read.table(value).items():
+        if key not in _EXAMPLE:
+            raise ValueError(f"unknown key {key!r}; the keys are {', '.join(_EXAMPLE)}")
+        values[key] = _EXAMPLE[key](item)
+    if "run" not in values and values.keys() != {"log"}:
+        raise ValueError("needs run, unless it has only a log")
+    return rows.Example(**values)
 
 
 TABLES = {
@@ -204,7 +224,7 @@ TABLES = {
             "glibc": read.span,
             "remedy": read.variables,
             "logs": read.each(read.one_or_more(read.text)),
-            "example": read.table,
+            "example": _example,
         },
     ),
 }

@@ -1,0 +1,133 @@
+"""Every rule of the shipped matrix is set off by its own `example`, through the command line."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from rocmpin.resolve.resolver import resolve
+from support.elf import shared_object
+from support.hosts import add_gpu, write
+from support.replica import MATRIX
+from support.wheels import wheel
+
+EXAMPLES = {rule.id: rule.example for rule in MATRIX.rules.values() if rule.example}
+
+
+def test_every_rule_has_an_example_of_each_way_in_which_it_is_found():
+    rules = MATRIX.rules.values()
+    assert [rule.id for rule in rules if not rule.example] == []
+    assert [rule.id for rule in rules if rule.when and not rule.example.run] == []
+    assert [rule.id for rule in rules if rule.logs and not rule.example.log] == []
+
+
+@pytest.mark.parametrize("rule", [rule for rule, example in EXAMPLES.items() if example.run])
+def test_the_command_reports_the_rule(rule, rocmpin, replica, sysroot, monkeypatch, request):
+    example = EXAMPLES[rule]
+    for pin in example.installed:
+        (clause,) = pin.specifier
+        request.getfixturevalue("env").unpack(wheel(pin.name, clause.version))
+    for path, content in example.host.items():
+        write(sysroot / path.lstrip("/"), content)
+    for name, value in example.variables.items():
+        monkeypatch.setenv(name, value)
+    if example.fixture:
+        request.getfixturevalue(example.fixture)
+    if example.run.startswith(("audit", "lock")):
+        # These default to the Python that runs the tests, for which the example's builds may have no wheels.
+        monkeypatch.setenv("ROCMPIN_PYTHON_VERSION", "3.11")
+
+    stdin = "\n".join(example.input)
+    if "--format" in example.run:
+        assert f"[{rule}]" in rocmpin(example.run, stdin=stdin).err
+    else:
+        assert rule in rocmpin(f"{example.run} --format json", stdin=stdin).rules()
+
+
+@pytest.mark.parametrize("rule", [rule for rule, example in EXAMPLES.items() if example.log])
+def test_the_log_leads_to_the_rule(rule, rocmpin):
+    assert rule in rocmpin("explain - --format json", stdin=EXAMPLES[rule].log).rules()
+
+
+@pytest.mark.parametrize(
+    ("example", "fault"),
+    [
+        ('{ rnu = "doctor" }', "example: unknown key 'rnu'"),
+        ('{ input = ["torch"] }', "example: needs run"),
+        ("{}", "example: needs run"),
+        ('{ run = "audit -", input = "torch" }', "example: must be a list"),
+        ('{ run = "doctor", host = { "/dev/dxg" = true } }', "example: must be a quoted string"),
+    ],
+)
+def test_a_mistyped_example_is_a_fault_of_the_matrix(rocmpin, example, fault):
+    row = f'id = "ours"\nsummary = "s"\nfix = "f"\nexample = {example}\nevidence = "reported"\ncite = "us"\n'
+    overlay = write(Path("site.toml"), f"schema = 2\nchecked = 2026-12-25\n[[rule]]\n{row}")
+    assert fault in rocmpin("matrix check --format json", overlay).finding("matrix-fault")["message"]
+
+
+# The fixtures that examples name.
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    """A request that really used up the rounds would take too long."""
+    monkeypatch.setitem(resolve.__kwdefaults__, "most_rounds", 2)
+
+
+@pytest.fixture
+def wheels_that_share_a_file(env, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        wheel(name, "1.0", files={"shared.py": f"OWNER = {name!r}"}).save(tmp_path / "wheels")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+
+
+@pytest.fixture
+def unlinked_module(env):
+    module = shared_object(None, calls=["hipInit"])
+    env.unpack(wheel("torch", "2.9.0+gitabc", files={"torch/_kernels.so": module}))
+
+
+@pytest.fixture
+def library_with_executable_stack(env):
+    library = shared_object("libamdhip64.so.6", executable_stack=True)
+    env.unpack(wheel("torch", "2.9.0+gitabc", files={"torch/lib/libamdhip64.so": library}))
+
+
+@pytest.fixture
+def plugin_that_links_hip(env):
+    plugin = shared_object(None, ["libamdhip64.so.6"])
+    env.unpack(wheel("jax-rocm60-pjrt", "0.4.35", files={"jax_plugins/xla_rocm_plugin.so": plugin}))
+
+
+@pytest.fixture
+def torch_that_bundles_hsa(env):
+    library = shared_object("libhsa-runtime64.so.1")
+    env.unpack(wheel("torch", "2.11.0+rocm7.2", files={"torch/lib/libhsa-runtime64.so": library}))
+
+
+@pytest.fixture
+def gpu_without_device(sysroot):
+    add_gpu(sysroot, 1, 90010, device=False)
+
+
+@pytest.fixture
+def integrated_beside_discrete_gpu(sysroot):
+    add_gpu(sysroot, 1, 110000)
+    add_gpu(sysroot, 2, 100306)
+
+
+@pytest.fixture
+def torch_on_pythonpath(env, tmp_path, monkeypatch):
+    env.unpack(wheel("torch", "2.5.1"), site=tmp_path / "stray")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "stray"), prepend=os.pathsep)
+
+
+@pytest.fixture
+def deleted_modules(env):
+    for module in env.site.glob("*/__init__.py"):
+        module.unlink()
+
+
+@pytest.fixture
+def killed_install(env):
+    write(env.path / ".rocmpin-install/journal.json", '{"format": 1, "moves": []}')
