@@ -93,7 +93,16 @@ def sha256_of(path: Path) -> str:
         return str(hash_stream(stream).hexdigest())
 
 
+def has_sha256(path: Path, sha256: str) -> bool:
+    """False too if the file cannot be read."""
+    try:
+        return sha256_of(path) == sha256
+    except OSError:
+        return False
+
+
 def hash_stream(stream: BinaryIO) -> Any:
+    """A SHA-256 hasher that has been fed the rest of the stream."""
     import hashlib
 
     hasher = hashlib.sha256()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import zlib
 from pathlib import Path
@@ -13,11 +14,14 @@ from typing import Any
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
 
+logger = logging.getLogger(__name__)
+
 SECTIONS = ("pages", "metadata", "files", "built", "partial", "facts")
 _LAYOUT = "v1"
 
 
 def digest(text: str) -> str:
+    """A file name for any key."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:40]
 
 
@@ -37,20 +41,19 @@ class Cache:
             return None
 
     def write(self, section: str, key: str, value: object) -> None:
+        """A checksum goes on the first line, which is cheaper than syncing each entry to the disk."""
         body = json.dumps(value, separators=(",", ":")).encode()
-        with contextlib.suppress(OSError):
+        try:
             self.folder(section).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder(section) / digest(key), b"%x\n%s" % (zlib.crc32(body), body), durable=False)
+        except OSError as error:
+            logger.debug("cannot write to %s: %s", self.folder(section), error.strerror)
 
     def usage(self) -> dict[str, tuple[int, int]]:
         """The number of files and of bytes in each section."""
         usage = {}
         for section in SECTIONS:
-            sizes = []
-            for folder, _, names in os.walk(self.folder(section)):
-                for name in names:
-                    with contextlib.suppress(OSError):
-                        sizes.append(os.lstat(os.path.join(folder, name)).st_size)
+            sizes = _file_sizes(self.folder(section))
             usage[section] = (len(sizes), sum(sizes))
         return usage
 
@@ -65,6 +68,15 @@ class Cache:
                 continue
             except OSError as error:
                 raise InstallError(f"{error.filename}: cannot be removed: {error.strerror}") from None
+
+
+def _file_sizes(root: Path) -> list[int]:
+    sizes = []
+    for folder, _, names in os.walk(root):
+        for name in names:
+            with contextlib.suppress(OSError):  # another process may have just moved it
+                sizes.append(os.lstat(os.path.join(folder, name)).st_size)
+    return sizes
 
 
 def _default_root() -> Path:

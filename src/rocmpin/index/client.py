@@ -2,97 +2,164 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
 from rocmpin.addresses import local_path
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
 from rocmpin.index.cache import Cache
-from rocmpin.index.pages import BadPage, Link, Page, could_suit, parse_page
+from rocmpin.index.pages import BadPage, Link, Page, TruncatedPage, could_suit, parse_page
+from rocmpin.index.redaction import Redacted
 from rocmpin.index.transport import Fatal, Transient, Transport, read_body, status_of
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
     import httpx
 
+logger = logging.getLogger(__name__)
+
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
+
+
+class CachedPage(NamedTuple):
+    """A page with its links made absolute. The names of the fields are the keys that the cache stores."""
+
+    links: list[Link]
+    notices: Sequence[str]
+    fresh_until: float
+    etag: str | None = None
+    modified: str | None = None
 
 
 class PageClient:
     def __init__(self, transport: Transport, cache: Cache, progress: Progress, *, refresh: bool = False) -> None:
-        self.transport, self.cache, self.progress, self.refresh = transport, cache, progress, refresh
+        self.transport = transport
+        self._cache = cache
+        self._progress = progress
+        self._refresh = refresh
 
     def links(self, url: str, project: str | None, absent: tuple[int, ...] = (404,)) -> list[Link]:
         """A page's links. They are empty only if the index says so: any failure raises."""
-        actual = self.transport.mirrors.actual(url)
-        if path := local_path(actual):
+        if path := local_path(self.transport.mirrors.actual(url)):
             return self._local_links(url, path, project)
-        key = f"{url} {self.transport.mirrors.pairs}" if actual != url else url
-        entry = self.cache.read("pages", key)
-        if not entry or not (self.transport.offline or (not self.refresh and time.time() < entry["fresh_until"])):
-            stale = entry or {}
-            conditions = {"If-None-Match": stale.get("etag"), "If-Modified-Since": stale.get("modified")}
-            headers = {"Accept": _ACCEPT} | {name: value for name, value in conditions.items() if value}
-            entry = self.transport.get(url, lambda r: self._entry(r, url, project, absent, stale), lambda: headers)
-            if entry.pop("storable"):
-                self.cache.write("pages", key, entry)
-        for notice in entry["notices"]:
-            self.progress.warn(f"{url}: {notice}")
-        return list(map(Link._make, entry["links"]))
+        page = self._read_cache(url)
+        if page and self._is_usable(page):
+            logger.debug("cache hit: page %s", Redacted(url))
+        else:
+            logger.debug("cache %s: page %s", "stale" if page else "miss", Redacted(url))
+            page = self._fetch(url, project, absent, stale=page)
+        for notice in page.notices:
+            self._progress.warn(f"{url}: {notice}")
+        return page.links
 
-    def _entry(
-        self, response: httpx.Response, url: str, project: str | None, absent: tuple[int, ...], stale: dict[str, Any]
-    ) -> dict[str, Any]:
-        headers, control = response.headers, response.headers.get("cache-control", "")
-        lifetime, age = re.search(r"max-age=(\d{1,9})", control), headers.get("age", "")
-        seconds = (
-            int(lifetime[1]) - (int(age) if age.isdecimal() else 0) if lifetime and "no-cache" not in control else 0
-        )
-        entry = {"fresh_until": time.time() + seconds, "storable": "no-store" not in control}
-        if response.status_code == 304 and stale:
-            return stale | entry
-        if response.status_code in absent:
-            return entry | {"links": [], "notices": []}
+    def _cache_key(self, url: str) -> str:
+        """A mirror's copy is kept apart: it may lag, and its links depend on the other mirrors."""
+        mirrors = self.transport.mirrors
+        return url if mirrors.actual(url) == url else f"{url} {mirrors.pairs}"
+
+    def _read_cache(self, url: str) -> CachedPage | None:
+        stored = self._cache.read("pages", self._cache_key(url))
+        if not stored:
+            return None
+        links = list(map(Link._make, stored["links"]))
+        return CachedPage(links, stored["notices"], stored["fresh_until"], stored.get("etag"), stored.get("modified"))
+
+    def _is_usable(self, page: CachedPage) -> bool:
+        if self.transport.offline:
+            return True
+        return not self._refresh and time.time() < page.fresh_until
+
+    def _fetch(self, url: str, project: str | None, absent: tuple[int, ...], stale: CachedPage | None) -> CachedPage:
+        def consume(response: httpx.Response) -> CachedPage:
+            fresh_until = time.time() + _seconds_fresh(response.headers)
+            if response.status_code == 304 and stale:
+                page = stale._replace(fresh_until=fresh_until)
+            elif response.status_code in absent:
+                page = CachedPage([], (), fresh_until)
+            else:
+                page = self._read_page(response, url, project, fresh_until)
+            if "no-store" not in response.headers.get("cache-control", ""):
+                self._cache.write("pages", self._cache_key(url), page._asdict())
+            return page
+
+        return self.transport.get(url, consume, lambda: _request_headers(stale))
+
+    def _read_page(self, response: httpx.Response, url: str, project: str | None, fresh_until: float) -> CachedPage:
         if response.status_code != 200:
             raise Fatal(status_of(response))
+        headers = response.headers
         try:
             page = parse_page(read_body(response), headers.get("content-type", ""), project)
+        except TruncatedPage as error:
+            raise Transient(str(error)) from None
         except BadPage as error:
-            raise (Transient if "cut short" in str(error) else Fatal)(str(error)) from None
+            raise Fatal(str(error)) from None
         # A page from the network has no business pointing at this machine's files.
-        links = [link for link in self._located(page, url, str(response.url)) if link.url.startswith("http")]
-        validators = {"etag": headers.get("etag"), "modified": headers.get("last-modified")}
-        return entry | validators | {"links": links, "notices": page.notices}
+        links = [link for link in self._absolute_links(page, url, str(response.url)) if link.url.startswith("http")]
+        return CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
 
-    def _located(self, page: Page, url: str, served_from: str) -> list[Link]:
-        base, located = urljoin(served_from, page.base), []
+    def _absolute_links(self, page: Page, url: str, served_from: str) -> list[Link]:
+        """The links as a lock may record them: at their original address, and with no login."""
+        base = urljoin(served_from, page.base)
+        links = []
         for link in page.links:
             address = self.transport.mirrors.link(link.url, url, base)
             if "@" in address:
                 address = self.transport.credentials.take_from(address)
-            if address.isprintable():
-                located.append(link if address == link.url else link._replace(url=address.replace(" ", "%20")))
-        return located
+            if not address.isprintable():
+                continue
+            if address != link.url:
+                link = link._replace(url=address.replace(" ", "%20"))
+            links.append(link)
+        return links
 
     def _local_links(self, url: str, path: Path, project: str | None) -> list[Link]:
         try:
-            if project and not path.exists() and path.parent.is_dir():
-                return []
-            if project and (path / "index.html").is_file():
-                path /= "index.html"
-            if path.is_dir():
-                files = sorted(file for file in path.iterdir() if could_suit(file.name))
-                page = Page([Link(file.name, file.as_uri()) for file in files])
-            elif could_suit(path.name):
-                page = Page([Link(path.name, path.as_uri())])
-            elif path.stat().st_size > SIZE_LIMIT:
-                raise BadPage("is larger than the limit of 64 MiB")
-            else:
-                page = parse_page(path.read_bytes(), "text/html", project)
-        except (OSError, BadPage) as error:
-            raise NetworkError(url, getattr(error, "strerror", None) or str(error)) from None
-        return self._located(page, url, path.as_uri())
+            if project:
+                if not path.exists() and path.parent.is_dir():
+                    return []  # the index is there, and lacks this project
+                if (path / "index.html").is_file():
+                    path /= "index.html"
+            page = _read_local_page(path, project)
+        except OSError as error:
+            raise NetworkError(url, error.strerror or str(error)) from None
+        except BadPage as error:
+            raise NetworkError(url, str(error)) from None
+        return self._absolute_links(page, url, path.as_uri())
+
+
+def _request_headers(stale: CachedPage | None) -> dict[str, str]:
+    headers = {"Accept": _ACCEPT}
+    if stale and stale.etag:
+        headers["If-None-Match"] = stale.etag
+    if stale and stale.modified:
+        headers["If-Modified-Since"] = stale.modified
+    return headers
+
+
+def _seconds_fresh(headers: Mapping[str, str]) -> int:
+    """How long a page may be used without asking again: its lifetime, less the time that it spent in a proxy."""
+    control = headers.get("cache-control", "")
+    lifetime = re.search(r"max-age=(\d{1,9})", control)
+    if lifetime is None or "no-cache" in control:
+        return 0
+    age = headers.get("age", "")
+    return int(lifetime[1]) - (int(age) if age.isdecimal() else 0)
+
+
+def _read_local_page(path: Path, project: str | None) -> Page:
+    """A folder of distributions, a single one, or an HTML page."""
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if could_suit(file.name))
+        return Page([Link(file.name, file.as_uri()) for file in files])
+    if could_suit(path.name):
+        return Page([Link(path.name, path.as_uri())])
+    if path.stat().st_size > SIZE_LIMIT:
+        raise BadPage("is larger than the limit of 64 MiB")
+    return parse_page(path.read_bytes(), "text/html", project)

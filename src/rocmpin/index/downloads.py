@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
+import logging
 import os
-import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from rocmpin.addresses import local_path
 from rocmpin.errors import InstallError, NetworkError
-from rocmpin.files import hash_stream, sha256_of
+from rocmpin.files import has_sha256, sha256_of
 from rocmpin.index.cache import Cache, digest
-from rocmpin.index.transport import Fatal, Transient, Transport, describe, status_of
+from rocmpin.index.transfer import Transfer, mismatch_with
+from rocmpin.index.transport import Transport
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 
-if TYPE_CHECKING:
-    import httpx
+logger = logging.getLogger(__name__)
 
 
 class LocalFile(NamedTuple):
@@ -30,27 +29,25 @@ class LocalFile(NamedTuple):
 
 class Downloader:
     def __init__(self, transport: Transport, cache: Cache, progress: Progress) -> None:
-        self.transport, self.cache, self.progress = transport, cache, progress
+        self.transport = transport
+        self.cache = cache
+        self.progress = progress
         self._scratch: Cache | None = None
         self._lock = threading.Lock()
 
     def local_source(self, artifact: Artifact) -> Path | None:
+        """The file's path, if its address or its mirror is on this machine."""
         return local_path(self.transport.mirrors.actual(artifact.url))
 
     def is_at_hand(self, artifact: Artifact) -> bool:
-        return bool(
-            self.local_source(artifact) or (artifact.sha256 and _home(self.cache, artifact, artifact.sha256).is_file())
-        )
+        """Whether `fetch` is likely to need no network. Nothing is hashed to find out."""
+        if self.local_source(artifact):
+            return True
+        return artifact.sha256 is not None and _cached_path(self.cache, artifact, artifact.sha256).is_file()
 
     def fetch(self, artifact: Artifact) -> LocalFile:
         if path := self.local_source(artifact):
-            try:
-                sha256, size = sha256_of(path), path.stat().st_size
-            except OSError as error:
-                raise NetworkError(artifact.url, error.strerror or str(error)) from None
-            if mismatch := _mismatch(artifact, sha256, size):
-                raise NetworkError(artifact.url, mismatch)
-            return LocalFile(path, sha256)
+            return _checked_local_file(artifact, path)
         try:
             return self._fetch_into(self.cache, artifact)
         except OSError as error:
@@ -78,49 +75,68 @@ class Downloader:
             shutil.rmtree(self._scratch.root, ignore_errors=True)
 
     def _fetch_into(self, cache: Cache, artifact: Artifact) -> LocalFile:
-        # Without a hash, only the server can say that the file at an address is still the same.
+        if not artifact.sha256:
+            return self._fetch_unhashed(cache, artifact)
+        if cached := _intact_copy(cache, artifact, artifact.sha256):
+            return cached
+        file, _ = self._download(cache, artifact)
+        return file
+
+    def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
+        """Without a hash, only the server can say that the file at an address is still the same."""
         key = f"last file at {self.transport.mirrors.actual(artifact.url)}"
-        last = {} if artifact.sha256 else cache.read("facts", key) or {}
-        kept = _intact(cache, artifact, artifact.sha256 or last.get("sha256"))
-        if kept and (artifact.sha256 or self.transport.offline):
-            return kept
+        stored = cache.read("facts", key) or {}
+        cached = _intact_copy(cache, artifact, stored.get("sha256"))
+        if cached and self.transport.offline:
+            return cached
+        cached_validator = stored.get("validator") if cached else None
+        file, validator = self._download(cache, artifact, cached, cached_validator)
+        if file is not cached:
+            cache.write("facts", key, {"sha256": file.sha256, "validator": validator})
+        return file
+
+    def _download(
+        self, cache: Cache, artifact: Artifact, cached: LocalFile | None = None, validator: str | None = None
+    ) -> tuple[LocalFile, str | None]:
+        """The file and its validator: `cached` itself, if the server says that `validator` is still current."""
         with (
             _partial_file(cache, artifact) as (path, stream),
-            self.progress.transfer(artifact.filename, artifact.size) as tell,
+            self.progress.transfer(artifact.filename, artifact.size) as report_progress,
         ):
-            transfer = _Transfer(
-                artifact, stream, tell, self.transport.stopped, last.get("validator") if kept else None
-            )
+            transfer = Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
             if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
-                assert kept
-                return kept
+                assert cached
+                return cached, validator
             stream.flush()
-            sha256 = transfer.hasher.hexdigest()
-            home = _home(cache, artifact, sha256)
-            home.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(path, home)
-        if not artifact.sha256:
-            cache.write("facts", key, {"sha256": sha256, "validator": transfer.validator})
-        return LocalFile(home, sha256)
+            destination = _cached_path(cache, artifact, transfer.sha256)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(path, destination)
+        return LocalFile(destination, transfer.sha256), transfer.validator
 
 
-def _home(cache: Cache, artifact: Artifact, sha256: str) -> Path:
+def _checked_local_file(artifact: Artifact, path: Path) -> LocalFile:
+    try:
+        sha256, size = sha256_of(path), path.stat().st_size
+    except OSError as error:
+        raise NetworkError(artifact.url, error.strerror or str(error)) from None
+    if mismatch := mismatch_with(artifact, sha256, size):
+        raise NetworkError(artifact.url, mismatch)
+    return LocalFile(path, sha256)
+
+
+def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:
     return cache.folder("files") / sha256 / artifact.filename
 
 
-def _intact(cache: Cache, artifact: Artifact, sha256: str | None) -> LocalFile | None:
-    with contextlib.suppress(OSError):
-        if sha256 and sha256_of(_home(cache, artifact, sha256)) == sha256:
-            return LocalFile(_home(cache, artifact, sha256), sha256)
+def _intact_copy(cache: Cache, artifact: Artifact, sha256: str | None) -> LocalFile | None:
+    """The cache's copy, hashed again: anything may have happened to it since it was stored."""
+    if sha256:
+        path = _cached_path(cache, artifact, sha256)
+        if has_sha256(path, sha256):
+            logger.debug("cache hit: file %s", artifact.filename)
+            return LocalFile(path, sha256)
+    logger.debug("cache miss: file %s", artifact.filename)
     return None
-
-
-def _mismatch(artifact: Artifact, sha256: str, size: int) -> str:
-    if artifact.sha256 and sha256 != artifact.sha256:
-        return f"wrong hash: expected sha256 {artifact.sha256}, got {sha256}"
-    if artifact.size is not None and size != artifact.size:
-        return f"wrong size: expected {artifact.size} bytes, got {size}"
-    return ""
 
 
 @contextlib.contextmanager
@@ -153,102 +169,15 @@ def _partial_file(cache: Cache, artifact: Artifact) -> Iterator[tuple[Path, Bina
 
 
 def _claim(path: Path) -> BinaryIO | None:
+    """Open and lock the file. None if another process has it, or if locks do not work here."""
     stream = open(path, "a+b")  # noqa: SIM115
     try:
         import fcntl
 
         fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(stream.fileno()), path.stat()):  # else its last holder has just moved it home
+        if os.path.samestat(os.fstat(stream.fileno()), path.stat()):  # else its last holder has just moved it away
             return stream
     except (ImportError, OSError):
         pass
     stream.close()
     return None
-
-
-class _Transfer:
-    def __init__(
-        self,
-        artifact: Artifact,
-        stream: BinaryIO,
-        tell: Callable[[int, int | None], None],
-        stopped: threading.Event,
-        unless_changed: str | None,
-    ) -> None:
-        self.artifact, self.stream, self.tell, self.stopped, self.unless_changed = (
-            artifact,
-            stream,
-            tell,
-            stopped,
-            unless_changed,
-        )
-        stream.seek(0)
-        self.hasher = hash_stream(stream)
-        self.done = self.furthest = stream.tell()
-        self.validator: str | None = None
-        self.may_resume = True
-
-    def headers(self) -> dict[str, str]:
-        headers = {"Accept-Encoding": "identity"}
-        if self.done and self.may_resume and (self.artifact.sha256 or self.validator):
-            headers["Range"] = f"bytes={self.done}-"
-            if self.validator:
-                headers["If-Range"] = self.validator
-        elif self.unless_changed:
-            headers["If-None-Match" if self.unless_changed.endswith('"') else "If-Modified-Since"] = self.unless_changed
-        return headers
-
-    def _restart(self) -> None:
-        self.stream.seek(0)
-        self.stream.truncate()
-        self.hasher, self.done = hashlib.sha256(), 0
-
-    def _start_over(self, cause: str) -> Transient:
-        self._restart()
-        self.may_resume = False
-        return Transient(cause, progressed=True)
-
-    def consume(self, response: httpx.Response) -> bool:
-        """False if the server says that the copy at hand is current."""
-        import httpx
-
-        status, headers = response.status_code, response.headers
-        if status == 304 and self.unless_changed:
-            return False
-        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", headers.get("content-range", ""))
-        resumed = status == 206 and span is not None and int(span[1]) == self.done and self.done > 0
-        if status in (206, 416) and not resumed and "range" in response.request.headers:
-            raise self._start_over("the server did not resume where it was asked to")
-        if status != 200 and not resumed:
-            raise Fatal(status_of(response))
-        if not resumed:
-            self._restart()
-        etag = headers.get("etag", "")
-        self.validator = etag if etag.startswith('"') else headers.get("last-modified")
-        length = headers.get("content-length", "")
-        total = self.artifact.size or (self.done + int(length) if length.isdecimal() else None)
-        try:
-            for chunk in response.iter_raw():
-                self._append(chunk, total)
-            if total and self.done < total and not length:
-                raise httpx.ReadError("the connection closed before the end of the file")
-        except httpx.TransportError as error:
-            progressed, self.furthest = resumed and self.done > self.furthest, max(self.done, self.furthest)
-            raise Transient(describe(error), progressed=progressed) from None
-        if mismatch := _mismatch(self.artifact, self.hasher.hexdigest(), self.done):
-            if resumed:
-                raise self._start_over(mismatch)
-            self._restart()
-            raise Fatal(mismatch)
-        return True
-
-    def _append(self, chunk: bytes, total: int | None) -> None:
-        if self.stopped.is_set():
-            raise Fatal("stopped")
-        self.stream.write(chunk)
-        self.hasher.update(chunk)
-        self.done += len(chunk)
-        self.tell(self.done, total)
-        if self.artifact.size is not None and self.done > self.artifact.size:
-            self._restart()
-            raise Fatal(f"wrong size: more than the {self.artifact.size} bytes expected")

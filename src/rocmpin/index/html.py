@@ -10,19 +10,23 @@ _MOST_TEXT = 4096
 class Anchors(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.anchors: list[dict[str, str | None]] = []
+        self.anchors: list[dict[str, str]] = []
+        """The attributes of each link. One that has no value, such as a bare `data-yanked`, is empty."""
         self.meta: dict[str, str] = {}
-        self.base = self.text = ""
-        self.has_form = self.unfinished = False
+        self.base = ""
+        self.text = ""
+        """The start of what a reader would see, by which an empty project is told from a login page."""
+        self.has_form = False
+        self.unfinished = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        values = dict(attrs)
+        values = {name: value or "" for name, value in attrs}
         if tag == "a" and values.get("href"):
             self.anchors.append(values)
         elif tag == "base" and not self.base:
-            self.base = values.get("href") or ""
+            self.base = values.get("href", "")
         elif tag == "meta":
-            self.meta[values.get("name") or ""] = values.get("content") or ""
+            self.meta[values.get("name", "")] = values.get("content", "")
         elif tag in ("form", "input"):
             self.has_form = True
         elif tag in ("html", "body"):
@@ -40,5 +44,6 @@ class Anchors(HTMLParser):
 def read_anchors(text: str) -> Anchors:
     parser = Anchors()
     parser.feed(text)
-    parser.unfinished |= text.rfind("<") > text.rfind(">")
+    if text.rfind("<") > text.rfind(">"):  # it ends inside a tag
+        parser.unfinished = True
     return parser

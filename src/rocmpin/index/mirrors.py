@@ -12,10 +12,11 @@ _LEADING_STEPS = re.compile(r"(?:/|(?:\.\./)+)(?!/)")
 
 class Mirrors:
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
-        self.pairs = sorted(((a.rstrip("/"), b.rstrip("/")) for a, b in pairs), key=lambda pair: -len(pair[0]))
-        self._backwards = sorted(((b, a) for a, b in self.pairs), key=lambda pair: -len(pair[0]))
+        self.pairs = _longest_first((prefix.rstrip("/"), mirror.rstrip("/")) for prefix, mirror in pairs)
+        self._backwards = _longest_first((mirror, prefix) for prefix, mirror in self.pairs)
 
     def actual(self, url: str) -> str:
+        """Where to fetch an address from."""
         return _swap_prefix(url, self.pairs) or url
 
     def link(self, href: str, page: str, served_from: str) -> str:
@@ -28,6 +29,11 @@ class Mirrors:
         # A verbatim copy of a page keeps links that start at the original host's root.
         on_original = _join(page, href)
         return on_original if _swap_prefix(on_original, self.pairs) else target
+
+
+def _longest_first(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """So that the most specific prefix wins."""
+    return sorted(pairs, key=lambda pair: -len(pair[0]))
 
 
 def _join(base: str, href: str) -> str:
@@ -47,8 +53,11 @@ def _folder(base: str, steps: str) -> str:
 
 def _swap_prefix(url: str, pairs: Iterable[tuple[str, str]]) -> str | None:
     for old, new in pairs:
+        if not url.startswith(old):
+            continue
         rest = url[len(old) :]
         # A prefix may end inside a path's segment, but not inside a host's name.
-        if url.startswith(old) and (old.count("/") > 2 or rest[:1] in ("", "/")):
+        has_path = old.count("/") > 2
+        if has_path or rest[:1] in ("", "/"):
             return new + rest
     return None

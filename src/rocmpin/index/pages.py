@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.addresses import SDIST_SUFFIXES, filename_of, split_hash
+
+if TYPE_CHECKING:
+    from rocmpin.index.html import Anchors
 
 NEWEST_API = (1, 4)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
@@ -18,15 +21,23 @@ class BadPage(ValueError):
     """What was served is not the whole of an index page."""
 
 
+class TruncatedPage(BadPage):
+    """It ends too early, so asking again may help."""
+
+
 class Link(NamedTuple):
+    """One file on a page. The cache stores the fields in this order."""
+
     filename: str
     url: str
     sha256: str | None = None
     requires_python: str | None = None
     yanked: str | None = None
+    """The reason, which may be empty, if it is yanked."""
     size: int | None = None
     uploaded: str | None = None
     metadata: str | None = None
+    """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
 
 
 class Page(NamedTuple):
@@ -37,79 +48,107 @@ class Page(NamedTuple):
 
 
 def could_suit(filename: str) -> bool:
-    if filename.endswith(".whl"):
-        return filename.endswith("any.whl") or (
-            "x86_64" in filename and "linux" in filename and "musl" not in filename[-30:]
-        )
-    return filename.endswith(SDIST_SUFFIXES)
+    """A quick test by name, which keeps other platforms' wheels out of the cache."""
+    if not filename.endswith(".whl"):
+        return filename.endswith(SDIST_SUFFIXES)
+    if filename.endswith("any.whl"):
+        return True
+    platform_tag = filename[-30:]
+    return "x86_64" in filename and "linux" in filename and "musl" not in platform_tag
 
 
 def parse_page(body: bytes, content_type: str, project: str | None) -> Page:
     """`project` is None for a flat listing."""
-    if "json" in content_type:
-        try:
-            return _parse_json(json.loads(body))
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            reason = error if isinstance(error, BadPage) else "the JSON page is cut short or malformed"
-            raise BadPage(str(reason)) from None
-    from rocmpin.index.html import read_anchors
-
-    found = read_anchors(body.decode(errors="replace"))
-    links = list(_links_of(found.anchors))
-    if found.unfinished:
-        raise BadPage("the HTML page is cut short")
-    if not any(link.filename.endswith(_DISTRIBUTION_SUFFIXES) for link in links):
-        # An index may list a project with no files, but then it says whose page it is, or says nothing.
-        names_project = project in re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", re.sub(r"[-_.]+", "-", found.text.lower()))
-        if (
-            found.has_form
-            or not body.strip()
-            or not (names_project or (project and not found.text.strip() and not links))
-        ):
-            raise BadPage("the page lists no distributions; it may be a login or an error page")
-    notices = _notices(found.meta.get("pypi:repository-version"), found.meta.get("pypi:project-status"))
-    return Page([link for link in links if could_suit(link.filename)], found.base, notices)
+    if "json" not in content_type:
+        return _parse_html(body, project)
+    try:
+        return _parse_json(json.loads(body))
+    except BadPage:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise TruncatedPage("the JSON page is cut short or malformed") from None
 
 
 def _parse_json(document: Mapping[str, Any]) -> Page:
     status = document.get("project-status") or {}
     notices = _notices(document.get("meta", {}).get("api-version"), status.get("status"))
-    links = []
-    for file in document["files"]:
-        if could_suit(file["filename"]):
-            url, in_fragment = split_hash(file["url"]) if "#" in file["url"] else (file["url"], None)
-            yanked, size = file.get("yanked"), file.get("size")
-            metadata = file.get("core-metadata", file.get("dist-info-metadata"))
-            links.append(
-                Link(
-                    file["filename"],
-                    url,
-                    _hash(file.get("hashes", {}).get("sha256")) or in_fragment,
-                    _text(file.get("requires-python")),
-                    (_text(yanked) or "") if yanked else None,
-                    size if isinstance(size, int) else None,
-                    _text(file.get("upload-time")),
-                    _hash(metadata.get("sha256")) or "" if isinstance(metadata, dict) else "" if metadata else None,
-                )
-            )
+    links = [_json_link(file) for file in document["files"] if could_suit(file["filename"])]
     return Page(links, notices=notices)
 
 
-def _links_of(anchors: Iterable[Mapping[str, str | None]]) -> Iterable[Link]:
-    for anchor in anchors:
-        url, sha256 = split_hash((anchor.get("href") or "").strip())
-        key = next((key for key in ("data-core-metadata", "data-dist-info-metadata") if key in anchor), None)
-        offered = None if key is None or anchor[key] == "false" else anchor[key] or ""
-        yield Link(
-            filename_of(url),
-            url,
-            sha256,
-            anchor.get("data-requires-python"),
-            anchor["data-yanked"] or "" if "data-yanked" in anchor else None,
-            None,
-            anchor.get("data-upload-time"),
-            offered and (_hash(offered.removeprefix("sha256=")) or ""),
-        )
+def _json_link(file: Mapping[str, Any]) -> Link:
+    url, hash_in_url = file["url"], None
+    if "#" in url:
+        url, hash_in_url = split_hash(url)
+    size = file.get("size")
+    return Link(
+        filename=file["filename"],
+        url=url,
+        sha256=_hash(file.get("hashes", {}).get("sha256")) or hash_in_url,
+        requires_python=_text(file.get("requires-python")),
+        yanked=_json_yanked(file.get("yanked")),
+        size=size if isinstance(size, int) else None,
+        uploaded=_text(file.get("upload-time")),
+        metadata=_json_metadata(file.get("core-metadata", file.get("dist-info-metadata"))),
+    )
+
+
+def _json_yanked(value: object) -> str | None:
+    """The page gives a reason, or just true or false."""
+    if not value:
+        return None
+    return _text(value) or ""
+
+
+def _json_metadata(value: object) -> str | None:
+    """The page gives a table of hashes, or just true or false."""
+    if isinstance(value, dict):
+        return _hash(value.get("sha256")) or ""
+    return "" if value else None
+
+
+def _parse_html(body: bytes, project: str | None) -> Page:
+    from rocmpin.index.html import read_anchors
+
+    document = read_anchors(body.decode(errors="replace"))
+    links = [_html_link(anchor) for anchor in document.anchors]
+    if document.unfinished:
+        raise TruncatedPage("the HTML page is cut short")
+    lists_files = any(link.filename.endswith(_DISTRIBUTION_SUFFIXES) for link in links)
+    if not lists_files and not (body.strip() and _is_empty_project_page(document, project)):
+        raise BadPage("the page lists no distributions; it may be a login or an error page")
+    notices = _notices(document.meta.get("pypi:repository-version"), document.meta.get("pypi:project-status"))
+    return Page([link for link in links if could_suit(link.filename)], document.base, notices)
+
+
+def _is_empty_project_page(document: Anchors, project: str | None) -> bool:
+    """An index may list a project with no files, but then it says whose page it is, or says nothing."""
+    if not project or document.has_form:
+        return False
+    if not document.text.strip():
+        return not document.anchors
+    normalized = re.sub(r"[-_.]+", "-", document.text.lower())
+    return project in re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", normalized)
+
+
+def _html_link(anchor: Mapping[str, str]) -> Link:
+    url, sha256 = split_hash(anchor["href"].strip())
+    return Link(
+        filename=filename_of(url),
+        url=url,
+        sha256=sha256,
+        requires_python=anchor.get("data-requires-python"),
+        yanked=anchor.get("data-yanked"),
+        uploaded=anchor.get("data-upload-time"),
+        metadata=_html_metadata(anchor.get("data-core-metadata", anchor.get("data-dist-info-metadata"))),
+    )
+
+
+def _html_metadata(value: str | None) -> str | None:
+    """The attribute holds `sha256=...`, `true`, `false` or nothing."""
+    if value is None or value == "false":
+        return None
+    return _hash(value.removeprefix("sha256=")) or ""
 
 
 def _text(value: object) -> str | None:
@@ -121,10 +160,13 @@ def _hash(value: object) -> str | None:
 
 
 def _notices(api_version: str | None, status: str | None) -> tuple[str, ...]:
+    """What to warn of. By PEP 629, a newer minor version of the API is a warning and a newer major one an error."""
     version = tuple(map(int, re.findall(r"\d{1,4}", api_version or "1.0")[:2]))
     if version[:1] > NEWEST_API[:1]:
         raise BadPage(f"the index speaks version {api_version} of the API, and rocmpin only version 1")
-    notices = [f"uses API version {api_version}, which is newer than rocmpin knows"] if version > NEWEST_API else []
+    notices = []
+    if version > NEWEST_API:
+        notices.append(f"uses API version {api_version}, which is newer than rocmpin knows")
     if status and status != "active":
         notices.append(f"the project is marked {status}")
     return tuple(notices)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import InputError, UsageError
 from rocmpin.index.cache import Cache
+
+if TYPE_CHECKING:
+    from configparser import RawConfigParser
+
+logger = logging.getLogger(__name__)
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _ASK_FOR_INDEX = "from pip._internal.models.index import PyPI as p; print(p.simple_url, p.file_storage_domain)"
@@ -27,13 +33,14 @@ class PipConfig:
     def load(cls, prefix: Path | None = None) -> PipConfig:
         """`prefix` is the environment whose own pip.conf counts."""
         sections = _from_files(prefix or Path(sys.prefix)) if sys.platform == "linux" else _from_pip()
-        variables = {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_")}
+        variables = {name.removeprefix("PIP_"): value for name, value in os.environ.items() if name.startswith("PIP_")}
         values = {}
         for layer in (sections.get("global", {}), sections.get("install", {}), variables):
             for name, value in layer.items():
-                key = name.lower().replace("_", "-").removeprefix("--")
                 if value:
-                    values[_ALIASES.get(key, key)] = value
+                    values[_setting_name(name)] = value
+        # Only the names: an index's or a proxy's address may hold a login.
+        logger.debug("pip's settings: %s", sorted(values))
         return cls(values)
 
     def text(self, key: str) -> str | None:
@@ -50,6 +57,11 @@ class PipConfig:
             return float(self._values.get(key, default))
         except ValueError:
             raise UsageError(f"pip's setting {key} is {self._values[key]!r}, which is not a number") from None
+
+
+def _setting_name(spelling: str) -> str:
+    name = spelling.lower().replace("_", "-").removeprefix("--")
+    return _ALIASES.get(name, name)
 
 
 def _config_files(prefix: Path) -> Iterator[Path]:
@@ -72,21 +84,37 @@ def _config_files(prefix: Path) -> Iterator[Path]:
 def _from_files(prefix: Path) -> dict[str, dict[str, str]]:
     sections: dict[str, dict[str, str]] = {}
     for path in filter(os.path.isfile, _config_files(prefix)):
-        import configparser
-
-        parser = configparser.RawConfigParser()
-        try:
-            parser.read(path, encoding="utf-8")
-        except (configparser.Error, UnicodeDecodeError) as error:
-            # The parser's own message quotes the line, which may hold a password.
-            line = getattr(error, "lineno", None) or next(iter(getattr(error, "errors", ())), [None])[0]
-            raise InputError("pip's configuration cannot be parsed", str(path), line) from None
+        parser = _parse_file(path)
         for section in parser.sections():
-            sections.setdefault(section, {}).update((k.replace("_", "-"), v) for k, v in parser.items(section))
+            settings = sections.setdefault(section, {})
+            for name, value in parser.items(section):
+                settings[name.replace("_", "-")] = value
     return sections
 
 
+def _parse_file(path: Path) -> RawConfigParser:
+    import configparser
+
+    logger.debug("reading pip's settings from %s", path)
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read(path, encoding="utf-8")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        # The parser's own message quotes the line, which may hold a password.
+        raise InputError("pip's configuration cannot be parsed", str(path), _line_of(error)) from None
+    return parser
+
+
+def _line_of(error: Exception) -> int | None:
+    """configparser's errors have a line number, a list of numbered lines, or neither."""
+    line: int | None = getattr(error, "lineno", None)
+    if line is None and (bad_lines := getattr(error, "errors", None)):
+        line, _ = bad_lines[0]
+    return line
+
+
 def _from_pip() -> dict[str, dict[str, str]]:
+    """Away from Linux the files are in other places, which pip knows best."""
     import ast
 
     sections: dict[str, dict[str, str]] = {}
@@ -102,8 +130,11 @@ class DefaultIndex(NamedTuple):
 
 
 def default_index(cache: Cache) -> DefaultIndex:
+    """Asking takes a subprocess, so the answer is kept for as long as pip stays the same."""
     spec = PathFinder.find_spec("pip")
-    key = f"default index of {spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""
+    key = ""
+    if spec and spec.origin:
+        key = f"default index of {spec.origin} {os.stat(spec.origin).st_mtime_ns}"
     if known := cache.read("facts", key):
         return DefaultIndex(*known)
     answer = _run_python("-c", _ASK_FOR_INDEX).split() or _index_from_help()
@@ -131,4 +162,6 @@ def _run_python(*arguments: str, env: Mapping[str, str] | None = None) -> str:
 
     # The working folder is on the path of `-c` and `-m`, and may be a project under audit.
     folder = os.path.dirname(sys.executable)
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=env, cwd=folder).stdout
+    command = [sys.executable, *arguments]
+    logger.debug("running %s", command)
+    return subprocess.run(command, capture_output=True, text=True, env=env, cwd=folder).stdout

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import io
-import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.index.transport import Fatal, Transport, read_body, status_of
+from rocmpin.index.transport import Fatal, Transport, content_length, content_range, read_body, status_of
 
 if TYPE_CHECKING:
     import httpx
@@ -20,11 +19,20 @@ class NoRanges(Exception):
     """The server does not serve ranges."""
 
 
+class _Piece(NamedTuple):
+    start: int
+    data: bytes
+
+
 class RemoteFile(io.RawIOBase):
+    """Enough of a file for `zipfile`. It starts with the tail, where an archive keeps its directory."""
+
     def __init__(self, transport: Transport, url: str, size: int | None) -> None:
-        self._transport, self._url = transport, url
-        self._pieces: list[tuple[int, bytes]] = []
-        self._position = self._size = 0
+        self._transport = transport
+        self._url = url
+        self._pieces: list[_Piece] = []
+        self._position = 0
+        self._size = 0
         # Some servers refuse a suffix range, so use one only when the size is unknown.
         self._fetch(f"{max(size - _TAIL, 0)}-{size - 1}" if size else f"-{_TAIL}")
 
@@ -32,15 +40,17 @@ class RemoteFile(io.RawIOBase):
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
         self._pieces.append(self._transport.get(self._url, self._piece, lambda: headers))
 
-    def _piece(self, response: httpx.Response) -> tuple[int, bytes]:
-        status, length = response.status_code, response.headers.get("content-length", "")
-        if status == 200 and length.isdecimal() and int(length) <= _TAIL:
-            self._size = int(length)
-            return 0, read_body(response)
-        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("content-range", ""))
-        if status == 206 and span:
-            self._size = int(span[2])
-            return int(span[1]), read_body(response)
+    def _piece(self, response: httpx.Response) -> _Piece:
+        status = response.status_code
+        length = content_length(response)
+        if status == 200 and length is not None and length <= _TAIL:
+            # The range was ignored, but the whole file is no larger.
+            self._size = length
+            return _Piece(0, read_body(response))
+        span = content_range(response)
+        if span and span.file_size is not None:
+            self._size = span.file_size
+            return _Piece(span.start, read_body(response))
         if status in (200, 206, 400, 405, 416, 501):
             raise NoRanges
         raise Fatal(status_of(response))
@@ -55,7 +65,8 @@ class RemoteFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("before the start of the file")
         self._position = position
@@ -67,7 +78,8 @@ class RemoteFile(io.RawIOBase):
         if start >= end:
             return b""
         if self._held(start, end) is None:
-            self._fetch(f"{start}-{min(max(end, start + _LEAST_READ), self._size) - 1}")
+            read_ahead_to = min(max(end, start + _LEAST_READ), self._size)
+            self._fetch(f"{start}-{read_ahead_to - 1}")
         data = self._held(start, end)
         if data is None:
             raise NoRanges
@@ -75,4 +87,7 @@ class RemoteFile(io.RawIOBase):
         return data
 
     def _held(self, start: int, end: int) -> bytes | None:
-        return next((d[start - at : end - at] for at, d in self._pieces if at <= start and end <= at + len(d)), None)
+        for piece in self._pieces:
+            if piece.start <= start and end <= piece.start + len(piece.data):
+                return piece.data[start - piece.start : end - piece.start]
+        return None

@@ -29,7 +29,9 @@ class Sources:
     """The addresses here may hold logins; whoever fetches from them takes those out first."""
 
     def __init__(self, options: IndexOptions, config: PipConfig, cache: Cache) -> None:
-        self.options, self.config, self.cache = options, config, cache
+        self.options = options
+        self.config = config
+        self.cache = cache
         self.no_index = options.no_index or config.flag("no-index")
         self.chosen_index = options.index_url or config.text("index-url")
 
@@ -43,23 +45,30 @@ class Sources:
 
     @cached_property
     def extra(self) -> Sequence[str]:
-        configured = filter(_is_there, map(as_url, self.config.words("extra-index-url")))
-        return [] if self.no_index else list(dict.fromkeys([*configured, *map(as_url, self.options.extra_index_urls)]))
+        if self.no_index:
+            return []
+        given = map(as_url, self.options.extra_index_urls)
+        return list(dict.fromkeys([*self._configured("extra-index-url"), *given]))
+
+    @cached_property
+    def given_find_links(self) -> Sequence[str]:
+        """Those from the command line or a file, without those from pip's settings."""
+        return list(dict.fromkeys(map(as_url, self.options.find_links)))
 
     @cached_property
     def find_links(self) -> Sequence[str]:
-        configured = filter(_is_there, map(as_url, self.config.words("find-links")))
-        return list(dict.fromkeys([*map(as_url, self.options.find_links), *configured]))
+        return list(dict.fromkeys([*self.given_find_links, *self._configured("find-links")]))
+
+    def _configured(self, setting: str) -> list[str]:
+        return list(filter(_is_there, map(as_url, self.config.words(setting))))
 
     def is_main(self, address: str, only_default: bool) -> bool:
         """Whether an index's or a file's address is that of pip's default index, or of the one set in its place."""
         bare = without_credentials(address).rstrip("/")
-        if (
-            self.chosen_index
-            and not only_default
-            and f"{bare}/".startswith(without_credentials(self.main).rstrip("/") + "/")
-        ):
-            return True
+        if self.chosen_index and not only_default:
+            chosen = without_credentials(self.main).rstrip("/")
+            if f"{bare}/".startswith(f"{chosen}/"):
+                return True
         try:
             host = urlsplit(bare).hostname
         except ValueError:

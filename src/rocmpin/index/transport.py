@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import os
+import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import urljoin, urlsplit
 
-from rocmpin import __version__
 from rocmpin.addresses import without_secrets
-from rocmpin.errors import NetworkError, UsageError
+from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
+from rocmpin.index.connections import Connections, is_certificate_failure
 from rocmpin.index.credentials import Credentials
 from rocmpin.index.mirrors import Mirrors
 from rocmpin.index.pipconfig import PipConfig
+from rocmpin.index.redaction import Redacted
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _FIRST_PAUSE = 0.25
@@ -34,11 +36,26 @@ class Transient(Exception):
 
     def __init__(self, cause: str, *, pause: float = 0.0, progressed: bool = False) -> None:
         super().__init__(cause)
-        self.pause, self.progressed = pause, progressed
+        self.pause = pause
+        self.progressed = progressed
 
 
 class Fatal(Exception):
     """A failure that trying again will not mend."""
+
+
+class _Failure(NamedTuple):
+    """Why an attempt failed, and what follows from that."""
+
+    cause: str
+    retries: int
+    """How many retries a failure of this kind deserves."""
+    pause: float = 0.0
+    """What the server asked for."""
+    progressed: bool = False
+    unreachable: bool = False
+    """It is the host that failed, so its other addresses would too."""
+    hint: str = ""
 
 
 class Transport:
@@ -52,14 +69,14 @@ class Transport:
         timeout: float | None = None,
         retries: int | None = None,
     ) -> None:
-        self.config, self.credentials, self.mirrors, self.offline = config, credentials, mirrors, offline
-        self.timeout = timeout or config.number("timeout", 15)
+        self.credentials = credentials
+        self.mirrors = mirrors
+        self.offline = offline
+        self._connections = Connections(config, timeout or config.number("timeout", 15))
         self.retries = int(config.number("retries", 5)) if retries is None else retries
         self.on_request: Callable[[], None] = lambda: None
         self.stopped = threading.Event()
-        self._clients: dict[bool, httpx.Client] = {}
-        self._unreachable: dict[str, str] = {}
-        self._lock = threading.Lock()
+        self._unreachable: dict[str, _Failure] = {}
 
     def get(self, url: str, consume: Callable[[httpx.Response], T], headers: Callable[[], Mapping[str, str]]) -> T:
         """`consume` reads the answer, and is run again from the start if it fails on the way."""
@@ -70,115 +87,116 @@ class Transport:
 
         host = urlsplit(self.mirrors.actual(url)).netloc
         failures = 0
-        while not (cause := self._unreachable.get(host)):
-            pause, retries = 0.0, self.retries
+        while host not in self._unreachable:
             try:
                 return self._attempt(url, consume, headers())
-            except Transient as error:
-                cause, pause = str(error), error.pause
-                failures = 0 if error.progressed else failures + 1
-            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                cause, retries, failures = describe(error), min(retries, _RETRIES_WHEN_UNREACHABLE), failures + 1
-                if failures > retries or "certificate" in cause.lower():
-                    self._unreachable[host] = cause
-                    break
-            except (Fatal, httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, ValueError) as error:
-                cause = str(error)
-                break
-            except httpx.HTTPError as error:
-                cause, failures = describe(error), failures + 1
-            if failures > retries:
-                cause += f" (tried {failures} times)" if failures > 1 else ""
-                break
-            if self.stopped.wait(
-                min(_LONGEST_PAUSE, max(pause, _FIRST_PAUSE * 2 ** (failures - 1) if failures else 0))
-            ):
-                break
-        raise self.failure(url, cause)
+            except (Transient, Fatal, httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+                failure = self._classify(error)
+            failures = 0 if failure.progressed else failures + 1
+            if failures > failure.retries:
+                raise self._give_up(url, host, failure, failures)
+            pause = _pause_after(failure, failures)
+            logger.debug("retrying %s in %.2f s: %s", Redacted(url), pause, without_secrets(failure.cause))
+            if self.stopped.wait(pause):
+                raise self._error(url, failure)
+        raise self._error(url, self._unreachable[host])
 
-    def failure(self, url: str, cause: str) -> NetworkError:
-        actual = self.mirrors.actual(url)
-        through = f" (through the mirror {actual})" if actual != url else ""
-        hint = "for a private CA, set pip's `cert` or SSL_CERT_FILE" if "certificate" in cause.lower() else ""
-        return NetworkError(without_secrets(url), without_secrets(cause + through), hint=hint)
+    def close(self) -> None:
+        self.stopped.set()
+        self._connections.close()
 
     def _attempt(self, url: str, consume: Callable[[httpx.Response], T], headers: Mapping[str, str]) -> T:
+        """Redirects are followed here, not by httpx, so that each hop gets its own mirror and its own login."""
         url = self.mirrors.actual(url)
         for hop in range(_MOST_REDIRECTS):
             login = self.credentials.header_for(url, redirected=hop > 0)
-            with self._client(url).stream("GET", url, headers={**headers, **login}) as response:
-                status = response.status_code
+            with self._connections.client_for(url).stream("GET", url, headers={**headers, **login}) as response:
+                logger.debug("GET %s: %d", Redacted(url), response.status_code)
                 if response.has_redirect_location:
-                    url = self.mirrors.actual(self.credentials.take_from(urljoin(url, response.headers["location"])))
+                    location = urljoin(url, response.headers["location"])
+                    url = self.mirrors.actual(self.credentials.take_from(location))
                     continue
-                if status in (408, 429) or (status >= 500 and status != 501):
+                if _may_pass(response.status_code):
                     raise Transient(status_of(response), pause=_retry_after(response.headers.get("retry-after", "")))
                 return consume(response)
         raise Fatal(f"more than {_MOST_REDIRECTS} redirects")
 
-    def _client(self, url: str) -> httpx.Client:
+    def _classify(self, error: Exception) -> _Failure:
         import httpx
 
-        parts = urlsplit(url)
-        trusted = {parts.hostname, parts.netloc} & set(self.config.words("trusted-host"))
-        verify = parts.scheme == "https" and not trusted
-        with self._lock:
-            if verify not in self._clients:
-                proxy = self.config.text("proxy")
-                try:
-                    self._clients[verify] = httpx.Client(
-                        verify=self._tls_context(verify),
-                        proxy=(proxy if "://" in proxy else f"http://{proxy}") if proxy else None,
-                        timeout=httpx.Timeout(self.timeout, pool=None),
-                        limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-                        headers={"User-Agent": f"rocmpin/{__version__}"},
-                    )
-                except (ImportError, ValueError, httpx.InvalidURL) as error:
-                    raise UsageError(without_secrets(f"the proxy setting cannot be used: {error}")) from None
-            return self._clients[verify]
+        if isinstance(error, Transient):
+            return _Failure(str(error), self.retries, error.pause, error.progressed)
+        malformed_request = (ValueError, httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
+        if isinstance(error, (Fatal, *malformed_request)):
+            return _Failure(str(error), retries=0)
+        bad_certificate = is_certificate_failure(error)
+        hint = "for a private CA, set pip's `cert` or SSL_CERT_FILE" if bad_certificate else ""
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            # A node with no network should say so in a second, and a certificate does not get better.
+            retries = 0 if bad_certificate else min(self.retries, _RETRIES_WHEN_UNREACHABLE)
+            return _Failure(describe(error), retries, unreachable=True, hint=hint)
+        return _Failure(describe(error), self.retries, hint=hint)
 
-    def _tls_context(self, verify: bool) -> ssl.SSLContext:
-        """What pip trusts: the system's store, and the bundles that its settings name."""
-        import ssl
+    def _give_up(self, url: str, host: str, failure: _Failure, failures: int) -> NetworkError:
+        logger.debug("giving up on %s", Redacted(url))
+        if failure.unreachable:
+            self._unreachable[host] = failure
+        elif failure.retries and failures > 1:
+            failure = failure._replace(cause=f"{failure.cause} (tried {failures} times)")
+        return self._error(url, failure)
 
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        named = [self.config.text("cert"), os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("CURL_CA_BUNDLE")]
-        system = ssl.get_default_verify_paths()
-        path = self.config.text("client-cert")
-        try:
-            if path:
-                context.load_cert_chain(os.path.expanduser(path))
-            if not verify:
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-                return context
-            if not (system.cafile or system.capath):
-                import certifi
+    def _error(self, url: str, failure: _Failure) -> NetworkError:
+        cause = failure.cause
+        actual = self.mirrors.actual(url)
+        if actual != url:
+            cause += f" (through the mirror {actual})"
+        return NetworkError(without_secrets(url), without_secrets(cause), hint=failure.hint)
 
-                named.append(certifi.where())
-            # Each bundle takes tens of milliseconds to load, and they are often one file.
-            for path in {os.path.realpath(os.path.expanduser(p)) for p in (*named, system.cafile, system.capath) if p}:
-                context.load_verify_locations(**{"capath" if os.path.isdir(path) else "cafile": path})
-        except OSError as error:
-            raise UsageError(f"{path}: the certificate cannot be loaded: {error.strerror or error}") from None
-        return context
 
-    def close(self) -> None:
-        self.stopped.set()
-        with self._lock:
-            for client in self._clients.values():
-                client.close()
+def _may_pass(status: int) -> bool:
+    """A timeout, a rate limit or a server's error. 501 is how some servers refuse a range."""
+    return status in (408, 429) or (status >= 500 and status != 501)
+
+
+def _pause_after(failure: _Failure, failures: int) -> float:
+    backoff = _FIRST_PAUSE * 2.0 ** (failures - 1) if failures else 0.0
+    return min(_LONGEST_PAUSE, max(failure.pause, backoff))
 
 
 def describe(error: Exception) -> str:
-    kind = type(error).__name__
-    if kind.endswith("Timeout"):
-        return "timed out while connecting" if kind.startswith("Connect") else "timed out: the server stalled"
-    return f"cannot connect: {error}" if kind == "ConnectError" else str(error) or kind
+    """One of httpx's errors in words. Its timeouts have none of their own."""
+    import httpx
+
+    if isinstance(error, httpx.ConnectTimeout):
+        return "timed out while connecting"
+    if isinstance(error, httpx.TimeoutException):
+        return "timed out: the server stalled"
+    if isinstance(error, httpx.ConnectError):
+        return f"cannot connect: {error}"
+    return str(error) or type(error).__name__
 
 
 def status_of(response: httpx.Response) -> str:
     advice = "; give a login in the address or in netrc" if response.status_code == 401 else ""
     return f"HTTP {response.status_code} {response.reason_phrase}".rstrip() + advice
+
+
+class ContentRange(NamedTuple):
+    start: int
+    file_size: int | None
+
+
+def content_range(response: httpx.Response) -> ContentRange | None:
+    """Which part of a file the body is, if it is a part."""
+    span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("content-range", ""))
+    if response.status_code != 206 or span is None:
+        return None
+    return ContentRange(int(span[1]), None if span[2] == "*" else int(span[2]))
+
+
+def content_length(response: httpx.Response) -> int | None:
+    length = response.headers.get("content-length", "")
+    return int(length) if length.isdecimal() else None
 
 
 def read_body(response: httpx.Response) -> bytes:
@@ -192,6 +210,7 @@ def read_body(response: httpx.Response) -> bytes:
 
 
 def _retry_after(value: str) -> float:
+    """The header gives either seconds or a date."""
     if value.strip().isdecimal():
         return float(value)
     from email.utils import mktime_tz, parsedate_tz

@@ -17,6 +17,8 @@ _MOST_THREADS = 32
 
 
 class _Outcome:
+    """A value or an error that other threads can wait for."""
+
     def __init__(self) -> None:
         self.ready = threading.Event()
         self.value: Any = None
@@ -43,8 +45,10 @@ class Workers:
         self._outcomes: dict[Hashable, _Outcome] = {}
         self._guesses: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
-        self._awake = self._stopped = False
-        self._threads = self._unfinished = 0
+        self._awake = False
+        self._stopped = False
+        self._threads = 0
+        self._unfinished = 0
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
         """Do the work, or wait for the thread that is doing it."""
@@ -60,21 +64,24 @@ class Workers:
         with self._lock:
             self._unfinished += 1
         self._guesses.put(work)
-        self._staff()
+        self._start_threads()
 
     def wake(self) -> None:
         self._awake = True
-        self._staff()
+        self._start_threads()
 
     def stop(self) -> None:
         self._stopped = True
         for _ in range(self._threads):
             self._guesses.put(None)
 
-    def _staff(self) -> None:
+    def _start_threads(self) -> None:
+        """Start threads until each unfinished guess has one, up to the limit."""
+        if self._stopped or not self._awake:
+            return
         with self._lock:
-            wanted = min(_MOST_THREADS, self._unfinished) - self._threads if self._awake and not self._stopped else 0
-            self._threads += max(wanted, 0)
+            wanted = max(0, min(_MOST_THREADS, self._unfinished) - self._threads)
+            self._threads += wanted
         for _ in range(wanted):
             threading.Thread(target=self._serve, daemon=True).start()
 
@@ -89,24 +96,25 @@ class Workers:
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """Results in order. The first failure is raised at once, and no further item is started."""
+    # The threads share one iterator. That is safe over a list, and would not be over a generator.
     waiting = iter(list(enumerate(items)))
     finished: queue.SimpleQueue[tuple[int, _Outcome]] = queue.SimpleQueue()
     failed = threading.Event()
 
     def serve() -> None:
-        for place, item in waiting:
+        for position, item in waiting:
             if not failed.is_set():
                 outcome = _Outcome()
                 outcome.fill(partial(work, item))
-                finished.put((place, outcome))
+                finished.put((position, outcome))
 
     for _ in range(min(threads, len(items))):
         threading.Thread(target=serve, daemon=True).start()
     results: dict[int, R] = {}
     try:
         while len(results) < len(items):
-            place, outcome = finished.get()
-            results[place] = outcome.result()
+            position, outcome = finished.get()
+            results[position] = outcome.result()
     finally:
         failed.set()
-    return [results[place] for place in range(len(items))]
+    return [results[position] for position in range(len(items))]

@@ -1,0 +1,127 @@
+"""HTTP clients that use the proxy and trust the certificates that pip would."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from rocmpin import __version__
+from rocmpin.addresses import without_secrets
+from rocmpin.errors import UsageError
+from rocmpin.index.pipconfig import PipConfig
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+# OpenSSL's codes for a server that wants a client certificate, or rejects the one that it got.
+_CERTIFICATE_ALERTS = {
+    "SSLV3_ALERT_BAD_CERTIFICATE",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED",
+    "SSLV3_ALERT_CERTIFICATE_REVOKED",
+    "SSLV3_ALERT_CERTIFICATE_UNKNOWN",
+    "SSLV3_ALERT_UNSUPPORTED_CERTIFICATE",
+    "TLSV13_ALERT_CERTIFICATE_REQUIRED",
+}
+
+
+class Connections:
+    """One client that verifies certificates and one that does not, each made when it is first needed."""
+
+    def __init__(self, config: PipConfig, timeout: float) -> None:
+        self._config = config
+        self._timeout = timeout
+        self._clients: dict[bool, httpx.Client] = {}
+        self._lock = threading.Lock()
+
+    def client_for(self, url: str) -> httpx.Client:
+        parts = urlsplit(url)
+        trusted = {parts.hostname, parts.netloc} & set(self._config.words("trusted-host"))
+        verify = parts.scheme == "https" and not trusted
+        with self._lock:
+            if verify not in self._clients:
+                self._clients[verify] = self._new_client(verify)
+            return self._clients[verify]
+
+    def close(self) -> None:
+        with self._lock:
+            for client in self._clients.values():
+                client.close()
+
+    def _new_client(self, verify: bool) -> httpx.Client:
+        import httpx
+
+        proxy = self._config.text("proxy")
+        if proxy and "://" not in proxy:
+            proxy = f"http://{proxy}"
+        try:
+            return httpx.Client(
+                verify=_tls_context(self._config, verify),
+                proxy=proxy or None,
+                timeout=httpx.Timeout(self._timeout, pool=None),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+                headers={"User-Agent": f"rocmpin/{__version__}"},
+            )
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
+            raise UsageError(without_secrets(f"the proxy setting cannot be used: {error}")) from None
+
+
+def is_certificate_failure(error: BaseException) -> bool:
+    """Whether either side refused the other's certificate. httpx keeps that only in the chain of causes."""
+    import ssl
+
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return True
+        if isinstance(cause, ssl.SSLError) and getattr(cause, "reason", None) in _CERTIFICATE_ALERTS:
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
+
+
+def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if client_certificate := config.text("client-cert"):
+        try:
+            context.load_cert_chain(os.path.expanduser(client_certificate))
+        except OSError as error:
+            raise _unloadable(client_certificate, error) from None
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return context
+    for store in _trust_stores(config):
+        try:
+            if os.path.isdir(store):
+                context.load_verify_locations(capath=store)
+            else:
+                context.load_verify_locations(cafile=store)
+        except OSError as error:
+            raise _unloadable(store, error) from None
+    return context
+
+
+def _trust_stores(config: PipConfig) -> set[str]:
+    """What pip trusts: the system's store, and the bundles that its settings name."""
+    import ssl
+
+    system = ssl.get_default_verify_paths()
+    stores = [config.text("cert"), os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("CURL_CA_BUNDLE")]
+    if system.cafile or system.capath:
+        stores += [system.cafile, system.capath]
+    else:
+        import certifi
+
+        stores.append(certifi.where())
+    # Each bundle takes tens of milliseconds to load, and they are often one file.
+    return {os.path.realpath(os.path.expanduser(store)) for store in stores if store}
+
+
+def _unloadable(path: str, error: OSError) -> UsageError:
+    return UsageError(f"{path}: the certificate cannot be loaded: {error.strerror or error}")

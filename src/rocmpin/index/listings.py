@@ -1,0 +1,163 @@
+"""Which of a project's files suit a target, gathered from its indexes and flat listings."""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import partial
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.addresses import parse_filename
+from rocmpin.dates import parse_moment
+from rocmpin.index.client import PageClient
+from rocmpin.index.pages import Link
+from rocmpin.index.sources import Sources
+from rocmpin.index.workers import Workers
+from rocmpin.matrix import Origin
+from rocmpin.model import MAIN_INDEX
+from rocmpin.progress import Progress
+from rocmpin.resolve.catalog import Artifact, Listing
+from rocmpin.target import Target
+
+_SDIST_RANK = sys.maxsize  # worse than any wheel's
+_BUILD_NUMBER = re.compile(r"\d{1,18}")
+
+
+class Repository(NamedTuple):
+    """Somewhere to look for a project's files."""
+
+    address: str
+    """An address, which may hold a login, or `MAIN_INDEX`."""
+    is_flat: bool
+    """One page lists the files of every project, as with --find-links."""
+    absent: tuple[int, ...]
+    """The HTTP statuses that mean "no such project" there. Any other failure is an outage."""
+
+    @classmethod
+    def of_index(cls, address: str) -> Repository:
+        return cls(address, is_flat=False, absent=(404,))
+
+    @classmethod
+    def of_find_links(cls, address: str) -> Repository:
+        return cls(address, is_flat=True, absent=())
+
+
+class Listings:
+    def __init__(self, sources: Sources, pages: PageClient, workers: Workers, progress: Progress) -> None:
+        self._sources = sources
+        self._pages = pages
+        self._credentials = pages.transport.credentials
+        self._workers = workers
+        self._progress = progress
+
+    def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
+        return self._listing(name, target, self._repositories(origin))
+
+    def supplied(self, name: str, target: Target) -> Listing:
+        return self._listing(name, target, tuple(map(Repository.of_find_links, self._sources.given_find_links)))
+
+    def links(self, name: str, origin: Origin) -> list[Link]:
+        return [link for repository in self._repositories(origin) for link in self._links_at(repository, name)]
+
+    def _repositories(self, origin: Origin | None) -> tuple[Repository, ...]:
+        """The one source that the matrix names, or else all that pip would pool."""
+        sources = self._sources
+        if sources.no_index:
+            return tuple(map(Repository.of_find_links, sources.find_links))
+        if origin is not None:
+            return (Repository(origin.address, origin.source.kind == "listing", origin.source.absent),)
+        indexes = map(Repository.of_index, [MAIN_INDEX, *sources.extra])
+        return (*indexes, *map(Repository.of_find_links, sources.find_links))
+
+    def _links_at(self, repository: Repository, name: str) -> list[Link]:
+        address = self._sources.main if repository.address == MAIN_INDEX else repository.address
+        url = self._credentials.take_from(address)
+        project = None
+        if not repository.is_flat:
+            url, project = f"{url.rstrip('/')}/{name}/", name
+        return self._workers.once(url, partial(self._pages.links, url, project, repository.absent))
+
+    def _listing(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
+        # ROCm and the GPUs are no part of the key: they do not decide which files can be installed.
+        key = (name, target.python, target.glibc, target.free_threaded, repositories)
+        return self._workers.once(key, partial(self._gather, name, target, repositories))
+
+    def _gather(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
+        files: list[Artifact] = []
+        passed_over: dict[str, str] = {}
+        for repository in repositories:
+            found = self._select(name, target, repository)
+            files += found.files
+            passed_over.update(found.passed_over)
+        # The sort is stable, so of two equal files the one from the earlier repository stays first.
+        files.sort(key=partial(_preference, target), reverse=True)
+        return Listing(tuple(files), passed_over)
+
+    def _select(self, name: str, target: Target, repository: Repository) -> Listing:
+        """What one repository offers, in the order of its page."""
+        index = self._recorded_address(repository)
+        no_wheel = f"has no wheel for Python {target.python.series} on this platform"
+        files = []
+        passed_over = {}
+        for link in self._links_at(repository, name):
+            # Tags come first, as they rule out most of a big page with no version parsed.
+            if _rank(target, link.filename) is None:
+                if not repository.is_flat:  # there, it may be another project's file
+                    passed_over[link.filename] = no_wheel
+                continue
+            project, version = parse_filename(link.filename) or (None, None)
+            if version is None or project != name:
+                continue
+            if objection := self._objection(link, target, index):
+                passed_over[link.filename] = objection
+            else:
+                files.append(_artifact(name, version, link, index))
+        return Listing(tuple(files), passed_over)
+
+    def _recorded_address(self, repository: Repository) -> str:
+        """The repository as a lock names it."""
+        if repository.address == MAIN_INDEX:
+            return MAIN_INDEX
+        return self._credentials.take_from(repository.address)
+
+    def _objection(self, link: Link, target: Target, index: str) -> str | None:
+        if link.requires_python and not target.accepts(link.requires_python):
+            return f"requires Python {link.requires_python}"
+        limit = self._sources.options.exclude_newer
+        if limit is None:
+            return None
+        uploaded = parse_moment(link.uploaded or "")
+        if uploaded is None:
+            self._workers.once(("undated", index), partial(self._warn_undated, index))
+        elif uploaded >= limit:
+            return "was uploaded after the date of --exclude-newer"
+        return None
+
+    def _warn_undated(self, index: str) -> None:
+        shown = "the main index" if index == MAIN_INDEX else index
+        self._progress.warn(f"{shown} does not date its files, so --exclude-newer lets them through")
+
+
+def _artifact(name: str, version: Version, link: Link, index: str) -> Artifact:
+    return Artifact(name, version, link.filename, link.url, index, link.sha256, link.size, link.yanked, link.metadata)
+
+
+def _rank(target: Target, filename: str) -> int | None:
+    return target.wheel_rank(filename) if filename.endswith(".whl") else _SDIST_RANK
+
+
+def _preference(target: Target, file: Artifact) -> tuple[Version, int, int]:
+    """Greater is better: the newest version, then the closest tags, then the highest build number."""
+    rank = _rank(target, file.filename)
+    assert rank is not None
+    return file.version, -rank, _build_number(file.filename)
+
+
+def _build_number(filename: str) -> int:
+    """The optional third part of a wheel's name. A file without one ranks below build 0."""
+    if filename.count("-") != 5:
+        return -1
+    digits = _BUILD_NUMBER.match(filename.split("-")[2])
+    return int(digits[0]) if digits else -1

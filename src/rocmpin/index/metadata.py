@@ -1,0 +1,133 @@
+"""An artifact's metadata by the cheapest way on offer: the cache, a PEP 658 file, ranges, or the whole wheel."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import re
+from functools import partial
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
+
+from packaging.version import InvalidVersion, Version
+
+from rocmpin.errors import NetworkError
+from rocmpin.index.remotezip import NoRanges, RemoteFile
+from rocmpin.index.store import FileStore
+from rocmpin.index.transport import Fatal, read_body, status_of
+from rocmpin.index.workers import Workers
+from rocmpin.matrix import public
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.target import Target
+from rocmpin.wheels import BadWheel, CoreMetadata, open_wheel, parse_metadata, read_dist_info
+
+if TYPE_CHECKING:
+    import httpx
+
+logger = logging.getLogger(__name__)
+
+
+class MetadataReader:
+    def __init__(self, store: FileStore, workers: Workers) -> None:
+        self._store = store
+        self._downloader = store.downloader
+        self._transport = store.downloader.transport
+        self._cache = store.downloader.cache
+        self._workers = workers
+
+    def read(self, artifact: Artifact, target: Target) -> CoreMetadata:
+        return self._workers.once(("metadata", artifact.url), partial(self._load, artifact, target))
+
+    def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
+        """By ranges if the wheel need not be downloaded anyway, as it must be to learn its hash."""
+        if artifact.is_wheel and artifact.sha256 and not self._downloader.is_at_hand(artifact):
+            try:
+                remote = RemoteFile(self._transport, artifact.url, artifact.size)
+                with open_wheel(cast(IO[bytes], remote)) as archive:
+                    return read_dist_info(archive, filename)
+            except (NoRanges, BadWheel):
+                pass  # the download is hashed, so it will tell whose fault this is
+        with open_wheel(self._whole_wheel(artifact, target)) as archive:
+            return read_dist_info(archive, filename)
+
+    def check_wheel(self, artifact: Artifact, path: Path, resolved_with: CoreMetadata | None) -> None:
+        """Raise unless the wheel is the release that was asked for, with the requirements that were resolved."""
+        try:
+            with open_wheel(path) as archive:
+                own = _parse_for(artifact, read_dist_info(archive, "METADATA"))
+        except BadWheel as error:
+            raise NetworkError(artifact.url, str(error)) from None
+        if resolved_with is None or _requirements(resolved_with) == _requirements(own):
+            return
+        if artifact.sha256:
+            self._cache.write("metadata", artifact.sha256, own)
+        hint = "run the command again: the wheel's own metadata is now in the cache"
+        raise NetworkError(artifact.url, "the index's metadata disagrees with the wheel's own", hint=hint)
+
+    def _load(self, artifact: Artifact, target: Target) -> CoreMetadata:
+        key = _cache_key(artifact)
+        if key and (stored := self._cache.read("metadata", key)):
+            logger.debug("cache hit: metadata of %s", artifact.filename)
+            name, version, requires, extras, requires_python, *_ = stored
+            return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
+        logger.debug("cache miss: metadata of %s", artifact.filename)
+        try:
+            data = self._metadata_file(artifact) or self.read_dist_info(artifact, target, "METADATA")
+            metadata = _parse_for(artifact, data)
+        except BadWheel as error:
+            raise NetworkError(artifact.url, str(error)) from None
+        if key:
+            self._cache.write("metadata", key, metadata)
+        return metadata
+
+    def _metadata_file(self, artifact: Artifact) -> bytes | None:
+        if artifact.metadata is None or not artifact.is_wheel:
+            return None
+        if self._transport.offline or self._downloader.local_source(artifact):
+            return None
+        path, mark, query = artifact.url.partition("?")
+        return self._transport.get(f"{path}.metadata{mark}{query}", partial(_checked_body, artifact.metadata), dict)
+
+    def _whole_wheel(self, artifact: Artifact, target: Target) -> Path:
+        """A local wheel is read where it lies. Hashing gigabytes can wait until it has been chosen."""
+        if artifact.is_wheel:
+            local = self._downloader.local_source(artifact)
+            if local and local.is_file():
+                return local
+        return self._store.wheel(artifact, target).path
+
+
+def _cache_key(artifact: Artifact) -> str | None:
+    """A hash that fixes the metadata. An sdist has none: its metadata depends on the build."""
+    if not artifact.is_wheel:
+        return None
+    return artifact.sha256 or artifact.metadata
+
+
+def _checked_body(sha256: str, response: httpx.Response) -> bytes | None:
+    if response.status_code in (403, 404):
+        return None  # promised but missing, as on mirrors that copy only the wheels
+    if response.status_code != 200:
+        raise Fatal(status_of(response))
+    data = read_body(response)
+    if sha256 and hashlib.sha256(data).hexdigest() != sha256:
+        raise Fatal("wrong hash: it is not the metadata file that the index describes")
+    return data
+
+
+def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
+    """Raises `BadWheel` if it is the metadata of another release."""
+    metadata = parse_metadata(data)
+    try:
+        # Some builders put the label in the file's name only, or in the metadata only.
+        same_release = public(Version(metadata.version)) == public(artifact.version)
+    except InvalidVersion:
+        same_release = False
+    if metadata.name != artifact.name or not same_release:
+        raise BadWheel(f"its metadata says that it is {metadata.name} {metadata.version}")
+    return metadata
+
+
+def _requirements(metadata: CoreMetadata) -> set[str]:
+    """Without the spaces, brackets and quotes that indexes rewrite."""
+    return {re.sub(r"[\s()'\"]", "", text) for text in (*metadata.requires, metadata.requires_python)}
