@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rocmpin.addresses import as_url
 from rocmpin.api.context import Context
 from rocmpin.api.settings import Settings
+from rocmpin.errors import UsageError
 from rocmpin.matrix import MatrixError, load_matrix
 from rocmpin.model import Report, normalize
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
 from rocmpin.rules.logs import describe_rule
 from rocmpin.target import PYTHONS, Target
+
+if TYPE_CHECKING:
+    from rocmpin.index.catalog import IndexCatalog
 
 
 def _stated_target(context: Context) -> Target:
@@ -72,6 +78,17 @@ def check_matrix(overlays: Sequence[str]) -> Report:
     return Report(details={"date": str(matrix.date), "rows": {name: len(rows) for name, rows in counts.items()}})
 
 
+def _fresh_catalog(context: Context) -> AbstractContextManager[IndexCatalog]:
+    """It asks for every page again: a cached one would hide the very change that is looked for."""
+    from rocmpin.api.job import open_catalog
+    from rocmpin.index.credentials import Credentials
+    from rocmpin.index.pipconfig import PipConfig
+    from rocmpin.index.sources import IndexOptions
+
+    options = IndexOptions(context.settings.index_url)
+    return open_catalog(context, options, PipConfig.load(), Credentials(), refresh=True)
+
+
 def verify_matrix(
     settings: Settings | None,
     sources: Sequence[str],
@@ -80,32 +97,56 @@ def verify_matrix(
     measure: bool,
     progress: Progress | None = None,
 ) -> Report:
-    from rocmpin.api.job import open_catalog
-    from rocmpin.curate.verify import shelves_of, verify
-    from rocmpin.index.credentials import Credentials
-    from rocmpin.index.pipconfig import PipConfig
-    from rocmpin.index.sources import IndexOptions
+    from rocmpin.curate.verify import project_pages, verify
 
     context = Context(settings, progress)
     matrix = context.matrix
     chosen = context.names_among(sources, matrix.sources, "source") or frozenset(matrix.sources)
     chosen -= context.names_among(context.settings.skip_source, matrix.sources, "source")
-    shelves = shelves_of(matrix, chosen, set(map(normalize, names))) if chosen else []
-    with open_catalog(
-        context, IndexOptions(context.settings.index_url), PipConfig.load(), Credentials(), refresh=True
-    ) as catalog:
-        findings, compared = verify(matrix, catalog, shelves, measure=measure)
+    pages = project_pages(matrix, chosen, set(map(normalize, names)))
+    with _fresh_catalog(context) as catalog:
+        findings, compared = verify(matrix, catalog, pages, measure=measure)
     return Report(findings=tuple(findings), details={"compared": compared})
 
 
 def draft_matrix_rows(
-    paths: Sequence[str], settings: Settings | None, source: str | None, channel: str, url: str | None
+    arguments: Sequence[str],
+    settings: Settings | None,
+    source: str | None,
+    channel: str,
+    url: str | None,
+    progress: Progress | None = None,
+) -> Report:
+    """`arguments` are the paths of wheels, or else requirements to look up on the main index."""
+    context = Context(settings, progress)
+    context.names_among([source] if source else [], context.matrix.sources, "source")
+    paths = [argument for argument in arguments if argument.endswith(".whl") or Path(argument).is_file()]
+    if not paths:
+        return _draft_from_index(context, arguments, source, channel, url)
+    if len(paths) < len(arguments):
+        raise UsageError("`matrix draft` takes wheels or requirements, not both", hint="run it once for each kind")
+    return _draft_from_wheels(context, paths, source, channel, url)
+
+
+def _draft_from_index(
+    context: Context, requirements: Sequence[str], source: str | None, channel: str, url: str | None
+) -> Report:
+    from rocmpin.curate.published import draft_published
+
+    if channel or url or (source and context.matrix.sources[source].kind != "main"):
+        hint = "for another source, download the wheels and give their paths"
+        raise UsageError("requirements are looked up only on the main index", hint=hint)
+    with _fresh_catalog(context) as catalog:
+        text = draft_published(context.matrix, catalog, requirements)
+    return Report(text=text, details={"rows": text})
+
+
+def _draft_from_wheels(
+    context: Context, paths: Sequence[str], source: str | None, channel: str, url: str | None
 ) -> Report:
     from rocmpin.curate.draft import draft_rows
     from rocmpin.curate.examine import Examined
 
-    context = Context(settings)
-    context.names_among([source] if source else [], context.matrix.sources, "source")
     wheels = [Examined.of(context.matrix, Path(path)) for path in paths]
     text = draft_rows(context.matrix, wheels, source, channel, as_url(url or str(Path(paths[0]).parent)))
     return Report(packages=tuple(wheel.dist for wheel in wheels), text=text, details={"rows": text})

@@ -37,6 +37,7 @@ srun rocmpin run --venv ~/envs/train -- python train.py""",
 rocmpin matrix show --rocm 6.2 --gfx "RX 7900 XTX"
 rocmpin matrix check site.toml
 rocmpin matrix verify --source pypi
+rocmpin matrix draft jax==0.12.1 jaxlib==0.12.1
 rocmpin matrix draft /site/wheels/*.whl > site.toml""",
     "cache": """rocmpin cache
 rocmpin cache clear""",
@@ -197,7 +198,9 @@ def _matrix(parser: Parser) -> None:
     parser.add_argument(
         "action", nargs="?", default="show", choices=("show", "rules", "check", "verify", "draft"), help=help
     )
-    parser.add_argument("names", nargs="*", metavar="ARG", help="check: overlays; verify: packages; draft: wheels")
+    parser.add_argument(
+        "names", nargs="*", metavar="ARG", help="check: overlays; verify: packages; draft: wheels or requirements"
+    )
     _many(parser, "--source", metavar="ID", help="verify: only this source; draft: the source that has the wheels")
     _switch(parser, "--measure", help="verify: download the wheels and read them again")
     parser.add_argument("--channel", default="", help="draft: the folder of that source")

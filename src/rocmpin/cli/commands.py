@@ -230,7 +230,8 @@ def matrix(options: Namespace, console: Console) -> int:
     settings, names = _settings(options), options.names
     if (options.action == "show" and names) or (options.action == "draft" and not names):
         raise UsageError(
-            "`matrix draft` takes wheels, and `matrix show` only options", hint="see `rocmpin matrix --help`"
+            "`matrix draft` takes wheels or requirements, and `matrix show` only options",
+            hint="see `rocmpin matrix --help`",
         )
     if options.action == "show":
         report = inspecting.show_matrix(settings)
@@ -253,7 +254,7 @@ def matrix(options: Namespace, console: Console) -> int:
         page = f"{report.verdict}: compared {text.count(report.details['compared'], 'build')}"
     else:
         report = inspecting.draft_matrix_rows(
-            names, settings, (options.source or [None])[-1], options.channel, options.url
+            names, settings, (options.source or [None])[-1], options.channel, options.url, console
         )
         page = report.text.rstrip()
     brief = [f"{f.location or f.severity}: {f.message}" for f in report.findings]

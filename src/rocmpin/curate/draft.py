@@ -2,131 +2,168 @@
 
 from __future__ import annotations
 
-import datetime
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import tomli_w
+from packaging.version import Version
 
 from rocmpin.curate.examine import Examined
+from rocmpin.curate.listed import pythons_of
+from rocmpin.curate.rowtext import DraftRow, as_shipped_rows, as_site_overlay
 from rocmpin.errors import InputError
 from rocmpin.matrix import Matrix, Role, Runtime, rocm_named_in
 from rocmpin.model import Requirement
+from rocmpin.releases import Release
 from rocmpin.rules.binaries import hip_major_in
 
 _SITE = "site"
-_SCHEMA = 1  # these rows use nothing newer, so every release can read them
+_ROCM_IN_SUMMARY = re.compile(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)")
 
 
 def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, channel: str, url: str) -> str:
     """With no `source` of the matrix's, the rows describe a flat listing at `url`."""
-    today = datetime.date.today()
-    rows: list[tuple[str, dict[str, Any]]] = []
-
-    def add(table: str, evidence: str, cite: str, **keys: Any) -> None:
-        row = {key: value for key, value in keys.items() if value} | {
-            "evidence": evidence,
-            "cite": cite,
-            "checked": today,
-        }
-        rows.append((table, row))
-
-    if source is None:
-        add("source", "measured", "where the wheels were read", id=_SITE, kind="listing", url=url.rstrip("/") + "/")
-    for soname in sorted({s for wheel in wheels for s in wheel.binaries.from_host} - matrix.libraries.keys()):
-        add("library", "measured", "a wheel links it; add the releases that have it", soname=soname)
-    for gfx in sorted({g for wheel in wheels for g in wheel.binaries.gfx if "generic" not in g} - matrix.gpus.keys()):
-        add("gpu", "measured", "a wheel has code for it", gfx=gfx)
-    builds = {(wheel.dist.name, wheel.dist.version): wheel for wheel in wheels}
-    ranges = []
-    for key, wheel in builds.items():
+    for wheel in wheels:
         if not matrix.governs(wheel.dist.name):
             raise InputError(f"{wheel.dist.name} is not a package that the matrix governs", str(wheel.path))
-        keys = _build_keys(matrix, wheel, [other for other in wheels if (other.dist.name, other.dist.version) == key])
-        cite = f"the wheel, sha256 {(wheel.dist.sha256 or '')[:12]}" + (
-            "; its ROCm range is inferred" if keys["rocm"] else ""
-        )
-        add(
-            "build",
-            "measured",
-            cite,
-            packages={wheel.dist.name: str(wheel.dist.version)},
-            source=source or _SITE,
-            channel=channel,
-            **keys,
-        )
-        ranges += [keys["rocm"]] if matrix.family(wheel.dist.name) == "jax" and keys["rocm"] else []
-    if source is None and ranges and (members := _jax_set(matrix, wheels)):
-        own = {wheel.dist.name: _SITE for wheel in wheels if wheel.dist.name in members}
-        add(
-            "set",
-            "inferred",
-            "the site's own wheels go first",
-            id=f"{_SITE}-jax",
-            rocm=min(ranges, key=len),
-            members=members,
-            sources=own,
-        )
-    return "\n".join([f"schema = {_SCHEMA}\ndate = {today}\n", *(_row_text(table, row) for table, row in rows)])
+    builds = [_row_of_files(matrix, files, source or _SITE, channel) for files in _by_build(wheels)]
+    rows = [*vocabulary_rows(matrix, wheels), *builds]
+    if source:
+        return as_shipped_rows(rows)
+    listing = {"id": _SITE, "kind": "listing", "url": url.rstrip("/") + "/"}
+    site = DraftRow("source", listing, ["where the wheels were read"])
+    return as_site_overlay([site, *rows, *_site_sets(matrix, wheels)])
 
 
-def _build_keys(matrix: Matrix, wheel: Examined, variants: Sequence[Examined]) -> dict[str, Any]:
-    binaries, dist = wheel.binaries, wheel.dist
-    carried = hip_major_in(binaries.bundled)
-    built_for = rocm_named_in(dist.version.local or "") if dist.version else None
-    summary = re.search(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)", wheel.summary)
-    built_for = built_for or binaries.compiler_rocm or (rocm_named_in(f"rocm{summary[1]}") if summary else None)
-    needs = {text: Requirement.parse(text) for text in dist.requires}
-    governed = [text for text, need in needs.items() if matrix.governs(need.name) and "extra" not in text]
-    if any(matrix.role(needs[text].name) is Role.SDK for text in governed) and built_for:
-        runtime = Runtime.SDK
-    elif carried or binaries.from_host:
-        runtime = Runtime.BUNDLED if carried else Runtime.HOST
-    else:
-        runtime = Runtime.FOLLOWS if matrix.role(dist.name) is Role.TRITON else Runtime.NEUTRAL
-    # The headers rule releases out; of the rest, only those from the one that it was built on are likely.
-    fits = [
-        series
-        for series in wheel.fits
-        if not built_for or (series >= built_for.series and series.major == built_for.major)
-    ]
-    pythons = sorted({int(found[1]) for other in variants if (found := re.search(r"-cp3(\d+)-cp3", other.path.name))})
-    return {
+def vocabulary_rows(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
+    """Rows for the libraries and GPUs that the matrix lacks, without which a build's row would not load."""
+    sonames: set[str] = set()
+    gpus: set[str] = set()
+    for wheel in wheels:
+        sonames.update(wheel.binaries.from_host)
+        gpus.update(gfx for gfx in wheel.binaries.gfx if "generic" not in gfx)
+    for soname in sorted(sonames - matrix.libraries.keys()):
+        yield DraftRow("library", {"soname": soname}, ["a wheel links it", "add the releases that have it"])
+    for gfx in sorted(gpus - matrix.gpus.keys()):
+        yield DraftRow("gpu", {"gfx": gfx}, ["a wheel has code for it"])
+
+
+def _by_build(wheels: Sequence[Examined]) -> list[list[Examined]]:
+    """One build has a wheel for each Python."""
+    builds: dict[tuple[str, Version | None], list[Examined]] = {}
+    for wheel in wheels:
+        builds.setdefault((wheel.dist.name, wheel.dist.version), []).append(wheel)
+    return list(builds.values())
+
+
+def _row_of_files(matrix: Matrix, files: Sequence[Examined], source: str, channel: str) -> DraftRow:
+    wheel = files[-1]
+    pythons = pythons_of(file.path.name for file in files)
+    # There may be wheels for other Pythons than those that were given.
+    partial = ["python"] if pythons else []
+    python = ", ".join(map(str, pythons))
+    return build_row(matrix, wheel, source, channel=channel, python=python, partial=partial)
+
+
+def build_row(
+    matrix: Matrix,
+    wheel: Examined,
+    source: str,
+    *,
+    python: str,
+    channel: str = "",
+    glibc: Release | None = None,
+    partial: Sequence[str] = (),
+    yanked: bool = False,
+) -> DraftRow:
+    """What the wheel shows, with what the caller knows of its release."""
+    name, binaries = wheel.dist.name, wheel.binaries
+    built_for = _built_for(wheel)
+    runtime = _runtime_of(matrix, wheel)
+    rocm = _rocm_range(matrix, wheel)
+    requirements = _governed_requirements(matrix, wheel)
+    if any(shared_object.gfx_unread for shared_object in binaries.objects):
+        partial = [*partial, "gfx"]
+    keys: dict[str, Any] = {
+        "packages": {name: str(wheel.dist.version)},
+        "source": source,
+        "channel": channel,
         "runtime": str(runtime),
-        "built_for": str(built_for or ""),
-        "rocm": matrix.describe_series(fits).replace(" to ", "..") if runtime is Runtime.HOST else "",
-        "hip": carried,
-        "python": ", ".join(f"3.{minor}" for minor in pythons),
+        "built_for": built_for and str(built_for),
+        "rocm": rocm,
+        "hip": hip_major_in(binaries.bundled),
+        "python": python,
+        "glibc": glibc and str(glibc),
         "gfx": binaries.gfx,
-        "partial": ["python"] * bool(pythons) + ["gfx"] * any(found.gfx_unread for found in binaries.objects),
-        "sonames": binaries.from_host if runtime is Runtime.HOST else [],
-        "requires": {dist.name: governed} if governed else None,
+        "partial": partial,
+        "sonames": binaries.from_host if runtime is Runtime.HOST else None,
+        "requires": {name: requirements} if requirements else None,
+        "yanked": yanked,
     }
+    cite = [f"the wheel, sha256 {wheel.dist.sha256!s:.12}"]
+    if rocm:
+        cite.append("its ROCm range is inferred")
+    return DraftRow("build", _without_empty_values(keys), cite)
 
 
-def _jax_set(matrix: Matrix, wheels: Sequence[Examined]) -> dict[str, str]:
-    members = {wheel.dist.name: wheel.dist.version for wheel in wheels if matrix.family(wheel.dist.name) == "jax"}
+def _without_empty_values(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value}
+
+
+def _built_for(wheel: Examined) -> Release | None:
+    """By its label, else by the compiler's note in its binaries, else by its Summary."""
+    label = wheel.dist.version.local if wheel.dist.version else None
+    if release := rocm_named_in(label or "") or wheel.binaries.compiler_rocm:
+        return release
+    summary = _ROCM_IN_SUMMARY.search(wheel.summary)
+    return rocm_named_in(f"rocm{summary[1]}") if summary else None
+
+
+def _governed_requirements(matrix: Matrix, wheel: Examined) -> list[str]:
+    unconditional = [text for text in wheel.dist.requires if "extra" not in text]
+    return [text for text in unconditional if matrix.governs(Requirement.parse(text).name)]
+
+
+def _runtime_of(matrix: Matrix, wheel: Examined) -> Runtime:
+    required = [Requirement.parse(text).name for text in _governed_requirements(matrix, wheel)]
+    if _built_for(wheel) and any(matrix.role(name) is Role.SDK for name in required):
+        return Runtime.SDK
+    if hip_major_in(wheel.binaries.bundled):
+        return Runtime.BUNDLED
+    if wheel.binaries.from_host:
+        return Runtime.HOST
+    return Runtime.FOLLOWS if matrix.role(wheel.dist.name) is Role.TRITON else Runtime.NEUTRAL
+
+
+def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
+    """The releases that a build which uses the host's ROCm is likely to work on. Empty for any other build."""
+    if _runtime_of(matrix, wheel) is not Runtime.HOST:
+        return ""
+    # The headers only rule releases out. Of the rest, those from the one that it was built on are likely.
+    likely = wheel.fits
+    if built_for := _built_for(wheel):
+        likely = [series for series in likely if series >= built_for.series and series.major == built_for.major]
+    return matrix.describe_series(likely).replace(" to ", "..")
+
+
+def _site_sets(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
+    """Without a set, the shipped sets would be chosen before the site's own wheels."""
+    own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) == "jax"]
+    ranges = [rocm for wheel in own if (rocm := _rocm_range(matrix, wheel))]
+    if not ranges:
+        return
+    if members := _set_members(matrix, own):
+        sources = {wheel.dist.name: _SITE for wheel in own}
+        keys = {"id": f"{_SITE}-jax", "rocm": min(ranges, key=len), "members": members, "sources": sources}
+        yield DraftRow("set", keys, ["the site's own wheels go first"], evidence="inferred")
+
+
+def _set_members(matrix: Matrix, wheels: Sequence[Examined]) -> dict[str, str] | None:
+    """The wheels, with the upstream core packages of their release. None if that is not a whole set."""
+    release = Version(str(wheels[0].dist.version)).base_version
+    cores = ("jax", "jaxlib")
+    members = {name: release for name in cores if matrix.builds(name, Version(release))}
+    members |= {wheel.dist.name: str(wheel.dist.version) for wheel in wheels}
     roles = {matrix.role(name) for name in members}
-    release = next(version for version in members.values() if version).base_version
-    upstream = {
-        name: build.version
-        for name in ("jax", "jaxlib")
-        for build in matrix.builds(name)
-        if str(build.version) == release
-    }
-    whole = (Role.PLUGIN in roles) == (Role.PJRT in roles) and {"jax", "jaxlib"} <= {*upstream, *members}
-    return {name: str(version) for name, version in (upstream | members).items()} if whole else {}
-
-
-def _row_text(table: str, row: Mapping[str, Any]) -> str:
-    """One key to a line, as the shipped file has it."""
-    return f"[[{table}]]\n" + "".join(f"{key} = {_inline(value)}\n" for key, value in row.items())
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip("\n")
+    is_whole = (Role.PLUGIN in roles) == (Role.PJRT in roles) and members.keys() >= set(cores)
+    return members if is_whole else None

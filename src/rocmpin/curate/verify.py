@@ -2,137 +2,176 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from httpx import Response
-from packaging.version import Version
 
-from rocmpin.addresses import parse_filename
 from rocmpin.binaries.wheel import read_wheel
+from rocmpin.curate.listed import ListedRelease, is_new, releases_in
 from rocmpin.errors import NetworkError
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.pages import Link
 from rocmpin.index.transport import Fatal, status_of
 from rocmpin.index.workers import in_parallel
-from rocmpin.matrix import Build, Matrix, Origin, Role, Runtime
+from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Role, Runtime
 from rocmpin.model import Finding, join_words
+from rocmpin.releases import Release
 from rocmpin.rules import finding_for
 from rocmpin.rules.binaries import Binaries, rocm_symbols
 from rocmpin.target import PYTHONS, Target
 
 _THREADS = 8
+_HIP_LIBRARY = "libamdhip64"
 
 
-class Shelf(NamedTuple):
-    """The rows for one project at one place."""
+class ProjectPage(NamedTuple):
+    """One project at one source, with the builds that the matrix says are there."""
 
     origin: Origin
     name: str
     builds: Sequence[Build]
 
 
-def shelves_of(matrix: Matrix, sources: Collection[str], names: Collection[str]) -> list[Shelf]:
-    shelves: dict[tuple[Origin, str], list[Build]] = {}
+def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[str]) -> list[ProjectPage]:
+    """The pages at these sources. With no `names`, those of every project."""
+    builds: dict[tuple[Origin, str], list[Build]] = {}
     for row in matrix.build_rows:
+        if row.source not in sources:
+            continue
         for name, version in row.packages.items():
-            if (not sources or row.source in sources) and (not names or name in names):
+            if not names or name in names:
                 build = Build(name, version, row)
-                shelves.setdefault((_somewhere(matrix, build), name), []).append(build)
-    return [Shelf(origin, name, builds) for (origin, name), builds in shelves.items()]
+                builds.setdefault((_where_to_look(matrix, build), name), []).append(build)
+    return [ProjectPage(origin, name, expected) for (origin, name), expected in builds.items()]
 
 
-def _somewhere(matrix: Matrix, build: Build) -> Origin:
+def _where_to_look(matrix: Matrix, build: Build) -> Origin:
     """A build that every folder of its source lists is looked for in one of them."""
     origin = matrix.origin(build)
-    if origin.channel or "{" not in origin.source.url:
+    has_folders = "{" in origin.source.url
+    if origin.channel or not has_folders:
         return origin
-    folders = [row.channel for row in matrix.build_rows if row.source == origin.source.id and row.channel]
-    families = [gpu.sdk_family for gpu in matrix.gpus.values() if gpu.sdk_family and gpu.integrated]
-    return origin._replace(channel=(folders or families or [""])[-1])
+    folders = _channels_of(matrix, origin.source.id) or _gpu_family_folders(matrix)
+    return Origin(origin.source, folders[-1]) if folders else origin
+
+
+def _channels_of(matrix: Matrix, source: str) -> list[str]:
+    return [row.channel for row in matrix.build_rows if row.source == source and row.channel]
+
+
+def _gpu_family_folders(matrix: Matrix) -> list[str]:
+    return [gpu.sdk_family for gpu in matrix.gpus.values() if gpu.sdk_family and gpu.integrated]
 
 
 def verify(
-    matrix: Matrix, catalog: IndexCatalog, shelves: Sequence[Shelf], *, measure: bool
+    matrix: Matrix, catalog: IndexCatalog, pages: Sequence[ProjectPage], *, measure: bool
 ) -> tuple[list[Finding], int]:
     """The findings, and how many builds were compared."""
-    findings, compared = [], 0
-    unchecked: dict[str, str] = {}
-    for shelf, result in zip(
-        shelves, in_parallel(lambda shelf: _try(matrix, catalog, shelf, measure), shelves, _THREADS), strict=True
-    ):
+
+    def compare(page: ProjectPage) -> list[str] | NetworkError:
+        # Returned, not raised: one source that is down must not hide what the others say.
+        try:
+            return list(_differences(matrix, catalog, page, measure=measure))
+        except NetworkError as error:
+            return error
+
+    findings = []
+    compared = 0
+    first_failures: dict[str, NetworkError] = {}
+    for page, result in zip(pages, in_parallel(compare, pages, _THREADS), strict=True):
         if isinstance(result, NetworkError):
-            unchecked.setdefault(shelf.origin.source.id, f"{shelf.origin.source.id} was not checked in full: {result}")
-        else:
-            findings += [finding_for(matrix, "matrix-stale", message, packages=[shelf.name]) for message in result]
-            compared += len(shelf.builds)
-    return findings + [finding_for(matrix, "source-unchecked", message) for message in unchecked.values()], compared
+            first_failures.setdefault(page.origin.source.id, result)
+            continue
+        findings += [finding_for(matrix, "matrix-stale", message, packages=[page.name]) for message in result]
+        compared += len(page.builds)
+    for source, error in first_failures.items():
+        findings.append(finding_for(matrix, "source-unchecked", f"{source} was not checked in full: {error}"))
+    return findings, compared
 
 
-def _try(matrix: Matrix, catalog: IndexCatalog, shelf: Shelf, measure: bool) -> list[str] | NetworkError:
-    try:
-        if shelf.origin.source.kind == "files":
-            return list(_compare_fixed(matrix, catalog, shelf))
-        return [
-            *_compare_listed(matrix, shelf, catalog.links(shelf.name, shelf.origin)),
-            *(_measure(matrix, catalog, shelf) if measure else ()),
-        ]
-    except NetworkError as error:
-        return error
+def _differences(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage, *, measure: bool) -> Iterator[str]:
+    if page.origin.source.kind == "files":
+        yield from _vanished_files(matrix, catalog, page)
+        return
+    yield from _listing_differences(matrix, catalog, page)
+    if measure:
+        for build in page.builds:
+            yield from _binary_differences(matrix, catalog, build, page.origin)
 
 
-def _compare_listed(matrix: Matrix, shelf: Shelf, links: Sequence[Link]) -> Iterator[str]:
-    files: dict[Version, list[Link]] = {}
-    for link in links:
-        if (parsed := parse_filename(link.filename)) and parsed[0] == shelf.name:
-            files.setdefault(parsed[1], []).append(link)
-    place = shelf.origin.label
-    for build in {build.version: build for build in shelf.builds}.values():
-        if build.version not in files:
-            yield f"{build} has vanished from {place}" + (
-                " or was never there" if build.row.evidence.kind == "inferred" else ""
-            )
-        elif all(link.yanked is not None for link in files[build.version]) != build.row.yanked:
-            yield f"{build} is {'no longer ' * build.row.yanked}yanked on {place}"
-    known = {build.version for build in matrix.builds(shelf.name) if build.row.source == shelf.origin.source.id}
-    for version, offered in sorted(files.items()):
-        usable = any(link.filename.endswith(".whl") and link.yanked is None for link in offered)
-        if usable and version not in known and version > min(known) and not version.is_prerelease:
-            yield f"{shelf.name} {version} is new on {place}"
+def _listing_differences(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) -> Iterator[str]:
+    releases = releases_in(catalog.links(page.name, page.origin), page.name)
+    place = page.origin.label
+    # One file can stand in several rows, and is reported once.
+    builds = {build.version: build for build in page.builds}
+    for version, build in builds.items():
+        if change := _change_to(build, releases.get(version), place):
+            yield change
+    for release in releases.values():
+        if is_new(matrix, release, page.origin):
+            yield f"{release} is new on {place}"
 
 
-def _compare_fixed(matrix: Matrix, catalog: IndexCatalog, shelf: Shelf) -> Iterator[str]:
+def _change_to(build: Build, release: ListedRelease | None, place: str) -> str | None:
+    if release is None:
+        doubt = " or was never there" if build.row.evidence.kind == "inferred" else ""
+        return f"{build} has vanished from {place}{doubt}"
+    if release.yanked == build.row.yanked:
+        return None
+    return f"{build} is yanked on {place}" if release.yanked else f"{build} is no longer yanked on {place}"
+
+
+def _vanished_files(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) -> Iterator[str]:
+    """A source with no index is asked for the first byte of each file."""
+
     def is_there(response: Response) -> bool:
-        if response.status_code not in (200, 206, *shelf.origin.source.absent):
+        if response.status_code not in (200, 206, *page.origin.source.absent):
             raise Fatal(status_of(response))
         return response.is_success
 
-    for url in filter(None, (matrix.fixed_address(build, python) for build in shelf.builds for python in PYTHONS)):
-        if not catalog.transport.get(url, is_there, lambda: {"Range": "bytes=0-0"}):
-            yield f"{url} has vanished"
+    for build in page.builds:
+        for python in PYTHONS:
+            url = matrix.fixed_address(build, python)
+            if url and not catalog.transport.get(url, is_there, lambda: {"Range": "bytes=0-0"}):
+                yield f"{url} has vanished"
 
 
-def _measure(matrix: Matrix, catalog: IndexCatalog, shelf: Shelf) -> Iterator[str]:
-    for build in shelf.builds:
-        row = build.row
-        carries_hip = matrix.role(build.name) is Role.TRITON and row.hip
-        if not (carries_hip or (row.runtime is Runtime.HOST and len(row.packages) == 1 and (row.sonames or row.gfx))):
-            continue
-        target = Target(
-            next((python for python in reversed(PYTHONS) if not row.python or python in row.python), PYTHONS[-1])
-        )
-        files = catalog.listing(build.name, target, shelf.origin).files
-        if file := next((file for file in files if file.version == build.version and file.is_wheel), None):
-            binaries = Binaries(matrix, read_wheel(catalog.file(file).path, rocm_symbols(matrix))[1])
-            pairs = [("sonames", row.sonames, binaries.from_host), ("gfx", row.gfx, binaries.gfx)]
-            if carries_hip:
-                pairs = [
-                    (
-                        "hip",
-                        (f"libamdhip64.so.{row.hip}",),
-                        [s for s in binaries.bundled if s.startswith("libamdhip64")],
-                    )
-                ]
-            for key, stated, found in pairs:
-                if stated and (differing := set(stated) ^ set(found)):
-                    yield f"{build}: {key} differs from the wheel in {join_words(sorted(differing))}"
+def _binary_differences(matrix: Matrix, catalog: IndexCatalog, build: Build, origin: Origin) -> Iterator[str]:
+    row = build.row
+    states_carried_hip = matrix.role(build.name) is Role.TRITON and row.hip
+    if not (states_carried_hip or _describes_one_wheel(row)):
+        return
+    binaries = _download_binaries(matrix, catalog, build, origin)
+    if binaries is None:
+        return
+    if states_carried_hip:
+        carried = [soname for soname in binaries.bundled if soname.startswith(_HIP_LIBRARY)]
+        yield from _key_difference(build, "hip", [f"{_HIP_LIBRARY}.so.{row.hip}"], carried)
+    else:
+        yield from _key_difference(build, "sonames", row.sonames, binaries.from_host)
+        yield from _key_difference(build, "gfx", row.gfx, binaries.gfx)
+
+
+def _describes_one_wheel(row: BuildRow) -> bool:
+    """In a row of several packages, the lists are true of them together and of no single wheel."""
+    return row.runtime is Runtime.HOST and len(row.packages) == 1 and bool(row.sonames or row.gfx)
+
+
+def _download_binaries(matrix: Matrix, catalog: IndexCatalog, build: Build, origin: Origin) -> Binaries | None:
+    target = Target(_newest_python(build.row))
+    for file in catalog.listing(build.name, target, origin).files:
+        if file.version == build.version and file.is_wheel:
+            _, objects = read_wheel(catalog.file(file).path, rocm_symbols(matrix))
+            return Binaries(matrix, objects)
+    return None
+
+
+def _newest_python(row: BuildRow) -> Release:
+    pythons = [python for python in PYTHONS if row.python and python in row.python]
+    return max(pythons or PYTHONS)
+
+
+def _key_difference(build: Build, key: str, stated: Collection[str], found: Iterable[str]) -> Iterator[str]:
+    differing = set(stated) ^ set(found)
+    if stated and differing:
+        yield f"{build}: {key} differs from the wheel in {join_words(sorted(differing))}"
