@@ -46,7 +46,7 @@ evidence = "measured"
 cite = "@pypi-release"
 """
     assert row in result.out
-    assert [path for path, *_ in index.requests if path.endswith(".whl")] == []
+    assert index.hits(".whl") == []
     assert rocmpin("matrix check", write(Path("new.toml"), result.out)).status == 0
 
 
@@ -85,7 +85,7 @@ def new_plugin():
     """It links and targets what the last one did."""
     last = [build for build in MATRIX.builds("jax-rocm7-plugin") if str(build.version) == "0.12.0"]
     row = next(build.row for build in last if build.row.source == "pypi")
-    binary = shared_object(None, row.sonames, gfx=row.gfx, compiler="7.14.0", versions=[("libc.so.6", "GLIBC_2.27")])
+    binary = shared_object(None, row.sonames, gfx=row.gfx, compiler="7.14.0", versions=[("libc.so.6", "GLIBC_2.17")])
     return compiled("jax-rocm7-plugin", "0.13.0", ["jax-rocm7-pjrt==0.13.0"], files={"plugin/_solver.so": binary})
 
 
@@ -96,7 +96,7 @@ def test_a_plugin_is_downloaded_and_its_lists_get_the_files_names(rocmpin, index
 
     (row,) = builds_in(result)
     assert (row["gfx"], row["sonames"]) == ("@gfx-jax-0.12.0", "@links-plugin-0.10.0.post1")
-    assert (row["runtime"], row["rocm"], row["python"], row["glibc"]) == ("host", "7.14", "3.12..3.13", "2.27")
+    assert (row["runtime"], row["rocm"], row["python"], row["glibc"]) == ("host", "7.14", "3.12..3.13", "2.28")
     assert row["cite"] == [f"the wheel, sha256 {new_plugin[-1].sha256[:12]}", "@range-inferred"]
     assert rocmpin("matrix check", write(Path("new.toml"), result.out)).status == 0
 

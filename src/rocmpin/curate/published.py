@@ -25,6 +25,7 @@ from rocmpin.target import PYTHONS, Target
 
 _THREADS = 4
 _ANY_GLIBC = Release((2, 99))
+_MANYLINUX = re.compile(r"manylinux_2_(\d+)_")
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 
 
@@ -110,12 +111,18 @@ def _rows(matrix: Matrix, source: str, published: Sequence[Published]) -> list[D
         rows.append(_metadata_row(matrix, source, group))
     for release, _, wheel in published:
         if wheel:
-            glibc = wheel.binaries.highest("GLIBC")
             python = _python_range(release.pythons)
-            rows.append(
-                build_row(matrix, wheel, source, python=python, glibc=glibc and glibc.series, yanked=release.yanked)
-            )
+            rows.append(build_row(matrix, wheel, source, python=python, glibc=_glibc_of(wheel), yanked=release.yanked))
     return rows
+
+
+def _glibc_of(wheel: Examined) -> Release | None:
+    """The oldest that its tags admit, unless its binaries need a newer one."""
+    tags = [Release((2, int(minor))) for minor in _MANYLINUX.findall(wheel.path.name)]
+    floors = [min(tags)] if tags else []
+    if newest_symbol := wheel.binaries.highest("GLIBC"):
+        floors.append(newest_symbol.series)
+    return max(floors, default=None)
 
 
 def _built_together(matrix: Matrix, published: Sequence[Published]) -> list[list[Published]]:
