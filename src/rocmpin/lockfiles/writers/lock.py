@@ -1,0 +1,74 @@
+"""What every writer is given, and the parts of a lock that they share."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rocmpin.lockfiles.header import Header, as_comment
+from rocmpin.matrix import Origin
+from rocmpin.model import Distribution
+from rocmpin.target import Target
+
+PLATFORM_MARKER = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+
+
+@dataclass(frozen=True)
+class Lock:
+    """A plan, with all that it takes to write it down."""
+
+    header: Header
+    target: Target
+    dists: Sequence[Distribution]
+    filename: str
+    """What the commands in its header call it."""
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """The matrix's source of each package that has one."""
+    index_url: str | None = None
+    """The main index, if the user named one."""
+    configured_index: str | None = None
+    """The main index, if pip's settings name one, which uv will not read."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What building its sdists needs."""
+    left_out: Sequence[str] = ()
+    """Names that some package requires and the plan does without, or has under another name."""
+
+    @property
+    def requires_python(self) -> str:
+        return f"=={self.target.python.series}.*"
+
+    def preamble(self, *commands: str) -> list[str]:
+        """The header, and the commands that install the lock."""
+        prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in self.variables.items())
+        return self.header_with_advice("To install exactly this:", [f"{prefix}{command}" for command in commands])
+
+    def header_with_advice(self, heading: str, commands: Iterable[str]) -> list[str]:
+        advice = ["", heading, *(f"  {command}" for command in commands)]
+        return [*self.header.comment(), *map(as_comment, advice), ""]
+
+    def commands(self) -> list[str]:
+        """How pip and uv install a requirements file as it is."""
+        file = shlex.quote(self.filename)
+        index = f"--index-url {shlex.quote(self.configured_index)} " if self.configured_index else ""
+        return [f"pip install --no-deps -r {file}", f"uv pip sync {index}{file}"]
+
+    def dependencies_of(self, dist: Distribution) -> list[str]:
+        """The names of the packages that it pulled in."""
+        return [other.name for other in self.dists if dist.name in other.via]
+
+
+def as_text(lines: Iterable[str]) -> str:
+    return "\n".join(lines) + "\n"
+
+
+def as_toml(preamble: Iterable[str], document: Mapping[str, Any]) -> str:
+    import tomli_w
+
+    return as_text(preamble) + tomli_w.dumps(document)
+
+
+def without_empty(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML has no null, and an empty list says nothing."""
+    return {key: value for key, value in table.items() if value}

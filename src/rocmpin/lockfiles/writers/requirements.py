@@ -1,0 +1,73 @@
+"""Locks in the syntax of pip's requirements files: the plain one, a wheelhouse's, and constraints."""
+
+from __future__ import annotations
+
+import shlex
+
+from rocmpin.lockfiles.header import as_comment
+from rocmpin.lockfiles.writers.lock import Lock, as_text
+from rocmpin.model import MAIN_INDEX, Distribution
+
+
+def write_requirements(lock: Lock) -> str:
+    lines = lock.preamble(*lock.commands())
+    if lock.index_url:
+        lines += [f"--index-url {lock.index_url}", ""]
+    for dist in lock.dists:
+        lines += _with_hash(_pin(dist), dist)
+        lines += _notes(lock, dist)
+    return as_text(lines)
+
+
+def write_wheelhouse_lock(lock: Lock) -> str:
+    """Every file is in the folder, so each is pinned by version, and only its note tells where it came from."""
+    lines = lock.preamble(*lock.commands(), "rocmpin install --wheelhouse .")
+    lines += ["--no-index", "--find-links .", ""]
+    for dist in lock.dists:
+        lines += _with_hash(f"{dist.name}=={dist.version}", dist)
+        lines += _notes(lock, dist, name_main_index=True)
+    return as_text(lines)
+
+
+def write_constraints(lock: Lock) -> str:
+    """No --hash options: one would make pip demand a hash for whatever is installed next."""
+    file = shlex.quote(lock.filename)
+    commands = [f"pip install -c {file} ...", f"uv pip install -c {file} ..."]
+    lines = lock.header_with_advice("To keep these pins while installing more:", commands)
+    for dist in lock.dists:
+        lines.append(_pin(dist) if _is_pinned_by_version(dist) else f"{_pin(dist)}#sha256={dist.sha256}")
+        lines += _notes(lock, dist)
+    return as_text(lines)
+
+
+def _pin(dist: Distribution) -> str:
+    return f"{dist.name}=={dist.version}" if _is_pinned_by_version(dist) else f"{dist.name} @ {dist.url}"
+
+
+def _is_pinned_by_version(dist: Distribution) -> bool:
+    """By version on the main index, so that users' mirrors keep working; by address anywhere else."""
+    return dist.index == MAIN_INDEX and not (dist.version and dist.version.local)
+
+
+def _with_hash(pin: str, dist: Distribution) -> list[str]:
+    return [f"{pin} \\", f"    --hash=sha256:{dist.sha256}"]
+
+
+def _notes(lock: Lock, dist: Distribution, *, name_main_index: bool = False) -> list[str]:
+    """The comments under a requirement, which `pipsyntax.Notes` reads back."""
+    notes = []
+    origin = lock.origins.get(dist.name)
+    if origin and (name_main_index or dist.index != MAIN_INDEX):
+        notes.append(f"source: {origin.label}")
+    notes += _via_notes(dist)
+    return [f"    {as_comment(note)}" for note in notes]
+
+
+def _via_notes(dist: Distribution) -> list[str]:
+    """Laid out as pip-compile does it."""
+    parents = ["(requested)", *dist.via] if dist.requested else dist.via
+    if not parents:
+        return []
+    if len(parents) == 1:
+        return [f"via {parents[0]}"]
+    return ["via", *(f"  {parent}" for parent in parents)]
