@@ -1,72 +1,77 @@
-"""conda's environment.yml, and its way of naming a package."""
+"""conda's ways of naming a package, which its environment files, its listings and pixi share."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError
-from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document, Selection, check_count, exactly
-from rocmpin.lockfiles.requirements import RequirementsReader
+from rocmpin.lockfiles.entries import exactly
 from rocmpin.model import ANY_VERSION, Location, Requirement, normalize
 
 _SPEC = re.compile(
-    r"(?:[^\s:]+::)?([\w.-]+)\s*(\[.*\]|[<>=!~]*\s*[^\s=]*(?:\s*[,|]\s*[<>=!~]*[^\s=]*)*)(?:[\s=]+(\S+))?"
+    r"(?:[^\s:]+::)?"  # the channel
+    r"(?P<name>[\w.-]+)\s*"
+    r"(?P<version>\[.*\]|[<>=!~]*\s*[^\s=]*(?:\s*[,|]\s*[<>=!~]*[^\s=]*)*)"
+    r"(?:[\s=]+(?P<build>\S+))?"
 )
 
 
-def conda_need(name: str, version: str, build: str, place: Location) -> Requirement:
+def conda_requirement(name: str, version: str, build: str, place: Location) -> Requirement:
     """One package of a conda environment. Those that pip put there have the build `pypi_0`."""
     variant = None if build.startswith("pypi") else _variant(f"{name} {build}")
     return Requirement(normalize(name), exactly(version), variant=variant, location=place)
 
 
-def conda_need_of_url(url: str, place: Location) -> Requirement | None:
+def conda_range(name: str, versions: str, build: str, place: Location) -> Requirement:
+    """A package that is asked for by a range of versions in conda's syntax."""
+    return replace(conda_requirement(name, "", build, place), specifier=_specifier(versions))
+
+
+def requirement_of_conda_url(url: str, place: Location) -> Requirement | None:
     found = re.fullmatch(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)", filename_of(url))
-    return conda_need(found[1], found[2], found[3], place) if found else None
+    if found is None:
+        return None
+    name, version, build = found.groups()
+    return conda_requirement(name, version, build, place)
 
 
-def conda_need_of_spec(spec: str, place: Location) -> Requirement:
+def requirement_of_conda_spec(spec: str, place: Location) -> Requirement:
+    """Read a match specification, such as `pytorch::pytorch=2.1.0=py3.10_cuda12.1_0`."""
     found = _SPEC.fullmatch(spec.strip()[:500])
     if found is None:
         raise InputError(f"{spec[:200]!r} is not a conda package", *place)
-    return replace(conda_need(found[1], "", found[3] or "", place), specifier=conda_specifier(found[2]))
+    return conda_range(found["name"], found["version"], found["build"] or "", place)
 
 
-def conda_specifier(text: str) -> SpecifierSet:
+def python_pin(requirements: Iterable[Requirement]) -> str | None:
+    """To conda, Python is a package like any other, so its entry says which one the file is for."""
+    for requirement in requirements:
+        if requirement.name == "python":
+            return str(requirement.specifier)
+    return None
+
+
+def _specifier(text: str) -> SpecifierSet:
     """conda's `=1.2` is any 1.2.x; with three numbers it is as good as a pin."""
     text = text.replace(" ", "")
     if loose := re.fullmatch(r"=?(\d[\w.+]*?)(\.?\*)?", text):
-        text = f"=={loose[1]}" + (".*" if loose[2] or loose[1].count(".") < 2 else "")
+        version, wildcard = loose.groups()
+        is_prefix = wildcard or version.count(".") < 2
+        text = f"=={version}.*" if is_prefix else f"=={version}"
     try:
         return SpecifierSet(text)
     except InvalidSpecifier:
         return ANY_VERSION
 
 
-def _variant(build: str) -> str:
-    found = re.search(r"rocm[\d.]*|cuda|cu\d+|gpu", build)
-    return "cpu" if found is None else found[0] if found[0].startswith("rocm") else "cuda"
-
-
-def read_environment(file: TextFile, data: dict[str, Any], selection: Selection) -> Document:
-    reader, from_conda = RequirementsReader(), []
-    for entry in data["dependencies"] or ():
-        if isinstance(entry, dict):
-            for line in entry.get("pip") or ():
-                if not isinstance(line, str):
-                    raise InputError("an entry under pip is not a requirement", file.name, next(iter(entry)).line)
-                if line.strip():
-                    reader.read_line(line.strip(), Location(file.name, getattr(line, "line", None)))
-        elif entry:
-            from_conda.append(conda_need_of_spec(entry, Location(file.name, entry.line)))
-    reader.needs[:0] = from_conda
-    check_count(file, len(reader.needs))
-    python = next((str(need.specifier) for need in from_conda if need.name == "python"), None)
-    document = reader.document(file.name, "environment.yml", selection.on_python(python))
-    return replace(document, remake=f"conda env update --file {file.name}")
+def _variant(name_and_build: str) -> str:
+    """The hardware that a package is for. A bare `gpu` means NVIDIA's."""
+    found = re.search(r"rocm[\d.]*|cuda|cu\d+|gpu", name_and_build)
+    if found is None:
+        return "cpu"
+    return found[0] if found[0].startswith("rocm") else "cuda"

@@ -19,6 +19,8 @@ _VALUES = ("command", "matrix", "rocm", "python", "glibc")
 
 @dataclass(frozen=True)
 class Header:
+    """The record at the top of a file that rocmpin wrote, which later commands take their defaults from."""
+
     kind: str = "lock"
     values: Mapping[str, Any] = field(default_factory=dict)
     """`command`, `matrix`, and the settings that it was made with."""
@@ -39,11 +41,13 @@ class Header:
         return cls(kind, {key: value for key, value in values.items() if value})
 
     def comment(self) -> list[str]:
+        """The lines that `header_in_comments` reads back."""
         lines = [f"rocmpin {self.kind}, format {FORMAT}"]
         lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
         return [as_comment(line) for line in lines]
 
     def table(self) -> dict[str, Any]:
+        """The table that `header_in_table` reads back, for formats whose comments a tool may drop."""
         return {"format": FORMAT, **self.values}
 
 
@@ -53,26 +57,32 @@ def as_comment(text: str) -> str:
 
 
 def header_in_comments(text: str, name: str) -> Header | None:
+    """Read the block of `# key: value` lines near the top of the file called `name`, if it has one."""
     first = _FIRST_LINE.search(text, 0, 4096)
     if first is None:
         return None
-    _check_format(int(first[2]), name)
+    kind, format_number = first.groups()
+    _check_format(int(format_number), name)
     values: dict[str, Any] = {}
     for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
-        key, _, value = line.removeprefix("# ").partition(":")
         if not line.startswith("#"):
             break
-        if key in (*_LISTS, *_VALUES):
-            values[key] = value.split() if key in _LISTS else value.strip()
-    return Header(first[1], values)
+        key, _, value = line.removeprefix("# ").partition(":")
+        if key in _LISTS:
+            values[key] = value.split()
+        elif key in _VALUES:
+            values[key] = value.strip()
+    return Header(kind, values)
 
 
 def header_in_table(table: Any, name: str) -> Header | None:
+    """Read the table that a pylock or a JSON lock keeps its header in. One with no `format` is someone else's."""
     if not isinstance(table, dict) or "format" not in table:
         return None
     _check_format(table["format"], name)
     values = {key: str(table[key]) for key in _VALUES if key in table}
-    return Header("lock", values | {key: [str(item) for item in table[key]] for key in _LISTS if key in table})
+    lists = {key: list(map(str, table[key])) for key in _LISTS if key in table}
+    return Header("lock", {**values, **lists})
 
 
 def _check_format(number: object, name: str) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.conda import conda_need, conda_need_of_url
-from rocmpin.lockfiles.document import Document, Selection, check_count, exactly
+from rocmpin.lockfiles.conda import conda_requirement, python_pin, requirement_of_conda_url
+from rocmpin.lockfiles.damage import check_count
+from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.entries import Table, exactly
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.model import Location, Requirement, normalize
 
@@ -19,59 +20,84 @@ _HEADING = re.compile(
 _RULE = re.compile(r"[-=\u2500\s]{3,}$")
 _ROW = re.compile(r"\s*([A-Za-z0-9_][\w.-]*)\s+\(?(v?\d[\w.+!-]*)\)?(?:\s+(\S+)(?:\s+(\S+))?.*|\s*)$")
 _EXPORTED = re.compile(r"\s*([\w.-]+)=([^=\s]+)=(\S+)\s*$")
+_SIGNS_OF_CONDA = r"(?im)^#?\s*name\s+version\s+build\b|^@EXPLICIT|\spypi_0\s|=pypi_0"
 
 
 def is_listing(file: TextFile) -> bool:
-    rows = [line for line in clean_lines(file.text[:65536]) if line.strip() and not line.lstrip().startswith("#")]
-    return bool(rows) and (rows[0].strip() == "@EXPLICIT" or any(p.match(rows[0]) for p in (_HEADING, _ROW, _EXPORTED)))
+    """Tell a listing from a requirements file by the first line that is not a comment."""
+    for line in clean_lines(file.text[:65536]):
+        text = line.strip()
+        if text and not text.startswith("#"):
+            return text == "@EXPLICIT" or any(pattern.match(line) for pattern in (_HEADING, _ROW, _EXPORTED))
+    return False
 
 
 def read_listing(file: TextFile, selection: Selection) -> Document:
-    from_conda = bool(re.search(r"(?im)^#?\s*name\s+version\s+build\b|^@EXPLICIT|\spypi_0\s|=pypi_0", file.text))
-    needs, whole = [], from_conda
+    """A table of names and versions, or what `conda list` prints with `--export` or `--explicit`."""
+    listing = _Listing(from_conda=bool(re.search(_SIGNS_OF_CONDA, file.text)))
     for number, line in enumerate(clean_lines(file.text), 1):
-        place, text = Location(file.name, number), line.strip()
-        whole = whole or bool(_HEADING.match(text))
-        if not text or text.startswith(("#", "@EXPLICIT")) or _HEADING.match(text) or _RULE.match(text):
-            continue
-        if "://" in text.split()[0] and (need := conda_need_of_url(text, place)):
-            needs.append(need)
-        elif found := _EXPORTED.match(text):
-            from_conda = whole = True
-            needs.append(conda_need(found[1], found[2], found[3], place))
-        elif found := _ROW.match(text):
-            needs.append(
-                conda_need(found[1], found[2], found[3] or "", place)
-                if from_conda
-                else _pip_need(found[1], found[2], place)
-            )
-        elif not (from_conda and len(text.split()) > 2):  # conda's versions need not start with a digit
-            raise InputError(f"{text[:200]!r} is not a package's name and version", file.name, number)
-    return _document(file, "conda list" if from_conda else "pip list", needs, selection, whole)
+        listing.read_line(line.strip(), Location(file.name, number))
+    format_name = "conda list" if listing.from_conda else "pip list"
+    # Rows without their heading have been through grep, so what they lack may well be installed.
+    is_whole = listing.from_conda or listing.has_heading
+    return _document(file, format_name, listing.requirements, selection, closed=is_whole)
 
 
-def read_json_listing(file: TextFile, rows: Sequence[Any], selection: Selection) -> Document:
+def read_json_listing(file: TextFile, rows: Sequence[Table], selection: Selection) -> Document:
     """`pip list --format json` and `conda list --json`."""
-    place = Location(file.name)
-    needs = [
-        conda_need(row["name"], row["version"], row["build_string"], place)
-        if "build_string" in row
-        else _pip_need(row["name"], row["version"], place)
-        for row in rows
-    ]
-    return _document(file, "package list", needs, selection, True)
+    requirements = [_json_requirement(row, Location(file.name)) for row in rows]
+    return _document(file, "package list", requirements, selection, closed=True)
 
 
-def _pip_need(name: str, version: str, place: Location) -> Requirement:
+class _Listing:
+    """The rows read so far, and what they have shown of the tool that printed them."""
+
+    def __init__(self, *, from_conda: bool) -> None:
+        self.from_conda = from_conda
+        self.has_heading = False
+        self.requirements: list[Requirement] = []
+
+    def read_line(self, text: str, place: Location) -> None:
+        if _HEADING.match(text):
+            self.has_heading = True
+        elif not _is_filler(text) and (requirement := self._read_row(text, place)):
+            self.requirements.append(requirement)
+
+    def _read_row(self, text: str, place: Location) -> Requirement | None:
+        columns = text.split()
+        if "://" in columns[0] and (requirement := requirement_of_conda_url(text, place)):
+            return requirement
+        if exported := _EXPORTED.match(text):
+            self.from_conda = True
+            name, version, build = exported.groups()
+            return conda_requirement(name, version, build, place)
+        if row := _ROW.match(text):
+            name, version, build, _channel = row.groups(default="")
+            if self.from_conda:
+                return conda_requirement(name, version, build, place)
+            return _pip_requirement(name, version, place)
+        if self.from_conda and len(columns) > 2:
+            return None  # conda's versions need not start with a digit
+        raise InputError(f"{text[:200]!r} is not a package's name and version", *place)
+
+
+def _is_filler(text: str) -> bool:
+    return not text or text.startswith(("#", "@EXPLICIT")) or bool(_RULE.match(text))
+
+
+def _json_requirement(row: Table, place: Location) -> Requirement:
+    if "build_string" in row:
+        return conda_requirement(row["name"], row["version"], row["build_string"], place)
+    return _pip_requirement(row["name"], row["version"], place)
+
+
+def _pip_requirement(name: str, version: str, place: Location) -> Requirement:
     return Requirement(normalize(name), exactly(version), location=place)
 
 
 def _document(
-    file: TextFile, format_name: str, needs: list[Requirement], selection: Selection, whole: bool
+    file: TextFile, format_name: str, requirements: Sequence[Requirement], selection: Selection, *, closed: bool
 ) -> Document:
-    check_count(file, len(needs))
-    python = next((str(need.specifier) for need in needs if need.name == "python"), None)
-    # Rows without their heading have been through grep, so what they lack may well be installed.
-    return Document(
-        file.name, format_name, selection.on_python(python).target, needs, closed=whole, remake="rocmpin install"
-    )
+    check_count(file, len(requirements))
+    target = selection.on_python(python_pin(requirements)).target
+    return Document(file.name, format_name, target, requirements, closed=closed, remake="rocmpin install")

@@ -9,6 +9,7 @@ _QUOTES = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TOOL = r"(?:[\w/.-]*(?:pip[\d.]*|python[\d.]*|uv|conda|mamba|poetry)|cat|type)"
 _ENVIRONMENTS = r"(?:\([^()\n]{1,80}\) *)*"
+# What a shell shows before its prompt sign. The bounds make a long line quick to rule out.
 _WHEREABOUTS = (
     r"\[[^\]\n]{1,200}\]",
     r"PS [^>\n]{1,200}",
@@ -30,4 +31,9 @@ def clean_lines(text: str) -> list[str]:
     if "\x1b" in text:
         text = _COLOURS.sub("", text)
     noise = re.compile(_NOISE)
-    return ["" if "--hash" not in line[:12] and noise.match(line) else line for line in text.split("\n")]
+    lines = text.split("\n")
+    for row, line in enumerate(lines):
+        # Most lines of a big lock are hashes, which are spared the slow pattern.
+        if "--hash" not in line[:12] and noise.match(line):
+            lines[row] = ""
+    return lines

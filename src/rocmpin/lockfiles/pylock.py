@@ -2,63 +2,117 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from rocmpin.addresses import as_url
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document, Places, Selection, check_count, damage_at, exactly, with_askers
+from rocmpin.lockfiles.damage import check_count, damage_at
+from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.header import header_in_table
-from rocmpin.model import Requirement, normalize
+from rocmpin.lockfiles.places import Places
+from rocmpin.model import Location, Requirement, normalize
 
 
-def read_pylock(file: TextFile, data: dict[str, Any], selection: Selection) -> Document:
-    if str(data["lock-version"]).partition(".")[0] != "1":
-        raise InputError(f"lock-version {data['lock-version']} is not one that rocmpin reads", file.name)
-    check_count(file, len(data["packages"]))
-    selection = selection.on_python(data.get("requires-python"))
-    if not selection.target.accepts(data.get("requires-python", "")):
-        python = selection.target.python
-        raise InputError(
-            f"requires Python {data['requires-python']}, not {python}", file.name, hint="pass --python-version"
-        )
-    if not any(map(selection.admits, data.get("environments") or [None])):
-        raise InputError(
-            f"none of its environments is Linux on x86-64 with Python {selection.target.python}", file.name
-        )
-    extras, groups = data.get("extras", []), data.get("dependency-groups", [])
-    chosen = selection.choose(file, [*extras, *groups]) if extras or groups else []
-    on_groups = [*data.get("default-groups", ()), *(name for name in chosen if name in groups)]
-    places, folder = Places(file, "packages"), Path(file.name).parent
-    needs, edges = [], []
-    for row, package in enumerate(data["packages"]):
-        with damage_at(places[row]):
-            if not selection.admits(package.get("marker"), chosen, on_groups):
-                continue
-            name = normalize(package["name"])
-            source = package.get("tool", {}).get("rocmpin", {}).get("source")
-            need = Requirement(
-                name,
-                exactly(package.get("version")),
-                url=package.get("vcs", {}).get("url"),
-                index=f"source: {source}" if source else package.get("index"),
-                location=places[row],
-            )
-            files = [*package.get("wheels", ()), *(package[key] for key in ("sdist", "archive") if key in package)]
-            pairs = [
-                (file.get("url") or as_url(file["path"], folder), file.get("hashes", {}).get("sha256"))
-                for file in files
-            ]
-            needs.append(selection.with_best_wheel(need, pairs))
-            edges += [(name, normalize(other["name"])) for other in package.get("dependencies", ()) if "name" in other]
+def read_pylock(file: TextFile, data: Table, selection: Selection) -> Document:
+    lock = _Pylock.parse(file, data)
+    selection = selection.on_python(lock.requires_python)
+    lock.check_is_for(selection)
+    chosen = lock.choose(selection)
     return Document(
         file.name,
         "pylock.toml",
         selection.target,
-        with_askers(needs, edges),
+        lock.requirements(chosen, selection),
         closed=True,
         chosen=chosen,
         header=header_in_table(data.get("tool", {}).get("rocmpin"), file.name),
-        remake=f"the {data.get('created-by', 'locking')} command that wrote it",
+        remake=f"the {lock.created_by} command that wrote it",
     )
+
+
+class _Pylock(NamedTuple):
+    file: TextFile
+    created_by: str
+    requires_python: str
+    environments: Sequence[str]
+    """Markers, of which one must hold."""
+    extras: Sequence[str]
+    groups: Sequence[str]
+    default_groups: Sequence[str]
+    packages: Sequence[Table]
+
+    @classmethod
+    def parse(cls, file: TextFile, data: Table) -> _Pylock:
+        major_version, _, _ = str(data["lock-version"]).partition(".")
+        if major_version != "1":
+            raise InputError(f"lock-version {data['lock-version']} is not one that rocmpin reads", file.name)
+        check_count(file, len(data["packages"]))
+        return cls(
+            file,
+            created_by=data.get("created-by", "locking"),
+            requires_python=data.get("requires-python", ""),
+            environments=data.get("environments", ()),
+            extras=data.get("extras", ()),
+            groups=data.get("dependency-groups", ()),
+            default_groups=data.get("default-groups", ()),
+            packages=data["packages"],
+        )
+
+    def check_is_for(self, selection: Selection) -> None:
+        python = selection.target.python
+        if not selection.target.accepts(self.requires_python):
+            raise InputError(
+                f"requires Python {self.requires_python}, not {python}", self.file.name, hint="pass --python-version"
+            )
+        if self.environments and not any(map(selection.admits, self.environments)):
+            raise InputError(f"none of its environments is Linux on x86-64 with Python {python}", self.file.name)
+
+    def choose(self, selection: Selection) -> list[str]:
+        """A lock that offers no choice was exported with its extras already in, so none is unknown to it."""
+        if not self.extras and not self.groups:
+            return []
+        return selection.choose(self.file, [*self.extras, *self.groups])
+
+    def requirements(self, chosen: Sequence[str], selection: Selection) -> list[Requirement]:
+        active_groups = [*self.default_groups, *(name for name in chosen if name in self.groups)]
+        places, folder = Places(self.file, "packages"), Path(self.file.name).parent
+        requirements, edges = [], []
+        for row, table in enumerate(self.packages):
+            with damage_at(places[row]):
+                if selection.admits(table.get("marker"), chosen, active_groups):
+                    package = _Package.parse(table, places[row], folder)
+                    requirements.append(selection.with_best_wheel(package.requirement, package.files))
+                    edges += package.edges
+        return with_via(requirements, edges)
+
+
+class _Package(NamedTuple):
+    requirement: Requirement
+    files: list[tuple[str, str | None]]
+    """The address and the SHA-256 of each."""
+    edges: list[Edge]
+
+    @classmethod
+    def parse(cls, table: Table, place: Location, folder: Path) -> _Package:
+        name = normalize(table["name"])
+        source = table.get("tool", {}).get("rocmpin", {}).get("source")
+        requirement = Requirement(
+            name,
+            exactly(table.get("version")),
+            url=table.get("vcs", {}).get("url"),
+            index=f"source: {source}" if source else table.get("index"),
+            location=place,
+        )
+        edges = [Edge(name, normalize(child["name"])) for child in table.get("dependencies", ()) if "name" in child]
+        return cls(requirement, _files_of(table, folder), edges)
+
+
+def _files_of(package: Table, folder: Path) -> list[tuple[str, str | None]]:
+    """A path is relative to the lock's `folder`."""
+    files = list(package.get("wheels", ()))
+    files += [package[key] for key in ("sdist", "archive") if key in package]
+    return [(file.get("url") or as_url(file["path"], folder), file.get("hashes", {}).get("sha256")) for file in files]

@@ -1,97 +1,205 @@
-"""uv.lock, which holds every platform's and every extra's packages at once. Walk it as uv would."""
+"""uv.lock, which holds every platform's and every extra's packages at once. Walk it as uv would.
+
+An entry is parsed only as far as the walk needs it, so one that is for another platform costs nothing.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document, Places, Selection, check_count, damage_at, exactly, with_askers
-from rocmpin.model import Requirement
+from rocmpin.lockfiles.damage import check_count, damage_at
+from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
+from rocmpin.lockfiles.places import Places
+from rocmpin.model import Location, Requirement
 
-_Table = Mapping[str, Any]
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
+_PROJECT = ""
+"""In the place of a parent's name: the project itself, or any member of its workspace."""
+_NO_EXTRA = ""
+"""In the place of an extra's name: what a package always depends on."""
 
 
-def read_uv_lock(file: TextFile, data: dict[str, Any], selection: Selection) -> Document:
-    packages: Sequence[_Table] = data.get("package", [])
-    check_count(file, len(packages))
-    selection = selection.on_python(data.get("requires-python"))
-    members = data.get("manifest", {}).get("members", ())
-    roots = [
-        package
-        for package in packages
-        if package["name"] in members or "." in (package["source"].get("editable"), package["source"].get("virtual"))
+def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    lock = _UvLock.parse(file, data)
+    selection = selection.on_python(lock.requires_python)
+    offered = [extra.name for extra in lock.extras]
+    chosen = selection.choose(file, offered, [extra.name for extra in lock.extras if extra.mentions_rocm])
+    reached = _walk(lock, lock.active_extras(chosen), selection)
+    requirements = [
+        lock.packages[row].requirement(extras, selection)
+        for row, extras in sorted(reached.extras_by_row.items())
+        if not lock.packages[row].is_member
     ]
-    choices = [
-        (root, kind, name, edges)
-        for root in roots
-        for kind, key in _SECTIONS.items()
-        for name, edges in root.get(key, {}).items()
-    ]
-    by_content = [
-        name for _, _, name, edges in choices if any("rocm" in f"{e['name']} {e.get('source', '')}" for e in edges)
-    ]
-    chosen = selection.choose(file, [name for _, _, name, _ in choices], by_content)
-    in_conflict = {item.get("group") for conflict in data.get("conflicts", ()) for item in conflict}
-    taken = [
-        c for c in choices if c[2] in chosen or (c[1:3] == ("group", "dev") and not (chosen and "dev" in in_conflict))
-    ]
-    # uv writes conflicts as markers on made-up extras, such as extra-8-invokeai-rocm.
-    switches = [f"{kind}-{len(root['name'])}-{root['name']}-{name}" for root, kind, name, _ in taken]
-    switches += [f"project-{len(root['name'])}-{root['name']}" for root in roots]
-    pending = [("", edge) for root in roots for edge in root.get("dependencies", ())]
-    pending += [("", edge) for *_, edges in taken for edge in edges]
-    pending += [("", edge) for edge in data.get("manifest", {}).get("requirements", ()) if not roots]  # a script's lock
+    requirements = with_via(requirements, reached.edges, reached.requested)
+    return Document(file.name, "uv.lock", selection.target, requirements, closed=True, chosen=chosen, remake="uv lock")
 
-    rows_by_name: dict[str, list[int]] = {}
-    for row, package in enumerate(packages):
-        rows_by_name.setdefault(package["name"], []).append(row)
-    reached: dict[int, set[str]] = {}
-    links = []
+
+class _Dependency(NamedTuple):
+    name: str
+    extras: Sequence[str]
+    identity: Table
+    """The version and source, which uv gives only where the lock has several packages of this name."""
+
+    @classmethod
+    def parse(cls, table: Table) -> _Dependency:
+        identity = {key: table[key] for key in ("version", "source") if key in table}
+        return cls(table["name"], table.get("extra", ()), identity)
+
+
+class _Extra(NamedTuple):
+    """An extra or a dependency group of a workspace member."""
+
+    member: str
+    kind: str
+    name: str
+    dependencies: Sequence[Table]
+
+    @property
+    def mentions_rocm(self) -> bool:
+        return any("rocm" in f"{table['name']} {table.get('source', '')}" for table in self.dependencies)
+
+    @property
+    def is_default(self) -> bool:
+        return self.kind == "group" and self.name == "dev"
+
+    @property
+    def marker_name(self) -> str:
+        """uv writes conflicts as markers on made-up extras, such as extra-8-invokeai-rocm."""
+        return f"{self.kind}-{len(self.member)}-{self.member}-{self.name}"
+
+
+class _Package(NamedTuple):
+    row: int
+    name: str
+    is_member: bool
+    """It is the project or part of its workspace, and so nothing to fetch."""
+    place: Location
+    table: Table
+
+    @classmethod
+    def parse(cls, row: int, table: Table, members: Collection[str], place: Location) -> _Package:
+        name = table["name"]
+        is_member = name in members or "." in (table["source"].get("editable"), table["source"].get("virtual"))
+        return cls(row, name, is_member, place, table)
+
+    def extras_and_groups(self) -> Iterator[_Extra]:
+        for kind, section in _SECTIONS.items():
+            for name, dependencies in self.table.get(section, {}).items():
+                yield _Extra(self.name, kind, name, dependencies)
+
+    def dependencies(self, extra: str = _NO_EXTRA) -> Sequence[Table]:
+        by_extra: Mapping[str, Sequence[Table]] = self.table.get("optional-dependencies", {})
+        always: Sequence[Table] = self.table.get("dependencies", ())
+        return by_extra.get(extra, ()) if extra else always
+
+    def requirement(self, extras: set[str], selection: Selection) -> Requirement:
+        with damage_at(self.place):
+            source = self.table["source"]
+            requirement = Requirement(
+                self.name,
+                exactly(self.table.get("version")),
+                frozenset(extras - {_NO_EXTRA}),
+                url=source.get("url") or source.get("git"),
+                index=source.get("registry"),
+                location=self.place,
+            )
+            return selection.with_best_wheel(requirement, self._files(requirement.url or ""))
+
+    def _files(self, source_url: str) -> Iterator[tuple[str, str | None]]:
+        """The sdist of a package that was given by its address has no address of its own."""
+        files = list(self.table.get("wheels", ()))
+        if sdist := self.table.get("sdist"):
+            files.append(sdist)
+        for file in files:
+            yield file.get("url") or file.get("filename") or file.get("path") or source_url, file.get("hash")
+
+
+class _UvLock(NamedTuple):
+    file: TextFile
+    requires_python: str | None
+    packages: Sequence[_Package]
+    by_name: Mapping[str, Sequence[_Package]]
+    members: Sequence[_Package]
+    extras: Sequence[_Extra]
+    groups_in_conflict: Collection[str | None]
+    script_dependencies: Sequence[Table]
+
+    @classmethod
+    def parse(cls, file: TextFile, data: Table) -> _UvLock:
+        tables, manifest = data.get("package", []), data.get("manifest", {})
+        check_count(file, len(tables))
+        places, member_names = Places(file, "package"), manifest.get("members", ())
+        packages = [_Package.parse(row, table, member_names, places[row]) for row, table in enumerate(tables)]
+        by_name: dict[str, list[_Package]] = {}
+        for package in packages:
+            by_name.setdefault(package.name, []).append(package)
+        members = [package for package in packages if package.is_member]
+        return cls(
+            file,
+            data.get("requires-python"),
+            packages,
+            by_name,
+            members,
+            extras=[extra for member in members for extra in member.extras_and_groups()],
+            groups_in_conflict={item.get("group") for conflict in data.get("conflicts", ()) for item in conflict},
+            script_dependencies=manifest.get("requirements", ()),
+        )
+
+    def active_extras(self, chosen: Collection[str]) -> list[_Extra]:
+        """uv adds the dev group unasked. Leave it out where it may conflict with what was chosen."""
+        with_default = not (chosen and "dev" in self.groups_in_conflict)
+        return [extra for extra in self.extras if extra.name in chosen or (extra.is_default and with_default)]
+
+    def direct_dependencies(self, active: Iterable[_Extra]) -> Iterator[Table]:
+        if not self.members:
+            yield from self.script_dependencies
+        for member in self.members:
+            yield from member.dependencies()
+        for extra in active:
+            yield from extra.dependencies
+
+    def marker_extras(self, active: Iterable[_Extra]) -> list[str]:
+        """The made-up extras that are on. Members can conflict too, so each has one."""
+        projects = [f"project-{len(member.name)}-{member.name}" for member in self.members]
+        return [*(extra.marker_name for extra in active), *projects]
+
+    def find(self, dependency: _Dependency, parent: str) -> _Package:
+        for package in self.by_name.get(dependency.name, ()):
+            if all(package.table.get(key) == value for key, value in dependency.identity.items()):
+                return package
+        raise InputError(
+            f"{parent or 'the project'} depends on {dependency.name}, which the lock does not hold", self.file.name
+        )
+
+
+class _Reached(NamedTuple):
+    extras_by_row: dict[int, set[str]]
+    edges: list[Edge]
+
+    @property
+    def requested(self) -> set[str]:
+        return {edge.child for edge in self.edges if edge.parent == _PROJECT}
+
+
+def _walk(lock: _UvLock, active: Sequence[_Extra], selection: Selection) -> _Reached:
+    """Follow every dependency whose marker holds. Each extra of a package is followed once, which ends cycles."""
+    marker_extras = lock.marker_extras(active)
+    reached = _Reached({}, [])
+    pending = [(_PROJECT, table) for table in lock.direct_dependencies(active)]
     while pending:
-        parent, edge = pending.pop()
-        if not selection.admits(edge.get("marker"), switches):
+        parent, table = pending.pop()
+        if not selection.admits(table.get("marker"), marker_extras):
             continue
-        row = next((row for row in rows_by_name.get(edge["name"], ()) if _is_meant(edge, packages[row])), -1)
-        if row < 0:
-            raise InputError(
-                f"{parent or 'the project'} depends on {edge['name']}, which the lock does not hold", file.name
-            )
-        package = packages[row]
-        asker = "" if package in roots else package["name"]
-        links.append((parent, package["name"]))
-        for extra in {"", *edge.get("extra", ())} - reached.setdefault(row, set()):
-            reached[row].add(extra)
-            edges = (
-                package.get("optional-dependencies", {}).get(extra, ()) if extra else package.get("dependencies", ())
-            )
-            pending += [(asker, other) for other in edges]
-
-    places, needs = Places(file, "package"), []
-    for row in sorted(reached):
-        with damage_at(places[row]):
-            if packages[row] not in roots:
-                extras = frozenset(reached[row] - {""})
-                needs.append(replace(_need_of(packages[row], selection), extras=extras, location=places[row]))
-    needs = with_askers(needs, links, {child for parent, child in links if not parent})
-    return Document(file.name, "uv.lock", selection.target, needs, closed=True, chosen=chosen, remake="uv lock")
-
-
-def _is_meant(edge: _Table, package: _Table) -> bool:
-    return all(edge[key] == package.get(key) for key in ("version", "source") if key in edge)
-
-
-def _need_of(package: _Table, selection: Selection) -> Requirement:
-    source = package["source"]
-    need = Requirement(
-        package["name"],
-        exactly(package.get("version")),
-        url=source.get("url") or source.get("git"),
-        index=source.get("registry"),
-    )
-    files = [*package.get("wheels", ()), *filter(None, [package.get("sdist")])]
-    addresses = (file.get("url") or file.get("filename") or file.get("path") or need.url or "" for file in files)
-    return selection.with_best_wheel(need, zip(addresses, (file.get("hash") for file in files), strict=True))
+        dependency = _Dependency.parse(table)
+        package = lock.find(dependency, parent)
+        reached.edges.append(Edge(parent, package.name))
+        followed = reached.extras_by_row.setdefault(package.row, set())
+        as_parent = _PROJECT if package.is_member else package.name
+        for extra in {_NO_EXTRA, *dependency.extras} - followed:
+            followed.add(extra)
+            pending += [(as_parent, child) for child in package.dependencies(extra)]
+    return reached

@@ -17,7 +17,8 @@ def line_waivers(file: TextFile) -> dict[Location, frozenset[str]]:
     waivers: dict[Location, frozenset[str]] = {}
     start, continued = 0, False
     for number, line in enumerate(file.text.split("\n"), 1):
-        start = start if continued else number
+        if not continued:
+            start = number
         if "rocmpin:" in line and (found := _WAIVER.search(line[-1000:])):
             waivers[Location(file.name, start)] = frozenset(re.split(r" *, *", found[1]))
         continued = line.rstrip().endswith("\\")

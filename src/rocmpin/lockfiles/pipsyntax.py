@@ -1,0 +1,173 @@
+"""The syntax of pip's requirements files: lines, options, hashes and notes. A fault raises `ValueError`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement
+
+from rocmpin.addresses import SDIST_SUFFIXES, is_url
+from rocmpin.lockfiles.damage import first_line
+from rocmpin.model import Requirement, normalize
+
+_COMMENT = re.compile(r"(?:^|\s)#")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_FIRST_OPTION = re.compile(r"\s--?[A-Za-z]")
+_HASH = re.compile(r"--hash[= ]\s*(\w+):(\S*)")
+_NAMED = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
+_SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
+_WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--no-binary", "--only-binary"}
+_WITH_VALUE |= {"--use-feature", "--config-settings", "-C", "--global-option", "--install-option", "--hash"}
+_WITH_VALUE |= {"--index-strategy", "--all-releases", "--only-final", "--uploaded-prior-to"}
+_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-deps", "--no-build-isolation"}
+
+
+class LogicalLine(NamedTuple):
+    """A line that says something, joined at backslashes."""
+
+    number: int
+    parts: list[str]
+    notes: list[str]
+    """The comments at its end and those indented below it."""
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts).strip()
+
+    def add(self, text: str, comment: str | None, *, is_indented: bool) -> None:
+        """Take in one more line of the file. A comment at the margin is about something else."""
+        self.parts.append(text.removesuffix("\\"))
+        if comment is not None and (text or is_indented):
+            self.notes.append(comment)
+
+
+def logical_lines(lines: Iterable[str]) -> Iterator[LogicalLine]:
+    current: LogicalLine | None = None
+    continued = False
+    for number, line in enumerate(lines, 1):
+        text, comment = _split_comment(line)
+        if text and not continued:
+            if current:
+                yield current
+            current = LogicalLine(number, [], [])
+        if current:
+            current.add(text, comment, is_indented=line[:1].isspace())
+        continued = text.endswith("\\")
+    if current:
+        yield current
+
+
+def _split_comment(line: str) -> tuple[str, str | None]:
+    """A `#` starts a comment only after a space, since an address can hold one."""
+    if "#" in line and (mark := _COMMENT.search(line)):
+        return line[: mark.start()].rstrip(), line[mark.end() :].strip()
+    return line.rstrip(), None
+
+
+def expand_variables(text: str) -> str:
+    """Fill in `${NAME}` from the environment. As with pip, one that is not set stays as it is."""
+    if "${" not in text:
+        return text
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), text)
+
+
+def options_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each option by its long name, with its value."""
+    words = iter(shlex.split(text))
+    for word in words:
+        if word.startswith("--"):
+            option, _, value = word.partition("=")
+        else:
+            option, value = _SHORT.get(word[:2], word[:2]), word[2:]
+        if option in _WITH_VALUE:
+            value = value or next(words, "")
+            if not value:
+                raise ValueError(f"{option} needs a value")
+        elif option not in _FLAGS:
+            raise ValueError(f"{word[:80]!r} is not an option of a requirements file")
+        yield option, value
+
+
+def split_hashes(line: str) -> tuple[str, frozenset[str]]:
+    """A requirement without the options that follow it, and the SHA-256 hashes among those."""
+    first_option = _FIRST_OPTION.search(line)
+    if first_option is None:
+        return line.strip(), frozenset()
+    text, options = line[: first_option.start()], line[first_option.start() :]
+    # The hashes are taken out first, as shlex would be slow over the thousands in a lock.
+    if others := _HASH.sub("", options).strip():
+        list(options_in(others))  # checked, though none of them changes what is installed
+    digests = [digest for algorithm, digest in _HASH.findall(options) if algorithm == "sha256"]
+    if not all(re.fullmatch(r"[0-9a-fA-F]{64}", digest) for digest in digests):
+        raise ValueError("a sha256 hash must be 64 hexadecimal digits")
+    return text.strip(), frozenset(map(str.lower, digests))
+
+
+class BareAddress(NamedTuple):
+    """A path or a URL with no name before it, which pip takes although PEP 508 does not."""
+
+    address: str
+    extras: str
+    """With their brackets."""
+    marker: str
+
+    @classmethod
+    def parse(cls, text: str) -> BareAddress | None:
+        """None if the text is an ordinary requirement."""
+        # A URL can hold a semicolon, so there only one with a space after it starts a marker.
+        address, _, marker = text.partition("; " if is_url(text) else ";")
+        address = re.sub(r"\[[\w,. -]*\]$", "", address.strip())
+        is_path = text.startswith((".", "/", "~")) or address.endswith((".whl", *SDIST_SUFFIXES))
+        if is_url(text) or (is_path and not _NAMED.match(text)):
+            extras = text.partition(";")[0].strip()[len(address) :]
+            return cls(address, extras, marker)
+        return None
+
+    def as_pep_508(self, name: str, url: str) -> str:
+        requirement = f"{name}{self.extras} @ {url}"
+        return f"{requirement} ; {self.marker}" if self.marker.strip() else requirement
+
+
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement.parse(text)
+    except (InvalidRequirement, RecursionError) as error:
+        reason = first_line(error)
+        raise ValueError(f"{text[:200]!r} is not a requirement: {reason[:1].lower()}{reason[1:200]}") from None
+
+
+class Notes(NamedTuple):
+    """What pip-compile, uv and rocmpin write in comments under a requirement."""
+
+    source: str | None
+    has_via: bool
+    via: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, comments: Iterable[str]) -> Notes:
+        """`# via` has its names on the same line, or one to a line below."""
+        source = None
+        parents: list[str] = []
+        has_via = in_via = False
+        for comment in comments:
+            if comment.startswith("source: "):
+                source, in_via = comment, False
+            elif comment == "via" or comment.startswith("via "):
+                has_via = in_via = True
+                parents += filter(None, map(str.strip, comment.removeprefix("via").split(",")))
+            elif in_via and not comment.startswith("from "):
+                parents.append(comment)
+        return cls(source, has_via, _packages_among(parents))
+
+
+def _packages_among(parents: Iterable[str]) -> tuple[str, ...]:
+    """Empty if the user asked for it too, which shows as `-r FILE` or `name (pyproject.toml)`."""
+    # A constraint or an override limits a package without bringing it in.
+    parents = [parent for parent in parents if not parent.startswith(("-c", "--override"))]
+    if any(parent.startswith("-r") or "(" in parent for parent in parents):
+        return ()
+    return tuple(map(normalize, parents))

@@ -1,0 +1,140 @@
+"""The choices that reading a file takes: which Python, which extras, which entries and which wheels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from packaging.markers import Marker
+
+from rocmpin.addresses import filename_of
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile
+from rocmpin.model import Requirement, holds, join_words, normalize
+from rocmpin.releases import Release
+from rocmpin.target import PYTHONS, Target
+
+_ROCM_NAME = re.compile(r"rocm|(?<![a-z])(amd|amdgpu|hip)(?![a-z0-9])")
+_EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
+_LATE_PATCH = 99
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of a file that is wanted. One file can serve many platforms, Pythons and extras."""
+
+    target: Target
+    extras: Sequence[str] = ()
+    python_is_given: bool = True
+    """If not, the target's Python is only a default, which gives way to the file's."""
+    guess_extra: bool = False
+    """With no `extras`, take the one that is evidently for ROCm."""
+    edited: Mapping[str, TextFile] = field(default_factory=dict)
+    """Files to take as they would be after a fix, by name."""
+
+    def on_python(self, requirement: str | None) -> Selection:
+        """Unless told otherwise, judge a file on a Python that it allows."""
+        if self.python_is_given or not requirement or self.target.accepts(requirement):
+            return self
+        for python in _pythons_to_try(requirement):
+            with_patch = replace(self.target, python=python)
+            if with_patch.accepts(requirement):
+                # Name a patch release only where the file insists on one.
+                series = replace(self.target, python=python.series)
+                return replace(self, target=series if series.accepts(requirement) else with_patch)
+        return self
+
+    def choose(self, file: TextFile, offered: Collection[str], rocm_by_content: Collection[str] = ()) -> list[str]:
+        """The extras that were asked for, or else the one that is evidently for ROCm, as the file spells them."""
+        spellings = {normalize(name): name for name in offered}
+        if self.extras:
+            return [_spelling_of(name, spellings, file) for name in self.extras]
+        if not self.guess_extra:
+            return []
+        rocm_by_name = [name for key, name in spellings.items() if _ROCM_NAME.search(key)]
+        evident = rocm_by_name or list(dict.fromkeys(rocm_by_content))
+        if len(evident) > 1:
+            evident = _likeliest(evident, self.target.rocm)
+        if len(evident) > 1:
+            raise InputError(f"{join_words(evident)} are all for ROCm", file.name, hint="choose with --extra")
+        return evident
+
+    def admits(self, marker: str | None, extras: Collection[str] = (), groups: Collection[str] = ()) -> bool:
+        """Evaluate a lock's marker, in which several extras can be on at once. Raises `InvalidMarker`."""
+        if not marker:
+            return True
+        return _admits(marker, self.target, frozenset(map(normalize, extras)), frozenset(map(normalize, groups)))
+
+    def with_best_wheel(self, need: Requirement, files: Iterable[tuple[str, str | None]]) -> Requirement:
+        """Narrow a lock's entry to the one of its files (an address or a name, and a hash) that suits the target."""
+        files = list(files)
+        if wheel := _best_wheel(files, self.target):
+            address, sha256 = wheel
+            return replace(_from_file(need, address, sha256), wheels=(filename_of(address),))
+        sdists = [(address, sha256) for address, sha256 in files if not filename_of(address).endswith(".whl")]
+        if sdists:
+            return replace(_from_file(need, *sdists[0]), wheels=())
+        # Nothing suits. Keep every name, so that a finding can say what the lock has instead.
+        return replace(need, wheels=tuple(filename_of(address) for address, _ in files))
+
+
+def _pythons_to_try(requirement: str) -> list[Release]:
+    """The newest first, each at a patch release late enough for a bound such as `>=3.10.4`."""
+    if exact := re.fullmatch(r"==(3\.\d+\.\d+)", requirement):
+        return [Release.parse(exact[1])]
+    return [Release((*python, _LATE_PATCH)) for python in reversed(PYTHONS)]
+
+
+def _spelling_of(extra: str, spellings: Mapping[str, str], file: TextFile) -> str:
+    if normalize(extra) not in spellings:
+        hint = f"it has {join_words(sorted(spellings.values()))}" if spellings else "it has none"
+        raise InputError(f"no extra, group or environment is called {extra!r}", file.name, hint=hint)
+    return spellings[normalize(extra)]
+
+
+def _likeliest(extras: list[str], rocm: Release | None) -> list[str]:
+    """Of several extras for ROCm, prefer those that name the target's release, and then the plainest name."""
+    if rocm:
+        extras = _named_for(extras, rocm) or extras
+    return [name for name in extras if normalize(name) in ("rocm", "amd")] or extras
+
+
+def _named_for(extras: list[str], rocm: Release) -> list[str]:
+    """For ROCm 6.2, `rocm62` and `rocm-6.2.4`, or failing those `rocm6`."""
+    digits = {name: re.sub(r"\D", "", name) for name in extras}
+    major, minor = rocm[:2]
+    same_series = [name for name in extras if digits[name].startswith(f"{major}{minor}")]
+    return same_series or [name for name in extras if digits[name] == str(major)]
+
+
+@lru_cache(maxsize=4096)
+def _admits(marker: str, target: Target, extras: frozenset[str], groups: frozenset[str]) -> bool:
+    """packaging knows one `extra` at a time, so each test of it is first replaced with one of known outcome."""
+
+    def settle(test: re.Match[str]) -> str:
+        operator, extra = test.groups()
+        is_true = (normalize(extra) in extras) == (operator == "==")
+        return "os_name == 'posix'" if is_true else "os_name != 'posix'"
+
+    return holds(Marker(_EXTRA_TEST.sub(settle, marker)), target, extras=extras, dependency_groups=groups)
+
+
+def _best_wheel(files: Iterable[tuple[str, str | None]], target: Target) -> tuple[str, str | None] | None:
+    best, best_rank = None, None
+    for address, sha256 in files:
+        # The tags are at the end, and `filename_of` would be slow over the thousands of files in a lock.
+        rank = target.wheel_rank(address.partition("#")[0].partition("?")[0])
+        if rank is not None and (best_rank is None or rank < best_rank):
+            best, best_rank = (address, sha256), rank
+    return best
+
+
+def _from_file(requirement: Requirement, address: str, sha256: str | None) -> Requirement:
+    """Some locks give only a file's name, which says nothing of where it is."""
+    return replace(
+        requirement,
+        url=address if "://" in address else requirement.url,
+        hashes=frozenset([sha256.removeprefix("sha256:")] if sha256 else ()),
+    )
