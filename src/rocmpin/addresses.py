@@ -13,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 from rocmpin.model import normalize
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
+# Up to the last @ before the path. The second form is a password with spaces in it, which pip accepts.
 _USERINFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:[^/\n@]{0,200}(?<! ))@")
 _SECRET_QUERY = re.compile(r"([?&][\w.-]*(?:token|key|secret|sig|password|credential)[\w.-]*=)[^&\s'\"]+", re.I)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:")
@@ -36,10 +37,14 @@ def is_url(text: str) -> bool:
 
 def as_url(text: str, base: Path | None = None) -> str:
     """An address as it is, or a path as a `file:` address."""
-    return text if is_url(text) else Path(os.path.realpath((base or Path()) / os.path.expanduser(text))).as_uri()
+    if is_url(text):
+        return text
+    path = (base or Path()) / os.path.expanduser(text)
+    return Path(os.path.realpath(path)).as_uri()
 
 
 def local_path(url: str) -> Path | None:
+    """The path of a `file:` address, or None for any other."""
     if not url.startswith("file:"):
         return None
     return Path(unquote(re.sub(r"^file:(//(localhost)?)?", "", url.partition("#")[0])))
@@ -62,21 +67,22 @@ def parse_filename(filename: str) -> tuple[str, Version] | None:
         return None
     if filename.endswith(".whl"):
         parts = filename.split("-")
-        if len(parts) not in (5, 6):
+        if len(parts) not in (5, 6):  # name, version, perhaps a build number, and three tags
             return None
-        name, version = parts[:2]
-    else:
-        suffix = next((suffix for suffix in SDIST_SUFFIXES if filename.endswith(suffix)), None)
-        if suffix is None:
-            return None
-        name, _, version = filename.removesuffix(suffix).rpartition("-")
-    return _parse_release(name, version)
+        return _parse_release(parts[0], parts[1])
+    for suffix in SDIST_SUFFIXES:
+        if filename.endswith(suffix):
+            name, _, version = filename.removesuffix(suffix).rpartition("-")
+            return _parse_release(name, version)
+    return None
 
 
 @lru_cache(maxsize=8192)
 def _parse_release(name: str, version: str) -> tuple[str, Version] | None:
     """Remembered, as a release has many files; one object for them all also makes sorting them quick."""
+    if not _PROJECT.fullmatch(name):
+        return None
     try:
-        return (normalize(name), Version(version)) if _PROJECT.fullmatch(name) else None
+        return normalize(name), Version(version)
     except InvalidVersion:
         return None

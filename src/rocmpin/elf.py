@@ -35,6 +35,7 @@ class SharedObject(NamedTuple):
 
 
 def library_stem(soname: str) -> str:
+    """`libamdhip64` for `libamdhip64.so.6`."""
     return soname.partition(".so")[0]
 
 

@@ -17,6 +17,7 @@ from rocmpin.errors import InputError, InstallError
 
 SIZE_LIMIT = 64 * 1024 * 1024
 STDIN = "<stdin>"
+# UTF-32 comes before UTF-16, whose little-endian mark is the start of its own.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -48,6 +49,7 @@ def detect_encoding(head: bytes) -> tuple[str, bytes]:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if head.startswith(mark):
             return encoding, mark
+    # With no mark, UTF-16 shows by the zero byte beside each ASCII character.
     if re.match(rb"([^\0]\0){2}", head):
         return "utf-16-le", b""
     if re.match(rb"(\0[^\0]){2}", head):
@@ -58,6 +60,14 @@ def detect_encoding(head: bytes) -> tuple[str, bytes]:
 def read_text(path: str | Path) -> TextFile:
     """Read a file, or standard input for `-`."""
     name = STDIN if path == "-" else str(path)
+    file = _decode(name, _read_bytes(path, name))
+    if "\0" in file.raw:
+        line = file.raw.count("\n", 0, file.raw.index("\0")) + 1
+        raise InputError("is not a text file: it holds a NUL byte", name, line)
+    return file
+
+
+def _read_bytes(path: str | Path, name: str) -> bytes:
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
             data = stream.read(SIZE_LIMIT + 1)
@@ -65,18 +75,19 @@ def read_text(path: str | Path) -> TextFile:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}", name) from None
     if len(data) > SIZE_LIMIT:
         raise InputError("is larger than the limit of 64 MiB", name)
+    return data
+
+
+def _decode(name: str, data: bytes) -> TextFile:
     encoding, mark = detect_encoding(data[:4])
-    data = data[len(mark) :]
+    body = data[len(mark) :]
     try:
-        raw = data.decode(encoding)
+        return TextFile(name, body.decode(encoding), encoding, mark)
     except UnicodeDecodeError as error:
         if encoding != "utf-8":
             raise InputError(f"is not valid {encoding.upper()} at byte {error.start + len(mark)}", name) from None
-        # A Windows code page, most likely in a comment. Latin-1 writes the same bytes back.
-        encoding, raw = "latin-1", data.decode("latin-1")
-    if "\0" in raw:
-        raise InputError("is not a text file: it holds a NUL byte", name, raw.count("\n", 0, raw.index("\0")) + 1)
-    return TextFile(name, raw, encoding, mark)
+    # A Windows code page, most likely in a comment. Latin-1 writes the same bytes back.
+    return TextFile(name, body.decode("latin-1"), "latin-1", mark)
 
 
 def parse_toml(file: TextFile) -> dict[str, Any]:

@@ -52,6 +52,7 @@ class Span:
             self.ranges.append((low, high))
 
     def __contains__(self, release: Release) -> bool:
+        """Only the numbers that both sides have are compared, so 6.3.4 is in `6.0..6.3`, and 6.2 is in `6.2.4`."""
         return any(low[: len(release)] <= release and release[: len(high)] <= high for low, high in self.ranges)
 
     @property
@@ -59,15 +60,20 @@ class Span:
         return self.ranges[0][0]
 
     def __str__(self) -> str:
-        return ", ".join(str(low) if low == high else f"{low} to {high}" for low, high in self.ranges)
+        return ", ".join(_describe_range(low, high) for low, high in self.ranges)
 
 
 def describe_runs(chosen: Iterable[Release], every: Sequence[Release]) -> str:
     """Name the chosen releases briefly, joining those that are neighbours in `every`."""
-    runs: list[list[int]] = []
-    for place in sorted(every.index(release) for release in chosen):
-        if runs and runs[-1][-1] == place - 1:
-            runs[-1].append(place)
-        else:
-            runs.append([place])
-    return ", ".join(f"{every[run[0]]} to {every[run[-1]]}" if run[1:] else str(every[run[0]]) for run in runs)
+    runs: list[list[Release]] = []
+    previous = None
+    for position in sorted(map(every.index, chosen)):
+        if position - 1 != previous:
+            runs.append([])
+        runs[-1].append(every[position])
+        previous = position
+    return ", ".join(_describe_range(run[0], run[-1]) for run in runs)
+
+
+def _describe_range(low: Release, high: Release) -> str:
+    return str(low) if low == high else f"{low} to {high}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -52,14 +53,10 @@ class Target:
 
     @cached_property
     def _tag_ranks(self) -> dict[tuple[str, str, str], int]:
+        """Each tag that the target can install, with its place in pip's order of preference."""
         from packaging.tags import compatible_tags, cpython_tags
 
-        platforms = []
-        for minor in range((self.glibc or DEFAULT_GLIBC)[1], 4, -1):
-            platforms.append(f"manylinux_2_{minor}_x86_64")
-            if minor in _MANYLINUX_ALIASES:
-                platforms.append(f"{_MANYLINUX_ALIASES[minor]}_x86_64")
-        platforms.append("linux_x86_64")
+        platforms = _platform_tags(self.glibc or DEFAULT_GLIBC)
         version = self.python[:2]
         interpreter = f"cp{version[0]}{version[1]}"
         abi = interpreter + ("t" if self.free_threaded else "")
@@ -68,6 +65,7 @@ class Target:
 
     @cached_property
     def _ranks_seen(self) -> dict[tuple[str, ...], int | None]:
+        """A page has thousands of wheels and only a few different tags."""
         return {}
 
     def wheel_rank(self, filename: str) -> int | None:
@@ -76,14 +74,27 @@ class Target:
         if len(tags) != 3:
             return None
         if tags not in self._ranks_seen:
-            pythons, abis, platforms = (part.lower().split(".") for part in tags)
-            ranks = (self._tag_ranks.get((py, abi, os)) for py in pythons for abi in abis for os in platforms)
-            self._ranks_seen[tags] = min((rank for rank in ranks if rank is not None), default=None)
+            self._ranks_seen[tags] = self._best_rank(*tags)
         return self._ranks_seen[tags]
+
+    def _best_rank(self, pythons: str, abis: str, platforms: str) -> int | None:
+        """Each part of a wheel's tag may list several values, as `py2.py3` does."""
+        tags = product(pythons.lower().split("."), abis.lower().split("."), platforms.lower().split("."))
+        return min((self._tag_ranks[tag] for tag in tags if tag in self._tag_ranks), default=None)
 
     def __str__(self) -> str:
         parts = [f"ROCm {self.rocm}"] if self.rocm else []
         return ", ".join([*parts, *self.gfx, f"Python {self.python.series}"])
+
+
+def _platform_tags(glibc: Release) -> list[str]:
+    """Newest first, down to manylinux1. `packaging` can list them only for the machine that it runs on."""
+    platforms = []
+    for minor in range(glibc[1], 4, -1):
+        platforms.append(f"manylinux_2_{minor}_x86_64")
+        if minor in _MANYLINUX_ALIASES:
+            platforms.append(f"{_MANYLINUX_ALIASES[minor]}_x86_64")
+    return [*platforms, "linux_x86_64"]
 
 
 @lru_cache(maxsize=512)

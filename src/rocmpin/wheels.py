@@ -12,16 +12,24 @@ from rocmpin.files import SIZE_LIMIT
 from rocmpin.model import normalize
 
 if TYPE_CHECKING:
-    from zipfile import ZipFile
+    from zipfile import ZipFile, ZipInfo
 
 _FIELD = re.compile(r"^(name|version|requires-dist|requires-python|provides-extra|summary):[ \t]*(.*)$", re.I | re.M)
 
 
 class BadWheel(ValueError):
-    pass
+    """The message continues a sentence that has named the wheel."""
+
+
+class RecordEntry(NamedTuple):
+    digest: str
+    """Such as `sha256=...`, or empty."""
+    size: int | None
 
 
 class CoreMetadata(NamedTuple):
+    """The cache stores the fields in this order."""
+
     name: str
     version: str
     requires: tuple[str, ...]
@@ -34,7 +42,8 @@ def parse_metadata(data: bytes) -> CoreMetadata:
     """The few fields that matter. The email parser would cost a warm run more than resolving does."""
     head = data.replace(b"\r\n", b"\n").partition(b"\n\n")[0].decode(errors="replace")
     fields: dict[str, list[str]] = {}
-    for key, value in _FIELD.findall(re.sub(r"\n[ \t]+", " ", head)):
+    unfolded = re.sub(r"\n[ \t]+", " ", head)
+    for key, value in _FIELD.findall(unfolded):
         fields.setdefault(key.lower(), []).append(value.strip())
     if "name" not in fields or "version" not in fields:
         raise BadWheel("its METADATA has no name or version")
@@ -62,16 +71,24 @@ def open_wheel(source: Path | IO[bytes]) -> Iterator[ZipFile]:
 
 
 def read_dist_info(archive: ZipFile, filename: str) -> bytes:
+    """A file of the wheel's own .dist-info folder. Those of packages that it vendors lie deeper."""
     members = [
-        m for m in archive.infolist() if m.filename.endswith(f".dist-info/{filename}") and m.filename.count("/") == 1
+        member
+        for member in archive.infolist()
+        if member.filename.endswith(f".dist-info/{filename}") and member.filename.count("/") == 1
     ]
     if len(members) != 1:
         raise BadWheel(f"it has {len(members)} .dist-info/{filename} files, not one")
-    if members[0].file_size > SIZE_LIMIT:
+    (member,) = members
+    if member.file_size > SIZE_LIMIT:
         raise BadWheel(f"its {filename} is larger than the limit of 64 MiB")
-    if members[0].flag_bits & 1:
+    if is_encrypted(member):
         raise BadWheel("it is encrypted")
-    return archive.read(members[0])
+    return archive.read(member)
+
+
+def is_encrypted(member: ZipInfo) -> bool:
+    return bool(member.flag_bits & 1)
 
 
 def record_hash(sha256: str) -> str:
@@ -81,12 +98,16 @@ def record_hash(sha256: str) -> str:
     return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(sha256)).rstrip(b"=").decode()
 
 
-def parse_record(data: bytes) -> dict[str, tuple[str, int | None]]:
+def parse_record(data: bytes) -> dict[str, RecordEntry]:
     """Each path of a RECORD file, with its hash and size where they are given."""
     import csv
 
+    entries = {}
     try:
-        rows = [[*row, "", ""] for row in csv.reader(data.decode(errors="surrogateescape").splitlines()) if row]
+        for row in csv.reader(data.decode(errors="surrogateescape").splitlines()):
+            path, digest, size = [*row, "", "", ""][:3]  # some installers leave columns out
+            if path:
+                entries[path] = RecordEntry(digest, int(size) if size.isdecimal() else None)
     except csv.Error as error:
         raise BadWheel(f"its RECORD is malformed: {error}") from None
-    return {row[0]: (row[1], int(row[2]) if row[2].isdecimal() else None) for row in rows if row[0]}
+    return entries
