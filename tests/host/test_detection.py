@@ -133,3 +133,10 @@ def test_saved_rocminfo_stands_in_for_gfx(rocmpin):
         "gfx942"
     ]
     assert rocmpin("audit - --rocminfo", write(saved, "ROCk module is NOT loaded"), stdin="torch").status == 2
+
+
+def test_each_install_that_is_found_is_logged(rocmpin, sysroot, caplog):
+    caplog.set_level("DEBUG", logger="rocmpin")
+    write(sysroot / "opt/rocm/.info/version", "6.2.4-139")
+    rocmpin("doctor")
+    assert f"found ROCm 6.2.4 at {sysroot}/opt/rocm (the usual place; from .info/version)" in caplog.messages

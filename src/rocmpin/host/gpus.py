@@ -12,6 +12,10 @@ from rocmpin.host.machine import Machine, matches, read
 from rocmpin.matrix import Matrix
 
 _TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
+_PROPERTY = re.compile(r"^(\w+) (\d{1,20})$", re.MULTILINE)
+_AGENT = re.compile(r"(?:Name:\s+(?:amdgcn-amd-amdhsa--)?|^\s*)(gfx[0-9a-f]{3,4})(?![\w-])", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CPU_AGENT = "gfx000"
 
 
 class GpuNode(NamedTuple):
@@ -23,18 +27,24 @@ class GpuNode(NamedTuple):
 def find_gpus(machine: Machine) -> list[GpuNode]:
     gpus = []
     for path in matches(machine.path(_TOPOLOGY), "*/properties"):
-        values = {key: int(value) for key, value in re.findall(r"^(\w+) (\d{1,20})$", read(path), re.MULTILINE)}
-        if values.get("simd_count") and (number := values.get("gfx_target_version")):
-            gfx = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
-            gpus.append(GpuNode(gfx, f"{_TOPOLOGY}/{path.parent.name}", values.get("drm_render_minor")))
+        properties = {key: int(value) for key, value in _PROPERTY.findall(read(path))}
+        version = properties.get("gfx_target_version")
+        if version and properties.get("simd_count"):  # CPUs are nodes too, with no SIMDs
+            source = f"{_TOPOLOGY}/{path.parent.name}"
+            gpus.append(GpuNode(_gfx_name(version), source, properties.get("drm_render_minor")))
     return gpus
+
+
+def _gfx_name(version: int) -> str:
+    """90010 is gfx90a: the last two pairs of decimal digits are each written as one hexadecimal digit."""
+    major, minor, stepping = version // 10000, version // 100 % 100, version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
     """Also takes what `rocminfo | grep gfx` and `rocm_agent_enumerator` print."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", file.text)
-    targets = re.findall(r"(?:Name:\s+(?:amdgcn-amd-amdhsa--)?|^\s*)(gfx[0-9a-f]{3,4})(?![\w-])", text, re.MULTILINE)
-    gpus = [GpuNode(gfx, file.name) for gfx in dict.fromkeys(targets) if gfx != "gfx000"]
+    targets = _AGENT.findall(_COLOUR.sub("", file.text))
+    gpus = [GpuNode(gfx, file.name) for gfx in dict.fromkeys(targets) if gfx != _CPU_AGENT]
     if not gpus:
         raise InputError("names no GPU", file.name, hint="save the output of rocminfo on a node that has one")
     return gpus
@@ -43,5 +53,5 @@ def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
 def working_targets(matrix: Matrix, gpus: Sequence[GpuNode]) -> tuple[str, ...]:
     """The targets that wheels must cover. An integrated GPU counts only when it is alone."""
     targets = {gpu.gfx for gpu in gpus}
-    discrete = {gfx for gfx in targets if not (gfx in matrix.gpus and matrix.gpus[gfx].integrated)}
-    return tuple(sorted(discrete or targets))
+    integrated = {gfx for gfx, gpu in matrix.gpus.items() if gpu.integrated}
+    return tuple(sorted(targets - integrated or targets))

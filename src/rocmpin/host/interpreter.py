@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocmpin.errors import UsageError
-from rocmpin.host.machine import Machine, matches, read
+from rocmpin.host.machine import Machine, distinct_folders, matches, read
 from rocmpin.releases import Release
 from rocmpin.target import PYTHONS
+
+logger = logging.getLogger(__name__)
 
 # Run with -S, so that no .pth file runs. It must work out the venv's prefix, as `site` would have.
 _QUESTIONS = """
@@ -51,71 +54,89 @@ class Interpreter(NamedTuple):
 
     def search_path(self, machine: Machine) -> list[Path]:
         """The folders that hold distributions, in the order in which imports try them."""
-        shares = not self.is_venv or re.search(
-            r"include-system-site-packages *= *true", read(self.prefix / "pyvenv.cfg"), re.I
-        )
-        user = [self.user_site] if shares and not machine.variables.get("PYTHONNOUSERSITE") else []
-        order = [*self.sites, *user] if self.is_venv else [*user, *self.sites]
-        folders = [*machine.folders_in("PYTHONPATH"), *order, *(self.base_sites if shares else ())]
-        return list({os.path.realpath(folder): folder for folder in folders}.values())
+        folders = machine.folders_in("PYTHONPATH")
+        if self._is_isolated():
+            return distinct_folders([*folders, *self.sites])
+        user = [] if machine.variables.get("PYTHONNOUSERSITE") else [self.user_site]
+        # The user's own packages hide a system's, but not a venv's.
+        folders += [*self.sites, *user] if self.is_venv else [*user, *self.sites]
+        return distinct_folders([*folders, *self.base_sites])
+
+    def _is_isolated(self) -> bool:
+        if not self.is_venv:
+            return False
+        return not re.search(r"include-system-site-packages *= *true", read(self.prefix / "pyvenv.cfg"), re.IGNORECASE)
 
 
 def describe_interpreter(executable: Path) -> Interpreter:
+    """Raises `UsageError` unless it is a Python that rocmpin can install for."""
+    command = [str(executable), "-I", "-S", "-c", _QUESTIONS]
+    logger.debug("running %s to ask for its version and folders", executable)
     try:
-        command = [str(executable), "-I", "-S", "-c", _QUESTIONS]
         done = subprocess.run(command, capture_output=True, text=True, timeout=60, stdin=subprocess.DEVNULL)
-        facts = json.loads(done.stdout)
-        paths, version = facts["paths"], Release(facts["version"])
+        return _parse_answer(executable, json.loads(done.stdout))
     except OSError as error:
         raise UsageError(f"{executable} cannot be run: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, subprocess.TimeoutExpired):
         raise UsageError(f"{executable} did not answer as Python {PYTHONS[0]} or later would") from None
+
+
+def _parse_answer(executable: Path, facts: dict[str, Any]) -> Interpreter:
+    paths, version = facts["paths"], Release(facts["version"])
     if facts["kind"] != _SUPPORTED or version < PYTHONS[0]:
         raise UsageError(
             f"{executable} is {facts['kind']} {version}; rocmpin installs for {_SUPPORTED} {PYTHONS[0]} and later"
         )
     glibc = re.search(r"\d+\.\d+", facts["libc"])
     return Interpreter(
-        executable,
-        version,
-        "t" in facts["abiflags"],
-        Release.parse(glibc[0]) if glibc else None,
-        Path(facts["prefix"]),
-        facts["is_venv"],
-        tuple(dict.fromkeys(Path(paths[key]) for key in ("purelib", "platlib"))),
-        Path(paths["scripts"]),
-        Path(paths["stdlib"]),
-        Path(facts["user_site"]),
-        tuple(map(Path, facts["base_sites"])),
+        executable=executable,
+        version=version,
+        free_threaded="t" in facts["abiflags"],
+        glibc=Release.parse(glibc[0]) if glibc else None,
+        prefix=Path(facts["prefix"]),
+        is_venv=facts["is_venv"],
+        sites=tuple(dict.fromkeys([Path(paths["purelib"]), Path(paths["platlib"])])),
+        scripts=Path(paths["scripts"]),
+        stdlib=Path(paths["stdlib"]),
+        user_site=Path(facts["user_site"]),
+        base_sites=tuple(map(Path, facts["base_sites"])),
     )
 
 
 def find_executable(name: str, machine: Machine) -> Path:
     """`--python` as a path, an environment's folder or a name on PATH. Links stay: they make a venv's Python."""
     path = Path(os.path.abspath(os.path.expanduser(name)))
-    if "/" in name or path.is_dir():
-        return path / "bin/python" if path.is_dir() else path
-    name = f"python{name}" if name[:1].isdigit() else name
-    found = next((folder / name for folder in machine.folders_in("PATH") if os.access(folder / name, os.X_OK)), None)
-    if found is None:
-        raise UsageError(f"there is no {name} on PATH")
-    return Path(os.path.abspath(found))
+    if path.is_dir():
+        return path / "bin/python"
+    if "/" in name:
+        return path
+    if name[:1].isdigit():
+        name = f"python{name}"
+    for folder in machine.folders_in("PATH"):
+        if os.access(folder / name, os.X_OK):
+            return Path(os.path.abspath(folder / name))
+    raise UsageError(f"there is no {name} on PATH")
 
 
 def interpreters_on_path(machine: Machine) -> Iterator[Interpreter]:
-    """rocmpin's own Python, then the others, newest first."""
-    candidates = []
-    for folder in machine.folders_in("PATH"):
-        # pyenv's shims refuse to run any but the selected version, so look behind them.
-        paths = (
-            matches(folder.parent, "versions/*/bin/python3.*")
-            if folder.name == "shims"
-            else matches(folder, "python3.*")
-        )
-        candidates += [path for path in paths if re.fullmatch(r"python3\.\d+t?", path.name)]
-    candidates.sort(key=lambda path: -int(path.name[8:].rstrip("t")))
-    for path in {os.path.realpath(path): None for path in (Path(sys.executable), *candidates)}:
+    """rocmpin's own Python, then the others, newest first. Each is run only when it is asked for."""
+    executables = [sys.executable, *_executables_on_path(machine)]
+    for path in dict.fromkeys(map(os.path.realpath, executables)):
         try:
             yield describe_interpreter(Path(path))
-        except UsageError:
-            continue
+        except UsageError as error:
+            logger.debug("passed over: %s", error)
+
+
+def _executables_on_path(machine: Machine) -> list[str]:
+    minor_versions: dict[str, int] = {}
+    for folder in machine.folders_in("PATH"):
+        if folder.name == "shims":
+            # pyenv's shims refuse to run any but the selected version, so look behind them.
+            paths = matches(folder.parent, "versions/*/bin/python3.*")
+        else:
+            paths = matches(folder, "python3.*")
+        for path in paths:
+            if versioned := re.fullmatch(r"python3\.(\d+)t?", path.name):
+                minor_versions[str(path)] = int(versioned[1])
+    return sorted(minor_versions, key=lambda path: -minor_versions[path])

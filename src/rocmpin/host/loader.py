@@ -26,8 +26,9 @@ class Loader:
     def __init__(self, machine: Machine, executable: Path | None = None) -> None:
         self.machine = machine
         self._objects: dict[Path, SharedObject | None] = {}
-        main = self.read(Path(os.path.realpath(executable))) if executable else None
-        self._from_executable = _folders(main, main.rpath) if main and not main.runpath else []
+        self._executable_rpath: list[Path] = []
+        if executable and (program := self.read(Path(os.path.realpath(executable)))):
+            self._executable_rpath = _rpath_handed_down(program, [])
 
     def read(self, path: Path) -> SharedObject | None:
         if path not in self._objects:
@@ -42,21 +43,21 @@ class Loader:
 
         `also` are folders taken to follow LD_LIBRARY_PATH, and `loaded` are libraries in the process already.
         """
-        preloads = (
-            self.find(name) for name in re.split(r"[: ]+", self.machine.variables.get("LD_PRELOAD", "")) if name
-        )
-        known = {*loaded, *(name for found in preloads if found for name in found.names)}
-        missing: dict[str, str] = {}
         root = self.read(binary)
-        waiting = deque([(root, self._from_executable)] if root else [])
+        if root is None:
+            return {}
+        known = {*loaded, *self._preloaded_names()}
+        missing: dict[str, str] = {}
+        waiting = deque([(root, self._executable_rpath)])
         while waiting:
             current, inherited = waiting.popleft()
-            # An RPATH is handed down to what the object loads. A RUNPATH is not, and switches RPATHs off.
-            rpath = inherited if current.runpath else [*_folders(current, current.rpath), *inherited]
+            rpath = _rpath_handed_down(current, inherited)
+            # An object with a RUNPATH searches no RPATH, though it hands down what it inherited.
+            before = [] if current.runpath else rpath
+            after = [*also, *_folders(current, current.runpath)]
             for soname in current.needed:
                 if soname in known:
                     continue
-                before, after = [] if current.runpath else rpath, [*also, *_folders(current, current.runpath)]
                 if found := self.find(soname, before, after):
                     known |= {soname, *found.names}
                     waiting.append((found, rpath))
@@ -65,32 +66,57 @@ class Loader:
         return missing
 
     def find(self, soname: str, before: Iterable[Path] = (), after: Iterable[Path] = ()) -> SharedObject | None:
+        """`before` and `after` are folders to search on either side of LD_LIBRARY_PATH."""
         if "/" in soname:
             return self.read(Path(soname))
         paths = [folder / soname for folder in (*before, *self.machine.folders_in("LD_LIBRARY_PATH"), *after)]
-        paths += [self.machine.path(path) for path in filter(None, [self._cache.get(soname)])]
+        if cached := self._cache.get(soname):
+            paths.append(self.machine.path(cached))
         paths += [self.machine.path(folder) / soname for folder in _DEFAULT_FOLDERS]
-        return next(filter(None, map(self.read, paths)), None)
+        for path in paths:
+            if found := self.read(path):
+                return found
+        return None
+
+    def _preloaded_names(self) -> set[str]:
+        names = set()
+        for entry in re.findall(r"[^: ]+", self.machine.variables.get("LD_PRELOAD", "")):
+            if found := self.find(entry):
+                names |= found.names
+        return names
 
     @cached_property
     def _cache(self) -> Mapping[str, str]:
         """ld.so.cache, read here because ldconfig is not on an ordinary user's PATH."""
         try:
-            data = self.machine.path("/etc/ld.so.cache").read_bytes()
-            data = data[data.index(_CACHE_MAGIC) :]
-            (count,) = struct.unpack_from("<I", data, len(_CACHE_MAGIC))
-            entries = list(
-                _CACHE_ENTRY.iter_unpack(data[_CACHE_HEADER_SIZE : _CACHE_HEADER_SIZE + count * _CACHE_ENTRY.size])
-            )
-
-            def text(offset: int) -> str:
-                return os.fsdecode(data[offset : data.index(b"\0", offset)])
-
-            return {text(name): text(path) for flags, name, path, _, _ in reversed(entries) if flags == _X86_64_LIBRARY}
+            return _parse_cache(self.machine.path("/etc/ld.so.cache").read_bytes())
         except (OSError, ValueError, struct.error):
             return {}
 
 
-def _folders(found: SharedObject, entries: Iterable[str]) -> list[Path]:
-    origin = os.path.dirname(found.path)
+def _parse_cache(data: bytes) -> dict[str, str]:
+    """The path of each x86-64 library, by soname."""
+    data = data[data.index(_CACHE_MAGIC) :]  # a table in an older format may come first
+
+    def string_at(offset: int) -> str:
+        return os.fsdecode(data[offset : data.index(b"\0", offset)])
+
+    (count,) = struct.unpack_from("<I", data, len(_CACHE_MAGIC))
+    table = data[_CACHE_HEADER_SIZE : _CACHE_HEADER_SIZE + count * _CACHE_ENTRY.size]
+    paths: dict[str, str] = {}
+    for flags, soname, path, _, _ in _CACHE_ENTRY.iter_unpack(table):
+        if flags == _X86_64_LIBRARY:
+            paths.setdefault(string_at(soname), string_at(path))
+    return paths
+
+
+def _rpath_handed_down(library: SharedObject, inherited: list[Path]) -> list[Path]:
+    """An RPATH also serves what the object loads. A RUNPATH does not, and switches the object's own RPATH off."""
+    if library.runpath:
+        return inherited
+    return [*_folders(library, library.rpath), *inherited]
+
+
+def _folders(library: SharedObject, entries: Iterable[str]) -> list[Path]:
+    origin = os.path.dirname(library.path)
     return [Path(_ORIGIN.sub(lambda _: origin, entry)) for entry in entries]

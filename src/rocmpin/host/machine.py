@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rocmpin.releases import Release
@@ -23,19 +23,17 @@ class Machine:
 
     @property
     def is_wsl(self) -> bool:
-        return (
-            os.path.exists(self.path("/dev/dxg"))
-            or "microsoft" in read(self.path("/proc/sys/kernel/osrelease")).lower()
-        )
+        kernel = read(self.path("/proc/sys/kernel/osrelease"))
+        return os.path.exists(self.path("/dev/dxg")) or "microsoft" in kernel.lower()
 
     def glibc(self, reported: Release | None) -> Release | None:
         """What the interpreter reported, unless the machine is a copy with a C library of its own."""
         if self._root == Path("/"):
             return reported
-        names = [
-            path.name for pattern in ("lib*/libc-2.*.so", "lib*/*/libc-2.*.so") for path in matches(self._root, pattern)
-        ]
-        return Release.parse(names[0][5:-3]) if names else reported
+        libraries = [*matches(self._root, "lib*/libc-2.*.so"), *matches(self._root, "lib*/*/libc-2.*.so")]
+        if not libraries:
+            return reported
+        return Release.parse(libraries[0].stem.removeprefix("libc-"))
 
 
 def read(path: Path, most: int = 1 << 24) -> str:
@@ -47,7 +45,13 @@ def read(path: Path, most: int = 1 << 24) -> str:
         return ""
 
 
+def distinct_folders(folders: Iterable[Path]) -> list[Path]:
+    """Each real folder once: lib64 is often a link to lib."""
+    return list({os.path.realpath(folder): folder for folder in folders}.values())
+
+
 def matches(folder: Path, pattern: str) -> list[Path]:
+    """The matching paths in order, or none if the folder cannot be read."""
     try:
         return sorted(folder.glob(pattern))
     except OSError:

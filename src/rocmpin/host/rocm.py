@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,29 +11,17 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.host.machine import Machine, matches, read
+from rocmpin.host.machine import Machine, matches
+from rocmpin.host.readings import LIBRARY_FOLDERS, Reading, readings_of, release_in
 from rocmpin.matrix import Matrix
 from rocmpin.releases import Release
 
-_LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "lib/rocm_sysdeps/lib")
+logger = logging.getLogger(__name__)
+
 _LLD_FOLDERS = ("llvm", "lib/llvm", "lib64/rocm/llvm", ".")
-_ROOT_VARIABLES = (
-    "ROCM_PATH",
-    "CRAY_ROCM_PREFIX",
-    "CRAY_ROCM_DIR",
-    "ROCM_HOME",
-    "ROCM_ROOT",
-    "EBROOTROCM",
-    "EBROOTHIP",
-)
-_THREE_NUMBERS = re.compile(r"(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3})(?!\d))?")
-
-
-class Reading(NamedTuple):
-    release: Release
-    source: str
-    from_hip: bool = False
-    """Only HIP's version was found, and the ROCm series follows from it."""
+# Cray's `rocm` module sets these, and CRAY_ROCM_VERSION with them.
+_CRAY_VARIABLES = ("ROCM_PATH", "CRAY_ROCM_PREFIX", "CRAY_ROCM_DIR")
+_ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT", "EBROOTROCM", "EBROOTHIP")
 
 
 class RocmInstall(NamedTuple):
@@ -49,20 +38,36 @@ class RocmInstall(NamedTuple):
 
     @property
     def library_folders(self) -> list[Path]:
-        roots = [self.root] if self.root else []
-        if self.root and self.root.name.startswith("_rocm_sdk"):
+        if self.root is None:
+            return []
+        roots = [self.root]
+        if self.root.name.startswith("_rocm_sdk"):
             roots += matches(self.root.parent, "_rocm_sdk_libraries*")
-        return [root / name for root in roots for name in _LIBRARY_FOLDERS if os.path.isdir(root / name)]
+        return [root / name for root in roots for name in LIBRARY_FOLDERS if os.path.isdir(root / name)]
 
     @property
     def lld(self) -> Path | None:
-        paths = [self.root / folder / "bin/ld.lld" for folder in _LLD_FOLDERS] if self.root else []
-        return next((path for path in paths if os.path.isfile(path)), None)
+        if self.root is None:
+            return None
+        for folder in _LLD_FOLDERS:
+            if os.path.isfile(path := self.root / folder / "bin/ld.lld"):
+                return path
+        return None
 
     def __str__(self) -> str:
         reading = self.readings[0]
+        where = f" at {self.root}" if self.root else ""
         how = f"only HIP's version, from {reading.source}" if reading.from_hip else f"from {reading.source}"
-        return f"ROCm {self.release}{f' at {self.root}' if self.root else ''} ({self.found_by}; {how})"
+        return f"ROCm {self.release}{where} ({self.found_by}; {how})"
+
+
+class _Candidate(NamedTuple):
+    """A folder that may be the root of an install."""
+
+    root: Path
+    found_by: str
+    is_default: bool = True
+    set_by_cray: bool = False
 
 
 def find_rocm(matrix: Matrix, machine: Machine, sdk: tuple[Version, Path] | None = None) -> list[RocmInstall]:
@@ -71,110 +76,85 @@ def find_rocm(matrix: Matrix, machine: Machine, sdk: tuple[Version, Path] | None
     if sdk:
         reading = Reading(Release((*sdk[0].release, 0)[:3]), "the version of rocm-sdk-core")
         installs.append(RocmInstall(sdk[1] / "_rocm_sdk_core", "the environment's pip SDK", (reading,)))
-    seen = set()
-    for root, found_by, is_default in _roots(machine):
-        if os.path.isdir(root / "core/.info") and not os.path.exists(root / ".info"):
-            root /= "core"  # TheRock's packages link everything but .info into /opt/rocm
-        real = Path(os.path.realpath(root))
-        if real not in seen:
-            seen.add(real)
-            readings = [*_readings(matrix, machine, root, real), *_module_version(machine, found_by)]
-            if readings:
-                installs.append(
-                    RocmInstall(root, found_by, tuple(sorted(readings, key=lambda r: r.from_hip)), is_default)
-                )
-    if not any(install.found_by.startswith(("ROCM_PATH", "CRAY")) for install in installs):
-        stated = [RocmInstall(None, "a Cray module", (reading,)) for reading in _module_version(machine, "CRAY")]
-        installs[bool(sdk) : bool(sdk)] = stated
+    installs += _system_installs(matrix, machine)
+    for install in installs:
+        logger.debug("found %s", install)
+    if not installs:
+        logger.debug("found no ROCm")
     return installs
 
 
-def _roots(machine: Machine) -> Iterator[tuple[Path, str, bool]]:
-    variables = machine.variables
-    easybuild = sorted(name for name in variables if name.startswith("EBROOTROCM"))
+def _system_installs(matrix: Matrix, machine: Machine) -> list[RocmInstall]:
+    module = _cray_module_reading(machine)
+    module_has_root = False
+    installs = []
+    for candidate in _distinct(_candidates(machine)):
+        readings = readings_of(matrix, machine, candidate.root)
+        if module and candidate.set_by_cray:
+            readings.append(module)
+            module_has_root = True
+        if readings:
+            readings.sort(key=lambda reading: reading.from_hip)
+            installs.append(RocmInstall(candidate.root, candidate.found_by, tuple(readings), candidate.is_default))
+    if module and not module_has_root:
+        installs.insert(0, RocmInstall(None, "a Cray module", (module,)))
+    return installs
+
+
+def _cray_module_reading(machine: Machine) -> Reading | None:
+    release = release_in(machine.variables.get("CRAY_ROCM_VERSION", ""))
+    return Reading(release, "CRAY_ROCM_VERSION") if release else None
+
+
+def _distinct(candidates: Iterable[_Candidate]) -> Iterable[_Candidate]:
+    """Each real folder once, by the first way that leads to it."""
+    first: dict[str, _Candidate] = {}
+    for candidate in candidates:
+        root = candidate.root
+        if os.path.isdir(root / "core/.info") and not os.path.exists(root / ".info"):
+            root /= "core"  # TheRock's packages link everything but .info into /opt/rocm
+        first.setdefault(os.path.realpath(root), candidate._replace(root=root))
+    return first.values()
+
+
+def _candidates(machine: Machine) -> Iterator[_Candidate]:
+    """What the user chose comes first, and what merely happens to be installed last."""
+    yield from _named_by_variables(machine)
+    yield from _on_library_path(machine)
+    yield _Candidate(machine.path("/opt/rocm"), "the usual place")
+    yield from _on_path(machine)
+    yield from _versioned_folders(machine)
+    if conda := machine.variables.get("CONDA_PREFIX"):
+        yield _Candidate(Path(conda), "CONDA_PREFIX")
+    yield _Candidate(machine.path("/usr"), "the distribution's packages")
+
+
+def _named_by_variables(machine: Machine) -> Iterator[_Candidate]:
+    # EasyBuild installs each part of ROCm apart, with a variable for each.
+    easybuild = sorted(name for name in machine.variables if name.startswith("EBROOTROCM"))
     for name in (*_ROOT_VARIABLES, *easybuild, "HIP_PATH"):
-        if variables.get(name):
-            yield Path(variables[name]), name, True
+        if folder := machine.variables.get(name):
+            yield _Candidate(Path(folder), name, set_by_cray=name in _CRAY_VARIABLES)
+
+
+def _on_library_path(machine: Machine) -> Iterator[_Candidate]:
     for folder in machine.folders_in("LD_LIBRARY_PATH"):
         if matches(folder, "libamdhip64.so*"):
-            yield folder.parent.parent if folder.name.startswith("x86_64") else folder.parent, "LD_LIBRARY_PATH", True
-    yield machine.path("/opt/rocm"), "the usual place", True
+            lib = folder.parent if folder.name.startswith("x86_64") else folder  # lib/x86_64-linux-gnu
+            yield _Candidate(lib.parent, "LD_LIBRARY_PATH")
+
+
+def _on_path(machine: Machine) -> Iterator[_Candidate]:
     for folder in machine.folders_in("PATH"):
-        if os.path.exists(folder / "hipconfig") and folder.parent != machine.path("/usr") and str(folder) != "/bin":
-            yield folder.parent, "hipconfig on PATH", True
-    others = [*matches(machine.path("/opt/rocm"), "core-*"), *matches(machine.path("/opt"), "rocm-*")]
-    for root in sorted(others, key=lambda path: [int(part) for part in re.findall(r"\d+", path.name)], reverse=True):
-        yield root, "a versioned folder", False
-    if variables.get("CONDA_PREFIX"):
-        yield Path(variables["CONDA_PREFIX"]), "CONDA_PREFIX", True
-    yield machine.path("/usr"), "the distribution's packages", True
+        # The system's own folders are on every PATH, which shows no choice.
+        is_system = folder.parent == machine.path("/usr") or str(folder) == "/bin"
+        if not is_system and os.path.exists(folder / "hipconfig"):
+            yield _Candidate(folder.parent, "hipconfig on PATH")
 
 
-def _module_version(machine: Machine, found_by: str) -> list[Reading]:
-    release = _release_in(machine.variables.get("CRAY_ROCM_VERSION", ""))
-    return [Reading(release, "CRAY_ROCM_VERSION")] if release and found_by.startswith(("ROCM_PATH", "CRAY")) else []
-
-
-def _release_in(text: str) -> Release | None:
-    found = _THREE_NUMBERS.search(text[:200])
-    return Release(int(part) for part in found.groups() if part) if found else None
-
-
-def _macros(text: str, prefix: str, parts: Iterable[str]) -> Release | None:
-    found = [re.search(rf"{prefix}_{part}[ \t=]+(\d{{1,3}})\b", text) for part in parts]
-    return Release(int(match[1]) for match in found if match) if all(found) else None
-
-
-def _readings(matrix: Matrix, machine: Machine, root: Path, real: Path) -> Iterator[Reading]:
-    for name in (".info/version", ".info/version-rocm", ".info/version-dev"):
-        if release := _release_in(read(root / name)):
-            yield Reading(release, name)
-    for name in ("include/rocm-core/rocm_version.h", "include/rocm/rocm_version.h"):
-        if release := _macros(read(root / name), "ROCM_VERSION", ("MAJOR", "MINOR", "PATCH")):
-            yield Reading(release, name)
-    for record in (
-        *matches(root, "conda-meta/hip-runtime-amd-[0-9]*.json"),
-        *matches(root, "conda-meta/rocm-core-[0-9]*.json"),
-    ):
-        if release := _release_in(record.name):
-            yield Reading(release, f"conda-meta/{record.name}")
-    for library in _libraries(root, "librocm-core.so.1.0.*"):
-        if release := _packed(library.name.rpartition(".")[2]):
-            yield Reading(release, library.name)
-    yield from _from_hip(matrix, machine, root, real)
-
-
-def _libraries(root: Path, pattern: str) -> list[Path]:
-    return [path for folder in _LIBRARY_FOLDERS for path in matches(root / folder, pattern)]
-
-
-def _packed(number: str) -> Release | None:
-    """70204 is 7.2.4."""
-    return (
-        Release((int(number[:-4]), int(number[-4:-2]), int(number[-2:]))) if re.fullmatch(r"\d{5,6}", number) else None
-    )
-
-
-def _from_hip(matrix: Matrix, machine: Machine, root: Path, real: Path) -> Iterator[Reading]:
-    """HIP's version is not ROCm's: its third number is a build's, and ROCm 10 has HIP 7."""
-    found: list[tuple[Release, str, str]] = []
-    for library in _libraries(root, "libamdhip64.so.*.*"):
-        if numbers := re.match(r"libamdhip64\.so\.(\d{1,3})\.(\d{1,3})\.?(\d*)", library.name):
-            found.append((Release((int(numbers[1]), int(numbers[2]))), library.name, numbers[3]))
-    found = sorted(found, reverse=True)[:1]  # ROCm 6 may keep a libamdhip64.so.5 too
-    for name in ("share/hip/version", "bin/.hipVersion", "include/hip/hip_version.h"):
-        if hip := _macros(read(root / name), "HIP_VERSION", ("MAJOR", "MINOR")):
-            found.append((hip, name, ""))
-    for hip, source, third in found:
-        series = next((row.series for row in matrix.series.values() if row.hip == hip), hip)
-        named = _release_in(real.name) if re.match(r"(rocm|hip|core)-\d|\d", real.name) else None
-        packaged = _debian_version(machine) if root == machine.path("/usr") else None
-        clues = ((_packed(third), source), (packaged, "dpkg's status file"), (named, f"{source} and the folder's name"))
-        exact = [Reading(release, how) for release, how in clues if release and release.series == series]
-        yield exact[0] if exact else Reading(series, source, from_hip=True)
-
-
-def _debian_version(machine: Machine) -> Release | None:
-    status = read(machine.path("/var/lib/dpkg/status"))
-    found = re.search(r"^Package: libamdhip64-\d+\n(?:.+\n)*?Version: (\S+)", status, re.MULTILINE)
-    return _release_in(found[1]) if found else None
+def _versioned_folders(machine: Machine) -> Iterator[_Candidate]:
+    """Newest first."""
+    roots = [*matches(machine.path("/opt/rocm"), "core-*"), *matches(machine.path("/opt"), "rocm-*")]
+    roots.sort(key=lambda root: list(map(int, re.findall(r"\d+", root.name))), reverse=True)
+    for root in roots:
+        yield _Candidate(root, "a versioned folder", is_default=False)
