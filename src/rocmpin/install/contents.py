@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import ZipFile
 
 from rocmpin.errors import InstallError
 from rocmpin.model import Distribution
@@ -19,29 +20,47 @@ class Contents(NamedTuple):
     dist: Distribution
     path: Path
     checksums: Mapping[str, int]
+    """The CRC of each file, by its name in the archive."""
     size: int
+    """Unpacked, in bytes."""
     source_size: int
+    """The part of `size` that is Python source, and may be compiled."""
 
     def effort(self, *, bytecode: bool) -> int:
-        return self.size + _COMPILING * self.source_size * bytecode
+        """How long it takes to install, in units of unpacking one byte."""
+        return self.size + _COMPILING * self.source_size if bytecode else self.size
+
+    def disk_space(self, *, bytecode: bool) -> int:
+        """Bytecode is about as large as its source."""
+        return self.size + self.source_size if bytecode else self.size
 
 
 def read_contents(dist: Distribution, path: Path) -> Contents:
     """Refuses a wheel that would write outside the environment."""
     try:
         with open_wheel(path) as archive:
-            members = [member for member in archive.infolist() if not member.is_dir()]
-            names = [member.filename for member in archive.infolist()]
-            for entry_points in (name for name in names if name.endswith(".dist-info/entry_points.txt")):
-                names = names + _scripts_in(archive.read(entry_points).decode(errors="replace"))
+            _check_paths(archive, path.name)
+            files = [member for member in archive.infolist() if not member.is_dir()]
     except BadWheel as error:
         raise InstallError(f"{path.name}: {error}") from None
+    return Contents(
+        dist,
+        path,
+        checksums={file.filename: file.CRC for file in files},
+        size=sum(file.file_size for file in files),
+        source_size=sum(file.file_size for file in files if file.filename.endswith(".py")),
+    )
+
+
+def _check_paths(archive: ZipFile, wheel_name: str) -> None:
+    """The names of its scripts count too, as pip makes a file for each."""
+    names = archive.namelist()
+    for member in archive.namelist():
+        if member.endswith(".dist-info/entry_points.txt"):
+            names += _scripts_in(archive.read(member).decode(errors="replace"))
     for name in names:
         if name.startswith(("/", "\\")) or ".." in re.split(r"[/\\]", name):
-            raise InstallError(f"{path.name} would write outside the environment: {name}")
-    source_size = sum(member.file_size for member in members if member.filename.endswith(".py"))
-    checksums = {member.filename: member.CRC for member in members}
-    return Contents(dist, path, checksums, sum(member.file_size for member in members), source_size)
+            raise InstallError(f"{wheel_name} would write outside the environment: {name}")
 
 
 def _scripts_in(entry_points: str) -> list[str]:

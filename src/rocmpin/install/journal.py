@@ -8,19 +8,27 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
 
+logger = logging.getLogger(__name__)
+
 FORMAT = 1
 WORK_FOLDER = ".rocmpin-install"
-Move = tuple[Path, Path]
+
+
+class Move(NamedTuple):
+    source: Path
+    destination: Path
 
 
 class Journal:
@@ -40,7 +48,9 @@ class Journal:
         try:
             write_atomically(self.path, json.dumps({"format": FORMAT, "moves": listed}).encode())
             _sync_folder(self.work)
+            logger.debug("wrote %s with %d moves", self.path, len(moves))
             for source, destination in moves:
+                logger.debug("moving %s to %s", source, destination)
                 os.rename(source, destination)
         except BaseException:
             with signals_ignored():
@@ -48,34 +58,43 @@ class Journal:
             raise
 
     def commit(self) -> None:
+        """Make what has been done final."""
         os.unlink(self.path)
         _sync_folder(self.work)
+        logger.debug("closed %s", self.path)
 
     def roll_back(self) -> None:
+        """Undo the moves that were made, by this run or by one that was killed."""
         if not self.unfinished:
             return
+        logger.debug("rolling back %s", self.path)
         try:
             for source, destination in reversed(self._moves()):
                 if not os.path.lexists(source) and os.path.lexists(destination):
+                    logger.debug("moving %s back to %s", destination, source)
                     os.rename(destination, source)
             self.commit()
         except OSError as error:
             hint = "mend that and run `rocmpin install` again: nothing has been lost"
-            raise InstallError(
-                f"the old files cannot be put back: {error.filename}: {error.strerror}", hint=hint
-            ) from None
+            message = f"the old files cannot be put back: {error.filename}: {error.strerror}"
+            raise InstallError(message, hint=hint) from None
 
     def _moves(self) -> list[Move]:
         try:
             document = json.loads(self.path.read_bytes())
             if document["format"] != FORMAT:
                 raise InstallError(f"{self.path} is in format {document['format']}", hint="upgrade rocmpin to recover")
-            moves = [(self.prefix / source, self.prefix / destination) for source, destination in document["moves"]]
+            moves = [Move(self.prefix / old, self.prefix / new) for old, new in document["moves"]]
         except (ValueError, KeyError, TypeError):
             raise InstallError(f"{self.path} is damaged", hint=f"the replaced files are in {self.work}") from None
-        if not all(Path(os.path.normpath(path)).is_relative_to(self.prefix) for move in moves for path in move):
-            raise InstallError(f"{self.path} names a path outside the environment")
+        # All are checked before any is undone, so that a journal that is refused changes nothing.
+        for move in moves:
+            if not (self._is_inside(move.source) and self._is_inside(move.destination)):
+                raise InstallError(f"{self.path} names a path outside the environment")
         return moves
+
+    def _is_inside(self, path: Path) -> bool:
+        return Path(os.path.normpath(path)).is_relative_to(self.prefix)
 
     def clean_up(self) -> None:
         """Drop the stage and the backup, unless the journal still needs them."""
@@ -84,6 +103,7 @@ class Journal:
 
 
 def _sync_folder(folder: Path) -> None:
+    """So that the journal is on the disk, or gone from it, before the next step is."""
     with contextlib.suppress(OSError):  # not every file system can
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -95,9 +115,10 @@ def _sync_folder(folder: Path) -> None:
 @contextlib.contextmanager
 def signals_ignored() -> Iterator[None]:
     """For the short steps that a second Ctrl-C must not cut."""
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
+    if threading.current_thread() is not threading.main_thread():
+        yield  # signals do not interrupt other threads, nor can those set handlers
+        return
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.host.installed import Installed
@@ -18,87 +19,141 @@ from rocmpin.install.lease import LOCK_FILE
 
 
 def check_removable(interpreter: Interpreter, removed: Sequence[Installed]) -> None:
+    """Raise unless each lists its files, and all of them lie in the environment."""
     prefix = os.path.realpath(interpreter.prefix) + os.sep
     for old in removed:
         if old.record is None:
             hint = "remove it with whatever installed it, or use a new venv"
             raise InstallError(f"{old.dist} cannot be replaced: {old.info} has no RECORD of its files", hint=hint)
-        if outside := next((path for path in old.record if not path.startswith(prefix)), None):
-            raise InstallError(f"{old.dist} cannot be replaced: its RECORD names {outside}, outside the environment")
+        for path in old.record:
+            if not path.startswith(prefix):
+                raise InstallError(f"{old.dist} cannot be replaced: its RECORD names {path}, outside the environment")
+
+
+class Overwritten(NamedTuple):
+    """A file of a package that stays, which a new one replaces with other contents."""
+
+    owner: Installed
+    path: Path
 
 
 class Swap:
     def __init__(self, interpreter: Interpreter, removed: Sequence[Installed], kept: Sequence[Installed]) -> None:
-        self.prefix = Path(os.path.realpath(interpreter.prefix))
-        layout = [Path(os.path.realpath(folder)) for folder in (*interpreter.sites, interpreter.scripts)]
-        self._layout = {*layout, *(parent for folder in layout for parent in folder.parents)}
-        self._vital = {
-            self.prefix / name for name in ("pyvenv.cfg", WORK_FOLDER, LOCK_FILE, "bin/python", "bin/python3")
-        }
-        self._vital.add(self.prefix / f"bin/python{interpreter.version.series}")
+        self.prefix = _real(interpreter.prefix)
+        self.overwritten: list[Overwritten] = []
+        """Filled in by `moves`."""
+        self._layout = _layout_of(interpreter)
+        pythons = ("bin/python", "bin/python3", f"bin/python{interpreter.version.series}")
+        self._vital = {self.prefix / name for name in ("pyvenv.cfg", WORK_FOLDER, LOCK_FILE, *pythons)}
         self._owners = {path: old for old in kept for path in old.record or ()}
-        self._leaving = self._paths_of(removed)
-        self.overwritten: list[tuple[Installed, Path]] = []
-        """Files of packages that stay, which the new ones replace with other contents."""
-
-    def _paths_of(self, removed: Sequence[Installed]) -> set[Path]:
-        paths = {Path(os.path.realpath(old.info)) for old in removed}
-        paths |= {Path(path) for old in removed for path in old.record or () if path not in self._owners}
-        paths = {
-            path
-            for path in paths - self._vital
-            if os.path.lexists(path) and (path.suffix == ".dist-info" or not _is_folder(path))
-        }
-        folders = {path.parent for path in paths}
-        # A folder that has been linked in from elsewhere is not ours to empty.
-        linked = {folder for folder in folders if not Path(os.path.realpath(folder)).is_relative_to(self.prefix)}
-        if linked:
-            raise InstallError(
-                f"{min(linked)} is a link to a folder outside the environment", hint="remove the link first"
-            )
-        for folder in folders:
-            if _is_folder(cache := folder / "__pycache__"):
-                paths |= {pyc for pyc in cache.iterdir() if folder / f"{pyc.name.partition('.')[0]}.py" in paths}
-        folders = {parent for path in paths for parent in path.parents} - self._layout
-        for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-            if _is_folder(folder) and all(path in paths or path.name == "__pycache__" for path in folder.iterdir()):
-                paths.add(folder)
-        return {path for path in paths if paths.isdisjoint(path.parents)}
+        self._leaving = self._paths_to_remove(removed)
 
     def moves(self, staged_prefix: Path, backup: Path) -> list[Move]:
         """Old .dist-info folders go first and new ones last, so that a package is listed only while it is whole."""
-        arriving = list(self._arrivals(staged_prefix, self.prefix))
-        leaving = sorted(self._leaving, key=lambda path: (path.suffix != ".dist-info", path))
+        # This comes first, because whatever is in an arrival's way must leave too.
+        arrivals = list(self._arrivals(staged_prefix, self.prefix))
+        arrivals.sort(key=lambda move: (_is_dist_info(move.destination), move))
+        leaving = sorted(self._leaving, key=lambda path: (not _is_dist_info(path), path))
         backup.mkdir()
-        departures = [(path, backup / str(number)) for number, path in enumerate(leaving)]
-        return departures + sorted(arriving, key=lambda move: (move[1].suffix == ".dist-info", move))
+        departures = [Move(path, backup / str(number)) for number, path in enumerate(leaving)]
+        return departures + arrivals
+
+    def _paths_to_remove(self, removed: Sequence[Installed]) -> set[Path]:
+        """The fewest paths that cover the old packages: a folder stands for all that is in it."""
+        paths = set(filter(self._can_leave, self._recorded_paths(removed)))
+        folders = {path.parent for path in paths}
+        self._check_not_linked_in(folders)
+        paths |= _bytecode_of(paths, folders)
+        paths = self._with_emptied_folders(paths)
+        return {path for path in paths if paths.isdisjoint(path.parents)}
+
+    def _recorded_paths(self, removed: Sequence[Installed]) -> Iterator[Path]:
+        """Without the files that a package which stays has too."""
+        for old in removed:
+            yield _real(old.info)
+            yield from (Path(path) for path in old.record or () if path not in self._owners)
+
+    def _can_leave(self, path: Path) -> bool:
+        if path in self._vital or not os.path.lexists(path):
+            return False
+        # Any other folder that a RECORD names may hold the files of others.
+        return _is_dist_info(path) or not _is_folder(path)
+
+    def _check_not_linked_in(self, folders: set[Path]) -> None:
+        """A folder that has been linked in from elsewhere is not ours to empty."""
+        linked = [folder for folder in folders if not _real(folder).is_relative_to(self.prefix)]
+        if linked:
+            message = f"{min(linked)} is a link to a folder outside the environment"
+            raise InstallError(message, hint="remove the link first")
+
+    def _with_emptied_folders(self, paths: set[Path]) -> set[Path]:
+        """Deepest first, so that a folder which holds only emptied folders is emptied too."""
+        leaving = set(paths)
+        folders = {parent for path in paths for parent in path.parents} - self._layout
+        for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+            if _is_folder(folder) and all(path in leaving or path.name == "__pycache__" for path in folder.iterdir()):
+                leaving.add(folder)
+        return leaving
 
     def _arrivals(self, staged: Path, live: Path) -> Iterator[Move]:
         for source in staged.iterdir():
-            destination = live / source.name
             if source.is_symlink():
                 continue  # the stage's own lib64
+            destination = live / source.name
             if destination in self._vital:
                 raise InstallError(f"a wheel would overwrite {destination}, which the environment needs")
             if destination in self._leaving or not os.path.lexists(destination):
-                yield source, destination
+                yield Move(source, destination)
             elif source.is_dir() != destination.is_dir():
                 raise InstallError(
                     f"{destination} is in the way: a wheel has a file where it is a folder, or the reverse"
                 )
             elif source.is_dir():
-                real = Path(os.path.realpath(destination))
-                if not real.is_relative_to(self.prefix):
-                    raise InstallError(
-                        f"a wheel would write outside the environment: {destination} is a link to {real}"
-                    )
-                yield from self._arrivals(source, real)
+                yield from self._arrivals(source, self._folder_to_merge_into(destination))
             else:
-                owner = self._owners.get(str(destination))
-                if owner and source.suffix != ".pyc" and not _same_bytes(source, destination):
-                    self.overwritten.append((owner, destination))
-                self._leaving.add(destination)
-                yield source, destination
+                self._make_way(source, destination)
+                yield Move(source, destination)
+
+    def _folder_to_merge_into(self, destination: Path) -> Path:
+        real = _real(destination)
+        if not real.is_relative_to(self.prefix):
+            raise InstallError(f"a wheel would write outside the environment: {destination} is a link to {real}")
+        return real
+
+    def _make_way(self, source: Path, destination: Path) -> None:
+        """The file that is there goes to the backup, so that a rollback can restore it."""
+        self._leaving.add(destination)
+        owner = self._owners.get(str(destination))
+        if owner and source.suffix != ".pyc" and not _same_bytes(source, destination):
+            self.overwritten.append(Overwritten(owner, destination))
+
+
+def _layout_of(interpreter: Interpreter) -> set[Path]:
+    """The folders that stay even when they are empty."""
+    layout: set[Path] = set()
+    for folder in map(_real, (*interpreter.sites, interpreter.scripts)):
+        layout.update([folder], folder.parents)
+    return layout
+
+
+def _bytecode_of(paths: set[Path], folders: set[Path]) -> set[Path]:
+    """Python writes it on import, so no RECORD need list it."""
+    bytecode = set()
+    for folder in folders:
+        if _is_folder(cache := folder / "__pycache__"):
+            for compiled in cache.iterdir():
+                module = compiled.name.partition(".")[0]
+                if folder / f"{module}.py" in paths:
+                    bytecode.add(compiled)
+    return bytecode
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_dist_info(path: Path) -> bool:
+    return path.suffix == ".dist-info"
 
 
 def _is_folder(path: Path) -> bool:

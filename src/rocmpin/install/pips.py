@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rocmpin.errors import InstallError
 from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.prefetch import is_ordinary_wheel
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
 from rocmpin.wheels import parse_metadata
@@ -24,18 +25,23 @@ def own_pip() -> Path:
 
 def older_pip(catalog: IndexCatalog, target: Target) -> Artifact | None:
     """The newest pip wheel that runs on the target, if rocmpin's own pip might not."""
-    stated = [
-        parse_metadata(path.read_bytes()).requires_python for path in own_pip().parent.glob("pip-*.dist-info/METADATA")
-    ]
-    if target.python >= _ALWAYS_SUPPORTED and all(map(target.accepts, stated)):
+    own_bounds = _own_pip_bounds()
+    own_pip_fits = all(map(target.accepts, own_bounds))
+    if own_pip_fits and target.python >= _ALWAYS_SUPPORTED:
         return None
+    # Below that, a wheelhouse needs a pip even if this one fits: the rocmpin that installs it may have a newer one.
     for file in catalog.listing("pip", target, None).files:
-        usable = file.is_wheel and file.yanked is None and not file.version.is_prerelease
-        if usable and target.accepts(catalog.metadata(file, target).requires_python):
+        if is_ordinary_wheel(file) and target.accepts(catalog.metadata(file, target).requires_python):
             return file
-    if stated and all(map(target.accepts, stated)):
+    if own_bounds and own_pip_fits:
         return None
     raise InstallError(f"no pip that runs on Python {target.python.series} was found on the index")
+
+
+def _own_pip_bounds() -> list[str]:
+    """Its Requires-Python, if its metadata is there."""
+    paths = own_pip().parent.glob("pip-*.dist-info/METADATA")
+    return [parse_metadata(path.read_bytes()).requires_python for path in paths]
 
 
 def pip_command(python: Path, wheel: Path | None) -> list[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import hashlib
 import json
+import logging
 import os
+import re
 import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,14 +21,47 @@ from rocmpin.install.contents import Contents
 from rocmpin.model import MAIN_INDEX, Distribution, Waivers
 from rocmpin.wheels import record_hash
 
+logger = logging.getLogger(__name__)
+
 _MOST_PIPS = 4
 _WORTH_A_PROCESS = 20 * 1024 * 1024
 _OPTIONS = ("--ignore-installed", "--no-deps", "--no-index", "--no-cache-dir", "--no-warn-script-location", "--quiet")
+_ERROR_LINE = re.compile(r"error", re.IGNORECASE)
+
+
+class _PipProcess:
+    """A running pip. Its output goes to a file, as a pipe that nobody reads yet would fill up."""
+
+    def __init__(self, command: Sequence[str], log: Path) -> None:
+        self._log = log
+        env = without_pip_settings() | {"PIP_ROOT_USER_ACTION": "ignore"}
+        logger.debug("running %s", command)
+        with open(log, "wb") as stream:
+            self._process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream)
+
+    def finish(self) -> None:
+        status = self._process.wait()
+        logger.debug("pip exited with status %d", status)
+        if status:
+            raise InstallError(f"pip failed with status {status}: {self._line_to_quote()}", hint="nothing was changed")
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def _line_to_quote(self) -> str:
+        """The status alone says that pip failed. Its last line about an error is the likeliest to say why."""
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        for line in reversed(lines):
+            if _ERROR_LINE.search(line):
+                return line
+        return lines[-1] if lines else ""
 
 
 class Stage:
     def __init__(self, root: Path, interpreter: Interpreter) -> None:
-        self.root, self.interpreter = root, interpreter
+        self.root = root
+        self.interpreter = interpreter
         self.prefix = self._staged(interpreter.prefix)
 
     def _staged(self, path: Path) -> Path:
@@ -35,41 +70,24 @@ class Stage:
     def fill(self, pip: Sequence[str], wheels: Sequence[Contents], *, bytecode: bool) -> None:
         """Several pips share the work: one uses a single core, and most of that for bytecode."""
         self.prefix.mkdir(parents=True)
-        if (self.interpreter.prefix / "lib64").is_symlink():
+        if (self.interpreter.prefix / "lib64").is_symlink():  # as in the environment, so that platlib is purelib
             (self.prefix / "lib").mkdir()
             (self.prefix / "lib64").symlink_to("lib")
         command = [*pip, "install", "--root", str(self.root), *_OPTIONS, "--compile" if bytecode else "--no-compile"]
-        running: list[tuple[subprocess.Popen[bytes], Path]] = []
+        running: list[_PipProcess] = []
         try:
             for number, group in enumerate(_share_out(wheels, bytecode)):
-                log = self.root.with_name(f"pip-{number}.log")
-                with open(log, "wb") as stream:
-                    arguments = [*command, *(str(wheel.path) for wheel in group)]
-                    env = without_pip_settings() | {"PIP_ROOT_USER_ACTION": "ignore"}
-                    running.append(
-                        (
-                            subprocess.Popen(
-                                arguments, env=env, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream
-                            ),
-                            log,
-                        )
-                    )
-            for process, log in running:
-                if process.wait():
-                    lines = log.read_text(errors="replace").strip().splitlines()
-                    said = next(
-                        (line for line in reversed(lines) if "rror" in line or "RROR" in line), "".join(lines[-1:])
-                    )
-                    raise InstallError(
-                        f"pip failed with status {process.returncode}: {said}", hint="nothing was changed"
-                    )
+                paths = [str(wheel.path) for wheel in group]
+                running.append(_PipProcess([*command, *paths], log=self.root.with_name(f"pip-{number}.log")))
+            for process in running:
+                process.finish()
         finally:
-            for process, _ in running:
-                process.kill()
-                process.wait()
+            for process in running:
+                process.stop()
         self._check_inside()
 
     def _check_inside(self) -> None:
+        """The folders on the way down to the staged prefix must hold nothing else."""
         folder = self.prefix
         while folder != self.root:
             if strays := [path for path in folder.parent.iterdir() if path != folder]:
@@ -83,29 +101,47 @@ class Stage:
         """Replace pip's note that the file came from the cache with where it really came from."""
         for staged in self.distributions():
             if dist := dists.get(staged.dist.name):
-                direct = dist.url and dist.index != MAIN_INDEX
-                direct_url = {"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}
-                files = {
-                    PROVENANCE_FILE: provenance_of(dist, waivers.get(dist.name, Waivers())),
-                    "direct_url.json": json.dumps(direct_url).encode() if direct else None,
-                    "REQUESTED": b"" if dist.requested else None,
-                    "INSTALLER": b"rocmpin\n",
-                }
-                _rewrite(staged.info, files)
+                _rewrite(staged.info, _source_files(dist, waivers.get(dist.name, Waivers())))
+
+
+def _source_files(dist: Distribution, waivers: Waivers) -> dict[str, bytes | None]:
+    """The files of .dist-info that say where it came from. None stands for one that must not be there."""
+    direct_url = None
+    if dist.url and dist.index != MAIN_INDEX:
+        direct_url = json.dumps({"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}).encode()
+    return {
+        PROVENANCE_FILE: provenance_of(dist, waivers),
+        "direct_url.json": direct_url,
+        "REQUESTED": b"" if dist.requested else None,
+        "INSTALLER": b"rocmpin\n",
+    }
 
 
 def _share_out(wheels: Sequence[Contents], bytecode: bool) -> list[list[Contents]]:
-    efforts = {wheel.path: wheel.effort(bytecode=bytecode) for wheel in wheels}
-    owners = Counter(name for wheel in wheels for name in wheel.checksums)
-    count = min(_MOST_PIPS, len(os.sched_getaffinity(0)), 1 + sum(efforts.values()) // _WORTH_A_PROCESS)
+    """Groups of about equal effort, one for each pip: the largest wheel first, to the group with the least."""
+
+    def effort(group: Sequence[Contents]) -> int:
+        return sum(wheel.effort(bytecode=bytecode) for wheel in group)
+
+    count = min(_MOST_PIPS, len(os.sched_getaffinity(0)), 1 + effort(wheels) // _WORTH_A_PROCESS)
     # Wheels that have a file in common go to one pip, so that no two race for it.
-    groups: list[list[Contents]] = [[] for _ in range(count)]
-    groups[0] = [wheel for wheel in wheels if any(owners[name] > 1 for name in wheel.checksums)]
-    placed = {wheel.path for wheel in groups[0]}
-    for wheel in sorted(wheels, key=lambda wheel: -efforts[wheel.path]):
-        if wheel.path not in placed:
-            min(groups, key=lambda group: sum(efforts[member.path] for member in group)).append(wheel)
+    overlapping, independent = _split_by_overlap(wheels)
+    groups = [overlapping, *([] for _ in range(count - 1))]
+    for wheel in sorted(independent, key=lambda wheel: -wheel.effort(bytecode=bytecode)):
+        min(groups, key=effort).append(wheel)
     return [group for group in groups if group]
+
+
+def _split_by_overlap(wheels: Sequence[Contents]) -> tuple[list[Contents], list[Contents]]:
+    """Those that share a file's name with another wheel, and those that do not."""
+    owners = Counter(name for wheel in wheels for name in wheel.checksums)
+    overlapping, independent = [], []
+    for wheel in wheels:
+        if any(owners[name] > 1 for name in wheel.checksums):
+            overlapping.append(wheel)
+        else:
+            independent.append(wheel)
+    return overlapping, independent
 
 
 def _rewrite(info: Path, files: Mapping[str, bytes | None]) -> None:

@@ -22,6 +22,7 @@ from rocmpin.rules import errors_in, finding_for
 
 
 def check_space(folder: Path, needed: int) -> None:
+    """The folder need not exist yet."""
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     free = shutil.disk_usage(existing).free
     if needed > free:
@@ -44,12 +45,12 @@ def carry_out(
     """If the findings hold an error, or anything is raised, the environment is as it was."""
     journal = Journal(interpreter.prefix)
     check_removable(interpreter, changes.remove)
-    check_space(interpreter.prefix, sum(wheel.size + wheel.source_size * bytecode for wheel in wheels))
+    check_space(interpreter.prefix, sum(wheel.disk_space(bytecode=bytecode) for wheel in wheels))
     # A folder for this attempt alone: the pip of a killed run may still be writing to its own.
     attempt = journal.work / os.urandom(4).hex()
     try:
         stage = Stage(attempt / "stage", interpreter)
-        progress.say(f"Unpacking {len(wheels)} wheel{'s' * (len(wheels) != 1)}")
+        progress.say("Unpacking 1 wheel" if len(wheels) == 1 else f"Unpacking {len(wheels)} wheels")
         stage.fill(pip, wheels, bytecode=bytecode)
         added = {wheel.dist.name: wheel.dist for wheel in wheels}
         stage.record_sources(added, {name: waivers for name in added if matrix.role(name)})
@@ -62,9 +63,8 @@ def carry_out(
             journal.commit()
             journal.clean_up()
     except OSError as error:
-        raise InstallError(
-            f"{error.filename or interpreter.prefix}: {error.strerror}", hint="nothing was changed"
-        ) from None
+        path = error.filename or interpreter.prefix
+        raise InstallError(f"{path}: {error.strerror}", hint="nothing was changed") from None
     finally:
         with signals_ignored():
             journal.roll_back()
@@ -73,9 +73,10 @@ def carry_out(
 
 
 def _overlaps(matrix: Matrix, wheels: Sequence[Contents], swap: Swap) -> list[Finding]:
-    examples: dict[tuple[str, ...], str] = {
-        (old.dist.name,): f"a new package replaced {path} of {old.dist}" for old, path in swap.overwritten
-    }
+    """One finding for each package that lost a file, and each pair that disagree on one, with an example."""
+    examples: dict[tuple[str, ...], str] = {}
+    for owner, path in swap.overwritten:
+        examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
     first: dict[str, Contents] = {}
     for wheel in wheels:
         for name, checksum in wheel.checksums.items():
