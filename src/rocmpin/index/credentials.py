@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 from functools import cached_property
 from typing import NamedTuple
@@ -46,6 +45,8 @@ class Credentials:
         return without_credentials(url)
 
     def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
+        import base64
+
         login = self._login_for(_Site.of(urlsplit(url)), redirected)
         if login is None:
             return {}

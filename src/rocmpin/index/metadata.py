@@ -12,7 +12,6 @@ from typing import IO, TYPE_CHECKING, cast
 from packaging.version import InvalidVersion, Version
 
 from rocmpin.errors import NetworkError
-from rocmpin.index.remotezip import NoRanges, RemoteFile
 from rocmpin.index.store import FileStore
 from rocmpin.index.transport import Fatal, read_body, status_of
 from rocmpin.index.workers import Workers
@@ -41,6 +40,8 @@ class MetadataReader:
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
         """By ranges if the wheel need not be downloaded anyway, as it must be to learn its hash."""
         if artifact.is_wheel and artifact.sha256 and not self._downloader.is_at_hand(artifact):
+            from rocmpin.index.remotezip import NoRanges, RemoteFile
+
             try:
                 remote = RemoteFile(self._transport, artifact.url, artifact.size)
                 with open_wheel(cast(IO[bytes], remote)) as archive:
