@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"errors", "releases", "target", "model", "addresses", "dates", "files", "progress", "wheels", "elf"},
     {"matrix"},
+    {"reasons"},
     {"rules"},
     {"resolve"},
     {"index", "lockfiles", "binaries", "host"},
@@ -40,7 +41,7 @@ def test_each_layer_imports_only_from_those_above_and_the_judges_do_no_io():
         top, *rest = module.split(".")
         assert top != "pip"
         assert not (top == "rocmpin" and rest and depth[rest[0]] > depth[part]), f"{part} imports {module}"
-        assert not (part in ("rules", "resolve") and top in DOES_IO), f"{part} imports {module}"
+        assert not (part in ("reasons", "rules", "resolve") and top in DOES_IO), f"{part} imports {module}"
 
 
 def test_the_public_api(index):

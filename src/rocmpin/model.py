@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement
@@ -88,6 +88,12 @@ class Requirement:
     def allows(self, version: Version) -> bool:
         return self.specifier.contains(version, prereleases=True)
 
+    def is_met_by(self, dist: Distribution) -> bool:
+        """By its address if it has one, else by its version. The name is not compared: Triton has three."""
+        if self.url:
+            return dist.url == self.url.partition("#")[0]
+        return dist.version is not None and self.allows(dist.version)
+
     def applies(self, target: Target, extras: Iterable[str] = ()) -> bool:
         return self.marker is None or any(holds(self.marker, target, extra=extra) for extra in ("", *extras))
 
@@ -148,6 +154,12 @@ class Distribution:
         return f"{self.name} {self.version}" if self.version else f"{self.name}{self.specifier}"
 
 
+class Reason(Protocol):
+    """Why a finding holds, as a value. `rocmpin.reasons` has them all."""
+
+    def describe(self, subject: str) -> str: ...
+
+
 @dataclass(frozen=True)
 class Finding:
     """One thing that a rule has to say. `packages` names every party to it."""
@@ -159,6 +171,8 @@ class Finding:
     fix: str = ""
     evidence: tuple[str, ...] = ()
     location: Location | None = None
+    reason: Reason | None = field(default=None, compare=False, repr=False)
+    """What `message` says, for code to act on. Its types are not part of the public interface."""
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,14 @@ def test_the_shipped_matrix_is_sound(rocmpin):
 
 def test_every_rule_that_the_code_names_has_a_row_and_every_built_in_row_a_use():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
-    named = set(re.findall(r'(?:finding_for\(\s*[\w.]+,|scene\.add\(|_unusable\(|rules\[)\s*"([a-z0-9-]+)"', source))
+    named = set(
+        re.findall(r'(?:finding_for\(\s*[\w.]+,|Violation\(|_Fault\(|_unusable\(|rules\[)\s*"([a-z0-9-]+)"', source)
+    )
     assert len(named) > 40
     assert named <= MATRIX.rules.keys()
-    assert [rule.id for rule in MATRIX.rules.values() if not (rule.when or rule.logs or f'"{rule.id}"' in source)] == []
+    by_rows = {pairing.rule for role in MATRIX.roles.values() for pairing in role.pairs}
+    built_in = {rule.id for rule in MATRIX.rules.values() if not (rule.when or rule.logs)}
+    assert [rule for rule in built_in - by_rows if f'"{rule}"' not in source] == []
 
 
 def test_all_faults_are_reported_together_with_their_lines(rocmpin):

@@ -137,9 +137,7 @@ class MemoryCatalog:
 
 
 TARGET = Target(Release((3, 11)))
-BUILT_IN_RULES = (
-    "schema = 1\n[[rule]]" + read_text(SHIPPED).text.partition("# ---- Built-in")[2].partition("[[rule]]")[2]
-)
+SHIPPED_FILE = read_text(SHIPPED)
 
 
 def random_case(rng):
@@ -152,7 +150,8 @@ def random_case(rng):
     rules = ""
     for number in range(rng.randint(1, 3)):
         subject = rng.choice(names)
-        other = rng.choice([f'needs = "{requirement(subject)}"', f'beside = "{requirement(subject)}"', ""])
+        needs, beside = f'needs = "{requirement(subject)}"', f'beside = "{requirement(subject)}"'
+        other = rng.choice([needs, beside, f"{needs}\n{beside}", ""])
         rules += (
             f'[[rule]]\nid = "r{number}"\nwhen = "{subject}=={rng.randint(1, 3)}"\n{other}\nsummary = "s"\nfix = "f"\n'
         )
@@ -172,7 +171,7 @@ def test_the_resolver_agrees_with_brute_force(seed):
     rng, solved = random.Random(seed), 0
     for _ in range(100):
         projects, roots, rules = random_case(rng)
-        matrix = build_matrix([TextFile("rules", BUILT_IN_RULES + rules)], lint=False)
+        matrix = build_matrix([SHIPPED_FILE, TextFile("rules", f"schema = 1\n{rules}")], lint=False)
         every = itertools.product((None, 1, 2, 3), repeat=len(projects))
         possible = any(
             holds(matrix, projects, roots, {n: v for n, v in zip(projects, vs, strict=True) if v}) for vs in every
@@ -190,3 +189,14 @@ def test_running_out_of_rounds_is_giving_up_not_impossibility():
     catalog = MemoryCatalog({name: {1: [chr(ord(name) + 1)] if name < "h" else []} for name in "abcdefgh"})
     solution = resolve(MATRIX, catalog, Request((Requirement("a"),), TARGET), most_rounds=3)
     assert [finding.rule for finding in solution.findings] == ["gave-up"]
+
+
+def test_a_refusal_that_could_not_be_rechecked_is_giving_up_too():
+    projects = {"a": {version: [f"b=={version}"] for version in range(1, 30)}}
+    projects["b"] = {version: ["c"] for version in range(1, 30)}
+    request = Request((Requirement("a"),), TARGET)
+    proved = resolve(MATRIX, MemoryCatalog(projects), request)
+    cut_short = resolve(MATRIX, MemoryCatalog(projects), request, most_rounds=200)
+    assert {finding.rule for finding in proved.findings} == {"no-solution"}
+    assert {finding.rule for finding in cut_short.findings} == {"gave-up"}
+    assert "requires c" in cut_short.findings[1].message

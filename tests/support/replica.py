@@ -9,7 +9,7 @@ from functools import cache
 
 from packaging.version import Version
 
-from rocmpin.matrix import Build, Role, Runtime, load_matrix
+from rocmpin.matrix import Build, Part, Runtime, load_matrix
 from rocmpin.target import PYTHONS
 from support.elf import shared_object
 from support.server import Reply, Server, anchor, html_page, json_page
@@ -53,18 +53,18 @@ _ORDINARY = {
 
 
 def _contents(build):
-    name, row, role = build.name, build.row, MATRIX.role(build.name)
-    folder = "triton" if role is Role.TRITON else name.replace("-", "_")
+    name, row, role = build.name, build.row, MATRIX.slot(build.name)
+    folder = "triton" if role == "triton" else name.replace("-", "_")
     files = {
         f"{folder}/__init__.py": f"BUILD = {f'{build} from {row.source}'!r}\n",
         f"{folder}/only_in_{name.replace('-', '_')}.py": "",
     }
     hip = row.hip or (row.built_for and MATRIX.hip_major(row.built_for))
-    if row.runtime is Runtime.HOST and role in (Role.PLUGIN, Role.PJRT, Role.JAXLIB, Role.TORCH):
+    if row.runtime is Runtime.HOST and role in ("jax-plugin", "jax-pjrt", "jaxlib", "torch"):
         needed = row.sonames or [f"libamdhip64.so.{hip or MATRIX.package(name).hip}"]
         files[f"{folder}/_kernels.so"] = shared_object(None, needed, gfx=row.gfx, calls=["hipInit"])
-    elif row.runtime is Runtime.BUNDLED and role in (Role.TORCH, Role.TRITON):
-        place = "torch/lib" if role is Role.TORCH else "triton/third_party/hip/lib"
+    elif row.runtime is Runtime.BUNDLED and role in ("torch", "triton"):
+        place = "torch/lib" if role == "torch" else "triton/third_party/hip/lib"
         files[f"{place}/libamdhip64.so"] = shared_object(f"libamdhip64.so.{hip}")
         files[f"{place}/libhsa-runtime64.so"] = shared_object("libhsa-runtime64.so.1")
         files[f"{place}/libkernels.so"] = shared_object(None, ["libamdhip64.so"], rpath="$ORIGIN", calls=["hipInit"])
@@ -72,11 +72,11 @@ def _contents(build):
 
 
 def _requirements(build):
-    name, row, role = build.name, build.row, MATRIX.role(build.name)
+    name, row, role = build.name, build.row, MATRIX.slot(build.name)
     requires = list(build.requires)
-    if role is Role.JAX:
+    if role == "jax":
         requires += ["numpy", "scipy"]
-    elif role is Role.TORCH:
+    elif role == "torch":
         requires += ["filelock", *(["triton", "nvidia-cublas-cu12"] if row.runtime is Runtime.CUDA else [])]
         requires += [f"triton==3.6.0+{build.version.local}"] if row.source.startswith("amd") else []
         if MATRIX.sources[row.source].device_extras:
@@ -86,7 +86,7 @@ def _requirements(build):
                 for gfx in DEVICES
                 for part, version in (("amd-torch", build.version), ("rocm-sdk", sdk))
             ]
-    elif role in (Role.TORCHVISION, Role.TORCHAUDIO) and not requires:
+    elif role in ("torchvision", "torchaudio") and not requires:
         torch = Version(row.packages["torch"].public)
         requires += [
             f"torch>={torch.major}.11" if torch >= Version("2.11") and name == "torchaudio" else f"torch=={torch}"
@@ -95,10 +95,10 @@ def _requirements(build):
 
 
 def stand_ins(build):
-    row, role = build.row, MATRIX.role(build.name)
-    platform = "manylinux_2_28_x86_64" if MATRIX.family(build.name) == "jax" or row.source == "pypi" else "linux_x86_64"
-    if role in (Role.JAX, Role.PJRT, Role.SDK):
-        tags = ["py3-none-any" if role is not Role.PJRT else f"py3-none-{platform}"]
+    row, role = build.row, MATRIX.slot(build.name)
+    platform = "manylinux_2_28_x86_64" if role.startswith("jax") or row.source == "pypi" else "linux_x86_64"
+    if role in ("jax", "jax-pjrt") or MATRIX.part(build.name) is Part.SDK:
+        tags = ["py3-none-any" if role != "jax-pjrt" else f"py3-none-{platform}"]
     else:
         pythons = [f"3{python[1]}" for python in PYTHONS if not row.python or python in row.python]
         tags = [(row.tag or f"cp{{py}}-cp{{py}}-{platform}").replace("{py}", python) for python in pythons]

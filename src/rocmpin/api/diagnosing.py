@@ -20,7 +20,6 @@ from rocmpin.host.interpreter import describe_interpreter
 from rocmpin.install.destination import existing_environment
 from rocmpin.install.journal import Journal
 from rocmpin.lockfiles.header import as_comment
-from rocmpin.matrix import Role
 from rocmpin.model import Finding, Report, Severity, Waivers
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for, waive
@@ -161,7 +160,7 @@ def diagnose(settings: Settings | None = None, *, probe_seconds: float | None = 
 def _probe(situation: Situation, seconds: float) -> dict[str, dict[str, Any]]:
     from rocmpin.host.probe import probe
 
-    families = [str(profile.role) for _, profile in situation.governed if profile.role in (Role.JAX, Role.TORCH)]
+    families = [profile.name for _, profile in situation.governed if profile.name in ("jax", "torch")]
     python = situation.interpreter.executable if situation.interpreter else None
     return {family: probe(python, family, situation.machine.variables, seconds) for family in families if python}
 

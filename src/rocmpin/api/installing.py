@@ -30,9 +30,11 @@ from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK
 from rocmpin.model import Distribution, Finding, Report, Waivers
 from rocmpin.progress import Progress
 from rocmpin.releases import Release
-from rocmpin.resolve.options import Options
+from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.resolver import Solution, environment_after, resolve
+from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.wheels import BadWheel, parse_record
 
@@ -115,8 +117,8 @@ class _Install:
         request = self.job.request(self.context.target_on(interpreter, rocm))
         rows = (self.matrix.packages.get(need.name) for need in request.requirements)
         names = [name for row in rows if row for name in (row.name, *row.depends_on)]
-        families = {self.matrix.family(name) for name in names} - request.waivers.cpu
-        best = (next(Options(self.matrix, request, family).usable(), None) for family in families if family)
+        families = [f for f in self.matrix.families_of(names) if f.name not in request.waivers.cpu]
+        best = (next(SetFinder(self.matrix, request, family).usable(), None) for family in families if family)
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
         return not rocm or all(one and not one.lacks_triton for one in best)
 
@@ -274,15 +276,16 @@ class _Install:
                 target, (), tuple(errors_in(findings)), f"the wheels' own binaries cannot be used with {target}"
             )
         hashed = {dist.name: dist for dist in added}
-        solution = replace(plan.solution, dists=tuple(hashed.get(dist.name, dist) for dist in plan.solution.dists))
+        solution = plan.solution._replace(dists=tuple(hashed.get(dist.name, dist) for dist in plan.solution.dists))
         return self.report(catalog, replace(plan, solution=solution), "installed", findings)
 
     def _verify(self, plan: _Plan, staged: Sequence[Installed], kept: Sequence[Installed]) -> list[Finding]:
-        from rocmpin.install.verify import verify_binaries
+        from rocmpin.host.binaries import read_binaries
+        from rocmpin.rules import check
+        from rocmpin.rules.binaries import news_from_binaries
 
         request = plan.request
-        sdk = next(
-            (dist.version for dist in plan.solution.dists if dist.name == "rocm-sdk-core" and dist.version), None
-        )
-        target = replace(request.target, rocm=Release(sdk.release[:3])) if sdk else request.target
-        return waive(verify_binaries(self.matrix, target, staged, kept, plan.solution.findings), request.waivers.allow)
+        binaries = read_binaries(self.matrix, staged, kept, gpu_code=bool(request.target.gfx))
+        after = list(environment_after(self.matrix, request, plan.solution.dists).values())
+        findings = check(self.matrix, request.target, after, request.waivers, binaries=binaries)
+        return news_from_binaries(self.matrix, findings)

@@ -15,9 +15,8 @@ from rocmpin.matrix import profile_of
 from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.resolve.catalog import Artifact
-from rocmpin.resolve.finder import may_build
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.resolver import Solution
+from rocmpin.resolve.solution import Solution
 from rocmpin.target import Target
 
 _PAGES_AT_ONCE = 16
@@ -60,7 +59,7 @@ def artifacts_for(
     def find(dist: Distribution) -> Artifact:
         allowed = hashes.get(dist.name, frozenset())
         artifact = solution.artifacts.get(dist.name) or _find(job, catalog, target, dist, allowed)
-        if not artifact.is_wheel and not may_build(job.matrix, request, dist.name):
+        if not artifact.is_wheel and not request.may_build(job.matrix, dist.name):
             message = f"{artifact.filename} is an sdist, and building it would run its code"
             raise InputError(message, *(dist.location or ("the lock",)), hint=f"pass --allow-sdist {dist.name}")
         if allowed and artifact.sha256 is None and catalog.sha256(artifact) not in allowed:

@@ -22,7 +22,7 @@ from rocmpin.index.workers import in_parallel
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, WRITERS, Lock, write_wheelhouse_lock
-from rocmpin.matrix import Matrix, Role, profile_of
+from rocmpin.matrix import Matrix, profile_of
 from rocmpin.matrix.sdk import build_variables
 from rocmpin.model import MAIN_INDEX, Distribution, Report, format_size, join_words
 from rocmpin.progress import Progress
@@ -165,7 +165,7 @@ def _lock_of(
 
 def _left_out(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> list[str]:
     names = {dist.name for dist in dists}
-    absent = {*map(matrix.slot, request.waivers.without), Role.TRITON.value}
+    absent = {*map(matrix.slot, request.waivers.without), "triton"}
     return sorted(
         {
             n.name

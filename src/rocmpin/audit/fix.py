@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rocmpin.audit.judge import Audit, Auditor
 from rocmpin.audit.replacement import Members, family_of, nearest_sets
 from rocmpin.files import TextFile, read_text
-from rocmpin.matrix import Matrix, Role, profile_of
+from rocmpin.matrix import Matrix, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, Severity
 from rocmpin.rules.conditions import concerns_target, triggers
 
@@ -96,7 +96,7 @@ def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, member
     current = {dist.name: dist for dist in audit.dists}
     marker = next((f" ; {need.marker}" for need in lines if need.marker), "")
     for role, member in members.items():
-        own = [need for need in lines if need.name == member.name] or [n for n in lines if matrix.role(n.name) is role][
+        own = [need for need in lines if need.name == member.name] or [n for n in lines if matrix.slot(n.name) == role][
             :1
         ]
         lines = [need for need in lines if need not in own]
@@ -109,7 +109,7 @@ def _set_edits(matrix: Matrix, file: TextFile, audit: Audit, family: str, member
         if not own:
             # Left open, the next release of jaxlib would come in under an old plugin.
             yield Edit(
-                places[-1], "add-after", text + marker, essential=role is Role.JAXLIB and current.get("jaxlib") is None
+                places[-1], "add-after", text + marker, essential=role == "jaxlib" and current.get("jaxlib") is None
             )
     yield from (
         Edit(need.location, "delete") for need in lines if need.location and need in audit.document.requirements

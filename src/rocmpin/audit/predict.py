@@ -10,9 +10,9 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.lockfiles.document import Document
-from rocmpin.matrix import Matrix, Role, Runtime, profile_of, public
+from rocmpin.matrix import Matrix, Part, Runtime, profile_of, public
+from rocmpin.matrix.availability import never_listed
 from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Requirement
-from rocmpin.rules.provenance import never_listed
 
 IsMain = Callable[[str, bool], bool]
 
@@ -31,10 +31,10 @@ class _Installer:
     def run(self) -> list[Distribution]:
         plain = [self._as_written(need) for need in self.needs.values() if not self.matrix.governs(need.name)]
         governed = [need for need in self.needs.values() if self.matrix.governs(need.name)]
-        roles = list(Role)
+        roles = list(self.matrix.roles.values())
         for need in sorted(
             governed,
-            key=lambda need: (not (need.pin or need.url), roles.index(self.matrix.role(need.name) or Role.CUDA)),
+            key=lambda need: (not (need.pin or need.url), roles.index(self.matrix.role(need.name) or roles[-1])),
         ):
             self.picked[need.name] = self._pick(need, self._pool_for(need))
         waiting = [] if self.document.closed else list(self.picked.values())
@@ -44,7 +44,7 @@ class _Installer:
                 if need.name not in self.picked and not {need.name, self.matrix.slot(need.name)} & self.left_out:
                     self.picked[need.name] = self._implied(need, parent)
                     waiting.append(self.picked[need.name])
-                elif (known := self.picked.get(need.name)) and self.matrix.role(need.name) is Role.TRITON:
+                elif (known := self.picked.get(need.name)) and self.matrix.part(need.name) is Part.TRITON:
                     self.picked[need.name] = replace(known, via=tuple(dict.fromkeys((*known.via, parent.name))))
         return sorted([*plain, *self.picked.values(), *self._unbounded()], key=lambda dist: dist.name)
 
@@ -211,12 +211,12 @@ class _Installer:
         upstream = [
             build for build in self.matrix.builds(dist.name, public(dist.version)) if self.matrix.on_main_index(build)
         ]
-        role, requires = self.matrix.role(dist.name), profile_of(self.matrix, dist).requires
-        if not requires and role is Role.PLUGIN and dist.name.endswith("plugin"):
+        role, requires = self.matrix.slot(dist.name), profile_of(self.matrix, dist).requires
+        if not requires and role == "jax-plugin" and dist.name.endswith("plugin"):
             requires = (f"{dist.name.removesuffix('plugin')}pjrt=={dist.version}",)
-        elif not requires and upstream and not (dist.version.local and role is not Role.JAX and self._is_rebuilt(dist)):
+        elif not requires and upstream and not (dist.version.local and role != "jax" and self._is_rebuilt(dist)):
             requires = upstream[0].requires
-        elif not upstream and role is Role.JAX:
+        elif not upstream and role == "jax":
             requires = (f"jaxlib=={dist.version.base_version}",)
         return replace(dist, requires=requires).needs(self.target)
 

@@ -7,17 +7,18 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.matrix import FAMILIES, Matrix, Role, public
+from rocmpin.matrix import Matrix, Part, public
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Requirement, Severity, Waivers, join_words
-from rocmpin.resolve.options import Options
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import SetFinder
 from rocmpin.target import Target
 
-Members = Mapping[Role, Distribution]
+Members = Mapping[str, Distribution]
 
 
 def family_of(matrix: Matrix, name: str) -> str | None:
-    return "torch" if matrix.role(name) is Role.TRITON else matrix.family(name)
+    family = matrix.family(name)
+    return "torch" if matrix.part(name) is Part.TRITON else family.name if family else None
 
 
 def nearest_sets(
@@ -26,21 +27,19 @@ def nearest_sets(
     """For each family with something to mend, the members that the file has or lacks."""
     blamed = {family_of(matrix, name) for f in findings if f.severity >= Severity.WARNING for name in f.packages}
     nearest: dict[str, Members] = {}
-    for family in (family for family in FAMILIES if family in blamed and target.rocm):
+    for family in (family for family in matrix.families if family in blamed and target.rocm):
         present = [dist for dist in dists if family_of(matrix, dist.name) == family]
-        roles = {matrix.role(dist.name) for dist in present}
-        if family == "torch" and roles == {Role.TRITON} and any(matrix.family(dist.name) for dist in dists):
+        roles = {matrix.slot(dist.name) for dist in present}
+        if family == "torch" and roles == {"triton"} and any(matrix.family(dist.name) for dist in dists):
             continue  # Triton beside JAX has no torch to follow
-        needs = tuple(
-            Requirement(dist.name) for dist in present if matrix.role(dist.name) in (Role.TORCHVISION, Role.TORCHAUDIO)
-        )
+        needs = tuple(Requirement(dist.name) for dist in present if matrix.part(dist.name) is Part.COMPANION)
         sets = [
             {
                 role: dist
                 for role, dist in option.members.items()
-                if role in roles or (role in option.required and roles != {Role.TRITON})
+                if role in roles or (dist in option.required and roles != {"triton"})
             }
-            for option in Options(matrix, Request(needs, target, waivers=waivers), family).usable()
+            for option in SetFinder(matrix, Request(needs, target, waivers=waivers), matrix.families[family]).usable()
         ]
         if sets := [members for members in sets if members]:
             nearest[family] = min(sets, key=lambda members: _distance(members, present))

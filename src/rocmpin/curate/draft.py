@@ -12,10 +12,10 @@ from rocmpin.curate.examine import Examined
 from rocmpin.curate.listed import pythons_of
 from rocmpin.curate.rowtext import DraftRow, as_shipped_rows, as_site_overlay
 from rocmpin.errors import InputError
-from rocmpin.matrix import Matrix, Role, Runtime, rocm_named_in
+from rocmpin.matrix import Matrix, Part, Runtime, rocm_named_in
 from rocmpin.model import Requirement
 from rocmpin.releases import Release
-from rocmpin.rules.binaries import hip_major_in
+from rocmpin.rules.linkage import hip_major_in
 
 _SITE = "site"
 _ROCM_IN_SUMMARY = re.compile(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)")
@@ -126,13 +126,13 @@ def _governed_requirements(matrix: Matrix, wheel: Examined) -> list[str]:
 
 def _runtime_of(matrix: Matrix, wheel: Examined) -> Runtime:
     required = [Requirement.parse(text).name for text in _governed_requirements(matrix, wheel)]
-    if _built_for(wheel) and any(matrix.role(name) is Role.SDK for name in required):
+    if _built_for(wheel) and any(matrix.part(name) is Part.SDK for name in required):
         return Runtime.SDK
     if hip_major_in(wheel.binaries.bundled):
         return Runtime.BUNDLED
     if wheel.binaries.from_host:
         return Runtime.HOST
-    return Runtime.FOLLOWS if matrix.role(wheel.dist.name) is Role.TRITON else Runtime.NEUTRAL
+    return Runtime.FOLLOWS if matrix.part(wheel.dist.name) is Part.TRITON else Runtime.NEUTRAL
 
 
 def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
@@ -148,7 +148,7 @@ def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
 
 def _site_sets(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
     """Without a set, the shipped sets would be chosen before the site's own wheels."""
-    own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) == "jax"]
+    own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) is matrix.families["jax"]]
     ranges = [rocm for wheel in own if (rocm := _rocm_range(matrix, wheel))]
     if not ranges:
         return
@@ -165,5 +165,7 @@ def _set_members(matrix: Matrix, wheels: Sequence[Examined]) -> dict[str, str] |
     members = {name: release for name in cores if matrix.builds(name, Version(release))}
     members |= {wheel.dist.name: str(wheel.dist.version) for wheel in wheels}
     roles = {matrix.role(name) for name in members}
-    is_whole = (Role.PLUGIN in roles) == (Role.PJRT in roles) and members.keys() >= set(cores)
+    is_whole = (matrix.roles["jax-plugin"] in roles) == (matrix.roles["jax-pjrt"] in roles) and members.keys() >= set(
+        cores
+    )
     return members if is_whole else None

@@ -16,7 +16,8 @@ from rocmpin.matrix import Matrix, profile_of
 from rocmpin.model import Distribution, Finding, Location, Severity
 from rocmpin.releases import Release
 from rocmpin.rules import check, errors_in
-from rocmpin.rules.binaries import Binaries, check_binaries, hip_major_in, rocm_symbols
+from rocmpin.rules.binaries import is_measured
+from rocmpin.rules.linkage import Binaries, hip_major_in, rocm_symbols
 from rocmpin.target import PYTHONS, Target
 
 # What the matrix knows and a wheel's headers cannot show.
@@ -42,7 +43,11 @@ class Examined:
         return cls(matrix, path, dist, metadata.summary, Binaries(matrix, objects))
 
     def findings(self, target: Target) -> list[Finding]:
-        findings = check_binaries(target, self.dist, self.binaries, doubts=Severity.ERROR)
+        findings = [
+            replace(f, severity=Severity.ERROR) if f.severity is Severity.WARNING and f.rule != "module-unlinked" else f
+            for f in check(self.matrix, target, [self.dist], closed=False, binaries={self.dist.name: self.binaries})
+            if is_measured(f)
+        ]
         row = profile_of(self.matrix, self.dist).row
         # Another build of the same version is not the one that the row's rules are about.
         is_that_build = row is None or not row.sonames or set(row.sonames) == set(self.binaries.from_host)

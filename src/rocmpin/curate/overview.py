@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rocmpin.matrix import FAMILIES, Matrix, Role, profile_of, public
+from rocmpin.matrix import Matrix, profile_of, public
 from rocmpin.model import MAIN_INDEX, Severity
 from rocmpin.releases import Release
-from rocmpin.resolve.options import Option, Options
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.target import Target
 
 _LEGENDS = {
@@ -22,20 +22,20 @@ _LEGENDS = {
 def overview(matrix: Matrix, target: Target, pythons: Sequence[Release]) -> list[dict[str, Any]]:
     """A cell for each family, ROCm and Python: the best set, or with one ROCm every set."""
     cells = []
-    for family in FAMILIES:
+    for family in matrix.families.values():
         for rocm in [target.rocm] if target.rocm else matrix.series:
             for python in pythons:
-                usable = Options(matrix, Request((), replace(target, rocm=rocm, python=python)), family).usable()
+                usable = SetFinder(matrix, Request((), replace(target, rocm=rocm, python=python)), family).usable()
                 options = list(usable) if target.rocm else [option for option in [next(usable, None)] if option]
                 sets = [_describe(matrix, option, rocm) for option in options]
-                cells.append({"family": family, "rocm": str(rocm), "python": str(python), "sets": sets})
+                cells.append({"family": family.name, "rocm": str(rocm), "python": str(python), "sets": sets})
     return cells
 
 
-def _describe(matrix: Matrix, option: Option, rocm: Release) -> dict[str, Any]:
+def _describe(matrix: Matrix, option: BuildSet, rocm: Release) -> dict[str, Any]:
     anchor = profile_of(matrix, option.anchor)
     assert option.lead.version
-    if Role.TORCH in option.members:
+    if not option.family.has_plugins:
         mark = "~" * (anchor.built_for is None or anchor.built_for.series != rocm.series)
         mark += "-" * option.lacks_triton
     else:
@@ -52,12 +52,12 @@ def _describe(matrix: Matrix, option: Option, rocm: Release) -> dict[str, Any]:
 def grids(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[str, list[list[str]], str]]:
     """For each family its name, a table with a row for each ROCm, and the key to its marks."""
     pythons = list(dict.fromkeys(cell["python"] for cell in cells))
-    for family in FAMILIES:
+    for family in dict.fromkeys(cell["family"] for cell in cells):
         rows: dict[str, list[str]] = {}
         for cell in (cell for cell in cells if cell["family"] == family):
             rows.setdefault(cell["rocm"], [cell["rocm"]]).append(cell["sets"][0]["label"] if cell["sets"] else ".")
         yield (
             family,
             [["ROCm", *(f"Py {python}" for python in pythons)], *rows.values()],
-            f"{_LEGENDS[family]}; . none known",
+            f"{_LEGENDS.get(family, _LEGENDS['torch'])}; . none known",
         )

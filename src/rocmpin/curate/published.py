@@ -18,7 +18,7 @@ from rocmpin.curate.rowtext import DraftRow, as_shipped_rows
 from rocmpin.errors import UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.workers import in_parallel
-from rocmpin.matrix import Matrix, Origin, Role, Runtime
+from rocmpin.matrix import Matrix, Origin, Runtime
 from rocmpin.model import MAIN_INDEX, Requirement
 from rocmpin.releases import Release, describe_runs
 from rocmpin.target import PYTHONS, Target
@@ -142,7 +142,7 @@ def _built_together(matrix: Matrix, published: Sequence[Published]) -> list[list
 
 
 def _is_lead(matrix: Matrix, name: str) -> bool:
-    return matrix.family(name) == name
+    return any(family.lead == name for family in matrix.families.values())
 
 
 def _lead_for(matrix: Matrix, member: Published, leads: Sequence[Published]) -> Published | None:
@@ -208,7 +208,7 @@ def _family_requirements(matrix: Matrix, published: Published) -> list[str]:
 
 def _rocm_extras(matrix: Matrix, published: Published) -> list[str] | None:
     """None for a package that does not bring plugins, for which an empty list would claim that it lacks them."""
-    if matrix.role(published.release.name) is not Role.JAX:
+    if matrix.slot(published.release.name) != "jax":
         return None
     extras = dict.fromkeys(map(_extra_of, published.requires))
     return [extra for extra in extras if "rocm" in extra]

@@ -13,11 +13,11 @@ from rocmpin.errors import NetworkError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.transport import Fatal, status_of
 from rocmpin.index.workers import in_parallel
-from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Role, Runtime
+from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Part, Runtime
 from rocmpin.model import Finding, join_words
 from rocmpin.releases import Release
 from rocmpin.rules import finding_for
-from rocmpin.rules.binaries import Binaries, rocm_symbols
+from rocmpin.rules.linkage import Binaries, rocm_symbols
 from rocmpin.target import PYTHONS, Target
 
 _THREADS = 8
@@ -138,7 +138,7 @@ def _vanished_files(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) ->
 
 def _binary_differences(matrix: Matrix, catalog: IndexCatalog, build: Build, origin: Origin) -> Iterator[str]:
     row = build.row
-    states_carried_hip = matrix.role(build.name) is Role.TRITON and row.hip
+    states_carried_hip = matrix.part(build.name) is Part.TRITON and row.hip
     if not (states_carried_hip or _describes_one_wheel(row)):
         return
     binaries = _download_binaries(matrix, catalog, build, origin)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from rocmpin.doctor.situation import OVERRIDE, Situation
 from rocmpin.host.rocm import RocmInstall
-from rocmpin.matrix import Matrix, Role
+from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Severity, join_words
 from rocmpin.rules import finding_for
 from rocmpin.target import Target
@@ -149,7 +149,11 @@ def _check_wsl(situation: Situation) -> Iterator[Finding]:
         yield finding_for(situation.matrix, "wsl-detection", "HSA_ENABLE_DXG_DETECTION is not set")
     for installed, profile in situation.governed:
         bundled = [path for path in installed.libraries if path.name == _WSL_LIBRARY]
-        if profile.role is Role.TORCH and bundled and str(bundled[0]) not in installed.damaged_files():
+        if (
+            situation.matrix.slot(profile.name) == "torch"
+            and bundled
+            and str(bundled[0]) not in installed.damaged_files()
+        ):
             message = (
                 f"this is WSL, and {installed.dist} loads its own {_WSL_LIBRARY}, which cannot reach the GPU there"
             )

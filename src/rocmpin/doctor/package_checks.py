@@ -11,11 +11,12 @@ from rocmpin.doctor.host_checks import is_wsl_repair
 from rocmpin.doctor.remedies import is_preloaded
 from rocmpin.doctor.situation import Situation
 from rocmpin.files import sha256_of
+from rocmpin.host.binaries import read_binaries
 from rocmpin.host.installed import Installed
-from rocmpin.install.verify import verify_binaries
-from rocmpin.matrix import Role
+from rocmpin.matrix import Part
 from rocmpin.model import Finding, Severity, join_words
-from rocmpin.rules import finding_for
+from rocmpin.rules import check, finding_for
+from rocmpin.rules.binaries import news_from_binaries
 from rocmpin.wheels import record_hash
 
 _NVIDIA_LIBRARIES = ("libcu", "libnv")
@@ -42,7 +43,7 @@ def missing_libraries(situation: Situation, *, with_rocm: bool = False) -> dict[
     also = situation.library_folders if with_rocm else []
     missing: dict[str, dict[str, str]] = {}
     for installed, profile in situation.governed:
-        if profile.role is Role.SDK:
+        if profile.part is Part.SDK:
             continue
         # A package loads its own libraries, and torch's companions come after torch and its SDK.
         mates = (
@@ -51,14 +52,14 @@ def missing_libraries(situation: Situation, *, with_rocm: bool = False) -> dict[
             else [
                 other
                 for other, theirs in situation.governed
-                if other is installed or theirs.role in (Role.TORCH, Role.SDK)
+                if other is installed or theirs.name == "torch" or theirs.part is Part.SDK
             ]
         )
         found = (situation.loader.read(path) for mate in mates for path in mate.libraries)
         loaded = {name for library in found if library for name in library.names}
         for path in installed.libraries:
             for soname, needer in situation.loader.missing(path, also=also, loaded=loaded).items():
-                if not (profile.role is Role.TRITON and soname.startswith(_NVIDIA_LIBRARIES)):
+                if not (profile.part is Part.TRITON and soname.startswith(_NVIDIA_LIBRARIES)):
                     missing.setdefault(installed.dist.name, {}).setdefault(soname, needer)
     return missing
 
@@ -84,7 +85,11 @@ def check_binaries(situation: Situation) -> Iterator[Finding]:
     if situation.overridden_gfx:
         target = replace(target, gfx=(situation.overridden_gfx,))
     others = [installed for installed in situation.effective if installed not in packages]
-    for finding in verify_binaries(situation.matrix, target, [*packages, *others], [], situation.findings):
+    binaries = read_binaries(situation.matrix, [*packages, *others], gpu_code=bool(target.gfx))
+    judged = check(
+        situation.matrix, target, [one.dist for one in (*packages, *others)], situation.waivers, binaries=binaries
+    )
+    for finding in news_from_binaries(situation.matrix, judged):
         certain = finding.rule in _CERTAIN_ON_A_REAL_HOST and finding.severity is Severity.WARNING
         if not any(
             known.rule == finding.rule and finding.packages[0] in known.packages and known.severity >= finding.severity

@@ -15,7 +15,7 @@ from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.host.machine import Machine
 from rocmpin.host.rocm import RocmInstall
-from rocmpin.matrix import Matrix, Profile, Role, Runtime, profile_of
+from rocmpin.matrix import Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.model import Finding, Waivers
 from rocmpin.rules import check
 from rocmpin.target import Target
@@ -50,7 +50,7 @@ class Situation:
     @cached_property
     def governed(self) -> list[tuple[Installed, Profile]]:
         pairs = ((installed, profile_of(self.matrix, installed.dist)) for installed in self.effective)
-        return [(installed, profile) for installed, profile in pairs if profile.role not in (None, Role.CUDA)]
+        return [(installed, profile) for installed, profile in pairs if self.matrix.governs(profile.name)]
 
     @cached_property
     def rocm(self) -> RocmInstall | None:
@@ -110,7 +110,7 @@ class Situation:
         own = [
             one.info.parent / "triton/backends/amd/llvm/bin/ld.lld"
             for one, profile in self.governed
-            if profile.role is Role.TRITON
+            if profile.part is Part.TRITON
         ]
         named = self.machine.variables.get("TRITON_HIP_LLD_PATH", "")
         return any(map(os.path.isfile, (Path(named), *own, *map(self.machine.path, _TRITON_LLD_PATHS))))

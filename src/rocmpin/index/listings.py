@@ -16,8 +16,9 @@ from rocmpin.index.pages import Link
 from rocmpin.index.sources import Sources
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Origin
-from rocmpin.model import MAIN_INDEX
+from rocmpin.model import MAIN_INDEX, Reason
 from rocmpin.progress import Progress
+from rocmpin.reasons.listing import ForOtherPlatform, RequiresPython, UploadedTooLate
 from rocmpin.resolve.catalog import Artifact, Listing
 from rocmpin.target import Target
 
@@ -86,7 +87,7 @@ class Listings:
 
     def _gather(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
         files: list[Artifact] = []
-        passed_over: dict[str, str] = {}
+        passed_over: dict[str, Reason] = {}
         for repository in repositories:
             found = self._select(name, target, repository)
             files += found.files
@@ -98,9 +99,9 @@ class Listings:
     def _select(self, name: str, target: Target, repository: Repository) -> Listing:
         """What one repository offers, in the order of its page."""
         index = self._recorded_address(repository)
-        no_wheel = f"has no wheel for Python {target.python.series} on this platform"
+        no_wheel = ForOtherPlatform(target.python.series)
         files = []
-        passed_over = {}
+        passed_over: dict[str, Reason] = {}
         for link in self._links_at(repository, name):
             # Tags come first, as they rule out most of a big page with no version parsed.
             if _rank(target, link.filename) is None:
@@ -110,7 +111,7 @@ class Listings:
             project, version = parse_filename(link.filename) or (None, None)
             if version is None or project != name:
                 continue
-            if objection := self._objection(link, target, index):
+            if (objection := self._objection(link, target, index)) is not None:
                 passed_over[link.filename] = objection
             else:
                 files.append(_artifact(name, version, link, index))
@@ -122,9 +123,9 @@ class Listings:
             return MAIN_INDEX
         return self._credentials.take_from(repository.address)
 
-    def _objection(self, link: Link, target: Target, index: str) -> str | None:
+    def _objection(self, link: Link, target: Target, index: str) -> Reason | None:
         if link.requires_python and not target.accepts(link.requires_python):
-            return f"requires Python {link.requires_python}"
+            return RequiresPython(link.requires_python)
         limit = self._sources.options.exclude_newer
         if limit is None:
             return None
@@ -132,7 +133,7 @@ class Listings:
         if uploaded is None:
             self._workers.once(("undated", index), partial(self._warn_undated, index))
         elif uploaded >= limit:
-            return "was uploaded after the date of --exclude-newer"
+            return UploadedTooLate()
         return None
 
     def _warn_undated(self, index: str) -> None:

@@ -59,7 +59,7 @@ class Pairing(NamedTuple):
     """A role that answers for this pairing when it is filled."""
 
 
-class RoleRow(NamedTuple):
+class Role(NamedTuple):
     """A job in a set, which packages of several names may be able to do."""
 
     name: str
@@ -100,10 +100,10 @@ class Family(NamedTuple):
     cpu_rule: str = "cpu-build"
     brings_triton: bool = False
     preloads_runtime: bool = False
-    roles: tuple[RoleRow, ...] = ()
+    roles: tuple[Role, ...] = ()
     """Filled in from the [[role]] rows, the core first."""
 
-    def roles_of(self, *parts: Part) -> list[RoleRow]:
+    def roles_of(self, *parts: Part) -> list[Role]:
         return [role for role in self.roles if role.part in parts]
 
     @property
@@ -111,12 +111,12 @@ class Family(NamedTuple):
         return any(role.part is Part.PLUGIN for role in self.roles)
 
     @property
-    def gpu_roles(self) -> list[RoleRow]:
+    def gpu_roles(self) -> list[Role]:
         """The roles that can give it a GPU, the core's first."""
         return [role for role in self.roles if role.gpu_code and role.part.comes_with_the_set]
 
     @property
-    def anchor_roles(self) -> list[RoleRow]:
+    def anchor_roles(self) -> list[Role]:
         """The roles that a set is built around, a plugin's first. Of a build in two halves, only the first counts."""
         second_halves = {role.partner_by(PairedBy.SAME_BUILD) for role in self.roles}
         anchors = [role for role in self.gpu_roles if role.name not in second_halves]
@@ -138,7 +138,7 @@ class Sdk(NamedTuple):
     evidence: Evidence
 
 
-def other_half(name: str, own: RoleRow, other: RoleRow) -> str | None:
+def other_half(name: str, own: Role, other: Role) -> str | None:
     """The name of the other half of a build: jax-rocm7-pjrt for jax-rocm7-plugin, and the reverse.
 
     Each half ends in the last word of its role. None if this name does not, and so implies no other.

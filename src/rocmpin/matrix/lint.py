@@ -3,38 +3,47 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Any
 
 from packaging.requirements import InvalidRequirement
 
+from rocmpin.matrix.families import Family, Part, Role
 from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.rows import BuildRow, Library, Rule, Runtime, SetRow
+from rocmpin.matrix.rows import BuildRow, Gpu, Library, Package, Rule, Runtime, Series, SetRow, Source
 from rocmpin.model import Requirement
+
+_UPPER_BOUNDS = ("==", "===", "<", "<=", "~=")
 
 
 def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
     """Each faulty row, with what is wrong."""
-    for series in matrix.series.values():
-        faults = [*_dangling("gpu", series.gpus, matrix.gpus)]
-        faults += _dangling("source", filter(None, [series.sdk_source]), matrix.sources)
-        if len(series.series) != 2:
-            faults.append(f"series {series.series} must have two numbers")
-        yield from ((series, fault) for fault in faults)
-    for source in matrix.sources.values():
-        if (source.kind == "main") == bool(source.url):
-            yield source, "a source has a url unless its kind is main"
-    for library in matrix.libraries.values():
-        yield from ((library, fault) for fault in _library_faults(matrix, library))
-    for row in matrix.build_rows:
-        yield from ((row, fault) for fault in _build_faults(matrix, row))
-    for group in matrix.sets:
-        yield from ((group, fault) for fault in _set_faults(matrix, group))
-    for rule in matrix.rules.values():
-        yield from ((rule, fault) for fault in _rule_faults(matrix, rule))
+    checks: list[tuple[Iterable[Any], Callable[[Matrix, Any], Iterator[str]]]] = [
+        (matrix.series.values(), _series_faults),
+        (matrix.gpus.values(), _gpu_faults),
+        (matrix.sources.values(), _source_faults),
+        (matrix.libraries.values(), _library_faults),
+        (matrix.family_rows, _family_faults),
+        (matrix.roles.values(), _role_faults),
+        (matrix.packages.values(), _package_faults),
+        (matrix.build_rows, _dangling_names_of_build),
+        (matrix.build_rows, _requirement_faults),
+        (matrix.build_rows, _keys_missing_from_build),
+        (matrix.build_rows, _range_faults),
+        (matrix.sets, _set_faults),
+        (matrix.rules.values(), _rule_faults),
+        (matrix.rules.values(), _idle_keys_of_rule),
+    ]
+    for rows, faults_of in checks:
+        for row in rows:
+            for fault in faults_of(matrix, row):
+                yield row, fault
 
 
-def _dangling(table: str, names: Iterable[str], known: Iterable[object]) -> Iterator[str]:
-    return (f"no [[{table}]] row has the name {name!r}" for name in names if name not in known)
+def _dangling(table: str, names: Iterable[str | None], known: Container[object]) -> Iterator[str]:
+    for name in names:
+        if name is not None and name not in known:
+            yield f"no [[{table}]] row has the name {name!r}"
 
 
 def _bad_patterns(patterns: Iterable[str]) -> Iterator[str]:
@@ -45,6 +54,22 @@ def _bad_patterns(patterns: Iterable[str]) -> Iterator[str]:
             yield f"{pattern!r} is not a regular expression: {error}"
 
 
+def _series_faults(matrix: Matrix, series: Series) -> Iterator[str]:
+    yield from _dangling("gpu", series.gpus, matrix.gpus)
+    yield from _dangling("source", [series.sdk_source], matrix.sources)
+    if len(series.series) != 2:
+        yield f"series {series.series} must have two numbers"
+
+
+def _gpu_faults(matrix: Matrix, gpu: Gpu) -> Iterator[str]:
+    yield from _dangling("family", gpu.override_for, matrix.families)
+
+
+def _source_faults(matrix: Matrix, source: Source) -> Iterator[str]:
+    if source.is_main == bool(source.url):
+        yield "a source has a url unless its kind is main"
+
+
 def _library_faults(matrix: Matrix, library: Library) -> Iterator[str]:
     yield from _bad_patterns(filter(None, [library.symbols]))
     if library.present and library.absent:
@@ -53,12 +78,40 @@ def _library_faults(matrix: Matrix, library: Library) -> Iterator[str]:
             yield f"{library.soname} is both present and absent in ROCm {matrix.describe_series(both)}"
 
 
-def _build_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
-    yield from _dangling("package", (name for name in row.packages if matrix.role(name) is None), ())
+def _family_faults(matrix: Matrix, row: Family) -> Iterator[str]:
+    family = matrix.families[row.name]
+    yield from _dangling("rule", [family.cpu_rule], matrix.rules)
+    if matrix.family(family.lead) is not family or matrix.part(family.lead) is not Part.CORE:
+        yield f"its lead, {family.lead}, must be a [[package]] whose role is a core of this family"
+    if not family.anchor_roles:
+        yield "it needs a core or a plugin whose [[role]] has gpu_code = true"
+
+
+def _role_faults(matrix: Matrix, role: Role) -> Iterator[str]:
+    yield from _dangling("family", [role.family], matrix.families)
+    if role.part.belongs_to_a_family != bool(role.family):
+        yield f"a role whose part is {role.part} {'has no' if role.family else 'needs a'} family"
+    for pairing in role.pairs:
+        yield from _dangling("role", [pairing.partner, pairing.unless], matrix.roles)
+        yield from _dangling("rule", [pairing.rule], matrix.rules)
+        partner = matrix.roles.get(pairing.partner)
+        if partner and (partner is role or partner.family != role.family):
+            yield f"pairs: {partner.name} is not another role of the same family"
+
+
+def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
+    yield from _dangling("role", [package.role], matrix.roles)
+
+
+def _dangling_names_of_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:
+    yield from _dangling("package", row.packages, [name for name in row.packages if matrix.role(name)])
     yield from _dangling("source", [row.source], matrix.sources)
     yield from _dangling("library", row.sonames, matrix.libraries)
-    generics = {gpu.generic for gpu in matrix.gpus.values()}
-    yield from _dangling("gpu", row.gfx, {*matrix.gpus, *generics})
+    generic_targets = {gpu.generic for gpu in matrix.gpus.values()}
+    yield from _dangling("gpu", row.gfx, {*matrix.gpus, *generic_targets})
+
+
+def _requirement_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
     for name, requirements in (*row.requires.items(), *row.enforces.items()):
         if name not in row.packages:
             yield f"requires.{name} is not one of this row's packages"
@@ -67,15 +120,24 @@ def _build_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
                 Requirement.parse(requirement)
             except InvalidRequirement:
                 yield f"requires.{name}: {requirement!r} is not a requirement"
+
+
+def _keys_missing_from_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:
     source = matrix.sources.get(row.source)
-    if source and source.kind == "files" and not (row.avoid or (row.tag and row.python)):
+    needs_file_names = source is not None and source.kind == "files" and not row.avoid
+    if needs_file_names and not (row.tag and row.python):
         yield "a build at fixed addresses needs tag and python, from which its file names follow"
     if row.runtime in (Runtime.BUNDLED, Runtime.SDK) and not (row.built_for or row.hip):
         yield f"a {row.runtime} build needs built_for or hip"
-    if row.runtime is Runtime.HOST and row.rocm:
-        for soname in row.sonames:
-            if lacking := [series for series in matrix.series if series in row.rocm and matrix.lacks(series, soname)]:
-                yield f"rocm includes {matrix.describe_series(lacking)}, which lacks {soname}"
+
+
+def _range_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
+    """A build cannot fit a ROCm that lacks a library which it links."""
+    if row.runtime is not Runtime.HOST:
+        return
+    for soname in row.sonames:
+        if lacking := [series for series in matrix.series if row.fits(series) and matrix.lacks(series, soname)]:
+            yield f"rocm includes {matrix.describe_series(lacking)}, which lacks {soname}"
 
 
 def _set_faults(matrix: Matrix, row: SetRow) -> Iterator[str]:
@@ -84,9 +146,8 @@ def _set_faults(matrix: Matrix, row: SetRow) -> Iterator[str]:
         if any(build.row.source not in matrix.sources for build in matrix.builds(name, version)):
             continue  # reported with the build
         if matrix.set_member(row, name) is None:
-            yield f"no [[build]] row has {name} {version}" + (
-                f" from {row.sources[name]}" if name in row.sources else ""
-            )
+            source = f" from {row.sources[name]}" if name in row.sources else ""
+            yield f"no [[build]] row has {name} {version}{source}"
 
 
 def _rule_faults(matrix: Matrix, rule: Rule) -> Iterator[str]:
@@ -94,9 +155,12 @@ def _rule_faults(matrix: Matrix, rule: Rule) -> Iterator[str]:
     yield from _dangling("gpu", rule.gfx, matrix.gpus)
     yield from _bad_patterns(pattern for group in rule.logs for pattern in group)
     for condition in rule.when:
-        if not any(clause.operator in ("==", "===", "<", "<=", "~=") for clause in condition.specifier):
+        if not any(clause.operator in _UPPER_BOUNDS for clause in condition.specifier):
             yield f"when: {condition} has no upper bound, so it would catch releases that nobody has seen"
-    if not rule.when and (rule.beside or rule.unless or rule.needs or rule.gfx or rule.remedy):
+
+
+def _idle_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
+    if not rule.when and (rule.conditions or rule.gfx or rule.remedy):
         yield "conditions and remedies have no effect without when"
     if rule.adds and not rule.needs:
         yield "adds has no effect without needs"

@@ -3,65 +3,44 @@
 from __future__ import annotations
 
 import datetime
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from packaging.version import Version
 
-from rocmpin.addresses import without_credentials
-from rocmpin.matrix.rows import Build, BuildRow, Gpu, Library, Package, Role, Rule, Series, SetRow, Source
-from rocmpin.model import MAIN_INDEX, Distribution
+from rocmpin.elf import library_stem
+from rocmpin.matrix.families import Family, Part, Role, Sdk
+from rocmpin.matrix.origins import Locator, Origin
+from rocmpin.matrix.rows import Build, BuildRow, Gpu, Library, Package, Rule, Series, SetRow, Source
+from rocmpin.model import Distribution
 from rocmpin.releases import Release, describe_runs
-
-_PLACEHOLDER = re.compile(r"\{(channel|family)\}")
-
-
-class Origin(NamedTuple):
-    """A source, narrowed to one of its folders."""
-
-    source: Source
-    channel: str = ""
-
-    @property
-    def address(self) -> str:
-        if self.source.kind == "main":
-            return MAIN_INDEX
-        if self.channel:
-            return _PLACEHOLDER.sub(lambda _: self.channel, self.source.url)
-        return self.source.url.partition("{")[0]
-
-    @property
-    def label(self) -> str:
-        """How a lock names it, whichever mirror the file is fetched from."""
-        return f"{self.source.id} {self.channel}".rstrip()
-
-    def holds(self, build: Build) -> bool:
-        row = build.row
-        return row.source == self.source.id and (row.channel == self.channel or not (row.channel and self.channel))
 
 
 class Matrix:
     def __init__(self, date: datetime.date, rows: Mapping[str, Sequence[Any]]) -> None:
         self.date = date
-        self.series: dict[Release, Series] = {row.series: row for row in sorted(rows["rocm"], key=lambda row: row[0])}
-        self.libraries: dict[str, Library] = {row.soname: row for row in rows["library"]}
-        self.gpus: dict[str, Gpu] = {row.gfx: row for row in rows["gpu"]}
-        self.sources: dict[str, Source] = {row.id: row for row in rows["source"]}
-        self.packages: dict[str, Package] = {row.name: row for row in rows["package"]}
+        self.series: dict[Release, Series] = dict(sorted(_by("series", rows["rocm"]).items()))
+        self.libraries: dict[str, Library] = _by("soname", rows["library"])
+        self.gpus: dict[str, Gpu] = _by("gfx", rows["gpu"])
+        self.sources: dict[str, Source] = _by("id", rows["source"])
+        self.sdk: Sdk | None = next(iter(rows["sdk"]), None)
+        self.roles: dict[str, Role] = _by("name", rows["role"])
+        self.family_rows: Sequence[Family] = rows["family"]
+        self.families = {row.name: _completed(row, self.roles.values()) for row in self.family_rows}
+        self.packages: dict[str, Package] = _by("name", rows["package"])
         self.build_rows: Sequence[BuildRow] = rows["build"]
         self.sets: Sequence[SetRow] = rows["set"]
-        self.rules: dict[str, Rule] = {row.id: row for row in rows["rule"]}
-        self._builds: dict[str, list[Build]] = {}
-        for row in self.build_rows:
-            for name, version in row.packages.items():
-                self._builds.setdefault(name, []).append(Build(name, version, row))
+        self.rules: dict[str, Rule] = _by("id", rows["rule"])
+
+        self._builds = _builds_by_name(self.build_rows)
         self._patterns = [package for package in self.packages.values() if "*" in package.name]
-        self._located: dict[str, Origin | None] = {}
         self._package_of: dict[str, Package | None] = dict(self.packages)
+        self._locator = Locator(self.sources)
+
+    # Packages
 
     def package(self, name: str) -> Package | None:
         if name not in self._package_of:
@@ -70,20 +49,42 @@ class Matrix:
 
     def role(self, name: str) -> Role | None:
         package = self.package(name)
-        return package.role if package else None
+        return self.roles.get(package.role) if package and package.role else None
+
+    def part(self, name: str) -> Part | None:
+        role = self.role(name)
+        return role.part if role else None
+
+    def family(self, name: str) -> Family | None:
+        role = self.role(name)
+        return self.families.get(role.family) if role and role.family else None
+
+    def families_of(self, names: Iterable[str]) -> list[Family]:
+        """Each once, in the order in which the names reach them."""
+        return list(dict.fromkeys(filter(None, map(self.family, names))))
 
     def governs(self, name: str) -> bool:
         """CUDA's libraries have a role only so that they give a CUDA build away."""
-        return self.role(name) not in (None, Role.CUDA)
-
-    def family(self, name: str) -> str | None:
-        role = self.role(name)
-        return role.family if role else None
+        return self.part(name) not in (None, Part.CUDA)
 
     def slot(self, name: str) -> str:
         """What distributions that exclude each other have in common: their role, or else the name."""
         role = self.role(name)
-        return str(role) if role and role not in (Role.SDK, Role.CUDA) else name
+        return role.name if role and role.part.is_exclusive else name
+
+    def usual_package(self, role: Role) -> str:
+        """The package that fills a role when nothing says otherwise: the role's namesake, else the first."""
+        names = [package.name for package in self.packages.values() if package.role == role.name]
+        return role.name if role.name in names or not names else names[0]
+
+    def depends_on(self, name: str) -> tuple[str, ...]:
+        package = self.package(name)
+        return package.depends_on if package else ()
+
+    def is_sdk_core(self, name: str) -> bool:
+        return self.sdk is not None and name == self.sdk.core
+
+    # Builds
 
     def builds(self, name: str, version: Version | None = None) -> Sequence[Build]:
         builds = self._builds.get(name, ())
@@ -93,7 +94,7 @@ class Matrix:
         return [build for name, builds in self._builds.items() if self.role(name) is role for build in builds]
 
     def on_main_index(self, build: Build) -> bool:
-        return self.sources[build.row.source].kind == "main"
+        return self.sources[build.row.source].is_main
 
     def set_member(self, row: SetRow, name: str) -> Build | None:
         """The build that a set means: from the source it names, else the main index's, else the only one."""
@@ -106,77 +107,84 @@ class Matrix:
     def set_builds(self) -> list[tuple[SetRow, list[Build]]]:
         return [(row, [build for name in row.members if (build := self.set_member(row, name))]) for row in self.sets]
 
+    def distribution(self, build: Build, gfx: Sequence[str] = ()) -> Distribution:
+        return Distribution(build.name, build.version, self.origin(build, gfx).address, requires=build.requires)
+
+    # Sources
+
+    def locate(self, address: str | None) -> Origin | None:
+        """The source that an index's or a file's address, or a lock's `source:` note, belongs to."""
+        return self._locator.locate(address) if address else None
+
     def origin(self, build: Build, gfx: Sequence[str] = ()) -> Origin:
         source = self.sources[build.row.source]
-        return self.origin_for_gpus(source, gfx) if "{family}" in source.url else Origin(source, build.row.channel)
+        return self.origin_for_gpus(source, gfx) if source.is_by_gpu_family else Origin(source, build.row.channel)
 
     def origin_for_gpus(self, source: Source, gfx: Sequence[str]) -> Origin:
         """A source with a folder for each GPU family serves only targets that lie in one family."""
-        families = {self.gpus[name].sdk_family if name in self.gpus else None for name in gfx}
-        return Origin(source, (families.pop() or "") if len(families) == 1 and "{family}" in source.url else "")
-
-    def distribution(self, build: Build, gfx: Sequence[str] = ()) -> Distribution:
-        return Distribution(build.name, build.version, self.origin(build, gfx).address, requires=build.requires)
+        folders = {self.gpus[name].sdk_family if name in self.gpus else None for name in gfx}
+        if source.is_by_gpu_family and len(folders) == 1:
+            return Origin(source, folders.pop() or "")
+        return Origin(source)
 
     def fixed_address(self, build: Build, python: Release) -> str | None:
         """Where a source with no index keeps the build's wheel for a Python, if one has been seen."""
         row, origin = build.row, self.origin(build)
-        if origin.source.kind != "files" or not (row.tag and row.python and python.series in row.python):
+        if origin.source.kind != "files" or not (row.tag and row.python) or row.lacks_python(python):
             return None
         tag = row.tag.replace("{py}", f"{python[0]}{python[1]}")
         return origin.address + quote(f"{build.name.replace('-', '_')}-{build.version}-{tag}.whl")
 
-    def locate(self, address: str) -> Origin | None:
-        """The source that an index's or a file's address, or a lock's `source:` note, belongs to."""
-        if address not in self._located:
-            self._located[address] = self._locate(address)
-        return self._located[address]
+    # ROCm releases, their libraries, and GPUs
 
-    def _locate(self, address: str) -> Origin | None:
-        if address == MAIN_INDEX:
-            return next((Origin(source) for source in self.sources.values() if source.kind == "main"), None)
-        if address.startswith("source: "):
-            name, _, channel = address.removeprefix("source: ").partition(" ")
-            return Origin(self.sources[name], channel) if name in self.sources else None
-        if "${" in address:
-            return None  # a variable that is not set here
-        bare = _schemeless(without_credentials(address)).partition("?")[0].partition("#")[0]
-        bare = bare if bare.endswith(("/", ".whl", ".gz", ".html")) else f"{bare}/"
-        for prefix, has_channel, source in self._prefixes:
-            if bare.lower().startswith(prefix):
-                channel, slash, _ = bare[len(prefix) :].partition("/")
-                return Origin(source, channel if slash and has_channel else "")
-        return None
-
-    @cached_property
-    def _prefixes(self) -> list[tuple[str, bool, Source]]:
-        prefixes = [
-            (_schemeless(url).partition("{")[0].lower(), "{" in url, source)
-            for source in self.sources.values()
-            for url in (source.url, *source.aliases)
-            if url
-        ]
-        return sorted(prefixes, key=lambda entry: -len(entry[0]))
+    def series_of(self, rocm: Release | None) -> Series | None:
+        return self.series.get(rocm.series) if rocm else None
 
     def hip_major(self, rocm: Release) -> int | None:
         """Also for a series that the matrix lacks, where its neighbours or its age leave no doubt."""
-        row = self.series.get(rocm.series) or next((s for r, s in self.series.items() if r.major == rocm.major), None)
-        if row:
+        if row := self.series_of(rocm):
             return row.hip.major
+        for series, row in self.series.items():
+            if series.major == rocm.major:
+                return row.hip.major
+        # The two numbers parted only later, so an older release's HIP has its own major.
         return rocm.major if self.series and rocm < min(self.series) else None
+
+    def describe_series(self, chosen: Sequence[Release]) -> str:
+        return describe_runs(chosen, list(self.series))
 
     def lacks(self, rocm: Release, soname: str) -> bool:
         """Whether a ROCm release is known not to have the library."""
         library = self.libraries.get(soname)
         return bool(library and library.absent and rocm in library.absent)
 
+    def is_rocm_library(self, soname: str) -> bool:
+        """Whether some ROCm has a library of this name, in whichever version."""
+        return library_stem(soname) in self._library_stems
+
+    @cached_property
+    def _library_stems(self) -> frozenset[str]:
+        return frozenset(map(library_stem, self.libraries))
+
     def covers(self, built: Sequence[str], gfx: str) -> bool:
         """Whether code for the `built` targets runs on a GPU."""
         return gfx in built or (gfx in self.gpus and self.gpus[gfx].generic in built)
 
-    def describe_series(self, chosen: Sequence[Release]) -> str:
-        return describe_runs(chosen, list(self.series))
+
+def _by(key: str, rows: Iterable[Any]) -> dict[Any, Any]:
+    return {getattr(row, key): row for row in rows}
 
 
-def _schemeless(url: str) -> str:
-    return url.partition("://")[2]
+def _builds_by_name(rows: Iterable[BuildRow]) -> dict[str, list[Build]]:
+    builds: dict[str, list[Build]] = {}
+    for row in rows:
+        for build in row.builds:
+            builds.setdefault(build.name, []).append(build)
+    return builds
+
+
+def _completed(family: Family, roles: Iterable[Role]) -> Family:
+    """The row with its defaults and its roles filled in."""
+    own = [role for role in roles if role.family == family.name]
+    own.sort(key=lambda role: list(Part).index(role.part))
+    return family._replace(lead=family.lead or family.name, module=family.module or family.name, roles=tuple(own))

@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from urllib.parse import unquote
+from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.matrix.lookup import Matrix, Origin
-from rocmpin.matrix.rows import Build, BuildRow, Package, Role, Runtime
+from rocmpin.matrix import labels
+from rocmpin.matrix.families import Part, Role
+from rocmpin.matrix.labels import label_of, public, rocm_named_in
+from rocmpin.matrix.lookup import Matrix
+from rocmpin.matrix.origins import Origin
+from rocmpin.matrix.rows import Build, BuildRow, Evidence, Package, Runtime
 from rocmpin.model import Distribution
 from rocmpin.releases import Release
 
-_DOTTED_LABEL = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
-_PACKED_LABEL = re.compile(r"rocm(\d)(\d)(\d)\b")
-_CUDA_LABEL = re.compile(r"cu\d+|cuda")
-_CPU_LABEL = re.compile(r"cpu|xpu")
 
+class Profile(NamedTuple):
+    """A distribution, with all that the matrix can tell about it."""
 
-def rocm_named_in(text: str) -> Release | None:
-    """The release in a label or a folder: `rocm6.2.4`, `rocm570`, `rocm-rel-7.2`. Labels do not sort."""
-    found = _DOTTED_LABEL.search(text) or _PACKED_LABEL.search(text)
-    return Release(int(part) for part in found.groups() if part) if found else None
-
-
-def public(version: Version) -> Version:
-    return Version(version.public) if version.local else version
-
-
-@dataclass(frozen=True)
-class Profile:
     dist: Distribution
     role: Role | None = None
     runtime: Runtime = Runtime.NEUTRAL
     build: Build | None = None
     """The matrix's own row for it."""
-    kin: Build | None = None
+    similar: Build | None = None
     """That row, or else one for the same release built elsewhere."""
     origin: Origin | None = None
     built_for: Release | None = None
@@ -51,6 +38,14 @@ class Profile:
     @property
     def version(self) -> Version | None:
         return self.dist.version
+
+    @property
+    def label(self) -> str:
+        return label_of(self.dist.version)
+
+    @property
+    def part(self) -> Part | None:
+        return self.role.part if self.role else None
 
     @property
     def row(self) -> BuildRow | None:
@@ -70,111 +65,179 @@ class Profile:
         """It comes from an address that the matrix does not know, such as a private mirror."""
         return self.origin is None and bool(self.dist.url or self.dist.index)
 
+    @property
+    def is_fully_listed(self) -> bool:
+        """The matrix lists all that its source has."""
+        return self.origin is not None and self.origin.source.complete
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        """How the facts about it are known. What is borrowed from a similar build is an inference."""
+        if self.build:
+            return [self.build.row.evidence]
+        if self.similar:
+            borrowed = self.similar.row.evidence
+            return [Evidence("inferred", f"from {self.similar}, {borrowed.kind}: {borrowed.cite}", borrowed.checked)]
+        return []
+
     def __str__(self) -> str:
         return str(self.dist)
 
 
 def profile_of(matrix: Matrix, dist: Distribution) -> Profile:
-    package = matrix.package(dist.name)
-    if package is None or package.role is None:
+    package, role = matrix.package(dist.name), matrix.role(dist.name)
+    if package is None or role is None:
         return Profile(dist)
-    role, version = package.role, dist.version
-    addresses = [address for address in (dist.index, dist.url) if address]
-    origin = next(filter(None, map(matrix.locate, addresses)), None)
-    if role in (Role.SDK, Role.CUDA):
-        build = next(iter(matrix.builds(dist.name, version)), None) if version else None
-        return Profile(dist, role, package.untagged, build, build, origin)
-
-    build = _build_of(matrix, package, dist, origin) if version and not dist.variant else None
-    if build:
-        row = build.row
-        hip = row.hip or (matrix.hip_major(row.built_for) if row.built_for else package.hip)
-        if not addresses:
-            origin = matrix.origin(build)
-        return Profile(dist, role, row.runtime, build, build, origin, row.built_for, hip)
-
-    label = (version.local if version else None) or ""
-    hint = label or dist.variant or (origin.channel if origin else _folder_of(addresses))
-    built_for = rocm_named_in(hint)
-    runtime = _guess_runtime(matrix, package, dist, origin, hint, built_for)
-    kin = _kin_of(matrix, role, version, runtime) if version else None
-    hip = matrix.hip_major(built_for) if built_for else package.hip
-    if role is Role.TRITON and runtime is not Runtime.CUDA:
-        # Triton's runtime model goes with its release, and every ROCm index lists the same file.
-        runtime = kin.row.runtime if kin else Runtime.UNKNOWN
-        if not rocm_named_in(label):
-            built_for, hip = None, kin.row.hip if kin else None
-    return Profile(dist, role, runtime, None, kin, origin, built_for, hip)
-
-
-def _folder_of(addresses: Sequence[str]) -> str:
-    """A private mirror often keeps the ROCm release in its path."""
-    found = _DOTTED_LABEL.search(unquote(" ".join(addresses)).lower())
-    return found[0] if found else ""
-
-
-def _build_of(matrix: Matrix, package: Package, dist: Distribution, origin: Origin | None) -> Build | None:
-    assert dist.version
-    builds = matrix.builds(dist.name, dist.version)
-    if dist.version.local:
-        return max(builds, key=lambda build: bool(origin and origin.holds(build)), default=None)
-    if origin:
-        # pip matches `==2.4.1` to `2.4.1+rocm6.0`, and some locks keep only what was matched.
-        if origin.channel or origin.source.kind != "main":
-            named = origin.channel or "{" not in origin.source.url
-            builds = [
-                b for b in matrix.builds(dist.name) if (public(b.version) if named else b.version) == dist.version
-            ]
-        return next((build for build in builds if origin.holds(build)), None)
-    if (dist.url or dist.index) and package.untagged is Runtime.CUDA:
-        return None  # a private index may mirror the main one, or hold a ROCm build under the same name
-    if package.role is Role.TRITON:
-        return max(builds, key=lambda build: (not build.row.avoid, matrix.on_main_index(build)), default=None)
-    return next((build for build in builds if matrix.on_main_index(build)), None)
-
-
-def _guess_runtime(
-    matrix: Matrix, package: Package, dist: Distribution, origin: Origin | None, hint: str, built_for: Release | None
-) -> Runtime:
-    """`hint` is its label, or failing that the folder that it came from."""
-    label = (dist.version.local if dist.version else None) or ""
-    if _CUDA_LABEL.match(hint):
-        return Runtime.CUDA
-    if _CPU_LABEL.match(hint) and package.role is not Role.TRITON:
-        return Runtime.CPU
-    if package.role is Role.JAXLIB and package.untagged is not Runtime.HOST:
-        holds_gpu_code = dist.version and rocm_named_in(label) and predates_plugins(matrix, dist.name, dist.version)
-        return Runtime.HOST if holds_gpu_code else package.untagged
-    if package.untagged is not Runtime.CUDA:
-        return package.untagged
-    off_main = origin is not None and origin.source.kind != "main"
-    from_sdk_index = origin is not None and off_main and "{channel}" not in origin.source.url
-    if "rocm" in label or (off_main and "rocm" in hint) or from_sdk_index:
-        if "lw" in label.split("."):
-            return Runtime.HOST
-        series = matrix.series.get(built_for.series) if built_for else None
-        return Runtime.SDK if (series and series.sdk_source) or not built_for else Runtime.BUNDLED
-    self_built = label or (dist.version and dist.version.is_prerelease)
-    elsewhere = off_main or (origin is None and (dist.url or dist.index))
-    return Runtime.UNKNOWN if self_built or elsewhere else Runtime.CUDA
+    return _Clues(matrix, dist, package, role).profile()
 
 
 def predates_plugins(matrix: Matrix, name: str, version: Version) -> bool:
-    """Whether a jaxlib is of the time when a ROCm build of it held the GPU code itself."""
-    monoliths = (build.version.release for build in matrix.builds(name) if build.row.runtime is Runtime.HOST)
-    return version.release <= max(monoliths, default=())
+    """Whether a core package, such as jaxlib, is of the time when a ROCm build of it held the GPU code itself."""
+    with_gpu_code = [build.version.release for build in matrix.builds(name) if build.row.runtime is Runtime.HOST]
+    return version.release <= max(with_gpu_code, default=())
 
 
-def _kin_of(matrix: Matrix, role: Role, version: Version, runtime: Runtime) -> Build | None:
-    """A build of the same release, preferring one with the same runtime model."""
-    builds = [build for build in matrix.builds_in(role) if build.version.release[:2] == version.release[:2]]
-    if role not in (Role.TRITON, Role.TORCH):
-        builds = [build for build in builds if build.version.release == version.release]
-    if role is Role.TRITON:
-        builds = [build for build in builds if build.row.runtime is not Runtime.CUDA and not build.version.local]
+class _Clues:
+    """What there is to go by for one governed distribution."""
 
-    def likeness(build: Build) -> tuple[bool, ...]:
-        rocm_alike = build.row.runtime.uses_rocm == (runtime not in (Runtime.CUDA, Runtime.CPU, Runtime.NEUTRAL))
-        return rocm_alike, not build.row.avoid, build.version.release == version.release, not build.row.partial
+    def __init__(self, matrix: Matrix, dist: Distribution, package: Package, role: Role) -> None:
+        self.matrix, self.dist, self.package, self.role = matrix, dist, package, role
+        self.label = label_of(dist.version)
+        self.has_address = bool(dist.index or dist.url)
+        self.origin = matrix.locate(dist.index) or matrix.locate(dist.url)
 
-    return max(builds, key=likeness, default=None)
+    def profile(self) -> Profile:
+        dist = self.dist
+        if not self.role.part.is_exclusive:
+            # The SDK's packages and NVIDIA's are what their names say, wherever they come from.
+            builds = self.matrix.builds(dist.name, dist.version) if dist.version else ()
+            build = next(iter(builds), None)
+            return Profile(dist, self.role, self.package.untagged, build, build, self.origin)
+        # A variant marks a conda package, which is never the wheel of the same number.
+        if dist.version and not dist.variant and (build := self._listed_build(dist.version)):
+            return self._from_row(build)
+        return self._guessed_triton() if self.role.part is Part.TRITON else self._guessed()
+
+    def _listed_build(self, version: Version) -> Build | None:
+        builds = self.matrix.builds(self.dist.name, version)
+        origin = self.origin
+        if version.local:
+            # A label names the build wherever its file lies.
+            return max(builds, key=lambda build: bool(origin and origin.holds(build)), default=None)
+        if origin:
+            return self._build_at(origin, version)
+        if self.has_address and self.package.untagged is Runtime.CUDA:
+            return None  # a private index may mirror the main one, or hold a ROCm build under the same name
+        on_main_index = self.matrix.on_main_index
+        if self.role.part is Part.TRITON:
+            # With no source named, the ROCm indexes' Triton is likelier meant than a namesake on the main index.
+            return max(builds, key=lambda build: (not build.row.avoid, on_main_index(build)), default=None)
+        return next(filter(on_main_index, builds), None)
+
+    def _build_at(self, origin: Origin, version: Version) -> Build | None:
+        # pip matches `==2.4.1` to `2.4.1+rocm6.0`, and some locks keep only what was matched.
+        label_is_implied = bool(origin.channel) or not (origin.source.is_main or origin.lacks_folder)
+        for build in self.matrix.builds(self.dist.name):
+            listed = public(build.version) if label_is_implied else build.version
+            if listed == version and origin.holds(build):
+                return build
+        return None
+
+    def _from_row(self, build: Build) -> Profile:
+        row = build.row
+        origin = self.origin if self.has_address else self.matrix.origin(build)
+        hip = row.hip or self._hip_for(row.built_for)
+        return Profile(self.dist, self.role, row.runtime, build, build, origin, row.built_for, hip)
+
+    def _hip_for(self, built_for: Release | None) -> int | None:
+        return self.matrix.hip_major(built_for) if built_for else self.package.hip
+
+    @property
+    def _hint(self) -> str:
+        """Its label, or failing that conda's variant or the folder that it came from."""
+        if stated := self.label or self.dist.variant:
+            return stated
+        if self.origin:
+            return self.origin.channel
+        return labels.rocm_folder_in(f"{self.dist.index} {self.dist.url}")
+
+    def _guessed(self) -> Profile:
+        runtime, built_for = self._guess_runtime(), rocm_named_in(self._hint)
+        similar = self._similar_build(runtime)
+        return Profile(self.dist, self.role, runtime, None, similar, self.origin, built_for, self._hip_for(built_for))
+
+    def _guessed_triton(self) -> Profile:
+        """Triton's runtime model goes with its release, and its folder says nothing: each lists the same file."""
+        guess = self._guessed()
+        if guess.runtime is Runtime.CUDA:
+            return guess
+        row = guess.similar.row if guess.similar else None
+        guess = guess._replace(runtime=row.runtime if row else Runtime.UNKNOWN)
+        if rocm_named_in(self.label):
+            return guess
+        return guess._replace(built_for=None, hip=row.hip if row else None)
+
+    def _guess_runtime(self) -> Runtime:
+        if labels.names_cuda(self._hint):
+            return Runtime.CUDA
+        if labels.names_no_gpu_of_ours(self._hint) and self.role.part is not Part.TRITON:
+            return Runtime.CPU
+        if self._is_core_with_gpu_code_built_in():
+            return Runtime.HOST
+        if self.package.untagged is not Runtime.CUDA:
+            return self.package.untagged
+        # From here on it is a package such as torch, whose plain name means the CUDA build.
+        if self._shows_rocm():
+            return self._rocm_runtime()
+        return Runtime.UNKNOWN if self._may_be_privately_built() else Runtime.CUDA
+
+    def _is_core_with_gpu_code_built_in(self) -> bool:
+        """As jaxlib 0.4.23+rocm570 is. Later builds of it have such labels too, and leave the GPU to the plugin."""
+        family, version = self.matrix.family(self.dist.name), self.dist.version
+        if not (family and family.has_plugins and self.role.part is Part.CORE and self.role.gpu_code):
+            return False
+        return bool(version and rocm_named_in(self.label) and predates_plugins(self.matrix, self.dist.name, version))
+
+    def _shows_rocm(self) -> bool:
+        if "rocm" in self.label:
+            return True
+        if self.origin is None or self.origin.source.is_main:
+            return False
+        # A vendor's source that has no folder for each back end holds ROCm builds alone.
+        return "rocm" in self._hint or not self.origin.source.has_channels
+
+    def _rocm_runtime(self) -> Runtime:
+        if labels.is_lightweight(self.label):
+            return Runtime.HOST
+        built_for = rocm_named_in(self._hint)
+        series = self.matrix.series_of(built_for)
+        has_sdk = built_for is None or (series is not None and series.sdk_source is not None)
+        return Runtime.SDK if has_sdk else Runtime.BUNDLED
+
+    def _may_be_privately_built(self) -> bool:
+        version = self.dist.version
+        if self.label or (version and version.is_prerelease):
+            return True
+        return not self.origin.source.is_main if self.origin else self.has_address
+
+    def _similar_build(self, runtime: Runtime) -> Build | None:
+        """A build of the same release, preferring one that is for ROCm if this one may be, and not if not."""
+        version = self.dist.version
+        if version is None:
+            return None
+        may_use_rocm = not (runtime.is_not_for_rocm or runtime is Runtime.NEUTRAL)
+
+        def likeness(build: Build) -> tuple[bool, ...]:
+            row = build.row
+            same_patch = build.version.release == version.release
+            return row.runtime.uses_rocm == may_use_rocm, not row.avoid, same_patch, not row.partial
+
+        builds = [build for build in self.matrix.builds_in(self.role) if self._may_stand_in(build, version)]
+        return max(builds, key=likeness, default=None)
+
+    def _may_stand_in(self, build: Build, version: Version) -> bool:
+        if self.role.part is Part.TRITON and (build.row.runtime is Runtime.CUDA or build.version.local):
+            return False  # only the plain ROCm Triton of a release speaks for the others
+        if self.role.patches_alike:
+            return build.version.release[:2] == version.release[:2]
+        return build.version.release == version.release

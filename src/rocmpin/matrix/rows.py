@@ -23,10 +23,15 @@ class Runtime(Word):
     """Where a build gets its ROCm libraries, if it has any use for them."""
 
     HOST = "host"
+    """It links the ROCm that the machine has."""
     BUNDLED = "bundled"
+    """It carries its own."""
     SDK = "sdk"
+    """It takes ROCm from pip packages."""
     FOLLOWS = "follows"
+    """It uses whichever is in the process already, as Triton 3 does."""
     NEUTRAL = "neutral"
+    """It has no GPU code, and serves beside any."""
     CUDA = "cuda"
     CPU = "cpu"
     UNKNOWN = "unknown"
@@ -35,33 +40,15 @@ class Runtime(Word):
     def uses_rocm(self) -> bool:
         return self in (Runtime.HOST, Runtime.BUNDLED, Runtime.SDK)
 
-
-class Role(Word):
-    """The job that a package does in a set. One distribution fills each role, except the last two."""
-
-    JAX = "jax"
-    JAXLIB = "jaxlib"
-    PLUGIN = "jax-plugin"
-    PJRT = "jax-pjrt"
-    TORCH = "torch"
-    TORCHVISION = "torchvision"
-    TORCHAUDIO = "torchaudio"
-    TRITON = "triton"
-    SDK = "sdk"
-    CUDA = "cuda"
-
     @property
-    def family(self) -> str | None:
-        return next((family for family, roles in FAMILIES.items() if self in roles), None)
-
-
-FAMILIES = {
-    "jax": (Role.JAX, Role.JAXLIB, Role.PLUGIN, Role.PJRT),
-    "torch": (Role.TORCH, Role.TORCHVISION, Role.TORCHAUDIO),
-}
+    def is_not_for_rocm(self) -> bool:
+        """It stands where a ROCm build should, and is known to be none."""
+        return self in (Runtime.CUDA, Runtime.CPU)
 
 
 class Evidence(NamedTuple):
+    """How a row is known."""
+
     kind: str
     cite: str
     checked: datetime.date
@@ -71,6 +58,8 @@ class Evidence(NamedTuple):
 
 
 class Series(NamedTuple):
+    """A ROCm release without its patch number."""
+
     series: Release
     hip: Release
     evidence: Evidence
@@ -80,6 +69,8 @@ class Series(NamedTuple):
 
 
 class Library(NamedTuple):
+    """A shared library, and the releases that do and do not have it."""
+
     soname: str
     evidence: Evidence
     present: Span | None = None
@@ -88,6 +79,8 @@ class Library(NamedTuple):
 
 
 class Gpu(NamedTuple):
+    """A GPU target, under its names."""
+
     gfx: str
     evidence: Evidence
     products: tuple[str, ...] = ()
@@ -100,6 +93,8 @@ class Gpu(NamedTuple):
 
 
 class Source(NamedTuple):
+    """A place that publishes builds."""
+
     id: str
     kind: str
     evidence: Evidence
@@ -110,11 +105,30 @@ class Source(NamedTuple):
     keeps_days: int | None = None
     device_extras: bool = False
 
+    @property
+    def is_main(self) -> bool:
+        return self.kind == "main"
+
+    @property
+    def has_channels(self) -> bool:
+        """It has a folder for each ROCm, or for each release."""
+        return "{channel}" in self.url
+
+    @property
+    def is_by_gpu_family(self) -> bool:
+        return "{family}" in self.url
+
+    @property
+    def has_folders(self) -> bool:
+        return "{" in self.url
+
 
 class Package(NamedTuple):
+    """What holds for every release of a project. A name with `*` stands for many."""
+
     name: str
     evidence: Evidence
-    role: Role | None = None
+    role: str | None = None
     untagged: Runtime = Runtime.NEUTRAL
     hip: int | None = None
     listed: SpecifierSet | None = None
@@ -151,6 +165,18 @@ class BuildRow(NamedTuple):
     yanked: bool = False
     avoid: bool = False
 
+    @property
+    def builds(self) -> list[Build]:
+        return [Build(name, version, self) for name, version in self.packages.items()]
+
+    def fits(self, rocm: Release | None) -> bool:
+        """Whether the row states that it suits this ROCm."""
+        return bool(rocm and self.rocm and rocm in self.rocm)
+
+    def lacks_python(self, python: Release) -> bool:
+        """Whether no wheel for this Python has been seen. If `partial` says so, there may still be one."""
+        return bool(self.python and python.series not in self.python)
+
 
 class Build(NamedTuple):
     """One package of a `BuildRow`: a name, a version and a source."""
@@ -168,11 +194,16 @@ class Build(NamedTuple):
 
 
 class SetRow(NamedTuple):
+    """Builds that work together, and the ROCm releases on which they are the first choice."""
+
     id: str
     members: Mapping[str, Version]
     evidence: Evidence
     rocm: Span | None = None
     sources: Mapping[str, str] = {}
+
+    def is_first_choice_on(self, rocm: Release | None) -> bool:
+        return bool(rocm and self.rocm and rocm in self.rocm)
 
 
 class Example(NamedTuple):
@@ -192,6 +223,8 @@ class Example(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """A known fault. With `when` the row itself says what sets it off; without, a built-in check does."""
+
     id: str
     summary: str
     fix: str
@@ -212,3 +245,8 @@ class Rule(NamedTuple):
     remedy: Mapping[str, str] = {}
     logs: tuple[tuple[str, ...], ...] = ()
     example: Example | None = None
+
+    @property
+    def conditions(self) -> list[Requirement]:
+        """Everything that it says of a package."""
+        return [*self.when, *self.beside, *self.unless, *filter(None, [self.needs])]

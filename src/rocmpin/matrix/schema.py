@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import readers as read
 from rocmpin.matrix import rows
-from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, RoleRow, Sdk
+from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, Role, Sdk
 from rocmpin.matrix.readers import Reader
 from rocmpin.matrix.rows import Evidence, Runtime
 from rocmpin.model import Severity, normalize
@@ -140,7 +140,7 @@ TABLES = {
         },
     ),
     "role": Table(
-        RoleRow,
+        Role,
         lambda row: row.name,
         {
             "name": read.identifier,
@@ -156,7 +156,7 @@ TABLES = {
         lambda row: row.name,
         {
             "name": _package_name,
-            "role": read.one_of(*rows.Role),
+            "role": read.identifier,
             "untagged": _runtime,
             "hip": read.number,
             "listed": read.parsed(SpecifierSet),

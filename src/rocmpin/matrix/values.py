@@ -15,6 +15,7 @@ _ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|
 _PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
 _GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
 _BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics)\b|[^a-z0-9]|^rx")
+_SHORTEST_PART_OF_A_NAME = 3
 
 
 def parse_rocm(matrix: Matrix, text: str) -> Release:
@@ -54,14 +55,26 @@ def parse_gfx(matrix: Matrix, values: Iterable[str]) -> tuple[str, ...]:
 def _gfx_of(matrix: Matrix, name: str) -> str:
     if found := _GFX.fullmatch(name.lower()):
         return found[1]
-    wanted = _BRAND_WORDS.sub("", name.lower())
-    products = {product: gpu.gfx for gpu in matrix.gpus.values() for product in gpu.products}
-    keys = {product: _BRAND_WORDS.sub("", product.lower()) for product in products}
-    matches = [product for product, key in keys.items() if key == wanted]
-    matches = matches or [product for product, key in keys.items() if len(wanted) > 2 and wanted in key]
-    if len({products[product] for product in matches}) == 1:
-        return products[matches[0]]
-    if matches:
-        choices = join_words((f"{product} ({products[product]})" for product in matches), "or")
+    products = _products_called(matrix, name)
+    if not products:
+        hint = "give its target, such as gfx90a; `rocminfo | grep gfx` prints it"
+        raise UsageError(f"unknown GPU {name!r}", hint=hint)
+    if len(set(products.values())) > 1:
+        choices = join_words((f"{product} ({gfx})" for product, gfx in products.items()), "or")
         raise UsageError(f"GPU {name!r} is ambiguous", hint=f"choose {choices}")
-    raise UsageError(f"unknown GPU {name!r}", hint="give its target, such as gfx90a; `rocminfo | grep gfx` prints it")
+    return next(iter(products.values()))
+
+
+def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
+    """The products of that name, or else those whose names hold it, each with its target."""
+    wanted = _model_of(name)
+    products = {product: gpu.gfx for gpu in matrix.gpus.values() for product in gpu.products}
+    exact = {product: gfx for product, gfx in products.items() if _model_of(product) == wanted}
+    if exact or len(wanted) < _SHORTEST_PART_OF_A_NAME:
+        return exact
+    return {product: gfx for product, gfx in products.items() if wanted in _model_of(product)}
+
+
+def _model_of(product: str) -> str:
+    """`AMD Radeon RX 7900 XTX` is `7900xtx`."""
+    return _BRAND_WORDS.sub("", product.lower())

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from packaging.version import Version
 
 from rocmpin.matrix import Origin
-from rocmpin.model import Requirement
+from rocmpin.model import Distribution, Reason, Requirement
 from rocmpin.target import Target
 
 
@@ -33,11 +33,15 @@ class Artifact:
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
 
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution(self.name, self.version, self.index, self.url, self.sha256, self.size)
+
 
 class Listing(NamedTuple):
     files: tuple[Artifact, ...] = ()
     """Those that suit the target: newest version first, and for each version the best file first."""
-    passed_over: Mapping[str, str] = {}
+    passed_over: Mapping[str, Reason] = {}
     """The names of other files, with why they do not."""
 
 
@@ -56,5 +60,5 @@ class Catalog(Protocol):
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata: ...
 
-    def expect(self, need: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
+    def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         """A hint that the listing will be asked for, and the metadata of the best `depth` matches."""

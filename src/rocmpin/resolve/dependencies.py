@@ -1,109 +1,188 @@
-"""What a package requires on the target: its metadata, with the GPU's extras filled in."""
+"""What each candidate depends on: its own requirements, and all that ROCm adds to them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-from packaging.requirements import InvalidRequirement
+from rocmpin.matrix import Family, Origin, Part, profile_of
+from rocmpin.model import Finding, Requirement, Severity
+from rocmpin.resolve.exclusions import SteeringRule, steering_rules
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import (
+    Candidate,
+    Dependency,
+    Exclusion,
+    ExtrasCandidate,
+    Key,
+    Kind,
+    Obstacle,
+    OnPackage,
+    OnSet,
+    PackageCandidate,
+    PartyPresent,
+    SetCandidate,
+)
+from rocmpin.resolve.installed import is_met
+from rocmpin.resolve.judging import check_part
+from rocmpin.resolve.metadata import MetadataReader, Unusable
+from rocmpin.resolve.prefetch import Prefetcher
+from rocmpin.resolve.sets import BuildSet
 
-from rocmpin.matrix import Role, profile_of
-from rocmpin.matrix.sdk import stated_requirements
-from rocmpin.model import MAIN_INDEX, Finding, Requirement, applicable
-from rocmpin.resolve.catalog import Metadata
-from rocmpin.resolve.finder import Finder
-from rocmpin.resolve.nodes import Package
-from rocmpin.rules import finding_for
 
-_ALL_DEVICES = "device-all"
+class Attempt(NamedTuple):
+    """What one search has learnt from those before it."""
 
-
-class Unusable(Exception):
-    """This build cannot be had, though another may."""
-
-    def __init__(self, finding: Finding) -> None:
-        self.finding = finding
+    families: tuple[Family, ...] = ()
+    """Those that the request is known to reach, whose sets are then decided first."""
+    heed_doubts: bool = True
+    """Whether rules of severity `unknown` steer too."""
+    clashes: tuple[tuple[BuildSet, ...], ...] = ()
+    """Sets of different families that cannot be there together."""
+    protected: frozenset[str] = frozenset()
+    """Installed packages that nobody asked for and that must keep working."""
+    reached: frozenset[str] = frozenset()
+    """The packages that the request itself leads to."""
 
 
 class Dependencies:
-    def __init__(self, finder: Finder) -> None:
-        self.finder, self.matrix, self.target = finder, finder.matrix, finder.target
-        self._metadata: dict[Package, Metadata] = {}
+    def __init__(self, finder: CandidateFinder, reader: MetadataReader, attempt: Attempt) -> None:
+        self.finder, self.reader, self.attempt = finder, reader, attempt
+        self.matrix, self.request = finder.matrix, finder.request
+        self.rules = steering_rules(self.matrix, self.request, heed_doubts=attempt.heed_doubts)
+        self._left_out = self.request.slots_left_out(self.matrix)
+        self._prefetch = Prefetcher(finder)
+        self._known: dict[Candidate, list[Dependency]] = {}
 
-    def for_this_target(self, need: Requirement) -> Requirement:
-        """The set stands in for jax's ROCm extras, and the target's GPUs for all of them."""
-        role, extras = self.matrix.role(need.name), need.extras
-        if role is Role.JAX:
-            extras = frozenset(extra for extra in extras if not extra.startswith("rocm"))
-        elif role and _ALL_DEVICES in extras and self.target.gfx:
-            extras = extras - {_ALL_DEVICES} | {f"device-{gfx}" for gfx in self.target.gfx}
-        return need if extras == need.extras else replace(need, extras=extras)
+    def roots(self) -> list[Dependency]:
+        kept = map(Requirement, [*self.request.locked, *sorted(self.attempt.protected)])
+        return [*map(OnSet, self.attempt.families), *self._on_packages([*self.request.requirements, *kept], None)]
 
-    def of(self, package: Package, extras: frozenset[str] = frozenset()) -> list[Requirement]:
-        if package.dist.name in self.finder.request.locked:
-            return []
-        metadata = self.metadata(package)
-        extras = extras or self.device_extras(package)
-        try:
-            needs = applicable(metadata.requires, self.target, extras)
-        except InvalidRequirement as error:
-            message = f"{package.dist} has invalid metadata: {str(error).splitlines()[0]}"
-            raise self._unusable("no-solution", package, message) from None
-        if _ALL_DEVICES in extras and package.artifact and not package.artifact.is_wheel:
-            needs = self._published_devices(package, needs)
-        return needs
+    def of(self, candidate: Candidate) -> list[Dependency]:
+        if candidate not in self._known:
+            self._known[candidate] = self._work_out(candidate)
+        return self._known[candidate]
 
-    def metadata(self, package: Package) -> Metadata:
-        if package not in self._metadata:
-            self._metadata[package] = self._read_metadata(package)
-        return self._metadata[package]
+    def _work_out(self, candidate: Candidate) -> list[Dependency]:
+        if isinstance(candidate, SetCandidate):
+            return list(self._of_set(candidate.build_set))
+        if isinstance(candidate, ExtrasCandidate):
+            return _or_obstacle(candidate.base, self._of_extras(candidate))
+        if isinstance(candidate, PackageCandidate):
+            return _or_obstacle(candidate, self._of_package(candidate))
+        return []
 
-    def _read_metadata(self, package: Package) -> Metadata:
-        finder = self.finder
-        if not finder.realise(package):
-            place = "the main index" if package.dist.index in (MAIN_INDEX, None) else package.dist.index
-            hashed = " with the hash that was asked for" if finder.hashes(package.dist.name) is not None else ""
-            raise self._unusable("not-on-index", package, f"{place} offers no {package.dist} for {self.target}{hashed}")
-        artifact, dist = package.artifact, package.dist
-        if artifact is None:
-            return Metadata(dist.requires)
-        if artifact.is_wheel and self.target.wheel_rank(artifact.filename) is None:
-            raise self._unusable("python-unsupported", package, f"{artifact.filename} is not for {self.target}")
-        if not artifact.is_wheel and not finder.may_build(dist.name):
-            message = f"{artifact.filename} is an sdist, and building it would run its code"
-            raise self._unusable("no-solution", package, message, f"pass --allow-sdist {dist.name}")
-        if not artifact.is_wheel and (stated := stated_requirements(self.matrix, dist, self.target)):
-            return Metadata(stated)
-        metadata = finder.catalog.metadata(artifact, self.target)
-        if metadata.requires_python and not self.target.accepts(metadata.requires_python):
-            raise self._unusable("python-unsupported", package, f"{dist} requires Python {metadata.requires_python}")
-        return metadata
+    def _of_set(self, build_set: BuildSet) -> Iterator[Dependency]:
+        for member in build_set.required:
+            package = self.finder.candidate(member)
+            if package.key.name not in self._left_out:
+                self._prefetch.member(package.dist)
+                yield OnPackage(package.key, Requirement(member.name), exactly=package)
+        # Triton comes through its framework's own metadata, which may pin another than the row says.
+        if (triton := build_set.triton) and self.matrix.slot(triton.name) not in self._left_out:
+            self._prefetch.member(triton)
+        for number, sets in enumerate(self.attempt.clashes):
+            if build_set in sets:
+                yield PartyPresent(Exclusion(Key(Kind.EXCLUSION, f"clash {number}"), len(sets)), sets.index(build_set))
 
-    def device_extras(self, package: Package) -> frozenset[str]:
-        """On an index that serves every GPU, a build has no kernels unless an extra names the GPU."""
-        origin = profile_of(self.matrix, package.dist).origin
-        if not (origin and origin.source.device_extras and self.matrix.family(package.dist.name) == "torch"):
-            return frozenset()
-        wanted = frozenset(f"device-{gfx}" for gfx in self.target.gfx)
-        offered = frozenset(extra for extra in self.metadata(package).extras if extra.startswith("device-"))
-        if offered and (lacking := sorted(wanted - offered)):
-            raise self._unusable("gfx-missing", package, f"{package.dist} has no extra {lacking[0]}")
-        return wanted & offered if wanted else offered & {_ALL_DEVICES} or offered
+    def _of_extras(self, candidate: ExtrasCandidate) -> Iterator[Dependency]:
+        base = candidate.base
+        yield OnPackage(base.key, Requirement(base.dist.name), self._own_source(base), exactly=base)
+        yield from self._on_packages(self.reader.requirements(base, frozenset(candidate.key.extras)), base)
 
-    def _published_devices(self, package: Package, needs: list[Requirement]) -> list[Requirement]:
-        """Stated metadata names every GPU that the matrix knows; a release may have packages for fewer."""
-        catalog, origin = self.finder.catalog, profile_of(self.matrix, package.dist).origin
-        devices = [need for need in needs if "-device-" in need.name]
-        for need in devices:
-            catalog.expect(need, self.target, origin)
-        absent = [
-            need
-            for need in devices
-            if not any(need.allows(file.version) for file in catalog.listing(need.name, self.target, origin).files)
-        ]
-        return [need for need in needs if need not in absent]
+    def _of_package(self, package: PackageCandidate) -> Iterator[Dependency]:
+        self._prefetch.tried(package)
+        requirements = self.reader.requirements(package)
+        if self.is_protected(package):
+            requirements = list(filter(self._could_be_upset, requirements))
+        yield from self._on_packages(requirements, package)
+        yield from self._on_own_set(package)
+        profile = profile_of(self.matrix, package.dist)
+        for rule in self.rules:
+            if len(rule.parties) > 1:
+                yield from rule.roles_played_by(profile)
+            if rule.concerns(profile):
+                yield from self._as_subject_of(rule, package)
 
-    def _unusable(self, rule_id: str, package: Package, message: str, fix: str = "") -> Unusable:
-        evidence = ["measured: the index's listing and the file's metadata"]
-        return Unusable(
-            finding_for(self.matrix, rule_id, message, packages=[package.dist.name], fix=fix, evidence=evidence)
-        )
+    def is_protected(self, package: PackageCandidate) -> bool:
+        return package.present and package.dist.name in self.attempt.protected
+
+    def _could_be_upset(self, requirement: Requirement) -> bool:
+        """An installed package's requirement counts only if it holds now and this request bears on it."""
+        return requirement.name in self.attempt.reached and is_met(requirement, self.request.installed)
+
+    def is_untouchable(self, name: str) -> bool:
+        """An installed framework that the request does not reach is not ours to turn into another build."""
+        family = self.finder.family(name)
+        return name in self.attempt.protected and family is not None and family not in self.attempt.families
+
+    def _on_own_set(self, package: PackageCandidate) -> Iterator[Dependency]:
+        name = package.dist.name
+        family = self.finder.family(name)
+        if family and not self.is_untouchable(name):
+            suits = self._pairs_with if self.matrix.part(name) is Part.EXTENSION else self._is_member_of
+            yield OnSet(family, partial(suits, package))
+
+    def _is_member_of(self, package: PackageCandidate, build_set: BuildSet) -> bool:
+        member = build_set.members.get(package.key.name)
+        return member is not None and self.finder.candidate(member) is package
+
+    def _pairs_with(self, extension: PackageCandidate, build_set: BuildSet) -> bool:
+        return not self.mismatches(extension, build_set)
+
+    def mismatches(self, extension: PackageCandidate, build_set: BuildSet) -> list[Finding]:
+        """Why an extension does not go with a set. A pair that is merely unknown will do for one who pins it."""
+        dist = extension.dist
+        is_pinned = any(asked.name == dist.name and (asked.pin or asked.url) for asked in self.request.requirements)
+        grave = (Severity.ERROR,) if is_pinned or extension.present else (Severity.ERROR, Severity.UNKNOWN)
+        findings = check_part(self.matrix, self.request, [*build_set.required, dist])
+        return [finding for finding in findings if finding.severity in grave and dist.name in finding.packages]
+
+    def _as_subject_of(self, steering: SteeringRule, package: PackageCandidate) -> Iterator[Dependency]:
+        rule = steering.rule
+        if len(steering.parties) == 1:
+            for finding in self.finder.objections(package.dist, ()):
+                if finding.rule == rule.id:
+                    yield Obstacle.of(package, finding)
+        is_certain = not rule.beside and not steering.is_excusable
+        if rule.adds and rule.needs and is_certain and package.dist.name not in self.request.locked:
+            yield from self._on_packages([rule.needs], package)
+
+    def _on_packages(self, requirements: Iterable[Requirement], parent: PackageCandidate | None) -> list[Dependency]:
+        """As in pip, a package with extras has a key of its own, which is tied to the plain one."""
+        dependencies: list[Dependency] = []
+        for requirement in map(self.reader.for_this_target, requirements):
+            key = Key(Kind.PACKAGE, self.matrix.slot(requirement.name))
+            if key.name in self._left_out:
+                continue
+            origin = self._own_source(parent) if parent and self._is_tied(requirement, parent) else None
+            any_name = origin is None and self.matrix.part(requirement.name) is Part.TRITON
+            plain = OnPackage(key, replace(requirement, extras=frozenset()), origin, any_name)
+            dependencies.append(plain)
+            if requirement.extras:
+                with_extras = key._replace(extras=tuple(sorted(requirement.extras)))
+                dependencies.append(OnPackage(with_extras, requirement, origin, any_name))
+            self._prefetch.dependency(plain)
+        return dependencies
+
+    def _is_tied(self, requirement: Requirement, parent: PackageCandidate) -> bool:
+        """Whether it must come from where its parent did, since the main index has a namesake that is not it."""
+        part, family = self.matrix.part(requirement.name), self.matrix.family(parent.dist.name)
+        if part is Part.TRITON:
+            return family is not None and family.brings_triton and self.matrix.part(parent.dist.name) is Part.CORE
+        return part is Part.SDK
+
+    def _own_source(self, package: PackageCandidate) -> Origin | None:
+        """The ROCm source that a package came from, if that is one with an index."""
+        dist = package.dist
+        origin = profile_of(self.matrix, dist).origin if dist.index or dist.url else None
+        return origin if origin and origin.has_pages and not origin.lacks_folder else None
+
+
+def _or_obstacle(package: PackageCandidate, dependencies: Iterator[Dependency]) -> list[Dependency]:
+    try:
+        return list(dependencies)
+    except Unusable as error:
+        return [Obstacle.of(package, error.finding)]

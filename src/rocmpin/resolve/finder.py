@@ -1,286 +1,218 @@
-"""The packages that could meet a group of wants, best first, and the file behind each."""
+"""The candidates for a package, best first. Where they come from depends on the part that it plays."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
-
-from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import UsageError
-from rocmpin.matrix import FAMILIES, Matrix, Origin, Role, profile_of, public
+from rocmpin.matrix import Family, Matrix, Origin, Part
 from rocmpin.model import Distribution, Finding, Requirement
-from rocmpin.resolve.catalog import Artifact, Catalog, Listing
-from rocmpin.resolve.nodes import Package, Want
-from rocmpin.resolve.options import Options, is_doubt, satisfies
+from rocmpin.resolve.catalog import Artifact, Catalog
+from rocmpin.resolve.files import FileFinder, combined_specifier, file_at
+from rocmpin.resolve.graph import Key, Kind, OnPackage, PackageCandidate
+from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.request import Request
-from rocmpin.rules import check, errors_in
+from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.triton import listed_tritons
+from rocmpin.rules import errors_in
+from rocmpin.rules.triton import family_followed
 
 
-def may_build(matrix: Matrix, request: Request, name: str) -> bool:
-    package = matrix.package(name)
-    return name in request.allow_sdist or bool(package and package.sdist_requires)
-
-
-class Finder:
+class CandidateFinder:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
-        self._packages: dict[Hashable, Package] = {}
-        self._best_files: dict[tuple[str, Origin | None], dict[Version, Artifact]] = {}
-        self._matching: dict[Hashable, list[Version]] = {}
-        self._options: dict[str, Options] = {}
-        self._objections: dict[Distribution, list[Finding]] = {}
-        self._stated: dict[str, list[Requirement]] = {}
+        self.files = FileFinder(matrix, catalog, request)
+        self._candidates: dict[Hashable, PackageCandidate] = {}
+        self._set_finders: dict[str, SetFinder] = {}
+        self._findings: dict[Distribution, list[Finding]] = {}
+        self._asked = set(request.names)
+        self._locked = {matrix.slot(name): dist for name, dist in reversed(list(request.locked.items()))}
         self._constraints: dict[str, list[Requirement]] = {}
-        for need in request.constraints:
-            self._constraints.setdefault(need.name, []).append(need)
-        self._asked = {need.name for need in request.requirements}
-        for need in (*request.requirements, *request.constraints):
-            self._stated.setdefault(need.name, []).append(need)
+        for constraint in request.constraints:
+            self._constraints.setdefault(constraint.name, []).append(constraint)
 
-    def family(self, name: str) -> str | None:
+    def family(self, name: str) -> Family | None:
         """The family whose sets govern a package, unless the user has opted out or locked it."""
         family = self.matrix.family(name)
-        return None if family in self.request.waivers.cpu or name in self.request.locked else family
+        if family is None or family.name in self.request.waivers.cpu or name in self.request.locked:
+            return None
+        return family
 
-    def options(self, family: str) -> Options:
+    def sets(self, family: Family) -> SetFinder:
         if self.target.rocm is None:
             raise UsageError(
-                f"{family} needs a ROCm release to be resolved for, and none was found on this host",
+                f"{family.name} needs a ROCm release to be resolved for, and none was found on this host",
                 hint="pass it, as in --rocm 6.2, or set ROCM_PATH",
             )
-        if family not in self._options:
-            self._options[family] = Options(self.matrix, self.request, family)
-        return self._options[family]
+        if family.name not in self._set_finders:
+            self._set_finders[family.name] = SetFinder(self.matrix, self.request, family)
+        return self._set_finders[family.name]
 
     def constraints(self, name: str) -> list[Requirement]:
         return self._constraints.get(name, [])
 
-    def candidates(self, wants: Sequence[Want]) -> Iterator[Package]:
-        """Lazily, so that no page is fetched while what is installed will do."""
-        needs = [want.need for want in wants if want.need]
-        if not needs:
-            return
-        name, role = needs[0].name, self.matrix.role(needs[0].name)
-        needs += self.constraints(name)
-        locked = [dist for dist in self.request.locked.values() if self._share_slot(dist.name, name)]
-        found: Iterable[Package]
-        if locked:
-            found = [self.package(locked[0], present=True)]
-        elif family := self.family(name):
-            assert role
-            members = (option.members.get(role) for option in self.options(family).usable())
-            found = (self.package(member) for member in members if member)
-        elif url := next((need.url for need in needs if need.url), None):
-            found = [self._direct(name, url)]
-        elif role is Role.TRITON:
-            found = self._tritons(wants, needs)
-        elif role is Role.SDK:
-            found = self._sdk_parts(wants, needs)
-        else:
-            found = self._indexed(name, needs, None)
-        seen = set()
-        for package in found:
-            if package not in seen and all(satisfies(package.dist, c) for c in self.constraints(package.dist.name)):
-                seen.add(package)
-                yield package
-
-    def _share_slot(self, first: str, second: str) -> bool:
-        return self.matrix.slot(first) == self.matrix.slot(second)
-
-    def package(self, dist: Distribution, artifact: Artifact | None = None, *, present: bool = False) -> Package:
-        """The one object for a build: resolvelib tells choices apart by identity."""
-        present = present or dist is self.request.installed.get(dist.name)
+    def candidate(self, dist: Distribution, artifact: Artifact | None = None) -> PackageCandidate:
+        """The one object for a build."""
+        present = dist is self.request.installed.get(dist.name) or dist is self.request.locked.get(dist.name)
         identity = (dist.name, str(dist.version), dist.index, dist.url, present)
-        if identity not in self._packages:
-            self._packages[identity] = Package(self.matrix.slot(dist.name), dist, artifact, present)
-        package = self._packages[identity]
-        package.artifact = package.artifact or artifact
-        return package
+        if identity not in self._candidates:
+            key = Key(Kind.PACKAGE, self.matrix.slot(dist.name))
+            self._candidates[identity] = PackageCandidate(key, dist, artifact, present)
+        candidate = self._candidates[identity]
+        candidate.artifact = candidate.artifact or artifact
+        return candidate
 
-    def _from_file(self, artifact: Artifact) -> Package:
-        dist = Distribution(
-            artifact.name, artifact.version, artifact.index, artifact.url, artifact.sha256, artifact.size
-        )
-        return self.package(dist, artifact)
+    def _from_file(self, file: Artifact) -> PackageCandidate:
+        return self.candidate(file.distribution, file)
 
-    def _direct(self, name: str, address: str) -> Package:
-        url, sha256 = split_hash(address)
-        filename = filename_of(url)
-        parsed = parse_filename(filename)
-        if parsed is None or url.startswith(("git+", "hg+", "svn+", "bzr+")):
-            raise UsageError(
-                f"{name} @ {url}: only a wheel or an sdist can be pinned by hash",
-                hint="build a wheel with `pip wheel --no-deps` and name that, or install it afterwards with pip",
-            )
-        if parsed[0] != name:
-            raise UsageError(f"{name} @ {url}: the file's name says that it is {parsed[0]}")
-        return self._from_file(Artifact(name, parsed[1], filename, url, sha256=sha256))
+    def find(self, dependencies: Sequence[OnPackage]) -> Iterator[PackageCandidate]:
+        """Lazily, so that no page is fetched while what is installed will do."""
+        seen = set()
+        for candidate in self._unconstrained(dependencies):
+            constraints = self.constraints(candidate.dist.name)
+            if candidate not in seen and all(constraint.is_met_by(candidate.dist) for constraint in constraints):
+                seen.add(candidate)
+                yield candidate
 
-    def may_build(self, name: str) -> bool:
-        return may_build(self.matrix, self.request, name)
+    def _unconstrained(self, dependencies: Sequence[OnPackage]) -> Iterable[PackageCandidate]:
+        name = dependencies[0].requirement.name
+        requirements = [*(dependency.requirement for dependency in dependencies), *self.constraints(name)]
+        part, family = self.matrix.part(name), self.family(name)
+        if locked := self._locked.get(self.matrix.slot(name)):
+            return [self.candidate(locked)]
+        if family and part is not Part.EXTENSION:
+            return self._members_of_sets(name, family)
+        for requirement in requirements:
+            if requirement.url:
+                return [self._from_file(file_at(name, requirement.url))]
+        return self._by_part(name, dependencies, requirements)
 
-    def hashes(self, name: str) -> frozenset[str] | None:
-        stated = [need.hashes for need in self._stated.get(name, ()) if need.hashes]
-        return frozenset.intersection(*stated) if stated else None
+    def _by_part(
+        self, name: str, dependencies: Sequence[OnPackage], requirements: Sequence[Requirement]
+    ) -> Iterable[PackageCandidate]:
+        part = self.matrix.part(name)
+        tied = next((dependency for dependency in dependencies if dependency.origin), None)
+        if tied:
+            # What a build requires from its own source: torch's Triton, or its SDK.
+            return self._from_index(tied.requirement.name, requirements, tied.origin)
+        if part is Part.SDK:
+            return self._sdk_packages(name, requirements)
+        if part is Part.TRITON or self.family(name):
+            return self._from_matrix(name, requirements)
+        return self._from_index(name, requirements, None)
 
-    def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
-        hashes, may_build = self.hashes(name), self.may_build(name)
-        return [
-            file
-            for file in listing.files
-            if (may_build or file.is_wheel) and (hashes is None or file.sha256 is None or file.sha256 in hashes)
-        ]
+    def _members_of_sets(self, name: str, family: Family) -> Iterator[PackageCandidate]:
+        role = self.matrix.slot(name)
+        for build_set in self.sets(family).usable():
+            if role in build_set.members:
+                yield self.candidate(build_set.members[role])
 
-    def _indexed(self, name: str, needs: Sequence[Requirement], origin: Origin | None) -> Iterator[Package]:
-        """In pip's order and by its rules for pre-releases and yanks, after the pin that is to be kept."""
-        specifier = reduce(SpecifierSet.__and__, (need.specifier for need in needs))
-        installed, earlier = self.request.installed.get(name), self.request.preferred.get(name)
-        if installed and installed.version and specifier.contains(installed.version, prereleases=True):
-            if earlier is installed and self._is_acceptable_copy(installed, origin):
-                yield self.package(installed)
-            if installed.url and not installed.index and name not in self._asked and origin is None:
+    def _from_index(
+        self, name: str, requirements: Sequence[Requirement], origin: Origin | None
+    ) -> Iterator[PackageCandidate]:
+        installed = self.request.installed.get(name)
+        if installed and _is_within(installed, requirements):
+            if self.request.preferred.get(name) is installed and self._is_acceptable_copy(installed, origin):
+                yield self.candidate(installed)
+            is_users_own = installed.url and not installed.index
+            if is_users_own and origin is None and name not in self._asked:
                 return  # a checkout or a file of the user's own, which an index's namesake must not replace
-        releases = self._releases(name, origin)
-        matching = self._matching.get((name, origin, specifier))
-        if matching is None:
-            matching = list(specifier.filter(releases, prereleases=self.request.pre or None))
-            self._matching[name, origin, specifier] = matching
-        if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
-            yield self._from_file(releases[earlier.version])
-        pinned = any(need.pin for need in needs)
-        take_yanked = pinned and all(releases[version].yanked is not None for version in matching)
-        for version in matching:
-            if releases[version].yanked is None or take_yanked:
-                yield self._from_file(releases[version])
-
-    def _releases(self, name: str, origin: Origin | None) -> dict[Version, Artifact]:
-        """The best file of each version, newest first. A yanked one counts only if it is all there is."""
-        if (name, origin) not in self._best_files:
-            best: dict[Version, Artifact] = {}
-            for file in self._eligible(name, self.catalog.listing(name, self.target, origin)):
-                if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
-                    best[file.version] = file
-            self._best_files[name, origin] = best
-        return self._best_files[name, origin]
+        yield from map(self._from_file, self.files.matching(name, requirements, origin))
 
     def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
-        hashes = self.hashes(installed.name)
+        hashes = self.files.hashes(installed.name)
         if hashes is not None and installed.sha256 not in hashes:
             return False
         return origin is None or origin.address == installed.index
 
-    def objections(self, dist: Distribution, needs: Iterable[Requirement]) -> list[Finding]:
-        """What speaks against one build on its own."""
-        if dist not in self._objections:
-            self._objections[dist] = check(self.matrix, self.target, [dist], self.request.waivers, closed=False)
-        findings = self._objections[dist]
-        return errors_in(findings) or ([] if any(need.pin for need in needs) else list(filter(is_doubt, findings)))
+    # Triton and extensions: packages that have rows, and are chosen apart from a set.
 
-    def _tritons(self, wants: Sequence[Want], needs: Sequence[Requirement]) -> Iterator[Package]:
-        own = next((want for want in wants if want.origin and want.need), None)
-        if own and own.need:
-            yield from self._indexed(own.need.name, needs, own.origin)
-            return
-        installed = [dist for dist in self.request.installed.values() if self.matrix.role(dist.name) is Role.TRITON]
-        if (
-            len(installed) == 1
-            and installed[0].name in self.request.preferred
-            and not self.objections(installed[0], ())
-        ):
-            yield self.package(installed[0])
-        known = self.known_tritons(needs)
-        yield from (self.package(dist) for dist in known if not self.objections(dist, needs))
-        if not known and (pinned := next((need for need in needs if need.pin), None)):
-            yield from (p for p in self._indexed(pinned.name, needs, None) if not self.objections(p.dist, needs))
+    def _from_matrix(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        if (installed := self._installed_in_slot(name)) and not self.objections(installed, ()):
+            yield self.candidate(installed)
+        listed = self.listed_builds(name, requirements)
+        candidates: Iterable[PackageCandidate] = map(self.candidate, listed)
+        pins = [requirement for requirement in requirements if requirement.pin]
+        if pins and not listed:
+            candidates = self._from_index(pins[0].name, requirements, None)
+        yield from (candidate for candidate in candidates if not self.objections(candidate.dist, requirements))
 
-    def known_tritons(self, needs: Sequence[Requirement]) -> list[Distribution]:
-        """The matrix's Tritons that match: by the name asked for, then of this ROCm's age, then the newest."""
-        matrix, rocm = self.matrix, self.target.rocm
-        torches = [option.anchor.index or "" for option in self.options("torch").matching]
-        builds = [build for build in matrix.builds_in(Role.TRITON) if not build.row.avoid]
-        of_age = {build.version.release[:2] for build in builds if rocm and build.row.rocm and rocm in build.row.rocm}
-        builds = [b for b in builds if b.row.source not in self.request.skip_sources]
-        builds = [build for build in builds if all(need.allows(build.version) for need in needs)]
-        builds.sort(key=lambda build: public(build.version), reverse=True)
-        earlier = {(dist.name, dist.version) for dist in self.request.preferred.values()}
-        builds.sort(
-            key=lambda build: (
-                all(build.name != need.name for need in needs),
-                (build.name, build.version) not in earlier,
-                build.version.local is not None,
-                build.version.release[:2] not in of_age,
-            )
-        )
-        dists = [matrix.distribution(build) for build in builds]
-        # A file at the root of a source is listed in each of its folders, so take the nearest torch's.
-        return [replace(d, index=next((i for i in torches if i.startswith(d.index or "")), d.index)) for d in dists]
+    def _installed_in_slot(self, name: str) -> Distribution | None:
+        """The one that is to be kept. Of several rivals none is: they have overwritten each other."""
+        slot = self.matrix.slot(name)
+        installed = [dist for dist in self.request.installed.values() if self.matrix.slot(dist.name) == slot]
+        return installed[0] if len(installed) == 1 and installed[0].name in self.request.preferred else None
+
+    def listed_builds(self, name: str, requirements: Sequence[Requirement]) -> list[Distribution]:
+        """The matrix's builds of Triton or of an extension that match, whether they can work or not."""
+        if family := self.family(name):
+            return self._listed_extensions(name, family, requirements)
+        followed = family_followed(self.matrix)
+        sets = self.sets(followed).matching if followed else []
+        indexes = [build_set.anchor.index or "" for build_set in sets]
+        return listed_tritons(self.matrix, self.request, requirements, indexes)
+
+    def _listed_extensions(self, name: str, family: Family, requirements: Sequence[Requirement]) -> list[Distribution]:
+        builds = [build for build in self.matrix.builds(name) if build.row.source not in self.request.skip_sources]
+        earlier = self.request.preferred.get(name)
+        ranked = best_first(self.matrix, family, self.target, builds)
+        ranked.sort(key=lambda build: earlier is None or build.version != earlier.version)
+        dists = [self.matrix.distribution(build, self.target.gfx) for build in ranked]
+        return [dist for dist in dists if _is_within(dist, requirements)]
+
+    def objections(self, dist: Distribution, requirements: Iterable[Requirement]) -> list[Finding]:
+        """What speaks against one build on its own: its errors, or else the doubts that no pin overrules."""
+        if dist not in self._findings:
+            self._findings[dist] = check_part(self.matrix, self.request, [dist])
+        findings = self._findings[dist]
+        if errors := errors_in(findings):
+            return errors
+        return [] if any(requirement.pin for requirement in requirements) else list(filter(is_doubt, findings))
+
+    # The SDK, when it is asked for by name.
 
     def sdk_origin(self) -> Origin | None:
-        series = self.matrix.series.get(self.target.rocm.series) if self.target.rocm else None
+        """Where the SDK of the target's ROCm is."""
+        series = self.matrix.series_of(self.target.rocm)
         if series is None or series.sdk_source is None:
             return None
         origin = self.matrix.origin_for_gpus(self.matrix.sources[series.sdk_source], self.target.gfx)
-        return origin if origin.channel or "{" not in origin.source.url else None
+        return None if origin.lacks_folder else origin
 
-    def _sdk_parts(self, wants: Sequence[Want], needs: Sequence[Requirement]) -> Iterator[Package]:
-        hinted = next((want.origin for want in wants if want.origin), None)
-        origin = hinted or next(iter(self.request.named_origins), None) or self.sdk_origin()
+    def _sdk_packages(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        origin = next(iter(self.request.named_origins), None) or self.sdk_origin()
         if origin is None:
             return
-        rocm = None if hinted or any(need.pin for need in needs) else self.target.rocm
-        for package in self._indexed(needs[0].name, needs, origin):
-            assert package.dist.version
-            if rocm is None or package.dist.version.release[:2] == rocm.series:
-                yield package
+        rocm = self.target.rocm
+        takes_any = rocm is None or any(requirement.pin for requirement in requirements)
+        for candidate in self._from_index(name, requirements, origin):
+            version = candidate.dist.version
+            if takes_any or (version and rocm and version.release[:2] == rocm.series):
+                yield candidate
 
-    def realise(self, package: Package) -> bool:
-        """Find the file of a build that the matrix names. False if its source does not offer one."""
-        if package.artifact or package.present:
+    def find_file(self, candidate: PackageCandidate) -> bool:
+        """Give a build that the matrix names its file, or its installed copy. False if its source offers none."""
+        if candidate.artifact or candidate.present:
             return True
-        dist = package.dist
-        origin = self.matrix.locate(dist.index) if dist.index else None
+        dist = candidate.dist
+        if installed := self._installed_copy(dist):
+            candidate.dist, candidate.present = installed, True
+            return True
+        file = self.files.file_of(dist)
+        if file is None:
+            return False
+        candidate.artifact = replace(file, sha256=file.sha256 or dist.sha256)
+        candidate.dist = candidate.artifact.distribution
+        return True
+
+    def _installed_copy(self, dist: Distribution) -> Distribution | None:
         installed = self.request.installed.get(dist.name)
-        same_place = installed and (installed.index, installed.version) == (dist.index, dist.version) and not dist.url
-        if installed and same_place and self._is_acceptable_copy(installed, None):
-            package.dist, package.present = installed, True
-            return True
-        artifact = self._direct(dist.name, dist.url).artifact if dist.url else self._file_of(dist, origin)
-        if artifact:
-            package.artifact = replace(artifact, sha256=artifact.sha256 or dist.sha256)
-            package.dist = self._from_file(package.artifact).dist
-        return artifact is not None
-
-    def _file_of(self, dist: Distribution, origin: Origin | None) -> Artifact | None:
-        version = dist.version
-        assert version
-        # A label names a build wherever the file lies, and so does the main index's lack of one.
-        unmistakable = version.local or (origin and origin.source.kind == "main")
-        if unmistakable and (file := self._best(dist, self.catalog.supplied(dist.name, self.target), version.__eq__)):
-            return file
-        if origin and origin.source.kind == "files":
-            return self._fixed_file(dist, origin)
-        listing = self.catalog.listing(dist.name, self.target, origin)
-        # A pin without a label means whichever label the ROCm index gives that release.
-        unlabelled = profile_of(self.matrix, dist).build is None and self.matrix.role(dist.name) in FAMILIES["torch"]
-        return self._best(dist, listing, lambda found: version in (found, public(found) if unlabelled else found))
-
-    def _best(self, dist: Distribution, listing: Listing, matches: Callable[[Version], bool]) -> Artifact | None:
-        pinned = dist.name in self.request.preferred or any(need.pin for need in self._stated.get(dist.name, ()))
-        files = [file for file in self._eligible(dist.name, listing) if matches(file.version)]
-        return next((file for file in files if file.yanked is None), files[0] if files and pinned else None)
-
-    def _fixed_file(self, dist: Distribution, origin: Origin) -> Artifact | None:
-        build = profile_of(self.matrix, dist).build
-        url = self.matrix.fixed_address(build, self.target.python) if build else None
-        if build is None or url is None or self.target.wheel_rank(url) is None:
+        if installed is None or dist.url or (installed.index, installed.version) != (dist.index, dist.version):
             return None
-        return Artifact(dist.name, build.version, filename_of(url), url, origin.address)
+        return installed if self._is_acceptable_copy(installed, None) else None
 
-    def expect(self, dist: Distribution) -> None:
-        origin = self.matrix.locate(dist.index) if dist.index else None
-        if not dist.url and not (origin and origin.source.kind == "files"):
-            self.catalog.expect(Requirement(dist.name, SpecifierSet(f"=={dist.version}")), self.target, origin)
+
+def _is_within(dist: Distribution, requirements: Sequence[Requirement]) -> bool:
+    return dist.version is not None and combined_specifier(requirements).contains(dist.version, prereleases=True)

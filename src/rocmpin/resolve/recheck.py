@@ -6,53 +6,80 @@ tangled graphs it can miss a solution. Conflict-directed backjumping over the sa
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from rocmpin.matrix import Role
-from rocmpin.resolve.nodes import Choice, Want
+from rocmpin.resolve.graph import Candidate, Dependency, Key
 from rocmpin.resolve.provider import Provider
 
-_Wants = Mapping[str, tuple[tuple[Want, str], ...]]
-"""For each key its wants, each with the key of the choice that made it."""
+Pins = Mapping[Key, Candidate]
 
 
-class _OutOfSteps(Exception):
-    pass
+class OutOfSteps(Exception):
+    """The search was cut short, so that nothing is known."""
 
 
-def search_exhaustively(provider: Provider, most_steps: int) -> Mapping[str, Choice] | None:
-    """None if there is no solution, or none within the steps."""
-    steps = iter(range(most_steps))
+class _Edge(NamedTuple):
+    dependency: Dependency
+    parent: Key | None
 
-    def search(wants: _Wants, pins: Mapping[str, Choice]) -> Mapping[str, Choice] | set[str]:
-        """The pins, or else the keys whose choices are to blame."""
-        waiting = [key for key in reversed(list(wants)) if key not in pins]
-        if not waiting:
-            return pins
-        key = min(waiting, key=lambda key: (not key.startswith("<"), key == Role.TRITON.value))
-        related = {other: wants.get(other, ()) for other in (key, key.partition("[")[0])}
-        blamed = {parent for entries in related.values() for _, parent in entries}
-        asked = {other: (want for want, _ in entries) for other, entries in related.items()}
-        for choice in provider.find_matches(key, asked, {key: iter(())})():
-            if next(steps, None) is None:
-                raise _OutOfSteps
-            more, extended = provider.get_dependencies(choice), {**pins, key: choice}
-            clash = next((w.key for w in more if w.key in extended and not w.accepts(extended[w.key])), None)
-            outcome = {key, clash} if clash else search(_with(wants, more, key), extended)
-            if not isinstance(outcome, set) or key not in outcome:
-                return outcome
-            blamed |= outcome
-        return blamed - {key}
 
+class _DeadEnd(NamedTuple):
+    culprits: frozenset[Key | None]
+    """The keys whose pins led here. Changing any other pin cannot help."""
+
+
+_Edges = Mapping[Key, tuple[_Edge, ...]]
+
+
+def search_exhaustively(provider: Provider, most_steps: int) -> Pins | None:
+    """None if there is no solution. Raises `OutOfSteps`."""
     try:
-        outcome = search(_with({}, provider.roots(), ""), {})
-    except (_OutOfSteps, RecursionError):
-        return None
-    return None if isinstance(outcome, set) else outcome
+        outcome = _Backjumper(provider, most_steps).search(_with({}, provider.dependencies.roots(), None), {})
+    except RecursionError:
+        raise OutOfSteps from None
+    return None if isinstance(outcome, _DeadEnd) else outcome
 
 
-def _with(wants: _Wants, more: list[Want], parent: str) -> _Wants:
-    extended = dict(wants)
-    for want in more:
-        extended[want.key] = (*extended.get(want.key, ()), (want, parent))
+class _Backjumper:
+    def __init__(self, provider: Provider, most_steps: int) -> None:
+        self._provider = provider
+        self._steps_left = most_steps
+
+    def search(self, edges: _Edges, pins: Pins) -> Pins | _DeadEnd:
+        key = self._next_key(edges, pins)
+        if key is None:
+            return pins
+        culprits = {edge.parent for related in (key, key.base) for edge in edges.get(related, ())}
+        for candidate in self._candidates(key, edges):
+            outcome = self._try(candidate, edges, {**pins, key: candidate})
+            if not isinstance(outcome, _DeadEnd) or key not in outcome.culprits:
+                return outcome  # solved, or failed for a reason that no other candidate for this key would change
+            culprits |= outcome.culprits
+        return _DeadEnd(frozenset(culprits - {key}))
+
+    def _next_key(self, edges: _Edges, pins: Pins) -> Key | None:
+        """Virtual packages first and Triton last, as in the provider; otherwise the one met most recently."""
+        waiting = [key for key in reversed(list(edges)) if key not in pins]
+        return min(waiting, key=lambda key: (not key.is_virtual, self._provider.is_triton(key)), default=None)
+
+    def _candidates(self, key: Key, edges: _Edges) -> Iterator[Candidate]:
+        asked = {related: (edge.dependency for edge in edges.get(related, ())) for related in (key, key.base)}
+        return self._provider.find_matches(key, asked, {key: iter(())})()
+
+    def _try(self, candidate: Candidate, edges: _Edges, pins: Pins) -> Pins | _DeadEnd:
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise OutOfSteps
+        dependencies = self._provider.get_dependencies(candidate)
+        for dependency in dependencies:
+            if dependency.key in pins and not dependency.accepts(pins[dependency.key]):
+                return _DeadEnd(frozenset([candidate.key, dependency.key]))
+        return self.search(_with(edges, dependencies, candidate.key), pins)
+
+
+def _with(edges: _Edges, dependencies: Iterable[Dependency], parent: Key | None) -> _Edges:
+    extended = dict(edges)
+    for dependency in dependencies:
+        extended[dependency.key] = (*extended.get(dependency.key, ()), _Edge(dependency, parent))
     return extended

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rocmpin.matrix import Origin
+from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import Distribution, Requirement, Waivers
 from rocmpin.target import Target
 
@@ -26,3 +26,18 @@ class Request:
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     locked: Mapping[str, Distribution] = field(default_factory=dict)
     """Taken as they are, without their dependencies."""
+    known_absent: frozenset[str] = frozenset()
+    """Packages that would excuse a rule, and that an earlier attempt showed the request does not bring."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of the packages that were asked for."""
+        return [requirement.name for requirement in self.requirements]
+
+    def slots_left_out(self, matrix: Matrix) -> set[str]:
+        return {matrix.slot(name) for name in self.waivers.without}
+
+    def may_build(self, matrix: Matrix, name: str) -> bool:
+        """Whether the user, or the matrix, lets this package's sdist run its code."""
+        package = matrix.package(name)
+        return name in self.allow_sdist or bool(package and package.sdist_requires)

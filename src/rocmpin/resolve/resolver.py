@@ -1,255 +1,124 @@
-"""Resolve a request, and pass the answer through the rule engine before anyone sees it."""
+"""Resolve a request, and pass the answer through the rule engine before anyone sees it.
+
+Some things show only in a whole answer: a framework that a library brings, an installed package that would break,
+two sets that clash. Each of those is noted, and the search is run again.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
-from resolvelib.resolvers import Criterion
-from resolvelib.structs import State
-
-from rocmpin.matrix import Matrix, Role, Runtime, profile_of
-from rocmpin.model import Distribution, Finding, Severity, join_words
-from rocmpin.resolve.catalog import Artifact, Catalog
-from rocmpin.resolve.dependencies import Dependencies
-from rocmpin.resolve.finder import Finder
-from rocmpin.resolve.nodes import Choice, Package, SetChoice, Want, WithExtras, package_of, switch_key
-from rocmpin.resolve.options import Option
-from rocmpin.resolve.provider import Cause, Provider, Steering, is_met
-from rocmpin.resolve.recheck import search_exhaustively
-from rocmpin.resolve.refusal import explain_failure
+from rocmpin.matrix import Matrix
+from rocmpin.model import Severity
+from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.dependencies import Attempt, Dependencies
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import PartyPresent
+from rocmpin.resolve.installed import broken_by, environment_after
+from rocmpin.resolve.judging import open_excuses
+from rocmpin.resolve.metadata import MetadataReader
 from rocmpin.resolve.request import Request
-from rocmpin.rules import check, errors_in, finding_for, waive
+from rocmpin.resolve.search import Failure, search
+from rocmpin.resolve.solution import Solution, solution_from
+from rocmpin.rules import errors_in
 
 MOST_ROUNDS = 20_000
 _MOST_ATTEMPTS = 50
-_ROUNDS_FOR_A_STEP = 10
-_MOST_REMEMBERED = 200
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The plan, or with an error among its findings, why there is none."""
-
-    dists: tuple[Distribution, ...] = ()
-    artifacts: Mapping[str, Artifact] = field(default_factory=dict)
-    """The file of each distribution that is not installed or locked already."""
-    findings: tuple[Finding, ...] = ()
-    options: Mapping[str, Option] = field(default_factory=dict)
-
-    @property
-    def refused(self) -> bool:
-        return bool(errors_in(self.findings))
-
-
-class _Witness(BaseReporter[Want, Choice, str]):
-    def __init__(self) -> None:
-        self.conflicts: list[list[Cause]] = []
-        """The last conflict often hides the rule that started it, so those along the way are kept."""
-        self.pins: Mapping[str, Choice] = {}
-        self.pinned = 0
-
-    def rejecting_candidate(self, criterion: Criterion[Want, Choice], candidate: Choice) -> None:
-        if len(self.conflicts) < _MOST_REMEMBERED:
-            self.conflicts.append(list(criterion.information))
-
-    def pinning(self, candidate: Choice) -> None:
-        self.pinned += 1
-
-    def ending(self, state: State[Want, Choice, str]) -> None:
-        self.pins = state.mapping
-
-
-def _search(provider: Provider, most_rounds: int) -> dict[str, Choice] | list[list[Cause]] | None:
-    """The choices; or the conflicts that rule any out, the final one first; or None for giving up."""
-    witness, conflicts = _Witness(), None
-    try:
-        # In a cycle that it has dropped, resolvelib's closing walk never ends. The pins are known by then.
-        with contextlib.suppress(RecursionError):
-            Resolver(provider, witness).resolve(provider.roots(), max_rounds=most_rounds)
-        if (chosen := _reachable(provider, witness.pins)) is not None:
-            return chosen
-    except ResolutionTooDeep:
-        pass
-    except ResolutionImpossible as error:
-        conflicts = [list(error.causes), *witness.conflicts]
-    pins = search_exhaustively(provider, most_rounds // _ROUNDS_FOR_A_STEP) if witness.pinned else None
-    return conflicts if pins is None else _reachable(provider, pins)
-
-
-def _reachable(provider: Provider, pins: Mapping[str, Choice]) -> dict[str, Choice] | None:
-    """The choices that the roots lead to, or None if one of their wants is not met."""
-    chosen: dict[str, Choice] = {}
-    pending = [want for want in provider.roots() if want.need]
-    while pending:
-        want = pending.pop()
-        choice = pins.get(want.key)
-        if choice is None or not want.accepts(choice):
-            return None
-        if want.key not in chosen:
-            chosen[want.key] = choice
-            pending += provider.get_dependencies(choice)
-    return chosen
 
 
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
-    target = request.target
-    request = replace(
-        request,
-        requirements=tuple(need for need in request.requirements if need.applies(target)),
-        constraints=tuple(need for need in request.constraints if need.applies(target)),
-    )
-    finder = Finder(matrix, catalog, request)
-    dependencies = Dependencies(finder)
-    left_out = {matrix.slot(name) for name in request.waivers.without}
-    asked = (finder.family(need.name) for need in request.requirements if matrix.slot(need.name) not in left_out)
-    steering = Steering(families=tuple(dict.fromkeys(filter(None, asked))))
-    for _ in range(_MOST_ATTEMPTS):
-        provider = Provider(finder, dependencies, steering)
-        outcome = _search(provider, most_rounds)
-        if outcome is None:
-            break
-        if isinstance(outcome, list):
-            doubts = {switch_key(rule.id) for rule in provider.steering_rules if rule.severity is Severity.UNKNOWN}
-            if not any(cause.requirement.key in doubts for causes in outcome for cause in causes):
-                return Solution(findings=tuple(explain_failure(provider, outcome)))
-            steering = replace(steering, heed_doubts=False)
-            continue
-        solution = _solution_of(provider, outcome)
-        steering = _revise(provider, solution)
-        if steering == provider.steering:
+    request = _for_its_target(request)
+    while True:
+        solution = _resolve(CandidateFinder(matrix, catalog, request), most_rounds)
+        absent = _excuses_that_did_not_come(matrix, request, solution)
+        if not absent:
             return solution
-    message = f"gave up after {most_rounds} rounds of backtracking; that does not show that there is no solution"
-    names = [need.name for need in request.requirements]
-    return Solution(findings=(finding_for(matrix, "gave-up", message, packages=names),))
+        request = replace(request, known_absent=request.known_absent | absent)
 
 
-def _solution_of(provider: Provider, chosen: Mapping[str, Choice]) -> Solution:
-    matrix, request, dependencies = provider.matrix, provider.request, provider.dependencies
-    via: dict[str, set[str]] = {}
-    extras: dict[str, frozenset[str]] = {}
-    for choice in chosen.values():
-        parent = package_of(choice)
-        if isinstance(choice, WithExtras):
-            extras[choice.base.key] = extras.get(choice.base.key, frozenset()) | choice.extras
-        for want in provider.get_dependencies(choice):
-            if parent and want.key != parent.key:
-                via.setdefault(want.key, set()).add(parent.dist.name)
-
-    options = {key[1:].partition(" ")[0]: c.option for key, c in chosen.items() if isinstance(c, SetChoice)}
-    asked = {matrix.slot(need.name) for need in request.requirements}
-    packages = [choice for choice in chosen.values() if isinstance(choice, Package)]
-    dists, findings = [], []
-    for package in sorted(packages, key=lambda package: package.dist.name):
-        dist, family = package.dist, matrix.family(package.dist.name)
-        if dist.name not in request.locked:
-            askers = via.get(package.key, set())
-            if not askers and package.key not in asked and family in options:
-                askers = {options[family].lead.name} - {dist.name}
-            dist = replace(
-                dist,
-                requires=dependencies.metadata(package).requires,
-                extras=extras.get(package.key, frozenset()) | dependencies.device_extras(package),
-                via=tuple(sorted(askers)),
-                requested=package.key in asked,
-            )
-            findings += _remarks_on(provider, package, dist)
-        dists.append(dist)
-
-    active = {p.dist.name for p in packages if not (p.present and p.dist.name in provider.steering.bystanders)}
-    judged = check(matrix, request.target, list(environment_after(matrix, request, dists).values()), request.waivers)
-    findings += [finding for finding in judged if active.intersection(finding.packages)]
-    artifacts = {
-        package.dist.name: package.artifact for package in packages if package.artifact and not package.present
-    }
-    return Solution(tuple(dists), artifacts, tuple(waive(findings, request.waivers.allow)), options)
+def _for_its_target(request: Request) -> Request:
+    target = request.target
+    return replace(
+        request,
+        requirements=tuple(requirement for requirement in request.requirements if requirement.applies(target)),
+        constraints=tuple(constraint for constraint in request.constraints if constraint.applies(target)),
+    )
 
 
-def _remarks_on(provider: Provider, package: Package, dist: Distribution) -> list[Finding]:
-    artifact, findings = package.artifact, []
-    if artifact and artifact.yanked is not None:
-        message = f"{dist} is yanked" + (f": {artifact.yanked}" if artifact.yanked else "")
-        findings.append(finding_for(provider.matrix, "yanked", message, packages=[dist.name]))
-    unknown = dist.extras - provider.dependencies.metadata(package).extras
-    if artifact and artifact.is_wheel and unknown:
-        message = f"{dist} has no extra {join_words(sorted(unknown), 'or')}"
-        findings.append(finding_for(provider.matrix, "unknown-extra", message, packages=[dist.name]))
-    return findings
+def _excuses_that_did_not_come(matrix: Matrix, request: Request, solution: Solution) -> set[str]:
+    """The packages whose coming was assumed, for rules that steer and have fired without them."""
+    if not solution.dists:
+        return set()
+    fired = [finding.rule for finding in solution.findings if finding.severity in (Severity.ERROR, Severity.UNKNOWN)]
+    assumed = {excuse.name for rule in fired for excuse in open_excuses(matrix, request, matrix.rules[rule])}
+    return assumed.difference(dist.name for dist in solution.dists)
 
 
-def environment_after(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> dict[str, Distribution]:
-    """What would be installed: the plan, and what it leaves in place."""
-    planned = {dist.name: dist for dist in dists}
-    taken = set(map(matrix.slot, planned))
-    kept = {name: dist for name, dist in request.installed.items() if matrix.slot(name) not in taken}
-    return {name: dist for name, dist in kept.items() if not _is_displaced(matrix, request, dist, planned)} | planned
+def _resolve(finder: CandidateFinder, most_rounds: int) -> Solution:
+    reader, attempt = MetadataReader(finder), _first_attempt(finder)
+    for _ in range(_MOST_ATTEMPTS):
+        dependencies = Dependencies(finder, reader, attempt)
+        outcome = search(dependencies, most_rounds)
+        if isinstance(outcome, Failure):
+            if not _involves_a_doubt(finder.matrix, outcome):
+                return _refusal(dependencies, outcome, most_rounds)
+            attempt = attempt._replace(heed_doubts=False)
+            continue
+        solution = solution_from(dependencies, outcome)
+        attempt = _next_attempt(finder, attempt, solution)
+        if attempt == dependencies.attempt:
+            return solution
+    return _refusal(dependencies, Failure((), is_proved=False), most_rounds)
 
 
-def _is_displaced(matrix: Matrix, request: Request, old: Distribution, planned: Mapping[str, Distribution]) -> bool:
-    """Whether an installed member of a set, with no successor in the plan, would only do harm beside it."""
-
-    def changes(name: str) -> bool:
-        return (
-            name in planned and name in request.installed and planned[name].version != request.installed[name].version
-        )
-
-    role = matrix.role(old.name)
-    if role in (Role.PLUGIN, Role.PJRT):
-        return changes(Role.JAXLIB.value)
-    if role is Role.TRITON and Role.TRITON.value in map(matrix.slot, request.waivers.without):
-        return bool(errors_in(check(matrix, request.target, [old], request.waivers, closed=False)))
-    if role is Role.SDK and changes(Role.TORCH.value):
-        # It came for the torch that is leaving. One of the new SDK's own release is still of use.
-        sdk = {dist.version for name, dist in planned.items() if matrix.role(name) is Role.SDK}
-        return profile_of(matrix, request.installed[Role.TORCH.value]).runtime is Runtime.SDK and old.version not in sdk
-    return False
+def _first_attempt(finder: CandidateFinder) -> Attempt:
+    left_out = finder.request.slots_left_out(finder.matrix)
+    asked = [name for name in finder.request.names if finder.matrix.slot(name) not in left_out]
+    return Attempt(families=tuple(dict.fromkeys(filter(None, map(finder.family, asked)))))
 
 
-def _revise(provider: Provider, solution: Solution) -> Steering:
-    """Steering for another attempt, or the same if this answer stands."""
-    matrix, request, steering = provider.matrix, provider.request, provider.steering
-    reached = [family for family in solution.options if family not in steering.families]
-    if any(solution.options[family] is not next(provider.finder.options(family).usable()) for family in reached):
-        return replace(steering, families=(*steering.families, *reached))
-
-    planned = {dist.name for dist in solution.dists}
-    after = environment_after(matrix, request, solution.dists)
-    blamed = {name for finding in errors_in(solution.findings) for name in finding.packages}
-    changed = {
-        name for name, dist in request.installed.items() if name not in after or after[name].version != dist.version
-    }
-    upset = {
-        name
-        for name, dist in after.items()
-        if name not in planned
-        and (
-            name in blamed
-            or matrix.family(name) in solution.options
-            or (changed and _is_broken(matrix, request, dist, after, changed))
-        )
-    }
-    if upset:
-        families = (*steering.families, *reached)
-        return replace(steering, families=families, bystanders=steering.bystanders | upset, touched=frozenset(planned))
-    if planned - steering.touched - steering.bystanders and steering.bystanders:
-        return replace(steering, touched=steering.touched | planned)
-
-    if len(solution.options) == 2 and len({matrix.family(name) for name in blamed} - {None}) == 2:
-        first, second = solution.options.values()
-        return replace(steering, apart=(*steering.apart, (first, second)))
-    return steering
+def _involves_a_doubt(matrix: Matrix, failure: Failure) -> bool:
+    """Whether a rule of severity `unknown` stood in the way. Such a rule steers, and never refuses."""
+    dependencies = [cause.requirement for causes in failure.conflicts for cause in causes]
+    rules = {dependency.exclusion.rule for dependency in dependencies if isinstance(dependency, PartyPresent)}
+    return any(matrix.rules[rule].severity is Severity.UNKNOWN for rule in filter(None, rules))
 
 
-def _is_broken(
-    matrix: Matrix, request: Request, dist: Distribution, after: Mapping[str, Distribution], changed: set[str]
-) -> bool:
-    """Whether a requirement of an installed package holds now and would not afterwards."""
-    by_slot = {matrix.slot(name): other for name, other in after.items()}
-    for need in dist.needs(request.target):
-        if need.name in changed and is_met(need, request.installed):
-            successor = by_slot.get(matrix.slot(need.name))
-            if not (successor and successor.version and need.allows(successor.version)):
-                return True
-    return False
+def _refusal(dependencies: Dependencies, failure: Failure, most_rounds: int) -> Solution:
+    from rocmpin.resolve.refusal import explain_failure
+
+    return Solution(findings=tuple(explain_failure(dependencies, failure, most_rounds)))
+
+
+def _next_attempt(finder: CandidateFinder, attempt: Attempt, solution: Solution) -> Attempt:
+    """What to try next, or the same attempt if its answer stands."""
+    late = [build_set for build_set in solution.sets if build_set.family not in attempt.families]
+    families = (*attempt.families, *(build_set.family for build_set in late))
+    # A library that was pinned before its framework came up must not have cost the framework its best set.
+    if any(build_set is not finder.sets(build_set.family).best() for build_set in late):
+        return attempt._replace(families=families)
+    planned = frozenset(dist.name for dist in solution.dists)
+    if upset := _installed_packages_upset(finder, solution) - planned:
+        return attempt._replace(families=families, protected=attempt.protected | upset, reached=planned)
+    if attempt.protected and planned - attempt.reached - attempt.protected:
+        return attempt._replace(reached=attempt.reached | planned)
+    return _with_clash(finder.matrix, attempt, solution)
+
+
+def _installed_packages_upset(finder: CandidateFinder, solution: Solution) -> set[str]:
+    """Those that the solution would break, sets an error on, or whose family it chooses a set for."""
+    matrix = finder.matrix
+    after = environment_after(matrix, finder.request, solution.dists)
+    families = [build_set.family for build_set in solution.sets]
+    members = {name for name in after if matrix.family(name) in families}
+    return members | _blamed(solution).intersection(after) | broken_by(matrix, finder.request, after)
+
+
+def _with_clash(matrix: Matrix, attempt: Attempt, solution: Solution) -> Attempt:
+    families = matrix.families_of(_blamed(solution))
+    clashing = tuple(build_set for build_set in solution.sets if build_set.family in families)
+    return attempt._replace(clashes=(*attempt.clashes, clashing)) if len(clashing) > 1 else attempt
+
+
+def _blamed(solution: Solution) -> set[str]:
+    return {name for finding in errors_in(solution.findings) for name in finding.packages}

@@ -1,49 +1,61 @@
-"""The matrix's own rules: `when` a package is there, on a certain target, it `needs` or suffers something."""
+"""The matrix's own rules: `when` a package is there, on a certain target, it `needs` or suffers something.
+
+The resolver steers by these same predicates, so that it avoids exactly what `check` would report.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from packaging.version import Version
 
-from rocmpin.matrix import Matrix, Profile, Role, Rule
+from rocmpin.matrix import Matrix, Part, Profile, Rule
 from rocmpin.model import Requirement, Severity
+from rocmpin.reasons.pairing import BoundBroken, KnownFault
 from rocmpin.releases import Release
-from rocmpin.rules.scene import Scene
+from rocmpin.rules.environment import Environment
+from rocmpin.rules.findings import Violation
 from rocmpin.target import Target
 
 _FAR_FUTURE = Version("9999")
 
 
-def names(matrix: Matrix, need: Requirement, name: str) -> bool:
-    """Whether a condition speaks of this package. `triton` stands for Triton under any name."""
-    return need.name == name or (need.name == Role.TRITON.value and matrix.role(name) is Role.TRITON)
+def speaks_of(matrix: Matrix, condition: Requirement, name: str) -> bool:
+    """`triton` stands for Triton under any of its names."""
+    return condition.name == name or (matrix.part(name) is Part.TRITON and condition.name == matrix.slot(name))
 
 
-def meets(matrix: Matrix, need: Requirement, profile: Profile) -> bool:
-    if not names(matrix, need, profile.name):
+def meets(matrix: Matrix, condition: Requirement, profile: Profile) -> bool:
+    if not speaks_of(matrix, condition, profile.name):
         return False
-    return need.allows(profile.version) if profile.version else not need.specifier
+    return condition.allows(profile.version) if profile.version else not condition.specifier
+
+
+def meets_any(matrix: Matrix, conditions: Iterable[Requirement], profile: Profile) -> bool:
+    return any(meets(matrix, condition, profile) for condition in conditions)
+
+
+def falls_short(matrix: Matrix, condition: Requirement, profile: Profile) -> bool:
+    """It is the package that the condition speaks of, in a version that the condition does not allow."""
+    return speaks_of(matrix, condition, profile.name) and not meets(matrix, condition, profile)
 
 
 def concerns_target(rule: Rule, target: Target, rocm: Release | None) -> bool:
-    facts = ((rule.rocm, rocm), (rule.python, target.python), (rule.glibc, target.glibc))
-    in_range = all(span is None or (value is not None and value in span) for span, value in facts)
-    return in_range and (not rule.gfx or any(gfx in rule.gfx for gfx in target.gfx))
+    for span, release in ((rule.rocm, rocm), (rule.python, target.python), (rule.glibc, target.glibc)):
+        if span and (release is None or release not in span):
+            return False
+    return not rule.gfx or any(gfx in rule.gfx for gfx in target.gfx)
 
 
 def triggers(matrix: Matrix, rule: Rule, profile: Profile) -> bool:
-    return (
-        any(meets(matrix, condition, profile) for condition in rule.when)
-        and (not rule.runtime or profile.runtime in rule.runtime)
-        and (not rule.sources or _source_of(profile) in rule.sources)
-        and (not rule.built_for or (profile.built_for is not None and profile.built_for in rule.built_for))
-    )
-
-
-def offends(matrix: Matrix, rule: Rule, profile: Profile) -> bool:
-    """Whether this is the other party to a rule about two packages."""
-    if rule.needs:
-        return names(matrix, rule.needs, profile.name) and not meets(matrix, rule.needs, profile)
-    return any(meets(matrix, condition, profile) for condition in rule.beside)
+    """Whether this is the build that a rule is about."""
+    if not meets_any(matrix, rule.when, profile):
+        return False
+    if rule.runtime and profile.runtime not in rule.runtime:
+        return False
+    if rule.sources and _source_of(profile) not in rule.sources:
+        return False
+    return rule.built_for is None or (profile.built_for is not None and profile.built_for in rule.built_for)
 
 
 def _source_of(profile: Profile) -> str | None:
@@ -52,40 +64,50 @@ def _source_of(profile: Profile) -> str | None:
     return profile.row.source if profile.row else None
 
 
-def check_conditions(scene: Scene) -> None:
-    matrix = scene.matrix
-    by_slot: dict[str, list[Profile]] = {}
-    for profile in scene.profiles:
-        by_slot.setdefault(matrix.slot(profile.name), []).append(profile)
+class _Packages:
+    """The environment's packages by slot, so that a rule looks only at the few that it could be about."""
 
-    def near(conditions: tuple[Requirement, ...]) -> list[Profile]:
-        return [p for slot in dict.fromkeys(matrix.slot(c.name) for c in conditions) for p in by_slot.get(slot, ())]
+    def __init__(self, environment: Environment) -> None:
+        self._matrix = environment.matrix
+        self._by_slot: dict[str, list[Profile]] = {}
+        for profile in environment.profiles:
+            self._by_slot.setdefault(self._matrix.slot(profile.name), []).append(profile)
 
+    def named_in(self, conditions: Iterable[Requirement]) -> list[Profile]:
+        slots = dict.fromkeys(self._matrix.slot(condition.name) for condition in conditions)
+        return [profile for slot in slots for profile in self._by_slot.get(slot, ())]
+
+    def meeting(self, conditions: tuple[Requirement, ...]) -> list[Profile]:
+        return [profile for profile in self.named_in(conditions) if meets_any(self._matrix, conditions, profile)]
+
+
+def check_conditions(environment: Environment) -> Iterator[Violation]:
+    matrix, packages = environment.matrix, _Packages(environment)
     for rule in matrix.rules.values():
-        if not rule.when or not concerns_target(rule, scene.target, scene.rocm):
-            continue
-        subjects = [profile for profile in near(rule.when) if triggers(matrix, rule, profile)]
-        beside = [p for p in near(rule.beside) if any(meets(matrix, condition, p) for condition in rule.beside)]
-        excused = any(meets(matrix, condition, p) for condition in rule.unless for p in near(rule.unless))
-        if excused or (rule.beside and not beside):
-            continue
-        for subject in subjects:
-            if rule.needs is None:
-                scene.add(rule.id, subject, f"{{subject}}: {rule.summary}", others=beside)
-                continue
-            for other in near((rule.needs,)):
-                if offends(matrix, rule, other) and (severity := _severity_of_unmet(rule, other)) is not None:
-                    message = f"{subject} needs {rule.needs}, not {{subject}}: {rule.summary}"
-                    scene.add(rule.id, other, message, others=[subject], severity=severity)
+        if rule.when and concerns_target(rule, environment.target, environment.rocm):
+            for subject in packages.named_in(rule.when):
+                if triggers(matrix, rule, subject):
+                    yield from _apply(matrix, rule, subject, packages)
 
 
-def _severity_of_unmet(rule: Rule, other: Profile) -> Severity | None:
+def _apply(matrix: Matrix, rule: Rule, subject: Profile, packages: _Packages) -> Iterator[Violation]:
+    beside = packages.meeting(rule.beside)
+    if packages.meeting(rule.unless) or (rule.beside and not beside):
+        return
+    if rule.needs is None:
+        yield Violation(rule.id, subject, KnownFault(rule.summary), others=beside)
+        return
+    for other in packages.named_in([rule.needs]):
+        severity = _severity_of_unmet(rule, rule.needs, other)
+        if severity is not None and falls_short(matrix, rule.needs, other):
+            yield Violation(rule.id, other, BoundBroken(subject.dist, rule.needs, rule.summary), [subject], severity)
+
+
+def _severity_of_unmet(rule: Rule, bound: Requirement, other: Profile) -> Severity | None:
     """For an open requirement pip takes the newest release, unless some other package holds it back."""
-    assert rule.needs
-    if other.version:
+    allowed = other.dist.specifier
+    if other.version or allowed.is_disjoint(bound.specifier):
         return rule.severity
-    if other.dist.specifier.is_disjoint(rule.needs.specifier):
-        return rule.severity
-    if rule.needs.allows(_FAR_FUTURE) or other.dist.specifier.is_subset(rule.needs.specifier):
+    if bound.allows(_FAR_FUTURE) or allowed.is_subset(bound.specifier):
         return None
     return min(rule.severity, Severity.WARNING)

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution, Finding, Severity, Waivers
-from rocmpin.rules.agreement import check_agreement
-from rocmpin.rules.completeness import check_completeness
-from rocmpin.rules.conditions import check_conditions
-from rocmpin.rules.platform import check_platform
-from rocmpin.rules.provenance import check_provenance
-from rocmpin.rules.runtime import check_runtimes
-from rocmpin.rules.scene import Scene
+from rocmpin.model import Distribution, Finding, Waivers
+from rocmpin.rules import completeness, conditions, pairing, platform, plugins, provenance, runtime, triton
+from rocmpin.rules.environment import Environment
+from rocmpin.rules.findings import findings_from, waive
 from rocmpin.target import Target
 
+if TYPE_CHECKING:
+    from rocmpin.rules.linkage import Binaries
+
 _NO_WAIVERS = Waivers()
+
+# Findings of one severity are told in this order: what cannot load, what does not match, what is missing.
+_CHECKS = (
+    runtime.check_each_build,
+    triton.check_bundled_hip,
+    runtime.check_sdk_agrees,
+    runtime.check_shared_process,
+    pairing.check_rivals,
+    pairing.check_pairs,
+    triton.check_suits_framework,
+    plugins.check_plugins,
+    completeness.check_built_for_rocm,
+    completeness.check_sdk_is_whole,
+    triton.check_present,
+    plugins.check_extras,
+    platform.check_python_and_glibc,
+    platform.check_gpus,
+    provenance.check_provenance,
+    conditions.check_conditions,
+)
 
 
 def check(
@@ -26,31 +45,17 @@ def check(
     waivers: Waivers = _NO_WAIVERS,
     *,
     closed: bool = True,
+    binaries: Mapping[str, Binaries] | None = None,
 ) -> list[Finding]:
     """Judge distributions that would share an environment, worst finding first.
 
     `closed` says that nothing else would be installed with them, so that what is absent is missing.
+    `binaries` holds the shared objects of those whose files have been read, by name.
     """
-    scene = Scene(matrix, target, dists, waivers)
-    check_runtimes(scene)
-    check_agreement(scene)
-    check_completeness(scene, closed=closed)
-    check_platform(scene)
-    check_provenance(scene)
-    check_conditions(scene)
-    return waive(scene.findings(), waivers.allow)
+    environment = Environment(matrix, target, dists, waivers, closed=closed)
+    violations = [violation for run in _CHECKS for violation in run(environment)]
+    if binaries:
+        from rocmpin.rules.binaries import check_binaries
 
-
-def waive(findings: Iterable[Finding], allowed: frozenset[str]) -> list[Finding]:
-    """Turn the allowed findings into notes, and put the worst first."""
-    kept = (
-        replace(finding, severity=Severity.NOTE, message=f"{finding.message} (allowed)")
-        if finding.rule in allowed and finding.severity > Severity.NOTE
-        else finding
-        for finding in findings
-    )
-    return sorted(kept, key=lambda finding: -finding.severity)
-
-
-def errors_in(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.severity is Severity.ERROR]
+        violations += check_binaries(environment, binaries)
+    return waive(findings_from(matrix, violations), waivers.allow)

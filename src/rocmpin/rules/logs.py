@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from rocmpin.matrix import Matrix, Role, Runtime
-from rocmpin.model import Finding, Location, Severity, join_words
-from rocmpin.rules.scene import finding_for
+from rocmpin.elf import library_stem
+from rocmpin.matrix import Matrix, Rule, Runtime
+from rocmpin.model import Finding, Location, Severity
+from rocmpin.reasons.logs import LibraryNotFound, RuleMeaning
+from rocmpin.rules.findings import finding_for
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _SONAME = r"(lib[\w+-]{1,80}\.so(?:\.\d+){0,3})"
@@ -17,78 +19,102 @@ _MISSING_LIBRARY = re.compile(
     rf"|(?:could not (?:load|open)|failed to load)[\w ]{{0,30}}:? ['\"]?{_SONAME}",
     re.IGNORECASE,
 )
+# How ROCm names its libraries, for those that have no row.
 _ROCM_NAMES = re.compile(
     r"lib(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc|tx|m|prof|decode|jpeg|alution)|amd_|hsa-)"
 )
 _MOST_LIBRARIES = 50
 
 
+class _Sighting(NamedTuple):
+    line: int
+    text: str
+
+
+class _LogReader:
+    """Notes the first sighting of each of the rules' patterns, and of each ROCm library that was not found."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+        patterns = (pattern for rule in matrix.rules.values() for group in rule.logs for pattern in group)
+        self._unseen = {pattern: re.compile(pattern) for pattern in patterns}
+        self._line = 1
+        self.sightings: dict[str, _Sighting] = {}
+        self.missing_libraries: dict[str, int] = {}
+
+    def read(self, chunk: str) -> None:
+        if "\x1b" in chunk:
+            chunk = _ESCAPES.sub("", chunk)
+        for pattern, compiled in list(self._unseen.items()):
+            if found := compiled.search(chunk):
+                self.sightings[pattern] = _Sighting(self._line_of(found), found[0])
+                del self._unseen[pattern]
+        if ".so" in chunk:
+            self._note_missing_libraries(chunk)
+        self._line += chunk.count("\n")
+
+    def _note_missing_libraries(self, chunk: str) -> None:
+        for found in _MISSING_LIBRARY.finditer(chunk):
+            soname = found[1] or found[2]
+            is_new = soname not in self.missing_libraries and len(self.missing_libraries) < _MOST_LIBRARIES
+            if is_new and (self._matrix.is_rocm_library(soname) or _ROCM_NAMES.match(soname)):
+                self.missing_libraries[soname] = self._line_of(found)
+
+    def _line_of(self, found: re.Match[str]) -> int:
+        return self._line + found.string.count("\n", 0, found.start())
+
+    def sighting_of(self, rule: Rule) -> _Sighting | None:
+        """A group of patterns counts only when all of it has been seen."""
+        for group in rule.logs:
+            if all(pattern in self.sightings for pattern in group):
+                return self.sightings[group[0]]
+        return None
+
+
 def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> list[Finding]:
     """`chunks` are runs of whole lines, so that a log of any size is read in constant memory."""
-    waiting = {p: re.compile(p) for rule in matrix.rules.values() for group in rule.logs for p in group}
-    seen: dict[str, tuple[int, str]] = {}
-    libraries: dict[str, int] = {}
-    line = 1
+    reader = _LogReader(matrix)
     for chunk in chunks:
-        chunk = _ESCAPES.sub("", chunk) if "\x1b" in chunk else chunk
-        for pattern, compiled in list(waiting.items()):
-            if found := compiled.search(chunk):
-                seen[pattern] = (line + chunk.count("\n", 0, found.start()), found[0])
-                del waiting[pattern]
-        if ".so" in chunk:
-            for found in _MISSING_LIBRARY.finditer(chunk):
-                soname = found[1] or found[2]
-                if soname not in libraries and len(libraries) < _MOST_LIBRARIES and _is_rocms(matrix, soname):
-                    libraries[soname] = line + chunk.count("\n", 0, found.start())
-        line += chunk.count("\n")
-
-    findings = []
-    for rule in matrix.rules.values():
-        if group := next((group for group in rule.logs if all(pattern in seen for pattern in group)), None):
-            at, quoted = seen[group[0]]
-            finding = describe_rule(matrix, rule.id)
-            message = f"{finding.message} (the log says: {quoted[:160]})"
-            severity = max(finding.severity, Severity.WARNING)
-            findings.append(replace(finding, message=message, severity=severity, location=Location(name, at)))
-    findings += [_trace_library(matrix, soname, Location(name, at)) for soname, at in libraries.items()]
+        reader.read(chunk)
+    findings = list(_rules_sighted(matrix, reader, name))
+    for soname, line in reader.missing_libraries.items():
+        findings.append(_trace_library(matrix, soname, Location(name, line)))
     return sorted(findings, key=lambda finding: finding.location or ())
+
+
+def _rules_sighted(matrix: Matrix, reader: _LogReader, name: str) -> Iterator[Finding]:
+    for rule in matrix.rules.values():
+        if sighting := reader.sighting_of(rule):
+            yield finding_for(
+                matrix,
+                rule.id,
+                RuleMeaning(rule, sighting.text),
+                packages=[condition.name for condition in rule.when],
+                severity=max(rule.severity, Severity.WARNING),  # a note is a risk, and this one has come true
+                location=Location(name, sighting.line),
+            )
 
 
 def describe_rule(matrix: Matrix, rule_id: str) -> Finding:
     rule = matrix.rules[rule_id]
-    scope = f"{join_words(rule.when, 'or')}{f' needs {rule.needs}' if rule.needs else ''}: " if rule.when else ""
-    return finding_for(matrix, rule_id, scope + rule.summary, packages=[condition.name for condition in rule.when])
-
-
-def _is_rocms(matrix: Matrix, soname: str) -> bool:
-    return bool(_relatives(matrix, soname) or _ROCM_NAMES.match(soname))
-
-
-def _relatives(matrix: Matrix, soname: str) -> list[str]:
-    stem = soname.partition(".so")[0]
-    return [known for known in matrix.libraries if known.partition(".so")[0] == stem]
+    return finding_for(matrix, rule_id, RuleMeaning(rule), packages=[condition.name for condition in rule.when])
 
 
 def _trace_library(matrix: Matrix, soname: str, location: Location) -> Finding:
-    library = matrix.libraries.get(soname)
-    rows = [library] if library else [matrix.libraries[known] for known in _relatives(matrix, soname)]
-    homes = [f"{row.soname} comes with ROCm {row.present}" for row in rows if row.present]
-    nowhere = "No ROCm release is known to have it" if rows else "It is a ROCm library that the matrix has no row for"
-    message = f"{soname} was not found. {join_words(homes) or nowhere}"
-    if library and library.absent:
-        message += f"; ROCm {library.absent} does not have it"
-    linkers = [
-        build
-        for role in (Role.JAXLIB, Role.PLUGIN, Role.PJRT)
-        for build in matrix.builds_in(role)
-        if soname in build.row.sonames and build.row.runtime is Runtime.HOST
-    ]
-    names = list(dict.fromkeys(build.name for build in linkers))
-    if names:
-        message += f". Builds of {join_words(names)} link it"
-    fix = (
-        "load a ROCm release that has it and start the program with `rocmpin run`, or take wheels "
-        "for the ROCm that you have with `rocmpin install`; `rocmpin doctor` tells which applies"
+    versions = [row for row in matrix.libraries.values() if library_stem(row.soname) == library_stem(soname)]
+    rows = [row for row in versions if row.soname == soname] or versions
+    linkers = _packages_linking(matrix, soname)
+    return finding_for(
+        matrix,
+        "soname-missing",
+        LibraryNotFound(soname, tuple(rows), linkers),
+        packages=linkers,
+        evidence=[row.evidence for row in rows],
+        location=location,
     )
-    evidence = [row.evidence for row in rows]
-    return finding_for(matrix, "soname-missing", message, packages=names, fix=fix, evidence=evidence, location=location)
+
+
+def _packages_linking(matrix: Matrix, soname: str) -> tuple[str, ...]:
+    builds = [build for role in matrix.roles.values() if role.gpu_code for build in matrix.builds_in(role)]
+    linking = [build for build in builds if build.row.runtime is Runtime.HOST and soname in build.row.sonames]
+    return tuple(dict.fromkeys(build.name for build in linking))

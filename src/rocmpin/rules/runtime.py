@@ -2,112 +2,145 @@
 
 from __future__ import annotations
 
-from rocmpin.matrix import Profile, Role, Runtime, rocm_named_in
-from rocmpin.model import Severity, join_words
+from collections.abc import Iterator
+from itertools import combinations
+
+from rocmpin.matrix import Matrix, Profile, Runtime, rocm_named_in
+from rocmpin.model import Severity
+from rocmpin.reasons import runtime as reasons
 from rocmpin.releases import Release
-from rocmpin.rules.scene import Scene, evidence_of, release_of
+from rocmpin.rules.environment import Environment, release_of
+from rocmpin.rules.findings import Violation
 
 
-def check_runtimes(scene: Scene) -> None:
-    matrix, rocm = scene.matrix, scene.rocm
-    builds = [p for p in scene.all_in(Role.JAXLIB, Role.PLUGIN, Role.PJRT, Role.TORCH) if p.uses_rocm]
-    if rocm and builds and rocm.series not in matrix.series:
-        scene.add("rocm-unknown", None, f"the matrix of {matrix.date} has no row for ROCm {rocm}", others=builds)
-    for profile in builds:
-        if profile.runtime is Runtime.HOST and rocm:
-            _check_host_build(scene, profile, rocm)
-        elif profile.runtime is not Runtime.HOST and scene.target.rocm:
-            _check_own_runtime(scene, profile, scene.target.rocm)
-    for triton in scene.all_in(Role.TRITON):
-        _check_triton(scene, triton)
-    _check_sdk_agrees(scene)
-    _check_shared_process(scene)
+def check_each_build(environment: Environment) -> Iterator[Violation]:
+    matrix, rocm, host = environment.matrix, environment.rocm, environment.target.rocm
+    builds = [profile for profile in environment.with_a_role if _has_rocm_code(profile)]
+    if builds and rocm and not matrix.series_of(rocm):
+        yield Violation("rocm-unknown", None, reasons.RocmNotInMatrix(rocm, matrix.date), others=builds)
+    for build in builds:
+        if build.runtime is Runtime.HOST:
+            yield from _check_host_build(matrix, build, rocm)
+        else:
+            yield from _check_own_runtime(matrix, build, host)
 
 
-def _check_host_build(scene: Scene, profile: Profile, rocm: Release) -> None:
-    matrix, row, built_for = scene.matrix, profile.row, profile.built_for
+def _has_rocm_code(profile: Profile) -> bool:
+    return profile.role is not None and profile.role.gpu_code and profile.uses_rocm
+
+
+def _check_host_build(matrix: Matrix, build: Profile, rocm: Release | None) -> Iterator[Violation]:
+    """Only the gravest fault is told: a wrong HIP implies missing libraries, and those an unsuitable ROCm."""
+    if rocm is None:
+        return
     hip = matrix.hip_major(rocm)
-    evidence = evidence_of(profile) if row else []
-    # A build that the matrix lacks is held to its kin's libraries only if nothing says that it was built otherwise.
-    model = row or (
-        profile.kin.row if profile.kin and not built_for and profile.kin.row.runtime is Runtime.HOST else None
-    )
-    missing = [soname for soname in (model.sonames if model else ()) if matrix.lacks(rocm, soname)]
-    if hip and profile.hip and hip != profile.hip:
-        message = f"{{subject}} cannot load on ROCm {rocm}, which has HIP {hip}: libamdhip64.so.{profile.hip} is needed"
-        scene.add("hip-major", profile, message, evidence=evidence)
+    missing = tuple(soname for soname in _sonames_of(build) if matrix.lacks(rocm, soname))
+    if hip and build.hip and hip != build.hip:
+        yield Violation("hip-major", build, reasons.LinksOtherHip(build.hip, rocm, hip), evidence=_own_evidence(build))
     elif missing:
-        message = f"{{subject}} cannot load on ROCm {rocm}, which lacks {join_words(missing)}"
-        cited = [*evidence_of(profile), *(matrix.libraries[soname].evidence for soname in missing)]
-        scene.add("soname-missing", profile, message, evidence=cited)
-    elif (row and row.rocm and rocm in row.rocm) or rocm.series not in matrix.series:
+        cited = [*build.evidence, *(matrix.libraries[soname].evidence for soname in missing)]
+        yield Violation("soname-missing", build, reasons.LibrariesAbsent(missing, rocm), evidence=cited)
+    elif matrix.series_of(rocm):
+        yield from _check_rocm_range(build, rocm)
+
+
+def _sonames_of(build: Profile) -> tuple[str, ...]:
+    """A build that the matrix lacks borrows a similar one's only if nothing says that it was built otherwise."""
+    if build.row:
+        return build.row.sonames
+    if build.similar and build.similar.row.runtime is Runtime.HOST and not build.built_for:
+        return build.similar.row.sonames
+    return ()
+
+
+def _own_evidence(build: Profile) -> list[str]:
+    """Without a row, the verdict rests on the build's name and label, and so on the rule's evidence."""
+    return [str(build.row.evidence)] if build.row else []
+
+
+def _check_rocm_range(build: Profile, rocm: Release) -> Iterator[Violation]:
+    row, built_for = build.row, build.built_for
+    if row and row.fits(rocm):
         return
-    elif built_for and built_for.series > rocm.series:
+    evidence = _own_evidence(build)
+    if built_for and built_for.series > rocm.series:
         # A label is the builder's own word on what the wheel is for; a compiler's version is only a clue.
-        labelled = profile.version and rocm_named_in(profile.version.local or "")
-        message = f"ROCm {rocm} is older than the {built_for} that {{subject}} was built against"
-        severity = Severity.ERROR if labelled else Severity.WARNING
-        scene.add("rocm-too-old", profile, message, severity=severity, evidence=evidence)
-    elif row or (built_for and built_for.series < rocm.series):
-        known = row.rocm if row and row.rocm else built_for
-        message = f"nothing is known of {{subject}} on ROCm {rocm}" + (f", only on {known}" if known else "")
-        scene.add("rocm-untested", profile, message, evidence=evidence)
+        severity = Severity.ERROR if rocm_named_in(build.label) else Severity.WARNING
+        too_old = reasons.BuiltForNewerRocm(built_for, rocm)
+        yield Violation("rocm-too-old", build, too_old, severity=severity, evidence=evidence)
+    elif row:
+        untested = reasons.UntestedOnRocm(rocm, str(row.rocm or built_for or ""))
+        yield Violation("rocm-untested", build, untested, evidence=evidence)
+    elif built_for and built_for.series < rocm.series:
+        yield Violation("rocm-untested", build, reasons.UntestedOnRocm(rocm, str(built_for)))
 
 
-def _check_own_runtime(scene: Scene, profile: Profile, host: Release) -> None:
+def _check_own_runtime(matrix: Matrix, build: Profile, host: Release | None) -> Iterator[Violation]:
     """A build that brings its ROCm along is limited only by the host's kernel driver."""
-    matrix, built_for = scene.matrix, profile.built_for
-    series = matrix.series.get(host.series)
-    if built_for is None or built_for.series == host.series:
+    brought = build.built_for
+    if host is None or brought is None or brought.series == host.series:
         return
-    hip = matrix.hip_major(host)
-    crosses = bool(hip and profile.hip and hip != profile.hip)
-    # AMD's table says nothing of releases that came after it.
-    tabled = max((row.driver_window.ranges[-1][1] for row in matrix.series.values() if row.driver_window), default=host)
-    if series and series.driver_window and min(built_for.series, tabled) not in series.driver_window:
-        message = (
-            f"{{subject}} brings ROCm {built_for}, and the driver that came with ROCm {host} "
-            f"serves only {series.driver_window}"
-        )
-        # Within a major, an older runtime is in wide use on newer drivers.
-        severity = Severity.ERROR if crosses else Severity.WARNING if built_for > host else Severity.NOTE
-        scene.add("driver-window", profile, message, severity=severity)
-    elif crosses:
-        scene.add("bundled-rocm-major", profile, f"{{subject}} brings ROCm {built_for} to a host with ROCm {host}")
+    other_major = _differ(matrix.hip_major(host), build.hip)
+    series = matrix.series_of(host)
+    window = series.driver_window if series else None
+    if window and _clamped_to_table(matrix, brought) not in window:
+        severity = _severity_outside_window(other_major, brings_newer=brought > host)
+        yield Violation("driver-window", build, reasons.OutsideDriverWindow(brought, host, window), severity=severity)
+    elif other_major:
+        yield Violation("bundled-rocm-major", build, reasons.BringsOtherMajor(brought, host))
 
 
-def _check_triton(scene: Scene, triton: Profile) -> None:
-    rocm = scene.target.rocm
-    hip = scene.matrix.hip_major(rocm) if rocm else None
-    if triton.runtime is not Runtime.BUNDLED or not hip or not triton.hip or hip == triton.hip:
+def _differ(one: int | None, other: int | None) -> bool:
+    """Whether two HIP majors are both known, and not the same."""
+    return bool(one and other and one != other)
+
+
+def _clamped_to_table(matrix: Matrix, release: Release) -> Release:
+    """AMD's table of drivers says nothing of later releases, so they are taken for the last one that it has."""
+    windows = [row.driver_window for row in matrix.series.values() if row.driver_window]
+    return min(release.series, max(window.ranges[-1][1] for window in windows))
+
+
+def _severity_outside_window(other_major: bool, *, brings_newer: bool) -> Severity:
+    if other_major:
+        return Severity.ERROR
+    # Within a major, an older runtime is in wide use on newer drivers.
+    return Severity.WARNING if brings_newer else Severity.NOTE
+
+
+def check_sdk_agrees(environment: Environment) -> Iterator[Violation]:
+    parts = {release_of(part.version): part for part in environment.sdk if part.version}
+    if len(parts) > 1:
+        first, *rest = parts.values()
+        yield Violation("sdk-skew", first, reasons.MixedSdks(tuple(part.dist for part in rest)), others=rest)
+    for framework in environment.frameworks:
+        yield from _check_built_for_sdk(framework, parts)
+
+
+def _check_built_for_sdk(framework: Profile, parts: dict[Release, Profile]) -> Iterator[Violation]:
+    built_for = framework.built_for
+    if framework.runtime is not Runtime.SDK or built_for is None:
         return
-    torch = scene.one_in(Role.TORCH)
-    asker = torch if torch and torch.name in triton.dist.via else None
-    lead = f"{asker} requires {{subject}}, which carries" if asker else "{subject} carries"
-    message = f"{lead} the ROCm {triton.hip} runtime (libamdhip64.so.{triton.hip}); ROCm {rocm} has HIP {hip}"
-    scene.add("triton-hip-major", triton, message, others=[asker], evidence=evidence_of(triton))
+    for release, part in parts.items():
+        if release.series != built_for.series:
+            yield Violation("sdk-skew", framework, reasons.BuiltForOtherSdk(built_for, part.dist), others=[part])
 
 
-def _check_sdk_agrees(scene: Scene) -> None:
-    versions = {release_of(p.version): p for p in scene.sdk if p.version}
-    if len(versions) > 1:
-        first, *rest = versions.values()
-        scene.add("sdk-skew", first, f"{{subject}} and {join_words(rest)} are parts of different SDKs", others=rest)
-    torch = scene.one_in(Role.TORCH)
-    if torch and torch.runtime is Runtime.SDK and torch.built_for:
-        for release, part in versions.items():
-            if release.series != torch.built_for.series:
-                message = f"{{subject}} was built for the ROCm {torch.built_for} SDK, not for {part}"
-                scene.add("sdk-skew", torch, message, others=[part])
+def check_shared_process(environment: Environment) -> Iterator[Violation]:
+    """A process has room for one HIP, which matters where one framework bundles its own."""
+    for first, second in combinations(environment.backends_beside(None), 2):
+        bundler, other = (second, first) if second.runtime is Runtime.BUNDLED else (first, second)
+        if bundler.runtime is Runtime.BUNDLED and bundler.built_for:
+            loaded = other.built_for if other.runtime is Runtime.BUNDLED else environment.rocm
+            yield from _check_two_runtimes(bundler, bundler.built_for, other, loaded)
 
 
-def _check_shared_process(scene: Scene) -> None:
-    jax, torch, rocm = scene.jax_backend, scene.one_in(Role.TORCH), scene.rocm
-    if not (jax and torch and torch.runtime is Runtime.BUNDLED and torch.built_for):
-        return
-    if jax.hip and torch.hip and jax.hip != torch.hip:
-        message = f"{{subject}} bundles HIP {torch.hip} and {jax} loads HIP {jax.hip}: they cannot share a process"
-        scene.add("mixed-hip", torch, message, others=[jax])
-    elif rocm and torch.built_for.series != rocm.series:
-        message = f"{{subject}} bundles ROCm {torch.built_for} and {jax} loads {rocm}; the first one imported wins"
-        scene.add("mixed-hip", torch, message, others=[jax], severity=Severity.NOTE)
+def _check_two_runtimes(
+    bundler: Profile, bundled: Release, other: Profile, loaded: Release | None
+) -> Iterator[Violation]:
+    if bundler.hip and other.hip and bundler.hip != other.hip:
+        clash = reasons.TwoHipsInOneProcess(bundler.hip, other.dist, other.hip)
+        yield Violation("mixed-hip", bundler, clash, others=[other])
+    elif loaded and bundled.series != loaded.series:
+        rivalry = reasons.TwoRocmsInOneProcess(bundled, other.dist, loaded)
+        yield Violation("mixed-hip", bundler, rivalry, others=[other], severity=Severity.NOTE)

@@ -1,0 +1,81 @@
+"""Read the shared objects of installed or staged packages, for `check` to judge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocmpin.binaries.reader import BadElf, read_shared_object
+from rocmpin.elf import SharedObject
+from rocmpin.host.installed import Installed
+from rocmpin.matrix import Matrix, Part
+from rocmpin.rules.linkage import Binaries, rocm_symbols
+
+
+def read_binaries(
+    matrix: Matrix, subjects: Sequence[Installed], others: Sequence[Installed] = (), *, gpu_code: bool
+) -> dict[str, Binaries]:
+    """By name, for each of `subjects` that has to do with ROCm. `others` are the rest of the environment."""
+    supplies = {
+        supplier.dist.name: _rocm_libraries_in(matrix, supplier)
+        for supplier in (*subjects, *others)
+        if _supplies_rocm(matrix, supplier.dist.name)
+    }
+    binaries = {}
+    for subject in subjects:
+        name = subject.dist.name
+        if _has_to_do_with_rocm(matrix, subject):
+            supplied = [sonames for supplier, sonames in supplies.items() if _can_count_on(matrix, name, supplier)]
+            objects = _read_in_depth(matrix, subject, gpu_code=gpu_code)
+            binaries[name] = Binaries(matrix, objects, set().union(*supplied))
+    return binaries
+
+
+def _supplies_rocm(matrix: Matrix, name: str) -> bool:
+    """Whether it puts ROCm's libraries into a process for other packages to use, as the SDK and torch do."""
+    part, family = matrix.part(name), matrix.family(name)
+    return part is Part.SDK or (part is Part.CORE and family is not None and family.preloads_runtime)
+
+
+def _can_count_on(matrix: Matrix, name: str, supplier: str) -> bool:
+    """JAX does not import torch, so it cannot count on what torch bundles. A package of no family may import it."""
+    return matrix.part(supplier) is Part.SDK or matrix.family(name) in (None, matrix.family(supplier))
+
+
+def _rocm_libraries_in(matrix: Matrix, supplier: Installed) -> set[str]:
+    names: set[str] = set()
+    for path in supplier.libraries:
+        if matrix.is_rocm_library(path.name):
+            try:
+                found = read_shared_object(path)
+            except (OSError, BadElf):
+                continue
+            names |= found.names if found else {path.name}  # a linker script still answers to its name
+    return names
+
+
+def _has_to_do_with_rocm(matrix: Matrix, package: Installed) -> bool:
+    """The SDK is ROCm, and not judged against it. A package with no row counts if it links a ROCm library."""
+    name = package.dist.name
+    if matrix.governs(name):
+        return matrix.part(name) is not Part.SDK
+    headers = filter(None, map(_read_header, package.libraries))
+    return any(matrix.is_rocm_library(soname) for header in headers for soname in header.needed)
+
+
+def _read_header(path: Path) -> SharedObject | None:
+    try:
+        return read_shared_object(path)
+    except (OSError, BadElf):
+        return None
+
+
+def _read_in_depth(matrix: Matrix, package: Installed, *, gpu_code: bool) -> list[SharedObject]:
+    symbols = rocm_symbols(matrix)
+    objects = []
+    for path in package.libraries:
+        try:
+            objects.append(read_shared_object(path, symbols=symbols, gpu_code=gpu_code))
+        except (OSError, BadElf):
+            continue  # a damaged file is the business of the check on RECORD
+    return list(filter(None, objects))

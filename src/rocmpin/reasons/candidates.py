@@ -1,0 +1,60 @@
+"""What the index and the metadata show about one candidate."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rocmpin.model import join_words
+from rocmpin.reasons.provenance import index_name
+from rocmpin.target import Target
+
+
+class NotOffered(NamedTuple):
+    address: str | None
+    target: Target
+    by_hash: bool
+
+    def describe(self, subject: str) -> str:
+        hashed = " with the hash that was asked for" if self.by_hash else ""
+        return f"{index_name(self.address)} offers no {subject} for {self.target}{hashed}"
+
+
+class WheelForOtherTarget(NamedTuple):
+    filename: str
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"{self.filename} is not for {self.target}"
+
+
+class SdistNotAllowed(NamedTuple):
+    name: str
+    filename: str
+
+    def describe(self, subject: str) -> str:
+        return f"{self.filename} is an sdist, and building it would run its code"
+
+    @property
+    def fix(self) -> str:
+        return f"pass --allow-sdist {self.name}"
+
+
+class InvalidMetadata(NamedTuple):
+    fault: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} has invalid metadata: {self.fault}"
+
+
+class NoSuchExtra(NamedTuple):
+    extras: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} has no extra {join_words(self.extras, 'or')}"
+
+
+class FileYanked(NamedTuple):
+    explanation: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} is yanked: {self.explanation}" if self.explanation else f"{subject} is yanked"

@@ -1,0 +1,115 @@
+"""A build has no code for the target's Python, C library or GPU."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rocmpin.model import Distribution, Reason, join_words
+from rocmpin.releases import Release, Span
+
+_MOST_TAGS_NAMED = 4
+
+
+class NoWheelAmong(NamedTuple):
+    python: Release
+    wheels: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        tags = sorted({wheel.removesuffix(".whl").split("-", 2)[-1] for wheel in self.wheels})
+        only = join_words(tags[:_MOST_TAGS_NAMED])
+        return f"{subject} has no wheel for Python {self.python} on this platform, only {only}"
+
+
+class NoWheelForPython(NamedTuple):
+    python: Release
+    offered: Span
+    list_is_partial: bool
+
+    def describe(self, subject: str) -> str:
+        if self.list_is_partial:
+            return f"no wheel of {subject} has been seen for Python {self.python}, only for {self.offered}"
+        return f"there is no wheel of {subject} for Python {self.python}, only for {self.offered}"
+
+
+class NeedsNewerGlibc(NamedTuple):
+    needed: Release
+    present: Release | None
+
+    def describe(self, subject: str) -> str:
+        target = f"the target has {self.present}" if self.present else "the target's was not given"
+        return f"glibc {self.needed} is needed for {subject}; {target}"
+
+
+class NoGpuCode(NamedTuple):
+    gfx: str
+    built: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"there is no code for {self.gfx} in {subject}, only for {', '.join(self.built)}"
+
+
+class GpuCodeAddedLater(NamedTuple):
+    gfx: str
+    release: Distribution
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} may have no code for {self.gfx}, which was added on the way to {self.release}"
+
+
+class GpuCodeUnknown(NamedTuple):
+    gfx: str
+
+    def describe(self, subject: str) -> str:
+        return f"it is not known whether there is code for {self.gfx} in {subject}"
+
+
+class RunsWithOverride(NamedTuple):
+    lack: Reason
+    override: Release
+
+    def describe(self, subject: str) -> str:
+        return f"{self.lack.describe(subject)}; a neighbour's code runs with an override"
+
+    @property
+    def fix(self) -> str:
+        return f"export HSA_OVERRIDE_GFX_VERSION={self.override} (`rocmpin run` sets it)"
+
+
+class IndexForOtherGpus(NamedTuple):
+    folder: str
+    gfx: str
+    own_folder: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} comes from the index for {self.folder}, and {self.gfx} belongs to {self.own_folder}"
+
+
+class GpuFamilyNotNamed(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return f"{subject} is on an index for each GPU family, and --gfx does not name one that has one"
+
+    @property
+    def fix(self) -> str:
+        return "pass --gfx with GPUs of one family"
+
+
+class SdkMayLackGpu(NamedTuple):
+    series: Release
+    gfx: str
+
+    def describe(self, subject: str) -> str:
+        return f"the ROCm {self.series} SDK, which {subject} uses, is not known to have a package for {self.gfx}"
+
+
+class SdkKernelsForOtherGpus(NamedTuple):
+    present: tuple[str, ...]
+    gfx: str
+    gpu_family: str
+    sdk_package: str
+
+    def describe(self, subject: str) -> str:
+        return f"the SDK here has kernels for {join_words(self.present)}, and none for {self.gfx}"
+
+    @property
+    def fix(self) -> str:
+        return f"install {self.sdk_package}[device-{self.gfx}], or take the SDK from the index for {self.gpu_family}"

@@ -1,0 +1,223 @@
+"""Why a request has no solution."""
+
+from __future__ import annotations
+
+import datetime
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.model import Distribution, Finding, Reason, Requirement, join_words
+from rocmpin.releases import Release
+from rocmpin.target import Target
+
+_MOST_ASKERS = 4
+_MOST_SETS = 5
+_MOST_VERSIONS = 4
+
+
+class Demand(NamedTuple):
+    """A requirement, and where it comes from."""
+
+    requirement: Requirement
+    parent: Distribution | None = None
+    """None if the user asked, or if it only keeps an installed package."""
+    is_installed: bool = False
+
+    def __str__(self) -> str:
+        if self.parent is None:
+            return f"{self.requirement.name} is installed" if self.is_installed else f"you asked for {self.requirement}"
+        installed = "the installed " if self.is_installed else ""
+        return f"{installed}{self.parent} requires {self.requirement}"
+
+
+class Demands(NamedTuple):
+    """All that is asked of one package."""
+
+    demands: tuple[Demand, ...]
+    constraints: tuple[Requirement, ...]
+
+    def __str__(self) -> str:
+        limits = [f"{limit.location or 'a constraint'} limits it to {limit}" for limit in self.constraints]
+        return join_words([*self.demands[:_MOST_ASKERS], *limits])
+
+
+class Unsatisfiable(NamedTuple):
+    """No build of the subject meets the demands. `cause` is one of the reasons in the next section."""
+
+    demands: Demands
+    cause: Reason
+
+    def describe(self, subject: str) -> str:
+        return f"{self.demands}, {self.cause.describe(subject)}"
+
+    @property
+    def fix(self) -> str:
+        return getattr(self.cause, "fix", "")
+
+
+class Demanded(NamedTuple):
+    """A finding about a build that the user did not name, led by who asked for it."""
+
+    demands: Demands
+    finding: Finding
+
+    def describe(self, subject: str) -> str:
+        return f"{self.demands}; {self.finding.message}"
+
+
+class NoSetKnown(NamedTuple):
+    requirements: tuple[Requirement, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"the matrix knows no ROCm set with {join_words(dict.fromkeys(map(str, self.requirements)))}"
+
+
+class CannotChooseForRocm(NamedTuple):
+    rocm: Release
+    matrix_date: datetime.date
+
+    def describe(self, subject: str) -> str:
+        return f"the matrix of {self.matrix_date} has no row for ROCm {self.rocm}, so it cannot choose a build"
+
+
+class DoNotFitTogether(NamedTuple):
+    names: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{join_words(self.names)} do not fit together"
+
+
+class GaveUp(NamedTuple):
+    rounds: int
+
+    def describe(self, subject: str) -> str:
+        return f"gave up after {self.rounds} rounds of backtracking; that does not show that there is no solution"
+
+
+class MetOnTheWay(NamedTuple):
+    """A conflict in a search that gave up, which other versions might have avoided."""
+
+    finding: Finding
+
+    def describe(self, subject: str) -> str:
+        return f"with the versions that were tried, {self.finding.message}"
+
+
+# Causes. Each continues a sentence that says who requires the subject, which here is a name.
+
+
+class LockedOtherwise(NamedTuple):
+    locked: Distribution
+
+    def describe(self, subject: str) -> str:
+        return f"but the lock has {self.locked}"
+
+    @property
+    def fix(self) -> str:
+        return "add that package to the lock's requirements and lock again, or use a new venv"
+
+
+class OnlyOtherSets(NamedTuple):
+    target: Target
+    family: str
+    versions: tuple[Version | None, ...]
+
+    def describe(self, subject: str) -> str:
+        versions = join_words(self.versions[:_MOST_SETS]) or "none"
+        return f"but on {self.target} the ROCm sets that fit the rest are {self.family} {versions}"
+
+
+class NoOneBuild(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return "and no one build is all of that"
+
+
+class NoSdkKnown(NamedTuple):
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"but the matrix knows no pip SDK for {self.target}"
+
+    @property
+    def fix(self) -> str:
+        return "use a ROCm that has one; for the previews, pass --gfx too"
+
+
+class NoSuchProject(NamedTuple):
+    address: str | None
+
+    def describe(self, subject: str) -> str:
+        return f"but {self.address or 'the index'} has no {subject} for Linux on x86-64"
+
+    @property
+    def fix(self) -> str:
+        return "check its spelling"
+
+
+class OnlySdist(NamedTuple):
+    name: str
+    version: Version
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"but {self.name} {self.version} has only an sdist for {self.target}"
+
+    @property
+    def fix(self) -> str:
+        return f"pass --allow-sdist {self.name} to build it"
+
+
+class OnlyYanked(NamedTuple):
+    name: str
+    version: Version
+
+    def describe(self, subject: str) -> str:
+        return f"but {self.name} {self.version} is yanked"
+
+    @property
+    def fix(self) -> str:
+        return f"pin {self.name}=={self.version} to take it anyway"
+
+
+class NoFileWithHash(NamedTuple):
+    version: Version
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"but no file of {subject} {self.version} for {self.target} has one of the hashes given"
+
+    @property
+    def fix(self) -> str:
+        return "lock again"
+
+
+class NoneFitsTheRest(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return f"and no such release of {subject} fits the rest"
+
+
+class PassedOver(NamedTuple):
+    version: Version
+    why: Reason
+
+    def describe(self, subject: str) -> str:
+        return f"but {self.why.describe(f'{subject} {self.version}')}"
+
+
+class NoReleaseMatches(NamedTuple):
+    newest: tuple[Version, ...]
+
+    def describe(self, subject: str) -> str:
+        versions = join_words(self.newest[:_MOST_VERSIONS]) or "none"
+        return f"but no release matches; the newest for this target are {versions}"
+
+
+def root_cause(finding: Finding) -> Reason | None:
+    """The reason at the bottom of those that only add who asked, or which release it concerns."""
+    reason = finding.reason
+    if isinstance(reason, Demanded | MetOnTheWay):
+        return root_cause(reason.finding)
+    if isinstance(reason, Unsatisfiable):
+        reason = reason.cause
+    return reason.why if isinstance(reason, PassedOver) else reason

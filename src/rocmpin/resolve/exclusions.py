@@ -1,0 +1,54 @@
+"""The matrix's rules, put to resolvelib as exclusions so that no answer breaks one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from rocmpin.matrix import Matrix, Profile, Rule
+from rocmpin.model import Severity
+from rocmpin.resolve.graph import Exclusion, Key, Kind, PartyPresent
+from rocmpin.resolve.judging import open_excuses
+from rocmpin.resolve.request import Request
+from rocmpin.rules.conditions import concerns_target, falls_short, meets_any, triggers
+
+
+class SteeringRule(NamedTuple):
+    """A rule fires exactly when every one of its parties is there. The first is the one that `when` names."""
+
+    rule: Rule
+    parties: list[Callable[[Profile], bool]]
+    is_excusable: bool
+
+    def concerns(self, profile: Profile) -> bool:
+        return self.parties[0](profile)
+
+    def roles_played_by(self, profile: Profile) -> Iterator[PartyPresent]:
+        exclusion = Exclusion(Key(Kind.EXCLUSION, self.rule.id), len(self.parties), self.rule.id)
+        for number, is_party in enumerate(self.parties):
+            if is_party(profile):
+                yield PartyPresent(exclusion, number)
+
+
+def steering_rules(matrix: Matrix, request: Request, *, heed_doubts: bool) -> list[SteeringRule]:
+    """Warnings and notes never steer. Rules of severity `unknown` do, while there is a way to heed them."""
+    severities = (Severity.ERROR, Severity.UNKNOWN) if heed_doubts else (Severity.ERROR,)
+    return [
+        _steering_rule(matrix, request, rule)
+        for rule in matrix.rules.values()
+        if rule.when and rule.severity in severities and rule.id not in request.waivers.allow
+        if concerns_target(rule, request.target, request.target.rocm)
+    ]
+
+
+def _steering_rule(matrix: Matrix, request: Request, rule: Rule) -> SteeringRule:
+    parties: list[Callable[[Profile], bool]] = [partial(triggers, matrix, rule)]
+    if rule.needs:
+        parties.append(partial(falls_short, matrix, rule.needs))
+    if rule.beside:
+        parties.append(partial(meets_any, matrix, rule.beside))
+    # A package that is assumed to come excuses the rule, unless it comes in a version that does not.
+    excuses = open_excuses(matrix, request, rule)
+    parties += [partial(falls_short, matrix, excuse) for excuse in excuses]
+    return SteeringRule(rule, parties, is_excusable=bool(excuses))

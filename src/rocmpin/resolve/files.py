@@ -1,0 +1,143 @@
+"""The files that could meet a requirement, by pip's rules, and the file behind a build that the matrix names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmpin.addresses import filename_of, parse_filename, split_hash
+from rocmpin.errors import UsageError
+from rocmpin.matrix import Matrix, Origin, profile_of, public
+from rocmpin.model import Distribution, Requirement
+from rocmpin.resolve.catalog import Artifact, Catalog, Listing
+from rocmpin.resolve.request import Request
+
+_CHECKOUTS = ("git+", "hg+", "svn+", "bzr+")
+
+
+def file_at(name: str, address: str) -> Artifact:
+    """The file that a requirement gives by its address."""
+    url, sha256 = split_hash(address)
+    filename = filename_of(url)
+    parsed = parse_filename(filename)
+    if parsed is None or url.startswith(_CHECKOUTS):
+        raise UsageError(
+            f"{name} @ {url}: only a wheel or an sdist can be pinned by hash",
+            hint="build a wheel with `pip wheel --no-deps` and name that, or install it afterwards with pip",
+        )
+    found_name, version = parsed
+    if found_name != name:
+        raise UsageError(f"{name} @ {url}: the file's name says that it is {found_name}")
+    return Artifact(name, version, filename, url, sha256=sha256)
+
+
+def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
+    return reduce(SpecifierSet.__and__, (requirement.specifier for requirement in requirements))
+
+
+class FileFinder:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
+        self._matrix, self._catalog, self._request, self._target = matrix, catalog, request, request.target
+        self._stated: dict[str, list[Requirement]] = {}
+        for requirement in (*request.requirements, *request.constraints):
+            self._stated.setdefault(requirement.name, []).append(requirement)
+        # resolvelib asks the same questions again after each step back.
+        self._releases_seen: dict[tuple[str, Origin | None], dict[Version, Artifact]] = {}
+        self._matches_seen: dict[tuple[str, Origin | None, SpecifierSet], list[Version]] = {}
+
+    def hashes(self, name: str) -> frozenset[str] | None:
+        """Those that every line which states any allows. None if no line does."""
+        stated = [requirement.hashes for requirement in self._stated.get(name, ()) if requirement.hashes]
+        return frozenset.intersection(*stated) if stated else None
+
+    def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
+        files = list(listing.files)
+        if not self._request.may_build(self._matrix, name):
+            files = [file for file in files if file.is_wheel]
+        if (hashes := self.hashes(name)) is not None:
+            # A file whose listing gives no hash is held to the stated ones when the plan is made.
+            files = [file for file in files if file.sha256 is None or file.sha256 in hashes]
+        return files
+
+    def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:
+        """The pin that is to be kept, then the others in pip's order and by its rules for pre-releases and yanks."""
+        specifier = combined_specifier(requirements)
+        releases = self._releases(name, origin)
+        earlier = self._request.preferred.get(name)
+        if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
+            yield releases[earlier.version]
+        files = [releases[version] for version in self._versions(name, origin, specifier)]
+        if any(file.yanked is None for file in files) or not _has_pin(requirements):
+            files = [file for file in files if file.yanked is None]
+        yield from files
+
+    def _versions(self, name: str, origin: Origin | None, specifier: SpecifierSet) -> list[Version]:
+        key = (name, origin, specifier)
+        if key not in self._matches_seen:
+            versions = self._releases(name, origin)
+            self._matches_seen[key] = list(specifier.filter(versions, prereleases=self._request.pre or None))
+        return self._matches_seen[key]
+
+    def _releases(self, name: str, origin: Origin | None) -> dict[Version, Artifact]:
+        """The best file of each version, newest first. A yanked one counts only if it is all there is."""
+        if (name, origin) not in self._releases_seen:
+            best: dict[Version, Artifact] = {}
+            for file in self._eligible(name, self._catalog.listing(name, self._target, origin)):
+                if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
+                    best[file.version] = file
+            self._releases_seen[name, origin] = best
+        return self._releases_seen[name, origin]
+
+    def file_of(self, dist: Distribution) -> Artifact | None:
+        """The file of a build that is known by its name, version and source. None if that source has none."""
+        if dist.url:
+            return file_at(dist.name, dist.url)
+        origin = self._matrix.locate(dist.index)
+        if supplied := self._supplied_file(dist, origin):
+            return supplied
+        if origin and origin.source.kind == "files":
+            return self._fixed_file(dist, origin)
+        listing = self._catalog.listing(dist.name, self._target, origin)
+        if self._takes_any_label(dist):
+            return self._best(dist.name, listing, lambda version: dist.version in (version, public(version)))
+        return self._best(dist.name, listing, lambda version: version == dist.version)
+
+    def _supplied_file(self, dist: Distribution, origin: Origin | None) -> Artifact | None:
+        """From --find-links. A label names a build wherever the file lies, and so does the main index's lack of one."""
+        assert dist.version
+        if not (dist.version.local or (origin and origin.source.is_main)):
+            return None
+        supplied = self._catalog.supplied(dist.name, self._target)
+        return self._best(dist.name, supplied, lambda version: version == dist.version)
+
+    def _takes_any_label(self, dist: Distribution) -> bool:
+        """A pin such as `torch==2.9.9` means whichever label the ROCm index gives that release."""
+        family = self._matrix.family(dist.name)
+        return family is not None and not family.has_plugins and profile_of(self._matrix, dist).build is None
+
+    def _best(self, name: str, listing: Listing, matches: Callable[[Version], bool]) -> Artifact | None:
+        files = [file for file in self._eligible(name, listing) if matches(file.version)]
+        for file in files:
+            if file.yanked is None:
+                return file
+        takes_yanked = name in self._request.preferred or _has_pin(self._stated.get(name, ()))
+        return files[0] if files and takes_yanked else None
+
+    def _fixed_file(self, dist: Distribution, origin: Origin) -> Artifact | None:
+        build = profile_of(self._matrix, dist).build
+        url = self._matrix.fixed_address(build, self._target.python) if build else None
+        if build is None or url is None or self._target.wheel_rank(url) is None:
+            return None
+        return Artifact(dist.name, build.version, filename_of(url), url, origin.address)
+
+    def prefetch(self, dist: Distribution) -> None:
+        origin = self._matrix.locate(dist.index)
+        if not dist.url and not (origin and origin.source.kind == "files"):
+            self._catalog.expect(Requirement(dist.name, SpecifierSet(f"=={dist.version}")), self._target, origin)
+
+
+def _has_pin(requirements: Sequence[Requirement]) -> bool:
+    return any(requirement.pin for requirement in requirements)

@@ -1,0 +1,47 @@
+"""Judge a part of a solution before the rest is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rocmpin.matrix import Matrix, Rule
+from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.resolve.request import Request
+from rocmpin.rules import check
+
+_BUILT_FOR_ANOTHER_ROCM = ("rocm-too-old", "bundled-rocm-major", "driver-window")
+
+
+def check_part(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> list[Finding]:
+    """What holds against these whatever joins them. A rule that something else may yet excuse does not."""
+    findings = check(matrix, request.target, dists, request.waivers, closed=False)
+    return [finding for finding in findings if not open_excuses(matrix, request, matrix.rules[finding.rule])]
+
+
+def is_doubt(finding: Finding) -> bool:
+    """A reason not to choose a build unasked, though none to refuse it to someone who pins it."""
+    if finding.severity is Severity.WARNING:
+        return finding.rule in _BUILT_FOR_ANOTHER_ROCM
+    return finding.severity is Severity.UNKNOWN
+
+
+def open_excuses(matrix: Matrix, request: Request, rule: Rule) -> list[Requirement]:
+    """The conditions of a rule's `unless` whose packages may turn out to be in the solution.
+
+    Only a whole solution shows that a package is absent. So the resolver first assumes that these will come,
+    and tries again without the assumption if they do not.
+    """
+    return [
+        excuse
+        for excuse in rule.unless
+        if excuse.name not in request.known_absent and _may_be_brought(matrix, request, excuse.name)
+    ]
+
+
+def _may_be_brought(matrix: Matrix, request: Request, name: str) -> bool:
+    """Any package may bring an ordinary one. A framework comes only with its own family, or with a library."""
+    starts = [*request.names, *request.installed, *request.locked]
+    family = matrix.family(name)
+    if family is None:
+        return bool(starts)
+    return any(matrix.family(start) is family or not matrix.governs(start) for start in starts)

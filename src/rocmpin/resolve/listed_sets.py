@@ -1,0 +1,153 @@
+"""The sets that follow from the matrix's rows, in its order of preference for a target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.matrix import Build, Family, Matrix, PairedBy, Part, Role, Runtime
+from rocmpin.matrix.families import Preference, other_half
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement
+from rocmpin.resolve.triton import own_triton
+from rocmpin.target import Target
+
+Members = Mapping[str, Distribution]
+"""A build for each role of a set, by the role's name."""
+
+
+class Distance(NamedTuple):
+    """How far a build is from the target's ROCm. The fields count in this order, and less is better."""
+
+    other_hip: bool = False
+    unknown: bool = False
+    """Its row says neither what it was built for nor that it fits."""
+    ranked_by_rocm: bool = False
+    """False only in a family that prefers the newest build that fits, for a build that does."""
+    series_away: int = 0
+    newer: bool = False
+    """A driver serves older runtimes more surely than newer ones."""
+    source_rank: int = 0
+    other_patch: bool = False
+    """It links the host's ROCm, and was built for another patch release."""
+
+
+def distance(matrix: Matrix, family: Family, target: Target, build: Build) -> Distance:
+    row, rocm = build.row, target.rocm
+    source_rank = list(matrix.sources).index(row.source)
+    if row.fits(rocm) and (row.built_for is None or family.prefers is Preference.NEWEST):
+        return Distance(source_rank=source_rank)
+    if rocm is None or row.built_for is None:
+        return Distance(unknown=True, source_rank=source_rank)
+    every = sorted({*matrix.series, rocm.series, row.built_for.series})
+    steps = every.index(row.built_for.series) - every.index(rocm.series)
+    return Distance(
+        other_hip=matrix.hip_major(row.built_for) != matrix.hip_major(rocm),
+        ranked_by_rocm=True,
+        series_away=abs(steps),
+        newer=steps > 0,
+        source_rank=source_rank,
+        other_patch=row.runtime is Runtime.HOST and not row.built_for.agrees_with(rocm),
+    )
+
+
+def best_first(matrix: Matrix, family: Family, target: Target, builds: Iterable[Build]) -> list[Build]:
+    """The nearest to the target's ROCm first, and of equally near ones the newest. None that is to be avoided."""
+    wanted = [build for build in builds if not build.row.avoid]
+    wanted.sort(key=lambda build: (build.version.release, build.version.post or 0), reverse=True)
+    return sorted(wanted, key=lambda build: distance(matrix, family, target, build))
+
+
+class ListedSets:
+    def __init__(self, matrix: Matrix, family: Family, target: Target) -> None:
+        self._matrix, self._family, self._target = matrix, family, target
+
+    def all(self) -> list[Members]:
+        return self._around_each(self._anchors())
+
+    def near_target(self) -> list[Members]:
+        """Without those for another Python or ROCm, which would take long to judge and only be turned down."""
+        return self._around_each([build for build in self._anchors() if self._is_near(build)])
+
+    def _anchors(self) -> list[Build]:
+        builds = [build for role in self._family.anchor_roles for build in self._matrix.builds_in(role)]
+        return [build for build in builds if build.row.runtime.uses_rocm]
+
+    def _is_near(self, build: Build) -> bool:
+        row, rocm = build.row, self._target.rocm
+        if rocm is None:
+            return True
+        if row.lacks_python(self._target.python):
+            return False
+        if row.runtime is Runtime.HOST:
+            return row.fits(rocm)
+        return row.built_for is None or self._matrix.hip_major(row.built_for) == self._matrix.hip_major(rocm)
+
+    def _around_each(self, anchors: list[Build]) -> list[Members]:
+        """The [[set]] rows that are the first choice on this ROCm, and then the sets around each build."""
+        sets: list[Members] = []
+        for row, builds in self._matrix.set_builds:
+            if row.is_first_choice_on(self._target.rocm) and any(build in anchors for build in builds):
+                sets.append(self._members(builds))
+        for build in best_first(self._matrix, self._family, self._target, anchors):
+            sets += self._sets_with(build)
+        return sets
+
+    def _sets_with(self, anchor: Build) -> list[Members]:
+        """A [[set]] row with no `rocm` only records that its members work together, so it comes last."""
+        recommended: list[Members] = []
+        tolerated: list[Members] = []
+        for row, builds in self._matrix.set_builds:
+            if anchor in builds:
+                (recommended if row.rocm else tolerated).append(self._members(builds))
+        return [*recommended, self.around(self._distribution(anchor), anchor), *tolerated]
+
+    def _distribution(self, build: Build) -> Distribution:
+        return self._matrix.distribution(build, self._target.gfx)
+
+    def _members(self, builds: Iterable[Build]) -> dict[str, Distribution]:
+        """The builds by role, with the Triton that one of them names. An extension is never a member."""
+        matrix = self._matrix
+        members = {
+            matrix.slot(build.name): self._distribution(build)
+            for build in builds
+            if matrix.part(build.name) is not Part.EXTENSION
+        }
+        for role in self._family.gpu_roles if self._family.brings_triton else ():
+            if role.name in members and (triton := own_triton(matrix, self._target, members[role.name])):
+                members.setdefault(matrix.slot(triton.name), triton)
+        return members
+
+    def around(self, anchor: Distribution, build: Build | None) -> Members:
+        """A build that holds GPU code, with the partners that its row, or else its number, gives it."""
+        members = self._members(build.row.builds if build else ())
+        members[self._matrix.slot(anchor.name)] = anchor
+        for role in self._family.roles:
+            if role.name not in members and (partner := self._partner_for(role, anchor)):
+                members[role.name] = partner
+        in_order = {role.name: members[role.name] for role in self._family.roles if role.name in members}
+        return in_order | members
+
+    def _partner_for(self, role: Role, anchor: Distribution) -> Distribution | None:
+        assert anchor.version
+        if role.part is Part.CORE:
+            # What holds no GPU code is the same for every back end, and so comes from the main index.
+            return Distribution(self._matrix.usual_package(role), Version(anchor.version.base_version), MAIN_INDEX)
+        own_role = self._matrix.role(anchor.name)
+        name = other_half(anchor.name, own_role, role) if own_role and own_role.part is role.part else None
+        if name is None or own_role is None:
+            return None
+        if own_role.partner_by(PairedBy.SAME_BUILD) == role.name:
+            return self._required_half(name, anchor)
+        if role.partner_by(PairedBy.SAME_BUILD) == own_role.name:
+            return Distribution(name, anchor.version, anchor.index)
+        return None
+
+    def _required_half(self, name: str, anchor: Distribution) -> Distribution:
+        """In the version that the first half pins, and from the same place if that has it."""
+        pins = (Requirement.parse(text).pin for text in anchor.requires)
+        version = next(filter(None, pins), anchor.version)
+        indexes = [self._distribution(build).index for build in self._matrix.builds(name, version)]
+        index = indexes[0] if indexes and anchor.index not in indexes else anchor.index
+        return Distribution(name, version, index)

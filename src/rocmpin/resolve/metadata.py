@@ -1,0 +1,130 @@
+"""What a candidate requires on the target: its metadata, with the GPU's extras filled in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement
+
+from rocmpin.matrix import profile_of
+from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, stated_requirements
+from rocmpin.model import Finding, Reason, Requirement, applicable
+from rocmpin.reasons import candidates as reasons
+from rocmpin.reasons.listing import RequiresPython
+from rocmpin.resolve.catalog import Artifact, Metadata
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import PackageCandidate
+from rocmpin.rules import finding_for
+from rocmpin.rules.plugins import is_rocm_extra
+
+_EVIDENCE = "measured: the index's listing and the file's metadata"
+
+
+class Unusable(Exception):
+    """This build cannot be had, though another may."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+class MetadataReader:
+    def __init__(self, finder: CandidateFinder) -> None:
+        self._finder, self._matrix, self._target = finder, finder.matrix, finder.target
+        self._read: dict[PackageCandidate, Metadata] = {}
+
+    def for_this_target(self, requirement: Requirement) -> Requirement:
+        """The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device-all`."""
+        extras = requirement.extras
+        if not extras:
+            return requirement
+        family = self._matrix.family(requirement.name)
+        if family and family.has_plugins and requirement.name == family.lead:
+            extras = frozenset(extra for extra in extras if not is_rocm_extra(extra))
+        elif ALL_DEVICES in extras and self._target.gfx and self._matrix.role(requirement.name):
+            extras = extras - {ALL_DEVICES} | self._extras_for_gpus()
+        return replace(requirement, extras=extras)
+
+    def _extras_for_gpus(self) -> frozenset[str]:
+        return frozenset(f"{DEVICE_EXTRA}{gfx}" for gfx in self._target.gfx)
+
+    def requirements(self, package: PackageCandidate, extras: frozenset[str] = frozenset()) -> list[Requirement]:
+        """Raises `Unusable`."""
+        if package.dist.name in self._finder.request.locked:
+            return []
+        metadata = self.metadata(package)
+        extras = extras or self.device_extras(package)
+        try:
+            requirements = applicable(metadata.requires, self._target, extras)
+        except InvalidRequirement as error:
+            raise self._unusable("no-solution", package, reasons.InvalidMetadata(str(error).splitlines()[0])) from None
+        if ALL_DEVICES in extras and package.artifact and not package.artifact.is_wheel:
+            return self._without_unpublished_devices(package, requirements)
+        return requirements
+
+    def metadata(self, package: PackageCandidate) -> Metadata:
+        """Raises `Unusable`."""
+        if package not in self._read:
+            self._read[package] = self._read_metadata(package)
+        return self._read[package]
+
+    def _read_metadata(self, package: PackageCandidate) -> Metadata:
+        if not self._finder.find_file(package):
+            by_hash = self._finder.files.hashes(package.dist.name) is not None
+            raise self._unusable("not-on-index", package, reasons.NotOffered(package.dist.index, self._target, by_hash))
+        file = package.artifact
+        if file is None:
+            return Metadata(package.dist.requires)
+        self._check_installable(package, file)
+        if not file.is_wheel and (stated := stated_requirements(self._matrix, package.dist, self._target)):
+            return Metadata(stated)
+        metadata = self._finder.catalog.metadata(file, self._target)
+        if metadata.requires_python and not self._target.accepts(metadata.requires_python):
+            raise self._unusable("python-unsupported", package, RequiresPython(metadata.requires_python))
+        return metadata
+
+    def _check_installable(self, package: PackageCandidate, file: Artifact) -> None:
+        """A listing's files have been sifted already. One that was given by its address has not."""
+        if file.is_wheel and self._target.wheel_rank(file.filename) is None:
+            reason = reasons.WheelForOtherTarget(file.filename, self._target)
+            raise self._unusable("python-unsupported", package, reason)
+        if not file.is_wheel and not self._finder.request.may_build(self._matrix, file.name):
+            raise self._unusable("no-solution", package, reasons.SdistNotAllowed(file.name, file.filename))
+
+    def device_extras(self, package: PackageCandidate) -> frozenset[str]:
+        """On an index that serves every GPU, a build has no kernels unless an extra names the GPU."""
+        if not self._needs_device_extras(package):
+            return frozenset()
+        offered = frozenset(extra for extra in self.metadata(package).extras if extra.startswith(DEVICE_EXTRA))
+        wanted = self._extras_for_gpus()
+        if offered and (lacking := wanted - offered):
+            raise self._unusable("gfx-missing", package, reasons.NoSuchExtra((min(lacking),)))
+        if wanted:
+            return wanted & offered
+        return frozenset([ALL_DEVICES]) if ALL_DEVICES in offered else offered
+
+    def _needs_device_extras(self, package: PackageCandidate) -> bool:
+        family = self._matrix.family(package.dist.name)
+        if family is None or family.has_plugins:
+            return False  # a plugin has the code for its GPUs in it
+        origin = profile_of(self._matrix, package.dist).origin
+        return origin is not None and origin.source.device_extras
+
+    def _without_unpublished_devices(
+        self, package: PackageCandidate, requirements: list[Requirement]
+    ) -> list[Requirement]:
+        """Stated metadata names every GPU that the matrix knows; a release may have packages for fewer."""
+        catalog, origin = self._finder.catalog, profile_of(self._matrix, package.dist).origin
+        devices = [requirement for requirement in requirements if f"-{DEVICE_EXTRA}" in requirement.name]
+        for device in devices:
+            catalog.expect(device, self._target, origin)
+
+        def is_published(device: Requirement) -> bool:
+            return any(device.allows(file.version) for file in catalog.listing(device.name, self._target, origin).files)
+
+        return [requirement for requirement in requirements if requirement not in devices or is_published(requirement)]
+
+    def _unusable(self, rule_id: str, package: PackageCandidate, reason: Reason) -> Unusable:
+        dist = package.dist
+        return Unusable(
+            finding_for(self._matrix, rule_id, reason, subject=str(dist), packages=[dist.name], evidence=[_EVIDENCE])
+        )

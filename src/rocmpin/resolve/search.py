@@ -1,0 +1,90 @@
+"""One search: resolvelib's, with its answer verified and its refusal rechecked."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
+from resolvelib.resolvers import Criterion
+from resolvelib.structs import State
+
+from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.graph import Candidate, Dependency, Key, OnPackage
+from rocmpin.resolve.provider import Cause, Provider
+from rocmpin.resolve.recheck import OutOfSteps, Pins, search_exhaustively
+
+_ROUNDS_FOR_A_STEP = 10
+"""The recheck is a safety net, and gets this much less than the first search."""
+_MOST_CONFLICTS_KEPT = 200
+
+
+class Failure(NamedTuple):
+    conflicts: Sequence[Sequence[Cause]]
+    """The final one first, then those met on the way, oldest first. Empty if resolvelib gave up."""
+    is_proved: bool
+    """Otherwise the search ran out of budget, and there may be a solution."""
+
+
+class _Recorder(BaseReporter[Dependency, Candidate, Key]):
+    def __init__(self) -> None:
+        self.conflicts: list[list[Cause]] = []
+        """The last conflict often hides the rule that started it, so those along the way are kept."""
+        self.pins: Pins = {}
+        self.has_pinned = False
+
+    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
+        if len(self.conflicts) < _MOST_CONFLICTS_KEPT:
+            self.conflicts.append(list(criterion.information))
+
+    def pinning(self, candidate: Candidate) -> None:
+        self.has_pinned = True
+
+    def ending(self, state: State[Dependency, Candidate, Key]) -> None:
+        self.pins = state.mapping
+
+
+def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
+    provider, recorder = Provider(dependencies), _Recorder()
+    conflicts: list[list[Cause]] = []
+    try:
+        # In a cycle that it has dropped, resolvelib's closing walk never ends. The pins are known by then.
+        with contextlib.suppress(RecursionError):
+            Resolver(provider, recorder).resolve(dependencies.roots(), max_rounds=most_rounds)
+        if (pins := _reachable(dependencies, recorder.pins)) is not None:
+            return pins
+    except ResolutionTooDeep:
+        pass
+    except ResolutionImpossible as error:
+        conflicts = [list(error.causes), *recorder.conflicts]
+        if not recorder.has_pinned:
+            return Failure(conflicts, is_proved=True)  # with no pin made, nothing wrong can have been learnt
+    return _recheck(provider, conflicts, most_rounds // _ROUNDS_FOR_A_STEP)
+
+
+def _recheck(provider: Provider, conflicts: Sequence[Sequence[Cause]], most_steps: int) -> Pins | Failure:
+    try:
+        pins = search_exhaustively(provider, most_steps)
+    except OutOfSteps:
+        return Failure(conflicts, is_proved=False)
+    if pins is None:
+        return Failure(conflicts, is_proved=True)
+    reachable = _reachable(provider.dependencies, pins)
+    assert reachable is not None, "the exhaustive search meets every dependency"
+    return reachable
+
+
+def _reachable(dependencies: Dependencies, pins: Pins) -> Pins | None:
+    """The pins that the requested packages lead to, or None if a dependency on the way is not met."""
+    reached: dict[Key, Candidate] = {}
+    pending: list[Dependency] = [root for root in dependencies.roots() if isinstance(root, OnPackage)]
+    while pending:
+        dependency = pending.pop()
+        candidate = pins.get(dependency.key)
+        if candidate is None or not dependency.accepts(candidate):
+            return None
+        if dependency.key not in reached:
+            reached[dependency.key] = candidate
+            pending += dependencies.of(candidate)
+    return reached

@@ -1,0 +1,211 @@
+"""The sets that a family could be installed as, best first, each judged by the rule engine.
+
+This needs no network, so it also answers `matrix show` and gives an audit its replacements.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
+from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.reasons.platform import GpuFamilyNotNamed
+from rocmpin.resolve.adapted_sets import AdaptedSets, anchor_of
+from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.listed_sets import ListedSets, Members
+from rocmpin.resolve.request import Request
+from rocmpin.rules import errors_in, finding_for
+
+# These doubts are about the GPU code itself, so that a pin on some other member does not overrule them.
+_NEED_THE_ANCHOR_PINNED = ("rocm-unknown", "rocm-too-old")
+
+
+class BuildSet:
+    """One build for each role of a family."""
+
+    def __init__(self, matrix: Matrix, request: Request, family: Family, members: Members, *, adapted: bool) -> None:
+        self._matrix, self._request = matrix, request
+        self.family = family
+        self.members = members
+        self.adapted = adapted
+        """Bent to fit a pin, rather than listed in the matrix."""
+
+    @cached_property
+    def anchor(self) -> Distribution:
+        """The member that holds the GPU code."""
+        return anchor_of(self.family, self.members)
+
+    @property
+    def lead(self) -> Distribution:
+        """The member that people know the set by."""
+        return self.members.get(self._matrix.slot(self.family.lead)) or self.anchor
+
+    @property
+    def required(self) -> list[Distribution]:
+        """The members that come whether or not anything asks for them."""
+        return [member for role, member in self.members.items() if self._comes_unasked(role)]
+
+    def _comes_unasked(self, role: str) -> bool:
+        # An SDK package's slot is its own name, and no role's.
+        return role not in self._matrix.roles or self._matrix.roles[role].part.comes_with_the_set
+
+    @property
+    def triton(self) -> Distribution | None:
+        return next((one for one in self.members.values() if self._matrix.part(one.name) is Part.TRITON), None)
+
+    @cached_property
+    def in_use(self) -> list[Distribution]:
+        """The members that this request is sure to install, and on which the set is therefore judged."""
+        matrix = self._matrix
+        asked = set(map(matrix.slot, self._request.names))
+        left_out = self._request.slots_left_out(matrix)
+        return [
+            member
+            for role, member in self.members.items()
+            if role not in left_out and (role in asked or matrix.part(member.name) is not Part.COMPANION)
+        ]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        matrix, anchor = self._matrix, self.anchor
+        findings = check_part(matrix, self._request, self.in_use)
+        origin = matrix.locate(anchor.index)
+        if origin and origin.source.is_by_gpu_family and origin.lacks_folder:
+            reason = GpuFamilyNotNamed()
+            findings.append(finding_for(matrix, "gfx-missing", reason, subject=str(anchor), packages=[anchor.name]))
+        return findings
+
+    @property
+    def lacks_triton(self) -> bool:
+        """Its framework has none for this Python."""
+        return any(finding.rule == "no-triton" for finding in self.findings)
+
+    def meets(self, requirements: Iterable[Requirement]) -> bool:
+        return _meet_all(self.members, requirements)
+
+
+def _meet_all(members: Members, requirements: Iterable[Requirement]) -> bool:
+    by_name = {member.name: member for member in members.values()}
+    return all(wanted.name in by_name and wanted.is_met_by(by_name[wanted.name]) for wanted in requirements)
+
+
+class SetFinder:
+    def __init__(self, matrix: Matrix, request: Request, family: Family) -> None:
+        self._matrix, self._request = matrix, request
+        self.family = family
+        self._asked = self._on_members(request.requirements)
+        self._constraints = self._on_members(request.constraints)
+        self._pins = [wanted for wanted in self.requirements if wanted.url or wanted.pin]
+        self._listed = ListedSets(matrix, family, request.target)
+
+    def _on_members(self, requirements: Iterable[Requirement]) -> list[Requirement]:
+        return [requirement for requirement in requirements if self._is_member(requirement.name)]
+
+    def _is_member(self, name: str) -> bool:
+        return self._matrix.family(name) is self.family and self._matrix.part(name) is not Part.EXTENSION
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """All that the request says of the family's members."""
+        return [*self._asked, *self._constraints]
+
+    @cached_property
+    def matching(self) -> list[BuildSet]:
+        """The sets that agree with what was asked, whether they can work or not."""
+        return self._arranged(self._listed.all())
+
+    def usable(self) -> Iterator[BuildSet]:
+        return (build_set for build_set in self._worth_judging if not self.objections(build_set))
+
+    def best(self) -> BuildSet | None:
+        return next(self.usable(), None)
+
+    @cached_property
+    def _worth_judging(self) -> list[BuildSet]:
+        """Only a pin or a waiver can bring in a build for another Python or ROCm."""
+        if self._pins or self._request.waivers.allow:
+            return self.matching
+        return self._arranged(self._listed.near_target())
+
+    def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
+        """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
+        listed = list(filter(self._avoids_skipped_sources, listed))
+        exact = sorted(filter(self._agrees, listed), key=self._preference)
+        candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, exact)]
+        unique = {tuple(members.values()): members for members in candidates}
+        return [
+            BuildSet(self._matrix, self._request, self.family, members, adapted=members not in exact)
+            for members in unique.values()
+        ]
+
+    def _avoids_skipped_sources(self, members: Members) -> bool:
+        skipped = self._request.skip_sources
+        origins = (self._matrix.locate(member.index) for member in members.values())
+        return not skipped or all(origin and origin.source.id not in skipped for origin in origins)
+
+    def _agrees(self, members: Members) -> bool:
+        names = {member.name for member in members.values()}
+        # A constraint on a companion binds only if something brings it, which the resolver will see.
+        binding = [
+            constraint
+            for constraint in self._constraints
+            if constraint.name in names and self._matrix.part(constraint.name) is not Part.COMPANION
+        ]
+        return _meet_all(members, [*self._asked, *binding])
+
+    def _preference(self, members: Members) -> tuple[bool, int]:
+        """A source that the user named comes first, then the set that keeps most of the earlier pins."""
+        named = {origin.address for origin in self._request.named_origins}
+        is_from_named = any(member.index in named for member in members.values())
+        kept = [member for member in members.values() if self._was_pinned(member)]
+        keeps_gpu_code = anchor_of(self.family, members) in kept
+        return not is_from_named, -len(kept) if keeps_gpu_code else 0
+
+    def _was_pinned(self, member: Distribution) -> bool:
+        earlier = self._request.preferred.get(member.name)
+        return earlier is not None and earlier.version == member.version
+
+    def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:
+        # A framework's pin names its GPU code, so that a listed match is the answer. A pin on a core that has
+        # plugins does not: where the listed plugin is ruled out, the one of another set may still pair with it.
+        if not self._pins or (exact and not self.family.has_plugins):
+            return []
+        adapted = AdaptedSets(self._matrix, self.family, self._request, self._pins).from_listed(listed)
+        return list(filter(self._agrees, adapted))
+
+    def _installed_and_unlisted(self) -> list[Members]:
+        """A ROCm build that the user installed and the matrix lacks stays, as long as nothing speaks against it."""
+        matrix, request = self._matrix, self._request
+        names = [name for name in request.installed if name in request.preferred and self._is_member(name)]
+        members = {matrix.slot(name): request.installed[name] for name in names}
+        if not any(role.name in members for role in self.family.anchor_roles):
+            return []
+        anchor = profile_of(matrix, anchor_of(self.family, members))
+        may_use_rocm = anchor.uses_rocm or anchor.runtime is Runtime.UNKNOWN
+        return [members] if anchor.build is None and may_use_rocm and self._agrees(members) else []
+
+    def objections(self, build_set: BuildSet) -> list[Finding]:
+        """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
+        if errors := errors_in(build_set.findings):
+            return errors
+        doubts = list(filter(is_doubt, build_set.findings))
+        if not doubts or build_set.anchor is self._request.installed.get(build_set.anchor.name):
+            return []
+        if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
+            return []
+        return doubts
+
+    def _is_pinned(self, build_set: BuildSet, doubts: Sequence[Finding]) -> bool:
+        anchor = build_set.anchor
+        if any(doubt.rule in _NEED_THE_ANCHOR_PINNED for doubt in doubts):
+            return any(pin.name == anchor.name and (pin.url or pin.pin == anchor.version) for pin in self._pins)
+        return not {pin.name for pin in self._pins}.isdisjoint(member.name for member in build_set.in_use)
+
+    def _pin_means_a_failed_build(self, build_set: BuildSet) -> bool:
+        """A pin that also matches a better-known build means that one, and is no leave to try a namesake."""
+        for earlier in self.matching[: self.matching.index(build_set)]:
+            is_namesake = str(earlier.anchor) == str(build_set.anchor)
+            if is_namesake and not earlier.adapted and errors_in(earlier.findings):
+                return True
+        return False

@@ -1,0 +1,104 @@
+"""From a search's pins to distributions, judged as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from rocmpin.model import Distribution, Finding
+from rocmpin.reasons.candidates import FileYanked, NoSuchExtra
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCandidate, package_of
+from rocmpin.resolve.installed import environment_after
+from rocmpin.resolve.recheck import Pins
+from rocmpin.resolve.sets import BuildSet
+from rocmpin.rules import check, errors_in, finding_for, waive
+
+
+class Solution(NamedTuple):
+    """What to install, or with an error among its findings, why there is nothing."""
+
+    dists: tuple[Distribution, ...] = ()
+    artifacts: Mapping[str, Artifact] = {}
+    """The file of each distribution that is not installed or locked already."""
+    findings: tuple[Finding, ...] = ()
+    sets: tuple[BuildSet, ...] = ()
+
+    @property
+    def refused(self) -> bool:
+        return bool(errors_in(self.findings))
+
+
+def solution_from(dependencies: Dependencies, pins: Pins) -> Solution:
+    return _Summary(dependencies, pins).solution()
+
+
+class _Summary:
+    def __init__(self, dependencies: Dependencies, pins: Pins) -> None:
+        self._dependencies, self._reader = dependencies, dependencies.reader
+        self._matrix, self._request = dependencies.matrix, dependencies.request
+        self._asked = set(map(self._matrix.slot, self._request.names))
+        self._packages: list[PackageCandidate] = []
+        self._sets: list[BuildSet] = []
+        self._extras: dict[Key, set[str]] = {}
+        self._askers: dict[Key, set[str]] = {}
+        for candidate in pins.values():
+            if isinstance(candidate, PackageCandidate):
+                self._packages.append(candidate)
+            elif isinstance(candidate, SetCandidate):
+                self._sets.append(candidate.build_set)
+            elif isinstance(candidate, ExtrasCandidate):
+                self._extras.setdefault(candidate.base.key, set()).update(candidate.key.extras)
+            parent = package_of(candidate)
+            for dependency in dependencies.of(candidate):
+                if parent and dependency.key != parent.key:
+                    self._askers.setdefault(dependency.key, set()).add(parent.dist.name)
+        self._packages.sort(key=lambda package: package.dist.name)
+
+    def solution(self) -> Solution:
+        dists, artifacts = [], {}
+        findings: list[Finding] = []
+        for package in self._packages:
+            dist = self._described(package)
+            dists.append(dist)
+            if package.artifact and not package.present:
+                artifacts[dist.name] = package.artifact
+                findings += self._remarks_on(package, package.artifact, dist)
+        findings += self._verdict(dists)
+        return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
+
+    def _described(self, package: PackageCandidate) -> Distribution:
+        if package.dist.name in self._request.locked:
+            return package.dist
+        return replace(
+            package.dist,
+            requires=self._reader.metadata(package).requires,
+            extras=self._reader.device_extras(package).union(self._extras.get(package.key, ())),
+            via=tuple(sorted(self._brought_by(package))),
+            requested=package.key.name in self._asked,
+        )
+
+    def _brought_by(self, package: PackageCandidate) -> set[str]:
+        """A member that only its set brings is put down to the package that people know the set by."""
+        if package.key in self._askers or package.key.name in self._asked:
+            return self._askers.get(package.key, set())
+        family = self._matrix.family(package.dist.name)
+        return {build_set.lead.name for build_set in self._sets if build_set.family is family} - {package.dist.name}
+
+    def _remarks_on(self, package: PackageCandidate, file: Artifact, dist: Distribution) -> Iterator[Finding]:
+        matrix, subject = self._matrix, str(dist)
+        if file.yanked is not None:
+            yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
+        unknown = tuple(sorted(dist.extras - self._reader.metadata(package).extras))
+        if unknown and file.is_wheel:
+            yield finding_for(matrix, "unknown-extra", NoSuchExtra(unknown), subject=subject, packages=[dist.name])
+
+    def _verdict(self, dists: list[Distribution]) -> list[Finding]:
+        """The findings on the environment as it would be, less those on packages that this request leaves alone."""
+        matrix, request = self._matrix, self._request
+        concerned = {package.dist.name for package in self._packages if not self._dependencies.is_protected(package)}
+        after = environment_after(matrix, request, dists)
+        findings = check(matrix, request.target, list(after.values()), request.waivers)
+        return [finding for finding in findings if concerned.intersection(finding.packages)]

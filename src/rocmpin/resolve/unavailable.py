@@ -1,0 +1,82 @@
+"""Why no version of a package meets what is required of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from packaging.version import Version
+
+from rocmpin.addresses import parse_filename
+from rocmpin.matrix import Origin, Part
+from rocmpin.model import Reason, Requirement
+from rocmpin.reasons import refusals as reasons
+from rocmpin.reasons.listing import ForOtherPlatform
+from rocmpin.resolve.catalog import Artifact, Listing
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import OnPackage
+from rocmpin.resolve.provider import Cause
+
+
+def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requirements: Sequence[Requirement]) -> Reason:
+    name = requirements[0].name
+    part, family = finder.matrix.part(name), finder.family(name)
+    if locked := finder.request.locked.get(name):
+        return reasons.LockedOtherwise(locked)
+    if family and part is not Part.EXTENSION:
+        versions = dict.fromkeys(build_set.lead.version for build_set in finder.sets(family).usable())
+        return reasons.OnlyOtherSets(finder.target, family.lead, tuple(versions))
+    if part in (Part.TRITON, Part.EXTENSION) or any(requirement.url for requirement in requirements):
+        return reasons.NoOneBuild()
+    return _why_not_on_its_index(finder, requirements, _origin_among(causes))
+
+
+def _origin_among(causes: Sequence[Cause]) -> Origin | None:
+    for cause in causes:
+        if isinstance(cause.requirement, OnPackage) and cause.requirement.origin:
+            return cause.requirement.origin
+    return None
+
+
+def _why_not_on_its_index(
+    finder: CandidateFinder, requirements: Sequence[Requirement], origin: Origin | None
+) -> Reason:
+    name = requirements[0].name
+    if finder.matrix.part(name) is Part.SDK:
+        origin = origin or finder.sdk_origin()
+        if origin is None:
+            return reasons.NoSdkKnown(finder.target)
+    listing = finder.catalog.listing(name, finder.target, origin)
+    if not listing.files and not listing.passed_over:
+        return reasons.NoSuchProject(origin.address if origin else None)
+    if files := [file for file in listing.files if _all_allow(requirements, file.version)]:
+        return _why_none_of(finder, files)
+    return _why_none_matches(listing, requirements)
+
+
+def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
+    """These suit the target and the requirements, and are newest first."""
+    name, version = files[0].name, files[0].version
+    if not any(file.is_wheel for file in files) and not finder.request.may_build(finder.matrix, name):
+        return reasons.OnlySdist(name, version, finder.target)
+    if all(file.yanked is not None for file in files):
+        return reasons.OnlyYanked(name, version)
+    hashes = finder.files.hashes(name)
+    if hashes is not None and hashes.isdisjoint(file.sha256 for file in files):
+        return reasons.NoFileWithHash(version, finder.target)
+    return reasons.NoneFitsTheRest()
+
+
+def _why_none_matches(listing: Listing, requirements: Sequence[Requirement]) -> Reason:
+    passed_over = []
+    for filename, why in listing.passed_over.items():
+        parsed = parse_filename(filename)
+        if parsed and _all_allow(requirements, parsed[1]):
+            passed_over.append(reasons.PassedOver(parsed[1], why))
+    if passed_over:
+        # Every release has wheels for other platforms, so any other reason says more.
+        return max(passed_over, key=lambda one: (one.version, not isinstance(one.why, ForOtherPlatform)))
+    return reasons.NoReleaseMatches(tuple(dict.fromkeys(file.version for file in listing.files)))
+
+
+def _all_allow(requirements: Sequence[Requirement], version: Version) -> bool:
+    return all(requirement.allows(version) for requirement in requirements)

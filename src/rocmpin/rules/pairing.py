@@ -1,0 +1,193 @@
+"""Do the members of a family belong together? Each role's row says which of these ways applies to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.matrix import Evidence, PairedBy, Pairing, Part, Profile, Role, public
+from rocmpin.model import Reason, Requirement, Severity
+from rocmpin.reasons import pairing as reasons
+from rocmpin.rules.environment import Environment
+from rocmpin.rules.findings import Violation
+
+
+def check_rivals(environment: Environment) -> Iterator[Violation]:
+    """Two distributions in one role, such as two Tritons, overwrite or shut out each other."""
+    for role in environment.matrix.roles.values():
+        rivals = {profile.name: profile for profile in environment.in_role(role.name)}
+        if len(rivals) > 1 and role.part.is_exclusive:
+            yield _rivalry(role, *sorted(rivals.values(), key=lambda profile: profile.dist.implied))
+
+
+def _rivalry(role: Role, first: Profile, *rest: Profile) -> Violation:
+    # A file that names no source may be a freeze of an environment from which the implied one was removed.
+    doubtful = not first.dist.index and any(rival.dist.implied for rival in rest)
+    severity = Severity.WARNING if doubtful else Severity.ERROR
+    rivals = tuple(rival.dist for rival in rest)
+    if role.part is Part.PLUGIN:
+        return Violation("two-plugins", first, reasons.SameDevice(rivals), rest, severity)
+    return Violation("same-folder", first, reasons.SameFolder(rivals, role.name), rest, severity)
+
+
+def check_pairs(environment: Environment) -> Iterator[Violation]:
+    for family in environment.families:
+        # Rivals for a core overwrite each other, so only one is left to pair. Others each stand by themselves.
+        subjects = environment.members(family.roles_of(Part.CORE))
+        for part in (Part.PLUGIN, Part.COMPANION, Part.EXTENSION):
+            subjects += [profile for profile in environment.of_part(part) if profile.role in family.roles]
+        for subject in subjects:
+            for pairing in subject.role.pairs if subject.role else ():
+                yield from _check_pairing(environment, subject, pairing)
+
+
+def _check_pairing(environment: Environment, subject: Profile, pairing: Pairing) -> Iterator[Violation]:
+    partner = environment.member(pairing.partner)
+    if partner is None or environment.in_role(pairing.unless or ""):
+        return
+    if subject.version and partner.version:
+        yield from _WAYS[pairing.by](_Pair(environment, pairing, subject, subject.version, partner, partner.version))
+    if subject.part in (Part.COMPANION, Part.EXTENSION):
+        yield from _check_same_rocm(pairing, subject, partner)
+
+
+def _check_same_rocm(pairing: Pairing, subject: Profile, partner: Profile) -> Iterator[Violation]:
+    """These run on their partner's ROCm, so that however their numbers pair, they must be built for it."""
+    if subject.built_for and partner.built_for and subject.built_for.series != partner.built_for.series:
+        severity = Severity.WARNING if subject.hip == partner.hip else Severity.ERROR
+        mismatch = reasons.BuiltForDifferentRocms(subject.built_for, partner.dist, partner.built_for)
+        yield Violation(pairing.rule, subject, mismatch, [partner], severity)
+
+
+class _Stated(NamedTuple):
+    requirement: Requirement
+    evidence: Evidence
+
+
+class _Pair(NamedTuple):
+    environment: Environment
+    pairing: Pairing
+    subject: Profile
+    version: Version
+    partner: Profile
+    partner_version: Version
+
+    def violation(
+        self, reason: Reason, severity: Severity | None = None, evidence: Sequence[Evidence] = ()
+    ) -> Violation:
+        return Violation(self.pairing.rule, self.subject, reason, [self.partner], severity, evidence)
+
+    def stated_bound(self) -> _Stated | None:
+        """What the subject's upstream release, or else its own build, asks of the partner."""
+        matrix, name = self.environment.matrix, self.subject.name
+        for build in (*matrix.builds(name, public(self.version)), *matrix.builds(name, self.version)):
+            for text in (*build.requires, *build.row.enforces.get(name, ())):
+                requirement = Requirement.parse(text)
+                if requirement.name == self.partner.name and requirement.marker is None:
+                    return _Stated(requirement, build.row.evidence)
+        return None
+
+    def is_listed(self) -> bool:
+        """Whether a set, or one row of builds, shows that the two releases work together."""
+        matrix, subject = self.environment.matrix, self.subject
+        # Where its source is listed in full, another vendor's pairing of the same numbers proves nothing.
+        builds = matrix.builds(subject.name, self.version if subject.is_fully_listed else None)
+        releases = {subject.name: self.version.release, self.partner.name: self.partner_version.release}
+        for group in (*(row.members for row in matrix.sets), *(build.row.packages for build in builds)):
+            if all(name in group and group[name].release == release for name, release in releases.items()):
+                return True
+        return False
+
+
+def _same_release(pair: _Pair) -> Iterator[Violation]:
+    """The release numbers are equal, as a JAX plugin's and jaxlib's must be, though no metadata says so."""
+    if pair.version.release == pair.partner_version.release or pair.is_listed():
+        return
+    built_for = f"{pair.pairing.partner} {pair.version.base_version}"
+    violation = pair.violation(reasons.BuiltForOtherRelease(built_for, pair.partner.dist))
+    # The lead is a party too: it is the package whose version people choose.
+    matrix = pair.environment.matrix
+    leads = [pair.environment.member(matrix.slot(family.lead)) for family in matrix.families_of([pair.subject.name])]
+    yield violation._replace(others=[pair.partner, *leads])
+
+
+def _same_build(pair: _Pair) -> Iterator[Violation]:
+    """They are two halves of one build, as a JAX plugin and its pjrt are: one stem, one release, one label."""
+    subject, partner = pair.subject, pair.partner
+    if _has_rivals(pair.environment, subject) or _has_rivals(pair.environment, partner):
+        return  # that is told already, and leaves it open which halves are meant to match
+    same_stem = subject.name.rpartition("-")[0] == partner.name.rpartition("-")[0]
+    if not same_stem or pair.version.release != pair.partner_version.release:
+        yield pair.violation(reasons.UnmatchedHalves(partner.dist))
+    else:
+        yield from _check_same_label(pair)
+
+
+def _has_rivals(environment: Environment, profile: Profile) -> bool:
+    return len(environment.in_role(environment.matrix.slot(profile.name))) > 1
+
+
+def _check_same_label(pair: _Pair) -> Iterator[Violation]:
+    """The subject's metadata decides. Only where it does not name this very build do the labels count."""
+    partner = pair.partner
+    stated = [bound for bound in map(Requirement.parse, pair.subject.requires) if bound.name == partner.name]
+    for bound in stated:
+        if not bound.allows(pair.partner_version):
+            yield pair.violation(reasons.RequirementUnmet(bound, partner.dist), evidence=pair.subject.evidence)
+            return
+    if pair.subject.label != partner.label and all(bound.pin != pair.partner_version for bound in stated):
+        yield pair.violation(reasons.DifferentBuilds(partner.dist), Severity.WARNING)
+
+
+def _not_newer(pair: _Pair) -> Iterator[Violation]:
+    """The partner may be as old as the subject says, and never newer. jax checks jaxlib so when it is imported."""
+    partner = pair.partner
+    if partner.name != pair.pairing.partner:
+        return  # a rebuild under another name has numbers of its own
+    # Only the leading numbers are compared, so a development build counts as its release.
+    release = Version(pair.partner_version.base_version)
+    if stated := pair.stated_bound():
+        if not stated.requirement.allows(release):
+            yield pair.violation(reasons.RequirementUnmet(stated.requirement, partner.dist), evidence=[stated.evidence])
+    elif release.release[:3] > pair.version.release[:3]:
+        yield pair.violation(reasons.PartnerNewer(partner.dist))
+    elif release.release[:3] < pair.version.release[:3]:
+        yield pair.violation(reasons.PartnerOlder(partner.dist), Severity.UNKNOWN)
+
+
+def _by_metadata(pair: _Pair) -> Iterator[Violation]:
+    """The subject's metadata names the partner, as torchvision's does torch."""
+    stated = pair.stated_bound()
+    is_nightly = pair.version.is_prerelease or pair.partner_version.is_prerelease
+    if stated and not is_nightly and not _is_accepted(pair, stated.requirement):
+        mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
+        yield pair.violation(mismatch, evidence=[stated.evidence])
+
+
+def _is_accepted(pair: _Pair, bound: Requirement) -> bool:
+    if bound.allows(public(pair.partner_version)) or pair.is_listed():
+        return True
+    # Vendors rebuild a companion for each patch release of torch without changing its number.
+    is_rebuilt = bool(pair.subject.label) and not pair.subject.is_fully_listed
+    return is_rebuilt and bound.pin is not None and bound.pin.release[:2] == pair.partner_version.release[:2]
+
+
+def _listed(pair: _Pair) -> Iterator[Violation]:
+    """No metadata ties them, so only the matrix can: by a set, by one row of builds, or by `enforces`."""
+    stated = pair.stated_bound()
+    if stated and not stated.requirement.allows(public(pair.partner_version)) and not pair.is_listed():
+        mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
+        yield pair.violation(mismatch, evidence=[stated.evidence])
+    elif not stated and not pair.is_listed():
+        yield pair.violation(reasons.PairNotListed(pair.partner.dist), Severity.UNKNOWN)
+
+
+_WAYS: dict[PairedBy, Callable[[_Pair], Iterator[Violation]]] = {
+    PairedBy.SAME_RELEASE: _same_release,
+    PairedBy.SAME_BUILD: _same_build,
+    PairedBy.NOT_NEWER: _not_newer,
+    PairedBy.METADATA: _by_metadata,
+    PairedBy.LISTED: _listed,
+}
