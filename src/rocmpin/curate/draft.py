@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from packaging.version import Version
@@ -12,7 +12,7 @@ from rocmpin.curate.examine import Examined
 from rocmpin.curate.listed import pythons_of
 from rocmpin.curate.rowtext import DraftRow, as_shipped_rows, as_site_overlay
 from rocmpin.errors import InputError
-from rocmpin.matrix import Matrix, Part, Runtime, rocm_named_in
+from rocmpin.matrix import Family, Matrix, Part, Runtime, rocm_named_in
 from rocmpin.model import Requirement
 from rocmpin.releases import Release
 from rocmpin.rules.linkage import hip_major_in
@@ -147,25 +147,35 @@ def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
 
 
 def _site_sets(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
-    """Without a set, the shipped sets would be chosen before the site's own wheels."""
-    own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) is matrix.families["jax"]]
-    ranges = [rocm for wheel in own if (rocm := _rocm_range(matrix, wheel))]
+    """A plugin needs a set, which joins it to its upstream core and puts it before the shipped sets."""
+    for family in matrix.families.values():
+        own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) is family]
+        if family.has_plugins and (row := _site_set(matrix, family, own)):
+            yield row
+
+
+def _site_set(matrix: Matrix, family: Family, wheels: Sequence[Examined]) -> DraftRow | None:
+    ranges = list(filter(None, (_rocm_range(matrix, wheel) for wheel in wheels)))
     if not ranges:
-        return
-    if members := _set_members(matrix, own):
-        sources = {wheel.dist.name: _SITE for wheel in own}
-        keys = {"id": f"{_SITE}-jax", "rocm": min(ranges, key=len), "members": members, "sources": sources}
-        yield DraftRow("set", keys, ["the site's own wheels go first"], evidence="inferred")
-
-
-def _set_members(matrix: Matrix, wheels: Sequence[Examined]) -> dict[str, str] | None:
-    """The wheels, with the upstream core packages of their release. None if that is not a whole set."""
+        return None
+    own = {wheel.dist.name: str(wheel.dist.version) for wheel in wheels}
     release = Version(str(wheels[0].dist.version)).base_version
-    cores = ("jax", "jaxlib")
-    members = {name: release for name in cores if matrix.builds(name, Version(release))}
-    members |= {wheel.dist.name: str(wheel.dist.version) for wheel in wheels}
-    roles = {matrix.role(name) for name in members}
-    is_whole = (matrix.roles["jax-plugin"] in roles) == (matrix.roles["jax-pjrt"] in roles) and members.keys() >= set(
-        cores
-    )
-    return members if is_whole else None
+    cores = [matrix.usual_package(role) for role in family.roles_of(Part.CORE)]
+    upstream = {name: release for name in cores if matrix.builds(name, Version(release))}
+    members = upstream | own
+    if not members.keys() >= set(cores) or _has_part_of_a_plugin(matrix, family, members):
+        return None
+    keys = {
+        "id": f"{_SITE}-{family.name}",
+        "rocm": min(ranges, key=len),
+        "members": members,
+        "sources": dict.fromkeys(own, _SITE),
+    }
+    return DraftRow("set", keys, ["the site's own wheels go first"], evidence="inferred")
+
+
+def _has_part_of_a_plugin(matrix: Matrix, family: Family, names: Iterable[str]) -> bool:
+    """A set has the whole plugin, or none if its core holds the GPU code itself."""
+    filled = set(map(matrix.slot, names))
+    present = [role.name in filled for role in family.roles_of(Part.PLUGIN)]
+    return any(present) and not all(present)

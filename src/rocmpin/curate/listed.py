@@ -11,7 +11,7 @@ from packaging.version import Version
 from rocmpin.addresses import parse_filename
 from rocmpin.index.pages import Link
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.releases import Release
+from rocmpin.releases import Release, describe_runs
 
 _FOR_ONE_PYTHON = re.compile(r"-cp3(\d+)-cp3")
 
@@ -34,8 +34,13 @@ class ListedRelease(NamedTuple):
         return any(file.filename.endswith(".whl") and file.yanked is None for file in self.files)
 
     @property
-    def pythons(self) -> list[Release]:
-        return pythons_of(file.filename for file in self.files)
+    def python_range(self) -> str:
+        """As a row writes it: `3.11..3.12, 3.14`. Empty if no wheel is compiled for one Python."""
+        pythons = pythons_of(file.filename for file in self.files)
+        if not pythons:
+            return ""
+        every = [Release((3, minor)) for minor in range(pythons[-1][1] + 1)]
+        return describe_runs(pythons, every).replace(" to ", "..")
 
     @property
     def upload_day(self) -> str | None:
