@@ -16,7 +16,7 @@ from rocmpin.api.context import Context
 from rocmpin.api.settings import Settings
 from rocmpin.audit.judge import Audit, Auditor
 from rocmpin.errors import InputError, UsageError
-from rocmpin.files import STDIN, TextFile, detect_encoding, read_text, save
+from rocmpin.files import STDIN, TextFile, detect_encoding, read_text
 from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.model import Report, Severity
@@ -87,37 +87,24 @@ def _mend(
     auditor: Auditor, file: TextFile, audit: Audit, *, fix: bool, diff: bool
 ) -> tuple[Audit, dict[str, Any], str]:
     """The audit with its replacements, or of the file as it now is; what was done; and the diff."""
-    from rocmpin.audit.replacement import nearest_sets, with_replacements
+    from rocmpin.audit.advice import with_advice
 
     matrix, document = auditor.matrix, audit.document
     facts: dict[str, Any] = {}
     changes = ""
     if fix or diff:
-        from rocmpin.audit.fix import can_rewrite, fix_file
+        from rocmpin.audit.fix import can_rewrite, find_fix, remake_command
 
         if document.target.rocm is None:
             raise UsageError("a fix needs a ROCm release to aim for", hint="pass it, as in --rocm 6.2")
-        mended = fix_file(auditor, file, audit) if can_rewrite(audit) else None
+        mended = find_fix(auditor, file, audit) if can_rewrite(document) else None
         changes, facts["fixed"] = mended.diff() if mended else "", bool(mended and not diff and file.name != STDIN)
         if mended and facts["fixed"]:
-            for name, edited in mended.edited.items():
-                save(Path(name), edited.encode(edited.raw))
+            mended.write()
             audit = mended.audit
-        elif not can_rewrite(audit):
-            facts["remake"] = _remake_command(audit)
-    nearest = nearest_sets(matrix, document.target, audit.dists, audit.findings, auditor.waivers)
-    return replace(audit, findings=with_replacements(matrix, audit.dists, audit.findings, nearest)), facts, changes
-
-
-def _remake_command(audit: Audit) -> str:
-    document = audit.document
-    if document.header and (command := document.header.values.get("command")):
-        return (
-            f"{command} --rocm {document.target.rocm}"
-            if f"--rocm {document.target.rocm} " not in command
-            else str(command)
-        )
-    return document.remake or f"rocmpin lock -r requirements.in --rocm {document.target.rocm} -o {document.name}"
+        elif not can_rewrite(document):
+            facts["remake"] = remake_command(document)
+    return with_advice(matrix, auditor.waivers, audit), facts, changes
 
 
 def explain(subject: str | Path = "-", settings: Settings | None = None) -> Report:

@@ -1,107 +1,125 @@
-"""Audit one file."""
+"""Audit one file: read it, predict what it would install, and put that to the rules."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-from rocmpin.audit.predict import IsMain, predict
+from rocmpin.audit.indexes import IsMain
+from rocmpin.audit.predict import predict
+from rocmpin.audit.survey import survey
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution, Finding, Location, Severity, Waivers
+from rocmpin.matrix import Matrix, Part
+from rocmpin.model import Distribution, Finding, Location, Severity, Waivers, join_words
 from rocmpin.releases import Release
-from rocmpin.rules import check, errors_in, finding_for, waive
+from rocmpin.rules import check, finding_for, waive
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
+    """A file, what it would install, and what there is to say about that."""
+
     document: Document
     dists: Sequence[Distribution]
     findings: Sequence[Finding]
     suits: Sequence[Release] | None = None
-    """With no ROCm given, the series on which nothing is wrong or in doubt."""
+    """With no ROCm given, the series on which the file fares best."""
+
+    def tally(self, severity: Severity) -> int:
+        return sum(finding.severity is severity for finding in self.findings)
 
     @property
-    def faults(self) -> tuple[int, int]:
-        return len(errors_in(self.findings)), sum(finding.severity is Severity.WARNING for finding in self.findings)
+    def faults(self) -> list[Finding]:
+        """The errors and warnings: what a user would want mended."""
+        return [finding for finding in self.findings if finding.severity >= Severity.WARNING]
 
 
-@dataclass(frozen=True)
-class Auditor:
+class Auditor(NamedTuple):
+    """All that a verdict depends on, but for the file."""
+
     matrix: Matrix
     selection: Selection
     waivers: Waivers
     is_main: IsMain
 
+    def with_edits(self, edited: Mapping[str, TextFile]) -> Auditor:
+        """One that reads these texts in place of the included files of the same names."""
+        return self._replace(selection=replace(self.selection, edited=edited))
+
     def audit(self, file: TextFile) -> Audit:
-        document = read_document(file, self.selection)
-        if not (document.requirements or document.unpinnable or document.constraints or document.header):
-            raise InputError("lists no packages", file.name)
-        if not document.requirements and document.constraints:
-            document = replace(document, requirements=document.constraints, constraints=())
-        dists = predict(self.matrix, document, self.is_main, self.waivers.without)
-        # The rest cannot set off any rule, and a lock may have thousands.
-        named = {
-            c.name
-            for rule in self.matrix.rules.values()
-            for c in (*rule.when, *rule.beside, *rule.unless, rule.needs)
-            if c
-        }
-        relevant = [dist for dist in dists if dist.name in named or self.matrix.role(dist.name)]
-        suits, findings = None, self._check(document, relevant, document.target.rocm)
-        if not any(self.matrix.governs(dist.name) for dist in relevant):
-            severity = Severity.NOTE if document.closed and (dists or document.header) else Severity.UNKNOWN
-            message = "none of JAX, PyTorch and Triton is named" + (
-                "" if document.closed else ", though a dependency may bring them"
-            )
-            findings.append(finding_for(self.matrix, "nothing-to-judge", message, severity=severity))
+        matrix, document = self.matrix, self._read(file)
+        dists = predict(matrix, document, self.is_main, self.waivers.without)
+        relevant = _relevant_to_rules(matrix, dists)
+        check_on = partial(self._check, document, relevant)
+
+        suits = None
+        if not any(matrix.governs(dist.name) for dist in relevant):
+            findings = [*check_on(document.target.rocm), _nothing_to_judge(matrix, document, dists)]
         elif document.target.rocm is None:
-            suits, findings = self._survey(document, relevant, findings)
-        findings += [
-            finding_for(
-                self.matrix,
-                "no-solution",
-                f"no version is {dist.name}{dist.specifier}",
-                packages=[dist.name],
-                location=dist.location,
-            )
-            for dist in relevant
-            if dist.specifier and dist.specifier.is_unsatisfiable()
-        ]
-        findings = [replace(finding, location=finding.location or Location(file.name)) for finding in findings]
-        return Audit(document, dists, waive(findings, self.waivers.allow), suits)
+            suits, findings = survey(matrix, check_on)
+        else:
+            findings = check_on(document.target.rocm)
+        findings += _contradictions(matrix, relevant)
+
+        located = [replace(finding, location=finding.location or Location(file.name)) for finding in findings]
+        return Audit(document, dists, waive(located, self.waivers.allow), suits)
+
+    def _read(self, file: TextFile) -> Document:
+        document = read_document(file, self.selection)
+        if document.requirements:
+            return document
+        if document.constraints:
+            # A file of constraints alone installs nothing, so it is judged by what it would hold packages to.
+            return replace(document, requirements=document.constraints, constraints=())
+        if document.unpinnable or document.header:
+            return document
+        raise InputError("lists no packages", file.name)
 
     def _check(self, document: Document, dists: Sequence[Distribution], rocm: Release | None) -> list[Finding]:
+        # A target keeps its markers and wheel tags once they are worked out, so it is copied only if it must be.
         target = document.target if rocm == document.target.rocm else replace(document.target, rocm=rocm)
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
-        on_lines = {dist.name: document.line_waivers.get(dist.location, frozenset()) for dist in dists if dist.location}
-        return [
-            waive([finding], frozenset().union(*(on_lines.get(name, ()) for name in finding.packages)))[0]
-            for finding in findings
-        ]
+        return _with_line_waivers(document, dists, findings)
 
-    def _survey(
-        self, document: Document, dists: Sequence[Distribution], anywhere: list[Finding]
-    ) -> tuple[list[Release], list[Finding]]:
-        """Judge the file on every ROCm. What is wrong on all of them is reported as it is."""
-        if errors_in(anywhere):
-            return [], anywhere
-        general = {finding.rule for finding in anywhere}
-        on_each = {series: self._check(document, dists, series) for series in self.matrix.series}
-        worst = {
-            series: max(
-                (f.severity for f in findings if f.rule not in general and not self.matrix.rules[f.rule].remedy),
-                default=Severity.NOTE,
-            )
-            for series, findings in on_each.items()
-        }
-        least = min(worst.values())
-        best = [series for series, severity in worst.items() if severity is least]
-        if least is not Severity.ERROR:
-            return best, anywhere if least is Severity.NOTE else on_each[best[-1]]
-        nearest = min(best, key=lambda series: len(errors_in(on_each[series])))
-        message = f"no ROCm release suits this file; the nearest is {nearest}"
-        return [], [finding_for(self.matrix, "no-rocm-suits", message), *on_each[nearest]]
+
+def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Distribution]:
+    """The rest cannot set off any rule, and a lock may have thousands."""
+    named = {condition.name for rule in matrix.rules.values() for condition in rule.conditions}
+    return [dist for dist in dists if dist.name in named or matrix.role(dist.name)]
+
+
+def _with_line_waivers(document: Document, dists: Sequence[Distribution], findings: Sequence[Finding]) -> list[Finding]:
+    """A `# rocmpin: allow` comment waives a finding if it stands on the line of any party to it."""
+    allowed_for = {dist.name: document.line_waivers.get(dist.location, ()) for dist in dists if dist.location}
+    waived: list[Finding] = []
+    for finding in findings:
+        allowed = frozenset(rule for name in finding.packages for rule in allowed_for.get(name, ()))
+        waived += waive([finding], allowed)
+    return waived
+
+
+def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Finding:
+    """This is a pass only where the file is sure to list everything."""
+    message = f"none of {join_words(_governed_titles(matrix))} is named"
+    if not document.closed:
+        message += ", though a dependency may bring them"
+    is_conclusive = document.closed and bool(dists or document.header)
+    severity = Severity.NOTE if is_conclusive else Severity.UNKNOWN
+    return finding_for(matrix, "nothing-to-judge", message, severity=severity)
+
+
+def _governed_titles(matrix: Matrix) -> list[str]:
+    titles = [family.title for family in matrix.families.values()]
+    return titles + [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
+
+
+def _contradictions(matrix: Matrix, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Lines that ask for one package in versions that exclude each other."""
+    for dist in dists:
+        if dist.specifier and dist.specifier.is_unsatisfiable():
+            message = f"no version is {dist.name}{dist.specifier}"
+            yield finding_for(matrix, "no-solution", message, packages=[dist.name], location=dist.location)

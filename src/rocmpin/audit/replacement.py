@@ -2,88 +2,145 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.matrix import Matrix, Part, public
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Requirement, Severity, Waivers, join_words
+from rocmpin.audit.judge import Audit
+from rocmpin.matrix import Family, Matrix, Part, public
+from rocmpin.model import Distribution, Finding, Requirement, Severity, Waivers
+from rocmpin.resolve.judging import is_doubt
+from rocmpin.resolve.listed_sets import Members, best_first
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import SetFinder
-from rocmpin.target import Target
-
-Members = Mapping[str, Distribution]
-
-
-def family_of(matrix: Matrix, name: str) -> str | None:
-    family = matrix.family(name)
-    return "torch" if matrix.part(name) is Part.TRITON else family.name if family else None
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.rules import check
+from rocmpin.rules.conditions import speaks_of
+from rocmpin.rules.triton import family_followed
 
 
-def nearest_sets(
-    matrix: Matrix, target: Target, dists: Sequence[Distribution], findings: Sequence[Finding], waivers: Waivers
-) -> dict[str, Members]:
-    """For each family with something to mend, the members that the file has or lacks."""
-    blamed = {family_of(matrix, name) for f in findings if f.severity >= Severity.WARNING for name in f.packages}
-    nearest: dict[str, Members] = {}
-    for family in (family for family in matrix.families if family in blamed and target.rocm):
-        present = [dist for dist in dists if family_of(matrix, dist.name) == family]
-        roles = {matrix.slot(dist.name) for dist in present}
-        if family == "torch" and roles == {"triton"} and any(matrix.family(dist.name) for dist in dists):
-            continue  # Triton beside JAX has no torch to follow
-        needs = tuple(Requirement(dist.name) for dist in present if matrix.part(dist.name) is Part.COMPANION)
-        sets = [
-            {
-                role: dist
-                for role, dist in option.members.items()
-                if role in roles or (dist in option.required and roles != {"triton"})
-            }
-            for option in SetFinder(matrix, Request(needs, target, waivers=waivers), matrix.families[family]).usable()
-        ]
-        if sets := [members for members in sets if members]:
-            nearest[family] = min(sets, key=lambda members: _distance(members, present))
-    return nearest
+class Replacement(NamedTuple):
+    """What a file should have of one family: the roles that it fills now, and those that it lacks."""
+
+    family: Family
+    members: Members
 
 
-def _distance(members: Members, present: Sequence[Distribution]) -> tuple[int, int]:
-    """How many of the file's own releases and ranges are given up, and then how many pins change at all.
-
-    Triton counts for less, as it is the one to follow torch. Ties keep the matrix's order.
-    """
-    chosen = {dist.name: dist.version for dist in members.values()}
-    given_up = changed = 0
-    for dist in (dist for dist in present if not dist.implied):
-        version = chosen.get(dist.name)
-        wanted = dist.specifier if dist.is_open or not dist.version else SpecifierSet(f"=={public(dist.version)}")
-        kept = version is not None and wanted.contains(version, prereleases=True)
-        given_up += 0 if kept else 1 if "triton" in dist.name else 2
-        changed += not dist.is_open and version != dist.version
-    return given_up, changed
+def family_of(matrix: Matrix, name: str) -> Family | None:
+    """The family with which a package is replaced. Triton belongs to none, but goes with the one that it follows."""
+    return family_followed(matrix) if matrix.part(name) is Part.TRITON else matrix.family(name)
 
 
-def with_replacements(
-    matrix: Matrix, dists: Sequence[Distribution], findings: Sequence[Finding], nearest: Mapping[str, Members]
-) -> list[Finding]:
-    """Lead each fix with the pins that would do."""
-    current = {(dist.name, dist.version) for dist in dists if not dist.pooled}
-    advice = {}
-    for family, members in nearest.items():
-        if changed := [dist for dist in members.values() if (dist.name, dist.version) not in current]:
-            places = dict.fromkeys(dist.index for dist in changed if dist.index != MAIN_INDEX)
-            source = f" (from {join_words(places)})" if places else ""
-            advice[family] = f"use {' '.join(f'{dist.name}=={dist.version}' for dist in changed)}{source}"
-    mended = []
-    for finding in findings:
-        rule, family = (
-            matrix.rules[finding.rule],
-            next(filter(None, (family_of(matrix, name) for name in finding.packages)), ""),
-        )
-        if (
-            family in advice
-            and finding.severity >= Severity.WARNING
-            and not (rule.needs or rule.remedy or rule.id == "gfx-override")
-        ):
-            finding = replace(finding, fix=f"{advice[family]}; or {finding.fix}")
-        mended.append(finding)
-    return mended
+def replacements_for(matrix: Matrix, waivers: Waivers, audit: Audit, faults: Iterable[Finding]) -> list[Replacement]:
+    """One for each family that the faults blame and for which some set works."""
+    if audit.document.target.rocm is None:
+        return []
+    blamed = [family_of(matrix, name) for fault in faults for name in fault.packages]
+    replacements = []
+    for family in matrix.families.values():
+        if family in blamed and (members := _Search(matrix, waivers, audit, family).nearest()):
+            replacements.append(Replacement(family, members))
+    return replacements
+
+
+class _Change(NamedTuple):
+    """How far a set is from a file. The fields count in this order, and less is better."""
+
+    given_up: int
+    """The file's own releases and ranges that the set does not meet, each by its weight."""
+    pins_changed: int
+    """These include a pin that only gets another label."""
+
+
+class _Search:
+    """Among the sets of one family, for one file."""
+
+    def __init__(self, matrix: Matrix, waivers: Waivers, audit: Audit, family: Family) -> None:
+        self._matrix, self._waivers, self._family = matrix, waivers, family
+        self._target, self._dists = audit.document.target, audit.dists
+        self._present = [dist for dist in audit.dists if family_of(matrix, dist.name) is family]
+        self._slots = {matrix.slot(dist.name) for dist in self._present}
+        self._has_only_triton = {matrix.part(dist.name) for dist in self._present} == {Part.TRITON}
+        self._excuses = self._excuses_in_file()
+
+    def nearest(self) -> Members | None:
+        if self._has_only_triton and any(self._matrix.family(dist.name) for dist in self._dists):
+            return None  # it serves another framework here, and these sets say nothing of that
+        # The sort is stable, so that of equally near sets the matrix's favourite wins.
+        return next(filter(self._is_excused, sorted(self._candidates(), key=self._change)), None)
+
+    def _candidates(self) -> Iterator[Members]:
+        # Only names are asked for: the file's versions are what is wrong, and count only towards nearness.
+        asked = [*self._present_as(Part.COMPANION), *self._excuses]
+        request = Request(tuple(Requirement(dist.name) for dist in asked), self._target, waivers=self._waivers)
+        for build_set in SetFinder(self._matrix, request, self._family).usable():
+            if members := self._with_extensions(self._members_to_name(build_set)):
+                yield members
+
+    def _present_as(self, part: Part) -> list[Distribution]:
+        return [dist for dist in self._present if self._matrix.part(dist.name) is part]
+
+    def _members_to_name(self, build_set: BuildSet) -> Members:
+        """A file with Triton alone is not told to take a framework."""
+        required = [] if self._has_only_triton else build_set.required
+        return {slot: dist for slot, dist in build_set.members.items() if slot in self._slots or dist in required}
+
+    def _with_extensions(self, members: Members) -> Members | None:
+        """No set lists its extensions, so each that the file has needs a build that pairs with this one."""
+        for extension in self._present_as(Part.EXTENSION):
+            slot = self._matrix.slot(extension.name)
+            extended = [{**members, slot: build} for build in self._builds_in_place_of(extension)]
+            working = [one for one in extended if not self._objections(one, against=[one[slot]])]
+            if not working:
+                return None
+            members = min(working, key=self._change)
+        return members
+
+    def _builds_in_place_of(self, extension: Distribution) -> list[Distribution]:
+        role = self._matrix.role(extension.name)
+        assert role
+        builds = best_first(self._matrix, self._family, self._target, self._matrix.builds_in(role))
+        return [self._matrix.distribution(build, self._target.gfx) for build in builds]
+
+    def _excuses_in_file(self) -> list[Distribution]:
+        """The packages that some rule's `unless` names, and that stay whichever set is taken."""
+        matrix = self._matrix
+        conditions = [condition for rule in matrix.rules.values() for condition in rule.unless]
+        named = [dist for dist in self._dists if any(speaks_of(matrix, one, dist.name) for one in conditions)]
+        return [dist for dist in named if dist not in self._present]
+
+    def _is_excused(self, members: Members) -> bool:
+        """`SetFinder` passes over a rule whose `unless` may yet be met. A file shows whether it is."""
+        objections = self._objections(members, against=list(members.values()))
+        return not any(self._matrix.rules[finding.rule].unless for finding in objections)
+
+    def _objections(self, members: Members, against: Sequence[Distribution]) -> list[Finding]:
+        """The errors and doubts that these members would have in the file."""
+        names = {dist.name for dist in against}
+        findings = check(self._matrix, self._target, [*members.values(), *self._excuses], self._waivers, closed=False)
+        grave = [finding for finding in findings if finding.severity is Severity.ERROR or is_doubt(finding)]
+        return [finding for finding in grave if names.intersection(finding.packages)]
+
+    def _change(self, members: Members) -> _Change:
+        offered = {dist.name: dist.version for dist in members.values()}
+        given_up = pins_changed = 0
+        for dist in self._present:
+            if dist.implied:
+                continue
+            version = offered.get(dist.name)
+            if version is None or not _releases_asked_for(dist).contains(version, prereleases=True):
+                given_up += self._weight(dist)
+            if not dist.is_open and version != dist.version:
+                pins_changed += 1
+        return _Change(given_up, pins_changed)
+
+    def _weight(self, dist: Distribution) -> int:
+        """People choose a framework's release, and take the Triton or the extension that goes with it."""
+        return 1 if self._matrix.part(dist.name) in (Part.TRITON, Part.EXTENSION) else 2
+
+
+def _releases_asked_for(dist: Distribution) -> SpecifierSet:
+    """A pin is kept by any build of its release, whatever the label."""
+    if dist.is_open or dist.version is None:
+        return dist.specifier
+    return SpecifierSet(f"=={public(dist.version)}")

@@ -1,0 +1,49 @@
+"""The bounds that the matrix's rules would put on a file's other packages, once it has its replacements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rocmpin.audit.judge import Audit
+from rocmpin.audit.replacement import Replacement, family_of
+from rocmpin.matrix import Matrix, Profile, Rule, profile_of
+from rocmpin.model import Distribution, Requirement, Severity
+from rocmpin.rules.conditions import concerns_target, meets_any, triggers
+from rocmpin.target import Target
+
+
+class Bound(NamedTuple):
+    requirement: Requirement
+    wants_a_line: bool
+    """A replacement calls for it, and the package would be installed even if the file does not name it."""
+
+
+def bounds_after(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> Iterator[Bound]:
+    """Only those that it is an error to break."""
+    members = [dist for replacement in replacements for dist in replacement.members.values()]
+    outcome = [profile_of(matrix, dist) for dist in (*members, *_untouched(matrix, audit, replacements))]
+    for rule in matrix.rules.values():
+        if rule.needs is None or rule.severity is not Severity.ERROR:
+            continue
+        if subject := _subject_of(matrix, rule, audit.document.target, outcome):
+            comes_anyway = rule.adds or _is_brought(matrix, rule.needs.name, outcome)
+            yield Bound(rule.needs, wants_a_line=comes_anyway and subject.dist in members)
+
+
+def _untouched(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> list[Distribution]:
+    replaced = [replacement.family for replacement in replacements]
+    return [dist for dist in audit.dists if family_of(matrix, dist.name) not in replaced]
+
+
+def _subject_of(matrix: Matrix, rule: Rule, target: Target, outcome: Sequence[Profile]) -> Profile | None:
+    """The package that sets the rule off, unless the target or another package spares it."""
+    if not concerns_target(rule, target, target.rocm):
+        return None
+    if any(meets_any(matrix, rule.unless, profile) for profile in outcome):
+        return None
+    return next((profile for profile in outcome if triggers(matrix, rule, profile)), None)
+
+
+def _is_brought(matrix: Matrix, name: str, outcome: Sequence[Profile]) -> bool:
+    return any(name in matrix.depends_on(profile.name) for profile in outcome)

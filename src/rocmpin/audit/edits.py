@@ -1,0 +1,134 @@
+"""Changes to the lines of a requirements file, made so that all else stays byte for byte."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rocmpin.files import TextFile
+from rocmpin.model import Location
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_NEWLINE = re.compile(r"\r\n|\r|\n")
+_INDENTED_COMMENT = re.compile(r"[ \t]+#")
+_ENTRY = re.compile(
+    r"""
+    (?P<indent>\s*)
+    .*?                                         # the requirement, or the option
+    (?P<tail>
+        (?:\s*;\s+|;(?=\s*[(a-z_])).*?          # a marker, with any comment after it
+        | \s+\#.*?                              # a comment
+        | \s*
+    )
+    (?P<newline>[\r\n]*)$
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+
+
+class _Lines:
+    """A file being edited. No line ever moves, so that every edit can go by the numbers of the original."""
+
+    def __init__(self, raw: str) -> None:
+        found = _NEWLINE.search(raw)
+        self._newline = found[0] if found else "\n"
+        # The last line is ended for the time being, so that another can follow it.
+        self._is_unterminated = not raw.endswith(("\r", "\n"))
+        self._lines: list[str] = _LINE.findall(raw + self._newline if self._is_unterminated else raw)
+        self._above = [""] * len(self._lines)
+        self._below = [""] * len(self._lines)
+
+    def insert_above(self, first: int, text: str) -> None:
+        self._above[first] += text + self._newline
+
+    def insert_below(self, first: int, text: str) -> None:
+        self._below[self._end_of_notes(first)] += text + self._newline
+
+    def delete(self, first: int) -> None:
+        self._clear(first, self._end_of_notes(first))
+
+    def rewrite(self, first: int, text: str) -> None:
+        """The indentation, the marker, the comment and the line end stay."""
+        last = self._end_of_entry(first)
+        continued = "".join(line.rstrip().removesuffix("\\") for line in self._lines[first:last])
+        entry = _ENTRY.match(continued + self._lines[last])
+        assert entry, "every part of the pattern may be empty"
+        tail = entry["tail"]
+        if "@" in text and tail.startswith(";"):
+            tail = f" {tail}"  # or the marker would be read as a part of the address
+        self._clear(first, last)
+        self._lines[first] = entry["indent"] + text + tail + entry["newline"]
+
+    def _clear(self, first: int, last: int) -> None:
+        for number in range(first, last + 1):
+            self._lines[number] = ""
+
+    def _end_of_entry(self, first: int) -> int:
+        """A backslash continues an entry on the next line."""
+        last = first
+        while last + 1 < len(self._lines) and self._lines[last].rstrip().endswith("\\"):
+            last += 1
+        return last
+
+    def _end_of_notes(self, first: int) -> int:
+        """The indented comments under an entry, such as `# via`, belong to it."""
+        last = self._end_of_entry(first)
+        while last + 1 < len(self._lines) and _INDENTED_COMMENT.match(self._lines[last + 1]):
+            last += 1
+        return last
+
+    def joined(self) -> str:
+        raw = "".join(map("".join, zip(self._above, self._lines, self._below, strict=True)))
+        return raw.removesuffix(self._newline) if self._is_unterminated else raw
+
+
+@dataclass(frozen=True, eq=False)
+class Edit(ABC):
+    """A change to the entry that starts at `place`."""
+
+    place: Location
+    essential: bool = field(default=False, kw_only=True)
+    """Needed to install the result, though the audit would pass without it."""
+
+    @abstractmethod
+    def apply(self, lines: _Lines, first: int) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite(Edit):
+    text: str
+
+    def apply(self, lines: _Lines, first: int) -> None:
+        lines.rewrite(first, self.text)
+
+
+@dataclass(frozen=True, eq=False)
+class InsertAbove(Edit):
+    text: str
+
+    def apply(self, lines: _Lines, first: int) -> None:
+        lines.insert_above(first, self.text)
+
+
+@dataclass(frozen=True, eq=False)
+class InsertBelow(Edit):
+    text: str
+
+    def apply(self, lines: _Lines, first: int) -> None:
+        lines.insert_below(first, self.text)
+
+
+class Delete(Edit):
+    def apply(self, lines: _Lines, first: int) -> None:
+        lines.delete(first)
+
+
+def edited(file: TextFile, edits: Iterable[Edit]) -> TextFile:
+    """The file after those of the edits that are to it."""
+    lines = _Lines(file.raw)
+    for edit in edits:
+        if edit.place.file == file.name:
+            edit.apply(lines, (edit.place.line or 1) - 1)
+    return file._replace(raw=lines.joined())

@@ -1,0 +1,110 @@
+"""What a file itself says of each package, before any index is thought of."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmpin.addresses import filename_of, parse_filename, split_hash
+from rocmpin.lockfiles.document import Document
+from rocmpin.matrix import Matrix
+from rocmpin.model import ANY_VERSION, Distribution, Requirement
+
+
+def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Requirement]:
+    """One requirement for each name that applies to the target, with the file's constraints folded in."""
+    conda_names = _names_by_conda_alias(matrix)
+    merged: dict[str, Requirement] = {}
+    for requirement in document.requirements:
+        if not requirement.applies(document.target):
+            continue
+        if requirement.variant and requirement.name in conda_names:
+            requirement = replace(requirement, name=conda_names[requirement.name])
+        merged[requirement.name] = _merge(merged.get(requirement.name), requirement)
+    return {name: constrained(matrix, document, requirement) for name, requirement in merged.items()}
+
+
+def _names_by_conda_alias(matrix: Matrix) -> dict[str, str]:
+    return {alias: package.name for package in matrix.packages.values() for alias in package.conda}
+
+
+def _merge(earlier: Requirement | None, later: Requirement) -> Requirement:
+    if earlier is None:
+        return later
+    if bool(earlier.variant) == bool(later.variant):
+        return intersection(earlier, later)
+    # Only conda's requirements have a variant, and what pip installs there replaces conda's package.
+    return later if earlier.variant else earlier
+
+
+def constrained(matrix: Matrix, document: Document, requirement: Requirement) -> Requirement:
+    """The requirement within the file's constraints, which narrow the version but never ask for a package."""
+    if requirement.pin and not matrix.governs(requirement.name):
+        return requirement  # a clash between two pins of an ordinary package is the installer's to report
+    for constraint in document.constraints:
+        if constraint.name == requirement.name and constraint.applies(document.target):
+            narrowed = intersection(requirement, constraint)
+            requirement = replace(narrowed, via=requirement.via, extras=requirement.extras)
+    return requirement
+
+
+def intersection(first: Requirement, second: Requirement) -> Requirement:
+    """What meets both. It keeps the place of the one that fixes the version, as that is the line to blame."""
+    decisive = second if is_exact(second) and not is_exact(first) else first
+    # No `via` means that the package was asked for, which stays so whatever else brings it.
+    via = (*first.via, *second.via) if first.via and second.via else ()
+    return replace(decisive, specifier=first.specifier & second.specifier, extras=first.extras | second.extras, via=via)
+
+
+def is_exact(requirement: Requirement) -> bool:
+    """It names one version or one file, and so leaves an installer no choice of release."""
+    return bool(requirement.pin or requirement.url)
+
+
+def as_written(matrix: Matrix, requirement: Requirement, index: str | None = None) -> Distribution:
+    """The distribution of which nothing is known but the requirement, and perhaps where it is looked for."""
+    url, sha256 = split_hash(requirement.url) if requirement.url else (None, None)
+    filename = filename_of(url) if url else ""
+    return Distribution(
+        requirement.name,
+        _stated_version(matrix, requirement, filename),
+        index,
+        url,
+        sha256 or _only_hash(requirement),
+        extras=requirement.extras,
+        via=requirement.via,
+        requested=not requirement.via,
+        specifier=_remaining_specifier(requirement),
+        wheels=_wheel_names(requirement, filename),
+        variant=requirement.variant,
+        is_open=not is_exact(requirement),
+        location=requirement.location,
+    )
+
+
+def _stated_version(matrix: Matrix, requirement: Requirement, filename: str) -> Version | None:
+    """A file's name may have a label that the pin lacks. It is read only where that matters: a lock has thousands."""
+    pin = requirement.pin
+    if filename and (pin is None or matrix.governs(requirement.name)) and (parsed := parse_filename(filename)):
+        return parsed[1]
+    return pin
+
+
+def _only_hash(requirement: Requirement) -> str | None:
+    """Of several hashes, there is no telling which is that of the target's file."""
+    return min(requirement.hashes) if len(requirement.hashes) == 1 else None
+
+
+def _remaining_specifier(requirement: Requirement) -> SpecifierSet:
+    """A pin's version says it all, unless other lines contradict it: that is kept, to be reported."""
+    if requirement.pin and not requirement.specifier.is_unsatisfiable():
+        return ANY_VERSION
+    return requirement.specifier
+
+
+def _wheel_names(requirement: Requirement, filename: str) -> tuple[str, ...]:
+    if not requirement.wheels and filename.endswith(".whl"):
+        return (filename,)
+    return requirement.wheels
