@@ -19,8 +19,8 @@ LAYERS = [
     {"rules"},
     {"resolve"},
     {"index", "lockfiles", "binaries", "host"},
-    {"install", "audit", "curate"},
-    {"doctor"},
+    {"plan"},
+    {"install", "audit", "curate", "doctor"},
     {"api"},
     {"cli", "__main__", "__init__"},
 ]

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from rocmpin.api.inspecting import inspect_wheels
     from rocmpin.api.installing import install_requirements
     from rocmpin.api.locking import download_wheelhouse, lock_requirements
-    from rocmpin.api.settings import Settings, Wanted
     from rocmpin.errors import InputError, InstallError, NetworkError, RocmpinError, UsageError
     from rocmpin.model import Distribution, Finding, Report, Severity
+    from rocmpin.plan.settings import Settings, Wanted
     from rocmpin.progress import Progress
 
 __version__ = "0.1.0"
@@ -43,7 +43,7 @@ _HOMES = (
     "errors",
     "model",
     "progress",
-    "api.settings",
+    "plan.settings",
     "api.auditing",
     "api.locking",
     "api.installing",

@@ -201,7 +201,14 @@ class Report:
     text: str = ""
     """The document that the command makes: a lock, a diff, a script."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """Further facts, fit for JSON."""
+    """Further facts, fit for JSON. They are a view of the fields that each command's own kind of report adds."""
+
+    def __post_init__(self) -> None:
+        if view := self._details():
+            object.__setattr__(self, "details", view)
+
+    def _details(self) -> Mapping[str, Any]:
+        return {}
 
     @property
     def severity(self) -> Severity:

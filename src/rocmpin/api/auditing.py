@@ -12,14 +12,15 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rocmpin.api.context import Context
-from rocmpin.api.settings import Settings
 from rocmpin.audit.judge import Audit, Auditor
 from rocmpin.errors import InputError, UsageError
 from rocmpin.files import STDIN, TextFile, detect_encoding, read_text
 from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.model import Report, Severity
+from rocmpin.plan.config import Config, names_among
+from rocmpin.plan.settings import Settings
+from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ def audit_files(
     audits, files, text = [], [], ""
     for path in paths:
         file = read_text(path)
-        context = Context(settings, progress, header=header_of(file), near=None if path == "-" else Path(path).parent)
-        auditor = _auditor(context, extras)
+        config = Config(settings, header=header_of(file), near=None if path == "-" else Path(path).parent)
+        auditor = _auditor(config, extras, progress)
         audit = auditor.audit(file)
         facts: dict[str, Any] = {}
         if any(finding.severity >= Severity.WARNING for finding in audit.findings):
@@ -51,7 +52,7 @@ def audit_files(
         audits.append(audit)
         document = audit.document
         suits = None if audit.suits is None else [str(series) for series in audit.suits]
-        summary = context.matrix.describe_series(audit.suits or ())
+        summary = config.matrix.describe_series(audit.suits or ())
         files.append(
             {
                 "file": file.name,
@@ -70,17 +71,22 @@ def audit_files(
     )
 
 
-def _auditor(context: Context, extras: Sequence[str]) -> Auditor:
+def _auditor(config: Config, extras: Sequence[str], progress: Progress | None) -> Auditor:
     @cache
     def sources() -> Sources:
         from rocmpin.index.cache import Cache
         from rocmpin.index.pipconfig import PipConfig
         from rocmpin.index.sources import IndexOptions, Sources
 
-        return Sources(IndexOptions(context.settings.index_url), PipConfig.load(), Cache())
+        return Sources(IndexOptions(config.settings.index_url), PipConfig.load(), Cache())
 
-    selection = Selection(context.target, extras, python_is_given=context.stated_python is not None, guess_extra=True)
-    return Auditor(context.matrix, selection, context.waivers, lru_cache(lambda *asked: sources().is_main(*asked)))
+    selection = Selection(
+        TargetFinder(config, progress).for_a_file(),
+        extras,
+        python_is_given=config.stated_python is not None,
+        guess_extra=True,
+    )
+    return Auditor(config.matrix, selection, config.waivers, lru_cache(lambda *asked: sources().is_main(*asked)))
 
 
 def _mend(
@@ -111,12 +117,12 @@ def explain(subject: str | Path = "-", settings: Settings | None = None) -> Repo
     """The likely causes of the errors in a log (`-` is standard input), or what a rule's id means."""
     from rocmpin.rules.logs import describe_rule, explain_log
 
-    context = Context(settings)
-    matrix = context.matrix
+    config = Config(settings)
+    matrix = config.matrix
     if subject != "-" and not os.path.exists(subject):
         if os.sep in str(subject) or Path(subject).suffix[1:].isalpha() or not str(subject).strip("[], "):
             raise InputError("cannot be read: No such file or directory", str(subject))
-        (rule_id,) = context.names_among(
+        (rule_id,) = names_among(
             [str(subject).strip("[]").replace(" ", "-").replace(",", "-")], matrix.rules, "file or a rule"
         )
         finding = describe_rule(matrix, rule_id)

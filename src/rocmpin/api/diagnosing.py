@@ -10,8 +10,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from rocmpin.api.context import Context
-from rocmpin.api.settings import Settings
 from rocmpin.doctor.remedies import remedies
 from rocmpin.doctor.situation import Situation
 from rocmpin.errors import UsageError
@@ -21,6 +19,9 @@ from rocmpin.install.destination import existing_environment
 from rocmpin.install.journal import Journal
 from rocmpin.lockfiles.header import as_comment
 from rocmpin.model import Finding, Report, Severity, Waivers
+from rocmpin.plan.config import Config
+from rocmpin.plan.settings import Settings
+from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for, waive
 
@@ -46,8 +47,9 @@ _REPORTED_VARIABLES = (
 )
 
 
-def _situation(context: Context, *, needs_environment: bool) -> Situation:
-    settings, machine = context.settings, context.machine
+def _situation(config: Config, progress: Progress | None = None, *, needs_environment: bool) -> Situation:
+    targets = TargetFinder(config, progress)
+    settings, machine = config.settings, targets.machine
     interpreter = existing_environment(Path(settings.venv) if settings.venv else None, settings.python, machine)
     if interpreter is None and (needs_environment or settings.venv):
         where = (
@@ -57,7 +59,7 @@ def _situation(context: Context, *, needs_environment: bool) -> Situation:
         )
         raise UsageError(where, hint="name one with --venv or --python")
     visible = read_installed(interpreter.search_path(machine)) if interpreter else []
-    installs, stated = context.rocm_installs(visible), context.stated_rocm
+    installs, stated = targets.rocm_installs(visible), config.stated_rocm
     # The host knows the patch release, which some remedies depend on.
     exact = next(
         (
@@ -67,10 +69,10 @@ def _situation(context: Context, *, needs_environment: bool) -> Situation:
         ),
         None,
     )
-    rocm = exact or stated or context.detected_rocm(installs)
-    target = context.target_on(interpreter or describe_interpreter(Path(sys.executable)), rocm)
-    waivers = reduce(Waivers.__or__, (one.waivers for one in visible), context.waivers)
-    return Situation(context.matrix, machine, target, installs, context.gpus, interpreter, visible, waivers)
+    rocm = exact or stated or targets.detected_rocm(installs)
+    target = targets.for_an_environment(interpreter or describe_interpreter(Path(sys.executable)), rocm)
+    waivers = reduce(Waivers.__or__, (one.waivers for one in visible), config.waivers)
+    return Situation(config.matrix, machine, target, installs, targets.gpus, interpreter, visible, waivers)
 
 
 def _unfinished(situation: Situation) -> list[Finding]:
@@ -82,7 +84,7 @@ def _unfinished(situation: Situation) -> list[Finding]:
 
 def environment_variables(settings: Settings | None = None, *, progress: Progress | None = None) -> Report:
     """The variables that the installed set needs here: in `details`, and as POSIX lines in `text`."""
-    situation = _situation(Context(settings, progress), needs_environment=True)
+    situation = _situation(Config(settings), progress, needs_environment=True)
     assert situation.interpreter
     needed, findings = remedies(situation), _unfinished(situation)
     if situation.host_linked and situation.rocm is None:
@@ -111,7 +113,7 @@ def diagnose(settings: Settings | None = None, *, probe_seconds: float | None = 
     from rocmpin.doctor import package_checks
     from rocmpin.doctor.host_checks import check_host
 
-    situation = _situation(Context(settings), needs_environment=False)
+    situation = _situation(Config(settings), needs_environment=False)
     missing = package_checks.missing_libraries(situation)
     probes = _probe(situation, probe_seconds) if probe_seconds else {}
     findings = [

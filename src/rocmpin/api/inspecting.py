@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rocmpin.addresses import as_url
-from rocmpin.api.context import Context
-from rocmpin.api.settings import Settings
 from rocmpin.errors import UsageError
 from rocmpin.matrix import MatrixError, load_matrix
 from rocmpin.model import Report, normalize
+from rocmpin.plan.config import Config, names_among
+from rocmpin.plan.settings import Settings
+from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
 from rocmpin.rules.logs import describe_rule
@@ -22,38 +23,38 @@ if TYPE_CHECKING:
     from rocmpin.index.catalog import IndexCatalog
 
 
-def _stated_target(context: Context) -> Target:
+def _stated_target(config: Config) -> Target:
     """Nothing of this host goes into it: these commands say the same on any machine."""
-    python = context.stated_python[0] if context.stated_python else PYTHONS[-1]
-    return Target(python, context.stated_rocm, context.gfx(detect=False), context.stated_glibc)
+    python = config.stated_python[0] if config.stated_python else PYTHONS[-1]
+    return Target(python, config.stated_rocm, TargetFinder(config).gfx(detect=False), config.stated_glibc)
 
 
 def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None) -> Report:
     """What the wheels' binaries link, bundle and target, and which ROCm releases that means."""
     from rocmpin.curate.examine import Examined
 
-    context = Context(settings)
-    target = _stated_target(context)
-    wheels = [Examined.of(context.matrix, Path(path)) for path in paths]
-    findings = waive((finding for wheel in wheels for finding in wheel.findings(target)), context.waivers.allow)
-    facts = [wheel.facts() | {"fits_summary": context.matrix.describe_series(wheel.fits)} for wheel in wheels]
+    config = Config(settings)
+    target = _stated_target(config)
+    wheels = [Examined.of(config.matrix, Path(path)) for path in paths]
+    findings = waive((finding for wheel in wheels for finding in wheel.findings(target)), config.waivers.allow)
+    facts = [wheel.facts() | {"fits_summary": config.matrix.describe_series(wheel.fits)} for wheel in wheels]
     return Report(target, tuple(wheel.dist for wheel in wheels), tuple(findings), details={"wheels": facts})
 
 
 def show_matrix(settings: Settings | None = None) -> Report:
     from rocmpin.curate.overview import overview
 
-    context = Context(settings)
-    target = _stated_target(context)
-    cells = overview(context.matrix, target, [target.python.series] if context.stated_python else PYTHONS)
+    config = Config(settings)
+    target = _stated_target(config)
+    cells = overview(config.matrix, target, [target.python.series] if config.stated_python else PYTHONS)
     findings = []
-    if target.rocm and target.rocm.series not in context.matrix.series:
-        findings.append(finding_for(context.matrix, "rocm-unknown", f"the matrix has no row for ROCm {target.rocm}"))
-    return Report(target, findings=tuple(findings), details={"date": str(context.matrix.date), "cells": cells})
+    if target.rocm and target.rocm.series not in config.matrix.series:
+        findings.append(finding_for(config.matrix, "rocm-unknown", f"the matrix has no row for ROCm {target.rocm}"))
+    return Report(target, findings=tuple(findings), details={"date": str(config.matrix.date), "cells": cells})
 
 
 def list_rules(settings: Settings | None = None) -> Report:
-    matrix = Context(settings).matrix
+    matrix = Config(settings).matrix
     rules = [
         {
             "id": rule.id,
@@ -78,15 +79,15 @@ def check_matrix(overlays: Sequence[str]) -> Report:
     return Report(details={"date": str(matrix.date), "rows": {name: len(rows) for name, rows in counts.items()}})
 
 
-def _fresh_catalog(context: Context) -> AbstractContextManager[IndexCatalog]:
+def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContextManager[IndexCatalog]:
     """It asks for every page again: a cached one would hide the very change that is looked for."""
-    from rocmpin.api.job import open_catalog
     from rocmpin.index.credentials import Credentials
     from rocmpin.index.pipconfig import PipConfig
     from rocmpin.index.sources import IndexOptions
+    from rocmpin.plan.indexes import open_catalog
 
-    options = IndexOptions(context.settings.index_url)
-    return open_catalog(context, options, PipConfig.load(), Credentials(), refresh=True)
+    options = IndexOptions(config.settings.index_url)
+    return open_catalog(config, options, PipConfig.load(), Credentials(), progress or Progress(), refresh=True)
 
 
 def verify_matrix(
@@ -99,12 +100,12 @@ def verify_matrix(
 ) -> Report:
     from rocmpin.curate.verify import project_pages, verify
 
-    context = Context(settings, progress)
-    matrix = context.matrix
-    chosen = context.names_among(sources, matrix.sources, "source") or frozenset(matrix.sources)
-    chosen -= context.names_among(context.settings.skip_source, matrix.sources, "source")
+    config = Config(settings)
+    matrix = config.matrix
+    chosen = names_among(sources, matrix.sources, "source") or frozenset(matrix.sources)
+    chosen -= names_among(config.settings.skip_source, matrix.sources, "source")
     pages = project_pages(matrix, chosen, set(map(normalize, names)))
-    with _fresh_catalog(context) as catalog:
+    with _fresh_catalog(config, progress) as catalog:
         findings, compared = verify(matrix, catalog, pages, measure=measure)
     return Report(findings=tuple(findings), details={"compared": compared})
 
@@ -118,37 +119,42 @@ def draft_matrix_rows(
     progress: Progress | None = None,
 ) -> Report:
     """`arguments` are the paths of wheels, or else requirements to look up on the main index."""
-    context = Context(settings, progress)
-    context.names_among([source] if source else [], context.matrix.sources, "source")
+    config = Config(settings)
+    names_among([source] if source else [], config.matrix.sources, "source")
     paths = [argument for argument in arguments if argument.endswith(".whl") or Path(argument).is_file()]
     if not paths:
-        return _draft_from_index(context, arguments, source, channel, url)
+        return _draft_from_index(config, arguments, source, channel, url, progress)
     if len(paths) < len(arguments):
         raise UsageError("`matrix draft` takes wheels or requirements, not both", hint="run it once for each kind")
-    return _draft_from_wheels(context, paths, source, channel, url)
+    return _draft_from_wheels(config, paths, source, channel, url)
 
 
 def _draft_from_index(
-    context: Context, requirements: Sequence[str], source: str | None, channel: str, url: str | None
+    config: Config,
+    requirements: Sequence[str],
+    source: str | None,
+    channel: str,
+    url: str | None,
+    progress: Progress | None,
 ) -> Report:
     from rocmpin.curate.published import draft_published
 
-    if channel or url or (source and context.matrix.sources[source].kind != "main"):
+    if channel or url or (source and config.matrix.sources[source].kind != "main"):
         hint = "for another source, download the wheels and give their paths"
         raise UsageError("requirements are looked up only on the main index", hint=hint)
-    with _fresh_catalog(context) as catalog:
-        text = draft_published(context.matrix, catalog, requirements)
+    with _fresh_catalog(config, progress) as catalog:
+        text = draft_published(config.matrix, catalog, requirements)
     return Report(text=text, details={"rows": text})
 
 
 def _draft_from_wheels(
-    context: Context, paths: Sequence[str], source: str | None, channel: str, url: str | None
+    config: Config, paths: Sequence[str], source: str | None, channel: str, url: str | None
 ) -> Report:
     from rocmpin.curate.draft import draft_rows
     from rocmpin.curate.examine import Examined
 
-    wheels = [Examined.of(context.matrix, Path(path)) for path in paths]
-    text = draft_rows(context.matrix, wheels, source, channel, as_url(url or str(Path(paths[0]).parent)))
+    wheels = [Examined.of(config.matrix, Path(path)) for path in paths]
+    text = draft_rows(config.matrix, wheels, source, channel, as_url(url or str(Path(paths[0]).parent)))
     return Report(packages=tuple(wheel.dist for wheel in wheels), text=text, details={"rows": text})
 
 

@@ -11,11 +11,11 @@ from dataclasses import fields
 from pathlib import Path
 
 from rocmpin.addresses import without_secrets
-from rocmpin.api.settings import Settings, Wanted
 from rocmpin.cli import text
 from rocmpin.cli.console import Console
 from rocmpin.errors import UsageError
 from rocmpin.model import Report, Severity, format_size
+from rocmpin.plan.settings import Settings, Wanted
 
 
 def _settings(options: Namespace) -> Settings:

@@ -1,7 +1,8 @@
-"""The difference between a plan and an environment. pip and uv would take any build of the right version."""
+"""The difference between a solution and an environment. pip and uv would take any build of the right version."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
@@ -22,28 +23,27 @@ class Changes(NamedTuple):
 
 def compare(
     matrix: Matrix,
-    plan: Sequence[Distribution],
+    wanted: Sequence[Distribution],
     installed: Sequence[Installed],
     remaining: Collection[str],
     is_same_build: Callable[[Installed, Distribution], bool],
 ) -> Changes:
     """`remaining` names everything that is to be there afterwards."""
-    planned = {dist.name: dist for dist in plan}
-    slots = [matrix.slot(old.dist.name) for old in installed]
-    remove: list[Installed] = []
-    keep: list[Installed] = []
-    for old in installed:
+    by_name = {dist.name: dist for dist in wanted}
+    in_slot = Counter(matrix.slot(old.dist.name) for old in installed)
+
+    def stays(old: Installed) -> bool:
         name = old.dist.name
-        if name not in planned:
-            stays = name in remaining
-        else:
-            # With a rival for its folder, or a second .dist-info, its files are no longer all its own.
-            stays = (
-                old.dist.version == planned[name].version
-                and slots.count(matrix.slot(name)) == 1
-                and is_same_build(old, planned[name])
-                and not (matrix.role(name) and old.damaged_files())
-            )
-        (keep if stays else remove).append(old)
-    kept = {old.dist.name for old in keep}
-    return Changes([dist for dist in plan if dist.name not in kept], remove, keep)
+        if name not in by_name:
+            return name in remaining
+        # With a rival for its folder, or a second .dist-info, its files are no longer all its own.
+        if old.dist.version != by_name[name].version or in_slot[matrix.slot(name)] > 1:
+            return False
+        # Only the packages with GPU code are worth looking at file by file.
+        return is_same_build(old, by_name[name]) and not (matrix.role(name) and old.damaged_files())
+
+    changes = Changes([], [], [])
+    for old in installed:
+        (changes.keep if stays(old) else changes.remove).append(old)
+    kept = {old.dist.name for old in changes.keep}
+    return changes._replace(add=[dist for dist in wanted if dist.name not in kept])

@@ -48,16 +48,11 @@ class FileFinder:
         self._releases_seen: dict[tuple[str, Origin | None], dict[Version, Artifact]] = {}
         self._matches_seen: dict[tuple[str, Origin | None, SpecifierSet], list[Version]] = {}
 
-    def hashes(self, name: str) -> frozenset[str] | None:
-        """Those that every line which states any allows. None if no line does."""
-        stated = [requirement.hashes for requirement in self._stated.get(name, ()) if requirement.hashes]
-        return frozenset.intersection(*stated) if stated else None
-
     def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
         files = list(listing.files)
         if not self._request.may_build(self._matrix, name):
             files = [file for file in files if file.is_wheel]
-        if (hashes := self.hashes(name)) is not None:
+        if (hashes := self._request.stated_hashes(name)) is not None:
             # A file whose listing gives no hash is held to the stated ones when the plan is made.
             files = [file for file in files if file.sha256 is None or file.sha256 in hashes]
         return files

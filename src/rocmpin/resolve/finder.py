@@ -122,7 +122,7 @@ class CandidateFinder:
         yield from map(self._from_file, self.files.matching(name, requirements, origin))
 
     def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
-        hashes = self.files.hashes(installed.name)
+        hashes = self.request.stated_hashes(installed.name)
         if hashes is not None and installed.sha256 not in hashes:
             return False
         return origin is None or origin.address == installed.index

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import Distribution, Requirement, Waivers
@@ -26,6 +27,7 @@ class Request:
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     locked: Mapping[str, Distribution] = field(default_factory=dict)
     """Taken as they are, without their dependencies."""
+    locked_hashes: Mapping[str, frozenset[str]] = field(default_factory=dict)
     known_absent: frozenset[str] = frozenset()
     """Packages that would excuse a rule, and that an earlier attempt showed the request does not bring."""
 
@@ -33,6 +35,18 @@ class Request:
     def names(self) -> list[str]:
         """Of the packages that were asked for."""
         return [requirement.name for requirement in self.requirements]
+
+    def stated_hashes(self, name: str) -> frozenset[str] | None:
+        """Those that every line which states any for this package allows. None if no line does."""
+        return self._hashes.get(name)
+
+    @cached_property
+    def _hashes(self) -> dict[str, frozenset[str]]:
+        allowed = {name: hashes for name, hashes in self.locked_hashes.items() if hashes}
+        for line in (*self.requirements, *self.constraints):
+            if line.hashes and line.applies(self.target):
+                allowed[line.name] = allowed.get(line.name, line.hashes) & line.hashes
+        return allowed
 
     def slots_left_out(self, matrix: Matrix) -> set[str]:
         return {matrix.slot(name) for name in self.waivers.without}

@@ -60,7 +60,7 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
         return reasons.OnlySdist(name, version, finder.target)
     if all(file.yanked is not None for file in files):
         return reasons.OnlyYanked(name, version)
-    hashes = finder.files.hashes(name)
+    hashes = finder.request.stated_hashes(name)
     if hashes is not None and hashes.isdisjoint(file.sha256 for file in files):
         return reasons.NoFileWithHash(version, finder.target)
     return reasons.NoneFitsTheRest()

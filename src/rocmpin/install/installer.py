@@ -1,0 +1,201 @@
+"""The steps of `install`: choose the destination, propose, take the lease, recover, apply, report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from rocmpin.addresses import as_url
+from rocmpin.doctor.host_checks import compare_with_host
+from rocmpin.host.installed import Installed, read_installed
+from rocmpin.host.interpreter import Interpreter
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.pipconfig import PipConfig
+from rocmpin.install.destination import Destination, choose_destination
+from rocmpin.install.journal import Journal
+from rocmpin.install.lease import LOCK_FILE, lease_on
+from rocmpin.install.proposal import Proposal
+from rocmpin.install.report import InstallReport, Outcome
+from rocmpin.model import Distribution, Finding, Report
+from rocmpin.plan.command import repeated
+from rocmpin.plan.indexes import catalog_for, index_options
+from rocmpin.plan.inputs import InputFiles, Inputs
+from rocmpin.plan.refusal import report_refusal
+from rocmpin.plan.requests import build_request
+from rocmpin.plan.targets import TargetFinder
+from rocmpin.progress import Progress
+from rocmpin.releases import Release
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import SetFinder
+from rocmpin.rules import errors_in, finding_for, waive
+
+
+class Installer:
+    def __init__(self, files: InputFiles, wheelhouse: Path | None, progress: Progress) -> None:
+        self._files, self._wheelhouse, self._progress = files, wheelhouse, progress
+        self._config, self._matrix = files.config, files.config.matrix
+        self._targets = TargetFinder(files.config, progress)
+        self._destination = self._choose_destination()
+        self._journal = Journal(self._destination.prefix)
+        self._installed = self._read_installed()
+
+    def dry_run(self) -> Report:
+        inputs = self._inputs()
+        with self._catalog(inputs) as catalog:
+            proposal = Proposal(inputs, catalog, self._installed)
+            if proposal.solution.refused:
+                return self._refusal(proposal, catalog, "--dry-run")
+            proposal.planner.files(proposal.changes.add)  # they must be there
+            return self._report(proposal, Outcome.DRY_RUN)
+
+    def install(self, *, bytecode: bool) -> Report:
+        inputs = self._inputs()
+        with self._catalog(inputs) as catalog:
+            # Most runs that change nothing need not wait for the lease, or be able to write it.
+            proposal = None if self._is_in_use() else Proposal(inputs, catalog, self._installed)
+            if proposal and (report := self._report_if_nothing_to_do(proposal, catalog)):
+                return report
+            with self._lease():
+                self._recover()
+                if proposal is None or proposal.installed != self._installed:
+                    proposal = Proposal(self._inputs(), catalog, self._installed)
+                return self._report_if_nothing_to_do(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+
+    # Where to install, and for what
+
+    def _choose_destination(self) -> Destination:
+        settings, stated = self._config.settings, self._config.stated_python
+        venv = Path(settings.venv) if settings.venv else None
+        version = stated.release if stated else None
+        return choose_destination(venv, settings.python, version, self._targets.machine, self._has_whole_sets)
+
+    def _has_whole_sets(self, interpreter: Interpreter) -> bool:
+        """Whether the matrix has a set on this Python for each framework that the request is sure to reach."""
+        on_host = (install.release for install in self._targets.rocm_installs())
+        rocm = self._config.stated_rocm or next(on_host, None)
+        target = self._targets.for_an_environment(interpreter, rocm)
+        request = build_request(self._files.parse(target, PipConfig({})), earlier={})
+        reached = [other for name in request.names for other in (name, *self._matrix.depends_on(name))]
+        families = [family for family in self._matrix.families_of(reached) if family.name not in request.waivers.cpu]
+        sets = (SetFinder(self._matrix, request, family).best() for family in families)
+        # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
+        return rocm is None or all(best and not best.lacks_triton for best in sets)
+
+    def _read_installed(self) -> list[Installed]:
+        return read_installed(self._destination.interpreter.sites) if self._destination.exists else []
+
+    @cached_property
+    def _rocm(self) -> Release | None:
+        return self._config.stated_rocm or self._targets.detected_rocm(self._targets.rocm_installs(self._installed))
+
+    def _inputs(self) -> Inputs:
+        target = self._targets.for_an_environment(self._destination.interpreter, self._rocm)
+        return self._files.parse(target, PipConfig.load(self._destination.prefix))
+
+    def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
+        if self._wheelhouse is None:
+            return catalog_for(inputs, self._progress)
+        only_there = replace(index_options(inputs), no_index=True, find_links=(as_url(str(self._wheelhouse)),))
+        return catalog_for(inputs, self._progress, only_there, offline=True)
+
+    # Changing it
+
+    def _is_in_use(self) -> bool:
+        """By another install, or by what one that was cut off left behind."""
+        return os.path.lexists(self._journal.work) or os.path.lexists(self._destination.prefix / LOCK_FILE)
+
+    @contextlib.contextmanager
+    def _lease(self) -> Iterator[None]:
+        prefix = self._destination.prefix
+        made_for_the_lease = [folder for folder in (prefix, *prefix.parents) if not folder.exists()]
+        try:
+            with lease_on(prefix, self._progress):
+                yield
+        finally:
+            with contextlib.suppress(OSError):
+                for folder in made_for_the_lease:
+                    folder.rmdir()  # fails, as it should, unless nothing came of it
+
+    def _recover(self) -> None:
+        """With the lease taken, whatever another run left behind is ours to finish."""
+        if self._journal.unfinished:
+            self._progress.say("Putting back the files of an install that was cut off")
+            self._journal.roll_back()
+        if not self._destination.exists:
+            self._destination = self._choose_destination()  # another install may have made it meanwhile
+        if self._destination.exists:
+            self._journal.clean_up()
+        self._installed = self._read_installed()
+
+    def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
+        from rocmpin.install.apply import apply_plan, with_addresses
+
+        self._progress.planned(self._report(proposal, Outcome.PLANNED))
+        plan = proposal.planner.plan(proposal.changes.add)
+        if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
+            plan = with_addresses(plan)
+        findings = apply_plan(proposal, plan, catalog, self._destination, bytecode=bytecode, progress=self._progress)
+        if errors := errors_in(findings):
+            target = proposal.request.target
+            return Report(target, (), tuple(errors), f"the wheels' own binaries cannot be used with {target}")
+        return self._report(proposal, Outcome.INSTALLED, plan.dists, findings)
+
+    # Saying what came of it
+
+    def _report_if_nothing_to_do(self, proposal: Proposal, catalog: IndexCatalog) -> Report | None:
+        if proposal.solution.refused:
+            return self._refusal(proposal, catalog)
+        if self._destination.exists and not proposal.changes.any:
+            return self._report(proposal, Outcome.UNCHANGED)
+        return None
+
+    def _report(
+        self, proposal: Proposal, outcome: Outcome, added: Sequence[Distribution] = (), more: Sequence[Finding] = ()
+    ) -> InstallReport:
+        """`added` are the packages as they were installed, with their addresses and hashes."""
+        as_installed = {dist.name: dist for dist in added}
+        findings = [*more, *proposal.solution.findings, *self._remarks_on_host(proposal)]
+        return InstallReport(
+            proposal.request.target,
+            tuple(as_installed.get(dist.name, dist) for dist in proposal.solution.dists),
+            tuple(waive(findings, proposal.request.waivers.allow)),
+            environment=self._destination.prefix,
+            outcome=outcome,
+            added=tuple(proposal.changes.add),
+            removed=tuple(old.dist for old in proposal.changes.remove),
+        )
+
+    def _remarks_on_host(self, proposal: Proposal) -> Iterator[Finding]:
+        if any(self._matrix.governs(dist.name) for dist in proposal.solution.dists):
+            installs = self._targets.rocm_installs(proposal.changes.keep)
+            gpus = [gpu.gfx for gpu in self._targets.gpus]
+            yield from compare_with_host(self._matrix, proposal.request.target, installs, gpus)
+        if self._journal.unfinished:
+            message = "an earlier install was cut off, and undoing it may change this plan"
+            yield finding_for(self._matrix, "unfinished-install", message)
+
+    def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report:
+        asked = proposal.request
+        return report_refusal(
+            proposal.inputs,
+            catalog,
+            asked,
+            proposal.solution.findings,
+            verb="install",
+            options_for=lambda other: [*self._destination_options(asked, other), *options],
+        )
+
+    def _destination_options(self, asked: Request, other: Request) -> list[str]:
+        """An alternative goes where this install would have gone, unless it is for another Python."""
+        venv, python = self._config.given.venv, self._config.given.python
+        if other.target.python != asked.target.python:
+            python = None
+            if self._destination.exists:
+                venv = f"{venv or '.venv'}-py{other.target.python.series}"
+        values = {"--wheelhouse": self._wheelhouse, "--venv": venv, "--python": python}
+        return [word for option, value in values.items() if value for word in repeated(option, [value])]

@@ -1,0 +1,34 @@
+"""The result of `install`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from rocmpin.model import Distribution, Report
+
+
+class Outcome(Enum):
+    PLANNED = "planned"
+    """Told to `Progress.planned`, before anything is downloaded."""
+    DRY_RUN = "dry-run"
+    UNCHANGED = "unchanged"
+    INSTALLED = "installed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstallReport(Report):
+    environment: Path
+    outcome: Outcome
+    added: tuple[Distribution, ...]
+    removed: tuple[Distribution, ...]
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "environment": str(self.environment),
+            "outcome": self.outcome.value,
+            "add": [{"name": dist.name, "version": str(dist.version), "size": dist.size} for dist in self.added],
+            "remove": [{"name": dist.name, "version": str(dist.version)} for dist in self.removed],
+        }

@@ -1,0 +1,114 @@
+"""Put a request back into words: the command in a lock's header, and those that a refusal offers."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from rocmpin.addresses import without_secrets
+from rocmpin.model import Requirement, join_words
+from rocmpin.plan.inputs import Inputs
+from rocmpin.resolve.request import Request
+from rocmpin.target import Target
+
+_MOST_SPELLED_OUT = 12
+_CHANGE_THE_ANSWER = (
+    "rocminfo",
+    "index_url",
+    "extra_index_url",
+    "find_links",
+    "no_index",
+    "exclude_newer",
+    "pre",
+    "matrix",
+    "allow_sdist",
+)
+_CHANGE_THE_WAY_THERE = ("mirror", "offline")
+
+
+class CommandWriter:
+    def __init__(self, inputs: Inputs, verb: str, asked: Request) -> None:
+        """`asked` is the request as the user wrote it."""
+        self._inputs, self._verb, self._asked = inputs, verb, asked
+        self._wanted, self._given = inputs.wanted, inputs.config.given
+
+    def for_header(self, more: Sequence[str]) -> str:
+        """It states the whole target, so that it gives the same lock on any machine."""
+        request = self._asked
+        target = self._target_options(request.target, python=True, glibc=True)
+        return self._command(self._as_typed(), target, request, more)
+
+    def for_alternative(self, request: Request, more: Sequence[str]) -> str:
+        """It is to be run here, and so states what this command stated, and what differs."""
+        states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
+        target = self._target_options(request.target, python=states_python, glibc=bool(self._given.glibc))
+        more = [*self._as_given(_CHANGE_THE_WAY_THERE), *more]
+        if request.requirements == self._asked.requirements:
+            return self._command(self._as_typed(), target, request, more)
+        if self._can_spell_out(request):
+            return self._command(self._spelled_out(request), target, request, more)
+        return f"{self._command(self._as_typed(), target, request, more)}  # after changing {self._edits(request)}"
+
+    def _command(self, wanted: Sequence[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:
+        words = [
+            *wanted,
+            *repeated("-c", self._wanted.constraint_files),
+            *target,
+            *repeated("--without", sorted(request.waivers.without)),
+            *repeated("--allow", sorted(request.waivers.allow)),
+            *repeated("--cpu", sorted(request.waivers.cpu)),
+            *repeated("--skip-source", sorted(request.skip_sources)),
+            *self._as_given(_CHANGE_THE_ANSWER),
+            *more,
+        ]
+        return shlex.join(["rocmpin", self._verb, *map(without_secrets, words)])
+
+    def _as_typed(self) -> list[str]:
+        wanted = self._wanted
+        return [*wanted.requirements, *repeated("-r", wanted.files), *repeated("--extra", wanted.extras)]
+
+    def _can_spell_out(self, request: Request) -> bool:
+        """A file can give way to its requirements if they are few and it says nothing else."""
+        if not self._wanted.files:
+            return True
+        says_more = any(
+            document.index_url or document.extra_index_urls or document.find_links or document.constraints
+            for document in self._inputs.requirements
+        )
+        return not says_more and len(request.requirements) <= _MOST_SPELLED_OUT
+
+    def _spelled_out(self, request: Request) -> list[str]:
+        locks = [lock.name for lock in self._inputs.locks] if self._asked.locked else []
+        return [*map(_with_marker, request.requirements), *repeated("-r", locks)]
+
+    def _edits(self, request: Request) -> str:
+        changed = [requirement for requirement in request.requirements if requirement not in self._asked.requirements]
+        return join_words(f"{requirement.location or 'the command line'} to {requirement}" for requirement in changed)
+
+    def _target_options(self, target: Target, *, python: bool, glibc: bool) -> list[str]:
+        words = ["--rocm", str(target.rocm)] if target.rocm else []
+        if not self._given.rocminfo:
+            words += repeated("--gfx", target.gfx)
+        if python:
+            words += ["--python-version", target.python_label]
+        if glibc and target.glibc:
+            words += ["--glibc", str(target.glibc)]
+        return words
+
+    def _as_given(self, names: Iterable[str]) -> list[str]:
+        words = []
+        for name in names:
+            option, value = f"--{name.replace('_', '-')}", getattr(self._given, name)
+            if value is True:
+                words.append(option)
+            elif value:
+                words += repeated(option, [value] if isinstance(value, str) else value)
+        return words
+
+
+def repeated(option: str, values: Iterable[object]) -> list[str]:
+    return [word for value in values for word in (option, str(value))]
+
+
+def _with_marker(requirement: Requirement) -> str:
+    return f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)

@@ -1,0 +1,56 @@
+"""Start from the lock that is about to be replaced: it lends its pins and its target."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile
+from rocmpin.index.pipconfig import PipConfig
+from rocmpin.lockfiles.document import Selection
+from rocmpin.lockfiles.header import Header
+from rocmpin.lockfiles.reader import header_of, read_document
+from rocmpin.model import Distribution
+from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for
+from rocmpin.plan.locked import pinned_version
+from rocmpin.plan.requests import build_request
+from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.targets import TargetFinder
+from rocmpin.progress import Progress
+from rocmpin.resolve.request import Request
+from rocmpin.target import Target
+
+_OUTLAST_THE_ROCM = ("gfx", "python", "glibc")
+
+
+def request_for_a_lock(
+    wanted: Wanted, settings: Settings | None, progress: Progress, earlier: TextFile | None
+) -> tuple[Inputs, Request]:
+    files = InputFiles(wanted, settings, earlier=_header_to_keep(earlier, settings))
+    if not (wanted.requirements or wanted.files):
+        raise nothing_asked_for()
+    pip = PipConfig.load()
+    target = TargetFinder(files.config, progress).for_a_file()
+    try:
+        pins = {} if wanted.upgrade else pins_in(earlier, target)
+    except InputError as error:
+        error.hint = "its pins would be lost; pass --upgrade to write over it"
+        raise
+    inputs = files.parse(target, pip)
+    return inputs, build_request(inputs, pins)
+
+
+def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:
+    """Its waivers were for one ROCm, so naming a ROCm drops them."""
+    header = header_of(earlier) if earlier else None
+    if header and settings and settings.rocm:
+        return replace(header, values={key: value for key, value in header.values.items() if key in _OUTLAST_THE_ROCM})
+    return header
+
+
+def pins_in(lock: TextFile | None, target: Target) -> dict[str, Distribution]:
+    if lock is None:
+        return {}
+    document = read_document(lock, Selection(target, python_is_given=False))
+    entries = (*document.requirements, *document.constraints)
+    return {entry.name: Distribution(entry.name, version) for entry in entries if (version := pinned_version(entry))}

@@ -1,0 +1,145 @@
+"""The indexes that the inputs name, and the catalog over them."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rocmpin.addresses import as_url
+from rocmpin.dates import parse_moment
+from rocmpin.errors import NetworkError, UsageError
+from rocmpin.index.cache import Cache
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.credentials import Credentials
+from rocmpin.index.mirrors import Mirrors
+from rocmpin.index.pipconfig import PipConfig
+from rocmpin.index.sources import IndexOptions, Sources
+from rocmpin.index.transport import Transport
+from rocmpin.matrix import Origin
+from rocmpin.plan.config import Config
+from rocmpin.plan.inputs import Inputs
+from rocmpin.progress import Progress
+
+_LENGTH_OF_A_DATE = len("2026-12-25")
+
+
+class _Addresses(NamedTuple):
+    """Those that the user named: by option first, then in files."""
+
+    main: list[str]
+    extra: list[str]
+    flat: list[str]
+
+
+def _addresses_in(inputs: Inputs) -> _Addresses:
+    settings = inputs.config.settings
+    main = [settings.index_url]
+    extra, flat = list(settings.extra_index_url or ()), list(settings.find_links or ())
+    tied: list[str | None] = []
+    for document in inputs.documents:
+        main.append(document.index_url)
+        extra += document.extra_index_urls
+        flat += document.find_links
+        tied += [requirement.index for requirement in document.requirements if not requirement.url]
+    return _Addresses(list(filter(None, main)), [*extra, *(url for url in tied if url and "://" in url)], flat)
+
+
+def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
+    """The matrix's ROCm sources among the indexes that were named."""
+    origins = (inputs.matrix.locate(url) for urls in _addresses_in(inputs) for url in urls)
+    return tuple(origin for origin in origins if origin and not origin.source.is_main)
+
+
+def index_options(inputs: Inputs) -> IndexOptions:
+    """A ROCm source that is named as an index is left out: ordinary packages come from the main index."""
+    settings, addresses = inputs.config.settings, _addresses_in(inputs)
+
+    def ordinary(urls: Sequence[str]) -> tuple[str, ...]:
+        return tuple(url for url in dict.fromkeys(urls) if not inputs.matrix.locate(url))
+
+    return IndexOptions(
+        index_url=next(iter(ordinary(addresses.main)), None),
+        extra_index_urls=ordinary(addresses.extra),
+        find_links=ordinary(addresses.flat),
+        no_index=bool(settings.no_index) or any(document.no_index for document in inputs.documents),
+        exclude_newer=_parse_cutoff(settings.exclude_newer) if settings.exclude_newer else None,
+    )
+
+
+@contextmanager
+def catalog_for(
+    inputs: Inputs, progress: Progress, options: IndexOptions | None = None, *, offline: bool = False
+) -> Iterator[IndexCatalog]:
+    """As `open_catalog`. When one of the matrix's sources fails, the error says how to do without it."""
+    options = options or index_options(inputs)
+    refresh = inputs.wanted.upgrade
+    with open_catalog(
+        inputs.config, options, inputs.pip, inputs.credentials, progress, offline=offline, refresh=refresh
+    ) as catalog:
+        try:
+            yield catalog
+        except NetworkError as error:
+            origin = inputs.matrix.locate(error.address)
+            if origin and not error.hint and not catalog.transport.offline:
+                error.hint = f"use a copy of it with --mirror, or do without it with --skip-source {origin.source.id}"
+            raise
+
+
+@contextmanager
+def open_catalog(
+    config: Config,
+    options: IndexOptions,
+    pip: PipConfig,
+    credentials: Credentials,
+    progress: Progress,
+    *,
+    offline: bool = False,
+    refresh: bool = False,
+) -> Iterator[IndexCatalog]:
+    transport = _transport(config, pip, credentials, offline=offline)
+    sources = Sources(options, pip, Cache())
+    # Before any request: a file's address can be on the index's site, and be fetched with no page before it.
+    for address in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links)):
+        credentials.take_from(address)
+    catalog = IndexCatalog(
+        config.matrix, sources, transport, progress, refresh=refresh or bool(config.settings.refresh)
+    )
+    try:
+        yield catalog
+    finally:
+        catalog.close()
+
+
+def _transport(config: Config, pip: PipConfig, credentials: Credentials, *, offline: bool) -> Transport:
+    settings = config.settings
+    mirrors = Mirrors(_parse_mirror(text, credentials) for text in settings.mirror or ())
+    timeout = None if settings.timeout is None else _parse_number("--timeout", settings.timeout)
+    retries = None if settings.retries is None else int(_parse_number("--retries", settings.retries))
+    offline = offline or bool(settings.offline)
+    return Transport(pip, credentials, mirrors, offline=offline, timeout=timeout, retries=retries)
+
+
+def _parse_mirror(text: str, credentials: Credentials) -> tuple[str, str]:
+    prefix, _, url = text.partition("=")
+    if "://" not in prefix or not url:
+        hint = "the prefix is the start of an address, scheme included"
+        raise UsageError(f"--mirror {text} is not PREFIX=URL", hint=hint)
+    return prefix, credentials.take_from(as_url(url))
+
+
+def _parse_number(option: str, text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", str(text)):
+        raise UsageError(f"{option} {text} is not a number")
+    return float(text)
+
+
+def _parse_cutoff(text: str) -> datetime.datetime:
+    """A date means the end of that day, in UTC."""
+    moment = parse_moment(text)
+    if moment is None or moment.date() == datetime.date.max:
+        hint = "write it as 2026-12-25 or 2026-12-25T12:00:00Z"
+        raise UsageError(f"--exclude-newer {text} is not a date", hint=hint)
+    return moment + datetime.timedelta(days=1) if len(text) <= _LENGTH_OF_A_DATE else moment

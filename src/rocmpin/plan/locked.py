@@ -1,0 +1,120 @@
+"""Take a lock as it is. Nothing is resolved and nothing is guessed: where it is silent, its indexes are asked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from packaging.version import Version
+
+from rocmpin.addresses import filename_of, parse_filename, split_hash
+from rocmpin.errors import InputError
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.lockfiles.document import Document
+from rocmpin.matrix.values import parse_python
+from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.planner import file_with_hash
+from rocmpin.resolve.request import Request
+
+
+def with_locks(inputs: Inputs, request: Request, catalog: IndexCatalog) -> Request:
+    """The request with the entries of each lock among the inputs moved from `requirements` to `locked`."""
+    locked: dict[str, Distribution] = {}
+    hashes: dict[str, frozenset[str]] = {}
+    for lock in inputs.locks:
+        reader = _LockReader(inputs, request, catalog, lock)
+        for entry in reader.entries():
+            dist = reader.distribution(entry)
+            _check_agrees(dist, locked.get(dist.name), lock)
+            locked[dist.name], hashes[dist.name] = dist, entry.hashes
+    in_locks = {entry.location for lock in inputs.locks for entry in lock.requirements}
+    others = tuple(requirement for requirement in request.requirements if requirement.location not in in_locks)
+    return replace(request, requirements=others, locked=dict(sorted(locked.items())), locked_hashes=hashes)
+
+
+def _check_agrees(dist: Distribution, earlier: Distribution | None, lock: Document) -> None:
+    if earlier and earlier.version != dist.version:
+        raise InputError(f"has {dist}, and {earlier.location} has {earlier}", *(dist.location or Location(lock.name)))
+
+
+def pinned_version(entry: Requirement) -> Version | None:
+    """The file's own name is trusted over a pin, which may leave the label out."""
+    parsed = parse_filename(filename_of(entry.url)) if entry.url else None
+    return parsed[1] if parsed else entry.pin
+
+
+class _LockReader:
+    def __init__(self, inputs: Inputs, request: Request, catalog: IndexCatalog, lock: Document) -> None:
+        self._inputs, self._request, self._catalog, self._lock = inputs, request, catalog, lock
+        self._matrix, self._target = inputs.matrix, request.target
+
+    def entries(self) -> list[Requirement]:
+        """Those for the target, less conda's."""
+        self._check_python()
+        return [entry for entry in self._lock.requirements if entry.applies(self._target) and not entry.variant]
+
+    def _check_python(self) -> None:
+        recorded = self._lock.header.values.get("python") if self._lock.header else None
+        python = self._target.python.series
+        if recorded and parse_python(recorded)[0].series != python:
+            raise InputError(f"is for Python {recorded}, not {python}", self._lock.name, hint="lock again")
+
+    def distribution(self, entry: Requirement) -> Distribution:
+        dist = self._as_written(entry)
+        if not self._matrix.governs(entry.name):
+            return dist if dist.url else replace(dist, index=MAIN_INDEX)
+        # For a governed package the source is part of what it is, and the rules need to know it.
+        if entry.index:
+            return replace(dist, index=self._index_at(entry.index, entry))
+        if dist.url:
+            return replace(dist, index=MAIN_INDEX) if self._index_at(dist.url, entry) == MAIN_INDEX else dist
+        return self._looked_up(dist, entry) if self._leaves_source_open() else replace(dist, index=MAIN_INDEX)
+
+    def _as_written(self, entry: Requirement) -> Distribution:
+        version = pinned_version(entry)
+        if version is None:
+            place = entry.location or Location(self._lock.name)
+            raise InputError(f"{entry.name} is not pinned to a wheel or an sdist", *place)
+        url, sha256 = split_hash(self._inputs.credentials.take_from(entry.url)) if entry.url else (None, None)
+        if sha256 is None and len(entry.hashes) == 1:
+            (sha256,) = entry.hashes
+        is_wheel = url is not None and filename_of(url).endswith(".whl")
+        return Distribution(
+            entry.name,
+            version,
+            url=url,
+            sha256=sha256,
+            extras=entry.extras,
+            via=entry.via,
+            requested=not entry.via,
+            wheels=(filename_of(url),) if url and is_wheel else entry.wheels,
+            location=entry.location,
+        )
+
+    def _index_at(self, address: str, entry: Requirement) -> str:
+        if origin := self._matrix.locate(address):
+            return address if "://" in address else origin.address
+        # A site's own main index may well hold labelled builds, which pip's default never does.
+        is_labelled = bool(entry.pin and entry.pin.local)
+        return MAIN_INDEX if self._catalog.sources.is_main(address, is_labelled) else address
+
+    def _leaves_source_open(self) -> bool:
+        """Our own locks give an address for all that is not on the main index. pip-compile's only name indexes."""
+        lock = self._lock
+        if lock.header and lock.header.kind != "wheelhouse":
+            return False
+        return bool(lock.index_url or lock.extra_index_urls or lock.find_links)
+
+    def _looked_up(self, dist: Distribution, entry: Requirement) -> Distribution:
+        """The entry's hashes tell which of the indexes' builds it means, and so its label and its source."""
+        installed = self._request.installed.get(entry.name)
+        if installed and installed.index and installed.sha256 in entry.hashes:
+            return replace(dist, version=installed.version, index=installed.index, sha256=installed.sha256)
+        origins = [origin for origin in self._request.named_origins if origin.has_pages]
+        for origin in (*origins, None):
+            listing = self._catalog.listing(entry.name, self._target, origin)
+            files = [file for file in listing.files if entry.allows(file.version)]
+            if file := file_with_hash(self._catalog, files, entry.hashes):
+                return replace(dist, version=file.version, index=origin.address if origin else file.index)
+        # The rules may know why none has it; if not, making the plan will say that it is missing.
+        return replace(dist, index=origins[0].address if origins else MAIN_INDEX)

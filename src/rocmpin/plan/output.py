@@ -1,0 +1,118 @@
+"""Where `lock` writes, in which format, and its report."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rocmpin.addresses import without_secrets
+from rocmpin.errors import UsageError
+from rocmpin.files import TextFile, read_text, save
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.lockfiles.reader import header_of
+from rocmpin.lockfiles.writers import WRITERS, Lock
+from rocmpin.model import Finding, Report, join_words
+from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.lock import lock_of, through_mirrors
+from rocmpin.plan.planner import Plan
+from rocmpin.plan.settings import Wanted
+from rocmpin.progress import Progress
+from rocmpin.rules import finding_for, waive
+
+FORMATS = (*WRITERS, "json")
+
+_FORMAT_BY_NAME = {
+    r"pyproject\.toml": "uv",
+    r".*\.toml": "pylock",
+    r".*\.json": "json",
+    ".*constraint.*": "constraints",
+}
+_USUAL_NAMES = {"requirements": "requirements.txt", "pylock": "pylock.toml", "constraints": "constraints.txt"}
+_HEADER_KINDS = {"constraints": "constraints", "uv": "uv settings"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockReport(Report):
+    lock: Lock
+
+    def _details(self) -> dict[str, Any]:
+        sources = {name: origin.label for name, origin in self.lock.origins.items()}
+        return {"lock": self.lock.header.table() | {"sources": sources}}
+
+
+class LockOutput:
+    def __init__(self, path: Path | None, format: str | None, *, emit_mirror_urls: bool) -> None:
+        """With no `path`, the lock is only returned. With no `format`, the path's name tells it."""
+        self._path, self._emit_mirror_urls = path, emit_mirror_urls
+        self._format = format or self._implied_format()
+        if self._format not in FORMATS:
+            raise UsageError(f"{format!r} is not a format", hint=f"choose {join_words(FORMATS, 'or')}")
+        if self._format == "pylock" and path and not re.fullmatch(r"pylock\.([^.]+\.)?toml", path.name):
+            hint = "call it pylock.toml or pylock.NAME.toml"
+            raise UsageError(f"installers will not take {path.name} for a lock", hint=hint)
+
+    def _implied_format(self) -> str:
+        for pattern, format in _FORMAT_BY_NAME.items():
+            if self._path and re.fullmatch(pattern, self._path.name):
+                return format
+        return "requirements"
+
+    def earlier_lock(self, wanted: Wanted) -> TextFile | None:
+        """The file that will be replaced. Refuses to replace one of the user's own that would be missed."""
+        path = self._path
+        if path is None or not path.is_file():
+            return None
+        file = read_text(path)
+        if header_of(file):
+            return file
+        if path.name == "pyproject.toml":
+            raise UsageError(f"{path} would be overwritten", hint="print the block without -o, and merge it in")
+        if os.path.realpath(path) in map(os.path.realpath, (*wanted.files, *wanted.constraint_files)):
+            raise UsageError(f"{path} is an input too, and would be overwritten", hint="give -o another name")
+        return file
+
+    def options(self, *, from_its_folder: bool = False) -> list[str]:
+        """The options that ask for this output. A header's command is to be run beside the lock."""
+        words = []
+        if self._path:
+            words += ["-o", self._path.name if from_its_folder else str(self._path)]
+        if self._emit_mirror_urls:
+            words.append("--emit-mirror-urls")
+        if self._format != self._implied_format():
+            words += ["--format", self._format]
+        return words
+
+    def write(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> LockReport:
+        lock = self._lock_of(inputs, catalog, plan)
+        for dist in lock.dists:
+            if dist.url and without_secrets(dist.url) != dist.url:
+                progress.warn(f"the address of {dist} has a token in its query, which the lock cannot work without")
+        findings = (*plan.findings, *self._limits_of_format(inputs, plan, lock))
+        report = LockReport(lock.target, tuple(lock.dists), findings, lock=lock)
+        text = json.dumps(report.to_json(), indent=2) + "\n" if self._format == "json" else WRITERS[self._format](lock)
+        if self._path:
+            save(self._path, text.encode())
+        return replace(report, text=text)
+
+    def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
+        lock = lock_of(
+            inputs.matrix,
+            catalog.sources,
+            plan,
+            kind=_HEADER_KINDS.get(self._format, "lock"),
+            command=CommandWriter(inputs, "lock", plan.request).for_header(self.options(from_its_folder=True)),
+            filename=self._path.name if self._path else _USUAL_NAMES.get(self._format, ""),
+        )
+        return through_mirrors(lock, catalog) if self._emit_mirror_urls else lock
+
+    def _limits_of_format(self, inputs: Inputs, plan: Plan, lock: Lock) -> Iterator[Finding]:
+        if self._format == "constraints" and lock.left_out:
+            message = f"a later install can bring back {join_words(lock.left_out)}, which this plan does without"
+            finding = finding_for(inputs.matrix, "constraints-cannot-exclude", message, packages=lock.left_out)
+            yield from waive([finding], plan.request.waivers.allow)

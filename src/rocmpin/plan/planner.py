@@ -1,0 +1,133 @@
+"""From a solution to a plan, in which every package has its file and a checked hash."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rocmpin.addresses import filename_of
+from rocmpin.errors import InputError, NetworkError
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.downloads import LocalFile
+from rocmpin.index.workers import in_parallel
+from rocmpin.matrix import Matrix, Origin, profile_of
+from rocmpin.model import Distribution, Finding, Location
+from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.solution import Solution
+
+_PAGES_AT_ONCE = 16
+_DOWNLOADS_AT_ONCE = 6
+_SOME_LOCK = Location("the lock")
+
+
+class Planned(NamedTuple):
+    dist: Distribution
+    """Its `sha256` is the file's."""
+    file: Artifact
+
+
+class Plan(NamedTuple):
+    """What `lock` writes down, `download` fetches and `install` installs."""
+
+    request: Request
+    packages: Sequence[Planned]
+    findings: tuple[Finding, ...]
+
+    @property
+    def dists(self) -> list[Distribution]:
+        return [package.dist for package in self.packages]
+
+    @property
+    def files(self) -> list[Artifact]:
+        return [package.file for package in self.packages]
+
+
+class Planner:
+    def __init__(self, matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution) -> None:
+        self._matrix, self._catalog, self._request, self._solution = matrix, catalog, request, solution
+
+    def plan(self, dists: Sequence[Distribution] | None = None) -> Plan:
+        """For all of the solution, or for the part of it that an environment lacks."""
+        dists = self._solution.dists if dists is None else dists
+        files = self.files(dists)
+        # A file that its index gives no hash for has to be downloaded to get one.
+        in_parallel(self._catalog.sha256, [file for file in files if not file.sha256], _DOWNLOADS_AT_ONCE)
+        packages = [
+            Planned(replace(dist, sha256=self._catalog.sha256(file)), file)
+            for dist, file in zip(dists, files, strict=True)
+        ]
+        return Plan(self._request, packages, self._solution.findings)
+
+    def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
+        """The file of each, held to every hash that was stated for it. Nothing else is downloaded."""
+        settled = {dist.name: file for dist in dists if (file := self._settled_file(dist))}
+        others = [dist for dist in dists if dist.name not in settled]
+        settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}
+        return [settled[dist.name] for dist in dists]
+
+    def _settled_file(self, dist: Distribution) -> Artifact | None:
+        """Most files need no further request, and so no thread."""
+        file = self._solution.artifacts.get(dist.name)
+        return self.file(dist) if file and file.sha256 else None
+
+    def file(self, dist: Distribution) -> Artifact:
+        file = self._solution.artifacts.get(dist.name) or self._find(dist)
+        if not file.is_wheel and not self._request.may_build(self._matrix, dist.name):
+            refused = SdistNotAllowed(dist.name, file.filename)
+            raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
+        stated = self._request.stated_hashes(dist.name)
+        if stated is not None and (actual := self._catalog.sha256(file)) not in stated:
+            raise NetworkError(file.url, f"wrong hash: sha256 {actual} is not one of those given")
+        return file
+
+    def _find(self, dist: Distribution) -> Artifact:
+        """For a locked or installed package, which the resolver took without looking for its file."""
+        assert dist.version
+        if dist.url is None:
+            return self._find_listed(dist)
+        filename, target = filename_of(dist.url), self._request.target
+        if filename.endswith(".whl") and target.wheel_rank(filename) is None:
+            raise InputError(WheelForOtherTarget(filename, target).describe(dist.name), *(dist.location or _SOME_LOCK))
+        return Artifact(dist.name, dist.version, filename, dist.url, dist.index, dist.sha256)
+
+    def _find_listed(self, dist: Distribution) -> Artifact:
+        target, origin = self._request.target, self._origin_to_ask(dist)
+        files = [
+            file for file in self._catalog.listing(dist.name, target, origin).files if file.version == dist.version
+        ]
+        if file := file_with_hash(self._catalog, files, self._request.stated_hashes(dist.name)):
+            return replace(file, sha256=file.sha256 or dist.sha256)
+        if files:
+            raise NetworkError(self._address_of(origin), f"wrong hash: none of its files of {dist} has the lock's")
+        raise NetworkError(self._address_of(origin), f"has no file of {dist} for {target}")
+
+    def _origin_to_ask(self, dist: Distribution) -> Origin | None:
+        origin = profile_of(self._matrix, dist).origin
+        return origin if origin and origin.has_pages and not self._catalog.sources.no_index else None
+
+    def _address_of(self, origin: Origin | None) -> str:
+        sources = self._catalog.sources
+        if origin:
+            return origin.address
+        return next(iter(sources.find_links), "") if sources.no_index else sources.main
+
+
+def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: frozenset[str] | None) -> Artifact | None:
+    """The best of the files that has one of the hashes, or with none stated, the best."""
+    for file in files:
+        if not hashes or file.sha256 in hashes:
+            return file
+    # Where the listing gives no hashes, as in a folder, only reading the files tells.
+    unhashed = [file for file in files if file.sha256 is None]
+    if len(unhashed) == 1:
+        return unhashed[0]  # there is no choice to make, and its download is checked
+    return next((file for file in unhashed if catalog.sha256(file) in (hashes or ())), None)
+
+
+def fetch_wheels(catalog: IndexCatalog, plan: Plan, *more: Artifact) -> list[LocalFile]:
+    """Each file as a wheel on disk: downloaded or built, and held to its hash and to the metadata it was chosen by."""
+    target = plan.request.target
+    return in_parallel(lambda file: catalog.verified_wheel(file, target), [*plan.files, *more], _DOWNLOADS_AT_ONCE)

@@ -1,0 +1,60 @@
+"""What a command is given: what is wanted, and the settings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rocmpin.lockfiles.header import Header
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to resolve: requirements, and the files of `-r` and `-c`."""
+
+    requirements: Sequence[str] = ()
+    files: Sequence[str | Path] = ()
+    constraint_files: Sequence[str | Path] = ()
+    extras: Sequence[str] = ()
+    """The extras and groups to take from a pyproject.toml."""
+    upgrade: bool = False
+    upgrade_packages: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of the same names, with values as people type them. None means not given."""
+
+    rocm: str | None = None
+    gfx: Sequence[str] | None = None
+    rocminfo: str | None = None
+    python_version: str | None = None
+    glibc: str | None = None
+    index_url: str | None = None
+    extra_index_url: Sequence[str] | None = None
+    find_links: Sequence[str] | None = None
+    no_index: bool | None = None
+    mirror: Sequence[str] | None = None
+    skip_source: Sequence[str] | None = None
+    exclude_newer: str | None = None
+    pre: bool | None = None
+    offline: bool | None = None
+    refresh: bool | None = None
+    timeout: str | None = None
+    retries: str | None = None
+    matrix: Sequence[str] | None = None
+    allow: Sequence[str] | None = None
+    without: Sequence[str] | None = None
+    allow_sdist: Sequence[str] | None = None
+    cpu: Sequence[str] | None = None
+    venv: str | None = None
+    python: str | None = None
+
+    def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
+        """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""
+        from rocmpin.plan.precedence import complete
+
+        return complete(self, header, near)
