@@ -51,6 +51,9 @@ class MatrixDocument:
         for raw in self._raw_rows("package"):
             if "expects" in raw:
                 raw["depends_on"] = raw.pop("expects")
+        # It had no `offers_command` either, and marked a command only by quoting it.
+        for raw in self._raw_rows("rule"):
+            raw.setdefault("offers_command", "`rocmpin" in str(raw.get("fix")))
 
     def _read_names(self) -> Reader:
         """What replaces the references in a value. In a file with no names, `"@alice"` is only a text."""

@@ -243,6 +243,8 @@ class Rule(NamedTuple):
     python: Span | None = None
     glibc: Span | None = None
     remedy: Mapping[str, str] = {}
+    offers_command: bool = False
+    """Its fix names a rocmpin command, so that `doctor` tells it before those that may need an administrator."""
     logs: tuple[tuple[str, ...], ...] = ()
     example: Example | None = None
 

@@ -223,6 +223,7 @@ TABLES = {
             "python": read.span,
             "glibc": read.span,
             "remedy": read.variables,
+            "offers_command": read.flag,
             "logs": read.each(read.one_or_more(read.text)),
             "example": _example,
         },
