@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
 from rocmpin.host.machine import Machine, matches
 from rocmpin.host.readings import LIBRARY_FOLDERS, Reading, readings_of, release_in
 from rocmpin.matrix import Matrix
+from rocmpin.matrix.families import Sdk
 from rocmpin.releases import Release
 
 logger = logging.getLogger(__name__)
@@ -21,16 +22,26 @@ logger = logging.getLogger(__name__)
 _LLD_FOLDERS = ("llvm", "lib/llvm", "lib64/rocm/llvm", ".")
 # Cray's `rocm` module sets these, and CRAY_ROCM_VERSION with them.
 _CRAY_VARIABLES = ("ROCM_PATH", "CRAY_ROCM_PREFIX", "CRAY_ROCM_DIR")
-_ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT", "EBROOTROCM", "EBROOTHIP")
+_ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT")
 
 
 class RocmInstall(NamedTuple):
     root: Path | None
+    """None where a module states a version and no folder."""
     found_by: str
+    """What led to it, in words for a report."""
     readings: tuple[Reading, ...]
     """The most trusted first."""
     is_default: bool = True
     """Something points at it, rather than its just being one of several."""
+    is_component: bool = False
+    """It is one of many prefixes that together make a ROCm, as EasyBuild installs it."""
+    sdk_libraries: str | None = None
+    """For a folder of the pip SDK: a pattern for the folders beside it that hold the other libraries."""
+
+    @property
+    def is_sdk(self) -> bool:
+        return self.sdk_libraries is not None
 
     @property
     def release(self) -> Release:
@@ -41,8 +52,8 @@ class RocmInstall(NamedTuple):
         if self.root is None:
             return []
         roots = [self.root]
-        if self.root.name.startswith("_rocm_sdk"):
-            roots += matches(self.root.parent, "_rocm_sdk_libraries*")
+        if self.sdk_libraries:
+            roots += matches(self.root.parent, self.sdk_libraries)
         return [root / name for root in roots for name in LIBRARY_FOLDERS if os.path.isdir(root / name)]
 
     @property
@@ -60,6 +71,18 @@ class RocmInstall(NamedTuple):
         how = f"only HIP's version, from {reading.source}" if reading.from_hip else f"from {reading.source}"
         return f"ROCm {self.release}{where} ({self.found_by}; {how})"
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": str(self.release),
+            "root": str(self.root) if self.root else None,
+            "found_by": self.found_by,
+            "summary": str(self),
+            "readings": [
+                {"version": str(reading.release), "source": reading.source, "from_hip": reading.from_hip}
+                for reading in self.readings
+            ],
+        }
+
 
 class _Candidate(NamedTuple):
     """A folder that may be the root of an install."""
@@ -68,20 +91,37 @@ class _Candidate(NamedTuple):
     found_by: str
     is_default: bool = True
     set_by_cray: bool = False
+    is_component: bool = False
 
 
 def find_rocm(matrix: Matrix, machine: Machine, sdk: tuple[Version, Path] | None = None) -> list[RocmInstall]:
-    """Every install, the one that programs would use first. `sdk` is rocm-sdk-core's version and site-packages."""
+    """Every install, the one that programs would use first.
+
+    `sdk` is the version of the pip SDK's core package, and the site-packages folder that holds it.
+    """
     installs = []
-    if sdk:
-        reading = Reading(Release((*sdk[0].release, 0)[:3]), "the version of rocm-sdk-core")
-        installs.append(RocmInstall(sdk[1] / "_rocm_sdk_core", "the environment's pip SDK", (reading,)))
+    if sdk and matrix.sdk:
+        installs.append(_sdk_install(matrix.sdk, *sdk))
     installs += _system_installs(matrix, machine)
     for install in installs:
         logger.debug("found %s", install)
     if not installs:
         logger.debug("found no ROCm")
     return installs
+
+
+def _sdk_install(sdk: Sdk, version: Version, site: Path) -> RocmInstall:
+    reading = Reading(Release((*version.release, 0)[:3]), f"the version of {sdk.core}")
+    root = site / sdk.core_folder
+    return RocmInstall(root, "the environment's pip SDK", (reading,), sdk_libraries=sdk.library_folders)
+
+
+def _sdk_libraries_beside(sdk: Sdk | None, root: Path) -> str | None:
+    """A variable may lead to any folder of a pip SDK. Their names differ only in the last word."""
+    if sdk is None:
+        return None
+    stem = sdk.core_folder.rpartition("_")[0] or sdk.core_folder
+    return sdk.library_folders if root.name.startswith(stem) else None
 
 
 def _system_installs(matrix: Matrix, machine: Machine) -> list[RocmInstall]:
@@ -94,11 +134,21 @@ def _system_installs(matrix: Matrix, machine: Machine) -> list[RocmInstall]:
             readings.append(module)
             module_has_root = True
         if readings:
-            readings.sort(key=lambda reading: reading.from_hip)
-            installs.append(RocmInstall(candidate.root, candidate.found_by, tuple(readings), candidate.is_default))
+            installs.append(_install_at(matrix, candidate, readings))
     if module and not module_has_root:
         installs.insert(0, RocmInstall(None, "a Cray module", (module,)))
     return installs
+
+
+def _install_at(matrix: Matrix, candidate: _Candidate, readings: Iterable[Reading]) -> RocmInstall:
+    return RocmInstall(
+        candidate.root,
+        candidate.found_by,
+        readings=tuple(sorted(readings, key=lambda reading: reading.from_hip)),
+        is_default=candidate.is_default,
+        is_component=candidate.is_component,
+        sdk_libraries=_sdk_libraries_beside(matrix.sdk, candidate.root),
+    )
 
 
 def _cray_module_reading(machine: Machine) -> Reading | None:
@@ -131,10 +181,11 @@ def _candidates(machine: Machine) -> Iterator[_Candidate]:
 
 def _named_by_variables(machine: Machine) -> Iterator[_Candidate]:
     # EasyBuild installs each part of ROCm apart, with a variable for each.
-    easybuild = sorted(name for name in machine.variables if name.startswith("EBROOTROCM"))
+    components = sorted(name for name in machine.variables if name.startswith("EBROOTROCM"))
+    easybuild = ("EBROOTROCM", "EBROOTHIP", *components)
     for name in (*_ROOT_VARIABLES, *easybuild, "HIP_PATH"):
         if folder := machine.variables.get(name):
-            yield _Candidate(Path(folder), name, set_by_cray=name in _CRAY_VARIABLES)
+            yield _Candidate(Path(folder), name, set_by_cray=name in _CRAY_VARIABLES, is_component=name in easybuild)
 
 
 def _on_library_path(machine: Machine) -> Iterator[_Candidate]:

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rocmpin.addresses import as_url
-from rocmpin.doctor.host_checks import compare_with_host
+from rocmpin.host.comparison import compare_with_host
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog

@@ -1,0 +1,75 @@
+"""Can a program open the GPUs, and will the runtime show them to it?"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from rocmpin.doctor.advice import MendByHand
+from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.model import Finding, Severity, join_words
+from rocmpin.rules import finding_for
+
+_VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+
+def check_devices(host: HostEnvironment) -> Iterator[Finding]:
+    if host.machine.is_wsl:
+        return  # it has none of these devices
+    kfd = host.machine.path("/dev/kfd")
+    if os.path.exists(kfd):
+        yield from _check_access(host, kfd)
+        yield from _check_visibility(host)
+        yield from _check_integrated(host)
+    elif host.gpus:
+        yield finding_for(host.matrix, "kfd-access", "sysfs shows a GPU, but there is no /dev/kfd")
+    else:
+        yield finding_for(host.matrix, "no-gpu", "there is no AMD GPU here, as is usual on a login node")
+
+
+def _check_access(host: HostEnvironment, kfd: Path) -> Iterator[Finding]:
+    if refusal := _refusal_to_open(kfd):
+        yield finding_for(host.matrix, "kfd-access", refusal)
+        return
+    refusals = [_refusal_to_open(node) for node in _render_nodes(host)]
+    # One is enough: a scheduler closes the GPUs of other jobs.
+    if refusals and all(refusals):
+        yield finding_for(host.matrix, "kfd-access", refusals[0])
+
+
+def _render_nodes(host: HostEnvironment) -> list[Path]:
+    nodes = [host.machine.path(f"/dev/dri/renderD{gpu.render_minor}") for gpu in host.gpus if gpu.render_minor]
+    return list(filter(os.path.exists, nodes))
+
+
+def _refusal_to_open(device: Path) -> str:
+    """Empty if it opens. Only trying tells: the owning group varies, and a container can refuse what a mode allows."""
+    try:
+        os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
+    except OSError as error:
+        return f"{device} cannot be opened: {error.strerror or 'refused'}"
+    return ""
+
+
+def _check_visibility(host: HostEnvironment) -> Iterator[Finding]:
+    for name in _VISIBILITY_VARIABLES:
+        if name in host.variables and _hides_all(host.variables[name], len(host.gpus)):
+            reason = MendByHand(f"{name} hides every GPU", f"unset {name}")
+            yield finding_for(host.matrix, "no-gpu", reason, severity=Severity.WARNING)
+
+
+def _hides_all(device_list: str, gpu_count: int) -> bool:
+    """The runtime stops at the first entry that names no GPU, so the first one decides."""
+    first = device_list.partition(",")[0]
+    if first in ("", "-1"):
+        return True
+    return first.isdecimal() and 0 < gpu_count <= int(first)
+
+
+def _check_integrated(host: HostEnvironment) -> Iterator[Finding]:
+    integrated = {gfx for gfx, gpu in host.matrix.gpus.items() if gpu.integrated}
+    present = {gpu.gfx for gpu in host.gpus}
+    if left_out := sorted((present & integrated).difference(host.target.gfx)):
+        message = f"{join_words(left_out)} is an integrated GPU, and was left out of the target"
+        yield finding_for(host.matrix, "integrated-gpu", message)

@@ -1,0 +1,142 @@
+"""`doctor`: every check in its order, and the report."""
+
+from __future__ import annotations
+
+import datetime
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rocmpin.doctor import triton, xla_linker
+from rocmpin.doctor.advice import MendByHand
+from rocmpin.doctor.binaries import check_binaries
+from rocmpin.doctor.devices import check_devices
+from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment
+from rocmpin.doctor.files import check_files
+from rocmpin.doctor.host_checks import check_install_finished, check_rocm
+from rocmpin.doctor.libraries import Missing, check_libraries, missing_libraries
+from rocmpin.doctor.override import check_override
+from rocmpin.doctor.probing import check_probes
+from rocmpin.doctor.remedies import is_dealt_with
+from rocmpin.doctor.shadowing import check_shadowing
+from rocmpin.doctor.wsl import check_wsl
+from rocmpin.host.gpus import GpuNode
+from rocmpin.host.probe import Probe
+from rocmpin.host.rocm import RocmInstall
+from rocmpin.matrix import Matrix
+from rocmpin.model import Finding, Report
+from rocmpin.reasons.platform import SdkKernelsForOtherGpus
+from rocmpin.releases import Release
+from rocmpin.rules import waive
+
+# A list, not a pattern, so that no secret can get into a report by its name.
+_REPORTED_VARIABLES = (
+    "ROCM_PATH",
+    "HIP_PATH",
+    "LLVM_PATH",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "PYTHONPATH",
+    *xla_linker.REPORTED_VARIABLES,
+    GFX_OVERRIDE,
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    triton.VARIABLE,
+)
+
+
+class HostFacts(NamedTuple):
+    """What a bug report should say of the machine."""
+
+    installs: tuple[RocmInstall, ...]
+    gpus: tuple[GpuNode, ...]
+    glibc: Release | None
+    kernel: str
+    is_wsl: bool
+    variables: Mapping[str, str]
+    """Those that are set, of the few that bear on ROCm."""
+
+    @classmethod
+    def of(cls, host: HostEnvironment) -> HostFacts:
+        return cls(
+            installs=tuple(host.installs),
+            gpus=tuple(host.gpus),
+            glibc=host.target.glibc,
+            kernel=os.uname().release,
+            is_wsl=host.machine.is_wsl,
+            variables={name: host.variables[name] for name in _REPORTED_VARIABLES if name in host.variables},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rocm": [install.to_json() for install in self.installs],
+            "gpus": [{"gfx": gpu.gfx, "source": gpu.source} for gpu in self.gpus],
+            "glibc": str(self.glibc or ""),
+            "kernel": self.kernel,
+            "wsl": self.is_wsl,
+            "variables": dict(self.variables),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorReport(Report):
+    """`packages` are the installed ones that the matrix governs."""
+
+    host: HostFacts
+    environment: Path | None
+    matrix_date: datetime.date
+    missing_libraries: Mapping[str, Missing]
+    """By package."""
+    probes: Mapping[str, Probe]
+    """By family. Empty unless they were asked for."""
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "host": self.host.to_json(),
+            "environment": str(self.environment) if self.environment else None,
+            "matrix": str(self.matrix_date),
+            "missing_libraries": {name: sorted(sonames) for name, sonames in self.missing_libraries.items()},
+            "probes": {family: dict(answer.facts) for family, answer in self.probes.items()},
+        }
+
+
+def diagnosis_of(host: HostEnvironment, probes: Mapping[str, Probe]) -> DoctorReport:
+    missing = missing_libraries(host)
+    findings = [*_run_checks(host, missing), *check_probes(host, probes)]
+    # Within one severity, what a command mends comes before what may need an administrator.
+    findings.sort(key=lambda finding: not _offers_a_command(host.matrix, finding))
+    return DoctorReport(
+        host.target,
+        tuple(package.dist for package in host.governed),
+        tuple(waive(findings, host.waivers.allow)),
+        host=HostFacts.of(host),
+        environment=host.interpreter.prefix if host.interpreter else None,
+        matrix_date=host.matrix.date,
+        missing_libraries=missing,
+        probes=probes,
+    )
+
+
+def _run_checks(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
+    yield from check_install_finished(host)
+    yield from (finding for finding in host.findings if not is_dealt_with(host, finding))
+    yield from check_libraries(host, missing)
+    yield from check_rocm(host)
+    yield from check_devices(host)
+    yield from check_override(host)
+    yield from xla_linker.check_linker(host)
+    yield from triton.check_linker(host)
+    yield from check_wsl(host)
+    yield from check_binaries(host)
+    yield from check_shadowing(host)
+    yield from check_files(host)
+
+
+def _offers_a_command(matrix: Matrix, finding: Finding) -> bool:
+    # These reasons put a fix of their own in the place of the rule's.
+    if isinstance(finding.reason, MendByHand | SdkKernelsForOtherGpus):
+        return False
+    return matrix.rules[finding.rule].offers_command

@@ -1,0 +1,65 @@
+"""Are the installed files still those that each package's RECORD lists?"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rocmpin.doctor import wsl
+from rocmpin.doctor.advice import MendByHand
+from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.files import sha256_of
+from rocmpin.host.installed import Installed
+from rocmpin.model import Finding, Severity, counted, join_words
+from rocmpin.rules import finding_for
+from rocmpin.wheels import record_hash
+
+_Owners = Mapping[str, set[str]]
+"""For each file, the names of the packages that list it."""
+
+
+def check_files(host: HostEnvironment) -> Iterator[Finding]:
+    owners = _owners_of_files(host.importable)
+    for package in host.importable:
+        changed = {*package.damaged_files(), *_overwritten_files(package, owners)}
+        if paths := sorted(path for path in changed if not wsl.is_repair(host, path)):
+            yield _report_damage(host, package, paths, owners)
+
+
+def _owners_of_files(packages: Sequence[Installed]) -> _Owners:
+    owners: dict[str, set[str]] = {}
+    for package in packages:
+        for path in package.record or ():
+            owners.setdefault(path, set()).add(package.dist.name)
+    return owners
+
+
+def _overwritten_files(package: Installed, owners: _Owners) -> Iterator[str]:
+    """To hash everything would read gigabytes, so only the files that two packages claim are hashed."""
+    for path, entry in (package.record or {}).items():
+        is_shared = len(owners[path]) > 1 and not path.endswith(".pyc")
+        if is_shared and _differs_from(path, entry.digest):
+            yield path
+
+
+def _differs_from(path: str, recorded_digest: str) -> bool:
+    if not recorded_digest.startswith("sha256="):
+        return False  # there is nothing to compare it with
+    try:
+        return record_hash(sha256_of(Path(path))) != recorded_digest
+    except OSError:
+        return True
+
+
+def _report_damage(host: HostEnvironment, package: Installed, paths: Sequence[str], owners: _Owners) -> Finding:
+    name = package.dist.name
+    rivals = sorted({owner for path in paths for owner in owners[path]} - {name})
+    cause = f"overwritten by {join_words(rivals)}" if rivals else "missing or changed"
+    example = os.path.relpath(paths[0], package.info.parent)
+    message = f"{package.dist} has {counted(len(paths), 'file')} {cause}, such as {example}"
+    parties = [name, *rivals]
+    if host.matrix.role(name):
+        return finding_for(host.matrix, "files-damaged", message, packages=parties, severity=Severity.ERROR)
+    reason = MendByHand(message, f"pip install --force-reinstall --no-deps {name}=={package.dist.version}")
+    return finding_for(host.matrix, "files-damaged", reason, packages=parties, severity=Severity.WARNING)

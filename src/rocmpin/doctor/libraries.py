@@ -1,0 +1,153 @@
+"""Will the dynamic loader find what the installed binaries need, and which variables would make it?"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rocmpin.doctor import triton
+from rocmpin.doctor.advice import MendByHand, Remedy
+from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.host.installed import Installed
+from rocmpin.matrix import Part
+from rocmpin.model import Finding, join_words
+from rocmpin.rules import finding_for
+
+PRELOAD = "LD_PRELOAD"
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
+_GET_THE_LIBRARY = "load the module that has it, or put a copy on LD_LIBRARY_PATH; failing that, have it installed"
+
+Missing = Mapping[str, str]
+"""Each library that the loader would not find, with the first object that needs it."""
+
+
+def missing_libraries(host: HostEnvironment) -> dict[str, Missing]:
+    """By the package's name, for those that miss any."""
+    by_package = {}
+    for package in host.governed:
+        is_sdk = host.matrix.part(package.dist.name) is Part.SDK
+        if not is_sdk and (missing := _missing_for(host, package)):
+            by_package[package.dist.name] = missing
+    return by_package
+
+
+def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> Missing:
+    """`also` are folders to search as if they were on the library path."""
+    loaded = _sonames_in(host, [package, *_imported_before(host, package)])
+    missing: dict[str, str] = {}
+    for path in package.libraries:
+        for soname, needed_by in host.loader.missing(path, also=also, loaded=loaded).items():
+            if not triton.is_for_nvidia_back_end(host.matrix, package, soname):
+                missing.setdefault(soname, needed_by)
+    return missing
+
+
+def _imported_before(host: HostEnvironment, package: Installed) -> Iterator[Installed]:
+    """The packages whose libraries are in the process already when this one's are loaded."""
+    matrix = host.matrix
+    family = matrix.family(package.dist.name)
+    if family and family.has_plugins:
+        return  # a plugin is opened by itself, and nothing has prepared the way
+    for other in host.governed:
+        part = matrix.part(other.dist.name)
+        if family:
+            is_its_framework = part is Part.CORE and matrix.family(other.dist.name) is family
+        else:
+            is_its_framework = host.preloads_runtime(other)
+        if is_its_framework or part is Part.SDK:
+            yield other
+
+
+def _sonames_in(host: HostEnvironment, packages: Sequence[Installed]) -> set[str]:
+    sonames: set[str] = set()
+    for package in packages:
+        for library in filter(None, map(host.loader.read, package.libraries)):
+            sonames |= library.names
+    return sonames
+
+
+def check_libraries(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
+    for package in host.governed:
+        if package.dist.name in missing:
+            yield from _report_missing(host, package, missing[package.dist.name])
+
+
+def _report_missing(host: HostEnvironment, package: Installed, missing: Missing) -> Iterator[Finding]:
+    """A library that is only off the path needs a variable, and one that is absent may need an administrator."""
+    name = package.dist.name
+    absent = _missing_for(host, package, also=host.library_folders)
+    if off_path := sorted(missing.keys() - absent.keys()):
+        message = f"{name} needs {join_words(off_path)}, which ROCm has but the loader will not find"
+        yield finding_for(host.matrix, "library-missing", message, packages=[name])
+    if absent:
+        listed = join_words(f"{soname} (for {absent[soname]})" for soname in sorted(absent))
+        reason = MendByHand(f"{name} needs {listed}, which this host lacks", _GET_THE_LIBRARY)
+        yield finding_for(host.matrix, "library-missing", reason, packages=[name])
+
+
+def remedies(host: HostEnvironment) -> Iterator[Remedy]:
+    yield from _extend_library_path(host)
+    yield from _extend_preload(host)
+
+
+def _extend_library_path(host: HostEnvironment) -> Iterator[Remedy]:
+    """Only the folders that supply something are added: each one can hide the system's libraries."""
+    current = host.machine.folders_in(_LIBRARY_PATH)
+    offered = [folder for folder in host.library_folders if folder not in current]
+    added: list[Path] = []
+    supplied: set[str] = set()
+    # One library, once found, can need another from a further folder.
+    while offered and (supply := _first_supplier(offered, _missing_from_host_builds(host, added))):
+        folder, sonames = supply
+        offered = [other for other in offered if other != folder]
+        added.append(folder)
+        supplied |= sonames
+    if added:
+        why = f"the loader does not find {_name_a_few(supplied)} without it"
+        yield Remedy(_LIBRARY_PATH, _appended(host, _LIBRARY_PATH, added), why)
+
+
+def _missing_from_host_builds(host: HostEnvironment, also: Sequence[Path]) -> set[str]:
+    missing: set[str] = set()
+    for package in host.host_linked:
+        for path in package.libraries:
+            missing.update(host.loader.missing(path, also=also))
+    return missing
+
+
+def _first_supplier(folders: Sequence[Path], missing: Collection[str]) -> tuple[Path, set[str]] | None:
+    """The first folder that has any of the libraries, and which of them it has."""
+    for folder in folders:
+        if sonames := {soname for soname in missing if os.path.exists(folder / soname)}:
+            return folder, sonames
+    return None
+
+
+def _name_a_few(sonames: Collection[str]) -> str:
+    names = sorted(sonames)
+    if len(names) > 3:
+        names = [*names[:2], f"{len(names) - 2} more"]
+    return join_words(names)
+
+
+def _extend_preload(host: HostEnvironment) -> Iterator[Remedy]:
+    finding = host.finding_that_needs(PRELOAD)
+    if finding is None:
+        return
+    soname = host.remedy_for(finding)[PRELOAD]
+    library = host.loader.find(soname, after=host.library_folders)
+    if library and not is_preloaded(host, soname):
+        # LD_PRELOAD has no quoting, so a path with a separator in it must be left to the library path.
+        entry = soname if re.search(r"[\s:]", library.path) else library.path
+        yield Remedy(PRELOAD, _appended(host, PRELOAD, [entry]), finding.message)
+
+
+def is_preloaded(host: HostEnvironment, soname: str) -> bool:
+    return soname in host.variables.get(PRELOAD, "")
+
+
+def _appended(host: HostEnvironment, variable: str, entries: Sequence[str | Path]) -> str:
+    """The user's own entries stay first. An empty one would mean the current folder."""
+    return ":".join(filter(None, [host.variables.get(variable), *map(str, entries)]))
