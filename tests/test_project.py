@@ -20,7 +20,8 @@ LAYERS = [
     {"resolve"},
     {"index", "lockfiles", "binaries", "host"},
     {"plan"},
-    {"install", "audit", "curate", "doctor"},
+    {"install", "audit", "inspection"},
+    {"curate", "doctor"},
     {"api"},
     {"cli", "__main__", "__init__"},
 ]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.elf import shared_object
-from support.hosts import PYTHON, rocm_tree, write
+from support.hosts import PYTHON, add_gpu, rocm_tree, write
 from support.server import Index
 from support.third_framework import OVERLAY
 from support.wheels import wheel
@@ -102,3 +102,21 @@ def test_doctor_and_install_keep_the_extension_with_its_torch(rocmpin, env):
     assert set(rocmpin("doctor --rocm 6.4 --format json").finding("companion-skew")["packages"]) == {"kernels", "torch"}
     assert rocmpin("install torch==2.8.0 --rocm 6.4 --format json").versions["kernels"] == "1.1+rocm6.4"
     assert "companion-skew" not in rocmpin("doctor --rocm 6.4 --format json").rules()
+
+
+def test_the_probe_imports_it_and_makes_no_claim_on_its_devices(rocmpin, env, sysroot, caplog):
+    caplog.set_level("DEBUG", "rocmpin.host.probe")
+    add_gpu(sysroot, 1, 90010)
+    env.unpack(flow("2.0+rocm6.2", 6))
+    result = rocmpin("doctor --rocm 6.2 --probe --format json")
+    assert (result.json["probes"], "probe-failed" in result.rules()) == ({"flow": {}}, False)
+    assert "to import flow" in caplog.text
+    write(env.site / "flow/__init__.py", "raise ImportError('no HIP')")
+    finding = rocmpin("doctor --rocm 6.2 --probe --format json").finding("probe-failed")
+    assert (finding["severity"], finding["message"]) == ("error", "probing flow: ImportError: no HIP")
+
+
+def test_the_overview_has_a_grid_for_it(rocmpin):
+    grid = rocmpin("matrix show --python-version 3.11").out.partition("flow: what")[2].partition("\n\n")[0]
+    assert {("6.1", "."), ("6.2", "2.0"), ("6.3", "2.0~")} <= {tuple(line.split()) for line in grid.splitlines()}
+    assert grid.rstrip().endswith("~ built for a neighbouring ROCm; . none known")

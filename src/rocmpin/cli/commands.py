@@ -225,7 +225,7 @@ def inspect(options: Namespace, console: Console) -> int:
 
 
 def matrix(options: Namespace, console: Console) -> int:
-    from rocmpin.api import inspecting
+    from rocmpin.api import curating
 
     settings, names = _settings(options), options.names
     if (options.action == "show" and names) or (options.action == "draft" and not names):
@@ -233,27 +233,28 @@ def matrix(options: Namespace, console: Console) -> int:
             "`matrix draft` takes wheels or requirements, and `matrix show` only options",
             hint="see `rocmpin matrix --help`",
         )
+    report: Report
     if options.action == "show":
-        report = inspecting.show_matrix(settings)
+        report = curating.show_matrix(settings)
         page = text.matrix_text(report, markdown=options.format == "markdown")
     elif options.action == "rules":
-        report = inspecting.list_rules(settings)
+        report = curating.list_rules(settings)
         listed = [
             ["rule", "severity", "meaning", "evidence"],
             *(list(rule.values()) for rule in report.details["rules"]),
         ]
         page = text.markdown_table(listed) if options.format == "markdown" else text.table([row[:3] for row in listed])
     elif options.action == "check":
-        report = inspecting.check_matrix([*(settings.completed().matrix or ()), *names])
+        report = curating.check_matrix([*(settings.completed().matrix or ()), *names])
         rows = ", ".join(f"{number} {name}" for name, number in report.details.get("rows", {}).items())
         page = f"ok: the matrix of {report.details['date']} has {rows}" if rows else ""
     elif options.action == "verify":
-        report = inspecting.verify_matrix(
+        report = curating.verify_matrix(
             settings, options.source or (), names, measure=bool(options.measure), progress=console
         )
         page = f"{report.verdict}: compared {text.count(report.details['compared'], 'build')}"
     else:
-        report = inspecting.draft_matrix_rows(
+        report = curating.draft_matrix_rows(
             names, settings, (options.source or [None])[-1], options.channel, options.url, console
         )
         page = report.text.rstrip()
@@ -262,7 +263,7 @@ def matrix(options: Namespace, console: Console) -> int:
 
 
 def cache(options: Namespace, console: Console) -> int:
-    from rocmpin.api.inspecting import manage_cache
+    from rocmpin.api.caching import manage_cache
 
     report = manage_cache(clear=options.action == "clear")
     folder, sections = report.details["folder"], report.details["sections"]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rocmpin import __version__
 from rocmpin.model import Finding, Report, Severity, format_size, join_words
+
+if TYPE_CHECKING:
+    from rocmpin.curate.overview import OverviewReport
 
 
 def _one_line(text: str) -> str:
@@ -143,11 +146,9 @@ def _few(items: Iterable[str], verbose: bool) -> list[str]:
     return items if verbose or len(items) <= 3 else [*(item[:60] for item in items[:2]), f"and {len(items) - 2} more"]
 
 
-def matrix_text(report: Report, *, markdown: bool) -> str:
-    from rocmpin.curate.overview import grids
-
+def matrix_text(report: OverviewReport, *, markdown: bool) -> str:
     parts = []
-    for family, rows, legend in grids(report.details["cells"]):
+    for family, rows, legend in report.grids():
         if markdown:
             parts.append(f"## {family}\n\n{markdown_table(rows)}\n\n{_in_markdown(legend)}")
         else:

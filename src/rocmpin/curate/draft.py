@@ -8,10 +8,10 @@ from typing import Any
 
 from packaging.version import Version
 
-from rocmpin.curate.examine import Examined
 from rocmpin.curate.listed import pythons_of
 from rocmpin.curate.rowtext import DraftRow, as_shipped_rows, as_site_overlay
 from rocmpin.errors import InputError
+from rocmpin.inspection import InspectedWheel
 from rocmpin.matrix import Family, Matrix, Part, Runtime, rocm_named_in
 from rocmpin.model import Requirement
 from rocmpin.releases import Release
@@ -21,7 +21,7 @@ _SITE = "site"
 _ROCM_IN_SUMMARY = re.compile(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)")
 
 
-def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, channel: str, url: str) -> str:
+def draft_rows(matrix: Matrix, wheels: Sequence[InspectedWheel], source: str | None, channel: str, url: str) -> str:
     """With no `source` of the matrix's, the rows describe a flat listing at `url`."""
     for wheel in wheels:
         if not matrix.governs(wheel.dist.name):
@@ -35,7 +35,7 @@ def draft_rows(matrix: Matrix, wheels: Sequence[Examined], source: str | None, c
     return as_site_overlay([site, *rows, *_site_sets(matrix, wheels)])
 
 
-def vocabulary_rows(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
+def vocabulary_rows(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterator[DraftRow]:
     """Rows for the libraries and GPUs that the matrix lacks, without which a build's row would not load."""
     sonames: set[str] = set()
     gpus: set[str] = set()
@@ -48,15 +48,15 @@ def vocabulary_rows(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[Draf
         yield DraftRow("gpu", {"gfx": gfx}, ["a wheel has code for it"])
 
 
-def _by_build(wheels: Sequence[Examined]) -> list[list[Examined]]:
+def _by_build(wheels: Sequence[InspectedWheel]) -> list[list[InspectedWheel]]:
     """One build has a wheel for each Python."""
-    builds: dict[tuple[str, Version | None], list[Examined]] = {}
+    builds: dict[tuple[str, Version | None], list[InspectedWheel]] = {}
     for wheel in wheels:
         builds.setdefault((wheel.dist.name, wheel.dist.version), []).append(wheel)
     return list(builds.values())
 
 
-def _row_of_files(matrix: Matrix, files: Sequence[Examined], source: str, channel: str) -> DraftRow:
+def _row_of_files(matrix: Matrix, files: Sequence[InspectedWheel], source: str, channel: str) -> DraftRow:
     wheel = files[-1]
     pythons = pythons_of(file.path.name for file in files)
     # There may be wheels for other Pythons than those that were given.
@@ -67,7 +67,7 @@ def _row_of_files(matrix: Matrix, files: Sequence[Examined], source: str, channe
 
 def build_row(
     matrix: Matrix,
-    wheel: Examined,
+    wheel: InspectedWheel,
     source: str,
     *,
     python: str,
@@ -110,7 +110,7 @@ def _without_empty_values(keys: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _built_for(wheel: Examined) -> Release | None:
+def _built_for(wheel: InspectedWheel) -> Release | None:
     """By its label, else by the compiler's note in its binaries, else by its Summary."""
     label = wheel.dist.version.local if wheel.dist.version else None
     if release := rocm_named_in(label or "") or wheel.binaries.compiler_rocm:
@@ -119,12 +119,12 @@ def _built_for(wheel: Examined) -> Release | None:
     return rocm_named_in(f"rocm{summary[1]}") if summary else None
 
 
-def _governed_requirements(matrix: Matrix, wheel: Examined) -> list[str]:
+def _governed_requirements(matrix: Matrix, wheel: InspectedWheel) -> list[str]:
     unconditional = [text for text in wheel.dist.requires if "extra" not in text]
     return [text for text in unconditional if matrix.governs(Requirement.parse(text).name)]
 
 
-def _runtime_of(matrix: Matrix, wheel: Examined) -> Runtime:
+def _runtime_of(matrix: Matrix, wheel: InspectedWheel) -> Runtime:
     required = [Requirement.parse(text).name for text in _governed_requirements(matrix, wheel)]
     if _built_for(wheel) and any(matrix.part(name) is Part.SDK for name in required):
         return Runtime.SDK
@@ -135,7 +135,7 @@ def _runtime_of(matrix: Matrix, wheel: Examined) -> Runtime:
     return Runtime.FOLLOWS if matrix.part(wheel.dist.name) is Part.TRITON else Runtime.NEUTRAL
 
 
-def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
+def _rocm_range(matrix: Matrix, wheel: InspectedWheel) -> str:
     """The releases that a build which uses the host's ROCm is likely to work on. Empty for any other build."""
     if _runtime_of(matrix, wheel) is not Runtime.HOST:
         return ""
@@ -146,7 +146,7 @@ def _rocm_range(matrix: Matrix, wheel: Examined) -> str:
     return matrix.describe_series(likely).replace(" to ", "..")
 
 
-def _site_sets(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]:
+def _site_sets(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterator[DraftRow]:
     """A plugin needs a set, which joins it to its upstream core and puts it before the shipped sets."""
     for family in matrix.families.values():
         own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) is family]
@@ -154,7 +154,7 @@ def _site_sets(matrix: Matrix, wheels: Sequence[Examined]) -> Iterator[DraftRow]
             yield row
 
 
-def _site_set(matrix: Matrix, family: Family, wheels: Sequence[Examined]) -> DraftRow | None:
+def _site_set(matrix: Matrix, family: Family, wheels: Sequence[InspectedWheel]) -> DraftRow | None:
     ranges = list(filter(None, (_rocm_range(matrix, wheel) for wheel in wheels)))
     if not ranges:
         return None

@@ -1,63 +1,140 @@
-"""What can I have on my ROCm? Answered by the resolver's own choice of sets."""
+"""`matrix show`: what can I have on my ROCm? Answered by the resolver's own choice of sets."""
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from typing import Any, NamedTuple
 
-from rocmpin.matrix import Matrix, profile_of, public
-from rocmpin.model import MAIN_INDEX, Severity
+from rocmpin.matrix import Family, Matrix, profile_of, public
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Report, Severity
 from rocmpin.releases import Release
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.rules import finding_for
 from rocmpin.target import Target
 
-_LEGENDS = {
-    "jax": "* some of its wheels are not on the main index",
-    "torch": "~ built for a neighbouring ROCm; - no Triton for that Python",
-}
+
+class Mark(NamedTuple):
+    """What follows a version in the grid, to qualify it."""
+
+    sign: str
+    meaning: str
 
 
-def overview(matrix: Matrix, target: Target, pythons: Sequence[Release]) -> list[dict[str, Any]]:
-    """A cell for each family, ROCm and Python: the best set, or with one ROCm every set."""
+_OFF_MAIN_INDEX = Mark("*", "some of its wheels are not on the main index")
+_FOR_NEIGHBOUR = Mark("~", "built for a neighbouring ROCm")
+_NO_TRITON = Mark("-", "no Triton for that Python")
+_NO_SET = Mark(".", "none known")
+
+
+class SetSummary(NamedTuple):
+    label: str
+    """The version that people know the set by, with its marks."""
+    members: tuple[Distribution, ...]
+    source: str | None
+    evidence: str | None
+    warnings: tuple[str, ...]
+    """The ids of their rules."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "label": self.label,
+            "members": {member.name: str(member.version) for member in self.members},
+            "source": self.source,
+            "evidence": self.evidence,
+            "warnings": list(self.warnings),
+        }
+
+
+class Cell(NamedTuple):
+    family: Family
+    rocm: Release
+    python: Release
+    sets: tuple[SetSummary, ...]
+    """The best first."""
+
+    @property
+    def label(self) -> str:
+        return self.sets[0].label if self.sets else _NO_SET.sign
+
+    def to_json(self) -> dict[str, Any]:
+        sets = [summary.to_json() for summary in self.sets]
+        return {"family": self.family.name, "rocm": str(self.rocm), "python": str(self.python), "sets": sets}
+
+
+class Grid(NamedTuple):
+    family: str
+    rows: list[list[str]]
+    """A heading, then a row for each ROCm, with a column for each Python."""
+    legend: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverviewReport(Report):
+    matrix_date: datetime.date
+    cells: tuple[Cell, ...]
+
+    def grids(self) -> Iterator[Grid]:
+        """One for each family."""
+        for family in dict.fromkeys(cell.family for cell in self.cells):
+            cells = [cell for cell in self.cells if cell.family is family]
+            legend = "; ".join(f"{mark.sign} {mark.meaning}" for mark in (*_possible_marks(family), _NO_SET))
+            yield Grid(family.name, _rows(cells), legend)
+
+    def _details(self) -> dict[str, Any]:
+        return {"date": str(self.matrix_date), "cells": [cell.to_json() for cell in self.cells]}
+
+
+def _rows(cells: Sequence[Cell]) -> list[list[str]]:
+    pythons = dict.fromkeys(cell.python for cell in cells)
+    rows: dict[Release, list[str]] = {}
+    for cell in cells:
+        rows.setdefault(cell.rocm, [str(cell.rocm)]).append(cell.label)
+    return [["ROCm", *(f"Py {python}" for python in pythons)], *rows.values()]
+
+
+def overview(matrix: Matrix, target: Target, pythons: Sequence[Release]) -> OverviewReport:
+    """The best set for each family, ROCm and Python. For a target that names its ROCm, every set."""
+    releases = [target.rocm] if target.rocm else list(matrix.series)
+    most_sets = None if target.rocm else 1
     cells = []
-    for family in matrix.families.values():
-        for rocm in [target.rocm] if target.rocm else matrix.series:
-            for python in pythons:
-                usable = SetFinder(matrix, Request((), replace(target, rocm=rocm, python=python)), family).usable()
-                options = list(usable) if target.rocm else [option for option in [next(usable, None)] if option]
-                sets = [_describe(matrix, option, rocm) for option in options]
-                cells.append({"family": family.name, "rocm": str(rocm), "python": str(python), "sets": sets})
-    return cells
+    for family, rocm, python in product(matrix.families.values(), releases, pythons):
+        request = Request((), replace(target, rocm=rocm, python=python))
+        usable = islice(SetFinder(matrix, request, family).usable(), most_sets)
+        cells.append(Cell(family, rocm, python, tuple(_summary(matrix, build_set, rocm) for build_set in usable)))
+    findings = tuple(_check_rocm_is_known(matrix, target.rocm))
+    return OverviewReport(target, findings=findings, matrix_date=matrix.date, cells=tuple(cells))
 
 
-def _describe(matrix: Matrix, option: BuildSet, rocm: Release) -> dict[str, Any]:
-    anchor = profile_of(matrix, option.anchor)
-    assert option.lead.version
-    if not option.family.has_plugins:
-        mark = "~" * (anchor.built_for is None or anchor.built_for.series != rocm.series)
-        mark += "-" * option.lacks_triton
-    else:
-        mark = "*" * any(member.index != MAIN_INDEX for member in option.members.values())
-    return {
-        "label": f"{public(option.lead.version)}{mark}",
-        "members": {member.name: str(member.version) for member in option.members.values()},
-        "source": anchor.origin.label if anchor.origin else None,
-        "evidence": anchor.row.evidence.kind if anchor.row else None,
-        "warnings": [finding.rule for finding in option.findings if finding.severity is Severity.WARNING],
+def _check_rocm_is_known(matrix: Matrix, rocm: Release | None) -> Iterator[Finding]:
+    if rocm and rocm.series not in matrix.series:
+        yield finding_for(matrix, "rocm-unknown", f"the matrix has no row for ROCm {rocm}")
+
+
+def _summary(matrix: Matrix, build_set: BuildSet, rocm: Release) -> SetSummary:
+    anchor = profile_of(matrix, build_set.anchor)
+    applies = {
+        _OFF_MAIN_INDEX: any(member.index != MAIN_INDEX for member in build_set.members.values()),
+        _FOR_NEIGHBOUR: anchor.built_for is None or anchor.built_for.series != rocm.series,
+        _NO_TRITON: build_set.lacks_triton,
     }
+    signs = "".join(mark.sign for mark in _possible_marks(build_set.family) if applies[mark])
+    assert build_set.lead.version  # a listed build has one
+    return SetSummary(
+        label=f"{public(build_set.lead.version)}{signs}",
+        members=tuple(build_set.members.values()),
+        source=anchor.origin.label if anchor.origin else None,
+        evidence=anchor.row.evidence.kind if anchor.row else None,
+        warnings=tuple(finding.rule for finding in build_set.findings if finding.severity is Severity.WARNING),
+    )
 
 
-def grids(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[str, list[list[str]], str]]:
-    """For each family its name, a table with a row for each ROCm, and the key to its marks."""
-    pythons = list(dict.fromkeys(cell["python"] for cell in cells))
-    for family in dict.fromkeys(cell["family"] for cell in cells):
-        rows: dict[str, list[str]] = {}
-        for cell in (cell for cell in cells if cell["family"] == family):
-            rows.setdefault(cell["rocm"], [cell["rocm"]]).append(cell["sets"][0]["label"] if cell["sets"] else ".")
-        yield (
-            family,
-            [["ROCm", *(f"Py {python}" for python in pythons)], *rows.values()],
-            f"{_LEGENDS.get(family, _LEGENDS['torch'])}; . none known",
-        )
+def _possible_marks(family: Family) -> list[Mark]:
+    """A plugin serves a range of releases and may be on the main index. Other builds are made for one release."""
+    marks = [_OFF_MAIN_INDEX if family.has_plugins else _FOR_NEIGHBOUR]
+    if family.brings_triton:
+        marks.append(_NO_TRITON)
+    return marks

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from packaging.requirements import InvalidRequirement
 
 from rocmpin.curate.draft import build_row, vocabulary_rows
-from rocmpin.curate.examine import Examined
 from rocmpin.curate.listed import ListedRelease, is_new, releases_in
 from rocmpin.curate.metadata import Described, metadata_rows, usual_runtime
 from rocmpin.curate.rowtext import DraftRow, as_shipped_rows
 from rocmpin.errors import UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.workers import in_parallel
+from rocmpin.inspection import InspectedWheel
 from rocmpin.matrix import Matrix, Origin, Runtime
 from rocmpin.model import MAIN_INDEX, Requirement
 from rocmpin.releases import Release
@@ -33,7 +33,7 @@ _WITHOUT_ROCM_CODE = (Runtime.NEUTRAL, Runtime.CUDA, Runtime.CPU)
 
 class _Downloaded(NamedTuple):
     release: ListedRelease
-    wheel: Examined
+    wheel: InspectedWheel
 
 
 def draft_published(matrix: Matrix, catalog: IndexCatalog, arguments: Sequence[str]) -> str:
@@ -52,7 +52,7 @@ def draft_published(matrix: Matrix, catalog: IndexCatalog, arguments: Sequence[s
         file, target = _newest_wheel(catalog, origin, release)
         if usual_runtime(matrix, release.name) in _WITHOUT_ROCM_CODE:
             return Described(release, _parse_all(release, catalog.metadata(file, target).requires))
-        return _Downloaded(release, Examined.of(matrix, catalog.file(file).path))
+        return _Downloaded(release, InspectedWheel.read(matrix, catalog.file(file).path))
 
     results = list(in_parallel(read, list(releases.values()), _THREADS))
     return as_shipped_rows(_rows(matrix, origin.source.id, results))
@@ -110,7 +110,7 @@ def _rows(matrix: Matrix, source: str, results: Sequence[Described | _Downloaded
     return rows
 
 
-def _glibc_of(wheel: Examined) -> Release | None:
+def _glibc_of(wheel: InspectedWheel) -> Release | None:
     """The oldest that its tags admit, unless its binaries need a newer one."""
     tags = [Release((2, int(minor))) for minor in _MANYLINUX.findall(wheel.path.name)]
     floors = [min(tags)] if tags else []

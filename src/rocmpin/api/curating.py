@@ -1,0 +1,122 @@
+"""The actions of `matrix`. Only `verify` and `draft` use the network, so each imports what it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rocmpin.addresses import as_url
+from rocmpin.api.inspecting import stated_target
+from rocmpin.curate.reports import DraftReport, MatrixCheckReport, RulesReport, VerifyReport
+from rocmpin.errors import UsageError
+from rocmpin.matrix import MatrixError, load_matrix
+from rocmpin.model import normalize
+from rocmpin.plan.config import Config, names_among
+from rocmpin.plan.settings import Settings
+from rocmpin.progress import Progress
+from rocmpin.target import PYTHONS
+
+if TYPE_CHECKING:
+    from rocmpin.curate.overview import OverviewReport
+    from rocmpin.index.catalog import IndexCatalog
+
+
+def show_matrix(settings: Settings | None = None) -> OverviewReport:
+    """What `install` would take for each framework, by ROCm and Python."""
+    from rocmpin.curate.overview import overview
+
+    config = Config(settings)
+    target = stated_target(config)
+    pythons = [target.python.series] if config.stated_python else PYTHONS
+    return overview(config.matrix, target, pythons)
+
+
+def list_rules(settings: Settings | None = None) -> RulesReport:
+    return RulesReport.of(Config(settings).matrix)
+
+
+def check_matrix(overlays: Sequence[str]) -> MatrixCheckReport:
+    """Lint the shipped matrix with these overlays. Its faults are the result, and no exception."""
+    try:
+        matrix = load_matrix(overlays, lint=True)
+    except MatrixError as error:
+        return MatrixCheckReport.of_faulty(error, load_matrix())
+    return MatrixCheckReport.of_sound(matrix)
+
+
+def verify_matrix(
+    settings: Settings | None,
+    sources: Sequence[str],
+    names: Sequence[str],
+    *,
+    measure: bool,
+    progress: Progress | None = None,
+) -> VerifyReport:
+    """Compare the rows with what their sources list today. No `sources` or no `names` means all."""
+    from rocmpin.curate.verify import project_pages, verify
+
+    config = Config(settings)
+    matrix = config.matrix
+    chosen = names_among(sources, matrix.sources, "source") or frozenset(matrix.sources)
+    pages = project_pages(matrix, chosen - config.skipped_sources, set(map(normalize, names)))
+    with _fresh_catalog(config, progress) as catalog:
+        findings, compared = verify(matrix, catalog, pages, measure=measure)
+    return VerifyReport(findings=tuple(findings), compared=compared)
+
+
+def draft_matrix_rows(
+    arguments: Sequence[str],
+    settings: Settings | None,
+    source: str | None,
+    channel: str,
+    url: str | None,
+    progress: Progress | None = None,
+) -> DraftReport:
+    """`arguments` are the paths of wheels, or else requirements to look up on the main index."""
+    config = Config(settings)
+    if source:
+        names_among([source], config.matrix.sources, "source")
+    if _are_wheels(arguments):
+        return _draft_from_wheels(config, [Path(argument) for argument in arguments], source, channel, url)
+    if channel or url or (source and not config.matrix.sources[source].is_main):
+        hint = "for another source, download the wheels and give their paths"
+        raise UsageError("requirements are looked up only on the main index", hint=hint)
+    return _draft_from_index(config, arguments, progress)
+
+
+def _are_wheels(arguments: Sequence[str]) -> bool:
+    is_path = [argument.endswith(".whl") or Path(argument).is_file() for argument in arguments]
+    if any(is_path) and not all(is_path):
+        raise UsageError("`matrix draft` takes wheels or requirements, not both", hint="run it once for each kind")
+    return any(is_path)
+
+
+def _draft_from_wheels(
+    config: Config, paths: Sequence[Path], source: str | None, channel: str, url: str | None
+) -> DraftReport:
+    from rocmpin.curate.draft import draft_rows
+    from rocmpin.inspection import InspectedWheel
+
+    wheels = [InspectedWheel.read(config.matrix, path) for path in paths]
+    text = draft_rows(config.matrix, wheels, source, channel, as_url(url or str(paths[0].parent)))
+    return DraftReport(packages=tuple(wheel.dist for wheel in wheels), text=text)
+
+
+def _draft_from_index(config: Config, requirements: Sequence[str], progress: Progress | None) -> DraftReport:
+    from rocmpin.curate.published import draft_published
+
+    with _fresh_catalog(config, progress) as catalog:
+        return DraftReport(text=draft_published(config.matrix, catalog, requirements))
+
+
+def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContextManager[IndexCatalog]:
+    """It asks for every page again: a cached one would hide the very change that is looked for."""
+    from rocmpin.index.credentials import Credentials
+    from rocmpin.index.pipconfig import PipConfig
+    from rocmpin.index.sources import IndexOptions
+    from rocmpin.plan.indexes import open_catalog
+
+    options = IndexOptions(config.settings.index_url)
+    return open_catalog(config, options, PipConfig.load(), Credentials(), progress or Progress(), refresh=True)

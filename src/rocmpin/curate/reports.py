@@ -1,0 +1,83 @@
+"""The results of `matrix rules`, `check`, `verify` and `draft`."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rocmpin.matrix import Matrix, MatrixError
+from rocmpin.model import Report, Severity
+from rocmpin.rules import finding_for
+from rocmpin.rules.logs import describe_rule
+
+
+class RuleSummary(NamedTuple):
+    id: str
+    severity: Severity
+    summary: str
+    evidence: str
+    """Its kind, such as `measured`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RulesReport(Report):
+    rules: tuple[RuleSummary, ...]
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> RulesReport:
+        summaries = (
+            RuleSummary(rule.id, rule.severity, describe_rule(matrix, rule.id).message, rule.evidence.kind)
+            for rule in matrix.rules.values()
+        )
+        return cls(rules=tuple(sorted(summaries)))
+
+    def _details(self) -> dict[str, Any]:
+        return {"rules": [rule._asdict() | {"severity": str(rule.severity)} for rule in self.rules]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixCheckReport(Report):
+    """A matrix with faults does not load, so that it has only `findings`."""
+
+    matrix_date: datetime.date | None = None
+    row_counts: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of_sound(cls, matrix: Matrix) -> MatrixCheckReport:
+        counts = {
+            "ROCm series": len(matrix.series),
+            "builds": len(matrix.build_rows),
+            "sets": len(matrix.sets),
+            "rules": len(matrix.rules),
+        }
+        return cls(matrix_date=matrix.date, row_counts=counts)
+
+    @classmethod
+    def of_faulty(cls, error: MatrixError, shipped: Matrix) -> MatrixCheckReport:
+        """The shipped matrix lends the rule that the faults are reported under."""
+        findings = (finding_for(shipped, "matrix-fault", fault, location=place) for place, fault in error.faults)
+        return cls(findings=tuple(findings))
+
+    def _details(self) -> dict[str, Any]:
+        if self.matrix_date is None:
+            return {}
+        return {"date": str(self.matrix_date), "rows": dict(self.row_counts)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyReport(Report):
+    compared: int
+    """The number of builds whose sources answered."""
+
+    def _details(self) -> dict[str, Any]:
+        return {"compared": self.compared}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DraftReport(Report):
+    """`text` has the rows as TOML, and `packages` the wheels, if they were drafted from files."""
+
+    def _details(self) -> dict[str, Any]:
+        return {"rows": self.text}
