@@ -1,6 +1,6 @@
 import pytest
 
-from rocmpin.api import auditing
+from rocmpin.audit import logfile
 from support.replica import MATRIX
 
 
@@ -65,7 +65,7 @@ def test_a_missing_soname_is_traced_to_its_releases(rocmpin, line, said):
 
 
 def test_a_log_is_streamed_and_lines_are_counted_across_chunks(rocmpin, monkeypatch):
-    monkeypatch.setattr(auditing, "_CHUNK", 64)
+    monkeypatch.setattr(logfile, "_BLOCK_SIZE", 64)
     log = b"step \xff\n" * 500 + b"x" * 5000 + b" Found no NVIDIA driver on your system\n" * 2
     (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
     assert (finding["rule"], finding["line"]) == ("cuda-build", 501)

@@ -1,0 +1,88 @@
+"""The result of `audit`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from rocmpin.model import Distribution, Finding, Report
+from rocmpin.releases import Release
+from rocmpin.target import Target
+
+
+class FixOutcome(Enum):
+    REWRITTEN = auto()
+    PREVIEWED = auto()
+    """There is a fix, and it was not written: only a diff was asked for, or the file is standard input."""
+    NONE_FOUND = auto()
+    """No change of pins makes the file pass."""
+    NOT_REWRITABLE = auto()
+    """It is no plain requirements file, and has to be made again from what it was made from."""
+
+
+class FixResult(NamedTuple):
+    outcome: FixOutcome
+    diff: str = ""
+    remake: str = ""
+    """The command that makes a file again, where it is not rewritable."""
+
+
+class AuditedFile(NamedTuple):
+    """One file as it is now, which is after the fix if it was rewritten."""
+
+    name: str
+    format: str
+    extras: tuple[str, ...]
+    """The extras, groups or environment that were read."""
+    target: Target
+    packages: tuple[Distribution, ...]
+    findings: tuple[Finding, ...]
+    suits: tuple[Release, ...] | None
+    """The ROCm series on which it fares best. None if a ROCm was given, or if there was nothing to judge."""
+    suits_summary: str
+    """The same in words, such as "6.0 to 6.4"."""
+    fix: FixResult | None
+    """None if no fix was asked for, or none was needed."""
+
+    def to_json(self) -> dict[str, Any]:
+        view: dict[str, Any] = {
+            "file": self.name,
+            "format": self.format,
+            "extras": list(self.extras),
+            "packages": len(self.packages),
+            "target": str(self.target),
+            "suits": None if self.suits is None else [str(series) for series in self.suits],
+            "suits_summary": self.suits_summary,
+        }
+        if self.fix:
+            view["fixed"] = self.fix.outcome is FixOutcome.REWRITTEN
+            if self.fix.outcome is FixOutcome.NOT_REWRITABLE:
+                view["remake"] = self.fix.remake
+        return view
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditReport(Report):
+    """The packages and findings are those of all the files, the target is the first one's, and `text` is the diff."""
+
+    files: tuple[AuditedFile, ...]
+    fix_requested: bool
+
+    @classmethod
+    def of(cls, files: Sequence[AuditedFile], *, fix_requested: bool) -> AuditReport:
+        return cls(
+            target=files[0].target if files else None,
+            packages=tuple(dist for file in files for dist in file.packages),
+            findings=tuple(finding for file in files for finding in file.findings),
+            text="".join(file.fix.diff for file in files if file.fix),
+            files=tuple(files),
+            fix_requested=fix_requested,
+        )
+
+    def _details(self) -> dict[str, Any]:
+        details: dict[str, Any] = {"files": [file.to_json() for file in self.files]}
+        if self.fix_requested:
+            details["diff"] = self.text
+        return details
