@@ -15,6 +15,7 @@ from rocmpin.model import Location
 
 SCHEMA = 2
 _READABLE_SCHEMAS = (1, SCHEMA)
+_HEADER = re.compile(r"\n\[\[(\w+)\]\]")
 _DATE_KEYS = ("date", "checked")
 
 
@@ -30,6 +31,7 @@ class MatrixDocument:
         if self._toml.get("schema") == 1:
             self._upgrade_from_schema_1()
         self._expand = self._read_names()
+        self._header_lines = _header_lines(file.text)
         self.tables = {name: self._read_table(name) for name in TABLES}
         """Each table's rows, by their identity."""
 
@@ -72,7 +74,7 @@ class MatrixDocument:
         table = TABLES[name]
         default_date = self._toml.get("checked")
         rows: dict[str, Any] = {}
-        lines = _header_lines(self._file.text, name)
+        lines = iter(self._header_lines.get(name, ()))
         for raw in self._raw_rows(name):
             place = Location(self._file.name, next(lines, None))
             if default_date:
@@ -106,12 +108,13 @@ def _is_list_of_rows(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(row, dict) for row in value)
 
 
-def _header_lines(text: str, name: str) -> Iterator[int]:
-    """The line of each `[[name]]`, which tomli does not keep."""
-    # The literal comes first because that makes the search quick; the look-behind then ties it to a line's start.
-    pattern = rf"\[\[{name}\]\](?<![^\n]\[\[{name}\]\])"
-    line, offset = 1, 0
-    for header in re.finditer(pattern, text):
-        line += text.count("\n", offset, header.start())
-        offset = header.start()
-        yield line
+def _header_lines(text: str) -> dict[str, list[int]]:
+    """For each table, the line of each `[[table]]`, which tomli does not keep."""
+    text = f"\n{text}"  # searching for a line break is quicker than for `^`, and this gives the first line one
+    lines: dict[str, list[int]] = {}
+    line, offset = 0, 0
+    for header in _HEADER.finditer(text):
+        line += text.count("\n", offset, header.end())
+        offset = header.end()
+        lines.setdefault(header[1], []).append(line)
+    return lines
