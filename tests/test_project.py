@@ -13,7 +13,7 @@ from support.wheels import wheel
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"errors", "releases", "target", "model", "addresses", "dates", "files", "progress", "wheels", "elf"},
+    {"cachedir", "errors", "releases", "target", "model", "addresses", "dates", "files", "progress", "wheels", "elf"},
     {"matrix"},
     {"reasons"},
     {"rules"},

@@ -122,15 +122,18 @@ def hash_stream(stream: BinaryIO) -> Any:
     return hasher
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Replace a file in one step, keeping its mode and any symbolic link to it. Raises `OSError`."""
+def write_atomically(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
+    """Replace a file in one step, keeping its mode and any symbolic link to it. Raises `OSError`.
+
+    `mode`, less the umask, is for a file that is new.
+    """
     if path.exists() and not path.is_file() and not path.is_dir():
         path.write_bytes(data)  # a device or a pipe, which must not be replaced
         return
     path = Path(os.path.realpath(path))
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb") as stream:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
             stream.write(data)
             if durable:
                 stream.flush()

@@ -11,13 +11,13 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from rocmpin.cachedir import LAYOUT, cache_root
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
 
 logger = logging.getLogger(__name__)
 
 SECTIONS = ("pages", "metadata", "files", "built", "partial", "facts")
-_LAYOUT = "v1"
 
 
 def digest(text: str) -> str:
@@ -27,10 +27,10 @@ def digest(text: str) -> str:
 
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
-        self.root = root or _default_root()
+        self.root = root or cache_root()
 
     def folder(self, section: str) -> Path:
-        return self.root / _LAYOUT / section
+        return self.root / LAYOUT / section
 
     def read(self, section: str, key: str) -> Any:
         """The value, or None if it is missing or damaged. The next write heals it."""
@@ -77,11 +77,3 @@ def _file_sizes(root: Path) -> list[int]:
             with contextlib.suppress(OSError):  # another process may have just moved it
                 sizes.append(os.lstat(os.path.join(folder, name)).st_size)
     return sizes
-
-
-def _default_root() -> Path:
-    if chosen := os.environ.get("ROCMPIN_CACHE_DIR"):
-        return Path(os.path.expanduser(chosen)).absolute()
-    from platformdirs import user_cache_path
-
-    return user_cache_path("rocmpin", appauthor=False)

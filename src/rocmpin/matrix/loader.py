@@ -6,14 +6,16 @@ import datetime
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rocmpin.errors import UsageError
 from rocmpin.files import TextFile, read_text
-from rocmpin.matrix.document import MatrixDocument
 from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.schema import TABLES
+from rocmpin.matrix.snapshot import remembered
 from rocmpin.model import Location, counted
+
+if TYPE_CHECKING:
+    from rocmpin.matrix.document import MatrixDocument
 
 SHIPPED = Path(__file__).parent.parent / "compat_matrix.toml"
 
@@ -37,11 +39,14 @@ def load_matrix(overlays: Iterable[str | Path] = (), *, lint: bool = False) -> M
 
 @cache
 def _shipped() -> Matrix:
-    return build_matrix([read_text(SHIPPED)], lint=False)
+    return remembered(SHIPPED, lambda: build_matrix([read_text(SHIPPED)], lint=False))
 
 
 def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
     """Merge the files, or raise `MatrixError` with all their faults."""
+    from rocmpin.matrix.document import MatrixDocument
+    from rocmpin.matrix.schema import TABLES
+
     documents = [MatrixDocument(file) for file in files]
     date = max(document.date or datetime.date.min for document in documents)
     matrix = Matrix(date, {table: _merged_rows(documents, table) for table in TABLES})
