@@ -80,9 +80,7 @@ class Installer:
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
         request = build_request(self._files.parse(target, PipConfig({})), earlier={})
-        reached = [other for name in request.names for other in (name, *self._matrix.depends_on(name))]
-        families = [family for family in self._matrix.families_of(reached) if family.name not in request.waivers.cpu]
-        sets = (SetFinder(self._matrix, request, family).best() for family in families)
+        sets = (SetFinder(self._matrix, request, family).best() for family in request.sure_families(self._matrix))
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
         return rocm is None or all(best and not best.lacks_triton for best in sets)
 

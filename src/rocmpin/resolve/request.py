@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rocmpin.matrix import Matrix, Origin
+from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Requirement, Waivers
 from rocmpin.target import Target
 
@@ -47,6 +47,11 @@ class Request:
             if line.hashes and line.applies(self.target):
                 allowed[line.name] = allowed.get(line.name, line.hashes) & line.hashes
         return allowed
+
+    def sure_families(self, matrix: Matrix) -> list[Family]:
+        """Those that it is known to reach before any metadata is read, and that are meant for the GPU."""
+        reached = [other for name in self.names for other in (name, *matrix.depends_on(name))]
+        return [family for family in matrix.families_of(reached) if family.name not in self.waivers.cpu]
 
     def slots_left_out(self, matrix: Matrix) -> set[str]:
         return {matrix.slot(name) for name in self.waivers.without}

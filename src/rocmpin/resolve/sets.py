@@ -176,14 +176,18 @@ class SetFinder:
 
     def _installed_and_unlisted(self) -> list[Members]:
         """A ROCm build that the user installed and the matrix lacks stays, as long as nothing speaks against it."""
-        matrix, request = self._matrix, self._request
-        names = [name for name in request.installed if name in request.preferred and self._is_member(name)]
-        members = {matrix.slot(name): request.installed[name] for name in names}
+        matrix, members = self._matrix, self._installed_members()
         if not any(role.name in members for role in self.family.anchor_roles):
             return []
         anchor = profile_of(matrix, anchor_of(self.family, members))
         may_use_rocm = anchor.uses_rocm or anchor.runtime is Runtime.UNKNOWN
         return [members] if anchor.build is None and may_use_rocm and self._agrees(members) else []
+
+    def _installed_members(self) -> Members:
+        """Those that are to be kept if they can be."""
+        request = self._request
+        names = [name for name in request.installed if name in request.preferred and self._is_member(name)]
+        return {self._matrix.slot(name): request.installed[name] for name in names}
 
     def objections(self, build_set: BuildSet) -> list[Finding]:
         """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
