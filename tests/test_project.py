@@ -13,7 +13,20 @@ from support.wheels import wheel
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"cachedir", "errors", "releases", "target", "model", "addresses", "dates", "files", "progress", "wheels", "elf"},
+    {
+        "cachedir",
+        "errors",
+        "releases",
+        "target",
+        "model",
+        "addresses",
+        "dates",
+        "files",
+        "progress",
+        "wheels",
+        "elf",
+        "wording",
+    },
     {"matrix"},
     {"reasons"},
     {"rules"},

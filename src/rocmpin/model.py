@@ -27,10 +27,13 @@ _SEPARATORS = re.compile(r"[-_.]+")
 
 
 def normalize(name: str) -> str:
+    """The name of a project or an extra, as PEP 503 spells it."""
     return _SEPARATORS.sub("-", name).lower()
 
 
 class Severity(IntEnum):
+    """Ordered, so that a report is as grave as its worst finding."""
+
     NOTE = 0
     UNKNOWN = 1
     WARNING = 2
@@ -103,9 +106,21 @@ class Requirement:
 
 
 def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:
-    """Parse those that apply. Most of a big project's belong to extras, and are told apart without parsing."""
-    wanted = (t for t in requirements if not (found := _FOR_ONE_EXTRA.search(t)) or normalize(found[1]) in extras)
-    return [need for need in map(Requirement.parse, wanted) if need.applies(target, extras)]
+    """Parse those that apply to the target with these extras. Raises `InvalidRequirement`."""
+    applying = []
+    for text in requirements:
+        if _is_for_another_extra(text, extras):
+            continue
+        requirement = Requirement.parse(text)
+        if requirement.applies(target, extras):
+            applying.append(requirement)
+    return applying
+
+
+def _is_for_another_extra(text: str, extras: frozenset[str]) -> bool:
+    """Most of a big project's requirements belong to extras, and parsing them all would be slow."""
+    found = _FOR_ONE_EXTRA.search(text)
+    return found is not None and normalize(found[1]) not in extras
 
 
 def holds(marker: Marker, target: Target, **variables: Any) -> bool:
@@ -144,11 +159,11 @@ class Distribution:
 
     def needs(self, target: Target) -> list[Requirement]:
         """Its dependencies on the target. Malformed ones, which only old installs have, are passed over."""
-        needs = []
+        requirements = []
         for text in self.requires:
             with contextlib.suppress(InvalidRequirement):
-                needs += applicable([text], target, self.extras)
-        return needs
+                requirements += applicable([text], target, self.extras)
+        return requirements
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else f"{self.name}{self.specifier}"
@@ -204,10 +219,12 @@ class Report:
     """Further facts, fit for JSON. They are a view of the fields that each command's own kind of report adds."""
 
     def __post_init__(self) -> None:
+        # `details` is a public field that a caller may pass, so it cannot be a property.
         if view := self._details():
             object.__setattr__(self, "details", view)
 
     def _details(self) -> Mapping[str, Any]:
+        """Each command's own kind of report overrides this."""
         return {}
 
     @property
@@ -219,52 +236,47 @@ class Report:
         return "ok" if self.severity is Severity.NOTE else str(self.severity)
 
     def to_json(self) -> dict[str, Any]:
-        target = self.target
+        """The object that `--format json` prints."""
         return {
             "schema": 1,
             "verdict": self.verdict,
-            "target": {
-                "rocm": str(target.rocm) if target and target.rocm else None,
-                "gfx": list(target.gfx) if target else [],
-                "python": str(target.python.series) if target else None,
-            },
-            "packages": [
-                {
-                    "name": dist.name,
-                    "version": str(dist.version) if dist.version else None,
-                    "url": dist.url,
-                    "sha256": dist.sha256,
-                    "via": list(dist.via),
-                }
-                for dist in self.packages
-            ],
-            "findings": [
-                {
-                    "rule": finding.rule,
-                    "severity": str(finding.severity),
-                    "packages": list(finding.packages),
-                    "message": finding.message,
-                    "fix": finding.fix,
-                    "evidence": list(finding.evidence),
-                    "file": finding.location.file if finding.location else None,
-                    "line": finding.location.line if finding.location else None,
-                }
-                for finding in self.findings
-            ],
+            "target": _target_json(self.target),
+            "packages": [_package_json(dist) for dist in self.packages],
+            "findings": [_finding_json(finding) for finding in self.findings],
             "alternatives": list(self.alternatives),
             **self.details,
         }
 
 
-def join_words(words: Iterable[object], conjunction: str = "and") -> str:
-    *most, last = [str(word) for word in words] or [""]
-    return f"{', '.join(most)} {conjunction} {last}" if most else last
+def _target_json(target: Target | None) -> dict[str, Any]:
+    if target is None:
+        return {"rocm": None, "gfx": [], "python": None}
+    return {
+        "rocm": str(target.rocm) if target.rocm else None,
+        "gfx": list(target.gfx),
+        "python": str(target.python.series),
+    }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+def _package_json(dist: Distribution) -> dict[str, Any]:
+    return {
+        "name": dist.name,
+        "version": str(dist.version) if dist.version else None,
+        "url": dist.url,
+        "sha256": dist.sha256,
+        "via": list(dist.via),
+    }
 
 
-def format_size(size: int) -> str:
-    scale, unit = next((pair for pair in ((10**9, "GB"), (10**6, "MB")) if size >= pair[0]), (10**3, "kB"))
-    return f"{size / scale:.1f} {unit}"
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    file, line = finding.location or (None, None)
+    return {
+        "rule": finding.rule,
+        "severity": str(finding.severity),
+        "packages": list(finding.packages),
+        "message": finding.message,
+        "fix": finding.fix,
+        "evidence": list(finding.evidence),
+        "file": file,
+        "line": line,
+    }

@@ -8,7 +8,8 @@ from dataclasses import replace
 from rocmpin.audit.judge import Audit
 from rocmpin.audit.replacement import Replacement, family_of, replacements_for
 from rocmpin.matrix import Matrix
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Severity, Waivers, join_words
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Severity, Waivers
+from rocmpin.wording import join_words
 
 
 def with_advice(matrix: Matrix, waivers: Waivers, audit: Audit) -> Audit:

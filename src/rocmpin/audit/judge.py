@@ -15,9 +15,10 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.reader import read_document
 from rocmpin.matrix import Matrix, Part
-from rocmpin.model import Distribution, Finding, Location, Severity, Waivers, join_words
+from rocmpin.model import Distribution, Finding, Location, Severity, Waivers
 from rocmpin.releases import Release
 from rocmpin.rules import check, finding_for, waive
+from rocmpin.wording import join_words
 
 
 class Audit(NamedTuple):

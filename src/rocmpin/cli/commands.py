@@ -14,8 +14,9 @@ from rocmpin.addresses import without_secrets
 from rocmpin.cli import text
 from rocmpin.cli.console import Console
 from rocmpin.errors import UsageError
-from rocmpin.model import Report, Severity, format_size
+from rocmpin.model import Report, Severity
 from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.wording import format_size
 
 
 def _settings(options: Namespace) -> Settings:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rocmpin import __version__
-from rocmpin.model import Finding, Report, Severity, format_size, join_words
+from rocmpin.model import Finding, Report, Severity
+from rocmpin.wording import format_size, join_words
 
 if TYPE_CHECKING:
     from rocmpin.curate.overview import OverviewReport

@@ -14,11 +14,12 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.transport import Fatal, status_of
 from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Part, Runtime
-from rocmpin.model import Finding, join_words
+from rocmpin.model import Finding
 from rocmpin.releases import Release
 from rocmpin.rules import finding_for
 from rocmpin.rules.linkage import Binaries, rocm_symbols
 from rocmpin.target import PYTHONS, Target
+from rocmpin.wording import join_words
 
 _THREADS = 8
 _HIP_LIBRARY = "libamdhip64"

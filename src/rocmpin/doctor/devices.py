@@ -8,8 +8,9 @@ from pathlib import Path
 
 from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.model import Finding, Severity, join_words
+from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
+from rocmpin.wording import join_words
 
 _VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 

@@ -11,9 +11,10 @@ from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.files import sha256_of
 from rocmpin.host.installed import Installed
-from rocmpin.model import Finding, Severity, counted, join_words
+from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
 from rocmpin.wheels import record_hash
+from rocmpin.wording import counted, join_words
 
 _Owners = Mapping[str, set[str]]
 """For each file, the names of the packages that list it."""

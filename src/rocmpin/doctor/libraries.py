@@ -12,8 +12,9 @@ from rocmpin.doctor.advice import MendByHand, Remedy
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.host.installed import Installed
 from rocmpin.matrix import Part
-from rocmpin.model import Finding, join_words
+from rocmpin.model import Finding
 from rocmpin.rules import finding_for
+from rocmpin.wording import join_words
 
 PRELOAD = "LD_PRELOAD"
 _LIBRARY_PATH = "LD_LIBRARY_PATH"

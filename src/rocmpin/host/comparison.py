@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.matrix import Matrix
-from rocmpin.model import Finding, Severity, join_words
+from rocmpin.model import Finding, Severity
 from rocmpin.releases import Release
 from rocmpin.rules import finding_for
 from rocmpin.target import Target
+from rocmpin.wording import join_words
 
 
 def compare_with_host(

@@ -16,9 +16,10 @@ from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.moves import Swap, check_removable
 from rocmpin.install.stage import Stage
 from rocmpin.matrix import Matrix
-from rocmpin.model import Finding, Waivers, format_size
+from rocmpin.model import Finding, Waivers
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for
+from rocmpin.wording import format_size
 
 
 def check_space(folder: Path, needed: int) -> None:

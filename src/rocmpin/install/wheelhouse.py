@@ -18,7 +18,7 @@ from rocmpin.install.pips import older_pip
 from rocmpin.install.transaction import check_space
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
-from rocmpin.model import Distribution, Report, format_size
+from rocmpin.model import Distribution, Report
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.earlier import pins_in
 from rocmpin.plan.inputs import Inputs
@@ -26,6 +26,7 @@ from rocmpin.plan.lock import lock_of
 from rocmpin.plan.planner import Plan, fetch_wheels
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
+from rocmpin.wording import format_size
 
 
 @dataclass(frozen=True, kw_only=True)

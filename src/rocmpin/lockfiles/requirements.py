@@ -30,12 +30,12 @@ def read_requirements(file: TextFile, selection: Selection) -> Document:
     header = header_in_comments(file.text, file.name)
     preamble = "\n".join(line for line in file.text[:8192].split("\n") if line.startswith("#"))
     compile_command = _compile_command(preamble)
-    selection = selection.on_python(_stated_python(preamble) or _python_of_wheels(reader.needs))
+    selection = selection.on_python(_stated_python(preamble) or _python_of_wheels(reader.requirements))
     # pip takes a file with hashes only if it lists everything, and the tools that compile one always do.
     is_compiled = bool(header or compile_command or reader.has_via_notes)
     return replace(
         reader.document(file.name, "requirements", selection),
-        closed=is_compiled or _all_hashed(reader.needs),
+        closed=is_compiled or _all_hashed(reader.requirements),
         header=header,
         remake=compile_command,
     )
@@ -46,7 +46,7 @@ class RequirementsReader:
 
     def __init__(self, edited: Mapping[str, TextFile] | None = None) -> None:
         self._edited = edited or {}
-        self.needs: list[Requirement] = []
+        self.requirements: list[Requirement] = []
         self.constraints: list[Requirement] = []
         self.unpinnable: list[tuple[str, Location]] = []
         self.index_url: str | None = None
@@ -64,7 +64,7 @@ class RequirementsReader:
             name,
             format_name,
             selection.target,
-            self.needs,
+            self.requirements,
             constraints=self.constraints,
             index_url=self.index_url,
             extra_index_urls=self.extra_index_urls,
@@ -87,7 +87,7 @@ class RequirementsReader:
             gave_requirement = len(gathered) == count_before + 1 and not text.startswith("-")
             if line.notes and gave_requirement:
                 gathered[-1] = self._with_notes(gathered[-1], line.notes)
-            check_count(file, len(self.needs) + len(self.constraints))
+            check_count(file, len(self.requirements) + len(self.constraints))
         self._reading.pop()
 
     def read_line(self, text: str, place: Location | None, *, as_constraints: bool = False) -> None:
@@ -103,7 +103,7 @@ class RequirementsReader:
             raise InputError(str(error), *(place or _COMMAND_LINE)) from None
 
     def _gathered(self, as_constraints: bool) -> list[Requirement]:
-        return self.constraints if as_constraints else self.needs
+        return self.constraints if as_constraints else self.requirements
 
     def _apply_option(self, option: str, value: str, place: Location, as_constraints: bool) -> None:
         if option == "--requirement":
@@ -159,7 +159,9 @@ class RequirementsReader:
         """It counts as a requirement too, if `#egg=` gives its name."""
         self.unpinnable.append((address, place or _COMMAND_LINE))
         if egg := re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", address):
-            self.needs.append(Requirement(normalize(egg[1]), url=as_url(address, _folder_of(place)), location=place))
+            self.requirements.append(
+                Requirement(normalize(egg[1]), url=as_url(address, _folder_of(place)), location=place)
+            )
 
     def _with_notes(self, requirement: Requirement, comments: Iterable[str]) -> Requirement:
         notes = pipsyntax.Notes.parse(comments)

@@ -12,9 +12,10 @@ from packaging.markers import Marker
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.model import Requirement, holds, join_words, normalize
+from rocmpin.model import Requirement, holds, normalize
 from rocmpin.releases import Release
 from rocmpin.target import PYTHONS, Target
+from rocmpin.wording import join_words
 
 _ROCM_NAME = re.compile(r"rocm|(?<![a-z])(amd|amdgpu|hip)(?![a-z0-9])")
 _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
@@ -67,17 +68,17 @@ class Selection:
             return True
         return _admits(marker, self.target, frozenset(map(normalize, extras)), frozenset(map(normalize, groups)))
 
-    def with_best_wheel(self, need: Requirement, files: Iterable[tuple[str, str | None]]) -> Requirement:
+    def with_best_wheel(self, requirement: Requirement, files: Iterable[tuple[str, str | None]]) -> Requirement:
         """Narrow a lock's entry to the one of its files (an address or a name, and a hash) that suits the target."""
         files = list(files)
         if wheel := _best_wheel(files, self.target):
             address, sha256 = wheel
-            return replace(_from_file(need, address, sha256), wheels=(filename_of(address),))
+            return replace(_from_file(requirement, address, sha256), wheels=(filename_of(address),))
         sdists = [(address, sha256) for address, sha256 in files if not filename_of(address).endswith(".whl")]
         if sdists:
-            return replace(_from_file(need, *sdists[0]), wheels=())
+            return replace(_from_file(requirement, *sdists[0]), wheels=())
         # Nothing suits. Keep every name, so that a finding can say what the lock has instead.
-        return replace(need, wheels=tuple(filename_of(address) for address, _ in files))
+        return replace(requirement, wheels=tuple(filename_of(address) for address, _ in files))
 
 
 def _pythons_to_try(requirement: str) -> list[Release]:

@@ -12,7 +12,8 @@ from rocmpin.errors import UsageError
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.snapshot import remembered
-from rocmpin.model import Location, counted
+from rocmpin.model import Location
+from rocmpin.wording import counted
 
 if TYPE_CHECKING:
     from rocmpin.matrix.document import MatrixDocument

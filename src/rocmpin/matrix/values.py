@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 from rocmpin.errors import UsageError
 from rocmpin.matrix.lookup import Matrix
-from rocmpin.model import join_words
 from rocmpin.releases import Release
 from rocmpin.target import PYTHONS
+from rocmpin.wording import join_words
 
 _ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
 _PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")

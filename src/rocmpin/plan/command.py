@@ -6,10 +6,11 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from rocmpin.addresses import without_secrets
-from rocmpin.model import Requirement, join_words
+from rocmpin.model import Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
 from rocmpin.target import Target
+from rocmpin.wording import join_words
 
 _MOST_SPELLED_OUT = 12
 _CHANGE_THE_ANSWER = (

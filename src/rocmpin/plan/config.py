@@ -11,9 +11,10 @@ from rocmpin.errors import UsageError
 from rocmpin.lockfiles.header import Header
 from rocmpin.matrix import load_matrix
 from rocmpin.matrix.values import parse_glibc, parse_python, parse_rocm
-from rocmpin.model import Waivers, join_words, normalize
+from rocmpin.model import Waivers, normalize
 from rocmpin.plan.settings import Settings
 from rocmpin.releases import Release
+from rocmpin.wording import join_words
 
 _MOST_CHOICES_LISTED = 19
 

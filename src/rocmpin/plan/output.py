@@ -16,7 +16,7 @@ from rocmpin.files import TextFile, read_text, save
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WRITERS, Lock
-from rocmpin.model import Finding, Report, join_words
+from rocmpin.model import Finding, Report
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.lock import lock_of, through_mirrors
@@ -24,6 +24,7 @@ from rocmpin.plan.planner import Plan
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
+from rocmpin.wording import join_words
 
 FORMATS = (*WRITERS, "json")
 

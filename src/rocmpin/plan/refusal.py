@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix
-from rocmpin.model import Finding, Report, join_words
+from rocmpin.model import Finding, Report
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
+from rocmpin.wording import join_words
 
 _MOST_NAMED = 4
 

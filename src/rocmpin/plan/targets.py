@@ -13,11 +13,11 @@ from packaging.version import Version
 from rocmpin.files import read_text
 from rocmpin.host.machine import Machine
 from rocmpin.matrix.values import parse_gfx
-from rocmpin.model import join_words
 from rocmpin.plan.config import Config, PythonVersion
 from rocmpin.progress import Progress
 from rocmpin.releases import Release
 from rocmpin.target import Target
+from rocmpin.wording import join_words
 
 if TYPE_CHECKING:
     from rocmpin.host.gpus import GpuNode

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rocmpin.model import join_words
 from rocmpin.reasons.provenance import index_name
 from rocmpin.target import Target
+from rocmpin.wording import join_words
 
 
 class NotOffered(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.model import join_words
+from rocmpin.wording import join_words
 
 
 class MembersMissing(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rocmpin.matrix.rows import Library, Rule
-from rocmpin.model import join_words
+from rocmpin.wording import join_words
 
 _LONGEST_QUOTE = 160
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rocmpin.model import Distribution, Requirement, join_words
+from rocmpin.model import Distribution, Requirement
 from rocmpin.releases import Release
+from rocmpin.wording import join_words
 
 
 class SameDevice(NamedTuple):

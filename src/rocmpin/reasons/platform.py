@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rocmpin.model import Distribution, Reason, join_words
+from rocmpin.model import Distribution, Reason
 from rocmpin.releases import Release, Span
+from rocmpin.wording import join_words
 
 _MOST_TAGS_NAMED = 4
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.model import Distribution, Finding, Reason, Requirement, join_words
+from rocmpin.model import Distribution, Finding, Reason, Requirement
 from rocmpin.releases import Release
 from rocmpin.target import Target
+from rocmpin.wording import join_words
 
 _MOST_ASKERS = 4
 _MOST_SETS = 5

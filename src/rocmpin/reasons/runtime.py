@@ -5,8 +5,9 @@ from __future__ import annotations
 import datetime
 from typing import NamedTuple
 
-from rocmpin.model import Distribution, join_words
+from rocmpin.model import Distribution
 from rocmpin.releases import Release, Span
+from rocmpin.wording import join_words
 
 
 class RocmNotInMatrix(NamedTuple):

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.matrix import Evidence, Matrix, Profile
-from rocmpin.model import Finding, Location, Reason, Severity, join_words
+from rocmpin.model import Finding, Location, Reason, Severity
+from rocmpin.wording import join_words
 
 
 class Violation(NamedTuple):
