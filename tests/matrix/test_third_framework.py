@@ -120,3 +120,17 @@ def test_the_overview_has_a_grid_for_it(rocmpin):
     grid = rocmpin("matrix show --python-version 3.11").out.partition("flow: what")[2].partition("\n\n")[0]
     assert {("6.1", "."), ("6.2", "2.0"), ("6.3", "2.0~")} <= {tuple(line.split()) for line in grid.splitlines()}
     assert grid.rstrip().endswith("~ built for a neighbouring ROCm; . none known")
+
+
+@pytest.mark.parametrize(
+    ("keys", "fault"),
+    [
+        ('name = "extra"\npart = "core"', "a core needs a [[package]] row"),
+        ('name = "flax"\npart = "companion"', "also the name of a package"),
+        ('name = "half"\npart = "companion"\npairs = { with = "flow", by = "same-build" }', "two halves of a plugin"),
+        ('name = "far"\npart = "companion"\npairs = { with = "torch", by = "listed" }', "of the same family"),
+    ],
+)
+def test_a_role_that_cannot_work_is_a_fault(rocmpin, keys, fault):
+    row = f'[[role]]\nfamily = "flow"\n{keys}\nevidence = "reported"\ncite = "us"\nchecked = 2026-12-25\n'
+    assert fault in rocmpin("matrix check", write(Path("more.toml"), f"schema = 2\n{row}")).out

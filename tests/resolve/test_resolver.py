@@ -196,7 +196,7 @@ def test_a_refusal_that_could_not_be_rechecked_is_giving_up_too():
     projects["b"] = {version: ["c"] for version in range(1, 30)}
     request = Request((Requirement("a"),), TARGET)
     proved = resolve(MATRIX, MemoryCatalog(projects), request)
-    cut_short = resolve(MATRIX, MemoryCatalog(projects), request, most_rounds=200)
+    cut_short = resolve(MATRIX, MemoryCatalog(projects), request, most_rounds=100)
     assert {finding.rule for finding in proved.findings} == {"no-solution"}
     assert {finding.rule for finding in cut_short.findings} == {"gave-up"}
     assert "requires c" in cut_short.findings[1].message

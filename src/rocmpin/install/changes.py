@@ -42,8 +42,7 @@ def compare(
         # Only the packages with GPU code are worth looking at file by file.
         return is_same_build(old, by_name[name]) and not (matrix.role(name) and old.damaged_files())
 
-    changes = Changes([], [], [])
-    for old in installed:
-        (changes.keep if stays(old) else changes.remove).append(old)
-    kept = {old.dist.name for old in changes.keep}
-    return changes._replace(add=[dist for dist in wanted if dist.name not in kept])
+    keep = list(filter(stays, installed))
+    remove = [old for old in installed if old not in keep]
+    kept = {old.dist.name for old in keep}
+    return Changes([dist for dist in wanted if dist.name not in kept], remove, keep)

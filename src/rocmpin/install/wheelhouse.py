@@ -66,7 +66,9 @@ class Wheelhouse:
         earlier = self.earlier_lock()
         wheels = self._download(catalog, plan, progress)
         # An sdist is here as the wheel that was built from it, so the lock gives that one's hash.
-        dists = [replace(dist, sha256=wheel.sha256) for dist, wheel in zip(plan.dists, wheels, strict=False)]
+        dists = [replace(dist, sha256=wheel.sha256) for dist, wheel in zip(plan.dists, wheels, strict=True)]
+        if pip := older_pip(catalog, target):
+            wheels.append(catalog.verified_wheel(pip, target))
         command = CommandWriter(inputs, "download", plan.request).for_header(["-d", "."])
         lock = lock_of(
             inputs.matrix, catalog.sources, plan, kind="wheelhouse", command=command, filename=WHEELHOUSE_LOCK
@@ -78,13 +80,11 @@ class Wheelhouse:
         return DownloadReport(target, tuple(dists), plan.findings, wheelhouse=self._folder)
 
     def _download(self, catalog: IndexCatalog, plan: Plan, progress: Progress) -> list[LocalFile]:
-        """The plan's wheels in its order, and after them a pip if the target's Python is too old for ours."""
-        pip = older_pip(catalog, plan.request.target)
         size = sum(file.size or 0 for file in plan.files if not (self._folder / file.filename).exists())
         check_space(self._folder.absolute(), size)
         amount = f", {format_size(size)} or more" if size else ""
         progress.say(f"Downloading {len(plan.files)} wheels{amount}")
-        return fetch_wheels(catalog, plan, *filter(None, [pip]))
+        return fetch_wheels(catalog, plan)
 
     def _copy_in(self, wheels: Sequence[LocalFile]) -> None:
         draft = self._folder / f".rocmpin-{os.getpid()}.tmp"

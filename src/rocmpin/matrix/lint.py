@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement
 
-from rocmpin.matrix.families import Family, Part, Role
+from rocmpin.matrix.families import Family, PairedBy, Part, Role
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.rows import BuildRow, Gpu, Library, Package, Rule, Runtime, Series, SetRow, Source
 from rocmpin.model import Requirement
@@ -25,6 +25,7 @@ def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.libraries.values(), _library_faults),
         (matrix.family_rows, _family_faults),
         (matrix.roles.values(), _role_faults),
+        (matrix.roles.values(), _naming_faults),
         (matrix.packages.values(), _package_faults),
         (matrix.build_rows, _dangling_names_of_build),
         (matrix.build_rows, _requirement_faults),
@@ -97,6 +98,19 @@ def _role_faults(matrix: Matrix, role: Role) -> Iterator[str]:
         partner = matrix.roles.get(pairing.partner)
         if partner and (partner is role or partner.family != role.family):
             yield f"pairs: {partner.name} is not another role of the same family"
+
+
+def _naming_faults(matrix: Matrix, role: Role) -> Iterator[str]:
+    """The resolver files a role's packages under its name, and asks the main index for a core by a package's."""
+    names = [package.name for package in matrix.packages.values() if package.role == role.name]
+    if role.part is Part.CORE and all("*" in name for name in names):
+        yield "a core needs a [[package]] row with this role and a whole name"
+    namesake = matrix.packages.get(role.name)
+    if namesake and namesake.role != role.name and role.part.is_exclusive:
+        yield f"{role.name} is also the name of a package that does not have this role"
+    other_half = matrix.roles.get(role.partner_by(PairedBy.SAME_BUILD) or "")
+    if other_half and not (role.part is other_half.part is Part.PLUGIN):
+        yield "pairs: same-build is for the two halves of a plugin, whose names differ only in their last word"
 
 
 def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:

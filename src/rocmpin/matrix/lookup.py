@@ -75,6 +75,7 @@ class Matrix:
     def usual_package(self, role: Role) -> str:
         """The package that fills a role when nothing says otherwise: the role's namesake, else the first."""
         names = [package.name for package in self.packages.values() if package.role == role.name]
+        names = [name for name in names if "*" not in name]
         return role.name if role.name in names or not names else names[0]
 
     def depends_on(self, name: str) -> tuple[str, ...]:

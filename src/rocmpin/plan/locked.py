@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -10,26 +11,29 @@ from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import InputError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
+from rocmpin.matrix import Origin
 from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import file_with_hash
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 
 
 def with_locks(inputs: Inputs, request: Request, catalog: IndexCatalog) -> Request:
     """The request with the entries of each lock among the inputs moved from `requirements` to `locked`."""
     locked: dict[str, Distribution] = {}
-    hashes: dict[str, frozenset[str]] = {}
+    entries: list[Requirement] = []
     for lock in inputs.locks:
         reader = _LockReader(inputs, request, catalog, lock)
         for entry in reader.entries():
             dist = reader.distribution(entry)
             _check_agrees(dist, locked.get(dist.name), lock)
-            locked[dist.name], hashes[dist.name] = dist, entry.hashes
+            locked.setdefault(dist.name, dist)
+            entries.append(entry)
     in_locks = {entry.location for lock in inputs.locks for entry in lock.requirements}
     others = tuple(requirement for requirement in request.requirements if requirement.location not in in_locks)
-    return replace(request, requirements=others, locked=dict(sorted(locked.items())), locked_hashes=hashes)
+    return replace(request, requirements=others, locked=dict(sorted(locked.items())), lock_entries=tuple(entries))
 
 
 def _check_agrees(dist: Distribution, earlier: Distribution | None, lock: Document) -> None:
@@ -110,11 +114,24 @@ class _LockReader:
         installed = self._request.installed.get(entry.name)
         if installed and installed.index and installed.sha256 in entry.hashes:
             return replace(dist, version=installed.version, index=installed.index, sha256=installed.sha256)
-        origins = [origin for origin in self._request.named_origins if origin.has_pages]
-        for origin in (*origins, None):
+        origins = self._origins_to_ask(entry)
+        for origin in origins:
             listing = self._catalog.listing(entry.name, self._target, origin)
             files = [file for file in listing.files if entry.allows(file.version)]
-            if file := file_with_hash(self._catalog, files, entry.hashes):
+            if file := self._file_meant(entry, files, is_last=origin == origins[-1]):
                 return replace(dist, version=file.version, index=origin.address if origin else file.index)
         # The rules may know why none has it; if not, making the plan will say that it is missing.
-        return replace(dist, index=origins[0].address if origins else MAIN_INDEX)
+        return replace(dist, index=origins[0].address if origins[0] else MAIN_INDEX)
+
+    def _origins_to_ask(self, entry: Requirement) -> list[Origin | None]:
+        """The likeliest first, so that no other need answer. None stands for the indexes that pip would pool."""
+        skipped = self._request.skip_sources
+        named = [one for one in self._request.named_origins if one.has_pages and one.source.id not in skipped]
+        return [*named, None] if entry.pin and entry.pin.local else [None, *named]
+
+    def _file_meant(self, entry: Requirement, files: Sequence[Artifact], *, is_last: bool) -> Artifact | None:
+        """While there is another place to ask, a file counts only once its hash is seen to match."""
+        file = file_with_hash(self._catalog, files, entry.hashes or None)
+        if file is None or is_last or not entry.hashes:
+            return file
+        return file if self._catalog.sha256(file) in entry.hashes else None

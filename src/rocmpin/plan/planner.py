@@ -118,7 +118,7 @@ class Planner:
 def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: frozenset[str] | None) -> Artifact | None:
     """The best of the files that has one of the hashes, or with none stated, the best."""
     for file in files:
-        if not hashes or file.sha256 in hashes:
+        if hashes is None or file.sha256 in hashes:
             return file
     # Where the listing gives no hashes, as in a folder, only reading the files tells.
     unhashed = [file for file in files if file.sha256 is None]
@@ -127,7 +127,7 @@ def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: fro
     return next((file for file in unhashed if catalog.sha256(file) in (hashes or ())), None)
 
 
-def fetch_wheels(catalog: IndexCatalog, plan: Plan, *more: Artifact) -> list[LocalFile]:
+def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
     """Each file as a wheel on disk: downloaded or built, and held to its hash and to the metadata it was chosen by."""
     target = plan.request.target
-    return in_parallel(lambda file: catalog.verified_wheel(file, target), [*plan.files, *more], _DOWNLOADS_AT_ONCE)
+    return in_parallel(lambda file: catalog.verified_wheel(file, target), plan.files, _DOWNLOADS_AT_ONCE)

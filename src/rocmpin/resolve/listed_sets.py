@@ -107,17 +107,17 @@ class ListedSets:
         return self._matrix.distribution(build, self._target.gfx)
 
     def _members(self, builds: Iterable[Build]) -> dict[str, Distribution]:
-        """The builds by role, with the Triton that one of them names. An extension is never a member."""
+        """The builds by role, with the Triton that one of them names."""
         matrix = self._matrix
-        members = {
-            matrix.slot(build.name): self._distribution(build)
-            for build in builds
-            if matrix.part(build.name) is not Part.EXTENSION
-        }
+        members = {matrix.slot(build.name): self._distribution(build) for build in builds if self._belongs(build.name)}
         for role in self._family.gpu_roles if self._family.brings_triton else ():
             if role.name in members and (triton := own_triton(matrix, self._target, members[role.name])):
                 members.setdefault(matrix.slot(triton.name), triton)
         return members
+
+    def _belongs(self, name: str) -> bool:
+        """A row may also hold an extension, or another family's build, which are chosen apart from this set."""
+        return self._matrix.family(name) in (self._family, None) and self._matrix.part(name) is not Part.EXTENSION
 
     def around(self, anchor: Distribution, build: Build | None) -> Members:
         """A build that holds GPU code, with the partners that its row, or else its number, gives it."""

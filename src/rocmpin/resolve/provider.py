@@ -32,7 +32,7 @@ _PROMOTE_AFTER_CONFLICTS = 5
 _UPPER_BOUNDS = ("<", "<=", "~=", "==")
 
 
-class Preference(NamedTuple):
+class Priority(NamedTuple):
     """The key with the least is decided first. From `rarely_in_conflict` on, this is much as pip has it."""
 
     is_triton: bool
@@ -54,7 +54,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         self._finder, self._matrix = dependencies.finder, dependencies.matrix
         self._order = {self._matrix.slot(name): place for place, name in enumerate(dependencies.request.names)}
         self._virtual: dict[Hashable, Candidate] = {}
-        self._conflicts: Counter[Key] = Counter()
+        self.conflicts: Counter[Key] = Counter()
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.key
@@ -76,7 +76,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         """Virtual packages first, or resolvelib's backjumping can miss solutions; then whatever last conflicted."""
         keys = list(identifiers)
         blamed = {party.key for cause in backtrack_causes for party in cause if party is not None}
-        self._conflicts.update(blamed.difference(resolutions))
+        self.conflicts.update(blamed.difference(resolutions))
         if virtual := [key for key in keys if key.is_virtual]:
             return virtual
         return [key for key in keys if key in blamed] or keys
@@ -88,14 +88,14 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         candidates: Mapping[Key, Iterator[Candidate]],
         information: Mapping[Key, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
-    ) -> Preference:
+    ) -> Priority:
         requirements = requirements_in(information[identifier])
         operators = {clause.operator for requirement in requirements for clause in requirement.specifier}
         slot = "" if identifier.is_virtual else identifier.name
-        return Preference(
+        return Priority(
             is_triton=self.is_triton(identifier),
             not_in_a_set=not any(self._finder.family(requirement.name) for requirement in requirements),
-            rarely_in_conflict=self._conflicts[identifier] < _PROMOTE_AFTER_CONFLICTS,
+            rarely_in_conflict=self.conflicts[identifier] < _PROMOTE_AFTER_CONFLICTS,
             not_installed=slot not in self.dependencies.attempt.protected,
             no_address=not any(requirement.url for requirement in requirements),
             no_pin=not any(requirement.pin for requirement in requirements),

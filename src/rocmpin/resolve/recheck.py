@@ -50,7 +50,7 @@ class _Backjumper:
         key = self._next_key(edges, pins)
         if key is None:
             return pins
-        culprits = {edge.parent for related in (key, key.base) for edge in edges.get(related, ())}
+        culprits = _askers(key, edges)
         for candidate in self._candidates(key, edges):
             outcome = self._try(candidate, edges, {**pins, key: candidate})
             if not isinstance(outcome, _DeadEnd) or key not in outcome.culprits:
@@ -59,9 +59,18 @@ class _Backjumper:
         return _DeadEnd(frozenset(culprits - {key}))
 
     def _next_key(self, edges: _Edges, pins: Pins) -> Key | None:
-        """Virtual packages first and Triton last, as in the provider; otherwise the one met most recently."""
+        """Virtual packages first and Triton last, as in the provider.
+
+        Between them come the keys that resolvelib stumbled on most, so that a real conflict is met before many
+        unrelated pins have been made, and then the one met most recently.
+        """
+        provider = self._provider
         waiting = [key for key in reversed(list(edges)) if key not in pins]
-        return min(waiting, key=lambda key: (not key.is_virtual, self._provider.is_triton(key)), default=None)
+        return min(
+            waiting,
+            key=lambda key: (not key.is_virtual, provider.is_triton(key), -provider.conflicts[key]),
+            default=None,
+        )
 
     def _candidates(self, key: Key, edges: _Edges) -> Iterator[Candidate]:
         asked = {related: (edge.dependency for edge in edges.get(related, ())) for related in (key, key.base)}
@@ -72,10 +81,25 @@ class _Backjumper:
         if self._steps_left < 0:
             raise OutOfSteps
         dependencies = self._provider.get_dependencies(candidate)
+        extended = _with(edges, dependencies, candidate.key)
         for dependency in dependencies:
-            if dependency.key in pins and not dependency.accepts(pins[dependency.key]):
-                return _DeadEnd(frozenset([candidate.key, dependency.key]))
-        return self.search(_with(edges, dependencies, candidate.key), pins)
+            key = dependency.key
+            clashes = key in pins and not dependency.accepts(pins[key])
+            may_be_narrowed = clashes or (key in edges and key not in pins)
+            # Where nothing can meet all that is asked of a key, its own pin is not to blame, and is not varied.
+            if may_be_narrowed and self._has_no_candidate(key, extended):
+                return _DeadEnd(frozenset(_askers(key, extended)))
+            if clashes:
+                return _DeadEnd(frozenset([candidate.key, key]))
+        return self.search(extended, pins)
+
+    def _has_no_candidate(self, key: Key, edges: _Edges) -> bool:
+        """Not asked of Triton, which gains candidates when a framework comes and names its own."""
+        return not self._provider.is_triton(key) and next(self._candidates(key, edges), None) is None
+
+
+def _askers(key: Key, edges: _Edges) -> set[Key | None]:
+    return {edge.parent for related in (key, key.base) for edge in edges.get(related, ())}
 
 
 def _with(edges: _Edges, dependencies: Iterable[Dependency], parent: Key | None) -> _Edges:

@@ -30,19 +30,21 @@ _MOST_FINDINGS = 4
 _GENERIC = "no-solution"
 
 
-def explain_failure(dependencies: Dependencies, failure: Failure, most_rounds: int) -> list[Finding]:
+def explain_failure(dependencies: Dependencies, failure: Failure) -> list[Finding]:
     matrix, names = dependencies.matrix, dependencies.request.names
     findings = _Explainer(dependencies).explain(failure.conflicts)
-    if not failure.is_proved:
-        gave_up = finding_for(matrix, "gave-up", reasons.GaveUp(most_rounds), packages=names)
+    if failure.gave_up_after is not None:
+        gave_up = finding_for(matrix, "gave-up", reasons.GaveUp(failure.gave_up_after), packages=names)
         met = [_met_on_the_way(gave_up, finding) for finding in findings]
         return [gave_up, *met][:_MOST_FINDINGS]
     return findings or [finding_for(matrix, _GENERIC, reasons.DoNotFitTogether(tuple(names)), packages=names)]
 
 
 def _met_on_the_way(gave_up: Finding, conflict: Finding) -> Finding:
+    """What a rule says of a build still holds. That there is no solution has not been shown."""
     reason = reasons.MetOnTheWay(conflict)
-    return replace(gave_up, message=reason.describe(""), reason=reason, packages=conflict.packages)
+    rule = gave_up.rule if conflict.rule == _GENERIC else conflict.rule
+    return replace(conflict, rule=rule, message=reason.describe(""), reason=reason)
 
 
 class _Explainer:

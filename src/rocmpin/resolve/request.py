@@ -27,7 +27,8 @@ class Request:
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     locked: Mapping[str, Distribution] = field(default_factory=dict)
     """Taken as they are, without their dependencies."""
-    locked_hashes: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    lock_entries: tuple[Requirement, ...] = ()
+    """The lines that `locked` was made from, for their hashes."""
     known_absent: frozenset[str] = frozenset()
     """Packages that would excuse a rule, and that an earlier attempt showed the request does not bring."""
 
@@ -42,8 +43,8 @@ class Request:
 
     @cached_property
     def _hashes(self) -> dict[str, frozenset[str]]:
-        allowed = {name: hashes for name, hashes in self.locked_hashes.items() if hashes}
-        for line in (*self.requirements, *self.constraints):
+        allowed: dict[str, frozenset[str]] = {}
+        for line in (*self.lock_entries, *self.requirements, *self.constraints):
             if line.hashes and line.applies(self.target):
                 allowed[line.name] = allowed.get(line.name, line.hashes) & line.hashes
         return allowed

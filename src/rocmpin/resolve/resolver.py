@@ -61,14 +61,14 @@ def _resolve(finder: CandidateFinder, most_rounds: int) -> Solution:
         outcome = search(dependencies, most_rounds)
         if isinstance(outcome, Failure):
             if not _involves_a_doubt(finder.matrix, outcome):
-                return _refusal(dependencies, outcome, most_rounds)
+                return _refusal(dependencies, outcome)
             attempt = attempt._replace(heed_doubts=False)
             continue
         solution = solution_from(dependencies, outcome)
         attempt = _next_attempt(finder, attempt, solution)
         if attempt == dependencies.attempt:
             return solution
-    return _refusal(dependencies, Failure((), is_proved=False), most_rounds)
+    return _refusal(dependencies, Failure((), gave_up_after=_MOST_ATTEMPTS))
 
 
 def _first_attempt(finder: CandidateFinder) -> Attempt:
@@ -84,10 +84,10 @@ def _involves_a_doubt(matrix: Matrix, failure: Failure) -> bool:
     return any(matrix.rules[rule].severity is Severity.UNKNOWN for rule in filter(None, rules))
 
 
-def _refusal(dependencies: Dependencies, failure: Failure, most_rounds: int) -> Solution:
+def _refusal(dependencies: Dependencies, failure: Failure) -> Solution:
     from rocmpin.resolve.refusal import explain_failure
 
-    return Solution(findings=tuple(explain_failure(dependencies, failure, most_rounds)))
+    return Solution(findings=tuple(explain_failure(dependencies, failure)))
 
 
 def _next_attempt(finder: CandidateFinder, attempt: Attempt, solution: Solution) -> Attempt:

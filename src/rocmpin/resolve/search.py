@@ -15,7 +15,7 @@ from rocmpin.resolve.graph import Candidate, Dependency, Key, OnPackage
 from rocmpin.resolve.provider import Cause, Provider
 from rocmpin.resolve.recheck import OutOfSteps, Pins, search_exhaustively
 
-_ROUNDS_FOR_A_STEP = 10
+_ROUNDS_FOR_A_STEP = 4
 """The recheck is a safety net, and gets this much less than the first search."""
 _MOST_CONFLICTS_KEPT = 200
 
@@ -23,8 +23,8 @@ _MOST_CONFLICTS_KEPT = 200
 class Failure(NamedTuple):
     conflicts: Sequence[Sequence[Cause]]
     """The final one first, then those met on the way, oldest first. Empty if resolvelib gave up."""
-    is_proved: bool
-    """Otherwise the search ran out of budget, and there may be a solution."""
+    gave_up_after: int | None = None
+    """The budget that ran out, if one did. There may then be a solution."""
 
 
 class _Recorder(BaseReporter[Dependency, Candidate, Key]):
@@ -59,17 +59,18 @@ def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
     except ResolutionImpossible as error:
         conflicts = [list(error.causes), *recorder.conflicts]
         if not recorder.has_pinned:
-            return Failure(conflicts, is_proved=True)  # with no pin made, nothing wrong can have been learnt
-    return _recheck(provider, conflicts, most_rounds // _ROUNDS_FOR_A_STEP)
+            return Failure(conflicts)  # with no pin made, nothing wrong can have been learnt
+    return _recheck(provider, conflicts, most_rounds)
 
 
-def _recheck(provider: Provider, conflicts: Sequence[Sequence[Cause]], most_steps: int) -> Pins | Failure:
+def _recheck(provider: Provider, conflicts: Sequence[Sequence[Cause]], most_rounds: int) -> Pins | Failure:
+    most_steps = most_rounds // _ROUNDS_FOR_A_STEP
     try:
         pins = search_exhaustively(provider, most_steps)
     except OutOfSteps:
-        return Failure(conflicts, is_proved=False)
+        return Failure(conflicts, gave_up_after=most_steps if conflicts else most_rounds)
     if pins is None:
-        return Failure(conflicts, is_proved=True)
+        return Failure(conflicts)
     reachable = _reachable(provider.dependencies, pins)
     assert reachable is not None, "the exhaustive search meets every dependency"
     return reachable

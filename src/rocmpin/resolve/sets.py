@@ -44,11 +44,8 @@ class BuildSet:
     @property
     def required(self) -> list[Distribution]:
         """The members that come whether or not anything asks for them."""
-        return [member for role, member in self.members.items() if self._comes_unasked(role)]
-
-    def _comes_unasked(self, role: str) -> bool:
-        # An SDK package's slot is its own name, and no role's.
-        return role not in self._matrix.roles or self._matrix.roles[role].part.comes_with_the_set
+        optional = (Part.COMPANION, Part.TRITON)
+        return [member for member in self.members.values() if self._matrix.part(member.name) not in optional]
 
     @property
     def triton(self) -> Distribution | None:
