@@ -217,6 +217,8 @@ class Report:
     """The document that the command makes: a lock, a diff, a script."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further facts, fit for JSON. They are a view of the fields that each command's own kind of report adds."""
+    hints: tuple[str, ...] = ()
+    """For a refusal, those of its findings' fixes that are worth telling beside the alternatives."""
 
     def __post_init__(self) -> None:
         # `details` is a public field that a caller may pass, so it cannot be a property.

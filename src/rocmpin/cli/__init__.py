@@ -6,11 +6,22 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from types import FrameType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from rocmpin.errors import RocmpinError
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from rocmpin.cli.console import Console
+
+_FAILED = 3
+_SIGNALLED = 128
+"""A shell adds the signal's number to this."""
+_SIGPIPE = 13
 
 
 class Terminated(BaseException):
@@ -22,29 +33,52 @@ def _terminate(number: int, frame: FrameType | None) -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line in this process, and give its exit status."""
     from rocmpin.cli.arguments import parse
-    from rocmpin.cli.commands import COMMANDS
-    from rocmpin.cli.console import Console
 
     options = parse(sys.argv[1:] if arguments is None else arguments)
-    console = Console(quiet=options.quiet, verbose=options.verbose, as_text=options.format in (None, "text"))
+
+    from rocmpin.cli.console import Console  # `--help` and `--version` do not wait for it
+
+    console = Console(quiet=options.quiet, verbose=options.verbose > 0, as_text=options.format in (None, "text"))
     try:
-        return COMMANDS[options.command](options, console)
+        return _run_command(options, console)
     except RocmpinError as error:
         console.fail(str(error), error.hint)
         return error.exit_code
     except BrokenPipeError:
+        # The reader has left, as `head` does. Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _SIGNALLED + _SIGPIPE
     except OSError as error:
-        console.fail(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error), "")
-        return 3
-    except (KeyboardInterrupt, Terminated) as stop:
-        console.fail("interrupted", "")
-        return 128 + int(stop.args[0] if isinstance(stop, Terminated) else signal.SIGINT)
+        console.fail(_describe(error))
+        return _FAILED
+    except KeyboardInterrupt:
+        console.fail("interrupted")
+        return _SIGNALLED + signal.SIGINT
+    except Terminated as stop:
+        console.fail("interrupted")
+        return _SIGNALLED + int(stop.args[0])
+
+
+def _run_command(options: Namespace, console: Console) -> int:
+    command: Callable[[Namespace, Console], int] = import_module(f"rocmpin.cli.commands.{options.command}").main
+    if options.verbose < 2:
+        return command(options, console)
+    from rocmpin.cli.debuglog import debug_log
+
+    with debug_log(console):
+        return command(options, console)
+
+
+def _describe(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error.strerror or error)
 
 
 def run() -> NoReturn:
+    """The program's entry point, which unlike `main` has the process to itself."""
     # A run makes many small objects and next to no cycles, so collecting them is time lost.
     gc.set_threshold(200_000)
     for name in ("SIGTERM", "SIGHUP"):

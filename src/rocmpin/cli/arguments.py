@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from rocmpin import __version__
 
@@ -49,6 +49,7 @@ def _many(group: Any, *names: str, metavar: str, help: str, **more: Any) -> None
 
 
 def _switch(group: Any, *names: str, help: str) -> None:
+    """Left out, it is None and not False, so that a variable or a file can still set it."""
     group.add_argument(*names, action="store_true", default=None, help=help)
 
 
@@ -117,7 +118,7 @@ def _output(parser: Parser, formats: Sequence[str] = ("text", "json"), *, strict
     if strict:
         _switch(group, "--strict", help="exit with 1 on a warning or an unknown too")
     _switch(group, "-q", "--quiet", help="no progress")
-    _switch(group, "-v", "--verbose", help="show more")
+    group.add_argument("-v", "--verbose", action="count", default=0, help="show more; twice, a debug log too")
 
 
 def _lock(parser: Parser) -> None:
@@ -245,17 +246,23 @@ def _parser(command: str, description: str) -> Parser:
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """Only the chosen command's parser is built, and it lets options stand between requirements."""
     if not arguments or arguments[0] not in _COMMANDS:
-        listing = "".join(f"\n  {name:9} {summary}" for name, (summary, _) in _COMMANDS.items())
-        top = _parser(
-            "", f"Say which ROCm you have. Get wheels that fit it, or the reason why none do.\n\ncommands:{listing}"
-        )
-        top.add_argument("--version", action="version", version=f"rocmpin {__version__}")
-        top.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see `rocmpin COMMAND --help`")
-        top.parse_args(arguments[:1])
-        top.error("a command is needed")
-    command, rest = arguments[0], arguments[1:]
+        _exit_without_a_command(arguments)
+    command, *rest = arguments
     summary, add_options = _COMMANDS[command]
     parser = _parser(command, summary[0].upper() + summary[1:] + ".")
     add_options(parser)
     parser.set_defaults(command=command, format=None, strict=None)
-    return parser.parse_args(rest) if command == "run" else parser.parse_intermixed_args(rest)
+    if command == "run":  # the options after its command are that command's
+        return parser.parse_args(rest)
+    return parser.parse_intermixed_args(rest)
+
+
+def _exit_without_a_command(arguments: Sequence[str]) -> NoReturn:
+    """With the help, the version, or an error."""
+    listing = "".join(f"\n  {name:9} {summary}" for name, (summary, _) in _COMMANDS.items())
+    purpose = "Say which ROCm you have. Get wheels that fit it, or the reason why none do."
+    parser = _parser("", f"{purpose}\n\ncommands:{listing}")
+    parser.add_argument("--version", action="version", version=f"rocmpin {__version__}")
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help="see `rocmpin COMMAND --help`")
+    parser.parse_args(arguments[:1])
+    parser.error("a command is needed")

@@ -29,21 +29,22 @@ def sarif(report: Report) -> dict[str, Any]:
     rules = [
         {"id": rule, "help": {"text": f"{fix}. `rocmpin explain {rule}` says more."}} for rule, fix in fixes.items()
     ]
-    results = [
-        {
-            "ruleId": finding.rule,
-            "ruleIndex": list(fixes).index(finding.rule),
-            "level": _SARIF_LEVELS[finding.severity],
-            "message": {"text": _message(finding)},
-            "locations": [{"physicalLocation": _sarif_place(finding.location)}] if finding.location else [],
-            "properties": {"packages": list(finding.packages), "severity": str(finding.severity)},
-        }
-        for finding in report.findings
-    ]
+    results = [_sarif_result(finding, list(fixes).index(finding.rule)) for finding in report.findings]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{"tool": {"driver": {"name": "rocmpin", "version": __version__, "rules": rules}}, "results": results}],
+    }
+
+
+def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": _SARIF_LEVELS[finding.severity],
+        "message": {"text": _message(finding)},
+        "locations": [{"physicalLocation": _sarif_place(finding.location)}] if finding.location else [],
+        "properties": {"packages": list(finding.packages), "severity": str(finding.severity)},
     }
 
 
@@ -54,16 +55,23 @@ def _sarif_place(location: Location) -> dict[str, Any]:
 
 
 def github(report: Report) -> str:
-    lines = []
-    for finding in (finding for finding in report.findings if finding.severity in _GITHUB_LEVELS):
-        place = finding.location
-        properties = {"file": _relative(place).as_posix(), "line": str(place.line or 1)} if place else {}
-        properties["title"] = f"rocmpin {finding.rule}"
-        listed = ",".join(
-            f"{key}={_escape(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
-        )
-        lines.append(f"::{_GITHUB_LEVELS[finding.severity]} {listed}::{_escape(_message(finding))}")
-    return "\n".join(lines)
+    """An annotation for each finding but the notes."""
+    return "\n".join(_annotation(finding) for finding in report.findings if finding.severity in _GITHUB_LEVELS)
+
+
+def _annotation(finding: Finding) -> str:
+    properties = {}
+    if finding.location:
+        properties["file"] = _relative(finding.location).as_posix()
+        properties["line"] = str(finding.location.line or 1)
+    properties["title"] = f"rocmpin {finding.rule}"
+    listed = ",".join(f"{key}={_escape_property(value)}" for key, value in properties.items())
+    return f"::{_GITHUB_LEVELS[finding.severity]} {listed}::{_escape(_message(finding))}"
+
+
+def _escape_property(value: str) -> str:
+    """A colon or a comma would end it."""
+    return _escape(value).replace(":", "%3A").replace(",", "%2C")
 
 
 def _escape(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -11,48 +12,57 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from rocmpin.addresses import without_secrets
+from rocmpin.cli.findings import findings_text, shown_findings
 from rocmpin.model import Report
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress
 
+# What could steer a terminal or reorder a line, and the surrogates that stand for undecodable bytes.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|this works):", re.MULTILINE)
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
+_GREEN = "1;32"
 
 
 class Console(Progress):
     def __init__(self, *, quiet: bool = False, verbose: bool = False, as_text: bool = True) -> None:
         self.quiet, self.verbose, self.as_text = quiet, verbose, as_text
         self._bars: rich.progress.Progress | None = None
-        self._lock = threading.RLock()
+        self._lock = threading.RLock()  # downloads report from several threads
 
     def document(self, text: str) -> None:
         """A result for another program, exactly as it is."""
         sys.stdout.write(text)
         sys.stdout.flush()
 
+    def json(self, value: object) -> None:
+        self.document(without_secrets(json.dumps(value, indent=2)) + "\n")
+
     def show(self, text: str) -> None:
         """A result for a person."""
         self._write(sys.stdout, text)
 
     def tell(self, text: str) -> None:
+        """A diagnostic, which `--quiet` does not silence."""
         self._write(sys.stderr, text)
+
+    def tell_findings(self, report: Report, *, notes: bool) -> None:
+        self.tell(findings_text(shown_findings(report, notes=notes), verbose=self.verbose))
 
     def _write(self, stream: TextIO, text: str) -> None:
         if not text:
             return
-        text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], without_secrets(text))
-        text = text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8")
-        if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-            text = _LABEL.sub(lambda found: f"\x1b[{_COLOURS.get(found[1], '1;32')}m{found[0]}\x1b[0m", text)
+        text = _printable(without_secrets(text), stream.encoding or "utf-8")
+        if _takes_colour(stream):
+            text = _LABEL.sub(_coloured, text)
         with self._lock:
             print(text, file=stream, flush=True)
 
-    def fail(self, message: str, hint: str) -> None:
+    def fail(self, message: str, hint: str = "") -> None:
         self._stop_bars()
-        self.tell(f"error: {message}" + (f"\nhint: {hint}" if hint else ""))
+        self.tell(f"error: {message}\nhint: {hint}" if hint else f"error: {message}")
 
     def say(self, message: str) -> None:
         if not self.quiet:
@@ -62,10 +72,12 @@ class Console(Progress):
         self.tell(f"warning: {message}")
 
     def planned(self, report: Report) -> None:
-        from rocmpin.cli.text import plan_text
+        from rocmpin.cli.changes import changes_text
+        from rocmpin.install.report import InstallReport
 
+        assert isinstance(report, InstallReport)  # only `install` tells its plan
         if self.as_text and not self.quiet:
-            self.show(plan_text(report))
+            self.show(changes_text(report))
 
     @contextmanager
     def transfer(self, filename: str, size: int | None) -> Iterator[Callable[[int, int | None], None]]:
@@ -76,7 +88,8 @@ class Console(Progress):
             return
         with self._lock:
             bars = self._bars = self._bars or _start_bars()
-            task = bars.add_task(_CONTROLS.sub("?", " ".join(filename.split("-")[:2])), total=size)
+            name_and_version = " ".join(filename.split("-")[:2])
+            task = bars.add_task(_CONTROLS.sub("?", name_and_version), total=size)
         try:
             yield lambda done, total: bars.update(task, completed=done, total=total)
         finally:
@@ -90,6 +103,20 @@ class Console(Progress):
             if self._bars:
                 self._bars.stop()
                 self._bars = None
+
+
+def _printable(text: str, encoding: str) -> str:
+    """Control characters, and those that the encoding lacks, become backslash escapes."""
+    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _takes_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _coloured(label: re.Match[str]) -> str:
+    return f"\x1b[{_COLOURS.get(label[1], _GREEN)}m{label[0]}\x1b[0m"
 
 
 def _start_bars() -> rich.progress.Progress:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
-from rocmpin.matrix import Family, Matrix, profile_of, public
+from rocmpin.matrix import Family, Matrix, PairedBy, Part, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Report, Severity
 from rocmpin.releases import Release
 from rocmpin.resolve.request import Request
@@ -34,6 +34,8 @@ class SetSummary(NamedTuple):
     label: str
     """The version that people know the set by, with its marks."""
     members: tuple[Distribution, ...]
+    telling_members: tuple[Distribution, ...]
+    """Those that tell one set from another. The versions of the rest follow from theirs."""
     source: str | None
     evidence: str | None
     warnings: tuple[str, ...]
@@ -126,9 +128,20 @@ def _summary(matrix: Matrix, build_set: BuildSet, rocm: Release) -> SetSummary:
     return SetSummary(
         label=f"{public(build_set.lead.version)}{signs}",
         members=tuple(build_set.members.values()),
+        telling_members=_telling_members(matrix, build_set),
         source=anchor.origin.label if anchor.origin else None,
         evidence=anchor.row.evidence.kind if anchor.row else None,
         warnings=tuple(finding.rule for finding in build_set.findings if finding.severity is Severity.WARNING),
+    )
+
+
+def _telling_members(matrix: Matrix, build_set: BuildSet) -> tuple[Distribution, ...]:
+    """All but the companions, and the other half of a package that is built in two."""
+    other_halves = {role.partner_by(PairedBy.SAME_BUILD) for role in matrix.roles.values()}
+    return tuple(
+        member
+        for role, member in build_set.members.items()
+        if role not in other_halves and matrix.part(member.name) is not Part.COMPANION
     )
 
 

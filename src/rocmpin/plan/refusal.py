@@ -9,10 +9,14 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Report
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.inputs import Inputs
+from rocmpin.reasons.candidates import SdistNotAllowed
+from rocmpin.reasons.refusals import OnlySdist, root_cause
 from rocmpin.resolve.request import Request
+from rocmpin.rules import errors_in
 from rocmpin.wording import join_words
 
 _MOST_NAMED = 4
+_MENDED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
 
 
 def report_refusal(
@@ -31,7 +35,28 @@ def report_refusal(
     transport.retries = min(transport.retries, 1)  # the answer is known; do not keep it waiting
     alternatives = find_alternatives(inputs.matrix, catalog, request, findings, offline=transport.offline)
     commands = tuple(writer.for_alternative(other, options_for(other)) for other in alternatives)
-    return Report(request.target, (), tuple(findings), _headline(inputs.matrix, request, findings), commands)
+    return Report(
+        request.target,
+        findings=tuple(findings),
+        refusal=_headline(inputs.matrix, request, findings),
+        alternatives=commands,
+        hints=_hints(findings, has_alternatives=bool(commands)),
+    )
+
+
+def _hints(findings: Sequence[Finding], *, has_alternatives: bool) -> tuple[str, ...]:
+    """A rule's advice is general, so commands that were proved to work take its place where they can."""
+    errors = errors_in(findings)
+    if has_alternatives:
+        errors = list(filter(_can_be_had_as_asked, errors))
+    return tuple(dict.fromkeys(finding.fix for finding in errors))
+
+
+def _can_be_had_as_asked(finding: Finding) -> bool:
+    """With an overlay, or with leave to build an sdist. No alternative takes those steps for the user."""
+    if finding.rule == "gave-up":
+        return False  # its cause is only one that was met on the way
+    return finding.rule in _MENDED_BY_AN_OVERLAY or isinstance(root_cause(finding), OnlySdist | SdistNotAllowed)
 
 
 def _headline(matrix: Matrix, request: Request, findings: Sequence[Finding]) -> str:

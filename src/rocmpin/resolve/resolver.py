@@ -6,6 +6,7 @@ two sets that clash. Each of those is noted, and the search is run again.
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 from rocmpin.matrix import Matrix
@@ -22,17 +23,21 @@ from rocmpin.resolve.search import Failure, search
 from rocmpin.resolve.solution import Solution, solution_from
 from rocmpin.rules import errors_in
 
+logger = logging.getLogger(__name__)
+
 MOST_ROUNDS = 20_000
 _MOST_ATTEMPTS = 50
 
 
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
     request = _for_its_target(request)
+    logger.debug("resolving for %s", request.target)
     while True:
         solution = _resolve(CandidateFinder(matrix, catalog, request), most_rounds)
         absent = _excuses_that_did_not_come(matrix, request, solution)
         if not absent:
             return solution
+        logger.debug("searching again, now that %s are known not to come", sorted(absent))
         request = replace(request, known_absent=request.known_absent | absent)
 
 
@@ -56,7 +61,8 @@ def _excuses_that_did_not_come(matrix: Matrix, request: Request, solution: Solut
 
 def _resolve(finder: CandidateFinder, most_rounds: int) -> Solution:
     reader, attempt = MetadataReader(finder), _first_attempt(finder)
-    for _ in range(_MOST_ATTEMPTS):
+    for number in range(1, _MOST_ATTEMPTS + 1):
+        _log_attempt(number, attempt)
         dependencies = Dependencies(finder, reader, attempt)
         outcome = search(dependencies, most_rounds)
         if isinstance(outcome, Failure):
@@ -69,6 +75,18 @@ def _resolve(finder: CandidateFinder, most_rounds: int) -> Solution:
         if attempt == dependencies.attempt:
             return solution
     return _refusal(dependencies, Failure((), gave_up_after=_MOST_ATTEMPTS))
+
+
+def _log_attempt(number: int, attempt: Attempt) -> None:
+    if logger.isEnabledFor(logging.DEBUG):
+        logger.debug(
+            "attempt %d: families %s, protected %s, %d clashes, doubts %s",
+            number,
+            [family.name for family in attempt.families],
+            sorted(attempt.protected),
+            len(attempt.clashes),
+            "heeded" if attempt.heed_doubts else "ignored",
+        )
 
 
 def _first_attempt(finder: CandidateFinder) -> Attempt:

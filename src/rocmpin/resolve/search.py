@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
@@ -11,9 +12,12 @@ from resolvelib.resolvers import Criterion
 from resolvelib.structs import State
 
 from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.describing import describe_candidate, describe_causes
 from rocmpin.resolve.graph import Candidate, Dependency, Key, OnPackage
 from rocmpin.resolve.provider import Cause, Provider
 from rocmpin.resolve.recheck import OutOfSteps, Pins, search_exhaustively
+
+logger = logging.getLogger(__name__)
 
 _ROUNDS_FOR_A_STEP = 4
 """The recheck is a safety net, and gets this much less than the first search."""
@@ -41,12 +45,33 @@ class _Recorder(BaseReporter[Dependency, Candidate, Key]):
     def pinning(self, candidate: Candidate) -> None:
         self.has_pinned = True
 
+    def failing(self, causes: Iterable[Cause]) -> None:
+        """resolvelib tells no reporter of the conflict that it cannot get round."""
+        self.conflicts.insert(0, list(causes))
+
     def ending(self, state: State[Dependency, Candidate, Key]) -> None:
         self.pins = state.mapping
 
 
+class _LoggingRecorder(_Recorder):
+    """Used only for a debug log, so that no other search spends time on describing its steps."""
+
+    def pinning(self, candidate: Candidate) -> None:
+        super().pinning(candidate)
+        logger.debug("pinned %s", describe_candidate(candidate))
+
+    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
+        super().rejecting_candidate(criterion, candidate)
+        logger.debug("rejected %s: %s", describe_candidate(candidate), describe_causes(criterion.information))
+
+    def failing(self, causes: Iterable[Cause]) -> None:
+        super().failing(causes)
+        logger.debug("final conflict: %s", describe_causes(causes))
+
+
 def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
-    provider, recorder = Provider(dependencies), _Recorder()
+    provider = Provider(dependencies)
+    recorder = _LoggingRecorder() if logger.isEnabledFor(logging.DEBUG) else _Recorder()
     conflicts: list[list[Cause]] = []
     try:
         # In a cycle that it has dropped, resolvelib's closing walk never ends. The pins are known by then.
@@ -55,9 +80,10 @@ def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
         if (pins := _reachable(dependencies, recorder.pins)) is not None:
             return pins
     except ResolutionTooDeep:
-        pass
+        logger.debug("resolvelib ran out of its %d rounds", most_rounds)
     except ResolutionImpossible as error:
-        conflicts = [list(error.causes), *recorder.conflicts]
+        recorder.failing(error.causes)
+        conflicts = recorder.conflicts
         if not recorder.has_pinned:
             return Failure(conflicts)  # with no pin made, nothing wrong can have been learnt
     return _recheck(provider, conflicts, most_rounds)
@@ -65,6 +91,7 @@ def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
 
 def _recheck(provider: Provider, conflicts: Sequence[Sequence[Cause]], most_rounds: int) -> Pins | Failure:
     most_steps = most_rounds // _ROUNDS_FOR_A_STEP
+    logger.debug("rechecking with an exhaustive search of at most %d steps", most_steps)
     try:
         pins = search_exhaustively(provider, most_steps)
     except OutOfSteps:

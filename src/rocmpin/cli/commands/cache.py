@@ -1,0 +1,30 @@
+"""`rocmpin cache`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from rocmpin.api.caching import CacheReport, manage_cache
+from rocmpin.cli.console import Console
+from rocmpin.cli.layout import table
+from rocmpin.cli.options import exit_status
+from rocmpin.wording import counted, format_size
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = manage_cache(clear=options.action == "clear")
+    if options.format == "json":
+        console.json(report.to_json())
+    elif options.action == "dir":
+        console.show(str(report.folder))
+    else:
+        console.show(_page(report))
+    return exit_status(report, options)
+
+
+def _page(report: CacheReport) -> str:
+    total = format_size(sum(usage.bytes for usage in report.sections.values()))
+    if report.cleared:
+        return f"Removed {total} from {report.folder}"
+    rows = [[name, counted(usage.files, "file"), format_size(usage.bytes)] for name, usage in report.sections.items()]
+    return f"{report.folder}: {total}\n{table(rows, '  ')}"

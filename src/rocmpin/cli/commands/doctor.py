@@ -1,0 +1,72 @@
+"""`rocmpin doctor`."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from rocmpin import __version__
+from rocmpin.api.diagnosing import diagnose
+from rocmpin.cli.console import Console
+from rocmpin.cli.findings import findings_text, verdict_text
+from rocmpin.cli.layout import Row, paragraphs, table
+from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.doctor.diagnosis import DoctorReport, HostFacts
+from rocmpin.host.probe import Probe
+from rocmpin.wording import join_words
+
+_TRITON_MODULE = {True: "loads", False: "does not load", None: "was not reached"}
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = diagnose(settings_from(options), probe_seconds=options.probe)
+    if options.format == "json":
+        console.json(report.to_json())
+    else:
+        findings = findings_text(report.findings, verbose=console.verbose)
+        console.show(_without_home(paragraphs([table(_rows(report)), findings, verdict_text(report)])))
+    return exit_status(report, options)
+
+
+def _rows(report: DoctorReport) -> list[Row]:
+    return [
+        ["rocmpin", f"{__version__}, matrix of {report.matrix_date}"],
+        ["system", _system_text(report.host)],
+        *_rocm_rows(report.host),
+        ["environment", _environment_text(report)],
+        *(["package", str(dist)] for dist in report.packages),
+        *(["probe", _probe_text(family, probe)] for family, probe in report.probes.items()),
+    ]
+
+
+def _system_text(host: HostFacts) -> str:
+    kernel = f"{host.kernel} (WSL)" if host.is_wsl else host.kernel
+    return f"Linux {kernel}, glibc {host.glibc or 'unknown'}"
+
+
+def _rocm_rows(host: HostFacts) -> list[Row]:
+    rows: list[Row] = [["runtime", str(install)] for install in host.installs]
+    if not host.installs:
+        rows.append(["runtime", "no ROCm found"])
+    rows += [["GPU", f"{gpu.gfx} (from {gpu.source})"] for gpu in host.gpus]
+    if not host.gpus:
+        rows.append(["GPU", "none found"])
+    rows += [["variable", f"{name}={value}"] for name, value in host.variables.items()]
+    return rows
+
+
+def _environment_text(report: DoctorReport) -> str:
+    if report.environment and report.target:
+        return f"{report.environment}, Python {report.target.python}"
+    return "none found; name one with --venv"
+
+
+def _probe_text(family: str, probe: Probe) -> str:
+    devices = join_words(probe.devices or ["none"])
+    return f"{family}: devices {devices}; the Triton module {_TRITON_MODULE[probe.triton_loads]}"
+
+
+def _without_home(page: str) -> str:
+    """The page goes into bug reports, which need not name the account."""
+    home = os.path.expanduser("~").rstrip("/")
+    return page.replace(f"{home}/", "~/") if home else page

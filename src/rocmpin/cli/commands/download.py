@@ -1,0 +1,25 @@
+"""`rocmpin download`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from rocmpin.api.locking import download_wheelhouse
+from rocmpin.cli.console import Console
+from rocmpin.cli.findings import refusal_text
+from rocmpin.cli.options import exit_status, settings_from, wanted_from
+from rocmpin.wording import counted
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = download_wheelhouse(wanted_from(options), Path(options.dest), settings_from(options), progress=console)
+    if options.format == "json":
+        console.json(report.to_json())
+    elif report.refusal:
+        console.tell(refusal_text(report))
+    else:
+        console.show(f"Saved {counted(len(report.packages), 'wheel')} for {report.target} in {options.dest}")
+        console.say("Copy the folder anywhere, and there run: rocmpin install --wheelhouse DIR")
+        console.tell_findings(report, notes=console.verbose)
+    return exit_status(report, options)

@@ -1,0 +1,19 @@
+"""`rocmpin env`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from rocmpin.api.diagnosing import environment_variables
+from rocmpin.cli.console import Console
+from rocmpin.cli.options import exit_status, settings_from
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = environment_variables(settings_from(options), progress=console if console.verbose else None)
+    if options.format == "json":
+        console.json(report.to_json())
+    else:
+        console.document(report.text)
+        console.tell_findings(report, notes=True)
+    return exit_status(report, options)

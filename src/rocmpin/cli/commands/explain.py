@@ -1,0 +1,29 @@
+"""`rocmpin explain`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from rocmpin.api.auditing import explain
+from rocmpin.cli.console import Console
+from rocmpin.cli.findings import findings_text
+from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.model import Finding, Severity
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = explain(options.subject, settings_from(options))
+    if options.format == "json":
+        console.json(report.to_json())
+    elif report.rule_severity is not None:
+        console.show(_rule_text(report.findings[0], report.rule_severity))
+    elif report.findings:
+        console.show(findings_text(report.findings, verbose=True))
+    else:
+        console.show("Nothing in this log is a ROCm fault that rocmpin knows.")
+    return exit_status(report, options)
+
+
+def _rule_text(description: Finding, severity: Severity) -> str:
+    heading = f"{description.rule} ({severity}): {description.message}"
+    return "\n  ".join([heading, *description.evidence, f"fix: {description.fix}"])

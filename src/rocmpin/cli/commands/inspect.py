@@ -1,0 +1,87 @@
+"""`rocmpin inspect`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from rocmpin.api.inspecting import inspect_wheels
+from rocmpin.cli.console import Console
+from rocmpin.cli.findings import findings_text
+from rocmpin.cli.layout import Row, paragraphs, table
+from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.inspection import InspectedWheel, InspectReport
+from rocmpin.rules.linkage import Binaries
+from rocmpin.wording import counted
+
+_MOST_LISTED = 3
+_LONGEST_ITEM = 60
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = inspect_wheels(options.wheels, settings_from(options))
+    if options.format == "json":
+        console.json(report.to_json())
+    else:
+        console.show(_page(report, verbose=console.verbose))
+    return exit_status(report, options)
+
+
+def _page(report: InspectReport, *, verbose: bool) -> str:
+    parts = [_wheel_text(wheel, verbose=verbose) for wheel in report.wheels]
+    parts.append(findings_text(report.findings, verbose=verbose))
+    if report.target and report.target.rocm:
+        parts.append(f"on ROCm {report.target.rocm}: {report.verdict}")
+    return paragraphs(parts)
+
+
+def _wheel_text(wheel: InspectedWheel, *, verbose: bool) -> str:
+    binaries = wheel.binaries
+    rows = [
+        ["fits", _fits_text(wheel)],
+        ["HIP", str(wheel.hip_major or "")],
+        ["needs", " ".join(binaries.from_host)],
+        ["bundles", " ".join(binaries.bundled)],
+        ["gfx", _gfx_text(binaries)],
+        ["compiler", f"ROCm {binaries.compiler_rocm}" if binaries.compiler_rocm else ""],
+        ["glibc", str(binaries.highest("GLIBC") or "")],
+        ["run paths", _listed(_run_paths(binaries), in_full=verbose)],
+        *_object_rows(binaries, verbose=verbose),
+    ]
+    filled = [[label, value] for label, value in rows if value]
+    return f"{wheel.path.name} ({counted(len(binaries.objects), 'shared object')})\n{table(filled, '  ')}"
+
+
+def _fits_text(wheel: InspectedWheel) -> str:
+    if not wheel.binaries.from_host and not wheel.binaries.bundled:
+        return "any: it links no ROCm library"
+    return f"ROCm {wheel.fits_summary}" if wheel.fits else "no ROCm release"
+
+
+def _gfx_text(binaries: Binaries) -> str:
+    targets = " ".join(binaries.gfx)
+    return f"{targets} (some GPU code could not be read)" if binaries.gfx_unread else targets
+
+
+def _run_paths(binaries: Binaries) -> list[str]:
+    paths: list[str] = []
+    for library in binaries.objects:
+        paths += library.runpath or library.rpath  # the loader ignores RPATH where there is a RUNPATH
+    return list(dict.fromkeys(paths))
+
+
+def _object_rows(binaries: Binaries, *, verbose: bool) -> list[Row]:
+    rows: list[Row] = []
+    for library in binaries.unlinked:
+        rows.append(["unlinked", f"{library.path}: {_listed(library.undefined, in_full=verbose)}"])
+    if verbose:
+        rows += [["object", f"{library.path}: {' '.join(library.needed)}"] for library in binaries.objects]
+    return rows
+
+
+def _listed(items: Sequence[str], *, in_full: bool) -> str:
+    """A build's run paths and mangled symbols can fill a screen, so a long list is cut short."""
+    if in_full or len(items) <= _MOST_LISTED:
+        return " ".join(items)
+    first = [item[:_LONGEST_ITEM] for item in items[: _MOST_LISTED - 1]]
+    return f"{' '.join(first)} and {len(items) - len(first)} more"

@@ -1,0 +1,48 @@
+"""`rocmpin run`. It becomes the command, so that the signals and the exit status are the command's own."""
+
+from __future__ import annotations
+
+import os
+import signal
+from argparse import Namespace
+
+from rocmpin.api.diagnosing import environment_variables
+from rocmpin.cli.console import Console
+from rocmpin.cli.options import settings_from
+from rocmpin.doctor.exports import VariablesReport
+from rocmpin.errors import UsageError
+from rocmpin.model import Severity
+
+
+def main(options: Namespace, console: Console) -> int:
+    command = _command_in(options.program)
+    report = environment_variables(settings_from(options), progress=console if console.verbose else None)
+    console.tell_findings(report, notes=True)
+    if report.severity is Severity.ERROR:
+        return 1
+    for remedy in report.variables:
+        console.say(f"rocmpin: setting {remedy.variable}: {remedy.why}")
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, _variables(report))
+    except OSError as error:
+        raise UsageError(f"{command[0]} cannot be run: {error.strerror}") from None
+
+
+def _command_in(words: list[str]) -> list[str]:
+    if words[:1] == ["--"]:
+        words = words[1:]
+    if not words or not words[0]:
+        raise UsageError("there is no command to run", hint="rocmpin run -- python train.py")
+    return words
+
+
+def _variables(report: VariablesReport) -> dict[str, str]:
+    """Ours, with those that the set needs, and with the environment activated."""
+    variables = os.environ | {remedy.variable: remedy.value for remedy in report.variables}
+    scripts, path = str(report.interpreter.scripts), variables.get("PATH", os.defpath)
+    variables["PATH"] = path if path.split(":")[0] == scripts else f"{scripts}:{path}"
+    if report.interpreter.is_venv:
+        variables["VIRTUAL_ENV"] = str(report.interpreter.prefix)
+    return variables

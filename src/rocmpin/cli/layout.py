@@ -1,0 +1,43 @@
+"""Tables and paragraphs, as plain text and as Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+Row = Sequence[str]
+_MARKDOWN_SYNTAX = re.compile(r"[\\*~|<_`\[]")
+
+
+def one_line(text: str) -> str:
+    return text.replace("\n", " ")
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """Empty ones are left out."""
+    return "\n\n".join(filter(None, texts))
+
+
+def table(rows: Sequence[Row], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append((indent + "  ".join(cells)).rstrip())
+    return "\n".join(lines)
+
+
+def markdown_table(rows: Sequence[Row]) -> str:
+    """The first row is the heading."""
+    heading, *body = rows
+    rule = ["---"] * len(heading)
+    return "\n".join(_markdown_row(row) for row in (heading, rule, *body))
+
+
+def _markdown_row(row: Row) -> str:
+    cells = [escape_markdown(one_line(cell)) for cell in row]
+    return f"| {' | '.join(cells)} |"
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)

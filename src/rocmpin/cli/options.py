@@ -1,0 +1,30 @@
+"""What the parsed options mean: the API's arguments, and the exit status."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import fields
+
+from rocmpin.model import Report, Severity
+from rocmpin.plan.settings import Settings, Wanted
+
+
+def settings_from(options: Namespace) -> Settings:
+    """Each setting has its option's name. One that the command has no option for counts as not given."""
+    return Settings(**{field.name: getattr(options, field.name, None) for field in fields(Settings)})
+
+
+def wanted_from(options: Namespace) -> Wanted:
+    return Wanted(
+        requirements=options.requirements,
+        files=options.requirement or (),
+        constraint_files=options.constraint or (),
+        extras=options.extra or (),
+        upgrade=bool(options.upgrade),
+        upgrade_packages=options.upgrade_package or (),
+    )
+
+
+def exit_status(report: Report, options: Namespace) -> int:
+    least_that_fails = Severity.UNKNOWN if options.strict else Severity.ERROR
+    return 1 if report.severity >= least_that_fails else 0
