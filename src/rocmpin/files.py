@@ -99,6 +99,17 @@ def parse_toml(file: TextFile) -> dict[str, Any]:
         raise InputError(f"invalid TOML: {error}", file.name) from None
 
 
+def digest_of(path: Path, algorithm: str) -> str:
+    import hashlib
+
+    # An index that still gives MD5 must be readable on a machine that forbids it for security's sake.
+    hasher = hashlib.new(algorithm, usedforsecurity=False)
+    with open(path, "rb") as stream:
+        while block := stream.read(1024 * 1024):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
 def sha256_of(path: Path) -> str:
     with open(path, "rb") as stream:
         return str(hash_stream(stream).hexdigest())

@@ -16,6 +16,7 @@ from packaging.requirements import Requirement as Pep508
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.target import Target
 
 MAIN_INDEX = "default"
@@ -60,7 +61,8 @@ class Requirement:
     extras: frozenset[str] = frozenset()
     url: str | None = None
     marker: Marker | None = None
-    hashes: frozenset[str] = frozenset()
+    hashes: Hashes = NO_HASHES
+    """Those written beside it. `all_hashes` adds the ones in its address."""
     index: str | None = None
     wheels: tuple[str, ...] = ()
     variant: str | None = None
@@ -74,6 +76,10 @@ class Requirement:
     def parse(text: str) -> Requirement:
         """Read PEP 508. Raises `InvalidRequirement`."""
         parsed = Pep508(text)
+        try:
+            Hashes.in_address(parsed.url)
+        except ValueError as error:
+            raise InvalidRequirement(str(error)) from None
         extras = frozenset(map(normalize, parsed.extras))
         return Requirement(normalize(parsed.name), parsed.specifier, extras, parsed.url, parsed.marker)
 
@@ -87,6 +93,10 @@ class Requirement:
                 except InvalidVersion:
                     return None
         return None
+
+    @property
+    def all_hashes(self) -> Hashes:
+        return self.hashes & Hashes.in_address(self.url) if self.url else self.hashes
 
     def allows(self, version: Version) -> bool:
         return self.specifier.contains(version, prereleases=True)

@@ -72,7 +72,7 @@ def as_written(matrix: Matrix, requirement: Requirement, index: str | None = Non
         _stated_version(matrix, requirement, filename),
         index,
         url,
-        sha256 or _only_hash(requirement),
+        sha256 or requirement.hashes.sha256,
         extras=requirement.extras,
         via=requirement.via,
         requested=not requirement.via,
@@ -90,11 +90,6 @@ def _stated_version(matrix: Matrix, requirement: Requirement, filename: str) -> 
     if filename and (pin is None or matrix.governs(requirement.name)) and (parsed := parse_filename(filename)):
         return parsed[1]
     return pin
-
-
-def _only_hash(requirement: Requirement) -> str | None:
-    """Of several hashes, there is no telling which is that of the target's file."""
-    return min(requirement.hashes) if len(requirement.hashes) == 1 else None
 
 
 def _remaining_specifier(requirement: Requirement) -> SpecifierSet:

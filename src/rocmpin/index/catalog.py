@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from rocmpin.hashes import Hashes
 from rocmpin.index.client import PageClient
 from rocmpin.index.downloads import Downloader, LocalFile
 from rocmpin.index.listings import Listings
@@ -82,6 +85,12 @@ class IndexCatalog:
     def sha256(self, artifact: Artifact) -> str:
         """The hash that the index states. If it states none, the file is downloaded to learn it."""
         return artifact.sha256 or self.file(artifact).sha256
+
+    def matches(self, artifact: Artifact, hashes: Hashes) -> bool:
+        """Whether the file has these hashes. It is downloaded only if its listing cannot tell."""
+        if hashes.confirmed_by(artifact.sha256) or hashes.refuted_by(artifact.sha256):
+            return hashes.confirmed_by(artifact.sha256)
+        return hashes.mismatch(partial(self._store.digest, self.file(artifact))) is None
 
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
         """The wheel on disk: downloaded, or built from an sdist."""

@@ -67,7 +67,7 @@ class PageClient:
         stored = self._cache.read("pages", self._cache_key(url))
         if not stored:
             return None
-        links = list(map(Link._make, stored["links"]))
+        links = [Link(*fields) for fields in stored["links"]]
         return CachedPage(links, stored["notices"], stored["fresh_until"], stored.get("etag"), stored.get("modified"))
 
     def _is_usable(self, page: CachedPage) -> bool:

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from rocmpin.addresses import parse_filename
 from rocmpin.dates import parse_moment
+from rocmpin.hashes import NO_HASHES, Hash, Hashes
 from rocmpin.index.client import PageClient
 from rocmpin.index.pages import Link
 from rocmpin.index.sources import Sources
@@ -142,7 +143,10 @@ class Listings:
 
 
 def _artifact(name: str, version: Version, link: Link, index: str) -> Artifact:
-    return Artifact(name, version, link.filename, link.url, index, link.sha256, link.size, link.yanked, link.metadata)
+    stated = Hashes.all_of([Hash.parse(link.other_hash)]) if link.other_hash else NO_HASHES
+    return Artifact(
+        name, version, link.filename, link.url, index, link.sha256, link.size, link.yanked, link.metadata, stated
+    )
 
 
 def _rank(target: Target, filename: str) -> int | None:

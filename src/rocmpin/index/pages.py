@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.addresses import SDIST_SUFFIXES, filename_of, split_hash
+from rocmpin.hashes import Hash, Hashes, is_known_algorithm
 
 if TYPE_CHECKING:
     from rocmpin.index.html import Anchors
@@ -38,6 +39,8 @@ class Link(NamedTuple):
     uploaded: str | None = None
     metadata: str | None = None
     """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
+    other_hash: str | None = None
+    """As `algorithm:digest`, where the page gives a hash and no SHA-256."""
 
 
 class Page(NamedTuple):
@@ -90,6 +93,7 @@ def _json_link(file: Mapping[str, Any]) -> Link:
         size=size if isinstance(size, int) else None,
         uploaded=_text(file.get("upload-time")),
         metadata=_json_metadata(file.get("core-metadata", file.get("dist-info-metadata"))),
+        other_hash=_other_hash(file["url"], file.get("hashes", {})),
     )
 
 
@@ -141,7 +145,20 @@ def _html_link(anchor: Mapping[str, str]) -> Link:
         yanked=anchor.get("data-yanked"),
         uploaded=anchor.get("data-upload-time"),
         metadata=_html_metadata(anchor.get("data-core-metadata", anchor.get("data-dist-info-metadata"))),
+        other_hash=None if sha256 else _other_hash(anchor["href"].strip(), {}),
     )
+
+
+def _other_hash(url: str, hashes: Mapping[str, Any]) -> str | None:
+    """A malformed one is as good as none: the index, unlike the user, has asked for nothing by it."""
+    if "sha256" in hashes:
+        return None
+    try:
+        stated = [Hash.of(name, str(digest)) for name, digest in hashes.items() if is_known_algorithm(name)]
+        stated += [one for statement in Hashes.in_address(url).statements for one in statement]
+    except ValueError:
+        return None
+    return str(max(stated, key=lambda one: len(one.digest))) if stated else None
 
 
 def _html_metadata(value: str | None) -> str | None:

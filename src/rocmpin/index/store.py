@@ -5,6 +5,9 @@ from __future__ import annotations
 import sys
 from functools import partial
 
+from rocmpin.errors import NetworkError
+from rocmpin.files import digest_of
+from rocmpin.hashes import Hash, Hashes
 from rocmpin.index.downloads import Downloader, LocalFile
 from rocmpin.index.sources import Sources
 from rocmpin.index.workers import Workers
@@ -24,11 +27,23 @@ class FileStore:
         self._workers = workers
 
     def file(self, artifact: Artifact) -> LocalFile:
-        return self._workers.once(("file", artifact.url), partial(self.downloader.fetch, artifact))
+        """The file on disk, held to every hash that is stated for it. Nothing is built or installed but from here."""
+        file = self._workers.once(("file", artifact.url), partial(self.downloader.fetch, artifact))
+        # The same address may have been fetched already for another requirement, under other hashes.
+        stated = artifact.stated & Hashes.all_of([Hash("sha256", artifact.sha256)] if artifact.sha256 else [])
+        if mismatch := stated.mismatch(partial(self.digest, file)):
+            raise NetworkError(artifact.url, mismatch)
+        return file
+
+    def digest(self, file: LocalFile, algorithm: str) -> str:
+        if algorithm == "sha256":
+            return file.sha256
+        return self._workers.once((algorithm, file.sha256), partial(digest_of, file.path, algorithm))
 
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
         if artifact.is_wheel:
             return self.file(artifact)
+        self.file(artifact)  # before any of its code runs, and also if it has been built before
         return self._workers.once(("built", artifact.url), partial(self._build, artifact, target))
 
     def _build(self, artifact: Artifact, target: Target) -> LocalFile:

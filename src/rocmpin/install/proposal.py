@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from rocmpin.errors import NetworkError
+from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
@@ -50,10 +51,14 @@ class Proposal:
         return compare(self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build)
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
-        if new.name not in self.solution.artifacts and new.name not in self.request.locked:
-            return True  # the resolver chose the installed copy itself
-        if old.dist.sha256 and new.sha256:
-            return old.dist.sha256 == new.sha256
+        # What is installed stands for a stated hash only if its record shows it. Otherwise the file is looked at.
+        chosen = self.solution.artifacts.get(new.name)
+        stated = self.request.stated_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
+        if stated.confirmed_by(old.dist.sha256):
+            if chosen is None and new.name not in self.request.locked:
+                return True  # the resolver chose the installed copy itself
+            if old.dist.sha256 and new.sha256:
+                return old.dist.sha256 == new.sha256
         file = self.planner.file(new)
         if old.dist.sha256:
             return old.dist.sha256 == self._catalog.sha256(file)

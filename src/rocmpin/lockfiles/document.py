@@ -58,5 +58,5 @@ class Document:
 
 def _is_pinned_by_hash(requirement: Requirement) -> bool:
     if requirement.url:
-        return bool(requirement.hashes) or "#sha256=" in requirement.url
+        return bool(requirement.all_hashes)
     return bool(requirement.hashes and requirement.pin)

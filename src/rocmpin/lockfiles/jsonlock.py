@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from rocmpin.files import TextFile
+from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.damage import check_count
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Table, exactly
@@ -26,7 +27,7 @@ def _requirement(package: Table, sources: Mapping[str, str], place: Location) ->
         normalize(name),
         exactly(package["version"]),
         url=str(package["url"]),
-        hashes=frozenset([str(package["sha256"])]),
+        hashes=Hashes.all_of([Hash.of("sha256", package["sha256"])]),
         index=f"source: {sources[name]}" if name in sources else None,
         via=tuple(package["via"]),
         location=place,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.files import TextFile
+from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.damage import check_count
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Table
@@ -65,7 +66,7 @@ class _PipfileLock(NamedTuple):
             SpecifierSet(entry.get("version", "").removeprefix("*")),
             frozenset(map(normalize, entry.get("extras", ()))),
             url=entry.get("file") or entry.get("git"),
-            hashes=frozenset(digest.removeprefix("sha256:") for digest in entry.get("hashes", ())),
+            hashes=Hashes.any_of(map(Hash.parse, entry.get("hashes", ()))),
             index=self.index_urls.get(entry.get("index")),
             location=Location(self.file.name, self.lines.get((category, name))),
         )

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from packaging.requirements import InvalidRequirement
 
 from rocmpin.addresses import SDIST_SUFFIXES, is_url
+from rocmpin.hashes import NO_HASHES, Hash, Hashes
 from rocmpin.lockfiles.damage import first_line
 from rocmpin.model import Requirement, normalize
 
 _COMMENT = re.compile(r"(?:^|\s)#")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _FIRST_OPTION = re.compile(r"\s--?[A-Za-z]")
-_HASH = re.compile(r"--hash[= ]\s*(\w+):(\S*)")
+_HASH = re.compile(r"""--hash[=\s]\s*["']?(\w+):([^\s"']*)["']?""")
 _NAMED = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--no-binary", "--only-binary"}
@@ -92,19 +93,17 @@ def options_in(text: str) -> Iterator[tuple[str, str]]:
         yield option, value
 
 
-def split_hashes(line: str) -> tuple[str, frozenset[str]]:
-    """A requirement without the options that follow it, and the SHA-256 hashes among those."""
+def split_hashes(line: str) -> tuple[str, Hashes]:
+    """A requirement without the options that follow it, and the hashes among those."""
     first_option = _FIRST_OPTION.search(line)
     if first_option is None:
-        return line.strip(), frozenset()
+        return line.strip(), NO_HASHES
     text, options = line[: first_option.start()], line[first_option.start() :]
     # The hashes are taken out first, as shlex would be slow over the thousands in a lock.
-    if others := _HASH.sub("", options).strip():
-        list(options_in(others))  # checked, though none of them changes what is installed
-    digests = [digest for algorithm, digest in _HASH.findall(options) if algorithm == "sha256"]
-    if not all(re.fullmatch(r"[0-9a-fA-F]{64}", digest) for digest in digests):
-        raise ValueError("a sha256 hash must be 64 hexadecimal digits")
-    return text.strip(), frozenset(map(str.lower, digests))
+    others = list(options_in(_HASH.sub("", options).strip()))
+    if any(option == "--hash" for option, _ in others):
+        raise ValueError("--hash takes an algorithm and a digest, as in --hash=sha256:...")
+    return text.strip(), Hashes.any_of(Hash.of(*found) for found in _HASH.findall(options))
 
 
 class BareAddress(NamedTuple):

@@ -14,6 +14,7 @@ from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.header import header_in_table
 from rocmpin.lockfiles.places import Places
+from rocmpin.lockfiles.selection import LockedFile
 from rocmpin.model import Location, Requirement, normalize
 
 
@@ -92,7 +93,7 @@ class _Pylock(NamedTuple):
 
 class _Package(NamedTuple):
     requirement: Requirement
-    files: list[tuple[str, str | None]]
+    files: list[LockedFile]
     """The address and the SHA-256 of each."""
     edges: list[Edge]
 
@@ -111,8 +112,8 @@ class _Package(NamedTuple):
         return cls(requirement, _files_of(table, folder), edges)
 
 
-def _files_of(package: Table, folder: Path) -> list[tuple[str, str | None]]:
+def _files_of(package: Table, folder: Path) -> list[LockedFile]:
     """A path is relative to the lock's `folder`."""
     files = list(package.get("wheels", ()))
     files += [package[key] for key in ("sdist", "archive") if key in package]
-    return [(file.get("url") or as_url(file["path"], folder), file.get("hashes", {}).get("sha256")) for file in files]
+    return [(file.get("url") or as_url(file["path"], folder), file.get("hashes")) for file in files]

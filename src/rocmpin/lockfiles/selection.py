@@ -12,6 +12,7 @@ from packaging.markers import Marker
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
+from rocmpin.hashes import NO_HASHES, Hash, Hashes, is_known_algorithm
 from rocmpin.model import Requirement, holds, normalize
 from rocmpin.releases import Release
 from rocmpin.target import PYTHONS, Target
@@ -20,6 +21,9 @@ from rocmpin.wording import join_words
 _ROCM_NAME = re.compile(r"rocm|(?<![a-z])(amd|amdgpu|hip)(?![a-z0-9])")
 _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
 _LATE_PATCH = 99
+
+LockedFile = tuple[str, str | Mapping[str, str] | None]
+"""A file's address or name, and its hash as `algorithm:digest` or its hashes by algorithm, as the lock has them."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,13 @@ class Selection:
             return True
         return _admits(marker, self.target, frozenset(map(normalize, extras)), frozenset(map(normalize, groups)))
 
-    def with_best_wheel(self, requirement: Requirement, files: Iterable[tuple[str, str | None]]) -> Requirement:
+    def with_best_wheel(self, requirement: Requirement, files: Iterable[LockedFile]) -> Requirement:
         """Narrow a lock's entry to the one of its files (an address or a name, and a hash) that suits the target."""
         files = list(files)
         if wheel := _best_wheel(files, self.target):
-            address, sha256 = wheel
-            return replace(_from_file(requirement, address, sha256), wheels=(filename_of(address),))
-        sdists = [(address, sha256) for address, sha256 in files if not filename_of(address).endswith(".whl")]
+            address, hashes = wheel
+            return replace(_from_file(requirement, address, hashes), wheels=(filename_of(address),))
+        sdists = [(address, hashes) for address, hashes in files if not filename_of(address).endswith(".whl")]
         if sdists:
             return replace(_from_file(requirement, *sdists[0]), wheels=())
         # Nothing suits. Keep every name, so that a finding can say what the lock has instead.
@@ -122,20 +126,30 @@ def _admits(marker: str, target: Target, extras: frozenset[str], groups: frozens
     return holds(Marker(_EXTRA_TEST.sub(settle, marker)), target, extras=extras, dependency_groups=groups)
 
 
-def _best_wheel(files: Iterable[tuple[str, str | None]], target: Target) -> tuple[str, str | None] | None:
+def _best_wheel(files: Iterable[LockedFile], target: Target) -> LockedFile | None:
     best, best_rank = None, None
-    for address, sha256 in files:
+    for address, hashes in files:
         # The tags are at the end, and `filename_of` would be slow over the thousands of files in a lock.
         rank = target.wheel_rank(address.partition("#")[0].partition("?")[0])
         if rank is not None and (best_rank is None or rank < best_rank):
-            best, best_rank = (address, sha256), rank
+            best, best_rank = (address, hashes), rank
     return best
 
 
-def _from_file(requirement: Requirement, address: str, sha256: str | None) -> Requirement:
+def _from_file(requirement: Requirement, address: str, hashes: str | Mapping[str, str] | None) -> Requirement:
     """Some locks give only a file's name, which says nothing of where it is."""
     return replace(
         requirement,
         url=address if "://" in address else requirement.url,
-        hashes=frozenset([sha256.removeprefix("sha256:")] if sha256 else ()),
+        hashes=_parse_hashes(hashes) & Hashes.in_address(address),
     )
+
+
+def _parse_hashes(hashes: str | Mapping[str, str] | None) -> Hashes:
+    if not hashes:
+        return NO_HASHES
+    if isinstance(hashes, str):
+        return Hashes.all_of([Hash.parse(hashes)])
+    # A table may have any algorithm in it, beside one that every installer can check.
+    known = [name for name in hashes if is_known_algorithm(name)] or list(hashes)
+    return Hashes.all_of(Hash.of(name, hashes[name]) for name in known)

@@ -76,11 +76,12 @@ class CommandWriter:
             document.index_url or document.extra_index_urls or document.find_links or document.constraints
             for document in self._inputs.requirements
         )
-        return not says_more and len(request.requirements) <= _MOST_SPELLED_OUT
+        has_hashes = any(requirement.hashes for requirement in request.requirements)
+        return not says_more and not has_hashes and len(request.requirements) <= _MOST_SPELLED_OUT
 
     def _spelled_out(self, request: Request) -> list[str]:
         locks = [lock.name for lock in self._inputs.locks] if self._asked.locked else []
-        return [*map(_with_marker, request.requirements), *repeated("-r", locks)]
+        return [*map(_as_a_line, request.requirements), *repeated("-r", locks)]
 
     def _edits(self, request: Request) -> str:
         changed = [requirement for requirement in request.requirements if requirement not in self._asked.requirements]
@@ -111,5 +112,7 @@ def repeated(option: str, values: Iterable[object]) -> list[str]:
     return [word for value in values for word in (option, str(value))]
 
 
-def _with_marker(requirement: Requirement) -> str:
-    return f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
+def _as_a_line(requirement: Requirement) -> str:
+    marker = f" ; {requirement.marker}" if requirement.marker else ""
+    hashes = sorted(one for statement in requirement.hashes.statements for one in statement)
+    return "".join([str(requirement), marker, *(f" --hash={one}" for one in hashes)])

@@ -80,14 +80,12 @@ class _LockReader:
             place = entry.location or Location(self._lock.name)
             raise InputError(f"{entry.name} is not pinned to a wheel or an sdist", *place)
         url, sha256 = split_hash(self._inputs.credentials.take_from(entry.url)) if entry.url else (None, None)
-        if sha256 is None and len(entry.hashes) == 1:
-            (sha256,) = entry.hashes
         is_wheel = url is not None and filename_of(url).endswith(".whl")
         return Distribution(
             entry.name,
             version,
             url=url,
-            sha256=sha256,
+            sha256=sha256 or entry.hashes.sha256,
             extras=entry.extras,
             via=entry.via,
             requested=not entry.via,
@@ -112,7 +110,7 @@ class _LockReader:
     def _looked_up(self, dist: Distribution, entry: Requirement) -> Distribution:
         """The entry's hashes tell which of the indexes' builds it means, and so its label and its source."""
         installed = self._request.installed.get(entry.name)
-        if installed and installed.index and installed.sha256 in entry.hashes:
+        if installed and installed.index and entry.hashes and entry.hashes.confirmed_by(installed.sha256):
             return replace(dist, version=installed.version, index=installed.index, sha256=installed.sha256)
         origins = self._origins_to_ask(entry)
         for origin in origins:
@@ -131,7 +129,7 @@ class _LockReader:
 
     def _file_meant(self, entry: Requirement, files: Sequence[Artifact], *, is_last: bool) -> Artifact | None:
         """While there is another place to ask, a file counts only once its hash is seen to match."""
-        file = file_with_hash(self._catalog, files, entry.hashes or None)
-        if file is None or is_last or not entry.hashes:
+        file = file_with_hash(self._catalog, files, entry.hashes)
+        if file is None or is_last:
             return file
-        return file if self._catalog.sha256(file) in entry.hashes else None
+        return file if self._catalog.matches(file, entry.hashes) else None

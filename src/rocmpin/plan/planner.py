@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError, NetworkError
+from rocmpin.hashes import Hashes
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.downloads import LocalFile
 from rocmpin.index.workers import in_parallel
@@ -53,8 +54,9 @@ class Planner:
         """For all of the solution, or for the part of it that an environment lacks."""
         dists = self._solution.dists if dists is None else dists
         files = self.files(dists)
-        # A file that its index gives no hash for has to be downloaded to get one.
-        in_parallel(self._catalog.sha256, [file for file in files if not file.sha256], _DOWNLOADS_AT_ONCE)
+        # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its address.
+        unvouched = [file for file in files if not (file.sha256 and file.index)]
+        in_parallel(self._catalog.file, unvouched, _DOWNLOADS_AT_ONCE)
         packages = [
             Planned(replace(dist, sha256=self._catalog.sha256(file)), file)
             for dist, file in zip(dists, files, strict=True)
@@ -63,24 +65,24 @@ class Planner:
 
     def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
         """The file of each, held to every hash that was stated for it. Nothing else is downloaded."""
-        settled = {dist.name: file for dist in dists if (file := self._settled_file(dist))}
+        settled = {dist.name: self.file(dist) for dist in dists if self._is_settled(dist)}
         others = [dist for dist in dists if dist.name not in settled]
         settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}
         return [settled[dist.name] for dist in dists]
 
-    def _settled_file(self, dist: Distribution) -> Artifact | None:
+    def _is_settled(self, dist: Distribution) -> bool:
         """Most files need no further request, and so no thread."""
         file = self._solution.artifacts.get(dist.name)
-        return self.file(dist) if file and file.sha256 else None
+        return file is not None and file.stated.confirmed_by(file.sha256)
 
     def file(self, dist: Distribution) -> Artifact:
         file = self._solution.artifacts.get(dist.name) or self._find(dist)
         if not file.is_wheel and not self._request.may_build(self._matrix, dist.name):
             refused = SdistNotAllowed(dist.name, file.filename)
             raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
-        stated = self._request.stated_hashes(dist.name)
-        if stated is not None and (actual := self._catalog.sha256(file)) not in stated:
-            raise NetworkError(file.url, f"wrong hash: sha256 {actual} is not one of those given")
+        file = file.held_to(self._request.stated_hashes(dist.name))
+        if not file.stated.confirmed_by(file.sha256):
+            self._catalog.file(file)  # only the file itself can tell, and fetching it holds it to them
         return file
 
     def _find(self, dist: Distribution) -> Artifact:
@@ -115,16 +117,16 @@ class Planner:
         return next(iter(sources.find_links), "") if sources.no_index else sources.main
 
 
-def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: frozenset[str] | None) -> Artifact | None:
-    """The best of the files that has one of the hashes, or with none stated, the best."""
-    for file in files:
-        if hashes is None or file.sha256 in hashes:
+def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Hashes) -> Artifact | None:
+    """The best of the files that has the hashes, or with none stated, the best."""
+    possible = [file for file in files if not hashes.refuted_by(file.sha256)]
+    for file in possible:
+        if hashes.confirmed_by(file.sha256):
             return file
     # Where the listing gives no hashes, as in a folder, only reading the files tells.
-    unhashed = [file for file in files if file.sha256 is None]
-    if len(unhashed) == 1:
-        return unhashed[0]  # there is no choice to make, and its download is checked
-    return next((file for file in unhashed if catalog.sha256(file) in (hashes or ())), None)
+    if len(possible) == 1:
+        return possible[0]  # there is no choice to make, and it is checked when it is fetched
+    return next((file for file in possible if catalog.matches(file, hashes)), None)
 
 
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:

@@ -75,9 +75,14 @@ class _Proposals:
     def _without_bounds_on(self, names: Collection[str]) -> Request:
         requirements: list[Requirement] = []
         for requirement in self.request.requirements:
-            if requirement.name in names:
+            # A hash is the user's word on which file it must be, and another version would go against that.
+            if requirement.name in names and not requirement.all_hashes:
                 requirement = self._freed(requirement)
-            if requirement.extras or all(other.name != requirement.name for other in requirements):
+            if (
+                requirement.extras
+                or requirement.all_hashes
+                or all(other.name != requirement.name for other in requirements)
+            ):
                 requirements.append(requirement)
         return replace(self.request, requirements=tuple(requirements))
 
@@ -86,7 +91,7 @@ class _Proposals:
         if family and self.matrix.part(requirement.name) is Part.PLUGIN:
             return Requirement(family.lead, location=requirement.location)  # the ROCm in its name is a pin too
         if requirement.specifier or requirement.url:
-            return replace(requirement, specifier=ANY_VERSION, url=None, hashes=frozenset())
+            return replace(requirement, specifier=ANY_VERSION, url=None)
         return requirement
 
     def without_triton(self) -> Iterator[Request]:

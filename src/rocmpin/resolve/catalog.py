@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from packaging.version import Version
 
+from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Reason, Requirement
 from rocmpin.target import Target
@@ -28,10 +29,15 @@ class Artifact:
     """The reason, which may be empty, if it is yanked."""
     metadata: str | None = None
     """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
+    stated: Hashes = NO_HASHES
+    """What else it must match: the user's hashes, and the index's where that is no SHA-256."""
 
     @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
+
+    def held_to(self, hashes: Hashes) -> Artifact:
+        return replace(self, stated=self.stated & hashes) if hashes else self
 
     @property
     def distribution(self) -> Distribution:

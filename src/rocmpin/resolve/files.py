@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import UsageError
+from rocmpin.hashes import Hashes
 from rocmpin.matrix import Matrix, Origin, profile_of, public
 from rocmpin.model import Distribution, Requirement
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
@@ -31,7 +32,7 @@ def file_at(name: str, address: str) -> Artifact:
     found_name, version = parsed
     if found_name != name:
         raise UsageError(f"{name} @ {url}: the file's name says that it is {found_name}")
-    return Artifact(name, version, filename, url, sha256=sha256)
+    return Artifact(name, version, filename, url, sha256=sha256, stated=Hashes.in_address(address))
 
 
 def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
@@ -52,9 +53,9 @@ class FileFinder:
         files = list(listing.files)
         if not self._request.may_build(self._matrix, name):
             files = [file for file in files if file.is_wheel]
-        if (hashes := self._request.stated_hashes(name)) is not None:
-            # A file whose listing gives no hash is held to the stated ones when the plan is made.
-            files = [file for file in files if file.sha256 is None or file.sha256 in hashes]
+        if hashes := self._request.stated_hashes(name):
+            # A file that its listing cannot rule out is checked when it is fetched.
+            files = [file for file in files if not hashes.refuted_by(file.sha256)]
         return files
 
     def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:

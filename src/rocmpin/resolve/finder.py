@@ -59,10 +59,15 @@ class CandidateFinder:
         identity = (dist.name, str(dist.version), dist.index, dist.url, present)
         if identity not in self._candidates:
             key = Key(Kind.PACKAGE, self.matrix.slot(dist.name))
-            self._candidates[identity] = PackageCandidate(key, dist, artifact, present)
+            self._candidates[identity] = PackageCandidate(key, dist, present=present)
         candidate = self._candidates[identity]
-        candidate.artifact = candidate.artifact or artifact
+        if artifact:
+            # Two dependencies may give one address with different hashes, and both count.
+            candidate.artifact = (candidate.artifact or self._held_to_request(artifact)).held_to(artifact.stated)
         return candidate
+
+    def _held_to_request(self, file: Artifact) -> Artifact:
+        return file.held_to(self.request.stated_hashes(file.name))
 
     def _from_file(self, file: Artifact) -> PackageCandidate:
         return self.candidate(file.distribution, file)
@@ -122,8 +127,7 @@ class CandidateFinder:
         yield from map(self._from_file, self.files.matching(name, requirements, origin))
 
     def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
-        hashes = self.request.stated_hashes(installed.name)
-        if hashes is not None and installed.sha256 not in hashes:
+        if not self.request.stated_hashes(installed.name).confirmed_by(installed.sha256):
             return False
         return origin is None or origin.address == installed.index
 
@@ -203,7 +207,7 @@ class CandidateFinder:
         file = self.files.file_of(dist)
         if file is None:
             return False
-        candidate.artifact = replace(file, sha256=file.sha256 or dist.sha256)
+        candidate.artifact = self._held_to_request(replace(file, sha256=file.sha256 or dist.sha256))
         candidate.dist = candidate.artifact.distribution
         return True
 

@@ -69,7 +69,7 @@ class MetadataReader:
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.find_file(package):
-            by_hash = self._finder.request.stated_hashes(package.dist.name) is not None
+            by_hash = bool(self._finder.request.stated_hashes(package.dist.name))
             raise self._unusable("not-on-index", package, reasons.NotOffered(package.dist.index, self._target, by_hash))
         file = package.artifact
         if file is None:

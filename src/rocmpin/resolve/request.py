@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Requirement, Waivers
 from rocmpin.target import Target
@@ -37,17 +38,17 @@ class Request:
         """Of the packages that were asked for."""
         return [requirement.name for requirement in self.requirements]
 
-    def stated_hashes(self, name: str) -> frozenset[str] | None:
-        """Those that every line which states any for this package allows. None if no line does."""
-        return self._hashes.get(name)
+    def stated_hashes(self, name: str) -> Hashes:
+        """All that the lines about this package state: requirements, constraints and locks alike."""
+        return self._hashes.get(name, NO_HASHES)
 
     @cached_property
-    def _hashes(self) -> dict[str, frozenset[str]]:
-        allowed: dict[str, frozenset[str]] = {}
+    def _hashes(self) -> dict[str, Hashes]:
+        stated: dict[str, Hashes] = {}
         for line in (*self.lock_entries, *self.requirements, *self.constraints):
-            if line.hashes and line.applies(self.target):
-                allowed[line.name] = allowed.get(line.name, line.hashes) & line.hashes
-        return allowed
+            if (hashes := line.all_hashes) and line.applies(self.target):
+                stated[line.name] = stated.get(line.name, NO_HASHES) & hashes
+        return stated
 
     def sure_families(self, matrix: Matrix) -> list[Family]:
         """Those that it is known to reach before any metadata is read, and that are meant for the GPU."""

@@ -61,7 +61,7 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
     if all(file.yanked is not None for file in files):
         return reasons.OnlyYanked(name, version)
     hashes = finder.request.stated_hashes(name)
-    if hashes is not None and hashes.isdisjoint(file.sha256 for file in files):
+    if all(hashes.refuted_by(file.sha256) for file in files):
         return reasons.NoFileWithHash(version, finder.target)
     return reasons.NoneFitsTheRest()
 
