@@ -32,6 +32,9 @@ class Document:
     """Looked in only for what the others lack."""
     routes: Sequence[tuple[str, str]] = ()
     """Patterns of names that come from one index alone, dependencies included."""
+    resets_indexes: bool = False
+    """It has an `--index-url`, at which pip forgets the extra indexes of its settings and of earlier files."""
+    trusted_hosts: Sequence[str] = ()
     no_index: bool = False
     pre: bool = False
     first_index_wins: bool = False
