@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import tomli
 
 from rocmpin.errors import InputError, InstallError
+from rocmpin.limits import MOST_DIGITS, MOST_LINES, find_overlong_number
 
 SIZE_LIMIT = 64 * 1024 * 1024
 STDIN = "<stdin>"
@@ -61,10 +62,23 @@ def read_text(path: str | Path) -> TextFile:
     """Read a file, or standard input for `-`."""
     name = STDIN if path == "-" else str(path)
     file = _decode(name, _read_bytes(path, name))
-    if "\0" in file.raw:
-        line = file.raw.count("\n", 0, file.raw.index("\0")) + 1
-        raise InputError("is not a text file: it holds a NUL byte", name, line)
+    check_text(file)
     return file
+
+
+def check_text(file: TextFile) -> None:
+    """Refuse what no reader could cope with, so that none has to."""
+    raw, name = file.raw, file.name
+    if "\0" in raw:
+        raise InputError("is not a text file: it holds a NUL byte", name, _line_at(raw, raw.index("\0")))
+    if max(raw.count("\n"), raw.count("\r")) > MOST_LINES:
+        raise InputError(f"has more than the limit of {MOST_LINES:,} lines", name)
+    if (offset := find_overlong_number(raw)) is not None:
+        raise InputError(f"has a number of more than the limit of {MOST_DIGITS} digits", name, _line_at(raw, offset))
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
 
 
 def _read_bytes(path: str | Path, name: str) -> bytes:

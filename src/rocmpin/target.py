@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 
 from rocmpin.releases import Release
 
@@ -101,5 +101,5 @@ def _platform_tags(glibc: Release) -> list[str]:
 def _is_within(version: str, specifier: str) -> bool:
     try:
         return SpecifierSet(specifier).contains(version, prereleases=True)
-    except InvalidSpecifier:
-        return True  # as pip has it
+    except ValueError:
+        return True  # pip too passes over a specifier that it cannot read

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from rocmpin.files import SIZE_LIMIT
+from rocmpin.limits import MOST_DIGITS, has_overlong_number
 from rocmpin.model import normalize
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ def parse_metadata(data: bytes) -> CoreMetadata:
         fields.setdefault(key.lower(), []).append(value.strip())
     if "name" not in fields or "version" not in fields:
         raise BadWheel("its METADATA has no name or version")
+    if has_overlong_number(fields["version"][0]):
+        raise BadWheel(f"its version has a number of more than the limit of {MOST_DIGITS} digits")
     return CoreMetadata(
         normalize(fields["name"][0]),
         fields["version"][0],

@@ -27,9 +27,12 @@ _JSON_START = re.compile(r"\{|\[\s*(\{|\]|$)")
 
 def read_document(file: TextFile, selection: Selection) -> Document:
     """Read a dependency file of any format. Raises `InputError`."""
-    with damage_at(Location(file.name)):
-        document = _read(file, selection)
-        check_addresses(document)
+    try:
+        with damage_at(Location(file.name)):
+            document = _read(file, selection)
+            check_addresses(document)
+    except MemoryError:
+        raise InputError("holds more than fits in the memory that this process may use", file.name) from None
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
 
 
