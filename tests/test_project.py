@@ -22,6 +22,7 @@ LAYERS = [
         "target",
         "model",
         "addresses",
+        "variables",
         "dates",
         "files",
         "progress",

@@ -8,22 +8,25 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urljoin
 
-from rocmpin.addresses import local_path
+from rocmpin.addresses import local_path, without_login
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
 from rocmpin.index.cache import Cache
+from rocmpin.index.links import LinkResolver
 from rocmpin.index.pages import BadPage, Link, Page, TruncatedPage, could_suit, parse_page
 from rocmpin.index.redaction import Redacted
-from rocmpin.index.transport import Fatal, Transient, Transport, read_body, status_of
+from rocmpin.index.transport import Fatal, Transient, Transport, has_known_end, read_body, status_of
 from rocmpin.progress import Progress
+from rocmpin.variables import expand_address
 
 if TYPE_CHECKING:
     import httpx
 
 logger = logging.getLogger(__name__)
 
+_CACHE_FORMAT = 2
+"""In format 1, a page's own `${NAME}` was stored as it came, and would now pass for the user's."""
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
 
 
@@ -61,7 +64,10 @@ class PageClient:
     def _cache_key(self, url: str) -> str:
         """A mirror's copy is kept apart: it may lag, and its links depend on the other mirrors."""
         mirrors = self.transport.mirrors
-        return url if mirrors.actual(url) == url else f"{url} {mirrors.pairs}"
+        actual = mirrors.actual(url)
+        key = f"{_CACHE_FORMAT} {url}" if actual == url else f"{_CACHE_FORMAT} {url} {mirrors.pairs}"
+        # A variable may choose the index. Only a hash of the key reaches the disk.
+        return f"{key} {without_login(expand_address(actual))}" if "${" in actual else key
 
     def _read_cache(self, url: str) -> CachedPage | None:
         stored = self._cache.read("pages", self._cache_key(url))
@@ -95,28 +101,26 @@ class PageClient:
             raise Fatal(status_of(response))
         headers = response.headers
         try:
-            page = parse_page(read_body(response), headers.get("content-type", ""), project)
+            page = parse_page(
+                read_body(response), headers.get("content-type", ""), project, is_whole=has_known_end(response)
+            )
         except TruncatedPage as error:
             raise Transient(str(error)) from None
         except BadPage as error:
             raise Fatal(str(error)) from None
-        # A page from the network has no business pointing at this machine's files.
-        links = [link for link in self._absolute_links(page, url, str(response.url)) if link.url.startswith("http")]
+        links = self._absolute_links(page, url, str(response.url))
         return CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
 
     def _absolute_links(self, page: Page, url: str, served_from: str) -> list[Link]:
         """The links as a lock may record them: at their original address, and with no login."""
-        base = urljoin(served_from, page.base)
+        resolver = LinkResolver(url, served_from, page.base, self.transport.mirrors, self.transport.credentials)
         links = []
         for link in page.links:
-            address = self.transport.mirrors.link(link.url, url, base)
-            if "@" in address:
-                address = self.transport.credentials.take_from(address)
-            if not address.isprintable():
-                continue
-            if address != link.url:
-                link = link._replace(url=address.replace(" ", "%20"))
-            links.append(link)
+            address = resolver.address_of(link.url)
+            if address is None:
+                logger.debug("passing over the malformed link to %s", link.filename)
+            else:
+                links.append(link if address == link.url else link._replace(url=address))
         return links
 
     def _local_links(self, url: str, path: Path, project: str | None) -> list[Link]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
     import httpx
 
+    from rocmpin.index.proxies import Proxies
+
 # OpenSSL's codes for a server that wants a client certificate, or rejects the one that it got.
 _CERTIFICATE_ALERTS = {
     "SSLV3_ALERT_BAD_CERTIFICATE",
@@ -29,44 +32,52 @@ _CERTIFICATE_ALERTS = {
 
 
 class Connections:
-    """One client that verifies certificates and one that does not, each made when it is first needed."""
+    """A client for each proxy, with and without a check of certificates, each made when it is first needed."""
 
     def __init__(self, config: PipConfig, timeout: float) -> None:
         self._config = config
         self._timeout = timeout
-        self._clients: dict[bool, httpx.Client] = {}
+        self._clients: dict[tuple[bool, str | None], httpx.Client] = {}
         self._lock = threading.Lock()
 
     def client_for(self, url: str) -> httpx.Client:
         parts = urlsplit(url)
-        trusted = {parts.hostname, parts.netloc} & set(self._config.words("trusted-host"))
-        verify = parts.scheme == "https" and not trusted
+        trusted = {host.lower() for host in self._config.words("trusted-host")}
+        names = (parts.hostname, f"[{parts.hostname}]", parts.netloc.lower(), f"{parts.hostname}:{parts.port or 443}")
+        verify = parts.scheme == "https" and trusted.isdisjoint(names)
         with self._lock:
-            if verify not in self._clients:
-                self._clients[verify] = self._new_client(verify)
-            return self._clients[verify]
+            key = (verify, self._proxies.for_address(parts))
+            if key not in self._clients:
+                self._clients[key] = self._new_client(*key)
+            return self._clients[key]
+
+    @cached_property
+    def _proxies(self) -> Proxies:
+        from rocmpin.index.proxies import Proxies
+
+        return Proxies(self._config)
 
     def close(self) -> None:
         with self._lock:
             for client in self._clients.values():
                 client.close()
 
-    def _new_client(self, verify: bool) -> httpx.Client:
+    def _new_client(self, verify: bool, proxy: str | None) -> httpx.Client:
         import httpx
 
-        proxy = self._config.text("proxy")
-        if proxy and "://" not in proxy:
-            proxy = f"http://{proxy}"
         try:
             return httpx.Client(
                 verify=_tls_context(self._config, verify),
-                proxy=proxy or None,
+                proxy=proxy,
+                trust_env=False,
                 timeout=httpx.Timeout(self._timeout, pool=None),
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
                 headers={"User-Agent": f"rocmpin/{__version__}"},
             )
-        except (ImportError, ValueError, httpx.InvalidURL) as error:
-            raise UsageError(without_secrets(f"the proxy setting cannot be used: {error}")) from None
+        except (ValueError, httpx.InvalidURL):
+            # httpx's words may quote a part of the password.
+            hint = "write it as http://, https://, socks5:// or socks5h://HOST:PORT, with any password percent-encoded"
+            raise UsageError(without_secrets(f"the proxy {proxy} cannot be used"), hint=hint) from None
 
 
 def is_certificate_failure(error: BaseException) -> bool:
@@ -108,17 +119,14 @@ def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
 
 
 def _trust_stores(config: PipConfig) -> set[str]:
-    """What pip trusts: the system's store, and the bundles that its settings name."""
+    """What pip trusts: the system's store, certifi's roots, and the bundles that its settings name."""
     import ssl
+
+    import certifi
 
     system = ssl.get_default_verify_paths()
     stores = [config.text("cert"), os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("CURL_CA_BUNDLE")]
-    if system.cafile or system.capath:
-        stores += [system.cafile, system.capath]
-    else:
-        import certifi
-
-        stores.append(certifi.where())
+    stores += [system.cafile, system.capath, certifi.where()]
     # Each bundle takes tens of milliseconds to load, and they are often one file.
     return {os.path.realpath(os.path.expanduser(store)) for store in stores if store}
 

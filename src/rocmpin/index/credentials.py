@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import os
+import threading
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from rocmpin.addresses import without_credentials
+from rocmpin.addresses import filename_of, parse_filename, without_credentials, without_login
 from rocmpin.errors import UsageError
+from rocmpin.variables import expand_address, unset_variables
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Login(NamedTuple):
+    user: str
+    password: str | None
+    """None if the address gives only a name, or a token in its place."""
 
 
 class _Site(NamedTuple):
@@ -18,52 +27,115 @@ class _Site(NamedTuple):
     host: str | None
     port: int | None
 
+
+class _Address(NamedTuple):
+    """An address as it is requested, taken apart."""
+
+    site: _Site
+    folders: list[str]
+    login: Login | None
+    url: str
+    """Without the login."""
+
     @classmethod
-    def of(cls, parts: SplitResult) -> _Site:
-        return cls(parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme))
+    def parse(cls, url: str) -> _Address:
+        """Raises `ValueError`, which does not quote it: a password with an unescaped character is the usual cause."""
+        try:
+            parts = urlsplit(url)
+            site = _Site(parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme))
+        except ValueError:
+            raise ValueError("an address is malformed") from None
+        login = None
+        if parts.username is not None:
+            login = Login(unquote(parts.username), parts.password and unquote(parts.password))
+        return cls(site, parts.path.strip("/").split("/"), login, without_login(url))
 
-
-class _Login(NamedTuple):
-    user: str
-    password: str
+    def closeness(self, other: _Address) -> tuple[int, int]:
+        """Greater for one that shares more of the path, and then for one that strays less from it."""
+        shared = 0
+        for ours, theirs in zip(self.folders, other.folders, strict=False):
+            if ours != theirs:
+                break
+            shared += 1
+        return shared, shared - len(other.folders)
 
 
 class Credentials:
+    """One host may serve several indexes, each with its own login. A request gets that of the closest."""
+
     def __init__(self) -> None:
-        self._logins: dict[_Site, _Login] = {}
+        self._known: dict[_Site, dict[str, _Address]] = {}
+        self._from_keyring: dict[str, Login | None] = {}
+        self._keyring_lock = threading.Lock()
 
     def take_from(self, url: str) -> str:
-        """Remember the address's login for its site, and return the address without it."""
+        """Remember the address and its login, and return the address without that. Variables stay."""
         try:
-            parts = urlsplit(url)
-            site = _Site.of(parts)
-        except ValueError:
-            # Not quoted: a password with an unescaped character in it is the usual cause.
-            raise UsageError("an address is malformed", hint="percent-encode any / ? # in a password") from None
-        if parts.username is not None:
-            self._logins[site] = _Login(unquote(parts.username), unquote(parts.password or ""))
+            address = _Address.parse(expand_address(url))
+        except ValueError as error:
+            unset = unset_variables(url)
+            hint = f"set {unset[0]}, which it names" if unset else "percent-encode any / ? # in a password"
+            raise UsageError(str(error), hint=hint) from None
+        known = self._known.setdefault(address.site, {})
+        if address.login or (address.url not in known and not parse_filename(filename_of(address.url))):
+            known[address.url] = address
         return without_credentials(url)
 
     def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
+        """`url` has its variables expanded, and may hold a login."""
         import base64
 
-        login = self._login_for(_Site.of(urlsplit(url)), redirected)
+        login = self._login_for(_Address.parse(url), redirected)
         if login is None:
             return {}
-        token = base64.b64encode(f"{login.user}:{login.password}".encode()).decode()
+        token = base64.b64encode(os.fsencode(f"{login.user}:{login.password or ''}")).decode()
         return {"Authorization": f"Basic {token}"}
 
-    def _login_for(self, site: _Site, redirected: bool) -> _Login | None:
-        if site in self._logins:
-            return self._logins[site]
-        if site.host in self._netrc:
-            return self._netrc[site.host]
-        if redirected:
-            return None  # netrc's default is for hosts that the user chose, and a server chose this one
+    def learn_from_keyring(self, url: str, ask: Callable[[str, str | None], Login | None]) -> bool:
+        """After a 401, ask for the index's login and then the host's, once each. True if there is one to try."""
+        address = _Address.parse(url)
+        stated = self._stated_login(address)
+        if stated and stated.password is not None:
+            return False
+        with self._keyring_lock:  # so that a keyring which prompts does it once
+            for service in self._services(address):
+                if service not in self._from_keyring:
+                    self._from_keyring[service] = ask(service, stated.user if stated else None)
+                if self._from_keyring[service]:
+                    return True
+        return False
+
+    def _closest_first(self, address: _Address) -> list[_Address]:
+        on_its_site = list(self._known.get(address.site, {}).values())
+        return sorted(on_its_site, key=address.closeness, reverse=True)
+
+    def _services(self, address: _Address) -> list[str]:
+        """The names that pip looks a login up by."""
+        indexes = [index.url.rstrip("/") + "/" for index in self._closest_first(address)[:1]]
+        return [*indexes, urlsplit(address.url).netloc]
+
+    def _stated_login(self, address: _Address) -> Login | None:
+        for candidate in (address, *self._closest_first(address)):
+            if candidate.login:
+                return candidate.login
+        return None
+
+    def _login_for(self, address: _Address, redirected: bool) -> Login | None:
+        stated = self._stated_login(address)
+        if stated and stated.password is not None:
+            return stated
+        if self._from_keyring:
+            for service in self._services(address):
+                if login := self._from_keyring.get(service):
+                    return login
+        if address.site.host in self._netrc:
+            return self._netrc[address.site.host]
+        if stated or redirected:
+            return stated  # netrc's default is for hosts that the user chose, not for one that a server chose
         return self._netrc.get("default")
 
     @cached_property
-    def _netrc(self) -> dict[str, _Login]:
+    def _netrc(self) -> dict[str, Login]:
         import netrc
 
         try:
@@ -72,5 +144,5 @@ class Credentials:
             return {}
         logins = {}
         for host, (user, account, password) in hosts.items():
-            logins[host] = _Login(user or account or "", password or "")
+            logins[host] = Login(user or account or "", password or "")
         return logins

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from rocmpin.addresses import local_path
+from rocmpin.addresses import local_path, without_login
 from rocmpin.errors import InstallError, NetworkError
 from rocmpin.files import has_sha256, sha256_of
 from rocmpin.index.cache import Cache, digest
@@ -18,6 +18,7 @@ from rocmpin.index.transfer import Transfer, mismatch_with
 from rocmpin.index.transport import Transport
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
+from rocmpin.variables import expand_address
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ class Downloader:
 
     def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
         """Without a hash, only the server can say that the file at an address is still the same."""
-        key = f"last file at {self.transport.mirrors.actual(artifact.url)}"
+        key = f"last file at {without_login(expand_address(self.transport.mirrors.actual(artifact.url)))}"
         stored = cache.read("facts", key) or {}
         cached = _intact_copy(cache, artifact, stored.get("sha256"))
         if cached and self.transport.offline:

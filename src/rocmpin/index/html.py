@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from html.parser import HTMLParser
 
 _MOST_TEXT = 4096
+# Python's parser raises on these two: a character's number of thousands of digits, and an unknown marked section.
+_HUGE_CHARACTER = re.compile(r"&#\d{100,};?")
+_MARKED_SECTION = "<!["
 
 
 class Anchors(HTMLParser):
@@ -17,7 +21,13 @@ class Anchors(HTMLParser):
         self.text = ""
         """The start of what a reader would see, by which an empty project is told from a login page."""
         self.has_form = False
-        self.unfinished = False
+        self.unclosed = False
+        """It opens `<html>` or `<body>` and closes neither, which HTML allows."""
+        self.ends_in_a_tag = False
+
+    def is_cut_short(self, *, is_whole: bool) -> bool:
+        """Closing tags are optional, so their lack tells only where the transfer may have been cut unnoticed."""
+        return self.ends_in_a_tag or (self.unclosed and not is_whole)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: value or "" for name, value in attrs}
@@ -30,11 +40,11 @@ class Anchors(HTMLParser):
         elif tag in ("form", "input"):
             self.has_form = True
         elif tag in ("html", "body"):
-            self.unfinished = True
+            self.unclosed = True
 
     def handle_endtag(self, tag: str) -> None:
         if tag in ("html", "body"):
-            self.unfinished = False
+            self.unclosed = False
 
     def handle_data(self, data: str) -> None:
         if len(self.text) < _MOST_TEXT:
@@ -43,7 +53,6 @@ class Anchors(HTMLParser):
 
 def read_anchors(text: str) -> Anchors:
     parser = Anchors()
-    parser.feed(text)
-    if text.rfind("<") > text.rfind(">"):  # it ends inside a tag
-        parser.unfinished = True
+    parser.feed(_HUGE_CHARACTER.sub("\ufffd", text).replace(_MARKED_SECTION, "<!"))
+    parser.ends_in_a_tag = text.rfind("<") > text.rfind(">")
     return parser

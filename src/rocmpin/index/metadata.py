@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from rocmpin.errors import NetworkError
 from rocmpin.index.store import FileStore
@@ -18,6 +18,7 @@ from rocmpin.index.workers import Workers
 from rocmpin.matrix import public
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
+from rocmpin.variables import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, open_wheel, parse_metadata, read_dist_info
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class MetadataReader:
         if key and (stored := self._cache.read("metadata", key)):
             logger.debug("cache hit: metadata of %s", artifact.filename)
             name, version, requires, extras, requires_python, *_ = stored
-            return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
+            return CoreMetadata(name, version, tuple(map(as_literal, requires)), tuple(extras), requires_python)
         logger.debug("cache miss: metadata of %s", artifact.filename)
         try:
             data = self._metadata_file(artifact) or self.read_dist_info(artifact, target, "METADATA")
@@ -122,11 +123,12 @@ def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
     try:
         # Some builders put the label in the file's name only, or in the metadata only.
         same_release = public(Version(metadata.version)) == public(artifact.version)
-    except InvalidVersion:
+    except ValueError:
         same_release = False
     if metadata.name != artifact.name or not same_release:
         raise BadWheel(f"its metadata says that it is {metadata.name} {metadata.version}")
-    return metadata
+    # An address among its requirements is the publisher's text, and must not read the user's variables.
+    return metadata._replace(requires=tuple(map(as_literal, metadata.requires)))
 
 
 def _requirements(metadata: CoreMetadata) -> set[str]:

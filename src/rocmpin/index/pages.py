@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.addresses import SDIST_SUFFIXES, filename_of, split_hash
 from rocmpin.hashes import Hash, Hashes, is_known_algorithm
+from rocmpin.variables import as_literal
 
 if TYPE_CHECKING:
     from rocmpin.index.html import Anchors
 
 NEWEST_API = (1, 4)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
+_LONGEST_NUMBER = 18
+_LONGEST_FIELD = 500
 _DISTRIBUTION_SUFFIXES = (".whl", ".egg", ".exe", *SDIST_SUFFIXES)
 
 
@@ -56,44 +59,59 @@ def could_suit(filename: str) -> bool:
         return filename.endswith(SDIST_SUFFIXES)
     if filename.endswith("any.whl"):
         return True
-    platform_tag = filename[-30:]
-    return "x86_64" in filename and "linux" in filename and "musl" not in platform_tag
+    # One wheel may be tagged for both manylinux and musllinux.
+    return "x86_64" in filename and ("manylinux" in filename or "-linux_" in filename or ".linux_" in filename)
 
 
-def parse_page(body: bytes, content_type: str, project: str | None) -> Page:
-    """`project` is None for a flat listing."""
+def parse_page(body: bytes, content_type: str, project: str | None, *, is_whole: bool = True) -> Page:
+    """`project` is None for a flat listing. Unless the body `is_whole` for sure, it must show its own end."""
     if "json" not in content_type:
-        return _parse_html(body, project)
+        return _parse_html(body, project, is_whole)
     try:
-        return _parse_json(json.loads(body))
+        return _parse_json(json.loads(body, parse_int=_json_integer))
     except BadPage:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise TruncatedPage("the JSON page is cut short or malformed") from None
 
 
+def _json_integer(digits: str) -> int | None:
+    """No size is so large, and Python refuses to convert thousands of digits."""
+    return int(digits) if len(digits) <= _LONGEST_NUMBER else None
+
+
 def _parse_json(document: Mapping[str, Any]) -> Page:
-    status = document.get("project-status") or {}
-    notices = _notices(document.get("meta", {}).get("api-version"), status.get("status"))
-    links = [_json_link(file) for file in document["files"] if could_suit(file["filename"])]
-    return Page(links, notices=notices)
+    api_version = _table(document.get("meta")).get("api-version")
+    status = _table(document.get("project-status")).get("status")
+    notices = _notices(_text(api_version), _text(status))
+    files = document["files"]
+    if not isinstance(files, list):
+        raise BadPage("the JSON page has no list of files")
+    named = [file for file in files if _names_a_file(file)]
+    if files and not named:
+        raise BadPage("every entry of the JSON page is malformed")
+    return Page([_json_link(file) for file in named if could_suit(file["filename"])], notices=notices)
+
+
+def _names_a_file(entry: object) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("filename"), str) and isinstance(entry.get("url"), str)
 
 
 def _json_link(file: Mapping[str, Any]) -> Link:
     url, hash_in_url = file["url"], None
     if "#" in url:
         url, hash_in_url = split_hash(url)
-    size = file.get("size")
+    size, hashes = file.get("size"), _table(file.get("hashes"))
     return Link(
         filename=file["filename"],
         url=url,
-        sha256=_hash(file.get("hashes", {}).get("sha256")) or hash_in_url,
-        requires_python=_text(file.get("requires-python")),
+        sha256=_hash(hashes.get("sha256")) or hash_in_url,
+        requires_python=_field(file.get("requires-python")),
         yanked=_json_yanked(file.get("yanked")),
-        size=size if isinstance(size, int) else None,
-        uploaded=_text(file.get("upload-time")),
+        size=size if type(size) is int and size > 0 else None,
+        uploaded=_field(file.get("upload-time")),
         metadata=_json_metadata(file.get("core-metadata", file.get("dist-info-metadata"))),
-        other_hash=_other_hash(file["url"], file.get("hashes", {})),
+        other_hash=_other_hash(file["url"], hashes),
     )
 
 
@@ -111,12 +129,12 @@ def _json_metadata(value: object) -> str | None:
     return "" if value else None
 
 
-def _parse_html(body: bytes, project: str | None) -> Page:
+def _parse_html(body: bytes, project: str | None, is_whole: bool) -> Page:
     from rocmpin.index.html import read_anchors
 
     document = read_anchors(body.decode(errors="replace"))
     links = [_html_link(anchor) for anchor in document.anchors]
-    if document.unfinished:
+    if document.is_cut_short(is_whole=is_whole):
         raise TruncatedPage("the HTML page is cut short")
     lists_files = any(link.filename.endswith(_DISTRIBUTION_SUFFIXES) for link in links)
     if not lists_files and not (body.strip() and _is_empty_project_page(document, project)):
@@ -138,12 +156,12 @@ def _is_empty_project_page(document: Anchors, project: str | None) -> bool:
 def _html_link(anchor: Mapping[str, str]) -> Link:
     url, sha256 = split_hash(anchor["href"].strip())
     return Link(
-        filename=filename_of(url),
+        filename=filename_of(as_literal(url)),
         url=url,
         sha256=sha256,
-        requires_python=anchor.get("data-requires-python"),
+        requires_python=_field(anchor.get("data-requires-python")),
         yanked=anchor.get("data-yanked"),
-        uploaded=anchor.get("data-upload-time"),
+        uploaded=_field(anchor.get("data-upload-time")),
         metadata=_html_metadata(anchor.get("data-core-metadata", anchor.get("data-dist-info-metadata"))),
         other_hash=None if sha256 else _other_hash(anchor["href"].strip(), {}),
     )
@@ -170,6 +188,15 @@ def _html_metadata(value: str | None) -> str | None:
 
 def _text(value: object) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def _field(value: object) -> str | None:
+    """A version range or a date. As with pip, one that makes no sense is as good as none."""
+    return value if isinstance(value, str) and len(value) <= _LONGEST_FIELD else None
+
+
+def _table(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _hash(value: object) -> str | None:

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,8 +31,9 @@ class PipConfig:
 
     @classmethod
     def load(cls, prefix: Path | None = None) -> PipConfig:
-        """`prefix` is the environment whose own pip.conf counts."""
-        sections = _from_files(prefix or Path(sys.prefix)) if sys.platform == "linux" else _from_pip()
+        """`prefix` is the environment whose own pip.conf counts: by default the active one, else rocmpin's."""
+        prefix = prefix or Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix)
+        sections = _from_files(prefix) if sys.platform == "linux" else _from_pip()
         variables = {name.removeprefix("PIP_"): value for name, value in os.environ.items() if name.startswith("PIP_")}
         values = {}
         for layer in (sections.get("global", {}), sections.get("install", {}), variables):
@@ -42,6 +43,12 @@ class PipConfig:
         # Only the names: an index's or a proxy's address may hold a login.
         logger.debug("pip's settings: %s", sorted(values))
         return cls(values)
+
+    def trusting(self, hosts: Iterable[str]) -> PipConfig:
+        return PipConfig({**self._values, "trusted-host": " ".join([*self.words("trusted-host"), *hosts])})
+
+    def without(self, key: str) -> PipConfig:
+        return PipConfig({name: value for name, value in self._values.items() if name != key})
 
     def text(self, key: str) -> str | None:
         return self._values.get(key)

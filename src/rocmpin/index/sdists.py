@@ -17,6 +17,7 @@ from rocmpin.files import has_sha256, sha256_of
 from rocmpin.index.cache import Cache, digest
 from rocmpin.index.downloads import LocalFile
 from rocmpin.target import Target
+from rocmpin.variables import conceal, expand
 
 logger = logging.getLogger(__name__)
 
@@ -60,12 +61,14 @@ def _built_before(cache: Cache, key: str) -> LocalFile | None:
 def _run_pip(pip: Sequence[str], sdist: Path, folder: str, variables: Mapping[str, str]) -> Path:
     command = [*pip, "wheel", "--no-deps", "--no-cache-dir", "--no-input", "--wheel-dir", folder, str(sdist)]
     # A fixed date makes a pure wheel the same bytes each time, and so the wheelhouse's lock too.
-    env = {"SOURCE_DATE_EPOCH": "315532800", **os.environ, **variables}
+    env = {"SOURCE_DATE_EPOCH": "315532800", **os.environ}
+    env |= {name: expand(value) for name, value in variables.items()}
     logger.debug("running %s", command)  # not the variables: pip's may hold logins
     done = subprocess.run(command, env=env, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     wheels = list(Path(folder).glob("*.whl"))
     if done.returncode or not wheels:
-        last_lines = without_secrets("\n".join(done.stdout.strip().splitlines()[-15:]))
+        output = conceal(done.stdout, " ".join(variables.values()))
+        last_lines = without_secrets("\n".join(output.strip().splitlines()[-15:]))
         raise InstallError(f"pip could not build {sdist.name}:\n{last_lines}")
     return wheels[0]
 

@@ -65,4 +65,6 @@ class FileStore:
         else:
             variables["PIP_INDEX_URL"] = transport.mirrors.actual(sources.main)
             variables["PIP_EXTRA_INDEX_URL"] = " ".join(sources.extra)
+        if trusted := sources.config.text("trusted-host"):
+            variables["PIP_TRUSTED_HOST"] = trusted
         return variables

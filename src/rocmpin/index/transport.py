@@ -6,11 +6,13 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
-from rocmpin.addresses import without_secrets
+from rocmpin.addresses import without_login, without_secrets
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
 from rocmpin.index.connections import Connections, is_certificate_failure
@@ -18,6 +20,7 @@ from rocmpin.index.credentials import Credentials
 from rocmpin.index.mirrors import Mirrors
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.index.redaction import Redacted
+from rocmpin.variables import as_literal, conceal, expand_address, unset_variables
 
 if TYPE_CHECKING:
     import httpx
@@ -69,6 +72,7 @@ class Transport:
         timeout: float | None = None,
         retries: int | None = None,
     ) -> None:
+        self._config = config
         self.credentials = credentials
         self.mirrors = mirrors
         self.offline = offline
@@ -84,14 +88,16 @@ class Transport:
             raise NetworkError(without_secrets(url), "is not in the cache, and --offline was given")
         self.on_request()
         import httpx
+        from socksio import SOCKSError
 
-        host = urlsplit(self.mirrors.actual(url)).netloc
+        host = _host_of(expand_address(self.mirrors.actual(url)))
         failures = 0
         while host not in self._unreachable:
             try:
                 return self._attempt(url, consume, headers())
-            except (Transient, Fatal, httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            except (Transient, Fatal, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
                 failure = self._classify(error)
+            failure = failure._replace(cause=conceal(failure.cause, self.mirrors.actual(url)))
             failures = 0 if failure.progressed else failures + 1
             if failures > failure.retries:
                 raise self._give_up(url, host, failure, failures)
@@ -107,19 +113,41 @@ class Transport:
 
     def _attempt(self, url: str, consume: Callable[[httpx.Response], T], headers: Mapping[str, str]) -> T:
         """Redirects are followed here, not by httpx, so that each hop gets its own mirror and its own login."""
-        url = self.mirrors.actual(url)
+        written = shown = self.mirrors.actual(url)
+        url = expand_address(written)  # here alone: what a server answers is never expanded
         for hop in range(_MOST_REDIRECTS):
-            login = self.credentials.header_for(url, redirected=hop > 0)
-            with self._connections.client_for(url).stream("GET", url, headers={**headers, **login}) as response:
-                logger.debug("GET %s: %d", Redacted(url), response.status_code)
+            with self._request(url, headers, redirected=hop > 0) as response:
+                logger.debug("GET %s: %d", Redacted(shown), response.status_code)
                 if response.has_redirect_location:
-                    location = urljoin(url, response.headers["location"])
-                    url = self.mirrors.actual(self.credentials.take_from(location))
+                    location = self.mirrors.actual(as_literal(urljoin(url, response.headers["location"])))
+                    url, shown = expand_address(location), conceal(location, written)
                     continue
                 if _may_pass(response.status_code):
                     raise Transient(status_of(response), pause=_retry_after(response.headers.get("retry-after", "")))
                 return consume(response)
         raise Fatal(f"more than {_MOST_REDIRECTS} redirects")
+
+    @contextmanager
+    def _request(self, url: str, headers: Mapping[str, str], *, redirected: bool) -> Iterator[httpx.Response]:
+        """As with pip, the keyring is asked only once a server has wanted a login."""
+        login = self.credentials.header_for(url, redirected=redirected)
+        bare = without_login(url)
+        stream = partial(self._connections.client_for(bare).stream, "GET", bare)
+        with stream(headers={**headers, **login}) as response:
+            if response.status_code != 401 or not self._keyring_has_login(url):
+                yield response
+                return
+        login = self.credentials.header_for(url, redirected=redirected)
+        with stream(headers={**headers, **login}) as response:
+            yield response
+
+    def _keyring_has_login(self, url: str) -> bool:
+        from rocmpin.index.keyrings import KeyringFailed, ask_keyring
+
+        try:
+            return self.credentials.learn_from_keyring(url, partial(ask_keyring, self._config))
+        except KeyringFailed as error:
+            raise Fatal(f"HTTP 401 Unauthorized, and the keyring failed with {error}") from None
 
     def _classify(self, error: Exception) -> _Failure:
         import httpx
@@ -150,7 +178,14 @@ class Transport:
         actual = self.mirrors.actual(url)
         if actual != url:
             cause += f" (through the mirror {actual})"
-        return NetworkError(without_secrets(url), without_secrets(cause), hint=failure.hint)
+        unset = unset_variables(actual)
+        hint = f"set {unset[0]}, which the address names" if unset else failure.hint
+        return NetworkError(without_secrets(url), without_secrets(cause), hint=hint)
+
+
+def _host_of(url: str) -> str:
+    """With its port. A malformed address is left for the request to report."""
+    return re.split(r"[/?#]", without_login(url).partition("://")[2])[0]
 
 
 def _may_pass(status: int) -> bool:
@@ -177,7 +212,7 @@ def describe(error: Exception) -> str:
 
 
 def status_of(response: httpx.Response) -> str:
-    advice = "; give a login in the address or in netrc" if response.status_code == 401 else ""
+    advice = "; give a login in the address, in netrc or in a keyring" if response.status_code == 401 else ""
     return f"HTTP {response.status_code} {response.reason_phrase}".rstrip() + advice
 
 
@@ -197,6 +232,11 @@ def content_range(response: httpx.Response) -> ContentRange | None:
 def content_length(response: httpx.Response) -> int | None:
     length = response.headers.get("content-length", "")
     return int(length) if length.isdecimal() else None
+
+
+def has_known_end(response: httpx.Response) -> bool:
+    """Whether a body that was cut short would be noticed. If not, a dropped connection looks like its end."""
+    return "content-length" in response.headers or "chunked" in response.headers.get("transfer-encoding", "")
 
 
 def read_body(response: httpx.Response) -> bytes:

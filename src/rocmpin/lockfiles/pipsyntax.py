@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
@@ -10,21 +9,25 @@ from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement
 
-from rocmpin.addresses import SDIST_SUFFIXES, is_url
+from rocmpin.addresses import SDIST_SUFFIXES, is_url, without_secrets
 from rocmpin.hashes import NO_HASHES, Hash, Hashes
 from rocmpin.lockfiles.damage import first_line
 from rocmpin.model import Requirement, normalize
+from rocmpin.variables import expand
 
 _COMMENT = re.compile(r"(?:^|\s)#")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+# From a scheme or a variable to the end of the word, or to a fragment, which no server sees.
+_MAYBE_AN_ADDRESS = re.compile(r"""(?:(?<![\w+])[a-z+]{1,20}://|\$\{)[^\s#"']*""")
 _FIRST_OPTION = re.compile(r"\s--?[A-Za-z]")
-_HASH = re.compile(r"""--hash[=\s]\s*["']?(\w+):([^\s"']*)["']?""")
+_HASH = re.compile(r"""--h(?:ash|as|a)?[=\s]\s*["']?(\w+):([^\s"']*)["']?""")
 _NAMED = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
-_WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--no-binary", "--only-binary"}
-_WITH_VALUE |= {"--use-feature", "--config-settings", "-C", "--global-option", "--install-option", "--hash"}
-_WITH_VALUE |= {"--index-strategy", "--all-releases", "--only-final", "--uploaded-prior-to"}
-_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-deps", "--no-build-isolation"}
+_PIP_WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--use-feature", "--hash"}
+_PIP_WITH_VALUE |= {"--no-binary", "--only-binary", "--all-releases", "--only-final", "--config-settings"}
+_PIP_FLAGS = {"--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes"}
+# With those of uv and of older pips, which count only when they are spelled out.
+_WITH_VALUE = {*_PIP_WITH_VALUE, "-C", "--global-option", "--install-option", "--index-strategy", "--uploaded-prior-to"}
+_FLAGS = {*_PIP_FLAGS, "--no-deps", "--no-build-isolation"}
 
 
 class LogicalLine(NamedTuple):
@@ -70,10 +73,15 @@ def _split_comment(line: str) -> tuple[str, str | None]:
 
 
 def expand_variables(text: str) -> str:
-    """Fill in `${NAME}` from the environment. As with pip, one that is not set stays as it is."""
+    """Fill in `${NAME}`, except in an address on the network: there it may be a token, and waits for the request."""
     if "${" not in text:
         return text
-    return _VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]), text)
+    pieces, position = [], 0
+    for found in _MAYBE_AN_ADDRESS.finditer(text):
+        if is_url(found[0]) and not expand(found[0]).startswith("file:"):
+            pieces += [expand(text[position : found.start()]), found[0]]
+            position = found.end()
+    return "".join([*pieces, expand(text[position:])])
 
 
 def options_in(text: str) -> Iterator[tuple[str, str]]:
@@ -82,6 +90,7 @@ def options_in(text: str) -> Iterator[tuple[str, str]]:
     for word in words:
         if word.startswith("--"):
             option, _, value = word.partition("=")
+            option = _spelled_out(option)
         else:
             option, value = _SHORT.get(word[:2], word[:2]), word[2:]
         if option in _WITH_VALUE:
@@ -89,8 +98,18 @@ def options_in(text: str) -> Iterator[tuple[str, str]]:
             if not value:
                 raise ValueError(f"{option} needs a value")
         elif option not in _FLAGS:
-            raise ValueError(f"{word[:80]!r} is not an option of a requirements file")
+            raise ValueError(f"{without_secrets(word)[:80]!r} is not an option of a requirements file")
         yield option, value
+
+
+def _spelled_out(option: str) -> str:
+    """pip takes any start of an option that no other shares."""
+    if option in _WITH_VALUE or option in _FLAGS:
+        return option
+    meant = sorted(name for name in (*_PIP_WITH_VALUE, *_PIP_FLAGS) if name.startswith(option))
+    if len(meant) > 1 and option != "--":
+        raise ValueError(f"{option} could be {' or '.join(meant)}")
+    return meant[0] if len(meant) == 1 else option
 
 
 def split_hashes(line: str) -> tuple[str, Hashes]:
@@ -136,7 +155,9 @@ def parse_requirement(text: str) -> Requirement:
         return Requirement.parse(text)
     except (InvalidRequirement, RecursionError) as error:
         reason = first_line(error)
-        raise ValueError(f"{text[:200]!r} is not a requirement: {reason[:1].lower()}{reason[1:200]}") from None
+        raise ValueError(
+            f"{without_secrets(text)[:200]!r} is not a requirement: {reason[:1].lower()}{reason[1:200]}"
+        ) from None
 
 
 class Notes(NamedTuple):

@@ -7,8 +7,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urljoin
 
-from rocmpin.addresses import as_url, filename_of, is_url, parse_filename
+from rocmpin.addresses import (
+    MissingScheme,
+    as_url,
+    filename_of,
+    is_url,
+    local_path,
+    parse_filename,
+    without_credentials,
+)
 from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
@@ -19,9 +28,27 @@ from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.model import Location, Requirement, normalize
+from rocmpin.variables import expand
 
 MOST_NESTING = 32
+_INDEX_OPTIONS = ("--index-url", "--pypi-url")
 _COMMAND_LINE = Location("the command line")
+
+
+class NotFetched(InputError):
+    """An include is an address. Readers use no network, so a caller that does can fetch it and read again."""
+
+    def __init__(self, address: str, place: Location, trusted_hosts: Iterable[str]) -> None:
+        super().__init__(f"the include {address} is an address; save it beside this file and include that", *place)
+        self.address = address
+        self.trusted_hosts = list(trusted_hosts)
+
+
+def read_constraints(file: TextFile, selection: Selection) -> Document:
+    """A file of `-c`. Its `requirements` are those that it includes with `-r`, which pip installs."""
+    reader = RequirementsReader(selection.edited)
+    reader.read_file(file, as_constraints=True)
+    return reader.document(file.name, "requirements", selection)
 
 
 def read_requirements(file: TextFile, selection: Selection) -> Document:
@@ -52,9 +79,11 @@ class RequirementsReader:
         self.index_url: str | None = None
         self.extra_index_urls: list[str] = []
         self.find_links: list[str] = []
+        self.trusted_hosts: list[str] = []
         self.flags: set[str] = set()
         self.waivers: dict[Location, frozenset[str]] = {}
         self.has_via_notes = False
+        self._working_folder = Path()
         self._reading: list[Path] = []
         self._done: set[tuple[Path, bool]] = set()
 
@@ -69,6 +98,8 @@ class RequirementsReader:
             index_url=self.index_url,
             extra_index_urls=self.extra_index_urls,
             find_links=self.find_links,
+            resets_indexes=self.index_url is not None,
+            trusted_hosts=self.trusted_hosts,
             no_index="--no-index" in self.flags,
             pre="--pre" in self.flags,
             unpinnable=self.unpinnable,
@@ -93,75 +124,100 @@ class RequirementsReader:
     def read_line(self, text: str, place: Location | None, *, as_constraints: bool = False) -> None:
         """Read one line, without its comment. One with no `place` is from the command line, and is no option."""
         text = pipsyntax.expand_variables(text)
+        if not self._reading:
+            self._working_folder = _folder_of(place)  # conda runs pip beside its own file
         try:
             if text.startswith("-") and place:
-                for option, value in pipsyntax.options_in(text):
+                # An index comes first, so that it drops the extra ones of earlier lines only.
+                for option, value in sorted(pipsyntax.options_in(text), key=lambda pair: pair[0] not in _INDEX_OPTIONS):
                     self._apply_option(option, value, place, as_constraints)
-            elif requirement := self._read_requirement(text, place):
+            elif requirement := self._read_requirement(text, place, as_constraints):
                 self._gathered(as_constraints).append(requirement)
         except ValueError as error:
             raise InputError(str(error), *(place or _COMMAND_LINE)) from None
+        except MissingScheme as error:
+            raise InputError(str(error), *(place or _COMMAND_LINE), hint=error.hint) from None
 
     def _gathered(self, as_constraints: bool) -> list[Requirement]:
         return self.constraints if as_constraints else self.requirements
 
     def _apply_option(self, option: str, value: str, place: Location, as_constraints: bool) -> None:
-        if option == "--requirement":
-            self._include(value, place, as_constraints)
-        elif option == "--constraint":
-            self._include(value, place, as_constraints=True)
+        if option in ("--requirement", "--constraint"):
+            self._include(value, place, as_constraints=option == "--constraint")
         elif option == "--editable":
-            self._note_unpinnable(value, place)
-        elif option in ("--index-url", "--pypi-url"):
-            self.index_url = as_url(value, _folder_of(place))
-            self.extra_index_urls.clear()  # as pip does
-        elif option == "--extra-index-url":
-            self.extra_index_urls.append(as_url(value, _folder_of(place)))
-        elif option == "--find-links":
-            self.find_links.append(as_url(value, _folder_of(place)))
+            if as_constraints:
+                raise ValueError("an editable requirement cannot be a constraint")
+            self._note_unpinnable(value, place, as_constraints)
         elif option == "--hash":
             raise ValueError("--hash follows no requirement; the line above may lack its backslash")
         else:
+            self._apply_index_option(option, value, place)
+
+    def _apply_index_option(self, option: str, value: str, place: Location) -> None:
+        if option in _INDEX_OPTIONS:
+            self.index_url = self._address(value, place)
+            self.extra_index_urls.clear()  # as pip does
+        elif option == "--extra-index-url":
+            self.extra_index_urls.append(self._address(value, place))
+        elif option == "--find-links":
+            # The one path that pip looks for beside the file first.
+            self.find_links.append(_address_from(value, _folder_of(place), self._working_folder))
+        elif option == "--trusted-host":
+            self.trusted_hosts.append(value)
+        elif (option, value) == ("--all-releases", ":all:"):
+            self.flags.add("--pre")  # its older name
+        else:
             self.flags.add(option)
+
+    def _address(self, text: str, place: Location | None) -> str:
+        """pip starts a path from where it is run. A file may be read from elsewhere, so beside it comes second."""
+        return _address_from(text, self._working_folder, _folder_of(place))
 
     def _include(self, value: str, place: Location, as_constraints: bool) -> None:
         """Read the file that `-r` or `-c` names, unless another has included it already."""
-        if is_url(value):
-            raise ValueError(f"the include {value} is an address; save it beside this file and include that")
-        path = _folder_of(place) / value
-        real = Path(os.path.realpath(path))
+        target = _included(value, place)
+        name = without_credentials(target)
+        real = Path(os.path.realpath(name))
         if real in self._reading:
             cycle = [*self._reading[self._reading.index(real) :], real]
             raise ValueError(f"the includes form a cycle: {' -> '.join(file.name for file in cycle)}")
         if len(self._reading) > MOST_NESTING:
             raise ValueError(f"includes are nested more than the limit of {MOST_NESTING} deep")
-        if not path.is_file():
-            raise ValueError(f"the included file {path} does not exist")
         if (real, as_constraints) not in self._done:
-            self.read_file(self._edited.get(str(path)) or read_text(path), as_constraints=as_constraints)
+            self.read_file(self._edited.get(name) or self._load(target, place), as_constraints=as_constraints)
 
-    def _read_requirement(self, line: str, place: Location | None) -> Requirement | None:
+    def _load(self, target: str, place: Location) -> TextFile:
+        if is_url(target):
+            raise NotFetched(target, place, self.trusted_hosts)
+        if not os.path.isfile(target):
+            raise ValueError(f"the included file {target} does not exist")
+        return read_text(Path(target))
+
+    def _read_requirement(self, line: str, place: Location | None, as_constraints: bool) -> Requirement | None:
         """None for a checkout or a folder, which is noted as unpinnable."""
         text, hashes = pipsyntax.split_hashes(line)
         if bare := pipsyntax.BareAddress.parse(text):
-            url = as_url(bare.address, _folder_of(place))
+            url = self._address(bare.address, place)
             # A git reference can look like a file's name.
             name = None if url.startswith("git+") else project_of_file(url)
             if name is None:
-                self._note_unpinnable(bare.address, place)
+                self._note_unpinnable(bare.address, place, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
         requirement = pipsyntax.parse_requirement(text)
-        address = requirement.url and as_url(requirement.url, _folder_of(place))
+        address = requirement.url and self._address(requirement.url, place)
         return replace(requirement, url=address, hashes=hashes, location=place)
 
-    def _note_unpinnable(self, address: str, place: Location | None) -> None:
-        """It counts as a requirement too, if `#egg=` gives its name."""
-        self.unpinnable.append((address, place or _COMMAND_LINE))
-        if egg := re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", address):
-            self.requirements.append(
-                Requirement(normalize(egg[1]), url=as_url(address, _folder_of(place)), location=place)
-            )
+    def _note_unpinnable(self, address: str, place: Location | None, as_constraints: bool) -> None:
+        """It counts as a requirement or a constraint too, if `#egg=` gives its name."""
+        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", address)
+        if egg:
+            named = Requirement(normalize(egg[1]), url=self._address(address, place), location=place)
+            self._gathered(as_constraints).append(named)
+        if not as_constraints:
+            self.unpinnable.append((address, place or _COMMAND_LINE))
+        elif not egg:
+            raise ValueError(f"{address} names no package, so it cannot be a constraint")
 
     def _with_notes(self, requirement: Requirement, comments: Iterable[str]) -> Requirement:
         notes = pipsyntax.Notes.parse(comments)
@@ -172,6 +228,43 @@ class RequirementsReader:
 def _folder_of(place: Location | None) -> Path:
     """What a relative path starts from."""
     return Path(place.file).parent if place and place.file != STDIN else Path()
+
+
+def _included(value: str, place: Location) -> str:
+    """The path or the address of an include, which starts from the file that names it."""
+    if path := local_path(value):
+        return str(path)
+    if is_url(value):
+        return value
+    if "://" in place.file:
+        return urljoin(place.file, value)
+    if is_url(place.file):  # a variable holds its start, which `urljoin` would take for one folder
+        return f"{place.file}/../{value}"
+    return str(_folder_of(place) / value)
+
+
+def _address_from(text: str, folder: Path, second_folder: Path) -> str:
+    if is_url(text):
+        return _expanded_if_public(_with_fragment(as_url(text)))
+    is_only_in_second = os.path.exists(second_folder / text) and not os.path.exists(folder / text)
+    return as_url(text, second_folder if is_only_in_second else folder)
+
+
+def _with_fragment(url: str) -> str:
+    """A variable that holds a whole address may hold a hash too, which must be seen to be held to."""
+    fragment = expand(url).partition("#")[2]
+    return f"{url}#{fragment}" if fragment and "#" not in url else url
+
+
+def _expanded_if_public(url: str) -> str:
+    """In a vendor's address a variable is no secret: it picks the ROCm release, which the rules must see."""
+    if "${" not in url:
+        return url
+    from rocmpin.matrix import load_matrix
+
+    path, mark, query = url.partition("?")
+    expanded = expand(path)
+    return expanded + mark + query if load_matrix().locate(expanded) else url
 
 
 def _all_hashed(requirements: list[Requirement]) -> bool:

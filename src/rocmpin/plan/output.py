@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rocmpin.addresses import without_secrets
+from rocmpin.addresses import without_login, without_secrets
 from rocmpin.errors import UsageError
 from rocmpin.files import TextFile, read_text, save
 from rocmpin.index.catalog import IndexCatalog
@@ -24,6 +24,7 @@ from rocmpin.plan.planner import Plan
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for, waive
+from rocmpin.variables import VARIABLE
 from rocmpin.wording import join_words
 
 FORMATS = (*WRITERS, "json")
@@ -35,6 +36,7 @@ _FORMAT_BY_NAME = {
     ".*constraint.*": "constraints",
 }
 _USUAL_NAMES = {"requirements": "requirements.txt", "pylock": "pylock.toml", "constraints": "constraints.txt"}
+_CANNOT_HOLD_VARIABLES = ("pylock", "uv")
 _HEADER_KINDS = {"constraints": "constraints", "uv": "uv settings"}
 
 
@@ -91,6 +93,8 @@ class LockOutput:
 
     def write(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> LockReport:
         lock = self._lock_of(inputs, catalog, plan)
+        if self._format in _CANNOT_HOLD_VARIABLES:
+            lock = self._without_variables(lock, progress)
         for dist in lock.dists:
             if dist.url and without_secrets(dist.url) != dist.url:
                 progress.warn(f"the address of {dist} has a token in its query, which the lock cannot work without")
@@ -102,15 +106,36 @@ class LockOutput:
         return replace(report, text=text)
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
+        command = CommandWriter(inputs, "lock", plan.request).for_header(self.options(from_its_folder=True))
         lock = lock_of(
             inputs.matrix,
             catalog.sources,
             plan,
             kind=_HEADER_KINDS.get(self._format, "lock"),
-            command=CommandWriter(inputs, "lock", plan.request).for_header(self.options(from_its_folder=True)),
+            command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
             filename=self._path.name if self._path else _USUAL_NAMES.get(self._format, ""),
         )
         return through_mirrors(lock, catalog) if self._emit_mirror_urls else lock
+
+    def _without_variables(self, lock: Lock, progress: Progress) -> Lock:
+        """A login can be left to the installer's own settings. A variable elsewhere is needed to find the file."""
+        logins: set[str] = set()
+
+        def bare(address: str | None) -> str | None:
+            if address is None:
+                return None
+            if found := VARIABLE.search(without_login(address)):
+                message = f"the {self._format} format cannot hold the variable {found[0]} of {address}"
+                raise UsageError(f"{message}, and its value is not written", hint="use --format requirements")
+            logins.update(VARIABLE.findall(address))
+            return without_login(address)
+
+        dists = [replace(dist, url=bare(dist.url), index=bare(dist.index)) for dist in lock.dists]
+        lock = replace(lock, dists=dists, index_url=bare(lock.index_url), configured_index=bare(lock.configured_index))
+        if logins:
+            names = join_words(sorted(logins))
+            progress.warn(f"the {self._format} format cannot hold variables, so the login from {names} is left out")
+        return lock
 
     def _limits_of_format(self, inputs: Inputs, plan: Plan, lock: Lock) -> Iterator[Finding]:
         if self._format == "constraints" and lock.left_out:
