@@ -11,7 +11,7 @@ from importlib import import_module
 from types import FrameType
 from typing import TYPE_CHECKING, NoReturn
 
-from rocmpin.errors import RocmpinError
+from rocmpin.errors import InstallError, RocmpinError
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run_command(options, console)
     except RocmpinError as error:
-        console.fail(str(error), error.hint)
+        console.fail(str(error), error.hint, has_lines=_may_have_lines(error))
         return error.exit_code
     except BrokenPipeError:
         # The reader has left, as `head` does. Python flushes once more as it exits, and would complain.
@@ -69,6 +69,13 @@ def _run_command(options: Namespace, console: Console) -> int:
 
     with debug_log(console):
         return command(options, console)
+
+
+def _may_have_lines(error: RocmpinError) -> bool:
+    """pip's output and a matrix's faults are lists. In any other message, a line break came from outside."""
+    from rocmpin.matrix.loader import MatrixError
+
+    return isinstance(error, InstallError | MatrixError)
 
 
 def _describe(error: OSError) -> str:

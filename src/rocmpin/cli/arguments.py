@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from rocmpin import __version__
 
-Parser = argparse.ArgumentParser
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse quotes what it did not understand, which may be an address with a password."""
+        from rocmpin.cli.console import Console
+        from rocmpin.cli.layout import one_line
+
+        self.print_usage(sys.stderr)
+        Console().tell(one_line(f"{self.prog}: error: {message}"))
+        self.exit(2)
+
+
 _EXAMPLES = {
     "": """rocmpin matrix show --rocm 6.2
 rocmpin install jax --rocm 6.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rocmpin.cli.layout import Row, table
+from rocmpin.cli.layout import Row, one_line, table
 from rocmpin.install.report import InstallReport
 from rocmpin.model import Distribution
 from rocmpin.wording import format_size
@@ -16,7 +16,7 @@ def changes_text(report: InstallReport) -> str:
         additions.append(_addition(dist, replaced=removed.pop(dist.name, None)))
     removals = [["-", dist.name, str(dist.version), "", ""] for dist in removed.values()]
     rows = [*removals, *additions]
-    heading = f"Plan for {report.target}, in {report.environment}:"
+    heading = one_line(f"Plan for {report.target}, in {report.environment}:")
     if not rows:
         return f"{heading} nothing to change"
     return f"{heading}\n{table(rows, '  ')}"

@@ -50,7 +50,7 @@ def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
 
 def _sarif_place(location: Location) -> dict[str, Any]:
     path = _relative(location)
-    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
     return {"artifactLocation": {"uri": uri}, "region": {"startLine": location.line or 1}}
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from rocmpin.addresses import without_secrets
 from rocmpin.cli.findings import findings_text, shown_findings
+from rocmpin.cli.layout import one_line
 from rocmpin.model import Report
 from rocmpin.progress import Progress
 
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     import rich.progress
 
 # What could steer a terminal or reorder a line, and the surrogates that stand for undecodable bytes.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What a CI runner obeys in a log: GitHub's `::name::` at the start of a line, and `##[name]` or `##vso[` anywhere.
+_CI_COMMAND = re.compile(r"^([^\S\n]*:):|(#)#(?=(?:vso)?\[)", re.MULTILINE)
 _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|this works):", re.MULTILINE)
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
 _GREEN = "1;32"
@@ -38,11 +41,19 @@ class Console(Progress):
         sys.stdout.flush()
 
     def json(self, value: object) -> None:
-        self.document(without_secrets(json.dumps(value, indent=2)) + "\n")
+        self.document(json.dumps(_fit_to_show(value), indent=2).replace("##", "#\\u0023") + "\n")
 
     def show(self, text: str) -> None:
         """A result for a person."""
         self._write(sys.stdout, text)
+
+    def show_line(self, text: str) -> None:
+        self.show(one_line(text))
+
+    def annotate(self, commands: str) -> None:
+        """Workflow commands of our own, which are the only ones that get through."""
+        if commands:
+            self.document(_printable(without_secrets(commands), sys.stdout.encoding or "utf-8") + "\n")
 
     def tell(self, text: str) -> None:
         """A diagnostic, which `--quiet` does not silence."""
@@ -55,21 +66,24 @@ class Console(Progress):
         if not text:
             return
         text = _printable(without_secrets(text), stream.encoding or "utf-8")
+        text = _CI_COMMAND.sub(_disarmed, text)
         if _takes_colour(stream):
             text = _LABEL.sub(_coloured, text)
         with self._lock:
             print(text, file=stream, flush=True)
 
-    def fail(self, message: str, hint: str = "") -> None:
+    def fail(self, message: str, hint: str = "", *, has_lines: bool = False) -> None:
+        """The further lines of a message that `has_lines` are marked, so that none can pass for a message itself."""
         self._stop_bars()
-        self.tell(f"error: {message}\nhint: {hint}" if hint else f"error: {message}")
+        message = message.replace("\n", "\n  | ") if has_lines else one_line(message)
+        self.tell(f"error: {message}\nhint: {one_line(hint)}" if hint else f"error: {message}")
 
     def say(self, message: str) -> None:
         if not self.quiet:
-            self.tell(message)
+            self.tell(one_line(message))
 
     def warn(self, message: str) -> None:
-        self.tell(f"warning: {message}")
+        self.tell(f"warning: {one_line(message)}")
 
     def planned(self, report: Report) -> None:
         from rocmpin.cli.changes import changes_text
@@ -103,6 +117,21 @@ class Console(Progress):
             if self._bars:
                 self._bars.stop()
                 self._bars = None
+
+
+def _disarmed(command: re.Match[str]) -> str:
+    return f"{command[1] or command[2]}\\{command[0][-1]}"
+
+
+def _fit_to_show(value: object) -> object:
+    """Mask each string before it is quoted, and spell out undecodable bytes, which strict JSON readers refuse."""
+    if isinstance(value, str):
+        return without_secrets(value).encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_fit_to_show(key): _fit_to_show(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fit_to_show(item) for item in value]
+    return value
 
 
 def _printable(text: str, encoding: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from rocmpin.cli.layout import one_line
+from rocmpin.cli.layout import lines_text
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.wording import counted
 
@@ -16,11 +16,11 @@ def findings_text(findings: Iterable[Finding], *, verbose: bool) -> str:
 
 def _finding_text(finding: Finding, *, verbose: bool) -> str:
     place = f"{finding.location}: " if finding.location else ""
-    lines = [f"{place}{finding.severity}: {one_line(finding.message)} [{finding.rule}]"]
+    lines = [f"{place}{finding.severity}: {finding.message} [{finding.rule}]"]
     if verbose or finding.severity > Severity.NOTE:  # a note's evidence is for those who ask
         lines += [f"  {cited}" for cited in finding.evidence]
     lines.append(f"  fix: {finding.fix}")
-    return "\n".join(lines)
+    return lines_text(lines)
 
 
 def shown_findings(report: Report, *, notes: bool) -> list[Finding]:
@@ -42,10 +42,10 @@ def refusal_text(report: Report) -> str:
     rules = ", ".join(dict.fromkeys(finding.rule for finding in errors))
     lines = [f"error: {report.refusal} [{rules}]"]
     for finding in errors:
-        lines.append(f"  {one_line(finding.message)}")
+        lines.append(f"  {finding.message}")
         lines += [f"    {cited}" for cited in finding.evidence]
     lines += [f"hint: {hint}" for hint in report.hints]
-    return "\n".join([*lines, *_alternatives_lines(report)])
+    return lines_text([*lines, *_alternatives_lines(report)])
 
 
 def _alternatives_lines(report: Report) -> list[str]:

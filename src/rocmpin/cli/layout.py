@@ -10,7 +10,13 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\*~|<_`\[]")
 
 
 def one_line(text: str) -> str:
+    """So that a file's name, or any other text from outside, cannot start a line of its own."""
     return text.replace("\n", " ")
+
+
+def lines_text(lines: Iterable[str]) -> str:
+    """Each stays one line, whatever it holds."""
+    return "\n".join(map(one_line, lines))
 
 
 def paragraphs(texts: Iterable[str]) -> str:
@@ -24,7 +30,7 @@ def table(rows: Sequence[Row], indent: str = "") -> str:
     for row in rows:
         cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
         lines.append((indent + "  ".join(cells)).rstrip())
-    return "\n".join(lines)
+    return lines_text(lines)
 
 
 def markdown_table(rows: Sequence[Row]) -> str:

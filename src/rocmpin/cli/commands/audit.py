@@ -8,6 +8,7 @@ from rocmpin.api.auditing import audit_files
 from rocmpin.audit.report import AuditedFile, AuditReport, FixOutcome, FixResult
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import findings_text, shown_findings, verdict_text
+from rocmpin.cli.layout import one_line
 from rocmpin.cli.options import exit_status, settings_from
 from rocmpin.wording import counted, join_words
 
@@ -30,14 +31,17 @@ def main(options: Namespace, console: Console) -> int:
     elif options.format == "github":
         from rocmpin.cli.ci import github
 
-        console.show(github(report))
+        console.annotate(github(report))
     else:
         _render(report, console, diff_only=bool(options.diff))
     return exit_status(report, options)
 
 
 def _render(report: AuditReport, console: Console, *, diff_only: bool) -> None:
-    console.show(report.text.removesuffix("\n"))
+    diff = report.text.removesuffix("\n")
+    for file in report.files:
+        diff = diff.replace(file.name, one_line(file.name))
+    console.show(diff)
     page = _page(report, verbose=console.verbose)
     if diff_only:
         console.tell(page)  # standard output stays fit for `patch`
@@ -49,9 +53,9 @@ def _page(report: AuditReport, *, verbose: bool) -> str:
     shown = shown_findings(report, notes=verbose)
     lines = [findings_text(shown, verbose=verbose)]
     for file in report.files:
-        lines += [_heading(file), _suits_line(file)]
+        lines += [one_line(_heading(file)), _suits_line(file)]
         if file.fix:
-            lines.append(_fix_line(file.fix, diff_is_shown=bool(report.text)))
+            lines.append(one_line(_fix_line(file.fix, diff_is_shown=bool(report.text))))
     hidden = " (-v shows notes)" if len(shown) < len(report.findings) else ""
     lines.append(verdict_text(report) + hidden)
     return "\n".join(filter(None, lines))

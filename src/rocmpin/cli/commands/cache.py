@@ -16,7 +16,7 @@ def main(options: Namespace, console: Console) -> int:
     if options.format == "json":
         console.json(report.to_json())
     elif options.action == "dir":
-        console.show(str(report.folder))
+        console.show_line(str(report.folder))
     else:
         console.show(_page(report))
     return exit_status(report, options)

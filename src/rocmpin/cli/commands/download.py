@@ -19,7 +19,7 @@ def main(options: Namespace, console: Console) -> int:
     elif report.refusal:
         console.tell(refusal_text(report))
     else:
-        console.show(f"Saved {counted(len(report.packages), 'wheel')} for {report.target} in {options.dest}")
+        console.show_line(f"Saved {counted(len(report.packages), 'wheel')} for {report.target} in {options.dest}")
         console.say("Copy the folder anywhere, and there run: rocmpin install --wheelhouse DIR")
         console.tell_findings(report, notes=console.verbose)
     return exit_status(report, options)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rocmpin.api.inspecting import inspect_wheels
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import findings_text
-from rocmpin.cli.layout import Row, paragraphs, table
+from rocmpin.cli.layout import Row, one_line, paragraphs, table
 from rocmpin.cli.options import exit_status, settings_from
 from rocmpin.inspection import InspectedWheel, InspectReport
 from rocmpin.rules.linkage import Binaries
@@ -49,7 +49,7 @@ def _wheel_text(wheel: InspectedWheel, *, verbose: bool) -> str:
         *_object_rows(binaries, verbose=verbose),
     ]
     filled = [[label, value] for label, value in rows if value]
-    return f"{wheel.path.name} ({counted(len(binaries.objects), 'shared object')})\n{table(filled, '  ')}"
+    return f"{one_line(wheel.path.name)} ({counted(len(binaries.objects), 'shared object')})\n{table(filled, '  ')}"
 
 
 def _fits_text(wheel: InspectedWheel) -> str:

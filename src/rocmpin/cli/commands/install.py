@@ -36,9 +36,9 @@ def _render(report: InstallReport, console: Console) -> None:
     if report.outcome is Outcome.DRY_RUN:
         console.show(changes_text(report))
     elif report.outcome is Outcome.INSTALLED:
-        console.show(f"Installed {counted(len(report.added), 'package')} in {report.environment}")
+        console.show_line(f"Installed {counted(len(report.added), 'package')} in {report.environment}")
     else:
-        console.show(f"Nothing to do: {report.environment} already has all of it")
+        console.show_line(f"Nothing to do: {report.environment} already has all of it")
     # If nothing changes, the notes were told when it was installed.
     notes_are_news = report.outcome is not Outcome.UNCHANGED and not console.quiet
     console.tell_findings(report, notes=console.verbose or notes_are_news)

@@ -25,7 +25,7 @@ def main(options: Namespace, console: Console) -> int:
         console.json(report.to_json())
     else:
         for finding in report.findings:
-            console.show(f"{finding.location or finding.severity}: {finding.message}")
+            console.show_line(f"{finding.location or finding.severity}: {finding.message}")
         console.show(page)
     return exit_status(report, options)
 
