@@ -24,6 +24,7 @@ class InputError(UsageError):
 
     def __init__(self, message: str, file: str, line: int | None = None, *, hint: str = "") -> None:
         super().__init__(f"{file}:{line}: {message}" if line else f"{file}: {message}", hint=hint)
+        self.fault, self.file, self.line = message, file, line
 
 
 class NetworkError(RocmpinError):

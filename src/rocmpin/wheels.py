@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 from rocmpin.files import SIZE_LIMIT
 from rocmpin.limits import MOST_DIGITS, has_overlong_number
 from rocmpin.model import normalize
+from rocmpin.variables import as_literal
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -53,7 +54,7 @@ def parse_metadata(data: bytes) -> CoreMetadata:
     return CoreMetadata(
         normalize(fields["name"][0]),
         fields["version"][0],
-        tuple(fields.get("requires-dist", ())),
+        tuple(map(as_literal, fields.get("requires-dist", ()))),  # a package has no business with our variables
         tuple(map(normalize, fields.get("provides-extra", ()))),
         fields.get("requires-python", [""])[0],
         fields.get("summary", [""])[0],

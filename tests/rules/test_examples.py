@@ -1,5 +1,6 @@
 """Every rule of the shipped matrix is set off by its own `example`, through the command line."""
 
+import json
 import os
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def test_the_command_reports_the_rule(rule, rocmpin, replica, sysroot, monkeypat
     if "--format" in example.run:
         assert f"[{rule}]" in rocmpin(example.run, stdin=stdin).err
     else:
-        assert rule in rocmpin(f"{example.run} --format json", stdin=stdin).rules()
+        report = json.loads(rocmpin(f"{example.run} --format json", stdin=stdin).out)
+        assert rule in {finding["rule"] for finding in report["findings"]}
 
 
 @pytest.mark.parametrize("rule", [rule for rule, example in EXAMPLES.items() if example.log])

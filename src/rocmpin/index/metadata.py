@@ -127,8 +127,7 @@ def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
         same_release = False
     if metadata.name != artifact.name or not same_release:
         raise BadWheel(f"its metadata says that it is {metadata.name} {metadata.version}")
-    # An address among its requirements is the publisher's text, and must not read the user's variables.
-    return metadata._replace(requires=tuple(map(as_literal, metadata.requires)))
+    return metadata
 
 
 def _requirements(metadata: CoreMetadata) -> set[str]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from rocmpin.api.auditing import audit_files
+from rocmpin.api.auditing import UNREADABLE, audit_files
 from rocmpin.audit.report import AuditedFile, AuditReport, FixOutcome, FixResult
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import findings_text, shown_findings, verdict_text
 from rocmpin.cli.layout import one_line
 from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.errors import InputError
 from rocmpin.wording import counted, join_words
 
 
@@ -34,6 +35,8 @@ def main(options: Namespace, console: Console) -> int:
         console.annotate(github(report))
     else:
         _render(report, console, diff_only=bool(options.diff))
+    if any(finding.rule == UNREADABLE for finding in report.findings):
+        return InputError.exit_code
     return exit_status(report, options)
 
 
@@ -55,7 +58,7 @@ def _page(report: AuditReport, *, verbose: bool) -> str:
     for file in report.files:
         lines += [one_line(_heading(file)), _suits_line(file)]
         if file.fix:
-            lines.append(one_line(_fix_line(file.fix, diff_is_shown=bool(report.text))))
+            lines.append(one_line(_fix_line(file.fix)))
     hidden = " (-v shows notes)" if len(shown) < len(report.findings) else ""
     lines.append(verdict_text(report) + hidden)
     return "\n".join(filter(None, lines))
@@ -72,9 +75,9 @@ def _suits_line(file: AuditedFile) -> str:
     return f"  suits ROCm {file.suits_summary}" if file.suits else "  suits no ROCm release"
 
 
-def _fix_line(fix: FixResult, *, diff_is_shown: bool) -> str:
+def _fix_line(fix: FixResult) -> str:
     if fix.outcome is FixOutcome.NOT_REWRITABLE:
         return f"  not rewritten: make the changes above in what it is made from, then run: {fix.remake}"
     if fix.outcome is FixOutcome.REWRITTEN:
         return "  rewritten"
-    return "" if diff_is_shown else "  not rewritten: no change of pins makes it pass"
+    return "" if fix.diff else "  not rewritten: no change of pins makes it pass"
