@@ -21,6 +21,7 @@ LAYERS = [
         "releases",
         "target",
         "model",
+        "routing",
         "addresses",
         "variables",
         "dates",

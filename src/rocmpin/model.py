@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from enum import IntEnum
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
@@ -52,6 +52,23 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+class TreeKind(Enum):
+    FOLDER = "a folder"
+    EDITABLE = "an editable folder"
+    MEMBER = "a part of the project"
+    CHECKOUT = "a checkout"
+
+
+class SourceTree(NamedTuple):
+    """Source code that is in no file, and so has no hash and is on no index."""
+
+    kind: TreeKind
+    address: str
+    """A `file:` address, which for a workspace's member may be the workspace's; or `git+...` and the like."""
+    revision: str | None = None
+    subdirectory: str | None = None
+
+
 @dataclass(frozen=True)
 class Requirement:
     """One requirement, with whatever its file says about it."""
@@ -70,6 +87,8 @@ class Requirement:
     via: tuple[str, ...] = ()
     """The packages that pulled it in; empty if it was asked for."""
     location: Location | None = None
+    tree: SourceTree | None = None
+    """If it has one, `url` is the tree's address."""
 
     @staticmethod
     @lru_cache(maxsize=4096)
@@ -113,6 +132,32 @@ class Requirement:
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
         return f"{self.name}{extras} @ {self.url}" if self.url else f"{self.name}{extras}{self.specifier}"
+
+
+class Override(NamedTuple):
+    """It takes the place of every requirement on its name, and asks for nothing by itself."""
+
+    requirement: Requirement
+    keeps_conditions: bool = False
+    """The extras and the marker of what it replaces stay, as with PDM. uv keeps only the test for an extra."""
+
+    def replacing(self, original: Requirement) -> Requirement:
+        own = self.requirement
+        keeps_marker = self.keeps_conditions or "extra" in str(original.marker)
+        return replace(
+            original,
+            specifier=own.specifier,
+            url=own.url,
+            tree=own.tree,
+            extras=original.extras if self.keeps_conditions else own.extras,
+            marker=original.marker if keeps_marker else None,
+        )
+
+
+def overridden(requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
+    """What stands in the requirement's place: each override of its name, or else itself."""
+    own = [override for override in overrides if override.requirement.name == requirement.name]
+    return [override.replacing(requirement) for override in own] or [requirement]
 
 
 def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:

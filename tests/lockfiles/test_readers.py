@@ -222,8 +222,8 @@ PROJECT = '[project]\nname = "p"\ndependencies = ["torch==2.5.1"]\n'
         (f'{POETRY}priority = "supplemental"\n'.replace("^2.5", "2.5.1+rocm6.2"), "ok"),
         (f'{POETRY}[[tool.poetry.source]]\nname = "PyPI"\n', "error"),
         (f'{PROJECT}[[tool.pdm.source]]\n{ROCM_INDEX}include_packages = ["torch*", "*triton*"]\n', "ok"),
-        (f'{PROJECT}[tool.uv.pip]\ntorch-backend = "rocm6.2"\n', "ok"),
-        (f'{PROJECT}[tool.uv]\ntorch-backend = "auto"\n', "unknown"),
+        (f'{PROJECT}[tool.uv.pip]\ntorch-backend = "rocm6.2"\n', "error"),
+        (f'{PROJECT}[tool.uv]\ntorch-backend = "auto"\n', "error"),
     ],
 )
 def test_each_tool_has_its_own_way_with_sources(rocmpin, text, verdict):

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rocmpin.audit.indexes import Indexes
-from rocmpin.audit.metadata import likely_requirements
-from rocmpin.audit.written import as_written, intersection
+from rocmpin.audit.written import as_written, dependencies_of, intersection
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Runtime, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
@@ -55,7 +54,7 @@ class Chooser:
             return as_written(self._matrix, requirement)  # a file that names no source says nothing of one
         if requirement.pin and requirement.index and self._document.closed:
             return as_written(self._matrix, requirement, places[0])  # the lock's own tool has chosen
-        if self._document.first_index_wins:
+        if self._document.routing.first_index_wins:
             places = [self._indexes.first_to_have(requirement.name, places)]
         return self._from_pool(requirement, places or [MAIN_INDEX])
 
@@ -134,4 +133,4 @@ class Chooser:
         return any(self._is_installable(dist, depth) for dist in self._indexes.known_candidates(dependency, places))
 
     def _dependencies(self, dist: Distribution) -> list[Requirement]:
-        return likely_requirements(self._matrix, self._document.target, dist)
+        return dependencies_of(self._matrix, self._document, dist)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from rocmpin.audit.written import as_written
 from rocmpin.lockfiles.document import Document
@@ -25,23 +24,42 @@ class Indexes:
 
     def __init__(self, matrix: Matrix, document: Document, is_main: IsMain) -> None:
         self._matrix, self._document, self._is_main = matrix, document, is_main
-        self.pool = _pooled_addresses(document)
-        """Where any package is looked for, the main index last. Empty if the file names no source."""
+        self._routing = document.routing
+        self._ties = {one.name: one.index for one in document.tied_requirements() if one.index and not one.url}
+        self.pool = self._addresses_in(self._routing.shared or [*document.extra_index_urls, MAIN_INDEX])
+        """Where any package is looked for. Empty if the file names no source."""
 
     def addresses_for(self, requirement: Requirement) -> Sequence[str]:
-        """The index that the file ties the package to, else the pool, else the fallbacks for what the pool lacks."""
-        if tied := requirement.index or self._route_for(requirement.name):
+        """The index that the file ties the package to, else the first of its tiers of indexes that may have it."""
+        routing, name = self._routing, requirement.name
+        if tied := requirement.index or self._ties.get(name):
             return [tied]
-        fallbacks = self._document.fallback_index_urls
-        if fallbacks and not any(self.may_hold(place, requirement) for place in self.places(self.pool, requirement)):
-            return fallbacks
-        return self.pool
+        if routing.tied_to(name):
+            return list(map(self._spelled_out, routing.tied_to(name)))
+        tiers = routing.tiers_for(name, tuple(self.pool))
+        if routing.tiers is None or not tiers:
+            return self.pool
+        if routing.first_index_wins:
+            return self._addresses_in(index for tier in tiers for index in tier)
+        pools = list(map(self._addresses_in, tiers))
+        for pool in pools:
+            if any(self.may_hold(place, requirement) for place in self.places(pool, requirement)):
+                return pool
+        return pools[-1]
 
-    def _route_for(self, name: str) -> str | None:
-        for pattern, index in self._document.routes:
-            if fnmatchcase(name, pattern.lower()):
-                return index
-        return None
+    def _addresses_in(self, indexes: Iterable[str]) -> list[str]:
+        """With the file's flat listings, which go before the main index."""
+        document, indexes = self._document, list(indexes)
+        if not _names_a_source(document):
+            return []
+        if document.no_index:
+            return [*document.extra_index_urls, *document.find_links]
+        position = indexes.index(MAIN_INDEX) if MAIN_INDEX in indexes else len(indexes)
+        indexes[position:position] = document.find_links
+        return list(map(self._spelled_out, indexes))
+
+    def _spelled_out(self, index: str) -> str:
+        return (self._document.index_url or MAIN_INDEX) if index == MAIN_INDEX else index
 
     def places(self, addresses: Iterable[str], requirement: Requirement) -> list[str]:
         return list(dict.fromkeys(self.place(address, requirement) for address in addresses))
@@ -76,12 +94,9 @@ class Indexes:
                     yield replace(as_written(self._matrix, requirement, place), version=build.version)
 
 
-def _pooled_addresses(document: Document) -> list[str]:
-    addresses = [*document.extra_index_urls, *document.find_links]
-    names_a_source = addresses or document.index_url or document.routes
-    if names_a_source and not document.no_index:
-        addresses.append(document.index_url or MAIN_INDEX)
-    return addresses
+def _names_a_source(document: Document) -> bool:
+    by_pips_options = document.index_url or document.extra_index_urls or document.find_links
+    return bool(by_pips_options) or document.routing.has_own_indexes
 
 
 def _is_eligible(build: Build, requirement: Requirement) -> bool:

@@ -65,6 +65,8 @@ class Auditor(NamedTuple):
         else:
             findings = check_on(document.target.rocm)
         findings += _contradictions(matrix, relevant)
+        for ignored in document.ignored:
+            findings.append(finding_for(matrix, "setting-ignored", ignored.reason, location=ignored.location))
 
         located = [replace(finding, location=finding.location or Location(file.name)) for finding in findings]
         return Audit(document, dists, waive(located, self.waivers.allow), suits)

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from rocmpin.audit.choice import Chooser
 from rocmpin.audit.indexes import Indexes, IsMain
-from rocmpin.audit.metadata import likely_requirements
-from rocmpin.audit.written import as_written, constrained, is_exact, merged_requirements
+from rocmpin.audit.written import as_written, constrained, dependencies_of, is_exact, merged_requirements
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
@@ -58,7 +57,7 @@ class _Prediction:
         waiting = deque(self._chosen.values())
         while waiting:
             parent = waiting.popleft()
-            for dependency in likely_requirements(self._matrix, self._document.target, parent):
+            for dependency in dependencies_of(self._matrix, self._document, parent):
                 name = dependency.name
                 if name in self._chosen:
                     self._note_asker(self._chosen[name], parent)

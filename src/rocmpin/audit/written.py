@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename, split_hash
+from rocmpin.audit.metadata import likely_requirements
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
-from rocmpin.model import ANY_VERSION, Distribution, Requirement
+from rocmpin.model import ANY_VERSION, Distribution, Requirement, overridden
 
 
 def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Requirement]:
     """One requirement for each name that applies to the target, with the file's constraints folded in."""
     conda_names = _names_by_conda_alias(matrix)
     merged: dict[str, Requirement] = {}
-    for requirement in document.requirements:
+    for requirement in _with_overrides(document, document.requirements):
         if not requirement.applies(document.target):
             continue
         if requirement.variant and requirement.name in conda_names:
             requirement = replace(requirement, name=conda_names[requirement.name])
         merged[requirement.name] = _merge(merged.get(requirement.name), requirement)
     return {name: constrained(matrix, document, requirement) for name, requirement in merged.items()}
+
+
+def dependencies_of(matrix: Matrix, document: Document, dist: Distribution) -> list[Requirement]:
+    return _with_overrides(document, likely_requirements(matrix, document.target, dist))
+
+
+def _with_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
+    return [new for old in requirements for new in overridden(old, document.overrides)]
 
 
 def _names_by_conda_alias(matrix: Matrix) -> dict[str, str]:
@@ -55,7 +65,9 @@ def intersection(first: Requirement, second: Requirement) -> Requirement:
     decisive = second if is_exact(second) and not is_exact(first) else first
     # No `via` means that the package was asked for, which stays so whatever else brings it.
     via = (*first.via, *second.via) if first.via and second.via else ()
-    return replace(decisive, specifier=first.specifier & second.specifier, extras=first.extras | second.extras, via=via)
+    specifier, extras = first.specifier & second.specifier, first.extras | second.extras
+    index = decisive.index or first.index or second.index
+    return replace(decisive, specifier=specifier, extras=extras, index=index, via=via)
 
 
 def is_exact(requirement: Requirement) -> bool:

@@ -33,7 +33,7 @@ class IndexCatalog:
         self.transport = transport
         self._workers = Workers()
         pages = PageClient(transport, sources.cache, progress, refresh=refresh)
-        self._listings = Listings(sources, pages, self._workers, progress)
+        self._listings = Listings(matrix, sources, pages, self._workers, progress)
         self._store = FileStore(matrix, sources, Downloader(transport, sources.cache, progress), self._workers)
         self._metadata = MetadataReader(self._store, self._workers)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)

@@ -16,7 +16,7 @@ from rocmpin.index.client import PageClient
 from rocmpin.index.pages import Link
 from rocmpin.index.sources import Sources
 from rocmpin.index.workers import Workers
-from rocmpin.matrix import Origin
+from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import MAIN_INDEX, Reason
 from rocmpin.progress import Progress
 from rocmpin.reasons.listing import ForOtherPlatform, RequiresPython, UploadedTooLate
@@ -42,12 +42,23 @@ class Repository(NamedTuple):
         return cls(address, is_flat=False, absent=(404,))
 
     @classmethod
+    def of_origin(cls, origin: Origin) -> Repository:
+        return cls(origin.address, origin.source.kind == "listing", origin.source.absent)
+
+    @classmethod
     def of_find_links(cls, address: str) -> Repository:
         return cls(address, is_flat=True, absent=())
 
 
+_Tier = tuple[Repository, ...]
+
+
 class Listings:
-    def __init__(self, sources: Sources, pages: PageClient, workers: Workers, progress: Progress) -> None:
+    def __init__(
+        self, matrix: Matrix, sources: Sources, pages: PageClient, workers: Workers, progress: Progress
+    ) -> None:
+        self._matrix = matrix
+        self._routing = sources.options.routing
         self._sources = sources
         self._pages = pages
         self._credentials = pages.transport.credentials
@@ -55,23 +66,54 @@ class Listings:
         self._progress = progress
 
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        return self._listing(name, target, self._repositories(origin))
+        """A tie goes before the source that the matrix names, and that before the indexes that any package has."""
+        sources = self._sources
+        if sources.no_index or (origin and not self._routing.tied_to(name)):
+            return self._listing(name, target, self._repositories(origin))
+        tiers = [tuple(map(self._repository_at, tier)) for tier in sources.tiers_for(name)]
+        if self._routing.first_index_wins:
+            tiers = self._first_to_have(name, tiers)
+        flat = tuple(map(Repository.of_find_links, sources.find_links_for(name)))
+        first, *others = tiers or [()]
+        return self._in_turn(name, target, [(*first, *flat), *others])
 
     def supplied(self, name: str, target: Target) -> Listing:
-        return self._listing(name, target, tuple(map(Repository.of_find_links, self._sources.given_find_links)))
+        folders = () if self._routing.tied_to(name) else self._sources.given_find_links
+        return self._listing(name, target, tuple(map(Repository.of_find_links, folders)))
 
     def links(self, name: str, origin: Origin) -> list[Link]:
         return [link for repository in self._repositories(origin) for link in self._links_at(repository, name)]
 
-    def _repositories(self, origin: Origin | None) -> tuple[Repository, ...]:
-        """The one source that the matrix names, or else all that pip would pool."""
-        sources = self._sources
-        if sources.no_index:
-            return tuple(map(Repository.of_find_links, sources.find_links))
-        if origin is not None:
-            return (Repository(origin.address, origin.source.kind == "listing", origin.source.absent),)
-        indexes = map(Repository.of_index, [MAIN_INDEX, *sources.extra])
-        return (*indexes, *map(Repository.of_find_links, sources.find_links))
+    def _repositories(self, origin: Origin | None) -> _Tier:
+        """The one source that the matrix names, or the flat listings that stand in for every index."""
+        if origin is None or self._sources.no_index:
+            return tuple(map(Repository.of_find_links, self._sources.find_links))
+        return (Repository.of_origin(origin),)
+
+    def _repository_at(self, index: str) -> Repository:
+        origin = None if index == MAIN_INDEX else self._matrix.locate(index)
+        if origin and origin.has_pages and index.rstrip("/") == origin.address.rstrip("/"):
+            return Repository.of_origin(origin)
+        return Repository.of_find_links(index) if index in self._routing.flat else Repository.of_index(index)
+
+    def _first_to_have(self, name: str, tiers: list[_Tier]) -> list[_Tier]:
+        """Any file counts, whatever its version or platform. The later indexes are not even told the name."""
+        for tier in tiers[:-1]:
+            if any(self._has_project(repository, name) for repository in tier):
+                return [tier]
+        return tiers[-1:]
+
+    def _has_project(self, repository: Repository, name: str) -> bool:
+        links = self._links_at(repository, name)
+        if not repository.is_flat:
+            return bool(links)
+        releases = filter(None, (parse_filename(link.filename) for link in links))
+        return any(project == name for project, _ in releases)
+
+    def _in_turn(self, name: str, target: Target, tiers: list[_Tier]) -> Listing:
+        first, *others = tiers
+        listing = self._listing(name, target, first)
+        return listing._replace(fallback=partial(self._in_turn, name, target, others)) if others else listing
 
     def _links_at(self, repository: Repository, name: str) -> list[Link]:
         address = self._sources.main if repository.address == MAIN_INDEX else repository.address

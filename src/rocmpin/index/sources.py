@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from rocmpin.addresses import as_url, local_path, without_credentials
 from rocmpin.index.cache import Cache
 from rocmpin.index.pipconfig import DefaultIndex, PipConfig, default_index
+from rocmpin.model import MAIN_INDEX
+from rocmpin.routing import PIPS_WAY, Routing, Tier
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class IndexOptions:
     find_links: tuple[str, ...] = ()
     no_index: bool = False
     exclude_newer: datetime.datetime | None = None
+    routing: Routing = PIPS_WAY
 
 
 class Sources:
@@ -58,6 +61,22 @@ class Sources:
     @cached_property
     def find_links(self) -> Sequence[str]:
         return list(dict.fromkeys([*self.given_find_links, *self._configured("find-links")]))
+
+    def tiers_for(self, name: str) -> tuple[Tier, ...]:
+        """The indexes to ask. Where a file does not replace the main index, that is all that pip's settings name."""
+        routing = self.options.routing
+        tiers = routing.tiers_for(name, (MAIN_INDEX, *self.extra))
+        if routing.tiers is None or routing.tied_to(name) or self.options.index_url:
+            return tiers
+        configured = tuple(self._configured("extra-index-url"))
+        return tuple((*tier, *configured) if MAIN_INDEX in tier else tier for tier in tiers)
+
+    def find_links_for(self, name: str) -> Sequence[str]:
+        """The flat listings that are pooled with whichever indexes are asked."""
+        routing = self.options.routing
+        if routing.tied_to(name):
+            return []
+        return self.given_find_links if routing.has_own_indexes else self.find_links
 
     def _configured(self, setting: str) -> list[str]:
         return list(filter(_is_there, map(as_url, self.config.words(setting))))

@@ -41,10 +41,9 @@ def check_addresses(document: Document) -> None:
     """Readers pass these on unread, so a number or a list in the place of one would fail far from the file."""
     whole_file = Location(document.name)
     _check_strings(whole_file, document.index_url, *document.extra_index_urls)
-    _check_strings(whole_file, *document.find_links, *document.fallback_index_urls)
-    for route in document.routes:
-        _check_strings(whole_file, *route)
-    for requirement in document.requirements:
+    _check_strings(whole_file, *document.find_links, *document.trusted_hosts)
+    _check_strings(whole_file, *document.routing.shared, *document.routing.tied)
+    for requirement in (*document.requirements, *document.reserved):
         _check_strings(requirement.location or whole_file, requirement.url, requirement.index)
 
 

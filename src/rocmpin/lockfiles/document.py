@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import Location, Requirement
+from rocmpin.model import Location, Override, Reason, Requirement
+from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
 
-__all__ = ["Document", "Selection"]
+__all__ = ["Document", "Ignored", "Selection"]
+
+
+class Ignored(NamedTuple):
+    """Something that a file says and that is not honoured."""
+
+    reason: Reason
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -28,17 +38,18 @@ class Document:
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
-    fallback_index_urls: Sequence[str] = ()
-    """Looked in only for what the others lack."""
-    routes: Sequence[tuple[str, str]] = ()
-    """Patterns of names that come from one index alone, dependencies included."""
+    routing: Routing = PIPS_WAY
+    """How its own tool chooses among indexes. `MAIN_INDEX` in it stands for `index_url`."""
+    reserved: Sequence[Requirement] = ()
+    """It does not ask for these. If one comes as a dependency, it comes from the index or the address given here."""
+    overrides: Sequence[Override] = ()
+    exclude_newer: datetime.datetime | None = None
+    ignored: Sequence[Ignored] = ()
     resets_indexes: bool = False
     """It has an `--index-url`, at which pip forgets the extra indexes of its settings and of earlier files."""
     trusted_hosts: Sequence[str] = ()
     no_index: bool = False
     pre: bool = False
-    first_index_wins: bool = False
-    """uv's and Poetry's way with several indexes. pip's is to pool them."""
     left_out: frozenset[str] = frozenset()
     unpinnable: Sequence[tuple[str, Location]] = ()
     """Checkouts and folders, which have no file to hash."""
@@ -48,6 +59,17 @@ class Document:
     remake: str = ""
     """The command that makes the file again, if a tool wrote it."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
+
+    def tied_requirements(self) -> list[Requirement]:
+        """All that say where a package comes from on this target. Of those that are only reserved, the first counts."""
+        stated = [*self.requirements, *self.constraints, *(override.requirement for override in self.overrides)]
+        tied = [one for one in stated if (one.index or one.url) and one.applies(self.target)]
+        settled = {one.name for one in tied}
+        for one in self.reserved:
+            if one.name not in settled and one.applies(self.target):
+                settled.add(one.name)
+                tied.append(one)
+        return tied
 
     @property
     def is_lock(self) -> bool:

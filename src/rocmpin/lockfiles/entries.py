@@ -10,6 +10,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile
+from rocmpin.lockfiles.places import find_line, key_pattern
 from rocmpin.model import ANY_VERSION, Requirement
 
 Table = Mapping[str, Any]
@@ -34,6 +37,14 @@ def exactly(version: str | Version | None) -> SpecifierSet:
 def as_list(value: Any) -> list[Any]:
     """For a key that takes either one value or a list of them."""
     return value if isinstance(value, list) else [value]
+
+
+def list_at(file: TextFile, table: Table, key: str) -> list[Any]:
+    """For a key that takes only a list. A text in its place would be read as one item for each letter."""
+    value = table.get(key, [])
+    if not isinstance(value, list):
+        raise InputError(f"{key} must be a list", *find_line(file, key_pattern(key)))
+    return value
 
 
 def as_table(dependency: Any) -> Table:

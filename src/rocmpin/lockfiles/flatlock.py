@@ -28,12 +28,17 @@ def _mentions_rocm(requirement: Requirement) -> bool:
     return "rocm" in f"{requirement.specifier} {requirement.index} {requirement.url}"
 
 
+def pyproject_beside(lock: TextFile) -> TextFile | None:
+    path = Path(lock.name).with_name("pyproject.toml")
+    return read_text(path) if path.is_file() else None
+
+
 def requested_beside(lock: TextFile) -> set[str]:
     """The lock does not say which packages the project asked for itself; the pyproject.toml beside it does."""
-    path = Path(lock.name).with_name("pyproject.toml")
-    if not path.is_file():
+    file = pyproject_beside(lock)
+    if file is None:
         return set()
-    data = parse_toml(read_text(path))
+    data = parse_toml(file)
     project, poetry = data.get("project", {}), data.get("tool", {}).get("poetry", {})
     requirements = [*project.get("dependencies", ()), *poetry.get("dependencies", ())]
     for extra in project.get("optional-dependencies", {}).values():

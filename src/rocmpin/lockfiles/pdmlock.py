@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.files import TextFile
+from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.damage import check_count, damage_at
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
-from rocmpin.lockfiles.flatlock import name_in, one_of_each, requested_beside
+from rocmpin.lockfiles.flatlock import name_in, one_of_each, pyproject_beside, requested_beside
 from rocmpin.lockfiles.places import Places
+from rocmpin.lockfiles.pyproject.pdm import Pdm
+from rocmpin.lockfiles.trees import at_stated_address
 from rocmpin.model import Location, Requirement, normalize
 
 _DEFAULT_GROUP = "default"
@@ -22,9 +25,13 @@ def read_pdm_lock(file: TextFile, data: Table, selection: Selection) -> Document
     chosen = selection.choose(file, lock.groups)
     requirements, edges = lock.applicable({_DEFAULT_GROUP, *(chosen or lock.groups)}, selection)
     requirements = with_via(one_of_each(requirements), edges, requested_beside(file))
-    return Document(
+    document = Document(
         file.name, "pdm.lock", selection.target, requirements, closed=True, chosen=chosen, remake="pdm lock"
     )
+    # The lock names no index: PDM looks for each entry in the project's sources.
+    if project := pyproject_beside(file):
+        return Pdm(project, parse_toml(project).get("tool", {}).get("pdm", {})).with_indexes(document)
+    return document
 
 
 class _PdmLock(NamedTuple):
@@ -64,8 +71,8 @@ def _applies(package: Table, active_groups: set[str], selection: Selection) -> b
 
 
 def _requirement(name: str, package: Table, place: Location, selection: Selection) -> Requirement:
-    url = package.get("url") or package.get("git")
-    requirement = Requirement(name, exactly(package.get("version")), url=url, location=place)
+    requirement = Requirement(name, exactly(package.get("version")), location=place)
+    requirement = at_stated_address(requirement, package, Path(place.file).parent)
     # A file has its address only in a lock made with the static_urls strategy.
     files = [(file.get("url") or file["file"], file.get("hash")) for file in package.get("files", ())]
     return selection.with_best_wheel(requirement, files)

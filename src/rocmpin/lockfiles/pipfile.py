@@ -1,75 +1,116 @@
-"""Pipenv's Pipfile.lock: a table of packages for each category, such as `default` and `develop`."""
+"""Pipfile and Pipfile.lock: a table of packages for each category, such as `default` and `develop`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.damage import check_count
 from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.entries import Table
-from rocmpin.lockfiles.places import lines_of
-from rocmpin.model import Location, Requirement, normalize
+from rocmpin.lockfiles.entries import Table, as_table, list_at
+from rocmpin.lockfiles.places import find_line, key_pattern, lines_of
+from rocmpin.lockfiles.trees import at_stated_address
+from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
+from rocmpin.routing import Routing
 
 _DEFAULT_CATEGORY = "default"
+_VARIABLES = ("os_name", "sys_platform", "platform_", "python_", "implementation_")
+_NOT_CATEGORIES = ("source", "requires", "pipenv", "scripts")
 
 
 def read_pipfile_lock(file: TextFile, data: Table, selection: Selection) -> Document:
-    lock = _PipfileLock.parse(file, data)
-    selection = selection.on_python(lock.requires_python)
-    chosen = selection.choose(file, [name for name in lock.categories if name != _DEFAULT_CATEGORY])
-    by_name: dict[str, Requirement] = {}
-    for category in (_DEFAULT_CATEGORY, *chosen):
-        by_name |= lock.requirements_in(category, selection)
-    requirements = list(by_name.values())
-    return Document(
-        file.name, "Pipfile.lock", selection.target, requirements, closed=True, chosen=chosen, remake="pipenv lock"
+    meta = data["_meta"]
+    categories = {name: packages for name, packages in data.items() if name != "_meta"}
+    lines = _lines_by_entry(file)
+    pipfile = _Pipfile(
+        file,
+        meta.get("requires", {}),
+        _index_urls(meta.get("sources", ())),
+        categories,
+        place_of=lambda category, name: Location(file.name, lines.get((category, name))),
     )
+    return replace(pipfile.document(_DEFAULT_CATEGORY, selection), format="Pipfile.lock", closed=True)
 
 
-class _PipfileLock(NamedTuple):
+def read_pipfile(file: TextFile, data: Table, selection: Selection) -> Document:
+    pipfile = _Pipfile(
+        file,
+        data.get("requires", {}),
+        _index_urls(list_at(file, data, "source")),
+        {name: packages for name, packages in data.items() if name not in _NOT_CATEGORIES},
+        place_of=lambda category, name: find_line(file, key_pattern(name), rf"^\[{re.escape(category)}\]"),
+    )
+    return replace(pipfile.document("packages", selection), pre=bool(data.get("pipenv", {}).get("allow_prereleases")))
+
+
+def _index_urls(sources: Iterable[Table]) -> dict[str, str]:
+    return {source["name"]: source["url"] for source in sources}
+
+
+class _Pipfile(NamedTuple):
+    """What the manifest and the lock have in common."""
+
     file: TextFile
-    requires_python: str | None
-    index_urls: Mapping[str | None, str]
+    requires: Table
+    index_urls: Mapping[str, str]
     categories: Mapping[str, Table]
-    lines: Mapping[tuple[str, str], int]
+    place_of: Callable[[str, str], Location]
     """By category and package."""
 
-    @classmethod
-    def parse(cls, file: TextFile, data: Table) -> _PipfileLock:
-        meta = data["_meta"]
-        python = meta.get("requires", {}).get("python_version")
-        return cls(
-            file,
-            requires_python=f"=={python}.*" if python else None,
-            index_urls={source["name"]: source["url"] for source in meta.get("sources", ())},
-            categories={name: packages for name, packages in data.items() if name != "_meta"},
-            lines=_lines_by_entry(file),
+    def document(self, main_category: str, selection: Selection) -> Document:
+        """What names no index comes from the first source, and from no other."""
+        python = self.requires.get("python_version")
+        selection = selection.on_python(f"=={python}.*" if python else None)
+        chosen = selection.choose(self.file, [name for name in self.categories if name != main_category])
+        by_name: dict[str, Requirement] = {}
+        for category in (main_category, *chosen):
+            by_name |= self._requirements_in(category, selection)
+        return Document(
+            self.file.name,
+            "Pipfile",
+            selection.target,
+            list(by_name.values()),
+            index_url=next(iter(self.index_urls.values()), None),
+            routing=Routing(((MAIN_INDEX,),)),
+            chosen=chosen,
+            remake="pipenv lock",
         )
 
-    def requirements_in(self, category: str, selection: Selection) -> dict[str, Requirement]:
+    def _requirements_in(self, category: str, selection: Selection) -> dict[str, Requirement]:
         packages = self.categories.get(category, {})
         check_count(self.file, len(packages))
-        return {
-            name: self._requirement(category, name, entry)
-            for name, entry in packages.items()
-            if selection.admits(entry.get("markers"))
-        }
+        requirements = {}
+        for name, value in packages.items():
+            entry = as_table(value)
+            if all(map(selection.admits, _markers_of(entry))):
+                requirements[name] = self._requirement(name, entry, self.place_of(category, name))
+        return requirements
 
-    def _requirement(self, category: str, name: str, entry: Table) -> Requirement:
-        return Requirement(
+    def _requirement(self, name: str, entry: Table, place: Location) -> Requirement:
+        if "index" in entry and entry["index"] not in self.index_urls:
+            raise InputError(f"{name} names the index {entry['index']!r}, which is not defined", *place)
+        requirement = Requirement(
             normalize(name),
             SpecifierSet(entry.get("version", "").removeprefix("*")),
-            frozenset(map(normalize, entry.get("extras", ()))),
-            url=entry.get("file") or entry.get("git"),
+            frozenset(map(normalize, list_at(self.file, entry, "extras"))),
             hashes=Hashes.any_of(map(Hash.parse, entry.get("hashes", ()))),
-            index=self.index_urls.get(entry.get("index")),
-            location=Location(self.file.name, self.lines.get((category, name))),
+            index=self.index_urls.get(entry.get("index", "")),
+            location=place,
         )
+        return at_stated_address(requirement, entry, Path(self.file.name).parent)
+
+
+def _markers_of(entry: Table) -> list[str | None]:
+    """A Pipfile may also have a marker's variable as a key, as in `sys_platform = "== 'linux'"`."""
+    return [entry.get("markers"), *(f"{key} {value}" for key, value in entry.items() if key.startswith(_VARIABLES))]
 
 
 def _lines_by_entry(file: TextFile) -> dict[tuple[str, str], int]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from rocmpin.addresses import as_url
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.conda import python_pin, requirement_of_conda_url
 from rocmpin.lockfiles.damage import check_count
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, exactly, project_of_file, with_via
+from rocmpin.lockfiles.trees import at_path, in_checkout
 from rocmpin.model import Location, Requirement, normalize
 
 _PLATFORM = "linux-64"
@@ -34,17 +37,21 @@ class _Package(NamedTuple):
     details: Table
 
     def requirement(self, selection: Selection) -> Requirement | None:
-        """None for a folder or a checkout, whose address names no package."""
         if self.is_conda:
             return requirement_of_conda_url(self.address, self.place)
-        url = self.address.removeprefix("direct+")
-        name = project_of_file(url)
+        details, address, folder = self.details, self.address.removeprefix("direct+"), Path(self.place.file).parent
+        name = normalize(details["name"]) if "name" in details else project_of_file(address)
         if name is None:
             return None
-        details = self.details
-        specifier = exactly(details.get("version"))
-        requirement = Requirement(name, specifier, url=url, index=details.get("index"), location=self.place)
-        return selection.with_best_wheel(requirement, [(url, details.get("sha256"))])
+        requirement = Requirement(
+            name, exactly(details.get("version")), index=details.get("index"), location=self.place
+        )
+        if address.startswith("git+"):
+            return in_checkout(requirement, address, {})
+        requirement = at_path(requirement, address, folder, editable=bool(details.get("editable")))
+        if requirement.tree:
+            return None if requirement.url == as_url(".", folder) else requirement  # as in uv.lock, less the project
+        return selection.with_best_wheel(requirement, [(as_url(address, folder), details.get("sha256"))])
 
     def dependency_names(self) -> Iterator[str]:
         """Those of a Python package, leaving out what belongs to its extras."""

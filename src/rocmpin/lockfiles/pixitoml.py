@@ -5,35 +5,50 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
+from rocmpin.addresses import as_url
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.conda import conda_range, python_pin
 from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.entries import Table, as_table
+from rocmpin.lockfiles.entries import Table, as_table, list_at
 from rocmpin.lockfiles.places import find_line, key_pattern
-from rocmpin.model import Location, Requirement, normalize
+from rocmpin.lockfiles.settings import cutoff_in, ignored_in, unread_cutoff, uv_routing
+from rocmpin.lockfiles.trees import at_stated_address
+from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, normalize
 
 _TARGETS = ("unix", "linux", "linux-64")
 """The platform tables that apply. A later one overrides an earlier."""
+_NOT_HONOURED = {"no-binary": (), "prerelease-mode": ("allow", "if-necessary", "if-necessary-or-explicit")}
 
 
 def read_pixi_manifest(file: TextFile, manifest: Table, selection: Selection) -> Document:
     chosen = selection.choose(file, manifest.get("environments") or manifest.get("feature", {}))
     features = _Environment.parse(manifest, chosen).features_in(manifest)
-    options = _PypiOptions.parse(manifest, features)
-    requirements = _requirements(file, features)
+    workspace = manifest.get("workspace") or manifest.get("project") or {}
+    options = _pypi_options(file, workspace, features)
+    # Every feature's word on a package holds.
+    requirements = [requirement for feature in reversed(features) for requirement in feature.requirements(file)]
     return Document(
         file.name,
         "pixi.toml",
         selection.on_python(python_pin(requirements)).target,
         requirements,
-        index_url=options.index_url,
-        extra_index_urls=options.extra_index_urls,
-        find_links=options.find_links,
-        first_index_wins=options.first_index_wins,
+        index_url=options.get("index-url"),
+        find_links=[as_url(link.get("url") or link["path"], Path(file.name).parent) for link in options["find-links"]],
+        routing=uv_routing(file, options, [*options["extra-index-urls"], MAIN_INDEX]),
+        overrides=list(_overrides(file, options)),
+        pre=options.get("prerelease-mode") == "allow",
+        exclude_newer=cutoff_in(workspace),
+        ignored=[
+            *ignored_in(file, options, _NOT_HONOURED),
+            *ignored_in(file, manifest, {"pypi-exclude-newer": ()}),
+            *unread_cutoff(file, workspace),
+        ],
         chosen=chosen,
         remake="pixi lock",
     )
@@ -48,9 +63,16 @@ def read_pixi_pyproject(file: TextFile, data: Table, selection: Selection) -> Do
     offered = {*data.get("project", {}).get("optional-dependencies", ()), *data.get("dependency-groups", ())}
     extras = [name for name in _Environment.parse(manifest, pixi.chosen).feature_names if name in offered]
     standard = read_pyproject(file, data, Selection(pixi.target, extras)).requirements
-    overridden = {requirement.name for requirement in pixi.requirements}
-    kept = [requirement for requirement in standard if requirement.name not in overridden]
-    return replace(pixi, requirements=[*kept, *pixi.requirements])
+    return _with_project(pixi, normalize(data.get("project", {}).get("name", "")), standard)
+
+
+def _with_project(pixi: Document, own_name: str, standard: Sequence[Requirement]) -> Document:
+    """A project nearly always lists itself as an editable folder, and what that brings is `standard`."""
+    itself = [requirement for requirement in pixi.requirements if requirement.name == own_name]
+    added = [requirement for requirement in pixi.requirements if requirement.name != own_name]
+    from_conda = {requirement.name for requirement in added if requirement.variant}
+    kept = [requirement for requirement in standard if requirement.name not in from_conda]
+    return replace(pixi, requirements=[*kept, *added], reserved=itself)
 
 
 class _Feature(NamedTuple):
@@ -58,14 +80,18 @@ class _Feature(NamedTuple):
     """Empty for the default feature, which is the top of the manifest."""
     table: Table
 
-    def requirements(self, file: TextFile) -> Iterator[Requirement]:
+    def requirements(self, file: TextFile) -> list[Requirement]:
+        """The last word on a package holds. One name can stand for both a conda package and a wheel."""
+        return list({(one.name, bool(one.variant)): one for one in self._stated(file)}.values())
+
+    def _stated(self, file: TextFile) -> Iterator[Requirement]:
         by_target = self.table.get("target", {})
         for table in (self.table, *(by_target.get(target, {}) for target in _TARGETS)):
             for name, value in table.get("dependencies", {}).items():
                 spec = as_table(value)
                 yield conda_range(name, spec.get("version", ""), spec.get("build", ""), self._place(file, name))
             for name, value in table.get("pypi-dependencies", {}).items():
-                yield _pypi_requirement(name, as_table(value), self._place(file, name))
+                yield _pypi_requirement(file, name, as_table(value), self._place(file, name))
 
     def _place(self, file: TextFile, package: str) -> Location:
         section = rf"^\[.*feature\.{re.escape(self.name)}\b" if self.name else ""
@@ -85,49 +111,37 @@ class _Environment(NamedTuple):
         return cls(environment)
 
     def features_in(self, manifest: Table) -> list[_Feature]:
+        """In the order of their priority."""
         named = [_Feature(name, manifest.get("feature", {}).get(name, {})) for name in self.feature_names]
-        return [_Feature("", manifest), *named] if self.has_default_feature else named
+        return [*named, _Feature("", manifest)] if self.has_default_feature else named
 
 
-class _PypiOptions(NamedTuple):
-    index_url: str | None
-    extra_index_urls: Sequence[str]
-    find_links: Sequence[str]
-    first_index_wins: bool
-
-    @classmethod
-    def parse(cls, manifest: Table, features: Iterable[_Feature]) -> _PypiOptions:
-        """A feature's options replace the workspace's, except that the extra indexes add up."""
-        workspace = manifest.get("workspace") or manifest.get("project") or {}
-        options: dict[str, Any] = dict(workspace.get("pypi-options", {}))
-        for feature in features:
-            own = feature.table.get("pypi-options", {})
-            extra_index_urls = [*options.get("extra-index-urls", ()), *own.get("extra-index-urls", ())]
-            options |= own | {"extra-index-urls": extra_index_urls}
-        return cls(
-            options.get("index-url"),
-            options.get("extra-index-urls", ()),
-            find_links=[link["url"] for link in options.get("find-links", ()) if "url" in link],
-            first_index_wins=options.get("index-strategy") != "unsafe-best-match",
-        )
+def _pypi_options(file: TextFile, workspace: Table, features: Iterable[_Feature]) -> Table:
+    """The lists and the overrides add up. Of any other option, the first feature's holds, and the workspace's last."""
+    tables = [*(feature.table.get("pypi-options", {}) for feature in features), workspace.get("pypi-options", {})]
+    options: dict[str, Any] = {}
+    overrides: dict[str, Any] = {}
+    for table in reversed(tables):
+        options |= table
+        overrides |= table.get("dependency-overrides", {})
+    for key in ("extra-index-urls", "find-links"):
+        options[key] = [item for table in tables for item in list_at(file, table, key)]
+    return options | {"dependency-overrides": overrides}
 
 
-def _requirements(file: TextFile, features: Iterable[_Feature]) -> list[Requirement]:
-    """The last word on a package holds. One name can stand for both a conda package and a wheel."""
-    latest: dict[tuple[str, bool], Requirement] = {}
-    for feature in features:
-        for requirement in feature.requirements(file):
-            is_conda = bool(requirement.variant)
-            latest[requirement.name, is_conda] = requirement
-    return list(latest.values())
+def _overrides(file: TextFile, options: Table) -> Iterator[Override]:
+    for name, value in options["dependency-overrides"].items():
+        place = find_line(file, key_pattern(name), "dependency-overrides")
+        yield Override(_pypi_requirement(file, name, as_table(value), place))
 
 
-def _pypi_requirement(name: str, spec: Table, place: Location) -> Requirement:
-    return Requirement(
+def _pypi_requirement(file: TextFile, name: str, spec: Table, place: Location) -> Requirement:
+    requirement = Requirement(
         normalize(name),
         SpecifierSet(spec.get("version", "").strip().removeprefix("*")),
-        frozenset(map(normalize, spec.get("extras", ()))),
-        url=spec.get("url") or spec.get("git"),
+        frozenset(map(normalize, list_at(file, spec, "extras"))),
+        marker=Marker(spec["env-markers"]) if "env-markers" in spec else None,
         index=spec.get("index"),
         location=place,
     )
+    return at_stated_address(requirement, spec, Path(file.name).parent)

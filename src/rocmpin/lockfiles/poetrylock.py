@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.files import TextFile
@@ -11,6 +13,8 @@ from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, as_list, as_table, exactly, with_via
 from rocmpin.lockfiles.flatlock import name_in, one_of_each, requested_beside
 from rocmpin.lockfiles.places import Places
+from rocmpin.lockfiles.pyproject.poetry import poetry_specifier
+from rocmpin.lockfiles.trees import at_path, in_checkout
 from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
 
 _MAIN_GROUP = "main"
@@ -77,17 +81,21 @@ class _Package(NamedTuple):
 
     def requirement(self, selection: Selection) -> Requirement:
         with damage_at(self.place):
-            source = self.table.get("source", {})
-            is_index = source.get("type", "legacy") == "legacy"  # Poetry's word for a simple index
-            requirement = Requirement(
-                self.name,
-                exactly(self.table["version"]),
-                url=None if is_index else source["url"],
-                index=source.get("url", MAIN_INDEX) if is_index else None,
-                location=self.place,
-            )
+            requirement = self._at_source(Requirement(self.name, exactly(self.table["version"]), location=self.place))
             files = [(file["file"], file.get("hash")) for file in self.table.get("files", ())]
             return selection.with_best_wheel(requirement, files)
+
+    def _at_source(self, requirement: Requirement) -> Requirement:
+        source = self.table.get("source", {})
+        match source.get("type", "legacy"):
+            case "legacy":  # Poetry's word for a simple index
+                return replace(requirement, index=source.get("url", MAIN_INDEX))
+            case "git":
+                return in_checkout(requirement, source["url"], source)
+            case "directory" | "file":
+                folder = Path(self.place.file).parent
+                return at_path(requirement, source["url"], folder, editable=bool(self.table.get("develop")))
+        return replace(requirement, url=source["url"])
 
 
 class _PoetryLock(NamedTuple):
@@ -101,11 +109,10 @@ class _PoetryLock(NamedTuple):
     def parse(cls, file: TextFile, data: Table) -> _PoetryLock:
         tables, places = data.get("package", []), Places(file, "package")
         check_count(file, len(tables))
-        python = data["metadata"].get("python-versions", "")
-        is_pep_440 = python.startswith((">", "<", "="))
+        python = str(poetry_specifier(data["metadata"].get("python-versions", "")))
         packages = [_Package.parse(table, places[row]) for row, table in enumerate(tables)]
         groups = {group for table in tables for group in table.get("groups", ())}
-        return cls(python if is_pep_440 else None, packages, data.get("extras", {}), groups - {_MAIN_GROUP})
+        return cls(python, packages, data.get("extras", {}), groups - {_MAIN_GROUP})
 
     @property
     def states_groups(self) -> bool:

@@ -15,6 +15,7 @@ from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.header import header_in_table
 from rocmpin.lockfiles.places import Places
 from rocmpin.lockfiles.selection import LockedFile
+from rocmpin.lockfiles.trees import at_path, in_checkout
 from rocmpin.model import Location, Requirement, normalize
 
 
@@ -104,10 +105,13 @@ class _Package(NamedTuple):
         requirement = Requirement(
             name,
             exactly(table.get("version")),
-            url=table.get("vcs", {}).get("url"),
             index=f"source: {source}" if source else table.get("index"),
             location=place,
         )
+        if vcs := table.get("vcs"):
+            requirement = in_checkout(requirement, vcs.get("url") or as_url(vcs["path"], folder), vcs, vcs["type"])
+        elif directory := table.get("directory"):
+            requirement = at_path(requirement, directory["path"], folder, editable=bool(directory.get("editable")))
         edges = [Edge(name, normalize(child["name"])) for child in table.get("dependencies", ()) if "name" in child]
         return cls(requirement, _files_of(table, folder), edges)
 

@@ -51,6 +51,12 @@ class Selection:
                 return replace(self, target=series if series.accepts(requirement) else with_patch)
         return self
 
+    def may_be_on_python(self, requirement: str) -> bool:
+        """A target that names no patch release may be at any."""
+        late = replace(self.target, python=Release((*self.target.python, _LATE_PATCH)[:3]))
+        pins_a_patch = len(self.target.python) == 2 and f"=={self.target.python}." in requirement
+        return self.target.accepts(requirement) or late.accepts(requirement) or pins_a_patch
+
     def choose(self, file: TextFile, offered: Collection[str], rocm_by_content: Collection[str] = ()) -> list[str]:
         """The extras that were asked for, or else the one that is evidently for ROCm, as the file spells them."""
         spellings = {normalize(name): name for name in offered}

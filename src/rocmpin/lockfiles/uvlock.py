@@ -6,15 +6,19 @@ An entry is parsed only as far as the walk needs it, so one that is for another 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from rocmpin.addresses import as_url, local_path
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.damage import check_count, damage_at
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.places import Places
-from rocmpin.model import Location, Requirement
+from rocmpin.lockfiles.trees import at_path, in_checkout, in_tree
+from rocmpin.model import Location, Override, Requirement, SourceTree, TreeKind
 
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 _PROJECT = ""
@@ -35,7 +39,17 @@ def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
         if not lock.packages[row].is_member
     ]
     requirements = with_via(requirements, reached.edges, reached.requested)
-    return Document(file.name, "uv.lock", selection.target, requirements, closed=True, chosen=chosen, remake="uv lock")
+    return Document(
+        file.name,
+        "uv.lock",
+        selection.target,
+        requirements,
+        closed=True,
+        reserved=[member.as_member() for member in lock.members],
+        overrides=[Override(one) for one in requirements if one.name in lock.overridden],
+        chosen=chosen,
+        remake="uv lock",
+    )
 
 
 class _Dependency(NamedTuple):
@@ -98,24 +112,40 @@ class _Package(NamedTuple):
 
     def requirement(self, extras: set[str], selection: Selection) -> Requirement:
         with damage_at(self.place):
-            source = self.table["source"]
-            requirement = Requirement(
-                self.name,
-                exactly(self.table.get("version")),
-                frozenset(extras - {_NO_EXTRA}),
-                url=source.get("url") or source.get("git"),
-                index=source.get("registry"),
-                location=self.place,
-            )
-            return selection.with_best_wheel(requirement, self._files(requirement.url or ""))
+            specifier, extras = exactly(self.table.get("version")), extras - {_NO_EXTRA}
+            requirement = self._at_source(Requirement(self.name, specifier, frozenset(extras), location=self.place))
+            return selection.with_best_wheel(requirement, self._files(requirement))
 
-    def _files(self, source_url: str) -> Iterator[tuple[str, str | None]]:
-        """The sdist of a package that was given by its address has no address of its own."""
+    def as_member(self) -> Requirement:
+        source = self.table["source"]
+        address = as_url(source.get("editable") or source.get("virtual") or ".", self._folder)
+        return in_tree(Requirement(self.name, location=self.place), SourceTree(TreeKind.MEMBER, address))
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self.place.file).parent
+
+    def _at_source(self, requirement: Requirement) -> Requirement:
+        source = self.table["source"]
+        if "registry" in source:
+            return replace(requirement, index=as_url(source["registry"], self._folder))
+        if "git" in source:
+            return in_checkout(requirement, source["git"], {})
+        for key in ("path", "directory", "editable", "virtual"):
+            if key in source:
+                return at_path(requirement, source[key], self._folder, editable=key == "editable")
+        return replace(requirement, url=source["url"])
+
+    def _files(self, requirement: Requirement) -> Iterator[tuple[str, str | None]]:
+        """The file of a package that was given by its address has none of its own. A path is within the registry."""
         files = list(self.table.get("wheels", ()))
         if sdist := self.table.get("sdist"):
             files.append(sdist)
         for file in files:
-            yield file.get("url") or file.get("filename") or file.get("path") or source_url, file.get("hash")
+            if "path" in file and requirement.index:
+                yield as_url(file["path"], local_path(requirement.index)), file.get("hash")
+            else:
+                yield file.get("url") or file.get("filename") or requirement.url or "", file.get("hash")
 
 
 class _UvLock(NamedTuple):
@@ -127,6 +157,8 @@ class _UvLock(NamedTuple):
     extras: Sequence[_Extra]
     groups_in_conflict: Collection[str | None]
     script_dependencies: Sequence[Table]
+    overridden: Collection[str]
+    """The names whose locked versions need not meet what other packages require."""
 
     @classmethod
     def parse(cls, file: TextFile, data: Table) -> _UvLock:
@@ -147,6 +179,7 @@ class _UvLock(NamedTuple):
             extras=[extra for member in members for extra in member.extras_and_groups()],
             groups_in_conflict={item.get("group") for conflict in data.get("conflicts", ()) for item in conflict},
             script_dependencies=manifest.get("requirements", ()),
+            overridden={override.get("name") for override in manifest.get("overrides", ())},
         )
 
     def active_extras(self, chosen: Collection[str]) -> list[_Extra]:

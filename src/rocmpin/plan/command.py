@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from rocmpin.addresses import without_secrets
+from rocmpin.lockfiles.document import Document
 from rocmpin.model import Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
@@ -72,10 +73,7 @@ class CommandWriter:
         """A file can give way to its requirements if they are few and it says nothing else."""
         if not self._wanted.files:
             return True
-        says_more = any(
-            document.index_url or document.extra_index_urls or document.find_links or document.constraints
-            for document in self._inputs.requirements
-        )
+        says_more = any(map(_says_more_than_its_requirements, self._inputs.requirements))
         has_hashes = any(requirement.hashes for requirement in request.requirements)
         return not says_more and not has_hashes and len(request.requirements) <= _MOST_SPELLED_OUT
 
@@ -106,6 +104,14 @@ class CommandWriter:
             elif value:
                 words += repeated(option, [value] if isinstance(value, str) else value)
         return words
+
+
+def _says_more_than_its_requirements(document: Document) -> bool:
+    names_a_source = document.index_url or document.extra_index_urls or document.find_links or document.no_index
+    routes = document.routing.has_own_indexes or any(one.index for one in document.tied_requirements())
+    narrows = document.constraints or document.overrides or document.exclude_newer or document.pre
+    reserves = any(one.url and not one.tree for one in document.reserved)
+    return any((names_a_source, routes, narrows, reserves))
 
 
 def repeated(option: str, values: Iterable[object]) -> list[str]:

@@ -6,10 +6,10 @@ import datetime
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.addresses import as_url
-from rocmpin.dates import parse_moment
 from rocmpin.errors import NetworkError, UsageError
 from rocmpin.index.cache import Cache
 from rocmpin.index.catalog import IndexCatalog
@@ -18,12 +18,14 @@ from rocmpin.index.mirrors import Mirrors
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.index.sources import IndexOptions, Sources
 from rocmpin.index.transport import Transport
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.settings import parse_cutoff
 from rocmpin.matrix import Origin
+from rocmpin.model import MAIN_INDEX
 from rocmpin.plan.config import Config
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.routing import Router
 from rocmpin.progress import Progress
-
-_LENGTH_OF_A_DATE = len("2026-12-25")
 
 
 class _Addresses(NamedTuple):
@@ -32,19 +34,33 @@ class _Addresses(NamedTuple):
     main: list[str]
     extra: list[str]
     flat: list[str]
+    routed: list[str]
+    """Those that a file gives a place of their own, or ties a package to."""
 
 
 def _addresses_in(inputs: Inputs) -> _Addresses:
     settings = inputs.config.settings
     main = [settings.index_url]
     extra, flat = list(settings.extra_index_url or ()), list(settings.find_links or ())
-    tied: list[str | None] = []
+    routed: list[str | None] = []
     for document in inputs.documents:
-        main.append(document.index_url)
+        main.append(_main_index_of(document, inputs.pip))
         extra += document.extra_index_urls
         flat += document.find_links
-        tied += [requirement.index for requirement in document.requirements if not requirement.url]
-    return _Addresses(list(filter(None, main)), [*extra, *(url for url in tied if url and "://" in url)], flat)
+        routed += [*document.routing.shared, *document.routing.tied]
+        routed += [requirement.index for requirement in document.tied_requirements() if not requirement.url]
+    addresses = [url for url in routed if url and "://" in url]
+    return _Addresses([url for url in main if url], extra, flat, addresses)
+
+
+def _main_index_of(document: Document, pip: PipConfig) -> str | None:
+    """Pipenv spells out the default index, and other tools' files may. That leaves the user's mirror of it in force."""
+    address = document.index_url
+    if address is None or address == MAIN_INDEX:
+        return None
+    if document.routing.tiers is not None and Sources(IndexOptions(), pip, Cache()).is_main(address, only_default=True):
+        return None
+    return address
 
 
 def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
@@ -54,6 +70,11 @@ def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
 
 
 def index_options(inputs: Inputs) -> IndexOptions:
+    options = pip_options(inputs)
+    return replace(options, routing=Router(inputs, options).routing())
+
+
+def pip_options(inputs: Inputs) -> IndexOptions:
     """A ROCm source that is named as an index is left out: ordinary packages come from the main index."""
     settings, addresses = inputs.config.settings, _addresses_in(inputs)
 
@@ -65,7 +86,7 @@ def index_options(inputs: Inputs) -> IndexOptions:
         extra_index_urls=ordinary(addresses.extra),
         find_links=ordinary(addresses.flat),
         no_index=bool(settings.no_index) or any(document.no_index for document in inputs.documents),
-        exclude_newer=_parse_cutoff(settings.exclude_newer) if settings.exclude_newer else None,
+        exclude_newer=_cutoff(inputs),
     )
 
 
@@ -101,8 +122,9 @@ def open_catalog(
 ) -> Iterator[IndexCatalog]:
     transport = _transport(config, pip, credentials, offline=offline)
     sources = Sources(options, pip, Cache())
+    routed = [index for index in (*options.routing.shared, *options.routing.tied) if index != MAIN_INDEX]
     # Before any request: a file's address can be on the index's site, and be fetched with no page before it.
-    for address in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links)):
+    for address in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links, *routed)):
         credentials.take_from(address)
     catalog = IndexCatalog(
         config.matrix, sources, transport, progress, refresh=refresh or bool(config.settings.refresh)
@@ -136,10 +158,13 @@ def _parse_number(option: str, text: str) -> float:
     return float(text)
 
 
-def _parse_cutoff(text: str) -> datetime.datetime:
-    """A date means the end of that day, in UTC."""
-    moment = parse_moment(text)
-    if moment is None or moment.date() == datetime.date.max:
+def _cutoff(inputs: Inputs) -> datetime.datetime | None:
+    """The option's, or else the earliest that a file gives."""
+    text = inputs.config.settings.exclude_newer
+    if not text:
+        return min(filter(None, (document.exclude_newer for document in inputs.documents)), default=None)
+    moment = parse_cutoff(text)
+    if moment is None:
         hint = "write it as 2026-12-25 or 2026-12-25T12:00:00Z"
         raise UsageError(f"--exclude-newer {text} is not a date", hint=hint)
-    return moment + datetime.timedelta(days=1) if len(text) <= _LENGTH_OF_A_DATE else moment
+    return moment

@@ -31,6 +31,9 @@ def lock_of(matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command:
         configured_index=None if was_named else main,
         variables=_build_variables(matrix, plan),
         left_out=_left_out(matrix, plan),
+        tied=frozenset(dist.name for dist in dists if was_named or request.routing.tied_to(dist.name)),
+        main_is_the_projects=was_named and request.names_own_indexes,
+        overridden=frozenset(override.requirement.name for override in request.overrides),
     )
 
 

@@ -66,7 +66,8 @@ class _LockReader:
     def distribution(self, entry: Requirement) -> Distribution:
         dist = self._as_written(entry)
         if not self._matrix.governs(entry.name):
-            return dist if dist.url else replace(dist, index=MAIN_INDEX)
+            index, *_ = self._request.routing.tied_to(entry.name) or [MAIN_INDEX]
+            return dist if dist.url else replace(dist, index=self._inputs.credentials.take_from(index))
         # For a governed package the source is part of what it is, and the rules need to know it.
         if entry.index:
             return replace(dist, index=self._index_at(entry.index, entry))
@@ -105,7 +106,7 @@ class _LockReader:
         lock = self._lock
         if lock.header and lock.header.kind != "wheelhouse":
             return False
-        return bool(lock.index_url or lock.extra_index_urls or lock.find_links)
+        return bool(lock.index_url or lock.extra_index_urls or lock.find_links or lock.routing.has_own_indexes)
 
     def _looked_up(self, dist: Distribution, entry: Requirement) -> Distribution:
         """The entry's hashes tell which of the indexes' builds it means, and so its label and its source."""
@@ -115,7 +116,7 @@ class _LockReader:
         origins = self._origins_to_ask(entry)
         for origin in origins:
             listing = self._catalog.listing(entry.name, self._target, origin)
-            files = [file for file in listing.files if entry.allows(file.version)]
+            files = [file for file in listing.files_in_turn() if entry.allows(file.version)]
             if file := self._file_meant(entry, files, is_last=origin == origins[-1]):
                 return replace(dist, version=file.version, index=origin.address if origin else file.index)
         # The rules may know why none has it; if not, making the plan will say that it is missing.

@@ -13,7 +13,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.downloads import LocalFile
 from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Matrix, Origin, profile_of
-from rocmpin.model import Distribution, Finding, Location
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
@@ -97,21 +97,26 @@ class Planner:
 
     def _find_listed(self, dist: Distribution) -> Artifact:
         target, origin = self._request.target, self._origin_to_ask(dist)
-        files = [
-            file for file in self._catalog.listing(dist.name, target, origin).files if file.version == dist.version
-        ]
-        if file := file_with_hash(self._catalog, files, self._request.stated_hashes(dist.name)):
-            return replace(file, sha256=file.sha256 or dist.sha256)
-        if files:
-            raise NetworkError(self._address_of(origin), f"wrong hash: none of its files of {dist} has the lock's")
-        raise NetworkError(self._address_of(origin), f"has no file of {dist} for {target}")
+        is_listed = False
+        for listing in self._catalog.listing(dist.name, target, origin).in_turn():
+            files = [file for file in listing.files if file.version == dist.version]
+            if file := file_with_hash(self._catalog, files, self._request.stated_hashes(dist.name)):
+                return replace(file, sha256=file.sha256 or dist.sha256)
+            is_listed = is_listed or bool(files)
+        address = self._address_of(dist, origin)
+        if is_listed:
+            raise NetworkError(address, f"wrong hash: none of its files of {dist} has the lock's")
+        raise NetworkError(address, f"has no file of {dist} for {target}")
 
     def _origin_to_ask(self, dist: Distribution) -> Origin | None:
         origin = profile_of(self._matrix, dist).origin
         return origin if origin and origin.has_pages and not self._catalog.sources.no_index else None
 
-    def _address_of(self, origin: Origin | None) -> str:
+    def _address_of(self, dist: Distribution, origin: Origin | None) -> str:
         sources = self._catalog.sources
+        tied = self._request.routing.tied_to(dist.name)
+        if tied and tied[0] != MAIN_INDEX and not sources.no_index:
+            return tied[0]
         if origin:
             return origin.address
         return next(iter(sources.find_links), "") if sources.no_index else sources.main

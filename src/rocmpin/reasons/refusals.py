@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from rocmpin.model import Distribution, Finding, Reason, Requirement
+from rocmpin.reasons.provenance import index_name
 from rocmpin.releases import Release
 from rocmpin.target import Target
 from rocmpin.wording import join_words
@@ -156,6 +157,21 @@ class NoSuchProject(NamedTuple):
         return "check its spelling"
 
 
+class OnlyFrom(NamedTuple):
+    """A cause that holds on the only indexes that the subject may come from."""
+
+    cause: Reason
+    indexes: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        indexes = join_words(map(index_name, self.indexes), "or")
+        return f"{self.cause.describe(subject)} ({subject} may come only from {indexes})"
+
+    @property
+    def fix(self) -> str:
+        return getattr(self.cause, "fix", "")
+
+
 class OnlySdist(NamedTuple):
     name: str
     version: Version
@@ -220,5 +236,7 @@ def root_cause(finding: Finding) -> Reason | None:
     if isinstance(reason, Demanded | MetOnTheWay):
         return root_cause(reason.finding)
     if isinstance(reason, Unsatisfiable):
+        reason = reason.cause
+    if isinstance(reason, OnlyFrom):
         reason = reason.cause
     return reason.why if isinstance(reason, PassedOver) else reason

@@ -75,24 +75,24 @@ class _Proposals:
     def _without_bounds_on(self, names: Collection[str]) -> Request:
         requirements: list[Requirement] = []
         for requirement in self.request.requirements:
-            # A hash is the user's word on which file it must be, and another version would go against that.
-            if requirement.name in names and not requirement.all_hashes:
+            # A hash or an address is the user's word on which file it must be, and another would go against that.
+            if requirement.name in names and not self._names_its_file(requirement):
                 requirement = self._freed(requirement)
-            if (
-                requirement.extras
-                or requirement.all_hashes
-                or all(other.name != requirement.name for other in requirements)
-            ):
+            is_repeated = any(other.name == requirement.name for other in requirements)
+            if requirement.extras or self._names_its_file(requirement) or not is_repeated:
                 requirements.append(requirement)
         return replace(self.request, requirements=tuple(requirements))
 
+    @staticmethod
+    def _names_its_file(requirement: Requirement) -> bool:
+        return bool(requirement.url or requirement.hashes)
+
     def _freed(self, requirement: Requirement) -> Requirement:
         family = self.matrix.family(requirement.name)
-        if family and self.matrix.part(requirement.name) is Part.PLUGIN:
+        is_tied = self.request.routing.tied_to(requirement.name)
+        if family and self.matrix.part(requirement.name) is Part.PLUGIN and not is_tied:
             return Requirement(family.lead, location=requirement.location)  # the ROCm in its name is a pin too
-        if requirement.specifier or requirement.url:
-            return replace(requirement, specifier=ANY_VERSION, url=None)
-        return requirement
+        return replace(requirement, specifier=ANY_VERSION)
 
     def without_triton(self) -> Iterator[Request]:
         matrix = self.matrix

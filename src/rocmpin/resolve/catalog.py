@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -49,6 +49,22 @@ class Listing(NamedTuple):
     """Those that suit the target: newest version first, and for each version the best file first."""
     passed_over: Mapping[str, Reason] = {}
     """The names of other files, with why they do not."""
+    fallback: Callable[[], Listing] | None = None
+    """Fetches the listing of the indexes that are asked only when none of these files will do."""
+
+    def in_turn(self) -> Iterator[Listing]:
+        yield self
+        if self.fallback:
+            yield from self.fallback().in_turn()
+
+    def files_in_turn(self) -> Iterator[Artifact]:
+        for listing in self.in_turn():
+            yield from listing.files
+
+    def whole(self) -> Listing:
+        """With all that its fallbacks have."""
+        passed_over = {name: why for listing in self.in_turn() for name, why in listing.passed_over.items()}
+        return Listing(tuple(sorted(self.files_in_turn(), key=lambda file: file.version, reverse=True)), passed_over)
 
 
 class Metadata(NamedTuple):
@@ -59,7 +75,7 @@ class Metadata(NamedTuple):
 
 class Catalog(Protocol):
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        """A project's files at one source, or with None at all the indexes that pip would pool."""
+        """A project's files at one source, or with None at the indexes that it may come from. A tie outranks both."""
 
     def supplied(self, name: str, target: Target) -> Listing:
         """A project's files in the folders that the user gave with --find-links."""

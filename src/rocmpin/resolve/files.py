@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.addresses import filename_of, parse_filename, split_hash
+from rocmpin.addresses import filename_of, parse_filename, split_hash, without_credentials
 from rocmpin.errors import UsageError
 from rocmpin.hashes import Hashes
 from rocmpin.matrix import Matrix, Origin, profile_of, public
-from rocmpin.model import Distribution, Requirement
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
 from rocmpin.resolve.request import Request
 
 _CHECKOUTS = ("git+", "hg+", "svn+", "bzr+")
+
+
+class _Place(NamedTuple):
+    """One of the listings that a project is looked for in."""
+
+    name: str
+    origin: Origin | None
+    tier: int
 
 
 def file_at(name: str, address: str) -> Artifact:
@@ -46,8 +55,9 @@ class FileFinder:
         for requirement in (*request.requirements, *request.constraints):
             self._stated.setdefault(requirement.name, []).append(requirement)
         # resolvelib asks the same questions again after each step back.
-        self._releases_seen: dict[tuple[str, Origin | None], dict[Version, Artifact]] = {}
-        self._matches_seen: dict[tuple[str, Origin | None, SpecifierSet], list[Version]] = {}
+        self._listings: dict[tuple[str, Origin | None], Listing] = {}
+        self._releases_seen: dict[_Place, dict[Version, Artifact]] = {}
+        self._matches_seen: dict[tuple[_Place, SpecifierSet], list[Version]] = {}
 
     def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
         files = list(listing.files)
@@ -60,32 +70,48 @@ class FileFinder:
 
     def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:
         """The pin that is to be kept, then the others in pip's order and by its rules for pre-releases and yanks."""
+        if (name, origin) not in self._listings:
+            self._listings[name, origin] = self._catalog.listing(name, self._target, origin)
+        for tier, listing in enumerate(self._listings[name, origin].in_turn()):
+            yield from self._matching_at(_Place(name, origin, tier), listing, requirements)
+
+    def _matching_at(self, place: _Place, listing: Listing, requirements: Sequence[Requirement]) -> Iterator[Artifact]:
         specifier = combined_specifier(requirements)
-        releases = self._releases(name, origin)
-        earlier = self._request.preferred.get(name)
+        releases = self._releases(place, listing)
+        earlier = self._request.preferred.get(place.name)
         if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
             yield releases[earlier.version]
-        files = [releases[version] for version in self._versions(name, origin, specifier)]
+        files = [releases[version] for version in self._versions(place, specifier)]
         if any(file.yanked is None for file in files) or not _has_pin(requirements):
             files = [file for file in files if file.yanked is None]
         yield from files
 
-    def _versions(self, name: str, origin: Origin | None, specifier: SpecifierSet) -> list[Version]:
-        key = (name, origin, specifier)
+    def _versions(self, place: _Place, specifier: SpecifierSet) -> list[Version]:
+        key = (place, specifier)
         if key not in self._matches_seen:
-            versions = self._releases(name, origin)
+            versions = self._releases_seen[place]
             self._matches_seen[key] = list(specifier.filter(versions, prereleases=self._request.pre or None))
         return self._matches_seen[key]
 
-    def _releases(self, name: str, origin: Origin | None) -> dict[Version, Artifact]:
+    def _releases(self, place: _Place, listing: Listing) -> dict[Version, Artifact]:
         """The best file of each version, newest first. A yanked one counts only if it is all there is."""
-        if (name, origin) not in self._releases_seen:
+        if place not in self._releases_seen:
             best: dict[Version, Artifact] = {}
-            for file in self._eligible(name, self._catalog.listing(name, self._target, origin)):
+            for file in self._eligible(place.name, listing):
                 if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
                     best[file.version] = file
-            self._releases_seen[name, origin] = best
-        return self._releases_seen[name, origin]
+            self._releases_seen[place] = best
+        return self._releases_seen[place]
+
+    def may_stand_for_its_source(self, installed: Distribution) -> bool:
+        """Whether an installed copy can be kept unseen. If not, it stays only if it proves to be the chosen file."""
+        routing = self._request.routing
+        if tied := routing.tied_to(installed.name):
+            return installed.index != MAIN_INDEX and _bare(installed.index or "") in map(_bare, tied)
+        is_users_own = installed.url and not installed.index
+        if is_users_own or self._matrix.governs(installed.name) or not self._request.names_own_indexes:
+            return True
+        return not any(self._catalog.listing(installed.name, self._target, None).files_in_turn())
 
     def file_of(self, dist: Distribution) -> Artifact | None:
         """The file of a build that is known by its name, version and source. None if that source has none."""
@@ -94,7 +120,7 @@ class FileFinder:
         origin = self._matrix.locate(dist.index)
         if supplied := self._supplied_file(dist, origin):
             return supplied
-        if origin and origin.source.kind == "files":
+        if origin and origin.source.kind == "files" and not self._request.routing.tied_to(dist.name):
             return self._fixed_file(dist, origin)
         listing = self._catalog.listing(dist.name, self._target, origin)
         if self._takes_any_label(dist):
@@ -115,10 +141,12 @@ class FileFinder:
         return family is not None and not family.has_plugins and profile_of(self._matrix, dist).build is None
 
     def _best(self, name: str, listing: Listing, matches: Callable[[Version], bool]) -> Artifact | None:
-        files = [file for file in self._eligible(name, listing) if matches(file.version)]
-        for file in files:
-            if file.yanked is None:
-                return file
+        files = []
+        for tier in listing.in_turn():
+            files += [file for file in self._eligible(name, tier) if matches(file.version)]
+            for file in files:
+                if file.yanked is None:
+                    return file
         takes_yanked = name in self._request.preferred or _has_pin(self._stated.get(name, ()))
         return files[0] if files and takes_yanked else None
 
@@ -133,6 +161,10 @@ class FileFinder:
         origin = self._matrix.locate(dist.index)
         if not dist.url and not (origin and origin.source.kind == "files"):
             self._catalog.expect(Requirement(dist.name, SpecifierSet(f"=={dist.version}")), self._target, origin)
+
+
+def _bare(index: str) -> str:
+    return without_credentials(index).rstrip("/")
 
 
 def _has_pin(requirements: Sequence[Requirement]) -> bool:

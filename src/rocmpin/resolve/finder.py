@@ -77,9 +77,23 @@ class CandidateFinder:
         seen = set()
         for candidate in self._unconstrained(dependencies):
             constraints = self.constraints(candidate.dist.name)
+            if not self._is_from_its_source(candidate):
+                continue
             if candidate not in seen and all(constraint.is_met_by(candidate.dist) for constraint in constraints):
                 seen.add(candidate)
                 yield candidate
+
+    def _is_from_its_source(self, candidate: PackageCandidate) -> bool:
+        """The catalog keeps to the ties. An installed copy and a dependency's address do not come through it."""
+        dist, request = candidate.dist, self.request
+        if dist.name in request.locked or not request.routing.tied_to(dist.name):
+            return True
+        if candidate.present:
+            return self.files.may_stand_for_its_source(dist)
+        if dist.url and not dist.index:
+            stated = (*request.requirements, *request.constraints)
+            return any(one.name == dist.name and one.url for one in stated)
+        return True
 
     def _unconstrained(self, dependencies: Sequence[OnPackage]) -> Iterable[PackageCandidate]:
         name = dependencies[0].requirement.name
@@ -122,14 +136,17 @@ class CandidateFinder:
             if self.request.preferred.get(name) is installed and self._is_acceptable_copy(installed, origin):
                 yield self.candidate(installed)
             is_users_own = installed.url and not installed.index
-            if is_users_own and origin is None and name not in self._asked:
+            is_tied = origin is not None or self.request.routing.tied_to(name)
+            if is_users_own and not is_tied and name not in self._asked:
                 return  # a checkout or a file of the user's own, which an index's namesake must not replace
         yield from map(self._from_file, self.files.matching(name, requirements, origin))
 
     def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
         if not self.request.stated_hashes(installed.name).confirmed_by(installed.sha256):
             return False
-        return origin is None or origin.address == installed.index
+        if origin and origin.address != installed.index:
+            return False
+        return self.files.may_stand_for_its_source(installed)
 
     # Triton and extensions: packages that have rows, and are chosen apart from a set.
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement
 
+from rocmpin.addresses import without_secrets
 from rocmpin.matrix import profile_of
 from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, stated_requirements
-from rocmpin.model import Finding, Reason, Requirement, applicable
+from rocmpin.model import Finding, Reason, Requirement, applicable, overridden
 from rocmpin.reasons import candidates as reasons
 from rocmpin.reasons.listing import RequiresPython
 from rocmpin.resolve.catalog import Artifact, Metadata
@@ -64,13 +66,29 @@ class MetadataReader:
     def metadata(self, package: PackageCandidate) -> Metadata:
         """Raises `Unusable`."""
         if package not in self._read:
-            self._read[package] = self._read_metadata(package)
+            metadata = self._read_metadata(package)
+            if self._finder.request.overrides:
+                metadata = metadata._replace(requires=tuple(self._overridden(metadata.requires)))
+            self._read[package] = metadata
         return self._read[package]
+
+    def _overridden(self, requires: tuple[str, ...]) -> Iterator[str]:
+        """The texts are rewritten, so that the check of the whole answer sees what the search saw."""
+        for text in requires:
+            try:
+                original = Requirement.parse(text)
+            except InvalidRequirement:
+                yield text
+                continue
+            for requirement in overridden(original, self._finder.request.overrides):
+                yield f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.find_file(package):
             by_hash = bool(self._finder.request.stated_hashes(package.dist.name))
-            raise self._unusable("not-on-index", package, reasons.NotOffered(package.dist.index, self._target, by_hash))
+            index, *_ = self._finder.request.routing.tied_to(package.dist.name) or [package.dist.index]
+            reason = reasons.NotOffered(index and without_secrets(index), self._target, by_hash)
+            raise self._unusable("not-on-index", package, reason)
         file = package.artifact
         if file is None:
             return Metadata(package.dist.requires)

@@ -26,7 +26,8 @@ class Prefetcher:
         requirement = dependency.requirement
         # A governed package's page is known only once its set is.
         place_is_known = dependency.origin is not None or self._matrix.role(requirement.name) is None
-        if place_is_known and not requirement.url and requirement.name not in self._finder.request.locked:
+        has_address = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
+        if place_is_known and not has_address and requirement.name not in self._finder.request.locked:
             self._catalog.expect(requirement, self._target, dependency.origin)
         self._usual_dependencies(requirement.name)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
-from rocmpin.model import Distribution, Requirement, Waivers
+from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers, overridden
+from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
 
 
@@ -32,6 +33,24 @@ class Request:
     """The lines that `locked` was made from, for their hashes."""
     known_absent: frozenset[str] = frozenset()
     """Packages that would excuse a rule, and that an earlier attempt showed the request does not bring."""
+    routing: Routing = PIPS_WAY
+    """That of the catalog, for judging what does not come through it: an installed copy, a dependency's address."""
+    names_own_indexes: bool = False
+    """A file of a tool that does not pool its indexes names some, so a namesake from elsewhere will not do."""
+    overrides: tuple[Override, ...] = ()
+    """Set these through `with_overrides`."""
+    remarks: tuple[Finding, ...] = ()
+    """On the inputs themselves, to be told with the answer."""
+
+    def with_overrides(self, overrides: Sequence[Override]) -> Request:
+        """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
+        requirements = [new for old in self.requirements for new in overridden(old, overrides)]
+        return replace(
+            self,
+            requirements=tuple(requirements),
+            constraints=(*self.constraints, *(override.requirement for override in overrides)),
+            overrides=(*self.overrides, *overrides),
+        )
 
     @property
     def names(self) -> list[str]:

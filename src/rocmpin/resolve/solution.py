@@ -66,7 +66,7 @@ class _Summary:
             if package.artifact and not package.present:
                 artifacts[dist.name] = package.artifact
                 findings += self._remarks_on(package, package.artifact, dist)
-        findings += self._verdict(dists)
+        findings += [*self._verdict(dists), *self._request.remarks]
         return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:

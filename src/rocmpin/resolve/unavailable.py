@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from packaging.version import Version
 
-from rocmpin.addresses import parse_filename
+from rocmpin.addresses import parse_filename, without_secrets
 from rocmpin.matrix import Origin, Part
-from rocmpin.model import Reason, Requirement
+from rocmpin.model import MAIN_INDEX, Reason, Requirement
 from rocmpin.reasons import refusals as reasons
 from rocmpin.reasons.listing import ForOtherPlatform
 from rocmpin.resolve.catalog import Artifact, Listing
@@ -27,7 +27,21 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
         return reasons.OnlyOtherSets(finder.target, family.lead, tuple(versions))
     if part in (Part.TRITON, Part.EXTENSION) or any(requirement.url for requirement in requirements):
         return reasons.NoOneBuild()
-    return _why_not_on_its_index(finder, requirements, _origin_among(causes))
+    reason = _why_not_on_its_index(finder, requirements, _origin_among(causes))
+    if indexes := _only_indexes(finder, name):
+        return reasons.OnlyFrom(reason, tuple(map(without_secrets, indexes)))
+    return reason
+
+
+def _only_indexes(finder: CandidateFinder, name: str) -> tuple[str, ...]:
+    """Those that a package is held to, where the user may expect another index to have been asked."""
+    routing = finder.request.routing
+    if tied := routing.tied_to(name):
+        return tied
+    if routing.first_index_wins and routing.has_own_indexes and not finder.matrix.governs(name):
+        found = {file.index for file in finder.catalog.listing(name, finder.target, None).files}
+        return tuple(sorted(index for index in found if index and index != MAIN_INDEX))
+    return ()
 
 
 def _origin_among(causes: Sequence[Cause]) -> Origin | None:
@@ -45,7 +59,7 @@ def _why_not_on_its_index(
         origin = origin or finder.sdk_origin()
         if origin is None:
             return reasons.NoSdkKnown(finder.target)
-    listing = finder.catalog.listing(name, finder.target, origin)
+    listing = finder.catalog.listing(name, finder.target, origin).whole()
     if not listing.files and not listing.passed_over:
         return reasons.NoSuchProject(origin.address if origin else None)
     if files := [file for file in listing.files if _all_allow(requirements, file.version)]:

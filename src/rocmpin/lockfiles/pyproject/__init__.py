@@ -2,64 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rocmpin.addresses import as_url
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.document import Document, Ignored, Selection
 from rocmpin.lockfiles.entries import Table
 from rocmpin.lockfiles.header import header_in_comments
-from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, SharedIndexes
+from rocmpin.lockfiles.places import find_line
+from rocmpin.lockfiles.pyproject.indexes import folder_of
 from rocmpin.lockfiles.pyproject.pdm import Pdm
 from rocmpin.lockfiles.pyproject.poetry import Poetry
 from rocmpin.lockfiles.pyproject.standard import Project
 from rocmpin.lockfiles.pyproject.uv import Uv
-from rocmpin.model import MAIN_INDEX
+from rocmpin.lockfiles.trees import in_tree
+from rocmpin.model import Location, Requirement, SourceTree, TreeKind
+from rocmpin.reasons.settings import ForOtherPython
 
 
 def read_pyproject(file: TextFile, data: Table, selection: Selection) -> Document:
-    project, tools = Project.parse(file, data), data.get("tool", {})
-    uv, poetry, pdm = Uv(file, tools.get("uv", {})), Poetry(file, tools.get("poetry", {})), Pdm(tools.get("pdm", {}))
-    indexes = NamedIndexes(file, [*uv.index_tables, *poetry.index_tables])
-    selection = selection.on_python(project.requires_python)
-    chosen = selection.choose(file, [*project.lists, *poetry.extras_and_groups()], uv.rocm_extras(indexes))
+    tools = data.get("tool", {})
+    uv, pdm = Uv(file, tools.get("uv", {})), Pdm(file, tools.get("pdm", {}))
+    project = Project.parse(file, data, [uv.groups, pdm.groups])
+    poetry = Poetry(file, tools.get("poetry", {}), project)
+    pythons = poetry.pythons() or [project.requires_python or ""]
+    if not any(map(selection.target.accepts, pythons)):
+        selection = selection.on_python(pythons[-1])
+    chosen = selection.choose(file, [*project.list_names, *poetry.extras_and_groups()], uv.rocm_extras())
 
-    requirements, included = project.expand(chosen, selection.target)
-    requirements = uv.with_sources(requirements, indexes, [*chosen, *included], selection)
-    requirements = poetry.with_dependencies(requirements, indexes, chosen, selection)
+    requirements, included = project.expand(chosen, selection.target, uv.overridden())
+    active = [*chosen, *included]
+    requirements = poetry.with_dependencies(uv.with_sources(requirements, active, selection), chosen, selection)
     check_count(file, len(requirements))
     if not requirements and "dependencies" in project.dynamic:
         raise InputError("its dependencies are dynamic", file.name, hint="name the file that lists them")
 
-    left_out = uv.left_out(selection.target)
-    shared = _shared_indexes(uv, poetry, pdm)
-    return Document(
+    # uv and Poetry resolve all the extras and groups at once, so a tie in any of them holds for the others.
+    declared = uv.with_sources(project.declared(), active, selection)
+    document = Document(
         file.name,
         "pyproject.toml",
         selection.target,
-        [requirement for requirement in requirements if requirement.name not in left_out],
-        constraints=uv.constraints(),
-        index_url=shared.main or (MAIN_INDEX if indexes.urls else None),
-        extra_index_urls=shared.extra,
-        find_links=shared.flat,
-        fallback_index_urls=poetry.fallback_urls(),
-        routes=[*pdm.routes(), *uv.routes()],
-        first_index_wins=uv.first_index_wins,
-        left_out=left_out,
+        requirements,
+        reserved=[*_itself(project), *filter(_is_tied, [*declared, *poetry.declared(chosen, selection)])],
         chosen=chosen,
         header=header_in_comments(file.text, file.name),
         remake=_lock_command(tools),
+        ignored=[*poetry.ignored(chosen, selection), *_python_mismatch(file, pythons, selection)],
     )
+    document = poetry.with_indexes(pdm.with_settings(uv.with_settings(document, active, selection)))
+    return replace(document, requirements=[one for one in requirements if one.name not in document.left_out])
 
 
-def _shared_indexes(uv: Uv, poetry: Poetry, pdm: Pdm) -> SharedIndexes:
-    shared = uv.shared_indexes()
-    for table in (*uv.index_tables, *pdm.index_tables):
-        shared.add(table)
-    # Poetry's primary sources take the place of the main index, unless it is one of them.
-    if primary := poetry.primary_urls():
-        shared.main = primary.pop()
-        shared.extra += primary
-    return shared
+def _is_tied(requirement: Requirement) -> bool:
+    return bool(requirement.index or requirement.url)
+
+
+def _itself(project: Project) -> Iterator[Requirement]:
+    """A plugin may depend on the project, and does not mean a namesake on an index."""
+    if project.name:
+        tree = SourceTree(TreeKind.MEMBER, as_url(".", folder_of(project.file)))
+        yield in_tree(Requirement(project.name, location=Location(project.file.name)), tree)
+
+
+def _python_mismatch(file: TextFile, pythons: list[str], selection: Selection) -> Iterator[Ignored]:
+    if not any(map(selection.may_be_on_python, pythons)):
+        reason = ForOtherPython(" or ".join(pythons), selection.target.python)
+        yield Ignored(reason, find_line(file, r"^(requires-)?python *="))
 
 
 def _lock_command(tools: Table) -> str:

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from rocmpin.addresses import as_url
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.entries import Table, as_list, as_table
+from rocmpin.lockfiles.document import Document, Ignored
+from rocmpin.lockfiles.entries import Table, as_list, as_table, list_at
 from rocmpin.lockfiles.places import find_line, key_pattern
-from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, Source
+from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, folder_of
+from rocmpin.lockfiles.pyproject.standard import Project
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import MAIN_INDEX, Requirement, normalize
+from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
+from rocmpin.reasons.settings import NotHonoured, OnlyLastAlternative
+from rocmpin.routing import Routing, one_by_one, pooled
 
-_ENRICHING_KEYS = {"source", "markers", "develop"}
+_MAIN_SECTION = "tool.poetry.dependencies"
 
 
 class _Dependency(NamedTuple):
@@ -24,117 +32,145 @@ class _Dependency(NamedTuple):
 
     spelling: str
     section: str
-    version: str
-    extras: Sequence[str]
-    source: Source
-    is_optional: bool
-    only_enriches: bool
-    """It says more about a requirement of [project], and asks for nothing by itself."""
-    platform: str
-    python: str
-    marker: str | None
-
-    @classmethod
-    def parse(cls, spelling: str, section: str, table: Table) -> _Dependency:
-        return cls(
-            spelling,
-            section,
-            version=table.get("version", "*"),
-            extras=table.get("extras", ()),
-            source=Source.parse(table, "source"),
-            is_optional=bool(table.get("optional")),
-            only_enriches=table.keys() <= _ENRICHING_KEYS,
-            platform=table.get("platform", "linux"),
-            python=table.get("python", "*"),
-            marker=table.get("markers"),
-        )
+    table: Table
 
     @property
     def name(self) -> str:
         return normalize(self.spelling)
 
+    @property
+    def version(self) -> str:
+        version: str = self.table.get("version", "*")
+        return version
+
     def applies(self, chosen: Collection[str], selection: Selection) -> bool:
         return (
-            self.platform == "linux"
-            and selection.target.accepts(str(poetry_specifier(self.python)))
-            and selection.admits(self.marker, chosen)
+            self.table.get("platform", "linux") == "linux"
+            and any(map(selection.target.accepts, poetry_alternatives(self.table.get("python", "*"))))
+            and selection.admits(self.table.get("markers"), chosen)
         )
 
-    def stands_alone(self, named_by_extras: Collection[str]) -> bool:
-        """Whether it is installed even though [project] does not list it."""
-        if self.only_enriches:
-            return False
-        return not self.is_optional or self.name in named_by_extras
-
-    def requirement(self, file: TextFile) -> Requirement:
-        place = find_line(file, key_pattern(self.spelling), rf"^\[.*{re.escape(self.section)}")
-        extras = frozenset(map(normalize, self.extras))
-        return Requirement(self.name, poetry_specifier(self.version), extras, location=place)
+    def place(self, file: TextFile) -> Location:
+        return find_line(file, key_pattern(self.spelling), rf"^\[.*{re.escape(self.section)}")
 
 
 class Poetry:
     """Poetry's settings, which are empty in a project that has none."""
 
-    def __init__(self, file: TextFile, table: Table) -> None:
-        self._file = file
+    def __init__(self, file: TextFile, table: Table, project: Project) -> None:
+        self._file, self._project = file, project
         self._dependencies: Table = table.get("dependencies", {})
         self._extras: Table = table.get("extras", {})
-        self._groups: Table = table.get("group", {})
-        self.index_tables: Sequence[Table] = table.get("source", ())
+        self._groups = {name: group.get("dependencies", {}) for name, group in table.get("group", {}).items()}
+        if "dev-dependencies" in table:
+            self._groups["dev"] = table["dev-dependencies"] | self._groups.get("dev", {})
+        self._sources = list_at(file, table, "source")
+        self._indexes = NamedIndexes(file, self._sources)
 
     def extras_and_groups(self) -> list[str]:
         return [*self._extras, *self._groups]
 
+    def pythons(self) -> list[str]:
+        """The ranges of Python that it locks for, which may be narrower than those of [project]."""
+        return poetry_alternatives(self._dependencies["python"]) if "python" in self._dependencies else []
+
     def with_dependencies(
-        self, requirements: Sequence[Requirement], indexes: NamedIndexes, chosen: Sequence[str], selection: Selection
+        self, standard: Sequence[Requirement], chosen: Sequence[str], selection: Selection
     ) -> list[Requirement]:
-        """Poetry's tables list the dependencies, or add sources to the `requirements` that [project] lists."""
-        named_by_extras = self._named_by(chosen)
-        standard = {requirement.name: requirement for requirement in requirements}
-        found: dict[str, Requirement] = {}
-        for dependency in self._applicable(chosen, selection):
-            name = dependency.name
-            if name != "python" and (name in standard or dependency.stands_alone(named_by_extras)):
-                own = dependency.requirement(self._file)
-                found[name] = indexes.tie(standard.get(name, own), dependency.source)
-        untouched = [requirement for requirement in requirements if requirement.name not in found]
-        return [*untouched, *found.values()]
+        """Poetry's tables list the dependencies, or say more of those that the `standard` tables list."""
+        requirements = list(standard)
+        standard_names = {requirement.name for requirement in standard}
+        for dependency in self._applicable(chosen, chosen, selection):
+            if dependency.name in standard_names:
+                requirements = [self._enriched(requirement, dependency) for requirement in requirements]
+            elif self._stands_alone(dependency, chosen):
+                requirements.append(self._requirement(dependency))
+        return requirements
 
-    def _named_by(self, extras: Sequence[str]) -> set[str]:
-        return {normalize(name) for extra in extras for name in self._extras.get(extra, ())}
+    def declared(self, chosen: Sequence[str], selection: Selection) -> Iterator[Requirement]:
+        """What it would need with every extra and group."""
+        for dependency in self._applicable(self._groups, chosen, selection):
+            if dependency.name in self._in_standard_lists or not self._only_enriches(dependency):
+                requirement = Requirement(dependency.name, location=Location(self._file.name))
+                yield self._indexes.tie(requirement, dependency.table, "source")
 
-    def _applicable(self, chosen: Sequence[str], selection: Selection) -> Iterator[_Dependency]:
-        """Of each entry in the main table and the chosen groups, the first variant that applies."""
-        for section, table in self._sections(chosen).items():
+    @cached_property
+    def _in_standard_lists(self) -> set[str]:
+        return {requirement.name for requirement in self._project.declared()}
+
+    def _only_enriches(self, dependency: _Dependency) -> bool:
+        """Once [project] lists any dependencies, Poetry's main table adds none."""
+        return dependency.section == _MAIN_SECTION and bool(self._project.dependencies)
+
+    def _stands_alone(self, dependency: _Dependency, chosen: Sequence[str]) -> bool:
+        if self._only_enriches(dependency):
+            return False
+        if "version" not in dependency.table and dependency.name in self._in_standard_lists:
+            return False  # it gives a source to a requirement of an extra that is not chosen
+        named_by_extras = [name for extra in chosen for name in list_at(self._file, self._extras, extra)]
+        return not dependency.table.get("optional") or dependency.name in map(normalize, named_by_extras)
+
+    def _enriched(self, requirement: Requirement, dependency: _Dependency) -> Requirement:
+        if requirement.name != dependency.name:
+            return requirement
+        narrowed = replace(requirement, specifier=requirement.specifier & poetry_specifier(dependency.version))
+        return self._indexes.tie(narrowed, dependency.table, "source")
+
+    def _requirement(self, dependency: _Dependency) -> Requirement:
+        extras = frozenset(map(normalize, list_at(self._file, dependency.table, "extras")))
+        specifier, place = poetry_specifier(dependency.version), dependency.place(self._file)
+        requirement = Requirement(dependency.name, specifier, extras, location=place)
+        return self._indexes.tie(requirement, dependency.table, "source")
+
+    def _applicable(
+        self, groups: Collection[str], chosen: Sequence[str], selection: Selection
+    ) -> Iterator[_Dependency]:
+        """Of each entry in the main table and these groups, the first variant that applies."""
+        for variants in self._entries(groups):
+            yield from islice((variant for variant in variants if variant.applies(chosen, selection)), 1)
+
+    def _entries(self, groups: Collection[str]) -> Iterator[list[_Dependency]]:
+        sections = {_MAIN_SECTION: self._dependencies}
+        sections |= {f"group.{name}": table for name, table in self._groups.items() if name in groups}
+        for section, table in sections.items():
             for spelling, variants in table.items():
-                for variant in as_list(variants):
-                    dependency = _Dependency.parse(spelling, section, as_table(variant))
-                    if dependency.applies(chosen, selection):
-                        yield dependency
-                        break
+                if spelling != "python":
+                    yield [_Dependency(spelling, section, as_table(variant)) for variant in as_list(variants)]
 
-    def _sections(self, chosen: Sequence[str]) -> dict[str, Table]:
-        """The tables of dependencies, each by a part of its header that it can be found by."""
-        sections = {"tool.poetry.dependencies": self._dependencies}
-        for name, group in self._groups.items():
-            if name in chosen:
-                sections[f"group.{name}"] = group.get("dependencies", {})
-        return sections
+    def ignored(self, chosen: Sequence[str], selection: Selection) -> Iterator[Ignored]:
+        for dependency in self._applicable(chosen, chosen, selection):
+            if dependency.table.get("allow-prereleases"):
+                yield Ignored(NotHonoured(f"allow-prereleases for {dependency.name}"), dependency.place(self._file))
+            if "|" in dependency.version:
+                yield Ignored(OnlyLastAlternative(dependency.name, dependency.version), dependency.place(self._file))
 
-    def primary_urls(self) -> list[str]:
-        return self._urls_with("primary", "default")
-
-    def fallback_urls(self) -> list[str]:
-        return self._urls_with("supplemental", "secondary")
+    def with_indexes(self, document: Document) -> Document:
+        """The primary sources are pooled, and each supplemental one is for what those before it cannot give."""
+        if not self._sources:
+            return document
+        primary, supplemental = self._urls_with("primary", "default"), self._urls_with("supplemental", "secondary")
+        main = MAIN_INDEX
+        if all("url" in source for source in self._sources):
+            # The main index is not among them: the last primary source takes its place, if there is one.
+            main = primary.pop() if primary else MAIN_INDEX
+            primary.append(MAIN_INDEX)
+        tiers = (*pooled(primary), *one_by_one(supplemental)) if primary else one_by_one(supplemental)
+        return replace(document, index_url=main, routing=Routing(tiers))
 
     def _urls_with(self, *priorities: str) -> list[str]:
         """A source with no address is the main index."""
-        return [index.get("url", MAIN_INDEX) for index in self.index_tables if _priority(index) in priorities]
+        sources = [source for source in self._sources if _priority(source) in priorities]
+        return [as_url(source["url"], folder_of(self._file)) if "url" in source else MAIN_INDEX for source in sources]
 
 
 def _priority(index: Table) -> object:
     """Older projects have `secondary = true` in its place."""
     return index.get("priority", "secondary" if index.get("secondary") else "primary")
+
+
+def poetry_alternatives(text: str) -> list[str]:
+    """Each of the ranges that `||` joins, as PEP 440."""
+    return [str(poetry_specifier(alternative)) for alternative in re.split(r"\|+", text)]
 
 
 def poetry_specifier(text: str) -> SpecifierSet:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from packaging.requirements import InvalidRequirement
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.damage import first_line
-from rocmpin.lockfiles.entries import Table
+from rocmpin.lockfiles.entries import Table, list_at
+from rocmpin.lockfiles.flatlock import name_in
 from rocmpin.lockfiles.places import find_line, key_pattern
 from rocmpin.model import Location, Requirement, normalize
 from rocmpin.target import Target
@@ -29,63 +31,94 @@ class Project(NamedTuple):
     name: str
     requires_python: str | None
     dependencies: _Entries
-    lists: Mapping[str, _Entries]
-    """Its extras and dependency groups, by name as written."""
+    extras: Mapping[str, _Entries]
+    groups: Mapping[str, _Entries]
+    """Both are by name as written. An extra and a group may share one."""
     dynamic: Sequence[str]
 
     @classmethod
-    def parse(cls, file: TextFile, data: Table) -> Project:
+    def parse(cls, file: TextFile, data: Table, older_groups: Iterable[Table]) -> Project:
+        """`older_groups` are the tables in which each tool had its groups before there was a standard."""
         project = data.get("project", {})
+        extras = project.get("optional-dependencies", {})
+        groups: dict[str, _Entries] = {}
+        for table in (data.get("dependency-groups", {}), *older_groups):
+            for name in table:
+                groups[name] = [*groups.get(name, ()), *list_at(file, table, name)]
         return cls(
             file,
             name=normalize(project.get("name", "")),
             requires_python=project.get("requires-python"),
-            dependencies=project.get("dependencies", ()),
-            lists={**data.get("dependency-groups", {}), **project.get("optional-dependencies", {})},
-            dynamic=project.get("dynamic", ()),
+            dependencies=list_at(file, project, "dependencies"),
+            extras={name: list_at(file, extras, name) for name in extras},
+            groups=groups,
+            dynamic=list_at(file, project, "dynamic"),
         )
 
-    def expand(self, chosen: Iterable[str], target: Target) -> tuple[list[Requirement], set[str]]:
-        """What it needs with these extras and groups, and the names of all those that were taken in."""
-        expansion = _Expansion(self, target)
+    @property
+    def list_names(self) -> list[str]:
+        return [*self.groups, *self.extras]
+
+    def declared(self) -> Iterator[Requirement]:
+        """What its extras and groups name, chosen or not. A fault in one that is not chosen is passed over."""
+        for entries in (*self.extras.values(), *self.groups.values()):
+            for entry in entries:
+                if isinstance(entry, str) and name_in(entry) != self.name:
+                    with contextlib.suppress(InvalidRequirement):
+                        yield replace(Requirement.parse(entry), location=Location(self.file.name))
+
+    def expand(
+        self, chosen: Iterable[str], target: Target, overridden: Collection[str]
+    ) -> tuple[list[Requirement], set[str]]:
+        """What it needs with these extras and groups, and the names of all those that were taken in.
+
+        The marker of a requirement on an `overridden` name does not count, as uv replaces that too.
+        """
+        expansion = _Expansion(self, target, overridden)
         expansion.add_entries(self.dependencies, "dependencies")
         for name in chosen:
-            expansion.include(name)
+            expansion.include_extra(name)
+            expansion.include_group(name)
         return expansion.requirements, expansion.included
 
 
 class _Expansion:
     """Gathers extras and dependency groups, which can include each other. Each is taken once, which ends cycles."""
 
-    def __init__(self, project: Project, target: Target) -> None:
+    def __init__(self, project: Project, target: Target, overridden: Collection[str]) -> None:
         self.requirements: list[Requirement] = []
         self.included: set[str] = set()
         self._project = project
         self._target = target
-        self._spellings = {normalize(name): name for name in project.lists}
+        self._overridden = overridden
+        self._extras_left = {normalize(name): name for name in project.extras}
+        self._groups_left = {normalize(name): name for name in project.groups}
 
-    def include(self, name: str) -> None:
-        key = normalize(name)
-        if key in self._spellings and key not in self.included:
-            self.included.add(key)
-            spelling = self._spellings[key]
-            self.add_entries(self._project.lists[spelling], spelling)
+    def include_extra(self, name: str) -> None:
+        if spelling := self._extras_left.pop(normalize(name), None):
+            self.included.add(normalize(name))
+            self.add_entries(self._project.extras[spelling], spelling)
+
+    def include_group(self, name: str) -> None:
+        if spelling := self._groups_left.pop(normalize(name), None):
+            self.included.add(normalize(name))
+            self.add_entries(self._project.groups[spelling], spelling)
 
     def add_entries(self, entries: _Entries, list_name: str) -> None:
         texts = []
         for entry in entries:
             if isinstance(entry, Mapping):
-                self._include_group(entry["include-group"], list_name)
+                self._follow_include(entry["include-group"], list_name)
             else:
                 texts.append(entry)
         for requirement in parse_requirements(self._project.file, texts, list_name):
-            if requirement.applies(self._target, self.included):
+            if requirement.name in self._overridden or requirement.applies(self._target, self.included):
                 self._add(requirement)
 
-    def _include_group(self, group: str, list_name: str) -> None:
-        if normalize(group) not in self._spellings:
+    def _follow_include(self, group: str, list_name: str) -> None:
+        if normalize(group) not in map(normalize, self._project.groups):
             raise InputError(f"{list_name} includes the group {group}, which does not exist", self._project.file.name)
-        self.include(group)
+        self.include_group(group)
 
     def _add(self, requirement: Requirement) -> None:
         if requirement.name != self._project.name:
@@ -93,7 +126,7 @@ class _Expansion:
             return
         # An extra includes others by depending on the project itself.
         for extra in sorted(requirement.extras):
-            self.include(extra)
+            self.include_extra(extra)
 
 
 def parse_requirements(file: TextFile, texts: Iterable[str], key: str) -> Iterator[Requirement]:

@@ -34,6 +34,12 @@ class Lock:
     """What building its sdists needs."""
     left_out: Sequence[str] = ()
     """Names that some package requires and the plan does without, or has under another name."""
+    tied: frozenset[str] = frozenset()
+    """Names for which the user chose the index, so that the same version from another one will not do."""
+    main_is_the_projects: bool = False
+    """A project puts an index of its own in the main one's place, and uv would ask any other index before it."""
+    overridden: frozenset[str] = frozenset()
+    """Names whose versions need not meet what other packages require."""
 
     @property
     def requires_python(self) -> str:

@@ -14,8 +14,9 @@ def write_requirements(lock: Lock) -> str:
     if lock.index_url:
         lines += [f"--index-url {lock.index_url}", ""]
     for dist in lock.dists:
-        lines += _with_hash(_pin(dist), dist)
-        lines += _notes(lock, dist)
+        by_address = _needs_its_address(dist) or lock.main_is_the_projects
+        lines += _with_hash(f"{dist.name} @ {dist.url}" if by_address else _pin(dist), dist)
+        lines += _notes(lock, dist, name_main_index=lock.main_is_the_projects)
     return as_text(lines)
 
 
@@ -24,7 +25,7 @@ def write_wheelhouse_lock(lock: Lock) -> str:
     lines = lock.preamble(*lock.commands(), "rocmpin install --wheelhouse .")
     lines += ["--no-index", "--find-links .", ""]
     for dist in lock.dists:
-        lines += _with_hash(f"{dist.name}=={dist.version}", dist)
+        lines += _with_hash(_pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=True)
     return as_text(lines)
 
@@ -35,18 +36,20 @@ def write_constraints(lock: Lock) -> str:
     commands = [f"pip install -c {file} ...", f"uv pip install -c {file} ..."]
     lines = lock.header_with_advice("To keep these pins while installing more:", commands)
     for dist in lock.dists:
-        lines.append(_pin(dist) if _is_pinned_by_version(dist) else f"{_pin(dist)}#sha256={dist.sha256}")
-        lines += _notes(lock, dist)
+        is_tied = dist.name in lock.tied  # with no hash, a version alone would let any index supply it
+        by_address = _needs_its_address(dist) or is_tied
+        lines.append(f"{dist.name} @ {dist.url}#sha256={dist.sha256}" if by_address else _pin(dist))
+        lines += _notes(lock, dist, name_main_index=is_tied)
     return as_text(lines)
 
 
 def _pin(dist: Distribution) -> str:
-    return f"{dist.name}=={dist.version}" if _is_pinned_by_version(dist) else f"{dist.name} @ {dist.url}"
+    return f"{dist.name}=={dist.version}"
 
 
-def _is_pinned_by_version(dist: Distribution) -> bool:
-    """By version on the main index, so that users' mirrors keep working; by address anywhere else."""
-    return dist.index == MAIN_INDEX and not (dist.version and dist.version.local)
+def _needs_its_address(dist: Distribution) -> bool:
+    """What is on the main index is pinned by version, so that users' mirrors keep working."""
+    return dist.index != MAIN_INDEX or bool(dist.version and dist.version.local)
 
 
 def _with_hash(pin: str, dist: Distribution) -> list[str]:

@@ -20,16 +20,22 @@ def write_uv_settings(lock: Lock) -> str:
     settings = {
         "environments": [PLATFORM_MARKER],
         "constraint-dependencies": [f"{dist.name}=={dist.version}" for dist in lock.dists if dist not in direct],
-        "override-dependencies": [f"{name}; sys_platform == 'never'" for name in lock.left_out],
+        "override-dependencies": _overrides(lock),
         "dependency-metadata": [_metadata(lock, dist) for dist in lock.dists if _has_stated_metadata(lock, dist)],
         **_sources_and_indexes(lock, direct),
     }
     return as_toml(lock.preamble("uv sync"), {"project": project, "tool": {"uv": without_empty(settings)}})
 
 
+def _overrides(lock: Lock) -> list[str]:
+    left_out = [f"{name}; sys_platform == 'never'" for name in lock.left_out]
+    return [*left_out, *(_dependency(lock, dist) for dist in lock.dists if dist.name in lock.overridden)]
+
+
 def _must_be_direct(lock: Lock, dist: Distribution) -> bool:
     """uv applies a source only to a direct dependency, so everything off the main index is made one."""
-    return dist.requested or dist.index != MAIN_INDEX or dist.name in lock.origins or _is_added(lock, dist)
+    has_a_source = dist.index != MAIN_INDEX or dist.name in lock.origins or dist.name in lock.tied
+    return dist.requested or has_a_source or _is_added(lock, dist)
 
 
 def _is_added(lock: Lock, dist: Distribution) -> bool:
@@ -59,13 +65,16 @@ def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str
     """Tie each package from elsewhere than the main index to the matrix's index for it, or else to its address."""
     sources: dict[str, Any] = {}
     indexes: dict[str, Any] = {}
+    main = lock.index_url or lock.configured_index
     for dist in direct:
         if index := _explicit_index(lock, dist):
             indexes[index["name"]] = index
             sources[dist.name] = {"index": index["name"]}
         elif dist.index != MAIN_INDEX:
             sources[dist.name] = {"url": dist.url}
-    if main := lock.index_url or lock.configured_index:
+        elif main and dist.name in lock.tied:
+            sources[dist.name] = {"index": "main"}  # uv asks any other index that it is given before the default
+    if main:
         indexes["main"] = {"name": "main", "url": main, "default": True}
     return {"sources": sources, "index": list(indexes.values())}
 

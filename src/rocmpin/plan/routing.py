@@ -1,0 +1,137 @@
+"""One routing out of all the inputs: the order of the indexes, and what each name is tied to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from rocmpin.addresses import as_url, without_credentials
+from rocmpin.errors import InputError
+from rocmpin.index.cache import Cache
+from rocmpin.index.sources import IndexOptions, Sources
+from rocmpin.lockfiles.document import Document, Ignored
+from rocmpin.matrix import Runtime, profile_of
+from rocmpin.model import MAIN_INDEX, Location, Requirement
+from rocmpin.plan.inputs import Inputs
+from rocmpin.reasons.provenance import index_name
+from rocmpin.reasons.settings import TiedToOtherHardware
+from rocmpin.routing import Routing, Tier, one_by_one
+
+
+class _Tie(NamedTuple):
+    name: str
+    indexes: Tier
+    location: Location
+
+
+class Router:
+    def __init__(self, inputs: Inputs, options: IndexOptions) -> None:
+        """`options` are those that the inputs give in pip's own terms."""
+        self._inputs, self._matrix, self._options = inputs, inputs.matrix, options
+        self._sources = Sources(options, inputs.pip, Cache())
+        self._routings = [document.routing for document in inputs.documents]
+
+    def routing(self) -> Routing:
+        bans: dict[str, Tier] = {}
+        for routing in self._routings:
+            bans |= routing.bans
+        return Routing(
+            self._tiers(),
+            first_index_wins=any(routing.first_index_wins for routing in self._routings),
+            ties={tie.name: tie.indexes for tie in self._ties if not self._is_for_other_hardware(tie)},
+            bans=bans,
+            flat=frozenset(index for routing in self._routings for index in routing.flat),
+        )
+
+    def ties_set_aside(self) -> list[Ignored]:
+        """A project that was written for NVIDIA ties its framework to an index whose builds would be of no use."""
+        set_aside = filter(self._is_for_other_hardware, self._ties)
+        return [Ignored(TiedToOtherHardware(tie.name, tie.indexes[0]), tie.location) for tie in set_aside]
+
+    def _tiers(self) -> tuple[Tier, ...] | None:
+        """Extra indexes from the command line or a requirements file go first, as they do with uv."""
+        documents = [document for document in self._inputs.documents if document.routing.tiers is not None]
+        if not documents:
+            return None
+        tiers = list(dict.fromkeys(tier for document in documents for tier in self._tiers_of(document)))
+        if len(documents) > 1:
+            tiers.sort(key=lambda tier: tier == (MAIN_INDEX,))  # or one file's would hide another's own indexes
+        return (*one_by_one(map(as_url, self._options.extra_index_urls)), *tiers)
+
+    def _tiers_of(self, document: Document) -> list[Tier]:
+        stated = document.routing.tiers or ()
+        main = self._main_index_of(document)
+        tiers = [tuple(main if index == MAIN_INDEX else index for index in tier) for tier in stated]
+        ordinary = list(filter(None, map(self._without_rocm_sources, tiers)))
+        if ordinary != tiers and not any(MAIN_INDEX in tier for tier in ordinary):
+            ordinary.append((MAIN_INDEX,))  # in the place of the vendor's copies, and after the project's own indexes
+        return ordinary
+
+    def _main_index_of(self, document: Document) -> str:
+        """What `MAIN_INDEX` means in this file, which is not the run's main index if another input names one first."""
+        own = document.index_url
+        if own is None or own in (MAIN_INDEX, self._options.index_url) or self._sources.is_main(own, only_default=True):
+            return MAIN_INDEX
+        # Of Poetry's several primary sources, none is the one that --index-url could mean to replace.
+        stands_alone = (MAIN_INDEX,) in (document.routing.tiers or ())
+        return MAIN_INDEX if self._inputs.config.settings.index_url and stands_alone else own
+
+    def _without_rocm_sources(self, tier: Tier) -> Tier:
+        """Ordinary packages come from the main index, and not from the copies that a vendor keeps."""
+        return tuple(index for index in tier if index == MAIN_INDEX or not self._matrix.locate(index))
+
+    @cached_property
+    def _ties(self) -> list[_Tie]:
+        ties: dict[str, _Tie] = {}
+        for document in self._inputs.documents:
+            for tie in self._ties_in(document):
+                tie = tie._replace(indexes=tuple(self._spelling(tie.name, index) for index in tie.indexes))
+                _check_agrees(tie, ties.setdefault(tie.name, tie))
+        return list(ties.values())
+
+    def _ties_in(self, document: Document) -> Iterator[_Tie]:
+        whole_file = Location(document.name)
+        for pattern, indexes in document.routing.ties.items():
+            yield _Tie(pattern, indexes, whole_file)
+        for requirement in document.tied_requirements():
+            if requirement.index and _is_to_be_looked_for(requirement):
+                yield _Tie(requirement.name, (requirement.index,), requirement.location or whole_file)
+
+    def _spelling(self, name: str, index: str) -> str:
+        """pip's default index stands for the user's mirror of it. The matrix knows the main index by no address."""
+        if index == MAIN_INDEX or self._matrix.locate(index):
+            return index
+        if not self._matrix.governs(name) and self._options.index_url:
+            return index
+        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.governs(name)) else index
+
+    def _is_for_other_hardware(self, tie: _Tie) -> bool:
+        """The matrix knows the index, has ROCm builds of the package, and has none there."""
+        matrix = self._matrix
+        family, origin = matrix.family(tie.name), matrix.locate(tie.indexes[0])
+        if (
+            origin is None
+            or not matrix.governs(tie.name)
+            or (family and family.name in self._inputs.config.waivers.cpu)
+        ):
+            return False
+        builds = [build for build in matrix.builds(tie.name) if origin.holds(build)]
+        runtimes = {profile_of(matrix, matrix.distribution(build)).runtime for build in builds}
+        if origin.source.is_main:
+            return family is not None and not family.has_plugins and runtimes <= {Runtime.CUDA}
+        return origin.channel.startswith(("cu", "cpu", "xpu"))
+
+
+def _is_to_be_looked_for(requirement: Requirement) -> bool:
+    """Not if it has an address, or if its index is only a lock's note of where a file once came from."""
+    return not requirement.url and not (requirement.index or "").startswith("source: ")
+
+
+def _check_agrees(tie: _Tie, earlier: _Tie) -> None:
+    def bare(indexes: Tier) -> set[str]:
+        return {without_credentials(index).rstrip("/") for index in indexes}
+
+    if bare(tie.indexes) != bare(earlier.indexes):
+        here, there = (without_credentials(index_name(one.indexes[0])) for one in (tie, earlier))
+        raise InputError(f"ties {tie.name} to {here}, and {earlier.location} ties it to {there}", *tie.location)
