@@ -22,6 +22,8 @@ class SharedObject(NamedTuple):
     gfx: tuple[str, ...] = ()
     gfx_unread: bool = False
     """Some of its GPU code is in a compressed bundle that could not be read."""
+    has_spirv: bool = False
+    """It has portable GPU code, which the runtime compiles for whatever GPU it finds."""
     compiler_rocm: Release | None = None
 
     @property

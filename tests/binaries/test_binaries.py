@@ -117,3 +117,10 @@ def test_damage_is_exit_2(rocmpin, inspect):
     )
     statuses = {inspect({"k.so": whole[:at] + b"\xff" * 4 + whole[at + 4 :]}).status for at in range(0, len(whole), 12)}
     assert statuses == {0, 2}
+
+
+@pytest.mark.parametrize("triple", [b"spirv64-amd-amdhsa-", b"spirv64-amd-amdhsa-unknown"])
+def test_spirv_code_is_not_limited_to_the_gpus_beside_it(inspect, triple):
+    binary = shared_object(gfx=["gfx908"], fatbin=b"hip-%s-amdgcnspirv\0" % triple)
+    result = inspect({"k.so": binary}, "--gfx", "gfx942")
+    assert (result.status, result.json["wheels"][0]["gfx"]) == (0, ["gfx908"])

@@ -8,7 +8,8 @@ from typing import IO, Any, NamedTuple
 
 from rocmpin.binaries.sections import BLOCK_SIZE, blocks_of
 
-_TARGET = re.compile(rb"amdgcn-amd-amdhsa--(gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]{3,4})")
+_TARGET = re.compile(rb"-amd-amdhsa-(?:unknown)?-(gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]{3,4}|amdgcnspirv)")
+_SPIRV = b"amdgcnspirv"
 _COMPRESSED_BUNDLE = re.compile(rb"CCOB(?P<version>[\x01-\x03])\x00(?P<method>[\x00\x01])\x00")
 _HEADER_SIZE_BY_VERSION = {b"\x01": 20, b"\x02": 24, b"\x03": 32}
 _ZSTD = b"\x01"
@@ -18,6 +19,7 @@ _BUNDLE_HEAD = 16 * 1024
 class GpuCode(NamedTuple):
     targets: tuple[str, ...]
     has_unread_bundle: bool
+    has_spirv: bool
 
 
 def read_gpu_code(stream: IO[bytes], section: Any) -> GpuCode:
@@ -32,7 +34,8 @@ def read_gpu_code(stream: IO[bytes], section: Any) -> GpuCode:
             targets.update(named)
             if not named:
                 has_unread_bundle = True
-    return GpuCode(tuple(sorted(target.decode() for target in targets)), has_unread_bundle)
+    gpus = tuple(sorted(target.decode() for target in targets - {_SPIRV}))
+    return GpuCode(gpus, has_unread_bundle, has_spirv=_SPIRV in targets)
 
 
 def _bundle_head(stream: IO[bytes], method: bytes) -> bytes:

@@ -123,7 +123,7 @@ def _with_sections(
     # A section of type NOBITS has a size, and no bytes in the file.
     if gpu_code and fatbin and fatbin["sh_type"] != "SHT_NOBITS":
         code = read_gpu_code(stream, fatbin)
-        facts = facts._replace(gfx=code.targets, gfx_unread=code.has_unread_bundle)
+        facts = facts._replace(gfx=code.targets, gfx_unread=code.has_unread_bundle, has_spirv=code.has_spirv)
     return facts
 
 

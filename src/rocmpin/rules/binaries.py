@@ -73,7 +73,7 @@ def _check_linked_hip(matrix: Matrix, rocm: Release, linked: int, called: Releas
 
 def _check_gpu_code(matrix: Matrix, target: Target, binaries: Binaries) -> Iterator[_Fault]:
     built = tuple(binaries.gfx)
-    if not built or binaries.gfx_unread:
+    if not built or binaries.gfx_unread or binaries.has_spirv:
         return
     for gfx in target.gfx:
         if not matrix.covers(built, gfx):

@@ -56,6 +56,10 @@ class Binaries:
         return any(found.gfx_unread for found in self.objects)
 
     @property
+    def has_spirv(self) -> bool:
+        return any(found.has_spirv for found in self.objects)
+
+    @property
     def compiler_rocm(self) -> Release | None:
         return max(filter(None, (found.compiler_rocm for found in self.objects)), default=None)
 
