@@ -84,3 +84,22 @@ def test_a_variable_that_hides_every_gpu(rocmpin, sysroot, monkeypatch, value, h
     add_gpu(sysroot, 1, 90010)
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", value)
     assert ("no-gpu" in rocmpin("doctor --format json").rules("warning")) == hides
+
+
+@pytest.mark.parametrize(
+    ("values", "hides"),
+    [
+        ({"ROCR": "2,3", "HIP": "2,3"}, True),
+        ({"ROCR": "1", "CUDA": "1"}, True),
+        ({"ROCR": "0,9,1", "HIP": "1"}, True),
+        ({"ROCR": "2,3", "HIP": "1"}, False),
+        ({"HIP": "0", "CUDA": "-1"}, False),
+        ({"CUDA": "NoDevFiles"}, True),
+    ],
+)
+def test_hip_counts_among_the_gpus_that_rocr_leaves(rocmpin, sysroot, monkeypatch, values, hides):
+    for node in range(1, 5):
+        add_gpu(sysroot, node, 90010)
+    for name, value in values.items():
+        monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
+    assert ("no-gpu" in rocmpin("doctor --format json").rules("warning")) == hides

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
-from rocmpin.wording import join_words
+from rocmpin.wording import counted, join_words
 
-_VISIBILITY_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+_MOST_GPUS = 1024
 
 
 def check_devices(host: HostEnvironment) -> Iterator[Finding]:
@@ -54,18 +56,34 @@ def _refusal_to_open(device: Path) -> str:
 
 
 def _check_visibility(host: HostEnvironment) -> Iterator[Finding]:
-    for name in _VISIBILITY_VARIABLES:
-        if name in host.variables and _hides_all(host.variables[name], len(host.gpus)):
-            reason = MendByHand(f"{name} hides every GPU", f"unset {name}")
-            yield finding_for(host.matrix, "no-gpu", reason, severity=Severity.WARNING)
+    if reason := _why_all_are_hidden(host.variables, len(host.gpus)):
+        yield finding_for(host.matrix, "no-gpu", reason, severity=Severity.WARNING)
 
 
-def _hides_all(device_list: str, gpu_count: int) -> bool:
-    """The runtime stops at the first entry that names no GPU, so the first one decides."""
-    first = device_list.partition(",")[0]
-    if first in ("", "-1"):
-        return True
-    return first.isdecimal() and 0 < gpu_count <= int(first)
+def _why_all_are_hidden(variables: Mapping[str, str], gpu_count: int) -> MendByHand | None:
+    """ROCr filters the GPUs first. HIP numbers what is left from 0, and filters that by one variable of its two."""
+    total = gpu_count or _MOST_GPUS  # sysfs may be hidden
+    left = _count_visible(variables[_ROCR], total) if _ROCR in variables else total
+    if left == 0:
+        return MendByHand(f"{_ROCR} hides every GPU", f"unset {_ROCR}")
+    name = _HIP if _HIP in variables else _CUDA
+    if name not in variables or _count_visible(variables[name], left):
+        return None
+    if _count_visible(variables[name], total):
+        fault = f"{name} hides every GPU: it counts from 0 among the {counted(left, 'GPU')} that {_ROCR} leaves"
+        return MendByHand(fault, f"unset {name}")
+    return MendByHand(f"{name} hides every GPU", f"unset {name}")
+
+
+def _count_visible(device_list: str, gpu_count: int) -> int:
+    """The runtime stops at the first entry that names no GPU. A UUID is taken to name one."""
+    visible = set()
+    for entry in map(str.strip, device_list.split(",")):
+        is_index = re.fullmatch(r"[0-9]{1,9}", entry) and int(entry) < gpu_count
+        if not is_index and not entry.upper().startswith("GPU-"):
+            break
+        visible.add(entry)
+    return len(visible)
 
 
 def _check_integrated(host: HostEnvironment) -> Iterator[Finding]:
