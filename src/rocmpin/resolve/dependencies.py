@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -45,6 +45,8 @@ class Attempt(NamedTuple):
     """Installed packages that nobody asked for and that must keep working."""
     reached: frozenset[str] = frozenset()
     """The packages that the request itself leads to."""
+    extras: Mapping[str, frozenset[str]] = {}
+    """The extras of installed packages that are in use, and that an answer would have broken."""
 
 
 class Dependencies:
@@ -97,7 +99,7 @@ class Dependencies:
         requirements = self.reader.requirements(package)
         if self.is_protected(package):
             requirements = list(filter(self._could_be_upset, requirements))
-        yield from self._on_packages(requirements, package)
+        yield from self._on_packages([*requirements, *self._for_extras_in_use(package)], package)
         yield from self._on_own_set(package)
         profile = profile_of(self.matrix, package.dist)
         for rule in self.rules:
@@ -105,6 +107,16 @@ class Dependencies:
                 yield from rule.roles_played_by(profile)
             if rule.concerns(profile):
                 yield from self._as_subject_of(rule, package)
+
+    def _for_extras_in_use(self, package: PackageCandidate) -> list[Requirement]:
+        """Nobody asks for these extras now, so they bind only what is installed. Another version may want others."""
+        extras = self.attempt.extras.get(package.dist.name)
+        if not extras:
+            return []
+        requirements = self.reader.requirements(package, extras)
+        if package.present:
+            return list(filter(self._could_be_upset, requirements))
+        return [requirement for requirement in requirements if requirement.name in self.request.installed]
 
     def is_protected(self, package: PackageCandidate) -> bool:
         return package.present and package.dist.name in self.attempt.protected

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Requirement
@@ -74,4 +75,26 @@ def broken_by(matrix: Matrix, request: Request, after: Mapping[str, Distribution
         held = requirement.name in changed and is_met(requirement, installed)
         return held and not _allows(requirement, by_slot.get(matrix.slot(requirement.name)))
 
-    return {name for name, dist in after.items() if any(map(breaks, dist.needs(request.target)))}
+    extras = extras_in_use(matrix, request, after)
+    return {name for name, dist in after.items() if any(map(breaks, _needs(dist, extras[name], request)))}
+
+
+def extras_in_use(matrix: Matrix, request: Request, after: Mapping[str, Distribution]) -> dict[str, frozenset[str]]:
+    """For each package, those that the user has asked for, now or earlier, and those that the others ask of it."""
+    extras = {name: dist.extras for name, dist in after.items()}
+    for name in extras.keys() & request.installed.keys():
+        extras[name] |= request.installed[name].extras
+    pending = list(after)
+    while pending:
+        asker = pending.pop()
+        for requirement in _needs(after[asker], extras[asker], request):
+            name = requirement.name
+            # The extras of a governed package, such as jax[cuda12], choose a back end, and its set stands in for them.
+            if name in after and not requirement.extras <= extras[name] and not matrix.governs(name):
+                extras[name] |= requirement.extras
+                pending.append(name)
+    return extras
+
+
+def _needs(dist: Distribution, extras: frozenset[str], request: Request) -> list[Requirement]:
+    return replace(dist, extras=extras).needs(request.target)

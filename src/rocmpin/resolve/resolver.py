@@ -7,15 +7,16 @@ two sets that clash. Each of those is noted, and the search is run again.
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rocmpin.matrix import Matrix
-from rocmpin.model import Severity
+from rocmpin.model import Distribution, Severity
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.dependencies import Attempt, Dependencies
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PartyPresent
-from rocmpin.resolve.installed import broken_by, environment_after
+from rocmpin.resolve.installed import broken_by, environment_after, extras_in_use
 from rocmpin.resolve.judging import open_excuses
 from rocmpin.resolve.metadata import MetadataReader
 from rocmpin.resolve.request import Request
@@ -116,20 +117,35 @@ def _next_attempt(finder: CandidateFinder, attempt: Attempt, solution: Solution)
     if any(build_set is not finder.sets(build_set.family).best() for build_set in late):
         return attempt._replace(families=families)
     planned = frozenset(dist.name for dist in solution.dists)
-    if upset := _installed_packages_upset(finder, solution) - planned:
-        return attempt._replace(families=families, protected=attempt.protected | upset, reached=planned)
-    if attempt.protected and planned - attempt.reached - attempt.protected:
+    after = environment_after(finder.matrix, finder.request, solution.dists)
+    broken = broken_by(finder.matrix, finder.request, after)
+    upset = (broken | _installed_packages_concerned(finder.matrix, solution, after)) - planned
+    extras = _with_extras_of(broken, finder, attempt, after)
+    if upset or extras != attempt.extras:
+        return attempt._replace(families=families, protected=attempt.protected | upset, reached=planned, extras=extras)
+    if (attempt.protected or attempt.extras) and planned - attempt.reached - attempt.protected:
         return attempt._replace(reached=attempt.reached | planned)
     return _with_clash(finder.matrix, attempt, solution)
 
 
-def _installed_packages_upset(finder: CandidateFinder, solution: Solution) -> set[str]:
-    """Those that the solution would break, sets an error on, or whose family it chooses a set for."""
-    matrix = finder.matrix
-    after = environment_after(matrix, finder.request, solution.dists)
+def _installed_packages_concerned(matrix: Matrix, solution: Solution, after: Mapping[str, Distribution]) -> set[str]:
+    """Those that the solution sets an error on, or whose family it chooses a set for."""
     families = [build_set.family for build_set in solution.sets]
     members = {name for name in after if matrix.family(name) in families}
-    return members | _blamed(solution).intersection(after) | broken_by(matrix, finder.request, after)
+    return members | _blamed(solution).intersection(after)
+
+
+def _with_extras_of(
+    broken: set[str], finder: CandidateFinder, attempt: Attempt, after: Mapping[str, Distribution]
+) -> Mapping[str, frozenset[str]]:
+    """The attempt's extras, and those in use of the packages that would break."""
+    if not broken:
+        return attempt.extras
+    extras = dict(attempt.extras)
+    for name, in_use in extras_in_use(finder.matrix, finder.request, after).items():
+        if in_use and name in broken:
+            extras[name] = extras.get(name, frozenset()) | in_use
+    return extras
 
 
 def _with_clash(matrix: Matrix, attempt: Attempt, solution: Solution) -> Attempt:
