@@ -131,5 +131,21 @@ def deleted_modules(env):
 
 
 @pytest.fixture
+def package_from_conda(env, tmp_path, monkeypatch):
+    env.unpack(wheel("base", "1"))
+    write(env.site / "base-1.dist-info/INSTALLER", "conda")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheel("base", "2").save(tmp_path / "wheels").parent))
+
+
+@pytest.fixture
+def checkout_that_is_too_old(env, tmp_path, monkeypatch):
+    write(tmp_path / "checkout/base.egg-info/PKG-INFO", "Name: base\nVersion: 1\n")
+    write(env.site / "base.egg-link", f"{tmp_path}/checkout\n.")
+    for file in (wheel("base", "2"), wheel("app", "1", ["base>=2"])):
+        file.save(tmp_path / "wheels")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+
+
+@pytest.fixture
 def killed_install(env):
     write(env.path / ".rocmpin-install/journal.json", '{"format": 1, "moves": []}')

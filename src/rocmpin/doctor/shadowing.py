@@ -42,4 +42,5 @@ def _report_outsider(host: HostEnvironment, interpreter: Interpreter, package: I
 
 
 def _belongs_to(interpreter: Interpreter, package: Installed) -> bool:
-    return os.path.realpath(package.info.parent) in map(os.path.realpath, interpreter.sites)
+    site = package.linked_from or package.info.parent
+    return os.path.realpath(site) in map(os.path.realpath, interpreter.sites)

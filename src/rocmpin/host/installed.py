@@ -2,49 +2,75 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from rocmpin.addresses import without_credentials
 from rocmpin.elf import is_library_name
-from rocmpin.host.machine import distinct_folders
-from rocmpin.model import Distribution, Waivers
+from rocmpin.host import eggs
+from rocmpin.host.machine import distinct_folders, read
+from rocmpin.host.provenance import read_provenance
+from rocmpin.model import Distribution, Waivers, normalize
 from rocmpin.wheels import BadWheel, RecordEntry, parse_metadata, parse_record
 
-PROVENANCE_FILE = "rocmpin.json"
-PROVENANCE_FORMAT = 1
+_UNHASHED = RecordEntry("", None)
 
 
 @dataclass(frozen=True)
 class Installed:
     dist: Distribution
+    """Its `extras` are those that the user asked for."""
     info: Path
-    """Its .dist-info folder."""
+    """Its .dist-info or .egg-info folder."""
     waivers: Waivers
     """Those that it was installed under."""
+    place: Path
+    """Where `info` is while it is installed. That differs only in the stage or the backup of an install."""
+    is_editable: bool = False
+    linked_from: Path | None = None
+    """For a checkout or an egg, the site-packages whose easy-install.pth puts it on the import path."""
 
     @cached_property
     def record(self) -> Mapping[str, RecordEntry] | None:
         """Its files by absolute path, with their hashes and sizes. None if it does not list them."""
         try:
+            if self.place.suffix != ".dist-info":
+                return self._record_of_egg()
             rows = parse_record((self.info / "RECORD").read_bytes())
         except (OSError, BadWheel):
             return None
-        return {self._absolute(path): entry for path, entry in rows.items()}
+        return {self._absolute(path): entry for path, entry in rows.items() if "\0" not in path}
+
+    def _record_of_egg(self) -> dict[str, RecordEntry] | None:
+        folder = self.info.parent
+        if self.linked_from and self.is_editable:
+            # The checkout is the user's. All that was installed is the link to it.
+            links = eggs.links_to(folder, self.linked_from)
+            return {os.path.join(os.path.realpath(link.parent), link.name): _UNHASHED for link in links}
+        files = eggs.files_under(folder) if self.linked_from else eggs.files_of(self.info, self.place)
+        if files is None:
+            return None
+        return {self._absolute(os.path.relpath(path, self.place.parent)): _UNHASHED for path in files}
 
     @cached_property
     def _site(self) -> str:
-        return os.path.realpath(self.info.parent)
+        return os.path.realpath(self.place.parent)
 
     def _absolute(self, recorded_path: str) -> str:
         return os.path.normpath(os.path.join(self._site, recorded_path))
+
+    def is_from_conda(self, prefix: Path) -> bool:
+        """conda's own records outlast a replacement by pip, so they count only where no installer is named."""
+        if installer := read(self.info / "INSTALLER").strip():
+            return installer == "conda"
+        for path in (prefix / "conda-meta").glob(f"*-{self.dist.version}-*.json"):
+            if normalize(path.name.rsplit("-", 2)[0]) == self.dist.name or f"/{self.info.name}" in read(path):
+                return True
+        return False
 
     @property
     def libraries(self) -> list[Path]:
@@ -79,76 +105,59 @@ def _is_damaged(path: str, entry: RecordEntry) -> bool:
     return entry.size not in (size, None) and "/bin/" not in path
 
 
-def provenance_of(dist: Distribution, waivers: Waivers) -> bytes:
-    """The contents of `PROVENANCE_FILE`."""
-    lists = {"allow": sorted(waivers.allow), "without": sorted(waivers.without), "cpu": sorted(waivers.cpu)}
-    facts = {"format": PROVENANCE_FORMAT, "index": dist.index, "url": dist.url, "sha256": dist.sha256, **lists}
-    return json.dumps(facts, indent=1).encode() + b"\n"
+def is_metadata_folder(path: Path) -> bool:
+    return path.suffix in (".dist-info", ".egg-info")
 
 
 def read_installed(sites: Iterable[Path]) -> list[Installed]:
-    """Those whose metadata cannot be read are passed over."""
-    found = []
-    for site in distinct_folders(sites):
-        for info in _info_paths(site):
-            if installed := _read_one(info):
-                found.append(installed)
+    """In the order in which imports find them. Those whose metadata cannot be read are passed over."""
+    found: list[Installed] = []
+    folders = distinct_folders(sites)
+    already_read = {os.path.realpath(site) for site in folders}
+    for site in folders:
+        found += _read_folder(site)
+        for folder in eggs.linked_folders(site):
+            if str(folder) not in already_read:
+                found += _read_linked(folder, site)
     return found
 
 
-def _info_paths(site: Path) -> list[Path]:
+def _read_folder(folder: Path) -> Iterator[Installed]:
     try:
-        names = sorted(os.listdir(site))
+        names = sorted(os.listdir(folder))
     except OSError:
-        return []
-    # pip renames a folder to start with ~ while it removes it, and leaves that behind if it is killed.
-    return [site / name for name in names if name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")]
+        return
+    for info in (folder / name for name in names):
+        # pip renames a folder to start with ~ while it removes it, and leaves that behind if it is killed.
+        if is_metadata_folder(info) and not info.name.startswith("~") and (package := read_distribution(info, info)):
+            yield package
 
 
-def _read_one(info: Path) -> Installed | None:
+def _read_linked(folder: Path, site: Path) -> Iterator[Installed]:
+    """An egg, or what `setup.py develop` has linked."""
+    if egg := read_distribution(folder / "EGG-INFO", folder / "EGG-INFO"):
+        yield replace(egg, linked_from=site)
+    for package in _read_folder(folder):
+        if package.info.suffix == ".egg-info":
+            yield replace(package, dist=replace(package.dist, url=folder.as_uri()), is_editable=True, linked_from=site)
+
+
+def read_distribution(info: Path, place: Path) -> Installed | None:
+    """`info` is its metadata folder, and `place` the path which that has while it is installed."""
+    is_egg = place.suffix != ".dist-info"
     try:
-        metadata = parse_metadata(_metadata_path(info).read_bytes())
+        metadata = parse_metadata(eggs.metadata_of(info) if is_egg else (info / "METADATA").read_bytes())
         version = Version(metadata.version)
-    except (OSError, BadWheel, InvalidVersion):
+    except (OSError, ValueError):
         return None
-    provenance = _read_json(info / PROVENANCE_FILE) or _provenance_from_pip(info)
-    url = provenance.get("url")
+    provenance = read_provenance(info)
     dist = Distribution(
         metadata.name,
         version,
-        provenance.get("index"),
-        without_credentials(url) if url and isinstance(url, str) else None,
-        provenance.get("sha256") or None,
-        requires=metadata.requires,
+        provenance.index,
+        provenance.url,
+        provenance.sha256,
+        extras=provenance.extras,
+        requires=metadata.requires or (eggs.requirements_of(info) if is_egg else ()),
     )
-    waivers = Waivers(
-        allow=frozenset(provenance.get("allow", ())),
-        without=frozenset(provenance.get("without", ())),
-        cpu=frozenset(provenance.get("cpu", ())),
-    )
-    return Installed(dist, info, waivers)
-
-
-def _metadata_path(info: Path) -> Path:
-    if info.suffix == ".dist-info":
-        return info / "METADATA"
-    # An .egg-info is a folder, or from distutils the metadata file itself.
-    return info / "PKG-INFO" if info.is_dir() else info
-
-
-def _provenance_from_pip(info: Path) -> dict[str, Any]:
-    """What direct_url.json tells, under the keys of `PROVENANCE_FILE`."""
-    direct = _read_json(info / "direct_url.json")
-    hashes = _table(_table(direct.get("archive_info")).get("hashes"))
-    return {"url": direct.get("url"), "sha256": hashes.get("sha256")}
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return _table(json.loads(path.read_bytes()))
-    except (OSError, ValueError):
-        return {}
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return Installed(dist, info, provenance.waivers, place, provenance.is_editable)

@@ -14,11 +14,12 @@ from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.contents import Contents, read_contents
-from rocmpin.install.destination import Destination, discard_environment, make_environment
-from rocmpin.install.journal import signals_ignored
+from rocmpin.install.destination import Destination
 from rocmpin.install.pips import older_pip, pip_command
 from rocmpin.install.proposal import Proposal
+from rocmpin.install.records import source_files
 from rocmpin.install.transaction import carry_out, check_space
+from rocmpin.install.venvs import discard_environment, make_environment
 from rocmpin.model import Distribution, Finding
 from rocmpin.plan.planner import Plan, fetch_wheels
 from rocmpin.progress import Progress
@@ -46,9 +47,10 @@ def apply_plan(
     pip_wheel = _pip_wheel(catalog, plan)
     catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
     wheels = _fetch(catalog, plan)
-    is_done = False
+    should_discard = False
     try:
         interpreter, changes = _prepare(proposal, plan.dists, destination, progress)
+        should_discard = not destination.exists
         findings = carry_out(
             proposal.inputs.matrix,
             interpreter,
@@ -56,18 +58,18 @@ def apply_plan(
             wheels,
             pip=pip_command(interpreter.executable, pip_wheel),
             bytecode=bytecode,
-            waivers=proposal.request.waivers,
+            sources={dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
             verify=partial(_check_binaries, proposal, changes.keep),
             progress=progress,
         )
-        is_done = not errors_in(findings)
+        if not errors_in(findings):
+            should_discard = False
         return findings
     except OSError as error:
         raise InstallError(f"{destination.prefix}: {error.strerror}") from None
     finally:
-        if not is_done and not destination.exists:
-            with signals_ignored():
-                discard_environment(destination.prefix)
+        if should_discard:
+            discard_environment(destination.prefix)
 
 
 def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
@@ -86,7 +88,7 @@ def _prepare(
     if destination.exists:
         return destination.interpreter, proposal.changes
     progress.say(f"Making {destination.prefix} with Python {destination.interpreter.version}")
-    interpreter = make_environment(destination)
+    interpreter = make_environment(destination.prefix, destination.interpreter.executable)
     # A new venv comes with a pip and perhaps a setuptools, which the plan may replace.
     seeded = read_installed(interpreter.sites)
     names = [package.dist.name for package in seeded]

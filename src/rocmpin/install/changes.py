@@ -39,10 +39,14 @@ def compare(
         # With a rival for its folder, or a second .dist-info, its files are no longer all its own.
         if old.dist.version != by_name[name].version or in_slot[matrix.slot(name)] > 1:
             return False
-        # Only the packages with GPU code are worth looking at file by file.
-        return is_same_build(old, by_name[name]) and not (matrix.role(name) and old.damaged_files())
+        return is_same_build(old, by_name[name]) and _is_whole(matrix, old)
 
     keep = list(filter(stays, installed))
     remove = [old for old in installed if old not in keep]
     kept = {old.dist.name for old in keep}
     return Changes([dist for dist in wanted if dist.name not in kept], remove, keep)
+
+
+def _is_whole(matrix: Matrix, package: Installed) -> bool:
+    """Only the packages with GPU code are worth looking at file by file."""
+    return not matrix.role(package.dist.name) or not package.damaged_files()

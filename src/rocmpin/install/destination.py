@@ -1,25 +1,18 @@
-"""Which environment a command means, and making it if it is not there yet."""
+"""Which environment a command means."""
 
 from __future__ import annotations
 
-import logging
 import os
-import shutil
-import subprocess
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.errors import InstallError, UsageError
+from rocmpin.errors import UsageError
 from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable, interpreters_on_path
 from rocmpin.host.machine import Machine
-from rocmpin.install.journal import WORK_FOLDER
-from rocmpin.install.lease import LOCK_FILE
+from rocmpin.install.venvs import is_environment, is_free, is_marked, users_file_in
 from rocmpin.releases import Release
-
-logger = logging.getLogger(__name__)
-
-_BEING_MADE = "being-made"
 
 
 class Destination(NamedTuple):
@@ -36,13 +29,6 @@ def _named_prefix(venv: Path | None, machine: Machine) -> Path:
     conda = variables.get("CONDA_PREFIX") if variables.get("CONDA_DEFAULT_ENV") != "base" else None
     prefix = venv or variables.get("VIRTUAL_ENV") or conda or ".venv"
     return Path(os.path.abspath(os.path.expanduser(prefix)))
-
-
-def is_environment(prefix: Path) -> bool:
-    """Whether it is a venv or a conda environment, and not one that was left half made."""
-    if os.path.exists(prefix / WORK_FOLDER / _BEING_MADE):
-        return False
-    return os.path.exists(prefix / "pyvenv.cfg") or os.path.exists(prefix / "conda-meta")
 
 
 def existing_environment(venv: Path | None, python: str | None, machine: Machine) -> Interpreter | None:
@@ -68,8 +54,7 @@ def choose_destination(
         destination = Destination(interpreter.prefix, interpreter, exists=True)
     else:
         prefix = _named_prefix(venv, machine)
-        if _is_taken(prefix):
-            raise UsageError(f"{prefix} exists and is not a virtual environment", hint="name another with --venv")
+        _check_free(prefix)
         destination = Destination(prefix, base or _best_python(wanted, machine, has_set), exists=False)
     version = destination.interpreter.version
     if wanted and wanted.series != version.series:
@@ -87,16 +72,15 @@ def _check_existing(interpreter: Interpreter, base: Interpreter | None) -> None:
         raise UsageError(f"{interpreter.executable} belongs to the system's package manager", hint="add --venv .venv")
 
 
-def _is_taken(prefix: Path) -> bool:
-    """Whether making a venv there would destroy something of the user's."""
-    if not os.path.exists(prefix) or os.path.exists(prefix / WORK_FOLDER):
-        return False
+def _check_free(prefix: Path) -> None:
     # Another install may have finished making it since it was first looked at.
-    return not _is_empty(prefix) and not is_environment(prefix)
-
-
-def _is_empty(prefix: Path) -> bool:
-    return prefix.is_dir() and all(name.startswith(LOCK_FILE) for name in os.listdir(prefix))
+    if is_free(prefix) or is_environment(prefix):
+        return
+    message = f"{prefix} exists and is not a virtual environment"
+    if is_marked(prefix) and (found := users_file_in(prefix)):
+        hint = f"finish it with `python -m venv {shlex.quote(str(prefix))}`, or name another with --venv"
+        raise UsageError(f"{message}: an install began to make one, and {found} is not of its making", hint=hint)
+    raise UsageError(message, hint="name another with --venv")
 
 
 def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[Interpreter], bool]) -> Interpreter:
@@ -113,37 +97,3 @@ def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[In
     if fallback is None:
         raise UsageError(f"there is no Python {wanted or 3} on PATH", hint="load its module, or name it with --python")
     return fallback
-
-
-def make_environment(destination: Destination) -> Interpreter:
-    """The mark tells the next run, should this one be killed, that what it finds is ours to discard."""
-    prefix, python = destination.prefix, str(destination.interpreter.executable)
-    (prefix / WORK_FOLDER).mkdir(exist_ok=True)
-    (prefix / WORK_FOLDER / _BEING_MADE).touch()
-    _empty_out(prefix)
-    # Some distributions ship venv without ensurepip. rocmpin needs no pip in there, though people expect one.
-    for options in ([], ["--without-pip"]):
-        command = [python, "-I", "-m", "venv", *options, str(prefix)]
-        logger.debug("running %s", command)
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode == 0:
-            (prefix / WORK_FOLDER / _BEING_MADE).unlink()
-            return describe_interpreter(prefix / "bin/python")
-    raise InstallError(f"{python} could not make {prefix}: {(done.stderr or done.stdout).strip()[-500:]}")
-
-
-def discard_environment(prefix: Path) -> None:
-    """Undo `make_environment`."""
-    _empty_out(prefix)
-    shutil.rmtree(prefix / WORK_FOLDER, ignore_errors=True)
-
-
-def _empty_out(prefix: Path) -> None:
-    """Remove all but the lease and the work folder."""
-    for path in prefix.iterdir():
-        if path.name.startswith((LOCK_FILE, WORK_FOLDER)):
-            continue
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)

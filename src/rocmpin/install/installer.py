@@ -21,6 +21,7 @@ from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.report import InstallReport, Outcome
+from rocmpin.install.venvs import is_marked
 from rocmpin.model import Distribution, Finding, Report
 from rocmpin.plan.command import repeated
 from rocmpin.plan.indexes import catalog_for, index_options
@@ -33,6 +34,7 @@ from rocmpin.releases import Release
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.rules import errors_in, finding_for, waive
+from rocmpin.wording import counted, join_words
 
 
 class Installer:
@@ -47,9 +49,9 @@ class Installer:
     def dry_run(self) -> Report:
         inputs = self._inputs()
         with self._catalog(inputs) as catalog:
-            proposal = Proposal(inputs, catalog, self._installed)
-            if proposal.solution.refused:
-                return self._refusal(proposal, catalog, "--dry-run")
+            proposal = self._propose(inputs, catalog)
+            if refusal := self._refusal(proposal, catalog, "--dry-run"):
+                return refusal
             proposal.planner.files(proposal.changes.add)  # they must be there
             return self._report(proposal, Outcome.DRY_RUN)
 
@@ -57,14 +59,22 @@ class Installer:
         inputs = self._inputs()
         with self._catalog(inputs) as catalog:
             # Most runs that change nothing need not wait for the lease, or be able to write it.
-            proposal = None if self._is_in_use() else Proposal(inputs, catalog, self._installed)
-            if proposal and (report := self._report_if_nothing_to_do(proposal, catalog)):
-                return report
+            proposal = None if self._is_in_use() else self._propose(inputs, catalog)
+            if proposal and (refusal := self._refusal(proposal, catalog)):
+                return refusal
+            if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
+                return self._report(proposal, Outcome.UNCHANGED)
             with self._lease():
                 self._recover()
                 if proposal is None or proposal.installed != self._installed:
-                    proposal = Proposal(self._inputs(), catalog, self._installed)
-                return self._report_if_nothing_to_do(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+                    proposal = self._propose(self._inputs(), catalog)
+                return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+
+    def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
+        return Proposal(inputs, catalog, self._installed, self._destination.prefix)
+
+    def _is_in_place(self, proposal: Proposal) -> bool:
+        return self._destination.exists and not proposal.changes.any
 
     # Where to install, and for what
 
@@ -122,17 +132,40 @@ class Installer:
     def _recover(self) -> None:
         """With the lease taken, whatever another run left behind is ours to finish."""
         if self._journal.unfinished:
-            self._progress.say("Putting back the files of an install that was cut off")
-            self._journal.roll_back()
+            self._undo_unfinished()
         if not self._destination.exists:
             self._destination = self._choose_destination()  # another install may have made it meanwhile
         if self._destination.exists:
+            self._remark_on_unfinished_venv()
             self._journal.clean_up()
         self._installed = self._read_installed()
 
+    def _undo_unfinished(self) -> None:
+        from rocmpin.install.recovery import recover
+
+        self._progress.say("Putting back the files of an install that was cut off")
+        sites = self._destination.interpreter.sites if self._destination.exists else ()
+        superseded, users_files = recover(self._journal, sites)
+        if superseded:
+            self._progress.say(f"Leaving what has been installed or removed since as it is: {join_words(superseded)}")
+        if users_files:
+            self._progress.say(f"Keeping {counted(len(users_files), 'file')} of no package, such as {users_files[0]}")
+
+    def _remark_on_unfinished_venv(self) -> None:
+        prefix = self._destination.prefix
+        if is_marked(prefix):
+            self._progress.say(
+                f"Keeping {prefix}, which has been finished or used since an install was cut off while making it. "
+                "If it lacks pip or bin/activate, `python -m venv` on that folder adds them"
+            )
+
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
         from rocmpin.install.apply import apply_plan, with_addresses
+        from rocmpin.install.records import record_new_extras
 
+        if self._is_in_place(proposal):
+            record_new_extras(proposal)
+            return self._report(proposal, Outcome.UNCHANGED)
         self._progress.planned(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
@@ -141,23 +174,17 @@ class Installer:
         if errors := errors_in(findings):
             target = proposal.request.target
             return Report(target, (), tuple(errors), f"the wheels' own binaries cannot be used with {target}")
+        record_new_extras(proposal)
         return self._report(proposal, Outcome.INSTALLED, plan.dists, findings)
 
     # Saying what came of it
-
-    def _report_if_nothing_to_do(self, proposal: Proposal, catalog: IndexCatalog) -> Report | None:
-        if proposal.solution.refused:
-            return self._refusal(proposal, catalog)
-        if self._destination.exists and not proposal.changes.any:
-            return self._report(proposal, Outcome.UNCHANGED)
-        return None
 
     def _report(
         self, proposal: Proposal, outcome: Outcome, added: Sequence[Distribution] = (), more: Sequence[Finding] = ()
     ) -> InstallReport:
         """`added` are the packages as they were installed, with their addresses and hashes."""
         as_installed = {dist.name: dist for dist in added}
-        findings = [*more, *proposal.solution.findings, *self._remarks_on_host(proposal)]
+        findings = [*more, *proposal.solution.findings, *proposal.remarks, *self._remarks_on_host(proposal)]
         return InstallReport(
             proposal.request.target,
             tuple(as_installed.get(dist.name, dist) for dist in proposal.solution.dists),
@@ -177,8 +204,11 @@ class Installer:
             message = "an earlier install was cut off, and undoing it may change this plan"
             yield finding_for(self._matrix, "unfinished-install", message)
 
-    def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report:
+    def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report | None:
         asked = proposal.request
+        if not proposal.solution.refused:
+            errors = tuple(errors_in(proposal.remarks))
+            return Report(asked.target, (), errors, "an editable install would be replaced") if errors else None
         return report_refusal(
             proposal.inputs,
             catalog,

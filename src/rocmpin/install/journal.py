@@ -1,7 +1,8 @@
 """A list of renames, written down before the first is made, so that any prefix of it can be undone.
 
 A rename has been made exactly when its source is gone. That is why undoing needs no record of
-progress, and can itself be cut off and run again.
+progress, and can itself be cut off and run again. That holds while nothing else touches the
+environment; `recovery` deals with a journal that another run has left.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
+from rocmpin.install.paths import real
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +35,10 @@ class Move(NamedTuple):
 
 class Journal:
     def __init__(self, prefix: Path) -> None:
-        self.prefix = Path(os.path.realpath(prefix))
+        self.prefix = real(prefix)
         self.work = self.prefix / WORK_FOLDER
         self.path = self.work / "journal.json"
+        self._own_moves: Sequence[Move] = ()
 
     @property
     def unfinished(self) -> bool:
@@ -43,6 +46,7 @@ class Journal:
 
     def apply(self, moves: Sequence[Move]) -> None:
         """Make every move, or on any failure or signal none."""
+        self._own_moves = moves
         # Relative paths, so that an environment that was moved or mounted elsewhere still recovers.
         listed = [[os.path.relpath(path, self.prefix) for path in move] for move in moves]
         try:
@@ -64,42 +68,66 @@ class Journal:
         logger.debug("closed %s", self.path)
 
     def roll_back(self) -> None:
-        """Undo the moves that were made, by this run or by one that was killed."""
+        """Undo the moves that this run has made."""
         if not self.unfinished:
             return
         logger.debug("rolling back %s", self.path)
-        try:
-            for source, destination in reversed(self._moves()):
+        with putting_back():
+            for source, destination in reversed(self._own_moves):
                 if not os.path.lexists(source) and os.path.lexists(destination):
                     logger.debug("moving %s back to %s", destination, source)
                     os.rename(destination, source)
             self.commit()
-        except OSError as error:
-            hint = "mend that and run `rocmpin install` again: nothing has been lost"
-            message = f"the old files cannot be put back: {error.filename}: {error.strerror}"
-            raise InstallError(message, hint=hint) from None
 
-    def _moves(self) -> list[Move]:
+    def moves(self) -> list[Move]:
+        """Those in the file. All are checked first, so that a journal that is refused changes nothing."""
         try:
-            document = json.loads(self.path.read_bytes())
-            if document["format"] != FORMAT:
-                raise InstallError(f"{self.path} is in format {document['format']}", hint="upgrade rocmpin to recover")
-            moves = [Move(self.prefix / old, self.prefix / new) for old, new in document["moves"]]
-        except (ValueError, KeyError, TypeError):
-            raise InstallError(f"{self.path} is damaged", hint=f"the replaced files are in {self.work}") from None
-        # All are checked before any is undone, so that a journal that is refused changes nothing.
+            moves = [Move(self._absolute(old), self._absolute(new)) for old, new in self._listed()]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise self._refusal("is damaged") from None
         for move in moves:
-            if not (self._is_inside(move.source) and self._is_inside(move.destination)):
-                raise InstallError(f"{self.path} names a path outside the environment")
+            self.check_inside(move.source)
+            self.check_inside(move.destination)
+        if any(source.is_relative_to(self.work) == target.is_relative_to(self.work) for source, target in moves):
+            raise self._refusal("is damaged")  # each move leads into the work folder or out of it
         return moves
 
-    def _is_inside(self, path: Path) -> bool:
-        return Path(os.path.normpath(path)).is_relative_to(self.prefix)
+    def _listed(self) -> list[list[str]]:
+        document = json.loads(self.path.read_bytes())
+        version, listed = document["format"], document.get("moves")
+        if isinstance(version, int) and version > FORMAT:
+            raise InstallError(f"{self.path} is in format {version}", hint="upgrade rocmpin to recover")
+        if version != FORMAT or not isinstance(listed, list) or not all(isinstance(move, list) for move in listed):
+            raise ValueError("not a journal")
+        return listed
+
+    def _absolute(self, listed: str) -> Path:
+        if b"\0" in os.fsencode(listed):
+            raise ValueError("not a path")
+        return Path(os.path.normpath(self.prefix / listed))
+
+    def check_inside(self, path: Path) -> None:
+        """A rename follows the links among a path's folders, though not the one that the path itself may be."""
+        if not real(path.parent).is_relative_to(self.prefix):
+            raise self._refusal(f"names a path outside the environment, {real(path.parent) / path.name}")
+
+    def _refusal(self, fault: str) -> InstallError:
+        hint = f"the replaced files are in {self.work}; remove that folder to keep the environment as it is"
+        return InstallError(f"{self.path} {fault}", hint=hint)
 
     def clean_up(self) -> None:
         """Drop the stage and the backup, unless the journal still needs them."""
         if not self.unfinished:
             shutil.rmtree(self.work, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def putting_back() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "mend that and run `rocmpin install` again: nothing has been lost"
+        raise InstallError(f"the old files cannot be put back: {error.filename}: {error.strerror}", hint=hint) from None
 
 
 def _sync_folder(folder: Path) -> None:

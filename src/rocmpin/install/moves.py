@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.host.installed import Installed
+from rocmpin.host.installed import Installed, is_metadata_folder
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.journal import WORK_FOLDER, Move
 from rocmpin.install.lease import LOCK_FILE
+from rocmpin.install.paths import is_folder, real, same_bytes
 
 
 def check_removable(interpreter: Interpreter, removed: Sequence[Installed]) -> None:
@@ -39,7 +40,7 @@ class Overwritten(NamedTuple):
 
 class Swap:
     def __init__(self, interpreter: Interpreter, removed: Sequence[Installed], kept: Sequence[Installed]) -> None:
-        self.prefix = _real(interpreter.prefix)
+        self.prefix = real(interpreter.prefix)
         self.overwritten: list[Overwritten] = []
         """Filled in by `moves`."""
         self._layout = _layout_of(interpreter)
@@ -52,8 +53,8 @@ class Swap:
         """Old .dist-info folders go first and new ones last, so that a package is listed only while it is whole."""
         # This comes first, because whatever is in an arrival's way must leave too.
         arrivals = list(self._arrivals(staged_prefix, self.prefix))
-        arrivals.sort(key=lambda move: (_is_dist_info(move.destination), move))
-        leaving = sorted(self._leaving, key=lambda path: (not _is_dist_info(path), path))
+        arrivals.sort(key=lambda move: (is_metadata_folder(move.destination), move))
+        leaving = sorted(self._leaving, key=lambda path: (not is_metadata_folder(path), path))
         backup.mkdir()
         departures = [Move(path, backup / str(number)) for number, path in enumerate(leaving)]
         return departures + arrivals
@@ -70,18 +71,19 @@ class Swap:
     def _recorded_paths(self, removed: Sequence[Installed]) -> Iterator[Path]:
         """Without the files that a package which stays has too."""
         for old in removed:
-            yield _real(old.info)
+            if not old.linked_from:  # a checkout's metadata is part of the checkout
+                yield real(old.info.parent) / old.info.name
             yield from (Path(path) for path in old.record or () if path not in self._owners)
 
     def _can_leave(self, path: Path) -> bool:
         if path in self._vital or not os.path.lexists(path):
             return False
         # Any other folder that a RECORD names may hold the files of others.
-        return _is_dist_info(path) or not _is_folder(path)
+        return is_metadata_folder(path) or not is_folder(path)
 
     def _check_not_linked_in(self, folders: set[Path]) -> None:
         """A folder that has been linked in from elsewhere is not ours to empty."""
-        linked = [folder for folder in folders if not _real(folder).is_relative_to(self.prefix)]
+        linked = [folder for folder in folders if not real(folder).is_relative_to(self.prefix)]
         if linked:
             message = f"{min(linked)} is a link to a folder outside the environment"
             raise InstallError(message, hint="remove the link first")
@@ -91,7 +93,7 @@ class Swap:
         leaving = set(paths)
         folders = {parent for path in paths for parent in path.parents} - self._layout
         for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-            if _is_folder(folder) and all(path in leaving or path.name == "__pycache__" for path in folder.iterdir()):
+            if is_folder(folder) and all(path in leaving or path.name == "__pycache__" for path in folder.iterdir()):
                 leaving.add(folder)
         return leaving
 
@@ -115,23 +117,23 @@ class Swap:
                 yield Move(source, destination)
 
     def _folder_to_merge_into(self, destination: Path) -> Path:
-        real = _real(destination)
-        if not real.is_relative_to(self.prefix):
-            raise InstallError(f"a wheel would write outside the environment: {destination} is a link to {real}")
-        return real
+        target = real(destination)
+        if not target.is_relative_to(self.prefix):
+            raise InstallError(f"a wheel would write outside the environment: {destination} is a link to {target}")
+        return target
 
     def _make_way(self, source: Path, destination: Path) -> None:
         """The file that is there goes to the backup, so that a rollback can restore it."""
         self._leaving.add(destination)
         owner = self._owners.get(str(destination))
-        if owner and source.suffix != ".pyc" and not _same_bytes(source, destination):
+        if owner and source.suffix != ".pyc" and not same_bytes(source, destination):
             self.overwritten.append(Overwritten(owner, destination))
 
 
 def _layout_of(interpreter: Interpreter) -> set[Path]:
     """The folders that stay even when they are empty."""
     layout: set[Path] = set()
-    for folder in map(_real, (*interpreter.sites, interpreter.scripts)):
+    for folder in map(real, (*interpreter.sites, interpreter.scripts)):
         layout.update([folder], folder.parents)
     return layout
 
@@ -140,27 +142,9 @@ def _bytecode_of(paths: set[Path], folders: set[Path]) -> set[Path]:
     """Python writes it on import, so no RECORD need list it."""
     bytecode = set()
     for folder in folders:
-        if _is_folder(cache := folder / "__pycache__"):
+        if is_folder(cache := folder / "__pycache__"):
             for compiled in cache.iterdir():
                 module = compiled.name.partition(".")[0]
                 if folder / f"{module}.py" in paths:
                     bytecode.add(compiled)
     return bytecode
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-def _is_dist_info(path: Path) -> bool:
-    return path.suffix == ".dist-info"
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def _same_bytes(first: Path, second: Path) -> bool:
-    import filecmp
-
-    return second.exists() and filecmp.cmp(first, second, shallow=False)

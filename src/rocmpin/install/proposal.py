@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 
 from rocmpin.errors import NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
+from rocmpin.host.provenance import own_provenance
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
-from rocmpin.model import Distribution
+from rocmpin.install.keeping import remarks_on_removed, solve_keeping
+from rocmpin.model import Distribution, Finding, Waivers
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.planner import Planner
@@ -19,28 +22,68 @@ from rocmpin.plan.requests import build_request
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.solution import Solution
+from rocmpin.rules import waive
 from rocmpin.wheels import BadWheel, parse_record
 
 
 class Proposal:
-    def __init__(self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed]) -> None:
-        self.inputs, self.installed = inputs, installed
+    def __init__(self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path) -> None:
+        self.inputs, self.installed, self._prefix = inputs, installed, prefix
         self._matrix, self._catalog = inputs.matrix, catalog
-        self.request = self._request()
-        self.solution = resolve(self._matrix, catalog, self.request)
+        self.request, self.solution = self._request_and_solution()
         self.planner = Planner(self._matrix, catalog, self.request, self.solution)
 
-    def _request(self) -> Request:
+    def _request_and_solution(self) -> tuple[Request, Solution]:
+        """A recorded waiver was given for the builds that are installed, so it holds for as long as those stay."""
         present = {package.dist.name: package.dist for package in self.installed}
         request = replace(build_request(self.inputs, earlier=present), installed=present)
         request = with_locks(self.inputs, request, self._catalog)
-        if any(map(self._matrix.role, (*request.names, *request.locked))):
-            return request
-        # Adding some library does not reopen what was decided when the framework went in.
-        waivers = request.waivers
+        recorded = Waivers()
         for package in self.installed:
-            waivers |= package.waivers
-        return replace(request, waivers=waivers)
+            recorded |= package.waivers
+        if not any(map(self._matrix.role, (*request.names, *request.locked))):
+            # Adding some library does not reopen what was decided when the framework went in.
+            request = replace(request, waivers=request.waivers | recorded)
+        elif recorded.allow - request.waivers.allow:
+            lenient = replace(request, waivers=request.waivers | Waivers(allow=recorded.allow))
+            solution = self._solve(lenient)
+            if not solution.refused and self._keeps_the_builds(solution):
+                return lenient, solution
+        return request, self._solve(request)
+
+    def _solve(self, request: Request) -> Solution:
+        return solve_keeping(partial(resolve, self._matrix, self._catalog), request, self.installed, self._prefix)
+
+    def _keeps_the_builds(self, solution: Solution) -> bool:
+        versions = {(package.dist.name, package.dist.version) for package in self.installed}
+        builds = [dist for dist in solution.dists if self._matrix.role(dist.name)]
+        return all((dist.name, dist.version) in versions and dist.name not in solution.artifacts for dist in builds)
+
+    def extras_asked_for(self, name: str) -> frozenset[str]:
+        """Now or by an earlier install. Those of a governed package follow the target, and are not remembered."""
+        if self._matrix.governs(name):
+            return frozenset()
+        request = self.request
+        extras = set(request.installed[name].extras if name in request.installed else ())
+        for line in (*request.requirements, *request.lock_entries):
+            if line.name == name and line.applies(request.target):
+                extras |= line.extras
+        return frozenset(extras)
+
+    @cached_property
+    def kept_with_new_extras(self) -> list[Installed]:
+        """Only rocmpin's own installs have a place to record them."""
+        outdated = [old for old in self.changes.keep if self.extras_asked_for(old.dist.name) - old.dist.extras]
+        return [old for old in outdated if own_provenance(old.info) and old.record]
+
+    @cached_property
+    def remarks(self) -> list[Finding]:
+        """On the packages that leave. An error among them refuses the install."""
+        found = remarks_on_removed(
+            self._matrix, self.request, self.changes.remove, self.environment_after, self._prefix
+        )
+        return waive(list(found), self.request.waivers.allow)
 
     @cached_property
     def environment_after(self) -> dict[str, Distribution]:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import hashlib
-import json
 import logging
 import os
 import re
@@ -14,12 +11,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rocmpin.errors import InstallError
-from rocmpin.host.installed import PROVENANCE_FILE, Installed, provenance_of, read_installed
+from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.pipconfig import without_pip_settings
 from rocmpin.install.contents import Contents
-from rocmpin.model import MAIN_INDEX, Distribution, Waivers
-from rocmpin.wheels import record_hash
+from rocmpin.install.records import MetadataFiles, rewrite
 
 logger = logging.getLogger(__name__)
 
@@ -97,24 +93,11 @@ class Stage:
     def distributions(self) -> list[Installed]:
         return read_installed(map(self._staged, self.interpreter.sites))
 
-    def record_sources(self, dists: Mapping[str, Distribution], waivers: Mapping[str, Waivers]) -> None:
+    def record_sources(self, sources: Mapping[str, MetadataFiles]) -> None:
         """Replace pip's note that the file came from the cache with where it really came from."""
         for staged in self.distributions():
-            if dist := dists.get(staged.dist.name):
-                _rewrite(staged.info, _source_files(dist, waivers.get(dist.name, Waivers())))
-
-
-def _source_files(dist: Distribution, waivers: Waivers) -> dict[str, bytes | None]:
-    """The files of .dist-info that say where it came from. None stands for one that must not be there."""
-    direct_url = None
-    if dist.url and dist.index != MAIN_INDEX:
-        direct_url = json.dumps({"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}).encode()
-    return {
-        PROVENANCE_FILE: provenance_of(dist, waivers),
-        "direct_url.json": direct_url,
-        "REQUESTED": b"" if dist.requested else None,
-        "INSTALLER": b"rocmpin\n",
-    }
+            if files := sources.get(staged.dist.name):
+                rewrite(staged.info, files)
 
 
 def _share_out(wheels: Sequence[Contents], bytecode: bool) -> list[list[Contents]]:
@@ -142,16 +125,3 @@ def _split_by_overlap(wheels: Sequence[Contents]) -> tuple[list[Contents], list[
         else:
             independent.append(wheel)
     return overlapping, independent
-
-
-def _rewrite(info: Path, files: Mapping[str, bytes | None]) -> None:
-    """Write or remove files of a .dist-info folder, keeping its RECORD true."""
-    with open(info / "RECORD", newline="", encoding="utf-8") as stream:
-        rows = [row for row in csv.reader(stream) if row and row[0].removeprefix(f"{info.name}/") not in files]
-    for name, data in files.items():
-        (info / name).unlink(missing_ok=True)
-        if data is not None:
-            (info / name).write_bytes(data)
-            rows.append([f"{info.name}/{name}", record_hash(hashlib.sha256(data).hexdigest()), str(len(data))])
-    with open(info / "RECORD", "w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows(sorted(rows))

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rocmpin.errors import InstallError
+from rocmpin.host.eggs import take_off_path
 from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.changes import Changes
 from rocmpin.install.contents import Contents
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.moves import Swap, check_removable
+from rocmpin.install.records import MetadataFiles
 from rocmpin.install.stage import Stage
 from rocmpin.matrix import Matrix
-from rocmpin.model import Finding, Waivers
+from rocmpin.model import Finding
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for
 from rocmpin.wording import format_size
@@ -39,7 +41,7 @@ def carry_out(
     *,
     pip: Sequence[str],
     bytecode: bool,
-    waivers: Waivers,
+    sources: Mapping[str, MetadataFiles],
     verify: Callable[[Sequence[Installed]], list[Finding]],
     progress: Progress,
 ) -> list[Finding]:
@@ -53,8 +55,7 @@ def carry_out(
         stage = Stage(attempt / "stage", interpreter)
         progress.say("Unpacking 1 wheel" if len(wheels) == 1 else f"Unpacking {len(wheels)} wheels")
         stage.fill(pip, wheels, bytecode=bytecode)
-        added = {wheel.dist.name: wheel.dist for wheel in wheels}
-        stage.record_sources(added, {name: waivers for name in added if matrix.role(name)})
+        stage.record_sources(sources)
         findings = verify(stage.distributions())
         if errors_in(findings):
             return findings
@@ -70,6 +71,9 @@ def carry_out(
         with signals_ignored():
             journal.roll_back()
             journal.clean_up()
+    for old in changes.remove:
+        if old.linked_from:
+            take_off_path(old.info.parent, old.linked_from)
     return findings + _overlaps(matrix, wheels, swap)
 
 

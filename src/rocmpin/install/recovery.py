@@ -1,0 +1,275 @@
+"""Undo the install of a run that was killed, in an environment that may have been changed since.
+
+The journal says which paths to look at. The RECORD files of the old and new packages say what should be there, so a
+file is taken away only if it has the hash that was installed and no other package has come to own it. A package that
+has been installed again or removed since is superseded: its old version is not put back.
+
+Each step leaves a state that the journal describes, so recovery can itself be cut off and run again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rocmpin.errors import InstallError
+from rocmpin.files import sha256_of
+from rocmpin.host.eggs import files_under
+from rocmpin.host.installed import Installed, is_metadata_folder, read_distribution, read_installed
+from rocmpin.install.journal import Journal, Move, putting_back
+from rocmpin.install.paths import is_folder, real, same_bytes
+from rocmpin.model import normalize
+from rocmpin.wheels import record_hash
+from rocmpin.wording import counted, join_words
+
+
+class Recovered(NamedTuple):
+    superseded: list[str]
+    """The packages that were left as they are now."""
+    users_files: list[Path]
+    """Those of no package, found among the new files and left there."""
+
+
+class _Package(NamedTuple):
+    name: str
+    digests: Mapping[Path, str]
+    """By the path that each file has when it is installed. Empty if the package does not list its files."""
+
+
+def recover(journal: Journal, sites: Sequence[Path]) -> Recovered:
+    """Raises `InstallError`, with nothing changed, if undoing it would cost a file that the user has written."""
+    with putting_back():
+        recovery = _Recovery(journal, sites)
+        if edited := recovery.edited_files():
+            raise _refusal(journal, edited)
+        recovered = Recovered(sorted(recovery.superseded), recovery.users_files())
+        recovery.undo()
+        journal.commit()
+    return recovered
+
+
+def _refusal(journal: Journal, edited: Sequence[Path]) -> InstallError:
+    examples = join_words([str(path) for path in edited[:3]])
+    return InstallError(
+        f"an install was cut off, and undoing it would lose {counted(len(edited), 'file')} changed since: {examples}",
+        hint="nothing was changed. Move each out of the environment and run this again, "
+        f"or remove {journal.work}, with the old files in it, to keep the environment as it is",
+    )
+
+
+class _Moves(NamedTuple):
+    """A journal's moves, by how far the install had got."""
+
+    departed: list[Move]
+    yet_to_depart: list[Move]
+    arrivals: list[Move]
+    arrived: list[Move]
+
+
+def _sort_moves(journal: Journal) -> _Moves:
+    moves = _Moves([], [], [], [])
+    for move in journal.moves():
+        if move.source.is_relative_to(journal.work):
+            moves.arrivals.append(move)
+        elif os.path.lexists(move.destination):
+            moves.departed.append(move)
+        else:
+            moves.yet_to_depart.append(move)
+    # An arrival cannot be there while what it replaces is not in the backup.
+    occupied = {move.source for move in moves.yet_to_depart}
+    moves.arrived.extend(move for move in moves.arrivals if _has_left(move) and move.destination not in occupied)
+    return moves
+
+
+class _Recovery:
+    def __init__(self, journal: Journal, sites: Sequence[Path]) -> None:
+        self._journal, self._moves = journal, _sort_moves(journal)
+        self._old = [_package_at(backup, live) for live, backup in self._moves.departed if is_metadata_folder(live)]
+        self._new, own_folders = self._new_packages()
+        self._others = _packages_besides(own_folders, sites)
+        self._claims = _digests_by_path(self._others)
+
+        self.superseded = self._reinstalled() | self._removed()
+        self._withdrawn = self._files_to_withdraw(self._new, self._arrived_files())
+        self.superseded |= self._overwritten()
+        self._withdrawn |= self._files_to_withdraw(self._superseded(self._old), self._files_yet_to_depart())
+        self._abandoned = self._files_only_of_superseded()
+
+    # What has happened since
+
+    def _new_packages(self) -> tuple[list[_Package], set[Path]]:
+        """Also the metadata folders among them that are in place, and have not been written anew by another tool."""
+        packages, in_place = [], set()
+        for staged, live in self._moves.arrivals:
+            if not is_metadata_folder(live):
+                continue
+            if staged.is_dir():
+                packages.append(_package_at(staged, live))
+            elif Move(staged, live) in self._moves.arrived and _installer_is_rocmpin(live):
+                packages.append(_package_at(live, live))
+                in_place.add(live)
+        return packages, in_place
+
+    def _reinstalled(self) -> set[str]:
+        """Those that have metadata in the environment which is neither the old nor the new."""
+        names = {package.name for package in self._old}
+        names |= {_name_in(move.destination) for move in self._moves.arrivals if is_metadata_folder(move.destination)}
+        # Metadata that never left, or has been put back, is the old package's own.
+        names -= {_name_in(move.source) for move in self._moves.yet_to_depart if is_metadata_folder(move.source)}
+        return names & {package.name for package in self._others}
+
+    def _removed(self) -> set[str]:
+        gone = [move.destination for move in self._moves.arrived if not os.path.lexists(move.destination)]
+        gone += [move.source for move in self._moves.yet_to_depart if not os.path.lexists(move.source)]
+        return {_name_in(path) for path in gone if is_metadata_folder(path)}
+
+    def _overwritten(self) -> set[str]:
+        """The old packages whose place another has taken, as one Triton takes another's."""
+        taken = {path for path in self._obstacles() if path in self._claims}
+        return {package.name for package in self._old if not taken.isdisjoint(package.digests)}
+
+    def edited_files(self) -> list[Path]:
+        """Those that no installer accounts for, where a new file was put or an old one has to go."""
+        new = _digests_by_path(package for package in self._new if package.name not in self.superseded)
+        changed = {path for path in self._arrived_files() if path in new and path not in self._withdrawn}
+        changed |= {path for path in self._obstacles() if _source_of(path) not in self._abandoned}
+        return self._unaccounted_for(changed)
+
+    def users_files(self) -> list[Path]:
+        return self._unaccounted_for(set(self._arrived_files()) - self._withdrawn)
+
+    def _unaccounted_for(self, paths: set[Path]) -> list[Path]:
+        return sorted(path for path in paths if path not in self._claims and not _is_bytecode(path))
+
+    def _obstacles(self) -> Iterator[Path]:
+        """What stays in the environment at the place of an old file, and differs from it."""
+        for live, backup in self._moves.departed:
+            yield from self._obstacles_to(backup, live)
+
+    def _obstacles_to(self, backup: Path, live: Path) -> Iterator[Path]:
+        if is_folder(backup) and is_folder(live):
+            for child in backup.iterdir():
+                yield from self._obstacles_to(child, live / child.name)
+        elif not _is_bytecode(live) and not same_bytes(backup, live):
+            yield from (path for path in files_under(live) if path not in self._withdrawn)
+
+    # Which files are whose
+
+    def _arrived_files(self) -> list[Path]:
+        return [path for move in self._moves.arrived for path in files_under(move.destination)]
+
+    def _files_yet_to_depart(self) -> list[Path]:
+        return [path for move in self._moves.yet_to_depart for path in files_under(move.source)]
+
+    def _superseded(self, packages: Iterable[_Package]) -> list[_Package]:
+        return [package for package in packages if package.name in self.superseded]
+
+    def _files_only_of_superseded(self) -> set[Path]:
+        returning = _digests_by_path(package for package in self._old if package.name not in self.superseded)
+        return _digests_by_path(self._superseded(self._old)).keys() - returning.keys()
+
+    def _files_to_withdraw(self, packages: Iterable[_Package], present: Sequence[Path]) -> set[Path]:
+        """Those of `present` that are as one of the packages had them, and that nothing else relies on."""
+        # A successor that does not list its files may rely on any.
+        unlisted = {other.name for other in self._others if not other.digests}
+        recorded = _digests_by_path(package for package in packages if package.name not in unlisted)
+        own = {path for path in present if self._is_own(path, recorded.get(path, set()))}
+        return own | {path for path in present if _is_bytecode(path) and _source_of(path) in own}
+
+    def _is_own(self, path: Path, digests: set[str]) -> bool:
+        claimed = self._claims.get(path, set())
+        if not digests or "" in claimed or digests & claimed:
+            return False
+        if "" in digests:  # only a RECORD itself and bytecode are listed with no hash
+            return path.name == "RECORD" or _is_bytecode(path)
+        return not path.is_symlink() and path.is_file() and record_hash(sha256_of(path)) in digests
+
+    # Undoing
+
+    def undo(self) -> None:
+        for move in reversed(self._moves.arrived):
+            self._withdraw(move)
+        for move in self._moves.yet_to_depart:
+            self._remove_own_files(move.source)
+        for live, backup in reversed(self._moves.departed):
+            if not (is_metadata_folder(live) and _name_in(live) in self.superseded):
+                self._journal.check_inside(live)
+                self._restore(backup, live)
+
+    def _withdraw(self, arrival: Move) -> None:
+        staged, live = arrival
+        if os.path.lexists(live) and self._withdrawn.issuperset(files_under(live)):
+            os.rename(live, staged)
+            return
+        self._remove_own_files(live)
+        if not is_metadata_folder(live):  # a later run must still see that this package was superseded
+            staged.touch()  # so that a later run does not take the old files that come here for the new ones
+
+    def _remove_own_files(self, live: Path) -> None:
+        for path in self._withdrawn.intersection(files_under(live)):
+            path.unlink()
+            with contextlib.suppress(OSError):  # the first folder that is not empty ends it
+                for folder in path.parents:
+                    if folder.is_relative_to(live):
+                        folder.rmdir()
+
+    def _restore(self, backup: Path, live: Path) -> None:
+        """A folder goes back whole where it can, and otherwise file by file around what stays."""
+        places = {_source_of(live / path.relative_to(backup)) for path in files_under(backup)}
+        is_vacant = not os.path.lexists(live)
+        if is_vacant and places.isdisjoint(self._abandoned):
+            live.parent.mkdir(parents=True, exist_ok=True)
+            os.rename(backup, live)
+        elif is_folder(backup) and (is_vacant or is_folder(live)):
+            for child in sorted(backup.iterdir()):
+                self._restore(child, live / child.name)
+
+
+def _packages_besides(own_folders: set[Path], sites: Sequence[Path]) -> list[_Package]:
+    others = [other for other in read_installed(sites) if real(other.info) not in own_folders]
+    # A checkout whose link is in the backup is still on the import path, but has no file here any more.
+    return [_package_of(other) for other in others if other.record != {}]
+
+
+def _package_at(info: Path, place: Path) -> _Package:
+    """`info` is where its metadata folder is now, and `place` where that is while it is installed."""
+    package = read_distribution(info, place)
+    return _package_of(package) if package else _Package(_name_in(place), {})
+
+
+def _package_of(package: Installed) -> _Package:
+    return _Package(package.dist.name, {Path(path): entry.digest for path, entry in (package.record or {}).items()})
+
+
+def _digests_by_path(packages: Iterable[_Package]) -> dict[Path, set[str]]:
+    digests: dict[Path, set[str]] = {}
+    for package in packages:
+        for path, digest in package.digests.items():
+            digests.setdefault(path, set()).add(digest)
+    return digests
+
+
+def _has_left(arrival: Move) -> bool:
+    """With the stage itself gone, as after a purge of scratch space, a missing source shows nothing."""
+    return arrival.source.parent.is_dir() and not os.path.lexists(arrival.source)
+
+
+def _installer_is_rocmpin(info: Path) -> bool:
+    installer = info / "INSTALLER"
+    return installer.is_file() and installer.read_bytes().strip() == b"rocmpin"
+
+
+def _name_in(info: Path) -> str:
+    return normalize(info.stem.partition("-")[0])
+
+
+def _is_bytecode(path: Path) -> bool:
+    return path.parent.name == "__pycache__" and path.suffix == ".pyc"
+
+
+def _source_of(path: Path) -> Path:
+    """Bytecode belongs to whoever owns its source. Any other file stands for itself."""
+    return path.parent.with_name(f"{path.name.partition('.')[0]}.py") if _is_bytecode(path) else path
