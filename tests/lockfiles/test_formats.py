@@ -88,20 +88,20 @@ def test_extras_and_groups_include_each_other_once():
         read(text, "broken")
 
 
-def test_pixis_features_add_their_indexes_and_override_pins():
+def test_pixis_features_add_their_indexes_and_their_bounds():
     text = """
         [workspace]
         channels = []
         pypi-options.extra-index-urls = ["https://one.example"]
         [pypi-dependencies]
-        a = "==1"
+        a = ">=1"
         [feature.new]
-        pypi-dependencies.a = "==2"
+        pypi-dependencies.a = "<2"
         pypi-options.extra-index-urls = ["https://two.example"]
     """
     document = read(text, "new")
-    assert list(map(str, document.requirements)) == ["a==2"]
-    assert document.extra_index_urls == ["https://one.example", "https://two.example"]
+    assert list(map(str, document.requirements)) == ["a>=1", "a<2"]
+    assert document.routing.shared == ["https://two.example", "https://one.example", "default"]
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,20 @@ def folder_of(file: TextFile) -> Path:
     return Path(file.name).parent
 
 
+def address_in(file: TextFile, value: object) -> str:
+    """An index's address, or a path from the file's folder."""
+    if not isinstance(value, str):
+        raise InputError(f"is damaged: {value!r:.80} is not an address", file.name)
+    return as_url(value, folder_of(file))
+
+
 class NamedIndexes:
     def __init__(self, file: TextFile, tables: Iterable[Table]) -> None:
         self._file = file
         self.urls: dict[str, str] = {}
         for table in tables:
             if "name" in table and "url" in table:
-                self.urls.setdefault(table["name"].lower(), as_url(table["url"], folder_of(file)))
+                self.urls.setdefault(table["name"].lower(), address_in(file, table["url"]))
 
     def tie(self, requirement: Requirement, source: Table, index_key: str) -> Requirement:
         """The requirement, held to its source. The tools differ only in the key that names an index."""

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.addresses import as_url
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Ignored
 from rocmpin.lockfiles.entries import Table, as_list, as_table, list_at
 from rocmpin.lockfiles.places import find_line, key_pattern
-from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, folder_of
+from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, address_in
 from rocmpin.lockfiles.pyproject.standard import Project
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
@@ -160,7 +159,7 @@ class Poetry:
     def _urls_with(self, *priorities: str) -> list[str]:
         """A source with no address is the main index."""
         sources = [source for source in self._sources if _priority(source) in priorities]
-        return [as_url(source["url"], folder_of(self._file)) if "url" in source else MAIN_INDEX for source in sources]
+        return [address_in(self._file, source["url"]) if "url" in source else MAIN_INDEX for source in sources]
 
 
 def _priority(index: Table) -> object:

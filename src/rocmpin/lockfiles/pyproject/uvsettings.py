@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rocmpin.addresses import as_url
 from rocmpin.errors import InputError
 from rocmpin.lockfiles.document import Document, Ignored
 from rocmpin.lockfiles.entries import Table, list_at
 from rocmpin.lockfiles.places import find_line, key_pattern
-from rocmpin.lockfiles.pyproject.indexes import folder_of
+from rocmpin.lockfiles.pyproject.indexes import address_in
 from rocmpin.lockfiles.pyproject.workspace import UvTable
 from rocmpin.lockfiles.settings import cutoff_in, ignored_in, unread_cutoff, uv_routing
 from rocmpin.model import MAIN_INDEX
@@ -78,7 +77,7 @@ class UvSettings:
         return {"url": self._table["index-url"]} if "index-url" in self._table else {}
 
     def _address(self, text: str) -> str:
-        return as_url(text, folder_of(self._file))
+        return address_in(self._file, text)
 
     def _ignored(self) -> Iterator[Ignored]:
         file, table = self._file, self._table
