@@ -68,3 +68,10 @@ def test_a_page_with_a_broken_marked_section(rocmpin, index):
 def test_an_include_whose_name_is_too_long_for_the_disk(rocmpin):
     result = rocmpin("audit - --rocm 6.2", stdin=f"-c {'c' * 300}\n")
     assert (result.status, "<stdin>:1: the included" in result.err) == (2, True)
+
+
+def test_a_version_of_thousands_of_digits_in_metadata_or_an_argument(rocmpin, index):
+    index.add(wheel("a", "1"), wheel("a", "2", [f"b>={HUGE}"]), wheel("b", "1"))
+    assert rocmpin("lock a --format json").versions == {"a": "1"}
+    assert "more than the limit" in rocmpin("lock a==2").err
+    assert rocmpin(f"lock a=={HUGE}").status == 2

@@ -17,6 +17,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from rocmpin.hashes import NO_HASHES, Hashes
+from rocmpin.limits import MOST_DIGITS, has_overlong_number
 from rocmpin.target import Target
 
 MAIN_INDEX = "default"
@@ -94,6 +95,8 @@ class Requirement:
     @lru_cache(maxsize=4096)
     def parse(text: str) -> Requirement:
         """Read PEP 508. Raises `InvalidRequirement`."""
+        if has_overlong_number(text):
+            raise InvalidRequirement(f"it has a number of more than the limit of {MOST_DIGITS} digits")
         parsed = Pep508(text)
         try:
             Hashes.in_address(parsed.url)

@@ -114,6 +114,10 @@ def _read_toml(file: TextFile, selection: Selection) -> Document:
 
 
 def _read_manifest(file: TextFile, data: Table, selection: Selection) -> Document:
+    if "packages" in data or "dev-packages" in data:
+        from rocmpin.lockfiles.pipfile import read_pipfile
+
+        return read_pipfile(file, data, selection)
     # pixi's [workspace] used to be called [project], so only its channels tell it from a pyproject.toml.
     if "channels" in data.get("workspace", data.get("project", {})) or "pypi-dependencies" in data:
         from rocmpin.lockfiles.pixitoml import read_pixi_manifest

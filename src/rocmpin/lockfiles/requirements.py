@@ -22,15 +22,17 @@ from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
 from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.document import Document, Ignored, Selection
 from rocmpin.lockfiles.entries import project_of_file
 from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.model import Location, Requirement, normalize
+from rocmpin.reasons.settings import NotHonoured
 from rocmpin.variables import expand
 
 MOST_NESTING = 32
+_NOT_HONOURED = ("--no-binary", "--only-final", "--all-releases", "--uploaded-prior-to", "--index-strategy")
 _INDEX_OPTIONS = ("--index-url", "--pypi-url")
 _COMMAND_LINE = Location("the command line")
 
@@ -80,6 +82,7 @@ class RequirementsReader:
         self.extra_index_urls: list[str] = []
         self.find_links: list[str] = []
         self.trusted_hosts: list[str] = []
+        self.ignored: list[Ignored] = []
         self.flags: set[str] = set()
         self.waivers: dict[Location, frozenset[str]] = {}
         self.has_via_notes = False
@@ -103,6 +106,7 @@ class RequirementsReader:
             no_index="--no-index" in self.flags,
             pre="--pre" in self.flags,
             unpinnable=self.unpinnable,
+            ignored=self.ignored,
             line_waivers=self.waivers,
         )
 
@@ -166,6 +170,8 @@ class RequirementsReader:
             self.trusted_hosts.append(value)
         elif (option, value) == ("--all-releases", ":all:"):
             self.flags.add("--pre")  # its older name
+        elif option in _NOT_HONOURED:
+            self.ignored.append(Ignored(NotHonoured(option), place))
         else:
             self.flags.add(option)
 

@@ -115,6 +115,8 @@ class LockOutput:
             command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
             filename=self._path.name if self._path else _USUAL_NAMES.get(self._format, ""),
         )
+        trusted = (host for document in inputs.documents for host in document.trusted_hosts)
+        lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))
         return through_mirrors(lock, catalog) if self._emit_mirror_urls else lock
 
     def _without_variables(self, lock: Lock, progress: Progress) -> Lock:

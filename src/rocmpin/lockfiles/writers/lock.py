@@ -30,6 +30,8 @@ class Lock:
     """The main index, if the user named one."""
     configured_index: str | None = None
     """The main index, if pip's settings name one, which uv will not read."""
+    trusted_hosts: Sequence[str] = ()
+    """Those that the input files trust, without which pip could not reach their indexes."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What building its sdists needs."""
     left_out: Sequence[str] = ()

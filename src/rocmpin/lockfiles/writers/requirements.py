@@ -11,8 +11,10 @@ from rocmpin.model import MAIN_INDEX, Distribution
 
 def write_requirements(lock: Lock) -> str:
     lines = lock.preamble(*lock.commands())
-    if lock.index_url:
-        lines += [f"--index-url {lock.index_url}", ""]
+    options = [f"--index-url {lock.index_url}"] if lock.index_url else []
+    options += [f"--trusted-host {shlex.quote(host)}" for host in lock.trusted_hosts if host.isprintable()]
+    if options:
+        lines += [*options, ""]
     for dist in lock.dists:
         by_address = _needs_its_address(dist) or lock.main_is_the_projects
         lines += _with_hash(f"{dist.name} @ {dist.url}" if by_address else _pin(dist), dist)
