@@ -143,6 +143,8 @@ class Override(NamedTuple):
     requirement: Requirement
     keeps_conditions: bool = False
     """The extras and the marker of what it replaces stay, as with PDM. uv keeps only the test for an extra."""
+    is_given: bool = False
+    """It comes from `--override`, and not from a file."""
 
     def replacing(self, original: Requirement) -> Requirement:
         own = self.requirement

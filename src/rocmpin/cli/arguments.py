@@ -103,6 +103,7 @@ def _sources(parser: Parser) -> None:
     group.add_argument("--exclude-newer", metavar="DATE", help="ignore files uploaded after this day (UTC)")
     _switch(group, "--pre", help="allow pre-releases")
     _many(group, "--allow-sdist", metavar="NAME", help="let this package be built, which runs its code")
+    _many(group, "--override", metavar="REQ", help="replace every requirement on this name; a bare name frees it")
 
 
 def _overlays(group: Any) -> None:

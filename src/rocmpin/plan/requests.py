@@ -8,9 +8,10 @@ from dataclasses import replace
 from rocmpin.addresses import without_secrets
 from rocmpin.errors import InputError
 from rocmpin.matrix import Matrix
-from rocmpin.model import ANY_VERSION, Distribution, Finding, Location, Override, Requirement, Waivers, normalize
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Location, Requirement, Waivers, normalize
 from rocmpin.plan.indexes import named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
+from rocmpin.plan.overrides import overrides_in
 from rocmpin.plan.routing import Router
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
@@ -43,18 +44,12 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
         names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
         remarks=_remarks(inputs, router),
     )
-    return request.with_overrides(_overrides(inputs))
+    return request.with_overrides(inputs.matrix, overrides_in(inputs))
 
 
 def _remarks(inputs: Inputs, router: Router) -> tuple[Finding, ...]:
     ignored = [*(one for document in inputs.documents for one in document.ignored), *router.ties_set_aside()]
     return tuple(finding_for(inputs.matrix, "setting-ignored", one.reason, location=one.location) for one in ignored)
-
-
-def _overrides(inputs: Inputs) -> list[Override]:
-    overrides = [override for document in inputs.documents for override in document.overrides]
-    requirements = _without_logins(inputs, (override.requirement for override in overrides))
-    return [old._replace(requirement=new) for old, new in zip(overrides, requirements, strict=True)]
 
 
 def _refuse_what_has_no_file(inputs: Inputs) -> None:

@@ -52,6 +52,7 @@ class Settings:
     cpu: Sequence[str] | None = None
     venv: str | None = None
     python: str | None = None
+    override: Sequence[str] | None = None
 
     def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
         """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""

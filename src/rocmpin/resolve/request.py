@@ -42,7 +42,7 @@ class Request:
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 
-    def with_overrides(self, overrides: Sequence[Override]) -> Request:
+    def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
         """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
         requirements = [new for old in self.requirements for new in overridden(old, overrides)]
         return replace(
