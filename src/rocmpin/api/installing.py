@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rocmpin.install.installer import Installer
 from rocmpin.model import Report
+from rocmpin.plan.here import or_this_project
 from rocmpin.plan.inputs import InputFiles
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
@@ -24,9 +25,11 @@ def install_requirements(
 
     Unless it is a refusal, the result is an `InstallReport`.
     """
+    progress = progress or Progress()
     if wheelhouse:
         from rocmpin.install.wheelhouse import Wheelhouse
 
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
-    installer = Installer(InputFiles(wanted, settings), wheelhouse, progress or Progress())
+    wanted = or_this_project(wanted, progress)
+    installer = Installer(InputFiles(wanted, settings), wheelhouse, progress)
     return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)

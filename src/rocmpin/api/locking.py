@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rocmpin.model import Report
 from rocmpin.plan.earlier import request_for_a_lock
+from rocmpin.plan.here import or_this_project
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.output import LockOutput
@@ -30,6 +31,7 @@ def lock_requirements(
     Unless it is a refusal, the result is a `LockReport`.
     """
     progress = progress or Progress()
+    wanted = or_this_project(wanted, progress, to_lock=True)
     destination = LockOutput(output, format, emit_mirror_urls=emit_mirror_urls)
     inputs, request = request_for_a_lock(wanted, settings, progress, destination.earlier_lock(wanted))
     with catalog_for(inputs, progress) as catalog:

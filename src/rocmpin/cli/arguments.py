@@ -30,6 +30,7 @@ rocmpin doctor""",
 rocmpin lock -r pyproject.toml --extra train --rocm 6.4 --gfx MI250X -o pylock.toml
 rocmpin lock torch torchvision --rocm 6.2 --format uv""",
     "install": """rocmpin install jax --rocm 6.0
+rocmpin install -e .
 rocmpin install -r requirements.txt --venv ~/envs/train
 rocmpin install --wheelhouse wheels""",
     "download": "rocmpin download jax flax --rocm 6.0 --python-version 3.11 -d wheels",
@@ -67,6 +68,7 @@ def _switch(group: Any, *names: str, help: str) -> None:
 
 def _wanted(parser: Parser) -> None:
     parser.add_argument("requirements", nargs="*", metavar="REQ", help="a requirement, such as jax or 'torch<2.4'")
+    _many(parser, "-e", "--editable", metavar="DIR", help="a project's folder, to be installed in editable mode")
     _many(parser, "-r", "--requirement", metavar="FILE", help="a requirements file, a pyproject.toml or a lock")
     _many(parser, "-c", "--constraint", metavar="FILE", help="a file of limits on versions")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a dependency group of a pyproject.toml")

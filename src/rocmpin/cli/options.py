@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import fields
 
 from rocmpin.model import Report, Severity
-from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.settings import Settings, Wanted, editable
 
 
 def settings_from(options: Namespace) -> Settings:
@@ -16,7 +16,7 @@ def settings_from(options: Namespace) -> Settings:
 
 def wanted_from(options: Namespace) -> Wanted:
     return Wanted(
-        requirements=options.requirements,
+        requirements=[*options.requirements, *map(editable, options.editable or ())],
         files=options.requirement or (),
         constraint_files=options.constraint or (),
         extras=options.extra or (),

@@ -27,7 +27,7 @@ def request_for_a_lock(
     wanted: Wanted, settings: Settings | None, progress: Progress, earlier: TextFile | None
 ) -> tuple[Inputs, Request]:
     files = InputFiles(wanted, settings, earlier=_header_to_keep(earlier, settings))
-    if not (wanted.requirements or wanted.files):
+    if wanted.is_empty:
         raise nothing_asked_for()
     pip = PipConfig.load()
     target = TargetFinder(files.config, progress).for_a_file()

@@ -23,6 +23,15 @@ class Wanted:
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.requirements or self.files)
+
+
+def editable(folder: str) -> str:
+    """The requirement that `-e` stands for, as a line of a requirements file."""
+    return f"-e {folder}"
+
 
 @dataclass(frozen=True)
 class Settings:
