@@ -60,6 +60,7 @@ class CommandWriter:
             *repeated("--allow", sorted(request.waivers.allow)),
             *repeated("--cpu", sorted(request.waivers.cpu)),
             *repeated("--skip-source", sorted(request.skip_sources)),
+            *repeated("--override", [_as_a_line(one.requirement) for one in request.overrides if one.is_given]),
             *self._as_given(_CHANGE_THE_ANSWER),
             *more,
         ]
