@@ -42,6 +42,7 @@ _ORDINARY = {
         ("0.10.6", None, "jax>=0.5.1"),
         ("0.12.0", None, "jax>=0.7.1"),
     ],
+    "faiss-gpu": [("1.15.1", None, "nvidia-cublas-cu12")],
     "timm": [("1.0.0", None, "torch", "torchvision")],
     "jax-triton": [
         ("0.2.0", ">=3.10", "jax>=0.4.34", "triton>=3.1"),

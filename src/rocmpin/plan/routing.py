@@ -16,6 +16,7 @@ from rocmpin.model import MAIN_INDEX, Location, Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.provenance import index_name
 from rocmpin.reasons.settings import TiedToOtherHardware
+from rocmpin.resolve.translation import is_cuda_index
 from rocmpin.routing import Routing, Tier, one_by_one
 
 
@@ -45,9 +46,16 @@ class Router:
         )
 
     def ties_set_aside(self) -> list[Ignored]:
-        """A project that was written for NVIDIA ties its framework to an index whose builds would be of no use."""
-        set_aside = filter(self._is_for_other_hardware, self._ties)
+        """A project that was written for NVIDIA ties its framework to an index whose builds would be of no use.
+
+        A CUDA index is only a way of spelling the build, and the resolver tells of it with the others.
+        """
+        set_aside = [tie for tie in self._ties if self._is_for_other_hardware(tie) and not self._is_to_cuda(tie)]
         return [Ignored(TiedToOtherHardware(tie.name, tie.indexes[0]), tie.location) for tie in set_aside]
+
+    def _is_to_cuda(self, tie: _Tie) -> bool:
+        origin = self._matrix.locate(tie.indexes[0])
+        return origin is not None and is_cuda_index(origin)
 
     def _tiers(self) -> tuple[Tier, ...] | None:
         """Extra indexes from the command line or a requirements file go first, as they do with uv."""

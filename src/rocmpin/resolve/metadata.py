@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement
+from packaging.version import Version
 
 from rocmpin.addresses import without_secrets
 from rocmpin.matrix import profile_of
 from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, stated_requirements
-from rocmpin.model import Finding, Reason, Requirement, applicable, overridden
+from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable
 from rocmpin.reasons import candidates as reasons
 from rocmpin.reasons.listing import RequiresPython
 from rocmpin.resolve.catalog import Artifact, Metadata
 from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.freeing import is_freed
 from rocmpin.resolve.graph import PackageCandidate
+from rocmpin.resolve.translation import for_rocm
 from rocmpin.rules import finding_for
 from rocmpin.rules.plugins import is_rocm_extra
 
@@ -33,9 +36,11 @@ class MetadataReader:
     def __init__(self, finder: CandidateFinder) -> None:
         self._finder, self._matrix, self._target = finder, finder.matrix, finder.target
         self._read: dict[PackageCandidate, Metadata] = {}
+        self._published: dict[tuple[str, Version | None], tuple[str, ...]] = {}
 
     def for_this_target(self, requirement: Requirement) -> Requirement:
         """The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device-all`."""
+        requirement = for_rocm(self._matrix, requirement)
         extras = requirement.extras
         if not extras:
             return requirement
@@ -68,20 +73,34 @@ class MetadataReader:
         if package not in self._read:
             metadata = self._read_metadata(package)
             if self._finder.request.overrides:
-                metadata = metadata._replace(requires=tuple(self._overridden(metadata.requires)))
+                self._published[package.dist.name, package.dist.version] = metadata.requires
+                metadata = metadata._replace(requires=tuple(self._overridden(package, metadata.requires)))
             self._read[package] = metadata
         return self._read[package]
 
-    def _overridden(self, requires: tuple[str, ...]) -> Iterator[str]:
+    def _overridden(self, package: PackageCandidate, requires: tuple[str, ...]) -> Iterator[str]:
         """The texts are rewritten, so that the check of the whole answer sees what the search saw."""
+        matrix, request = self._matrix, self._finder.request
+        is_a_member = is_freed(matrix, request.freed_families, package.dist.name)
         for text in requires:
             try:
                 original = Requirement.parse(text)
             except InvalidRequirement:
                 yield text
                 continue
-            for requirement in overridden(original, self._finder.request.overrides):
+            if is_a_member and is_freed(matrix, request.freed_families, original.name):
+                yield text  # torch still needs its own Triton
+                continue
+            for requirement in request.overridden(matrix, original, request.overrides):
                 yield f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
+
+    def freed_from(self, dists: Iterable[Distribution]) -> list[Requirement]:
+        """What these, as they were published, ask of the families that have been freed."""
+        matrix, families = self._matrix, self._finder.request.freed_families
+        libraries = [dist for dist in dists if families and not matrix.governs(dist.name)]
+        published = [replace(dist, requires=self._published.get((dist.name, dist.version), ())) for dist in libraries]
+        asked = [requirement for dist in published for requirement in dist.needs(self._target)]
+        return [one for one in asked if one.specifier and is_freed(matrix, families, one.name)]
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.find_file(package):

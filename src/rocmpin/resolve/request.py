@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers, overridden
+from rocmpin.resolve.freeing import freed, is_bare, is_freed
 from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
+
+ALL_SDISTS = ":all:"
 
 
 @dataclass(frozen=True)
@@ -39,18 +42,40 @@ class Request:
     """A file of a tool that does not pool its indexes names some, so a namesake from elsewhere will not do."""
     overrides: tuple[Override, ...] = ()
     """Set these through `with_overrides`."""
+    freed_families: tuple[Family, ...] = ()
+    """Those that a bare `--override` frees from all that is asked of them, except by their own members."""
+    former: tuple[Requirement, ...] = ()
+    """What was asked of those families, and is to be stayed near."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 
     def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
         """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
-        requirements = [new for old in self.requirements for new in overridden(old, overrides)]
+        bare = [override.requirement.name for override in overrides if is_bare(override)]
+        request = self._freeing(matrix, matrix.families_of(bare))
+        requirements = [new for old in request.requirements for new in request.overridden(matrix, old, overrides)]
+        constraints = [freed(matrix, one) if one.name in bare else one for one in request.constraints]
         return replace(
-            self,
+            request,
             requirements=tuple(requirements),
-            constraints=(*self.constraints, *(override.requirement for override in overrides)),
+            constraints=(*constraints, *(one.requirement for one in overrides if not is_bare(one))),
             overrides=(*self.overrides, *overrides),
         )
+
+    def _freeing(self, matrix: Matrix, families: Sequence[Family]) -> Request:
+        former = [one for one in (*self.requirements, *self.constraints) if is_freed(matrix, families, one.name)]
+        return replace(
+            self,
+            constraints=tuple(freed(matrix, one) if one in former else one for one in self.constraints),
+            freed_families=(*self.freed_families, *families),
+            former=(*self.former, *former),
+        )
+
+    def overridden(self, matrix: Matrix, requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
+        """What stands in the place of a requirement of the user's, or of a library's."""
+        if is_freed(matrix, self.freed_families, requirement.name):
+            requirement = freed(matrix, requirement)
+        return overridden(requirement, overrides)
 
     @property
     def names(self) -> list[str]:
@@ -80,4 +105,4 @@ class Request:
     def may_build(self, matrix: Matrix, name: str) -> bool:
         """Whether the user, or the matrix, lets this package's sdist run its code."""
         package = matrix.package(name)
-        return name in self.allow_sdist or bool(package and package.sdist_requires)
+        return not self.allow_sdist.isdisjoint([name, ALL_SDISTS]) or bool(package and package.sdist_requires)

@@ -22,7 +22,8 @@ from rocmpin.resolve.metadata import MetadataReader
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.search import Failure, search
 from rocmpin.resolve.solution import Solution, solution_from
-from rocmpin.rules import errors_in
+from rocmpin.resolve.translation import Translation
+from rocmpin.rules import errors_in, waive
 
 logger = logging.getLogger(__name__)
 
@@ -31,15 +32,28 @@ _MOST_ATTEMPTS = 50
 
 
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
-    request = _for_its_target(request)
+    translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
+    solution = _resolve_fully(matrix, catalog, translation.request, most_rounds)
+    if solution.refused:
+        return solution
+    added = [dist for dist in solution.dists if dist.name in solution.artifacts]
+    findings = waive([*translation.findings(added), *solution.findings], request.waivers.allow)
+    return solution._replace(findings=tuple(findings))
+
+
+def _resolve_fully(matrix: Matrix, catalog: Catalog, request: Request, most_rounds: int) -> Solution:
+    """Search until the answer shows nothing new about the request itself."""
     while True:
-        solution = _resolve(CandidateFinder(matrix, catalog, request), most_rounds)
+        finder = CandidateFinder(matrix, catalog, request)
+        reader = MetadataReader(finder)
+        solution = _resolve(finder, reader, most_rounds)
         absent = _excuses_that_did_not_come(matrix, request, solution)
-        if not absent:
+        former = [requirement for requirement in reader.freed_from(solution.dists) if requirement not in request.former]
+        if not absent and not former:
             return solution
-        logger.debug("searching again, now that %s are known not to come", sorted(absent))
-        request = replace(request, known_absent=request.known_absent | absent)
+        logger.debug("searching again, without %s, and near to %s", sorted(absent), list(map(str, former)))
+        request = replace(request, known_absent=request.known_absent | absent, former=(*request.former, *former))
 
 
 def _for_its_target(request: Request) -> Request:
@@ -60,8 +74,8 @@ def _excuses_that_did_not_come(matrix: Matrix, request: Request, solution: Solut
     return assumed.difference(dist.name for dist in solution.dists)
 
 
-def _resolve(finder: CandidateFinder, most_rounds: int) -> Solution:
-    reader, attempt = MetadataReader(finder), _first_attempt(finder)
+def _resolve(finder: CandidateFinder, reader: MetadataReader, most_rounds: int) -> Solution:
+    attempt = _first_attempt(finder)
     for number in range(1, _MOST_ATTEMPTS + 1):
         _log_attempt(number, attempt)
         dependencies = Dependencies(finder, reader, attempt)

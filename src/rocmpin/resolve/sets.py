@@ -12,6 +12,7 @@ from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.reasons.platform import GpuFamilyNotNamed
 from rocmpin.resolve.adapted_sets import AdaptedSets, anchor_of
+from rocmpin.resolve.freeing import releases_away
 from rocmpin.resolve.judging import check_part, is_doubt
 from rocmpin.resolve.listed_sets import ListedSets, Members
 from rocmpin.resolve.request import Request
@@ -151,13 +152,14 @@ class SetFinder:
         ]
         return _meet_all(members, [*self._asked, *binding])
 
-    def _preference(self, members: Members) -> tuple[bool, int]:
-        """A source that the user named comes first, then the set that keeps most of the earlier pins."""
+    def _preference(self, members: Members) -> tuple[bool, int, int]:
+        """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
         named = {origin.address for origin in self._request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
         kept = [member for member in members.values() if self._was_pinned(member)]
         keeps_gpu_code = anchor_of(self.family, members) in kept
-        return not is_from_named, -len(kept) if keeps_gpu_code else 0
+        distance = releases_away(self._matrix, self._request.former, members)
+        return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
 
     def _was_pinned(self, member: Distribution) -> bool:
         earlier = self._request.preferred.get(member.name)
