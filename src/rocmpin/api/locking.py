@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from rocmpin.errors import UsageError
 from rocmpin.model import Report
-from rocmpin.plan.earlier import request_for_a_lock
-from rocmpin.plan.here import or_this_project
+from rocmpin.plan.earlier import request_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import Planner
 from rocmpin.plan.refusal import report_refusal
+from rocmpin.plan.repeating import LockCommand, completed, lock_in_this_folder
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
 from rocmpin.resolve.resolver import resolve
@@ -24,16 +25,25 @@ def lock_requirements(
     output: Path | None = None,
     format: str | None = None,
     emit_mirror_urls: bool = False,
+    check: bool = False,
     progress: Progress | None = None,
 ) -> Report:
     """Resolve, and give the lock as the report's `text`; with `output`, write it there too.
 
+    With nothing wanted, it repeats the command in the header of `output`, or takes the project in this folder.
+    With `check`, nothing is written, and the verdict is an error if the file would change.
     Unless it is a refusal, the result is a `LockReport`.
     """
     progress = progress or Progress()
-    wanted = or_this_project(wanted, progress, to_lock=True)
-    destination = LockOutput(output, format, emit_mirror_urls=emit_mirror_urls)
-    inputs, request = request_for_a_lock(wanted, settings, progress, destination.earlier_lock(wanted))
+    if output is None and wanted.is_empty and (check or wanted.upgrade_packages):
+        output = lock_in_this_folder()
+    if check and output is None:
+        raise UsageError("there is no lock to check", hint="name it with -o")
+    given = LockCommand(wanted, settings or Settings(), format, emit_mirror_urls)
+    command = completed(given, output, progress, check=check)
+    destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
+    earlier = destination.earlier_lock(command.wanted)
+    inputs, request = request_for_a_lock(command.wanted, command.settings, progress, earlier)
     with catalog_for(inputs, progress) as catalog:
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
@@ -42,7 +52,9 @@ def lock_requirements(
                 inputs, catalog, request, solution.findings, verb="lock", options_for=lambda _: options
             )
         plan = Planner(inputs.matrix, catalog, request, solution).plan()
-        return destination.write(inputs, catalog, plan, progress)
+        report = destination.report(inputs, catalog, plan, earlier, progress)
+    warn_of_idle_upgrades(wanted, report, earlier, progress)
+    return destination.check(report, inputs, earlier) if check else destination.write(report)
 
 
 def download_wheelhouse(

@@ -42,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     console = Console(quiet=options.quiet, verbose=options.verbose > 0, as_text=options.format in (None, "text"))
     try:
+        for warning in options.warnings:
+            console.warn(warning)
         return _run_command(options, console)
     except RocmpinError as error:
         console.fail(str(error), error.hint, has_lines=_may_have_lines(error))

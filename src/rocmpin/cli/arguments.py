@@ -21,6 +21,15 @@ class Parser(argparse.ArgumentParser):
         self.exit(2)
 
 
+class _LastOfSeveral(argparse.Action):
+    """As usual the last value counts, but someone who gives two may expect both, and is told."""
+
+    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, option: str | None = None) -> None:
+        if (earlier := getattr(options, self.dest)) is not None:
+            options.warnings = [*options.warnings, f"{option} is given twice; {value} is used, and {earlier} is not"]
+        setattr(options, self.dest, value)
+
+
 _EXAMPLES = {
     "": """rocmpin matrix show --rocm 6.2
 rocmpin install jax --rocm 6.0
@@ -28,6 +37,8 @@ rocmpin audit requirements.txt --rocm 6.2
 rocmpin doctor""",
     "lock": """rocmpin lock jax flax --rocm 6.0 -o requirements.txt
 rocmpin lock -r pyproject.toml --extra train --rocm 6.4 --gfx MI250X -o pylock.toml
+rocmpin lock -o requirements.txt -P flax
+rocmpin lock -o requirements.txt --check
 rocmpin lock torch torchvision --rocm 6.2 --format uv""",
     "install": """rocmpin install jax --rocm 6.0
 rocmpin install -e .
@@ -78,7 +89,9 @@ def _wanted(parser: Parser) -> None:
 
 def _target(parser: Parser, *, python: bool = True) -> None:
     group = parser.add_argument_group("target")
-    group.add_argument("--rocm", metavar="VERSION", help="such as 6.0 or 6.0.2 (default: this host's)")
+    group.add_argument(
+        "--rocm", action=_LastOfSeveral, metavar="VERSION", help="such as 6.0 or 6.0.2 (default: this host's)"
+    )
     _many(group, "--gfx", metavar="GPU", help="such as gfx90a or MI250X")
     group.add_argument("--rocminfo", metavar="FILE", help="take the GPUs from saved rocminfo output")
     if python:
@@ -139,6 +152,7 @@ def _output(parser: Parser, formats: Sequence[str] = ("text", "json"), *, strict
 def _lock(parser: Parser) -> None:
     _wanted(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="write here, in the format that the name implies")
+    _switch(parser, "--check", help="write nothing, and exit with 1 if the file would change")
     _switch(parser, "--emit-mirror-urls", help="write the mirrors' addresses, not the original ones")
     _resolving(parser, ("requirements", "pylock", "constraints", "uv", "json"))
 
@@ -266,7 +280,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     summary, add_options = _COMMANDS[command]
     parser = _parser(command, summary[0].upper() + summary[1:] + ".")
     add_options(parser)
-    parser.set_defaults(command=command, format=None, strict=None)
+    parser.set_defaults(command=command, format=None, strict=None, warnings=())
     if command == "run":  # the options after its command are that command's
         return parser.parse_args(rest)
     return parser.parse_intermixed_args(rest)

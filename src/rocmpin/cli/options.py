@@ -16,7 +16,7 @@ def settings_from(options: Namespace) -> Settings:
 
 def wanted_from(options: Namespace) -> Wanted:
     return Wanted(
-        requirements=[*options.requirements, *map(editable, options.editable or ())],
+        requirements=[*options.requirements, *(editable(folder.lstrip()) for folder in options.editable or ())],
         files=options.requirement or (),
         constraint_files=options.constraint or (),
         extras=options.extra or (),

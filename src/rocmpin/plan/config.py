@@ -66,15 +66,15 @@ def names_among(values: Sequence[str] | None, known: Iterable[str], kind: str) -
     """The names in the values, each of which must be a known one."""
     names, choices = frozenset(_words(values)), list(known)
     if unknown := names.difference(choices):
-        raise UsageError(f"{min(unknown)!r} is not a {kind}", hint=_suggestion(min(unknown), choices))
+        raise UsageError(f"{min(unknown)!r} is not a {kind}", hint=suggestion(min(unknown), choices))
     return names
 
 
-def _suggestion(name: str, choices: Sequence[str]) -> str:
+def suggestion(name: str, choices: Sequence[str], most_listed: int = _MOST_CHOICES_LISTED) -> str:
     import difflib
 
     close: Sequence[str] = difflib.get_close_matches(name, choices, 3)
-    if not close and len(choices) <= _MOST_CHOICES_LISTED:
+    if not close and len(choices) <= most_listed:
         close = choices
     return f"did you mean {join_words(close, 'or')}?" if close else ""
 

@@ -10,7 +10,9 @@ from rocmpin.index.pipconfig import PipConfig
 from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
-from rocmpin.model import Distribution
+from rocmpin.model import Distribution, Report, normalize
+from rocmpin.plan.config import suggestion
+from rocmpin.plan.differences import Pins
 from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for
 from rocmpin.plan.locked import pinned_version
 from rocmpin.plan.requests import build_request
@@ -49,8 +51,23 @@ def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Head
 
 
 def pins_in(lock: TextFile | None, target: Target) -> dict[str, Distribution]:
+    return {name: Distribution(name, version) for name, version in versions_in(lock, target).items() if version}
+
+
+def versions_in(lock: TextFile | None, target: Target) -> Pins:
     if lock is None:
         return {}
     document = read_document(lock, Selection(target, python_is_given=False))
     entries = (*document.requirements, *document.constraints)
-    return {entry.name: Distribution(entry.name, version) for entry in entries if (version := pinned_version(entry))}
+    return {entry.name: pinned_version(entry) for entry in entries}
+
+
+def warn_of_idle_upgrades(wanted: Wanted, report: Report, earlier: TextFile | None, progress: Progress) -> None:
+    """A mistyped `-P` would otherwise look like a package that is up to date."""
+    known = {dist.name for dist in report.packages}
+    if wanted.upgrade_packages and report.target and not wanted.upgrade:
+        known.update(versions_in(earlier, report.target))
+    for name in wanted.upgrade_packages:
+        if normalize(name) not in known:
+            hint = suggestion(normalize(name), sorted(known), most_listed=0)
+            progress.warn(f"-P {name} does nothing, as no such package is in the lock{hint and '; '}{hint}")

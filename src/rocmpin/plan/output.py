@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 import re
@@ -11,18 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from rocmpin.addresses import without_login, without_secrets
-from rocmpin.errors import UsageError
+from rocmpin.errors import InputError, UsageError
 from rocmpin.files import TextFile, read_text, save
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WRITERS, Lock
-from rocmpin.model import Finding, Report
+from rocmpin.model import Finding, Location, Report
 from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.differences import Differences
+from rocmpin.plan.earlier import versions_in
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.lock import lock_of, through_mirrors
 from rocmpin.plan.planner import Plan
+from rocmpin.plan.precedence import as_recorded
+from rocmpin.plan.relocation import seen_from, settings_moved, wanted_moved
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
+from rocmpin.reasons.locks import LockMissing, LockOutdated
 from rocmpin.rules import finding_for, waive
 from rocmpin.variables import VARIABLE
 from rocmpin.wording import join_words
@@ -43,10 +49,16 @@ _HEADER_KINDS = {"constraints": "constraints", "uv": "uv settings"}
 @dataclass(frozen=True, kw_only=True)
 class LockReport(Report):
     lock: Lock
+    path: Path | None = None
+    differences: Differences | None = None
+    """From the lock that was there, if there was one."""
 
     def _details(self) -> dict[str, Any]:
         sources = {name: origin.label for name, origin in self.lock.origins.items()}
-        return {"lock": self.lock.header.table() | {"sources": sources}}
+        details = {"lock": self.lock.header.table() | {"sources": sources}}
+        if self.differences:
+            details["changes"] = self.differences.to_json()
+        return details
 
 
 class LockOutput:
@@ -91,7 +103,10 @@ class LockOutput:
             words += ["--format", self._format]
         return words
 
-    def write(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> LockReport:
+    def report(
+        self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, earlier: TextFile | None, progress: Progress
+    ) -> LockReport:
+        """The lock, and how it differs from the `earlier` one. Nothing is written."""
         lock = self._lock_of(inputs, catalog, plan)
         if self._format in _CANNOT_HOLD_VARIABLES:
             lock = self._without_variables(lock, progress)
@@ -100,13 +115,53 @@ class LockOutput:
                 progress.warn(f"the address of {dist} has a token in its query, which the lock cannot work without")
         findings = (*plan.findings, *self._limits_of_format(inputs, plan, lock))
         report = LockReport(lock.target, tuple(lock.dists), findings, lock=lock)
-        text = json.dumps(report.to_json(), indent=2) + "\n" if self._format == "json" else WRITERS[self._format](lock)
+        report = self._dated_as(earlier, report)
+        return replace(report, text=self._text(report), path=self._path, differences=_differences(earlier, lock))
+
+    def write(self, report: LockReport) -> LockReport:
         if self._path:
-            save(self._path, text.encode())
-        return replace(report, text=text)
+            save(self._path, report.text.encode())
+        return report
+
+    def check(self, report: LockReport, inputs: Inputs, earlier: TextFile | None) -> LockReport:
+        """The report, with an error if writing it would change the file."""
+        if earlier and _has_text(earlier, report.text):
+            return report
+        names = report.differences.names if report.differences else []
+        reason = LockOutdated(len(names)) if earlier else LockMissing()
+        file = str(self._path)
+        finding = finding_for(
+            inputs.matrix, "lock-outdated", reason, subject=file, packages=names, location=Location(file)
+        )
+        return replace(report, findings=(finding, *report.findings))
+
+    def _text(self, report: LockReport) -> str:
+        if self._format == "json":
+            return json.dumps(report.to_json(), indent=2) + "\n"
+        return WRITERS[self._format](report.lock)
+
+    def _dated_as(self, earlier: TextFile | None, report: LockReport) -> LockReport:
+        """A newer matrix that changes nothing else leaves the file alone, or each release would fail `--check`."""
+        old = header_of(earlier) if earlier else None
+        if earlier is None or old is None or "matrix" not in old.values:
+            return report
+        header = report.lock.header
+        header = replace(header, values={**header.values, "matrix": old.values["matrix"]})
+        backdated = replace(report, lock=replace(report.lock, header=header))
+        return backdated if _has_text(earlier, self._text(backdated)) else report
+
+    def _as_recorded(self, inputs: Inputs) -> Inputs:
+        """The inputs as the header's command states them, which is to be run beside the lock."""
+        wanted, config = inputs.wanted, copy.copy(inputs.config)
+        config.given = as_recorded(config.given)
+        if self._path:
+            move = seen_from(self._path.parent)
+            wanted, config.given = wanted_moved(wanted, move), settings_moved(config.given, move)
+        return inputs._replace(wanted=wanted, config=config)
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
-        command = CommandWriter(inputs, "lock", plan.request).for_header(self.options(from_its_folder=True))
+        writer = CommandWriter(self._as_recorded(inputs), "lock", plan.request)
+        command = writer.for_header(self.options(from_its_folder=True))
         lock = lock_of(
             inputs.matrix,
             catalog.sources,
@@ -144,3 +199,17 @@ class LockOutput:
             message = f"a later install can bring back {join_words(lock.left_out)}, which this plan does without"
             finding = finding_for(inputs.matrix, "constraints-cannot-exclude", message, packages=lock.left_out)
             yield from waive([finding], plan.request.waivers.allow)
+
+
+def _has_text(file: TextFile, text: str) -> bool:
+    """A checkout may have changed the line endings."""
+    return file.text.splitlines() == text.splitlines()
+
+
+def _differences(earlier: TextFile | None, lock: Lock) -> Differences | None:
+    if earlier is None:
+        return None
+    try:
+        return Differences.between(versions_in(earlier, lock.target), lock.dists)
+    except InputError:
+        return None  # --upgrade writes over a file that cannot be read

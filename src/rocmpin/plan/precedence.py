@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from rocmpin.addresses import is_url
 from rocmpin.errors import InputError, UsageError
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.header import Header
+from rocmpin.model import normalize
+from rocmpin.plan.recorded import CHOICES, recorded_command
 from rocmpin.plan.settings import Settings
 
 FORMAT = 1
@@ -24,6 +26,9 @@ _NAMES = [field.name for field in fields(Settings)]
 _LISTS = {field.name for field in fields(Settings) if "Sequence" in str(field.type)}
 _SWITCHES = {field.name for field in fields(Settings) if "bool" in str(field.type)}
 _WAIVERS = ("allow", "without", "cpu")
+_ADD_TO_A_LOCKS = ("allow_sdist", "skip_source", "override")
+_SHAPE_A_LOCK = ("exclude_newer", "pre", "allow_sdist")
+"""The variables that say nothing of this machine, and which a header therefore records as it does their flags."""
 _PATHS = ("rocminfo", "find_links", "matrix", "venv")
 _NUMBERS = ("timeout", "retries")
 _TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
@@ -36,10 +41,37 @@ def complete(given: Settings, header: Header | None, near: Path | None) -> Setti
     for name in _WAIVERS:
         values[name] = [item for layer in layers for item in _as_list(layer.get(name))]
     values |= _choice_of_gpus(layers)
+    if (recorded := recorded_command(header)) and recorded.settings.allow_sdist:
+        # Whoever installs a lock needs the permission that it was made with.
+        values["allow_sdist"] = [*_as_list(values["allow_sdist"]), *recorded.settings.allow_sdist]
     for name in _LISTS:
         if values[name] is not None:
             values[name] = _as_list(values[name])
     return Settings(**values)
+
+
+def with_recorded(given: Settings, recorded: Settings) -> Settings:
+    """`given`, with a lock's choices wherever no flag or variable speaks. Permissions and overrides add up."""
+    variables = _from_variables(os.environ)
+    values: dict[str, Any] = {}
+    for name in CHOICES:
+        earlier, now = getattr(recorded, name), _strongest([vars(given), variables], name)
+        if now is None:
+            values[name] = earlier
+        elif earlier and name in _ADD_TO_A_LOCKS:
+            restated = set(map(_subject_of, _as_list(now)))
+            values[name] = [item for item in earlier if _subject_of(item) not in restated] + _as_list(now)
+    return replace(given, **values)
+
+
+def _subject_of(requirement: str) -> str:
+    return normalize(re.split(r"[^\w.:-]", requirement.strip())[0])
+
+
+def as_recorded(given: Settings) -> Settings:
+    """What a header's command states. It names the GPUs themselves, so that it needs no saved rocminfo."""
+    layers = [vars(given), _from_variables(os.environ)]
+    return replace(given, rocminfo=None, **{name: _strongest(layers, name) for name in _SHAPE_A_LOCK})
 
 
 def _strongest(layers: Sequence[_Layer], name: str) -> Any:

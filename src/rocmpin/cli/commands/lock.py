@@ -7,9 +7,11 @@ from pathlib import Path
 
 from rocmpin.api.locking import lock_requirements
 from rocmpin.cli.console import Console
+from rocmpin.cli.differences import differences_text
 from rocmpin.cli.findings import refusal_text
 from rocmpin.cli.options import exit_status, settings_from, wanted_from
-from rocmpin.model import Report
+from rocmpin.model import Severity
+from rocmpin.plan.output import LockReport
 from rocmpin.wording import counted
 
 
@@ -21,20 +23,25 @@ def main(options: Namespace, console: Console) -> int:
         output=output,
         format=options.format,
         emit_mirror_urls=bool(options.emit_mirror_urls),
+        check=bool(options.check),
         progress=console,
     )
     if options.format == "json":
         console.json(report.to_json())
-    elif report.refusal:
-        console.tell(refusal_text(report))
+    elif isinstance(report, LockReport):
+        _render(report, console, check=bool(options.check))
     else:
-        _render(report, output, console)
+        console.tell(refusal_text(report))
     return exit_status(report, options)
 
 
-def _render(report: Report, output: Path | None, console: Console) -> None:
-    if output:
-        console.say(f"Locked {counted(len(report.packages), 'package')} for {report.target} in {output}")
-    else:
+def _render(report: LockReport, console: Console, *, check: bool) -> None:
+    if report.path is None:
         console.document(report.text)
+    elif not check:
+        console.say(f"Locked {counted(len(report.packages), 'package')} for {report.target} in {report.path}")
+    elif report.severity < Severity.ERROR:
+        console.say(f"{report.path} is up to date")
+    if report.differences and not console.quiet:
+        console.tell(differences_text(report.differences))
     console.tell_findings(report, notes=console.verbose)

@@ -1,0 +1,112 @@
+"""What `lock` is to do, given what it was told now and what the lock that it replaces records."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rocmpin.errors import InputError, UsageError
+from rocmpin.files import TextFile, read_text
+from rocmpin.lockfiles.header import Header
+from rocmpin.lockfiles.reader import header_of
+from rocmpin.plan.command import repeated
+from rocmpin.plan.here import or_this_project
+from rocmpin.plan.precedence import with_recorded
+from rocmpin.plan.recorded import CHOICES, RecordedCommand, as_options, recorded_command
+from rocmpin.plan.relocation import found_from, settings_moved, wanted_moved
+from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.progress import Progress
+from rocmpin.wording import join_words
+
+_USUAL_LOCKS = ("requirements*.txt", "*.lock", "*lock*.txt", "pylock*.toml", "*lock*.json")
+
+
+class LockCommand(NamedTuple):
+    wanted: Wanted
+    settings: Settings
+    format: str | None
+    emit_mirror_urls: bool
+
+
+def lock_in_this_folder() -> Path | None:
+    """The one that `-P` and `--check` mean when there is no `-o`."""
+    paths = sorted({path for pattern in _USUAL_LOCKS for path in Path().glob(pattern) if path.is_file()})
+    locks = [path for path in paths if _is_our_lock(path)]
+    if len(locks) > 1:
+        raise UsageError(f"this folder has several locks: {join_words(locks)}", hint="name one with -o")
+    return locks[0] if locks else None
+
+
+def _is_our_lock(path: Path) -> bool:
+    try:
+        header = header_of(read_text(path))
+    except InputError:
+        return False
+    return header is not None and header.kind == "lock"
+
+
+def completed(given: LockCommand, output: Path | None, progress: Progress, *, check: bool) -> LockCommand:
+    """With the gaps filled from the header of `output`, or else from the project in this folder."""
+    file = read_text(output) if output and output.is_file() else None
+    header = header_of(file) if file else None
+    if output is None or file is None or header is None:
+        return given._replace(wanted=or_this_project(given.wanted, progress, to_lock=True))
+    recorded = recorded_command(header)
+    if recorded is None or recorded.verb != "lock":
+        if given.wanted.is_empty:
+            raise InputError("its header has no `rocmpin lock` command", file.name, hint="name what to lock")
+        return given
+    move = found_from(output.parent)
+    recorded = recorded._replace(
+        wanted=wanted_moved(recorded.wanted, move), settings=settings_moved(recorded.settings, move)
+    )
+    if given.wanted.is_empty:
+        return _repeated(given, recorded, header, file, progress)
+    if check:
+        given = given._replace(format=_format_to_keep(given, recorded))
+    return _with_earlier_choices(given, recorded, file, progress)
+
+
+def _repeated(
+    given: LockCommand, recorded: RecordedCommand, header: Header, file: TextFile, progress: Progress
+) -> LockCommand:
+    earlier = recorded.wanted
+    if "-" in (*earlier.files, *earlier.constraint_files):
+        raise InputError("was made from standard input", file.name, hint="name what to lock")
+    wanted = replace(
+        given.wanted,
+        requirements=earlier.requirements,
+        files=earlier.files,
+        constraint_files=list(dict.fromkeys([*earlier.constraint_files, *map(str, given.wanted.constraint_files)])),
+        extras=list(dict.fromkeys([*earlier.extras, *given.wanted.extras])),
+    )
+    settings = with_recorded(given.settings, recorded.settings)
+    if settings.rocm == header.values.get("rocm"):
+        settings = replace(settings, rocm=None)  # only another ROCm drops the waivers
+    asked = shlex.join([*wanted.requirements, *repeated("-r", wanted.files)])
+    progress.say(f"Repeating the command in {file.name}: {asked} {as_options(settings)}".rstrip())
+    emit_mirror_urls = given.emit_mirror_urls or recorded.emit_mirror_urls
+    return LockCommand(wanted, settings, _format_to_keep(given, recorded), emit_mirror_urls)
+
+
+def _format_to_keep(given: LockCommand, recorded: RecordedCommand) -> str | None:
+    """Here `--format json` asks for the report, and is no reason to turn the file into one."""
+    return recorded.format if given.format in (None, "json") else given.format
+
+
+def _with_earlier_choices(
+    given: LockCommand, recorded: RecordedCommand, file: TextFile, progress: Progress
+) -> LockCommand:
+    """A command that states both its requirements and its ROCm is whole, which is how a choice is taken back."""
+    settings = with_recorded(given.settings, recorded.settings)
+    unsaid = [name for name in CHOICES if getattr(settings, name) != getattr(given.settings, name)]
+    options = as_options(Settings(**{name: getattr(recorded.settings, name) for name in unsaid}))
+    if not options:
+        return given
+    if given.settings.rocm and not given.wanted.upgrade_packages:
+        progress.say(f"{file.name} was made with {options}, which this command replaces")
+        return given
+    progress.say(f"Keeping what {file.name} was made with: {options}")
+    return given._replace(settings=settings)
