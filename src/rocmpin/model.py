@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import parse_qs, unquote
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement
@@ -25,6 +26,8 @@ MAIN_INDEX = "default"
 
 ANY_VERSION = SpecifierSet()
 _FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
+_CHECKOUTS = ("git+", "hg+", "svn+", "bzr+")
+_ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _SEPARATORS = re.compile(r"[-_.]+")
 
 
@@ -53,6 +56,11 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+def is_commit(revision: str) -> bool:
+    """Whether it is a whole hash, which unlike a branch or a tag cannot move."""
+    return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision) is not None
+
+
 class TreeKind(Enum):
     FOLDER = "a folder"
     EDITABLE = "an editable folder"
@@ -68,6 +76,73 @@ class SourceTree(NamedTuple):
     """A `file:` address, which for a workspace's member may be the workspace's; or `git+...` and the like."""
     revision: str | None = None
     subdirectory: str | None = None
+    commit: str | None = None
+    """What `revision` stands for, once that is known."""
+
+    @classmethod
+    def at(cls, url: str) -> SourceTree | None:
+        """The tree that an address in pip's syntax names. None if it names a file."""
+        if url.startswith(_CHECKOUTS):
+            return cls.in_repository(url)
+        address, _, fragment = url.partition("#")
+        if not address.startswith("file:") or address.endswith(_ARCHIVES):
+            return None
+        return cls(TreeKind.FOLDER, address.rstrip("/"), subdirectory=_parameter(fragment, "subdirectory"))
+
+    @classmethod
+    def in_repository(cls, url: str) -> SourceTree:
+        """Read pip's `git+URL@REVISION#subdirectory=PATH`, or the `git+URL?rev=REVISION#COMMIT` of uv's locks."""
+        address, _, fragment = url.partition("#")
+        address, _, query = address.partition("?")
+        revision = _parameter(query, "rev", "tag", "branch")
+        # An @ before the path ends a login.
+        if found := re.fullmatch(r"([^/]*//[^/]*/.*)@([^@]+)", address):
+            address, revision = found[1], unquote(found[2])
+        commits = [text for text in (fragment, revision) if text and is_commit(text)]
+        subdirectory = _parameter(f"{query}&{fragment}", "subdirectory")
+        return cls(TreeKind.CHECKOUT, address, revision, subdirectory, commits[0] if commits else None)
+
+    @property
+    def url(self) -> str:
+        """In pip's syntax, and as exact as is known."""
+        revision = self.commit or self.revision
+        url = f"{self.address}@{revision}" if revision else self.address
+        return f"{url}#subdirectory={self.subdirectory}" if self.subdirectory else url
+
+    @property
+    def is_editable(self) -> bool:
+        """uv installs the members of a workspace so."""
+        return self.kind in (TreeKind.EDITABLE, TreeKind.MEMBER)
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """What two spellings of one project share, whatever the revision."""
+        address = self.address.rstrip("/")
+        if self.kind is TreeKind.CHECKOUT:
+            address = address.removesuffix(".git")
+        return unquote(address), self.subdirectory or ""
+
+    def is_met_by(self, other: SourceTree) -> bool:
+        if self.place != other.place:
+            return False
+        if self.commit:
+            return self.commit == other.commit
+        return self.revision in (None, other.revision) or (other.commit or "").startswith(str(self.revision))
+
+    def keeping_commit_of(self, earlier: SourceTree | None) -> SourceTree:
+        """With the commit that the same branch or tag stood for before."""
+        if earlier and not self.commit and (self.place, self.revision) == (earlier.place, earlier.revision):
+            return self._replace(commit=earlier.commit)
+        return self
+
+
+def _parameter(query: str, *names: str) -> str | None:
+    """The value of the first of these that is there."""
+    values = parse_qs(query)
+    for name in names:
+        if name in values:
+            return values[name][0]
+    return None
 
 
 @dataclass(frozen=True)
@@ -90,6 +165,8 @@ class Requirement:
     location: Location | None = None
     tree: SourceTree | None = None
     """If it has one, `url` is the tree's address."""
+    is_archive: bool = False
+    """Its lock says that it was given by its address, and not found on an index."""
 
     @staticmethod
     @lru_cache(maxsize=4096)
@@ -103,7 +180,14 @@ class Requirement:
         except ValueError as error:
             raise InvalidRequirement(str(error)) from None
         extras = frozenset(map(normalize, parsed.extras))
-        return Requirement(normalize(parsed.name), parsed.specifier, extras, parsed.url, parsed.marker)
+        return Requirement(normalize(parsed.name), parsed.specifier, extras, marker=parsed.marker).at(parsed.url)
+
+    def at(self, url: str | None) -> Requirement:
+        """With this address, be it a file's or a tree's."""
+        if url is None:
+            return self
+        tree = SourceTree.at(url)
+        return replace(self, url=tree.address if tree else url, tree=tree)
 
     @property
     def pin(self) -> Version | None:
@@ -125,6 +209,8 @@ class Requirement:
 
     def is_met_by(self, dist: Distribution) -> bool:
         """By its address if it has one, else by its version. The name is not compared: Triton has three."""
+        if self.tree:
+            return dist.tree is not None and self.tree.is_met_by(dist.tree)
         if self.url:
             return dist.url == self.url.partition("#")[0]
         return dist.version is not None and self.allows(dist.version)
@@ -134,7 +220,8 @@ class Requirement:
 
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
-        return f"{self.name}{extras} @ {self.url}" if self.url else f"{self.name}{extras}{self.specifier}"
+        url = self.tree.url if self.tree else self.url
+        return f"{self.name}{extras} @ {url}" if url else f"{self.name}{extras}{self.specifier}"
 
 
 class Override(NamedTuple):
@@ -216,6 +303,8 @@ class Distribution:
     pooled: bool = False
     """Chosen among several indexes by a requirement that does not say which build it wants."""
     location: Location | None = None
+    tree: SourceTree | None = None
+    """The folder or the checkout that it is built from."""
 
     def needs(self, target: Target) -> list[Requirement]:
         """Its dependencies on the target. Malformed ones, which only old installs have, are passed over."""

@@ -383,13 +383,14 @@ def test_a_folder_or_a_checkout_is_never_fetched_by_name(rocmpin, indexes, text,
     assert entry.tree.kind is kind
     for command in ("lock", "download -d out", "install"):
         result = rocmpin(f"{command} -r", name)
-        assert (result.status, f"internal is {kind.value}" in result.err) == (2, True)
+        assert result.status == (3 if kind is TreeKind.CHECKOUT else 2), "it is not there"
     assert indexes.servers["PUB"].requests == []
 
 
 def test_the_project_itself_is_never_fetched_by_name(rocmpin, indexes):
     result = rocmpin("lock -r", indexes.write(project("app").replace("demo", "internal")))
-    assert (result.status, indexes.servers["PUB"].hits("/internal/")) == (2, [])
+    assert (result.status, indexes.servers["PUB"].hits("/internal/")) == (0, [])
+    assert '"path": ".", "editable": true' in result.out
 
 
 @pytest.mark.parametrize("settings", [TIED, uv("a", "AAA", "default = true")], ids=["tied", "default"])

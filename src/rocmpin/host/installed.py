@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from rocmpin.elf import is_library_name
 from rocmpin.host import eggs
+from rocmpin.host.directurl import FINGERPRINT_FILE, recorded_tree
 from rocmpin.host.machine import distinct_folders, read
 from rocmpin.host.provenance import read_provenance
 from rocmpin.model import Distribution, Waivers, normalize
@@ -71,6 +72,11 @@ class Installed:
             if normalize(path.name.rsplit("-", 2)[0]) == self.dist.name or f"/{self.info.name}" in read(path):
                 return True
         return False
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the folder that rocmpin built it from, as that was then."""
+        return read(self.info / FINGERPRINT_FILE).strip()
 
     @property
     def libraries(self) -> list[Path]:
@@ -151,6 +157,7 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
     except (OSError, ValueError):
         return None
     provenance = read_provenance(info)
+    tree = recorded_tree(info) if provenance.url else None
     dist = Distribution(
         metadata.name,
         version,
@@ -159,5 +166,6 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
         provenance.sha256,
         extras=provenance.extras,
         requires=metadata.requires or (eggs.requirements_of(info) if is_egg else ()),
+        tree=tree,
     )
-    return Installed(dist, info, provenance.waivers, place, provenance.is_editable)
+    return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)

@@ -17,7 +17,7 @@ from rocmpin.files import write_atomically
 
 logger = logging.getLogger(__name__)
 
-SECTIONS = ("pages", "metadata", "files", "built", "partial", "facts")
+SECTIONS = ("pages", "metadata", "files", "built", "checkouts", "partial", "facts")
 
 
 def digest(text: str) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from rocmpin.hashes import Hashes
 from rocmpin.index.client import PageClient
@@ -16,11 +17,14 @@ from rocmpin.index.store import FileStore
 from rocmpin.index.transport import Transport
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import Requirement
+from rocmpin.model import Requirement, SourceTree
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
+
+if TYPE_CHECKING:
+    from rocmpin.index.trees import Trees
 
 
 class IndexCatalog:
@@ -50,6 +54,15 @@ class IndexCatalog:
     def pip_command(self, command: list[str]) -> None:
         self._store.pip_command = command
 
+    @cached_property
+    def trees(self) -> Trees:
+        from rocmpin.index.trees import Trees
+
+        return Trees(self._store, self._workers)
+
+    def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
+        return self.trees.artifact(name, tree, target)
+
     def close(self) -> None:
         self._workers.stop()
         self.transport.close()
@@ -66,12 +79,14 @@ class IndexCatalog:
         return self._listings.links(name, origin)
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
-        if not self.transport.offline:
+        if not self.transport.offline and not requirement.tree:
             self._prefetcher.expect(requirement, target, origin, depth)
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        core = self._metadata.read(artifact, target)
-        self._resolved_with[artifact.url] = core
+        if artifact.tree:
+            core = self.trees.metadata(artifact.tree, target)
+        else:
+            core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
         return Metadata(core.requires, frozenset(core.extras), core.requires_python)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
@@ -93,7 +108,9 @@ class IndexCatalog:
         return hashes.mismatch(partial(self._store.digest, self.file(artifact))) is None
 
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
-        """The wheel on disk: downloaded, or built from an sdist."""
+        """The wheel on disk: downloaded, or built from an sdist or a tree."""
+        if artifact.tree:
+            return self.trees.wheel(artifact.tree, target)
         return self._store.wheel(artifact, target)
 
     def verified_wheel(self, artifact: Artifact, target: Target) -> LocalFile:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from rocmpin.errors import NetworkError
+from rocmpin.errors import InstallError, NetworkError
 from rocmpin.files import digest_of
 from rocmpin.hashes import Hash, Hashes
+from rocmpin.index.cache import Cache
 from rocmpin.index.downloads import Downloader, LocalFile
 from rocmpin.index.sources import Sources
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.sdk import build_variables
-from rocmpin.model import Distribution
+from rocmpin.model import Distribution, Requirement
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
+
+if TYPE_CHECKING:
+    from rocmpin.index.builds import BuildEnvironment
 
 
 class FileStore:
@@ -51,10 +57,32 @@ class FileStore:
 
         sdist = self.file(artifact)
         self.downloader.progress.say(f"Building {artifact.filename}")
-        dist = Distribution(artifact.name, artifact.version, artifact.index, artifact.url)
-        variables = build_variables(self._matrix, dist, target) | self._pip_variables()
-        caches = [self.downloader.cache, self.downloader.scratch()]
-        return build_wheel(sdist, target, self.pip_command, variables, caches)
+        environment = self.build_environment(artifact.distribution, target)
+        return build_wheel(sdist.path, sdist.sha256, target, environment, self.caches(), shown=sdist.path.name)
+
+    def caches(self) -> list[Cache]:
+        """Where a built wheel is stored: in the first that can take it."""
+        return [self.downloader.cache, self.downloader.scratch()]
+
+    def build_environment(
+        self, dist: Distribution, target: Target, requirements: Sequence[Requirement] = ()
+    ) -> BuildEnvironment:
+        """The one place that decides what a build runs with. `requirements` are the build's own, as far as known."""
+        from rocmpin.index.builds import BuildEnvironment
+
+        if dist.tree is None:
+            return BuildEnvironment(
+                self.pip_command, build_variables(self._matrix, dist, target) | self._pip_variables()
+            )
+        # A framework with plugins is the same on any hardware. The main index has the others as CUDA builds.
+        barred = [family.lead for family in self._matrix.families.values() if not family.has_plugins]
+        for requirement in requirements:
+            if requirement.name in barred:
+                raise InstallError(
+                    f"the build of {dist.name} requires {requirement}, and would get the CUDA build of it",
+                    hint=f"install {requirement.name} with rocmpin, then this with `pip install --no-build-isolation`",
+                )
+        return BuildEnvironment(self.pip_command, self._pip_variables(), barred)
 
     def _pip_variables(self) -> dict[str, str]:
         """Have pip take a build's own requirements from where this run takes its packages."""
@@ -63,7 +91,9 @@ class FileStore:
         if sources.no_index or transport.offline:
             variables["PIP_NO_INDEX"] = "1"
         else:
-            variables["PIP_INDEX_URL"] = transport.mirrors.actual(sources.main)
+            main = transport.mirrors.actual(sources.main)
+            if sources.chosen_index or main != sources.main:
+                variables["PIP_INDEX_URL"] = main
             variables["PIP_EXTRA_INDEX_URL"] = " ".join(sources.extra)
         if trusted := sources.config.text("trusted-host"):
             variables["PIP_TRUSTED_HOST"] = trusted

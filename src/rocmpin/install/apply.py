@@ -15,6 +15,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.contents import Contents, read_contents
 from rocmpin.install.destination import Destination
+from rocmpin.install.editables import Editable
 from rocmpin.install.pips import older_pip, pip_command
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.records import source_files
@@ -46,7 +47,7 @@ def apply_plan(
     check_space(destination.prefix, sum(file.size or 0 for file in plan.files))
     pip_wheel = _pip_wheel(catalog, plan)
     catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
-    wheels = _fetch(catalog, plan)
+    wheels, editables = _fetch(catalog, plan), _editables(catalog, plan)
     should_discard = False
     try:
         interpreter, changes = _prepare(proposal, plan.dists, destination, progress)
@@ -56,9 +57,10 @@ def apply_plan(
             interpreter,
             changes,
             wheels,
+            [editable.built_by(pip_command(interpreter.executable, pip_wheel)) for editable in editables],
             pip=pip_command(interpreter.executable, pip_wheel),
             bytecode=bytecode,
-            sources={dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
+            sources=lambda: {dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
             verify=partial(_check_binaries, proposal, changes.keep),
             progress=progress,
         )
@@ -78,8 +80,15 @@ def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
 
 
 def _fetch(catalog: IndexCatalog, plan: Plan) -> list[Contents]:
+    plan = plan._replace(packages=[one for one in plan.packages if not (one.file.tree and one.file.tree.is_editable)])
     wheels = fetch_wheels(catalog, plan)
     return [read_contents(dist, wheel.path) for dist, wheel in zip(plan.dists, wheels, strict=True)]
+
+
+def _editables(catalog: IndexCatalog, plan: Plan) -> list[Editable]:
+    trees = [file.tree for file in plan.files if file.tree and file.tree.is_editable]
+    target = plan.request.target
+    return [Editable(catalog.trees.locate(tree).folder, catalog.trees.environment(tree, target)) for tree in trees]
 
 
 def _prepare(

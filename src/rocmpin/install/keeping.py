@@ -41,7 +41,14 @@ def solve_keeping(
 
 def _changed_by(solution: Solution, request: Request, installed: Sequence[Installed]) -> list[Installed]:
     """Less those that the user asked to upgrade."""
-    return [old for old in installed if old.dist.name in solution.artifacts and old.dist.name in request.preferred]
+    files = {name for name, artifact in solution.artifacts.items() if artifact.tree is None}
+    return [old for old in installed if old.dist.name in files and old.dist.name in request.preferred]
+
+
+def _stays_editable(old: Distribution, new: Distribution | None) -> bool:
+    """It is only built again, from the same folder."""
+    tree = new.tree if new else None
+    return tree is not None and old.tree is not None and tree.is_editable and tree.is_met_by(old.tree)
 
 
 def remarks_on_removed(
@@ -52,7 +59,7 @@ def remarks_on_removed(
     for old in removed:
         name, subject = old.dist.name, str(old.dist)
         successor = successors.get(matrix.slot(name))
-        if old.is_editable and matrix.slot(name) not in asked:
+        if old.is_editable and matrix.slot(name) not in asked and not _stays_editable(old.dist, after.get(name)):
             reason = ReplacesEditable(old.dist.url or str(old.info), successor)
             yield finding_for(matrix, "editable-replaced", reason, subject=subject, packages=[name])
         elif old.is_from_conda(prefix):

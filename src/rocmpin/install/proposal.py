@@ -11,10 +11,11 @@ from rocmpin.errors import NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
+from rocmpin.index.cache import digest
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.keeping import remarks_on_removed, solve_keeping
-from rocmpin.model import Distribution, Finding, Waivers
+from rocmpin.model import Distribution, Finding, SourceTree, Waivers
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.planner import Planner
@@ -37,7 +38,7 @@ class Proposal:
     def _request_and_solution(self) -> tuple[Request, Solution]:
         """A recorded waiver was given for the builds that are installed, so it holds for as long as those stay."""
         present = {package.dist.name: package.dist for package in self.installed}
-        request = replace(build_request(self.inputs, earlier=present), installed=present)
+        request = replace(build_request(self.inputs, present, self._catalog), installed=present)
         request = with_locks(self.inputs, request, self._catalog)
         recorded = Waivers()
         for package in self.installed:
@@ -94,6 +95,26 @@ class Proposal:
         return compare(self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build)
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
+        is_chosen_anew = new.name in self.solution.artifacts or new.name in self.request.locked
+        if is_chosen_anew and (old.dist.tree or new.tree):
+            return new.tree is not None and self._is_built_from(old, new.tree)
+        return self._is_same_file(old, new)
+
+    def _is_built_from(self, old: Installed, tree: SourceTree) -> bool:
+        was = old.dist.tree
+        if was is None or not tree.is_met_by(was) or was.is_editable != tree.is_editable:
+            return False
+        return tree.commit is not None or old.fingerprint == self.fingerprint(tree)
+
+    def fingerprint(self, tree: SourceTree) -> str:
+        """Of a folder as it is now. Its requirements count too, since they may be read from any file in it."""
+        from rocmpin.index.folders import fingerprint
+
+        trees = self._catalog.trees
+        files = fingerprint(trees.locate(tree).folder, editable=tree.is_editable)
+        return digest(f"{files} {trees.metadata(tree, self.request.target).requires}")
+
+    def _is_same_file(self, old: Installed, new: Distribution) -> bool:
         # What is installed stands for a stated hash only if its record shows it. Otherwise the file is looked at.
         chosen = self.solution.artifacts.get(new.name)
         stated = self.request.stated_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)

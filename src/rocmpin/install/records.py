@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from rocmpin.addresses import without_credentials
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
+from rocmpin.host.directurl import FINGERPRINT_FILE, direct_url_of
 from rocmpin.host.provenance import DIRECT_URL_FILE, PROVENANCE_FILE, Provenance, read_provenance
 from rocmpin.index.sources import Sources
 from rocmpin.install.proposal import Proposal
@@ -29,13 +30,23 @@ def source_files(proposal: Proposal, dist: Distribution, sources: Sources) -> Me
     """The files that say where a new package came from, and what was asked for with it."""
     waivers = proposal.request.waivers if proposal.inputs.matrix.role(dist.name) else Waivers()
     provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, proposal.extras_asked_for(dist.name))
-    direct_url = {"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}
-    return {
+    files: dict[str, bytes | None] = {
         PROVENANCE_FILE: provenance.to_json(),
-        DIRECT_URL_FILE: json.dumps(direct_url).encode() if _is_direct(proposal, dist, sources) else None,
+        DIRECT_URL_FILE: _direct_url(proposal, dist, sources),
         "REQUESTED": b"" if dist.requested else None,
         "INSTALLER": b"rocmpin\n",
     }
+    if dist.tree and not dist.tree.commit:
+        files[FINGERPRINT_FILE] = proposal.fingerprint(dist.tree).encode()
+    return files
+
+
+def _direct_url(proposal: Proposal, dist: Distribution, sources: Sources) -> bytes | None:
+    if dist.tree:
+        return json.dumps(direct_url_of(dist.tree)).encode()
+    if _is_direct(proposal, dist, sources):
+        return json.dumps({"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}).encode()
+    return None
 
 
 def _is_direct(proposal: Proposal, dist: Distribution, sources: Sources) -> bool:
@@ -54,6 +65,8 @@ def _is_direct(proposal: Proposal, dist: Distribution, sources: Sources) -> bool
 
 def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> bool:
     """Unlike `name @ address`, a lock's entry has a version beside its address. It need not name the main index."""
+    if line.is_archive:
+        return False
     if line.index:
         return True
     is_beside_main = urlsplit(url).netloc == urlsplit(without_credentials(sources.main)).netloc

@@ -80,9 +80,8 @@ class Stage:
         finally:
             for process in running:
                 process.stop()
-        self._check_inside()
 
-    def _check_inside(self) -> None:
+    def check_inside(self) -> None:
         """The folders on the way down to the staged prefix must hold nothing else."""
         folder = self.prefix
         while folder != self.root:

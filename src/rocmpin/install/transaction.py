@@ -13,6 +13,7 @@ from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.changes import Changes
 from rocmpin.install.contents import Contents
+from rocmpin.install.editables import Editable
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.moves import Swap, check_removable
 from rocmpin.install.records import MetadataFiles
@@ -38,10 +39,11 @@ def carry_out(
     interpreter: Interpreter,
     changes: Changes,
     wheels: Sequence[Contents],
+    editables: Sequence[Editable],
     *,
     pip: Sequence[str],
     bytecode: bool,
-    sources: Mapping[str, MetadataFiles],
+    sources: Callable[[], Mapping[str, MetadataFiles]],
     verify: Callable[[Sequence[Installed]], list[Finding]],
     progress: Progress,
 ) -> list[Finding]:
@@ -53,9 +55,14 @@ def carry_out(
     attempt = journal.work / os.urandom(4).hex()
     try:
         stage = Stage(attempt / "stage", interpreter)
-        progress.say("Unpacking 1 wheel" if len(wheels) == 1 else f"Unpacking {len(wheels)} wheels")
+        if wheels:
+            progress.say("Unpacking 1 wheel" if len(wheels) == 1 else f"Unpacking {len(wheels)} wheels")
         stage.fill(pip, wheels, bytecode=bytecode)
-        stage.record_sources(sources)
+        for editable in editables:
+            progress.say(f"Building {editable.folder} as editable")
+            editable.install_under(stage.root)
+        stage.check_inside()
+        stage.record_sources(sources())  # only now, as a build may write into the folder whose state is recorded
         findings = verify(stage.distributions())
         if errors_in(findings):
             return findings

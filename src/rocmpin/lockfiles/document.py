@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import Location, Override, Reason, Requirement
+from rocmpin.model import Location, Override, Reason, Requirement, TreeKind
 from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
 
-__all__ = ["Document", "Ignored", "Selection"]
+__all__ = ["Document", "Ignored", "Selection", "Unnamed"]
 
 
 class Ignored(NamedTuple):
@@ -21,6 +21,16 @@ class Ignored(NamedTuple):
 
     reason: Reason
     location: Location
+
+
+class Unnamed(NamedTuple):
+    """What is given by an address that does not tell its project: a folder, a checkout or some archive."""
+
+    address: str
+    """As it was written."""
+    place: Location
+    requirement: Requirement
+    """Its name is empty, unless `#egg=` gives one; then it is among the requirements too."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Document:
     no_index: bool = False
     pre: bool = False
     left_out: frozenset[str] = frozenset()
-    unpinnable: Sequence[tuple[str, Location]] = ()
+    unpinnable: Sequence[Unnamed] = ()
     """Checkouts and folders, which have no file to hash."""
     chosen: Sequence[str] = ()
     """The extras, groups or environment that were read."""
@@ -73,8 +83,8 @@ class Document:
 
     @property
     def is_lock(self) -> bool:
-        """It lists everything, and pins each by hash."""
-        if not self.closed:
+        """It lists everything, and pins each file by hash and each checkout by commit."""
+        if not self.closed or any(not one.requirement.name for one in self.unpinnable):
             return False
         if self.header and self.header.kind == "lock":
             return True
@@ -82,6 +92,8 @@ class Document:
 
 
 def _is_pinned_by_hash(requirement: Requirement) -> bool:
+    if requirement.tree:
+        return requirement.tree.kind is not TreeKind.CHECKOUT or requirement.tree.commit is not None
     if requirement.url:
         return bool(requirement.all_hashes)
     return bool(requirement.hashes and requirement.pin)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rocmpin.errors import InputError
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.model import Waivers
 from rocmpin.target import Target
 
 FORMAT = 1
+FORMAT_WITH_TREES = 2
+"""A reader of format 1 would install such a lock without its folders and checkouts."""
 _FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings), format (\d{1,9})\s*$", re.MULTILINE)
 _LISTS = ("gfx", "without", "allow", "cpu")
 _VALUES = ("command", "matrix", "rocm", "python", "glibc")
@@ -24,6 +28,12 @@ class Header:
     kind: str = "lock"
     values: Mapping[str, Any] = field(default_factory=dict)
     """`command`, `matrix`, and the settings that it was made with."""
+    trees: tuple[LockedTree, ...] = ()
+
+    @property
+    def format(self) -> int:
+        """A wheelhouse holds its trees as wheels, and records them only to keep their commits."""
+        return FORMAT_WITH_TREES if self.trees and self.kind != "wheelhouse" else FORMAT
 
     @classmethod
     def of(cls, kind: str, command: str, matrix_date: object, target: Target, waivers: Waivers) -> Header:
@@ -42,13 +52,15 @@ class Header:
 
     def comment(self) -> list[str]:
         """The lines that `header_in_comments` reads back."""
-        lines = [f"rocmpin {self.kind}, format {FORMAT}"]
+        lines = [f"rocmpin {self.kind}, format {self.format}"]
         lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
+        lines += [f"tree: {json.dumps(tree.table())}" for tree in self.trees]
         return [as_comment(line) for line in lines]
 
     def table(self) -> dict[str, Any]:
         """The table that `header_in_table` reads back, for formats whose comments a tool may drop."""
-        return {"format": FORMAT, **self.values}
+        trees = {"trees": [tree.table() for tree in self.trees]} if self.trees else {}
+        return {"format": self.format, **self.values, **trees}
 
 
 def as_comment(text: str) -> str:
@@ -64,6 +76,7 @@ def header_in_comments(text: str, name: str) -> Header | None:
     kind, format_number = first.groups()
     _check_format(int(format_number), name)
     values: dict[str, Any] = {}
+    trees = []
     for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
         if not line.startswith("#"):
             break
@@ -72,7 +85,16 @@ def header_in_comments(text: str, name: str) -> Header | None:
             values[key] = value.split()
         elif key in _VALUES:
             values[key] = value.strip()
-    return Header(kind, values)
+        elif key == "tree":
+            trees.append(_tree_in(value, name))
+    return Header(kind, values, tuple(trees))
+
+
+def _tree_in(text: str, name: str) -> LockedTree:
+    try:
+        return LockedTree.parse(json.loads(text))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError("is damaged: a `tree` line of its header cannot be read", name) from None
 
 
 def header_in_table(table: Any, name: str) -> Header | None:
@@ -82,9 +104,10 @@ def header_in_table(table: Any, name: str) -> Header | None:
     _check_format(table["format"], name)
     values = {key: str(table[key]) for key in _VALUES if key in table}
     lists = {key: list(map(str, table[key])) for key in _LISTS if key in table}
-    return Header("lock", {**values, **lists})
+    return Header("lock", {**values, **lists}, tuple(map(LockedTree.parse, table.get("trees", ()))))
 
 
 def _check_format(number: object, name: str) -> None:
-    if number != FORMAT:
-        raise InputError(f"is in format {number}, and this rocmpin reads format {FORMAT}", name, hint="upgrade rocmpin")
+    if number not in (FORMAT, FORMAT_WITH_TREES):
+        message = f"is in format {number}, and this rocmpin reads formats {FORMAT} and {FORMAT_WITH_TREES}"
+        raise InputError(message, name, hint="upgrade rocmpin")

@@ -17,7 +17,9 @@ def read_json_lock(file: TextFile, data: Table, header: Header, selection: Selec
     """It was made for one target, so every entry applies."""
     check_count(file, len(data["packages"]))
     sources = data["lock"].get("sources", {})
-    requirements = [_requirement(package, sources, Location(file.name)) for package in data["packages"]]
+    trees = {tree.name for tree in header.trees}
+    files = [package for package in data["packages"] if package["name"] not in trees]
+    requirements = [_requirement(package, sources, Location(file.name)) for package in files]
     return Document(file.name, "json", selection.target, requirements, closed=True, header=header)
 
 

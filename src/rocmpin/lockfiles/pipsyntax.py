@@ -139,7 +139,8 @@ class BareAddress(NamedTuple):
         # A URL can hold a semicolon, so there only one with a space after it starts a marker.
         address, _, marker = text.partition("; " if is_url(text) else ";")
         address = re.sub(r"\[[\w,. -]*\]$", "", address.strip())
-        is_path = text.startswith((".", "/", "~")) or address.endswith((".whl", *SDIST_SUFFIXES))
+        has_slash = re.match(r"[\w.-]+/", text) is not None
+        is_path = text.startswith((".", "/", "~")) or has_slash or address.endswith((".whl", *SDIST_SUFFIXES))
         if is_url(text) or (is_path and not _NAMED.match(text)):
             extras = text.partition(";")[0].strip()[len(address) :]
             return cls(address, extras, marker)
@@ -148,6 +149,11 @@ class BareAddress(NamedTuple):
     def as_pep_508(self, name: str, url: str) -> str:
         requirement = f"{name}{self.extras} @ {url}"
         return f"{requirement} ; {self.marker}" if self.marker.strip() else requirement
+
+
+def named_address(text: str) -> Requirement | None:
+    """The requirement, if the text is `name @ address`."""
+    return parse_requirement(text) if _NAMED.match(text) and not is_url(text) else None
 
 
 def parse_requirement(text: str) -> Requirement:

@@ -107,6 +107,7 @@ class _Package(NamedTuple):
             exactly(table.get("version")),
             index=f"source: {source}" if source else table.get("index"),
             location=place,
+            is_archive="archive" in table,
         )
         if vcs := table.get("vcs"):
             requirement = in_checkout(requirement, vcs.get("url") or as_url(vcs["path"], folder), vcs, vcs["type"])

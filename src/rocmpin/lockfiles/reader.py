@@ -29,11 +29,21 @@ def read_document(file: TextFile, selection: Selection) -> Document:
     """Read a dependency file of any format. Raises `InputError`."""
     try:
         with damage_at(Location(file.name)):
-            document = _read(file, selection)
+            document = _with_trees_of_header(_read(file, selection))
             check_addresses(document)
     except MemoryError:
         raise InputError("holds more than fits in the memory that this process may use", file.name) from None
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
+
+
+def _with_trees_of_header(document: Document) -> Document:
+    """In every format, it is the header that says all about a lock's folders and checkouts."""
+    header = document.header
+    if header is None or header.kind != "lock" or not header.trees:
+        return document
+    trees = {tree.name: tree.requirement(Location(document.name)) for tree in header.trees}
+    files = [entry for entry in document.requirements if entry.name not in trees]
+    return replace(document, requirements=[*files, *trees.values()])
 
 
 def header_of(file: TextFile) -> Header | None:

@@ -17,23 +17,25 @@ from rocmpin.addresses import (
     local_path,
     parse_filename,
     without_credentials,
+    without_secrets,
 )
 from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
 from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Ignored, Selection
+from rocmpin.lockfiles.document import Document, Ignored, Selection, Unnamed
 from rocmpin.lockfiles.entries import project_of_file
 from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.lockfiles.waivers import line_waivers
-from rocmpin.model import Location, Requirement, normalize
+from rocmpin.model import Location, Requirement, TreeKind, normalize
 from rocmpin.reasons.settings import NotHonoured
 from rocmpin.variables import expand
 
 MOST_NESTING = 32
 _NOT_HONOURED = ("--no-binary", "--only-final", "--all-releases", "--uploaded-prior-to", "--index-strategy")
 _INDEX_OPTIONS = ("--index-url", "--pypi-url")
+_EDITABLE = re.compile(r"(?:-e|--editable)[ =]\s*(.+)")
 _COMMAND_LINE = Location("the command line")
 
 
@@ -77,7 +79,7 @@ class RequirementsReader:
         self._edited = edited or {}
         self.requirements: list[Requirement] = []
         self.constraints: list[Requirement] = []
-        self.unpinnable: list[tuple[str, Location]] = []
+        self.unpinnable: list[Unnamed] = []
         self.index_url: str | None = None
         self.extra_index_urls: list[str] = []
         self.find_links: list[str] = []
@@ -126,7 +128,7 @@ class RequirementsReader:
         self._reading.pop()
 
     def read_line(self, text: str, place: Location | None, *, as_constraints: bool = False) -> None:
-        """Read one line, without its comment. One with no `place` is from the command line, and is no option."""
+        """Read one line, without its comment. One with no `place` is from the command line: no option but -e."""
         text = pipsyntax.expand_variables(text)
         if not self._reading:
             self._working_folder = _folder_of(place)  # conda runs pip beside its own file
@@ -135,6 +137,8 @@ class RequirementsReader:
                 # An index comes first, so that it drops the extra ones of earlier lines only.
                 for option, value in sorted(pipsyntax.options_in(text), key=lambda pair: pair[0] not in _INDEX_OPTIONS):
                     self._apply_option(option, value, place, as_constraints)
+            elif editable := _EDITABLE.fullmatch(text):
+                self._read_editable(editable[1], place)
             elif requirement := self._read_requirement(text, place, as_constraints):
                 self._gathered(as_constraints).append(requirement)
         except ValueError as error:
@@ -151,7 +155,7 @@ class RequirementsReader:
         elif option == "--editable":
             if as_constraints:
                 raise ValueError("an editable requirement cannot be a constraint")
-            self._note_unpinnable(value, place, as_constraints)
+            self._read_editable(value, place)
         elif option == "--hash":
             raise ValueError("--hash follows no requirement; the line above may lack its backslash")
         else:
@@ -200,30 +204,56 @@ class RequirementsReader:
         return read_text(Path(target))
 
     def _read_requirement(self, line: str, place: Location | None, as_constraints: bool) -> Requirement | None:
-        """None for a checkout or a folder, which is noted as unpinnable."""
+        """None for a checkout or a folder with no name before it, which is noted as unpinnable."""
         text, hashes = pipsyntax.split_hashes(line)
         if bare := pipsyntax.BareAddress.parse(text):
             url = self._address(bare.address, place)
             # A git reference can look like a file's name.
             name = None if url.startswith("git+") else project_of_file(url)
             if name is None:
-                self._note_unpinnable(bare.address, place, as_constraints)
+                self._note_unpinnable(self._unnamed(bare, place), bare.address, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
         requirement = pipsyntax.parse_requirement(text)
-        address = requirement.url and self._address(requirement.url, place)
-        return replace(requirement, url=address, hashes=hashes, location=place)
+        return replace(self._located(requirement, place), hashes=hashes, location=place)
 
-    def _note_unpinnable(self, address: str, place: Location | None, as_constraints: bool) -> None:
-        """It counts as a requirement or a constraint too, if `#egg=` gives its name."""
-        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", address)
-        if egg:
-            named = Requirement(normalize(egg[1]), url=self._address(address, place), location=place)
-            self._gathered(as_constraints).append(named)
+    def _located(self, requirement: Requirement, place: Location | None) -> Requirement:
+        url = requirement.tree.url if requirement.tree else requirement.url
+        return requirement.at(self._address(url, place)) if url else requirement
+
+    def _unnamed(self, bare: pipsyntax.BareAddress, place: Location | None) -> Requirement:
+        """Its name is empty, unless `#egg=` gives it."""
+        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)(\[[^\]]*\])?", bare.address)
+        address = bare.address if is_url(bare.address) else bare.address.partition("#egg=")[0]
+        extras = bare.extras or (egg and egg[2]) or ""
+        marker = f" ; {bare.marker}" if bare.marker.strip() else ""
+        conditions = pipsyntax.parse_requirement(f"project{extras}{marker}")
+        name = normalize(egg[1]) if egg else ""
+        return replace(conditions, name=name, location=place).at(self._address(address, place))
+
+    def _read_editable(self, value: str, place: Location | None) -> None:
+        """A checkout is installed from its commit like any other: an editable one would point into the cache."""
+        named = pipsyntax.named_address(value)
+        bare = pipsyntax.BareAddress.parse(value) or pipsyntax.BareAddress.parse(f"./{value}")
+        assert bare
+        requirement = replace(self._located(named, place), location=place) if named else self._unnamed(bare, place)
+        tree = requirement.tree
+        if tree is None:
+            raise ValueError(f"{without_secrets(value)} cannot be editable: it is neither a folder nor a checkout")
+        if tree.kind is TreeKind.FOLDER:
+            requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
+        elif place:
+            self.ignored.append(Ignored(NotHonoured("--editable"), place))
+        self._note_unpinnable(requirement, value, as_constraints=False)
+
+    def _note_unpinnable(self, requirement: Requirement, written: str, as_constraints: bool) -> None:
+        """It counts as a requirement or a constraint too, if it has a name."""
+        if requirement.name:
+            self._gathered(as_constraints).append(requirement)
         if not as_constraints:
-            self.unpinnable.append((address, place or _COMMAND_LINE))
-        elif not egg:
-            raise ValueError(f"{address} names no package, so it cannot be a constraint")
+            self.unpinnable.append(Unnamed(written, requirement.location or _COMMAND_LINE, requirement))
+        elif not requirement.name:
+            raise ValueError(f"{written} names no package, so it cannot be a constraint")
 
     def _with_notes(self, requirement: Requirement, comments: Iterable[str]) -> Requirement:
         notes = pipsyntax.Notes.parse(comments)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.addresses import as_url, filename_of, parse_filename
+from rocmpin.addresses import as_url, filename_of, local_path, parse_filename
 from rocmpin.lockfiles.entries import Table
-from rocmpin.model import Requirement, SourceTree, TreeKind
+from rocmpin.model import Requirement, SourceTree, TreeKind, is_commit
 
 _REVISION_KEYS = ("resolved_reference", "commit-id", "revision", "rev", "ref", "tag", "branch")
 """The most exact first."""
@@ -29,8 +30,23 @@ def in_checkout(requirement: Requirement, repository: str, table: Table, system:
     """`table` is the one that names the repository, and may name a revision and a subfolder."""
     address = repository if repository.startswith(f"{system}+") else f"{system}+{repository}"
     revisions = [table[key] for key in _REVISION_KEYS if key in table]
-    tree = SourceTree(TreeKind.CHECKOUT, address, revisions[0] if revisions else None, table.get("subdirectory"))
-    return in_tree(requirement, tree)
+    # Poetry and Pipenv take ssh's short form, user@host:path.
+    tree = SourceTree.in_repository(re.sub(r"^(\w+)\+([\w.-]+@[\w.-]+):/?", r"\1+ssh://\2/", address))
+    if revisions:
+        tree = tree._replace(revision=revisions[0], commit=revisions[0] if is_commit(revisions[0]) else None)
+    return in_tree(requirement, tree._replace(subdirectory=table.get("subdirectory", tree.subdirectory)))
+
+
+def at_its_folder(requirement: Requirement) -> Requirement:
+    """A member of a workspace at its own address, where it had only that of some project in the workspace."""
+    tree = requirement.tree
+    start = local_path(tree.address) if tree and tree.kind is TreeKind.MEMBER else None
+    if start is None:
+        return requirement
+    from rocmpin.lockfiles.pyproject.workspace import member_folder
+
+    folder = member_folder(requirement.name, start)
+    return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(str(folder)))) if folder else requirement
 
 
 def at_stated_address(requirement: Requirement, table: Table, folder: Path) -> Requirement:

@@ -36,7 +36,7 @@ def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
     requirements = [
         lock.packages[row].requirement(extras, selection)
         for row, extras in sorted(reached.extras_by_row.items())
-        if not lock.packages[row].is_member
+        if lock.packages[row].is_installed
     ]
     requirements = with_via(requirements, reached.edges, reached.requested)
     return Document(
@@ -99,6 +99,12 @@ class _Package(NamedTuple):
         name = table["name"]
         is_member = name in members or "." in (table["source"].get("editable"), table["source"].get("virtual"))
         return cls(row, name, is_member, place, table)
+
+    @property
+    def is_installed(self) -> bool:
+        """As with `-r pyproject.toml`, the project itself is not. Nor is one that uv never builds."""
+        source = self.table["source"]
+        return "virtual" not in source and source.get("editable") != "."
 
     def extras_and_groups(self) -> Iterator[_Extra]:
         for kind, section in _SECTIONS.items():

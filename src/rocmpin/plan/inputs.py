@@ -14,9 +14,11 @@ from rocmpin.index.credentials import Credentials
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.header import Header
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.requirements import NotFetched, RequirementsReader, read_constraints
 from rocmpin.matrix import Matrix
+from rocmpin.model import Requirement
 from rocmpin.plan.config import Config
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.target import Target
@@ -38,6 +40,8 @@ class Inputs(NamedTuple):
     """The command line, then each file of `-r`."""
     constraints: Sequence[Document]
     has_header: bool
+    earlier_trees: Sequence[LockedTree] = ()
+    """Those of the lock that is to be replaced."""
 
     @property
     def matrix(self) -> Matrix:
@@ -60,6 +64,7 @@ class InputFiles:
         self._wanted = wanted
         self._settings = settings
         self._credentials = Credentials()
+        self._earlier_trees = earlier.trees if earlier else ()
         self._fetched: dict[str, TextFile] = {}
         self._files = [self._load(name) for name in wanted.files]
         self._constraint_files = [self._load(name) for name in wanted.constraint_files]
@@ -71,6 +76,7 @@ class InputFiles:
         selection = Selection(target, self._wanted.extras, edited=self._fetched)
         requirements = [self._command_line(selection)]
         requirements += [self._read(_read_file, file, selection, pip) for file in self._files]
+        requirements += _settings_of_folders(requirements, target)
         constraints = []
         for file in (*self._constraint_files, *(self._load(name, pip) for name in pip.words("constraint"))):
             document = self._read(_read_constraints, file, Selection(target, edited=self._fetched), pip)
@@ -81,7 +87,7 @@ class InputFiles:
         inputs = Inputs(
             self._wanted, self.config, pip, self._credentials, target, requirements, constraints, bool(self._header)
         )
-        return _with_options_of_files(inputs)
+        return _with_options_of_files(inputs._replace(earlier_trees=self._earlier_trees))
 
     def _load(self, name: str | Path, pip: PipConfig | None = None) -> TextFile:
         """As with pip, a file may be given by its address."""
@@ -113,6 +119,20 @@ class InputFiles:
         for text in self._wanted.requirements:
             reader.read_line(text, None)
         return reader.document("the command line", "requirements", selection)
+
+
+def _settings_of_folders(documents: Sequence[Document], target: Target) -> list[Document]:
+    """A lock has taken them into account already."""
+    stated: list[Requirement] = []
+    for document in documents:
+        if not document.is_lock:
+            stated += [*(one.requirement for one in document.unpinnable), *document.requirements]
+    trees = [requirement for requirement in stated if requirement.tree and requirement.applies(target)]
+    if not trees:
+        return []
+    from rocmpin.lockfiles.projects import settings_of_folders
+
+    return list(settings_of_folders(trees, target))
 
 
 def _read_file(file: TextFile, selection: Selection) -> Document:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rocmpin.addresses import as_url, without_credentials
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.sources import Sources
 from rocmpin.lockfiles.header import Header
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.writers import Lock
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.matrix.sdk import build_variables
@@ -16,13 +18,20 @@ from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.plan.planner import Plan
 
 
-def lock_of(matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str) -> Lock:
+def lock_of(
+    matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, folder: Path | None = None
+) -> Lock:
+    """`folder` is where the lock will lie, if that is not the current one."""
     request, dists = plan.request, plan.dists
     main = _main_index(sources)
     # An index that the user named goes into the lock. One from pip's settings is this machine's business.
     was_named = sources.options.index_url is not None
+    header = Header.of(kind, command, matrix.date, request.target, request.waivers)
+    trees = [LockedTree.of(dist, dist.tree, folder or Path()) for dist in dists if dist.tree]
+    if kind == "wheelhouse":
+        trees = [tree for tree in trees if tree.checkout]
     return Lock(
-        Header.of(kind, command, matrix.date, request.target, request.waivers),
+        replace(header, trees=tuple(trees)),
         request.target,
         dists,
         filename,

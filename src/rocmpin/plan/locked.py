@@ -13,9 +13,10 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Origin
 from rocmpin.matrix.values import parse_python
-from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement
+from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, SourceTree
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import file_with_hash
+from rocmpin.plan.trees import ready_to_fetch
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 
@@ -43,7 +44,7 @@ def _check_agrees(dist: Distribution, earlier: Distribution | None, lock: Docume
 
 def pinned_version(entry: Requirement) -> Version | None:
     """The file's own name is trusted over a pin, which may leave the label out."""
-    parsed = parse_filename(filename_of(entry.url)) if entry.url else None
+    parsed = parse_filename(filename_of(entry.url)) if entry.url and not entry.tree else None
     return parsed[1] if parsed else entry.pin
 
 
@@ -64,6 +65,8 @@ class _LockReader:
             raise InputError(f"is for Python {recorded}, not {python}", self._lock.name, hint="lock again")
 
     def distribution(self, entry: Requirement) -> Distribution:
+        if tree := ready_to_fetch(self._inputs, entry).tree:
+            return self._of_tree(entry, tree)
         dist = self._as_written(entry)
         if not self._matrix.governs(entry.name):
             index, *_ = self._request.routing.tied_to(entry.name) or [MAIN_INDEX]
@@ -74,6 +77,15 @@ class _LockReader:
         if dist.url:
             return replace(dist, index=MAIN_INDEX) if self._index_at(dist.url, entry) == MAIN_INDEX else dist
         return self._looked_up(dist, entry) if self._leaves_source_open() else replace(dist, index=MAIN_INDEX)
+
+    def _of_tree(self, entry: Requirement, tree: SourceTree) -> Distribution:
+        """A commit fixes the version. A folder has whichever it has now."""
+        if tree.commit and entry.pin:
+            file = Artifact.of_tree(entry.name, entry.pin, tree)
+        else:
+            file = self._catalog.tree(entry.name, tree, self._target)
+        dist = file.distribution
+        return replace(dist, extras=entry.extras, via=entry.via, requested=not entry.via, location=entry.location)
 
     def _as_written(self, entry: Requirement) -> Distribution:
         version = pinned_version(entry)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.addresses import filename_of
-from rocmpin.errors import InputError, NetworkError
+from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.hashes import Hashes
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.downloads import LocalFile
@@ -55,10 +55,10 @@ class Planner:
         dists = self._solution.dists if dists is None else dists
         files = self.files(dists)
         # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its address.
-        unvouched = [file for file in files if not (file.sha256 and file.index)]
+        unvouched = [file for file in files if not (file.sha256 and file.index) and not file.tree]
         in_parallel(self._catalog.file, unvouched, _DOWNLOADS_AT_ONCE)
         packages = [
-            Planned(replace(dist, sha256=self._catalog.sha256(file)), file)
+            Planned(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
             for dist, file in zip(dists, files, strict=True)
         ]
         return Plan(self._request, packages, self._solution.findings)
@@ -81,6 +81,8 @@ class Planner:
             refused = SdistNotAllowed(dist.name, file.filename)
             raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
         file = file.held_to(self._request.stated_hashes(dist.name))
+        if file.tree and file.stated:
+            raise UsageError(f"a hash is stated for {dist.name}, which is {file.tree.kind.value} and has none")
         if not file.stated.confirmed_by(file.sha256):
             self._catalog.file(file)  # only the file itself can tell, and fetching it holds it to them
         return file
@@ -88,6 +90,8 @@ class Planner:
     def _find(self, dist: Distribution) -> Artifact:
         """For a locked or installed package, which the resolver took without looking for its file."""
         assert dist.version
+        if dist.tree:
+            return Artifact.of_tree(dist.name, dist.version, dist.tree)
         if dist.url is None:
             return self._find_listed(dist)
         filename, target = filename_of(dist.url), self._request.target

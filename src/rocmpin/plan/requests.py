@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from rocmpin.addresses import without_secrets
-from rocmpin.errors import InputError
+from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix
-from rocmpin.model import ANY_VERSION, Distribution, Finding, Location, Requirement, Waivers, normalize
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Override, Requirement, Waivers, normalize
 from rocmpin.plan.indexes import named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
 from rocmpin.plan.overrides import overrides_in
 from rocmpin.plan.routing import Router
+from rocmpin.plan.trees import named_trees, ready_to_fetch, with_earlier_commits
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
 
 
-def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Request:
-    """`earlier` holds the pins to keep while they fit: those of the last lock, or what is installed."""
-    _refuse_what_has_no_file(inputs)
+def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: IndexCatalog | None = None) -> Request:
+    """`earlier` holds the pins to keep while they fit: those of the last lock, or what is installed.
+
+    A folder or a checkout may have to be built to learn its name. Without a `catalog`, one is opened for that.
+    """
+    earlier = with_earlier_commits(inputs, earlier)
     config, settings = inputs.config, inputs.config.settings
-    requirements = _requirements(inputs)
+    requirements = [*_requirements(inputs), *named_trees(inputs, earlier, catalog)]
     if not requirements and not inputs.has_header:
         raise nothing_asked_for()
     upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
@@ -31,9 +34,9 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
     router = Router(inputs, options)
     routing = router.routing()
     request = Request(
-        _without_logins(inputs, requirements),
+        tuple(ready_to_fetch(inputs, requirement) for requirement in requirements),
         inputs.target,
-        _without_logins(inputs, _constraints(inputs)),
+        tuple(ready_to_fetch(inputs, constraint) for constraint in _constraints(inputs, requirements)),
         config.waivers | Waivers(without=_left_out_by_files(inputs)),
         pre=bool(settings.pre) or inputs.pip.flag("pre") or any(document.pre for document in inputs.requirements),
         allow_sdist=frozenset(map(normalize, settings.allow_sdist or ())),
@@ -44,24 +47,16 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
         names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
         remarks=_remarks(inputs, router),
     )
-    return request.with_overrides(inputs.matrix, overrides_in(inputs))
+    return request.with_overrides(inputs.matrix, [_ready(inputs, override) for override in overrides_in(inputs)])
+
+
+def _ready(inputs: Inputs, override: Override) -> Override:
+    return override._replace(requirement=ready_to_fetch(inputs, override.requirement))
 
 
 def _remarks(inputs: Inputs, router: Router) -> tuple[Finding, ...]:
     ignored = [*(one for document in inputs.documents for one in document.ignored), *router.ties_set_aside()]
     return tuple(finding_for(inputs.matrix, "setting-ignored", one.reason, location=one.location) for one in ignored)
-
-
-def _refuse_what_has_no_file(inputs: Inputs) -> None:
-    hint = "lock its dependencies (-r pyproject.toml), and install it afterwards with `pip install --no-deps`"
-    for document in inputs.requirements:
-        for address, place in document.unpinnable:
-            raise InputError(f"{address} is a folder or a checkout, which has no file to hash", *place, hint=hint)
-        for requirement in document.requirements:
-            if (tree := requirement.tree) and requirement.applies(inputs.target):
-                what = f"{requirement.name} is {tree.kind.value} ({without_secrets(tree.address)})"
-                place = requirement.location or Location(document.name)
-                raise InputError(f"{what}, which has no file to hash", *place, hint=hint)
 
 
 def _requirements(inputs: Inputs) -> list[Requirement]:
@@ -70,16 +65,15 @@ def _requirements(inputs: Inputs) -> list[Requirement]:
     return [requirement for requirement in stated if not requirement.variant]
 
 
-def _constraints(inputs: Inputs) -> list[Requirement]:
+def _constraints(inputs: Inputs, requirements: Iterable[Requirement]) -> list[Requirement]:
     constraints = [constraint for document in inputs.requirements for constraint in document.constraints]
     for document in inputs.constraints:
         constraints += [*document.requirements, *document.constraints]
-    return [*constraints, *_reserved_addresses(inputs)]
+    return [*constraints, *_reserved_addresses(inputs, {requirement.name for requirement in requirements})]
 
 
-def _reserved_addresses(inputs: Inputs) -> Iterator[Requirement]:
+def _reserved_addresses(inputs: Inputs, asked: Collection[str]) -> Iterator[Requirement]:
     """As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set."""
-    asked = {requirement.name for requirement in _requirements(inputs)}
     for document in inputs.documents:
         for tied in document.tied_requirements():
             is_a_framework = tied.tree is not None and inputs.matrix.governs(tied.name)
@@ -90,12 +84,6 @@ def _reserved_addresses(inputs: Inputs) -> Iterator[Requirement]:
 def _left_out_by_files(inputs: Inputs) -> frozenset[str]:
     """A lock of ours has these in its header, and so in the settings already."""
     return frozenset(name for document in inputs.requirements if not document.header for name in document.left_out)
-
-
-def _without_logins(inputs: Inputs, requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
-    """The logins are kept apart, for the requests, so that they cannot reach a lock or a message."""
-    take_login = inputs.credentials.take_from
-    return tuple(replace(one, url=take_login(one.url)) if one.url else one for one in requirements)
 
 
 def _pins_to_keep(

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Origin
-from rocmpin.model import Distribution, Reason, Requirement
+from rocmpin.model import Distribution, Reason, Requirement, SourceTree
 from rocmpin.target import Target
 
 
@@ -31,6 +31,12 @@ class Artifact:
     """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
     stated: Hashes = NO_HASHES
     """What else it must match: the user's hashes, and the index's where that is no SHA-256."""
+    tree: SourceTree | None = None
+
+    @classmethod
+    def of_tree(cls, name: str, version: Version, tree: SourceTree) -> Artifact:
+        """The wheel that is yet to be built from it, for whichever target. Unlike an sdist, it needs no permission."""
+        return cls(name, version, f"{name.replace('-', '_')}-{version}-py3-none-any.whl", tree.url, tree=tree)
 
     @property
     def is_wheel(self) -> bool:
@@ -41,7 +47,7 @@ class Artifact:
 
     @property
     def distribution(self) -> Distribution:
-        return Distribution(self.name, self.version, self.index, self.url, self.sha256, self.size)
+        return Distribution(self.name, self.version, self.index, self.url, self.sha256, self.size, tree=self.tree)
 
 
 class Listing(NamedTuple):
@@ -79,6 +85,9 @@ class Catalog(Protocol):
 
     def supplied(self, name: str, target: Target) -> Listing:
         """A project's files in the folders that the user gave with --find-links."""
+
+    def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
+        """What a folder or a checkout holds, with the checkout pinned to a commit."""
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata: ...
 

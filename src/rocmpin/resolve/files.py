@@ -13,11 +13,9 @@ from rocmpin.addresses import filename_of, parse_filename, split_hash, without_c
 from rocmpin.errors import UsageError
 from rocmpin.hashes import Hashes
 from rocmpin.matrix import Matrix, Origin, profile_of, public
-from rocmpin.model import MAIN_INDEX, Distribution, Requirement
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
 from rocmpin.resolve.request import Request
-
-_CHECKOUTS = ("git+", "hg+", "svn+", "bzr+")
 
 
 class _Place(NamedTuple):
@@ -33,10 +31,15 @@ def file_at(name: str, address: str) -> Artifact:
     url, sha256 = split_hash(address)
     filename = filename_of(url)
     parsed = parse_filename(filename)
-    if parsed is None or url.startswith(_CHECKOUTS):
+    if SourceTree.at(url):
+        raise UsageError(
+            f"{name} @ {url}: a framework's own packages are not built from a folder or a checkout",
+            hint="build a wheel with `pip wheel --no-deps`, and name that",
+        )
+    if parsed is None:
         raise UsageError(
             f"{name} @ {url}: only a wheel or an sdist can be pinned by hash",
-            hint="build a wheel with `pip wheel --no-deps` and name that, or install it afterwards with pip",
+            hint="unpack it and name the folder, or give its git+ address",
         )
     found_name, version = parsed
     if found_name != name:

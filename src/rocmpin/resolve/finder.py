@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rocmpin.errors import UsageError
 from rocmpin.matrix import Family, Matrix, Origin, Part
-from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.model import Distribution, Finding, Requirement, SourceTree
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.files import FileFinder, combined_specifier, file_at
 from rocmpin.resolve.graph import Key, Kind, OnPackage, PackageCandidate
@@ -56,7 +56,7 @@ class CandidateFinder:
     def candidate(self, dist: Distribution, artifact: Artifact | None = None) -> PackageCandidate:
         """The one object for a build."""
         present = dist is self.request.installed.get(dist.name) or dist is self.request.locked.get(dist.name)
-        identity = (dist.name, str(dist.version), dist.index, dist.url, present)
+        identity = (dist.name, str(dist.version), dist.index, dist.url, dist.tree, present)
         if identity not in self._candidates:
             key = Key(Kind.PACKAGE, self.matrix.slot(dist.name))
             self._candidates[identity] = PackageCandidate(key, dist, present=present)
@@ -103,10 +103,23 @@ class CandidateFinder:
             return [self.candidate(locked)]
         if family and part is not Part.EXTENSION:
             return self._members_of_sets(name, family)
+        if trees := [requirement.tree for requirement in requirements if requirement.tree]:
+            return self._from_trees(name, trees)
         for requirement in requirements:
             if requirement.url:
                 return [self._from_file(file_at(name, requirement.url))]
         return self._by_part(name, dependencies, requirements)
+
+    def _from_trees(self, name: str, trees: Sequence[SourceTree]) -> Iterator[PackageCandidate]:
+        """Of several ways to name one project, the most particular is the likeliest to meet them all."""
+        earlier = self.request.preferred.get(name)
+        tree = max(trees, key=lambda tree: (tree.is_editable, bool(tree.commit), bool(tree.revision)))
+        tree = tree.keeping_commit_of(earlier.tree if earlier else None)
+        installed = self.request.installed.get(name)
+        if tree.commit and installed and installed.tree and tree.is_met_by(installed.tree):
+            yield self.candidate(installed)
+        else:
+            yield self._from_file(self.catalog.tree(name, tree, self.target))
 
     def _by_part(
         self, name: str, dependencies: Sequence[OnPackage], requirements: Sequence[Requirement]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.lockfiles.damage import damage_at
 from rocmpin.lockfiles.entries import Table
+from rocmpin.model import Location, normalize
 
 _PYPROJECT = "pyproject.toml"
 
@@ -41,6 +44,29 @@ def _root_of(member: Path, file: TextFile) -> UvTable | None:
     if _matches(relative, workspace.get("members", ())) and not _matches(relative, workspace.get("exclude", ())):
         return UvTable(file, table)
     return None
+
+
+def member_folder(name: str, start: Path) -> Path | None:
+    """The folder of the project called `name`, in the workspace that the project at `start` belongs to."""
+    if not os.path.isfile(start / _PYPROJECT):
+        return None
+    file = read_text(start / _PYPROJECT)
+    with damage_at(Location(file.name)):
+        root = workspace_root(UvTable(file, parse_toml(file).get("tool", {}).get("uv", {})))
+        top, workspace = Path(root.file.name).parent, root.table.get("workspace", {})
+        folders = [start, top]
+        for pattern in workspace.get("members", ()):
+            folders += map(Path, sorted(glob.glob(os.path.join(glob.escape(str(top)), pattern))))
+        for folder in folders:
+            if not _matches(os.path.relpath(folder, top), workspace.get("exclude", ())) and _name_at(folder) == name:
+                return folder
+    return None
+
+
+def _name_at(folder: Path) -> str | None:
+    if not os.path.isfile(folder / _PYPROJECT):
+        return None
+    return normalize(parse_toml(read_text(folder / _PYPROJECT)).get("project", {}).get("name", ""))
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rocmpin.lockfiles.header import Header, as_comment
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution
 from rocmpin.target import Target
@@ -60,7 +61,24 @@ class Lock:
         """How pip and uv install a requirements file as it is."""
         file = shlex.quote(self.filename)
         index = f"--index-url {shlex.quote(self.configured_index)} " if self.configured_index else ""
-        return [f"pip install --no-deps -r {file}", f"uv pip sync {index}{file}"]
+        with_pip, with_uv = f"pip install --no-deps -r {file}", f"uv pip sync {index}{file}"
+        trees = [word for tree in self.header.trees for word in tree.arguments()]
+        if not trees or self.header.kind != "lock":
+            return [with_pip, with_uv]
+        # Once one requirement has a hash, pip refuses any that has none, so the trees take a command of their own.
+        own_index = self.index_url and f"--index-url {shlex.quote(self.index_url)} "
+        return [
+            f"{with_pip} && pip install --no-deps {own_index or ''}{shlex.join(trees)}",
+            f"{with_uv} && uv pip install --no-deps {own_index or index}{shlex.join(trees)}",
+        ]
+
+    @property
+    def files(self) -> list[Distribution]:
+        """All but the folders and the checkouts, which the header holds."""
+        return [dist for dist in self.dists if dist.tree is None]
+
+    def tree_of(self, dist: Distribution) -> LockedTree | None:
+        return next((tree for tree in self.header.trees if tree.name == dist.name), None)
 
     def dependencies_of(self, dist: Distribution) -> list[str]:
         """The names of the packages that it pulled in."""

@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from rocmpin.addresses import filename_of
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.writers.lock import PLATFORM_MARKER, Lock, as_toml, without_empty
 from rocmpin.model import MAIN_INDEX, Distribution
 
@@ -23,7 +24,9 @@ def write_pylock(lock: Lock) -> str:
     }
     Pylock.from_dict(document)  # raises if it breaks the standard
     file = shlex.quote(lock.filename)
-    return as_toml(lock.preamble(f"pip install --no-deps -r {file}", f"uv pip sync {file}"), document)
+    # pip still checks the hashes that there are.
+    options = "--no-deps --no-require-hashes" if lock.header.trees else "--no-deps"
+    return as_toml(lock.preamble(f"pip install {options} -r {file}", f"uv pip sync {file}"), document)
 
 
 def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:
@@ -33,6 +36,9 @@ def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:
         "index": _index_of(lock, dist),
         "dependencies": [{"name": name} for name in lock.dependencies_of(dist)],
     }
+    if tree := lock.tree_of(dist):
+        # The standard forbids a version here, since a tree's can change.
+        return without_empty(package | {"version": None} | _source_of(tree))
     file = _file(dist)
     if file["name"].endswith(".whl"):
         package["wheels"] = [file]
@@ -41,6 +47,20 @@ def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:
     if origin := lock.origins.get(dist.name):
         package["tool"] = {"rocmpin": {"source": origin.label}}
     return without_empty(package)
+
+
+def _source_of(tree: LockedTree) -> dict[str, Any]:
+    checkout = tree.checkout
+    if checkout is None:
+        return {"directory": {"path": tree.path, "editable": tree.editable}}
+    vcs = {
+        "type": "git",
+        "url": checkout.address.removeprefix("git+"),
+        "requested-revision": checkout.revision,
+        "commit-id": checkout.commit,
+        "subdirectory": checkout.subdirectory,
+    }
+    return {"vcs": without_empty(vcs)}
 
 
 def _file(dist: Distribution) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def write_requirements(lock: Lock) -> str:
     options += [f"--trusted-host {shlex.quote(host)}" for host in lock.trusted_hosts if host.isprintable()]
     if options:
         lines += [*options, ""]
-    for dist in lock.dists:
+    for dist in lock.files:
         by_address = _needs_its_address(dist) or lock.main_is_the_projects
         lines += _with_hash(f"{dist.name} @ {dist.url}" if by_address else _pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=lock.main_is_the_projects)
@@ -37,7 +37,9 @@ def write_constraints(lock: Lock) -> str:
     file = shlex.quote(lock.filename)
     commands = [f"pip install -c {file} ...", f"uv pip install -c {file} ..."]
     lines = lock.header_with_advice("To keep these pins while installing more:", commands)
-    for dist in lock.dists:
+    # An editable folder cannot be a constraint, and a path in one would start from wherever pip is run.
+    lines += [f"{tree.name} @ {tree.checkout.url}" for tree in lock.header.trees if tree.checkout]
+    for dist in lock.files:
         is_tied = dist.name in lock.tied  # with no hash, a version alone would let any index supply it
         by_address = _needs_its_address(dist) or is_tied
         lines.append(f"{dist.name} @ {dist.url}#sha256={dist.sha256}" if by_address else _pin(dist))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.writers.lock import PLATFORM_MARKER, Lock, as_toml, without_empty
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
@@ -54,7 +55,7 @@ def _dependency(lock: Lock, dist: Distribution) -> str:
 
 def _has_stated_metadata(lock: Lock, dist: Distribution) -> bool:
     """That of an sdist is stated, so that uv neither builds it to find out nor takes the packages of every GPU."""
-    return bool(lock.variables) and not (dist.url or "").endswith(".whl")
+    return bool(lock.variables) and not dist.tree and not (dist.url or "").endswith(".whl")
 
 
 def _metadata(lock: Lock, dist: Distribution) -> dict[str, Any]:
@@ -67,7 +68,9 @@ def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str
     indexes: dict[str, Any] = {}
     main = lock.index_url or lock.configured_index
     for dist in direct:
-        if index := _explicit_index(lock, dist):
+        if tree := lock.tree_of(dist):
+            sources[dist.name] = _source_of(tree)
+        elif index := _explicit_index(lock, dist):
             indexes[index["name"]] = index
             sources[dist.name] = {"index": index["name"]}
         elif dist.index != MAIN_INDEX:
@@ -77,6 +80,13 @@ def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str
     if main:
         indexes["main"] = {"name": "main", "url": main, "default": True}
     return {"sources": sources, "index": list(indexes.values())}
+
+
+def _source_of(tree: LockedTree) -> dict[str, Any]:
+    if checkout := tree.checkout:
+        repository = checkout.address.removeprefix("git+")
+        return without_empty({"git": repository, "rev": checkout.commit, "subdirectory": checkout.subdirectory})
+    return {"path": tree.path, "editable": tree.editable}
 
 
 def _explicit_index(lock: Lock, dist: Distribution) -> dict[str, Any] | None:
