@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rocmpin.api.auditing import audit_files, explain
     from rocmpin.api.diagnosing import diagnose, environment_variables
     from rocmpin.api.inspecting import inspect_wheels
-    from rocmpin.api.installing import install_requirements
+    from rocmpin.api.installing import install_requirements, sync_lock
     from rocmpin.api.locking import download_wheelhouse, lock_requirements
     from rocmpin.errors import InputError, InstallError, NetworkError, RocmpinError, UsageError
     from rocmpin.model import Distribution, Finding, Report, Severity
@@ -38,6 +38,7 @@ __all__ = [
     "inspect_wheels",
     "install_requirements",
     "lock_requirements",
+    "sync_lock",
 ]
 _HOMES = (
     "errors",

@@ -1,7 +1,9 @@
-"""`install`."""
+"""`install` and `sync`."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from rocmpin.install.installer import Installer
@@ -32,4 +34,26 @@ def install_requirements(
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
     wanted = or_this_project(wanted, progress)
     installer = Installer(InputFiles(wanted, settings), wheelhouse, progress)
+    return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)
+
+
+def sync_lock(
+    lock: str | Path,
+    settings: Settings | None = None,
+    *,
+    extras: Sequence[str] = (),
+    dry_run: bool = False,
+    bytecode: bool = True,
+    progress: Progress | None = None,
+) -> Report:
+    """Install a lock, or a wheelhouse, and remove what it lacks in the same all-or-nothing step.
+
+    pip's own tools stay, and so does what conda installed. Unless it is a refusal, the result is an `InstallReport`.
+    """
+    from rocmpin.install.syncing import SyncProposal
+    from rocmpin.install.wheelhouse import Wheelhouse
+
+    wheelhouse = Path(lock) if os.path.isdir(lock) else None
+    wanted = Wheelhouse(wheelhouse).as_source_of(Wanted()) if wheelhouse else Wanted(files=[lock], extras=extras)
+    installer = Installer(InputFiles(wanted, settings), wheelhouse, progress or Progress(), SyncProposal)
     return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)

@@ -44,6 +44,8 @@ rocmpin lock torch torchvision --rocm 6.2 --format uv""",
 rocmpin install -e .
 rocmpin install -r requirements.txt --venv ~/envs/train
 rocmpin install --wheelhouse wheels""",
+    "sync": """rocmpin sync requirements.txt
+rocmpin sync pylock.toml --venv ~/envs/train --dry-run""",
     "download": "rocmpin download jax flax --rocm 6.0 --python-version 3.11 -d wheels",
     "audit": """rocmpin audit uv.lock --rocm 6.3 --gfx gfx942
 pip freeze | rocmpin audit -
@@ -167,6 +169,16 @@ def _resolving(parser: Parser, formats: Sequence[str] = ("text", "json")) -> Non
 def _install(parser: Parser) -> None:
     _wanted(parser)
     parser.add_argument("--wheelhouse", metavar="DIR", help="install from what `download` made, with no network")
+    _installing(parser)
+
+
+def _sync(parser: Parser) -> None:
+    parser.add_argument("lock", metavar="LOCK", help="a lock, or a wheelhouse's folder")
+    _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a group of another tool's lock")
+    _installing(parser)
+
+
+def _installing(parser: Parser) -> None:
     _switch(parser, "-n", "--dry-run", help="print the plan and change nothing")
     _switch(parser, "--no-compile", help="do not compile bytecode")
     _environment(parser)
@@ -248,6 +260,7 @@ def _cache(parser: Parser) -> None:
 
 _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "install": ("resolve, or take a lock, and install it: all or nothing", _install),
+    "sync": ("install a lock, and remove what it lacks: all or nothing", _sync),
     "lock": ("write a pinned, hashed plan", _lock),
     "download": ("make a wheelhouse for a machine with no network", _download),
     "audit": ("judge dependency and lock files, offline", _audit),

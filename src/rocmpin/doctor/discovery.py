@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rocmpin.doctor.environment import HostEnvironment
@@ -11,6 +12,7 @@ from rocmpin.errors import UsageError
 from rocmpin.host.installed import read_installed
 from rocmpin.host.interpreter import Interpreter, describe_interpreter
 from rocmpin.host.machine import Machine
+from rocmpin.host.remembered import NO_TARGET, remembered_target
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.install.destination import existing_environment
 from rocmpin.plan.config import Config
@@ -45,13 +47,21 @@ def read_environment(
     finder = TargetFinder(config, progress)
     visible = read_installed(interpreter.search_path(finder.machine)) if interpreter else []
     installs = finder.rocm_installs(visible)
-    rocm = _with_patch_number(config.stated_rocm, installs) if config.stated_rocm else finder.detected_rocm(installs)
+    remembered = remembered_target(interpreter.prefix) if interpreter else NO_TARGET
+    if config.stated_rocm:
+        rocm: Release | None = _with_patch_number(config.stated_rocm, installs)
+    else:
+        rocm = finder.detected_rocm(installs, remembered.rocm)
     target = finder.for_an_environment(interpreter or describe_interpreter(Path(sys.executable)), rocm)
+    if not target.gfx:  # as on a login node
+        target = replace(target, gfx=remembered.gfx)
     # What was waived when a package was installed stays waived.
     waivers = config.waivers
     for package in visible:
         waivers |= package.waivers
-    return HostEnvironment(config.matrix, finder.machine, target, installs, finder.gpus, interpreter, visible, waivers)
+    return HostEnvironment(
+        config.matrix, finder.machine, target, installs, finder.gpus, interpreter, visible, waivers, remembered
+    )
 
 
 def _with_patch_number(stated: Release, installs: Sequence[RocmInstall]) -> Release:

@@ -13,6 +13,7 @@ from rocmpin.host.gpus import GpuNode
 from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.host.machine import Machine
+from rocmpin.host.remembered import NO_TARGET, RememberedTarget
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Finding, Waivers
@@ -39,6 +40,8 @@ class HostEnvironment:
     visible: Sequence[Installed]
     """Every distribution on the interpreter's path, in the order of that path."""
     waivers: Waivers
+    remembered: RememberedTarget = NO_TARGET
+    """What the environment was installed for. `target` is what it would run on here."""
 
     @property
     def variables(self) -> Mapping[str, str]:

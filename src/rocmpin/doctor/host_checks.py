@@ -26,6 +26,10 @@ def check_rocm(host: HostEnvironment) -> Iterator[Finding]:
         message = "no ROCm was found on this host"
         yield finding_for(host.matrix, "rocm-not-found", message, packages=names, severity=severity)
     yield from compare_with_host(host.matrix, host.target, host.installs, [gpu.gfx for gpu in host.gpus])
+    earlier, rocm = host.remembered.rocm, host.target.rocm
+    if host.governed and earlier and rocm and earlier.series != rocm.series:
+        message = f"this environment was installed for ROCm {earlier}, and is judged here for ROCm {rocm}"
+        yield finding_for(host.matrix, "target-differs", message)
 
 
 def check_rocm_for_run(host: HostEnvironment) -> Iterator[Finding]:

@@ -21,7 +21,8 @@ from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.report import InstallReport, Outcome
-from rocmpin.install.venvs import is_marked
+from rocmpin.install.targeting import InstallTarget
+from rocmpin.install.venvs import is_environment, is_marked
 from rocmpin.model import Distribution, Finding, Report
 from rocmpin.plan.command import repeated
 from rocmpin.plan.indexes import catalog_for, index_options
@@ -30,7 +31,6 @@ from rocmpin.plan.refusal import report_refusal
 from rocmpin.plan.requests import build_request
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
-from rocmpin.releases import Release
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.rules import errors_in, finding_for, waive
@@ -38,7 +38,10 @@ from rocmpin.wording import counted, join_words
 
 
 class Installer:
-    def __init__(self, files: InputFiles, wheelhouse: Path | None, progress: Progress) -> None:
+    def __init__(
+        self, files: InputFiles, wheelhouse: Path | None, progress: Progress, proposer: type[Proposal] = Proposal
+    ) -> None:
+        self._proposer = proposer
         self._files, self._wheelhouse, self._progress = files, wheelhouse, progress
         self._config, self._matrix = files.config, files.config.matrix
         self._targets = TargetFinder(files.config, progress)
@@ -63,7 +66,7 @@ class Installer:
             if proposal and (refusal := self._refusal(proposal, catalog)):
                 return refusal
             if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
-                return self._report(proposal, Outcome.UNCHANGED)
+                return self._unchanged(proposal)
             with self._lease():
                 self._recover()
                 if proposal is None or proposal.installed != self._installed:
@@ -71,7 +74,7 @@ class Installer:
                 return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
-        return Proposal(inputs, catalog, self._installed, self._destination.prefix)
+        return self._proposer(inputs, catalog, self._installed, self._destination.prefix)
 
     def _is_in_place(self, proposal: Proposal) -> bool:
         return self._destination.exists and not proposal.changes.any
@@ -98,11 +101,11 @@ class Installer:
         return read_installed(self._destination.interpreter.sites) if self._destination.exists else []
 
     @cached_property
-    def _rocm(self) -> Release | None:
-        return self._config.stated_rocm or self._targets.detected_rocm(self._targets.rocm_installs(self._installed))
+    def _target(self) -> InstallTarget:
+        return InstallTarget(self._config, self._targets, self._destination.prefix, self._installed, self._progress)
 
     def _inputs(self) -> Inputs:
-        target = self._targets.for_an_environment(self._destination.interpreter, self._rocm)
+        target = self._target.on(self._destination.interpreter)
         return self._files.parse(target, PipConfig.load(self._destination.prefix))
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
@@ -165,7 +168,7 @@ class Installer:
 
         if self._is_in_place(proposal):
             record_new_extras(proposal)
-            return self._report(proposal, Outcome.UNCHANGED)
+            return self._unchanged(proposal)
         self._progress.planned(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
@@ -175,7 +178,13 @@ class Installer:
             target = proposal.request.target
             return Report(target, (), tuple(errors), f"the wheels' own binaries cannot be used with {target}")
         record_new_extras(proposal)
+        if is_environment(self._destination.prefix):  # and not a system's own Python
+            self._target.remember(self._destination.interpreter)
         return self._report(proposal, Outcome.INSTALLED, plan.dists, findings)
+
+    def _unchanged(self, proposal: Proposal) -> Report:
+        self._target.remember(self._destination.interpreter, only_to_correct=True)
+        return self._report(proposal, Outcome.UNCHANGED)
 
     # Saying what came of it
 

@@ -79,10 +79,17 @@ class TargetFinder:
                 return version, package.info.parent
         return None
 
-    def detected_rocm(self, installs: Sequence[RocmInstall]) -> Release | None:
-        """None also where several stand side by side and nothing says which is meant."""
+    def detected_rocm(self, installs: Sequence[RocmInstall], remembered: Release | None = None) -> Release | None:
+        """None also where several stand side by side and nothing says which is meant.
+
+        What an environment `remembered` picks among them, and stands in where the host shows none.
+        """
         if not installs:
-            return None
+            return remembered
+        for install in installs:
+            if remembered and install.release.agrees_with(remembered) and not installs[0].is_sdk:
+                self._progress.say(f"Found {install}")
+                return install.release
         side_by_side = {install.release.series for install in installs if not install.is_default}
         if not installs[0].is_default and len(side_by_side) > 1:
             self._progress.warn(f"this host has {join_words(installs)}; choose one with --rocm or ROCM_PATH")

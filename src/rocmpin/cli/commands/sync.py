@@ -1,0 +1,22 @@
+"""`rocmpin sync`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from rocmpin.api.installing import sync_lock
+from rocmpin.cli.commands.install import conclude
+from rocmpin.cli.console import Console
+from rocmpin.cli.options import settings_from
+
+
+def main(options: Namespace, console: Console) -> int:
+    report = sync_lock(
+        options.lock,
+        settings_from(options),
+        extras=options.extra or (),
+        dry_run=bool(options.dry_run),
+        bytecode=not options.no_compile,
+        progress=console,
+    )
+    return conclude(report, options, console)
