@@ -82,7 +82,7 @@ def build_row(
     runtime = _runtime_of(matrix, wheel)
     rocm = _rocm_range(matrix, wheel)
     requirements = _governed_requirements(matrix, wheel)
-    if any(shared_object.gfx_unread for shared_object in binaries.objects):
+    if binaries.gfx_unread or binaries.has_spirv:  # SPIR-V is compiled for whichever GPU is there
         partial = [*partial, "gfx"]
     keys: dict[str, Any] = {
         "packages": {name: str(wheel.dist.version)},
