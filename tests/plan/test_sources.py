@@ -270,7 +270,7 @@ class TestNothingElseWillDo:
         result = rocmpin("lock --format json -r", indexes.write(project("internal>2") + settings))
         assert "may come only from" in result.finding("no-solution")["message"]
         (alternative,) = result.json["alternatives"]
-        assert "-r pyproject.toml" in alternative and alternative.endswith("internal==1.0")
+        assert "-r pyproject.toml --override internal==1.0" in alternative
 
 
 def test_a_dependencys_address_does_not_get_round_a_tie(rocmpin, indexes):

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix
-from rocmpin.model import Finding, Report
+from rocmpin.model import Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.inputs import Inputs
-from rocmpin.reasons.candidates import SdistNotAllowed
-from rocmpin.reasons.refusals import OnlySdist, root_cause
+from rocmpin.reasons.environments import ReplacesEditable
+from rocmpin.reasons.refusals import NoRocmBuild, in_short, sdist_needed
 from rocmpin.resolve.request import Request
 from rocmpin.rules import errors_in
 from rocmpin.wording import join_words
 
-_MOST_NAMED = 4
+if TYPE_CHECKING:
+    from rocmpin.resolve.culprits import Conflict
+    from rocmpin.resolve.moves import Alternative
+
+_MOST_NAMED = 8
+_TRIALS_TO_EXPLAIN = 60
 _MENDED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
 
 
@@ -31,48 +38,109 @@ def report_refusal(
     """`options_for` gives the command's own options, such as `-o FILE`, for each alternative."""
     from rocmpin.resolve.alternatives import find_alternatives
 
-    transport, writer = catalog.transport, CommandWriter(inputs, verb, request)
+    matrix, transport, writer = inputs.matrix, catalog.transport, CommandWriter(inputs, verb, request)
+    if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
+        return _editables_in_the_way(writer, request, findings, options_for)
     transport.retries = min(transport.retries, 1)  # the answer is known; do not keep it waiting
-    alternatives = find_alternatives(inputs.matrix, catalog, request, findings, offline=transport.offline)
-    commands = tuple(writer.for_alternative(other, options_for(other)) for other in alternatives)
+    conflict = _conflict(matrix, catalog, request, findings)
+    alternatives = find_alternatives(matrix, catalog, request, conflict.findings, offline=transport.offline)
+    risks = [risk for alternative in alternatives for risk in _risks(request, alternative)]
     return Report(
         request.target,
-        findings=tuple(findings),
-        refusal=_headline(inputs.matrix, request, findings),
-        alternatives=commands,
-        hints=_hints(findings, has_alternatives=bool(commands)),
+        findings=tuple(conflict.findings),
+        refusal=_headline(matrix, conflict),
+        alternatives=tuple(writer.for_alternative(other, options_for(other.request)) for other in alternatives),
+        hints=tuple(dict.fromkeys([*_fixes(conflict.findings, alternatives), *risks])),
     )
 
 
-def _hints(findings: Sequence[Finding], *, has_alternatives: bool) -> tuple[str, ...]:
+def _editables_in_the_way(
+    writer: CommandWriter,
+    request: Request,
+    findings: Sequence[Finding],
+    options_for: Callable[[Request], Sequence[str]],
+) -> Report:
+    """The request has been resolved, and lacks only the user's leave."""
+    from rocmpin.resolve.moves import Alternative
+
+    allowed = replace(request, waivers=request.waivers | Waivers(allow=frozenset(one.rule for one in findings)))
+    return Report(
+        request.target,
+        findings=tuple(findings),
+        refusal="an editable install would be replaced",
+        alternatives=(writer.for_alternative(Alternative(allowed), options_for(allowed)),),
+        hints=("the checkout itself is left as it is, but this environment would no longer use it",),
+    )
+
+
+def _conflict(matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding]) -> Conflict:
+    """The requirements that are at fault, and the findings on those alone."""
+    from rocmpin.resolve.culprits import Conflict, smallest_conflict
+    from rocmpin.resolve.missing_builds import missing_build
+    from rocmpin.resolve.trials import Trials
+
+    errors = errors_in(findings)
+    if request.locked or errors[0].rule == "gave-up" or all(map(sdist_needed, errors)):
+        # Each sdist is a cause by itself, and all of them are to be told.
+        return Conflict(_only_blamed(matrix, request, errors), findings)
+    trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN)
+    conflict = smallest_conflict(trials, request, findings)
+    missing = missing_build(Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN), conflict)
+    first, *others = [missing] if missing else conflict.findings
+    if len(conflict.culprits) <= _MOST_NAMED:
+        parties = dict.fromkeys([*first.packages, *(line.name for line in conflict.culprits)])
+        first = replace(first, packages=tuple(parties))
+    return conflict._replace(findings=[first, *others])
+
+
+def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) -> Request:
+    from rocmpin.resolve.culprits import is_among
+
+    blamed = {name for error in errors for name in error.packages}
+    at_fault = tuple(one for one in request.requirements if is_among(matrix, one.name, blamed))
+    return replace(request, requirements=at_fault or request.requirements, constraints=())
+
+
+def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> list[str]:
     """A rule's advice is general, so commands that were proved to work take its place where they can."""
     errors = errors_in(findings)
-    if has_alternatives:
-        errors = list(filter(_can_be_had_as_asked, errors))
-    return tuple(dict.fromkeys(finding.fix for finding in errors))
+    if alternatives:
+        errors = [error for error in errors if _can_be_had_as_asked(error, alternatives[0].request)]
+    return [error.fix for error in errors]
 
 
-def _can_be_had_as_asked(finding: Finding) -> bool:
-    """With an overlay, or with leave to build an sdist. No alternative takes those steps for the user."""
+def _can_be_had_as_asked(finding: Finding, offered: Request) -> bool:
+    """With an overlay, or by building an sdist that the first alternative does without."""
     if finding.rule == "gave-up":
         return False  # its cause is only one that was met on the way
-    return finding.rule in _MENDED_BY_AN_OVERLAY or isinstance(root_cause(finding), OnlySdist | SdistNotAllowed)
+    sdist = sdist_needed(finding)
+    return finding.rule in _MENDED_BY_AN_OVERLAY or (sdist is not None and sdist not in offered.allow_sdist)
 
 
-def _headline(matrix: Matrix, request: Request, findings: Sequence[Finding]) -> str:
-    target, blamed = request.target, {name for finding in findings for name in finding.packages}
-    subject = "this lock" if request.locked else _requirements_at_fault(matrix, request, blamed)
-    if findings[0].rule == "gave-up":
+def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
+    """What the user takes on by running it."""
+    waived = alternative.request.waivers.allow - asked.waivers.allow
+    for rule in sorted(waived):
+        names = dict.fromkeys(finding.packages[0] for finding in alternative.findings if finding.rule == rule)
+        yield f"--allow {rule} takes {join_words(names)} on trust: it may fail to load, or to find the GPU"
+    for name in alternative.forced:
+        yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
+    if alternative.request.allow_sdist - asked.allow_sdist:
+        yield "--allow-sdist runs a package's own code to build it"
+
+
+def _headline(matrix: Matrix, conflict: Conflict) -> str:
+    first, target = conflict.findings[0], conflict.request.target
+    if isinstance(first.reason, NoRocmBuild):
+        return first.reason.headline
+    subject = "this lock" if conflict.request.locked else _in_words(conflict.culprits)
+    if first.rule == "gave-up":
         return f"gave up on {subject}"
-    if target.rocm and any(map(matrix.governs, blamed)):
+    if target.rocm and any(matrix.governs(name) for finding in conflict.findings for name in finding.packages):
         return f"{subject} cannot be used with {target}"
     return f"{subject} cannot be installed for Python {target.python.series}"
 
 
-def _requirements_at_fault(matrix: Matrix, request: Request, blamed: set[str]) -> str:
-    families = matrix.families_of(blamed)
-    at_fault = [one for one in request.requirements if one.name in blamed or matrix.family(one.name) in families]
-    names = [
-        f"{one.name} {one.pin}" if one.pin else f"{one.name}{one.specifier}" for one in at_fault or request.requirements
-    ]
+def _in_words(culprits: Sequence[Requirement]) -> str:
+    names = [in_short(replace(one, name=str(Requirement(one.name, extras=one.extras)))) for one in culprits]
     return join_words(names if len(names) <= _MOST_NAMED else [*names[: _MOST_NAMED - 1], "others"])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from rocmpin.model import Distribution, Finding, Reason, Requirement
+from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.provenance import index_name
 from rocmpin.releases import Release
 from rocmpin.target import Target
@@ -73,6 +74,44 @@ class NoSetKnown(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"the matrix knows no ROCm set with {join_words(dict.fromkeys(map(str, self.requirements)))}"
+
+
+class NoRocmBuild(NamedTuple):
+    """What is required has not been built for any ROCm."""
+
+    demand: Demand
+    rocm: Release
+    offered: tuple[Version, ...]
+    """The releases that this ROCm does have, the nearest first."""
+    as_of: datetime.date | None
+    """The matrix's date, if the release is later than all that it lists, and so may have come since."""
+
+    @property
+    def headline(self) -> str:
+        if not self.offered:
+            return f"No {self._absence}."
+        nearest = join_words(sorted(self.offered[:_MOST_VERSIONS], reverse=True))
+        more = ", among others" if len(self.offered) > _MOST_VERSIONS else ""
+        return f"No {self._absence}. ROCm {self.rocm} has {nearest}{more}."
+
+    @property
+    def _absence(self) -> str:
+        state = f"is known to the matrix of {self.as_of}" if self.as_of else "exists"
+        return f"ROCm build of {in_short(self.demand.requirement)} {state}"
+
+    def describe(self, subject: str) -> str:
+        requirement = self.demand.requirement
+        asker = f"{requirement.location} asks for {requirement}" if requirement.location else self.demand
+        return f"{asker}, and no {self._absence}"
+
+    @property
+    def fix(self) -> str:
+        name = self.demand.requirement.name
+        return f"pass --override {name} to take the nearest release that has one"
+
+
+def in_short(requirement: Requirement) -> str:
+    return f"{requirement.name} {requirement.pin}" if requirement.pin else f"{requirement.name}{requirement.specifier}"
 
 
 class CannotChooseForRocm(NamedTuple):
@@ -228,6 +267,18 @@ class NoReleaseMatches(NamedTuple):
     def describe(self, subject: str) -> str:
         versions = join_words(self.newest[:_MOST_VERSIONS]) or "none"
         return f"but no release matches; the newest for this target are {versions}"
+
+
+def demands_in(finding: Finding) -> tuple[Demand, ...]:
+    """Who requires the package that a finding is about, if it says."""
+    reason = finding.reason
+    return reason.demands.demands if isinstance(reason, Demanded | Unsatisfiable) else ()
+
+
+def sdist_needed(finding: Finding) -> str | None:
+    """The package that `--allow-sdist` would have to name."""
+    cause = root_cause(finding)
+    return cause.name if isinstance(cause, OnlySdist | SdistNotAllowed) else None
 
 
 def root_cause(finding: Finding) -> Reason | None:

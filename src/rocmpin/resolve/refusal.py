@@ -27,6 +27,7 @@ from rocmpin.resolve.unavailable import why_unavailable
 from rocmpin.rules import check, errors_in, finding_for
 
 _MOST_FINDINGS = 4
+_FEW_ASKERS = 2
 _GENERIC = "no-solution"
 
 
@@ -107,6 +108,7 @@ class _Explainer:
         return self._dependencies.mismatches(extensions[0], best) if extensions and best else []
 
     def _explain_package(self, causes: Sequence[Cause]) -> list[Finding]:
+        causes = self._essential(causes)
         requirements = requirements_in(causes)
         name = requirements[0].name
         requirements += self._finder.constraints(name)
@@ -118,6 +120,23 @@ class _Explainer:
         reason = reasons.Unsatisfiable(demands, why_unavailable(self._finder, causes, requirements))
         location = next(filter(None, (requirement.location for requirement in requirements)), None)
         return [finding_for(self._matrix, _GENERIC, reason, subject=name, packages=parties, location=location)]
+
+    def _essential(self, causes: Sequence[Cause]) -> Sequence[Cause]:
+        """Dozens of packages may require NumPy. Those are kept without which some release would do."""
+        kept = list(causes)
+        if len(kept) <= _FEW_ASKERS or self._can_be_met(kept):
+            return kept
+        for cause in reversed(causes):
+            others = [other for other in kept if other is not cause]
+            if others and not self._can_be_met(others):
+                kept = others
+        return kept
+
+    def _can_be_met(self, causes: Sequence[Cause]) -> bool:
+        dependencies = [cause.requirement for cause in causes if isinstance(cause.requirement, OnPackage)]
+        plain = [dependency for dependency in dependencies if not dependency.key.extras]
+        candidates = self._finder.find(plain) if plain else None
+        return candidates is None or any(all(one.accepts(candidate) for one in plain) for candidate in candidates)
 
     def _objections(
         self, name: str, requirements: Sequence[Requirement], demands: reasons.Demands | None

@@ -1,0 +1,232 @@
+"""What it means to move a pin: for the search, a bound less; for the user, another argument or an `--override`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmpin.errors import RocmpinError
+from rocmpin.matrix import Family, Part, public
+from rocmpin.model import ANY_VERSION, Finding, Location, Override, Requirement, Waivers
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.freeing import freed
+from rocmpin.resolve.graph import Key, Kind, OnPackage
+from rocmpin.resolve.metadata import MetadataReader, Unusable
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.translation import for_rocm
+from rocmpin.resolve.trials import Trial, Trials
+
+
+class Concessions(NamedTuple):
+    loosened: tuple[str, ...] = ()
+    """Packages, and families by their lead, on which the user's own bounds are dropped. Other packages' still hold."""
+    forced: tuple[Override, ...] = ()
+    """These set aside what other packages require too."""
+    waived: frozenset[str] = frozenset()
+    sdists: frozenset[str] = frozenset()
+
+
+class Alternative(NamedTuple):
+    """A request that has been resolved, with what a command needs to say it."""
+
+    request: Request
+    findings: Sequence[Finding] = ()
+    """Those of its solution, among which are the waived ones."""
+    retyped: Mapping[str, Requirement] = {}
+    """What takes the place of the command line's requirement on each name."""
+    forced: tuple[str, ...] = ()
+    """The names on which it goes against other packages' requirements."""
+
+    @staticmethod
+    def of(trial: Trial) -> Alternative:
+        return Alternative(trial.request, trial.solution.findings if trial.solution else ())
+
+
+def pinned(name: str, version: Version | None) -> Requirement:
+    assert version
+    return Requirement(name, SpecifierSet(f"=={public(version)}"))
+
+
+def as_retyped(line: Requirement, new: Requirement) -> Requirement:
+    extras = line.extras if new.name == line.name else frozenset()
+    return replace(line, name=new.name, specifier=new.specifier, extras=extras)
+
+
+class Mover:
+    def __init__(self, trials: Trials, request: Request) -> None:
+        self._trials, self._matrix, self._asked = trials, trials.matrix, request
+        self._flat = self._with_projects_opened(request)
+
+    def _with_projects_opened(self, request: Request) -> Request:
+        """A project's dependencies are the user's own lines, and can move without setting aside any library's."""
+        reader = _ProjectReader(self._trials, request)
+        requirements, projects = [], []
+        pending = list(request.requirements)
+        while pending:
+            line = for_rocm(self._matrix, pending.pop(0))
+            if line in projects or not line.applies(request.target):
+                continue
+            dependencies = reader.dependencies(line)
+            if dependencies is None:
+                requirements.append(line)
+            else:
+                projects.append(line)
+                pending += dependencies
+        constraints = [for_rocm(self._matrix, one) for one in request.constraints if one.applies(request.target)]
+        addresses = [replace(project, extras=frozenset()) for project in projects]
+        return replace(request, requirements=tuple(requirements), constraints=(*constraints, *addresses))
+
+    def family(self, name: str) -> Family | None:
+        """The family that a package moves with."""
+        family = self._matrix.family(name)
+        if family is None or family.name in self._asked.waivers.cpu or self._matrix.part(name) is Part.EXTENSION:
+            return None
+        return family
+
+    def unit(self, name: str) -> str:
+        family = self.family(name)
+        return family.lead if family else name
+
+    def lines_on(self, unit: str) -> list[Requirement]:
+        return [line for line in _lines(self._flat) if self.unit(line.name) == unit and self._can_move(line)]
+
+    def movable(self, request: Request) -> list[str]:
+        return list(dict.fromkeys(self.unit(line.name) for line in _lines(request) if self._can_move(line)))
+
+    def _can_move(self, line: Requirement) -> bool:
+        """A hash or an address is the user's word on which file it must be, and another would go against that."""
+        is_bound = bool(line.specifier) or self._matrix.part(line.name) is Part.PLUGIN
+        return is_bound and not (line.url or line.hashes)
+
+    def may_override(self, name: str) -> bool:
+        lines = [line for line in _lines(self._flat) if self.unit(line.name) == self.unit(name)]
+        return name not in self._asked.locked and not any(line.url or line.hashes for line in lines)
+
+    def conceding(self, concessions: Concessions, request: Request | None = None) -> Request:
+        """The request for the search, or a part of it, with the concessions made."""
+        request = request or self._flat
+
+        def loosened(line: Requirement) -> Requirement:
+            if self.unit(line.name) not in concessions.loosened or not self._can_move(line):
+                return line
+            is_tied = self._asked.routing.tied_to(line.name)
+            return replace(line, specifier=ANY_VERSION) if is_tied else freed(self._matrix, line)
+
+        overrides = [one for one in request.overrides if loosened(one.requirement) is one.requirement]
+        request = replace(
+            request,
+            requirements=tuple(map(loosened, request.requirements)),
+            constraints=tuple(map(loosened, request.constraints)),
+            overrides=tuple(overrides),
+        )
+        return _permitting(concessions, request).with_overrides(self._matrix, concessions.forced)
+
+    @staticmethod
+    def version_in(trial: Trial, name: str) -> Version | None:
+        assert trial.solution
+        return {dist.name: dist.version for dist in trial.solution.dists}.get(name)
+
+    def as_alternative(self, concessions: Concessions, found: Trial) -> Alternative | None:
+        """Say what the search found in terms of the request as it was made, and prove that too."""
+        retyped: dict[str, Requirement] = {}
+        overrides = [override.requirement for override in concessions.forced]
+        for name, new in self._moves(concessions, found).items():
+            if self._is_only_typed(name):
+                retyped[name] = new
+            else:
+                overrides += self._overrides_that_move(name, new)
+        request = replace(
+            _permitting(concessions, self._asked),
+            requirements=tuple(_retyping(self._asked.requirements, retyped)),
+            skip_sources=found.request.skip_sources,
+        )
+        trial = self._trials.run(self._overriding(request, list(dict.fromkeys(overrides))))
+        if not trial.works:
+            return None
+        forced = tuple(override.requirement.name for override in concessions.forced)
+        return Alternative.of(trial)._replace(retyped=retyped, forced=forced)
+
+    def _moves(self, concessions: Concessions, found: Trial) -> dict[str, Requirement]:
+        """For each name whose lines the solution does not meet, the pin that it does."""
+        moves = {}
+        for unit in concessions.loosened:
+            for line in self.lines_on(unit):
+                version = self.version_in(found, line.name)
+                if version and not line.allows(version):
+                    moves[line.name] = pinned(line.name, version)
+                elif version is None and line.name in self._flat.names:  # the plugin of another ROCm
+                    moves[line.name] = (
+                        pinned(unit, self.version_in(found, unit)) if unit != line.name else Requirement(unit)
+                    )
+        return moves
+
+    def _is_only_typed(self, name: str) -> bool:
+        """Whether all its bounds are arguments of the command, which can simply be given otherwise."""
+        is_overridden = any(override.requirement.name == name for override in self._asked.overrides)
+        is_limited = any(one.name == name and self._can_move(one) for one in self._flat.constraints)
+        lines = [line for line in self._flat.requirements if line.name == name and self._can_move(line)]
+        return not is_overridden and not is_limited and not any(line.location for line in lines)
+
+    def _overrides_that_move(self, name: str, new: Requirement) -> Iterator[Requirement]:
+        """Only a bare name lifts a constraint, or exchanges a plugin."""
+        for line in _lines(self._flat):
+            if line.name == name and line.url:
+                yield Requirement(name, url=line.url)  # any other override would drop the address
+                return
+        own = [override.requirement for override in self._asked.overrides]
+        is_limited = any(one.name == name and one.specifier and one not in own for one in self._asked.constraints)
+        if (is_limited or new.name != name) and self.may_override(name):
+            yield Requirement(self.unit(name))
+        yield new
+
+    def _overriding(self, request: Request, requirements: Sequence[Requirement]) -> Request:
+        """As on the command line, these take the place of earlier overrides of their names."""
+        names = {requirement.name for requirement in requirements}
+        replaced = [override.requirement for override in request.overrides if override.requirement.name in names]
+        request = replace(
+            request,
+            overrides=tuple(override for override in request.overrides if override.requirement not in replaced),
+            constraints=tuple(constraint for constraint in request.constraints if constraint not in replaced),
+        )
+        overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in requirements]
+        return request.with_overrides(self._matrix, overrides)
+
+
+def _lines(request: Request) -> list[Requirement]:
+    return [*request.requirements, *request.constraints]
+
+
+def _permitting(concessions: Concessions, request: Request) -> Request:
+    waivers = request.waivers | Waivers(allow=concessions.waived)
+    return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | concessions.sdists)
+
+
+def _retyping(lines: Iterable[Requirement], retyped: Mapping[str, Requirement]) -> Iterator[Requirement]:
+    for line in lines:
+        is_retyped = line.name in retyped and not (line.location or line.url or line.hashes)
+        yield as_retyped(line, retyped[line.name]) if is_retyped else line
+
+
+class _ProjectReader:
+    def __init__(self, trials: Trials, request: Request) -> None:
+        self._matrix = trials.matrix
+        self._finder = CandidateFinder(trials.matrix, trials.catalog, request)
+        self._reader = MetadataReader(self._finder)
+
+    def dependencies(self, line: Requirement) -> list[Requirement] | None:
+        """None if it is no folder or checkout, or cannot be read; the search then says why."""
+        if line.tree is None or self._matrix.governs(line.name):
+            return None
+        with contextlib.suppress(Unusable, RocmpinError):
+            for project in self._finder.find([OnPackage(Key(Kind.PACKAGE, line.name), line)]):
+                dependencies = self._reader.requirements(project, line.extras)
+                # An extra of the project itself would bring all its pins back.
+                own = [replace(line, extras=one.extras) for one in dependencies if one.name == line.name]
+                others = [one for one in dependencies if one.name != line.name]
+                return [*own, *(replace(one, marker=None, location=Location(line.name)) for one in others)]
+        return None

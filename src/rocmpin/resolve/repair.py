@@ -1,0 +1,219 @@
+"""Make a refused request resolve, by giving up as little of it as can be found.
+
+Each round narrows the request to one conflict and concedes one thing that ends it. Concessions that later ones made
+needless are then taken back, and each package that has to move is brought as near as it can be to what was asked.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from rocmpin.addresses import parse_filename
+from rocmpin.errors import RocmpinError
+from rocmpin.matrix import Family, Part, public
+from rocmpin.model import Finding, Override, Requirement, Severity
+from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
+from rocmpin.resolve.culprits import Conflict, is_among, smallest_conflict
+from rocmpin.resolve.moves import Alternative, Concessions, Mover, pinned
+from rocmpin.resolve.nearness import Distance, bounds_of, distance
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.trials import Trial, Trials
+
+_MOST_CONFLICTS = 40
+_MOST_SETS_TRIED = 6
+
+
+def with_sdists(trials: Trials, request: Request) -> Trial:
+    """Allow each sdist that the request is refused for, for as long as more turn up."""
+    while True:
+        trial = trials.run(request)
+        names = _sdists_in(trial.errors) - request.allow_sdist
+        if not names:
+            return trial
+        request = replace(request, allow_sdist=request.allow_sdist | names)
+
+
+def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
+    return frozenset(filter(None, map(sdist_needed, findings)))
+
+
+class Repair:
+    def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
+        self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
+        self._mover = Mover(trials, request)
+
+    def alternative(self) -> Alternative | None:
+        concessions = Concessions()
+        for _ in range(_MOST_CONFLICTS):
+            trial = self._run(concessions)
+            if trial.works:
+                concessions, trial = self._fewest(concessions, trial)
+                return self._mover.as_alternative(concessions, self._nearest(concessions, trial))
+            more = self._concede(concessions, trial) if trial.errors else None
+            if more is None:
+                break
+            concessions = more
+        return None
+
+    def _run(self, concessions: Concessions, request: Request | None = None) -> Trial:
+        return self._trials.run(self._mover.conceding(concessions, request))
+
+    # One more concession
+
+    def _concede(self, concessions: Concessions, trial: Trial) -> Concessions | None:
+        sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
+        if sdists - concessions.sdists:
+            return concessions._replace(sdists=concessions.sdists | sdists)
+        conflict = Conflict(trial.request, trial.errors)
+        if trial.is_impossible:
+            conflict = smallest_conflict(self._trials, *conflict)
+        return (
+            self._waiving(concessions, conflict)
+            or self._loosening(concessions, conflict)
+            or self._forcing(concessions, conflict)
+        )
+
+    def _has_wheels_elsewhere(self, error: Finding) -> bool:
+        """An old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move."""
+        cause = root_cause(error)
+        if not isinstance(cause, OnlySdist):
+            return False
+        listing = self._trials.catalog.listing(cause.name, cause.target, None)
+        wheels = (parse_filename(filename) for filename in listing.passed_over if "manylinux" in filename)
+        return any(wheel and wheel[1] == cause.version for wheel in wheels)
+
+    def _waiving(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """Only a doubt is waived: a rule that a pin would overrule too, never one that says that it fails."""
+        rules = frozenset(finding.rule for finding in conflict.findings)
+        are_doubts = all(self._matrix.rules[rule].severity is not Severity.ERROR for rule in rules)
+        is_known_rocm = self._matrix.series_of(conflict.request.target.rocm) is not None
+        if self._may_waive and are_doubts and is_known_rocm and rules - concessions.waived:
+            return concessions._replace(waived=concessions.waived | rules)
+        return None
+
+    def _loosening(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """The one package whose bounds are in the way; at best, one that is in the way of everything else too."""
+        subjects = {name for finding in conflict.findings for name in finding.packages[:1]}
+        names = [name for name in self._mover.movable(conflict.request) if name not in concessions.loosened]
+        names.sort(key=lambda name: not is_among(self._matrix, name, subjects))
+        helpful = []
+        for name in names:
+            if self._ends(conflict, Concessions(loosened=(name,))):
+                helpful.append(concessions._replace(loosened=(*concessions.loosened, name)))
+        if len(helpful) > 1:
+            for option in helpful:
+                if self._run(option).works:
+                    return option
+        if helpful:
+            return helpful[0]
+        if len(names) > 1 and self._ends(conflict, Concessions(loosened=tuple(names))):
+            return concessions._replace(loosened=(*concessions.loosened, *names))
+        return None
+
+    def _ends(self, conflict: Conflict, concessions: Concessions) -> bool:
+        trial = self._run(concessions, conflict.request)
+        if trial.works:
+            return True
+        # An sdist further on is another matter, for the next round.
+        sdists = _sdists_in(trial.errors)
+        return bool(sdists) and sdists.isdisjoint([*concessions.loosened, *_sdists_in(conflict.findings)])
+
+    def _forcing(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """No bound of the user's is in the way, so build an sdist, or set aside what other packages require."""
+        if sdists := _sdists_in(conflict.findings) - concessions.sdists:
+            return concessions._replace(sdists=concessions.sdists | sdists)
+        done = {override.requirement.name for override in concessions.forced}
+        for override in self._overrides_for(conflict):
+            name = override.requirement.name
+            if name in done:
+                continue
+            trial = self._run(Concessions(forced=(override,)), conflict.request)
+            if trial.solution and not any(name in error.packages[:1] for error in trial.errors):
+                return concessions._replace(forced=(*concessions.forced, override))
+        return None
+
+    def _overrides_for(self, conflict: Conflict) -> Iterator[Override]:
+        """What one of the packages asks for comes before what none does."""
+        for finding in conflict.findings:
+            demands = demands_in(finding)
+            bounded = [demand.requirement for demand in demands if demand.requirement.specifier]
+            would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
+            if would_break or not bounded or not any(demand.parent for demand in demands):
+                continue
+            name = bounded[0].name
+            if self._mover.may_override(name):
+                options = [Requirement(name, requirement.specifier) for requirement in bounded]
+                options.append(Requirement(self._mover.unit(name)))
+                yield from (Override(option, keeps_conditions=True, is_given=True) for option in options)
+
+    # Giving up no more than is needed
+
+    def _fewest(self, concessions: Concessions, trial: Trial) -> tuple[Concessions, Trial]:
+        for name in concessions.loosened[:-1]:
+            fewer = concessions._replace(loosened=tuple(other for other in concessions.loosened if other != name))
+            if (attempt := self._run(fewer)).works:
+                concessions, trial = fewer, attempt
+        return concessions, trial
+
+    def _nearest(self, concessions: Concessions, trial: Trial) -> Trial:
+        """The frameworks first, as the libraries follow them."""
+        for name in sorted(concessions.loosened, key=lambda name: self._matrix.family(name) is None):
+            family = self._mover.family(name)
+            trial = self._with_nearest_set(family, trial) if family else self._with_nearest_release(name, trial)
+        return trial
+
+    def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
+        asked = self._mover.lines_on(family.lead)
+
+        def cost(build_set: BuildSet) -> tuple[int, list[Distance]]:
+            distances = []
+            for line in asked:
+                member = build_set.members.get(self._matrix.slot(line.name))
+                if member and member.version and not build_set.meets([line]):
+                    distances.append(distance(line, public(member.version)))
+            return len(distances), distances
+
+        usable = SetFinder(self._matrix, trial.request, family).usable()
+        leads = dict.fromkeys(pinned(one.lead.name, one.lead.version) for one in sorted(usable, key=cost))
+        for lead in list(leads)[:_MOST_SETS_TRIED]:
+            if (attempt := self._also(trial, lead)).works:
+                return attempt
+        return trial
+
+    def _with_nearest_release(self, name: str, trial: Trial) -> Trial:
+        """The search takes the newest that fits. For a pin that has to go up, an earlier series may do."""
+        found = self._mover.version_in(trial, name)
+        if found is None or self._matrix.part(name) is Part.TRITON:
+            return trial
+        releases = self._releases_up_to(name, found, trial.request)
+        attempts: dict[Version, Trial] = {}
+
+        def works(version: Version) -> bool:
+            attempts[version] = self._also(trial, pinned(name, version))
+            return attempts[version].works
+
+        place = bisect_left(releases, True, key=works)
+        return attempts[releases[place]] if place < len(releases) else trial
+
+    def _releases_up_to(self, name: str, found: Version, request: Request) -> Sequence[Version]:
+        """The last wheel of each series from the one that was asked for to the one before `found`'s."""
+        lines = self._mover.lines_on(name)
+        floor = max((bound for line in lines for bound in bounds_of(line)), default=found)
+        try:
+            files = self._trials.catalog.listing(name, request.target, None).files
+        except RocmpinError:
+            return []
+        series: dict[tuple[int, ...], Version] = {}
+        for file in files:
+            is_ordinary = file.is_wheel and file.yanked is None and not file.version.is_prerelease
+            if is_ordinary and floor <= file.version and file.version.release[:2] < found.release[:2]:
+                series.setdefault(file.version.release[:2], file.version)
+        return sorted(series.values())
+
+    def _also(self, trial: Trial, pin: Requirement) -> Trial:
+        return self._trials.run(replace(trial.request, constraints=(*trial.request.constraints, pin)))

@@ -1,0 +1,215 @@
+"""A refusal says what is so, names the requirements at fault, and offers commands that run as printed."""
+
+import itertools
+import random
+import shlex
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from rocmpin.model import Requirement
+from rocmpin.releases import Release
+from rocmpin.resolve import trials
+from rocmpin.resolve.catalog import Artifact, Listing, Metadata
+from rocmpin.resolve.culprits import smallest_conflict
+from rocmpin.resolve.repair import Repair
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.resolver import resolve
+from rocmpin.target import Target
+from support.hosts import write
+from support.replica import MATRIX
+from support.wheels import sdist, wheel
+
+PYTHON = "--python-version 3.11"
+
+
+@pytest.fixture
+def refuse(rocmpin):
+    """Gives the refusal's text and its commands, each of which has been run."""
+
+    def call(line):
+        result = rocmpin("lock", *shlex.split(f"{line} {PYTHON}"))
+        assert result.status == 1, result.err
+        commands = [text.strip() for text in result.err.splitlines() if text.startswith("  rocmpin ")]
+        for command in commands:
+            assert rocmpin("", *shlex.split(command)[1:]).status == 0, command
+        text = result.err[result.err.index("error: ") :]
+        return text, [command.removeprefix("rocmpin lock ").replace(f" {PYTHON}", "") for command in commands]
+
+    return call
+
+
+def in_a_file(*lines):
+    write(Path("in.txt"), "\n".join(lines))
+    return "-r in.txt"
+
+
+def in_a_project(*lines):
+    write(Path("pyproject.toml"), f'[project]\nname = "demo"\nversion = "1"\ndependencies = {list(lines)}\n')
+    return "-r pyproject.toml"
+
+
+def in_a_library(*lines):
+    return str(wheel("library", "1", list(lines)).save(Path("wheels")))
+
+
+def as_arguments(*lines):
+    return shlex.join(lines)
+
+
+@pytest.mark.parametrize("place", [as_arguments, in_a_file, in_a_project, in_a_library])
+@pytest.mark.parametrize(
+    ("pins", "headline"),
+    [
+        ("jax==0.5.3", "No ROCm build of jax 0.5.3 exists. ROCm 6.3 has 0.5.0 and 0.4.35."),
+        ("jax[cuda12]==0.5.3 jaxlib==0.5.3", "No ROCm build of jax"),
+        ("jax-rocm60-plugin==0.4.36", "No ROCm build of jax-rocm60-plugin 0.4.36 exists. ROCm 6.3 has 0.5.0"),
+        ("torch==2.4.7", "No ROCm build of torch 2.4.7 exists. ROCm 6.3 has 2.5.1,"),
+        ("torchvision==0.19.7", "No ROCm build of torchvision 0.19.7 exists."),
+        ("jax>=9", "No ROCm build of jax>=9 is known to the matrix of"),
+    ],
+)
+def test_a_release_that_was_never_built_is_said_to_be_so(refuse, replica, place, pins, headline):
+    text, commands = refuse(f"{place(*pins.split())} --rocm 6.3")
+    assert text.startswith(f"error: {headline}")
+    assert "--rocm 6.3" in commands[0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "rocm", "overrides"),
+    [
+        ("jax==0.5.3 flax==0.10.6 numpy==1.26.4 scipy==1.12.0", "6.3", "flax==0.10.4 jax==0.5.0"),
+        ("jax==0.4.35 flax==0.10.6 filelock==3.16.1", "6.3", "flax==0.10.4"),
+        ("torch==2.4.1 torchvision==0.20.1 torchaudio==2.4.1", "6.1", "torchvision==0.19.1"),
+        ("jax==0.4.23 numpy==2.2.6", "5.7", "numpy==1.26.4"),
+        ("jax-rocm7-plugin==0.7.1 filelock==3.16.1", "6.3", "jax jax==0.5.0"),
+    ],
+)
+def test_the_first_command_keeps_the_file_and_moves_the_fewest_pins(refuse, replica, lines, rocm, overrides):
+    _, (first, *_) = refuse(f"{in_a_file(*lines.split())} --rocm {rocm}")
+    kept, *moved = first.split(" --override ")
+    assert (kept, sorted(moved)) == (f"-r in.txt --rocm {rocm}", overrides.split())
+
+
+def test_a_folders_pins_move_as_a_files_do(refuse, replica):
+    in_a_project("jax[cuda12]==0.5.3", "flax==0.10.6", "numpy==1.26.4")
+    text, commands = refuse("-e . --rocm 6.3")
+    assert text.startswith("error: No ROCm build of jax 0.5.3 exists.")
+    kept, *moved = commands[0].split(" --override ")
+    assert (kept, sorted(moved)) == ("-e . --rocm 6.3", ["flax==0.10.4", "jax==0.5.0"])
+
+
+def test_a_waiver_is_offered_with_its_risk_and_a_way_without_it(refuse, replica):
+    text, commands = refuse("torch~=2.8.0 --rocm 7.1")
+    assert commands[:2] == ["'torch~=2.8.0' --rocm 7.1 --allow rocm-untested", "torch==2.9.1 --rocm 7.1"]
+    assert "hint: --allow rocm-untested takes torch on trust" in text
+
+
+def test_an_override_of_the_users_is_replaced_and_the_others_are_kept(refuse, replica):
+    _, commands = refuse("jax --rocm 6.3 --override jax==0.5.3 --override numpy==1.26.4")
+    assert commands[0] == "jax --rocm 6.3 --override numpy==1.26.4 --override jax==0.5.0"
+
+
+def test_a_constraint_is_named_and_lifted(refuse, index):
+    index.add(wheel("a", "1", ["b>=2"]), *(wheel("b", version) for version in ("1.0", "2.0", "2.1", "3.0")))
+    text, commands = refuse(f"a -c {write(Path('limits.txt'), 'b==1.0')}")
+    assert text.startswith("error: a and b 1.0 cannot")
+    assert commands[0] == "a -c limits.txt --override b --override b==2.0"
+
+
+def test_libraries_that_disagree_get_an_override_that_suits_one_of_them(refuse, index):
+    index.add(wheel("a", "1", ["c==1"]), wheel("b", "1", ["c==2"]), *(wheel("c", version) for version in "123"))
+    text, commands = refuse("a b")
+    assert commands == ["a b --override c==1"]
+    assert "goes against what other packages require" in text
+
+
+def test_every_sdist_is_in_the_command_and_none_is_built_to_find_it(rocmpin, index):
+    index.add(wheel("app", "1", ["two"]), sdist("one", "1"), sdist("two", "1"))
+    (command, *_) = rocmpin("lock app one --format json").json["alternatives"]
+    assert command == "rocmpin lock app one --allow-sdist one --allow-sdist two --format json"
+    assert rocmpin("", *shlex.split(command)[1:]).status == 0
+
+
+def test_a_pin_whose_wheels_are_for_older_pythons_is_moved_rather_than_built(refuse, index):
+    index.add(sdist("a", "1.0"), wheel("a", "1.0", tag="cp38-cp38-manylinux2014_x86_64"))
+    index.add(*(wheel("a", version) for version in ("1.1", "1.1.4", "1.2", "2.0")))
+    assert refuse("a==1.0")[1][0] == "a==1.1.4"
+
+
+def test_a_pin_that_takes_a_yanked_release_is_not_dropped_to_blame_its_user(refuse, index):
+    index.add(wheel("a", "1", ["b"]), wheel("b", "1", ["c==1"], yanked=True), wheel("c", "1"), wheel("c", "2"))
+    assert refuse("a b==1 c==2")[0].startswith("error: b 1 and c 2 cannot")
+
+
+def test_a_file_of_100_pins_takes_few_searches(refuse, index, monkeypatch):
+    index.add(*(wheel(f"p{number}", "1", ["base"]) for number in range(98)))
+    index.add(wheel("base", "1"), wheel("base", "2"), wheel("late", "1", ["middle"]), wheel("middle", "1", ["base>1"]))
+    searches = []
+    monkeypatch.setattr(trials, "resolve", lambda *given, **named: searches.append(1) or resolve(*given, **named))
+    text, commands = refuse(in_a_file(*(f"p{number}==1" for number in range(98)), "base==1", "late==1"))
+    assert text.startswith("error: base 1 and late 1 cannot")
+    assert commands == ["-r in.txt --override base==2"]
+    assert len(searches) < 60
+
+
+class Universe:
+    """A catalog of packages with three versions each, and random requirements among them."""
+
+    NAMES = "abcdef"
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.requires = {
+            (name, version): [self.line(other) for other in self.NAMES if other != name and self.random.random() < 0.2]
+            for name in self.NAMES
+            for version in "321"
+        }
+
+    def line(self, name):
+        return f"{name}{self.random.choice(['==', '>=', '<=', '!='])}{self.random.choice('123')}"
+
+    def listing(self, name, target, origin):
+        return Listing(tuple(Artifact(name, Version(v), f"{name}-{v}-py3-none-any.whl", name + v) for v in "321"))
+
+    def supplied(self, name, target):
+        return Listing()
+
+    def metadata(self, artifact, target):
+        return Metadata(tuple(self.requires[artifact.name, str(artifact.version)]))
+
+    def expect(self, *given, **named):
+        pass
+
+    def can_meet(self, requirements):
+        """By trying every choice of versions, so that the resolver is not its own judge."""
+        for versions in itertools.product("123", repeat=len(self.NAMES)):
+            chosen, pending, reached = dict(zip(self.NAMES, versions, strict=True)), list(requirements), set()
+            while pending and pending[-1].allows(Version(chosen[pending[-1].name])):
+                name = pending.pop().name
+                if name not in reached:
+                    reached.add(name)
+                    pending += map(Requirement.parse, self.requires[name, chosen[name]])
+            if not pending:
+                return True
+        return False
+
+
+def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
+    refused = 0
+    for seed in range(40):
+        universe = Universe(seed)
+        lines = tuple(Requirement.parse(universe.line(name)) for name in universe.random.sample(universe.NAMES, 5))
+        request = Request(lines, Target(Release((3, 11))))
+        solution = resolve(MATRIX, universe, request)
+        if not solution.refused:
+            continue
+        refused += 1
+        attempts = trials.Trials(MATRIX, universe, request, most=400)
+        culprits = smallest_conflict(attempts, request, solution.findings).culprits
+        assert not universe.can_meet(culprits), seed
+        assert all(map(universe.can_meet, itertools.combinations(culprits, len(culprits) - 1))), seed
+        alternative = Repair(attempts, request, may_waive=False).alternative()
+        assert not resolve(MATRIX, universe, alternative.request).refused, seed
+    assert refused > 10
