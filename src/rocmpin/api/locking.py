@@ -6,14 +6,16 @@ from pathlib import Path
 
 from rocmpin.errors import UsageError
 from rocmpin.model import Report
-from rocmpin.plan.earlier import request_for_a_lock, warn_of_idle_upgrades
+from rocmpin.plan.earlier import inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import Planner
 from rocmpin.plan.refusal import report_refusal
 from rocmpin.plan.repeating import LockCommand, completed, lock_in_this_folder
+from rocmpin.plan.requests import build_request
 from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.progress import Progress
 from rocmpin.resolve.resolver import resolve
 
@@ -43,8 +45,12 @@ def lock_requirements(
     command = completed(given, output, progress, check=check)
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
     earlier = destination.earlier_lock(command.wanted)
-    inputs, request = request_for_a_lock(command.wanted, command.settings, progress, earlier)
-    with catalog_for(inputs, progress) as catalog:
+    stated, pins = inputs_for_a_lock(command.wanted, command.settings, progress, earlier)
+    with catalog_for(stated, progress) as catalog:
+        inputs = with_a_runtime(stated, catalog, pins, progress)
+        if isinstance(inputs, Report):
+            return inputs
+        request = build_request(inputs, pins)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             options = destination.options()
@@ -68,9 +74,12 @@ def download_wheelhouse(
 
     progress = progress or Progress()
     wheelhouse = Wheelhouse(folder)
-    inputs, request = request_for_a_lock(wanted, settings, progress, wheelhouse.earlier_lock())
-    with catalog_for(inputs, progress) as catalog:
-        request = with_locks(inputs, request, catalog)
+    stated, pins = inputs_for_a_lock(wanted, settings, progress, wheelhouse.earlier_lock())
+    with catalog_for(stated, progress) as catalog:
+        inputs = with_a_runtime(stated, catalog, pins, progress)
+        if isinstance(inputs, Report):
+            return inputs
+        request = with_locks(inputs, build_request(inputs, pins), catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             options = ["-d", str(folder)]

@@ -21,10 +21,12 @@ def check_rocm(host: HostEnvironment) -> Iterator[Finding]:
     """For `doctor`: that the host has a ROCm, and the one that the target names."""
     if not host.installs:
         names = _host_linked_names(host)
-        is_self_contained = host.governed and not names
-        severity = Severity.NOTE if is_self_contained else Severity.WARNING
         message = "no ROCm was found on this host"
-        yield finding_for(host.matrix, "rocm-not-found", message, packages=names, severity=severity)
+        if host.governed and not names:
+            message += ", and these packages need none"
+            yield finding_for(host.matrix, "rocm-not-found", message, severity=Severity.NOTE, fix="nothing to do")
+        else:
+            yield finding_for(host.matrix, "rocm-not-found", message, packages=names)
     yield from compare_with_host(host.matrix, host.target, host.installs, [gpu.gfx for gpu in host.gpus])
     earlier, rocm = host.remembered.rocm, host.target.rocm
     if host.governed and earlier and rocm and earlier.series != rocm.series:

@@ -23,16 +23,19 @@ from rocmpin.install.proposal import Proposal
 from rocmpin.install.report import InstallReport, Outcome
 from rocmpin.install.targeting import InstallTarget
 from rocmpin.install.venvs import is_environment, is_marked
-from rocmpin.model import Distribution, Finding, Report
+from rocmpin.install.wsl import remarks_on_wsl
+from rocmpin.model import Distribution, Finding, Report, Severity
 from rocmpin.plan.command import repeated
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.refusal import report_refusal
 from rocmpin.plan.requests import build_request
+from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.standalone import standalone_releases
 from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.wording import counted, join_words
 
@@ -50,8 +53,11 @@ class Installer:
         self._installed = self._read_installed()
 
     def dry_run(self) -> Report:
-        inputs = self._inputs()
-        with self._catalog(inputs) as catalog:
+        stated = self._inputs()
+        with self._catalog(stated) as catalog:
+            inputs = self._with_a_runtime(stated, catalog)
+            if isinstance(inputs, Report):
+                return inputs
             proposal = self._propose(inputs, catalog)
             if refusal := self._refusal(proposal, catalog, "--dry-run"):
                 return refusal
@@ -59,8 +65,11 @@ class Installer:
             return self._report(proposal, Outcome.DRY_RUN)
 
     def install(self, *, bytecode: bool) -> Report:
-        inputs = self._inputs()
-        with self._catalog(inputs) as catalog:
+        stated = self._inputs()
+        with self._catalog(stated) as catalog:
+            inputs = self._with_a_runtime(stated, catalog)
+            if isinstance(inputs, Report):
+                return inputs
             # Most runs that change nothing need not wait for the lease, or be able to write it.
             proposal = None if self._is_in_use() else self._propose(inputs, catalog)
             if proposal and (refusal := self._refusal(proposal, catalog)):
@@ -68,10 +77,20 @@ class Installer:
             if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
                 return self._unchanged(proposal)
             with self._lease():
-                self._recover()
-                if proposal is None or proposal.installed != self._installed:
-                    proposal = self._propose(self._inputs(), catalog)
-                return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+                return self._install_under_lease(proposal, catalog, bytecode)
+
+    def _install_under_lease(self, proposal: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
+        self._recover()
+        if proposal is None or proposal.installed != self._installed:
+            inputs = self._with_a_runtime(self._inputs(), catalog)
+            if isinstance(inputs, Report):
+                return inputs
+            proposal = self._propose(inputs, catalog)
+        return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+
+    def _with_a_runtime(self, inputs: Inputs, catalog: IndexCatalog) -> Inputs | Report:
+        present = {package.dist.name: package.dist for package in self._installed}
+        return with_a_runtime(inputs, catalog, present, self._progress)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
         return self._proposer(inputs, catalog, self._installed, self._destination.prefix)
@@ -93,9 +112,12 @@ class Installer:
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
         request = build_request(self._files.parse(target, PipConfig({})), earlier={})
-        sets = (SetFinder(self._matrix, request, family).best() for family in request.sure_families(self._matrix))
+        families = request.sure_families(self._matrix)
+        if rocm is None:
+            return not target.gfx or bool(standalone_releases(self._matrix, request, families))
+        sets = (SetFinder(self._matrix, request, family).best() for family in families)
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
-        return rocm is None or all(best and not best.lacks_triton for best in sets)
+        return all(best and not best.lacks_triton for best in sets)
 
     def _read_installed(self) -> list[Installed]:
         return read_installed(self._destination.interpreter.sites) if self._destination.exists else []
@@ -169,7 +191,7 @@ class Installer:
         if self._is_in_place(proposal):
             record_new_extras(proposal)
             return self._unchanged(proposal)
-        self._progress.planned(self._report(proposal, Outcome.PLANNED))
+        self._announce(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
             plan = with_addresses(plan)
@@ -187,6 +209,13 @@ class Installer:
         return self._report(proposal, Outcome.UNCHANGED)
 
     # Saying what came of it
+
+    def _announce(self, planned: InstallReport) -> None:
+        """Before the download, which is of gigabytes, and which a user on WSL may prefer to stop."""
+        self._progress.planned(planned)
+        for finding in planned.findings:
+            if finding.rule == "wsl-runtime" and finding.severity is Severity.WARNING:
+                self._progress.warn(f"{finding.message}; {finding.fix}")
 
     def _report(
         self, proposal: Proposal, outcome: Outcome, added: Sequence[Distribution] = (), more: Sequence[Finding] = ()
@@ -209,6 +238,8 @@ class Installer:
             installs = self._targets.rocm_installs(proposal.changes.keep)
             gpus = [gpu.gfx for gpu in self._targets.gpus]
             yield from compare_with_host(self._matrix, proposal.request.target, installs, gpus)
+        if self._targets.machine.is_wsl:
+            yield from remarks_on_wsl(self._matrix, proposal.changes.add)
         if self._journal.unfinished:
             message = "an earlier install was cut off, and undoing it may change this plan"
             yield finding_for(self._matrix, "unfinished-install", message)

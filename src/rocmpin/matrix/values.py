@@ -14,7 +14,7 @@ from rocmpin.wording import join_words
 _ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
 _PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
 _GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
-_BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics)\b|[^a-z0-9]|^rx")
+_BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics|tm)\b|[^a-z0-9]|^rx")
 _SHORTEST_PART_OF_A_NAME = 3
 
 
@@ -72,7 +72,8 @@ def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
     exact = {product: gfx for product, gfx in products.items() if _model_of(product) == wanted}
     if exact or len(wanted) < _SHORTEST_PART_OF_A_NAME:
         return exact
-    return {product: gfx for product, gfx in products.items() if wanted in _model_of(product)}
+    part = re.compile(rf"(?<!\d){wanted}(?!\d)")  # an RX 550 is no RX 5500
+    return {product: gfx for product, gfx in products.items() if part.search(_model_of(product))}
 
 
 def _model_of(product: str) -> str:

@@ -15,19 +15,18 @@ from rocmpin.plan.config import suggestion
 from rocmpin.plan.differences import Pins
 from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for
 from rocmpin.plan.locked import pinned_version
-from rocmpin.plan.requests import build_request
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
-from rocmpin.resolve.request import Request
 from rocmpin.target import Target
 
 _OUTLAST_THE_ROCM = ("gfx", "python", "glibc")
 
 
-def request_for_a_lock(
+def inputs_for_a_lock(
     wanted: Wanted, settings: Settings | None, progress: Progress, earlier: TextFile | None
-) -> tuple[Inputs, Request]:
+) -> tuple[Inputs, dict[str, Distribution]]:
+    """With the pins to keep."""
     files = InputFiles(wanted, settings, earlier=_header_to_keep(earlier, settings))
     if wanted.is_empty:
         raise nothing_asked_for()
@@ -38,8 +37,7 @@ def request_for_a_lock(
     except InputError as error:
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
-    inputs = files.parse(target, pip)
-    return inputs, build_request(inputs, pins)
+    return files.parse(target, pip), pins
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:

@@ -1,0 +1,108 @@
+"""The ROCm releases for which a request can be had with no ROCm on the host, by the matrix alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
+from rocmpin.matrix.rows import BuildRow
+from rocmpin.model import Distribution, Finding, Severity
+from rocmpin.releases import Release
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, SetFinder
+
+
+class Rank(NamedTuple):
+    """The fields count in this order, and more is better."""
+
+    reaches_the_gpu: bool
+    has_own_code: bool
+    """As against running with HSA_OVERRIDE_GFX_VERSION."""
+    keeps_the_pins: bool
+    has_triton: bool
+    versions: tuple[tuple[int, ...], ...]
+    rocm: Release
+
+
+def standalone_releases(
+    matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool = False
+) -> list[Release]:
+    """Those for which each of the families has such a set with code for the GPUs, the newest builds first."""
+    ranks = []
+    for rocm in matrix.series:
+        if not all(_may_run_standalone(matrix, family, rocm) for family in families):
+            continue
+        sets = [best_set(matrix, request, family, rocm) for family in families]
+        usable = [one for one in sets if one and runs_standalone(matrix, one.anchor, rocm)]
+        if len(usable) == len(families):
+            ranks.append(_rank(matrix, request, usable, rocm, on_wsl))
+    return [rank.rocm for rank in sorted(ranks, reverse=True)]
+
+
+def _may_run_standalone(matrix: Matrix, family: Family, rocm: Release) -> bool:
+    """A look at the rows, which spares judging the sets of most releases."""
+    if family.has_plugins and _has_sdk(matrix, rocm):
+        return True
+    rows = [row for row in _rows_of(matrix, family) if row.runtime is not Runtime.HOST]
+    return any(row.built_for and row.built_for.series == rocm for row in rows)
+
+
+def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
+    builds = [build for role in family.anchor_roles for build in matrix.builds_in(role)]
+    return [build.row for build in builds if build.row.runtime.uses_rocm]
+
+
+def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
+    """Whether any build may run on the GPU, whatever the ROCm, the Python and the pins."""
+    gpu = matrix.gpus.get(gfx)
+    if gpu and family.name in gpu.override_for:
+        return True
+    for row in _rows_of(matrix, family):
+        series = matrix.series_of(row.built_for)
+        if matrix.covers(row.gfx or (series.gpus if series else ()), gfx):
+            return True
+    return False
+
+
+def best_set(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
+    """None also if it is in doubt for the GPUs, which a pin would otherwise overrule."""
+    best = SetFinder(matrix, replace(request, target=replace(request.target, rocm=rocm)), family).best()
+    return best if best and not lacks_gpu_code(best.findings) else None
+
+
+def lacks_gpu_code(findings: Sequence[Finding]) -> bool:
+    return any(finding.rule == "gfx-missing" and finding.severity > Severity.NOTE for finding in findings)
+
+
+def runs_standalone(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
+    """Whether the build brings this very release, or links one that the pip SDK can stand in for."""
+    profile = profile_of(matrix, dist)
+    if profile.runtime is Runtime.HOST:
+        return profile.part is Part.PLUGIN and _has_sdk(matrix, rocm)  # only a plugin looks for it in site-packages
+    return profile.built_for is not None and profile.built_for.series == rocm
+
+
+def _has_sdk(matrix: Matrix, rocm: Release) -> bool:
+    """One that is known to have a package for each GPU."""
+    series = matrix.series[rocm]
+    return bool(series.sdk_source and series.gpus)
+
+
+def _rank(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, on_wsl: bool) -> Rank:
+    bundles_runtime = any(profile_of(matrix, one.anchor).runtime is Runtime.BUNDLED for one in sets)
+    rules = {finding.rule for one in sets for finding in one.findings}
+    return Rank(
+        reaches_the_gpu=not (on_wsl and bundles_runtime),
+        has_own_code="gfx-override" not in rules,
+        keeps_the_pins=all(_was_pinned(request, one.anchor) for one in sets),
+        has_triton=not any(one.lacks_triton for one in sets),
+        versions=tuple(one.lead.version.release for one in sets if one.lead.version),
+        rocm=rocm,
+    )
+
+
+def _was_pinned(request: Request, dist: Distribution) -> bool:
+    earlier = request.preferred.get(dist.name)
+    return earlier is not None and earlier.version == dist.version
