@@ -84,7 +84,7 @@ class NoRocmBuild(NamedTuple):
     offered: tuple[Version, ...]
     """The releases that this ROCm does have, the nearest first."""
     as_of: datetime.date | None
-    """The matrix's date, if the release is later than all that it lists, and so may have come since."""
+    """The matrix's date, if the release is earlier or later than all that it lists, and so may have a build."""
 
     @property
     def headline(self) -> str:

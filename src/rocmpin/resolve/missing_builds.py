@@ -29,16 +29,21 @@ def missing_build(trials: Trials, conflict: Conflict) -> Finding | None:
     for demand in _demands(conflict):
         wanted = for_rocm(matrix, demand.requirement)
         family = matrix.family(wanted.name)
-        if family is None or family.name in request.waivers.cpu or not _names_a_release(matrix, wanted):
-            continue
-        known = _built_releases(matrix, request, family, wanted.name)
-        if not known or any(map(wanted.allows, known)):
-            continue
-        # A pin can take a build that the matrix does not list.
-        alone = Request((wanted,), request.target, waivers=request.waivers, named_origins=request.named_origins)
-        if conflict.culprits == [wanted] or not trials.run(alone).works:
-            return _finding(matrix, request, family, demand._replace(requirement=wanted), max(known))
+        if family and family.name not in request.waivers.cpu and _is_missing(trials, conflict, family, wanted):
+            return _finding(matrix, request, family, demand._replace(requirement=wanted))
     return None
+
+
+def _is_missing(trials: Trials, conflict: Conflict, family: Family, wanted: Requirement) -> bool:
+    matrix, request = trials.matrix, conflict.request
+    if not _names_a_release(matrix, wanted):
+        return False
+    known = _built_releases(matrix, request, family, wanted.name)
+    if not known or any(map(wanted.allows, known)):
+        return False
+    # A pin can take a build that the matrix does not list.
+    alone = Request((wanted,), request.target, waivers=request.waivers, named_origins=request.named_origins)
+    return conflict.culprits == [wanted] or not trials.run(alone).works
 
 
 def _demands(conflict: Conflict) -> Iterator[Demand]:
@@ -61,15 +66,16 @@ def _built_releases(matrix: Matrix, request: Request, family: Family, name: str)
     return releases | {public(build.version) for build in matrix.builds(name) if build.row.runtime.uses_rocm}
 
 
-def _finding(matrix: Matrix, request: Request, family: Family, demand: Demand, newest: Version) -> Finding:
+def _finding(matrix: Matrix, request: Request, family: Family, demand: Demand) -> Finding:
     wanted = demand.requirement
     unbounded = Request((Requirement(wanted.name),), request.target, waivers=request.waivers)
     members = (one.members[matrix.slot(wanted.name)] for one in SetFinder(matrix, unbounded, family).usable())
     offered = {public(member.version) for member in members if member.version}
     nearest = sorted(offered, key=lambda version: distance(wanted, version))
-    may_be_newer = all(bound > newest for bound in bounds_of(wanted))
+    known = _built_releases(matrix, request, family, wanted.name)
+    is_covered = any(min(known) <= bound <= max(known) for bound in bounds_of(wanted))
     assert request.target.rocm
-    reason = NoRocmBuild(demand, request.target.rocm, tuple(nearest), matrix.date if may_be_newer else None)
+    reason = NoRocmBuild(demand, request.target.rocm, tuple(nearest), None if is_covered else matrix.date)
     parties = [wanted.name, demand.parent.name] if demand.parent else [wanted.name]
     evidence = [f"inferred: the builds that the matrix of {matrix.date} lists"]
     return finding_for(matrix, "not-on-index", reason, packages=parties, evidence=evidence, location=wanted.location)

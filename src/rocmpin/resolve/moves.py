@@ -30,6 +30,9 @@ class Concessions(NamedTuple):
     waived: frozenset[str] = frozenset()
     sdists: frozenset[str] = frozenset()
 
+    def loosening(self, *names: str) -> Concessions:
+        return self._replace(loosened=(*self.loosened, *names))
+
 
 class Alternative(NamedTuple):
     """A request that has been resolved, with what a command needs to say it."""
@@ -178,11 +181,14 @@ class Mover:
             if line.name == name and line.url:
                 yield Requirement(name, url=line.url)  # any other override would drop the address
                 return
-        own = [override.requirement for override in self._asked.overrides]
-        is_limited = any(one.name == name and one.specifier and one not in own for one in self._asked.constraints)
-        if (is_limited or new.name != name) and self.may_override(name):
+        if (self._is_constrained(name) or new.name != name) and self.may_override(name):
             yield Requirement(self.unit(name))
         yield new
+
+    def _is_constrained(self, name: str) -> bool:
+        """An override is among the constraints too, but gives way to the next."""
+        overrides = [override.requirement for override in self._asked.overrides]
+        return any(one.name == name and one.specifier and one not in overrides for one in self._asked.constraints)
 
     def _overriding(self, request: Request, requirements: Sequence[Requirement]) -> Request:
         """As on the command line, these take the place of earlier overrides of their names."""

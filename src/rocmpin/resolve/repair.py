@@ -42,6 +42,16 @@ def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
     return frozenset(filter(None, map(sdist_needed, findings)))
 
 
+def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
+    """None where overriding them would break an installed package, or drop an address."""
+    demands = demands_in(finding)
+    would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
+    if would_break or not any(demand.parent for demand in demands):
+        return []
+    requirements = [demand.requirement for demand in demands]
+    return [Requirement(one.name, one.specifier) for one in requirements if one.specifier]
+
+
 class Repair:
     def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
         self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
@@ -98,22 +108,26 @@ class Repair:
 
     def _loosening(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
         """The one package whose bounds are in the way; at best, one that is in the way of everything else too."""
+        names = [name for name in self._movable(conflict) if name not in concessions.loosened]
+        helpful = [concessions.loosening(name) for name in names if self._ends(conflict, Concessions((name,)))]
+        if helpful:
+            return self._best_of(helpful)
+        if len(names) > 1 and self._ends(conflict, Concessions(tuple(names))):
+            return concessions.loosening(*names)
+        return None
+
+    def _movable(self, conflict: Conflict) -> list[str]:
+        """What the conflict is about comes first, as other conflicts are likely to be about it too."""
         subjects = {name for finding in conflict.findings for name in finding.packages[:1]}
-        names = [name for name in self._mover.movable(conflict.request) if name not in concessions.loosened]
-        names.sort(key=lambda name: not is_among(self._matrix, name, subjects))
-        helpful = []
-        for name in names:
-            if self._ends(conflict, Concessions(loosened=(name,))):
-                helpful.append(concessions._replace(loosened=(*concessions.loosened, name)))
-        if len(helpful) > 1:
-            for option in helpful:
+        names = self._mover.movable(conflict.request)
+        return sorted(names, key=lambda name: not is_among(self._matrix, name, subjects))
+
+    def _best_of(self, options: Sequence[Concessions]) -> Concessions:
+        if len(options) > 1:
+            for option in options:
                 if self._run(option).works:
                     return option
-        if helpful:
-            return helpful[0]
-        if len(names) > 1 and self._ends(conflict, Concessions(loosened=tuple(names))):
-            return concessions._replace(loosened=(*concessions.loosened, *names))
-        return None
+        return options[0]
 
     def _ends(self, conflict: Conflict, concessions: Concessions) -> bool:
         trial = self._run(concessions, conflict.request)
@@ -140,16 +154,10 @@ class Repair:
     def _overrides_for(self, conflict: Conflict) -> Iterator[Override]:
         """What one of the packages asks for comes before what none does."""
         for finding in conflict.findings:
-            demands = demands_in(finding)
-            bounded = [demand.requirement for demand in demands if demand.requirement.specifier]
-            would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
-            if would_break or not bounded or not any(demand.parent for demand in demands):
-                continue
-            name = bounded[0].name
-            if self._mover.may_override(name):
-                options = [Requirement(name, requirement.specifier) for requirement in bounded]
-                options.append(Requirement(self._mover.unit(name)))
-                yield from (Override(option, keeps_conditions=True, is_given=True) for option in options)
+            bounds = _bounds_among_libraries(finding)
+            if bounds and self._mover.may_override(bounds[0].name):
+                for option in (*bounds, Requirement(self._mover.unit(bounds[0].name))):
+                    yield Override(option, keeps_conditions=True, is_given=True)
 
     # Giving up no more than is needed
 
