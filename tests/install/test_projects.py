@@ -216,3 +216,16 @@ def test_a_wheelhouse_holds_built_wheels(rocmpin, packages, tool, env):
     shutil.rmtree(tool[0])
     assert rocmpin("install --wheelhouse house").status == 0
     assert env.versions == {"a": "1", "b": "1", "demo": "1.0", "tool": "1.0"}
+
+
+def test_a_projects_framework_gets_its_rocm_build(rocmpin, replica):
+    project(".", "demo", ["torch"])
+    outcome = rocmpin("lock -e . --rocm 6.2 --python-version 3.11 --format json")
+    assert "+rocm6.2" in outcome.versions["torch"]
+
+
+def test_an_editable_checkout_and_a_hash_on_a_folder_are_not_passed_over(rocmpin, packages, tool):
+    assert "setting-ignored" in rocmpin(f"lock -e {tool[1]} --format json").rules()
+    project(".", "demo")
+    write(Path("requirements.in"), f". --hash=sha256:{'a' * 64}")
+    assert "a hash is stated for demo" in rocmpin("lock -r requirements.in").err

@@ -211,7 +211,7 @@ class RequirementsReader:
             # A git reference can look like a file's name.
             name = None if url.startswith("git+") else project_of_file(url)
             if name is None:
-                self._note_unpinnable(self._unnamed(bare, place), bare.address, as_constraints)
+                self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.address, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
         requirement = pipsyntax.parse_requirement(text)
@@ -242,8 +242,8 @@ class RequirementsReader:
             raise ValueError(f"{without_secrets(value)} cannot be editable: it is neither a folder nor a checkout")
         if tree.kind is TreeKind.FOLDER:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
-        elif place:
-            self.ignored.append(Ignored(NotHonoured("--editable"), place))
+        else:
+            self.ignored.append(Ignored(NotHonoured("--editable"), place or _COMMAND_LINE))
         self._note_unpinnable(requirement, value, as_constraints=False)
 
     def _note_unpinnable(self, requirement: Requirement, written: str, as_constraints: bool) -> None:

@@ -139,8 +139,12 @@ def _read_file(file: TextFile, selection: Selection) -> Document:
     document = read_document(file, selection)
     if document.format not in _FORMATS_WITHOUT_VARIABLES or "${" not in file.raw:
         return document
-    literal = [replace(entry, url=entry.url and as_literal(entry.url)) for entry in document.requirements]
-    return replace(document, requirements=literal)
+    return replace(document, requirements=list(map(_as_literal, document.requirements)))
+
+
+def _as_literal(entry: Requirement) -> Requirement:
+    tree = entry.tree and entry.tree._replace(address=as_literal(entry.tree.address))
+    return replace(entry, url=entry.url and as_literal(entry.url), tree=tree)
 
 
 def _read_constraints(file: TextFile, selection: Selection) -> Document:
