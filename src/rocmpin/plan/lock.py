@@ -19,19 +19,16 @@ from rocmpin.plan.planner import Plan
 
 
 def lock_of(
-    matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, folder: Path | None = None
+    matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, folder: Path = Path()
 ) -> Lock:
-    """`folder` is where the lock will lie, if that is not the current one."""
+    """`folder` is where the lock will lie."""
     request, dists = plan.request, plan.dists
     main = _main_index(sources)
     # An index that the user named goes into the lock. One from pip's settings is this machine's business.
     was_named = sources.options.index_url is not None
     header = Header.of(kind, command, matrix.date, request.target, request.waivers)
-    trees = [LockedTree.of(dist, dist.tree, folder or Path()) for dist in dists if dist.tree]
-    if kind == "wheelhouse":
-        trees = [tree for tree in trees if tree.checkout]
     return Lock(
-        replace(header, trees=tuple(trees)),
+        replace(header, trees=_trees(dists, folder, kind)),
         request.target,
         dists,
         filename,
@@ -44,6 +41,12 @@ def lock_of(
         main_is_the_projects=was_named and request.names_own_indexes,
         overridden=frozenset(override.requirement.name for override in request.overrides),
     )
+
+
+def _trees(dists: Sequence[Distribution], folder: Path, kind: str) -> tuple[LockedTree, ...]:
+    """A wheelhouse names no path, so that it can be moved."""
+    trees = [LockedTree.of(dist, dist.tree, folder) for dist in dists if dist.tree]
+    return tuple(tree for tree in trees if tree.checkout or kind != "wheelhouse")
 
 
 def _main_index(sources: Sources) -> str | None:

@@ -27,27 +27,35 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: 
     requirements = [*_requirements(inputs), *named_trees(inputs, earlier, catalog)]
     if not requirements and not inputs.has_header:
         raise nothing_asked_for()
-    upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
-    if inputs.wanted.upgrade:
-        upgraded |= {requirement.name for requirement in requirements}
     options = pip_options(inputs)
     router = Router(inputs, options)
     routing = router.routing()
     request = Request(
-        tuple(ready_to_fetch(inputs, requirement) for requirement in requirements),
+        _all_ready(inputs, requirements),
         inputs.target,
-        tuple(ready_to_fetch(inputs, constraint) for constraint in _constraints(inputs, requirements)),
+        _all_ready(inputs, _constraints(inputs, requirements)),
         config.waivers | Waivers(without=_left_out_by_files(inputs)),
         pre=bool(settings.pre) or inputs.pip.flag("pre") or any(document.pre for document in inputs.requirements),
         allow_sdist=frozenset(map(normalize, settings.allow_sdist or ())),
         skip_sources=config.skipped_sources,
         named_origins=named_origins(inputs),
-        preferred=_pins_to_keep(inputs.matrix, earlier, upgraded),
+        preferred=_pins_to_keep(inputs.matrix, earlier, _upgraded(inputs, requirements)),
         routing=routing,
         names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
         remarks=_remarks(inputs, router),
     )
     return request.with_overrides(inputs.matrix, [_ready(inputs, override) for override in overrides_in(inputs)])
+
+
+def _upgraded(inputs: Inputs, requirements: Iterable[Requirement]) -> set[str]:
+    names = set(map(normalize, inputs.wanted.upgrade_packages))
+    if inputs.wanted.upgrade:
+        names |= {requirement.name for requirement in requirements}
+    return names
+
+
+def _all_ready(inputs: Inputs, requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    return tuple(ready_to_fetch(inputs, requirement) for requirement in requirements)
 
 
 def _ready(inputs: Inputs, override: Override) -> Override:
