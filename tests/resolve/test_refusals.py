@@ -127,7 +127,7 @@ def test_libraries_that_disagree_get_an_override_that_suits_one_of_them(refuse, 
 
 def test_every_sdist_is_in_the_command_and_none_is_built_to_find_it(rocmpin, index):
     index.add(wheel("app", "1", ["two"]), sdist("one", "1"), sdist("two", "1"))
-    (command, *_) = rocmpin("lock app one --format json").json["alternatives"]
+    (command,) = rocmpin("lock app one --format json").json["alternatives"]
     assert command == "rocmpin lock app one --allow-sdist one --allow-sdist two --format json"
     assert rocmpin("", *shlex.split(command)[1:]).status == 0
 

@@ -69,7 +69,9 @@ def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[
     """The matrix sifts them first, as that costs no request."""
     plausible = (one for one in requests if one != proposals.request and all(proposals.best_sets(one)))
     for request in islice(plausible, _TRIES_OF_A_KIND):
-        if (trial := with_sdists(trials, request)).works:
+        trial = with_sdists(trials, request)
+        # Another Python is no way round an sdist that has to be built there too.
+        if trial.works and proposals.sdists.isdisjoint(trial.request.allow_sdist):
             return [Alternative.of(trial)]
     return []
 
@@ -80,6 +82,7 @@ class _Proposals:
     def __init__(self, matrix: Matrix, request: Request, findings: Sequence[Finding]) -> None:
         self.matrix, self.request, self._findings = matrix, request, findings
         self._blamed = {name for finding in findings for name in finding.packages}
+        self.sdists = set(filter(None, map(refusals.sdist_needed, findings)))
         self.families = matrix.families_of(sorted(self._blamed))
 
     def best_sets(self, request: Request) -> list[BuildSet | None]:
