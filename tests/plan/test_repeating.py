@@ -8,6 +8,7 @@ import pytest
 from rocmpin import Wanted
 from rocmpin.plan.relocation import seen_from, wanted_moved
 from support.hosts import write
+from support.projects import project
 from support.wheels import sdist, wheel
 
 LOCK = Path("locks/requirements.txt")
@@ -111,3 +112,18 @@ def test_only_paths_among_requirements_are_moved():
     kept = ["jax[cuda12]>=0.4", "a @ https://example.org/a.whl", "-e git+https://example.org/a", "/abs/project"]
     moved = wanted_moved(Wanted(["-e .[dev]", "lib/a ; os_name == 'posix'", "a.whl", *kept]), seen_from(Path("locks")))
     assert moved.requirements == ["-e ..[dev]", "../lib/a ; os_name == 'posix'", "../a.whl", *kept]
+
+
+@pytest.mark.parametrize("lock", ["locks/lock.txt", "locks/pylock.toml", "lock.json"])
+def test_a_projects_day(rocmpin, index, env, monkeypatch, lock):
+    index.add(wheel("base", "1"), wheel("more", "1"))
+    project(Path.cwd(), "demo", ["base"], extras={"dev": ["more"]})
+    assert "Taking the project in this folder: -e .[dev]" in rocmpin("lock --extra dev -o", lock).err
+    path = Path(lock).absolute()
+    monkeypatch.chdir("..")
+    outcome = rocmpin("lock --check -o", path)
+    assert (outcome.status, outcome.err.splitlines()[-1]) == (0, f"{path} is up to date")
+    env.unpack(wheel("leftover", "1"))
+    assert rocmpin("sync", path, "--venv", env.path).status == 0
+    assert set(env.versions) == {"demo", "base", "more"}
+    assert "Nothing to do" in rocmpin("sync", path, "--venv", env.path).out

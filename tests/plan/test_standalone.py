@@ -8,6 +8,7 @@ from rocmpin import UsageError
 from rocmpin.matrix import load_matrix
 from rocmpin.matrix.values import parse_gfx
 from support.hosts import add_gpu, rocm_tree, write
+from support.projects import project
 from support.wheels import wheel
 
 LOCK = "lock --python-version 3.12 --format json"
@@ -85,3 +86,10 @@ def test_gpus_go_by_the_names_that_people_use(name, gfx):
 def test_a_number_is_not_taken_for_the_start_of_another():
     with pytest.raises(UsageError, match="unknown GPU"):
         parse_gfx(load_matrix(()), ["RX 550"])
+
+
+def test_a_project_that_needs_jax_gets_the_sdk(rocmpin, replica):
+    project(Path.cwd(), "demo", ["jax[cuda12]"])
+    assert rocmpin("lock --gfx gfx1100 --python-version 3.12 -o lock.txt").status == 0
+    assert "rocm-sdk-core" in Path("lock.txt").read_text()
+    assert rocmpin("lock --check").status == 0

@@ -50,7 +50,7 @@ def lock_requirements(
         inputs = with_a_runtime(stated, catalog, pins, progress)
         if isinstance(inputs, Report):
             return inputs
-        request = build_request(inputs, pins)
+        request = build_request(inputs, pins, catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             options = destination.options()
@@ -79,7 +79,7 @@ def download_wheelhouse(
         inputs = with_a_runtime(stated, catalog, pins, progress)
         if isinstance(inputs, Report):
             return inputs
-        request = with_locks(inputs, build_request(inputs, pins), catalog)
+        request = with_locks(inputs, build_request(inputs, pins, catalog), catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             options = ["-d", str(folder)]

@@ -111,7 +111,7 @@ class Installer:
         on_host = (install.release for install in self._targets.rocm_installs())
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
-        request = build_request(self._files.parse(target, PipConfig({})), earlier={})
+        request = build_request(self._files.parse(target, PipConfig.load()), earlier={})
         families = request.sure_families(self._matrix)
         if rocm is None:
             return not target.gfx or bool(standalone_releases(self._matrix, request, families))

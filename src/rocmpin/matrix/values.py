@@ -72,7 +72,7 @@ def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
     exact = {product: gfx for product, gfx in products.items() if _model_of(product) == wanted}
     if exact or len(wanted) < _SHORTEST_PART_OF_A_NAME:
         return exact
-    part = re.compile(rf"(?<!\d){wanted}(?!\d)")  # an RX 550 is no RX 5500
+    part = re.compile(rf"(?<!\d){wanted}(?!\d)" if wanted.isdigit() else wanted)  # an RX 550 is no RX 5500
     return {product: gfx for product, gfx in products.items() if part.search(_model_of(product))}
 
 

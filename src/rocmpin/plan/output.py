@@ -169,6 +169,7 @@ class LockOutput:
             kind=_HEADER_KINDS.get(self._format, "lock"),
             command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
             filename=self._path.name if self._path else _USUAL_NAMES.get(self._format, ""),
+            folder=self._path.parent if self._path else Path(),
         )
         trusted = (host for document in inputs.documents for host in document.trusted_hosts)
         lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))

@@ -13,7 +13,6 @@ from rocmpin.plan.settings import Settings, Wanted, editable
 _LONG_NAMES = {
     "-r": "--requirement",
     "-c": "--constraint",
-    "-e": "--editable",
     "-i": "--index-url",
     "-f": "--find-links",
     "-o": "--output",
@@ -49,10 +48,10 @@ def recorded_command(header: Header | None) -> RecordedCommand | None:
         requirements, options = _split(words)
     except ValueError:
         return None
-    if program != "rocmpin":
+    if program != "rocmpin" or "\0" in "".join(words):
         return None
     wanted = Wanted(
-        requirements=[*requirements, *map(editable, options["editable"])],
+        requirements=requirements,
         files=options["requirement"],
         constraint_files=options["constraint"],
         extras=options["extra"],
@@ -72,17 +71,18 @@ def _split(words: Sequence[str]) -> tuple[list[str], defaultdict[str, list[str]]
     remaining = list(words)
     while remaining:
         word = remaining.pop(0)
-        if "\0" in word:
-            raise ValueError(word)
         if word.startswith(editable("")) or not word.startswith("-"):
             requirements.append(word)
             continue
         option, equals, value = word.partition("=")
         if not equals and option not in _TAKE_NO_VALUE:
-            if not remaining or "\0" in remaining[0]:
+            if not remaining:
                 raise ValueError(word)
             value = remaining.pop(0)
-        options[_LONG_NAMES.get(option, option).removeprefix("--").replace("-", "_")].append(value)
+        if option in ("-e", "--editable"):
+            requirements.append(editable(value))
+        else:
+            options[_LONG_NAMES.get(option, option).removeprefix("--").replace("-", "_")].append(value)
     return requirements, options
 
 

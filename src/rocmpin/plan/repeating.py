@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -49,24 +48,34 @@ def _is_our_lock(path: Path) -> bool:
 
 def completed(given: LockCommand, output: Path | None, progress: Progress, *, check: bool) -> LockCommand:
     """With the gaps filled from the header of `output`, or else from the project in this folder."""
-    file = read_text(output) if output and output.is_file() else None
-    header = header_of(file) if file else None
-    if output is None or file is None or header is None:
-        return given._replace(wanted=or_this_project(given.wanted, progress, to_lock=True))
-    recorded = recorded_command(header)
-    if recorded is None or recorded.verb != "lock":
+    if output and output.is_file():
+        file = read_text(output)
+        if header := header_of(file):
+            return _from_header(given, header, file, progress, check=check)
+    return given._replace(wanted=or_this_project(given.wanted, progress, to_lock=True))
+
+
+def _from_header(given: LockCommand, header: Header, file: TextFile, progress: Progress, *, check: bool) -> LockCommand:
+    recorded = _lock_command(header, Path(file.name).parent)
+    if recorded is None:
         if given.wanted.is_empty:
             raise InputError("its header has no `rocmpin lock` command", file.name, hint="name what to lock")
         return given
-    move = found_from(output.parent)
-    recorded = recorded._replace(
-        wanted=wanted_moved(recorded.wanted, move), settings=settings_moved(recorded.settings, move)
-    )
     if given.wanted.is_empty:
         return _repeated(given, recorded, header, file, progress)
     if check:
         given = given._replace(format=_format_to_keep(given, recorded))
     return _with_earlier_choices(given, recorded, file, progress)
+
+
+def _lock_command(header: Header, folder: Path) -> RecordedCommand | None:
+    """With its paths as seen from the working folder."""
+    recorded = recorded_command(header)
+    if recorded is None or recorded.verb != "lock":
+        return None
+    move = found_from(folder)
+    wanted, settings = wanted_moved(recorded.wanted, move), settings_moved(recorded.settings, move)
+    return recorded._replace(wanted=wanted, settings=settings)
 
 
 def _repeated(
@@ -85,7 +94,7 @@ def _repeated(
     settings = with_recorded(given.settings, recorded.settings)
     if settings.rocm == header.values.get("rocm"):
         settings = replace(settings, rocm=None)  # only another ROCm drops the waivers
-    asked = shlex.join([*wanted.requirements, *repeated("-r", wanted.files)])
+    asked = " ".join([*wanted.requirements, *repeated("-r", wanted.files)])
     progress.say(f"Repeating the command in {file.name}: {asked} {as_options(settings)}".rstrip())
     emit_mirror_urls = given.emit_mirror_urls or recorded.emit_mirror_urls
     return LockCommand(wanted, settings, _format_to_keep(given, recorded), emit_mirror_urls)

@@ -32,11 +32,15 @@ def with_a_runtime(
 
     They stay as they are unless the host has no ROCm, the GPU is known, and a framework is to be chosen.
     """
-    if inputs.target.rocm or not inputs.target.gfx or inputs.locks:
+    if inputs.target.rocm or inputs.locks:
         return inputs
     finder = TargetFinder(inputs.config)
     if finder.rocm_installs():
         return inputs  # there are several, and the user has been asked to choose
+    if not inputs.target.gfx:
+        if build_request(inputs, pins, catalog).sure_families(inputs.matrix):
+            progress.say("No GPU was found. Name it with --gfx, and no system ROCm may be needed")
+        return inputs
     return _Chooser(inputs, catalog, pins, progress, on_wsl=finder.machine.is_wsl).choose()
 
 
@@ -52,13 +56,16 @@ class _Chooser:
     ) -> None:
         self._inputs, self._catalog, self._pins, self._progress = inputs, catalog, pins, progress
         self._matrix, self._target, self._on_wsl = inputs.matrix, inputs.target, on_wsl
-        self._request = build_request(inputs, pins)
+        self._request = build_request(inputs, pins, catalog)
 
     def choose(self) -> Inputs | Report:
         """A dependency may bring a framework, or pin it, so only resolving shows which release will do."""
         families = self._request.sure_families(self._matrix)
         if not families and not self._reaches_a_framework():
             return self._inputs
+        return self._try_releases(families)
+
+    def _try_releases(self, families: Sequence[Family]) -> Inputs | Report:
         first_refused: Inputs | None = None
         for rocm in self._releases_to_try(families):
             inputs = self._for_release(rocm)
@@ -74,7 +81,7 @@ class _Chooser:
         if first_refused and not self._is_hopeless(families):
             self._progress.say(f"No ROCm was found; trying ROCm {first_refused.target.rocm}, which wheels can bring")
             return first_refused
-        return self._refusal(families or list(self._matrix.families.values()))
+        return self._refusal(families)
 
     def _reaches_a_framework(self) -> bool:
         try:
@@ -100,7 +107,7 @@ class _Chooser:
         return self._inputs._replace(target=replace(self._target, rocm=rocm))
 
     def _solve(self, inputs: Inputs) -> Solution:
-        return resolve(self._matrix, self._catalog, build_request(inputs, self._pins))
+        return resolve(self._matrix, self._catalog, build_request(inputs, self._pins, self._catalog))
 
     def _blames_a_framework(self, solution: Solution) -> bool:
         return any(self._matrix.governs(name) for error in errors_in(solution.findings) for name in error.packages)
@@ -126,9 +133,8 @@ class _Chooser:
         return inputs
 
     def _refusal(self, families: Sequence[Family]) -> Report:
-        """Of several families, those are named that cannot be had even alone."""
         matrix, target = self._matrix, self._target
-        families = [family for family in families if self._is_hopeless([family])] or families
+        families = self._at_fault(families or list(matrix.families.values()))
         unsupported = [gfx for gfx in target.gfx if not any(is_supported(matrix, one, gfx) for one in families)]
         reason: Reason
         if unsupported:
@@ -141,6 +147,10 @@ class _Chooser:
         subject = join_words(names)
         finding = finding_for(matrix, rule, reason, subject=subject, packages=names, severity=Severity.ERROR, fix=fix)
         return Report(target, (), (finding,), f"{subject} cannot be used with {target}", hints=(fix,))
+
+    def _at_fault(self, families: Sequence[Family]) -> Sequence[Family]:
+        """Those that cannot be had even alone, or else all of them together."""
+        return [family for family in families if self._is_hopeless([family])] or families
 
     def _ways_out(self, families: Sequence[Family]) -> Iterator[str]:
         matrix, request, own = self._matrix, self._request, self._target.python.series
