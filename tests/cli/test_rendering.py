@@ -14,7 +14,7 @@ def test_a_rules_general_advice_gives_way_to_commands_that_work(rocmpin, replica
     assert "hint:" not in refusal
 
 
-def test_an_overlay_is_suggested_beside_the_alternatives(rocmpin, replica):
+def test_an_overlay_is_offered_with_its_risk(rocmpin, replica):
     refusal = rocmpin("lock jax --rocm 6.9").err
     assert "\n  rocmpin lock " in refusal
     assert "hint: upgrade rocmpin, or describe the release in an overlay" in refusal
@@ -23,8 +23,8 @@ def test_an_overlay_is_suggested_beside_the_alternatives(rocmpin, replica):
 def test_building_an_sdist_is_suggested_beside_the_alternatives(rocmpin, index):
     index.add(sdist("a", "2"), wheel("a", "1"))
     refusal = rocmpin("lock a==2 --rocm 6.0").err
-    assert "\n  rocmpin lock " in refusal
-    assert "hint: pass --allow-sdist a to build it" in refusal
+    assert "\n  rocmpin lock a==2 --rocm 6.0 --allow-sdist a" in refusal
+    assert "hint: --allow-sdist runs a package's own code" in refusal
 
 
 @pytest.mark.parametrize("name", ["jax-rocm60-pjrt", "torchvision", "torchaudio"])

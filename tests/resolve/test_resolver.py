@@ -18,7 +18,7 @@ from rocmpin.rules import check, errors_in
 from rocmpin.target import Target
 from support.hosts import write
 from support.replica import MATRIX
-from support.wheels import sdist, wheel
+from support.wheels import wheel
 
 W = wheel
 SCENARIOS = {
@@ -98,13 +98,6 @@ def test_a_direct_address_wins_and_is_hashed(rocmpin, index, tmp_path):
     own = W("b", "1")
     result = rocmpin("lock a", own.save(tmp_path / "own wheels"))
     assert f"b @ {(tmp_path / 'own wheels' / own.filename).as_uri()} \\\n    --hash=sha256:{own.sha256}" in result.out
-
-
-def test_an_sdist_is_built_only_by_leave(rocmpin, index):
-    index.add(sdist("a", "1", ["b"]), W("b", "1"))
-    refused = rocmpin("lock a")
-    assert (refused.status, "--allow-sdist a" in refused.err, index.hits(".tar.gz")) == (1, True, [])
-    assert rocmpin("lock a --allow-sdist a --format json").versions == {"a": "1", "b": "1"}
 
 
 def test_a_project_gives_its_extras_and_groups(rocmpin, index, tmp_path):

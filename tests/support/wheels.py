@@ -61,21 +61,23 @@ def wheel(
     return File(f"{stem}-{version}-{tag}.whl", buffer.getvalue(), metadata, requires_python, **listing)
 
 
-def sdist(name, version, requires=(), *, needs_variable=None):
-    """Its build backend is inside it, so building it needs no index."""
+def sdist(name, version, requires=(), *, needs_variable=None, build_requires=(), first="", members=()):
+    """Its build backend is inside it, so building it needs no index. `first` is code that the build starts with."""
     built = wheel(name, version, requires)
     backend = f"""import os, shutil
+{first}
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     assert {needs_variable!r} is None or os.environ.get({needs_variable!r}), "would look for a GPU"
     shutil.copy("payload", os.path.join(wheel_directory, {built.filename!r}))
     return {built.filename!r}
 """
-    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    settings = f'[build-system]\nrequires = {list(build_requires)}\nbuild-backend = "backend"\nbackend-path = ["."]\n'
     members = {
         "backend.py": backend.encode(),
         "pyproject.toml": settings.encode(),
         "payload": built.data,
         "PKG-INFO": built.metadata,
+        **dict(members),
     }
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:

@@ -7,14 +7,14 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from rocmpin.addresses import without_secrets
 from rocmpin.cli.findings import findings_text, shown_findings
-from rocmpin.cli.layout import one_line
-from rocmpin.model import Report
+from rocmpin.cli.layout import lines_text, one_line
+from rocmpin.model import Report, Severity
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ _CI_COMMAND = re.compile(r"^([^\S\n]*:):|(#)#(?=(?:vso)?\[)", re.MULTILINE)
 _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|this works):", re.MULTILINE)
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
 _GREEN = "1;32"
+# These say that the request was not taken as it was written.
+_NOTES_ALWAYS_TOLD = ("cuda-replaced",)
 
 
 class Console(Progress):
@@ -61,6 +63,20 @@ class Console(Progress):
 
     def tell_findings(self, report: Report, *, notes: bool) -> None:
         self.tell(findings_text(shown_findings(report, notes=notes), verbose=self.verbose))
+        for finding in () if notes else report.findings:
+            if finding.rule in _NOTES_ALWAYS_TOLD and finding.severity is Severity.NOTE:
+                self.say(f"note: {finding.message} [{finding.rule}]")
+
+    @property
+    def can_ask(self) -> bool:
+        return self.as_text and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def confirm(self, question: str, reasons: Iterable[str]) -> bool:
+        """Anything but a yes is a no."""
+        self._stop_bars()
+        self.tell(lines_text(reasons))
+        print(_printable(question, sys.stderr.encoding or "utf-8"), end=" [y/N] ", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def _write(self, stream: TextIO, text: str) -> None:
         if not text:

@@ -28,10 +28,20 @@ class BuildEnvironment(NamedTuple):
     """Set on top of this process's."""
     barred: Sequence[str] = ()
     """Packages that the build must not fetch, since the main index has them for other hardware."""
+    layers: Sequence[Path] = ()
+    """Folders of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
 
     def run_pip(self, arguments: Sequence[str], subject: str) -> None:
         """This runs the code of `subject`. A failure is an `InstallError` with the build's last lines."""
-        command = [*self.pip, *arguments, "--no-deps", "--no-cache-dir", "--no-input"]
+        isolation = ["--use-pep517", "--no-build-isolation"] if self.layers else []
+        self._run([*arguments, *isolation, "--no-deps"], f"pip could not build {subject}")
+
+    def install_into(self, folder: Path, arguments: Sequence[str], subject: str) -> None:
+        options = ["--target", str(folder), "--no-compile", "--only-binary", ":all:"]
+        self._run(["install", *options, *arguments], f"pip could not install what the build of {subject} needs")
+
+    def _run(self, arguments: Sequence[str], failure: str) -> None:
+        command = [*self.pip, *arguments, "--no-cache-dir", "--no-input"]
         logger.debug("running %s", command)  # not the variables: pip's may hold logins
         with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
             done = subprocess.run(
@@ -46,7 +56,7 @@ class BuildEnvironment(NamedTuple):
             )
         if done.returncode:
             output = conceal(done.stdout, " ".join(self.variables.values()))
-            raise InstallError(f"pip could not build {subject}:\n{last_lines(output)}", hint="nothing was changed")
+            raise InstallError(f"{failure}:\n{last_lines(output)}", hint="nothing was changed")
 
     def _environment(self, scratch: Path) -> dict[str, str]:
         # A fixed date makes a pure wheel the same bytes each time, and so the wheelhouse's lock too.
@@ -54,6 +64,9 @@ class BuildEnvironment(NamedTuple):
         env |= {name: expand(value) for name, value in self.variables.items()}
         # These are about the user's own installs, and would make pip refuse a folder or put it elsewhere.
         env |= {"PIP_REQUIRE_HASHES": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
+        if self.layers:
+            env["PYTHONPATH"] = os.pathsep.join(map(str, self.layers))
+            env["PATH"] = os.pathsep.join([*(str(layer / "bin") for layer in self.layers), env.get("PATH", os.defpath)])
         if self.barred:
             constraints = scratch / "not-from-the-main-index.txt"
             constraints.write_text("".join(f"{name}<0\n" for name in self.barred))

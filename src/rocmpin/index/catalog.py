@@ -24,6 +24,7 @@ from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
+    from rocmpin.index.framework_builds import Surroundings
     from rocmpin.index.trees import Trees
 
 
@@ -84,10 +85,19 @@ class IndexCatalog:
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.tree:
-            core = self.trees.metadata(artifact.tree, target)
-        else:
-            core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
-        return Metadata(core.requires, frozenset(core.extras), core.requires_python)
+            return _for_the_resolver(self.trees.metadata(artifact.tree, target))
+        if self.frameworks_to_build(artifact):
+            return self.stated_metadata(artifact)  # it cannot be built until the plan is known
+        core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
+        return _for_the_resolver(core)
+
+    def stated_metadata(self, sdist: Artifact) -> Metadata:
+        core = self._store.contents(sdist).metadata
+        return _for_the_resolver(core) if core else Metadata()
+
+    def frameworks_to_build(self, artifact: Artifact) -> set[str]:
+        """If there are any, its wheel comes from `wheel_built_with`."""
+        return self._store.frameworks_to_build(artifact)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
         """One file of the wheel's .dist-info folder, without downloading the wheel where that can be helped."""
@@ -118,3 +128,14 @@ class IndexCatalog:
         wheel = self.wheel(artifact, target)
         self._metadata.check_wheel(artifact, wheel.path, self._resolved_with.get(artifact.url))
         return wheel
+
+    def wheel_built_with(self, sdist: Artifact, target: Target, surroundings: Surroundings) -> LocalFile:
+        from rocmpin.index.framework_builds import build_against
+
+        wheel = build_against(self._store, sdist, target, surroundings)
+        self._metadata.check_wheel(sdist, wheel.path, None)
+        return wheel
+
+
+def _for_the_resolver(core: CoreMetadata) -> Metadata:
+    return Metadata(core.requires, frozenset(core.extras), core.requires_python)

@@ -24,8 +24,8 @@ def build_wheel(
     source: Path, state: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache], *, shown: str
 ) -> LocalFile:
     """`state` is the same for as long as the source is, and `shown` is what messages call it."""
-    key = _build_key(state, target, environment.variables)
-    if wheel := _built_before(caches[0], key):
+    key = build_key(state, target, environment.variables)
+    if wheel := built_before(caches[0], key):
         logger.debug("cache hit: wheel built from %s", shown)
         return wheel
     logger.debug("cache miss: wheel built from %s", shown)
@@ -44,13 +44,13 @@ def build_wheel(
     raise InstallError(f"the wheel built from {shown} cannot be stored")
 
 
-def _build_key(state: str, target: Target, variables: Mapping[str, str]) -> str:
+def build_key(state: str, target: Target, variables: Mapping[str, str]) -> str:
     """What decides the wheel. pip's own variables only say where the build's requirements come from."""
     deciding = sorted((name, value) for name, value in variables.items() if not name.startswith("PIP_"))
     return digest(f"{state} {target.python_label} {deciding}")
 
 
-def _built_before(cache: Cache, key: str) -> LocalFile | None:
+def built_before(cache: Cache, key: str) -> LocalFile | None:
     stored = cache.read("facts", f"built {key}")
     if not stored:
         return None

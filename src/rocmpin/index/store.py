@@ -22,6 +22,7 @@ from rocmpin.target import Target
 
 if TYPE_CHECKING:
     from rocmpin.index.builds import BuildEnvironment
+    from rocmpin.index.sdist_contents import SdistContents
 
 
 class FileStore:
@@ -31,6 +32,8 @@ class FileStore:
         self._matrix = matrix
         self._sources = sources
         self._workers = workers
+        # A framework with plugins is the same on any hardware. The main index has the others as CUDA builds.
+        self._frameworks = [family.lead for family in matrix.families.values() if not family.has_plugins]
 
     def file(self, artifact: Artifact) -> LocalFile:
         """The file on disk, held to every hash that is stated for it. Nothing is built or installed but from here."""
@@ -60,6 +63,19 @@ class FileStore:
         environment = self.build_environment(artifact.distribution, target)
         return build_wheel(sdist.path, sdist.sha256, target, environment, self.caches(), shown=sdist.path.name)
 
+    def contents(self, sdist: Artifact) -> SdistContents:
+        from rocmpin.index.sdist_contents import read_sdist
+
+        return self._workers.once(("contents", sdist.url), partial(read_sdist, self.file(sdist).path))
+
+    def frameworks_to_build(self, artifact: Artifact) -> set[str]:
+        """Those that an sdist's build declares, or that its setup.py imports."""
+        if artifact.is_wheel:
+            return set()
+        contents = self.contents(artifact)
+        declared = {requirement.name for requirement in contents.build_requirements}
+        return (declared | contents.setup_imports).intersection(self._frameworks)
+
     def caches(self) -> list[Cache]:
         """Where a built wheel is stored: in the first that can take it."""
         return [self.downloader.cache, self.downloader.scratch()]
@@ -70,19 +86,14 @@ class FileStore:
         """The one place that decides what a build runs with. `requirements` are the build's own, as far as known."""
         from rocmpin.index.builds import BuildEnvironment
 
-        if dist.tree is None:
-            return BuildEnvironment(
-                self.pip_command, build_variables(self._matrix, dist, target) | self._pip_variables()
-            )
-        # A framework with plugins is the same on any hardware. The main index has the others as CUDA builds.
-        barred = [family.lead for family in self._matrix.families.values() if not family.has_plugins]
         for requirement in requirements:
-            if requirement.name in barred:
+            if requirement.name in self._frameworks:
                 raise InstallError(
                     f"the build of {dist.name} requires {requirement}, and would get the CUDA build of it",
                     hint=f"install {requirement.name} with rocmpin, then this with `pip install --no-build-isolation`",
                 )
-        return BuildEnvironment(self.pip_command, self._pip_variables(), barred)
+        variables = {} if dist.tree else build_variables(self._matrix, dist, target)
+        return BuildEnvironment(self.pip_command, variables | self._pip_variables(), self._frameworks)
 
     def _pip_variables(self) -> dict[str, str]:
         """Have pip take a build's own requirements from where this run takes its packages."""

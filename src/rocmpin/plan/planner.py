@@ -77,8 +77,8 @@ class Planner:
 
     def file(self, dist: Distribution) -> Artifact:
         file = self._solution.artifacts.get(dist.name) or self._find(dist)
-        if not file.is_wheel and not self._request.may_build(self._matrix, dist.name):
-            refused = SdistNotAllowed(dist.name, file.filename)
+        if self._request.lacks_leave(self._matrix, file):
+            refused = SdistNotAllowed(file.name, file.version, file.filename)
             raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
         file = file.held_to(self._request.stated_hashes(dist.name))
         if file.tree and file.stated:
@@ -141,4 +141,14 @@ def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Has
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
     """Each file as a wheel on disk: downloaded or built, and held to its hash and to the metadata it was chosen by."""
     target = plan.request.target
-    return in_parallel(lambda file: catalog.verified_wheel(file, target), plan.files, _DOWNLOADS_AT_ONCE)
+    late = [file for file in plan.files if catalog.frameworks_to_build(file)]
+    early = [file for file in plan.files if file not in late]
+    fetched = in_parallel(lambda file: catalog.verified_wheel(file, target), early, _DOWNLOADS_AT_ONCE)
+    wheels = {file.name: wheel for file, wheel in zip(early, fetched, strict=True)}
+    if late:
+        from rocmpin.index.framework_builds import Surroundings
+
+        dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
+        surroundings = Surroundings(dists, {name: wheel.path for name, wheel in wheels.items()})
+        wheels |= {file.name: catalog.wheel_built_with(file, target, surroundings) for file in late}
+    return [wheels[file.name] for file in plan.files]

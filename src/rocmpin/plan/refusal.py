@@ -133,6 +133,8 @@ def _headline(matrix: Matrix, conflict: Conflict) -> str:
     if isinstance(first.reason, NoRocmBuild):
         return first.reason.headline
     subject = "this lock" if conflict.request.locked else _in_words(conflict.culprits)
+    if all(map(sdist_needed, errors := errors_in(conflict.findings))):
+        return f"{join_words(filter(None, map(sdist_needed, errors)))} would have to be built from source"
     if first.rule == "gave-up":
         return f"gave up on {subject}"
     if target.rocm and any(matrix.governs(name) for finding in conflict.findings for name in finding.packages):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from rocmpin.reasons.provenance import index_name
 from rocmpin.target import Target
 from rocmpin.wording import join_words
@@ -29,10 +31,13 @@ class WheelForOtherTarget(NamedTuple):
 
 class SdistNotAllowed(NamedTuple):
     name: str
+    version: Version
     filename: str
+    needed_by: tuple[str, ...] = ()
 
     def describe(self, subject: str) -> str:
-        return f"{self.filename} is an sdist, and building it would run its code"
+        needed = f" (for {join_words(self.needed_by)})" if self.needed_by else ""
+        return f"{self.filename}{needed} is an sdist, and building it would run its code"
 
     @property
     def fix(self) -> str:

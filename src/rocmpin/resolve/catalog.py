@@ -89,7 +89,11 @@ class Catalog(Protocol):
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
         """What a folder or a checkout holds, with the checkout pinned to a commit."""
 
-    def metadata(self, artifact: Artifact, target: Target) -> Metadata: ...
+    def metadata(self, artifact: Artifact, target: Target) -> Metadata:
+        """This may build an sdist."""
+
+    def stated_metadata(self, sdist: Artifact) -> Metadata:
+        """What an sdist says of itself, which is read without running its code, and may not be all."""
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         """A hint that the listing will be asked for, and the metadata of the best `depth` matches."""

@@ -16,6 +16,7 @@ from rocmpin.matrix import Matrix, Origin, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sdists import wheels_first
 
 
 class _Place(NamedTuple):
@@ -64,8 +65,8 @@ class FileFinder:
 
     def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
         files = list(listing.files)
-        if not self._request.may_build(self._matrix, name):
-            files = [file for file in files if file.is_wheel]
+        if self._matrix.governs(name):  # the sdist of a framework is no ROCm build
+            files = [file for file in files if not self._request.lacks_leave(self._matrix, file)]
         if hashes := self._request.stated_hashes(name):
             # A file that its listing cannot rule out is checked when it is fetched.
             files = [file for file in files if not hashes.refuted_by(file.sha256)]
@@ -87,7 +88,7 @@ class FileFinder:
         files = [releases[version] for version in self._versions(place, specifier)]
         if any(file.yanked is None for file in files) or not _has_pin(requirements):
             files = [file for file in files if file.yanked is None]
-        yield from files
+        yield from files if self._request.may_build(self._matrix, place.name) else wheels_first(files, listing)
 
     def _versions(self, place: _Place, specifier: SpecifierSet) -> list[Version]:
         key = (place, specifier)

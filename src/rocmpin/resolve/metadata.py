@@ -114,7 +114,10 @@ class MetadataReader:
         self._check_installable(package, file)
         if not file.is_wheel and (stated := stated_requirements(self._matrix, package.dist, self._target)):
             return Metadata(stated)
-        metadata = self._finder.catalog.metadata(file, self._target)
+        if self._finder.request.lacks_leave(self._matrix, file):
+            metadata = self._finder.catalog.stated_metadata(file)
+        else:
+            metadata = self._finder.catalog.metadata(file, self._target)
         if metadata.requires_python and not self._target.accepts(metadata.requires_python):
             raise self._unusable("python-unsupported", package, RequiresPython(metadata.requires_python))
         return metadata
@@ -124,8 +127,6 @@ class MetadataReader:
         if file.is_wheel and self._target.wheel_rank(file.filename) is None:
             reason = reasons.WheelForOtherTarget(file.filename, self._target)
             raise self._unusable("python-unsupported", package, reason)
-        if not file.is_wheel and not self._finder.request.may_build(self._matrix, file.name):
-            raise self._unusable("no-solution", package, reasons.SdistNotAllowed(file.name, file.filename))
 
     def device_extras(self, package: PackageCandidate) -> frozenset[str]:
         """On an index that serves every GPU, a build has no kernels unless an extra names the GPU."""

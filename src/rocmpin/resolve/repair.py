@@ -12,15 +12,16 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from rocmpin.addresses import parse_filename
 from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
 from rocmpin.model import Finding, Override, Requirement, Severity
+from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
 from rocmpin.resolve.culprits import Conflict, is_among, smallest_conflict
 from rocmpin.resolve.moves import Alternative, Concessions, Mover, pinned
 from rocmpin.resolve.nearness import Distance, bounds_of, distance
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sdists import has_wheels_for_others
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.trials import Trial, Trials
 
@@ -55,7 +56,7 @@ def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
 class Repair:
     def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
         self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
-        self._mover = Mover(trials, request)
+        self._target, self._mover = request.target, Mover(trials, request)
 
     def alternative(self) -> Alternative | None:
         concessions = Concessions()
@@ -91,11 +92,10 @@ class Repair:
     def _has_wheels_elsewhere(self, error: Finding) -> bool:
         """An old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move."""
         cause = root_cause(error)
-        if not isinstance(cause, OnlySdist):
+        if not isinstance(cause, OnlySdist | SdistNotAllowed):
             return False
-        listing = self._trials.catalog.listing(cause.name, cause.target, None)
-        wheels = (parse_filename(filename) for filename in listing.passed_over if "manylinux" in filename)
-        return any(wheel and wheel[1] == cause.version for wheel in wheels)
+        listing = self._trials.catalog.listing(cause.name, self._target, None)
+        return has_wheels_for_others(listing, cause.version)
 
     def _waiving(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
         """Only a doubt is waived: a rule that a pin would overrule too, never one that says that it fails."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers, overridden
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.freeing import freed, is_bare, is_freed
 from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
@@ -106,3 +107,7 @@ class Request:
         """Whether the user, or the matrix, lets this package's sdist run its code."""
         package = matrix.package(name)
         return not self.allow_sdist.isdisjoint([name, ALL_SDISTS]) or bool(package and package.sdist_requires)
+
+    def lacks_leave(self, matrix: Matrix, file: Artifact) -> bool:
+        """Whether it is an sdist that may not be built."""
+        return not file.is_wheel and not self.may_build(matrix, file.name)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.model import Distribution, Finding
-from rocmpin.reasons.candidates import FileYanked, NoSuchExtra
+from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, SdistNotAllowed
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCandidate, package_of
@@ -89,6 +89,9 @@ class _Summary:
 
     def _remarks_on(self, package: PackageCandidate, file: Artifact, dist: Distribution) -> Iterator[Finding]:
         matrix, subject = self._matrix, str(dist)
+        if self._request.lacks_leave(matrix, file):
+            reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via)
+            yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
         unknown = tuple(sorted(dist.extras - self._reader.metadata(package).extras))

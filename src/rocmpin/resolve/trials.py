@@ -77,7 +77,7 @@ class Trials:
 
 
 class _WithoutBuilding:
-    """A trial may allow an sdist that the user has not. Its dependencies then stay unknown."""
+    """A trial may allow an sdist that the user has not. It is then taken at its word."""
 
     def __init__(self, matrix: Matrix, catalog: Catalog, refused: Request) -> None:
         self._matrix, self._catalog, self._refused = matrix, catalog, refused
@@ -94,7 +94,10 @@ class _WithoutBuilding:
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.is_wheel or self._refused.may_build(self._matrix, artifact.name):
             return self._catalog.metadata(artifact, target)
-        return Metadata()
+        return self.stated_metadata(artifact)
+
+    def stated_metadata(self, sdist: Artifact) -> Metadata:
+        return self._catalog.stated_metadata(sdist)
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         self._catalog.expect(requirement, target, origin, depth=depth)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import download_wheelhouse
+from rocmpin.cli.asking import asking_for_sdists
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import refusal_text
 from rocmpin.cli.options import exit_status, settings_from, wanted_from
@@ -13,7 +15,8 @@ from rocmpin.wording import counted
 
 
 def main(options: Namespace, console: Console) -> int:
-    report = download_wheelhouse(wanted_from(options), Path(options.dest), settings_from(options), progress=console)
+    download = partial(download_wheelhouse, wanted_from(options), Path(options.dest), progress=console)
+    report = asking_for_sdists(download, settings_from(options), console)
     if options.format == "json":
         console.json(report.to_json())
     elif report.refusal:

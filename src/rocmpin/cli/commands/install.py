@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from rocmpin.api.installing import install_requirements
+from rocmpin.cli.asking import asking_for_sdists
 from rocmpin.cli.changes import changes_text
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import refusal_text
@@ -16,15 +18,15 @@ from rocmpin.wording import counted
 
 
 def main(options: Namespace, console: Console) -> int:
-    report = install_requirements(
+    install = partial(
+        install_requirements,
         wanted_from(options),
-        settings_from(options),
         wheelhouse=Path(options.wheelhouse) if options.wheelhouse else None,
         dry_run=bool(options.dry_run),
         bytecode=not options.no_compile,
         progress=console,
     )
-    return conclude(report, options, console)
+    return conclude(asking_for_sdists(install, settings_from(options), console), options, console)
 
 
 def conclude(report: Report, options: Namespace, console: Console) -> int:

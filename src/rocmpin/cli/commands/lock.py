@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import lock_requirements
+from rocmpin.cli.asking import asking_for_sdists
 from rocmpin.cli.console import Console
 from rocmpin.cli.differences import differences_text
 from rocmpin.cli.findings import refusal_text
@@ -17,15 +19,16 @@ from rocmpin.wording import counted
 
 def main(options: Namespace, console: Console) -> int:
     output = None if options.output in (None, "-") else Path(options.output)
-    report = lock_requirements(
+    lock = partial(
+        lock_requirements,
         wanted_from(options),
-        settings_from(options),
         output=output,
         format=options.format,
         emit_mirror_urls=bool(options.emit_mirror_urls),
         check=bool(options.check),
         progress=console,
     )
+    report = asking_for_sdists(lock, settings_from(options), console)
     if options.format == "json":
         console.json(report.to_json())
     elif isinstance(report, LockReport):

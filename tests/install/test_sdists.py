@@ -1,0 +1,143 @@
+"""Sdists: none is dodged, all are named at once, none runs unasked, and some are built against the plan's torch."""
+
+import io
+import sys
+
+import pytest
+
+from support.wheels import File, sdist, wheel
+
+OLD_PKG_INFO = b"Metadata-Version: 1.1\nName: a\nVersion: 1\n"
+
+
+def leaves_a_mark(path):
+    return f"open({str(path)!r}, 'w').close()"
+
+
+def first_alternative(outcome):
+    return outcome.json["alternatives"][0].removeprefix("rocmpin ")
+
+
+def test_one_refusal_names_every_sdist_and_its_command_works(rocmpin, index, tmp_path):
+    ran = leaves_a_mark(tmp_path / "ran")
+    index.add(sdist("a", "1", ["b", "c"], first=ran), sdist("b", "1", first=ran), wheel("c", "1", ["d"]))
+    index.add(sdist("d", "1", first=ran))
+    refused = rocmpin("lock a --format json")
+    assert (refused.status, [finding["packages"] for finding in refused.json["findings"]]) == (1, [["a"], ["b"], ["d"]])
+    assert not (tmp_path / "ran").exists()
+    assert rocmpin(f"{first_alternative(refused)} --format json").versions == dict.fromkeys("abcd", "1")
+    assert rocmpin("lock a --allow-sdist :all: --format json").versions == dict.fromkeys("abcd", "1")
+
+
+def test_the_requirements_of_an_old_sdist_are_read_from_its_egg_info(rocmpin, index):
+    requires = b'b\n\n[:python_version > "3"]\nc\n\n[:python_version < "3"]\nd\n\n[tests]\ne\n'
+    index.add(sdist("a", "1", members={"PKG-INFO": OLD_PKG_INFO, "src/a.egg-info/requires.txt": requires}))
+    index.add(*(sdist(name, "1") for name in "bcde"))
+    assert "a, b and c would have to be built from source" in rocmpin("lock a").err
+
+
+def test_an_sdist_that_cannot_be_read_is_still_named(rocmpin, index):
+    index.add(File("a-1.tar.gz", b"no archive"))
+    refused = rocmpin("lock a")
+    assert (refused.status, "--allow-sdist a" in refused.err) == (1, True)
+
+
+def test_a_far_older_wheel_is_no_way_round(rocmpin, index):
+    index.add(sdist("a", "0.16.0"), wheel("a", "0.3.1"))
+    refused = rocmpin("lock a")
+    assert (refused.status, "a-0.16.0.tar.gz is an sdist" in refused.err) == (1, True)
+    assert rocmpin("lock a<0.4 --format json").versions == {"a": "0.3.1"}
+
+
+def test_nor_is_an_older_release_of_the_package_that_needs_it(rocmpin, index):
+    index.add(wheel("parent", "2", ["a"]), wheel("parent", "1"), sdist("a", "1"))
+    assert "a-1.tar.gz (for parent) is an sdist" in rocmpin("lock parent").err
+
+
+def test_a_wheel_of_the_same_series_stands_in(rocmpin, index):
+    index.add(sdist("a", "1.2.1"), wheel("a", "1.2.0"))
+    assert rocmpin("lock a --format json").versions == {"a": "1.2.0"}
+
+
+def test_a_release_that_has_left_this_python_behind_is_not_compiled(rocmpin, index):
+    index.add(sdist("a", "2"), wheel("a", "2", tag="cp399-cp399-manylinux2014_x86_64"), wheel("a", "1"))
+    assert rocmpin("lock a --format json").versions == {"a": "1"}
+
+
+def test_an_old_sdist_does_not_hide_a_conflict(rocmpin, index):
+    index.add(wheel("a", "2", ["b<1"]), sdist("a", "0.1"), wheel("b", "1"))
+    refused = rocmpin("lock a b==1")
+    assert (refused.status, "from source" in refused.err) == (1, False)
+
+
+@pytest.mark.parametrize(("answer", "status"), [("y\n", 0), ("Yes\n", 0), ("n\n", 1), ("\n", 1), ("", 1)])
+def test_a_terminal_is_asked(rocmpin, index, monkeypatch, answer, status):
+    class Terminal(io.TextIOWrapper):
+        def isatty(self):
+            return True
+
+    index.add(sdist("a", "1", ["b"]), sdist("b", "1"))
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True, raising=False)
+    monkeypatch.setattr(io, "TextIOWrapper", Terminal)
+    outcome = rocmpin("lock a -q", stdin=answer)
+    assert (outcome.status, outcome.err.count("Build a and b from source? [y/N]")) == (status, 1)
+    assert ("--allow-sdist a --allow-sdist b" in outcome.out) == (status == 0)
+
+
+def test_a_pipe_is_not_asked(rocmpin, index):
+    index.add(sdist("a", "1"))
+    outcome = rocmpin("lock a", stdin="y\n")
+    assert (outcome.status, "[y/N]" in outcome.err) == (1, False)
+
+
+def test_a_lock_remembers_the_leave(rocmpin, index, env):
+    index.add(sdist("a", "1"))
+    assert rocmpin("lock a --allow-sdist a -o lock.txt").status == 0
+    assert (rocmpin("install -r lock.txt").status, env.versions) == (0, {"a": "1"})
+
+
+def kernels(seen, **options):
+    """Its build writes down the torch that it finds."""
+    first = f"import torch; open({str(seen)!r}, 'w').write(torch.__version__)"
+    return sdist("kernels", "1", ["torch"], first=first, **options)
+
+
+DECLARED = {"build_requires": ["torch"]}
+IMPORTED = {"members": {"setup.py": b"try:\n    import torch\nexcept ImportError:\n    pass\n"}}
+
+
+@pytest.fixture
+def extras(tmp_path):
+    return tmp_path / "extras"
+
+
+@pytest.mark.parametrize("options", [DECLARED, IMPORTED])
+def test_it_is_built_against_the_plans_torch(rocmpin, replica, env, extras, tmp_path, options):
+    kernels(tmp_path / "seen", **options).save(extras)
+    assert rocmpin("lock kernels --rocm 6.3 --allow-sdist kernels -o lock.txt -f", extras).status == 0
+    assert not (tmp_path / "seen").exists(), "a lock does not build it"
+    assert rocmpin("install -r lock.txt --no-compile -f", extras).status == 0
+    assert (env.versions["kernels"], (tmp_path / "seen").read_text()) == ("1", env.versions["torch"])
+    assert "+rocm6.3" in env.versions["torch"]
+
+
+def test_it_is_built_against_the_installed_torch_and_again_for_another(rocmpin, replica, env, extras, tmp_path):
+    kernels(tmp_path / "seen", **DECLARED).save(extras)
+    assert rocmpin("install torch --rocm 6.3 --no-compile").status == 0
+    assert rocmpin("install kernels --rocm 6.3 --allow-sdist kernels -f", extras).status == 0
+    assert (tmp_path / "seen").read_text() == env.versions["torch"]
+    assert rocmpin("download kernels --rocm 6.0 --allow-sdist kernels -d house -f", extras).status == 0
+    assert "+rocm6.0" in (tmp_path / "seen").read_text()
+
+
+def test_a_failed_build_leaves_torch_uninstalled_too(rocmpin, replica, env, extras):
+    sdist("kernels", "1", ["torch"], first="raise SystemExit('hipcc: not found')", **DECLARED).save(extras)
+    failed = rocmpin("install kernels --rocm 6.3 --allow-sdist kernels -f", extras)
+    assert (failed.status != 0, "hipcc: not found" in failed.err, env.versions) == (True, True, {})
+
+
+def test_a_build_that_needs_a_torch_which_nothing_brings_says_so(rocmpin, index, env):
+    index.add(sdist("kernels", "1", **DECLARED), wheel("torch", "2.8.0"))
+    failed = rocmpin("install kernels --allow-sdist kernels")
+    assert ("add torch to the command" in failed.err, index.hits("torch-2.8.0")) == (True, [])
