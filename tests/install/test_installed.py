@@ -36,6 +36,8 @@ def test_a_develop_install_is_replaced_only_when_it_is_named(rocmpin, index, env
     files = sorted(checkout.rglob("*"))
     assert rocmpin("install app --format json").versions == {"app": "1", "base": "1", "mine": "1"}
     assert rocmpin("install app==2 --format json").rules("error") == {"editable-replaced"}
+    (offered,) = rocmpin("install app==2 --dry-run --format json").json["alternatives"]
+    assert rocmpin(offered.removeprefix("rocmpin")).status == 0
     assert rocmpin("install app==2 mine").status == 0
     assert env.evaluate("mine.__version__", "mine") == "9"
     assert (env.site / "easy-install.pth").read_text() == "/another/checkout\n"

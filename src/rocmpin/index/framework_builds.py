@@ -44,7 +44,7 @@ def build_against(store: FileStore, artifact: Artifact, target: Target, surround
             environment._replace(barred=()).install_into(planned, ["--no-deps", "--no-index", *wheels], shown)
         if lacking := _tools_lacking(store, artifact, target, surroundings):
             environment.install_into(tools, lacking, shown)
-        environment = environment._replace(layers=(tools, planned))
+        environment = environment._replace(layers=(tools, planned), barred=())  # the build fetches nothing
         return build_wheel(sdist.path, state, target, environment, store.caches(), shown=shown)
 
 

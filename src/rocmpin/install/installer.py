@@ -246,14 +246,14 @@ class Installer:
 
     def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report | None:
         asked = proposal.request
-        if not proposal.solution.refused:
-            errors = tuple(errors_in(proposal.remarks))
-            return Report(asked.target, (), errors, "an editable install would be replaced") if errors else None
+        findings = proposal.solution.findings if proposal.solution.refused else errors_in(proposal.remarks)
+        if not findings:
+            return None
         return report_refusal(
             proposal.inputs,
             catalog,
             asked,
-            proposal.solution.findings,
+            findings,
             verb="install",
             options_for=lambda other: [*self._destination_options(asked, other), *options],
         )
