@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rocmpin.errors import UsageError
 from rocmpin.model import Report
 from rocmpin.plan.earlier import inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
@@ -12,7 +11,7 @@ from rocmpin.plan.locked import with_locks
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import Planner
 from rocmpin.plan.refusal import report_refusal
-from rocmpin.plan.repeating import LockCommand, completed, lock_in_this_folder
+from rocmpin.plan.repeating import LockCommand, completed, implied_output
 from rocmpin.plan.requests import build_request
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.plan.standalone import with_a_runtime
@@ -37,10 +36,7 @@ def lock_requirements(
     Unless it is a refusal, the result is a `LockReport`.
     """
     progress = progress or Progress()
-    if output is None and wanted.is_empty and (check or wanted.upgrade_packages):
-        output = lock_in_this_folder()
-    if check and output is None:
-        raise UsageError("there is no lock to check", hint="name it with -o")
+    output = output or implied_output(wanted, check=check)
     given = LockCommand(wanted, settings or Settings(), format, emit_mirror_urls)
     command = completed(given, output, progress, check=check)
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)

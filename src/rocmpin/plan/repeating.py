@@ -29,8 +29,16 @@ class LockCommand(NamedTuple):
     emit_mirror_urls: bool
 
 
-def lock_in_this_folder() -> Path | None:
-    """The one that `-P` and `--check` mean when there is no `-o`."""
+def implied_output(wanted: Wanted, *, check: bool) -> Path | None:
+    """The lock that `-P` and `--check` mean when they come with no requirements and no `-o`."""
+    means_a_lock = wanted.is_empty and (check or wanted.upgrade_packages)
+    lock = _lock_in_this_folder() if means_a_lock else None
+    if check and lock is None:
+        raise UsageError("there is no lock to check", hint="name it with -o")
+    return lock
+
+
+def _lock_in_this_folder() -> Path | None:
     paths = sorted({path for pattern in _USUAL_LOCKS for path in Path().glob(pattern) if path.is_file()})
     locks = [path for path in paths if _is_our_lock(path)]
     if len(locks) > 1:
