@@ -99,7 +99,7 @@ def test_a_lock_remembers_the_leave(rocmpin, index, env):
 
 def kernels(seen, **options):
     """Its build writes down the torch that it finds."""
-    first = f"import torch; open({str(seen)!r}, 'w').write(torch.__version__)"
+    first = f"import importlib.metadata as found; open({str(seen)!r}, 'w').write(found.version('torch'))"
     return sdist("kernels", "1", ["torch"], first=first, **options)
 
 
@@ -109,6 +109,7 @@ IMPORTED = {"members": {"setup.py": b"try:\n    import torch\nexcept ImportError
 
 @pytest.fixture
 def extras(tmp_path):
+    """A folder for --find-links."""
     return tmp_path / "extras"
 
 

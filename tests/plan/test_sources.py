@@ -312,7 +312,7 @@ def test_a_framework_keeps_to_its_tie(rocmpin, replica):
     assert lock(f"{replica.url}/private/").status == 1
     for_nvidia = lock("https://download.pytorch.org/whl/cu121")
     assert "rocm" in for_nvidia.versions["torch"]
-    assert "set aside" in for_nvidia.finding("setting-ignored")["message"]
+    assert "the cu121 index" in for_nvidia.finding("cuda-replaced")["message"]
 
 
 WHEEL = PRIVATE.filename

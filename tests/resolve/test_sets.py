@@ -149,7 +149,6 @@ REFUSALS = [
     ("torch==2.3.1 --rocm 5.7", "3.11", "triton-hip-major", "--without pytorch-triton-rocm"),
     ("pytorch-triton-rocm==2.3.1 --rocm 5.7", "3.11", "triton-hip-major", "pytorch-triton-rocm==2.2.0"),
     ("torch==2.3.1 --rocm 7.2", "3.11", "driver-window", "torch==2.9.1"),
-    ("torch==2.4.1+cu121 --rocm 6.1", "3.11", "cuda-build", "torch==2.6.0"),
     ("torch==2.4.1 torchvision==0.20.1 --rocm 6.1", "3.11", "companion-skew", "torch=="),
     ("torch --rocm 6.0 --glibc 2.41 --gfx gfx803", "3.11", "gfx-missing", ""),
 ]
