@@ -46,8 +46,14 @@ def without_login(url: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Drop the user and password from every address in the text, unless a variable stands for the secret."""
-    return _USERINFO.sub(lambda login: login[0] if _VARIABLE_LOGIN.fullmatch(login[0]) else "", text)
+    """Drop the user and password from every address in the text, unless they hold no secret."""
+    return _USERINFO.sub(lambda login: login[0] if _is_public(login) else "", text)
+
+
+def _is_public(login: re.Match[str]) -> bool:
+    """A variable stands for the secret, or it is an ssh user, such as `git@`, which is needed and opens nothing."""
+    is_ssh_user = login.string.endswith("ssh://", 0, login.start()) and ":" not in login[0]
+    return is_ssh_user or _VARIABLE_LOGIN.fullmatch(login[0]) is not None
 
 
 def without_secrets(text: str) -> str:

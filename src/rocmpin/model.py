@@ -236,8 +236,11 @@ class Override(NamedTuple):
     def replacing(self, original: Requirement) -> Requirement:
         own = self.requirement
         keeps_marker = self.keeps_conditions or "extra" in str(original.marker)
+        # A line's hashes are those of the release that it pins, and count for as long as that can be chosen.
+        is_moved = self.is_given and original.pin is not None and not own.allows(original.pin)
         return replace(
             original,
+            hashes=own.hashes if is_moved else original.hashes,
             specifier=own.specifier,
             url=own.url,
             tree=own.tree,

@@ -53,6 +53,7 @@ def test_errors_print_no_password(rocmpin, monkeypatch, line, address):
     [
         "git+https://code.example:8443/x.git@v1.2",
         "https://site.example:8080/@scope/a.whl",
+        "git+ssh://git@code.example/x.git@v1.2",
         "rocm/pytorch:latest@sha256:00",
         "file:///home/me@site/a.whl",
         "https://me:${TOKEN}@site.example/simple?token=${TOKEN}",

@@ -75,6 +75,14 @@ def test_on_wsl_a_bundled_runtime_is_warned_of_before_the_download(rocmpin, repl
     assert told.index("replace torch/lib/libhsa-runtime64.so") < told.index("Unpacking")
 
 
+def test_on_wsl_the_next_install_keeps_that_repair(rocmpin, replica, env, sysroot):
+    write(sysroot / "dev/dxg")
+    rocm_tree(sysroot / "opt/rocm", "6.4.1")
+    assert rocmpin("install torch --no-compile").status == 0
+    (env.site / "torch/lib/libhsa-runtime64.so").unlink()
+    assert "Nothing to do" in rocmpin("install torch --no-compile").out
+
+
 @pytest.mark.parametrize(
     ("name", "gfx"),
     [("Strix Halo", "gfx1151"), ("AMD Radeon(TM) 8060S Graphics", "gfx1151"), ("rx580", "gfx803"), ("890M", "gfx1150")],

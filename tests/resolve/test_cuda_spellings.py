@@ -124,5 +124,16 @@ def test_a_bare_name_frees_constraints_too_and_asks_for_nothing(lock):
     assert list(lock(["filelock"], "-c c.txt --override filelock --override torch").versions) == ["filelock"]
 
 
+def test_a_hash_goes_with_the_release_that_an_override_rules_out(lock):
+    hashed = [f"jax==0.5.3 --hash=sha256:{'0' * 64}"]
+    assert lock(hashed, "--rocm 6.3 --override jax==0.5.0").versions["jax"] == "0.5.0"
+    assert lock([hashed[0].replace("0.5.3", "0.5.0")], "--rocm 6.3 --override jax==0.5.0").status != 0
+
+
+def test_the_replacement_is_told_in_one_line(rocmpin, replica):
+    told = rocmpin("lock jax[cuda12] --rocm 6.0 --python-version 3.11").err
+    assert told == "note: taking the ROCm build for jax[cuda12] [cuda-replaced]\n"
+
+
 def test_an_override_that_is_no_requirement_is_bad_usage(rocmpin):
     assert "--override =1 is not a requirement" in rocmpin("lock a --override =1").err

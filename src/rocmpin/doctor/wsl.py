@@ -7,11 +7,10 @@ from collections.abc import Iterator
 
 from rocmpin.doctor.advice import Remedy
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.host.installed import Installed
+from rocmpin.host.installed import HSA_RUNTIME, Installed, is_wsl_repair
 from rocmpin.model import Finding
 from rocmpin.rules import finding_for
 
-_HSA_RUNTIME = "libhsa-runtime64.so"
 _DXG_LIBRARY = "librocdxg.so"
 _DXG_SWITCH = "HSA_ENABLE_DXG_DETECTION"
 
@@ -23,7 +22,7 @@ def check_wsl(host: HostEnvironment) -> Iterator[Finding]:
         yield finding_for(host.matrix, "wsl-detection", f"{_DXG_SWITCH} is not set")
     for package in host.governed:
         if host.preloads_runtime(package) and _has_own_hsa_runtime(package):
-            message = f"this is WSL, and {package.dist} loads its own {_HSA_RUNTIME}, which cannot reach the GPU there"
+            message = f"this is WSL, and {package.dist} loads its own {HSA_RUNTIME}, which cannot reach the GPU there"
             yield finding_for(host.matrix, "wsl-runtime", message, packages=[package.dist.name])
 
 
@@ -33,8 +32,7 @@ def remedies(host: HostEnvironment) -> Iterator[Remedy]:
 
 
 def is_repair(host: HostEnvironment, changed_file: str) -> bool:
-    """Removing or replacing the bundled runtime is the fix for WSL, and no damage."""
-    return host.machine.is_wsl and changed_file.endswith(_HSA_RUNTIME)
+    return host.machine.is_wsl and is_wsl_repair(changed_file)
 
 
 def _needs_dxg_switch(host: HostEnvironment) -> bool:
@@ -48,6 +46,6 @@ def _needs_dxg_switch(host: HostEnvironment) -> bool:
 def _has_own_hsa_runtime(package: Installed) -> bool:
     """Whether it bundles one that the user has not removed or replaced."""
     for path in package.libraries:
-        if path.name == _HSA_RUNTIME:
+        if path.name == HSA_RUNTIME:
             return str(path) not in package.damaged_files()
     return False

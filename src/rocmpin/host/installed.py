@@ -20,6 +20,8 @@ from rocmpin.wheels import BadWheel, RecordEntry, parse_metadata, parse_record
 
 _UNHASHED = RecordEntry("", None)
 
+HSA_RUNTIME = "libhsa-runtime64.so"
+
 
 @dataclass(frozen=True)
 class Installed:
@@ -98,6 +100,11 @@ class Installed:
     def damaged_files(self) -> list[str]:
         """Files that are gone, or no longer of the size that was installed."""
         return [path for path, entry in (self.record or {}).items() if _is_damaged(path, entry)]
+
+
+def is_wsl_repair(changed_file: str) -> bool:
+    """Removing or replacing a bundled HSA runtime is the fix for WSL, and no damage there."""
+    return changed_file.endswith(HSA_RUNTIME)
 
 
 def _is_damaged(path: str, entry: RecordEntry) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from rocmpin.host.installed import Installed
+from rocmpin.host.installed import Installed, is_wsl_repair
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution
 
@@ -27,6 +27,8 @@ def compare(
     installed: Sequence[Installed],
     remaining: Collection[str],
     is_same_build: Callable[[Installed, Distribution], bool],
+    *,
+    on_wsl: bool = False,
 ) -> Changes:
     """`remaining` names everything that is to be there afterwards."""
     by_name = {dist.name: dist for dist in wanted}
@@ -39,7 +41,7 @@ def compare(
         # With a rival for its folder, or a second .dist-info, its files are no longer all its own.
         if old.dist.version != by_name[name].version or in_slot[matrix.slot(name)] > 1:
             return False
-        return is_same_build(old, by_name[name]) and _is_whole(matrix, old)
+        return is_same_build(old, by_name[name]) and _is_whole(matrix, old, on_wsl=on_wsl)
 
     keep = list(filter(stays, installed))
     remove = [old for old in installed if old not in keep]
@@ -47,6 +49,7 @@ def compare(
     return Changes([dist for dist in wanted if dist.name not in kept], remove, keep)
 
 
-def _is_whole(matrix: Matrix, package: Installed) -> bool:
+def _is_whole(matrix: Matrix, package: Installed, *, on_wsl: bool) -> bool:
     """Only the packages with GPU code are worth looking at file by file."""
-    return not matrix.role(package.dist.name) or not package.damaged_files()
+    damaged = package.damaged_files() if matrix.role(package.dist.name) else []
+    return all(on_wsl and is_wsl_repair(path) for path in damaged)

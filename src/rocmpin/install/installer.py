@@ -93,7 +93,8 @@ class Installer:
         return with_a_runtime(inputs, catalog, present, self._progress)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
-        return self._proposer(inputs, catalog, self._installed, self._destination.prefix)
+        on_wsl = self._targets.machine.is_wsl
+        return self._proposer(inputs, catalog, self._installed, self._destination.prefix, on_wsl=on_wsl)
 
     def _is_in_place(self, proposal: Proposal) -> bool:
         return self._destination.exists and not proposal.changes.any

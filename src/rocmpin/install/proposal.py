@@ -29,9 +29,11 @@ from rocmpin.wheels import BadWheel, parse_record
 
 
 class Proposal:
-    def __init__(self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path) -> None:
+    def __init__(
+        self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
+    ) -> None:
         self.inputs, self.installed, self._prefix = inputs, installed, prefix
-        self._matrix, self._catalog = inputs.matrix, catalog
+        self._matrix, self._catalog, self._on_wsl = inputs.matrix, catalog, on_wsl
         self.request, self.solution = self._request_and_solution()
         self.planner = Planner(self._matrix, catalog, self.request, self.solution)
 
@@ -92,7 +94,8 @@ class Proposal:
 
     @cached_property
     def changes(self) -> Changes:
-        return compare(self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build)
+        wanted, remaining = self.solution.dists, self.environment_after
+        return compare(self._matrix, wanted, self.installed, remaining, self._is_same_build, on_wsl=self._on_wsl)
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
         is_chosen_anew = new.name in self.solution.artifacts or new.name in self.request.locked

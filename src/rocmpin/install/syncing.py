@@ -20,7 +20,9 @@ _TOOLS = ("pip", "setuptools", "wheel", "rocmpin")
 
 
 class SyncProposal(Proposal):
-    def __init__(self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path) -> None:
+    def __init__(
+        self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
+    ) -> None:
         _, lock, *_ = inputs.requirements
         if not lock.is_lock:
             hint = "make one with `rocmpin lock -r FILE -o LOCK`, or add the file's packages with `rocmpin install -r`"
@@ -28,7 +30,7 @@ class SyncProposal(Proposal):
         # The resolver is not shown the rest, whose requirements must have no say in what is installed.
         locked = {inputs.matrix.slot(entry.name) for entry in lock.requirements if entry.applies(inputs.target)}
         in_lock = [package for package in installed if inputs.matrix.slot(package.dist.name) in locked]
-        super().__init__(inputs, catalog, in_lock, prefix)
+        super().__init__(inputs, catalog, in_lock, prefix, on_wsl=on_wsl)
         self.installed = installed
 
     @cached_property

@@ -105,15 +105,16 @@ def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> 
     """A rule's advice is general, so commands that were proved to work take its place where they can."""
     errors = errors_in(findings)
     if alternatives:
-        errors = list(filter(_can_be_had_as_asked, errors))
+        errors = [error for error in errors if _can_be_had_as_asked(error, alternatives[0].request)]
     return [error.fix for error in errors]
 
 
-def _can_be_had_as_asked(finding: Finding) -> bool:
-    """With an overlay, or with leave to build an sdist."""
+def _can_be_had_as_asked(finding: Finding, offered: Request) -> bool:
+    """With an overlay, or by building an sdist that the first alternative does without."""
     if finding.rule == "gave-up":
         return False  # its cause is only one that was met on the way
-    return finding.rule in _MENDED_BY_AN_OVERLAY or sdist_needed(finding) is not None
+    sdist = sdist_needed(finding)
+    return finding.rule in _MENDED_BY_AN_OVERLAY or (sdist is not None and sdist not in offered.allow_sdist)
 
 
 def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
