@@ -93,10 +93,21 @@ def test_a_failed_build_changes_nothing(rocmpin, packages, env, asked, static):
 
 def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
     index.add(wheel("torch", "2.8.0"), wheel("helper", "1", ["torch"]))
-    project(".", "demo", build_requires=["torch"])
+    project(".", "demo", build_requires=["torch"], static=False)
     assert "would get the CUDA build" in rocmpin("install .").err
+    project(".", "demo", build_requires=["torch"])
+    assert "add torch to the command" in rocmpin("install .").err
     project(".", "demo", build_requires=["helper"])
     assert (rocmpin("install .").status, env.versions) == (3, {})
+
+
+@pytest.mark.parametrize("folder", [".", "-e ."])
+def test_a_folder_is_built_against_the_plans_torch(rocmpin, replica, env, tmp_path, folder):
+    backend = project(".", "demo", ["torch"], build_requires=["torch"]) / "backend.py"
+    record = f"open({str(tmp_path / 'seen')!r}, 'w').write(__import__('torch').BUILD)"
+    write(backend, f"{record}\n{backend.read_text()}")
+    assert rocmpin(f"install {folder} --rocm 6.3 --no-compile").status == 0
+    assert ("+rocm6.3" in (tmp_path / "seen").read_text(), env.evaluate("demo.VALUE", "demo")) == (True, "1")
 
 
 def test_what_cannot_be_had_is_named(rocmpin, packages, tool, monkeypatch):

@@ -38,7 +38,7 @@ class BuildEnvironment(NamedTuple):
 
     def install_into(self, folder: Path, arguments: Sequence[str], subject: str) -> None:
         options = ["--target", str(folder), "--no-compile", "--only-binary", ":all:"]
-        self._run(["install", *options, *arguments], f"pip could not install what the build of {subject} needs")
+        self._run(["install", *options, *arguments], f"pip could not unpack {subject}")
 
     def _run(self, arguments: Sequence[str], failure: str) -> None:
         command = [*self.pip, *arguments, "--no-cache-dir", "--no-input"]

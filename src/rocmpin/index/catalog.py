@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rocmpin.hashes import Hashes
@@ -17,14 +19,15 @@ from rocmpin.index.store import FileStore
 from rocmpin.index.transport import Transport
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import Requirement, SourceTree
+from rocmpin.model import Distribution, Requirement, SourceTree
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.framework_builds import Surroundings
+    from rocmpin.index.framework_builds import FrameworkBuilds, Source
+    from rocmpin.index.sdist_contents import SdistContents
     from rocmpin.index.trees import Trees
 
 
@@ -86,7 +89,7 @@ class IndexCatalog:
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.tree:
             return _for_the_resolver(self.trees.metadata(artifact.tree, target))
-        if self.frameworks_to_build(artifact):
+        if self.is_built_late(artifact):
             return self.stated_metadata(artifact)  # it cannot be built until the plan is known
         core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
         return _for_the_resolver(core)
@@ -95,9 +98,14 @@ class IndexCatalog:
         core = self._store.contents(sdist).metadata
         return _for_the_resolver(core) if core else Metadata()
 
-    def frameworks_to_build(self, artifact: Artifact) -> set[str]:
-        """If there are any, its wheel comes from `wheel_built_with`."""
-        return self._store.frameworks_to_build(artifact)
+    def is_built_late(self, artifact: Artifact) -> bool:
+        """Whether its build needs a framework. Its wheel then comes from `framework_builds`."""
+        if artifact.is_wheel and not artifact.tree:
+            return False
+        return bool(self._contents(artifact).needs_of(self._store.frameworks))
+
+    def _contents(self, artifact: Artifact) -> SdistContents:
+        return self.trees.contents(artifact.tree) if artifact.tree else self._store.contents(artifact)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
         """One file of the wheel's .dist-info folder, without downloading the wheel where that can be helped."""
@@ -129,11 +137,27 @@ class IndexCatalog:
         self._metadata.check_wheel(artifact, wheel.path, self._resolved_with.get(artifact.url))
         return wheel
 
-    def wheel_built_with(self, sdist: Artifact, target: Target, surroundings: Surroundings) -> LocalFile:
-        from rocmpin.index.framework_builds import build_against
+    def framework_builds(
+        self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
+    ) -> FrameworkBuilds:
+        from rocmpin.index.framework_builds import FrameworkBuilds
 
-        wheel = build_against(self._store, sdist, target, surroundings)
-        self._metadata.check_wheel(sdist, wheel.path, None)
+        return FrameworkBuilds(self._store, target, dists, wheels)
+
+    def source(self, artifact: Artifact) -> Source:
+        from rocmpin.index.framework_builds import Source
+
+        dist, contents = artifact.distribution, self._contents(artifact)
+        if artifact.tree:
+            local = self.trees.locate(artifact.tree)
+            return Source(dist, local.folder, local.state(), local.shown, contents)
+        sdist = self.file(artifact)
+        return Source(dist, sdist.path, sdist.sha256, artifact.filename, contents)
+
+    def late_wheel(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
+        """It is held to its name and version. Its requirements may well differ from those that were stated."""
+        wheel = builds.wheel(self.source(artifact))
+        self._metadata.check_wheel(artifact, wheel.path, None)
         return wheel
 
 

@@ -1,4 +1,4 @@
-"""Build an sdist that compiles against a framework, as flash-attn does, with the plan's own build of that framework.
+"""Build what compiles against a framework, as flash-attn does, with the plan's own build of that framework.
 
 pip's isolated build would have no torch, or the main index's, which is for CUDA. So the plan's wheels are unpacked into
 a scratch folder that the build has on its path. The environment is not touched, and an install stays all or nothing.
@@ -6,67 +6,88 @@ a scratch folder that the build has on its path. The environment is not touched,
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError
+from rocmpin.index.builds import BuildEnvironment
 from rocmpin.index.downloads import LocalFile
+from rocmpin.index.sdist_contents import SdistContents
 from rocmpin.index.sdists import build_key, build_wheel, built_before
 from rocmpin.index.store import FileStore
-from rocmpin.model import Distribution
-from rocmpin.resolve.catalog import Artifact
+from rocmpin.model import Distribution, Requirement
 from rocmpin.target import Target
 from rocmpin.wording import join_words
 
 
-class Surroundings(NamedTuple):
-    dists: Mapping[str, Distribution]
-    """The environment as it will be."""
-    wheels: Mapping[str, Path]
-    """Of those that it does not have yet. The rest are seen where they are, since its Python runs the build."""
+class Source(NamedTuple):
+    """An sdist, a folder or a checkout, on disk."""
+
+    dist: Distribution
+    path: Path
+    state: str
+    """The same for as long as the source is."""
+    shown: str
+    contents: SdistContents
 
 
-def build_against(store: FileStore, artifact: Artifact, target: Target, surroundings: Surroundings) -> LocalFile:
-    sdist, shown = store.file(artifact), artifact.filename
-    frameworks = _frameworks(store, artifact, surroundings)
-    environment = store.build_environment(artifact.distribution, target)
-    # What was compiled against one torch does not load with another.
-    state = f"{sdist.sha256} {[(str(dist), dist.index) for dist in frameworks]} {target}"
-    if wheel := built_before(store.caches()[0], build_key(state, target, environment.variables)):
-        return wheel
-    against = f" against {join_words(map(str, frameworks))}" if frameworks else ""
-    store.downloader.progress.say(f"Building {shown}{against}")
-    with tempfile.TemporaryDirectory(prefix="rocmpin-") as scratch:
-        planned, tools = Path(scratch, "planned"), Path(scratch, "tools")
-        if wheels := list(map(str, surroundings.wheels.values())):
-            environment._replace(barred=()).install_into(planned, ["--no-deps", "--no-index", *wheels], shown)
-        if lacking := _tools_lacking(store, artifact, target, surroundings):
-            environment.install_into(tools, lacking, shown)
-        environment = environment._replace(layers=(tools, planned), barred=())  # the build fetches nothing
-        return build_wheel(sdist.path, state, target, environment, store.caches(), shown=shown)
+class FrameworkBuilds:
+    def __init__(
+        self, store: FileStore, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
+    ) -> None:
+        """`dists` are the environment as it will be, and `wheels` are those that it does not have yet.
 
+        The rest are seen where they are, since the environment's own Python runs the build.
+        """
+        self._store, self._target, self._dists, self._wheels = store, target, dists, wheels
 
-def _frameworks(store: FileStore, artifact: Artifact, surroundings: Surroundings) -> list[Distribution]:
-    """One that setup.py only imports may be optional, which the build itself will show."""
-    names = sorted(store.frameworks_to_build(artifact))
-    for requirement in store.contents(artifact).build_requirements:
-        if requirement.name in names and requirement.name not in surroundings.dists:
-            raise InstallError(
-                f"{artifact.filename} is built against {requirement.name}, which was not asked for",
-                hint=f"add {requirement.name} to the command",
-            )
-    return [surroundings.dists[name] for name in names if name in surroundings.dists]
+    def wheel(self, source: Source) -> LocalFile:
+        store, target = self._store, self._target
+        # What was compiled against one torch does not load with another.
+        state = f"{source.state} {[(str(dist), dist.index) for dist in self._frameworks(source)]} {target}"
+        key = build_key(state, target, store.build_environment(source.dist, target).variables)
+        if wheel := built_before(store.caches()[0], key):
+            return wheel
+        return build_wheel(source.path, state, target, self.environment(source), store.caches(), shown=source.shown)
 
+    def environment(self, source: Source) -> BuildEnvironment:
+        frameworks = self._frameworks(source)
+        against = f" against {join_words(map(str, frameworks))}" if frameworks else ""
+        self._store.downloader.progress.say(f"Building {source.shown}{against}")
+        isolated, tools = self._store.build_environment(source.dist, self._target), self._new_folder()
+        if lacking := [str(tool) for tool in source.contents.build_requirements if self._is_lacking(tool)]:
+            isolated.install_into(tools, lacking, f"the tools that build {source.shown}")
+        return isolated._replace(layers=(tools, self._planned), barred=())  # from here on nothing is fetched
 
-def _tools_lacking(store: FileStore, artifact: Artifact, target: Target, surroundings: Surroundings) -> list[str]:
-    """The build's own requirements, such as setuptools, less those that the surroundings meet."""
-    frameworks = store.frameworks_to_build(artifact)
-    lacking = []
-    for requirement in store.contents(artifact).build_requirements:
-        dist = surroundings.dists.get(requirement.name)
-        is_met = requirement.name in frameworks or (dist and dist.version and requirement.allows(dist.version))
-        if requirement.applies(target) and not is_met:
-            lacking.append(str(requirement))
-    return lacking
+    def _frameworks(self, source: Source) -> list[Distribution]:
+        """One that setup.py only imports may be optional, which the build itself will show."""
+        names = sorted(source.contents.needs_of(self._store.frameworks))
+        for requirement in source.contents.build_requirements:
+            if requirement.name in names and requirement.name not in self._dists:
+                raise InstallError(
+                    f"{source.shown} is built against {requirement.name}, which was not asked for",
+                    hint=f"add {requirement.name} to the command",
+                )
+        return [self._dists[name] for name in names if name in self._dists]
+
+    def _is_lacking(self, tool: Requirement) -> bool:
+        """A framework never is: the build has to use the one that it will run with, whichever it asks for."""
+        if tool.name in self._store.frameworks or not tool.applies(self._target):
+            return False
+        dist = self._dists.get(tool.name)
+        return not (dist and dist.version and tool.allows(dist.version))
+
+    @cached_property
+    def _planned(self) -> Path:
+        folder = self._new_folder()
+        if self._wheels:
+            arguments = ["--no-deps", "--no-index", *map(str, self._wheels)]
+            BuildEnvironment(self._store.pip_command, {}).install_into(folder, arguments, "the plan for a build")
+        return folder
+
+    def _new_folder(self) -> Path:
+        """It is removed when the run ends."""
+        return self._store.downloader.scratch().folder("built") / os.urandom(8).hex()

@@ -1,4 +1,4 @@
-"""What an sdist says about itself and its build, read without unpacking it or running any of it."""
+"""What an sdist, or a project's folder, says about itself and its build, read without running any of it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,12 +33,29 @@ class SdistContents(NamedTuple):
     setup_imports: frozenset[str]
     """What setup.py imports, which many need without declaring it."""
 
+    def needs_of(self, packages: Collection[str]) -> set[str]:
+        """Those of the packages that the build declares or imports."""
+        declared = {requirement.name for requirement in self.build_requirements}
+        return (declared | self.setup_imports).intersection(packages)
+
 
 def read_sdist(path: Path) -> SdistContents:
     """What cannot be read is left out, for the build to complain of."""
     files: dict[str, bytes] = {}
     with contextlib.suppress(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
         files = dict(_from_zip(path) if zipfile.is_zipfile(path) else _from_tar(path))
+    return _contents(files)
+
+
+def read_folder(folder: Path) -> SdistContents:
+    files = {}
+    for name in ("pyproject.toml", "setup.py"):
+        with contextlib.suppress(OSError):
+            files[name] = (folder / name).read_bytes()
+    return _contents(files)
+
+
+def _contents(files: Mapping[str, bytes]) -> SdistContents:
     imports = _IMPORT.findall(files.get("setup.py", b"").decode(errors="replace"))
     return SdistContents(_metadata(files), _build_requirements(files), frozenset(imports))
 

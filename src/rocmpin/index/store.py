@@ -33,7 +33,7 @@ class FileStore:
         self._sources = sources
         self._workers = workers
         # A framework with plugins is the same on any hardware. The main index has the others as CUDA builds.
-        self._frameworks = [family.lead for family in matrix.families.values() if not family.has_plugins]
+        self.frameworks = [family.lead for family in matrix.families.values() if not family.has_plugins]
 
     def file(self, artifact: Artifact) -> LocalFile:
         """The file on disk, held to every hash that is stated for it. Nothing is built or installed but from here."""
@@ -68,14 +68,6 @@ class FileStore:
 
         return self._workers.once(("contents", sdist.url), partial(read_sdist, self.file(sdist).path))
 
-    def frameworks_to_build(self, artifact: Artifact) -> set[str]:
-        """Those that an sdist's build declares, or that its setup.py imports."""
-        if artifact.is_wheel:
-            return set()
-        contents = self.contents(artifact)
-        declared = {requirement.name for requirement in contents.build_requirements}
-        return (declared | contents.setup_imports).intersection(self._frameworks)
-
     def caches(self) -> list[Cache]:
         """Where a built wheel is stored: in the first that can take it."""
         return [self.downloader.cache, self.downloader.scratch()]
@@ -87,13 +79,13 @@ class FileStore:
         from rocmpin.index.builds import BuildEnvironment
 
         for requirement in requirements:
-            if requirement.name in self._frameworks:
+            if requirement.name in self.frameworks:
                 raise InstallError(
-                    f"the build of {dist.name} requires {requirement}, and would get the CUDA build of it",
-                    hint=f"install {requirement.name} with rocmpin, then this with `pip install --no-build-isolation`",
+                    f"{dist.name} needs {requirement} even to tell what it requires, and would get the CUDA build",
+                    hint="state its version and dependencies under [project], or name its sdist instead",
                 )
         variables = {} if dist.tree else build_variables(self._matrix, dist, target)
-        return BuildEnvironment(self.pip_command, variables | self._pip_variables(), self._frameworks)
+        return BuildEnvironment(self.pip_command, variables | self._pip_variables(), self.frameworks)
 
     def _pip_variables(self) -> dict[str, str]:
         """Have pip take a build's own requirements from where this run takes its packages."""

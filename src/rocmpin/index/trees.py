@@ -16,6 +16,7 @@ from rocmpin.index import folders
 from rocmpin.index.builds import BuildEnvironment
 from rocmpin.index.checkouts import Repository
 from rocmpin.index.downloads import LocalFile
+from rocmpin.index.sdist_contents import SdistContents, read_folder
 from rocmpin.index.sdists import build_wheel
 from rocmpin.index.store import FileStore
 from rocmpin.index.workers import Workers
@@ -69,6 +70,9 @@ class Trees:
         if metadata.name != name:
             raise InputError(f"was asked for as {name}, and its project is {metadata.name}", local.shown)
         return Artifact.of_tree(name, Version(metadata.version), local.tree)
+
+    def contents(self, tree: SourceTree) -> SdistContents:
+        return read_folder(self.locate(tree).folder)
 
     def metadata(self, tree: SourceTree, target: Target) -> CoreMetadata:
         local = self.locate(tree)

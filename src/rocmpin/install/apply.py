@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from rocmpin.host.binaries import read_binaries
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.downloads import LocalFile
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.contents import Contents, read_contents
 from rocmpin.install.destination import Destination
@@ -22,8 +23,9 @@ from rocmpin.install.records import source_files
 from rocmpin.install.transaction import carry_out, check_space
 from rocmpin.install.venvs import discard_environment, make_environment
 from rocmpin.model import Distribution, Finding
-from rocmpin.plan.planner import Plan, fetch_wheels
+from rocmpin.plan.planner import Plan, builds_after, fetch_wheels
 from rocmpin.progress import Progress
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.rules import check, errors_in
 from rocmpin.rules.binaries import news_from_binaries
 
@@ -47,7 +49,7 @@ def apply_plan(
     check_space(destination.prefix, sum(file.size or 0 for file in plan.files))
     pip_wheel = _pip_wheel(catalog, plan)
     catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
-    wheels, editables = _fetch(catalog, plan), _editables(catalog, plan)
+    wheels, editables = _fetch(catalog, plan)
     should_discard = False
     try:
         interpreter, changes = _prepare(proposal, plan.dists, destination, progress)
@@ -79,16 +81,26 @@ def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
     return catalog.file(older).path if older else None
 
 
-def _fetch(catalog: IndexCatalog, plan: Plan) -> list[Contents]:
-    plan = plan._replace(packages=[one for one in plan.packages if not (one.file.tree and one.file.tree.is_editable)])
-    wheels = fetch_wheels(catalog, plan)
-    return [read_contents(dist, wheel.path) for dist, wheel in zip(plan.dists, wheels, strict=True)]
+def _fetch(catalog: IndexCatalog, plan: Plan) -> tuple[list[Contents], list[Editable]]:
+    editable = [file for file in plan.files if file.tree and file.tree.is_editable]
+    rest = plan._replace(packages=[package for package in plan.packages if package.file not in editable])
+    wheels = fetch_wheels(catalog, rest)
+    contents = [read_contents(dist, wheel.path) for dist, wheel in zip(rest.dists, wheels, strict=True)]
+    return contents, list(_editables(catalog, rest, wheels, editable))
 
 
-def _editables(catalog: IndexCatalog, plan: Plan) -> list[Editable]:
-    trees = [file.tree for file in plan.files if file.tree and file.tree.is_editable]
-    target = plan.request.target
-    return [Editable(catalog.trees.locate(tree).folder, catalog.trees.environment(tree, target)) for tree in trees]
+def _editables(
+    catalog: IndexCatalog, rest: Plan, wheels: Sequence[LocalFile], files: Sequence[Artifact]
+) -> Iterator[Editable]:
+    """`wheels` are those of the rest of the plan."""
+    builds = builds_after(catalog, rest, wheels)
+    for file in files:
+        assert file.tree
+        if catalog.is_built_late(file):
+            environment = builds.environment(catalog.source(file))
+        else:
+            environment = catalog.trees.environment(file.tree, rest.request.target)
+        yield Editable(catalog.trees.locate(file.tree).folder, environment)
 
 
 def _prepare(

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from itertools import filterfalse
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError, NetworkError, UsageError
@@ -18,6 +20,9 @@ from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
+
+if TYPE_CHECKING:
+    from rocmpin.index.framework_builds import FrameworkBuilds
 
 _PAGES_AT_ONCE = 16
 _DOWNLOADS_AT_ONCE = 6
@@ -141,14 +146,15 @@ def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Has
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
     """Each file as a wheel on disk: downloaded or built, and held to its hash and to the metadata it was chosen by."""
     target = plan.request.target
-    late = [file for file in plan.files if catalog.frameworks_to_build(file)]
-    early = [file for file in plan.files if file not in late]
-    fetched = in_parallel(lambda file: catalog.verified_wheel(file, target), early, _DOWNLOADS_AT_ONCE)
-    wheels = {file.name: wheel for file, wheel in zip(early, fetched, strict=True)}
-    if late:
-        from rocmpin.index.framework_builds import Surroundings
+    early = list(filterfalse(catalog.is_built_late, plan.files))
+    fetched = in_parallel(partial(catalog.verified_wheel, target=target), early, _DOWNLOADS_AT_ONCE)
+    if len(early) == len(plan.files):
+        return fetched
+    wheels, builds = dict(zip(early, fetched, strict=True)), builds_after(catalog, plan, fetched)
+    return [wheels.get(file) or catalog.late_wheel(file, builds) for file in plan.files]
 
-        dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
-        surroundings = Surroundings(dists, {name: wheel.path for name, wheel in wheels.items()})
-        wheels |= {file.name: catalog.wheel_built_with(file, target, surroundings) for file in late}
-    return [wheels[file.name] for file in plan.files]
+
+def builds_after(catalog: IndexCatalog, plan: Plan, wheels: Sequence[LocalFile]) -> FrameworkBuilds:
+    """For what has to be built with these wheels of the plan, and with what is installed."""
+    dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
+    return catalog.framework_builds(plan.request.target, dists, [wheel.path for wheel in wheels])

@@ -85,9 +85,7 @@ class FileFinder:
         earlier = self._request.preferred.get(place.name)
         if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
             yield releases[earlier.version]
-        files = [releases[version] for version in self._versions(place, specifier)]
-        if any(file.yanked is None for file in files) or not _has_pin(requirements):
-            files = [file for file in files if file.yanked is None]
+        files = _without_yanked([releases[version] for version in self._versions(place, specifier)], requirements)
         yield from files if self._request.may_build(self._matrix, place.name) else wheels_first(files, listing)
 
     def _versions(self, place: _Place, specifier: SpecifierSet) -> list[Version]:
@@ -169,6 +167,12 @@ class FileFinder:
 
 def _bare(index: str) -> str:
     return without_credentials(index).rstrip("/")
+
+
+def _without_yanked(files: list[Artifact], requirements: Sequence[Requirement]) -> list[Artifact]:
+    """A yanked file is taken only for a pin that nothing else meets."""
+    others = [file for file in files if file.yanked is None]
+    return files if not others and _has_pin(requirements) else others
 
 
 def _has_pin(requirements: Sequence[Requirement]) -> bool:
