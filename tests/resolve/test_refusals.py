@@ -213,3 +213,9 @@ def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
         alternative = Repair(attempts, request, may_waive=False).alternative()
         assert not resolve(MATRIX, universe, alternative.request).refused, seed
     assert refused > 10
+
+
+def test_an_offer_to_run_on_the_cpu_says_so(rocmpin, replica):
+    refusal = rocmpin("lock jax --rocm 6.0 --gfx gfx803 --python-version 3.11").err
+    assert "--gfx gfx803 --python-version 3.11 --cpu jax" in refusal
+    assert "hint: with --cpu jax, jax runs on the CPU and does not use your GPU" in refusal

@@ -123,6 +123,8 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
     for rule in sorted(waived):
         names = dict.fromkeys(finding.packages[0] for finding in alternative.findings if finding.rule == rule)
         yield f"--allow {rule} takes {join_words(names)} on trust: it may fail to load, or to find the GPU"
+    for family in sorted(alternative.request.waivers.cpu - asked.waivers.cpu):
+        yield f"with --cpu {family}, {family} runs on the CPU and does not use your GPU"
     for name in alternative.forced:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
     if alternative.request.allow_sdist - asked.allow_sdist:
