@@ -23,8 +23,9 @@ from support.wheels import wheel
 UPGRADE = "install a==2 b==2 c --no-compile -q"
 # Runs rocmpin, and sends it a signal just before its Nth rename or removal of the journal.
 INTERRUPTED_RUN = """
-import os, sys
+import os, signal, sys
 from rocmpin.cli import run
+signal.signal(signal.SIGINT, signal.default_int_handler)  # tests started in the background inherit it as ignored
 number, countdown = int(sys.argv.pop(1)), int(sys.argv.pop(1))
 def interrupt(event, arguments):
     global countdown
