@@ -201,6 +201,12 @@ class Requirement:
         return None
 
     @property
+    def is_minimum(self) -> bool:
+        """Whether it gives a lowest version and no highest."""
+        operators = {clause.operator for clause in self.specifier} - {"!="}
+        return bool(operators) and operators <= {">=", ">"}
+
+    @property
     def all_hashes(self) -> Hashes:
         return self.hashes & Hashes.in_address(self.url) if self.url else self.hashes
 

@@ -118,6 +118,31 @@ def test_a_librarys_pin_is_freed_and_stayed_near(lock, publish):
     assert lock(["trainer"], "--rocm 6.3 --override jax").versions["jax"] == "0.4.35"
 
 
+@pytest.mark.parametrize("override", ["jax", "jax==0.5.0"])
+def test_a_library_goes_back_with_its_framework(lock, override):
+    result = lock(["jax==0.5.3", "flax"], f"--rocm 6.3 --override {override}")
+    assert (result.versions["jax"], result.versions["flax"], result.json["verdict"]) == ("0.5.0", "0.10.4", "ok")
+
+
+def test_the_minimum_of_a_library_that_can_go_back_does_not_pull_the_framework_up(lock):
+    result = lock(["jax==0.4.36", "flax"], "--rocm 6.3 --override jax")
+    assert (result.versions["jax"], result.versions["flax"]) == ("0.4.35", "0.10.4")
+
+
+def test_a_library_that_cannot_go_back_gets_a_warning_and_holds_no_other_up(lock, publish):
+    publish(wheel("eager", "1", ["jax>=0.7"]))
+    result = lock(["jax==0.5.3", "eager", "flax"], "--rocm 6.3 --override jax")
+    assert (result.status, result.versions["flax"]) == (0, "0.10.4")
+    told = result.finding("below-minimum")
+    assert told["message"] == "eager 1 requires jax>=0.7, but an override gives it jax 0.5.0"
+    assert (told["severity"], told["packages"]) == ("warning", ["eager", "jax"])
+
+
+def test_an_override_between_other_packages_is_not_remarked_on(lock, publish):
+    publish(wheel("eager", "1", ["numpy>=2"]))
+    assert lock(["eager"], "--override numpy<2").rules() == set()
+
+
 def test_a_bare_name_frees_constraints_too_and_asks_for_nothing(lock):
     write(Path("c.txt"), "jaxlib==0.5.3\nfilelock==9\n")
     assert lock(["jax"], "--rocm 6.3 -c c.txt --override jax").versions["jaxlib"] == "0.5.0"

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from packaging.version import Version
+
+from rocmpin.model import Requirement
 from rocmpin.wording import join_words
 
 _MOST_NAMED = 3
@@ -25,6 +28,16 @@ class NeedsCudaLibraries(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"{subject} requires {_some_of(self.libraries)}, which an AMD GPU cannot use"
+
+
+class BelowMinimum(NamedTuple):
+    asker: str
+    requirement: Requirement
+    given: Version
+
+    def describe(self, subject: str) -> str:
+        name = self.requirement.name
+        return f"{subject} requires {name}{self.requirement.specifier}, but an override gives it {name} {self.given}"
 
 
 def _some_of(names: tuple[str, ...]) -> str:

@@ -92,14 +92,22 @@ class MetadataReader:
                 yield text  # torch still needs its own Triton
                 continue
             for requirement in request.overridden(matrix, original, request.overrides):
+                if self._is_kept(package.dist, original):
+                    requirement = replace(requirement, specifier=requirement.specifier & original.specifier)
                 yield f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
 
+    def _is_kept(self, dist: Distribution, requirement: Requirement) -> bool:
+        return requirement.is_minimum and dist.name in self._finder.request.minimums_kept
+
+    def before_overrides(self, dist: Distribution) -> list[Requirement]:
+        """Its requirements as they were published. None if there is no override."""
+        return replace(dist, requires=self._published.get((dist.name, dist.version), ())).needs(self._target)
+
     def freed_from(self, dists: Iterable[Distribution]) -> list[Requirement]:
-        """What these, as they were published, ask of the families that have been freed."""
+        """What these libraries ask of the families that have been freed, and are not held to."""
         matrix, families = self._matrix, self._finder.request.freed_families
         libraries = [dist for dist in dists if families and not matrix.governs(dist.name)]
-        published = [replace(dist, requires=self._published.get((dist.name, dist.version), ())) for dist in libraries]
-        asked = [requirement for dist in published for requirement in dist.needs(self._target)]
+        asked = [one for dist in libraries for one in self.before_overrides(dist) if not self._is_kept(dist, one)]
         return [one for one in asked if one.specifier and is_freed(matrix, families, one.name)]
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:

@@ -126,8 +126,14 @@ class Mover:
             requirements=tuple(map(loosened, request.requirements)),
             constraints=tuple(map(loosened, request.constraints)),
             overrides=tuple(overrides),
+            # A project's overrides were written for the release that it pinned, and may break another.
+            minimums_kept=request.minimums_kept.union(*map(self._members_moving_with, concessions.loosened)),
         )
         return _permitting(concessions, request).with_overrides(self._matrix, concessions.forced)
+
+    def _members_moving_with(self, unit: str) -> set[str]:
+        family = self.family(unit)
+        return {name for name in self._matrix.packages if family and self.family(name) is family}
 
     @staticmethod
     def version_in(trial: Trial, name: str) -> Version | None:

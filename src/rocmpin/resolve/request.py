@@ -47,6 +47,8 @@ class Request:
     """Those that a bare `--override` frees from all that is asked of them, except by their own members."""
     former: tuple[Requirement, ...] = ()
     """What was asked of those families, and is to be stayed near."""
+    minimums_kept: frozenset[str] = frozenset()
+    """The packages whose minimum versions hold, whatever an override says."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 

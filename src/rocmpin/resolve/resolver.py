@@ -19,6 +19,7 @@ from rocmpin.resolve.graph import PartyPresent
 from rocmpin.resolve.installed import broken_by, environment_after, extras_in_use
 from rocmpin.resolve.judging import open_excuses
 from rocmpin.resolve.metadata import MetadataReader
+from rocmpin.resolve.minimums import libraries_left_ahead
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.search import Failure, search
 from rocmpin.resolve.solution import Solution, solution_from
@@ -34,12 +35,26 @@ _MOST_ATTEMPTS = 50
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
-    solution = _resolve_fully(matrix, catalog, translation.request, most_rounds)
+    solution = _resolve_keeping_minimums(matrix, catalog, translation.request, most_rounds)
     if solution.refused:
         return solution
     added = [dist for dist in solution.dists if dist.name in solution.artifacts]
     findings = waive([*translation.findings(added), *solution.findings], request.waivers.allow)
     return solution._replace(findings=tuple(findings))
+
+
+def _resolve_keeping_minimums(matrix: Matrix, catalog: Catalog, request: Request, most_rounds: int) -> Solution:
+    """Where `--override` takes a framework back, each library that has a release for that one goes back with it."""
+    solution = _resolve_fully(matrix, catalog, request, most_rounds)
+    tried: set[str] = set()
+    while libraries := libraries_left_ahead(matrix, request, solution.findings) - tried:
+        library = min(libraries)
+        tried.add(library)
+        stricter = replace(request, minimums_kept=request.minimums_kept | {library})
+        closer = _resolve_fully(matrix, catalog, stricter, most_rounds)
+        if not closer.refused:
+            request, solution = stricter, closer
+    return solution
 
 
 def _resolve_fully(matrix: Matrix, catalog: Catalog, request: Request, most_rounds: int) -> Solution:

@@ -12,6 +12,7 @@ from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCandidate, package_of
 from rocmpin.resolve.installed import environment_after
+from rocmpin.resolve.minimums import unmet_minimums
 from rocmpin.resolve.recheck import Pins
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import check, errors_in, finding_for, waive
@@ -66,7 +67,7 @@ class _Summary:
             if package.artifact and not package.present:
                 artifacts[dist.name] = package.artifact
                 findings += self._remarks_on(package, package.artifact, dist)
-        findings += [*self._verdict(dists), *self._request.remarks]
+        findings += [*self._verdict(dists), *unmet_minimums(self._matrix, self._reader, dists), *self._request.remarks]
         return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:

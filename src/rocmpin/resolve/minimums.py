@@ -1,0 +1,32 @@
+"""An override sets aside minimum versions too, and those are seldom idle: the package may not even import."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rocmpin.matrix import Matrix
+from rocmpin.model import Distribution, Finding
+from rocmpin.reasons.translation import BelowMinimum
+from rocmpin.resolve.metadata import MetadataReader
+from rocmpin.resolve.request import Request
+from rocmpin.rules import finding_for
+
+
+def unmet_minimums(matrix: Matrix, reader: MetadataReader, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Only where a framework is one of the two. Between other packages, an override is the user's own affair."""
+    chosen = {dist.name: dist for dist in dists}
+    for dist in dists:
+        for requirement in reader.before_overrides(dist):
+            given = chosen.get(requirement.name)
+            if given is None or given.version is None or not requirement.is_minimum:
+                continue
+            if not requirement.allows(given.version) and (matrix.family(dist.name) or matrix.family(given.name)):
+                reason = BelowMinimum(dist.name, requirement, given.version)
+                yield finding_for(matrix, "below-minimum", reason, subject=str(dist), packages=[dist.name, given.name])
+
+
+def libraries_left_ahead(matrix: Matrix, request: Request, findings: Iterable[Finding]) -> set[str]:
+    """Those that need a later framework than `--override` gave them. A file's overrides keep their tool's meaning."""
+    moved = matrix.families_of(override.requirement.name for override in request.overrides if override.is_given)
+    unmet = [finding.reason for finding in findings if isinstance(finding.reason, BelowMinimum)]
+    return {one.asker for one in unmet if matrix.family(one.requirement.name) in moved and not matrix.family(one.asker)}
