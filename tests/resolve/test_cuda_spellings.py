@@ -68,7 +68,7 @@ def test_each_spelling_of_torch_gives_the_rocm_build(lock, replica, lines):
 def test_a_librarys_own_spelling_counts(lock, publish):
     publish(wheel("trainer", "1", ["jax[cuda12]>=0.4"]))
     result = lock(["trainer"], "--rocm 6.0")
-    assert result.finding("cuda-replaced")["message"] == "taking the ROCm build for jax[cuda12]>=0.4"
+    assert result.finding("cuda-replaced")["message"] == "taking the ROCm build for jax[cuda12]"
     assert "jax-rocm60-plugin" in result.versions
 
 
@@ -151,6 +151,7 @@ def test_a_bare_name_frees_constraints_too_and_asks_for_nothing(lock):
 
 def test_a_hash_goes_with_the_release_that_an_override_rules_out(lock):
     hashed = [f"jax==0.5.3 --hash=sha256:{'0' * 64}"]
+    assert lock(hashed, "--rocm 6.3").finding("not-on-index")["fix"].endswith("pass --override jax==0.5.0")
     assert lock(hashed, "--rocm 6.3 --override jax==0.5.0").versions["jax"] == "0.5.0"
     assert lock([hashed[0].replace("0.5.3", "0.5.0")], "--rocm 6.3 --override jax==0.5.0").status != 0
 
@@ -158,6 +159,12 @@ def test_a_hash_goes_with_the_release_that_an_override_rules_out(lock):
 def test_the_replacement_is_told_in_one_line(rocmpin, replica):
     told = rocmpin("lock jax[cuda12] --rocm 6.0 --python-version 3.11").err
     assert told == "note: taking the ROCm build for jax[cuda12] [cuda-replaced]\n"
+
+
+def test_the_replacement_quotes_no_override_and_is_not_claimed_for_the_cpu(lock):
+    told = lock(["jax[cuda12]==0.5.3"], "--rocm 6.3 --override jax==0.5.0").finding("cuda-replaced")
+    assert told["message"] == "taking the ROCm build for jax[cuda12]"
+    assert "cuda-replaced" not in lock(["jax[cuda12]"], "--rocm 6.3 --cpu jax").rules()
 
 
 def test_an_override_that_is_no_requirement_is_bad_usage(rocmpin):

@@ -19,6 +19,7 @@ from rocmpin.resolve.resolver import resolve
 from rocmpin.target import Target
 from support.hosts import write
 from support.replica import MATRIX
+from support.server import Reply, json_page
 from support.wheels import sdist, wheel
 
 PYTHON = "--python-version 3.11"
@@ -98,6 +99,32 @@ def test_a_folders_pins_move_as_a_files_do(refuse, replica):
     assert text.startswith("error: No ROCm build of jax 0.5.3 exists.")
     kept, *moved = commands[0].split(" --override ")
     assert (kept, sorted(moved)) == ("-e . --rocm 6.3", ["flax==0.10.4", "jax==0.5.0"])
+
+
+def test_a_projects_override_moves_if_it_would_break_the_framework_that_is_offered(refuse, replica):
+    jax = wheel("jax", "0.5.0", ["jaxlib==0.5.0", "numpy>=2"])
+    replica.routes |= {"/simple/jax/": json_page([jax], "/new/"), f"/new/{jax.filename}": Reply(jax.data)}
+    in_a_project("jax==0.5.3")
+    with Path("pyproject.toml").open("a") as project:
+        project.write('[tool.uv]\noverride-dependencies = ["numpy==1.26.4"]\n')
+    _, commands = refuse("-e . --rocm 6.3")
+    assert commands[0] == "-e . --rocm 6.3 --override jax==0.5.0 --override numpy==2.2.6"
+
+
+def test_a_pin_that_has_to_move_is_not_moved_onto_a_known_fault(refuse, replica):
+    assert refuse("jax==0.5.3 --rocm 7.2")[1][0] == "jax==0.6.0 --rocm 7.2"
+
+
+def test_another_rocm_is_found_for_a_pin_that_is_in_a_library(refuse, replica):
+    library = in_a_library("jax==0.9.1")
+    assert f"{library} --rocm 7.2" in refuse(f"{library} --rocm 6.0")[1]
+
+
+def test_a_python_that_is_required_does_not_hide_the_pins_that_have_to_move(refuse, replica):
+    in_a_project("jax==0.5.3")
+    with Path("pyproject.toml").open("a") as project:
+        project.write('requires-python = ">=3.12"\n')
+    assert refuse("-e . --rocm 6.3")[1] == ["-e . --rocm 6.3 --python-version 3.12 --override jax==0.5.0"]
 
 
 def test_a_waiver_is_offered_with_its_risk_and_a_way_without_it(refuse, replica):

@@ -107,6 +107,8 @@ class NoRocmBuild(NamedTuple):
     @property
     def fix(self) -> str:
         name = self.demand.requirement.name
+        if self.demand.requirement.hashes and self.offered:
+            return f"its hash names one file; to give that up, pass --override {name}=={self.offered[0]}"
         return f"pass --override {name} to take the nearest release that has one"
 
 

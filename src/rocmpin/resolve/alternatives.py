@@ -50,6 +50,11 @@ def find_alternatives(
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)
+    if not found and (other := proposals.python_that_is_required()):
+        # That Python was only the first obstacle, and hid the rest.
+        trial = trials.run(other)
+        if trial.errors and not _python_bounds_in(trial.errors):
+            return find_alternatives(matrix, catalog, other, trial.errors, offline=offline)
     for last_resort in (proposals.other_python_and_rocm(), proposals.on_the_cpu()):
         found = found or _first_that_works(trials, proposals, last_resort)
     return found
@@ -84,10 +89,13 @@ class _Proposals:
         self._blamed = {name for finding in findings for name in finding.packages}
         self.sdists = set(filter(None, map(refusals.sdist_needed, findings)))
         self.families = matrix.families_of(sorted(self._blamed))
+        # What a project or a library asks is in no line of the request, and the matrix must sift by it too.
+        self._demands = [demand.requirement for finding in findings for demand in refusals.demands_in(finding)]
 
     def best_sets(self, request: Request) -> list[BuildSet | None]:
         """For each family that is to blame, and is not meant for the CPU."""
         families = [family for family in self.families if family.name not in request.waivers.cpu]
+        request = replace(request, constraints=(*request.constraints, *self._demands))
         request = Translation(self.matrix, request).request
         return [SetFinder(self.matrix, request, family).best() for family in families]
 
@@ -110,6 +118,12 @@ class _Proposals:
     def other_pythons(self) -> Iterator[Request]:
         if any(map(_varies_with_python, self._findings)):
             yield from _on_other_pythons(self.request)
+
+    def python_that_is_required(self) -> Request | None:
+        """The nearest that will do, where a package says that it needs another."""
+        bounds = _python_bounds_in(self._findings)
+        fitting = (one for one in _on_other_pythons(self.request) if all(map(one.target.accepts, bounds)))
+        return next(fitting, None) if bounds else None
 
     def other_rocms(self) -> Iterator[Request]:
         own = self.request.target.rocm
@@ -141,6 +155,11 @@ def _varies_with_python(finding: Finding) -> bool:
     if finding.rule in _RULES_THAT_VARY_WITH_PYTHON:
         return True
     return isinstance(refusals.root_cause(finding), _REASONS_THAT_VARY_WITH_PYTHON)
+
+
+def _python_bounds_in(findings: Sequence[Finding]) -> list[str]:
+    causes = map(refusals.root_cause, findings)
+    return [cause.specifier for cause in causes if isinstance(cause, listing.RequiresPython)]
 
 
 def _on_other_pythons(request: Request) -> Iterator[Request]:

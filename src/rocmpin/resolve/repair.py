@@ -178,13 +178,15 @@ class Repair:
     def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
         asked = self._mover.lines_on(family.lead)
 
-        def cost(build_set: BuildSet) -> tuple[int, list[Distance]]:
+        def cost(build_set: BuildSet) -> tuple[int, bool, list[Distance]]:
+            """Whoever has to move anyway is better off one release further than on a set with a known fault."""
             distances = []
             for line in asked:
                 member = build_set.members.get(self._matrix.slot(line.name))
                 if member and member.version and not build_set.meets([line]):
                     distances.append(distance(line, public(member.version)))
-            return len(distances), distances
+            has_a_fault = any(finding.severity is Severity.WARNING for finding in build_set.findings)
+            return len(distances), has_a_fault, distances
 
         usable = SetFinder(self._matrix, trial.request, family).usable()
         leads = dict.fromkeys(pinned(one.lead.name, one.lead.version) for one in sorted(usable, key=cost))

@@ -13,7 +13,7 @@ from packaging.version import Version
 from rocmpin.addresses import filename_of, parse_filename
 from rocmpin.matrix import Family, Matrix, Origin, Part, public
 from rocmpin.matrix.labels import label_of, names_cuda
-from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement
 from rocmpin.reasons.translation import NeedsCudaLibraries, TakenForRocm
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
@@ -65,7 +65,8 @@ class Translation:
 
     def __init__(self, matrix: Matrix, asked: Request) -> None:
         self._matrix = matrix
-        self._spellings = [str(one) for one in asked.requirements if for_rocm(matrix, one) is not one]
+        self._on_the_cpu = asked.waivers.cpu
+        self._spellings = list(self._cuda_spellings(asked.requirements))
         request = replace(
             asked,
             requirements=tuple(for_rocm(matrix, requirement) for requirement in asked.requirements),
@@ -104,8 +105,16 @@ class Translation:
         for dist in dists:
             # Most packages name no GPU at all, and their requirements need not be parsed again.
             if not self._matrix.role(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
-                needed = dist.needs(self.request.target)
-                yield from (str(one) for one in needed if for_rocm(self._matrix, one) is not one)
+                yield from self._cuda_spellings(dist.needs(self.request.target))
+
+    def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:
+        """Without a version that says nothing of CUDA, which may be an override's and not the user's own words."""
+        for requirement in requirements:
+            translated = for_rocm(self._matrix, requirement)
+            family = self._matrix.family(translated.name)
+            if translated is requirement or (family and family.name in self._on_the_cpu):
+                continue
+            yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
 
     def _libraries_still_needed(self, dists: Sequence[Distribution]) -> Iterator[Finding]:
         matrix = self._matrix
