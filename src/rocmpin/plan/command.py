@@ -48,7 +48,8 @@ class CommandWriter:
         """It is to be run here, and so states what this command stated, and what differs."""
         request = alternative.request
         states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
-        target = self._target_options(request.target, python=states_python, glibc=bool(self._given.glibc))
+        states_glibc = bool(self._given.glibc) or request.target.glibc != self._asked.target.glibc
+        target = self._target_options(request.target, python=states_python, glibc=states_glibc)
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
         return self._command(typed, target, request, [*sdists, *self._as_given(_CHANGE_THE_WAY_THERE), *more])

@@ -37,20 +37,23 @@ def report_refusal(
 ) -> Report:
     """`options_for` gives the command's own options, such as `-o FILE`, for each alternative."""
     from rocmpin.resolve.alternatives import find_alternatives
+    from rocmpin.resolve.setbacks import WatchedCatalog
 
     matrix, transport, writer = inputs.matrix, catalog.transport, CommandWriter(inputs, verb, request)
     if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
         return _editables_in_the_way(writer, request, findings, options_for)
     transport.retries = min(transport.retries, 1)  # the answer is known; do not keep it waiting
     conflict = _conflict(matrix, catalog, request, findings)
-    alternatives = find_alternatives(matrix, catalog, request, conflict.findings, offline=transport.offline)
+    watched = WatchedCatalog(catalog)
+    alternatives = find_alternatives(matrix, watched, request, conflict.findings, offline=transport.offline)
+    told = (*conflict.findings, *(() if alternatives else watched.setbacks(matrix)))
     risks = [risk for alternative in alternatives for risk in _risks(request, alternative)]
     return Report(
         request.target,
-        findings=tuple(conflict.findings),
+        findings=told,
         refusal=_headline(matrix, conflict),
         alternatives=tuple(writer.for_alternative(other, options_for(other.request)) for other in alternatives),
-        hints=tuple(dict.fromkeys([*_fixes(conflict.findings, alternatives), *risks])),
+        hints=tuple(dict.fromkeys([*_fixes(told, alternatives), *risks])),
     )
 
 
@@ -125,6 +128,8 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
         yield f"--allow {rule} takes {join_words(names)} on trust: it may fail to load, or to find the GPU"
     for family in sorted(alternative.request.waivers.cpu - asked.waivers.cpu):
         yield f"with --cpu {family}, {family} runs on the CPU and does not use your GPU"
+    if (glibc := alternative.request.target.glibc) != asked.target.glibc:
+        yield f"--glibc {glibc} is right only if `ldd --version` on the target says {glibc} or later"
     for name in alternative.forced:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
     if alternative.request.allow_sdist - asked.allow_sdist:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.reasons.provenance import index_name
 from rocmpin.target import Target
 from rocmpin.wording import join_words
@@ -34,10 +35,13 @@ class SdistNotAllowed(NamedTuple):
     version: Version
     filename: str
     needed_by: tuple[str, ...] = ()
+    wheel: ForNewerGlibc | None = None
+    """Why the same release's wheel was not taken, if it has one for this Python."""
 
     def describe(self, subject: str) -> str:
         needed = f" (for {join_words(self.needed_by)})" if self.needed_by else ""
-        return f"{self.filename}{needed} is an sdist, and building it would run its code"
+        wheel = f"; {self.wheel.describe(subject)}" if self.wheel else ""
+        return f"{self.filename}{needed} is an sdist, and building it would run its code{wheel}"
 
     @property
     def fix(self) -> str:

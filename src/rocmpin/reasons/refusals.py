@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from rocmpin.model import Distribution, Finding, Reason, Requirement
 from rocmpin.reasons.candidates import SdistNotAllowed
+from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.reasons.provenance import index_name
 from rocmpin.releases import Release
 from rocmpin.target import Target
@@ -262,6 +263,10 @@ class PassedOver(NamedTuple):
     def describe(self, subject: str) -> str:
         return f"but {self.why.describe(f'{subject} {self.version}')}"
 
+    @property
+    def fix(self) -> str:
+        return getattr(self.why, "fix", "")
+
 
 class NoReleaseMatches(NamedTuple):
     newest: tuple[Version, ...]
@@ -281,6 +286,14 @@ def sdist_needed(finding: Finding) -> str | None:
     """The package that `--allow-sdist` would have to name."""
     cause = root_cause(finding)
     return cause.name if isinstance(cause, OnlySdist | SdistNotAllowed) else None
+
+
+def glibc_needed(finding: Finding) -> Release | None:
+    """The glibc with which there would have been a wheel."""
+    cause = root_cause(finding)
+    if isinstance(cause, SdistNotAllowed):
+        cause = cause.wheel
+    return cause.needed if isinstance(cause, ForNewerGlibc) else None
 
 
 def root_cause(finding: Finding) -> Reason | None:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from rocmpin.model import Distribution, Finding
 from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, SdistNotAllowed
+from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCandidate, package_of
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.minimums import unmet_minimums
@@ -91,13 +93,21 @@ class _Summary:
     def _remarks_on(self, package: PackageCandidate, file: Artifact, dist: Distribution) -> Iterator[Finding]:
         matrix, subject = self._matrix, str(dist)
         if self._request.lacks_leave(matrix, file):
-            reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via)
+            reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via, self._wheel_beside(file))
             yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
         unknown = tuple(sorted(dist.extras - self._reader.metadata(package).extras))
         if unknown and file.is_wheel:
             yield finding_for(matrix, "unknown-extra", NoSuchExtra(unknown), subject=subject, packages=[dist.name])
+
+    def _wheel_beside(self, sdist: Artifact) -> ForNewerGlibc | None:
+        if sdist.index is None or self._matrix.governs(sdist.name):
+            return None  # it was not chosen from the ordinary indexes
+        target = self._request.target
+        listing = self._dependencies.finder.catalog.listing(sdist.name, target, None)
+        wheel = for_newer_glibc(listing, target, lambda version: version == sdist.version)
+        return wheel[1] if wheel else None
 
     def _verdict(self, dists: list[Distribution]) -> list[Finding]:
         """The findings on the environment as it would be, less those on packages that this request leaves alone."""

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from rocmpin.errors import NetworkError, RocmpinError
 from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import Finding, Requirement, SourceTree
+from rocmpin.reasons.refusals import glibc_needed
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing, Metadata
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in
-from rocmpin.target import Target
+from rocmpin.target import DEFAULT_GLIBC, Target
 
 _MOST_ROUNDS = 1000
 _ROUNDS_FOR_A_REQUIREMENT = 4
@@ -74,6 +75,18 @@ class Trials:
             if trial.works:  # a failure may be due to the outage, and so shows nothing
                 return trial
         return Trial(request, None)
+
+
+class TrialsOnAnyGlibc(Trials):
+    """For a target whose glibc was only assumed. Each trial takes the oldest that has the wheels which it lacks."""
+
+    def run(self, request: Request) -> Trial:
+        trial = super().run(request)
+        tried = request.target.glibc or DEFAULT_GLIBC
+        needed = max(filter(None, map(glibc_needed, trial.errors)), default=tried)
+        if needed > tried:
+            return self.run(replace(request, target=replace(request.target, glibc=needed)))
+        return trial
 
 
 class _WithoutBuilding:

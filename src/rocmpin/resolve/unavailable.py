@@ -13,6 +13,7 @@ from rocmpin.reasons import refusals as reasons
 from rocmpin.reasons.listing import ForOtherPlatform
 from rocmpin.resolve.catalog import Artifact, Listing
 from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import OnPackage
 from rocmpin.resolve.provider import Cause
 
@@ -64,6 +65,8 @@ def _why_not_on_its_index(
         return reasons.NoSuchProject(origin.address if origin else None)
     if files := [file for file in listing.files if _all_allow(requirements, file.version)]:
         return _why_none_of(finder, files)
+    if wheel := for_newer_glibc(listing, finder.target, lambda version: _all_allow(requirements, version)):
+        return reasons.PassedOver(*wheel)
     return _why_none_matches(listing, requirements)
 
 
