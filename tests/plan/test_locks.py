@@ -57,6 +57,13 @@ def test_pip_and_uv_install_the_same_files(rocmpin, replica, tmp_path, line, nam
     )
 
 
+@pytest.mark.parametrize("given", ["requirements.txt", "./requirements.txt"])
+def test_a_printed_lock_does_not_advise_installing_its_own_input(rocmpin, index, given):
+    index.add(wheel("a", "1"))
+    write(Path("requirements.txt"), "a")
+    assert "#   pip install --no-deps -r requirements.rocm.txt\n" in rocmpin(f"lock -r {given} --rocm 6.3").out
+
+
 def test_the_lock_in_full(rocmpin, index):
     a, b = wheel("a", "1", ["b"]), wheel("b", "2")
     index.add(a, b)

@@ -168,12 +168,18 @@ class LockOutput:
             plan,
             kind=_HEADER_KINDS.get(self._format, "lock"),
             command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
-            filename=self._path.name if self._path else _USUAL_NAMES.get(self._format, ""),
+            filename=self._path.name if self._path else self._supposed_name(inputs.wanted),
             folder=self._path.parent if self._path else Path(),
         )
         trusted = (host for document in inputs.documents for host in document.trusted_hosts)
         lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))
         return through_mirrors(lock, catalog) if self._emit_mirror_urls else lock
+
+    def _supposed_name(self, wanted: Wanted) -> str:
+        """What a printed lock calls itself. With an input's name, its advice would install that input."""
+        usual = _USUAL_NAMES.get(self._format, "")
+        is_an_input = usual in map(os.path.normpath, (*wanted.files, *wanted.constraint_files))
+        return usual.replace(".", ".rocm.") if is_an_input else usual
 
     def _without_variables(self, lock: Lock, progress: Progress) -> Lock:
         """A login can be left to the installer's own settings. A variable elsewhere is needed to find the file."""
