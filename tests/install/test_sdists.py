@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.projects import project
 from support.wheels import File, sdist, wheel
 
 OLD_PKG_INFO = b"Metadata-Version: 1.1\nName: a\nVersion: 1\n"
@@ -142,3 +143,23 @@ def test_a_build_that_needs_a_torch_which_nothing_brings_says_so(rocmpin, index,
     index.add(sdist("kernels", "1", **DECLARED), wheel("torch", "2.8.0"))
     failed = rocmpin("install kernels --allow-sdist kernels")
     assert ("add torch to the command" in failed.err, index.hits("torch-2.8.0")) == (True, [])
+
+
+def test_several_are_told_of_in_one_sentence(rocmpin, index):
+    index.add(sdist("a", "1", ["b"]), sdist("b", "1"))
+    told = rocmpin("lock a").err
+    assert "a-1.tar.gz and b-1.tar.gz (for a) are sdists, and building them would run their code" in told
+    assert told.count("measured:") == 1
+
+
+@pytest.mark.parametrize("asked", ["-r in.txt", "-e ."])
+def test_doing_without_is_offered_for_what_only_the_users_files_list(rocmpin, index, tmp_path, asked):
+    index.add(sdist("kernels", "1", ["part"]), sdist("part", "1"), sdist("needed", "1"))
+    index.add(wheel("library", "1", ["needed"]))
+    lines = ["kernels", "library", "needed"]
+    project(tmp_path / "work", "demo", lines)
+    (tmp_path / "work/in.txt").write_text("\n".join(lines))
+    building, leaner = rocmpin(f"lock {asked} --format json").json["alternatives"]
+    assert "--allow-sdist kernels" in building
+    assert leaner == f"rocmpin lock {asked} --without kernels --allow-sdist needed --format json"
+    assert rocmpin(leaner.removeprefix("rocmpin ")).versions.keys() - {"demo"} == {"library", "needed"}

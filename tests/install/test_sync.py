@@ -91,3 +91,13 @@ def test_doctor_judges_the_host_that_is_there(rocmpin, replica, env, sysroot):
 def test_a_damaged_or_newer_record_counts_as_none(rocmpin, env, text):
     write(env.path / "rocmpin-target.json", text)
     assert not rocmpin("doctor --format json").json["target"]["rocm"]
+
+
+@pytest.mark.parametrize(("making", "lock"), [("lock -o lock.txt", "lock.txt"), ("download -d house", "house")])
+def test_a_refused_sync_offers_syncs(rocmpin, replica, env, making, lock):
+    assert rocmpin(f"{making} torch==2.3.1 --rocm 6.0").status == 0
+    commands = rocmpin(f"sync {lock} --rocm 5.7 -n --format json").json["alternatives"]
+    assert commands
+    for command in commands:
+        assert command.startswith(f"rocmpin sync {lock} --rocm ")
+        assert rocmpin(command.removeprefix("rocmpin ")).status == 0

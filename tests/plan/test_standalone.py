@@ -1,5 +1,6 @@
 """A known GPU, and no ROCm on the host."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from rocmpin.matrix import load_matrix
 from rocmpin.matrix.values import parse_gfx
 from support.hosts import add_gpu, rocm_tree, write
 from support.projects import project
-from support.wheels import wheel
+from support.wheels import sdist, wheel
 
 LOCK = "lock --python-version 3.12 --format json"
 
@@ -101,3 +102,59 @@ def test_a_project_that_needs_jax_gets_the_sdk(rocmpin, replica):
     assert rocmpin("lock --gfx gfx1100 --python-version 3.12 -o lock.txt").status == 0
     assert "rocm-sdk-core" in Path("lock.txt").read_text()
     assert rocmpin("lock --check").status == 0
+
+
+@pytest.mark.parametrize(
+    ("asked", "offered"),
+    [
+        ("jax==0.4.35 --python-version 3.11", "jax==0.10.0 --gfx gfx1100 --python-version 3.11"),
+        ("-r in.txt --python-version 3.11", "-r in.txt --gfx gfx1100 --python-version 3.11 --override jax==0.10.0"),
+        ("jax --python-version 3.9", "jax --gfx gfx1100 --python-version 3.11"),
+        ("jax==0.4.35 --python-version 3.10", "jax==0.10.0 --gfx gfx1100 --python-version 3.11"),
+        ("jax gym -f wheels --python-version 3.11", "jax gym --gfx gfx1100 --python-version 3.11 --find-links wheels"),
+        ("app -f wheels --python-version 3.11", "app --gfx gfx1100 --python-version 3.11 --override jax"),
+    ],
+)
+def test_a_refusal_offers_a_command_that_brings_its_own_rocm(rocmpin, replica, sysroot, asked, offered):
+    add_gpu(sysroot, 1, 110000)
+    write(Path("in.txt"), "jax[cuda12]==0.5.3\nflax==0.10.6\n")
+    for file in (sdist("gym", "1"), wheel("app", "1", ["jax==0.4.35"])):
+        file.save(Path("wheels"))
+    command, *_ = rocmpin(f"lock {asked} --format json").json["alternatives"]
+    assert command.startswith(f"rocmpin lock {offered}")
+    assert "rocm-sdk-device-gfx1100" in rocmpin("", *shlex.split(command)[1:]).versions
+
+
+def test_a_refused_install_offers_the_nearest_torch_for_the_same_place(rocmpin, replica, sysroot):
+    add_gpu(sysroot, 1, 110000)
+    refused = rocmpin("install torch==2.4.7 --venv mine -n")
+    assert "error: torch 2.4.7 cannot be used with gfx1100" in refused.err
+    command = "install torch==2.4.1 --gfx gfx1100 --venv mine --dry-run"
+    assert f"  rocmpin {command}\n" in refused.err
+    assert "no system ROCm is needed" in rocmpin(command).err
+
+
+def test_a_bare_override_takes_the_nearest_build_and_not_the_newest(rocmpin, replica):
+    assert rocmpin(f"{LOCK} torch==2.4.7 --override torch --gfx gfx1100").versions["torch"].startswith("2.5.0+")
+
+
+def test_on_an_unsupported_gpu_jax_is_offered_for_the_cpu(rocmpin, replica):
+    (command,) = rocmpin(f"{LOCK} jax --gfx gfx803").json["alternatives"]
+    assert "--cpu jax" in command
+    assert rocmpin("", *shlex.split(command)[1:]).status == 0
+
+
+def test_doctor_passes_a_jax_on_the_sdk(rocmpin, replica, env, sysroot):
+    add_gpu(sysroot, 1, 110000)
+    assert rocmpin("install jax").status == 0
+    diagnosis = rocmpin("doctor --format json")
+    assert (diagnosis.status, diagnosis.rules("error")) == (0, set())
+    (env.site / "_rocm_sdk_core/lib/libamdhip64.so.7").unlink()
+    assert rocmpin("doctor --format json").rules("error") >= {"library-missing"}
+
+
+def test_an_installed_package_with_only_an_sdist_does_not_cost_jax_its_sdk(rocmpin, replica, env, sysroot):
+    add_gpu(sysroot, 1, 110000)
+    sdist("gym", "1").save(Path("wheels"))
+    env.unpack(wheel("gym", "1"))
+    assert "rocm-sdk-core" in rocmpin("install jax gym -f wheels -n --format json").versions

@@ -246,3 +246,27 @@ def test_an_offer_to_run_on_the_cpu_says_so(rocmpin, replica):
     refusal = rocmpin("lock jax --rocm 6.0 --gfx gfx803 --python-version 3.11").err
     assert "--gfx gfx803 --python-version 3.11 --cpu jax" in refusal
     assert "hint: with --cpu jax, jax runs on the CPU and does not use your GPU" in refusal
+
+
+@pytest.mark.parametrize(
+    ("place", "asker", "is_typed"),
+    [
+        (as_arguments, "you asked for", True),
+        (in_a_file, "in.txt:1 asks for", False),
+        (in_a_project, "pyproject.toml:4 asks for", False),
+        (lambda line: in_a_project(line) and "-e .", "demo 1 requires", False),
+        (in_a_library, "library 1 requires", False),
+    ],
+)
+def test_whoever_asks_is_named_and_only_a_typist_is_told_to_spell(rocmpin, index, place, asker, is_typed):
+    index.add(wheel("a", "1"))
+    refused = rocmpin("lock", *shlex.split(place("absent"))).err
+    assert (f"{asker} absent, but" in refused, "check its spelling" in refused) == (True, is_typed)
+    warned = rocmpin("lock --format json", *shlex.split(place("a[gone]"))).finding("unknown-extra")
+    assert (warned["fix"] == "check its spelling") == is_typed
+    assert is_typed or f"a 1 has no extra gone, which {asker.split()[0]}" in warned["message"]
+
+
+def test_a_file_is_not_said_to_ask_for_what_an_override_put_there(refuse, index):
+    index.add(wheel("a", "1"))
+    assert "in.txt:1 asks for a==2 (as overridden)" in refuse(f"{in_a_file('a==1')} --override a==2")[0]

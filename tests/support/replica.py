@@ -63,7 +63,10 @@ def _contents(build):
     hip = row.hip or (row.built_for and MATRIX.hip_major(row.built_for))
     if row.runtime is Runtime.HOST and role in ("jax-plugin", "jax-pjrt", "jaxlib", "torch"):
         needed = row.sonames or [f"libamdhip64.so.{hip or MATRIX.package(name).hip}"]
-        files[f"{folder}/_kernels.so"] = shared_object(None, needed, gfx=row.gfx, calls=["hipInit"])
+        # The main index's plugins for a ROCm with a pip SDK have this run path. AMD's own are assumed to.
+        series = MATRIX.series_of(row.built_for)
+        rpath = "$ORIGIN/../_rocm_sdk_core/lib" if role.startswith("jax-") and series and series.sdk_source else None
+        files[f"{folder}/_kernels.so"] = shared_object(None, needed, gfx=row.gfx, rpath=rpath, calls=["hipInit"])
     elif row.runtime is Runtime.BUNDLED and role in ("torch", "triton"):
         place = "torch/lib" if role == "torch" else "triton/third_party/hip/lib"
         files[f"{place}/libamdhip64.so"] = shared_object(f"libamdhip64.so.{hip}")
@@ -148,9 +151,11 @@ def _sdk_files(place, name):
                 )
             )
         elif name in parts:
-            contents = (
-                {"_rocm_sdk_core/lib/libamdhip64.so.7": shared_object("libamdhip64.so.7")} if name == parts[0] else None
-            )
+            core = {
+                "_rocm_sdk_core/lib/libamdhip64.so.7": shared_object("libamdhip64.so.7"),
+                "_rocm_sdk_core/lib/llvm/bin/ld.lld": "",
+            }
+            contents = core if name == parts[0] else None
             files.append(wheel(name, version, tag="py3-none-linux_x86_64", files=contents))
         elif name == "triton":
             files.append(wheel(name, f"3.6.0+rocm{version}", tag="py3-none-linux_x86_64"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from rocmpin.model import Report
+from rocmpin.plan.command import Invocation
 from rocmpin.plan.earlier import inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.locked import with_locks
@@ -42,17 +43,15 @@ def lock_requirements(
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
     earlier = destination.earlier_lock(command.wanted)
     stated, pins = inputs_for_a_lock(command.wanted, command.settings, progress, earlier)
+    invocation = Invocation("lock", lambda *_: destination.options())
     with catalog_for(stated, progress) as catalog:
-        inputs = with_a_runtime(stated, catalog, pins, progress)
+        inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
         if isinstance(inputs, Report):
             return inputs
         request = build_request(inputs, pins, catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
-            options = destination.options()
-            return report_refusal(
-                inputs, catalog, request, solution.findings, verb="lock", options_for=lambda _: options
-            )
+            return report_refusal(inputs, catalog, request, solution.findings, invocation)
         plan = Planner(inputs.matrix, catalog, request, solution).plan()
         report = destination.report(inputs, catalog, plan, earlier, progress)
     warn_of_idle_upgrades(wanted, report, earlier, progress)
@@ -71,16 +70,14 @@ def download_wheelhouse(
     progress = progress or Progress()
     wheelhouse = Wheelhouse(folder)
     stated, pins = inputs_for_a_lock(wanted, settings, progress, wheelhouse.earlier_lock())
+    invocation = Invocation("download", lambda *_: ["-d", str(folder)])
     with catalog_for(stated, progress) as catalog:
-        inputs = with_a_runtime(stated, catalog, pins, progress)
+        inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
         if isinstance(inputs, Report):
             return inputs
         request = with_locks(inputs, build_request(inputs, pins, catalog), catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
-            options = ["-d", str(folder)]
-            return report_refusal(
-                inputs, catalog, request, solution.findings, verb="download", options_for=lambda _: options
-            )
+            return report_refusal(inputs, catalog, request, solution.findings, invocation)
         plan = Planner(inputs.matrix, catalog, request, solution).plan()
         return wheelhouse.fill(inputs, catalog, plan, progress)

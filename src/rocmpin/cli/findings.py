@@ -38,7 +38,9 @@ def verdict_text(report: Report) -> str:
 
 def refusal_text(report: Report) -> str:
     """What was asked, why it cannot work and how that is known, and what to do instead."""
-    errors = [finding for finding in report.findings if finding.severity is Severity.ERROR]
+    from rocmpin.reasons.refusals import sdists_together
+
+    errors = sdists_together([finding for finding in report.findings if finding.severity is Severity.ERROR])
     rules = ", ".join(dict.fromkeys(finding.rule for finding in errors))
     lines = [f"error: {report.refusal} [{rules}]"]
     for finding in errors:

@@ -49,7 +49,9 @@ def _left_to_the_wheel(host: HostEnvironment, packages: tuple[str, ...]) -> Find
     message = "ROCM_PATH is not set, so XLA looks for ld.lld where ROCm was when the wheel was built"
     # The wheel's path may be the usual one. And a host with no ROCm at all is not the one that the job runs on.
     may_work = os.path.isfile(host.machine.path(_USUAL_LLD)) or not host.installs
-    severity = Severity.WARNING if may_work else Severity.ERROR
+    # Builds that run on the pip SDK are later than XLA's in-process linker, so they may never look.
+    is_on_the_sdk = host.rocm is not None and host.rocm.is_sdk
+    severity = Severity.WARNING if may_work or is_on_the_sdk else Severity.ERROR
     why = message if host.lld else MendByHand(message, _GET_A_LINKER)
     return finding_for(host.matrix, "lld-missing", why, packages=packages, severity=severity)
 

@@ -25,7 +25,7 @@ from rocmpin.install.targeting import InstallTarget
 from rocmpin.install.venvs import is_environment, is_marked
 from rocmpin.install.wsl import remarks_on_wsl
 from rocmpin.model import Distribution, Finding, Report, Severity
-from rocmpin.plan.command import repeated
+from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.refusal import report_refusal
@@ -33,10 +33,10 @@ from rocmpin.plan.requests import build_request
 from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
-from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.resolve.standalone import standalone_releases
 from rocmpin.rules import errors_in, finding_for, waive
+from rocmpin.target import Target
 from rocmpin.wording import counted, join_words
 
 
@@ -55,7 +55,7 @@ class Installer:
     def dry_run(self) -> Report:
         stated = self._inputs()
         with self._catalog(stated) as catalog:
-            inputs = self._with_a_runtime(stated, catalog)
+            inputs = self._with_a_runtime(stated, catalog, "--dry-run")
             if isinstance(inputs, Report):
                 return inputs
             proposal = self._propose(inputs, catalog)
@@ -88,9 +88,10 @@ class Installer:
             proposal = self._propose(inputs, catalog)
         return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
 
-    def _with_a_runtime(self, inputs: Inputs, catalog: IndexCatalog) -> Inputs | Report:
+    def _with_a_runtime(self, inputs: Inputs, catalog: IndexCatalog, *options: str) -> Inputs | Report:
         present = {package.dist.name: package.dist for package in self._installed}
-        return with_a_runtime(inputs, catalog, present, self._progress)
+        invocation = self._invocation(inputs, options)
+        return with_a_runtime(inputs, catalog, present, self._progress, invocation, installed=present)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
         on_wsl = self._targets.machine.is_wsl
@@ -246,25 +247,26 @@ class Installer:
             yield finding_for(self._matrix, "unfinished-install", message)
 
     def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report | None:
-        asked = proposal.request
         findings = proposal.solution.findings if proposal.solution.refused else errors_in(proposal.remarks)
         if not findings:
             return None
-        return report_refusal(
-            proposal.inputs,
-            catalog,
-            asked,
-            findings,
-            verb="install",
-            options_for=lambda other: [*self._destination_options(asked, other), *options],
-        )
+        invocation = self._invocation(proposal.inputs, options)
+        return report_refusal(proposal.inputs, catalog, proposal.request, findings, invocation)
 
-    def _destination_options(self, asked: Request, other: Request) -> list[str]:
+    def _invocation(self, inputs: Inputs, options: Sequence[str]) -> Invocation:
+        verb, operand = self._proposer.VERB, None
+        if verb == "sync":
+            operand = str(self._wheelhouse or inputs.wanted.files[0])
+        elif self._wheelhouse:
+            options = ["--wheelhouse", str(self._wheelhouse), *options]
+        return Invocation(verb, lambda asked, other: [*self._destination_options(asked, other), *options], operand)
+
+    def _destination_options(self, asked: Target, other: Target) -> list[str]:
         """An alternative goes where this install would have gone, unless it is for another Python."""
         venv, python = self._config.given.venv, self._config.given.python
-        if other.target.python != asked.target.python:
+        if other.python != asked.python:
             python = None
             if self._destination.exists:
-                venv = f"{venv or '.venv'}-py{other.target.python.series}"
-        values = {"--wheelhouse": self._wheelhouse, "--venv": venv, "--python": python}
+                venv = f"{venv or '.venv'}-py{other.python.series}"
+        values = {"--venv": venv, "--python": python}
         return [word for option, value in values.items() if value for word in repeated(option, [value])]

@@ -29,6 +29,8 @@ from rocmpin.wheels import BadWheel, parse_record
 
 
 class Proposal:
+    VERB = "install"
+
     def __init__(
         self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
     ) -> None:

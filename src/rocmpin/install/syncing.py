@@ -20,6 +20,8 @@ _TOOLS = ("pip", "setuptools", "wheel", "rocmpin")
 
 
 class SyncProposal(Proposal):
+    VERB = "sync"
+
     def __init__(
         self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
     ) -> None:

@@ -19,7 +19,7 @@ from rocmpin.install.transaction import check_space
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
 from rocmpin.model import Distribution, Report
-from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.earlier import pins_in
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.lock import lock_of
@@ -69,7 +69,7 @@ class Wheelhouse:
         dists = [replace(dist, sha256=wheel.sha256) for dist, wheel in zip(plan.dists, wheels, strict=True)]
         if pip := older_pip(catalog, target):
             wheels.append(catalog.verified_wheel(pip, target))
-        command = CommandWriter(inputs, "download", plan.request).for_header(["-d", "."])
+        command = CommandWriter(inputs, Invocation("download"), plan.request).for_header(["-d", "."])
         lock = lock_of(
             inputs.matrix, catalog.sources, plan, kind="wheelhouse", command=command, filename=WHEELHOUSE_LOCK
         )

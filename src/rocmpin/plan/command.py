@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import InvalidRequirement
 
@@ -32,10 +33,20 @@ _CHANGE_THE_ANSWER = (
 _CHANGE_THE_WAY_THERE = ("mirror", "offline")
 
 
+class Invocation(NamedTuple):
+    """What a command says beside its request and its settings."""
+
+    verb: str
+    options_for: Callable[[Target, Target], Sequence[str]] = lambda asked, offered: ()
+    """Its own options, such as `-o FILE`, given the target that was asked for and that of an alternative."""
+    operand: str | None = None
+    """What it takes in the place of `-r FILE`, as `sync` takes its lock."""
+
+
 class CommandWriter:
-    def __init__(self, inputs: Inputs, verb: str, asked: Request) -> None:
+    def __init__(self, inputs: Inputs, invocation: Invocation, asked: Request) -> None:
         """`asked` is the request as the user wrote it."""
-        self._verb, self._asked = verb, asked
+        self._invocation, self._asked, self._lacks_rocm = invocation, asked, inputs.lacks_rocm
         self._wanted, self._given = inputs.wanted, inputs.config.given
 
     def for_header(self, more: Sequence[str]) -> str:
@@ -44,20 +55,24 @@ class CommandWriter:
         target = self._target_options(request.target, python=True, glibc=True)
         return self._command(self._wanted.requirements, target, request, more)
 
-    def for_alternative(self, alternative: Alternative, more: Sequence[str]) -> str:
+    def for_alternative(self, alternative: Alternative) -> str:
         """It is to be run here, and so states what this command stated, and what differs."""
         request = alternative.request
         states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
         states_glibc = bool(self._given.glibc) or request.target.glibc != self._asked.target.glibc
-        target = self._target_options(request.target, python=states_python, glibc=states_glibc)
+        # To state a ROCm is to say that the host has it, and then no SDK is added.
+        stated = replace(request.target, rocm=None) if self._lacks_rocm else request.target
+        target = self._target_options(stated, python=states_python, glibc=states_glibc)
+        more = self._invocation.options_for(self._asked.target, request.target)
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
         return self._command(typed, target, request, [*sdists, *self._as_given(_CHANGE_THE_WAY_THERE), *more])
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:
+        verb, _, operand = self._invocation
         words = [
             *(word for text in typed for word in _as_arguments(text)),
-            *repeated("-r", self._wanted.files),
+            *([operand] if operand else repeated("-r", self._wanted.files)),
             *repeated("--extra", self._wanted.extras),
             *repeated("-c", self._wanted.constraint_files),
             *target,
@@ -69,7 +84,7 @@ class CommandWriter:
             *self._as_given(_CHANGE_THE_ANSWER),
             *more,
         ]
-        return shlex.join(["rocmpin", self._verb, *map(without_secrets, words)])
+        return shlex.join(["rocmpin", verb, *map(without_secrets, words)])
 
     def _target_options(self, target: Target, *, python: bool, glibc: bool) -> list[str]:
         words = ["--rocm", str(target.rocm)] if target.rocm else []

@@ -42,6 +42,8 @@ class Inputs(NamedTuple):
     has_header: bool
     earlier_trees: Sequence[LockedTree] = ()
     """Those of the lock that is to be replaced."""
+    lacks_rocm: bool = False
+    """The host has none and no wheels were found to bring one, so the target's is at most one that was tried."""
 
     @property
     def matrix(self) -> Matrix:

@@ -18,7 +18,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.reader import header_of
 from rocmpin.lockfiles.writers import WRITERS, Lock
 from rocmpin.model import Finding, Location, Report
-from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.differences import Differences
 from rocmpin.plan.earlier import versions_in
 from rocmpin.plan.inputs import Inputs
@@ -160,7 +160,7 @@ class LockOutput:
         return inputs._replace(wanted=wanted, config=config)
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
-        writer = CommandWriter(self._as_recorded(inputs), "lock", plan.request)
+        writer = CommandWriter(self._as_recorded(inputs), Invocation("lock"), plan.request)
         command = writer.for_header(self.options(from_its_folder=True))
         lock = lock_of(
             inputs.matrix,

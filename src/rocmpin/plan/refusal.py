@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from rocmpin.host.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.matrix import Matrix
+from rocmpin.matrix import Family, Matrix
 from rocmpin.model import Finding, Report, Requirement, Waivers
-from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.environments import ReplacesEditable
-from rocmpin.reasons.refusals import NoRocmBuild, in_short, sdist_needed
+from rocmpin.reasons.refusals import NoRocmBuild, in_short, sdist_needed, sdists_together
+from rocmpin.reasons.standalone import NeedsSystemRocm
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.standalone import system_releases
 from rocmpin.rules import errors_in
 from rocmpin.wording import join_words
 
@@ -22,47 +25,92 @@ if TYPE_CHECKING:
     from rocmpin.resolve.moves import Alternative
 
 _MOST_NAMED = 8
+_MOST_OFFERED = 3
 _TRIALS_TO_EXPLAIN = 60
+_TRIALS_TO_OFFER = 400
 _MENDED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
 
 
 def report_refusal(
-    inputs: Inputs,
-    catalog: IndexCatalog,
-    request: Request,
-    findings: Sequence[Finding],
-    *,
-    verb: str,
-    options_for: Callable[[Request], Sequence[str]],
+    inputs: Inputs, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], invocation: Invocation
 ) -> Report:
-    """`options_for` gives the command's own options, such as `-o FILE`, for each alternative."""
-    from rocmpin.resolve.alternatives import find_alternatives
-    from rocmpin.resolve.setbacks import WatchedCatalog
-
-    matrix, transport, writer = inputs.matrix, catalog.transport, CommandWriter(inputs, verb, request)
+    matrix, writer = inputs.matrix, CommandWriter(inputs, invocation, request)
     if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
-        return _editables_in_the_way(writer, request, findings, options_for)
-    transport.retries = min(transport.retries, 1)  # the answer is known; do not keep it waiting
+        return _editables_in_the_way(writer, request, findings)
+    _retry_less(catalog)
     conflict = _conflict(matrix, catalog, request, findings)
-    watched = WatchedCatalog(catalog)
-    alternatives = find_alternatives(matrix, watched, request, conflict.findings, offline=transport.offline)
-    told = (*conflict.findings, *(() if alternatives else watched.setbacks(matrix)))
-    risks = [risk for alternative in alternatives for risk in _risks(request, alternative)]
-    return Report(
+    blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
+    families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
+    alternatives, setbacks = _alternatives(inputs, catalog, request, conflict.findings, families)
+    told = (*conflict.findings, *setbacks)
+    report = Report(
         request.target,
         findings=told,
         refusal=_headline(matrix, conflict),
-        alternatives=tuple(writer.for_alternative(other, options_for(other.request)) for other in alternatives),
-        hints=tuple(dict.fromkeys([*_fixes(told, alternatives), *risks])),
+        hints=tuple(_fixes(told, alternatives)),
     )
+    return _offering(report, writer, request, alternatives)
 
 
-def _editables_in_the_way(
-    writer: CommandWriter,
+def report_no_runtime(
+    inputs: Inputs,
+    catalog: IndexCatalog,
     request: Request,
-    findings: Sequence[Finding],
-    options_for: Callable[[Request], Sequence[str]],
+    finding: Finding,
+    families: Sequence[Family],
+    invocation: Invocation,
 ) -> Report:
+    """For a host with no ROCm, where no build of the `families` that meets the request brings one."""
+    _retry_less(catalog)
+    alternatives, setbacks = _alternatives(inputs, catalog, request, [finding], families)
+    at_fault = inputs.matrix.families_of(finding.packages)
+    lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
+    subject = _in_words(lines) if lines else join_words(finding.packages)
+    # A system ROCm is the one way out that no command can offer.
+    hints = (finding.fix,) if not alternatives or system_releases(inputs.matrix, request, at_fault) else ()
+    lack = " and no system ROCm" if isinstance(finding.reason, NeedsSystemRocm) else ""
+    headline = f"{subject} cannot be used with {request.target}{lack}"
+    report = Report(request.target, findings=(finding, *setbacks), refusal=headline, hints=hints)
+    return _offering(report, CommandWriter(inputs, invocation, request), request, alternatives)
+
+
+def _retry_less(catalog: IndexCatalog) -> None:
+    """The answer is known; do not keep it waiting."""
+    catalog.transport.retries = min(catalog.transport.retries, 1)
+
+
+def _alternatives(
+    inputs: Inputs, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], families: Sequence[Family]
+) -> tuple[list[Alternative], Sequence[Finding]]:
+    """Those to offer, and if there are none, what went wrong in the search for them."""
+    from rocmpin.resolve.alternatives import find_alternatives
+    from rocmpin.resolve.omitting import without_listed_sdists
+    from rocmpin.resolve.setbacks import WatchedCatalog
+    from rocmpin.resolve.standalone_alternatives import StandaloneAlternatives
+    from rocmpin.resolve.trials import Trials
+
+    matrix, watched, offline = inputs.matrix, WatchedCatalog(catalog), catalog.transport.offline
+    trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, offline=offline)
+    standalone = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
+    if standalone:
+        found = standalone.find(request)
+    else:
+        found = find_alternatives(matrix, watched, request, findings, offline=offline)
+    if any(lock.header and "python" in lock.header.values for lock in inputs.locks) and request.locked:
+        found = [one for one in found if one.request.target.python == request.target.python]  # it takes no other
+    leaner = without_listed_sdists(trials, request, found[0]) if found else None
+    if leaner and (standalone is None or standalone.works(leaner.request)):
+        found.insert(1, leaner)
+    return found[:_MOST_OFFERED], () if found else watched.setbacks(matrix)
+
+
+def _offering(report: Report, writer: CommandWriter, asked: Request, alternatives: Sequence[Alternative]) -> Report:
+    risks = [risk for alternative in alternatives for risk in _risks(asked, alternative)]
+    commands = tuple(map(writer.for_alternative, alternatives))
+    return replace(report, alternatives=commands, hints=tuple(dict.fromkeys([*report.hints, *risks])))
+
+
+def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
     """The request has been resolved, and lacks only the user's leave."""
     from rocmpin.resolve.moves import Alternative
 
@@ -71,7 +119,7 @@ def _editables_in_the_way(
         request.target,
         findings=tuple(findings),
         refusal="an editable install would be replaced",
-        alternatives=(writer.for_alternative(Alternative(allowed), options_for(allowed)),),
+        alternatives=(writer.for_alternative(Alternative(allowed)),),
         hints=("the checkout itself is left as it is, but this environment would no longer use it",),
     )
 
@@ -109,7 +157,7 @@ def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> 
     errors = errors_in(findings)
     if alternatives:
         errors = [error for error in errors if _can_be_had_as_asked(error, alternatives[0].request)]
-    return [error.fix for error in errors]
+    return [error.fix for error in sdists_together(errors)]
 
 
 def _can_be_had_as_asked(finding: Finding, offered: Request) -> bool:
@@ -134,6 +182,8 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
     if alternative.request.allow_sdist - asked.allow_sdist:
         yield "--allow-sdist runs a package's own code to build it"
+    if left_out := sorted(alternative.request.waivers.without - asked.waivers.without):
+        yield f"with --without, code that needs {join_words(left_out, 'or')} will fail"
 
 
 def _headline(matrix: Matrix, conflict: Conflict) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from rocmpin.model import Distribution, Location
 from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.reasons.provenance import index_name
 from rocmpin.target import Target
@@ -38,14 +39,27 @@ class SdistNotAllowed(NamedTuple):
     wheel: ForNewerGlibc | None = None
     """Why the same release's wheel was not taken, if it has one for this Python."""
 
+    def __str__(self) -> str:
+        return f"{self.filename} (for {join_words(self.needed_by)})" if self.needed_by else self.filename
+
     def describe(self, subject: str) -> str:
-        needed = f" (for {join_words(self.needed_by)})" if self.needed_by else ""
         wheel = f"; {self.wheel.describe(subject)}" if self.wheel else ""
-        return f"{self.filename}{needed} is an sdist, and building it would run its code{wheel}"
+        return f"{self} is an sdist, and building it would run its code{wheel}"
 
     @property
     def fix(self) -> str:
         return f"pass --allow-sdist {self.name}"
+
+
+class SdistsNotAllowed(NamedTuple):
+    sdists: tuple[SdistNotAllowed, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{join_words(self.sdists)} are sdists, and building them would run their code"
+
+    @property
+    def fix(self) -> str:
+        return "pass " + " ".join(f"--allow-sdist {sdist.name}" for sdist in self.sdists)
 
 
 class InvalidMetadata(NamedTuple):
@@ -60,6 +74,20 @@ class NoSuchExtra(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"{subject} has no extra {join_words(self.extras, 'or')}"
+
+
+class NoSuchExtraFor(NamedTuple):
+    """The user did not type it, and may be in no position to correct it."""
+
+    extras: tuple[str, ...]
+    asker: Distribution | Location
+
+    def describe(self, subject: str) -> str:
+        return f"{NoSuchExtra(self.extras).describe(subject)}, which {self.asker} asks for"
+
+    @property
+    def fix(self) -> str:
+        return "nothing, unless an import fails later: then add that package to the request"
 
 
 class FileYanked(NamedTuple):

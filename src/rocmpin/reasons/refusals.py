@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from rocmpin.model import Distribution, Finding, Reason, Requirement
-from rocmpin.reasons.candidates import SdistNotAllowed
+from rocmpin.reasons.candidates import SdistNotAllowed, SdistsNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.reasons.provenance import index_name
 from rocmpin.releases import Release
@@ -27,12 +29,25 @@ class Demand(NamedTuple):
     parent: Distribution | None = None
     """None if the user asked, or if it only keeps an installed package."""
     is_installed: bool = False
+    is_overridden: bool = False
+    """The requirement is an override's, and not what the line or the metadata says."""
+
+    @property
+    def is_typed(self) -> bool:
+        return not (self.parent or self.is_installed or self.requirement.location)
 
     def __str__(self) -> str:
-        if self.parent is None:
-            return f"{self.requirement.name} is installed" if self.is_installed else f"you asked for {self.requirement}"
-        installed = "the installed " if self.is_installed else ""
-        return f"{installed}{self.parent} requires {self.requirement}"
+        requirement = self.requirement
+        if self.parent:
+            installed = "the installed " if self.is_installed else ""
+            demand = f"{installed}{self.parent} requires {requirement}"
+        elif self.is_installed:
+            return f"{requirement.name} is installed"
+        elif requirement.location:
+            demand = f"{requirement.location} asks for {requirement}"
+        else:
+            demand = f"you asked for {requirement}"
+        return f"{demand} (as overridden)" if self.is_overridden else demand
 
 
 class Demands(NamedTuple):
@@ -57,6 +72,11 @@ class Unsatisfiable(NamedTuple):
 
     @property
     def fix(self) -> str:
+        cause = self.cause.cause if isinstance(self.cause, OnlyFrom) else self.cause
+        demands = self.demands.demands
+        if isinstance(cause, NoSuchProject) and demands and not any(demand.is_typed for demand in demands):
+            name = demands[0].requirement.name
+            return f"say where {name} is with --find-links or --extra-index-url, or leave it out with --without {name}"
         return getattr(self.cause, "fix", "")
 
 
@@ -101,9 +121,7 @@ class NoRocmBuild(NamedTuple):
         return f"ROCm build of {in_short(self.demand.requirement)} {state}"
 
     def describe(self, subject: str) -> str:
-        requirement = self.demand.requirement
-        asker = f"{requirement.location} asks for {requirement}" if requirement.location else self.demand
-        return f"{asker}, and no {self._absence}"
+        return f"{self.demand}, and no {self._absence}"
 
     @property
     def fix(self) -> str:
@@ -294,6 +312,18 @@ def glibc_needed(finding: Finding) -> Release | None:
     if isinstance(cause, SdistNotAllowed):
         cause = cause.wheel
     return cause.needed if isinstance(cause, ForNewerGlibc) else None
+
+
+def sdists_together(findings: Sequence[Finding]) -> list[Finding]:
+    """For people: one finding in the place of those that each say the same of one sdist."""
+    sdists = {finding: finding.reason for finding in findings if isinstance(finding.reason, SdistNotAllowed)}
+    alike = {finding: sdist for finding, sdist in sdists.items() if sdist.wheel is None}
+    if len(alike) < 2:
+        return list(findings)
+    reason = SdistsNotAllowed(tuple(alike.values()))
+    names = tuple(sdist.name for sdist in reason.sdists)
+    together = replace(next(iter(alike)), message=reason.describe(""), packages=names, fix=reason.fix, reason=reason)
+    return [*(finding for finding in findings if finding not in alike), together]
 
 
 def root_cause(finding: Finding) -> Reason | None:

@@ -153,14 +153,17 @@ class _Explainer:
     def _demands(self, name: str, causes: Sequence[Cause]) -> reasons.Demands:
         """Each requirement of the user's, and the first of each package's."""
         demands: dict[str, reasons.Demand] = {}
+        is_overridden = any(override.requirement.name == name for override in self._request.overrides)
         for cause, requirement in zip(causes, requirements_in(causes), strict=True):
             parent = package_of(cause.parent)
             if parent is None:
                 is_installed = name in self._dependencies.attempt.protected
-                demands[str(requirement)] = reasons.Demand(requirement, None, is_installed)
+                demands[str(requirement)] = reasons.Demand(requirement, None, is_installed, is_overridden)
             elif parent.dist.name != name:
                 is_installed = parent.present and parent.dist.name in self._request.installed
-                demands.setdefault(parent.dist.name, reasons.Demand(requirement, parent.dist, is_installed))
+                demands.setdefault(
+                    parent.dist.name, reasons.Demand(requirement, parent.dist, is_installed, is_overridden)
+                )
         return reasons.Demands(tuple(demands.values()), tuple(self._finder.constraints(name)))
 
     def _explain_family(

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from rocmpin.model import Distribution, Finding
-from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, SdistNotAllowed
+from rocmpin.model import Distribution, Finding, Location
+from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dependencies import Dependencies
@@ -47,6 +47,7 @@ class _Summary:
         self._sets: list[BuildSet] = []
         self._extras: dict[Key, set[str]] = {}
         self._askers: dict[Key, set[str]] = {}
+        self._askers_of_extras: dict[tuple[Key, str], Distribution] = {}
         for candidate in pins.values():
             if isinstance(candidate, PackageCandidate):
                 self._packages.append(candidate)
@@ -58,6 +59,9 @@ class _Summary:
             for dependency in dependencies.of(candidate):
                 if parent and dependency.key != parent.key:
                     self._askers.setdefault(dependency.key, set()).add(parent.dist.name)
+                if parent:
+                    for extra in dependency.key.extras:
+                        self._askers_of_extras.setdefault((dependency.key.base, extra), parent.dist)
         self._packages.sort(key=lambda package: package.dist.name)
 
     def solution(self) -> Solution:
@@ -97,9 +101,24 @@ class _Summary:
             yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
-        unknown = tuple(sorted(dist.extras - self._reader.metadata(package).extras))
-        if unknown and file.is_wheel:
-            yield finding_for(matrix, "unknown-extra", NoSuchExtra(unknown), subject=subject, packages=[dist.name])
+        if file.is_wheel:
+            yield from self._unknown_extras(package, dist)
+
+    def _unknown_extras(self, package: PackageCandidate, dist: Distribution) -> Iterator[Finding]:
+        by_asker: dict[Distribution | Location | None, tuple[str, ...]] = {}
+        for extra in sorted(dist.extras - self._reader.metadata(package).extras):
+            asker = self._asker_of(package, extra)
+            by_asker[asker] = (*by_asker.get(asker, ()), extra)
+        for asker, extras in by_asker.items():
+            reason = NoSuchExtraFor(extras, asker) if asker else NoSuchExtra(extras)
+            yield finding_for(self._matrix, "unknown-extra", reason, subject=str(dist), packages=[dist.name])
+
+    def _asker_of(self, package: PackageCandidate, extra: str) -> Distribution | Location | None:
+        """None if it was typed."""
+        for line in self._request.requirements:
+            if line.name == package.dist.name and extra in line.extras:
+                return line.location
+        return self._askers_of_extras.get((package.key, extra))
 
     def _wheel_beside(self, sdist: Artifact) -> ForNewerGlibc | None:
         if sdist.index is None or self._matrix.governs(sdist.name):

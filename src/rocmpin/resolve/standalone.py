@@ -10,6 +10,7 @@ from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
 from rocmpin.matrix.rows import BuildRow
 from rocmpin.model import Distribution, Finding, Severity
 from rocmpin.releases import Release
+from rocmpin.resolve.freeing import releases_away
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
 
@@ -21,6 +22,8 @@ class Rank(NamedTuple):
     has_own_code: bool
     """As against running with HSA_OVERRIDE_GFX_VERSION."""
     keeps_the_pins: bool
+    nearness: int
+    """To what was asked of a family before it was freed."""
     has_triton: bool
     versions: tuple[tuple[int, ...], ...]
     rocm: Release
@@ -39,6 +42,11 @@ def standalone_releases(
         if len(usable) == len(families):
             ranks.append(_rank(matrix, request, usable, rocm, on_wsl))
     return [rank.rocm for rank in sorted(ranks, reverse=True)]
+
+
+def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]) -> list[Release]:
+    """Those that would serve the request if the host had them."""
+    return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
 
 
 def _may_run_standalone(matrix: Matrix, family: Family, rocm: Release) -> bool:
@@ -97,6 +105,7 @@ def _rank(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Rele
         reaches_the_gpu=not (on_wsl and bundles_runtime),
         has_own_code="gfx-override" not in rules,
         keeps_the_pins=all(_was_pinned(request, one.anchor) for one in sets),
+        nearness=-sum(releases_away(matrix, request.former, one.members) for one in sets),
         has_triton=not any(one.lacks_triton for one in sets),
         versions=tuple(one.lead.version.release for one in sets if one.lead.version),
         rocm=rocm,

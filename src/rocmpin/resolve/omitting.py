@@ -1,0 +1,34 @@
+"""Do without the sdists that the user's own files list: a project often runs without its flash-attn."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from rocmpin.model import Distribution, Waivers
+from rocmpin.resolve.moves import Alternative
+from rocmpin.resolve.repair import with_sdists
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.trials import Trials
+
+
+def without_listed_sdists(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
+    """`building` works by allowing sdists. The result is the same, less those that only files and projects ask for."""
+    built = building.request.allow_sdist - asked.allow_sdist
+    solution = trials.run(building.request).solution if built else None
+    if solution is None:
+        return None
+    projects = {dist.name for dist in solution.dists if dist.tree and dist.requested}
+    names = frozenset(dist.name for dist in solution.dists if dist.name in built and _is_listed(dist, asked, projects))
+    if not names:
+        return None
+    waivers = building.request.waivers | Waivers(without=names)
+    trial = with_sdists(trials, replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist))
+    if not trial.works or not trial.solution or not trial.solution.dists:
+        return None
+    return building._replace(request=trial.request, findings=trial.solution.findings)
+
+
+def _is_listed(dist: Distribution, asked: Request, projects: set[str]) -> bool:
+    """What was typed is surely wanted, and a library would break without what it requires."""
+    is_typed = any(line.name == dist.name and not line.location for line in asked.requirements)
+    return not is_typed and projects.issuperset(dist.via)
