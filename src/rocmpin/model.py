@@ -377,6 +377,8 @@ class Report:
     """Further facts, fit for JSON. They are a view of the fields that each command's own kind of report adds."""
     hints: tuple[str, ...] = ()
     """For a refusal, those of its findings' fixes that are worth telling beside the alternatives."""
+    explanations: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By alternative, why it moves the pins that the findings do not account for."""
 
     def __post_init__(self) -> None:
         # `details` is a public field that a caller may pass, so it cannot be a property.

@@ -158,3 +158,9 @@ def test_an_installed_package_with_only_an_sdist_does_not_cost_jax_its_sdk(rocmp
     sdist("gym", "1").save(Path("wheels"))
     env.unpack(wheel("gym", "1"))
     assert "rocm-sdk-core" in rocmpin("install jax gym -f wheels -n --format json").versions
+
+
+def test_a_pinned_torch_is_moved_to_the_rocm_that_jax_needs(rocmpin, replica):
+    command, *_ = rocmpin(f"{LOCK} jax torch==2.8.0 --gfx gfx1100").json["alternatives"]
+    assert "--python-version 3.12" in command
+    assert "rocm-sdk-core" in rocmpin("", *shlex.split(command)[1:]).versions

@@ -270,3 +270,15 @@ def test_whoever_asks_is_named_and_only_a_typist_is_told_to_spell(rocmpin, index
 def test_a_file_is_not_said_to_ask_for_what_an_override_put_there(refuse, index):
     index.add(wheel("a", "1"))
     assert "in.txt:1 asks for a==2 (as overridden)" in refuse(f"{in_a_file('a==1')} --override a==2")[0]
+
+
+def test_a_pin_that_the_refusal_does_not_name_is_told_why_it_moves(refuse, replica):
+    text, _ = refuse(f"{in_a_file('jax==0.5.3', 'flax==0.10.6', 'scipy==1.12.0', 'numpy==2.2.6')} --rocm 6.3")
+    comments = [line.strip() for line in text.splitlines() if line.startswith("    # ")]
+    assert "# flax moves: flax 0.10.6 requires jax>=0.5.1" in comments
+    assert any(comment.endswith("moves: scipy 1.12.0 requires numpy<1.29") for comment in comments)
+    assert len(comments) == 2
+
+
+def test_a_librarys_pin_on_another_rocms_jax_is_overridden_before_the_rocm_is_changed(refuse, replica):
+    assert refuse(f"{in_a_library('jax==0.4.35')} --rocm 7.14")[1][0].endswith("--rocm 7.14 --override jax")

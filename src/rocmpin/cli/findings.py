@@ -54,4 +54,8 @@ def _alternatives_lines(report: Report) -> list[str]:
     if not report.alternatives:
         return []
     heading = "this works:" if len(report.alternatives) == 1 else "these work:"
-    return [heading, *(f"  {command}" for command in report.alternatives)]
+    lines = [heading]
+    for command in report.alternatives:
+        # As comments, they do no harm if they are pasted with it.
+        lines += [f"  {command}", *(f"    # {why}" for why in report.explanations.get(command, ()))]
+    return lines

@@ -13,7 +13,7 @@ from rocmpin.model import Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.environments import ReplacesEditable
-from rocmpin.reasons.refusals import NoRocmBuild, in_short, sdist_needed, sdists_together
+from rocmpin.reasons.refusals import NoRocmBuild, demands_in, in_short, sdist_needed, sdists_together
 from rocmpin.reasons.standalone import NeedsSystemRocm
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.standalone import system_releases
@@ -106,8 +106,25 @@ def _alternatives(
 
 def _offering(report: Report, writer: CommandWriter, asked: Request, alternatives: Sequence[Alternative]) -> Report:
     risks = [risk for alternative in alternatives for risk in _risks(asked, alternative)]
-    commands = tuple(map(writer.for_alternative, alternatives))
-    return replace(report, alternatives=commands, hints=tuple(dict.fromkeys([*report.hints, *risks])))
+    hints = tuple(dict.fromkeys([*report.hints, *risks]))
+    explanations = {writer.for_alternative(one): tuple(_why_pins_move(one, report.findings)) for one in alternatives}
+    return replace(report, alternatives=tuple(explanations), hints=hints, explanations=explanations)
+
+
+def _why_pins_move(alternative: Alternative, told: Sequence[Finding]) -> Iterator[str]:
+    """Those that the refusal itself is about need no more words."""
+    named = {name for finding in told for name in finding.packages}
+    for name, cause in alternative.causes.items():
+        if name not in named:
+            yield f"{name} moves: {_crux(cause, name)}"
+
+
+def _crux(cause: Finding, name: str) -> str:
+    """What the package requires or is required to be, where the conflict is about that."""
+    demands = [demand for demand in demands_in(cause) if demand.parent]
+    own = [demand for demand in demands if demand.parent and demand.parent.name == name]
+    on_it = [demand for demand in demands if demand.requirement.name == name and demand.requirement.specifier]
+    return join_words(own or on_it) or cause.message
 
 
 def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:

@@ -29,6 +29,8 @@ class Concessions(NamedTuple):
     """These set aside what other packages require too."""
     waived: frozenset[str] = frozenset()
     sdists: frozenset[str] = frozenset()
+    causes: Mapping[str, Finding] = {}
+    """For those of `loosened` that ended a conflict by themselves, that conflict."""
 
     def loosening(self, *names: str) -> Concessions:
         return self._replace(loosened=(*self.loosened, *names))
@@ -44,6 +46,8 @@ class Alternative(NamedTuple):
     """What takes the place of the command line's requirement on each name."""
     forced: tuple[str, ...] = ()
     """The names on which it goes against other packages' requirements."""
+    causes: Mapping[str, Finding] = {}
+    """For a package whose pin it moves, the conflict that the pin was in."""
 
     @staticmethod
     def of(trial: Trial) -> Alternative:
@@ -158,7 +162,8 @@ class Mover:
         if not trial.works:
             return None
         forced = tuple(override.requirement.name for override in concessions.forced)
-        return Alternative.of(trial)._replace(retyped=retyped, forced=forced)
+        causes = {name: cause for name, cause in concessions.causes.items() if name in concessions.loosened}
+        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
 
     def _moves(self, concessions: Concessions, found: Trial) -> dict[str, Requirement]:
         """For each name whose lines the solution does not meet, the pin that it does."""

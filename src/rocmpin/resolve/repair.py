@@ -111,7 +111,8 @@ class Repair:
         names = [name for name in self._movable(conflict) if name not in concessions.loosened]
         helpful = [concessions.loosening(name) for name in names if self._ends(conflict, Concessions((name,)))]
         if helpful:
-            return self._best_of(helpful)
+            best = self._best_of(helpful)
+            return best._replace(causes={**best.causes, best.loosened[-1]: conflict.findings[0]})
         if len(names) > 1 and self._ends(conflict, Concessions(tuple(names))):
             return concessions.loosening(*names)
         return None
@@ -147,7 +148,8 @@ class Repair:
             if name in done:
                 continue
             trial = self._run(Concessions(forced=(override,)), conflict.request)
-            if trial.solution and not any(name in error.packages[:1] for error in trial.errors):
+            subjects = {subject for error in trial.errors for subject in error.packages[:1]}
+            if trial.solution and not is_among(self._matrix, name, subjects):
                 return concessions._replace(forced=(*concessions.forced, override))
         return None
 

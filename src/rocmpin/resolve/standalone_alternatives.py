@@ -9,11 +9,12 @@ from itertools import islice
 from rocmpin.matrix import Family
 from rocmpin.model import Override, Requirement, Waivers
 from rocmpin.releases import Release
-from rocmpin.resolve.moves import Alternative
+from rocmpin.resolve.moves import Alternative, pinned
 from rocmpin.resolve.picking import Picked, pick_rocm, releases_to_try
 from rocmpin.resolve.repair import Repair, with_sdists
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.standalone import best_set, standalone_releases
 from rocmpin.resolve.trials import Trials
 from rocmpin.target import PYTHONS
 
@@ -36,7 +37,7 @@ class StandaloneAlternatives:
         if not self._releases(request):
             found += self._first_that_works(self._as_it_is(_on_other_pythons(request)))
         if not found:
-            hopeful = filter(self._releases_if_freed, _on_other_pythons(request))
+            hopeful = (other for other in _on_other_pythons(request) if self._releases(self._freed(other)))
             others = islice(hopeful, _MOST_PYTHONS_TRIED)
             found = self._first_that_works(repair for other in others for repair in self._repairs(other))
         return found or self._first_that_works(self._on_the_cpu(request))
@@ -64,10 +65,26 @@ class StandaloneAlternatives:
 
     def _repairs(self, request: Request) -> Iterator[Alternative]:
         """No doubt is waived, since a build that is in doubt for the GPU is never picked."""
-        releases = dict.fromkeys(filter(None, [request.target.rocm, *self._releases_if_freed(request)]))
+        releases = dict.fromkeys(filter(None, [request.target.rocm, *self._releases(self._freed(request))]))
         for rocm in islice(releases, _MOST_RELEASES_TRIED):
-            if repair := Repair(self._trials, _on_rocm(request, rocm), may_waive=False).alternative():
-                yield repair
+            yield from self._repair(_on_rocm(request, rocm))
+        # The build nearest to a pin may bring another ROCm than the one that a second framework needs.
+        unpinned = replace(self._freed(request), former=())
+        for rocm in self._releases(unpinned)[:1]:
+            yield from self._repair(self._repinned(_on_rocm(request, rocm), unpinned, rocm))
+
+    def _repair(self, request: Request) -> Iterator[Alternative]:
+        if repair := Repair(self._trials, request, may_waive=False).alternative():
+            yield repair
+
+    def _repinned(self, request: Request, unpinned: Request, rocm: Release) -> Request:
+        """Each family that cannot bring this ROCm as it is pinned gets the version that does."""
+        for family in self._families:
+            best = best_set(self._matrix, unpinned, family, rocm)
+            if best and rocm not in standalone_releases(self._matrix, request, [family]):
+                lines = [Requirement(family.lead), pinned(family.lead, best.lead.version)]
+                request = request.with_overrides(self._matrix, _as_overrides(lines))
+        return request
 
     def _as_it_is(self, requests: Iterable[Request]) -> Iterator[Alternative]:
         for request in requests:
@@ -81,16 +98,18 @@ class StandaloneAlternatives:
         others = [family for family in self._families if family.name not in names]
         releases = releases_to_try(self._matrix, request, others, on_wsl=self._on_wsl)[:1] if others else [None]
         for rocm in releases if names else ():
-            if repair := Repair(self._trials, _on_rocm(request, rocm), may_waive=False).alternative():
-                yield repair
+            yield from self._repair(_on_rocm(request, rocm))
 
     def _releases(self, request: Request) -> list[Release]:
         return releases_to_try(self._matrix, request, self._families, on_wsl=self._on_wsl)
 
-    def _releases_if_freed(self, request: Request) -> list[Release]:
-        """Those with the builds nearest to the pins come first."""
-        bare = [Override(Requirement(family.lead), keeps_conditions=True, is_given=True) for family in self._families]
-        return self._releases(request.with_overrides(self._matrix, bare))
+    def _freed(self, request: Request) -> Request:
+        """Its releases are ranked by how near their builds are to the pins."""
+        return request.with_overrides(self._matrix, _as_overrides(Requirement(one.lead) for one in self._families))
+
+
+def _as_overrides(lines: Iterable[Requirement]) -> list[Override]:
+    return [Override(line, keeps_conditions=True, is_given=True) for line in lines]
 
 
 def _on_rocm(request: Request, rocm: Release | None) -> Request:
