@@ -96,12 +96,17 @@ def _alternatives(
         found = standalone.find(request)
     else:
         found = find_alternatives(matrix, watched, request, findings, offline=offline)
-    if any(lock.header and "python" in lock.header.values for lock in inputs.locks) and request.locked:
-        found = [one for one in found if one.request.target.python == request.target.python]  # it takes no other
+    if request.locked and _names_its_python(inputs):
+        found = [one for one in found if one.request.target.python == request.target.python]
     leaner = without_listed_sdists(trials, request, found[0]) if found else None
     if leaner and (standalone is None or standalone.works(leaner.request)):
         found.insert(1, leaner)
     return found[:_MOST_OFFERED], () if found else watched.setbacks(matrix)
+
+
+def _names_its_python(inputs: Inputs) -> bool:
+    """A lock that does is refused by every other Python."""
+    return any(lock.header and "python" in lock.header.values for lock in inputs.locks)
 
 
 def _offering(report: Report, writer: CommandWriter, asked: Request, alternatives: Sequence[Alternative]) -> Report:
@@ -199,8 +204,8 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
     if alternative.request.allow_sdist - asked.allow_sdist:
         yield "--allow-sdist runs a package's own code to build it"
-    if left_out := sorted(alternative.request.waivers.without - asked.waivers.without):
-        yield f"with --without, code that needs {join_words(left_out, 'or')} will fail"
+    if alternative.omitted:
+        yield f"with --without, code that needs {join_words(alternative.omitted, 'or')} will fail"
 
 
 def _headline(matrix: Matrix, conflict: Conflict) -> str:

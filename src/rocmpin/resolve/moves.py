@@ -48,6 +48,8 @@ class Alternative(NamedTuple):
     """The names on which it goes against other packages' requirements."""
     causes: Mapping[str, Finding] = {}
     """For a package whose pin it moves, the conflict that the pin was in."""
+    omitted: tuple[str, ...] = ()
+    """What the user's files ask for, and it does without."""
 
     @staticmethod
     def of(trial: Trial) -> Alternative:

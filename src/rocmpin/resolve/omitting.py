@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rocmpin.model import Distribution, Waivers
@@ -17,18 +18,18 @@ def without_listed_sdists(trials: Trials, asked: Request, building: Alternative)
     solution = trials.run(building.request).solution if built else None
     if solution is None:
         return None
-    projects = {dist.name for dist in solution.dists if dist.tree and dist.requested}
-    names = frozenset(dist.name for dist in solution.dists if dist.name in built and _is_listed(dist, asked, projects))
+    names = built & _only_listed(asked, solution.dists)
     if not names:
         return None
     waivers = building.request.waivers | Waivers(without=names)
     trial = with_sdists(trials, replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist))
     if not trial.works or not trial.solution or not trial.solution.dists:
         return None
-    return building._replace(request=trial.request, findings=trial.solution.findings)
+    return building._replace(request=trial.request, findings=trial.solution.findings, omitted=tuple(sorted(names)))
 
 
-def _is_listed(dist: Distribution, asked: Request, projects: set[str]) -> bool:
+def _only_listed(asked: Request, dists: Sequence[Distribution]) -> set[str]:
     """What was typed is surely wanted, and a library would break without what it requires."""
-    is_typed = any(line.name == dist.name and not line.location for line in asked.requirements)
-    return not is_typed and projects.issuperset(dist.via)
+    typed = {line.name for line in asked.requirements if not line.location}
+    projects = {dist.name for dist in dists if dist.tree and dist.requested}
+    return {dist.name for dist in dists if projects.issuperset(dist.via)} - typed
