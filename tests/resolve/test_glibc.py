@@ -1,7 +1,10 @@
 """A wheel that only the target's glibc rules out."""
 
+import shlex
+
 import pytest
 
+from support.projects import project
 from support.wheels import sdist, wheel
 
 LOCK = "lock --rocm 6.3 --python-version 3.11"
@@ -36,3 +39,42 @@ def test_glibc_is_not_blamed_where_a_newer_one_would_not_help(rocmpin, index, ot
 def test_it_is_named_as_the_reason_for_an_sdist(rocmpin, index):
     index.add(needing(31, "viewer", "1"), sdist("viewer", "1"))
     assert "would run its code; the wheel of viewer 1 needs glibc 2.31" in rocmpin(f"{LOCK} viewer").err
+
+
+@pytest.fixture
+def offered(rocmpin):
+    """Gives what each offered command has after the target, once it has been run."""
+
+    def call(*arguments):
+        commands = rocmpin(f"{LOCK} --format json", *arguments).json["alternatives"]
+        for command in commands:
+            assert rocmpin("", *shlex.split(command)[1:]).status == 0, command
+        return [
+            command.partition("--python-version 3.11")[2].removesuffix("--format json").strip() for command in commands
+        ]
+
+    return call
+
+
+def test_a_newer_glibc_is_offered_before_a_pin_is_moved(rocmpin, offered, index):
+    index.add(needing(31, "viewer", "1"), needing(28, "viewer", "2"))
+    project(".", "demo", ["viewer<2"])
+    assert offered("-e", ".") == ["--glibc 2.31", "--override viewer==2"]
+    assert "hint: --glibc 2.31 is right only if `ldd --version`" in rocmpin(f"{LOCK} -e .").err
+    assert offered("-e", ".", "--glibc", "2.28") == ["--glibc 2.28 --override viewer==2"]
+
+
+def test_one_command_meets_every_wheel_and_sdist(offered, index):
+    index.add(needing(31, "viewer", "1", ["codec", "keys"]), needing(34, "codec", "1"), sdist("keys", "1"))
+    assert offered("viewer") == ["--glibc 2.34 --allow-sdist keys"]
+
+
+def test_it_is_offered_before_building_the_same_release(offered, index):
+    index.add(needing(31, "viewer", "1"), sdist("viewer", "1"))
+    assert offered("viewer") == ["--glibc 2.31", "--allow-sdist viewer"]
+
+
+def test_it_is_offered_where_another_conflict_hid_it(offered, index):
+    index.add(wheel("base", "1"), wheel("app", "1", ["viewer"]), needing(31, "viewer", "1"))
+    project(".", "demo", ["base==2", "app"])
+    assert offered("-e", ".") == ["--glibc 2.31 --override base==1"]

@@ -17,7 +17,7 @@ from rocmpin.resolve.repair import Repair, with_sdists
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.translation import Translation
-from rocmpin.resolve.trials import Trials
+from rocmpin.resolve.trials import Trials, TrialsOnAnyGlibc
 from rocmpin.rules import check, errors_in
 from rocmpin.target import PYTHONS
 
@@ -30,6 +30,7 @@ _TRIALS_FOR_THE_REST = 40
 _RULES_THAT_VARY_WITH_PYTHON = ("python-unsupported", "rocm-untested")
 _REASONS_THAT_VARY_WITH_PYTHON = (
     candidates.NotOffered,
+    listing.ForNewerGlibc,
     listing.ForOtherPlatform,
     listing.RequiresPython,
     refusals.NoFileWithHash,
@@ -42,7 +43,7 @@ def find_alternatives(
     matrix: Matrix, catalog: Catalog, request: Request, findings: Sequence[Finding], *, offline: bool = False
 ) -> list[Alternative]:
     """Changes to the request come before changes to the machine, and the CPU comes last."""
-    found = list(_repairs(Trials(matrix, catalog, request, most=_TRIALS_FOR_A_REPAIR, offline=offline), request))
+    found = list(_repairs(matrix, catalog, request, offline=offline))
     if any(isinstance(finding.reason, refusals.NoRocmBuild) for finding in findings) and found:
         return found  # no other Python or ROCm has it either
     proposals = _Proposals(matrix, request, findings)
@@ -60,13 +61,17 @@ def find_alternatives(
     return found
 
 
-def _repairs(trials: Trials, request: Request) -> Iterator[Alternative]:
-    """A waiver moves no pin, and so comes first. Whoever will not take its risk gets a way without it."""
+def _repairs(matrix: Matrix, catalog: Catalog, request: Request, *, offline: bool) -> Iterator[Alternative]:
+    """A waiver, or a newer glibc than was assumed, moves no pin and so comes first. Then comes a way without them."""
+    kind = Trials if request.target.glibc else TrialsOnAnyGlibc
+    trials = kind(matrix, catalog, request, most=_TRIALS_FOR_A_REPAIR, offline=offline)
     lenient = Repair(trials, request, may_waive=True).alternative()
     if lenient and lenient.request != request:
         yield lenient
-    is_enough = lenient is not None and lenient.request.waivers == request.waivers
-    if not is_enough and (strict := Repair(trials, request, may_waive=False).alternative()):
+    if lenient and (lenient.request.waivers, lenient.request.target) == (request.waivers, request.target):
+        return
+    trials = Trials(matrix, catalog, request, most=trials.left, offline=offline)
+    if strict := Repair(trials, request, may_waive=False).alternative():
         yield strict
 
 

@@ -16,6 +16,7 @@ from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import OnPackage
 from rocmpin.resolve.provider import Cause
+from rocmpin.target import Target
 
 
 def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requirements: Sequence[Requirement]) -> Reason:
@@ -65,9 +66,7 @@ def _why_not_on_its_index(
         return reasons.NoSuchProject(origin.address if origin else None)
     if files := [file for file in listing.files if _all_allow(requirements, file.version)]:
         return _why_none_of(finder, files)
-    if wheel := for_newer_glibc(listing, finder.target, lambda version: _all_allow(requirements, version)):
-        return reasons.PassedOver(*wheel)
-    return _why_none_matches(listing, requirements)
+    return _why_none_matches(listing, finder.target, requirements)
 
 
 def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
@@ -83,7 +82,9 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
     return reasons.NoneFitsTheRest()
 
 
-def _why_none_matches(listing: Listing, requirements: Sequence[Requirement]) -> Reason:
+def _why_none_matches(listing: Listing, target: Target, requirements: Sequence[Requirement]) -> Reason:
+    if wheel := for_newer_glibc(listing, target, lambda version: _all_allow(requirements, version)):
+        return reasons.PassedOver(*wheel)
     passed_over = []
     for filename, why in listing.passed_over.items():
         parsed = parse_filename(filename)
