@@ -97,6 +97,10 @@ class Family(NamedTuple):
     """What `doctor --probe` imports. It defaults to the family's name."""
     prefers: Preference = Preference.NEAREST_ROCM
     cuda_packages: tuple[str, ...] = ()
+    cuda_libraries: tuple[str, ...] = ()
+    """The sonames that only its CUDA builds have."""
+    rocm_libraries: tuple[str, ...] = ()
+    """The sonames that only its ROCm builds have."""
     cpu_rule: str = "cpu-build"
     brings_triton: bool = False
     preloads_runtime: bool = False

@@ -27,7 +27,7 @@ class Names:
             return value
         items = []
         for item in value:
-            named = self._look_up(item) if _is_reference(item) else [item]
+            named = self._look_up(item) if _is_reference(item) else [self.expand(item)]
             items += named if isinstance(named, list) else [named]
         return items
 

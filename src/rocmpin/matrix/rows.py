@@ -78,6 +78,17 @@ class Library(NamedTuple):
     symbols: str | None = None
 
 
+class Platform(NamedTuple):
+    """Another vendor's GPU software, known by its libraries."""
+
+    name: str
+    libraries: tuple[str, ...]
+    """Their names, up to `.so`."""
+    evidence: Evidence
+    optional_in: tuple[str, ...] = ()
+    """Packages that have modules for it, and work without them."""
+
+
 class Gpu(NamedTuple):
     """A GPU target, under its names."""
 
@@ -246,6 +257,10 @@ class Rule(NamedTuple):
     offers_command: bool = False
     """Its fix names a rocmpin command, so that `doctor` tells it before those that may need an administrator."""
     logs: tuple[tuple[str, ...], ...] = ()
+    blames: tuple[str, ...] = ()
+    """The add-ons that its lines of a log are about. No general rule explains those lines again."""
+    harmless: bool = False
+    """Its lines of a log look like errors, and are none."""
     example: Example | None = None
 
     @property
