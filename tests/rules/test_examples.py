@@ -84,6 +84,13 @@ def wheels_that_share_a_file(env, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def library_with_a_later_release(replica, index, monkeypatch):
+    index.add(wheel("layers", "1", ["jax"]), wheel("layers", "2", ["jax"], uploaded="2026-01-01T00:00:00Z"))
+    monkeypatch.setenv("PIP_INDEX_URL", replica.simple)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index.simple)
+
+
+@pytest.fixture
 def unlinked_module(env):
     module = shared_object(None, calls=["hipInit"])
     env.unpack(wheel("torch", "2.9.0+gitabc", files={"torch/_kernels.so": module}))

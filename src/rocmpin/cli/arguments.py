@@ -119,6 +119,7 @@ def _sources(parser: Parser) -> None:
     _switch(group, "--refresh", help="ask for cached pages again")
     group.add_argument("--exclude-newer", metavar="DATE", help="ignore files uploaded after this day (UTC)")
     _switch(group, "--pre", help="allow pre-releases")
+    _switch(group, "--newest-libraries", help="do not hold what builds on an old JAX to releases of its time")
     _many(group, "--allow-sdist", metavar="NAME", help="let this package be built, which runs its code")
     _many(group, "--override", metavar="REQ", help="replace every requirement on this name; a bare name frees it")
 

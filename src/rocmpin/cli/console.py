@@ -28,7 +28,7 @@ _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|t
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
 _GREEN = "1;32"
 # These say that the request was not taken as it was written.
-_NOTES_ALWAYS_TOLD = ("cuda-replaced",)
+_NOTES_ALWAYS_TOLD = ("cuda-replaced", "library-age")
 
 
 class Console(Progress):

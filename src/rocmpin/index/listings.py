@@ -187,7 +187,17 @@ class Listings:
 def _artifact(name: str, version: Version, link: Link, index: str) -> Artifact:
     stated = Hashes.all_of([Hash.parse(link.other_hash)]) if link.other_hash else NO_HASHES
     return Artifact(
-        name, version, link.filename, link.url, index, link.sha256, link.size, link.yanked, link.metadata, stated
+        name,
+        version,
+        link.filename,
+        link.url,
+        index,
+        link.sha256,
+        link.size,
+        link.yanked,
+        link.metadata,
+        stated,
+        uploaded=link.uploaded,
     )
 
 

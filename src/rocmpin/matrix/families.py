@@ -104,6 +104,14 @@ class Family(NamedTuple):
     cpu_rule: str = "cpu-build"
     brings_triton: bool = False
     preloads_runtime: bool = False
+    window_days: int | None = None
+    """What builds on it prefers releases from no later than this long after its own. With None, the newest."""
+    reach: int = 0
+    """How many levels of such a library's dependencies are held back with it."""
+    in_step_days: int | None = None
+    """A dependency is reached only if the library's minimum for it was no older than this. With None, all are."""
+    keeps_current: tuple[str, ...] = ()
+    """Packages that are never held back."""
     roles: tuple[Role, ...] = ()
     """Filled in from the [[role]] rows, the core first."""
 

@@ -35,6 +35,12 @@ array = _of_type(list, "a list")
 table = _of_type(dict, "a table")
 
 
+def count(value: Any) -> int:
+    if number(value) < 0:
+        raise ValueError(f"must be 0 or more, not {value}")
+    return number(value)
+
+
 def parsed(parse: Callable[[str], T]) -> Callable[[Any], T]:
     """Parse each distinct text once: the same few ranges and GPUs stand in hundreds of rows."""
     remembered = cache(parse)

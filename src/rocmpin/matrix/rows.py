@@ -175,6 +175,8 @@ class BuildRow(NamedTuple):
     broken: str = ""
     yanked: bool = False
     avoid: bool = False
+    released: datetime.date | None = None
+    """The day of its first upload, in the row of a lead whose libraries follow its age."""
 
     @property
     def builds(self) -> list[Build]:

@@ -144,6 +144,10 @@ TABLES = {
             "cpu_rule": read.identifier,
             "brings_triton": read.flag,
             "preloads_runtime": read.flag,
+            "window_days": read.count,
+            "reach": read.count,
+            "in_step_days": read.count,
+            "keeps_current": read.each(_package_name),
         },
     ),
     "role": Table(
@@ -197,6 +201,7 @@ TABLES = {
             "broken": read.text,
             "yanked": read.flag,
             "avoid": read.flag,
+            "released": read.date,
         },
     ),
     "set": Table(

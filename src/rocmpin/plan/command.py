@@ -27,6 +27,7 @@ _CHANGE_THE_ANSWER = (
     "no_index",
     "exclude_newer",
     "pre",
+    "newest_libraries",
     "matrix",
     "allow_sdist",
 )

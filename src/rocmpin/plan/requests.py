@@ -30,6 +30,7 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: 
     options = pip_options(inputs)
     router = Router(inputs, options)
     routing = router.routing()
+    kept = _pins_to_keep(inputs.matrix, earlier, _upgraded(inputs, requirements))
     request = Request(
         _all_ready(inputs, requirements),
         inputs.target,
@@ -39,7 +40,9 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: 
         allow_sdist=frozenset(map(normalize, settings.allow_sdist or ())),
         skip_sources=config.skipped_sources,
         named_origins=named_origins(inputs),
-        preferred=_pins_to_keep(inputs.matrix, earlier, _upgraded(inputs, requirements)),
+        preferred=kept,
+        upgraded_from={name: dist.version for name, dist in earlier.items() if dist.version and name not in kept},
+        newest_libraries=bool(settings.newest_libraries),
         routing=routing,
         names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
         remarks=_remarks(inputs, router),

@@ -62,6 +62,7 @@ class Settings:
     venv: str | None = None
     python: str | None = None
     override: Sequence[str] | None = None
+    newest_libraries: bool | None = None
 
     def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
         """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from packaging.version import Version
 
+from rocmpin.dates import parse_moment
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Reason, Requirement, SourceTree
@@ -32,6 +34,8 @@ class Artifact:
     stated: Hashes = NO_HASHES
     """What else it must match: the user's hashes, and the index's where that is no SHA-256."""
     tree: SourceTree | None = None
+    uploaded: str | None = None
+    """As the index wrote it."""
 
     @classmethod
     def of_tree(cls, name: str, version: Version, tree: SourceTree) -> Artifact:
@@ -41,6 +45,12 @@ class Artifact:
     @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
+
+    @property
+    def day(self) -> datetime.date | None:
+        """Of its upload, if the index tells."""
+        moment = parse_moment(self.uploaded) if self.uploaded else None
+        return moment.date() if moment else None
 
     def held_to(self, hashes: Hashes) -> Artifact:
         return replace(self, stated=self.stated & hashes) if hashes else self

@@ -86,7 +86,9 @@ class FileFinder:
         if earlier and earlier.version in releases and specifier.contains(earlier.version, prereleases=True):
             yield releases[earlier.version]
         files = _without_yanked([releases[version] for version in self._versions(place, specifier)], requirements)
-        yield from files if self._request.may_build(self._matrix, place.name) else wheels_first(files, listing)
+        if not self._request.may_build(self._matrix, place.name):
+            files = wheels_first(files, listing)
+        yield from self._request.holds.ordered(place.name, files) if self._request.holds else files
 
     def _versions(self, place: _Place, specifier: SpecifierSet) -> list[Version]:
         key = (place, specifier)

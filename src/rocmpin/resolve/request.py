@@ -6,10 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from packaging.version import Version
+
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers, overridden
 from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.eras import Holds
 from rocmpin.resolve.freeing import freed, is_bare, is_freed
 from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
@@ -49,6 +52,12 @@ class Request:
     """What was asked of those families, and is to be stayed near."""
     minimums_kept: frozenset[str] = frozenset()
     """The packages whose minimum versions hold, whatever an override says."""
+    newest_libraries: bool = False
+    """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
+    upgraded_from: Mapping[str, Version] = field(default_factory=dict)
+    """The earlier pins that are not to be kept."""
+    holds: Holds | None = None
+    """Set for the search that looks for libraries of a framework's time."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 

@@ -9,9 +9,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Severity
+from rocmpin.resolve.ages import with_libraries_of_their_time
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.dependencies import Attempt, Dependencies
 from rocmpin.resolve.finder import CandidateFinder
@@ -35,9 +37,12 @@ _MOST_ATTEMPTS = 50
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
-    solution = _resolve_keeping_minimums(matrix, catalog, translation.request, most_rounds)
+    solve = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
+    solution = solve(translation.request)
     if solution.refused:
         return solution
+    if not request.newest_libraries:
+        solution = with_libraries_of_their_time(matrix, catalog, translation.request, solution, solve)
     added = [dist for dist in solution.dists if dist.name in solution.artifacts]
     findings = waive([*translation.findings(added), *solution.findings], request.waivers.allow)
     return solution._replace(findings=tuple(findings))

@@ -52,8 +52,10 @@ class Trials:
         if self.left <= 0:
             return Trial(request, None)
         self.left -= 1
+        # The age of libraries has no bearing on whether there is an answer.
+        plain = replace(request, newest_libraries=True)
         try:
-            return Trial(request, resolve(self.matrix, self.catalog, request, most_rounds=self._most_rounds))
+            return Trial(request, resolve(self.matrix, self.catalog, plain, most_rounds=self._most_rounds))
         except NetworkError as error:
             return self._by_the_matrix_alone(request) if self._offline else self._without_source(request, error.address)
         except RocmpinError:

@@ -1,0 +1,29 @@
+"""Why a library is not the newest that its metadata allows."""
+
+from __future__ import annotations
+
+import datetime
+from typing import NamedTuple
+
+from rocmpin.wording import join_words
+
+
+class HeldBack(NamedTuple):
+    releases: tuple[str, ...]
+    framework_released: datetime.date
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"held back to suit {subject} of {self.framework_released}, on which later releases often fail: "
+            f"{join_words(self.releases)}; --newest-libraries turns this off"
+        )
+
+
+class NotHeldBack(NamedTuple):
+    names: tuple[str, ...]
+    error: str
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{join_words(self.names)} may be too new for {subject}, and no older release could be read: {self.error}"
+        )
