@@ -43,6 +43,22 @@ _ORDINARY = {
         ("0.12.0", None, "jax>=0.7.1"),
     ],
     "faiss-gpu": [("1.15.1", None, "nvidia-cublas-cu12")],
+    # Add-ons have these beside the releases that the matrix lists.
+    "bitsandbytes": [("0.44.1", None, "torch"), ("0.48.2", None, "torch>=2.3,<3")],
+    "xformers": [
+        ("0.0.27", None, "torch==2.3.1"),
+        ("0.0.28.post1", None, "torch==2.4.1"),
+        ("0.0.32.post2", None, "torch==2.8.0"),
+        ("0.0.33.post2", None, "torch==2.9.1"),
+        ("0.0.35", None, "torch>=2.10"),
+    ],
+    "torchcodec": [("0.0.3", None), ("0.11.0", None), ("0.17.0", None), ("1.1.0", None)],
+    "amdsmi": [("6.2.4", None), ("6.4.0", None), ("6.4.4", None)],
+    "nvidia-ml-py": [("12.555.43", None), ("13.620.70", None)],
+    "pynvml": [("13.0.1", None, "nvidia-ml-py>=12")],
+    "nvidia-nccl-cu13": [("2.28.9", None)],
+    "xgboost": [("3.4.1", None, "nvidia-nccl-cu13")],
+    "xgboost-cpu": [("3.2.0", None)],
     "timm": [("1.0.0", None, "torch", "torchvision")],
     "jax-triton": [
         ("0.2.0", ">=3.10", "jax>=0.4.34", "triton>=3.1"),
@@ -51,6 +67,7 @@ _ORDINARY = {
         ("0.4.1", ">=3.12", "jax>=0.11.0", "triton>=3.7"),
     ],
 }
+_SDISTS = {"flash-attn": [("2.8.3", "torch")]}
 
 
 def _contents(build):
@@ -129,7 +146,8 @@ def main_files(name):
     ordinary = [
         wheel(name, version, requires, requires_python=python) for version, python, *requires in _ORDINARY.get(name, ())
     ]
-    return ordinary or _built("pypi", "", name)
+    sources = [sdist(name, version, requires) for version, *requires in _SDISTS.get(name, ())]
+    return [*ordinary, *sources, *_built("pypi", "", name)]
 
 
 @cache

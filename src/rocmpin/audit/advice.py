@@ -49,5 +49,7 @@ def _family_blamed(matrix: Matrix, finding: Finding) -> str:
 def _calls_for_another_set(matrix: Matrix, finding: Finding) -> bool:
     """Not where a bound on some other package, or a variable, is the smaller cure."""
     rule = matrix.rules[finding.rule]
-    has_own_cure = rule.needs or rule.remedy or rule.id == "gfx-override"
+    has_own_cure = rule.needs or rule.remedy or rule.leave_out or rule.id == "gfx-override"
+    if finding.severity is Severity.WARNING and all(map(matrix.is_add_on, finding.packages)):
+        return False  # an add-on is replaced only for an error
     return finding.severity >= Severity.WARNING and not has_own_cure

@@ -9,6 +9,7 @@ from rocmpin.audit.judge import Audit
 from rocmpin.audit.replacement import Replacement, family_of
 from rocmpin.matrix import Matrix, Profile, Rule, profile_of
 from rocmpin.model import Distribution, Requirement, Severity
+from rocmpin.reasons.addons import BindsNewerRocm
 from rocmpin.rules.conditions import concerns_target, meets_any, triggers
 from rocmpin.target import Target
 
@@ -29,6 +30,9 @@ def bounds_after(matrix: Matrix, audit: Audit, replacements: Sequence[Replacemen
         if subject := _subject_of(matrix, rule, audit.document.target, outcome):
             comes_anyway = rule.adds or _is_brought(matrix, rule.needs.name, outcome)
             yield Bound(rule.needs, wants_a_line=comes_anyway and subject.dist in members)
+    for fault in audit.faults:
+        if isinstance(fault.reason, BindsNewerRocm):
+            yield Bound(fault.reason.cap, wants_a_line=False)
 
 
 def _untouched(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> list[Distribution]:

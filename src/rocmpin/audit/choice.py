@@ -76,12 +76,23 @@ class Chooser:
         for candidate in ranked:
             if self._is_installable(candidate):
                 return candidate
+        if ranked and ranked[0].is_open and self._matrix.is_add_on(ranked[0].name):
+            return None  # an installer goes back to a release that has no row
         return ranked[0] if ranked else None
 
     def _uncharted(self, requirement: Requirement, places: Sequence[str], known: Sequence[Distribution]) -> list[str]:
         """The places where the matrix knows of no match, and cannot rule one out."""
         charted = {MAIN_INDEX, *(candidate.index for candidate in known)}
+        if self._matrix.is_add_on(requirement.name) and MAIN_INDEX in places:
+            charted.update(place for place in places if self._is_named_for_other_packages(place, requirement))
         return [place for place in places if place not in charted and self._indexes.may_hold(place, requirement)]
+
+    def _is_named_for_other_packages(self, place: str, add_on: Requirement) -> bool:
+        """A vendor's source is there for the framework, unless a label or some row of the add-on points to it."""
+        origin = self._matrix.locate(place)
+        if origin is None or (add_on.pin and add_on.pin.local):
+            return False
+        return all(build.row.source != origin.source.id for build in self._matrix.builds(add_on.name))
 
     def _may_outrank(self, place: str, best: Distribution, requirement: Requirement) -> bool:
         """Whether an uncharted place might hold what an installer prefers. Only a CUDA build is worth the doubt."""

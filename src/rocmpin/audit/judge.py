@@ -58,12 +58,12 @@ class Auditor(NamedTuple):
         check_on = partial(self._check, document, relevant)
 
         suits = None
-        if not any(matrix.governs(dist.name) for dist in relevant):
-            findings = [*check_on(document.target.rocm), _nothing_to_judge(matrix, document, dists)]
-        elif document.target.rocm is None:
+        if document.target.rocm is None and any(matrix.governs(dist.name) for dist in relevant):
             suits, findings = survey(matrix, check_on)
         else:
             findings = check_on(document.target.rocm)
+        if not any(matrix.dictates(dist.name) for dist in relevant):
+            findings.append(_nothing_to_judge(matrix, document, dists))
         findings += _contradictions(matrix, relevant)
         for ignored in document.ignored:
             findings.append(finding_for(matrix, "setting-ignored", ignored.reason, location=ignored.location))

@@ -61,9 +61,16 @@ class _Prediction:
                 name = dependency.name
                 if name in self._chosen:
                     self._note_asker(self._chosen[name], parent)
+                elif self._leaves_framework_open(parent, name):
+                    continue
                 elif self._left_out.isdisjoint((name, self._matrix.slot(name))):
                     self._chosen[name] = replace(self._choose_dependency(dependency, parent), implied=True)
                     waiting.append(self._chosen[name])
+
+    def _leaves_framework_open(self, parent: Distribution, name: str) -> bool:
+        """A file that has an ordinary add-on and not its framework is, as a rule, installed on top of one."""
+        matrix = self._matrix
+        return matrix.is_add_on(parent.name) and matrix.dictates(name) and parent.index in (None, MAIN_INDEX)
 
     def _note_asker(self, dist: Distribution, parent: Distribution) -> None:
         """A finding on Triton says whether its framework requires it, also where the file names it too."""

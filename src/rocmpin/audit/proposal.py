@@ -52,7 +52,7 @@ class _Proposal:
 
     def put_in_set(self, replacement: Replacement) -> None:
         """Pin each member on the line that has its role, or on a new one, and delete the family's other lines."""
-        lines = [line for line in self._lines if self._goes_with(replacement.family, line.requirement.name)]
+        lines = [line for line in self._lines if self._goes_with(replacement, line.requirement.name)]
         places = [line.place for line in lines if not line.is_constraint]
         if not places:
             return
@@ -68,8 +68,11 @@ class _Proposal:
         self._delete(lines)
         self._reach_indexes(replacement.members.values(), places[0])
 
-    def _goes_with(self, family: Family, name: str) -> bool:
+    def _goes_with(self, replacement: Replacement, name: str) -> bool:
         """A CUDA plugin is replaced along with its family. NVIDIA's libraries stay, as others may need them."""
+        family = replacement.family
+        if self._matrix.is_add_on(name):
+            return self._matrix.slot(name) in replacement.members
         if family.has_plugins and self._matrix.part(name) is Part.CUDA:
             return any(fnmatchcase(name, pattern) for pattern in family.cuda_packages)
         return family_of(self._matrix, name) is family
@@ -134,7 +137,8 @@ class _Proposal:
         slot = self._matrix.slot(bound.name)
         for line in reversed(self._lines):
             if not line.is_constraint and self._matrix.slot(line.requirement.name) == slot:
-                return None if self._matrix.family(line.requirement.name) else line
+                name = line.requirement.name
+                return None if self._matrix.family(name) and self._matrix.dictates(name) else line
         return None
 
     def _on_free_lines(self, edits: Iterable[Edit]) -> list[Edit]:

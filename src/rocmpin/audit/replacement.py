@@ -8,13 +8,13 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.audit.judge import Audit
-from rocmpin.matrix import Family, Matrix, Part, public
+from rocmpin.matrix import Family, Matrix, Part, profile_of, public
 from rocmpin.model import Distribution, Finding, Requirement, Severity, Waivers
 from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.listed_sets import Members, best_first
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
-from rocmpin.rules import check
+from rocmpin.rules import check, errors_in
 from rocmpin.rules.conditions import speaks_of
 from rocmpin.rules.triton import family_followed
 
@@ -60,11 +60,12 @@ class _Search:
         self._target, self._dists = audit.document.target, audit.dists
         self._present = [dist for dist in audit.dists if family_of(matrix, dist.name) is family]
         self._slots = {matrix.slot(dist.name) for dist in self._present}
-        self._has_only_triton = {matrix.part(dist.name) for dist in self._present} == {Part.TRITON}
+        self._has_framework = any(matrix.family(dist.name) and matrix.dictates(dist.name) for dist in self._present)
         self._excuses = self._excuses_in_file()
 
     def nearest(self) -> Members | None:
-        if self._has_only_triton and any(self._matrix.family(dist.name) for dist in self._dists):
+        serves_another = any(self._matrix.family(dist.name) not in (None, self._family) for dist in self._dists)
+        if self._present_as(Part.TRITON) and serves_another and not self._has_framework:
             return None  # it serves another framework here, and these sets say nothing of that
         # The sort is stable, so that of equally near sets the matrix's favourite wins.
         return next(filter(self._is_excused, sorted(self._candidates(), key=self._change)), None)
@@ -74,33 +75,42 @@ class _Search:
         asked = [*self._present_as(Part.COMPANION), *self._excuses]
         request = Request(tuple(Requirement(dist.name) for dist in asked), self._target, waivers=self._waivers)
         for build_set in SetFinder(self._matrix, request, self._family).usable():
-            if members := self._with_extensions(self._members_to_name(build_set)):
+            if members := self._with_add_ons(self._members_to_name(build_set)):
                 yield members
 
     def _present_as(self, part: Part) -> list[Distribution]:
         return [dist for dist in self._present if self._matrix.part(dist.name) is part]
 
     def _members_to_name(self, build_set: BuildSet) -> Members:
-        """A file with Triton alone is not told to take a framework."""
-        required = [] if self._has_only_triton else build_set.required
+        """A file with Triton or add-ons alone is not told to take a framework."""
+        required = build_set.required if self._has_framework else []
         return {slot: dist for slot, dist in build_set.members.items() if slot in self._slots or dist in required}
 
-    def _with_extensions(self, members: Members) -> Members | None:
-        """No set lists its extensions, so each that the file has needs a build that pairs with this one."""
-        for extension in self._present_as(Part.EXTENSION):
-            slot = self._matrix.slot(extension.name)
-            extended = [{**members, slot: build} for build in self._builds_in_place_of(extension)]
-            working = [one for one in extended if not self._objections(one, against=[one[slot]])]
-            if not working:
-                return None
-            members = min(working, key=self._change)
+    def _with_add_ons(self, members: Members) -> Members | None:
+        """No set lists its add-ons. Each stays as it is, or gives way to a build that goes with this set."""
+        for add_on in self._present_as(Part.EXTENSION):
+            if not self._errors_of(add_on, members):
+                continue
+            slot = self._matrix.slot(add_on.name)
+            extended = [{**members, slot: build} for build in self._builds_in_place_of(add_on)]
+            if working := [one for one in extended if not self._objections(one, against=[one[slot]])]:
+                members = min(working, key=self._change)
+            elif extended or not self._errors_of(add_on, {}):
+                return None  # another set may suit it
         return members
 
-    def _builds_in_place_of(self, extension: Distribution) -> list[Distribution]:
-        role = self._matrix.role(extension.name)
-        assert role
-        builds = best_first(self._matrix, self._family, self._target, self._matrix.builds_in(role))
-        return [self._matrix.distribution(build, self._target.gfx) for build in builds]
+    def _errors_of(self, add_on: Distribution, members: Members) -> list[Finding]:
+        return errors_in(self._objections({**members, add_on.name: add_on}, against=[add_on]))
+
+    def _builds_in_place_of(self, add_on: Distribution) -> list[Distribution]:
+        """Those that a pin can name. One with no label needs its source to be the file's already."""
+        matrix, origin = self._matrix, profile_of(self._matrix, add_on).origin
+        builds = [
+            build
+            for build in best_first(matrix, self._family, self._target, matrix.builds(add_on.name))
+            if build.version.local or matrix.on_main_index(build) or (origin and origin.holds(build))
+        ]
+        return [matrix.distribution(build, self._target.gfx) for build in builds]
 
     def _excuses_in_file(self) -> list[Distribution]:
         """The packages that some rule's `unless` names, and that stay whichever set is taken."""
@@ -125,7 +135,7 @@ class _Search:
         offered = {dist.name: dist.version for dist in members.values()}
         given_up = pins_changed = 0
         for dist in self._present:
-            if dist.implied:
+            if dist.implied or (self._matrix.is_add_on(dist.name) and dist.name not in offered):
                 continue
             version = offered.get(dist.name)
             if version is None or not _releases_asked_for(dist).contains(version, prereleases=True):

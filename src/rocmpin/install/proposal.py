@@ -67,7 +67,7 @@ class Proposal:
 
     def extras_asked_for(self, name: str) -> frozenset[str]:
         """Now or by an earlier install. Those of a governed package follow the target, and are not remembered."""
-        if self._matrix.governs(name):
+        if self._matrix.dictates(name):
             return frozenset()
         request = self.request
         extras = set(request.installed[name].extras if name in request.installed else ())

@@ -8,7 +8,7 @@ from rocmpin.matrix.rows import Evidence, Word
 
 
 class Part(Word):
-    """What a role contributes. The first four belong to a family, and the rest to none."""
+    """What a role contributes. The first three belong to a family, an extension may, and the rest do not."""
 
     CORE = "core"
     """In every set of its family, as jaxlib and torch are."""
@@ -17,7 +17,7 @@ class Part(Word):
     COMPANION = "companion"
     """Built along with the core, and installed only when something asks for it, as torchvision is."""
     EXTENSION = "extension"
-    """Built on its own. Any of its builds that pairs with the chosen set will do."""
+    """An add-on. It is built on its own, and any of its releases that the rules allow will do."""
     TRITON = "triton"
     """Any of the distributions that install `triton/`."""
     SDK = "sdk"
@@ -27,7 +27,7 @@ class Part(Word):
 
     @property
     def belongs_to_a_family(self) -> bool:
-        return self in (Part.CORE, Part.PLUGIN, Part.COMPANION, Part.EXTENSION)
+        return self in (Part.CORE, Part.PLUGIN, Part.COMPANION)
 
     @property
     def comes_with_the_set(self) -> bool:
@@ -70,6 +70,13 @@ class Role(NamedTuple):
     pairs: tuple[Pairing, ...] = ()
     patches_alike: bool = False
     """What is known of one patch release may be borrowed for another."""
+    title: str = ""
+    advice: str = ""
+    """For an add-on, how to get it on ROCm."""
+    cuda_rule: str | None = None
+    """The finding for an add-on's CUDA build, which says how grave that is and what to use instead."""
+    flavour_of: str | None = None
+    """The role of a framework that installs the same folder as this add-on."""
 
     def partner_by(self, kind: PairedBy) -> str | None:
         for pairing in self.pairs:

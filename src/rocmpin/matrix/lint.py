@@ -26,6 +26,7 @@ def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.family_rows, _family_faults),
         (matrix.roles.values(), _role_faults),
         (matrix.roles.values(), _naming_faults),
+        (matrix.roles.values(), _add_on_faults),
         (matrix.packages.values(), _package_faults),
         (matrix.build_rows, _dangling_names_of_build),
         (matrix.build_rows, _requirement_faults),
@@ -90,7 +91,7 @@ def _family_faults(matrix: Matrix, row: Family) -> Iterator[str]:
 
 def _role_faults(matrix: Matrix, role: Role) -> Iterator[str]:
     yield from _dangling("family", [role.family], matrix.families)
-    if role.part.belongs_to_a_family != bool(role.family):
+    if role.part is not Part.EXTENSION and role.part.belongs_to_a_family != bool(role.family):
         yield f"a role whose part is {role.part} {'has no' if role.family else 'needs a'} family"
     for pairing in role.pairs:
         yield from _dangling("role", [pairing.partner, pairing.unless], matrix.roles)
@@ -98,6 +99,13 @@ def _role_faults(matrix: Matrix, role: Role) -> Iterator[str]:
         partner = matrix.roles.get(pairing.partner)
         if partner and (partner is role or partner.family != role.family):
             yield f"pairs: {partner.name} is not another role of the same family"
+
+
+def _add_on_faults(matrix: Matrix, role: Role) -> Iterator[str]:
+    yield from _dangling("rule", [role.cuda_rule], matrix.rules)
+    yield from _dangling("role", [role.flavour_of], matrix.roles)
+    if role.part is not Part.EXTENSION and (role.cuda_rule or role.flavour_of):
+        yield "cuda_rule and flavour_of are for a role whose part is extension"
 
 
 def _naming_faults(matrix: Matrix, role: Role) -> Iterator[str]:
@@ -178,3 +186,5 @@ def _idle_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
         yield "conditions and remedies have no effect without when"
     if rule.adds and not rule.needs:
         yield "adds has no effect without needs"
+    if rule.beside_built_for and not rule.beside:
+        yield "beside_built_for has no effect without beside"

@@ -68,10 +68,25 @@ class Matrix:
         """CUDA's libraries have a role only so that they give a CUDA build away."""
         return self.part(name) not in (None, Part.CUDA)
 
+    def is_add_on(self, name: str) -> bool:
+        return self.part(name) is Part.EXTENSION
+
+    def dictates(self, name: str) -> bool:
+        """Whether it comes from the matrix's sources alone. An add-on is governed, but can come from anywhere."""
+        return self.governs(name) and not self.is_add_on(name)
+
+    def shares_a_slot_with_add_on(self, name: str) -> bool:
+        """An add-on does, and so does a framework of which one is a flavour."""
+        return self.slot(name) in self._add_on_slots
+
+    @cached_property
+    def _add_on_slots(self) -> frozenset[str]:
+        return frozenset(role.flavour_of or role.name for role in self.roles.values() if role.part is Part.EXTENSION)
+
     def slot(self, name: str) -> str:
         """What distributions that exclude each other have in common: their role, or else the name."""
         role = self.role(name)
-        return role.name if role and role.part.is_exclusive else name
+        return (role.flavour_of or role.name) if role and role.part.is_exclusive else name
 
     def usual_package(self, role: Role) -> str:
         """The package that fills a role when nothing says otherwise: the role's namesake, else the first."""

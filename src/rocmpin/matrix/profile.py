@@ -12,7 +12,7 @@ from rocmpin.matrix.labels import label_of, public, rocm_named_in
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.origins import Origin
 from rocmpin.matrix.rows import Build, BuildRow, Evidence, Package, Runtime
-from rocmpin.model import Distribution
+from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.releases import Release
 
 
@@ -116,6 +116,8 @@ class _Clues:
         # A variant marks a conda package, which is never the wheel of the same number.
         if dist.version and not dist.variant and (build := self._listed_build(dist.version)):
             return self._from_row(build)
+        if self.role.part is Part.EXTENSION:
+            return self._guessed_add_on()
         return self._guessed_triton() if self.role.part is Part.TRITON else self._guessed()
 
     def _listed_build(self, version: Version) -> Build | None:
@@ -132,7 +134,17 @@ class _Clues:
         if self.role.part is Part.TRITON:
             # With no source named, the ROCm indexes' Triton is likelier meant than a namesake on the main index.
             return max(builds, key=lambda build: (not build.row.avoid, on_main_index(build)), default=None)
+        if self._may_be_its_rocm_namesake():
+            return None
         return next(filter(on_main_index, builds), None)
+
+    def _may_be_its_rocm_namesake(self) -> bool:
+        """Some add-ons have a CUDA and a ROCm build of one version, and then only the source tells them apart."""
+        if self.role.part is not Part.EXTENSION or self.package.untagged is not Runtime.CUDA:
+            return False
+        if self.has_address or self.label or self.dist.version is None:
+            return False
+        return not all(map(self.matrix.on_main_index, self.matrix.builds(self.dist.name, self.dist.version)))
 
     def _build_at(self, origin: Origin, version: Version) -> Build | None:
         # pip matches `==2.4.1` to `2.4.1+rocm6.0`, and some locks keep only what was matched.
@@ -165,6 +177,23 @@ class _Clues:
         runtime, built_for = self._guess_runtime(), rocm_named_in(self._hint)
         similar = self._similar_build(runtime)
         return Profile(self.dist, self.role, runtime, None, similar, self.origin, built_for, self._hip_for(built_for))
+
+    def _guessed_add_on(self) -> Profile:
+        guess = self._guessed()
+        if self._may_be_its_rocm_namesake() or (guess.runtime is Runtime.CUDA and self._follows_a_portable_release()):
+            return guess._replace(runtime=Runtime.UNKNOWN)
+        if self.has_address or self.dist.variant or self._may_be_privately_built():
+            return guess
+        # As with torch, a plain version that names no source is the main index's.
+        return guess._replace(origin=self.matrix.locate(MAIN_INDEX))
+
+    def _follows_a_portable_release(self) -> bool:
+        """The main index's newest known release is no CUDA build any more, so neither need this one be."""
+        known = filter(self.matrix.on_main_index, self.matrix.builds(self.dist.name))
+        newest = max(known, key=lambda build: build.version, default=None)
+        if newest is None or self.label or self.dist.version is None:
+            return False
+        return newest.row.runtime is not Runtime.CUDA and self.dist.version > newest.version
 
     def _guessed_triton(self) -> Profile:
         """Triton's runtime model goes with its release, and its folder says nothing: each lists the same file."""
@@ -207,6 +236,9 @@ class _Clues:
         return "rocm" in self._hint or not self.origin.source.has_channels
 
     def _rocm_runtime(self) -> Runtime:
+        if self.role.part is Part.EXTENSION:
+            family = self.matrix.family(self.dist.name)
+            return Runtime.FOLLOWS if family and family.preloads_runtime else Runtime.HOST
         if labels.is_lightweight(self.label):
             return Runtime.HOST
         built_for = rocm_named_in(self._hint)

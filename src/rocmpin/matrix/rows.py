@@ -143,6 +143,8 @@ class Package(NamedTuple):
     untagged: Runtime = Runtime.NEUTRAL
     hip: int | None = None
     listed: SpecifierSet | None = None
+    binds_rocm: bool = False
+    """Each release binds a library of the ROCm whose number it has."""
     conda: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()
     """What every release requires, as far as that bears on a verdict."""
@@ -248,9 +250,12 @@ class Rule(NamedTuple):
     sources: tuple[str, ...] = ()
     built_for: Span | None = None
     beside: tuple[Requirement, ...] = ()
+    beside_built_for: Span | None = None
     unless: tuple[Requirement, ...] = ()
     needs: Requirement | None = None
     adds: bool = False
+    leave_out: bool = False
+    """The cure is to do without the package, so the resolver moves no other to avoid the rule."""
     rocm: Span | None = None
     gfx: tuple[str, ...] = ()
     python: Span | None = None

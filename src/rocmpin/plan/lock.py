@@ -69,12 +69,12 @@ def _build_variables(matrix: Matrix, plan: Plan) -> dict[str, str]:
 
 
 def _left_out(matrix: Matrix, plan: Plan) -> list[str]:
-    """The names that some package requires and the plan lacks: left out, or Triton under another name."""
+    """The names that some package requires and the plan lacks: left out, or there under another name."""
     request = plan.request
     required = {requirement.name for dist in plan.dists for requirement in dist.needs(request.target)}
     lacking = required.difference(dist.name for dist in plan.dists)
-    left_out = request.slots_left_out(matrix)
-    return sorted(name for name in lacking if matrix.slot(name) in left_out or matrix.part(name) is Part.TRITON)
+    accounted_for = request.slots_left_out(matrix).union(matrix.slot(dist.name) for dist in plan.dists)
+    return sorted(name for name in lacking if matrix.slot(name) in accounted_for or matrix.part(name) is Part.TRITON)
 
 
 def through_mirrors(lock: Lock, catalog: IndexCatalog) -> Lock:

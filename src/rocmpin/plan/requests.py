@@ -87,7 +87,7 @@ def _reserved_addresses(inputs: Inputs, asked: Collection[str]) -> Iterator[Requ
     """As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set."""
     for document in inputs.documents:
         for tied in document.tied_requirements():
-            is_a_framework = tied.tree is not None and inputs.matrix.governs(tied.name)
+            is_a_framework = tied.tree is not None and inputs.matrix.dictates(tied.name)
             if tied.url and tied.name not in asked and tied in document.reserved and not is_a_framework:
                 yield replace(tied, specifier=ANY_VERSION, extras=frozenset())
 
@@ -101,7 +101,7 @@ def _pins_to_keep(
     matrix: Matrix, earlier: Mapping[str, Distribution], upgraded: Collection[str]
 ) -> dict[str, Distribution]:
     """A family's members move together, so upgrading one frees them all."""
-    families = matrix.families_of(upgraded)
+    families = matrix.families_of(filter(matrix.dictates, upgraded))
     return {
         name: dist for name, dist in earlier.items() if name not in upgraded and matrix.family(name) not in families
     }

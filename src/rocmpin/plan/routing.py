@@ -110,9 +110,9 @@ class Router:
         """pip's default index stands for the user's mirror of it. The matrix knows the main index by no address."""
         if index == MAIN_INDEX or self._matrix.locate(index):
             return index
-        if not self._matrix.governs(name) and self._options.index_url:
+        if not self._matrix.dictates(name) and self._options.index_url:
             return index
-        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.governs(name)) else index
+        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.dictates(name)) else index
 
     def _is_for_other_hardware(self, tie: _Tie) -> bool:
         """The matrix knows the index, has ROCm builds of the package, and has none there."""
@@ -124,6 +124,8 @@ class Router:
             or (family and family.name in self._inputs.config.waivers.cpu)
         ):
             return False
+        if matrix.is_add_on(tie.name):
+            return is_cuda_index(origin)  # its CPU build may be the very one to take
         builds = [build for build in matrix.builds(tie.name) if origin.holds(build)]
         runtimes = {profile_of(matrix, matrix.distribution(build)).runtime for build in builds}
         if origin.source.is_main:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from rocmpin.matrix import Family, Origin, Part, profile_of
-from rocmpin.model import Finding, Requirement, Severity
+from rocmpin.model import Finding, Requirement
+from rocmpin.reasons.pairing import PairNotListed
 from rocmpin.resolve.exclusions import SteeringRule, steering_rules
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import (
@@ -26,10 +27,10 @@ from rocmpin.resolve.graph import (
     SetCandidate,
 )
 from rocmpin.resolve.installed import is_met
-from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.metadata import MetadataReader, Unusable
 from rocmpin.resolve.prefetch import Prefetcher
 from rocmpin.resolve.sets import BuildSet
+from rocmpin.rules import errors_in
 
 
 class Attempt(NamedTuple):
@@ -148,9 +149,9 @@ class Dependencies:
         """Why an extension does not go with a set. A pair that is merely unknown will do for one who pins it."""
         dist = extension.dist
         is_pinned = any(asked.name == dist.name and (asked.pin or asked.url) for asked in self.request.requirements)
-        grave = (Severity.ERROR,) if is_pinned or extension.present else (Severity.ERROR, Severity.UNKNOWN)
-        findings = check_part(self.matrix, self.request, [*build_set.required, dist])
-        return [finding for finding in findings if finding.severity in grave and dist.name in finding.packages]
+        findings = self.finder.add_ons.findings(dist, build_set)
+        unlisted = [finding for finding in findings if isinstance(finding.reason, PairNotListed)]
+        return errors_in(findings) + ([] if is_pinned or extension.present else unlisted)
 
     def _as_subject_of(self, steering: SteeringRule, package: PackageCandidate) -> Iterator[Dependency]:
         rule = steering.rule
@@ -167,10 +168,11 @@ class Dependencies:
         dependencies: list[Dependency] = []
         for requirement in map(self.reader.for_this_target, requirements):
             key = Key(Kind.PACKAGE, self.matrix.slot(requirement.name))
-            if key.name in self._left_out:
+            if self._is_left_out(requirement.name):
                 continue
             origin = self._own_source(parent) if parent and self._is_tied(requirement, parent) else None
-            any_name = origin is None and self.matrix.part(requirement.name) is Part.TRITON
+            is_any_triton = origin is None and self.matrix.part(requirement.name) is Part.TRITON
+            any_name = is_any_triton or self.finder.flavours.takes_any(requirement)
             plain = OnPackage(key, replace(requirement, extras=frozenset()), origin, any_name)
             dependencies.append(plain)
             if requirement.extras:
@@ -178,6 +180,12 @@ class Dependencies:
                 dependencies.append(OnPackage(with_extras, requirement, origin, any_name))
             self._prefetch.dependency(plain)
         return dependencies
+
+    def _is_left_out(self, name: str) -> bool:
+        """To do without one flavour of an add-on is not to do without the others."""
+        if self.matrix.is_add_on(name):
+            return name in self.request.waivers.without
+        return self.matrix.slot(name) in self._left_out
 
     def _is_tied(self, requirement: Requirement, parent: PackageCandidate) -> bool:
         """Whether it must come from where its parent did, since the main index has a namesake that is not it."""

@@ -11,7 +11,7 @@ from rocmpin.model import Severity
 from rocmpin.resolve.graph import Exclusion, Key, Kind, PartyPresent
 from rocmpin.resolve.judging import open_excuses
 from rocmpin.resolve.request import Request
-from rocmpin.rules.conditions import concerns_target, falls_short, meets_any, triggers
+from rocmpin.rules.conditions import concerns_target, falls_short, stands_beside, triggers
 
 
 class SteeringRule(NamedTuple):
@@ -38,8 +38,14 @@ def steering_rules(matrix: Matrix, request: Request, *, heed_doubts: bool) -> li
         _steering_rule(matrix, request, rule)
         for rule in matrix.rules.values()
         if rule.when and rule.severity in severities and rule.id not in request.waivers.allow
-        if concerns_target(rule, request.target, request.target.rocm)
+        if concerns_target(rule, request.target, request.target.rocm) and _steers(matrix, rule)
     ]
+
+
+def _steers(matrix: Matrix, rule: Rule) -> bool:
+    """A doubt about an add-on only ranks its candidates, so that it cannot cost a framework its best set."""
+    is_about_add_ons = all(matrix.is_add_on(condition.name) for condition in rule.when)
+    return not rule.leave_out and (rule.severity is Severity.ERROR or not is_about_add_ons)
 
 
 def _steering_rule(matrix: Matrix, request: Request, rule: Rule) -> SteeringRule:
@@ -47,7 +53,7 @@ def _steering_rule(matrix: Matrix, request: Request, rule: Rule) -> SteeringRule
     if rule.needs:
         parties.append(partial(falls_short, matrix, rule.needs))
     if rule.beside:
-        parties.append(partial(meets_any, matrix, rule.beside))
+        parties.append(partial(stands_beside, matrix, rule))
     # A package that is assumed to come excuses the rule, unless it comes in a version that does not.
     excuses = open_excuses(matrix, request, rule)
     parties += [partial(falls_short, matrix, excuse) for excuse in excuses]

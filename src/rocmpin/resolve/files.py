@@ -65,7 +65,7 @@ class FileFinder:
 
     def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
         files = list(listing.files)
-        if self._matrix.governs(name):  # the sdist of a framework is no ROCm build
+        if self._matrix.dictates(name):  # the sdist of a framework is no ROCm build
             files = [file for file in files if not self._request.lacks_leave(self._matrix, file)]
         if hashes := self._request.stated_hashes(name):
             # A file that its listing cannot rule out is checked when it is fetched.
@@ -113,7 +113,7 @@ class FileFinder:
         if tied := routing.tied_to(installed.name):
             return installed.index != MAIN_INDEX and _bare(installed.index or "") in map(_bare, tied)
         is_users_own = installed.url and not installed.index
-        if is_users_own or self._matrix.governs(installed.name) or not self._request.names_own_indexes:
+        if is_users_own or self._matrix.dictates(installed.name) or not self._request.names_own_indexes:
             return True
         return not any(self._catalog.listing(installed.name, self._target, None).files_in_turn())
 

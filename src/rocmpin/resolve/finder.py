@@ -8,11 +8,12 @@ from dataclasses import replace
 from rocmpin.errors import UsageError
 from rocmpin.matrix import Family, Matrix, Origin, Part
 from rocmpin.model import Distribution, Finding, Requirement, SourceTree
+from rocmpin.resolve.addons import AddOnFinder
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.files import FileFinder, combined_specifier, file_at
+from rocmpin.resolve.flavours import Flavours
 from rocmpin.resolve.graph import Key, Kind, OnPackage, PackageCandidate
 from rocmpin.resolve.judging import check_part, is_doubt
-from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.resolve.triton import listed_tritons
@@ -24,6 +25,8 @@ class CandidateFinder:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
         self.files = FileFinder(matrix, catalog, request)
+        self.flavours = Flavours(matrix, request)
+        self.add_ons = AddOnFinder(self)
         self._candidates: dict[Hashable, PackageCandidate] = {}
         self._set_finders: dict[str, SetFinder] = {}
         self._findings: dict[Distribution, list[Finding]] = {}
@@ -96,7 +99,7 @@ class CandidateFinder:
         return True
 
     def _unconstrained(self, dependencies: Sequence[OnPackage]) -> Iterable[PackageCandidate]:
-        name = dependencies[0].requirement.name
+        name = self.flavours.name_for(dependencies)
         requirements = [*(dependency.requirement for dependency in dependencies), *self.constraints(name)]
         part, family = self.matrix.part(name), self.family(name)
         if locked := self._locked.get(self.matrix.slot(name)):
@@ -128,12 +131,14 @@ class CandidateFinder:
         tied = next((dependency for dependency in dependencies if dependency.origin), None)
         if tied:
             # What a build requires from its own source: torch's Triton, or its SDK.
-            return self._from_index(tied.requirement.name, requirements, tied.origin)
+            return self.from_index(tied.requirement.name, requirements, tied.origin)
         if part is Part.SDK:
             return self._sdk_packages(name, requirements)
-        if part is Part.TRITON or self.family(name):
-            return self._from_matrix(name, requirements)
-        return self._from_index(name, requirements, None)
+        if part is Part.TRITON:
+            return self._tritons(name, requirements)
+        if part is Part.EXTENSION and self.family(name) is self.matrix.family(name):  # and so not meant for the CPU
+            return self.add_ons.candidates(name, requirements)
+        return self.from_index(name, requirements, None)
 
     def _members_of_sets(self, name: str, family: Family) -> Iterator[PackageCandidate]:
         role = self.matrix.slot(name)
@@ -141,12 +146,12 @@ class CandidateFinder:
             if role in build_set.members:
                 yield self.candidate(build_set.members[role])
 
-    def _from_index(
+    def from_index(
         self, name: str, requirements: Sequence[Requirement], origin: Origin | None
     ) -> Iterator[PackageCandidate]:
         installed = self.request.installed.get(name)
         if installed and _is_within(installed, requirements):
-            if self.request.preferred.get(name) is installed and self._is_acceptable_copy(installed, origin):
+            if self.request.preferred.get(name) is installed and self.is_acceptable_copy(installed, origin):
                 yield self.candidate(installed)
             is_users_own = installed.url and not installed.index
             is_tied = origin is not None or self.request.routing.tied_to(name)
@@ -154,23 +159,23 @@ class CandidateFinder:
                 return  # a checkout or a file of the user's own, which an index's namesake must not replace
         yield from map(self._from_file, self.files.matching(name, requirements, origin))
 
-    def _is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
+    def is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
         if not self.request.stated_hashes(installed.name).confirmed_by(installed.sha256):
             return False
         if origin and origin.address != installed.index:
             return False
         return self.files.may_stand_for_its_source(installed)
 
-    # Triton and extensions: packages that have rows, and are chosen apart from a set.
+    # Triton, when no framework names its own.
 
-    def _from_matrix(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+    def _tritons(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         if (installed := self._installed_in_slot(name)) and not self.objections(installed, ()):
             yield self.candidate(installed)
-        listed = self.listed_builds(name, requirements)
+        listed = self.listed_tritons(requirements)
         candidates: Iterable[PackageCandidate] = map(self.candidate, listed)
         pins = [requirement for requirement in requirements if requirement.pin]
         if pins and not listed:
-            candidates = self._from_index(pins[0].name, requirements, None)
+            candidates = self.from_index(pins[0].name, requirements, None)
         yield from (candidate for candidate in candidates if not self.objections(candidate.dist, requirements))
 
     def _installed_in_slot(self, name: str) -> Distribution | None:
@@ -179,22 +184,12 @@ class CandidateFinder:
         installed = [dist for dist in self.request.installed.values() if self.matrix.slot(dist.name) == slot]
         return installed[0] if len(installed) == 1 and installed[0].name in self.request.preferred else None
 
-    def listed_builds(self, name: str, requirements: Sequence[Requirement]) -> list[Distribution]:
-        """The matrix's builds of Triton or of an extension that match, whether they can work or not."""
-        if family := self.family(name):
-            return self._listed_extensions(name, family, requirements)
+    def listed_tritons(self, requirements: Sequence[Requirement]) -> list[Distribution]:
+        """The matrix's builds of Triton that match, whether they can work or not."""
         followed = family_followed(self.matrix)
         sets = self.sets(followed).matching if followed else []
         indexes = [build_set.anchor.index or "" for build_set in sets]
         return listed_tritons(self.matrix, self.request, requirements, indexes)
-
-    def _listed_extensions(self, name: str, family: Family, requirements: Sequence[Requirement]) -> list[Distribution]:
-        builds = [build for build in self.matrix.builds(name) if build.row.source not in self.request.skip_sources]
-        earlier = self.request.preferred.get(name)
-        ranked = best_first(self.matrix, family, self.target, builds)
-        ranked.sort(key=lambda build: earlier is None or build.version != earlier.version)
-        dists = [self.matrix.distribution(build, self.target.gfx) for build in ranked]
-        return [dist for dist in dists if _is_within(dist, requirements)]
 
     def objections(self, dist: Distribution, requirements: Iterable[Requirement]) -> list[Finding]:
         """What speaks against one build on its own: its errors, or else the doubts that no pin overrules."""
@@ -221,7 +216,7 @@ class CandidateFinder:
             return
         rocm = self.target.rocm
         takes_any = rocm is None or any(requirement.pin for requirement in requirements)
-        for candidate in self._from_index(name, requirements, origin):
+        for candidate in self.from_index(name, requirements, origin):
             version = candidate.dist.version
             if takes_any or (version and rocm and version.release[:2] == rocm.series):
                 yield candidate
@@ -245,7 +240,7 @@ class CandidateFinder:
         installed = self.request.installed.get(dist.name)
         if installed is None or dist.url or (installed.index, installed.version) != (dist.index, dist.version):
             return None
-        return installed if self._is_acceptable_copy(installed, None) else None
+        return installed if self.is_acceptable_copy(installed, None) else None
 
 
 def _is_within(dist: Distribution, requirements: Sequence[Requirement]) -> bool:

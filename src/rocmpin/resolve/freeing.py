@@ -20,7 +20,7 @@ def is_freed(matrix: Matrix, families: Collection[Family], name: str) -> bool:
     """Triton goes with the framework that names its own."""
     if matrix.part(name) is Part.TRITON:
         return any(family.brings_triton for family in families)
-    return bool(families) and matrix.family(name) in families
+    return bool(families) and matrix.family(name) in families and not matrix.is_add_on(name)
 
 
 def freed(matrix: Matrix, requirement: Requirement) -> Requirement:

@@ -44,4 +44,4 @@ def _may_be_brought(matrix: Matrix, request: Request, name: str) -> bool:
     family = matrix.family(name)
     if family is None:
         return bool(starts)
-    return any(matrix.family(start) is family or not matrix.governs(start) for start in starts)
+    return any(matrix.family(start) is family or not matrix.dictates(start) for start in starts)

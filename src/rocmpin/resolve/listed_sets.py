@@ -33,10 +33,10 @@ class Distance(NamedTuple):
     """It links the host's ROCm, and was built for another patch release."""
 
 
-def distance(matrix: Matrix, family: Family, target: Target, build: Build) -> Distance:
+def distance(matrix: Matrix, family: Family | None, target: Target, build: Build) -> Distance:
     row, rocm = build.row, target.rocm
     source_rank = list(matrix.sources).index(row.source)
-    if row.fits(rocm) and (row.built_for is None or family.prefers is Preference.NEWEST):
+    if row.fits(rocm) and (row.built_for is None or family is None or family.prefers is Preference.NEWEST):
         return Distance(source_rank=source_rank)
     if rocm is None or row.built_for is None:
         return Distance(unknown=True, source_rank=source_rank)
@@ -52,7 +52,7 @@ def distance(matrix: Matrix, family: Family, target: Target, build: Build) -> Di
     )
 
 
-def best_first(matrix: Matrix, family: Family, target: Target, builds: Iterable[Build]) -> list[Build]:
+def best_first(matrix: Matrix, family: Family | None, target: Target, builds: Iterable[Build]) -> list[Build]:
     """The nearest to the target's ROCm first, and of equally near ones the newest. None that is to be avoided."""
     wanted = [build for build in builds if not build.row.avoid]
     wanted.sort(key=lambda build: (build.version.release, build.version.post or 0), reverse=True)

@@ -106,7 +106,7 @@ class MetadataReader:
     def freed_from(self, dists: Iterable[Distribution]) -> list[Requirement]:
         """What these libraries ask of the families that have been freed, and are not held to."""
         matrix, families = self._matrix, self._finder.request.freed_families
-        libraries = [dist for dist in dists if families and not matrix.governs(dist.name)]
+        libraries = [dist for dist in dists if families and not matrix.dictates(dist.name)]
         asked = [one for dist in libraries for one in self.before_overrides(dist) if not self._is_kept(dist, one)]
         return [one for one in asked if one.specifier and is_freed(matrix, families, one.name)]
 

@@ -239,7 +239,7 @@ class _ProjectReader:
 
     def dependencies(self, line: Requirement) -> list[Requirement] | None:
         """None if it is no folder or checkout, or cannot be read; the search then says why."""
-        if line.tree is None or self._matrix.governs(line.name):
+        if line.tree is None or self._matrix.dictates(line.name):
             return None
         with contextlib.suppress(Unusable, RocmpinError):
             for project in self._finder.find([OnPackage(Key(Kind.PACKAGE, line.name), line)]):

@@ -25,11 +25,17 @@ class Prefetcher:
     def dependency(self, dependency: OnPackage) -> None:
         requirement = dependency.requirement
         # A governed package's page is known only once its set is.
-        place_is_known = dependency.origin is not None or self._matrix.role(requirement.name) is None
+        place_is_known = dependency.origin is not None or self._comes_from_the_pool(requirement.name)
         has_address = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
         if place_is_known and not has_address and requirement.name not in self._finder.request.locked:
             self._catalog.expect(requirement, self._target, dependency.origin)
         self._usual_dependencies(requirement.name)
+
+    def _comes_from_the_pool(self, name: str) -> bool:
+        matrix = self._matrix
+        return matrix.role(name) is None or (
+            matrix.is_add_on(name) and all(map(matrix.on_main_index, matrix.builds(name)))
+        )
 
     def _usual_dependencies(self, name: str) -> None:
         """Ask at once for the projects that the matrix says this one will lead to."""
@@ -47,6 +53,6 @@ class Prefetcher:
         self._tries[package.key] += 1
         # Again each time that half of the last batch has been used up.
         is_due = self._tries[package.key] % (_RELEASES_AHEAD // 2) == _FIRST_SIGN_OF_BACKTRACKING
-        if is_due and package.artifact and not self._matrix.role(package.dist.name):
+        if is_due and package.artifact and self._comes_from_the_pool(package.dist.name):
             older = Requirement.parse(f"{package.dist.name}<={package.artifact.version.public}")
             self._catalog.expect(older, self._target, None, depth=_RELEASES_AHEAD)

@@ -145,10 +145,20 @@ class _Explainer:
         part, family = self._matrix.part(name), self._finder.family(name)
         if family and part is not Part.EXTENSION:
             return self._explain_family(self._finder.sets(family), requirements, demands)
-        if (family or part is Part.TRITON) and name not in self._request.locked:
-            listed = self._finder.listed_builds(name, requirements)
+        if name in self._request.locked:
+            return []
+        if part is Part.TRITON:
+            listed = self._finder.listed_tritons(requirements)
             return self._finder.objections(listed[0], requirements) if listed else []
-        return []
+        return self._objections_to_add_on(name, requirements) if part is Part.EXTENSION else []
+
+    def _objections_to_add_on(self, name: str, requirements: Sequence[Requirement]) -> list[Finding]:
+        """None if some release is fit for the target, since it is then the other packages that rule it out."""
+        add_ons = self._finder.add_ons
+        best = next(add_ons.all(name, requirements), None)
+        if best is None or any(add_ons.candidates(name, requirements)):
+            return []
+        return errors_in(add_ons.findings(best.dist))
 
     def _demands(self, name: str, causes: Sequence[Cause]) -> reasons.Demands:
         """Each requirement of the user's, and the first of each package's."""

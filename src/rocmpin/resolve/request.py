@@ -64,7 +64,7 @@ class Request:
     def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
         """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
         bare = [override.requirement.name for override in overrides if is_bare(override)]
-        request = self._freeing(matrix, matrix.families_of(bare))
+        request = self._freeing(matrix, matrix.families_of(filter(matrix.dictates, bare)))
         requirements = [new for old in request.requirements for new in request.overridden(matrix, old, overrides)]
         constraints = [freed(matrix, one) if one.name in bare else one for one in request.constraints]
         return replace(

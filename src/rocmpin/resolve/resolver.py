@@ -165,7 +165,7 @@ def _next_attempt(finder: CandidateFinder, attempt: Attempt, solution: Solution)
 def _installed_packages_concerned(matrix: Matrix, solution: Solution, after: Mapping[str, Distribution]) -> set[str]:
     """Those that the solution sets an error on, or whose family it chooses a set for."""
     families = [build_set.family for build_set in solution.sets]
-    members = {name for name in after if matrix.family(name) in families}
+    members = {name for name in after if matrix.family(name) in families and not matrix.is_add_on(name)}
     return members | _blamed(solution).intersection(after)
 
 

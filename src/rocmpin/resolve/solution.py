@@ -11,6 +11,7 @@ from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, 
 from rocmpin.reasons.listing import ForNewerGlibc
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.flavours import stand_ins
 from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCandidate, package_of
 from rocmpin.resolve.installed import environment_after
@@ -74,6 +75,9 @@ class _Summary:
                 artifacts[dist.name] = package.artifact
                 findings += self._remarks_on(package, package.artifact, dist)
         findings += [*self._verdict(dists), *unmet_minimums(self._matrix, self._reader, dists), *self._request.remarks]
+        findings += stand_ins(self._matrix, self._request, dists)
+        for build_set in self._sets:
+            findings += self._dependencies.finder.add_ons.held_back(dists, build_set)
         return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:
@@ -121,7 +125,7 @@ class _Summary:
         return self._askers_of_extras.get((package.key, extra))
 
     def _wheel_beside(self, sdist: Artifact) -> ForNewerGlibc | None:
-        if sdist.index is None or self._matrix.governs(sdist.name):
+        if sdist.index is None or self._matrix.dictates(sdist.name):
             return None  # it was not chosen from the ordinary indexes
         target = self._request.target
         listing = self._dependencies.finder.catalog.listing(sdist.name, target, None)

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename
-from rocmpin.matrix import Family, Matrix, Origin, Part, public
+from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime, profile_of, public
 from rocmpin.matrix.labels import label_of, names_cuda
 from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement
 from rocmpin.reasons.translation import NeedsCudaLibraries, TakenForRocm
@@ -104,7 +104,7 @@ class Translation:
     def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
         for dist in dists:
             # Most packages name no GPU at all, and their requirements need not be parsed again.
-            if not self._matrix.role(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
+            if not self._matrix.dictates(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
                 yield from self._cuda_spellings(dist.needs(self.request.target))
 
     def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:
@@ -121,9 +121,14 @@ class Translation:
         libraries = [dist for dist in dists if _is_cuda_library(matrix, dist.name)]
         for dist in dists if libraries and self.request.target.rocm else ():
             own = tuple(library.name for library in libraries if dist.name in library.via)
-            if own and dist not in libraries:
+            if own and dist not in libraries and not _is_harmless_add_on(matrix, dist):
                 reason = NeedsCudaLibraries(own)
                 yield finding_for(matrix, "cuda-libraries", reason, subject=str(dist), packages=[dist.name, *own])
+
+
+def _is_harmless_add_on(matrix: Matrix, dist: Distribution) -> bool:
+    """Its row says that it serves beside any GPU, whatever it requires."""
+    return matrix.is_add_on(dist.name) and profile_of(matrix, dist).runtime is Runtime.NEUTRAL
 
 
 def _may_name_a_gpu(text: str) -> bool:

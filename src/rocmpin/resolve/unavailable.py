@@ -27,7 +27,8 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
     if family and part is not Part.EXTENSION:
         versions = dict.fromkeys(build_set.lead.version for build_set in finder.sets(family).usable())
         return reasons.OnlyOtherSets(finder.target, family.lead, tuple(versions))
-    if part in (Part.TRITON, Part.EXTENSION) or any(requirement.url for requirement in requirements):
+    has_two_names = any(requirement.name != name for requirement in requirements)
+    if part is Part.TRITON or has_two_names or any(requirement.url for requirement in requirements):
         return reasons.NoOneBuild()
     reason = _why_not_on_its_index(finder, requirements, _origin_among(causes))
     if indexes := _only_indexes(finder, name):
@@ -40,7 +41,7 @@ def _only_indexes(finder: CandidateFinder, name: str) -> tuple[str, ...]:
     routing = finder.request.routing
     if tied := routing.tied_to(name):
         return tied
-    if routing.first_index_wins and routing.has_own_indexes and not finder.matrix.governs(name):
+    if routing.first_index_wins and routing.has_own_indexes and not finder.matrix.dictates(name):
         found = {file.index for file in finder.catalog.listing(name, finder.target, None).files}
         return tuple(sorted(index for index in found if index and index != MAIN_INDEX))
     return ()

@@ -33,7 +33,7 @@ def check_built_for_rocm(environment: Environment) -> Iterator[Violation]:
 
 def _should_be_a_rocm_build(environment: Environment, profile: Profile) -> bool:
     family = environment.matrix.family(profile.name)
-    if family is None:
+    if family is None or profile.part is Part.EXTENSION:
         return profile.part is Part.TRITON
     is_left_to_plugins = family.has_plugins and profile.part in (Part.CORE, Part.PLUGIN)
     return not is_left_to_plugins

@@ -12,7 +12,7 @@ from packaging.version import Version
 from rocmpin.matrix import Matrix, Part, Profile, Rule
 from rocmpin.model import Requirement, Severity
 from rocmpin.reasons.pairing import BoundBroken, KnownFault
-from rocmpin.releases import Release
+from rocmpin.releases import Release, Span
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import Violation
 from rocmpin.target import Target
@@ -28,7 +28,10 @@ def speaks_of(matrix: Matrix, condition: Requirement, name: str) -> bool:
 def meets(matrix: Matrix, condition: Requirement, profile: Profile) -> bool:
     if not speaks_of(matrix, condition, profile.name):
         return False
-    return condition.allows(profile.version) if profile.version else not condition.specifier
+    if profile.version:
+        return condition.allows(profile.version)
+    allowed = profile.dist.specifier
+    return not condition.specifier or (profile.part is Part.EXTENSION and allowed.is_subset(condition.specifier))
 
 
 def meets_any(matrix: Matrix, conditions: Iterable[Requirement], profile: Profile) -> bool:
@@ -55,7 +58,16 @@ def triggers(matrix: Matrix, rule: Rule, profile: Profile) -> bool:
         return False
     if rule.sources and _source_of(profile) not in rule.sources:
         return False
-    return rule.built_for is None or (profile.built_for is not None and profile.built_for in rule.built_for)
+    return _is_built_for(rule.built_for, profile)
+
+
+def stands_beside(matrix: Matrix, rule: Rule, profile: Profile) -> bool:
+    """Whether this is a build beside which a rule applies."""
+    return meets_any(matrix, rule.beside, profile) and _is_built_for(rule.beside_built_for, profile)
+
+
+def _is_built_for(span: Span | None, profile: Profile) -> bool:
+    return span is None or (profile.built_for is not None and profile.built_for in span)
 
 
 def _source_of(profile: Profile) -> str | None:
@@ -91,7 +103,7 @@ def check_conditions(environment: Environment) -> Iterator[Violation]:
 
 
 def _apply(matrix: Matrix, rule: Rule, subject: Profile, packages: _Packages) -> Iterator[Violation]:
-    beside = packages.meeting(rule.beside)
+    beside = [other for other in packages.named_in(rule.beside) if stands_beside(matrix, rule, other)]
     if packages.meeting(rule.unless) or (rule.beside and not beside):
         return
     if rule.needs is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Waivers
-from rocmpin.rules import completeness, conditions, pairing, platform, plugins, provenance, runtime, triton
+from rocmpin.rules import addons, completeness, conditions, pairing, platform, plugins, provenance, runtime, triton
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import findings_from, waive
 from rocmpin.target import Target
@@ -28,6 +28,7 @@ _CHECKS = (
     triton.check_suits_framework,
     plugins.check_plugins,
     completeness.check_built_for_rocm,
+    addons.check_add_ons,
     completeness.check_sdk_is_whole,
     triton.check_present,
     plugins.check_extras,

@@ -48,8 +48,9 @@ class Environment:
 
     @cached_property
     def families(self) -> list[Family]:
-        """Those that have a member here."""
-        present = {self.matrix.roles[name].family for name in self._by_role}
+        """Those that have a member here, other than an add-on."""
+        roles = [self.matrix.roles[name] for name in self._by_role]
+        present = {role.family for role in roles if role.part is not Part.EXTENSION}
         return [family for family in self.matrix.families.values() if family.name in present]
 
     def framework(self, family: Family | None) -> Profile | None:

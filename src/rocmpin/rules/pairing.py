@@ -10,15 +10,18 @@ from packaging.version import Version
 from rocmpin.matrix import Evidence, PairedBy, Pairing, Part, Profile, Role, public
 from rocmpin.model import Reason, Requirement, Severity
 from rocmpin.reasons import pairing as reasons
+from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import Violation
 
 
 def check_rivals(environment: Environment) -> Iterator[Violation]:
     """Two distributions in one role, such as two Tritons, overwrite or shut out each other."""
-    for role in environment.matrix.roles.values():
-        rivals = {profile.name: profile for profile in environment.in_role(role.name)}
-        if len(rivals) > 1 and role.part.is_exclusive:
+    by_slot: dict[str, dict[str, Profile]] = {}
+    for profile in environment.with_a_role:
+        by_slot.setdefault(environment.matrix.slot(profile.name), {})[profile.name] = profile
+    for slot, role in environment.matrix.roles.items():
+        if len(rivals := by_slot.get(slot, {})) > 1:
             yield _rivalry(role, *sorted(rivals.values(), key=lambda profile: profile.dist.implied))
 
 
@@ -29,6 +32,9 @@ def _rivalry(role: Role, first: Profile, *rest: Profile) -> Violation:
     rivals = tuple(rival.dist for rival in rest)
     if role.part is Part.PLUGIN:
         return Violation("two-plugins", first, reasons.SameDevice(rivals), rest, severity)
+    if add_on := next((one.role for one in (first, *rest) if one.part is Part.EXTENSION), None):
+        # Whichever flavour is installed last works, and many environments live with that.
+        return Violation("same-folder", first, reasons.SameFolder(rivals, add_on.name), rest, Severity.WARNING)
     return Violation("same-folder", first, reasons.SameFolder(rivals, role.name), rest, severity)
 
 
@@ -47,6 +53,8 @@ def _check_pairing(environment: Environment, subject: Profile, pairing: Pairing)
     partner = environment.member(pairing.partner)
     if partner is None or environment.in_role(pairing.unless or ""):
         return
+    if is_cuda_add_on(environment.matrix, subject):
+        return  # the rows pair the builds that can work, and this one has its own finding
     if subject.version and partner.version:
         yield from _WAYS[pairing.by](_Pair(environment, pairing, subject, subject.version, partner, partner.version))
     if subject.part in (Part.COMPANION, Part.EXTENSION):

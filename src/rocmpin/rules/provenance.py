@@ -9,6 +9,7 @@ from rocmpin.matrix.availability import is_pruned, never_listed
 from rocmpin.model import MAIN_INDEX, Requirement
 from rocmpin.reasons import provenance as reasons
 from rocmpin.reasons.pairing import KnownFault
+from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import Violation
 from rocmpin.rules.triton import family_followed
@@ -22,8 +23,18 @@ def check_provenance(environment: Environment) -> Iterator[Violation]:
             yield absence
             continue
         yield from _check_row(environment, profile)
-        if profile.dist.pooled and not profile.runtime.is_not_for_rocm and profile in environment.frameworks:
+        if profile.dist.pooled and _has_a_cuda_namesake(environment, profile):
             yield Violation("pooled-indexes", profile, reasons.WinsByLuck())
+
+
+def _has_a_cuda_namesake(environment: Environment, profile: Profile) -> bool:
+    if profile.runtime.is_not_for_rocm:
+        return False
+    if profile.part is not Part.EXTENSION:
+        return profile in environment.frameworks
+    package = environment.matrix.package(profile.name)
+    is_from_a_vendor = profile.origin is not None and not profile.origin.source.is_main
+    return is_from_a_vendor and package is not None and package.untagged is Runtime.CUDA
 
 
 def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
@@ -33,6 +44,8 @@ def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
         return None
     if profile.build and origin.holds(profile.build):
         return None
+    if profile.part is Part.EXTENSION and not (profile.label and origin.source.is_main):
+        return None  # no source's add-ons are listed in full
     reason = reasons.NotOnIndex(dist.index, required_by=next(iter(dist.via), None) if dist.implied else None)
     if is_pruned(matrix, origin, dist):
         reason = reason._replace(pruned_after_days=origin.source.keeps_days)
@@ -69,6 +82,8 @@ def _is_supplied(environment: Environment, requirement: Requirement) -> bool:
 def _needs_a_row(environment: Environment, profile: Profile) -> bool:
     """Whether a build that the matrix lacks leaves something in doubt."""
     if profile.runtime.is_not_for_rocm or profile.runtime is Runtime.NEUTRAL or profile.part is Part.SDK:
+        return False
+    if is_cuda_add_on(environment.matrix, profile):
         return False
     return not _came_with_a_known_framework(environment, profile)
 

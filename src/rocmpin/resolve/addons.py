@@ -1,0 +1,160 @@
+"""The candidates for an add-on: its listed builds and then its index's files, put in the order of the framework's sets.
+
+Unlike a framework, an add-on is not confined to its rows. Any release may be taken, and the rules judge it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, tee
+from typing import TYPE_CHECKING
+
+from packaging.specifiers import SpecifierSet
+
+from rocmpin.matrix import profile_of
+from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.reasons.addons import HoldsBack
+from rocmpin.resolve.files import combined_specifier
+from rocmpin.resolve.graph import PackageCandidate
+from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.listed_sets import best_first
+from rocmpin.resolve.sets import BuildSet
+from rocmpin.rules import errors_in, finding_for
+from rocmpin.wording import join_words
+
+if TYPE_CHECKING:
+    from rocmpin.resolve.finder import CandidateFinder
+
+
+class AddOnFinder:
+    def __init__(self, finder: CandidateFinder) -> None:
+        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
+        self._findings: dict[tuple[Distribution, BuildSet | None], list[Finding]] = {}
+
+    def candidates(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Those with no error of their own. One may come twice, and no page is fetched before it is needed."""
+        everything = chain(
+            self._kept(name, requirements), self._trusted(name, requirements), self.all(name, requirements)
+        )
+        return (candidate for candidate in everything if not errors_in(self.findings(candidate.dist)))
+
+    def all(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Whether they can work or not."""
+        return chain(self._for_rocm(name, requirements), self._unlisted(name, requirements))
+
+    def findings(self, add_on: Distribution, build_set: BuildSet | None = None) -> list[Finding]:
+        """On the add-on by itself, or beside a set."""
+        if (add_on, build_set) not in self._findings:
+            found = check_part(self._matrix, self._request, [*(build_set.required if build_set else ()), add_on])
+            self._findings[add_on, build_set] = [finding for finding in found if add_on.name in finding.packages]
+        return self._findings[add_on, build_set]
+
+    # Where the candidates come from.
+
+    def _listed(self, name: str, requirements: Sequence[Requirement]) -> list[Distribution]:
+        matrix, request = self._matrix, self._request
+        if request.routing.tied_to(name):
+            return []  # it comes from that index, whose files are known by their rows all the same
+        specifier = combined_specifier(requirements)
+        builds = [
+            build
+            for build in matrix.builds(name)
+            if build.row.source not in request.skip_sources and specifier.contains(build.version, prereleases=True)
+        ]
+        ranked = best_first(matrix, matrix.family(name), request.target, builds)
+        return [matrix.distribution(build, request.target.gfx) for build in ranked]
+
+    def _for_rocm(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Its listed builds, and then whatever the ROCm sources that the user named have of it."""
+        yield from map(self._finder.candidate, self._listed(name, requirements))
+        role = self._matrix.role(name)
+        for origin in self._request.named_origins if role and role.gpu_code else ():
+            yield from self._finder.from_index(name, requirements, origin)
+
+    def _unlisted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        listed = {(dist.version, dist.index) for dist in self._listed(name, requirements)}
+        for candidate in self._finder.from_index(name, requirements, None):
+            if (candidate.dist.version, candidate.dist.index) not in listed:
+                yield candidate
+
+    # Their order.
+
+    def _kept(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """What is installed, and the builds of the release that was pinned before."""
+        earlier = self._request.preferred.get(name)
+        if earlier is None:
+            return
+        if earlier is self._request.installed.get(name) and self._finder.is_acceptable_copy(earlier, None):
+            yield self._finder.candidate(earlier)
+        # An index's files begin with that release, if it has it.
+        for candidate in chain(self._for_rocm(name, requirements), islice(self._unlisted(name, requirements), 1)):
+            if candidate.dist.version == earlier.version:
+                yield candidate
+
+    def _trusted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Those that raise no doubt, for the best set first: avoiding a warning is not worth a worse framework."""
+        family = self._finder.family(name)
+        if family is None:
+            yield from self._undoubted(self.all(name, requirements))
+            return
+        unlisted = self._undoubted(self._unlisted(name, requirements))
+        for build_set in self._finder.sets(family).usable():
+            unlisted, again = tee(unlisted)
+            yield from self._undoubted(self._for_rocm(name, requirements), build_set)
+            yield from self._undoubted(self._accepting(again, build_set), build_set)
+
+    def _undoubted(
+        self, candidates: Iterable[PackageCandidate], build_set: BuildSet | None = None
+    ) -> Iterator[PackageCandidate]:
+        for candidate in candidates:
+            findings, row = self.findings(candidate.dist, build_set), profile_of(self._matrix, candidate.dist).row
+            if not (errors_in(findings) or any(map(is_doubt, findings)) or (row and row.avoid)):
+                yield candidate
+
+    def _accepting(self, candidates: Iterable[PackageCandidate], build_set: BuildSet) -> Iterator[PackageCandidate]:
+        """Those whose own metadata allows the set. They come newest first, so one that is too old is the last."""
+        for candidate in candidates:
+            unmet = _unmet(self._requirements_of(candidate), build_set)
+            if any(_wants_older(requirement, member) for requirement, member in unmet):
+                return
+            if not unmet:
+                yield candidate
+
+    def _requirements_of(self, candidate: PackageCandidate) -> list[Requirement]:
+        """None for an sdist, which is not fetched or built merely to be ranked."""
+        target, file = self._request.target, candidate.artifact
+        if file is None or not file.is_wheel:
+            return candidate.dist.needs(target)
+        requires = self._finder.catalog.metadata(file, target).requires
+        return Distribution(file.name, file.version, requires=requires).needs(target)
+
+    # What the choice cost.
+
+    def held_back(self, dists: Sequence[Distribution], taken: BuildSet) -> Iterator[Finding]:
+        """One finding if add-ons stand between a framework and its best set."""
+        matrix, best = self._matrix, self._finder.sets(taken.family).best()
+        if best is None or str(best.anchor) == str(taken.anchor):
+            return
+        add_ons = [dist for dist in dists if matrix.is_add_on(dist.name) and matrix.family(dist.name) is taken.family]
+        if culprits := [add_on for add_on in add_ons if self._rules_out(add_on, best)]:
+            reason = HoldsBack(best.anchor, taken.anchor)
+            parties = [*(culprit.name for culprit in culprits), taken.anchor.name]
+            yield finding_for(matrix, "held-back", reason, subject=join_words(culprits, "or"), packages=parties)
+
+    def _rules_out(self, add_on: Distribution, build_set: BuildSet) -> bool:
+        """The set's Triton counts here, as it may be what the add-on cannot do with."""
+        if _unmet(add_on.needs(self._request.target), build_set):
+            return True
+        findings = check_part(self._matrix, self._request, [*build_set.in_use, add_on])
+        return any(add_on.name in finding.packages for finding in errors_in(findings))
+
+
+def _unmet(requirements: Iterable[Requirement], build_set: BuildSet) -> list[tuple[Requirement, Distribution]]:
+    members = {member.name: member for member in build_set.required}
+    pairs = [(requirement, members[requirement.name]) for requirement in requirements if requirement.name in members]
+    return [(requirement, member) for requirement, member in pairs if not requirement.is_met_by(member)]
+
+
+def _wants_older(requirement: Requirement, member: Distribution) -> bool:
+    assert member.version
+    return (requirement.specifier & SpecifierSet(f">={member.version.public}")).is_unsatisfiable()

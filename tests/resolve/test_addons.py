@@ -1,0 +1,179 @@
+"""The shipped add-ons that go with torch, through every command."""
+
+from pathlib import Path
+
+import pytest
+
+from support.hosts import write
+from support.replica import MATRIX
+from support.wheels import wheel
+
+pytestmark = pytest.mark.usefixtures("replica")
+AS_JSON = "--python-version 3.11 --format json"
+PYTORCH = "https://download.pytorch.org/whl"
+
+
+def rules_on_add_ons(result):
+    findings = result.json["findings"]
+    return {finding["rule"] for finding in findings if any(map(MATRIX.is_add_on, finding["packages"]))}
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected", "rules"),
+    [
+        ("bitsandbytes --rocm 6.4", "bitsandbytes==0.50.2 torch==2.9.1+rocm6.4", ""),
+        ("bitsandbytes --rocm 6.2", "bitsandbytes==0.49.2", ""),
+        ("bitsandbytes --rocm 6.1", "bitsandbytes==0.49.2 torch==2.7.1+rocm6.2.4", "held-back"),
+        ("bitsandbytes==0.50.2 --rocm 6.3", "torch==2.9.1+rocm6.3", "bitsandbytes-other-library"),
+        ("bitsandbytes torch==2.4.1+rocm6.0 --rocm 6.0", "bitsandbytes==0.50.2", "bitsandbytes-other-library"),
+        (
+            "bitsandbytes==0.44.1 --allow bitsandbytes-cuda --rocm 6.2",
+            "torch==2.5.1+rocm6.2",
+            "bitsandbytes-cuda held-back",
+        ),
+        ("xformers --rocm 6.4", "xformers==0.0.33.post2 torch==2.9.1+rocm6.4", ""),
+        ("xformers<0.0.33 --rocm 6.4", "xformers==0.0.32.post2 torch==2.8.0+rocm6.4", "held-back"),
+        ("xformers --rocm 6.4 --gfx gfx1100", "xformers==0.0.33.post2 torch==2.9.1+rocm6.4", "xformers-cuda"),
+        ("xformers --rocm 6.0", "xformers==0.0.28.post1 torch==2.4.1+rocm6.0", "companion-skew"),
+        ("xformers torch==2.3.1 --rocm 6.0", "xformers==0.0.27", "xformers-cuda"),
+        ("xformers torch==2.10.0 --rocm 7.1", "xformers==0.0.35", ""),
+        ("xformers --rocm 7.2", "xformers==0.0.36 mslk==0.0.0", "mslk-placeholder"),
+        ("torchcodec --rocm 7.2", "torchcodec==0.13.0", ""),
+        ("torchcodec --rocm 6.4", "torchcodec==0.9.1 torch==2.9.1+rocm6.4", ""),
+        ("torchcodec>0.13 --rocm 7.2", "torchcodec==1.1.0", "build-unknown"),
+        ("flash-attn --allow-sdist flash-attn --rocm 6.4", "flash-attn==2.8.3 torch==2.9.1+rocm6.4", ""),
+        ("amdsmi --rocm 6.4", "amdsmi==6.4.4", ""),
+        ("amdsmi --rocm 7.2", "amdsmi==7.0.2", "binding-skew"),
+        ("torch pynvml --rocm 6.4", "nvidia-ml-py==13.620.70", ""),
+        ("torch pynvml amdsmi --rocm 6.2 torch==2.4.1", "amdsmi==6.2.4", ""),
+        ("xgboost --rocm 6.4", "nvidia-nccl-cu13==2.28.9", ""),
+    ],
+)
+def test_lock_chooses_what_fits(rocmpin, asked, expected, rules):
+    result = rocmpin(f"lock {asked} {AS_JSON}")
+    assert dict(pin.split("==") for pin in expected.split()).items() <= result.versions.items()
+    assert (result.status, rules_on_add_ons(result)) == (0, set(rules.split()))
+
+
+@pytest.mark.parametrize(
+    ("asked", "rule", "alternative"),
+    [
+        ("bitsandbytes==0.48.2 --rocm 6.4", "bitsandbytes-cuda", "bitsandbytes==0.49.2"),
+        (
+            "bitsandbytes==0.49.0 torch==2.11.0+rocm7.2 --rocm 7.2",
+            "bitsandbytes-no-library-7.2",
+            "bitsandbytes==0.49.2",
+        ),
+        ("torchcodec==0.11.0 --rocm 7.2", "torchcodec-cuda", "torchcodec==0.11.1"),
+        ("amdsmi==7.0.2 --rocm 6.4", "binding-skew", "amdsmi==6.4.4"),
+        ("torch pynvml --rocm 6.0", "nvml-beside-torch-2.4", "--without nvidia-ml-py"),
+        ("flash-attn --rocm 6.4", "no-solution", "--allow-sdist flash-attn"),
+    ],
+)
+def test_a_refusal_offers_a_command_that_works(rocmpin, asked, rule, alternative):
+    result = rocmpin(f"lock {asked} {AS_JSON}")
+    assert (result.status, result.rules("error")) == (1, {rule})
+    assert any(alternative in command for command in result.json["alternatives"]), result.json["alternatives"]
+
+
+def test_the_finding_on_a_framework_that_is_held_back_names_both(rocmpin):
+    finding = rocmpin(f"lock bitsandbytes==0.44.1 --allow bitsandbytes-cuda --rocm 6.3 {AS_JSON}").finding("held-back")
+    assert finding["packages"] == ["bitsandbytes", "torch"]
+    assert "torch 2.9.1+rocm6.3, does not go with bitsandbytes 0.44.1" in finding["message"]
+
+
+@pytest.mark.parametrize("name", ["lock.txt", "pylock.toml"])
+def test_a_lock_ties_an_unlabelled_build_to_its_source(rocmpin, name):
+    assert rocmpin(f"lock xformers --rocm 6.4 --python-version 3.11 -o {name}").status == 0
+    assert f"{PYTORCH}/rocm6.4/xformers-0.0.33.post2-" in Path(name).read_text()
+    assert rocmpin(f"audit {name} --format json").json["verdict"] == "ok"
+
+
+def test_torch_alone_asks_for_no_add_on(rocmpin, replica):
+    assert rocmpin(f"lock torch --rocm 6.4 {AS_JSON}").status == 0
+    assert not any(name in str(replica.requests) for name in ("bitsandbytes", "xformers", "torchcodec", "amdsmi"))
+
+
+TORCH = "torch==2.8.0+rocm6.4"
+VERDICTS = [
+    (f"{TORCH} bitsandbytes==0.50.2 torchao==0.18.0 nvidia-ml-py==13.620.70 xgboost==3.4.1", ""),
+    (f"{TORCH} bitsandbytes==0.48.2", "bitsandbytes-cuda"),
+    (f"{TORCH} bitsandbytes==0.51.0", "build-unknown"),
+    (f"{TORCH} bitsandbytes==0.46.0.dev0", "build-unknown"),
+    ("torch==2.6.0+rocm6.1 bitsandbytes==0.49.2", "bitsandbytes-no-library"),
+    (f"{TORCH} xformers==0.0.32.post2", "build-unknown"),
+    (f"{TORCH} xformers==0.0.27", "xformers-cuda"),
+    (f"{TORCH} xformers==0.0.37", "build-unknown"),
+    (f"{TORCH} torchcodec==0.7.0", ""),
+    (f"{TORCH} torchcodec==0.10.0", "companion-skew"),
+    (f"{TORCH} torchcodec==0.16.0", "torchcodec-cuda"),
+    (f"{TORCH} torchcodec==1.0.0+cpu", ""),
+    (f"{TORCH} flash-attn==2.7.4.post1", ""),
+    (f"{TORCH} flash-attn==2.8.3+cu12torch2.8cxx11abitrue", "flash-attn-cuda"),
+    (f"{TORCH} amdsmi==7.0.2", "binding-skew"),
+    (f"{TORCH} amdsmi==25.5.1+41065ee6", ""),
+    ("torch==2.4.1+rocm6.1 pynvml==11.5.0", "nvml-beside-torch-2.4"),
+]
+
+
+@pytest.mark.parametrize(("pins", "rules"), VERDICTS)
+def test_audit_and_doctor_agree(rocmpin, env, pins, rules):
+    expected = set(rules.split())
+    assert rules_on_add_ons(rocmpin(f"audit - --rocm 6.4 {AS_JSON}", stdin=pins.replace(" ", "\n"))) == expected
+    env.unpack(*(wheel(*pin.split("==")) for pin in pins.split()))
+    assert rules_on_add_ons(rocmpin("doctor --rocm 6.4 --format json")) == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "rules"),
+    [
+        ([TORCH, "bitsandbytes"], ""),
+        (["bitsandbytes==0.50.2"], ""),
+        ([TORCH, "amdsmi"], "binding-skew"),
+        ([TORCH, "bitsandbytes<0.49"], "bitsandbytes-cuda"),
+        ([TORCH, "torchcodec"], "torchcodec-cuda"),
+        ([TORCH, "xformers"], "xformers-cuda"),
+        ([f"--index-url {PYTORCH}/rocm6.4", TORCH, "xformers", "torchao"], ""),
+        ([f"--extra-index-url {PYTORCH}/rocm6.4", TORCH, "xformers==0.0.32.post2"], "pooled-indexes"),
+        ([f"--extra-index-url {PYTORCH}/rocm6.4", TORCH, "bitsandbytes==0.48.2"], "bitsandbytes-cuda"),
+        ([TORCH, "bitsandbytes @ git+https://example.test/bitsandbytes"], "build-unknown"),
+        (
+            [TORCH, "flash-attn @ https://example.test/flash_attn-2.8.3+cu12torch2.8-py3-none-any.whl"],
+            "flash-attn-cuda",
+        ),
+    ],
+)
+def test_audit_judges_what_pip_would_take(rocmpin, lines, rules):
+    assert rules_on_add_ons(rocmpin(f"audit - --rocm 6.4 {AS_JSON}", stdin="\n".join(lines))) == set(rules.split())
+
+
+def test_audit_needs_no_rocm(rocmpin):
+    assert rocmpin(f"audit - {AS_JSON}", stdin="bitsandbytes==0.43.1").rules("error") == {"bitsandbytes-cuda"}
+
+
+def test_install_leaves_an_add_on_alone_until_it_is_asked_for(rocmpin, env):
+    env.unpack(wheel("bitsandbytes", "0.48.2", ["torch"]))
+    assert "bitsandbytes" not in rocmpin("install torch --rocm 6.4 --format json").versions
+    assert rocmpin("install bitsandbytes --rocm 6.4 --format json").versions["bitsandbytes"] == "0.50.2"
+
+
+def test_an_earlier_pin_is_kept_though_it_has_no_row(rocmpin):
+    assert rocmpin("lock torchcodec==1.1.0 --rocm 7.2 --python-version 3.11 -o lock.txt").status == 0
+    assert rocmpin("lock torchcodec --rocm 7.2 --python-version 3.11 -o lock.txt").status == 0
+    assert "torchcodec==1.1.0" in Path("lock.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("rocm", "before", "after"),
+    [
+        ("6.4", f"{TORCH} bitsandbytes==0.48.2", f"{TORCH} bitsandbytes==0.50.2"),
+        ("6.4", f"{TORCH} torchcodec==1.0.0", f"{TORCH} torchcodec==0.7.0"),
+        ("6.4", f"{TORCH} amdsmi==7.0.2", f"{TORCH} amdsmi<6.5"),
+        ("6.4", "torch==2.8.0 flash-attn==2.8.3 bitsandbytes>=0.49", f"{TORCH} flash-attn==2.8.3 bitsandbytes>=0.49"),
+        ("6.0", "torch==2.3.1 xformers==0.0.27", "torch==2.3.1+rocm6.0 xformers==0.0.27"),
+    ],
+)
+def test_fix_mends_only_the_add_ons_at_fault(rocmpin, rocm, before, after):
+    path = write(Path("requirements.txt"), before.replace(" ", "\n") + "\n")
+    rocmpin(f"audit requirements.txt --fix --rocm {rocm} --python-version 3.11")
+    assert [line for line in path.read_text().splitlines() if not line.startswith("-")] == after.split()
