@@ -38,6 +38,7 @@ def test_a_pure_package_and_its_compiled_half_make_one_row_without_a_download(ro
     row = """[[build]]
 packages = { jax = "0.13.0", jaxlib = "0.13.0" }
 source = "pypi"
+released = 2025-01-01
 runtime = "neutral"
 python = "3.11..3.12, 3.14"
 requires.jax = ["jaxlib>=0.12.1,<=0.13.0", "jax-rocm7-plugin==0.13.0; extra == 'rocm'"]

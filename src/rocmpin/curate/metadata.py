@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocmpin.curate.listed import ListedRelease
 from rocmpin.curate.rowtext import DraftRow
+from rocmpin.dates import parse_moment
 from rocmpin.matrix import Matrix, Runtime
 from rocmpin.model import Requirement
 
@@ -99,6 +101,7 @@ def _row(matrix: Matrix, source: str, group: Sequence[Described]) -> DraftRow:
     keys = {
         "packages": packages,
         "source": source,
+        "released": _release_day(matrix, first),
         "runtime": str(usual_runtime(matrix, first.name)),
         "python": python or None,
         "requires": requires,
@@ -106,6 +109,15 @@ def _row(matrix: Matrix, source: str, group: Sequence[Described]) -> DraftRow:
         "yanked": first.release.yanked or None,
     }
     return DraftRow("build", keys, ["file listing and METADATA on PyPI"])
+
+
+def _release_day(matrix: Matrix, described: Described) -> datetime.date | None:
+    """Only for a lead whose libraries follow its age."""
+    family = matrix.family(described.name)
+    if family is None or family.lead != described.name or family.window_days is None:
+        return None
+    moment = parse_moment(described.release.upload_day or "")
+    return moment.date() if moment else None
 
 
 def _family_requirements(matrix: Matrix, described: Described) -> list[str]:

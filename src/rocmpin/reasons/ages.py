@@ -23,6 +23,10 @@ class NotHeldBack(NamedTuple):
     names: tuple[str, ...]
     error: str
 
+    @property
+    def fix(self) -> str:
+        return "once the index can be read, run it again with -P for each; or pass --newest-libraries"
+
     def describe(self, subject: str) -> str:
         return (
             f"{join_words(self.names)} may be too new for {subject}, and no older release could be read: {self.error}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from rocmpin.matrix import Family, Matrix
+from rocmpin.matrix import Family, Matrix, Part
 from rocmpin.model import Distribution, Requirement, normalize
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.solution import Solution
@@ -24,8 +24,9 @@ class Libraries:
         self._files = solution.artifacts
         self._members = {name for name in self._dists if matrix.family(name) is family}
         # numpy is the framework's own dependency, and so no library's to hold back.
-        governed = set(filter(matrix.governs, self._dists))
-        self._exempt = self._with_dependencies(governed).union(family.keeps_current)
+        in_the_set = {name for name in self._members if matrix.part(name) is not Part.EXTENSION}
+        governed = filter(matrix.governs, self._dists)
+        self._exempt = self._with_dependencies(in_the_set).union(governed, family.keeps_current)
         self.names = self._with_dependents(self._members | set(filter(self._offers_it, self._dists))) - self._exempt
         """Of those that build on the framework."""
 
@@ -57,7 +58,7 @@ class Libraries:
 
     def _followers_of(self, name: str) -> Iterator[str]:
         file = self._files[name]
-        if not any(other.version > file.version for other in self._releases(name)):
+        if not any(other.version > file.version for other in self.releases_beside(file)):
             return
         for requirement in self._dists[name].needs(self._target):
             is_open = requirement.name in self._files and requirement.name not in self._exempt
@@ -69,19 +70,20 @@ class Libraries:
         most_days = self._family.in_step_days
         if most_days is None:
             return True
-        releases = self._releases(requirement.name)
+        releases = self.releases_beside(self._files[requirement.name])
         allowed = [file for file in releases if requirement.allows(file.version)]
         if not allowed or allowed[-1].version == releases[-1].version:
             return False  # it has no minimum
         minimum = allowed[-1]
         return bool(library.day and minimum.day and (library.day - minimum.day).days <= most_days)
 
-    def _releases(self, name: str) -> list[Artifact]:
-        """Newest first. A file that was given by its address has no others."""
-        if self._files[name].day is None:
-            return []
-        files = self._catalog.listing(name, self._target, None).files
-        return [file for file in files if file.yanked is None and not file.version.is_prerelease]
+    def releases_beside(self, file: Artifact) -> list[Artifact]:
+        """Those of the listing that a dated file was chosen from, newest first. No other index is asked."""
+        listings = self._catalog.listing(file.name, self._target, None).in_turn() if file.day else ()
+        for listing in listings:
+            if any(other.url == file.url for other in listing.files):
+                return [other for other in listing.files if other.yanked is None and not other.version.is_prerelease]
+        return []
 
 
 def _optional_dependencies(dist: Distribution) -> Iterator[str]:

@@ -1,0 +1,278 @@
+"""What builds on an old JAX prefers releases of its time. On ROCm 6.0 that is jax 0.4.35, of 2024-10-22."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from support.hosts import write
+from support.replica import MATRIX
+from support.server import Reply
+from support.wheels import sdist, wheel
+
+STALE, THEN, LAST_DAY, DAY_AFTER, NOW = "2022-01-01", "2024-11-01", "2025-01-20", "2025-01-21", "2026-06-01"
+LOCK = "lock --rocm 6.0 --python-version 3.11"
+FAMILY = """
+schema = 2
+checked = 2026-12-25
+[[family]]
+name = "jax"
+title = "JAX"
+prefers = "newest"
+cpu_rule = "cpu-jax"
+evidence = "inferred"
+cite = "a trial"
+"""
+
+
+def release(name, version, day, *requires, **listing):
+    return wheel(name, version, requires, uploaded=f"{day}T12:00:00Z", **listing)
+
+
+def old_and_new(name, *requires):
+    return [release(name, "1", THEN, *requires), release(name, "2", NOW, *requires)]
+
+
+def source_only(name, version, day):
+    return replace(sdist(name, version), uploaded=f"{day}T12:00:00Z")
+
+
+@pytest.fixture
+def libraries(replica, index, monkeypatch):
+    """An index beside the replica, which has JAX."""
+    monkeypatch.setenv("PIP_INDEX_URL", replica.simple)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index.simple)
+    return index
+
+
+def chosen(result, index):
+    assert result.status == 0, result.out + result.err
+    return " ".join(name + version for name, version in result.versions.items() if name in index.projects)
+
+
+def locked():
+    """The one-letter libraries, which a lock gives by address since they are not from the main index."""
+    return " ".join(map("".join, re.findall(r"/files/(\w)-([\d.]+)-", Path("lock.txt").read_text())))
+
+
+PHYSICS = [release("c", "0.1", STALE), release("c", "1", THEN), release("c", "2", NOW)]
+SCENARIOS = {
+    "the window's last day counts": (
+        "a",
+        [release("a", "1", THEN, "jax"), release("a", "2", LAST_DAY, "jax"), release("a", "3", DAY_AFTER, "jax")],
+        "a2",
+    ),
+    "jaxlib counts as JAX": ("a", old_and_new("a", "jaxlib"), "a1"),
+    "through an extra": ("jax a", old_and_new("a", "jax; extra == 'jax'"), "a1"),
+    "not through its developers' extra": ("jax a", old_and_new("a", "jax; extra == 'tests'"), "a2"),
+    "nor if it serves torch alike": ("jax a", old_and_new("a", "jax; extra == 'j'", "torch; extra == 't'"), "a2"),
+    "unless that extra is asked for": ("a[j]", old_and_new("a", "jax; extra == 'j'", "torch; extra == 't'"), "a1"),
+    "through another library": ("jax a", [*old_and_new("a", "b"), *old_and_new("b", "jax; extra == 'jax'")], "a1 b1"),
+    "with no JAX": ("a", old_and_new("a", "jax; extra == 'jax'"), "a2"),
+    "the unrelated stay current": ("a b", [*old_and_new("a", "jax", "c"), *old_and_new("b"), *PHYSICS], "a1 b2 c2"),
+    "as does what has an old minimum": (
+        "a",
+        [*old_and_new("a", "jax", "c>=0.2"), release("c", "0.2", STALE), *PHYSICS],
+        "a1 c2",
+    ),
+    "what moves in step follows": ("a", [*old_and_new("a", "jax", "c>=1"), *PHYSICS], "a1 c1"),
+    "but only one level down": (
+        "a",
+        [*old_and_new("a", "jax", "b>=1"), release("b", "0.1", STALE), *old_and_new("b", "c>=1"), *PHYSICS],
+        "a1 b1 c2",
+    ),
+    "and not a library that is at its newest": ("a", [release("a", "1", THEN, "jax", "c>=1"), *PHYSICS], "a1 c2"),
+    "and never certifi": (
+        "a",
+        [*old_and_new("a", "jax", "certifi>=1"), release("certifi", "0.1", STALE), *old_and_new("certifi")],
+        "a1 certifi2",
+    ),
+    "a library that only the old release brings": (
+        "a",
+        [release("a", "1", THEN, "jax", "b"), release("a", "2", NOW, "jax"), *old_and_new("b", "jax")],
+        "a1 b1",
+    ),
+    "a bound wins": ("a>1", [*old_and_new("a", "jax"), release("a", "3", NOW, "jax")], "a2"),
+    "a young library gives its oldest": ("a", [release("a", v, NOW, "jax") for v in "123"], "a1"),
+    "a release from before it took up JAX is no gain": (
+        "jax a b",
+        [release("a", "1", THEN), release("a", "2", NOW, "jax"), *old_and_new("b", "jax")],
+        "a2 b1",
+    ),
+    "a yanked release is passed over": (
+        "a",
+        [*old_and_new("a", "jax"), release("a", "1.1", THEN, "jax", yanked=True)],
+        "a1",
+    ),
+    "a later release goes before a stale one": (
+        "a",
+        [
+            release("a", "1", STALE, "jax"),
+            release("a", "2", THEN, "jax", "gone"),
+            release("a", "3", DAY_AFTER, "jax"),
+            release("a", "4", NOW, "jax"),
+        ],
+        "a3",
+    ),
+    "never its sdist": ("a --allow-sdist a", [source_only("a", "1", THEN), release("a", "2", NOW, "jax")], "a2"),
+    "nor another's": (
+        "a",
+        [
+            release("a", "1", THEN, "jax", "b"),
+            release("a", "2", DAY_AFTER, "jax"),
+            release("a", "3", NOW, "jax"),
+            source_only("b", "9", THEN),
+            release("b", "1", STALE),
+        ],
+        "a2",
+    ),
+    "nor a release that lacks the extra": (
+        "a[x] b",
+        [
+            release("a", "1", THEN, "jax"),
+            release("a", "2", NOW, "jax", "b; extra == 'x'"),
+            *old_and_new("b", "jax"),
+        ],
+        "a2 b1",
+    ),
+    "on the CPU too": ("jax==0.4.35 a --cpu jax", old_and_new("a", "jax"), "a1"),
+    "turned off": ("a --newest-libraries", old_and_new("a", "jax"), "a2"),
+}
+
+
+@pytest.mark.parametrize(("line", "files", "expected"), SCENARIOS.values(), ids=SCENARIOS)
+def test_scenarios(rocmpin, libraries, line, files, expected):
+    libraries.add(*files)
+    assert chosen(rocmpin(f"{LOCK} {line} --format json"), libraries) == expected
+
+
+@pytest.mark.parametrize("line", ["a", "jax a", "jax<0.4.36 a --cpu jax"])
+def test_an_old_librarys_cap_does_not_cost_jax_its_release(rocmpin, libraries, line):
+    libraries.add(
+        release("a", "1", THEN, "jax<0.4.35"), release("a", "2", DAY_AFTER, "jax"), release("a", "3", NOW, "jax")
+    )
+    versions = rocmpin(f"{LOCK} {line} --format json").versions
+    assert (versions["jax"], versions["a"]) == ("0.4.35", "2")
+
+
+def test_the_newest_jax_holds_nothing_back(rocmpin, libraries):
+    libraries.add(release("a", "1", THEN, "jax"), release("a", "2", "2099-01-01", "jax"))
+    result = rocmpin("lock a --cpu jax --rocm 7.2 --python-version 3.13 --format json")
+    assert result.versions["jax"] == str(max(build.version for build in MATRIX.builds("jax")))
+    assert result.versions["a"] == "2"
+
+
+def test_an_unlisted_jax_is_dated_by_the_index(rocmpin, index):
+    index.add(release("jax", "90", THEN), release("jax", "91", NOW), *old_and_new("a", "jax"))
+    assert rocmpin(f"{LOCK} jax==90 a --cpu jax --format json").versions["a"] == "1"
+    assert rocmpin(f"{LOCK} jax==91 a --cpu jax --format json").versions["a"] == "2"
+
+
+def test_every_jax_of_the_main_index_has_its_date():
+    assert [
+        build.version for build in MATRIX.builds("jax") if build.row.source == "pypi" and not build.row.released
+    ] == []
+
+
+def test_an_index_with_no_dates_gives_the_newest(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"), as_html=True)
+    result = rocmpin(f"{LOCK} a --format json")
+    assert result.versions["a"] == "2"
+    assert "library-age" not in result.rules()
+
+
+def test_the_days_on_which_a_mirror_copied_its_files_are_not_heeded(rocmpin, index):
+    index.add(release("jax", "0.4.35", NOW), *(release("a", version, NOW, "jax") for version in "123"))
+    assert rocmpin(f"{LOCK} a --cpu jax --format json").versions["a"] == "3"
+
+
+def test_an_older_release_that_cannot_be_read_is_a_warning(rocmpin, libraries):
+    old = libraries.add(*old_and_new("a", "jax"), *old_and_new("b", "jax"))
+    libraries.routes[f"/files/{old.filename}"] = Reply(status=503)
+    result = rocmpin(f"{LOCK} a b --format json")
+    assert chosen(result, libraries) == "a2 b1"
+    told = {one["severity"]: one["packages"] for one in result.json["findings"] if one["rule"] == "library-age"}
+    assert told == {"note": ["b"], "warning": ["a"]}
+
+
+def test_one_line_says_what_why_and_how_to_turn_it_off(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"), *old_and_new("b", "jax"), release("c", "1", NOW, "jax"))
+    assert [line for line in rocmpin(f"{LOCK} a b c").err.splitlines() if "library-age" in line] == [
+        "note: held back to suit jax 0.4.35 of 2024-10-22, on which later releases often fail: a 1 and b 1; "
+        "--newest-libraries turns this off [library-age]"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("", "a2 b2 c2"),
+        ("window_days = 900", "a2 b2 c2"),
+        ("window_days = 99999999999", "a2 b2 c2"),
+        ("window_days = 90", "a1 b2 c2"),
+        ("window_days = 90\nreach = 1", "a1 b1 c2"),
+        ("window_days = 90\nreach = 2", "a1 b1 c1"),
+        ("window_days = 90\nreach = 2\nkeeps_current = ['c']", "a1 b1 c2"),
+    ],
+)
+def test_an_overlay_sets_the_window_and_the_reach(rocmpin, libraries, keys, expected):
+    libraries.add(*old_and_new("a", "jax", "b"), *old_and_new("b", "c"), *PHYSICS)
+    overlay = write(Path("trial.toml"), f"{FAMILY}{keys}\n")
+    assert chosen(rocmpin(f"{LOCK} a --format json --matrix", overlay), libraries) == expected
+
+
+def test_a_negative_window_is_a_fault_of_the_matrix(rocmpin):
+    overlay = write(Path("trial.toml"), f"{FAMILY}window_days = -1\n")
+    fault = rocmpin("matrix check --format json", overlay).finding("matrix-fault")
+    assert "window_days: must be 0 or more" in fault["message"]
+
+
+def test_a_variable_turns_it_off_and_the_header_repeats_that(rocmpin, libraries, monkeypatch):
+    libraries.add(*old_and_new("a", "jax"))
+    monkeypatch.setenv("ROCMPIN_NEWEST_LIBRARIES", "1")
+    rocmpin(f"{LOCK} a -o lock.txt")
+    monkeypatch.delenv("ROCMPIN_NEWEST_LIBRARIES")
+    assert rocmpin("lock -o lock.txt --upgrade").status == 0
+    assert locked() == "a2"
+    assert "--newest-libraries" in Path("lock.txt").read_text()
+
+
+def test_a_project_turns_it_off(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"))
+    write(Path("pyproject.toml"), "[tool.rocmpin]\nnewest-libraries = true\n")
+    assert rocmpin(f"{LOCK} a --format json").versions["a"] == "2"
+
+
+def test_an_offered_command_keeps_it_off(rocmpin, libraries):
+    offered = rocmpin(f"{LOCK} jax==0.5.0 --newest-libraries --format json").json["alternatives"]
+    assert offered
+    assert all("--newest-libraries" in command for command in offered)
+
+
+def test_an_earlier_pin_stays_even_against_an_old_librarys_cap(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"), *PHYSICS)
+    libraries.add(
+        release("b", "1", THEN, "jax", "c<2"), release("b", "2", DAY_AFTER, "jax"), release("b", "3", NOW, "jax")
+    )
+    rocmpin(f"{LOCK} a c -o lock.txt --newest-libraries")
+    rocmpin(f"{LOCK} a b c -o lock.txt")
+    assert locked() == "a2 b2 c2"
+
+
+def test_an_upgrade_stays_in_the_window_and_never_goes_back(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"), release("a", "1.1", LAST_DAY, "jax"), *old_and_new("b", "jax"))
+    rocmpin(f"{LOCK} a==1 b==2 -o lock.txt")
+    rocmpin(f"{LOCK} a b -o lock.txt -P a -P b")
+    assert locked() == "a1.1 b2"
+    assert rocmpin("lock -o lock.txt --check").status == 0
+    rocmpin("lock -o lock.txt --upgrade")  # as if there were no lock
+    assert locked() == "a1.1 b1"
+
+
+@pytest.mark.parametrize("upgrade", ["", "--upgrade"])
+def test_what_is_installed_is_not_taken_back(rocmpin, libraries, env, upgrade):
+    libraries.add(*old_and_new("a", "jax"), *old_and_new("b", "jax"))
+    env.unpack(wheel("a", "2", ["jax"]))
+    result = rocmpin(f"install jax==0.4.35 a b --cpu jax --rocm 6.0 --dry-run --format json {upgrade}")
+    assert chosen(result, libraries) == "a2 b1"
