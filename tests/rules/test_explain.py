@@ -77,3 +77,94 @@ def test_every_rule_can_be_asked_about(rocmpin):
         assert (result.status, rule.fix in result.out, rule.evidence.kind in result.out) == (0, True, True)
     assert "did you mean triton-hip-major" in rocmpin("explain triton-hip").err
     assert rocmpin("explain gone.log").status == 2
+
+
+def frames(*files):
+    return "".join(f'  File "venv/lib/python3.12/site-packages/{file}", line 7, in <module>\n' for file in files)
+
+
+def not_found(soname):
+    return f"ImportError: {soname}: cannot open shared object file: No such file or directory\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "package"),
+    [
+        ("Could not load bitsandbytes native library: 'NoneType' object has no attribute 'split'", "bitsandbytes"),
+        ("RuntimeError: No compatible ROCm binary found at libbitsandbytes_rocm57.so", "bitsandbytes"),
+        ("RuntimeError:\n        CUDA Setup failed despite GPU being available.", "bitsandbytes"),
+        ("NotImplementedError: No operator found for `memory_efficient_attention_forward` with inputs:", "xformers"),
+        ("WARNING[XFORMERS]: mslk's native library could not be loaded, probably because", "mslk"),
+        ("OSError: Could not load this library: /env/torchcodec/libtorchcodec_image.so", "torchcodec"),
+        (
+            "flash_attn_2_cuda.cpython-311-x86_64-linux-gnu.so: undefined symbol: hipGetDevicePropertiesR0600",
+            "flash-attn",
+        ),
+        ("Failed to import from vllm._C with ImportError('libcuda.so.1: cannot open shared object file')", "vllm"),
+        ("ROCm platform is not available because: No module named 'amdsmi'", "amdsmi"),
+        ("EP Error out of luck when using ['MIGraphXExecutionProvider']", "onnxruntime-migraphx"),
+        ("Specified provider 'CUDAExecutionProvider' is not in available provider names.", "onnxruntime-gpu"),
+        ("Ignoring visible gpu device (device: 0, name: Radeon) with AMDGPU version : gfx1103.", "tensorflow-rocm"),
+        (
+            "libamd_smi.so: cannot open shared object file\n"
+            + frames("amdsmi/__init__.py")
+            + "KeyError: 'libamd_smi.so'",
+            "amdsmi",
+        ),
+        ("RuntimeError: Library libcublas.so.12 is not found or cannot be loaded", "ctranslate2"),
+        (
+            "Faiss assertion failed: CUDA error 35 CUDA driver version is insufficient for CUDA runtime version",
+            "faiss-gpu",
+        ),
+        # The log names both an add-on and a library.
+        (frames("torchcodec/_core/ops.py", "torch/_ops.py") + not_found("libc10_cuda.so"), "torchcodec"),
+        (frames("xformers/_cpp_lib.py", "torch/_ops.py") + not_found("libtorch_cuda.so"), "xformers"),
+        (frames("sgl_kernel/__init__.py") + not_found("libnvrtc.so.13"), "sglang"),
+        (frames("cupy/__init__.py") + not_found("libamdhip64.so.7"), "cupy-rocm-7-0"),
+        (frames("bitsandbytes/cextension.py") + not_found("libhipblas.so.2"), "bitsandbytes"),
+        (frames("transformer_engine/common/__init__.py") + not_found("libcudnn.so.9"), "transformer-engine"),
+        (not_found("libamdhip64.so.6") + "\nFailed to load the native TensorFlow runtime.", "tensorflow-rocm"),
+        # One add-on imports another.
+        (frames("vllm/attention.py", "flash_attn/__init__.py") + not_found("libcudart.so.12"), "flash-attn"),
+    ],
+)
+def test_an_add_on_is_blamed_for_its_error_and_nothing_else_is(rocmpin, log, package):
+    (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
+    assert package in finding["packages"]
+
+
+def test_the_library_that_an_add_on_misses_is_still_traced(rocmpin):
+    log = f"Failed to load library libonnxruntime_providers_rocm.so with error: {not_found('libhipblas.so.2')}"
+    (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
+    assert "libhipblas.so.2 comes with ROCm 6.0 to 6.4" in finding["message"]
+
+
+def test_an_add_on_far_from_the_error_is_not_blamed(rocmpin):
+    log = frames("vllm/__init__.py") + "step\n" * 2000 + not_found("libhipblas.so.2")
+    assert rocmpin("explain --format json", stdin=log).rules() == {"soname-missing"}
+
+
+def test_an_add_on_is_blamed_across_chunks_at_the_right_line(rocmpin, monkeypatch):
+    monkeypatch.setattr(logfile, "_BLOCK_SIZE", 64)
+    log = "step\n" * 100 + frames("vllm/__init__.py", "a.py", "b.py") + not_found("libcudart.so.13") * 2
+    (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
+    assert (finding["packages"], finding["line"]) == (["vllm"], 104)
+
+
+TORCHAO = "Failed to load /env/torchao/_C_mxfp8.cpython-310-x86_64-linux-gnu.so: " + not_found("libc10_cuda.so")
+
+
+@pytest.mark.parametrize(
+    ("log", "verdict", "status"),
+    [
+        ("KeyError: 'learning_rate'", "unknown", 0),
+        ("", "unknown", 0),
+        (TORCHAO, "ok", 0),
+        (TORCHAO + "KeyError: 'learning_rate'", "unknown", 0),
+        (TORCHAO + frames("torch/__init__.py") + not_found("libc10_cuda.so"), "error", 1),
+    ],
+)
+def test_a_harmless_line_neither_alarms_nor_hides_anything(rocmpin, log, verdict, status):
+    result = rocmpin("explain --format json", stdin=log)
+    assert (result.json["verdict"], result.status) == (verdict, status)
+    assert ("unknown:" in rocmpin("explain", stdin=log).out) == (verdict == "unknown")

@@ -21,13 +21,21 @@ class ExplainReport(Report):
 
     rule_severity: Severity | None = None
     """How grave the rule is when it applies. None for a log."""
+    is_explained: bool = True
+    """False for a log whose cause was not found."""
+
+    @property
+    def severity(self) -> Severity:
+        """A log that nothing explains has not been shown to be fine."""
+        return super().severity if self.is_explained else Severity.UNKNOWN
 
     def _details(self) -> dict[str, Any]:
         return {} if self.rule_severity is None else {"severity": str(self.rule_severity)}
 
 
 def causes_in_log(matrix: Matrix, path: str | Path) -> ExplainReport:
-    return ExplainReport(findings=tuple(explain_log(matrix, read_log(path), log_name(path))))
+    reading = explain_log(matrix, read_log(path), log_name(path))
+    return ExplainReport(findings=tuple(reading.findings), is_explained=reading.is_explained)
 
 
 def meaning_of_rule(matrix: Matrix, typed: str) -> ExplainReport:

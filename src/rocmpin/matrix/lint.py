@@ -184,6 +184,8 @@ def _rule_faults(matrix: Matrix, rule: Rule) -> Iterator[str]:
 def _idle_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
     if not rule.when and (rule.conditions or rule.gfx or rule.remedy):
         yield "conditions and remedies have no effect without when"
+    if rule.harmless and not rule.blames:
+        yield "harmless has no effect without blames"
     if rule.adds and not rule.needs:
         yield "adds has no effect without needs"
     if rule.beside_built_for and not rule.beside:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rocmpin.matrix.rows import Library, Rule
+from rocmpin.model import Reason
 from rocmpin.wording import join_words
 
 _LONGEST_QUOTE = 160
@@ -23,11 +24,28 @@ class RuleMeaning(NamedTuple):
         return f"{scope}{rule.summary}{quote}"
 
 
+class AddonFault(NamedTuple):
+    meaning: RuleMeaning
+    library: Reason | None
+    """What is known of the library that it could not find, if the log names one."""
+
+    def describe(self, subject: str) -> str:
+        return ". ".join(part.describe(subject) for part in (self.meaning, self.library) if part)
+
+
+class ForeignLibraryNotFound(NamedTuple):
+    soname: str
+    platform: str
+
+    def describe(self, subject: str) -> str:
+        return f"It needs {self.soname}, so this build of it is for {self.platform}"
+
+
 class LibraryNotFound(NamedTuple):
     soname: str
     rows: tuple[Library, ...]
     """Its own row, or else those of its other versions."""
-    linked_by: tuple[str, ...]
+    linked_by: tuple[str, ...] = ()
 
     def describe(self, subject: str) -> str:
         linkers = f". Builds of {join_words(self.linked_by)} link it" if self.linked_by else ""

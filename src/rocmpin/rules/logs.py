@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rocmpin.elf import library_stem
 from rocmpin.matrix import Matrix, Rule, Runtime
-from rocmpin.model import Finding, Location, Severity
-from rocmpin.reasons.logs import LibraryNotFound, RuleMeaning
+from rocmpin.matrix.rows import Library
+from rocmpin.model import Finding, Location, Reason, Severity
+from rocmpin.reasons.logs import AddonFault, ForeignLibraryNotFound, LibraryNotFound, RuleMeaning
+from rocmpin.rules.addon_logs import AddonErrors, Claim
 from rocmpin.rules.findings import finding_for
+from rocmpin.rules.passages import Passage, passages_of
 
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _SONAME = r"(lib[\w+-]{1,80}\.so(?:\.\d+){0,3})"
 _MISSING_LIBRARY = re.compile(
     rf"{_SONAME}['\"]?(?:: cannot open shared object file| => not found|: No such file)"
@@ -21,9 +23,16 @@ _MISSING_LIBRARY = re.compile(
 )
 # How ROCm names its libraries, for those that have no row.
 _ROCM_NAMES = re.compile(
-    r"lib(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc|tx|m|prof|decode|jpeg|alution)|amd_|hsa-)"
+    r"lib(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc|tx|m|prof|decode|jpeg|alution)|amd_|hsa-|migraphx)"
 )
 _MOST_LIBRARIES = 50
+_FAILURE = re.compile(r"Traceback \(most recent call last\)|Error: |Segmentation fault|core dumped")
+
+
+class LogReading(NamedTuple):
+    findings: list[Finding]
+    is_explained: bool
+    """False if nothing in it is known, or if the program failed and all that is known is harmless."""
 
 
 class _Sighting(NamedTuple):
@@ -32,82 +41,119 @@ class _Sighting(NamedTuple):
 
 
 class _LogReader:
-    """Notes the first sighting of each of the rules' patterns, and of each ROCm library that was not found."""
+    """Notes the add-ons' errors, then the first sighting of each other pattern and of each missing ROCm library."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._matrix = matrix
-        patterns = (pattern for rule in matrix.rules.values() for group in rule.logs for pattern in group)
-        self._unseen = {pattern: re.compile(pattern) for pattern in patterns}
+        self._groups = [(rule, group) for rule in matrix.rules.values() if not rule.blames for group in rule.logs]
+        self._unseen = {pattern: re.compile(pattern) for _, group in self._groups for pattern in group}
         self._line = 1
-        self.sightings: dict[str, _Sighting] = {}
+        self._sightings: dict[str, _Sighting] = {}
+        self.addon_errors = AddonErrors(rule for rule in matrix.rules.values() if rule.blames)
         self.missing_libraries: dict[str, int] = {}
+        self.shows_failure = False
 
-    def read(self, chunk: str) -> None:
-        if "\x1b" in chunk:
-            chunk = _ESCAPES.sub("", chunk)
+    def read(self, passage: Passage) -> None:
+        self._line = passage.first_line
+        chunk = self.addon_errors.take_from(passage)
         for pattern, compiled in list(self._unseen.items()):
             if found := compiled.search(chunk):
-                self.sightings[pattern] = _Sighting(self._line_of(found), found[0])
+                self._sightings[pattern] = _Sighting(self._line_of(found), found[0])
                 del self._unseen[pattern]
         if ".so" in chunk:
             self._note_missing_libraries(chunk)
-        self._line += chunk.count("\n")
+        self.shows_failure = self.shows_failure or _FAILURE.search(chunk) is not None
 
     def _note_missing_libraries(self, chunk: str) -> None:
         for found in _MISSING_LIBRARY.finditer(chunk):
             soname = found[1] or found[2]
             is_new = soname not in self.missing_libraries and len(self.missing_libraries) < _MOST_LIBRARIES
-            if is_new and (self._matrix.is_rocm_library(soname) or _ROCM_NAMES.match(soname)):
+            if is_new and _is_of_rocm(self._matrix, soname):
                 self.missing_libraries[soname] = self._line_of(found)
 
     def _line_of(self, found: re.Match[str]) -> int:
         return self._line + found.string.count("\n", 0, found.start())
 
-    def sighting_of(self, rule: Rule) -> _Sighting | None:
-        """A group of patterns counts only when all of it has been seen."""
-        for group in rule.logs:
-            if all(pattern in self.sightings for pattern in group):
-                return self.sightings[group[0]]
-        return None
+    def rules_sighted(self) -> Iterator[tuple[Rule, _Sighting]]:
+        """A group of patterns counts only when all of it has been seen, and then it beats its first pattern alone."""
+        seen = [(rule, group) for rule, group in self._groups if all(pattern in self._sightings for pattern in group)]
+        narrowed = {group[0] for _, group in seen if len(group) > 1}
+        told: set[str] = set()
+        for rule, group in seen:
+            if rule.id not in told and (len(group) > 1 or group[0] not in narrowed):
+                told.add(rule.id)
+                yield rule, self._sightings[group[0]]
 
 
-def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> list[Finding]:
+def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> LogReading:
     """`chunks` are runs of whole lines, so that a log of any size is read in constant memory."""
     reader = _LogReader(matrix)
-    for chunk in chunks:
-        reader.read(chunk)
-    findings = list(_rules_sighted(matrix, reader, name))
+    for passage in passages_of(chunks):
+        reader.read(passage)
+    claims = reader.addon_errors.claims
+    findings = list(_blame_addons(matrix, claims, name))
+    for rule, sighting in reader.rules_sighted():
+        findings.append(_sighted(matrix, rule, RuleMeaning(rule, sighting.text), Location(name, sighting.line)))
+    accounted_for = _libraries_missed_in(claims)
     for soname, line in reader.missing_libraries.items():
-        findings.append(_trace_library(matrix, soname, Location(name, line)))
-    return sorted(findings, key=lambda finding: finding.location or ())
+        if soname not in accounted_for:
+            findings.append(_trace_library(matrix, soname, Location(name, line)))
+    findings.sort(key=lambda finding: finding.location or ())
+    has_cause = any(finding.severity > Severity.NOTE for finding in findings)
+    return LogReading(findings, is_explained=has_cause or (bool(findings) and not reader.shows_failure))
 
 
-def _rules_sighted(matrix: Matrix, reader: _LogReader, name: str) -> Iterator[Finding]:
-    for rule in matrix.rules.values():
-        if sighting := reader.sighting_of(rule):
-            yield finding_for(
-                matrix,
-                rule.id,
-                RuleMeaning(rule, sighting.text),
-                packages=[condition.name for condition in rule.when],
-                severity=max(rule.severity, Severity.WARNING),  # a note is a risk, and this one has come true
-                location=Location(name, sighting.line),
-            )
+def _blame_addons(matrix: Matrix, claims: Sequence[Claim], name: str) -> Iterator[Finding]:
+    """One finding for each rule, at its first error, which also says whose library the add-on missed."""
+    for rule_id in dict.fromkeys(claim.rule.id for claim in claims):
+        own = [claim for claim in claims if claim.rule.id == rule_id]
+        rule, line, text = own[0]
+        libraries = filter(None, (_whose_library(matrix, soname) for soname in _libraries_missed_in(own)))
+        reason = AddonFault(RuleMeaning(rule, text), None if rule.harmless else next(libraries, None))
+        yield _sighted(matrix, rule, reason, Location(name, line))
+
+
+def _sighted(matrix: Matrix, rule: Rule, reason: Reason, location: Location) -> Finding:
+    # A note is a risk, and this one has come true.
+    severity = Severity.NOTE if rule.harmless else max(rule.severity, Severity.WARNING)
+    return finding_for(matrix, rule.id, reason, packages=_packages_of(rule), severity=severity, location=location)
+
+
+def _packages_of(rule: Rule) -> list[str]:
+    return [*rule.blames, *(condition.name for condition in rule.when)]
 
 
 def describe_rule(matrix: Matrix, rule_id: str) -> Finding:
     rule = matrix.rules[rule_id]
-    return finding_for(matrix, rule_id, RuleMeaning(rule), packages=[condition.name for condition in rule.when])
+    return finding_for(matrix, rule_id, RuleMeaning(rule), packages=_packages_of(rule))
+
+
+def _libraries_missed_in(claims: Iterable[Claim]) -> list[str]:
+    return [found[1] or found[2] for claim in claims for found in _MISSING_LIBRARY.finditer(claim.text)]
+
+
+def _is_of_rocm(matrix: Matrix, soname: str) -> bool:
+    return matrix.is_rocm_library(soname) or _ROCM_NAMES.match(soname) is not None
+
+
+def _whose_library(matrix: Matrix, soname: str) -> Reason | None:
+    if platform := matrix.platform_of(soname):
+        return ForeignLibraryNotFound(soname, platform.name)
+    return LibraryNotFound(soname, _rows_for(matrix, soname)) if _is_of_rocm(matrix, soname) else None
+
+
+def _rows_for(matrix: Matrix, soname: str) -> tuple[Library, ...]:
+    versions = [row for row in matrix.libraries.values() if library_stem(row.soname) == library_stem(soname)]
+    return tuple([row for row in versions if row.soname == soname] or versions)
 
 
 def _trace_library(matrix: Matrix, soname: str, location: Location) -> Finding:
-    versions = [row for row in matrix.libraries.values() if library_stem(row.soname) == library_stem(soname)]
-    rows = [row for row in versions if row.soname == soname] or versions
+    rows = _rows_for(matrix, soname)
     linkers = _packages_linking(matrix, soname)
     return finding_for(
         matrix,
         "soname-missing",
-        LibraryNotFound(soname, tuple(rows), linkers),
+        LibraryNotFound(soname, rows, linkers),
         packages=linkers,
         evidence=[row.evidence for row in rows],
         location=location,

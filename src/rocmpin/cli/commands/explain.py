@@ -7,8 +7,11 @@ from argparse import Namespace
 from rocmpin.api.auditing import explain
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import findings_text
+from rocmpin.cli.layout import paragraphs
 from rocmpin.cli.options import exit_status, settings_from
 from rocmpin.model import Finding, Severity
+
+_UNEXPLAINED = "unknown: Nothing in this log is a ROCm fault that rocmpin knows."
 
 
 def main(options: Namespace, console: Console) -> int:
@@ -17,10 +20,9 @@ def main(options: Namespace, console: Console) -> int:
         console.json(report.to_json())
     elif report.rule_severity is not None:
         console.show(_rule_text(report.findings[0], report.rule_severity))
-    elif report.findings:
-        console.show(findings_text(report.findings, verbose=True))
     else:
-        console.show("Nothing in this log is a ROCm fault that rocmpin knows.")
+        verdict = "" if report.is_explained else _UNEXPLAINED
+        console.show(paragraphs([findings_text(report.findings, verbose=True), verdict]))
     return exit_status(report, options)
 
 
