@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from rocmpin.audit import logfile
@@ -168,3 +170,10 @@ def test_a_harmless_line_neither_alarms_nor_hides_anything(rocmpin, log, verdict
     result = rocmpin("explain --format json", stdin=log)
     assert (result.json["verdict"], result.status) == (verdict, status)
     assert ("unknown:" in rocmpin("explain", stdin=log).out) == (verdict == "unknown")
+
+
+def test_no_pattern_can_run_along_a_whole_line():
+    """An open repetition makes the search of one long line quadratic, or worse."""
+    patterns = {pattern for rule in MATRIX.rules.values() for group in rule.logs for pattern in group}
+    escapes_and_classes = re.compile(r"\\.|\[(?:\\.|[^\]])+\]")
+    assert [pattern for pattern in patterns if re.search(r"[*+]|,\}", escapes_and_classes.sub("x", pattern))] == []
