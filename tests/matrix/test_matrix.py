@@ -33,6 +33,7 @@ def test_every_rule_that_the_code_names_has_a_row_and_every_built_in_row_a_use()
     assert len(named) > 40
     assert named <= MATRIX.rules.keys()
     by_rows = {pairing.rule for role in MATRIX.roles.values() for pairing in role.pairs}
+    by_rows |= {role.cuda_rule for role in MATRIX.roles.values()}
     built_in = {rule.id for rule in MATRIX.rules.values() if not (rule.when or rule.logs)}
     assert [rule for rule in built_in - by_rows if f'"{rule}"' not in source] == []
 

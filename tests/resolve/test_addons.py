@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.elf import shared_object
 from support.hosts import write
 from support.replica import MATRIX
 from support.wheels import wheel
@@ -37,6 +38,7 @@ def rules_on_add_ons(result):
         ("xformers --rocm 6.0", "xformers==0.0.28.post1 torch==2.4.1+rocm6.0", "companion-skew"),
         ("xformers torch==2.3.1 --rocm 6.0", "xformers==0.0.27", "xformers-cuda"),
         ("xformers torch==2.10.0 --rocm 7.1", "xformers==0.0.35", ""),
+        ("trainer --rocm 7.1", "xformers==0.0.35 torch==2.10.0+rocm7.1", ""),
         ("xformers --rocm 7.2", "xformers==0.0.36 mslk==0.0.0", "mslk-placeholder"),
         ("torchcodec --rocm 7.2", "torchcodec==0.13.0", ""),
         ("torchcodec --rocm 6.4", "torchcodec==0.9.1 torch==2.9.1+rocm6.4", ""),
@@ -74,6 +76,18 @@ def test_a_refusal_offers_a_command_that_works(rocmpin, asked, rule, alternative
     result = rocmpin(f"lock {asked} {AS_JSON}")
     assert (result.status, result.rules("error")) == (1, {rule})
     assert any(alternative in command for command in result.json["alternatives"]), result.json["alternatives"]
+
+
+def test_a_file_can_do_without_an_add_on_that_has_no_code_for_the_gpu(rocmpin):
+    write(Path("requirements.txt"), "torch\nbitsandbytes\n")
+    result = rocmpin(f"lock -r requirements.txt --rocm 6.2 --gfx gfx906 {AS_JSON}")
+    assert result.finding("gfx-missing")["packages"] == ["bitsandbytes"]
+    assert "--without bitsandbytes" in result.json["alternatives"][0]
+
+
+def test_doctor_does_not_look_for_the_libraries_of_other_back_ends(rocmpin, env):
+    env.unpack(wheel("torchao", "0.18.0", files={"torchao/_C.so": shared_object(None, ["libcudart.so.13"])}))
+    assert rules_on_add_ons(rocmpin("doctor --rocm 6.4 --format json")) == set()
 
 
 def test_the_finding_on_a_framework_that_is_held_back_names_both(rocmpin):

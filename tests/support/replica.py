@@ -59,6 +59,7 @@ _ORDINARY = {
     "nvidia-nccl-cu13": [("2.28.9", None)],
     "xgboost": [("3.4.1", None, "nvidia-nccl-cu13")],
     "xgboost-cpu": [("3.2.0", None)],
+    "trainer": [("1.0", None, "xformers", "torch<2.11")],
     "timm": [("1.0.0", None, "torch", "torchvision")],
     "jax-triton": [
         ("0.2.0", ">=3.10", "jax>=0.4.34", "triton>=3.1"),

@@ -71,6 +71,8 @@ def is_new(matrix: Matrix, release: ListedRelease, origin: Origin) -> bool:
     known = {build.version for build in matrix.builds(release.name) if build.row.source == origin.source.id}
     if not known:
         return True
+    if matrix.is_add_on(release.name):
+        return release.version > max(known)  # rules speak for the releases between its rows
     return release.version not in known and release.version > min(known)
 
 

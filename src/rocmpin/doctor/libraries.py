@@ -28,10 +28,15 @@ def missing_libraries(host: HostEnvironment) -> dict[str, Missing]:
     """By the package's name, for those that miss any."""
     by_package = {}
     for package in host.governed:
-        is_sdk = host.matrix.part(package.dist.name) is Part.SDK
-        if not is_sdk and (missing := _missing_for(host, package)):
+        if _needs_all_its_libraries(host, package) and (missing := _missing_for(host, package)):
             by_package[package.dist.name] = missing
     return by_package
+
+
+def _needs_all_its_libraries(host: HostEnvironment, package: Installed) -> bool:
+    """An add-on may hold one for each back end, and load few. Its rows judge it, unless it links the host's ROCm."""
+    part = host.matrix.part(package.dist.name)
+    return package in host.host_linked if part is Part.EXTENSION else part is not Part.SDK
 
 
 def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> Missing:

@@ -56,7 +56,7 @@ def find_alternatives(
         trial = trials.run(other)
         if trial.errors and not _python_bounds_in(trial.errors):
             return find_alternatives(matrix, catalog, other, trial.errors, offline=offline)
-    for last_resort in (proposals.other_python_and_rocm(), proposals.on_the_cpu()):
+    for last_resort in (proposals.other_python_and_rocm(), proposals.without_add_ons(), proposals.on_the_cpu()):
         found = found or _first_that_works(trials, proposals, last_resort)
     return found
 
@@ -115,6 +115,12 @@ class _Proposals:
         for name in sorted(self._blamed):
             if matrix.part(name) is Part.TRITON:
                 yield self._waiving(Waivers(without=frozenset([name])))
+
+    def without_add_ons(self) -> Iterator[Request]:
+        """A project often runs without them. One that was typed is surely wanted."""
+        typed = {line.name for line in self.request.requirements if not line.location}
+        if add_ons := set(filter(self.matrix.is_add_on, self._blamed)) - typed - self.sdists:
+            yield self._waiving(Waivers(without=frozenset(add_ons)))
 
     def on_the_cpu(self) -> Iterator[Request]:
         for family in self.families:

@@ -22,6 +22,7 @@ from rocmpin.resolve.installed import broken_by, environment_after, extras_in_us
 from rocmpin.resolve.judging import open_excuses
 from rocmpin.resolve.metadata import MetadataReader
 from rocmpin.resolve.minimums import libraries_left_ahead
+from rocmpin.resolve.refitting import fitting_add_ons
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.search import Failure, search
 from rocmpin.resolve.solution import Solution, solution_from
@@ -37,7 +38,8 @@ _MOST_ATTEMPTS = 50
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
-    solve = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
+    solve_once = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
+    solve = partial(fitting_add_ons, matrix, solve_once)
     solution = solve(translation.request)
     if solution.refused:
         return solution
