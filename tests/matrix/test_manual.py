@@ -1,4 +1,4 @@
-"""The overlay that docs/matrix.md shows does what the page says."""
+"""The overlays that docs/matrix.md shows do what the page says."""
 
 import re
 from pathlib import Path
@@ -9,8 +9,23 @@ from support.wheels import wheel
 MANUAL = Path(__file__).parents[2] / "docs/matrix.md"
 
 
+def overlay_with(word):
+    overlays = re.findall(r"```toml\n(schema = 2\n.*?)```", MANUAL.read_text(), re.DOTALL)
+    (overlay,) = (text for text in overlays if word in text)
+    return overlay
+
+
+def test_the_manuals_overlay_shortens_the_window(rocmpin, index):
+    days = {"1": "2024-12-01", "2": "2025-01-01"}  # 40 and 71 days after jax 0.4.35
+    index.add(wheel("jax", "0.4.35"), *(wheel("a", version, ["jax"], uploaded=day) for version, day in days.items()))
+    lock = "lock a --cpu jax --rocm 6.0 --python-version 3.11 --format json"
+
+    assert rocmpin(lock).versions["a"] == "2"
+    assert rocmpin(lock, "--matrix", write(Path("trial.toml"), overlay_with("window_days"))).versions["a"] == "1"
+
+
 def test_the_manuals_overlay_adds_a_framework_and_an_extension(rocmpin, replica, tmp_path):
-    (overlay,) = re.findall(r"```toml\n(schema = 2\n.*?)```", MANUAL.read_text(), re.DOTALL)
+    overlay = overlay_with("site-kernels")
     site = tmp_path / "wheels"
     wheel("tensorflow", "2.18.1+rocm6.4").save(site)
     wheel("site-kernels", "1.0", ["torch"]).save(site)
