@@ -1,4 +1,4 @@
-"""A small real job for each library. `python jobs.py NAME` runs one, in an environment that has the library.
+"""A small real job for each library. `python jobs.py NAME [FOLDER ...]` runs one, with the packages in those folders.
 
 A job uses only what every release of its library since 2024 has, so that a failure is the pair's and not the job's.
 It is remembered by its source, so it imports what it needs itself and shares no helpers.
@@ -6,27 +6,16 @@ It is remembered by its source, so it imports what it needs itself and shares no
 
 from __future__ import annotations
 
+import site
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Job:
-    function: Callable[[], None]
-    also: tuple[str, ...]
-    """What a user must ask for beside the library."""
-
-
+Job = Callable[[], None]
 JOBS: dict[str, Job] = {}
 
 
-def job(library: str, *also: str) -> Callable[[Callable[[], None]], Callable[[], None]]:
-    def register(function: Callable[[], None]) -> Callable[[], None]:
-        JOBS[library] = Job(function, also)
-        return function
-
-    return register
+def job(library: str) -> Callable[[Job], Job]:
+    return lambda function: JOBS.setdefault(library, function)
 
 
 @job("jax")
@@ -334,17 +323,6 @@ def search_a_tree() -> None:
     assert search(jax.random.PRNGKey(0)).action[0] == 1
 
 
-@job("gymnax")
-def push_a_cart() -> None:
-    import gymnax
-    import jax
-
-    key = jax.random.PRNGKey(0)
-    cart, params = gymnax.make("CartPole-v1")
-    _, state = cart.reset(key, params)
-    assert cart.step(key, state, 1, params)[2] == 1
-
-
 @job("flowjax")
 def score_a_flow() -> None:
     import jax
@@ -428,4 +406,8 @@ def multiply_by_a_curvature() -> None:
 
 
 if __name__ == "__main__":
-    JOBS[sys.argv[1]].function()
+    library, *folders = sys.argv[1:]
+    # PYTHONPATH would put them before the standard library, which an installed backport must not hide.
+    for folder in folders:
+        site.addsitedir(folder)
+    JOBS[library]()

@@ -28,7 +28,10 @@ examples:
 def main() -> int:
     arguments = parse_arguments()
     settings = rocmpin.Settings(
-        python_version=version_of(arguments.python), matrix=arguments.matrix, allow=arguments.allow
+        python_version=version_of(arguments.python),
+        matrix=arguments.matrix,
+        allow=arguments.allow,
+        newest_libraries=arguments.newest_libraries,
     )
     bench = Bench(arguments.work.resolve(), arguments.python, arguments.uv, settings)
     releases = arguments.jax or list(SETS)
@@ -51,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--bisect", nargs=2, type=Version, metavar=("RUNS", "FAILS"), help="two releases of a library")
     parser.add_argument("--python", default=sys.executable, help="runs the jobs; only 3.12 has every set")
     parser.add_argument("--uv", default="uv", help="installs the wheels")
+    parser.add_argument("--newest-libraries", action="store_true", help="as for rocmpin")
     parser.add_argument("--matrix", action="append", metavar="FILE", help="as for rocmpin, to try another window")
     parser.add_argument(
         "--allow", action="append", metavar="RULE", help="as for rocmpin, to run a pair that it refuses"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import inspect
 import json
-import os
 import re
 import subprocess
 import sys
@@ -66,7 +65,7 @@ class Bench:
 
     def attempt(self, jax: str, requirement: str, beside: Sequence[str] = ()) -> Outcome:
         library = Requirement(requirement).name
-        wanted = rocmpin.Wanted([f"jax=={jax}", requirement, *jobs.JOBS[library].also, *beside])
+        wanted = rocmpin.Wanted([f"jax=={jax}", requirement, *beside])
         report = rocmpin.lock_requirements(wanted, self._settings_for(jax))
         if report.refusal:
             return Outcome(library, {}, "; ".join(finding.message for finding in report.findings))
@@ -79,7 +78,7 @@ class Bench:
 
     def _outcome(self, library: str, packages: list[rocmpin.Distribution]) -> Outcome:
         pins = {package.name: str(package.version) for package in packages}
-        identity = [inspect.getsource(jobs.JOBS[library].function), self.settings.python_version, sorted(pins.items())]
+        identity = [inspect.getsource(jobs.JOBS[library]), self.settings.python_version, sorted(pins.items())]
         record = self.folder / "outcomes" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()}.json"
         if record.exists():
             return Outcome(**json.loads(record.read_text()))
@@ -104,8 +103,8 @@ class Bench:
     def _run_job(self, library: str, homes: list[Path]) -> tuple[str, str]:
         """The job's error line and its log. With -S, nothing that is installed in that Python takes part."""
         with tempfile.TemporaryDirectory() as scratch:
-            variables = {"HOME": scratch, "PYTHONPATH": os.pathsep.join(map(str, homes)), "JAX_PLATFORMS": "cpu"}
-            command = [self.python, "-S", jobs.__file__, library]
+            variables = {"HOME": scratch, "JAX_PLATFORMS": "cpu"}
+            command = [self.python, "-S", jobs.__file__, library, *homes]
             try:
                 ran = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=JOB_SECONDS)
             except subprocess.TimeoutExpired:
