@@ -97,6 +97,11 @@ def unlinked_module(env):
 
 
 @pytest.fixture
+def extension_for_cuda(env):
+    env.unpack(wheel("kernels", "1", files={"kernels/_C.so": shared_object(None, ["libtorch_cuda.so"])}))
+
+
+@pytest.fixture
 def library_with_executable_stack(env):
     library = shared_object("libamdhip64.so.6", executable_stack=True)
     env.unpack(wheel("torch", "2.9.0+gitabc", files={"torch/lib/libamdhip64.so": library}))

@@ -15,7 +15,7 @@ from rocmpin.rules.linkage import Binaries, rocm_symbols
 def read_binaries(
     matrix: Matrix, subjects: Sequence[Installed], others: Sequence[Installed] = (), *, gpu_code: bool
 ) -> dict[str, Binaries]:
-    """By name, for each of `subjects` that has to do with ROCm. `others` are the rest of the environment."""
+    """By name, for each of `subjects` that has to do with a GPU. `others` are the rest of the environment."""
     supplies = {
         supplier.dist.name: _rocm_libraries_in(matrix, supplier)
         for supplier in (*subjects, *others)
@@ -24,7 +24,7 @@ def read_binaries(
     binaries = {}
     for subject in subjects:
         name = subject.dist.name
-        if _has_to_do_with_rocm(matrix, subject):
+        if _has_to_do_with_a_gpu(matrix, subject):
             supplied = [sonames for supplier, sonames in supplies.items() if _can_count_on(matrix, name, supplier)]
             objects = _read_in_depth(matrix, subject, gpu_code=gpu_code)
             binaries[name] = Binaries(matrix, objects, set().union(*supplied))
@@ -54,13 +54,14 @@ def _rocm_libraries_in(matrix: Matrix, supplier: Installed) -> set[str]:
     return names
 
 
-def _has_to_do_with_rocm(matrix: Matrix, package: Installed) -> bool:
-    """The SDK is ROCm, and not judged against it. A package with no row counts if it links a ROCm library."""
+def _has_to_do_with_a_gpu(matrix: Matrix, package: Installed) -> bool:
+    """The vendors' own libraries are not judged. A package with no row counts if it links one of them."""
     name = package.dist.name
-    if matrix.governs(name):
-        return matrix.part(name) is not Part.SDK
-    headers = filter(None, map(_read_header, package.libraries))
-    return any(matrix.is_rocm_library(soname) for header in headers for soname in header.needed)
+    if part := matrix.part(name):
+        return part not in (Part.SDK, Part.CUDA)
+    headers = Binaries(matrix, list(filter(None, map(_read_header, package.libraries))))
+    links_rocm = any(matrix.is_rocm_library(soname) for header in headers.objects for soname in header.needed)
+    return links_rocm or headers.foreign_platform(name) is not None
 
 
 def _read_header(path: Path) -> SharedObject | None:

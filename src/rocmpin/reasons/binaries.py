@@ -31,6 +31,25 @@ class LinksAbsentLibraries(NamedTuple):
         return f"{subject} links {join_words(self.sonames)}, which ROCm {self.rocm} lacks"
 
 
+class LinksCudaFramework(NamedTuple):
+    sonames: tuple[str, ...]
+    framework: str
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{subject} links {join_words(self.sonames)}, which only a CUDA build of {self.framework} has, "
+            "and nothing in it links ROCm"
+        )
+
+
+class LinksOtherVendor(NamedTuple):
+    sonames: tuple[str, ...]
+    platform: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} has GPU code for {self.platform} and none for ROCm: it links {join_words(self.sonames)}"
+
+
 class LinksHip(NamedTuple):
     linked: int
     rocm: Release

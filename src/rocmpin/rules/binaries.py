@@ -6,16 +6,17 @@ The others are warnings, since the module at fault may never be loaded.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rocmpin.matrix import Matrix, Part, Profile, Rule
+from rocmpin.matrix import Matrix, Part, Profile, Rule, Runtime
 from rocmpin.model import Finding, Reason, Severity
 from rocmpin.reasons import binaries as reasons
 from rocmpin.reasons.platform import NoGpuCode
 from rocmpin.reasons.runtime import CarriesOtherHip
 from rocmpin.releases import Release
 from rocmpin.rules import triton
+from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import Violation
 from rocmpin.rules.linkage import Binaries, hip_major_in
@@ -40,6 +41,10 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
     matrix, target = environment.matrix, environment.target
     # The SDK is the ROCm of the others, and cannot be its own measure.
     rocm = target.rocm if profile.part is Part.SDK else environment.rocm
+    yield from _check_vendor(environment, profile, binaries)
+    if profile.role is None and binaries.foreign_platform(profile.name):
+        return  # the rest would be about code that is not ours to judge
+    binaries = binaries.loaded_on(rocm_loaded_for(matrix, profile.name, environment.profiles) or rocm)
     if rocm:
         yield from _check_carried_hip(matrix, rocm, profile, binaries)
         yield from _check_linked_rocm(matrix, rocm, binaries)
@@ -47,6 +52,33 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
         yield _Fault("module-unlinked", reasons.ModulesUnlinked(tuple(found.filename for found in unlinked)))
     yield from _check_gpu_code(matrix, target, binaries)
     yield from _check_glibc(matrix, target.glibc, binaries)
+
+
+def rocm_loaded_for(matrix: Matrix, name: str, profiles: Sequence[Profile]) -> Release | None:
+    """The ROCm of the framework that is imported before a package, by which that package chooses its back end."""
+    for profile in profiles:
+        family = matrix.family(profile.name)
+        if family and family.preloads_runtime and profile.part is Part.CORE and matrix.family(name) in (None, family):
+            return profile.built_for
+    return None
+
+
+def _check_vendor(environment: Environment, profile: Profile, binaries: Binaries) -> Iterator[_Fault]:
+    """Only a framework's CUDA libraries are sure to be missing. The others may come from NVIDIA's wheels."""
+    matrix = environment.matrix
+    platform = binaries.foreign_platform(profile.name)
+    if platform is None or profile.part not in (None, Part.EXTENSION) or is_cuda_add_on(matrix, profile):
+        return
+    # Beside a CUDA build of the framework, the fault is that build's.
+    for_cuda = {matrix.family(core.name) for core in environment.of_part(Part.CORE) if core.runtime is Runtime.CUDA}
+    for family in matrix.families.values():
+        if sonames := tuple(soname for soname in binaries.needed if soname in family.cuda_libraries):
+            if family not in for_cuda:
+                yield _Fault("links-cuda", reasons.LinksCudaFramework(sonames, family.title))
+            return
+    if profile.role is None:
+        sonames = tuple(soname for soname in binaries.needed if matrix.platform_of(soname) is platform)
+        yield _Fault("links-cuda", reasons.LinksOtherVendor(sonames, platform.name), Severity.NOTE)
 
 
 def _check_carried_hip(matrix: Matrix, rocm: Release, profile: Profile, binaries: Binaries) -> Iterator[_Fault]:

@@ -40,11 +40,13 @@ def _wheel_text(wheel: InspectedWheel, *, verbose: bool) -> str:
     rows = [
         ["fits", _fits_text(wheel)],
         ["HIP", str(wheel.hip_major or "")],
-        ["needs", " ".join(binaries.from_host)],
+        ["needs", " ".join(wheel.needs)],
+        *(["back end", _backend_text(backend, verbose=verbose)] for backend in wheel.backends),
+        ["also for", "" if wheel.foreign_platform else " ".join(platform.name for platform in binaries.platforms)],
         ["bundles", " ".join(binaries.bundled)],
         ["gfx", _gfx_text(binaries)],
         ["compiler", f"ROCm {binaries.compiler_rocm}" if binaries.compiler_rocm else ""],
-        ["glibc", str(binaries.highest("GLIBC") or "")],
+        ["glibc", str(wheel.highest("GLIBC") or "")],
         ["run paths", _listed(_run_paths(binaries), in_full=verbose)],
         *_object_rows(binaries, verbose=verbose),
     ]
@@ -53,9 +55,16 @@ def _wheel_text(wheel: InspectedWheel, *, verbose: bool) -> str:
 
 
 def _fits_text(wheel: InspectedWheel) -> str:
-    if not wheel.binaries.from_host and not wheel.binaries.bundled:
+    if wheel.foreign_platform:
+        return f"no ROCm release: its GPU code is for {wheel.foreign_platform.name}"
+    if not wheel.binaries.links_rocm and len(wheel.fits) == len(wheel.matrix.series):
         return "any: it links no ROCm library"
     return f"ROCm {wheel.fits_summary}" if wheel.fits else "no ROCm release"
+
+
+def _backend_text(backend: Binaries, *, verbose: bool) -> str:
+    files = _listed([found.filename for found in backend.objects], in_full=verbose)
+    return f"{files}: {' '.join(backend.from_host)}"
 
 
 def _gfx_text(binaries: Binaries) -> str:
