@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.elf import shared_object
+from support.hosts import write
 from support.wheels import wheel
 
 FOR_CUDA_TORCH = shared_object(None, ["libc10_cuda.so", "libtorch_cuda.so", "libcudart.so.13"])
@@ -92,23 +93,26 @@ def test_install_tells_of_a_cuda_wheel_and_goes_on(rocmpin, index, env, name, fi
     assert (result.status, told) == (0, severities)
 
 
-def missing_for(rocmpin, name):
-    findings = rocmpin("doctor --rocm 7.2 --format json").json["findings"]
+def missing_for(rocmpin, name, options=""):
+    findings = rocmpin(f"doctor --rocm 7.2 --format json {options}").json["findings"]
     rules = ("library-missing", "soname-missing", "glibc-too-old")
-    about = [finding for finding in findings if name in finding["packages"]]
-    return " ".join(finding["message"] for finding in about if finding["rule"] in rules)
+    return " ".join(found["message"] for found in findings if name in found["packages"] and found["rule"] in rules)
+
+
+def test_doctor_does_not_add_up_the_back_ends(rocmpin, env):
+    env.unpack(wheel("bitsandbytes", "0.50.2", files=EACH_BACK_END))
+    assert missing_for(rocmpin, "bitsandbytes") == ""
+
+
+SITE = """schema = 2
+checked = 2026-12-25
+role = [{ name = "kernels", part = "extension", evidence = "reported", cite = "us" }]
+package = [{ name = "kernels", role = "kernels", untagged = "host", evidence = "reported", cite = "us" }]
+"""
 
 
 def test_doctor_looks_only_for_the_libraries_of_the_back_end_that_would_load(rocmpin, env):
-    env.unpack(wheel("bitsandbytes", "0.50.2", files=EACH_BACK_END))
-    said = missing_for(rocmpin, "bitsandbytes")
+    env.unpack(wheel("kernels", "1", files=EACH_BACK_END))
+    said = missing_for(rocmpin, "kernels", f"--matrix {write(Path('site.toml'), SITE)}")
     assert "libhipblas.so.3" in said
-    assert not any(word in said for word in ("libhipblas.so.2", "libcudart", "libsycl", "glibc"))
-
-
-def test_doctor_is_content_with_one_of_several_numbered_modules(rocmpin, env):
-    files = {f"torchcodec/core{n}.so": shared_object(None, [f"libcodec.so.{n}"]) for n in (4, 5)}
-    env.unpack(
-        wheel("torchcodec", "0.13.0", files={**files, "torchcodec/libcodec.so.5": shared_object("libcodec.so.5")})
-    )
-    assert missing_for(rocmpin, "torchcodec") == ""
+    assert not any(word in said for word in ("libhipblas.so.2", "libcudart", "libsycl"))

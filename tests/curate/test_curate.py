@@ -19,7 +19,10 @@ def test_the_grid_answers_at_a_glance(rocmpin):
     assert ("jax 0.5.0" in one, "jax 0.4.35" in one) == (True, False)
 
 
-@pytest.mark.parametrize(("page", "command"), [("compatibility.md", "matrix show"), ("rules.md", "matrix rules")])
+@pytest.mark.parametrize(
+    ("page", "command"),
+    [("compatibility.md", "matrix show"), ("rules.md", "matrix rules"), ("addons.md", "matrix addons")],
+)
 def test_the_generated_docs_are_current(rocmpin, page, command):
     assert rocmpin(f"{command} --format markdown").out in (ROOT / "docs" / page).read_text(), "run docs/generate"
 

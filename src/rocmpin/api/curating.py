@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from rocmpin.progress import Progress
 from rocmpin.target import PYTHONS
 
 if TYPE_CHECKING:
+    from rocmpin.curate.addons import AddOnsReport
     from rocmpin.curate.overview import OverviewReport
     from rocmpin.index.catalog import IndexCatalog
 
@@ -31,6 +33,17 @@ def show_matrix(settings: Settings | None = None) -> OverviewReport:
     target = stated_target(config)
     pythons = [target.python.series] if config.stated_python else PYTHONS
     return overview(config.matrix, target, pythons)
+
+
+def show_add_ons(names: Sequence[str], settings: Settings | None = None) -> AddOnsReport:
+    """Which release of each add-on suits each ROCm, and how to get it. No `names` means all."""
+    from rocmpin.curate.addons import USUAL_PYTHON, describe_add_ons
+
+    config = Config(settings)
+    target = stated_target(config)
+    return describe_add_ons(
+        config.matrix, target if config.stated_python else replace(target, python=USUAL_PYTHON), names
+    )
 
 
 def list_rules(settings: Settings | None = None) -> RulesReport:

@@ -237,12 +237,15 @@ def _inspect(parser: Parser) -> None:
 
 
 def _matrix(parser: Parser) -> None:
-    help = "show what fits where (the default); list the rules; lint; compare with the indexes; draft rows"
+    help = "show what fits where (the default); list add-ons or rules; lint; compare with the indexes; draft rows"
     parser.add_argument(
-        "action", nargs="?", default="show", choices=("show", "rules", "check", "verify", "draft"), help=help
+        "action", nargs="?", default="show", choices=("show", "addons", "rules", "check", "verify", "draft"), help=help
     )
     parser.add_argument(
-        "names", nargs="*", metavar="ARG", help="check: overlays; verify: packages; draft: wheels or requirements"
+        "names",
+        nargs="*",
+        metavar="ARG",
+        help="check: overlays; addons, verify: packages; draft: wheels or requirements",
     )
     _many(parser, "--source", metavar="ID", help="verify: only this source; draft: the source that has the wheels")
     _switch(parser, "--measure", help="verify: download the wheels and read them again")

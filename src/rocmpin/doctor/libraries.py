@@ -11,10 +11,9 @@ from rocmpin.doctor import triton
 from rocmpin.doctor.advice import MendByHand, Remedy
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.host.installed import Installed
-from rocmpin.matrix import Part, profile_of
+from rocmpin.matrix import Part
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
-from rocmpin.rules.binaries import rocm_loaded_for
 from rocmpin.rules.linkage import Binaries
 from rocmpin.wording import join_words
 
@@ -45,35 +44,20 @@ def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path]
     """`also` are folders to search as if they were on the library path."""
     loaded = _sonames_in(host, [package, *_imported_before(host, package)])
     missing: dict[str, str] = {}
-    for alternatives in _alternatives_in(host, package):
-        least = min((host.loader.missing(path, also=also, loaded=loaded) for path in alternatives), key=len)
-        for soname, needed_by in least.items():
+    for path in _libraries_in_use(host, package):
+        for soname, needed_by in host.loader.missing(path, also=also, loaded=loaded).items():
             if not triton.is_for_nvidia_back_end(host.matrix, package, soname):
                 missing.setdefault(soname, needed_by)
     return missing
 
 
-def _alternatives_in(host: HostEnvironment, package: Installed) -> list[list[Path]]:
-    """Its libraries, in groups of which one must load. An add-on may have one for each FFmpeg, told by a number."""
+def _libraries_in_use(host: HostEnvironment, package: Installed) -> Sequence[Path]:
+    """Of an add-on that has several back ends, only the one for this ROCm."""
     if not host.matrix.is_add_on(package.dist.name):
-        return [[path] for path in package.libraries]
-    by_shape: dict[str, list[Path]] = {}
-    for path in _loaded_by_add_on(host, package):
-        by_shape.setdefault(re.sub(r"\d+", "", str(path)), []).append(path)
-    return list(by_shape.values())
-
-
-def _loaded_by_add_on(host: HostEnvironment, package: Installed) -> list[Path]:
-    """Its back end for this ROCm. What it has for another vendor is told of as that, and not library by library."""
-    matrix = host.matrix
-    binaries = Binaries(matrix, list(filter(None, map(host.loader.read, package.libraries))))
-    if binaries.foreign_platform(package.dist.name):
-        return []
-    profiles = [profile_of(matrix, other.dist) for other in host.governed]
-    rocm = rocm_loaded_for(matrix, package.dist.name, profiles) or (
-        host.rocm.release if host.rocm else host.target.rocm
-    )
-    return [Path(found.path) for found in binaries.loaded_on(rocm).objects if not binaries.is_foreign(found)]
+        return package.libraries
+    binaries = Binaries(host.matrix, list(filter(None, map(host.loader.read, package.libraries))))
+    rocm = host.rocm.release if host.rocm else host.target.rocm
+    return [Path(found.path) for found in binaries.loaded_on(rocm).objects]
 
 
 def _imported_before(host: HostEnvironment, package: Installed) -> Iterator[Installed]:
@@ -146,9 +130,8 @@ def _extend_library_path(host: HostEnvironment) -> Iterator[Remedy]:
 def _missing_from_host_builds(host: HostEnvironment, also: Sequence[Path]) -> set[str]:
     missing: set[str] = set()
     for package in host.host_linked:
-        for alternatives in _alternatives_in(host, package):
-            for path in alternatives:
-                missing.update(host.loader.missing(path, also=also))
+        for path in _libraries_in_use(host, package):
+            missing.update(host.loader.missing(path, also=also))
     return missing
 
 

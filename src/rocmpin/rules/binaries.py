@@ -44,7 +44,7 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
     yield from _check_vendor(environment, profile, binaries)
     if profile.role is None and binaries.foreign_platform(profile.name):
         return  # the rest would be about code that is not ours to judge
-    binaries = binaries.loaded_on(rocm_loaded_for(matrix, profile.name, environment.profiles) or rocm)
+    binaries = binaries.loaded_on(_rocm_of_framework(matrix, profile.name, environment.profiles) or rocm)
     if rocm:
         yield from _check_carried_hip(matrix, rocm, profile, binaries)
         yield from _check_linked_rocm(matrix, rocm, binaries)
@@ -54,7 +54,7 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
     yield from _check_glibc(matrix, target.glibc, binaries)
 
 
-def rocm_loaded_for(matrix: Matrix, name: str, profiles: Sequence[Profile]) -> Release | None:
+def _rocm_of_framework(matrix: Matrix, name: str, profiles: Sequence[Profile]) -> Release | None:
     """The ROCm of the framework that is imported before a package, by which that package chooses its back end."""
     for profile in profiles:
         family = matrix.family(profile.name)

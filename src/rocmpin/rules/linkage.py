@@ -64,9 +64,9 @@ class Binaries:
     def _is_for_another_vendor(self, found: SharedObject) -> bool:
         """A package for one vendor has no choice, so all of it counts."""
         has_choice = len(self.platforms) + self.links_rocm > 1
-        return has_choice and self.is_foreign(found)
+        return has_choice and self._is_foreign(found)
 
-    def is_foreign(self, found: SharedObject) -> bool:
+    def _is_foreign(self, found: SharedObject) -> bool:
         """Whether the object is for another vendor's GPUs alone."""
         return any(map(self._matrix.platform_of, found.needed)) and not any(map(self._shows_rocm, found.needed))
 

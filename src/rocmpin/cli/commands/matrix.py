@@ -39,6 +39,13 @@ def _show(options: Namespace, console: Console) -> _Result:
     return _Result(report, overview_markdown(report) if options.format == "markdown" else overview_text(report))
 
 
+def _addons(options: Namespace, console: Console) -> _Result:
+    from rocmpin.cli.addons import add_ons_markdown, add_ons_text
+
+    report = curating.show_add_ons(options.names, settings_from(options))
+    return _Result(report, add_ons_markdown(report) if options.format == "markdown" else add_ons_text(report))
+
+
 def _rules(options: Namespace, console: Console) -> _Result:
     report = curating.list_rules(settings_from(options))
     rows = [["rule", "severity", "meaning", "evidence"]]
@@ -80,4 +87,4 @@ def _wrong_arguments() -> UsageError:
     return UsageError(message, hint="see `rocmpin matrix --help`")
 
 
-_ACTIONS = {"show": _show, "rules": _rules, "check": _check, "verify": _verify, "draft": _draft}
+_ACTIONS = {"show": _show, "addons": _addons, "rules": _rules, "check": _check, "verify": _verify, "draft": _draft}

@@ -1,0 +1,160 @@
+"""`matrix addons`: does an add-on work on my ROCm, and how do I get it? Answered offline, by the rule engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, NamedTuple
+
+from rocmpin.errors import UsageError
+from rocmpin.matrix import Family, Matrix, Part, Role, Rule
+from rocmpin.model import Distribution, Finding, Report, Severity, normalize
+from rocmpin.reasons.addons import BindsOlderRocm
+from rocmpin.releases import Release
+from rocmpin.resolve.judging import check_part
+from rocmpin.resolve.listed_sets import best_first
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.target import Target
+
+USUAL_PYTHON = Release([3, 12])
+"""The Python that answers are for, unless one is given. Some add-ons are built for no other."""
+
+
+class Choice(NamedTuple):
+    """A listed build that nothing speaks against on some ROCm."""
+
+    build: str
+    source: str
+    evidence: str
+    """Its kind, such as `measured`."""
+    framework: str
+    """The release that it goes with, if it cannot go with that ROCm's first choice."""
+
+
+class AddOn(NamedTuple):
+    role: Role
+    packages: tuple[str, ...]
+    choices: dict[Choice, str]
+    """Each with the ROCm releases that it is for, such as `6.2 to 6.3`."""
+    faults: tuple[Rule, ...]
+
+    @property
+    def title(self) -> str:
+        return self.role.title or self.role.name
+
+    def is_called(self, name: str) -> bool:
+        return name == self.role.name or any(fnmatchcase(name, package) for package in self.packages)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.role.name,
+            "title": self.title,
+            "packages": list(self.packages),
+            "advice": self.role.advice,
+            "builds": [{"rocm": rocm, **choice._asdict()} for choice, rocm in self.choices.items()],
+            "rules": [rule.id for rule in self.faults],
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class AddOnsReport(Report):
+    add_ons: tuple[AddOn, ...]
+
+    def _details(self) -> dict[str, Any]:
+        return {"addons": [add_on.to_json() for add_on in self.add_ons]}
+
+
+def describe_add_ons(matrix: Matrix, target: Target, names: Sequence[str]) -> AddOnsReport:
+    """For a target that names no ROCm, the answer for every series."""
+    chooser = _Chooser(matrix, target)
+    add_ons = []
+    for add_on in sorted(_named(list(_add_ons(matrix)), names), key=lambda add_on: add_on.title.lower()):
+        add_ons.append(add_on._replace(choices=chooser.choices(add_on.packages)))
+    return AddOnsReport(target, add_ons=tuple(add_ons))
+
+
+def _add_ons(matrix: Matrix) -> Iterator[AddOn]:
+    """A role with no advice is only a part of another add-on."""
+    for role in matrix.roles.values():
+        if role.part is Part.EXTENSION and role.advice:
+            roles = {role.name, role.flavour_of}
+            packages = tuple(package.name for package in matrix.packages.values() if package.role in roles - {None})
+            faults = [rule for rule in matrix.rules.values() if rule.id == role.cuda_rule or _is_about(rule, packages)]
+            yield AddOn(role, packages, {}, tuple(faults))
+
+
+def _is_about(rule: Rule, packages: Sequence[str]) -> bool:
+    return any(fnmatchcase(condition.name, package) for condition in rule.when for package in packages)
+
+
+def _named(add_ons: Sequence[AddOn], names: Sequence[str]) -> list[AddOn]:
+    wanted = list(map(normalize, names))
+    for name in wanted:
+        if not any(add_on.is_called(name) for add_on in add_ons):
+            known = ", ".join(sorted(add_on.role.name for add_on in add_ons))
+            hint = f"`rocmpin inspect` can read its wheel; the matrix has {known}"
+            raise UsageError(f"the matrix has no add-on named {name}", hint=hint)
+    return [add_on for add_on in add_ons if not wanted or any(map(add_on.is_called, wanted))]
+
+
+class _Chooser:
+    """Takes builds in the resolver's order: for the framework's best set first, and then for its others."""
+
+    def __init__(self, matrix: Matrix, target: Target) -> None:
+        self._matrix = matrix
+        self._target = target
+        self._sets = cache(self._find_sets)
+
+    def choices(self, packages: Sequence[str]) -> dict[Choice, str]:
+        asked = self._target.rocm
+        releases: dict[Choice, list[Release]] = {}
+        for name in packages:
+            for rocm in [asked] if asked else self._matrix.series:
+                if choice := self._choose(name, rocm):
+                    releases.setdefault(choice, []).append(rocm)
+        return {choice: str(asked or self._matrix.describe_series(found)) for choice, found in releases.items()}
+
+    def _request(self, rocm: Release) -> Request:
+        return Request((), replace(self._target, rocm=rocm))
+
+    def _find_sets(self, family: str, rocm: Release) -> list[BuildSet]:
+        return list(SetFinder(self._matrix, self._request(rocm), self._matrix.families[family]).usable())
+
+    def _choose(self, name: str, rocm: Release) -> Choice | None:
+        matrix, request, family = self._matrix, self._request(rocm), self._matrix.family(name)
+        builds = best_first(matrix, family, request.target, matrix.builds(name))
+        for rank, framework in enumerate(self._frameworks(name, family, rocm) if builds else ()):
+            for build in builds:
+                dist = matrix.distribution(build, request.target.gfx)
+                if not build.row.runtime.is_not_for_rocm and self._suits(request, dist, framework):
+                    held_to = str(framework[0]) if rank else ""
+                    return Choice(str(build), matrix.origin(build).label, build.row.evidence.kind, held_to)
+        return None
+
+    def _frameworks(self, name: str, family: Family | None, rocm: Release) -> list[list[Distribution]]:
+        """What it could be installed beside, each with its lead first."""
+        if family is None or not self._matrix.is_add_on(name):
+            return [[]]
+        sets = self._sets(family.name, rocm)
+        return [[one.lead, *(member for member in one.required if member is not one.lead)] for one in sets]
+
+    def _suits(self, request: Request, dist: Distribution, framework: Sequence[Distribution]) -> bool:
+        own = [dist, *self._add_ons_brought_by(dist, request.target)]
+        names = {member.name for member in own}
+        findings = check_part(self._matrix, request, [*framework, *own])
+        return not any(names.intersection(finding.packages) and _speaks_against(finding) for finding in findings)
+
+    def _add_ons_brought_by(self, dist: Distribution, target: Target) -> Iterator[Distribution]:
+        """One that has nothing but builds to avoid, such as a placeholder, is what an installer would get."""
+        for requirement in dist.needs(target):
+            builds = self._matrix.builds(requirement.name)
+            if self._matrix.is_add_on(requirement.name) and builds and all(build.row.avoid for build in builds):
+                yield self._matrix.distribution(builds[0])
+
+
+def _speaks_against(finding: Finding) -> bool:
+    """A binding for an older ROCm earns only a note, and is still no release to recommend."""
+    return finding.severity > Severity.NOTE or isinstance(finding.reason, BindsOlderRocm)
