@@ -7,6 +7,7 @@ import pytest
 from support.elf import shared_object
 from support.hosts import write
 from support.replica import MATRIX
+from support.server import Reply, anchor, html_page
 from support.wheels import wheel
 
 pytestmark = pytest.mark.usefixtures("replica")
@@ -69,13 +70,14 @@ def test_lock_chooses_what_fits(rocmpin, asked, expected, rules):
         ("torchcodec==0.11.0 --rocm 7.2", "torchcodec-cuda", "torchcodec==0.11.1"),
         ("amdsmi==7.0.2 --rocm 6.4", "binding-skew", "amdsmi==6.4.4"),
         ("torch pynvml --rocm 6.0", "nvml-beside-torch-2.4", "--without nvidia-ml-py"),
+        ("torch==2.4.1 nvidia-ml-py --rocm 6.1", "nvml-beside-torch-2.4", "--without nvidia-ml-py"),
         ("flash-attn --rocm 6.4", "no-solution", "--allow-sdist flash-attn"),
     ],
 )
 def test_a_refusal_offers_a_command_that_works(rocmpin, asked, rule, alternative):
     result = rocmpin(f"lock {asked} {AS_JSON}")
     assert (result.status, result.rules("error")) == (1, {rule})
-    assert any(alternative in command for command in result.json["alternatives"]), result.json["alternatives"]
+    assert alternative in result.json["alternatives"][0]
 
 
 def test_a_file_can_do_without_an_add_on_that_has_no_code_for_the_gpu(rocmpin):
@@ -159,6 +161,36 @@ def test_audit_and_doctor_agree(rocmpin, env, pins, rules):
 )
 def test_audit_judges_what_pip_would_take(rocmpin, lines, rules):
     assert rules_on_add_ons(rocmpin(f"audit - --rocm 6.4 {AS_JSON}", stdin="\n".join(lines))) == set(rules.split())
+
+
+def test_a_bare_version_that_two_indexes_have_is_neither_build(rocmpin):
+    result = rocmpin(f"audit - --rocm 6.4 {AS_JSON}", stdin=f"{TORCH}\nxformers==0.0.32.post2")
+    assert f"only if it comes from {PYTORCH}/rocm6.4/" in result.finding("build-unknown")["message"]
+
+
+def test_a_rocm_index_that_the_user_names_is_asked_for_an_add_on_with_no_row(rocmpin, replica):
+    mslk = wheel("mslk", "1.0.0+rocm7.2")
+    replica.routes["/download.pytorch.org/whl/rocm7.2/mslk/"] = html_page([anchor(mslk, f"{replica.url}/files/")])
+    replica.routes[f"/files/{mslk.filename}"] = Reply(mslk.data)
+    write(Path("requirements.txt"), f"--extra-index-url {PYTORCH}/rocm7.2\nxformers\n")
+    result = rocmpin(f"lock -r requirements.txt --rocm 7.2 {AS_JSON}")
+    assert (result.versions["mslk"], rules_on_add_ons(result)) == ("1.0.0+rocm7.2", {"build-unknown"})
+
+
+def test_an_outage_of_the_rocm_index_never_leads_to_the_cuda_build(rocmpin, replica):
+    replica.routes["/download.pytorch.org/whl/rocm6.4/xformers/"] = Reply(status=503)
+    assert rocmpin(f"lock xformers --rocm 6.4 {AS_JSON}").status == 3
+
+
+def test_a_project_that_ties_an_add_on_to_a_cuda_index_gets_its_rocm_build(rocmpin):
+    write(
+        Path("pyproject.toml"),
+        '[project]\nname = "app"\nversion = "1"\ndependencies = ["xformers"]\n'
+        '[tool.uv.sources]\nxformers = { index = "cuda" }\n'
+        f'[[tool.uv.index]]\nname = "cuda"\nurl = "{PYTORCH}/cu128"\nexplicit = true\n',
+    )
+    packages = rocmpin(f"lock -r pyproject.toml --rocm 6.4 {AS_JSON}").json["packages"]
+    assert any(package["url"].startswith(f"{PYTORCH}/rocm6.4/xformers-") for package in packages)
 
 
 def test_audit_needs_no_rocm(rocmpin):

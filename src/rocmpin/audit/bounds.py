@@ -30,6 +30,10 @@ def bounds_after(matrix: Matrix, audit: Audit, replacements: Sequence[Replacemen
         if subject := _subject_of(matrix, rule, audit.document.target, outcome):
             comes_anyway = rule.adds or _is_brought(matrix, rule.needs.name, outcome)
             yield Bound(rule.needs, wants_a_line=comes_anyway and subject.dist in members)
+    yield from _caps_on_bindings(audit)
+
+
+def _caps_on_bindings(audit: Audit) -> Iterator[Bound]:
     for fault in audit.faults:
         if isinstance(fault.reason, BindsNewerRocm):
             yield Bound(fault.reason.cap, wants_a_line=False)

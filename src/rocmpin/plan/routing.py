@@ -11,7 +11,7 @@ from rocmpin.errors import InputError
 from rocmpin.index.cache import Cache
 from rocmpin.index.sources import IndexOptions, Sources
 from rocmpin.lockfiles.document import Document, Ignored
-from rocmpin.matrix import Runtime, profile_of
+from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
 from rocmpin.model import MAIN_INDEX, Location, Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.provenance import index_name
@@ -125,12 +125,20 @@ class Router:
         ):
             return False
         if matrix.is_add_on(tie.name):
-            return is_cuda_index(origin)  # its CPU build may be the very one to take
+            return _has_cuda_build_of_add_on(matrix, origin, tie.name)
         builds = [build for build in matrix.builds(tie.name) if origin.holds(build)]
         runtimes = {profile_of(matrix, matrix.distribution(build)).runtime for build in builds}
         if origin.source.is_main:
             return family is not None and not family.has_plugins and runtimes <= {Runtime.CUDA}
         return origin.channel.startswith(("cu", "cpu", "xpu"))
+
+
+def _has_cuda_build_of_add_on(matrix: Matrix, origin: Origin, name: str) -> bool:
+    """A tie to a CPU index stays, as that build may be the very one to take."""
+    package = matrix.package(name)
+    if origin.source.is_main and package and package.untagged is Runtime.CUDA:
+        return not all(map(matrix.on_main_index, matrix.builds(name)))
+    return is_cuda_index(origin)
 
 
 def _is_to_be_looked_for(requirement: Requirement) -> bool:

@@ -37,6 +37,17 @@ class BuildNotInMatrix(NamedTuple):
         return f"the matrix has no row for {subject}{where}"
 
 
+class OnlyItsSourceTells(NamedTuple):
+    rocm_index: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} is a ROCm build only if it comes from {index_name(self.rocm_index)}, and no source is stated"
+
+    @property
+    def fix(self) -> str:
+        return "take it from there by its address, as `rocmpin lock` does"
+
+
 class WinsByLuck(NamedTuple):
     def describe(self, subject: str) -> str:
         return f"{subject} wins only while no other index in the file has a higher match, and only with pip"

@@ -48,7 +48,7 @@ def find_alternatives(
         return found  # no other Python or ROCm has it either
     proposals = _Proposals(matrix, request, findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_FOR_THE_REST, offline=offline)
-    for kind in (proposals.leaving_out(), proposals.other_pythons(), proposals.other_rocms()):
+    for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)
     if not found and (other := proposals.python_that_is_required()):
@@ -104,12 +104,8 @@ class _Proposals:
         request = Translation(self.matrix, request).request
         return [SetFinder(self.matrix, request, family).best() for family in families]
 
-    def leaving_out(self) -> Iterator[Request]:
-        """A package that a rule says to do without, and a Triton that nobody asked for."""
+    def without_triton(self) -> Iterator[Request]:
         matrix = self.matrix
-        rules = [matrix.rules[finding.rule] for finding in self._findings]
-        if needless := self._blamed.intersection(one.name for rule in rules if rule.leave_out for one in rule.when):
-            yield self._waiving(Waivers(without=frozenset(needless)))
         if Part.TRITON in map(matrix.part, self.request.names):
             return
         for name in sorted(self._blamed):

@@ -28,6 +28,7 @@ class Concessions(NamedTuple):
     forced: tuple[Override, ...] = ()
     """These set aside what other packages require too."""
     waived: frozenset[str] = frozenset()
+    left_out: frozenset[str] = frozenset()
     sdists: frozenset[str] = frozenset()
     causes: Mapping[str, Finding] = {}
     """For those of `loosened` that ended a conflict by themselves, that conflict."""
@@ -221,7 +222,7 @@ def _lines(request: Request) -> list[Requirement]:
 
 
 def _permitting(concessions: Concessions, request: Request) -> Request:
-    waivers = request.waivers | Waivers(allow=concessions.waived)
+    waivers = request.waivers | Waivers(allow=concessions.waived, without=concessions.left_out)
     return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | concessions.sdists)
 
 

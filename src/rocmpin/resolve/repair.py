@@ -85,6 +85,7 @@ class Repair:
             conflict = smallest_conflict(self._trials, *conflict)
         return (
             self._waiving(concessions, conflict)
+            or self._leaving_out(concessions, conflict)
             or self._loosening(concessions, conflict)
             or self._forcing(concessions, conflict)
         )
@@ -104,6 +105,17 @@ class Repair:
         is_known_rocm = self._matrix.series_of(conflict.request.target.rocm) is not None
         if self._may_waive and are_doubts and is_known_rocm and rules - concessions.waived:
             return concessions._replace(waived=concessions.waived | rules)
+        return None
+
+    def _leaving_out(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """The packages that a rule says to do without."""
+        names: set[str] = set()
+        for finding in conflict.findings:
+            rule = self._matrix.rules[finding.rule]
+            if rule.leave_out:
+                names.update(subject.name for subject in rule.when if subject.name in finding.packages)
+        if self._may_waive and names - concessions.left_out:
+            return concessions._replace(left_out=concessions.left_out | names)
         return None
 
     def _loosening(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:

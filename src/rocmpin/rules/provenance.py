@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rocmpin.matrix import Matrix, Part, Profile, Runtime
+from rocmpin.matrix import Matrix, Origin, Part, Profile, Runtime
 from rocmpin.matrix.availability import is_pruned, never_listed
-from rocmpin.model import MAIN_INDEX, Requirement
+from rocmpin.model import MAIN_INDEX, Reason, Requirement
 from rocmpin.reasons import provenance as reasons
 from rocmpin.reasons.pairing import KnownFault
 from rocmpin.rules.addons import is_cuda_add_on
@@ -42,10 +42,8 @@ def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
     dist, origin = profile.dist, profile.origin
     if dist.url or dist.index is None or origin is None:
         return None
-    if profile.build and origin.holds(profile.build):
+    if _is_taken_to_be_at(origin, profile):
         return None
-    if profile.part is Part.EXTENSION and not (profile.label and origin.source.is_main):
-        return None  # no source's add-ons are listed in full
     reason = reasons.NotOnIndex(dist.index, required_by=next(iter(dist.via), None) if dist.implied else None)
     if is_pruned(matrix, origin, dist):
         reason = reason._replace(pruned_after_days=origin.source.keeps_days)
@@ -54,15 +52,30 @@ def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
     return Violation("not-on-index", profile, reason, evidence=[origin.source.evidence])
 
 
+def _is_taken_to_be_at(origin: Origin, profile: Profile) -> bool:
+    if profile.part is Part.EXTENSION and not (profile.label and origin.source.is_main):
+        return True  # no source's add-ons are listed in full
+    return profile.build is not None and origin.holds(profile.build)
+
+
 def _check_row(environment: Environment, profile: Profile) -> Iterator[Violation]:
     row = profile.row
     if row is None:
         if _needs_a_row(environment, profile):
-            yield Violation("build-unknown", profile, reasons.BuildNotInMatrix(profile.foreign))
+            yield Violation("build-unknown", profile, _why_unknown(environment.matrix, profile))
     elif row.broken and not _is_repaired(environment, profile):
         yield Violation("uninstallable", profile, KnownFault(row.broken), evidence=[row.evidence])
     elif row.yanked:
         yield Violation("yanked", profile, reasons.Withdrawn(), evidence=[row.evidence])
+
+
+def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
+    is_bare_add_on = profile.part is Part.EXTENSION and profile.origin is None and not profile.foreign
+    if is_bare_add_on and profile.version:
+        for namesake in matrix.builds(profile.name, profile.version):
+            if not matrix.on_main_index(namesake):
+                return reasons.OnlyItsSourceTells(matrix.origin(namesake).address)
+    return reasons.BuildNotInMatrix(profile.foreign)
 
 
 def _is_repaired(environment: Environment, profile: Profile) -> bool:
