@@ -22,6 +22,8 @@ from support.replica import MATRIX
         ("RuntimeError: jaxlib is version 0.4.23, but this version of jax requires version >= 0.4.27.", "jaxlib-skew"),
         ("No FFI handler registered for hipsolver_gesvd_ffi on a platform ROCM", "plugin-not-found"),
         ('"hipErrorNoBinaryForGpu: Unable to find code object for all current devices!"', "gfx-missing"),
+        ("TensileLibrary.dat: Illegal seek for GPU arch : gfx900", "gfx-missing"),
+        ("WARNING  jax_plugins.xla_rocm7:__init__.py:243 rocm_plugin_extension not found", "cpu-jax"),
         ("AssertionError: Torch not compiled with CUDA enabled", "cpu-build"),
         ("version `hip_6.2' not found (required by libtorch_hip.so)", "rocm-too-old"),
         ("version `GLIBCXX_3.4.30' not found (required by /opt/rocm/lib/libamdhip64.so.6)", "libstdcxx-too-old"),

@@ -56,12 +56,17 @@ def _without(label: re.Match[str]) -> str:
 
 def _needing_rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
     """No ROCm has two versions of one library, so objects that need different ones are not loaded together."""
-    own = {name for found in objects for name in found.names}
-    needed = {soname for found in objects for soname in found.needed if soname in matrix.libraries} - own
-    versions = Counter(map(library_stem, needed))
-    rivals = {soname for soname in needed if versions[library_stem(soname)] > 1}
+    rivals = _rival_libraries(matrix, objects)
     by_needs: dict[frozenset[str], list[SharedObject]] = {}
     for found in objects:
         if needs := frozenset(rivals.intersection(found.needed)):
             by_needs.setdefault(needs, []).append(found)
     return [Backend(tuple(group), None) for group in by_needs.values()] if len(by_needs) > 1 else []
+
+
+def _rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> set[str]:
+    """Those of the host's ROCm that are needed in more than one version."""
+    own = {name for found in objects for name in found.names}
+    needed = {soname for found in objects for soname in found.needed if soname in matrix.libraries} - own
+    versions = Counter(map(library_stem, needed))
+    return {soname for soname in needed if versions[library_stem(soname)] > 1}

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rocmpin.matrix import Matrix, Part, Profile, Rule, Runtime
+from rocmpin.matrix import Family, Matrix, Part, Profile, Rule, Runtime
 from rocmpin.model import Finding, Reason, Severity
 from rocmpin.reasons import binaries as reasons
 from rocmpin.reasons.platform import NoGpuCode
@@ -43,7 +43,7 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
     rocm = target.rocm if profile.part is Part.SDK else environment.rocm
     yield from _check_vendor(environment, profile, binaries)
     if profile.role is None and binaries.foreign_platform(profile.name):
-        return  # the rest would be about code that is not ours to judge
+        return  # its other faults have nothing to do with ROCm
     binaries = binaries.loaded_on(_rocm_of_framework(matrix, profile.name, environment.profiles) or rocm)
     if rocm:
         yield from _check_carried_hip(matrix, rocm, profile, binaries)
@@ -69,16 +69,18 @@ def _check_vendor(environment: Environment, profile: Profile, binaries: Binaries
     platform = binaries.foreign_platform(profile.name)
     if platform is None or profile.part not in (None, Part.EXTENSION) or is_cuda_add_on(matrix, profile):
         return
-    # Beside a CUDA build of the framework, the fault is that build's.
-    for_cuda = {matrix.family(core.name) for core in environment.of_part(Part.CORE) if core.runtime is Runtime.CUDA}
     for family in matrix.families.values():
-        if sonames := tuple(soname for soname in binaries.needed if soname in family.cuda_libraries):
-            if family not in for_cuda:
+        if sonames := tuple(sorted(set(binaries.needed).intersection(family.cuda_libraries))):
+            if not _has_cuda_build(environment, family):  # or else the fault is that build's
                 yield _Fault("links-cuda", reasons.LinksCudaFramework(sonames, family.title))
             return
     if profile.role is None:
-        sonames = tuple(soname for soname in binaries.needed if matrix.platform_of(soname) is platform)
-        yield _Fault("links-cuda", reasons.LinksOtherVendor(sonames, platform.name), Severity.NOTE)
+        yield _Fault("links-cuda", reasons.LinksOtherVendor(binaries.needed_of(platform), platform.name), Severity.NOTE)
+
+
+def _has_cuda_build(environment: Environment, family: Family) -> bool:
+    cores = environment.of_part(Part.CORE)
+    return any(core.runtime is Runtime.CUDA and environment.matrix.family(core.name) is family for core in cores)
 
 
 def _check_carried_hip(matrix: Matrix, rocm: Release, profile: Profile, binaries: Binaries) -> Iterator[_Fault]:

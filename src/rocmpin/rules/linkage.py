@@ -82,6 +82,9 @@ class Binaries:
         """The other vendors whose libraries it needs."""
         return list(dict.fromkeys(filter(None, map(self._matrix.platform_of, self.needed))))
 
+    def needed_of(self, platform: Platform) -> tuple[str, ...]:
+        return tuple(soname for soname in self.needed if self._matrix.platform_of(soname) is platform)
+
     @cached_property
     def links_rocm(self) -> bool:
         return any(map(self._shows_rocm, [*self.needed, *self._own]))
