@@ -5,7 +5,7 @@ only, says 403 for what it lacks, lists every Triton in every folder, keeps some
 host and some without a hash; AMD's flat listings have no hashes at all; `rocm` is only an sdist.
 """
 
-from functools import cache
+from functools import cache, partial
 
 from packaging.version import Version
 
@@ -13,6 +13,7 @@ from rocmpin.matrix import Build, Part, Runtime, load_matrix
 from rocmpin.target import PYTHONS
 from support.elf import shared_object
 from support.server import Reply, Server, anchor, html_page, json_page
+from support.stack_sources import STACK_HOSTS, STANDALONE_ADD_ONS, stack_page
 from support.wheels import sdist, wheel
 
 MATRIX = load_matrix()
@@ -23,6 +24,7 @@ HOSTS = (
     "repo.amd.com",
     "stable.repo.amd.com",
     "github.com",
+    *STACK_HOSTS,
 )
 DEVICES = ("gfx90a", "gfx942", "gfx1100")
 _SDKS = {
@@ -60,6 +62,7 @@ _ORDINARY = {
     "xgboost": [("3.4.1", None, "nvidia-nccl-cu13")],
     "xgboost-cpu": [("3.2.0", None)],
     "trainer": [("1.0", None, "xformers", "torch<2.11")],
+    **STANDALONE_ADD_ONS,
     "timm": [("1.0.0", None, "torch", "torchvision")],
     "jax-triton": [
         ("0.2.0", ">=3.10", "jax>=0.4.34", "triton>=3.1"),
@@ -119,6 +122,8 @@ def _requirements(build):
 def stand_ins(build):
     row, role = build.row, MATRIX.slot(build.name)
     platform = "manylinux_2_28_x86_64" if role.startswith("jax") or row.source == "pypi" else "linux_x86_64"
+    if row.glibc and MATRIX.is_add_on(build.name):
+        platform = f"manylinux_2_{row.glibc[1]}_x86_64"
     if role in ("jax", "jax-pjrt") or MATRIX.part(build.name) is Part.SDK:
         tags = ["py3-none-any" if role != "jax-pjrt" else f"py3-none-{platform}"]
     else:
@@ -210,6 +215,7 @@ class Replica(Server):
             file = self._files.get((host, place, last.removesuffix(".metadata")))
             return Reply(file.metadata if last.endswith(".metadata") else file.data) if file else self._absent(host)
         pages = {"simple": self._main, "download.pytorch.org": self._pytorch, "repo.radeon.com": self._radeon}
+        pages |= dict.fromkeys(STACK_HOSTS, partial(stack_page, self._serve, _built, _sdk_files))
         return pages.get(host, self._amd)(host, place, last) or self._absent(host)
 
     def _absent(self, host):

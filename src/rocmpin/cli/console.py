@@ -16,6 +16,7 @@ from rocmpin.cli.findings import findings_text, shown_findings
 from rocmpin.cli.layout import lines_text, one_line
 from rocmpin.model import Report, Severity
 from rocmpin.progress import Progress
+from rocmpin.reasons.addons import RunsOnCpu
 
 if TYPE_CHECKING:
     import rich.progress
@@ -64,7 +65,8 @@ class Console(Progress):
     def tell_findings(self, report: Report, *, notes: bool) -> None:
         self.tell(findings_text(shown_findings(report, notes=notes), verbose=self.verbose))
         for finding in () if notes else report.findings:
-            if finding.rule in _NOTES_ALWAYS_TOLD and finding.severity is Severity.NOTE:
+            is_always_told = finding.rule in _NOTES_ALWAYS_TOLD or isinstance(finding.reason, RunsOnCpu)
+            if is_always_told and finding.severity is Severity.NOTE:
                 self.say(f"note: {finding.message} [{finding.rule}]")
 
     @property

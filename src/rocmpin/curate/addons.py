@@ -136,7 +136,7 @@ class _Chooser:
 
     def _frameworks(self, name: str, family: Family | None, rocm: Release) -> list[list[Distribution]]:
         """What it could be installed beside, each with its lead first."""
-        if family is None or not self._matrix.is_add_on(name):
+        if family is None or not self._matrix.is_add_on(name) or self._matrix.own_source(name):
             return [[]]
         sets = self._sets(family.name, rocm)
         return [[one.lead, *(member for member in one.required if member is not one.lead)] for one in sets]

@@ -52,8 +52,14 @@ def _where_to_look(matrix: Matrix, build: Build) -> Origin:
     has_folders = "{" in origin.source.url
     if origin.channel or not has_folders:
         return origin
-    folders = _channels_of(matrix, origin.source.id) or _gpu_family_folders(matrix)
+    folders = _folders_pinning(matrix, build) or _channels_of(matrix, origin.source.id) or _gpu_family_folders(matrix)
     return Origin(origin.source, folders[-1]) if folders else origin
+
+
+def _folders_pinning(matrix: Matrix, build: Build) -> list[str]:
+    """A framework that an add-on brings is only in the folders of the add-on's builds that pin it."""
+    add_ons = matrix.builds(matrix.sources[build.row.source].serves or "")
+    return [add_on.row.channel for add_on in add_ons if f"{build.name}=={build.version}" in add_on.requires]
 
 
 def _channels_of(matrix: Matrix, source: str) -> list[str]:

@@ -6,7 +6,7 @@ from rocmpin.matrix.loader import MatrixError, build_matrix, load_matrix
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.origins import Origin
 from rocmpin.matrix.profile import Profile, profile_of
-from rocmpin.matrix.rows import Build, BuildRow, Evidence, Rule, Runtime
+from rocmpin.matrix.rows import Build, BuildRow, Evidence, Rule, Runtime, Source
 
 __all__ = [
     "Build",
@@ -23,6 +23,7 @@ __all__ = [
     "Role",
     "Rule",
     "Runtime",
+    "Source",
     "build_matrix",
     "load_matrix",
     "profile_of",

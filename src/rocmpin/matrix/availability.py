@@ -25,6 +25,8 @@ def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
         return False
     if origin.source.is_main:
         return _absent_from_main_index(package, dist)
+    if origin.source.serves:
+        return False  # its folders go by the add-on's release, and no row lists all that is in one
     is_one_rocms_index = origin.source.kind == "index" and origin.source.has_channels and bool(origin.channel)
     return is_one_rocms_index and _absent_from_folder(matrix, origin, dist)
 

@@ -10,7 +10,7 @@ from packaging.version import Version
 from rocmpin.releases import Release
 
 _DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
-_PACKED = re.compile(r"rocm(\d)(\d)(\d)\b")
+_PACKED = re.compile(r"rocm(10|[4-9])(\d)(\d)?\b")
 _CUDA = re.compile(r"cu\d+|cuda")
 _CPU = re.compile(r"cpu|xpu")
 
@@ -25,7 +25,7 @@ def label_of(version: Version | None) -> str:
 
 
 def rocm_named_in(text: str) -> Release | None:
-    """The release in a label or a folder: `rocm6.2.4`, `rocm570`, `rocm-rel-7.2`. Labels do not sort."""
+    """The release in a label or a folder: `rocm6.2.4`, `rocm570`, `rocm100`, `rocm-rel-7.2`. Labels do not sort."""
     found = _DOTTED.search(text) or _PACKED.search(text)
     return Release(int(part) for part in found.groups() if part) if found else None
 

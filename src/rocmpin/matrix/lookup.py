@@ -133,6 +133,14 @@ class Matrix:
         """The source that an index's or a file's address, or a lock's `source:` note, belongs to."""
         return self._locator.locate(address) if address else None
 
+    def own_source(self, name: str) -> Source | None:
+        """The source of an add-on that brings its own framework."""
+        return self._own_sources.get(name)
+
+    @cached_property
+    def _own_sources(self) -> dict[str, Source]:
+        return {source.serves: source for source in self.sources.values() if source.serves}
+
     def origin(self, build: Build, gfx: Sequence[str] = ()) -> Origin:
         source = self.sources[build.row.source]
         return self.origin_for_gpus(source, gfx) if source.is_by_gpu_family else Origin(source, build.row.channel)

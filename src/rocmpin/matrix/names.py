@@ -23,6 +23,8 @@ class Names:
         """The value with each reference replaced. A named list that stands in a list is spliced into it."""
         if _is_reference(value):
             return self._look_up(value)
+        if isinstance(value, dict):
+            return {key: self.expand(item) for key, item in value.items()}
         if not isinstance(value, list):
             return value
         items = []

@@ -86,8 +86,11 @@ class Locator:
             path += "/"
         for prefix in self._prefixes:
             if path.lower().startswith(prefix.text):
-                folder, slash, _ = path[len(prefix.text) :].partition("/")
-                return Origin(prefix.source, folder if slash and prefix.folder_follows else "")
+                depth = prefix.source.folder.count("/") + 1
+                *folders, _ = path[len(prefix.text) :].split("/", depth)
+                return Origin(
+                    prefix.source, "/".join(folders) if len(folders) == depth and prefix.folder_follows else ""
+                )
         return None
 
     @cached_property

@@ -115,6 +115,12 @@ class Source(NamedTuple):
     complete: bool = False
     keeps_days: int | None = None
     device_extras: bool = False
+    folder: str = ""
+    """How a channel follows from a build's `{release}` and `{label}`, where each build has a folder of its own."""
+    serves: str | None = None
+    """The add-on that it is there for."""
+    supplies: tuple[str, ...] = ()
+    """The packages that this add-on pins, and that must come from the same folder."""
 
     @property
     def is_main(self) -> bool:
@@ -237,6 +243,13 @@ class Example(NamedTuple):
     log: str = ""
 
 
+class Indirect(Word):
+    """What a rule's finding becomes for a package that only another one asked for."""
+
+    WARNING = "warning"
+    QUIET = "quiet"
+
+
 class Rule(NamedTuple):
     """A known fault. With `when` the row itself says what sets it off; without, a built-in check does."""
 
@@ -245,6 +258,7 @@ class Rule(NamedTuple):
     fix: str
     evidence: Evidence
     severity: Severity = Severity.ERROR
+    indirect: Indirect | None = None
     when: tuple[Requirement, ...] = ()
     runtime: tuple[Runtime, ...] = ()
     sources: tuple[str, ...] = ()

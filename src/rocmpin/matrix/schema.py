@@ -116,6 +116,9 @@ TABLES = {
             "complete": read.flag,
             "keeps_days": read.number,
             "device_extras": read.flag,
+            "folder": read.matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
+            "serves": _package_name,
+            "supplies": read.each(_package_name),
         },
     ),
     "sdk": Table(
@@ -237,6 +240,7 @@ TABLES = {
             "needs": read.requirement,
             "adds": read.flag,
             "leave_out": read.flag,
+            "indirect": read.one_of(*rows.Indirect),
             "rocm": read.span,
             "gfx": read.each(read.gfx),
             "python": read.span,

@@ -67,6 +67,7 @@ class CommandWriter:
         more = self._invocation.options_for(self._asked.target, request.target)
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
+        typed |= dict.fromkeys(map(str, alternative.added))
         return self._command(typed, target, request, [*sdists, *self._as_given(_CHANGE_THE_WAY_THERE), *more])
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:

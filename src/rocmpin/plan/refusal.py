@@ -47,7 +47,7 @@ def report_refusal(
         request.target,
         findings=told,
         refusal=_headline(matrix, conflict),
-        hints=tuple(_fixes(told, alternatives)),
+        hints=(*_fixes(told, alternatives), *_ways_on_this_rocm(matrix, request, told, alternatives)),
     )
     return _offering(report, writer, request, alternatives)
 
@@ -180,6 +180,16 @@ def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> 
     if alternatives:
         errors = [error for error in errors if _can_be_had_as_asked(error, alternatives[0].request)]
     return [error.fix for error in sdists_together(errors)]
+
+
+def _ways_on_this_rocm(
+    matrix: Matrix, asked: Request, findings: Sequence[Finding], alternatives: Sequence[Alternative]
+) -> list[str]:
+    """Where every command needs another ROCm, an add-on may still be built from source for this one."""
+    if not alternatives or any(one.request.target.rocm == asked.target.rocm for one in alternatives):
+        return []
+    cuda_rules = {role.cuda_rule for role in matrix.roles.values()}
+    return [error.fix for error in errors_in(findings) if error.rule in cuda_rules]
 
 
 def _can_be_had_as_asked(finding: Finding, offered: Request) -> bool:

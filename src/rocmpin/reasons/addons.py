@@ -35,6 +35,15 @@ class BindsOlderRocm(NamedTuple):
         return f"{subject} binds the library of ROCm {self.bound}, and may not work with that of ROCm {self.rocm}"
 
 
+class RunsOnCpu(NamedTuple):
+    """A CUDA build that is no fault, though whoever asked for it may have wanted the GPU."""
+
+    summary: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject}: {self.summary}"
+
+
 class HoldsBack(NamedTuple):
     best: Distribution
     taken: Distribution

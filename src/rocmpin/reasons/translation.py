@@ -23,6 +23,13 @@ class TakenForRocm(NamedTuple):
         return "; ".join(clauses)
 
 
+class CudaExtrasLeftOut(NamedTuple):
+    extras: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"taking {subject} without {join_words(self.extras)}, which only an NVIDIA GPU needs"
+
+
 class NeedsCudaLibraries(NamedTuple):
     libraries: tuple[str, ...]
 

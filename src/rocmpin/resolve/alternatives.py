@@ -10,6 +10,7 @@ from rocmpin.matrix import Matrix, Part
 from rocmpin.model import Finding, Waivers
 from rocmpin.reasons import candidates, listing, refusals
 from rocmpin.releases import Release
+from rocmpin.resolve.addon_offers import for_add_ons
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.moves import Alternative
@@ -48,6 +49,8 @@ def find_alternatives(
         return found  # no other Python or ROCm has it either
     proposals = _Proposals(matrix, request, findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_FOR_THE_REST, offline=offline)
+    if not found and (for_an_add_on := for_add_ons(trials, request, findings)):
+        return for_an_add_on  # its builds have shown which Python and ROCm will do
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)

@@ -25,6 +25,7 @@ from rocmpin.resolve.graph import (
     PackageCandidate,
     PartyPresent,
     SetCandidate,
+    StackReached,
 )
 from rocmpin.resolve.installed import is_met
 from rocmpin.resolve.metadata import MetadataReader, Unusable
@@ -170,6 +171,7 @@ class Dependencies:
             key = Key(Kind.PACKAGE, self.matrix.slot(requirement.name))
             if self._is_left_out(requirement.name):
                 continue
+            self._stop_for_stack(requirement)
             origin = self._own_source(parent) if parent and self._is_tied(requirement, parent) else None
             is_any_triton = origin is None and self.matrix.part(requirement.name) is Part.TRITON
             any_name = is_any_triton or self.finder.flavours.takes_any(requirement)
@@ -180,6 +182,11 @@ class Dependencies:
                 dependencies.append(OnPackage(with_extras, requirement, origin, any_name))
             self._prefetch.dependency(plain)
         return dependencies
+
+    def _stop_for_stack(self, requirement: Requirement) -> None:
+        source = self.matrix.own_source(requirement.name)
+        if source and self.request.stack is None and requirement.name not in self.request.locked:
+            raise StackReached(requirement, source)
 
     def _is_left_out(self, name: str) -> bool:
         """To do without one flavour of an add-on is not to do without the others."""

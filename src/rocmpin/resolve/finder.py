@@ -104,6 +104,8 @@ class CandidateFinder:
         part, family = self.matrix.part(name), self.family(name)
         if locked := self._locked.get(self.matrix.slot(name)):
             return [self.candidate(locked)]
+        if member := (self.request.stack or {}).get(self.matrix.slot(name)):
+            return [self.candidate(member)]
         if family and part is not Part.EXTENSION:
             return self._members_of_sets(name, family)
         if trees := [requirement.tree for requirement in requirements if requirement.tree]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from rocmpin.matrix import Family, Origin
+from rocmpin.matrix import Family, Origin, Source
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.sets import BuildSet
@@ -149,6 +149,13 @@ class Obstacle(NamedTuple):
 
     def accepts(self, candidate: Candidate) -> bool:
         return False
+
+
+class StackReached(Exception):
+    """The search has met an add-on that brings its own framework, and must start again with a build of it chosen."""
+
+    def __init__(self, requirement: Requirement, source: Source) -> None:
+        self.requirement, self.source = requirement, source
 
 
 Dependency = OnPackage | OnSet | PartyPresent | Obstacle

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rocmpin.matrix import Matrix, Rule
 from rocmpin.model import Distribution, Finding, Requirement, Severity
@@ -14,8 +15,14 @@ _BUILT_FOR_ANOTHER_ROCM = ("rocm-too-old", "bundled-rocm-major", "driver-window"
 
 def check_part(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> list[Finding]:
     """What holds against these whatever joins them. A rule that something else may yet excuse does not."""
+    dists = [_as_asked_for(matrix, request, dist) for dist in dists]
     findings = check(matrix, request.target, dists, request.waivers, closed=False)
     return [finding for finding in findings if not open_excuses(matrix, request, matrix.rules[finding.rule])]
+
+
+def _as_asked_for(matrix: Matrix, request: Request, dist: Distribution) -> Distribution:
+    """A candidate does not know who wants it, and some rules on add-ons depend on that."""
+    return replace(dist, requested=dist.name in request.names) if matrix.is_add_on(dist.name) else dist
 
 
 def is_doubt(finding: Finding) -> bool:

@@ -17,6 +17,7 @@ from rocmpin.reasons.listing import RequiresPython
 from rocmpin.resolve.catalog import Artifact, Metadata
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.freeing import is_freed
+from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import PackageCandidate
 from rocmpin.resolve.translation import for_rocm
 from rocmpin.rules import finding_for
@@ -112,10 +113,7 @@ class MetadataReader:
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.find_file(package):
-            by_hash = bool(self._finder.request.stated_hashes(package.dist.name))
-            index, *_ = self._finder.request.routing.tied_to(package.dist.name) or [package.dist.index]
-            reason = reasons.NotOffered(index and without_secrets(index), self._target, by_hash)
-            raise self._unusable("not-on-index", package, reason)
+            raise self._why_no_file(package)
         file = package.artifact
         if file is None:
             return Metadata(package.dist.requires)
@@ -129,6 +127,18 @@ class MetadataReader:
         if metadata.requires_python and not self._target.accepts(metadata.requires_python):
             raise self._unusable("python-unsupported", package, RequiresPython(metadata.requires_python))
         return metadata
+
+    def _why_no_file(self, package: PackageCandidate) -> Unusable:
+        dist, request = package.dist, self._finder.request
+        if self._matrix.is_add_on(dist.name):
+            # Many are built on a recent Ubuntu, whose glibc is newer than the one that is assumed.
+            listing = self._finder.catalog.listing(dist.name, self._target, self._matrix.locate(dist.index))
+            if wheel := for_newer_glibc(listing, self._target, lambda version: version == dist.version):
+                return self._unusable("glibc-too-old", package, wheel[1])
+        index, *_ = request.routing.tied_to(dist.name) or [dist.index]
+        by_hash = bool(request.stated_hashes(dist.name))
+        reason = reasons.NotOffered(index and without_secrets(index), self._target, by_hash)
+        return self._unusable("not-on-index", package, reason)
 
     def _check_installable(self, package: PackageCandidate, file: Artifact) -> None:
         """A listing's files have been sifted already. One that was given by its address has not."""

@@ -51,6 +51,8 @@ class Alternative(NamedTuple):
     """For a package whose pin it moves, the conflict that the pin was in."""
     omitted: tuple[str, ...] = ()
     """What the user's files ask for, and it does without."""
+    added: tuple[Requirement, ...] = ()
+    """What the command line asks for as well."""
 
     @staticmethod
     def of(trial: Trial) -> Alternative:

@@ -58,6 +58,8 @@ class Request:
     """The earlier pins that are not to be kept."""
     holds: Holds | None = None
     """Set for the search that looks for libraries of a framework's time."""
+    stack: Mapping[str, Distribution] | None = None
+    """By slot, an add-on that brings its own framework and the builds that it pins. None until one is reached."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 

@@ -26,6 +26,7 @@ from rocmpin.resolve.refitting import fitting_add_ons
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.search import Failure, search
 from rocmpin.resolve.solution import Solution, solution_from
+from rocmpin.resolve.stacks import with_stack
 from rocmpin.resolve.translation import Translation
 from rocmpin.rules import errors_in, waive
 
@@ -39,7 +40,7 @@ def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: 
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
     solve_once = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
-    solve = partial(fitting_add_ons, matrix, solve_once)
+    solve = partial(with_stack, matrix, catalog, partial(fitting_add_ons, matrix, solve_once))
     solution = solve(translation.request)
     if solution.refused:
         return solution

@@ -128,6 +128,8 @@ class SetFinder:
 
     def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
         """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
+        if self._stacked:
+            return [BuildSet(self._matrix, self._request, self.family, self._stacked, adapted=False)]
         listed = list(filter(self._avoids_skipped_sources, listed))
         exact = sorted(filter(self._agrees, listed), key=self._preference)
         candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, exact)]
@@ -136,6 +138,12 @@ class SetFinder:
             BuildSet(self._matrix, self._request, self.family, members, adapted=members not in exact)
             for members in unique.values()
         ]
+
+    @cached_property
+    def _stacked(self) -> Members:
+        """The one set that an add-on which brings this framework allows."""
+        members = {slot: dist for slot, dist in (self._request.stack or {}).items() if self._is_member(dist.name)}
+        return members if any(role.name in members for role in self.family.anchor_roles) else {}
 
     def _avoids_skipped_sources(self, members: Members) -> bool:
         skipped = self._request.skip_sources
@@ -180,7 +188,8 @@ class SetFinder:
             return []
         anchor = profile_of(matrix, anchor_of(self.family, members))
         may_use_rocm = anchor.uses_rocm or anchor.runtime is Runtime.UNKNOWN
-        return [members] if anchor.build is None and may_use_rocm and self._agrees(members) else []
+        is_in_no_set = anchor.row is None or anchor.row.avoid
+        return [members] if is_in_no_set and may_use_rocm and self._agrees(members) else []
 
     def _installed_members(self) -> Members:
         """Those that are to be kept if they can be."""
@@ -193,7 +202,7 @@ class SetFinder:
         if errors := errors_in(build_set.findings):
             return errors
         doubts = list(filter(is_doubt, build_set.findings))
-        if not doubts or build_set.anchor is self._request.installed.get(build_set.anchor.name):
+        if not doubts or self._stacked or build_set.anchor is self._request.installed.get(build_set.anchor.name):
             return []
         if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
             return []

@@ -14,7 +14,7 @@ from rocmpin.addresses import filename_of, parse_filename
 from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime, profile_of, public
 from rocmpin.matrix.labels import label_of, names_cuda
 from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement
-from rocmpin.reasons.translation import NeedsCudaLibraries, TakenForRocm
+from rocmpin.reasons.translation import CudaExtrasLeftOut, NeedsCudaLibraries, TakenForRocm
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
 
@@ -66,6 +66,8 @@ class Translation:
     def __init__(self, matrix: Matrix, asked: Request) -> None:
         self._matrix = matrix
         self._on_the_cpu = asked.waivers.cpu
+        self._extras_left_out: dict[str, tuple[str, ...]] = {}
+        """Of add-ons that have no ROCm build to be taken in their place."""
         self._spellings = list(self._cuda_spellings(asked.requirements))
         request = replace(
             asked,
@@ -99,6 +101,8 @@ class Translation:
             yield finding_for(
                 matrix, "cuda-replaced", reason, packages=[*sorted(filter(matrix.family, names)), *left_out]
             )
+        for name, extras in self._extras_left_out.items():
+            yield finding_for(matrix, "cuda-replaced", CudaExtrasLeftOut(extras), subject=name, packages=[name])
         yield from self._libraries_still_needed(added)
 
     def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
@@ -113,6 +117,10 @@ class Translation:
             translated = for_rocm(self._matrix, requirement)
             family = self._matrix.family(translated.name)
             if translated is requirement or (family and family.name in self._on_the_cpu):
+                continue
+            name, extras = requirement.name, requirement.extras - translated.extras
+            if extras and self._matrix.is_add_on(name) and not self._matrix.builds(name):
+                self._extras_left_out[name] = tuple(sorted(extras))
                 continue
             yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
 

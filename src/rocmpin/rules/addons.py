@@ -33,8 +33,9 @@ def is_cuda_add_on(matrix: Matrix, profile: Profile) -> bool:
 
 def _report_cuda_build(matrix: Matrix, add_on: Profile) -> Violation:
     assert add_on.role
-    if rule := add_on.role.cuda_rule:
-        return Violation(rule, add_on, KnownFault(matrix.rules[rule].summary))
+    if rule := matrix.rules.get(add_on.role.cuda_rule or ""):
+        reason = reasons.RunsOnCpu if rule.severity is Severity.NOTE else KnownFault
+        return Violation(rule.id, add_on, reason(rule.summary))
     return Violation("cuda-build", add_on, CudaBuild(add_on.dist.pooled), evidence=add_on.evidence)
 
 

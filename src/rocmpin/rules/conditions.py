@@ -26,7 +26,7 @@ def speaks_of(matrix: Matrix, condition: Requirement, name: str) -> bool:
 
 
 def meets(matrix: Matrix, condition: Requirement, profile: Profile) -> bool:
-    if not speaks_of(matrix, condition, profile.name):
+    if not speaks_of(matrix, condition, profile.name) or not condition.extras <= profile.dist.extras:
         return False
     if profile.version:
         return condition.allows(profile.version)

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Waivers
-from rocmpin.rules import addons, completeness, conditions, pairing, platform, plugins, provenance, runtime, triton
+from rocmpin.rules import (
+    addons,
+    completeness,
+    conditions,
+    pairing,
+    platform,
+    plugins,
+    provenance,
+    runtime,
+    stacks,
+    triton,
+)
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import findings_from, waive
 from rocmpin.target import Target
@@ -29,6 +40,7 @@ _CHECKS = (
     plugins.check_plugins,
     completeness.check_built_for_rocm,
     addons.check_add_ons,
+    stacks.check_stacks,
     completeness.check_sdk_is_whole,
     triton.check_present,
     plugins.check_extras,
@@ -59,4 +71,5 @@ def check(
         from rocmpin.rules.binaries import check_binaries
 
         violations += check_binaries(environment, binaries)
+    violations = stacks.without_vouched_for(environment, violations)
     return waive(findings_from(matrix, violations), waivers.allow)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.matrix import Evidence, Matrix, Profile
+from rocmpin.matrix.rows import Indirect
 from rocmpin.model import Finding, Location, Reason, Severity
 from rocmpin.wording import join_words
 
@@ -30,7 +31,7 @@ class Violation(NamedTuple):
 def findings_from(matrix: Matrix, violations: Iterable[Violation]) -> list[Finding]:
     """One finding for each distinct reason, so that a plugin's two halves are not told of twice."""
     groups: list[list[Violation]] = []
-    for violation in violations:
+    for violation in _eased_where_indirect(matrix, violations):
         for group in groups:
             if group[0].says_the_same_as(violation):
                 group.append(violation)
@@ -38,6 +39,16 @@ def findings_from(matrix: Matrix, violations: Iterable[Violation]) -> list[Findi
         else:
             groups.append([violation])
     return [_merged(matrix, group) for group in groups]
+
+
+def _eased_where_indirect(matrix: Matrix, violations: Iterable[Violation]) -> Iterator[Violation]:
+    """A library may bring a package that the user's own code never reaches."""
+    for violation in violations:
+        indirect = matrix.rules[violation.rule].indirect
+        if indirect is None or violation.subject is None or violation.subject.dist.requested:
+            yield violation
+        elif indirect is Indirect.WARNING:
+            yield violation._replace(severity=Severity.WARNING)
 
 
 def _merged(matrix: Matrix, group: Sequence[Violation]) -> Finding:

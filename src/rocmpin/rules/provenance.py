@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rocmpin.matrix import Matrix, Origin, Part, Profile, Runtime
 from rocmpin.matrix.availability import is_pruned, never_listed
-from rocmpin.model import MAIN_INDEX, Reason, Requirement
+from rocmpin.model import MAIN_INDEX, Reason, Requirement, Severity
 from rocmpin.reasons import provenance as reasons
 from rocmpin.reasons.pairing import KnownFault
 from rocmpin.rules.addons import is_cuda_add_on
@@ -96,9 +96,15 @@ def _needs_a_row(environment: Environment, profile: Profile) -> bool:
     """Whether a build that the matrix lacks leaves something in doubt."""
     if profile.runtime.is_not_for_rocm or profile.runtime is Runtime.NEUTRAL or profile.part is Part.SDK:
         return False
-    if is_cuda_add_on(environment.matrix, profile):
+    if is_cuda_add_on(environment.matrix, profile) or _any_build_will_do(environment.matrix, profile):
         return False
     return not _came_with_a_known_framework(environment, profile)
+
+
+def _any_build_will_do(matrix: Matrix, profile: Profile) -> bool:
+    """Even its CUDA build earns only a note, so it does not matter which one a private index has."""
+    rule = matrix.rules.get(profile.role.cuda_rule or "") if profile.role else None
+    return profile.runtime is Runtime.UNKNOWN and rule is not None and rule.severity is Severity.NOTE
 
 
 def _came_with_a_known_framework(environment: Environment, profile: Profile) -> bool:

@@ -1,0 +1,176 @@
+"""An add-on that brings its own framework, as vLLM does.
+
+Each of its builds lies in a folder with the one torch that it was compiled for, and its metadata pins that and some
+other packages there. So the build is chosen first, and the search runs with that *stack* fixed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from packaging.version import Version
+
+from rocmpin.matrix import Matrix, Origin, Source, profile_of
+from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.files import file_at
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import PackageCandidate, StackReached
+from rocmpin.resolve.judging import is_doubt
+from rocmpin.resolve.metadata import MetadataReader, Unusable
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.solution import Solution
+from rocmpin.rules import errors_in
+
+Solve = Callable[[Request], Solution]
+
+
+def with_stack(matrix: Matrix, catalog: Catalog, solve: Solve, request: Request) -> Solution:
+    """Any library may lead to such an add-on, so only the search shows that a stack is needed."""
+    try:
+        return solve(request)
+    except StackReached as reached:
+        return _StackChooser(CandidateFinder(matrix, catalog, request), reached, solve).solution()
+
+
+class _StackChooser:
+    def __init__(self, finder: CandidateFinder, reached: StackReached, solve: Solve) -> None:
+        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
+        self._reader, self._solve = MetadataReader(finder), solve
+        self._name, self._source, self._reached_by = reached.requirement.name, reached.source, reached.requirement
+        lines = (*self._request.requirements, *self._request.constraints)
+        self._users_own = [line for line in lines if line.name == self._name]
+        self._failures: list[Solution] = []
+        self._objections: dict[bool, list[Finding]] = {}
+        """Against the best of its own source's builds, and against the best of the others."""
+
+    def solution(self) -> Solution:
+        wanted = [self._reached_by, *self._users_own]
+        if any(requirement.tree for requirement in wanted):
+            return self._with({})
+        for candidate in self._worth_trying(wanted):
+            if solution := self._try(candidate):
+                return solution
+        # Another release of the library that asked for it may ask for a build that there is.
+        for candidate in self._worth_trying([Requirement(self._name), *self._users_own]):
+            if not self._reached_by.is_met_by(candidate.dist) and self._name not in self._request.names:
+                solution = self._try(candidate)
+                if solution and any(dist.name == self._name for dist in solution.dists):
+                    return solution
+        return self._refusal()
+
+    def _with(self, stack: Mapping[str, Distribution]) -> Solution:
+        return self._solve(replace(self._request, stack=stack))
+
+    def _try(self, candidate: PackageCandidate) -> Solution | None:
+        try:
+            solution = self._with(self._stack_of(candidate))
+        except Unusable as error:
+            solution = Solution(findings=(error.finding,))
+        if solution.refused:
+            self._failures.append(solution)
+        return None if solution.refused else solution
+
+    def _refusal(self) -> Solution:
+        if self._failures:
+            return self._failures[0]
+        objections = [finding for findings in self._objections.values() for finding in findings]
+        return Solution(findings=tuple(objections)) if objections else self._with({})
+
+    # The add-on's builds
+
+    def _worth_trying(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Those with no error of their own. One that raises a doubt comes last, unless the user points to it."""
+        pointed_to = list(self._pointed_to(wanted))
+        others = () if any(one.url for one in wanted) else self._finder.add_ons.all(self._name, wanted)
+        doubted = []
+        for candidate in _each_once(chain(pointed_to, others, self._unlisted(wanted))):
+            findings = self._finder.add_ons.findings(candidate.dist)
+            if errors := errors_in(findings):
+                self._objections.setdefault(self._folder_of(candidate.dist) is not None, errors)
+            elif candidate in pointed_to or not any(map(is_doubt, findings)):
+                yield candidate
+            else:
+                doubted.append(candidate)
+        yield from doubted
+
+    def _pointed_to(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """By an address, by what is installed or was locked before, or by naming its folder as an index."""
+        finder, request = self._finder, self._request
+        if url := next(filter(None, (requirement.url for requirement in wanted)), None):
+            file = file_at(self._name, url)
+            yield finder.candidate(file.distribution, file)
+            return
+        folders = [origin for origin in request.named_origins if origin.source is self._source and origin.channel]
+        earlier = request.preferred.get(self._name)
+        if earlier and earlier.version and all(requirement.is_met_by(earlier) for requirement in wanted):
+            if earlier is request.installed.get(self._name):
+                yield finder.candidate(earlier)
+            if earlier.version.local and not folders:
+                folders = [self._folder(earlier.version, earlier.version.local)]
+        yield from self._files_in(folders, wanted)
+
+    def _unlisted(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """What is asked for and has no row: a pin is looked for under the known labels, and a range at the top."""
+        builds = self._matrix.builds(self._name)
+        if any(all(one.allows(build.version) and not one.url for one in wanted) for build in builds):
+            return
+        folders = [Origin(self._source)]
+        if pin := next(filter(None, (requirement.pin for requirement in wanted)), None):
+            labels = [pin.local] if pin.local else [build.version.local for build in reversed(builds)]
+            folders = [self._folder(pin, label) for label in dict.fromkeys(filter(None, labels))]
+        yield from self._files_in(folders, wanted)
+
+    def _folder(self, release: Version, label: str) -> Origin:
+        return Origin(self._source, self._source.folder.format(release=release.public, label=label))
+
+    def _files_in(self, folders: Iterable[Origin], wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        for folder in folders if self._source.id not in self._request.skip_sources else ():
+            for file in self._finder.files.matching(self._name, wanted, folder):
+                yield self._finder.candidate(file.distribution, file)
+
+    # What a build brings
+
+    def _stack_of(self, candidate: PackageCandidate) -> dict[str, Distribution]:
+        """By slot. It is empty for a build from elsewhere, which resolves as any add-on does. Raises `Unusable`."""
+        requirements = self._reader.requirements(candidate)
+        add_on, folder = candidate.dist, self._folder_of(candidate.dist)
+        if folder is None:
+            return {}
+        members = [self._member(one, candidate, folder) for one in requirements if _is_supplied(self._source, one)]
+        if candidate.present or add_on.index:
+            members.append(add_on if candidate.present else Distribution(add_on.name, add_on.version, add_on.index))
+        return {self._matrix.slot(member.name): member for member in members}
+
+    def _member(self, pinned: Requirement, add_on: PackageCandidate, folder: Origin) -> Distribution:
+        installed = self._request.installed.get(pinned.name)
+        # Beside another add-on, a version with no label could be a namesake from the main index.
+        if installed and installed.version == pinned.pin and add_on.present:
+            return installed
+        return Distribution(pinned.name, pinned.pin, folder.address)
+
+    def _folder_of(self, add_on: Distribution) -> Origin | None:
+        """Where its source keeps it. A file's own address, or a copy that pip installed, may not show that."""
+        profile = profile_of(self._matrix, add_on)
+        origin = self._matrix.locate(add_on.index or add_on.url)
+        is_from_source = origin is not None and origin.source is self._source
+        if origin and is_from_source and add_on.index:
+            return origin
+        if add_on.version and add_on.version.local and (is_from_source or profile.build):
+            return self._folder(add_on.version, add_on.version.local)
+        return None
+
+
+def _is_supplied(source: Source, requirement: Requirement) -> bool:
+    return requirement.pin is not None and requirement.name in source.supplies
+
+
+def _each_once(candidates: Iterable[PackageCandidate]) -> Iterator[PackageCandidate]:
+    seen = set()
+    for candidate in candidates:
+        build = (candidate.dist.version, candidate.dist.index, candidate.present)
+        if build not in seen:
+            seen.add(build)
+            yield candidate
