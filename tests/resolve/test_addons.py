@@ -6,8 +6,8 @@ import pytest
 
 from support.elf import shared_object
 from support.hosts import write
-from support.replica import MATRIX
-from support.server import Reply, anchor, html_page
+from support.replica import MATRIX, main_files
+from support.server import Reply, anchor, html_page, json_page
 from support.wheels import wheel
 
 pytestmark = pytest.mark.usefixtures("replica")
@@ -43,7 +43,6 @@ def rules_on_add_ons(result):
         ("xformers --rocm 7.2", "xformers==0.0.36 mslk==0.0.0", "mslk-placeholder"),
         ("torchcodec --rocm 7.2", "torchcodec==0.13.0", ""),
         ("torchcodec --rocm 6.4", "torchcodec==0.9.1 torch==2.9.1+rocm6.4", ""),
-        ("torchcodec>0.13 --rocm 7.2", "torchcodec==1.1.0", "build-unknown"),
         ("flash-attn --allow-sdist flash-attn --rocm 6.4", "flash-attn==2.8.3 torch==2.9.1+rocm6.4", ""),
         ("amdsmi --rocm 6.4", "amdsmi==6.4.4", ""),
         ("amdsmi --rocm 7.2", "amdsmi==7.0.2", "binding-skew"),
@@ -203,7 +202,22 @@ def test_install_leaves_an_add_on_alone_until_it_is_asked_for(rocmpin, env):
     assert rocmpin("install bitsandbytes --rocm 6.4 --format json").versions["bitsandbytes"] == "0.50.2"
 
 
-def test_an_earlier_pin_is_kept_though_it_has_no_row(rocmpin):
+@pytest.fixture
+def newer_torchcodec(replica):
+    newer = wheel("torchcodec", "1.1.0")
+    replica.routes["/simple/torchcodec/"] = json_page([*main_files("torchcodec"), newer], "/files/")
+    for file in (*main_files("torchcodec"), newer):
+        replica.routes[f"/files/{file.filename}"] = Reply(file.data)
+        replica.routes[f"/files/{file.filename}.metadata"] = Reply(file.metadata)
+
+
+@pytest.mark.parametrize(("asked", "taken", "rules"), [("", "0.13.0", set()), (">0.13", "1.1.0", {"build-unknown"})])
+def test_a_release_newer_than_the_matrix_is_the_last_resort(rocmpin, newer_torchcodec, asked, taken, rules):
+    result = rocmpin(f"lock torchcodec{asked} --rocm 7.2 {AS_JSON}")
+    assert (result.versions["torchcodec"], rules_on_add_ons(result)) == (taken, rules)
+
+
+def test_an_earlier_pin_is_kept_though_it_has_no_row(rocmpin, newer_torchcodec):
     assert rocmpin("lock torchcodec==1.1.0 --rocm 7.2 --python-version 3.11 -o lock.txt").status == 0
     assert rocmpin("lock torchcodec --rocm 7.2 --python-version 3.11 -o lock.txt").status == 0
     assert "torchcodec==1.1.0" in Path("lock.txt").read_text()

@@ -54,7 +54,7 @@ _ORDINARY = {
         ("0.0.33.post2", None, "torch==2.9.1"),
         ("0.0.35", None, "torch>=2.10"),
     ],
-    "torchcodec": [("0.0.3", None), ("0.11.0", None), ("0.17.0", None), ("1.1.0", None)],
+    "torchcodec": [("0.0.3", None), ("0.11.0", None), ("0.17.0", None)],
     "amdsmi": [("6.2.4", None), ("6.4.0", None), ("6.4.4", None)],
     "nvidia-ml-py": [("12.555.43", None), ("13.620.70", None)],
     "pynvml": [("13.0.1", None, "nvidia-ml-py>=12")],
