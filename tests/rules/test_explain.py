@@ -107,7 +107,16 @@ def not_found(soname):
         ("Failed to import from vllm._C with ImportError('libcuda.so.1: cannot open shared object file')", "vllm"),
         ("ROCm platform is not available because: No module named 'amdsmi'", "amdsmi"),
         ("EP Error out of luck when using ['MIGraphXExecutionProvider']", "onnxruntime-migraphx"),
-        ("Specified provider 'CUDAExecutionProvider' is not in available provider names.", "onnxruntime-gpu"),
+        ("Specified provider 'CUDAExecutionProvider' is not in available provider names.", "onnxruntime"),
+        (
+            "CudaCall CUDA failure 35: CUDA driver version is insufficient for CUDA runtime version; onnxruntime/",
+            "onnxruntime-gpu",
+        ),
+        ("W gpu_device.cc:1960] Cannot dlopen some GPU libraries. Please make sure", "tensorflow-rocm"),
+        (
+            "Ignoring visible gpu device 0 with AMDGPU version. The supported AMDGPU versions are gfx1030gfx1100",
+            "tensorflow-rocm",
+        ),
         ("Ignoring visible gpu device (device: 0, name: Radeon) with AMDGPU version : gfx1103.", "tensorflow-rocm"),
         (
             "libamd_smi.so: cannot open shared object file\n"
