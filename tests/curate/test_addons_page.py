@@ -17,6 +17,8 @@ def builds(rocmpin, arguments):
         ("TorchCodec --rocm 7.2", ["torchcodec 0.13.0"]),
         ("xformers --rocm 7.1", ["xformers 0.0.35"]),
         ("amdsmi --rocm 7.2", []),
+        ("tensorflow --rocm 6.0", ["tensorflow-rocm 2.14.0.600"]),
+        ("vllm --rocm 7.2 --python-version 3.11", []),
     ],
 )
 def test_only_a_release_with_nothing_against_it_is_named(rocmpin, arguments, expected):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,13 +36,12 @@ def show_matrix(settings: Settings | None = None) -> OverviewReport:
 
 def show_add_ons(names: Sequence[str], settings: Settings | None = None) -> AddOnsReport:
     """Which release of each add-on suits each ROCm, and how to get it. No `names` means all."""
-    from rocmpin.curate.addons import USUAL_PYTHON, describe_add_ons
+    from rocmpin.curate.addons import USUAL_PYTHONS, describe_add_ons
 
     config = Config(settings)
     target = stated_target(config)
-    return describe_add_ons(
-        config.matrix, target if config.stated_python else replace(target, python=USUAL_PYTHON), names
-    )
+    pythons = [target.python.series] if config.stated_python else USUAL_PYTHONS
+    return describe_add_ons(config.matrix, target, pythons, names)
 
 
 def list_rules(settings: Settings | None = None) -> RulesReport:

@@ -32,7 +32,7 @@ def add_ons_text(report: AddOnsReport) -> str:
 
 
 def _choice_rows(add_on: AddOn) -> list[Row]:
-    rows = [["ROCm", "release", "source", "evidence", "holds the framework to"]]
+    rows = [["ROCm", "release", "Python", "source", "evidence", "holds the framework to"]]
     rows += [[rocm, *choice] for choice, rocm in add_on.choices.items()]
     holds_back = any(choice.framework for choice in add_on.choices)
     return [row if holds_back else row[:-1] for row in rows]

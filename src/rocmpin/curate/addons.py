@@ -19,14 +19,15 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.target import Target
 
-USUAL_PYTHON = Release([3, 12])
-"""The Python that answers are for, unless one is given. Some add-ons are built for no other."""
+USUAL_PYTHONS = (Release([3, 12]), Release([3, 11]), Release([3, 10]))
+"""Unless a Python is given, an answer is for the first of these that has one."""
 
 
 class Choice(NamedTuple):
     """A listed build that nothing speaks against on some ROCm."""
 
     build: str
+    python: str
     source: str
     evidence: str
     """Its kind, such as `measured`."""
@@ -67,9 +68,9 @@ class AddOnsReport(Report):
         return {"addons": [add_on.to_json() for add_on in self.add_ons]}
 
 
-def describe_add_ons(matrix: Matrix, target: Target, names: Sequence[str]) -> AddOnsReport:
+def describe_add_ons(matrix: Matrix, target: Target, pythons: Sequence[Release], names: Sequence[str]) -> AddOnsReport:
     """For a target that names no ROCm, the answer for every series."""
-    chooser = _Chooser(matrix, target)
+    chooser = _Chooser(matrix, target, pythons)
     add_ons = []
     for add_on in sorted(_named(list(_add_ons(matrix)), names), key=lambda add_on: add_on.title.lower()):
         add_ons.append(add_on._replace(choices=chooser.choices(add_on.packages)))
@@ -103,9 +104,10 @@ def _named(add_ons: Sequence[AddOn], names: Sequence[str]) -> list[AddOn]:
 class _Chooser:
     """Takes builds in the resolver's order: for the framework's best set first, and then for its others."""
 
-    def __init__(self, matrix: Matrix, target: Target) -> None:
+    def __init__(self, matrix: Matrix, target: Target, pythons: Sequence[Release]) -> None:
         self._matrix = matrix
         self._target = target
+        self._pythons = pythons
         self._sets = cache(self._find_sets)
 
     def choices(self, packages: Sequence[str]) -> dict[Choice, str]:
@@ -113,32 +115,31 @@ class _Chooser:
         releases: dict[Choice, list[Release]] = {}
         for name in packages:
             for rocm in [asked] if asked else self._matrix.series:
-                if choice := self._choose(name, rocm):
+                targets = (replace(self._target, rocm=rocm, python=python) for python in self._pythons)
+                if choice := next(filter(None, (self._choose(name, target) for target in targets)), None):
                     releases.setdefault(choice, []).append(rocm)
         return {choice: str(asked or self._matrix.describe_series(found)) for choice, found in releases.items()}
 
-    def _request(self, rocm: Release) -> Request:
-        return Request((), replace(self._target, rocm=rocm))
+    def _find_sets(self, family: str, target: Target) -> list[BuildSet]:
+        return list(SetFinder(self._matrix, Request((), target), self._matrix.families[family]).usable())
 
-    def _find_sets(self, family: str, rocm: Release) -> list[BuildSet]:
-        return list(SetFinder(self._matrix, self._request(rocm), self._matrix.families[family]).usable())
-
-    def _choose(self, name: str, rocm: Release) -> Choice | None:
-        matrix, request, family = self._matrix, self._request(rocm), self._matrix.family(name)
-        builds = best_first(matrix, family, request.target, matrix.builds(name))
-        for rank, framework in enumerate(self._frameworks(name, family, rocm) if builds else ()):
+    def _choose(self, name: str, target: Target) -> Choice | None:
+        matrix, request, family = self._matrix, Request((), target), self._matrix.family(name)
+        builds = best_first(matrix, family, target, matrix.builds(name))
+        for rank, framework in enumerate(self._frameworks(name, family, target) if builds else ()):
             for build in builds:
-                dist = matrix.distribution(build, request.target.gfx)
+                dist = matrix.distribution(build, target.gfx)
                 if not build.row.runtime.is_not_for_rocm and self._suits(request, dist, framework):
                     held_to = str(framework[0]) if rank else ""
-                    return Choice(str(build), matrix.origin(build).label, build.row.evidence.kind, held_to)
+                    python, source = str(target.python.series), matrix.origin(build).label
+                    return Choice(str(build), python, source, build.row.evidence.kind, held_to)
         return None
 
-    def _frameworks(self, name: str, family: Family | None, rocm: Release) -> list[list[Distribution]]:
+    def _frameworks(self, name: str, family: Family | None, target: Target) -> list[list[Distribution]]:
         """What it could be installed beside, each with its lead first."""
         if family is None or not self._matrix.is_add_on(name) or self._matrix.own_source(name):
             return [[]]
-        sets = self._sets(family.name, rocm)
+        sets = self._sets(family.name, target)
         return [[one.lead, *(member for member in one.required if member is not one.lead)] for one in sets]
 
     def _suits(self, request: Request, dist: Distribution, framework: Sequence[Distribution]) -> bool:
