@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from rocmpin.errors import UsageError
-from rocmpin.matrix import Family, Matrix, Part, Role, Rule
+from rocmpin.matrix import BuildRow, Family, Matrix, Part, Role, Rule
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.reasons.addons import BindsOlderRocm
 from rocmpin.releases import Release
@@ -125,11 +125,16 @@ class _Chooser:
 
     def _choose(self, name: str, target: Target) -> Choice | None:
         matrix, request, family = self._matrix, Request((), target), self._matrix.family(name)
-        builds = best_first(matrix, family, target, matrix.builds(name))
+        builds = [
+            build
+            for build in best_first(matrix, family, target, matrix.builds(name))
+            # Judging every build beside every set takes seconds, and a row rules most of them out.
+            if _may_suit(build.row, target)
+        ]
         for rank, framework in enumerate(self._frameworks(name, family, target) if builds else ()):
             for build in builds:
                 dist = matrix.distribution(build, target.gfx)
-                if not build.row.runtime.is_not_for_rocm and self._suits(request, dist, framework):
+                if self._suits(request, dist, framework):
                     held_to = str(framework[0]) if rank else ""
                     python, source = str(target.python.series), matrix.origin(build).label
                     return Choice(str(build), python, source, build.row.evidence.kind, held_to)
@@ -154,6 +159,11 @@ class _Chooser:
             builds = self._matrix.builds(requirement.name)
             if self._matrix.is_add_on(requirement.name) and builds and all(build.row.avoid for build in builds):
                 yield self._matrix.distribution(builds[0])
+
+
+def _may_suit(row: BuildRow, target: Target) -> bool:
+    is_for_another_rocm = row.rocm is not None and target.rocm is not None and target.rocm not in row.rocm
+    return not (row.runtime.is_not_for_rocm or is_for_another_rocm or row.lacks_python(target.python))
 
 
 def _speaks_against(finding: Finding) -> bool:
