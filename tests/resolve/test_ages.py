@@ -105,6 +105,11 @@ SCENARIOS = {
         [*old_and_new("a", "jax"), release("a", "1.1", THEN, "jax", yanked=True)],
         "a1",
     ),
+    "a library that lay dormant gives the release that woke it": (
+        "a",
+        [release("a", "1", STALE, "jax"), release("a", "2", DAY_AFTER, "jax"), release("a", "3", NOW, "jax")],
+        "a2",
+    ),
     "a later release goes before a stale one": (
         "a",
         [

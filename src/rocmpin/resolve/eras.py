@@ -29,13 +29,14 @@ class Era(NamedTuple):
     def ordered(self, files: Sequence[Artifact]) -> list[Artifact]:
         """`files` come newest first. Those of the era stay so, and the later ones follow, oldest first.
 
-        A library can be too old as well. So if the era's last release will not do, stale ones are the last resort.
+        A library can be too old as well. So stale ones are the last resort, even if the library then lay dormant
+        through the whole era: it is the release that woke it up that knows this framework.
         """
         later = [file for file in reversed(files) if self.is_before(file)]
         earlier = [file for file in files if not self.is_before(file)]
-        recent = [file for file in earlier[1:] if not self.is_long_after(file)]
-        stale = [file for file in earlier[1:] if self.is_long_after(file)]
-        return [*earlier[:1], *recent, *later, *stale]
+        recent = [file for file in earlier if not self.is_long_after(file)]
+        stale = [file for file in earlier if self.is_long_after(file)]
+        return [*recent, *later, *stale]
 
 
 class Holds(NamedTuple):
