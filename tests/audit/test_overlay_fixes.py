@@ -86,7 +86,7 @@ def test_fix(fixed, before, rocm, after):
 
 def test_a_file_with_nothing_to_judge_is_told_of_every_family(rocmpin, overlay):
     result = rocmpin(f"audit - --format json {TARGET} 6.4", stdin="requests")
-    assert result.finding("nothing-to-judge")["message"].startswith("none of Flow, JAX, PyTorch and Triton is named")
+    assert result.finding("nothing-to-judge")["message"].startswith("none of Flow, JAX, PyTorch, TensorFlow and Triton")
 
 
 def rule(conditions):

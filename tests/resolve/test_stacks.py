@@ -47,6 +47,7 @@ def test_what_it_pins_comes_from_its_folder_and_the_rest_from_the_main_index(loc
         ("vllm --rocm 7.1 --glibc 2.39", "0.18.0+rocm700"),
         ("vllm --rocm 10.0 --gfx gfx942 --glibc 2.39", "0.34.0+rocm100"),
         (f"vllm torch==2.10.0 {FITTING}", "0.19.1+rocm721"),
+        (f"vllm torch==2.4.0 --override torch {FITTING}", "0.33.0+rocm72"),
         (f"vllm --extra-index-url {INDEX}0.17.0/rocm700 {FITTING}", "0.17.0+rocm700"),
         (f"serves-with-vllm {FITTING}", "0.33.0+rocm72"),
         (f"serves-with-vllm==1.0 {FITTING}", "0.19.1+rocm721"),
@@ -85,6 +86,11 @@ def test_its_torch_is_never_taken_without_it(lock, rocm):
         ("vllm --rocm 6.2 --python-version 3.10", "hip-major", "--rocm 7.0 --python-version 3.12 --glibc 2.35"),
         ("serves-with-vllm --rocm 6.4 --glibc 2.39", "hip-major", "--rocm 7.0"),
         (f"vllm==0.6.3 {FITTING}", "vllm-cuda", "vllm==0.1"),
+        (
+            f"vllm==0.6.3 torch==2.4.0 torchvision==0.19.0 {FITTING} --python-version 3.11",
+            "vllm-cuda",
+            "--override vllm --override torch",
+        ),
     ],
 )
 def test_a_refusal_gives_the_reason_and_a_command_that_works(lock, rocmpin, asked, rule, change):
@@ -94,6 +100,15 @@ def test_a_refusal_gives_the_reason_and_a_command_that_works(lock, rocmpin, aske
     command = refused.json["alternatives"][0]
     assert change in command
     assert "vllm" in from_its_index(rocmpin("", *shlex.split(command)[1:], "--format", "json"))
+
+
+def test_a_clash_with_its_torch_names_it(lock):
+    message = lock(f"vllm==0.18.0 torch==2.10.0 {FITTING}").finding("no-solution")["message"]
+    assert "vllm 0.18.0+rocm700 works only with its own torch 2.9.1+git8907517" in message
+
+
+def test_its_index_gets_a_name_that_uv_takes(lock, rocmpin):
+    assert 'name = "vllm-0.33.0-rocm72"' in rocmpin(f"lock vllm {FITTING} --format uv").out
 
 
 def test_an_outage_of_its_index_does_not_bring_the_cuda_build(lock, replica):

@@ -65,6 +65,22 @@ def test_lock_and_audit_give_one_verdict(lock, rocmpin, line, rule, severity):
     assert rocmpin(f"audit - {target} --format json", stdin=line).finding(rule)["severity"] == severity
 
 
+@pytest.mark.parametrize(
+    ("lines", "rocm", "verdict"),
+    [
+        ([f"-f {RADEON}6.4/", "tensorflow-rocm==2.18.1"], "6.4", "ok"),
+        (["cupy-rocm-7-0==14.2.0"], "7.2", "ok"),
+        (["--extra-index-url https://pypi.amd.com/rocm-7.0.2/simple/", "amd-cupy"], "7.0", "ok"),
+        (["--extra-index-url https://site.example/simple", "amd-cupy"], "6.4", "unknown"),
+        (["amd-cupy"], "7.0", "error"),
+        (["onnxruntime-rocm==1.22.1"], "7.0", "unknown"),
+    ],
+)
+def test_an_audit_goes_by_the_source_that_a_file_names(rocmpin, lines, rocm, verdict):
+    result = rocmpin(f"audit - --rocm {rocm} --python-version 3.12 --format json", stdin="\n".join(lines))
+    assert result.json["verdict"] == verdict
+
+
 def test_doctor_gives_it_too(rocmpin, env):
     for name, version in {"vllm": "0.35.0", "cupy-cuda12x": "14.3.0", "ctranslate2": "4.9.4"}.items():
         env.unpack(wheel(name, version))

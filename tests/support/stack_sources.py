@@ -32,7 +32,7 @@ STANDALONE_ADD_ONS = {
 # What each of vLLM's folders has beside the pins in its row. The versions are made up.
 _ALSO_PINNED = ("flash-attn==2.8.3", "amd-aiter==0.1.19", "amdsmi==26.2.2+c2d9476115")
 _STACKS = {build.row.channel: build for build in MATRIX.builds("vllm")}
-# A release that the matrix lacks, with a torch that it lacks too. Rows that give no pins get these.
+# A release that the matrix lacks, with a torch that it lacks too.
 _UNLISTED = ("0.23.0/rocm723", "0.23.0+rocm723", ["torch==2.11.0+git0000000", "torchvision==0.24.1+0000000"])
 
 
@@ -45,7 +45,7 @@ def _vllm_folder(channel):
     else:
         return []
     tag = f"cp312-cp312-manylinux_2_{glibc[1]}_x86_64"
-    pins = [*(pins or _UNLISTED[2]), *_ALSO_PINNED]
+    pins = [*pins, *_ALSO_PINNED]
     files = [wheel("vllm", version, [*pins, "numpy"], tag=tag)]
     for pin in pins:
         name, _, pinned = pin.partition("==")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from rocmpin.audit.indexes import Indexes
 from rocmpin.audit.written import as_written, dependencies_of, intersection
 from rocmpin.lockfiles.document import Document
-from rocmpin.matrix import Matrix, Runtime, profile_of
+from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
 _LOOK_AHEAD = 3
@@ -96,7 +96,10 @@ class Chooser:
 
     def _may_outrank(self, place: str, best: Distribution, requirement: Requirement) -> bool:
         """Whether an uncharted place might hold what an installer prefers. Only a CUDA build is worth the doubt."""
-        if profile_of(self._matrix, best).runtime is not Runtime.CUDA:
+        profile = profile_of(self._matrix, best)
+        if profile.part is Part.EXTENSION and profile.row and profile.row.broken:
+            return requirement.pin is None  # a placeholder's number is lower than any real release's
+        if profile.runtime is not Runtime.CUDA:
             return False
         origin = self._matrix.locate(place)
         if origin is None:

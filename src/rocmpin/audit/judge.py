@@ -14,7 +14,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.matrix import Matrix, Part
+from rocmpin.matrix import Matrix, Part, profile_of
 from rocmpin.model import Distribution, Finding, Location, Severity, Waivers
 from rocmpin.releases import Release
 from rocmpin.rules import check, finding_for, waive
@@ -62,7 +62,7 @@ class Auditor(NamedTuple):
             suits, findings = survey(matrix, check_on)
         else:
             findings = check_on(document.target.rocm)
-        if not any(matrix.dictates(dist.name) for dist in relevant):
+        if not any(matrix.dictates(dist.name) or profile_of(matrix, dist).uses_rocm for dist in relevant):
             findings.append(_nothing_to_judge(matrix, document, dists))
         findings += _contradictions(matrix, relevant)
         for ignored in document.ignored:

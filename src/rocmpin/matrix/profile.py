@@ -139,12 +139,13 @@ class _Clues:
         return next(filter(on_main_index, builds), None)
 
     def _may_be_its_rocm_namesake(self) -> bool:
-        """Some add-ons have a CUDA and a ROCm build of one version, and then only the source tells them apart."""
-        if self.role.part is not Part.EXTENSION or self.package.untagged is not Runtime.CUDA:
+        """Some add-ons have builds of one version for CUDA and ROCm, or for two HIPs. Only the source tells which."""
+        if self.role.part is not Part.EXTENSION or self.has_address or self.label or self.dist.version is None:
             return False
-        if self.has_address or self.label or self.dist.version is None:
-            return False
-        return not all(map(self.matrix.on_main_index, self.matrix.builds(self.dist.name, self.dist.version)))
+        builds = self.matrix.builds(self.dist.name, self.dist.version)
+        if self.package.untagged is Runtime.CUDA:
+            return not all(map(self.matrix.on_main_index, builds))
+        return len({self._hip_for(build.row.built_for) for build in builds}) > 1
 
     def _build_at(self, origin: Origin, version: Version) -> Build | None:
         # pip matches `==2.4.1` to `2.4.1+rocm6.0`, and some locks keep only what was matched.

@@ -37,6 +37,17 @@ class BuildNotInMatrix(NamedTuple):
         return f"the matrix has no row for {subject}{where}"
 
 
+class SourceNotStated(NamedTuple):
+    rocm_index: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} is whichever build its source has, such as the one at {self.rocm_index}, and none is stated"
+
+    @property
+    def fix(self) -> str:
+        return "name its source or its address, as `rocmpin lock` does"
+
+
 class OnlyItsSourceTells(NamedTuple):
     rocm_index: str
 

@@ -190,6 +190,14 @@ class OnlyOtherSets(NamedTuple):
         return f"but on {self.target} the ROCm sets that fit the rest are {self.family} {versions}"
 
 
+class OnlyItsOwnBuild(NamedTuple):
+    add_on: Distribution
+    brought: Distribution
+
+    def describe(self, subject: str) -> str:
+        return f"but {self.add_on} works only with its own {self.brought}"
+
+
 class NoOneBuild(NamedTuple):
     def describe(self, subject: str) -> str:
         return "and no one build is all of that"

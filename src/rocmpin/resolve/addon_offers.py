@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from rocmpin.matrix import Build, Matrix
-from rocmpin.model import Finding, Requirement, Waivers
+from rocmpin.model import Finding, Override, Requirement, Waivers
 from rocmpin.resolve.judging import check_part, is_doubt
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.moves import Alternative
@@ -45,8 +45,11 @@ def _proposals(matrix: Matrix, request: Request, name: str) -> Iterator[Alternat
             moved = replace(moved, installed={}, preferred={})  # another Python, another environment
         if flavour != name:
             yield from _with_flavour(moved, name, flavour)
-        elif target != request.target:
+            continue
+        if target != request.target:
             yield Alternative(moved)
+        if matrix.own_source(name) and (family := matrix.family(name)):
+            yield _unpinned(matrix, moved, [name, family.lead])
 
 
 def _changes_for(matrix: Matrix, request: Request, builds: Iterable[Build]) -> Iterator[tuple[str, Target]]:
@@ -76,6 +79,12 @@ def _targets_for(build: Build, target: Target) -> Iterator[Target]:
 def _distance(asked: Target, offered: Target) -> tuple[bool, bool, tuple[int, ...]]:
     """Another ROCm needs an administrator, and another Python does not. The oldest glibc is the safest guess."""
     return offered.rocm != asked.rocm, offered.python != asked.python, offered.glibc or DEFAULT_GLIBC
+
+
+def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alternative:
+    """An add-on and the framework that it brings can only move together."""
+    overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in map(Requirement, names)]
+    return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
 
 
 def _with_flavour(request: Request, name: str, flavour: str) -> Iterator[Alternative]:

@@ -82,7 +82,8 @@ class MetadataReader:
     def _overridden(self, package: PackageCandidate, requires: tuple[str, ...]) -> Iterator[str]:
         """The texts are rewritten, so that the check of the whole answer sees what the search saw."""
         matrix, request = self._matrix, self._finder.request
-        is_a_member = is_freed(matrix, request.freed_families, package.dist.name)
+        name = package.dist.name
+        is_a_member = is_freed(matrix, request.freed_families, name) or matrix.own_source(name) is not None
         for text in requires:
             try:
                 original = Requirement.parse(text)
@@ -90,7 +91,7 @@ class MetadataReader:
                 yield text
                 continue
             if is_a_member and is_freed(matrix, request.freed_families, original.name):
-                yield text  # torch still needs its own Triton
+                yield text  # torch still needs its own Triton, and vLLM its own torch
                 continue
             for requirement in request.overridden(matrix, original, request.overrides):
                 if self._is_kept(package.dist, original):

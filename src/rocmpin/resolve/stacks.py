@@ -98,19 +98,22 @@ class _StackChooser:
 
     def _pointed_to(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """By an address, by what is installed or was locked before, or by naming its folder as an index."""
-        finder, request = self._finder, self._request
         if url := next(filter(None, (requirement.url for requirement in wanted)), None):
             file = file_at(self._name, url)
-            yield finder.candidate(file.distribution, file)
+            yield self._finder.candidate(file.distribution, file)
             return
-        folders = [origin for origin in request.named_origins if origin.source is self._source and origin.channel]
-        earlier = request.preferred.get(self._name)
-        if earlier and earlier.version and all(requirement.is_met_by(earlier) for requirement in wanted):
-            if earlier is request.installed.get(self._name):
-                yield finder.candidate(earlier)
-            if earlier.version.local and not folders:
-                folders = [self._folder(earlier.version, earlier.version.local)]
+        folders = [origin for origin in self._request.named_origins if origin.source is self._source and origin.channel]
+        yield from self._kept(wanted)
         yield from self._files_in(folders, wanted)
+
+    def _kept(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        earlier = self._request.preferred.get(self._name)
+        if earlier is None or not all(requirement.is_met_by(earlier) for requirement in wanted):
+            return
+        if earlier is self._request.installed.get(self._name):
+            yield self._finder.candidate(earlier)
+        if earlier.version and earlier.version.local:
+            yield from self._files_in([self._folder(earlier.version, earlier.version.local)], wanted)
 
     def _unlisted(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """What is asked for and has no row: a pin is looked for under the known labels, and a range at the top."""

@@ -24,6 +24,8 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
     part, family = finder.matrix.part(name), finder.family(name)
     if locked := finder.request.locked.get(name):
         return reasons.LockedOtherwise(locked)
+    if reason_of_stack := _why_not_in_stack(finder, name):
+        return reason_of_stack
     if family and part is not Part.EXTENSION:
         versions = dict.fromkeys(build_set.lead.version for build_set in finder.sets(family).usable())
         return reasons.OnlyOtherSets(finder.target, family.lead, tuple(versions))
@@ -34,6 +36,13 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
     if indexes := _only_indexes(finder, name):
         return reasons.OnlyFrom(reason, tuple(map(without_secrets, indexes)))
     return reason
+
+
+def _why_not_in_stack(finder: CandidateFinder, name: str) -> Reason | None:
+    stack = finder.request.stack or {}
+    add_on = next((dist for dist in stack.values() if finder.matrix.own_source(dist.name)), None)
+    brought = stack.get(finder.matrix.slot(name))
+    return reasons.OnlyItsOwnBuild(add_on, brought) if add_on and brought and brought is not add_on else None
 
 
 def _only_indexes(finder: CandidateFinder, name: str) -> tuple[str, ...]:

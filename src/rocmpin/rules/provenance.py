@@ -28,13 +28,16 @@ def check_provenance(environment: Environment) -> Iterator[Violation]:
 
 
 def _has_a_cuda_namesake(environment: Environment, profile: Profile) -> bool:
-    if profile.runtime.is_not_for_rocm:
+    if profile.runtime.is_not_for_rocm or not _is_plainly_cuda(environment.matrix, profile.name):
         return False
     if profile.part is not Part.EXTENSION:
         return profile in environment.frameworks
-    package = environment.matrix.package(profile.name)
-    is_from_a_vendor = profile.origin is not None and not profile.origin.source.is_main
-    return is_from_a_vendor and package is not None and package.untagged is Runtime.CUDA
+    return profile.origin is not None and not profile.origin.source.is_main
+
+
+def _is_plainly_cuda(matrix: Matrix, name: str) -> bool:
+    package = matrix.package(name)
+    return package is not None and package.untagged is Runtime.CUDA
 
 
 def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
@@ -70,11 +73,12 @@ def _check_row(environment: Environment, profile: Profile) -> Iterator[Violation
 
 
 def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
-    is_bare_add_on = profile.part is Part.EXTENSION and profile.origin is None and not profile.foreign
-    if is_bare_add_on and profile.version:
+    is_bare = not (profile.dist.index or profile.dist.url or profile.dist.variant)
+    if is_bare and profile.version and matrix.shares_a_slot_with_add_on(profile.name):
+        reason = reasons.OnlyItsSourceTells if _is_plainly_cuda(matrix, profile.name) else reasons.SourceNotStated
         for namesake in matrix.builds(profile.name, profile.version):
             if not matrix.on_main_index(namesake):
-                return reasons.OnlyItsSourceTells(matrix.origin(namesake).address)
+                return reason(matrix.origin(namesake).address)
     return reasons.BuildNotInMatrix(profile.foreign)
 
 

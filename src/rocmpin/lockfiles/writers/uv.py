@@ -93,7 +93,7 @@ def _explicit_index(lock: Lock, dist: Distribution) -> dict[str, Any] | None:
     origin = lock.origins.get(dist.name)
     if origin is None or origin.source.kind not in ("index", "listing") or not dist.index:
         return None
-    index = {"name": origin.label.replace(" ", "-").lower(), "url": dist.index, "explicit": True}
+    index = {"name": origin.label.replace(" ", "-").replace("/", "-").lower(), "url": dist.index, "explicit": True}
     if origin.source.kind == "listing":
         index["format"] = "flat"
     return index
