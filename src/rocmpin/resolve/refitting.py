@@ -1,36 +1,67 @@
-"""Choose add-ons again for the set that was really taken.
+"""Try another set for an add-on that came without its ROCm kernels.
 
-Their candidates are ranked for the framework's best set. Where some library forces another, an add-on that merely
-allows that set may have been taken in place of the ROCm build that was made for it.
+A family's set is decided first, and an add-on's candidates are ranked for the best one. So an add-on that merely allows
+the set may have been taken, in place of a ROCm build that was made for this set or for an older one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from rocmpin.matrix import Matrix
-from rocmpin.model import Requirement, Severity
+from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.reasons.addons import HoldsBack
+from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.solution import Solution
+from rocmpin.rules import finding_for
 
 
 def fitting_add_ons(matrix: Matrix, solve: Callable[[Request], Solution], request: Request) -> Solution:
     solution = solve(request)
     if solution.refused or not _warnings_on_add_ons(matrix, solution):
         return solution
-    moved = [
-        taken.anchor
-        for taken in solution.sets
-        if (best := SetFinder(matrix, request, taken.family).best()) and best.anchor != taken.anchor
-    ]
-    if not moved:
-        return solution
-    pins = [Requirement.parse(f"{anchor.name}=={anchor.version}") for anchor in moved]
-    refitted = solve(replace(request, constraints=(*request.constraints, *pins)))
-    is_better = not refitted.refused and _warnings_on_add_ons(matrix, refitted) < _warnings_on_add_ons(matrix, solution)
-    return refitted if is_better else solution
+    for taken in solution.sets:
+        for anchor, remarks in _anchors_to_try(matrix, request, solution, taken):
+            pin = Requirement.parse(f"{anchor.name}=={anchor.version}")
+            refitted = solve(replace(request, constraints=(*request.constraints, pin)))
+            if not refitted.refused and _warnings_on_add_ons(matrix, refitted) < _warnings_on_add_ons(matrix, solution):
+                return refitted._replace(findings=(*refitted.findings, *remarks))
+    return solution
+
+
+def _anchors_to_try(
+    matrix: Matrix, request: Request, solution: Solution, taken: BuildSet
+) -> Iterator[tuple[Distribution, list[Finding]]]:
+    """Each with what the user is to be told if it is taken."""
+    sets = SetFinder(matrix, request, taken.family)
+    if (best := sets.best()) and best.anchor != taken.anchor:
+        yield taken.anchor, []  # some library forced this set
+    if taken.anchor.name in request.preferred:
+        return  # a framework that is installed or locked is not exchanged for an add-on's sake
+    # Kernels are what such an add-on is asked for, so a build that has them is worth an older framework.
+    for add_on in solution.dists:
+        if matrix.is_add_on(add_on.name) and matrix.family(add_on.name) is taken.family:
+            made_for = _best_set_with_a_build(matrix, request, sets, add_on.name)
+            if made_for and made_for.anchor != taken.anchor:
+                reason, parties = HoldsBack(taken.anchor, made_for.anchor), [add_on.name, taken.anchor.name]
+                yield made_for.anchor, [finding_for(matrix, "held-back", reason, subject=add_on.name, packages=parties)]
+
+
+def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, name: str) -> BuildSet | None:
+    """One that a listed build of the add-on pins, and beside which nothing speaks against that build."""
+    lines = [line for line in (*request.requirements, *request.constraints) if line.name == name]
+    builds = [build for build in matrix.builds(name) if all(line.allows(build.version) for line in lines)]
+    for build_set in sets.usable():
+        for build in builds:
+            pins = [line for line in map(Requirement.parse, build.requires) if line.pin]
+            if pins and build_set.meets(pins):
+                findings = check_part(matrix, request, [*build_set.required, matrix.distribution(build)])
+                if all(finding.severity is Severity.NOTE for finding in findings):
+                    return build_set
+    return None
 
 
 def _warnings_on_add_ons(matrix: Matrix, solution: Solution) -> int:
