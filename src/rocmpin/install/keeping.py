@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +13,11 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.reasons.environments import ReplacesCondas, ReplacesEditable
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.solution import Solution, Solve
 from rocmpin.rules import finding_for
 
 
-def solve_keeping(
-    solve: Callable[[Request], Solution], request: Request, installed: Sequence[Installed], prefix: Path
-) -> Solution:
+def solve_keeping(solve: Solve, request: Request, installed: Sequence[Installed], prefix: Path) -> Solution:
     """The best solution, unless that changes such a package and another does not. Each is tried in turn."""
     solution = solve(request)
     tried: set[str] = set()

@@ -8,7 +8,7 @@ no worse in any other way. So the preference cannot cost a set, or an answer.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.version import Version
@@ -22,14 +22,12 @@ from rocmpin.resolve.dating import FrameworkDates
 from rocmpin.resolve.eras import Era, Holds
 from rocmpin.resolve.libraries import Libraries
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.solution import Solution, Solve
 from rocmpin.rules import finding_for
 
 logger = logging.getLogger(__name__)
 
 _RULE = "library-age"
-
-Solve = Callable[[Request], Solution]
 
 
 def with_libraries_of_their_time(

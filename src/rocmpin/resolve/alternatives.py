@@ -18,7 +18,7 @@ from rocmpin.resolve.repair import Repair, with_sdists
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.translation import Translation
-from rocmpin.resolve.trials import Trials, TrialsOnAnyGlibc
+from rocmpin.resolve.trials import Trial, Trials, TrialsOnAnyGlibc
 from rocmpin.rules import check, errors_in
 from rocmpin.target import PYTHONS
 
@@ -54,11 +54,8 @@ def find_alternatives(
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)
-    if not found and (other := proposals.python_that_is_required()):
-        # That Python was only the first obstacle, and hid the rest.
-        trial = trials.run(other)
-        if trial.errors and not _python_bounds_in(trial.errors):
-            return find_alternatives(matrix, catalog, other, trial.errors, offline=offline)
+    if not found and (further := _refusal_behind_the_python(trials, proposals)):
+        return find_alternatives(matrix, catalog, further.request, further.errors, offline=offline)
     for last_resort in (proposals.other_python_and_rocm(), proposals.without_add_ons(), proposals.on_the_cpu()):
         found = found or _first_that_works(trials, proposals, last_resort)
     return found
@@ -76,6 +73,15 @@ def _repairs(matrix: Matrix, catalog: Catalog, request: Request, *, offline: boo
     trials = Trials(matrix, catalog, request, most=trials.left, offline=offline)
     if strict := Repair(trials, request, may_waive=False).alternative():
         yield strict
+
+
+def _refusal_behind_the_python(trials: Trials, proposals: _Proposals) -> Trial | None:
+    """Where the Python that a package requires was only the first obstacle, what stands in the way on that Python."""
+    other = proposals.python_that_is_required()
+    if other is None:
+        return None
+    trial = trials.run(other)
+    return trial if trial.errors and not _python_bounds_in(trial.errors) else None
 
 
 def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[Request]) -> list[Alternative]:

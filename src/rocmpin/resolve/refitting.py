@@ -6,20 +6,20 @@ the set may have been taken, in place of a ROCm build that was made for this set
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-from rocmpin.matrix import Matrix
+from rocmpin.matrix import Build, Matrix
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.addons import HoldsBack
 from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
-from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.solution import Solution, Solve
 from rocmpin.rules import finding_for
 
 
-def fitting_add_ons(matrix: Matrix, solve: Callable[[Request], Solution], request: Request) -> Solution:
+def fitting_add_ons(matrix: Matrix, solve: Solve, request: Request) -> Solution:
     solution = solve(request)
     if solution.refused or not _warnings_on_add_ons(matrix, solution):
         return solution
@@ -51,17 +51,21 @@ def _anchors_to_try(
 
 
 def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, name: str) -> BuildSet | None:
-    """One that a listed build of the add-on pins, and beside which nothing speaks against that build."""
     lines = [line for line in (*request.requirements, *request.constraints) if line.name == name]
     builds = [build for build in matrix.builds(name) if all(line.allows(build.version) for line in lines)]
     for build_set in sets.usable():
-        for build in builds:
-            pins = [line for line in map(Requirement.parse, build.requires) if line.pin]
-            if pins and build_set.meets(pins):
-                findings = check_part(matrix, request, [*build_set.required, matrix.distribution(build)])
-                if all(finding.severity is Severity.NOTE for finding in findings):
-                    return build_set
+        if any(_is_made_for(matrix, request, build, build_set) for build in builds):
+            return build_set
     return None
+
+
+def _is_made_for(matrix: Matrix, request: Request, build: Build, build_set: BuildSet) -> bool:
+    """The build pins this set, and nothing speaks against the two on this target."""
+    pins = [line for line in map(Requirement.parse, build.requires) if line.pin]
+    if not pins or not build_set.meets(pins):
+        return False
+    findings = check_part(matrix, request, [*build_set.required, matrix.distribution(build)])
+    return all(finding.severity is Severity.NOTE for finding in findings)
 
 
 def _warnings_on_add_ons(matrix: Matrix, solution: Solution) -> int:

@@ -39,8 +39,10 @@ _MOST_ATTEMPTS = 50
 def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
-    solve_once = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
-    solve = partial(with_stack, matrix, catalog, partial(fitting_add_ons, matrix, solve_once))
+    # Each step calls the one before it, and again with a narrower request if the answer can be bettered.
+    keeping_minimums = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
+    with_add_ons = partial(fitting_add_ons, matrix, keeping_minimums)
+    solve = partial(with_stack, matrix, catalog, with_add_ons)
     solution = solve(translation.request)
     if solution.refused:
         return solution

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, SetCan
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.minimums import unmet_minimums
 from rocmpin.resolve.recheck import Pins
+from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import check, errors_in, finding_for, waive
 
@@ -33,6 +34,10 @@ class Solution(NamedTuple):
     @property
     def refused(self) -> bool:
         return bool(errors_in(self.findings))
+
+
+Solve = Callable[[Request], Solution]
+"""One way to resolve, for a step that tries variants of a request."""
 
 
 def solution_from(dependencies: Dependencies, pins: Pins) -> Solution:

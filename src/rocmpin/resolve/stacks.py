@@ -6,7 +6,7 @@ other packages there. So the build is chosen first, and the search runs with tha
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -21,10 +21,8 @@ from rocmpin.resolve.graph import PackageCandidate, StackReached
 from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.metadata import MetadataReader, Unusable
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.solution import Solution, Solve
 from rocmpin.rules import errors_in
-
-Solve = Callable[[Request], Solution]
 
 
 def with_stack(matrix: Matrix, catalog: Catalog, solve: Solve, request: Request) -> Solution:
