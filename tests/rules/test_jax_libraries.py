@@ -30,7 +30,7 @@ PAIRS = [
     ("dm-haiku==0.0.17", "0.4.35", "0.4.36", "haiku-too-new"),
     ("dm-haiku==0.0.16", "0.12.0", "0.10.0", "haiku-too-old-for-0.11"),
     ("orbax-checkpoint==0.11.24", "0.5.0", "0.6.0", "orbax-save-too-new"),
-    ("kfac-jax==0.0.8", "0.9.2", "0.7.1", "kfac-too-old"),
+    ("kfac-jax==0.0.8", "0.9.2", "0.9.1", "kfac-too-old"),
     ("flax==0.10.2", "0.10.0", "0.7.1", "flax-nnx-too-old"),
     ("chex==0.1.89", "0.7.1", "0.6.0", "chex-too-old"),
     ("tensorflow-probability==0.25.0", "0.7.1", "0.6.0", "tfp-too-old"),
@@ -67,8 +67,9 @@ def test_an_audit_tells_the_jax_that_fails_from_the_one_that_runs(rocmpin, pins,
     assert audited(rocmpin, runs, *pins.split()) == set()
 
 
-def test_equinox_alone_is_no_alarm_where_lineax_fails(rocmpin):
-    assert audited(rocmpin, "0.7.1", "equinox==0.13.0") == set()
+@pytest.mark.parametrize("pins", ["equinox==0.13.0", "jax-md==0.2.27 jraph==0.0.6.dev0"])
+def test_what_never_meets_a_fault_is_no_alarm(rocmpin, pins):
+    assert audited(rocmpin, "0.7.1", *pins.split()) == set()
 
 
 def test_brax_keeps_a_mujoco_that_it_can_load_models_with(rocmpin, replica):
