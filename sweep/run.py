@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jobs import JOBS
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 from trial import SETS, Bench, Outcome
 
@@ -64,8 +64,12 @@ def parse_arguments() -> argparse.Namespace:
         if not shutil.which(program):
             parser.error(f"{program} is not a program")
     for library in arguments.libraries:
-        if Requirement(library).name not in JOBS:
-            parser.error(f"jobs.py has no job for {library}")
+        try:
+            name = Requirement(library).name
+        except InvalidRequirement:
+            parser.error(f"{library!r} is not a requirement")
+        if name not in JOBS:
+            parser.error(f"jobs.py has no job for {name}")
     if arguments.bisect and (len(arguments.libraries) != 1 or arguments.libraries[0] not in JOBS):
         parser.error("--bisect needs the name of one library")
     return arguments
@@ -121,4 +125,7 @@ def cell(outcome: Outcome) -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except (rocmpin.RocmpinError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {error}")
