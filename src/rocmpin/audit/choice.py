@@ -9,6 +9,7 @@ from rocmpin.audit.indexes import Indexes
 from rocmpin.audit.written import as_written, dependencies_of, intersection
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
+from rocmpin.matrix.availability import is_left_behind
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
 _LOOK_AHEAD = 3
@@ -107,7 +108,8 @@ class Chooser:
         if origin.source.keeps_days:
             return self._document.pre and requirement.pin is None  # it has only nightlies
         # At one release number a labelled build sorts higher. With the number open, a vendor lags upstream.
-        return requirement.pin is not None and not origin.source.complete
+        may_have_it = not origin.source.complete and not is_left_behind(self._matrix, origin, requirement.name)
+        return requirement.pin is not None and may_have_it
 
     def _last_resort(self, requirement: Requirement, places: Sequence[str]) -> str:
         """The main index may have a release that is newer than the matrix. Else the first place gets the blame."""

@@ -52,8 +52,10 @@ def _absent_from_folder(matrix: Matrix, origin: Origin, dist: Distribution) -> b
 
 
 def _is_listed_in_full(matrix: Matrix, origin: Origin) -> bool:
-    """The rows of a complete source vouch only for the ROCm releases between their first and their last."""
+    """Rows vouch for the folders of a build plan, or on a complete source for those from their first to their last."""
     source, rocm = origin.source, rocm_named_in(origin.channel)
+    if source.build_plan and rocm:
+        return rocm in source.build_plan
     if not source.complete or rocm is None:
         return False
     covered = [row.built_for for row in matrix.build_rows if row.source == source.id and row.built_for]
@@ -64,6 +66,14 @@ def _is_no_newer(dist: Distribution, newest_known: Version) -> bool:
     """A release after the newest known one may have come since the matrix was written."""
     floors = [Version(clause.version) for clause in dist.specifier if clause.operator in (">", ">=")]
     return all(public(asked) <= newest_known for asked in (*floors, *_ceilings(dist)[:1]))
+
+
+def is_left_behind(matrix: Matrix, origin: Origin, name: str) -> bool:
+    """Whether the source has gone on to build the package's newer releases only in other folders."""
+    builds = [build for build in matrix.builds(name) if build.row.source == origin.source.id]
+    newest = max((public(build.version) for build in builds), default=None)
+    is_current = any(origin.holds(build) for build in builds if public(build.version) == newest)
+    return _is_listed_in_full(matrix, origin) and not is_current
 
 
 def is_pruned(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:

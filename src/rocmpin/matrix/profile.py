@@ -67,8 +67,8 @@ class Profile(NamedTuple):
 
     @property
     def is_fully_listed(self) -> bool:
-        """The matrix lists all that its source has."""
-        return self.origin is not None and self.origin.source.complete
+        """The matrix lists every way in which its source pairs releases."""
+        return self.origin is not None and self.origin.source.is_charted
 
     @property
     def evidence(self) -> list[Evidence]:

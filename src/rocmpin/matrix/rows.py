@@ -113,6 +113,8 @@ class Source(NamedTuple):
     aliases: tuple[str, ...] = ()
     absent: tuple[int, ...] = (404,)
     complete: bool = False
+    build_plan: Span | None = None
+    """The folders whose rows follow a published plan of which release is built for which ROCm."""
     keeps_days: int | None = None
     device_extras: bool = False
     folder: str = ""
@@ -125,6 +127,11 @@ class Source(NamedTuple):
     @property
     def is_main(self) -> bool:
         return self.kind == "main"
+
+    @property
+    def is_charted(self) -> bool:
+        """Its rows show how it names its folders and pairs its builds, whether or not they list every file."""
+        return self.complete or self.build_plan is not None
 
     @property
     def has_channels(self) -> bool:

@@ -114,6 +114,7 @@ TABLES = {
             "aliases": read.texts,
             "absent": read.each(read.number),
             "complete": read.flag,
+            "build_plan": read.span,
             "keeps_days": read.number,
             "device_extras": read.flag,
             "folder": read.matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),

@@ -85,7 +85,7 @@ class AdaptedSets:
         if label != f"rocm{rocm_named_in(label)}":
             return None
         for source in self._matrix.sources.values():
-            has_this_kind = source.keeps_days if version.is_devrelease else source.complete
+            has_this_kind = source.keeps_days if version.is_devrelease else source.is_charted
             if source.kind == "index" and has_this_kind:
                 return Origin(source, label)
         return None
