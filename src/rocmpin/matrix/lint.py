@@ -70,6 +70,8 @@ def _gpu_faults(matrix: Matrix, gpu: Gpu) -> Iterator[str]:
 def _source_faults(matrix: Matrix, source: Source) -> Iterator[str]:
     if source.is_main == bool(source.url):
         yield "a source has a url unless its kind is main"
+    if source.channel and not (source.label and source.has_channels):
+        yield "channel needs a label, and a url with {channel}"
     if source.serves and not matrix.is_add_on(source.serves):
         yield f"serves: {source.serves} must be a [[package]] whose role is an extension"
     if len({bool(source.serves), bool(source.supplies), bool(source.folder)}) > 1:

@@ -117,6 +117,10 @@ class Source(NamedTuple):
     """The folders whose rows follow a published plan of which release is built for which ROCm."""
     keeps_days: int | None = None
     device_extras: bool = False
+    label: str = ""
+    """How the label of its builds for a `{rocm}` begins. Only a source that has one is searched for unlisted builds."""
+    channel: str = ""
+    """The name of its folder for a `{rocm}`."""
     folder: str = ""
     """How a channel follows from a build's `{release}` and `{label}`, where each build has a folder of its own."""
     serves: str | None = None

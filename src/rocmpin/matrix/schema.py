@@ -117,6 +117,8 @@ TABLES = {
             "build_plan": read.span,
             "keeps_days": read.number,
             "device_extras": read.flag,
+            "label": read.matching(r"[a-z0-9.]*\{rocm\}", "rocm{rocm}"),
+            "channel": read.matching(r"[\w.-]*\{rocm\}[\w.-]*", "rocm-rel-{rocm}"),
             "folder": read.matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
             "serves": _package_name,
             "supplies": read.each(_package_name),

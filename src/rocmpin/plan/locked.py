@@ -11,7 +11,7 @@ from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import InputError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
-from rocmpin.matrix import Origin
+from rocmpin.matrix import Origin, profile_of
 from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, SourceTree
 from rocmpin.plan.inputs import Inputs
@@ -28,7 +28,7 @@ def with_locks(inputs: Inputs, request: Request, catalog: IndexCatalog) -> Reque
     for lock in inputs.locks:
         reader = _LockReader(inputs, request, catalog, lock)
         for entry in reader.entries():
-            dist = reader.distribution(entry)
+            dist = reader.with_its_wheels(reader.distribution(entry))
             _check_agrees(dist, locked.get(dist.name), lock)
             locked.setdefault(dist.name, dist)
             entries.append(entry)
@@ -77,6 +77,16 @@ class _LockReader:
         if dist.url:
             return replace(dist, index=MAIN_INDEX) if self._index_at(dist.url, entry) == MAIN_INDEX else dist
         return self._looked_up(dist, entry) if self._leaves_source_open() else replace(dist, index=MAIN_INDEX)
+
+    def with_its_wheels(self, dist: Distribution) -> Distribution:
+        """Where the build's row knows of no wheel for the Python that was locked for, its source is asked."""
+        profile = profile_of(self._matrix, dist)
+        is_locked_for_it = self._lock.header is not None and "python" in self._lock.header.values
+        if dist.wheels or not is_locked_for_it or not (profile.row and profile.row.lacks_python(self._target.python)):
+            return dist
+        origin = profile.origin if profile.origin and profile.origin.has_pages else None
+        files = self._catalog.listing(dist.name, self._target, origin).files
+        return replace(dist, wheels=tuple(file.filename for file in files if file.version == dist.version))
 
     def _of_tree(self, entry: Requirement, tree: SourceTree) -> Distribution:
         """A commit fixes the version. A folder has whichever it has now."""

@@ -13,9 +13,17 @@ from rocmpin.model import Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.environments import ReplacesEditable
-from rocmpin.reasons.refusals import NoRocmBuild, demands_in, in_short, sdist_needed, sdists_together
+from rocmpin.reasons.refusals import (
+    NoRocmBuild,
+    SourceNotAsked,
+    TriedUnlisted,
+    demands_in,
+    in_short,
+    sdist_needed,
+    sdists_together,
+)
 from rocmpin.reasons.standalone import NeedsSystemRocm
-from rocmpin.resolve.request import Request
+from rocmpin.resolve.request import Request, Unlisted
 from rocmpin.resolve.standalone import system_releases
 from rocmpin.rules import errors_in
 from rocmpin.wording import join_words
@@ -38,6 +46,8 @@ def report_refusal(
     if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
         return _editables_in_the_way(writer, request, findings)
     _retry_less(catalog)
+    request, notes = _with_what_was_found(request, findings), _notes_on_the_sources(catalog, findings)
+    findings = [finding for finding in findings if not isinstance(finding.reason, SourceNotAsked | TriedUnlisted)]
     conflict = _conflict(matrix, catalog, request, findings)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
@@ -47,7 +57,7 @@ def report_refusal(
         request.target,
         findings=told,
         refusal=_headline(matrix, conflict),
-        hints=(*_fixes(told, alternatives), *_ways_on_this_rocm(matrix, request, told, alternatives)),
+        hints=(*_fixes(told, alternatives), *_ways_on_this_rocm(matrix, request, told, alternatives), *notes),
     )
     return _offering(report, writer, request, alternatives)
 
@@ -72,6 +82,20 @@ def report_no_runtime(
     headline = f"{subject} cannot be used with {request.target}{lack}"
     report = Report(request.target, findings=(finding, *setbacks), refusal=headline, hints=hints)
     return _offering(report, CommandWriter(inputs, invocation, request), request, alternatives)
+
+
+def _with_what_was_found(request: Request, findings: Sequence[Finding]) -> Request:
+    """With the unlisted builds that it was refused in spite of, so that an alternative can keep them."""
+    for finding in findings:
+        if isinstance(finding.reason, TriedUnlisted):
+            return replace(request, unlisted=Unlisted(*finding.reason))
+    return request
+
+
+def _notes_on_the_sources(catalog: IndexCatalog, findings: Sequence[Finding]) -> list[str]:
+    """Whoever works offline knows that none was asked."""
+    unasked = [finding.message for finding in findings if isinstance(finding.reason, SourceNotAsked)]
+    return [] if catalog.transport.offline else unasked
 
 
 def _retry_less(catalog: IndexCatalog) -> None:

@@ -56,7 +56,7 @@ def with_a_runtime(
 
     def solve(rocm: Release) -> Solution:
         on_that_rocm = build_request(_for_release(inputs, rocm), pins, catalog)
-        return resolve(matrix, catalog, replace(on_that_rocm, installed=request.installed))
+        return resolve(matrix, catalog, replace(on_that_rocm, installed=request.installed), explore=False)
 
     pick = pick_rocm(matrix, request, solve, on_wsl=finder.machine.is_wsl)
     if isinstance(pick, Picked):

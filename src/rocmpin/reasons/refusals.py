@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
+from rocmpin.addresses import without_secrets
+from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Finding, Reason, Requirement
 from rocmpin.reasons.candidates import SdistNotAllowed, SdistsNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
@@ -141,6 +143,25 @@ class CannotChooseForRocm(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"the matrix of {self.matrix_date} has no row for ROCm {self.rocm}, so it cannot choose a build"
+
+
+class SourceNotAsked(NamedTuple):
+    """The refusal rests on the matrix alone."""
+
+    address: str
+
+    def describe(self, subject: str) -> str:
+        return f"{without_secrets(self.address)} could not be asked whether it has a build that the matrix lacks"
+
+
+class TriedUnlisted(NamedTuple):
+    """The refusal is of the request with these builds, which were found on the sources."""
+
+    sets: tuple[Mapping[str, Distribution], ...]
+    add_ons: tuple[tuple[str, Origin], ...]
+
+    def describe(self, subject: str) -> str:
+        return "no listed build meets the request, so those that the matrix lacks were tried"
 
 
 class DoNotFitTogether(NamedTuple):

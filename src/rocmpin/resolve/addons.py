@@ -65,10 +65,11 @@ class AddOnFinder:
         return [matrix.distribution(build, request.target.gfx) for build in ranked]
 
     def _for_rocm(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """Its listed builds, and then whatever the ROCm sources that the user named have of it."""
+        """Its listed builds, and then whatever the ROCm sources that were named, or searched, have of it."""
         yield from map(self._finder.candidate, self._listed(name, requirements))
         role = self._matrix.role(name)
-        for origin in self._request.named_origins if role and role.gpu_code else ():
+        named = self._request.named_origins if role and role.gpu_code else ()
+        for origin in (*named, *(place for add_on, place in self._request.unlisted.add_ons if add_on == name)):
             yield from self._finder.from_index(name, requirements, origin)
 
     def _unlisted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -18,6 +19,21 @@ from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
 
 ALL_SDISTS = ":all:"
+
+
+class Unlisted(NamedTuple):
+    """What the sources offer beyond the matrix's rows."""
+
+    sets: tuple[Mapping[str, Distribution], ...] = ()
+    """Each has its members by role."""
+    add_ons: tuple[tuple[str, Origin], ...] = ()
+    """Each add-on's name, with a place that has builds of it."""
+
+    def joined(self, other: Unlisted) -> Unlisted:
+        return Unlisted((*self.sets, *other.sets), (*self.add_ons, *other.add_ons))
+
+
+_NOTHING_UNLISTED = Unlisted()
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,8 @@ class Request:
     """Set for the search that looks for libraries of a framework's time."""
     stack: Mapping[str, Distribution] | None = None
     """By slot, an add-on that brings its own framework and the builds that it pins. None until one is reached."""
+    unlisted: Unlisted = _NOTHING_UNLISTED
+    """Set once the listed builds have been refused."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 

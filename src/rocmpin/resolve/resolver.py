@@ -36,18 +36,26 @@ MOST_ROUNDS = 20_000
 _MOST_ATTEMPTS = 50
 
 
-def resolve(matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS) -> Solution:
+def resolve(
+    matrix: Matrix, catalog: Catalog, request: Request, *, most_rounds: int = MOST_ROUNDS, explore: bool = True
+) -> Solution:
+    """Without `explore`, no source is searched for builds that the matrix lacks."""
     translation = Translation(matrix, _for_its_target(request))
     logger.debug("resolving for %s", request.target)
     # Each step calls the one before it, and again with a narrower request if the answer can be bettered.
     keeping_minimums = partial(_resolve_keeping_minimums, matrix, catalog, most_rounds=most_rounds)
     with_add_ons = partial(fitting_add_ons, matrix, keeping_minimums)
     solve = partial(with_stack, matrix, catalog, with_add_ons)
-    solution = solve(translation.request)
+    request = translation.request
+    solution = solve(request)
+    if solution.refused and explore:
+        from rocmpin.resolve.unlisted import with_unlisted_builds
+
+        request, solution = with_unlisted_builds(matrix, catalog, solve, request, solution)
     if solution.refused:
         return solution
     if not request.newest_libraries:
-        solution = with_libraries_of_their_time(matrix, catalog, translation.request, solution, solve)
+        solution = with_libraries_of_their_time(matrix, catalog, request, solution, solve)
     added = [dist for dist in solution.dists if dist.name in solution.artifacts]
     findings = waive([*translation.findings(added), *solution.findings], request.waivers.allow)
     return solution._replace(findings=tuple(findings))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Requirement
-from rocmpin.reasons.platform import GpuFamilyNotNamed
+from rocmpin.reasons.platform import GpuCodeUnknown, GpuFamilyNotNamed
 from rocmpin.resolve.adapted_sets import AdaptedSets, anchor_of
 from rocmpin.resolve.freeing import releases_away
 from rocmpin.resolve.judging import check_part, is_doubt
@@ -130,7 +130,7 @@ class SetFinder:
         """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
         if self._stacked:
             return [BuildSet(self._matrix, self._request, self.family, self._stacked, adapted=False)]
-        listed = list(filter(self._avoids_skipped_sources, listed))
+        listed = list(filter(self._avoids_skipped_sources, [*listed, *self._unlisted]))
         exact = sorted(filter(self._agrees, listed), key=self._preference)
         candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, exact)]
         unique = {tuple(members.values()): members for members in candidates}
@@ -138,6 +138,12 @@ class SetFinder:
             BuildSet(self._matrix, self._request, self.family, members, adapted=members not in exact)
             for members in unique.values()
         ]
+
+    @cached_property
+    def _unlisted(self) -> list[Members]:
+        """Those that were found on the sources. They come after the matrix's own."""
+        roles = [role.name for role in self.family.anchor_roles]
+        return [members for members in self._request.unlisted.sets if any(role in members for role in roles)]
 
     @cached_property
     def _stacked(self) -> Members:
@@ -201,12 +207,21 @@ class SetFinder:
         """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
         if errors := errors_in(build_set.findings):
             return errors
-        doubts = list(filter(is_doubt, build_set.findings))
+        doubts = [one for one in build_set.findings if is_doubt(one) and not self._is_only_unlisted(build_set, one)]
         if not doubts or self._stacked or build_set.anchor is self._request.installed.get(build_set.anchor.name):
             return []
         if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
             return []
         return doubts
+
+    def _is_only_unlisted(self, build_set: BuildSet, doubt: Finding) -> bool:
+        """That the matrix lacks it is no objection to a set that was looked for because the matrix has none."""
+        if build_set.members not in self._unlisted:
+            return False
+        if doubt.rule == "rocm-unknown":
+            built_for, rocm = profile_of(self._matrix, build_set.anchor).built_for, self._request.target.rocm
+            return built_for is None or (rocm is not None and built_for.series == rocm.series)
+        return doubt.rule == "build-unknown" or isinstance(doubt.reason, GpuCodeUnknown)
 
     def _is_pinned(self, build_set: BuildSet, doubts: Sequence[Finding]) -> bool:
         anchor = build_set.anchor

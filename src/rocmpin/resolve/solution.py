@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from rocmpin.matrix import profile_of
 from rocmpin.model import Distribution, Finding, Location
 from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
@@ -94,7 +95,17 @@ class _Summary:
             extras=self._reader.device_extras(package).union(self._extras.get(package.key, ())),
             via=tuple(sorted(self._brought_by(package))),
             requested=package.key.name in self._asked,
+            wheels=package.dist.wheels or self._wheels_seen(package),
         )
+
+    def _wheels_seen(self, package: PackageCandidate) -> tuple[str, ...]:
+        """The file that its source was seen to have, where the build's row knows of none for this Python."""
+        dist, request = package.dist, self._request
+        row = profile_of(self._matrix, dist).row if request.unlisted.sets else None
+        if not row or not row.lacks_python(request.target.python):
+            return ()
+        file = package.artifact or self._dependencies.finder.files.file_of(replace(dist, url=None))
+        return (file.filename,) if file and file.is_wheel else ()
 
     def _brought_by(self, package: PackageCandidate) -> set[str]:
         """A member that only its set brings is put down to the package that people know the set by."""

@@ -55,11 +55,13 @@ class Trials:
         # The age of libraries has no bearing on whether there is an answer.
         plain = replace(request, newest_libraries=True)
         try:
-            return Trial(request, resolve(self.matrix, self.catalog, plain, most_rounds=self._most_rounds))
+            # The sources were searched once, for the request itself. Its variants make do with what that found.
+            solution = resolve(self.matrix, self.catalog, plain, most_rounds=self._most_rounds, explore=False)
         except NetworkError as error:
             return self._by_the_matrix_alone(request) if self._offline else self._without_source(request, error.address)
         except RocmpinError:
             return Trial(request, None)
+        return Trial(request, solution)
 
     def _by_the_matrix_alone(self, request: Request) -> Trial:
         families = request.sure_families(self.matrix) if request.target.rocm else []

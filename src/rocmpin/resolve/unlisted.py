@@ -1,0 +1,167 @@
+"""Look beyond the matrix for a request that its rows cannot meet.
+
+The matrix is what is known, and not all that exists. So after a refusal the sources are asked, one place at a time,
+and the search is run again with what each offers.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rocmpin.errors import NetworkError
+from rocmpin.matrix import Family, Matrix, Origin, profile_of, public
+from rocmpin.model import Finding, Reason, Requirement, Severity
+from rocmpin.reasons.refusals import SourceNotAsked, TriedUnlisted, demands_in, sdist_needed
+from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.listed_sets import Members
+from rocmpin.resolve.nearness import bounds_of
+from rocmpin.resolve.places import anchor_names, places_to_look, rocm_sought
+from rocmpin.resolve.request import Request, Unlisted
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.solution import Solution, Solve
+from rocmpin.resolve.unlisted_sets import UnlistedSets
+from rocmpin.rules import errors_in, finding_for
+
+logger = logging.getLogger(__name__)
+
+_MENDED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "not-on-index")
+
+
+def with_unlisted_builds(
+    matrix: Matrix, catalog: Catalog, solve: Solve, request: Request, refusal: Solution
+) -> tuple[Request, Solution]:
+    """The request with the builds that answer it, and that answer. If there are none, the refusal stands."""
+    explorer = _Explorer(matrix, catalog, request)
+    wider, solution = request, refusal
+    try:
+        while solution.refused and (found := explorer.next_find(solution)):
+            wider = replace(wider, unlisted=wider.unlisted.joined(found))
+            solution = solve(wider)
+    except NetworkError as error:
+        if explorer.is_past_the_matrix(solution):
+            raise
+        return request, _with_note(matrix, refusal, SourceNotAsked(error.address))
+    if not solution.refused:
+        return wider, solution
+    if _blamed(matrix, solution).keys() >= _blamed(matrix, refusal).keys():
+        return request, refusal
+    # A build was found, and what is in the way now is something else.
+    return wider, _with_note(matrix, solution, TriedUnlisted(*wider.unlisted))
+
+
+def _with_note(matrix: Matrix, refusal: Solution, reason: Reason) -> Solution:
+    note = finding_for(matrix, "source-unchecked", reason, packages=[], severity=Severity.NOTE)
+    return refusal._replace(findings=(*refusal.findings, note))
+
+
+def _blamed(matrix: Matrix, solution: Solution) -> dict[str, Family | None]:
+    """What another build might help with: add-ons by their names, and families by their leads'."""
+    errors = [error for error in errors_in(solution.findings) if error.rule != "gave-up" and not sdist_needed(error)]
+    blamed: dict[str, Family | None] = {}
+    for name in (name for error in errors for name in error.packages):
+        if matrix.is_add_on(name):
+            blamed[name] = None
+        elif family := matrix.family(name):
+            blamed[family.lead] = family
+    return blamed
+
+
+class _Explorer:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
+        self._matrix, self._catalog, self._request = matrix, catalog, request
+        self._finds: dict[str, Iterator[Unlisted]] = {}
+
+    def next_find(self, refusal: Solution) -> Unlisted | None:
+        """From the next place that has anything for a package which is to blame."""
+        request = self._request
+        if request.target.rocm is None:
+            return None
+        for name, family in _blamed(self._matrix, refusal).items():
+            if name in request.locked or name in request.waivers.cpu:
+                continue
+            if name not in self._finds:
+                self._finds[name] = self._of_family(family, refusal) if family else self._of_add_on(name)
+            if found := next(self._finds[name], None):
+                return found
+        return None
+
+    def _of_family(self, family: Family, refusal: Solution) -> Iterator[Unlisted]:
+        matrix, request = self._matrix, self._as_demanded(refusal)
+        if self._is_known_to_fail(SetFinder(matrix, request, family)):
+            return
+        rocm = rocm_sought(matrix, request, family)
+        offered = UnlistedSets(matrix, self._catalog, self._request, family, rocm)
+        for name in anchor_names(matrix, family, rocm):
+            for origin in places_to_look(matrix, request, name, rocm):
+                logger.debug("looking for an unlisted %s at %s", name, origin.label)
+                if sets := [members for members in offered.at(origin, name) if self._is_new(members)]:
+                    yield Unlisted(sets=tuple(sets))
+
+    def _is_new(self, members: Members) -> bool:
+        return any(member.wheels or not profile_of(self._matrix, member).row for member in members.values())
+
+    def _of_add_on(self, name: str) -> Iterator[Unlisted]:
+        """One that brings its own framework is looked for in its own way, by `stacks`."""
+        matrix, request = self._matrix, self._request
+        if matrix.own_source(name):
+            return
+        for origin in places_to_look(matrix, request, name, rocm_sought(matrix, request, matrix.family(name))):
+            if origin not in request.named_origins and self._has_unlisted(name, origin):
+                yield Unlisted(add_ons=((name, origin),))
+
+    def _has_unlisted(self, name: str, origin: Origin) -> bool:
+        files = self._catalog.listing(name, self._request.target, origin).files
+        return any(profile_of(self._matrix, file.distribution).row is None for file in files)
+
+    # What the matrix can tell without asking
+
+    def _as_demanded(self, refusal: Solution) -> Request:
+        """With what libraries ask for, which is in no line of the request."""
+        demands = [demand.requirement for error in errors_in(refusal.findings) for demand in demands_in(error)]
+        return replace(self._request, constraints=(*self._request.constraints, *demands))
+
+    def _is_known_to_fail(self, sets: SetFinder) -> bool:
+        """The very release that is pinned was built for this ROCm, and a rule says why it cannot work."""
+        if not any(line.pin and line.name == sets.family.lead for line in sets.requirements):
+            return False
+        own = [one for one in sets.matching if not one.adapted and self._is_for_this_rocm(one)]
+        return bool(own) and all(_has_a_fault_of_its_own(one.findings) for one in own)
+
+    def _is_for_this_rocm(self, build_set: BuildSet) -> bool:
+        built_for, rocm = profile_of(self._matrix, build_set.anchor).built_for, self._request.target.rocm
+        return bool(built_for and rocm and built_for.series == rocm.series)
+
+    def is_past_the_matrix(self, refusal: Solution) -> bool:
+        """Whether the rows have nothing to say of what is asked, so that only the sources could refuse it."""
+        matrix, request = self._matrix, self._as_demanded(refusal)
+        if not matrix.series_of(request.target.rocm):
+            return True
+        blamed = _blamed(matrix, refusal)
+        families = list(filter(None, blamed.values()))
+        lines = [*request.requirements, *request.constraints]
+        at_fault = [line for line in lines if line.name in blamed or matrix.family(line.name) in families]
+        return any(map(self._is_past_its_rows, at_fault)) or any(map(self._is_python_too_new, families))
+
+    def _is_past_its_rows(self, line: Requirement) -> bool:
+        matrix = self._matrix
+        if line.pin and line.pin.local:
+            return "rocm" in line.pin.local and not matrix.builds(line.name, line.pin)
+        builds = matrix.builds(line.name)
+        for_rocm = [build for build in builds if build.row.runtime.uses_rocm]
+        if matrix.dictates(line.name) and (family := matrix.family(line.name)) and family.has_plugins:
+            for_rocm = matrix.builds_in(family.anchor_roles[0])  # its members are numbered as its plugins are
+        known = [public(build.version) for build in for_rocm]
+        if not known or line.url or any(map(line.allows, known)):
+            return False
+        return any(bound >= max(known) for bound in bounds_of(line))
+
+    def _is_python_too_new(self, family: Family) -> bool:
+        rows = [build.row for role in family.anchor_roles for build in self._matrix.builds_in(role)]
+        newest = [row.python.ranges[-1][1] for row in rows if row.python and row.runtime.uses_rocm]
+        return bool(newest) and self._request.target.python.series > max(newest)
+
+
+def _has_a_fault_of_its_own(findings: Sequence[Finding]) -> bool:
+    return any(error.rule not in _MENDED_BY_ANOTHER_BUILD for error in errors_in(findings))

@@ -1,0 +1,170 @@
+"""The sets that one source offers, whatever the matrix lists: read from its pages, and paired by their metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from rocmpin.matrix import Family, Matrix, Origin, PairedBy, Part, Role, profile_of, public, rocm_named_in
+from rocmpin.matrix.families import other_half
+from rocmpin.matrix.labels import label_of
+from rocmpin.model import Distribution, Requirement
+from rocmpin.releases import Release
+from rocmpin.resolve.catalog import Artifact, Catalog
+from rocmpin.resolve.files import FileFinder
+from rocmpin.resolve.listed_sets import ListedSets, Members
+from rocmpin.resolve.places import series_apart
+from rocmpin.resolve.request import Request
+
+
+class UnlistedSets:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, family: Family, rocm: Release) -> None:
+        self._matrix, self._catalog, self._request, self._family, self._rocm = matrix, catalog, request, family, rocm
+        self._files = FileFinder(matrix, catalog, request)
+        self._listed = ListedSets(matrix, family, request.target)
+
+    def at(self, origin: Origin, name: str) -> list[Members]:
+        """One around each ROCm build of this package that the request allows, the likeliest to fit first."""
+        anchors = [file for file in self._wheels(name, origin) if self._is_worth_trying(file, origin)]
+        sets = [self._around(anchor, origin) for anchor in self._best_first(anchors)]
+        return [members for members in sets if members]
+
+    def _lines_on(self, name: str) -> list[Requirement]:
+        return [line for line in (*self._request.requirements, *self._request.constraints) if line.name == name]
+
+    def _wheels(self, name: str, origin: Origin) -> list[Artifact]:
+        """The best of each version that the request allows, newest first."""
+        files = self._files.matching(name, [Requirement(name), *self._lines_on(name)], origin)
+        return list({file.version: file for file in files if file.is_wheel}.values())
+
+    # The builds that hold the GPU code
+
+    def _is_worth_trying(self, file: Artifact, origin: Origin) -> bool:
+        profile = profile_of(self._matrix, _build_of(file))
+        if not profile.uses_rocm or not self._is_labelled_for_rocm(file, origin):
+            return False
+        if profile.row and (profile.row.avoid or (self._family.has_plugins and not self._member(file).wheels)):
+            return False  # a listed framework may have a new companion, but a listed plugin has had its turn
+        if profile.built_for is None or profile.built_for.series == self._rocm.series:
+            return True
+        return profile.hip is not None and profile.hip == self._matrix.hip_major(self._rocm)
+
+    def _is_labelled_for_rocm(self, file: Artifact, origin: Origin) -> bool:
+        """A ROCm folder also lists files that are for no ROCm, so the label must say so if the name does not."""
+        package, label = self._matrix.package(file.name), label_of(file.version)
+        if not label:
+            return package is not None and package.untagged.uses_rocm
+        rocm = rocm_named_in(label)
+        return rocm is not None and label.startswith(origin.source.label.format(rocm=rocm))
+
+    def _best_first(self, anchors: Iterable[Artifact]) -> list[Artifact]:
+        """The nearest ROCm, and then the newest release.
+
+        Where nothing says what a build is for, later releases are for later ROCms. So on a ROCm that the matrix
+        knows, the release that is closest to the listed ones comes first.
+        """
+        is_known_rocm = self._matrix.series_of(self._rocm) is not None
+
+        def rank(file: Artifact) -> tuple[tuple[int, bool], tuple[int, ...]]:
+            if built_for := profile_of(self._matrix, _build_of(file)).built_for:
+                return series_apart(self._matrix, self._rocm, built_for), (not built_for.agrees_with(self._rocm),)
+            return (0, False), file.version.release if is_known_rocm else ()
+
+        return sorted(anchors, key=rank)
+
+    # Their partners
+
+    def _around(self, anchor: Artifact, origin: Origin) -> Members | None:
+        """Its Triton, its SDK and its device wheels are no members: the search follows its metadata to those."""
+        members = dict(self._listed.around(self._member(anchor), None))
+        if not all(map(self._may_be_asked_for, members.values())):
+            return None
+        own_role = self._matrix.role(anchor.name)
+        assert own_role
+        for role in self._family.roles:
+            if role.part is Part.COMPANION:
+                partner = self._companion(role, anchor, origin)
+            elif role.name == own_role.partner_by(PairedBy.SAME_BUILD):
+                partner = self._other_half(other_half(anchor.name, own_role, role), anchor, origin)
+            else:
+                continue
+            if partner:
+                members[role.name] = self._member(partner)
+        return members
+
+    def _may_be_asked_for(self, member: Distribution) -> bool:
+        """No metadata is read for a set that is ruled out. The lead may be a release ahead of the rest."""
+        if self._matrix.part(member.name) is not Part.CORE or member.version is None:
+            return True
+        series = member.version.release[:2]
+        return all(
+            line.allows(member.version) or (line.pin is not None and line.pin.release[:2] == series)
+            for line in self._lines_on(member.name)
+        )
+
+    def _other_half(self, name: str | None, anchor: Artifact, origin: Origin) -> Artifact | None:
+        if name is None:
+            return None
+        bounds = _bounds_on(name, self._needs(anchor))
+        allowed = [file for file in self._built_with(anchor, name, origin) if _all_allow(bounds, file.version)]
+        same_release = [file for file in allowed if file.version.release == anchor.version.release]
+        return max(same_release, key=lambda file: file.version == anchor.version, default=None)
+
+    def _companion(self, role: Role, anchor: Artifact, origin: Origin) -> Artifact | None:
+        """The newest that was made for this release, or else the newest that allows it."""
+        tolerant = None
+        for file in self._built_with(anchor, self._matrix.usual_package(role), origin):
+            bounds = _bounds_on(anchor.name, self._needs(file))
+            if bounds and not _all_allow(bounds, anchor.version):
+                continue
+            bounds = bounds or self._upstream_bounds(file, anchor.name)
+            pins = [bound.pin.release[:2] for bound in bounds if bound.pin]
+            if anchor.version.release[:2] in (*pins, file.version.release[:2]):
+                return file
+            if _all_allow(bounds, anchor.version):
+                tolerant = tolerant or file
+        return tolerant
+
+    def _upstream_bounds(self, companion: Artifact, partner: str) -> list[Requirement]:
+        """A vendor's build may leave out the bound that the same release has on the main index."""
+        release = public(companion.version)
+        if builds := self._matrix.builds(companion.name, release):
+            return _bounds_on(partner, map(Requirement.parse, builds[0].requires))
+        files = self._catalog.listing(companion.name, self._request.target, None).files
+        namesake = next((file for file in files if file.version == release and file.is_wheel), None)
+        return _bounds_on(partner, self._needs(namesake)) if namesake else []
+
+    def _built_with(self, anchor: Artifact, name: str, origin: Origin) -> Iterator[Artifact]:
+        """From the same place and for the same ROCm. The rest of a label is each package's own commit."""
+        rocm = rocm_named_in(label_of(anchor.version))
+        for file in self._wheels(name, origin):
+            label = label_of(file.version)
+            if rocm_named_in(label) == rocm and (rocm or not label):
+                yield file
+
+    def _member(self, file: Artifact) -> Distribution:
+        """A listed build may have gained a wheel for this Python, and the file is better evidence than the row."""
+        build = _build_of(file)
+        row = profile_of(self._matrix, build).row
+        return (
+            replace(build, wheels=(file.filename,)) if row and row.lacks_python(self._request.target.python) else build
+        )
+
+    def _needs(self, file: Artifact) -> list[Requirement]:
+        target = self._request.target
+        return replace(_build_of(file), requires=self._catalog.metadata(file, target).requires).needs(target)
+
+
+def _build_of(file: Artifact) -> Distribution:
+    """Without its address, as a row would give it, so that the file is chosen as any member's is."""
+    return Distribution(file.name, file.version, file.index)
+
+
+def _bounds_on(name: str, requirements: Iterable[Requirement]) -> list[Requirement]:
+    return [requirement for requirement in requirements if requirement.name == name and requirement.specifier]
+
+
+def _all_allow(bounds: Sequence[Requirement], version: Version) -> bool:
+    return all(bound.allows(version) for bound in bounds)
