@@ -50,15 +50,10 @@ def _options_in(matrix: Matrix, file: TextFile) -> Iterator[_IndexOption]:
 
 def _gives_way(option: _IndexOption, wanted: Origin) -> bool:
     """Another folder of the same publisher is pointed at the right one, as two would compete for each package."""
-    if option.origin is None or _publisher(option.origin) != _publisher(wanted):
+    if option.origin is None or option.origin.source.publisher != wanted.source.publisher:
         return False
     # An extra index for CUDA or the CPU stays: another platform's line may need it.
     return option.is_main or not option.origin.channel.startswith(_OTHER_BACK_ENDS)
-
-
-def _publisher(origin: Origin) -> str:
-    """The ids of one publisher's sources, such as its releases and its nightlies, start with the same word."""
-    return origin.source.id.partition("-")[0]
 
 
 def _last_reset(options: Sequence[_IndexOption], first_use: Location) -> Location | None:

@@ -19,7 +19,7 @@ from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Finding, Waivers
 from rocmpin.releases import Release
 from rocmpin.rules import check
-from rocmpin.rules.platform import gfx_named_by
+from rocmpin.rules.gpus import gfx_named_by
 from rocmpin.target import Target
 
 if TYPE_CHECKING:

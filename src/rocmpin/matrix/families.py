@@ -155,6 +155,10 @@ class Sdk(NamedTuple):
     kernel_prefixes: tuple[str, ...]
     """A package named by one of these and a GPU, or a family of GPUs, holds the kernels for it."""
     evidence: Evidence
+    discrete_suffix: str = ""
+    """A GPU family whose name ends so leaves out the integrated GPUs."""
+    device_wheel: str = ""
+    """The package in which a multi-arch build of `{name}` keeps its own kernels for `{gfx}`."""
 
 
 def other_half(name: str, own: Role, other: Role) -> str | None:

@@ -11,6 +11,7 @@ from rocmpin.releases import Release
 
 _DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
 _PACKED = re.compile(r"rocm(10|[4-9])(\d)(\d)?\b")
+_SDK_PREVIEW = re.compile(r"devrocm|rocm\d+\.\d+\.\d+(?:a|rc)\d")
 _CUDA = re.compile(r"cu\d+|cuda")
 _CPU = re.compile(r"cpu|xpu")
 
@@ -48,3 +49,8 @@ def names_no_gpu_of_ours(label: str) -> bool:
 def is_lightweight(label: str) -> bool:
     """AMD marks with `.lw.` the builds that leave ROCm out and link the host's."""
     return "lw" in label.split(".")
+
+
+def names_sdk_preview(label: str) -> bool:
+    """AMD labels its builds on the pip SDK with the SDK's version, so a nightly's is like `rocm7.0.0rc20250815`."""
+    return _SDK_PREVIEW.match(label) is not None

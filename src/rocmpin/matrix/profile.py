@@ -97,6 +97,17 @@ def predates_plugins(matrix: Matrix, name: str, version: Version) -> bool:
     return version.release <= max(with_gpu_code, default=())
 
 
+def has_same_builder(matrix: Matrix, profile: Profile, other: Build) -> bool:
+    """By its source, or else by a label in the style of the other's, which is the name of a folder."""
+    source = matrix.sources[other.row.source]
+    if profile.origin and not profile.origin.source.is_main:
+        return profile.origin.source.publisher == source.publisher
+    if profile.built_for is None or label_of(other.version) != other.row.channel:
+        return False
+    folders = {row.channel for row in matrix.build_rows if row.source == source.id}
+    return (profile.label or f"rocm{profile.built_for}") in {*folders, f"rocm{profile.built_for.series}"}
+
+
 class _Clues:
     """What there is to go by for one governed distribution."""
 
@@ -242,6 +253,8 @@ class _Clues:
             return Runtime.FOLLOWS if family and family.preloads_runtime else Runtime.HOST
         if labels.is_lightweight(self.label):
             return Runtime.HOST
+        if labels.names_sdk_preview(self.label):
+            return Runtime.SDK
         built_for = rocm_named_in(self._hint)
         series = self.matrix.series_of(built_for)
         has_sdk = built_for is None or (series is not None and series.sdk_source is not None)

@@ -138,6 +138,11 @@ class Source(NamedTuple):
         return self.complete or self.build_plan is not None
 
     @property
+    def publisher(self) -> str:
+        """The ids of one publisher's sources, such as its releases and its nightlies, start with the same word."""
+        return self.id.partition("-")[0]
+
+    @property
     def has_channels(self) -> bool:
         """It has a folder for each ROCm, or for each release."""
         return "{channel}" in self.url

@@ -133,6 +133,8 @@ TABLES = {
             "core_folder": read.text,
             "library_folders": read.text,
             "kernel_prefixes": read.texts,
+            "discrete_suffix": read.text,
+            "device_wheel": read.matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
         },
     ),
     "family": Table(

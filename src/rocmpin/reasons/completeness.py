@@ -94,3 +94,16 @@ class SdkKernelsAbsent(NamedTuple):
     @property
     def fix(self) -> str:
         return f"ask for {self.framework}[{self.extra}]"
+
+
+class DeviceWheelAbsent(NamedTuple):
+    framework: str
+    wheel: str
+    extra: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} keeps its kernels in {self.wheel}, which is absent: it lists the GPU, and nothing launches"
+
+    @property
+    def fix(self) -> str:
+        return f"ask for {self.framework}[{self.extra}]"

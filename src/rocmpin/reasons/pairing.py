@@ -99,9 +99,12 @@ class BuiltForDifferentRocms(NamedTuple):
 class OtherTriton(NamedTuple):
     framework: Distribution
     own: Requirement
+    borrowed_from: str | None = None
 
     def describe(self, subject: str) -> str:
         release = self.own.pin.base_version if self.own.pin else self.own.specifier
+        if self.borrowed_from:
+            return f"{self.framework} probably needs Triton {release}, as {self.borrowed_from} does, not {subject}"
         return f"{self.framework} was built for Triton {release}, not {subject}"
 
 

@@ -49,6 +49,14 @@ class NoGpuCode(NamedTuple):
         return f"there is no code for {self.gfx} in {subject}, only for {', '.join(self.built)}"
 
 
+class LikeBuildLacksGpuCode(NamedTuple):
+    gfx: str
+    like: Distribution
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} probably has no code for {self.gfx}: {self.like}, from the same builder, has none"
+
+
 class GpuCodeAddedLater(NamedTuple):
     gfx: str
     release: Distribution

@@ -83,9 +83,26 @@ class Environment:
     @cached_property
     def sdk_kernels(self) -> dict[str, Profile]:
         """The GPUs or GPU families that the SDK has kernels for here, each with the package that shows it."""
-        return self._kernel_packages() or self._device_extras()
+        if self.closed:
+            return self.sdk_kernel_packages or self._device_extras()
+        # In an open file, each extra and each device wheel brings the SDK's package for its GPU.
+        wheels = {gfx: wheel for one in self.frameworks for gfx, wheel in self.device_wheels(one).items()}
+        single = {gfx: wheel for gfx, wheel in wheels.items() if gfx in self.matrix.gpus}
+        return {**single, **self._device_extras(), **self.sdk_kernel_packages}
 
-    def _kernel_packages(self) -> dict[str, Profile]:
+    def device_wheel_prefix(self, framework: Profile) -> str:
+        """The name of a wheel with a multi-arch framework's own kernels, up to the GPU."""
+        template = self.matrix.sdk.device_wheel if self.matrix.sdk else ""
+        return template.format(name=framework.name, gfx="")
+
+    def device_wheels(self, framework: Profile) -> dict[str, Profile]:
+        """Those that are here, by GPU or GPU family."""
+        prefix = self.device_wheel_prefix(framework)
+        wheels = [part for part in self.of_part(Part.SDK) if prefix and part.name.startswith(prefix)]
+        return {wheel.name.removeprefix(prefix): wheel for wheel in wheels}
+
+    @cached_property
+    def sdk_kernel_packages(self) -> dict[str, Profile]:
         prefixes = self.matrix.sdk.kernel_prefixes if self.matrix.sdk else ()
         return {
             part.name.removeprefix(prefix): part

@@ -90,7 +90,10 @@ class _Pair(NamedTuple):
     def stated_bound(self) -> _Stated | None:
         """What the subject's upstream release, or else its own build, asks of the partner."""
         matrix, name = self.environment.matrix, self.subject.name
-        for build in (*matrix.builds(name, public(self.version)), *matrix.builds(name, self.version)):
+        # A pre-release has no row of its own, and goes by the release that it leads to.
+        upstream = Version(self.version.base_version) if self.version.is_prerelease else public(self.version)
+        builds = (*matrix.builds(name, public(self.version)), *matrix.builds(name, self.version))
+        for build in builds or (matrix.builds(name, upstream) if self.pairing.by is PairedBy.METADATA else ()):
             for text in (*build.requires, *build.row.enforces.get(name, ())):
                 requirement = Requirement.parse(text)
                 if requirement.name == self.partner.name and requirement.marker is None:
@@ -168,17 +171,25 @@ def _not_newer(pair: _Pair) -> Iterator[Violation]:
 def _by_metadata(pair: _Pair) -> Iterator[Violation]:
     """The subject's metadata names the partner, as torchvision's does torch."""
     stated = pair.stated_bound()
-    is_nightly = pair.version.is_prerelease or pair.partner_version.is_prerelease
-    if stated and not is_nightly and not _is_accepted(pair, stated.requirement):
+    if stated and _numbers_tell(pair) and not _is_accepted(pair, stated.requirement):
         mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
         yield pair.violation(mismatch, evidence=[stated.evidence])
 
 
+def _numbers_tell(pair: _Pair) -> bool:
+    """Main branches are numbered out of step, and what a user builds from source suits the partner at hand."""
+    subject = pair.subject
+    if pair.partner_version.is_prerelease:
+        return subject.uses_rocm and subject.is_fully_listed and subject.build is not None
+    return not pair.version.is_prerelease or (subject.part is Part.COMPANION and subject.uses_rocm)
+
+
 def _is_accepted(pair: _Pair, bound: Requirement) -> bool:
-    if bound.allows(public(pair.partner_version)) or pair.is_listed():
+    partner = pair.partner_version
+    if bound.allows(Version(partner.base_version) if partner.is_prerelease else public(partner)) or pair.is_listed():
         return True
     # Vendors rebuild a companion for each patch release of torch without changing its number.
-    is_rebuilt = bool(pair.subject.label) and not pair.subject.is_fully_listed
+    is_rebuilt = pair.version.is_prerelease or (bool(pair.subject.label) and not pair.subject.is_fully_listed)
     return is_rebuilt and bound.pin is not None and bound.pin.release[:2] == pair.partner_version.release[:2]
 
 

@@ -60,7 +60,7 @@ def _check_one(triton: Profile, framework: Profile, own: Requirement | None) -> 
     if triton.version is None:
         return
     if own and not _is_release_of(own, triton.version):
-        reason = OtherTriton(framework.dist, own)
+        reason = OtherTriton(framework.dist, own, None if framework.build else str(framework.similar))
         yield Violation("triton-skew", triton, reason, others=[framework], evidence=framework.evidence)
     elif triton.runtime is Runtime.FOLLOWS and triton.built_for and framework.hip not in (None, triton.hip):
         yield Violation("triton-skew", triton, TritonForOtherHip(framework.dist), others=[framework])
