@@ -9,7 +9,7 @@ from rocmpin.audit.indexes import Indexes
 from rocmpin.audit.written import as_written, dependencies_of, intersection
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
-from rocmpin.matrix.availability import is_left_behind
+from rocmpin.matrix.availability import is_left_behind, is_newer_than_rows
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
 _LOOK_AHEAD = 3
@@ -61,6 +61,8 @@ class Chooser:
 
     def _from_pool(self, requirement: Requirement, places: Sequence[str]) -> Distribution:
         known = list(self._indexes.known_candidates(requirement, places))
+        if requirement.pin is None and self._goes_with_a_newer_release(requirement.name):
+            known.clear()
         best = self._best_of(known)
         for place in self._uncharted(requirement, places, known):
             if best is None or self._may_outrank(place, best, requirement):
@@ -70,6 +72,14 @@ class Chooser:
             return as_written(self._matrix, requirement, self._last_resort(requirement, places))
         names_its_build = bool(requirement.pin and requirement.pin.local)
         return replace(best, pooled=len(places) > 1 and not names_its_build)
+
+    def _goes_with_a_newer_release(self, name: str) -> bool:
+        """Beside a release that is newer than the matrix, an installer finds what came out with it, and no row."""
+        family = self._matrix.family(name)
+        kin = [dist for dist in self._chosen.values() if family and self._matrix.family(dist.name) is family]
+        return self._matrix.dictates(name) and any(
+            self._matrix.dictates(dist.name) and is_newer_than_rows(self._matrix, dist) for dist in kin
+        )
 
     def _best_of(self, candidates: Sequence[Distribution]) -> Distribution | None:
         """If none can be installed, the highest is taken all the same, so that the rules can say what is wrong."""

@@ -50,7 +50,7 @@ class Indexes:
     def _addresses_in(self, indexes: Iterable[str]) -> list[str]:
         """With the file's flat listings, which go before the main index."""
         document, indexes = self._document, list(indexes)
-        if not _names_a_source(document):
+        if not document.names_a_source:
             return []
         if document.no_index:
             return [*document.extra_index_urls, *document.find_links]
@@ -92,11 +92,6 @@ class Indexes:
             for build in self._matrix.builds(requirement.name):
                 if origin.holds(build) and _is_eligible(build, requirement):
                     yield replace(as_written(self._matrix, requirement, place), version=build.version)
-
-
-def _names_a_source(document: Document) -> bool:
-    by_pips_options = document.index_url or document.extra_index_urls or document.find_links
-    return bool(by_pips_options) or document.routing.has_own_indexes
 
 
 def _is_eligible(build: Build, requirement: Requirement) -> bool:

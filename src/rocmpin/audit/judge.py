@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from rocmpin.audit.contradictions import clashing_lines, with_unmet_requirements
 from rocmpin.audit.indexes import IsMain
 from rocmpin.audit.predict import predict
 from rocmpin.audit.survey import survey
+from rocmpin.audit.unjudged import unnamed_lines, windows_finding
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
@@ -55,6 +57,10 @@ class Auditor(NamedTuple):
         matrix, document = self.matrix, self._read(file)
         dists = predict(matrix, document, self.is_main, self.waivers.without)
         relevant = _relevant_to_rules(matrix, dists)
+        if windows := windows_finding(matrix, relevant):
+            # The rows are about Linux, and so is all that was predicted from them.
+            written = [dist for dist in dists if not dist.implied]
+            return Audit(document, written, waive(_with_line_waivers(document, dists, [windows]), self.waivers.allow))
         check_on = partial(self._check, document, relevant)
 
         suits = None
@@ -64,7 +70,8 @@ class Auditor(NamedTuple):
             findings = check_on(document.target.rocm)
         if not any(matrix.dictates(dist.name) or profile_of(matrix, dist).uses_rocm for dist in relevant):
             findings.append(_nothing_to_judge(matrix, document, dists))
-        findings += _contradictions(matrix, relevant)
+        findings += clashing_lines(matrix, relevant)
+        findings += unnamed_lines(matrix, document)
         for ignored in document.ignored:
             findings.append(finding_for(matrix, "setting-ignored", ignored.reason, location=ignored.location))
 
@@ -86,6 +93,7 @@ class Auditor(NamedTuple):
         # A target keeps its markers and wheel tags once they are worked out, so it is copied only if it must be.
         target = document.target if rocm == document.target.rocm else replace(document.target, rocm=rocm)
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
+        findings = with_unmet_requirements(self.matrix, document, dists, findings)
         return _with_line_waivers(document, dists, findings)
 
 
@@ -118,11 +126,3 @@ def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distri
 def _governed_titles(matrix: Matrix) -> list[str]:
     titles = [family.title for family in matrix.families.values()]
     return titles + [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
-
-
-def _contradictions(matrix: Matrix, dists: Sequence[Distribution]) -> Iterator[Finding]:
-    """Lines that ask for one package in versions that exclude each other."""
-    for dist in dists:
-        if dist.specifier and dist.specifier.is_unsatisfiable():
-            message = f"no version is {dist.name}{dist.specifier}"
-            yield finding_for(matrix, "no-solution", message, packages=[dist.name], location=dist.location)

@@ -16,10 +16,19 @@ def likely_requirements(matrix: Matrix, target: Target, dist: Distribution) -> l
     """Those of its own row, else those of the upstream release, else what its role's pairings imply."""
     profile = profile_of(matrix, dist)
     # A variant marks a conda package, whose dependencies are not the wheel's.
-    if dist.version is None or dist.variant or profile.role is None:
+    if dist.variant or profile.role is None:
         return []
+    if dist.version is None:
+        return _partners(matrix, dist.name, profile.role) if dist.is_open else []
     requires = _requires(matrix, profile, profile.role, dist.version)
     return replace(dist, requires=requires).needs(target)
+
+
+def _partners(matrix: Matrix, name: str, role: Role) -> list[Requirement]:
+    """What every release brings, whichever an installer takes."""
+    capped = role.partner_by(PairedBy.NOT_NEWER)
+    partner = matrix.usual_package(matrix.roles[capped]) if capped else _second_half(matrix, name, role)
+    return [Requirement(partner)] if partner else []
 
 
 def _requires(matrix: Matrix, profile: Profile, role: Role, version: Version) -> tuple[str, ...]:

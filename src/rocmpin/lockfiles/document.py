@@ -82,6 +82,10 @@ class Document:
         return tied
 
     @property
+    def names_a_source(self) -> bool:
+        return bool(self.index_url or self.extra_index_urls or self.find_links) or self.routing.has_own_indexes
+
+    @property
     def is_lock(self) -> bool:
         """It lists everything, and pins each file by hash and each checkout by commit."""
         if not self.closed or any(not one.requirement.name for one in self.unpinnable):

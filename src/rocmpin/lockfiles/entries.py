@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from rocmpin.model import ANY_VERSION, Requirement
 
 Table = Mapping[str, Any]
 """A table of TOML, JSON or YAML as it was loaded, with nothing checked."""
+_REPOSITORY_ARCHIVE = re.compile(r"https?://[^/]+/[^/]+/[^/]+/(?:-/)?archive/(?!.*\.whl)")
 
 
 class Edge(NamedTuple):
@@ -54,6 +56,8 @@ def as_table(dependency: Any) -> Table:
 
 def project_of_file(url: str) -> str | None:
     """The name that the address of a wheel or an sdist gives."""
+    if _REPOSITORY_ARCHIVE.match(url):
+        return None  # it is named after a tag, and JAX's `jaxlib-v0.4.23.tar.gz` holds jax
     parsed = parse_filename(filename_of(url))
     if parsed is None:
         return None

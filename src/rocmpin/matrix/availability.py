@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Iterable
 
+from packaging.specifiers import Specifier
 from packaging.version import Version
 
 from rocmpin.matrix.families import Part
-from rocmpin.matrix.labels import label_of, public, rocm_named_in
+from rocmpin.matrix.labels import label_of, names_back_end, names_sdk_preview, public, rocm_named_in
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.origins import Origin
 from rocmpin.matrix.rows import Package
@@ -15,6 +17,7 @@ from rocmpin.model import Distribution
 
 _DATED_NIGHTLY = 2000_00_00
 """A development number above this is a date, as in 2.6.0.dev20241014."""
+_LAST_NUMBER = 9999
 
 
 def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
@@ -24,16 +27,37 @@ def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
     if package is None or any(_matches(dist, build.version) for build in held):
         return False
     if origin.source.is_main:
-        return _absent_from_main_index(package, dist)
+        return _absent_from_main_index(matrix, package, dist)
     if origin.source.serves:
         return False  # its folders go by the add-on's release, and no row lists all that is in one
+    if _is_for_another_rocm(matrix, origin, dist):
+        return True
     is_one_rocms_index = origin.source.kind == "index" and origin.source.has_channels and bool(origin.channel)
     return is_one_rocms_index and _absent_from_folder(matrix, origin, dist)
 
 
-def _absent_from_main_index(package: Package, dist: Distribution) -> bool:
+def _is_for_another_rocm(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
+    """Whether the label names a ROCm that this place is not for. That holds however new the release is."""
+    labelled = rocm_named_in(label_of(dist.version))
+    if labelled is None:
+        return False
+    if origin.source.kind == "listing" and (folder := rocm_named_in(origin.channel)):
+        return folder.series != labelled.series
+    series = matrix.series_of(labelled)
+    is_sdk_index = any(row.sdk_source == origin.source.id for row in matrix.series.values())
+    return (
+        is_sdk_index and series is not None and not series.sdk_source and not names_sdk_preview(label_of(dist.version))
+    )
+
+
+def _absent_from_main_index(matrix: Matrix, package: Package, dist: Distribution) -> bool:
     if label_of(dist.version):
         return True  # it takes no labelled versions
+    if dist.version and dist.version.is_postrelease:
+        # A release may be built again at any time, however old its number.
+        known = [build.version for build in matrix.builds(dist.name) if matrix.on_main_index(build)]
+        if _is_next_in_line(dist.version, known, shared=len(dist.version.release)):
+            return False
     listed = package.listed
     return listed is not None and any(listed.contains(ceiling, prereleases=False) for ceiling in _ceilings(dist))
 
@@ -43,12 +67,32 @@ def _absent_from_folder(matrix: Matrix, origin: Origin, dist: Distribution) -> b
     if part is Part.SDK:
         return False  # the folder links to these, and no row lists them
     # A build's label is its folder's name. Triton's files are the same in every folder, so its label is no guide.
-    if label and label != origin.channel and part is not Part.TRITON:
+    if label and label != origin.channel and part is not Part.TRITON and names_back_end(origin.channel):
         return True
+    if _may_have_come_since(matrix, origin, dist):
+        return False
     if not _is_listed_in_full(matrix, origin):
         return False
     known = [public(build.version) for build in matrix.builds(dist.name) if build.row.source == origin.source.id]
     return _is_no_newer(dist, max(known)) if known else part is not Part.TRITON
+
+
+def _may_have_come_since(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
+    """A folder later than any row's, a new patch of a series that it holds, or an add-on's first build for it."""
+    rows = [row for row in matrix.build_rows if row.source == origin.source.id]
+    folder = rocm_named_in(origin.channel)
+    if folder and all(row.built_for < folder for row in rows if row.built_for):
+        return True
+    if matrix.is_add_on(dist.name) and label_of(dist.version):
+        return True
+    held = [public(build.version) for build in matrix.builds(dist.name) if origin.holds(build)]
+    return dist.version is not None and _is_next_in_line(public(dist.version), held, shared=2)
+
+
+def _is_next_in_line(version: Version, known: Iterable[Version], *, shared: int) -> bool:
+    """Whether it is later than all the known versions that share its first numbers, and there are some."""
+    line = [other for other in known if other.release[:shared] == version.release[:shared]]
+    return bool(line) and version > max(line)
 
 
 def _is_listed_in_full(matrix: Matrix, origin: Origin) -> bool:
@@ -64,6 +108,8 @@ def _is_listed_in_full(matrix: Matrix, origin: Origin) -> bool:
 
 def _is_no_newer(dist: Distribution, newest_known: Version) -> bool:
     """A release after the newest known one may have come since the matrix was written."""
+    if not _ceilings(dist) and not dist.specifier.contains(newest_known, prereleases=True):
+        return False  # it turns the newest one down, and so waits for the next
     floors = [Version(clause.version) for clause in dist.specifier if clause.operator in (">", ">=")]
     return all(public(asked) <= newest_known for asked in (*floors, *_ceilings(dist)[:1]))
 
@@ -100,4 +146,22 @@ def _ceilings(dist: Distribution) -> list[Version]:
     if dist.version:
         return [dist.version]
     caps = [clause for clause in dist.specifier if clause.operator in ("<", "<=", "==", "~=")]
-    return [Version(clause.version.removesuffix(".*")) for clause in caps]
+    return list(map(_highest_allowed, caps))
+
+
+def _highest_allowed(cap: Specifier) -> Version:
+    """`==2.15.*` and `~=2.15.0` reach every 2.15.x, also those that are yet to come."""
+    if cap.operator == "~=":
+        stem = Version(cap.version).release[:-1]
+    elif cap.version.endswith(".*"):
+        stem = Version(cap.version.removesuffix(".*")).release
+    else:
+        return Version(cap.version)
+    return Version(".".join(map(str, (*stem, _LAST_NUMBER))))
+
+
+def is_newer_than_rows(matrix: Matrix, dist: Distribution) -> bool:
+    """Whether its release is later than any of its role that the matrix has a row for."""
+    role = matrix.role(dist.name)
+    known = [build.version.release for build in matrix.builds_in(role)] if role else []
+    return dist.version is not None and bool(known) and dist.version.release > max(known)

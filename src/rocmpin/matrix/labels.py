@@ -54,3 +54,8 @@ def is_lightweight(label: str) -> bool:
 def names_sdk_preview(label: str) -> bool:
     """AMD labels its builds on the pip SDK with the SDK's version, so a nightly's is like `rocm7.0.0rc20250815`."""
     return _SDK_PREVIEW.match(label) is not None
+
+
+def names_back_end(folder: str) -> bool:
+    """As `rocm6.2`, `cu124` and `cpu` do, and `rocm-preview` does not."""
+    return bool(rocm_named_in(folder)) or names_cuda(folder) or names_no_gpu_of_ours(folder)

@@ -34,6 +34,15 @@ class RequirementUnmet(NamedTuple):
         return f"{subject} requires {self.requirement}, not {self.partner}"
 
 
+class PinContradicts(NamedTuple):
+    asker: Distribution
+    requirement: Requirement
+
+    def describe(self, subject: str) -> str:
+        wanted = f"{self.requirement.name}{self.requirement.specifier}"
+        return f"{self.asker} requires {wanted}, not {subject}, so no resolver can install this file"
+
+
 class PartnerNewer(NamedTuple):
     partner: Distribution
 
