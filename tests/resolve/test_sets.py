@@ -121,14 +121,15 @@ def test_cpu_jax_takes_the_newest_with_no_plugin(lock):
     ("line", "devices"),
     [
         ("torch --rocm 7.14 --gfx MI300X", {"rocm-sdk-device-gfx942"}),
-        ("torch --rocm 7.14", {"rocm-sdk-device-gfx90a", "rocm-sdk-device-gfx942", "rocm-sdk-device-gfx1100"}),
+        ("torch --rocm 7.14", {f"rocm-sdk-device-gfx{gpu}" for gpu in ("90a", "942", "1100", "1200", "1201")}),
         ("torch --rocm 10.1 --gfx gfx90a", {"rocm-sdk-device-gfx90a", "amd-torch-device-gfx90a"}),
         ("torch --rocm 7.10 --gfx gfx1151", {"rocm-sdk-libraries-gfx1151"}),
     ],
 )
-def test_sdk_builds_get_the_packages_of_the_gpu(lock, replica, line, devices):
-    assert {name for name in lock(line).versions if "gfx" in name} == devices
-    assert not replica.hits(".tar.gz"), "the sdist's metadata is stated, not built"
+def test_sdk_builds_get_the_packages_of_the_gpu(lock, line, devices):
+    result = lock(line)
+    assert {name for name in result.versions if "gfx" in name} == devices
+    assert "Building" not in result.err, "the sdist's metadata is stated, not built"
 
 
 REFUSALS = [

@@ -1,20 +1,24 @@
 """The main index, PyTorch's, AMD's and GitHub's releases, in their own shapes, with stand-in wheels.
 
-Which builds exist is read from the matrix. How each host behaves is written here: PyTorch's is HTML
-only, says 403 for what it lacks, lists every Triton in every folder, keeps some files on a second
-host and some without a hash; AMD's flat listings have no hashes at all; `rocm` is only an sdist.
+It serves the files of observed.toml as they were seen, whatever the matrix says. What only the matrix
+knows is filled in from its rows. How each host behaves is written here: PyTorch's is HTML only, says 403
+for what it lacks, lists every Triton in every folder and keeps some files on a second host; repo.amd.com
+and AMD's flat listings have no hashes at all; `rocm` is only an sdist.
 """
 
 from functools import cache, partial
+from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from rocmpin.matrix import Build, Part, Runtime, load_matrix
 from rocmpin.target import PYTHONS
 from support.elf import shared_object
+from support.observed import OBSERVED, seen_on
 from support.server import Reply, Server, anchor, html_page, json_page
 from support.stack_sources import STACK_HOSTS, STANDALONE_ADD_ONS, stack_page
-from support.wheels import sdist, wheel
+from support.wheels import File, sdist, wheel
 
 MATRIX = load_matrix()
 HOSTS = (
@@ -23,10 +27,14 @@ HOSTS = (
     "repo.radeon.com",
     "repo.amd.com",
     "stable.repo.amd.com",
+    "rocm.nightlies.amd.com",
     "github.com",
     *STACK_HOSTS,
 )
 DEVICES = ("gfx90a", "gfx942", "gfx1100")
+"""The GPUs whose device wheels are filled in for every SDK."""
+_SHARED_KERNELS = {"gfx1151": "gfx115x", "gfx1200": "gfx12-0", "gfx1201": "gfx12-0"}
+_MULTI_ARCH = "https://repo.amd.com/rocm/whl-multi-arch/"
 _SDKS = {
     "whl/rocm7.14": "7.14.0",
     "whl/rocm10.0": "10.0.0",
@@ -37,6 +45,7 @@ _ORDINARY = {
     "numpy": [("1.24.4", ">=3.8"), ("1.26.4", ">=3.9"), ("2.2.6", ">=3.10")],
     "scipy": [("1.12.0", ">=3.9", "numpy<1.29"), ("1.15.3", ">=3.10", "numpy>=1.23.5")],
     "filelock": [("3.16.1", None)],
+    "rocm-bootstrap": [("0.3.0", None)],
     "nvidia-cublas-cu12": [("12.1.3.1", None)],
     "flax": [
         ("0.8.0", None, "jax>=0.4.19"),
@@ -74,6 +83,17 @@ _ORDINARY = {
 _SDISTS = {"flash-attn": [("2.8.3", "torch")]}
 
 
+class Offer(NamedTuple):
+    """A file as a page links to it."""
+
+    file: File
+    folder: str
+    hashed: bool
+
+
+# Filled in: what follows from the matrix's rows, and from the way in which the observed builds are made.
+
+
 def _contents(build):
     name, row, role = build.name, build.row, MATRIX.slot(build.name)
     folder = "triton" if role == "triton" else name.replace("-", "_")
@@ -103,23 +123,45 @@ def _requirements(build):
         requires += ["numpy", "scipy"]
     elif role == "torch":
         requires += ["filelock", *(["triton", "nvidia-cublas-cu12"] if row.runtime is Runtime.CUDA else [])]
-        requires += [f"triton==3.6.0+{build.version.local}"] if row.source.startswith("amd") else []
-        if MATRIX.sources[row.source].device_extras:
-            sdk = str(row.built_for)
-            requires += [
-                f"{part}-device-{gfx}=={version}; extra == 'device-{gfx}'"
-                for gfx in DEVICES
-                for part, version in (("amd-torch", build.version), ("rocm-sdk", sdk))
-            ]
+        if row.source.startswith("amd") and not any(text.startswith("triton") for text in requires):
+            requires += [f"triton=={_triton_beside(build)}"]
     elif role in ("torchvision", "torchaudio") and not requires:
         torch = Version(row.packages["torch"].public)
         requires += [
             f"torch>={torch.major}.11" if torch >= Version("2.11") and name == "torchaudio" else f"torch=={torch}"
         ]
+    if role in ("torch", "torchvision") and MATRIX.sources[row.source].device_extras:
+        requires += ["rocm-bootstrap", *_device_extras(name, build.version)]
     return requires
 
 
-def stand_ins(build):
+def _triton_beside(torch):
+    """The one that was seen in the same file as this torch, or else a made-up one."""
+    files = [seen.seen_in for seen in OBSERVED if (seen.name, seen.version) == (torch.name, torch.version)]
+    seen_with_it = (seen.version for seen in OBSERVED if seen.name == "triton" and seen.seen_in in files)
+    return next(seen_with_it, f"3.6.0+{torch.version.local}")
+
+
+def _devices(sdk):
+    prefix = "rocm-sdk-device-"
+    seen = [build.name for build in OBSERVED if build.name.startswith(prefix) and str(build.version) == sdk]
+    return [*DEVICES, *(name.removeprefix(prefix) for name in seen)]
+
+
+def _sdk_of(version):
+    return version.local.removeprefix("rocm")
+
+
+def _device_extras(name, version):
+    """Some of torch's kernels are in a wheel for the GPU's family."""
+    return [
+        f"amd-{name}-device-{kernels}=={version}; extra == 'device-{gfx}'"
+        for gfx in _devices(_sdk_of(version))
+        for kernels in filter(None, [gfx, name == "torch" and _SHARED_KERNELS.get(gfx)])
+    ]
+
+
+def stand_ins(build, requires):
     row, role = build.row, MATRIX.slot(build.name)
     platform = "manylinux_2_28_x86_64" if role.startswith("jax") or row.source == "pypi" else "linux_x86_64"
     if row.glibc and MATRIX.is_add_on(build.name):
@@ -130,21 +172,20 @@ def stand_ins(build):
         pythons = [f"3{python[1]}" for python in PYTHONS if not row.python or python in row.python]
         tags = [(row.tag or f"cp{{py}}-cp{{py}}-{platform}").replace("{py}", python) for python in pythons]
     return [
-        wheel(build.name, str(build.version), _requirements(build), tag=tag, files=_contents(build), yanked=row.yanked)
+        wheel(build.name, str(build.version), requires, tag=tag, files=_contents(build), yanked=row.yanked)
         for tag in tags
     ]
 
 
+def _builds(source, channel, name):
+    rows = [row for row in MATRIX.build_rows if row.source == source and row.channel in (channel, "")]
+    return {row.packages[name]: Build(name, row.packages[name], row) for row in rows if name in row.packages}
+
+
 @cache
 def _built(source, channel, name):
-    rows = [row for row in MATRIX.build_rows if row.source == source and row.channel in (channel, "")]
-    builds = {
-        str(version): Build(package, version, row)
-        for row in rows
-        for package, version in row.packages.items()
-        if package == name
-    }
-    return [file for build in builds.values() for file in stand_ins(build)]
+    builds = _builds(source, channel, name).values()
+    return [file for build in builds for file in stand_ins(build, _requirements(build))]
 
 
 @cache
@@ -156,36 +197,123 @@ def main_files(name):
     return [*ordinary, *sources, *_built("pypi", "", name)]
 
 
+def _family_of(place):
+    return place.rpartition("/")[2].lower() if place.startswith(("rocm/whl/", "v2/")) else ""
+
+
+def _sdk_requirements(place, name, version):
+    if name == "rocm":
+        family = _family_of(place)
+        extras = {"libraries": f"rocm-sdk-libraries-{family}".rstrip("-")}
+        extras |= {f"device-{gfx}": f"rocm-sdk-device-{gfx}" for gfx in _devices(str(version)) if not family}
+        return [
+            f"rocm-sdk-core=={version}",
+            *(f"{part}=={version}; extra == '{extra}'" for extra, part in extras.items()),
+        ]
+    owner, _, gfx = name.removeprefix("amd-").partition("-device-")
+    if not gfx:
+        return []
+    if owner == "rocm-sdk":
+        return [f"rocm-sdk-libraries=={version}"]
+    is_for_a_family = gfx in _SHARED_KERNELS.values()
+    return [f"{owner}=={version}", *([] if is_for_a_family else [f"rocm-sdk-device-{gfx}=={_sdk_of(version)}"])]
+
+
+def _sdk_file(name, version, requires, tag="py3-none-linux_x86_64"):
+    if name == "rocm":
+        return sdist(name, str(version), requires, needs_variable="ROCM_SDK_TARGET_FAMILY")
+    core = {
+        "_rocm_sdk_core/lib/libamdhip64.so.7": shared_object("libamdhip64.so.7"),
+        "_rocm_sdk_core/lib/llvm/bin/ld.lld": "",
+    }
+    return wheel(name, str(version), requires, tag=tag, files=core if name == "rocm-sdk-core" else None)
+
+
+def _sdk_versions(place, sdk, name):
+    """What an index has of a package for one release of the SDK."""
+    family = _family_of(place)
+    devices = [] if family else _devices(sdk)
+    libraries = f"rocm-sdk-libraries-{family}".rstrip("-")
+    if name in ("rocm", "rocm-sdk-core", libraries, *(f"rocm-sdk-device-{gfx}" for gfx in devices)):
+        return [Version(sdk)]
+    if name == "triton":
+        return [Version(f"3.6.0+rocm{sdk}")]
+    owner, _, gfx = name.removeprefix("amd-").partition("-device-")
+    if gfx and gfx in (*devices, *map(_SHARED_KERNELS.get, devices)):
+        return sorted({build.version for build in MATRIX.builds(owner) if build.version.local == f"rocm{sdk}"})
+    return []
+
+
 @cache
 def _sdk_files(place, name):
-    family = place.rpartition("/")[2].lower() if place.startswith("rocm/whl/") else ""
-    files = []
-    for version in _SDKS.get(place, "7.10.0 7.13.0" if family else "").split():
-        libraries = f"rocm-sdk-libraries-{family}".rstrip("-")
-        parts = ["rocm-sdk-core", libraries, *(f"rocm-sdk-device-{gfx}" for gfx in DEVICES if not family)]
-        torches = [b.version for b in MATRIX.builds("torch") if b.version.local == f"rocm{version}"]
-        if name == "rocm":
-            extras = {"libraries": libraries} | {
-                f"device-{gfx}": f"rocm-sdk-device-{gfx}" for gfx in DEVICES if not family
-            }
-            requires = [f"{part}=={version}; extra == '{extra}'" for extra, part in extras.items()]
-            files.append(
-                sdist(
-                    "rocm", version, [f"rocm-sdk-core=={version}", *requires], needs_variable="ROCM_SDK_TARGET_FAMILY"
-                )
-            )
-        elif name in parts:
-            core = {
-                "_rocm_sdk_core/lib/libamdhip64.so.7": shared_object("libamdhip64.so.7"),
-                "_rocm_sdk_core/lib/llvm/bin/ld.lld": "",
-            }
-            contents = core if name == parts[0] else None
-            files.append(wheel(name, version, tag="py3-none-linux_x86_64", files=contents))
-        elif name == "triton":
-            files.append(wheel(name, f"3.6.0+rocm{version}", tag="py3-none-linux_x86_64"))
-        elif name.removeprefix("amd-torch-device-") in DEVICES:
-            files += [wheel(name, str(torch), tag="py3-none-linux_x86_64") for torch in torches]
-    return files
+    sdks = _SDKS.get(place, "7.10.0 7.13.0" if place.startswith("rocm/whl/") else "").split()
+    versions = [version for sdk in sdks for version in _sdk_versions(place, sdk, name)]
+    return [_sdk_file(name, version, _sdk_requirements(place, name, version)) for version in versions]
+
+
+# Observed: the addresses, tags, hashes and dependencies are the list's. A row gives only what is inside a wheel.
+
+
+def _observed_requirements(seen, assumed):
+    """A lock has only the extras that its project uses. Of ordinary projects, the main index here has only a few."""
+    if seen.requires is None:
+        return assumed
+    kept = [text for text in seen.requires if _is_served(Requirement(text).name)]
+    return [*kept, *(text for text in assumed if "extra == 'device-" in text and text not in kept)]
+
+
+def _is_served(name):
+    return name in _ORDINARY or MATRIX.governs(name)
+
+
+def _observed_offers(seen):
+    """Its files, and after them those for the Pythons that only its row has, which are made to match."""
+    origin, place = MATRIX.locate(seen.index), seen.index.split("/", 3)[3].rstrip("/")
+    build = _builds(origin.source.id, origin.channel, seen.name).get(seen.version)
+    assumed = _requirements(build) if build else _sdk_requirements(place, seen.name, seen.version)
+    requires = _observed_requirements(seen, assumed)
+
+    def stand_in(tag):
+        if build:
+            return wheel(seen.name, str(seen.version), requires, tag=tag, files=_contents(build))
+        return _sdk_file(seen.name, seen.version, requires, tag)
+
+    offers = [Offer(stand_in(file.tag), file.folder or seen.index, file.hashed) for file in seen.files]
+    pythons = {_python_of(offer.file) for offer in offers}
+    others = [file for file in stand_ins(build, requires) if _python_of(file) not in pythons] if build else []
+    return [*offers, *(offers[0]._replace(file=file) for file in others)]
+
+
+def _python_of(file):
+    return tuple(file.filename.split("-")[2:4])
+
+
+@cache
+def _observed(index, name):
+    """Of a file that was seen on both of PyTorch's hosts, the first address counts."""
+    offers = {}
+    for seen in seen_on(index, name):
+        for offer in _observed_offers(seen):
+            offers.setdefault(offer.file.filename, offer)
+    return list(offers.values())
+
+
+def _offers(index, name, filled_in):
+    """What was seen on an index, and of what is filled in, the builds that were not."""
+    seen = {build.version for build in seen_on(index, name)}
+    unseen = [offer for offer in filled_in if _version_of(offer.file) not in seen]
+    return [*_observed(index, name), *unseen]
+
+
+def _version_of(file):
+    return Version(file.filename.removesuffix(".tar.gz").split("-")[1])
+
+
+def _amd_offers(index, place, name):
+    source = MATRIX.locate(index)
+    built = _built(source.source.id, "", name) if source and source.source.id != "amd-nightly" else []
+    files = [*built, *_sdk_files(place, name)]
+    return _offers(index, name, [Offer(file, index, "//repo.amd.com/" not in index) for file in files])
 
 
 class Replica(Server):
@@ -229,42 +357,57 @@ class Replica(Server):
         files = self._serve("files", "", main_files(name))
         return files and json_page(files, "/files/")
 
+    def _publish(self, offers):
+        for offer in offers:
+            host, _, place = offer.folder.removeprefix("https://").partition("/")
+            self._serve(host, place.rstrip("/"), [offer.file])
+        return offers
+
     def _pytorch(self, host, place, name):
-        channel = place.removeprefix("whl/")
-        if not any(row.channel == channel for row in MATRIX.build_rows if row.source == "pytorch"):
+        index, channel = f"https://{host}/{place}/", place.removeprefix("whl/")
+        has_rows = any(row.channel == channel for row in MATRIX.build_rows if row.source == "pytorch")
+        if not has_rows and not seen_on(index):
             return None
-        if sdk := self._serve(
-            "repo.amd.com", "rocm/whl-multi-arch", _sdk_files(place, name) if name.startswith("rocm") else []
-        ):
-            return html_page(anchor(file, f"{self.url}/repo.amd.com/rocm/whl-multi-arch/") for file in sdk)
-        anchors, folder = [], "whl" if "triton" in name else place
-        for file in _built("pytorch", channel, name):
-            moved = name in ("torchvision", "torchaudio")
-            self._serve("download-r2.pytorch.org" if moved else host, folder, [file])
-            prefix = f"https://download-r2.pytorch.org/{folder}/" if moved else f"/{folder}/"
-            anchors.append(
-                anchor(file, prefix, hashed="rocm-3.6.0" not in file.filename, metadata=channel >= "rocm6.2")
-            )
+        if name.startswith("rocm"):
+            return self._mirrored_sdk_page(place, name)
+        if "triton" in name:
+            index = index.removesuffix(f"{place.rpartition('/')[2]}/")
+        folder = index.replace("download.", "download-r2.") if name in ("torchvision", "torchaudio") else index
+        filled_in = [Offer(file, folder, True) for file in _built("pytorch", channel, name) if has_rows]
+        anchors = [
+            anchor(file, folder.removeprefix(f"https://{host}"), hashed=hashed, metadata=channel >= "rocm6.2")
+            for file, folder, hashed in self._publish(_offers(index, name, filled_in))
+        ]
         return anchors and html_page(anchors)
 
+    def _mirrored_sdk_page(self, place, name):
+        files = self._serve("repo.amd.com", "rocm/whl-multi-arch", _sdk_files(place, name))
+        folder = _MULTI_ARCH.replace("https:/", self.url)
+        return files and html_page(anchor(file, folder, hashed=False) for file in files)
+
     def _radeon(self, host, place, channel):
-        names = {
-            name
-            for row in MATRIX.build_rows
-            if (row.source, row.channel) == ("radeon", channel)
-            for name in row.packages
-        }
-        files = self._serve(
-            host, f"{place}/{channel}", [file for name in sorted(names) for file in _built("radeon", channel, name)]
-        )
-        return files and html_page(['<a href="../">../</a>', *(anchor(file, "", hashed=False) for file in files)])
+        index = f"https://{host}/{place}/{channel}/"
+        rows = [row for row in MATRIX.build_rows if (row.source, row.channel) == ("radeon", channel)]
+        names = {name for row in rows for name in row.packages} | {seen.name for seen in seen_on(index)}
+        offers = [
+            offer
+            for name in sorted(names)
+            for offer in _offers(index, name, [Offer(file, index, False) for file in _built("radeon", channel, name)])
+        ]
+        # The locks that have a hash of such a file may have worked it out themselves.
+        anchors = [anchor(offer.file, "", hashed=False) for offer in self._publish(offers)]
+        return anchors and html_page(['<a href="../">../</a>', *anchors])
 
     def _amd(self, host, place, name):
-        source = {"rocm/whl-multi-arch": "amd-multi-arch", "rocm/whl-next": "amd-stable"}.get(place, "amd-family")
-        files = self._serve(host, place, [*_built(source, "", name), *_sdk_files(place, name)])
-        return files and html_page(anchor(file, "../") for file in files)
+        index = f"https://{host}/{place}/"
+        offers = self._publish(_amd_offers(index, place, name))
+        return offers and html_page(
+            anchor(file, f"../{folder.removeprefix(index)}", hashed=hashed) for file, folder, hashed in offers
+        )
 
     def _release(self, place):
-        origin = MATRIX.locate(f"https://github.com/{place}/")
-        if origin:
+        index = f"https://github.com/{place}/"
+        if origin := MATRIX.locate(index):
             self._serve("github.com", place, _built(origin.source.id, origin.channel, "jaxlib"))
+        for seen in seen_on(index):
+            self._publish(_observed(index, seen.name))

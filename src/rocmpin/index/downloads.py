@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -19,8 +19,11 @@ from rocmpin.index.transport import Transport
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.variables import expand_address
+from rocmpin.wording import format_size
 
 logger = logging.getLogger(__name__)
+
+_Reporter = Callable[[int, "int | None"], None]
 
 
 class LocalFile(NamedTuple):
@@ -104,6 +107,8 @@ class Downloader:
             _partial_file(cache, artifact) as (path, stream),
             self.progress.transfer(artifact.filename, artifact.size) as report_progress,
         ):
+            if artifact.is_wheel and not artifact.sha256:
+                report_progress = self._announcing(artifact, report_progress)
             transfer = Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
             if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
                 assert cached
@@ -113,6 +118,20 @@ class Downloader:
             destination.parent.mkdir(parents=True, exist_ok=True)
             os.replace(path, destination)
         return LocalFile(destination, transfer.sha256), transfer.validator
+
+    def _announcing(self, unhashed: Artifact, report_progress: _Reporter) -> _Reporter:
+        """Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do."""
+        is_announced = False
+
+        def report(done: int, total: int | None) -> None:
+            nonlocal is_announced
+            if not is_announced:
+                is_announced = True
+                size = format_size(total) if total else "size unknown"
+                self.progress.say(f"Downloading {unhashed.filename} ({size}) to hash it, as its source gives no hash")
+            report_progress(done, total)
+
+        return report
 
 
 def _checked_local_file(artifact: Artifact, path: Path) -> LocalFile:

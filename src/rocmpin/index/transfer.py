@@ -101,6 +101,7 @@ class Transfer:
         total = self._artifact.size or None
         if total is None and length is not None:
             total = self._received + length
+        self._report_progress(self._received, total)
         try:
             for chunk in response.iter_raw():
                 self._append(chunk, total)

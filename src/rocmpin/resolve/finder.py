@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rocmpin.errors import UsageError
-from rocmpin.matrix import Family, Matrix, Origin, Part
+from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime
 from rocmpin.model import Distribution, Finding, Requirement, SourceTree
 from rocmpin.resolve.addons import AddOnFinder
 from rocmpin.resolve.catalog import Artifact, Catalog
@@ -217,7 +217,9 @@ class CandidateFinder:
         if origin is None:
             return
         rocm = self.target.rocm
-        takes_any = rocm is None or any(requirement.pin for requirement in requirements)
+        package = self.matrix.package(name)
+        has_rocms_number = package is not None and package.untagged is Runtime.SDK
+        takes_any = rocm is None or not has_rocms_number or any(requirement.pin for requirement in requirements)
         for candidate in self.from_index(name, requirements, origin):
             version = candidate.dist.version
             if takes_any or (version and rocm and version.release[:2] == rocm.series):
