@@ -45,10 +45,11 @@ def find_alternatives(
 ) -> list[Alternative]:
     """Changes to the request come before changes to the machine, and the CPU comes last."""
     found = list(_repairs(matrix, catalog, request, offline=offline))
-    if any(isinstance(finding.reason, refusals.NoRocmBuild) for finding in findings) and found:
-        return found  # no other Python or ROCm has it either
     proposals = _Proposals(matrix, request, findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_FOR_THE_REST, offline=offline)
+    if any(isinstance(finding.reason, refusals.NoRocmBuild) for finding in findings):
+        # No other Python or ROCm has it either, and it takes long to try them all.
+        return found or _first_that_works(trials, proposals, proposals.on_the_cpu())
     if not found and (for_an_add_on := for_add_ons(trials, request, findings)):
         return for_an_add_on  # its builds have shown which Python and ROCm will do
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
