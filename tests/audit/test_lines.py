@@ -52,6 +52,12 @@ def test_a_label_needs_a_source_that_can_have_it(rocmpin, sources, release, is_a
     assert result.rules("error") == ({"not-on-index"} if is_absent else set())
 
 
+def test_a_label_with_the_wrong_source_is_told_the_right_one(rocmpin):
+    result = audit(rocmpin, [f"--extra-index-url {PT}/rocm6.3", "torch==2.13.0+rocm7.1"], "--rocm 7.1")
+    fix = result.finding("not-on-index")["fix"]
+    assert (fix.startswith("use torch==2.13.0+rocm7.1"), f"{PT}/rocm7.1/" in fix) == (True, True)
+
+
 def test_a_fix_names_the_source_of_the_label_that_it_pins(rocmpin):
     sources = f"--extra-index-url {PT}/rocm6.3\n--find-links {RADEON}/rocm-rel-6.4.1\n"
     path = write(Path("r.txt"), f"{sources}torch==2.7.1+rocm6.3\n")

@@ -51,6 +51,11 @@ def test_only_a_builds_own_row_sets_the_override(rocmpin, env, version, is_set):
         assert ("HSA_OVERRIDE_GFX_VERSION=11.0.0" in rocmpin(f"{command} --rocm 6.3 --gfx gfx1151").out) is is_set
 
 
+def test_an_override_that_is_reported_to_hang_is_never_advised(rocmpin):
+    result = audit(rocmpin, ["torch==2.9.1+rocm6.4"], "--rocm 6.4 --gfx gfx1103")
+    assert (result.rules("error"), "HSA_OVERRIDE" in result.out) == ({"gfx-missing"}, False)
+
+
 def test_a_log_alone_leads_to_no_override(rocmpin):
     result = rocmpin("explain - --format json", stdin="RuntimeError: HIP error: invalid device function")
     assert "HSA_OVERRIDE" not in result.finding("gfx-missing")["fix"]
