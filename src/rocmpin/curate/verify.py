@@ -39,6 +39,8 @@ def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[st
     for row in matrix.build_rows:
         if row.source not in sources:
             continue
+        if row.avoid and matrix.sources[row.source].is_by_gpu_family:
+            continue  # a nightly was seen in one family's folder, and is promised in none
         for name, version in row.packages.items():
             if not names or name in names:
                 build = Build(name, version, row)
