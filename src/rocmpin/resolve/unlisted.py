@@ -10,6 +10,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from rocmpin.errors import NetworkError
 from rocmpin.matrix import Family, Matrix, Origin, profile_of, public
 from rocmpin.model import Finding, Reason, Requirement, Severity
@@ -148,11 +150,7 @@ class _Explorer:
         matrix = self._matrix
         if line.pin and line.pin.local:
             return "rocm" in line.pin.local and not matrix.builds(line.name, line.pin)
-        builds = matrix.builds(line.name)
-        for_rocm = [build for build in builds if build.row.runtime.uses_rocm]
-        if matrix.dictates(line.name) and (family := matrix.family(line.name)) and family.has_plugins:
-            for_rocm = matrix.builds_in(family.anchor_roles[0])  # its members are numbered as its plugins are
-        known = [public(build.version) for build in for_rocm]
+        known = _releases_for_rocm(matrix, line.name)
         if not known or line.url or any(map(line.allows, known)):
             return False
         return any(bound >= max(known) for bound in bounds_of(line))
@@ -161,6 +159,13 @@ class _Explorer:
         rows = [build.row for role in family.anchor_roles for build in self._matrix.builds_in(role)]
         newest = [row.python.ranges[-1][1] for row in rows if row.python and row.runtime.uses_rocm]
         return bool(newest) and self._request.target.python.series > max(newest)
+
+
+def _releases_for_rocm(matrix: Matrix, name: str) -> list[Version]:
+    """Those that the rows list. The members of a family with plugins are numbered as its plugins are."""
+    family = matrix.family(name) if matrix.dictates(name) else None
+    builds = matrix.builds_in(family.anchor_roles[0]) if family and family.has_plugins else matrix.builds(name)
+    return [public(build.version) for build in builds if build.row.runtime.uses_rocm]
 
 
 def _has_a_fault_of_its_own(findings: Sequence[Finding]) -> bool:
