@@ -58,9 +58,7 @@ class Auditor(NamedTuple):
         dists = predict(matrix, document, self.is_main, self.waivers.without)
         relevant = _relevant_to_rules(matrix, dists)
         if windows := windows_finding(matrix, relevant):
-            # The rows are about Linux, and so is all that was predicted from them.
-            written = [dist for dist in dists if not dist.implied]
-            return Audit(document, written, waive(_with_line_waivers(document, dists, [windows]), self.waivers.allow))
+            return self._not_judged(document, dists, windows)
         check_on = partial(self._check, document, relevant)
 
         suits = None
@@ -77,6 +75,11 @@ class Auditor(NamedTuple):
 
         located = [replace(finding, location=finding.location or Location(file.name)) for finding in findings]
         return Audit(document, dists, waive(located, self.waivers.allow), suits)
+
+    def _not_judged(self, document: Document, dists: Sequence[Distribution], why: Finding) -> Audit:
+        """The rows do not apply to the file, so what was predicted from them is left out too."""
+        written = [dist for dist in dists if not dist.implied]
+        return Audit(document, written, waive(_with_line_waivers(document, dists, [why]), self.waivers.allow))
 
     def _read(self, file: TextFile) -> Document:
         document = read_document(file, self.selection)

@@ -43,10 +43,10 @@ def _governed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
 def windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | None:
     """None unless the file is evidently for Windows. One stray wheel among Linux builds is a fault like any other."""
     governed = [dist for dist in dists if matrix.governs(dist.name) and not dist.implied]
-    for_windows = [dist for dist in governed if dist.wheels and all(map(_is_for_windows, dist.wheels))]
     deciding = [dist for dist in governed if matrix.dictates(dist.name)] or governed
-    if not any(dist in for_windows for dist in deciding) or any(map(_is_only_for_linux, deciding)):
+    if not _only_for("win", deciding) or _only_for("linux", deciding):
         return None
+    for_windows = _only_for("win", governed)
     return finding_for(
         matrix,
         "windows-not-judged",
@@ -57,9 +57,6 @@ def windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | 
     )
 
 
-def _is_for_windows(wheel: str) -> bool:
-    return wheel.rpartition("-")[2].startswith("win")
-
-
-def _is_only_for_linux(dist: Distribution) -> bool:
-    return bool(dist.wheels) and all("linux" in wheel.rpartition("-")[2] for wheel in dist.wheels)
+def _only_for(system: str, dists: Sequence[Distribution]) -> list[Distribution]:
+    """Those whose wheels are known, and all have this in their platform tags."""
+    return [dist for dist in dists if dist.wheels and all(system in name.rpartition("-")[2] for name in dist.wheels)]
