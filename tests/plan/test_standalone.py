@@ -128,7 +128,7 @@ def test_a_refusal_offers_a_command_that_brings_its_own_rocm(rocmpin, replica, s
 def test_a_refused_install_offers_the_nearest_torch_for_the_same_place(rocmpin, replica, sysroot):
     add_gpu(sysroot, 1, 110000)
     refused = rocmpin("install torch==2.4.7 --venv mine -n")
-    assert "error: torch 2.4.7 cannot be used with gfx1100" in refused.err
+    assert "error: No ROCm build of torch 2.4.7 exists." in refused.err
     command = "install torch==2.4.1 --gfx gfx1100 --venv mine --dry-run"
     assert f"  rocmpin {command}\n" in refused.err
     assert "no system ROCm is needed" in rocmpin(command).err
