@@ -55,4 +55,4 @@ def _second_half(matrix: Matrix, name: str, role: Role) -> str | None:
 
 def _is_rebuilt(profile: Profile) -> bool:
     """By a vendor, whose companions need not pair as upstream's do."""
-    return bool(profile.label) and not profile.is_fully_listed
+    return bool(profile.label) and not profile.pairs_as_listed

@@ -66,7 +66,7 @@ class Profile(NamedTuple):
         return self.origin is None and bool(self.dist.url or self.dist.index)
 
     @property
-    def is_fully_listed(self) -> bool:
+    def pairs_as_listed(self) -> bool:
         """The matrix lists every way in which its source pairs releases."""
         return self.origin is not None and self.origin.source.is_charted
 

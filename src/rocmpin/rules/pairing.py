@@ -104,7 +104,7 @@ class _Pair(NamedTuple):
         """Whether a set, or one row of builds, shows that the two releases work together."""
         matrix, subject = self.environment.matrix, self.subject
         # Where its source is listed in full, another vendor's pairing of the same numbers proves nothing.
-        builds = matrix.builds(subject.name, self.version if subject.is_fully_listed else None)
+        builds = matrix.builds(subject.name, self.version if subject.pairs_as_listed else None)
         releases = {subject.name: self.version.release, self.partner.name: self.partner_version.release}
         for group in (*(row.members for row in matrix.sets), *(build.row.packages for build in builds)):
             if all(name in group and group[name].release == release for name, release in releases.items()):
@@ -180,7 +180,7 @@ def _numbers_tell(pair: _Pair) -> bool:
     """Main branches are numbered out of step, and what a user builds from source suits the partner at hand."""
     subject = pair.subject
     if pair.partner_version.is_prerelease:
-        return subject.uses_rocm and subject.is_fully_listed and subject.build is not None
+        return subject.uses_rocm and subject.pairs_as_listed and subject.build is not None
     return not pair.version.is_prerelease or (subject.part is Part.COMPANION and subject.uses_rocm)
 
 
@@ -189,7 +189,7 @@ def _is_accepted(pair: _Pair, bound: Requirement) -> bool:
     if bound.allows(Version(partner.base_version) if partner.is_prerelease else public(partner)) or pair.is_listed():
         return True
     # Vendors rebuild a companion for each patch release of torch without changing its number.
-    is_rebuilt = pair.version.is_prerelease or (bool(pair.subject.label) and not pair.subject.is_fully_listed)
+    is_rebuilt = pair.version.is_prerelease or (bool(pair.subject.label) and not pair.subject.pairs_as_listed)
     return is_rebuilt and bound.pin is not None and bound.pin.release[:2] == pair.partner_version.release[:2]
 
 
