@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import errno
 import os
 import re
 import stat
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -148,33 +150,115 @@ def hash_stream(stream: BinaryIO) -> Any:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
-    """Replace a file in one step, keeping its mode and any symbolic link to it. Raises `OSError`.
+    """Replace a file in one step. Raises `OSError`.
 
-    `mode`, less the umask, is for a file that is new.
+    Symbolic links to it stay, and so do its owner, mode and extended attributes as far as we may set them. Another
+    hard link keeps the old content. `mode`, less the umask, is for a file that is new.
     """
     if path.exists() and not path.is_file() and not path.is_dir():
         path.write_bytes(data)  # a device or a pipe, which must not be replaced
         return
     path = Path(os.path.realpath(path))
+    with _draft_of(path, data, durable=durable, mode=mode) as draft:
+        os.replace(draft, path)
+
+
+def save(path: Path, data: bytes) -> None:
+    """Write a file that the user asked for. One that exists keeps its owner, mode, extended attributes and links."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.is_file():
+            write_atomically(path, data)
+        elif not _replace_unnoticed(real := Path(os.path.realpath(path)), data):
+            _overwrite(real, data)
+    except OSError as error:
+        raise InstallError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _replace_unnoticed(path: Path, data: bytes) -> bool:
+    """Replace a file in one step, if nothing but its content would differ afterwards. Says whether it did."""
+    if path.stat().st_nlink > 1:
+        return False
+    with _draft_of(path, data) as draft:
+        if _Attributes.of(draft) != _Attributes.of(path):
+            return False
+        try:
+            os.replace(draft, path)
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # a file that is mounted into a container
+                raise
+            return False
+    return True
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """Write into the file itself. Meanwhile its old content is in a copy beside it, which outlasts a power cut."""
+    old = path.read_bytes()
+    with open(path, "r+b", buffering=0) as stream, _draft_of(path, old) as copy:
+        try:
+            _fill(stream, data)
+        except BaseException:
+            try:
+                _fill(stream, old)
+            except OSError as error:
+                kept = copy.rename(copy.with_suffix(".orig"))
+                raise OSError(error.errno, f"{error.strerror}; its old content is in {kept}") from None
+            raise
+
+
+def _fill(stream: BinaryIO, data: bytes) -> None:
+    """Truncating comes last, so that the old content's room on the disk is there for putting it back."""
+    stream.seek(0)
+    while data:
+        data = data[stream.write(data) :]
+    stream.truncate()
+    os.fsync(stream.fileno())
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> Iterator[Path]:
+    """A temporary file beside `path` that holds the data, with as many of that one's attributes as we may set."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        attributes, mode = _Attributes.of(path), 0o600  # private until it has the file's own mode
+    except FileNotFoundError:
+        attributes = None
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
             stream.write(data)
+            stream.flush()
+            if attributes and os.name == "posix":
+                attributes.give_to(stream.fileno())
             if durable:
-                stream.flush()
                 os.fsync(stream.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(path.stat().st_mode))
-        os.replace(draft, path)
+        yield draft
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
 
 
-def save(path: Path, data: bytes) -> None:
-    """Write a file that the user asked for."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except OSError as error:
-        raise InstallError(f"{path}: cannot be written: {error.strerror}") from None
+class _Attributes(NamedTuple):
+    """What a file has beside its content. An access control list is one of its extended attributes."""
+
+    owner: int
+    group: int
+    mode: int
+    extended: dict[str, bytes]
+
+    @classmethod
+    def of(cls, path: Path) -> _Attributes:
+        status, extended = path.stat(), {}
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # not every file system has them
+                extended = {name: os.getxattr(path, name) for name in os.listxattr(path)}
+        return cls(status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode), extended)
+
+    def give_to(self, descriptor: int) -> None:
+        """Set those that we may on an open file. The mode is last, since a change of owner clears the set-id bits."""
+        with contextlib.suppress(OSError):
+            os.chown(descriptor, -1, self.group)  # which a member of the group may do too
+            os.chown(descriptor, self.owner, -1)
+        for name, value in self.extended.items():
+            with contextlib.suppress(OSError):
+                os.setxattr(descriptor, name, value)
+        os.chmod(descriptor, self.mode)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rocmpin.audit.fixes.changes import Change
-from rocmpin.files import TextFile, save
+from rocmpin.errors import InstallError
+from rocmpin.files import TextFile, read_text, save
 from rocmpin.platforms import Platform, names_rocm, platform_of_last
 
 
@@ -32,8 +34,18 @@ def _lines_of(file: TextFile) -> list[str]:
 
 
 def write_all(files: Sequence[EditedFile]) -> None:
-    for _, after, _ in files:
-        save(Path(after.name), after.encode(after.raw))
+    """Write every file of a fix. If one cannot be written, those before it are put back."""
+    with ExitStack() as undo:
+        for before, after, _ in files:
+            if read_text(before.name).raw != before.raw:
+                raise InstallError(f"{before.name}: has changed since it was read", hint="run the command again")
+            _write(after)
+            undo.callback(_write, before)
+        undo.pop_all()
+
+
+def _write(file: TextFile) -> None:
+    save(Path(file.name), file.encode(file.raw))
 
 
 class CannotEdit(Exception):
