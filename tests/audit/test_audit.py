@@ -346,7 +346,8 @@ def test_diff_previews_a_fix_in_an_included_file(rocmpin):
     write(Path("all.txt"), "-r base.txt\n")
     result = rocmpin("audit all.txt --diff --rocm 5.7 --python-version 3.11")
     assert (result.status, "2.1.0" in base.read_text()) == (1, True)
-    assert result.out == "--- base.txt\n+++ base.txt\n@@ -1,2 +1,2 @@\n torch==2.1.2+rocm5.6\n-numpy==2.1.0\n+numpy<2\n"
+    hunk = "@@ -1,2 +1,2 @@\n torch==2.1.2+rocm5.6\n-numpy==2.1.0\n+numpy<2\n"
+    assert result.out == f"--- a/base.txt\n+++ b/base.txt\n{hunk}"
 
 
 def test_what_cannot_be_fixed_is_left_alone_with_what_to_do(rocmpin):

@@ -130,7 +130,7 @@ def test_paths_are_from_the_top_of_the_repository(rocmpin, folder):
     write(Path("repo/docker/requirements.txt"), BAD)
     command = f"audit {folder.format(here=Path.cwd())} {TARGET}"
     assert rocmpin(f"{command} --format json").json["findings"][0]["file"] == "docker/requirements.txt"
-    assert rocmpin(f"{command} --diff").out.startswith("--- docker/requirements.txt\n+++ docker/requirements.txt\n")
+    assert rocmpin(f"{command} --diff").out.startswith("--- a/docker/requirements.txt\n+++ b/docker/requirements.txt\n")
 
 
 def test_a_file_that_cannot_be_read_is_a_finding_and_the_rest_are_judged(rocmpin):

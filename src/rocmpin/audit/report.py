@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.model import Distribution, Finding, Report
 from rocmpin.releases import Release
 from rocmpin.target import Target
+
+if TYPE_CHECKING:
+    from rocmpin.audit.fixes.editor import EditedFile
 
 
 class FixOutcome(Enum):
@@ -27,8 +30,12 @@ class FixOutcome(Enum):
 class FixResult(NamedTuple):
     outcome: FixOutcome
     diff: str = ""
+    """Made of the `edits` when the report is, since its paths depend on all that was audited."""
     remake: str = ""
     """The command that makes a file again, where it is not rewritable."""
+    edits: Sequence[EditedFile] = ()
+    caveat: str = ""
+    """Why the diff does not apply as a diff usually does, or is left out."""
 
 
 class AuditedFile(NamedTuple):

@@ -47,7 +47,7 @@ def _mend(
     """The audit of the file as it is afterwards, with advice; and what was done, if a fix `is_asked` for."""
     # These bring in the search for sets, which a file that passes has no use for.
     from rocmpin.audit.advice import with_advice
-    from rocmpin.audit.fixes.editor import diff_of, write_all
+    from rocmpin.audit.fixes.editor import write_all
     from rocmpin.audit.fixes.formats import remake_command
 
     if is_asked and audit.document.target.rocm is None:
@@ -64,9 +64,9 @@ def _mend(
         result = FixResult(FixOutcome.NONE_FOUND)
     elif write:
         write_all(fix.files)
-        advised, result = with_advice(matrix, waivers, fix.audit), FixResult(FixOutcome.REWRITTEN, diff_of(fix.files))
+        advised, result = with_advice(matrix, waivers, fix.audit), FixResult(FixOutcome.REWRITTEN, edits=fix.files)
     else:
-        result = FixResult(FixOutcome.PREVIEWED, diff_of(fix.files))
+        result = FixResult(FixOutcome.PREVIEWED, edits=fix.files)
     return advised._replace(findings=[*advised.findings, *remarks]), result
 
 

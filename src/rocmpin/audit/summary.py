@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rocmpin.audit.batch import Batch
-from rocmpin.audit.report import AuditedFile, AuditReport, each_once
+from rocmpin.audit.report import AuditedFile, AuditReport, FixResult, each_once
 from rocmpin.audit.search import path_from, top_of
 from rocmpin.errors import InputError
-from rocmpin.files import STDIN
+from rocmpin.files import STDIN, TextFile
 from rocmpin.matrix import load_matrix
 from rocmpin.model import Finding, Location
 from rocmpin.rules import finding_for
-
-_DIFF_HEADER = re.compile(r"^--- (.*)\n\+\+\+ \1$", re.MULTILINE)
 
 
 def report_on(batch: Batch, folders: Sequence[Path]) -> AuditReport:
@@ -29,12 +26,43 @@ def report_on(batch: Batch, folders: Sequence[Path]) -> AuditReport:
     findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_among_found)]
     if folders and not files:
         findings.append(_nothing_for_rocm(folders[0], batch.left_alone))
-    if top := _one_top(folders):
+    top = _one_top(folders)
+    diffs = _Diffs(top or Path())
+    files = [file._replace(fix=diffs.added_to(file.fix)) if file.fix else file for file in files]
+    if top:
         files = [_named_from(top, file) for file in files]
         findings = [_placed_from(top, finding) for finding in findings]
     report = AuditReport.of(files, fix_requested=batch.fix or batch.diff)
     findings += report.findings
     return replace(report, findings=tuple(each_once(findings)), has_unreadable_input=bool(batch.unreadable))
+
+
+class _Diffs:
+    """The diffs of one report, which must apply one after another."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = Path(os.path.realpath(directory))
+        self._latest: dict[str, TextFile] = {}
+
+    def added_to(self, fix: FixResult) -> FixResult:
+        from rocmpin.audit.fixes.diff import diff_of
+
+        # Two scripts may read one file, and each preview of a fix starts from that file as it is on the disk.
+        edits = [edit for edit in fix.edits if self._text_so_far(edit.before) != edit.after.raw]
+        if any(self._text_so_far(edit.before) != edit.before.raw for edit in edits):
+            return fix._replace(caveat="its change overlaps one in the diff: apply that, and run rocmpin again")
+        self._latest |= {self._path_of(edit.after): edit.after for edit in edits}
+        diffs = [diff_of(edit.before, edit.after, self._path_of(edit.after)) for edit in edits]
+        caveat = next((diff.caveat for diff in diffs if diff.caveat), "")
+        return fix._replace(diff="".join(diff.text for diff in diffs), caveat=caveat)
+
+    def _text_so_far(self, file: TextFile) -> str:
+        return self._latest.get(self._path_of(file), file).raw
+
+    def _path_of(self, file: TextFile) -> str:
+        """Neither git nor patch follows a symbolic link or `..`. A file outside the directory is named from `/`."""
+        path = Path(os.path.realpath(file.name))
+        return path.relative_to(self._directory if path.is_relative_to(self._directory) else path.anchor).as_posix()
 
 
 def _one_top(folders: Sequence[Path]) -> Path | None:
@@ -69,11 +97,5 @@ def _placed_from(top: Path, finding: Finding) -> Finding:
 
 
 def _named_from(top: Path, file: AuditedFile) -> AuditedFile:
-    def header(found: re.Match[str]) -> str:
-        return f"--- {_from(top, found[1])}\n+++ {_from(top, found[1])}"
-
-    return file._replace(
-        name=_from(top, file.name),
-        findings=tuple(_placed_from(top, finding) for finding in file.findings),
-        fix=file.fix and file.fix._replace(diff=_DIFF_HEADER.sub(header, file.fix.diff)),
-    )
+    findings = tuple(_placed_from(top, finding) for finding in file.findings)
+    return file._replace(name=_from(top, file.name), findings=findings)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from rocmpin.audit.commands.judge import RunAudit, ScriptAuditor
 from rocmpin.audit.fixes.commands import CommandEditor
-from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, diff_of, write_all
+from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, write_all
 from rocmpin.audit.fixes.search import Search
 from rocmpin.audit.judge import Audit
 from rocmpin.audit.report import FixOutcome, FixResult
@@ -31,7 +31,7 @@ def fix_script(
         if write:
             write_all(files)
             runs = draft.runs
-        result = FixResult(FixOutcome.REWRITTEN if write else FixOutcome.PREVIEWED, diff_of(files))
+        result = FixResult(FixOutcome.REWRITTEN if write else FixOutcome.PREVIEWED, edits=files)
     audits = (run.audit._replace(findings=[*run.audit.findings, *own]) for run, own in zip(runs, remarks, strict=True))
     return [run._replace(audit=audit) for run, audit in zip(runs, audits, strict=True)], result
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -20,17 +19,6 @@ class EditedFile(NamedTuple):
     after: TextFile
     install_options: tuple[str, ...] = ()
     """What pip must be given from now on, as the format has no place for it."""
-
-
-def diff_of(files: Sequence[EditedFile]) -> str:
-    lines: list[str] = []
-    for before, after, _ in files:
-        lines += difflib.unified_diff(_lines_of(before), _lines_of(after), before.name, after.name, lineterm="")
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _lines_of(file: TextFile) -> list[str]:
-    return file.text.removesuffix("\n").split("\n")
 
 
 def write_all(files: Sequence[EditedFile]) -> None:

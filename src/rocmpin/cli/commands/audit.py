@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -58,15 +60,22 @@ def _audit(options: Namespace, console: Console) -> AuditReport:
 
 
 def _render(report: AuditReport, console: Console, *, diff_only: bool) -> None:
-    diff = report.text.removesuffix("\n")
-    for file in report.files:
-        diff = diff.replace(file.name, one_line(file.name))
-    console.show(diff)
+    if diff_only and isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # A program needs the file's own bytes. The diff has nothing that the console would have to mask.
+        sys.stdout.buffer.write(report.text.encode(errors="surrogateescape"))
+        sys.stdout.flush()
+    else:
+        console.show(_readable(report.text))
     page = _page(report, verbose=console.verbose)
     if diff_only:
         console.tell(page)  # standard output stays fit for `patch`
     else:
         console.show(page)
+
+
+def _readable(diff: str) -> str:
+    """The diff without carriage returns, or the zero bytes of UTF-16."""
+    return diff.replace("\0", "").replace("\r\n", "\n").removesuffix("\n")
 
 
 def _page(report: AuditReport, *, verbose: bool) -> str:
@@ -116,4 +125,6 @@ def _fix_line(fix: FixResult) -> str:
         return "  rewritten"
     if fix.outcome is FixOutcome.NO_TARGET:
         return "  not rewritten: say which ROCm to aim for, as in --rocm 6.2"
-    return "" if fix.diff else "  not rewritten: rocmpin has no change that it can make and that passes"
+    if fix.outcome is FixOutcome.PREVIEWED:
+        return fix.caveat and f"  {fix.caveat}"
+    return "  not rewritten: rocmpin has no change that it can make and that passes"
