@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rocmpin.audit.judge import Audit, Auditor
@@ -11,6 +11,8 @@ from rocmpin.errors import UsageError
 from rocmpin.files import STDIN, TextFile
 
 if TYPE_CHECKING:
+    from rocmpin.audit.fixes.changes import Change
+    from rocmpin.audit.fixes.editor import EditedFile
     from rocmpin.audit.fixes.search import Search
 
 
@@ -72,14 +74,20 @@ def _mend(
 
 def _search_in(auditor: Auditor, file: TextFile, audit: Audit, *, spares_shared: bool) -> Search | None:
     """None if the file cannot be edited, or there is no ROCm to aim for."""
+    from rocmpin.audit.fixes.editor import check_uses_indexes
     from rocmpin.audit.fixes.formats import editor_for
     from rocmpin.audit.fixes.search import Search
 
     if audit.document.target.rocm is None:
         return None
-
-    def audit_again(edited: Mapping[str, TextFile]) -> Audit:
-        return auditor.with_edits(edited).audit(edited.get(file.name, file))
-
     editor = editor_for(auditor.matrix, file, audit.document, spares_shared=spares_shared)
-    return Search(auditor.matrix, auditor.waivers, audit, editor, audit_again) if editor else None
+    if editor is None:
+        return None
+
+    def attempt(changes: Sequence[Change]) -> tuple[Sequence[EditedFile], Audit]:
+        check_uses_indexes(audit.document)
+        files = [one for one in editor.apply(changes) if one.after != one.before]
+        edited = {one.after.name: one.after for one in files}
+        return files, auditor.with_edits(edited).audit(edited.get(file.name, file))
+
+    return Search(auditor.matrix, auditor.waivers, audit, attempt)

@@ -5,4 +5,7 @@
 2. `tracing` follows each way through those, with `expansion` for the variables, and gives `runs`: the pip `commands`
    that would build one environment.
 3. `documents` reads one such command as the `Document` that any dependency file comes down to.
+
+For `--fix`, `rewriting` edits a command's words. It asks `usage` what else depends on them, and in a document that asks
+`instructions` whether the command is there to be run.
 """

@@ -13,6 +13,8 @@ _PIP = re.compile(r"(?:.*/|-m)?pip[\d.]*")
 _PYTHON = re.compile(r"(?:python|pip)(3\.\d+)")
 _ACTIONS = ("install", "sync", "uninstall", "config")
 _ONLY_TALK = ("echo", "printf", "grep", "sed", "alias", "git", "log", "info", "warn", "error", "die")
+# These hand their arguments on as they are. `eval`, `ssh` and many a script's own function give them to a shell again.
+_PLAIN_WRAPPER = re.compile(r"-.*|\w+=.*|\d+|sudo|env|exec|command|time|timeout|nice|nohup|srun|uv|run")
 _SHORT = {
     "-r": "--requirement",
     "-c": "--constraint",
@@ -36,7 +38,7 @@ _SYNONYMS = {
     "--force": "--force-reinstall",
     "--no-dependencies": "--no-deps",
 }
-_ABBREVIATED = ("--index-url", "--extra-index-url", "--find-links", "--requirement", "--constraint")
+_ABBREVIATED = ("--index-url", "--extra-index-url", "--find-links", "--requirement", "--constraint", "--no-index")
 # All the options of pip and uv that take a value, lest one be read as a package.
 _WITH_VALUE = frozenset(
     """
@@ -68,7 +70,9 @@ _FROM_VARIABLES = {
         "UV_TORCH_BACKEND": "--torch-backend",
     },
 }
-SETTING_VARIABLES = frozenset(name for names in _FROM_VARIABLES.values() for name in names)
+_NO_INDEX = "PIP_NO_INDEX"
+_FALSE = ("0", "false", "no", "off", "n", "f")
+SETTING_VARIABLES = frozenset({_NO_INDEX, *(name for names in _FROM_VARIABLES.values() for name in names)})
 
 
 class Argument(NamedTuple):
@@ -95,6 +99,21 @@ class PipCommand(NamedTuple):
     words: tuple[Excerpt, ...]
     """As it is written, from the action on."""
     python: str | None = None
+    is_run_directly: bool = True
+    """Nothing before it may pass its arguments through a second shell, where their quotes would be gone."""
+
+    @property
+    def arguments(self) -> list[Argument]:
+        """Its operands and the values of its options."""
+        return [*self.operands, *(option.argument for option in self.options if option.argument)]
+
+    def with_argument(self, old: Argument, new: Argument) -> PipCommand:
+        return self._replace(
+            operands=tuple(new if operand == old else operand for operand in self.operands),
+            options=tuple(
+                option._replace(argument=new) if option.argument == old else option for option in self.options
+            ),
+        )
 
     @property
     def text(self) -> str:
@@ -136,9 +155,14 @@ def pip_command(arguments: Sequence[Argument], variables: Variables) -> PipComma
     action, *operands = operands
     words = dict.fromkeys(argument.word for argument in arguments[arguments.index(action) :])
     options = [*_options_from(variables, tool, action.word), *options]
-    return PipCommand(
-        tool, action.value.text, tuple(operands), tuple(options), tuple(words), _python_of(programs, options)
-    )
+    python, is_run_directly = _python_of(programs, options), _are_plain_wrappers(programs[:-1])
+    return PipCommand(tool, action.value.text, tuple(operands), tuple(options), tuple(words), python, is_run_directly)
+
+
+def _are_plain_wrappers(programs: Sequence[str]) -> bool:
+    """Whatever stands right before `-m` is a Python."""
+    wrappers = programs[:-2] if programs and programs[-1] == "-m" else programs
+    return all(_PLAIN_WRAPPER.fullmatch(program) or program.startswith("python") for program in wrappers)
 
 
 def _is_pip(argument: Argument) -> bool:
@@ -158,6 +182,8 @@ def _options_from(variables: Variables, tool: str, word: Excerpt) -> Iterator[Op
         if name in variables:
             for value in fields_of([Excerpt.made_up(f"${name}")], variables):
                 yield Option(option, Argument(value, word))
+    if tool == "pip" and any(value.text.lower() not in _FALSE for value in variables.get(_NO_INDEX, ())):
+        yield Option("--no-index")
 
 
 def _parsed(arguments: Sequence[Argument], tool: str) -> tuple[list[Argument], list[Option]]:
@@ -178,7 +204,7 @@ def _parsed(arguments: Sequence[Argument], tool: str) -> tuple[list[Argument], l
 
 
 def _spelled_out(name: str) -> str:
-    """pip takes any start of an option that no other shares. Only those that name a source or a file matter here."""
+    """pip takes any start of an option that no other shares. Only those about sources and files matter here."""
     meant = [option for option in _ABBREVIATED if len(name) > 6 and option.startswith(name)]
     return meant[0] if len(meant) == 1 and name not in _WITH_VALUE else name
 

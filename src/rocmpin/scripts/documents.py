@@ -14,7 +14,6 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.pipsyntax import BareAddress
 from rocmpin.lockfiles.requirements import RequirementsReader
-from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.matrix import Origin, load_matrix
 from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
 from rocmpin.routing import Routing, one_by_one
@@ -191,7 +190,7 @@ class _CommandReader:
         """A comment at the end of a command, or on the line above it, counts for all its lines."""
         places = [self._script.place_of(word) for word in self._command.words]
         start = self._script.start_of_statement(places[0])
-        written = line_waivers(self._script.file)
+        written = self._script.waivers
         allowed = frozenset().union(*(written.get(place, ()) for place in (start, *places)))
         above = start._replace(line=(start.line or 1) - 1)
         if self._script.line(above).lstrip().startswith("#"):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _LOGICAL_LINE = re.compile(r"(?:.*\\[ \t]*\n)*.+")
-_PROMPT = re.compile(
+PROMPT = re.compile(
     r"^[ \t]*(?:(?:\([\w.-]{1,80}\) *)*(?:\[[^\]\n]{1,200}\]|[\w.-]{1,64}@\S{1,200}?)?"
     r"(?:[$%>\u276f]|>>>) +|[!%](?=\w))",
     re.MULTILINE,
@@ -36,7 +36,7 @@ _FOR_WINDOWS = ("powershell", "pwsh", "ps1", "bat", "batch", "cmd")
 def as_typed(text: Excerpt) -> Excerpt:
     """Without prompts and a web page's typography. A placeholder becomes a variable that nothing sets."""
     plain = text._replace(text=text.text.translate(_TYPOGRAPHY))
-    return plain.replacing(_PROMPT, "").replacing(_PLACEHOLDER, "${placeholder}")
+    return plain.replacing(PROMPT, "").replacing(_PLACEHOLDER, "${placeholder}")
 
 
 def read_markdown(source: str) -> list[Program]:

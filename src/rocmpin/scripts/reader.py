@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.damage import damage_at
+from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.model import Location
 from rocmpin.scripts.excerpt import NOWHERE, Excerpt
 from rocmpin.scripts.kinds import Kind
@@ -26,7 +27,11 @@ class Script(NamedTuple):
     file: TextFile
     kind: Kind
     runs: Sequence[Run]
+    runs_off_linux: Sequence[Run]
+    """Those of CI jobs on macOS and Windows. They are not judged, but may share their commands with the others."""
     line_starts: Sequence[int]
+    lines: Sequence[str]
+    waivers: Mapping[Location, frozenset[str]]
 
     def place_of(self, word: Excerpt) -> Location:
         line = None if word.start == NOWHERE else bisect_right(self.line_starts, word.start)
@@ -34,7 +39,7 @@ class Script(NamedTuple):
 
     def line(self, place: Location) -> str:
         number = place.line or 0
-        return self.file.text[self.line_starts[number - 1] : self.line_starts[number] - 1] if number > 0 else ""
+        return self.lines[number - 1] if number > 0 else ""
 
     def start_of_statement(self, place: Location) -> Location:
         """The first of the lines that backslashes join to this one."""
@@ -52,7 +57,9 @@ def read_script(file: TextFile, kind: Kind) -> Script:
     if kind.is_document:
         runs = [alternative for run in runs for alternative in _one_by_one(run)]
     line_starts = [0, *(found.end() for found in re.finditer("\n", file.text + "\n"))]
-    return Script(file, kind, list(dict.fromkeys(runs)), line_starts)
+    on_linux = list(dict.fromkeys(run for run in runs if run.is_linux))
+    off_linux = [run for run in runs if not run.is_linux]
+    return Script(file, kind, on_linux, off_linux, line_starts, file.text.split("\n"), line_waivers(file))
 
 
 def _runs(file: TextFile, kind: Kind) -> list[Run]:

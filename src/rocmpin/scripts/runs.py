@@ -19,8 +19,8 @@ class Step(NamedTuple):
     guard: Platform | None = None
     """The platform that a condition or a heading above it names."""
     is_conditional: bool = False
-    is_single_quoted: bool = False
-    """It stands inside quotes, as after `bash -c`."""
+    quotes_taken: str = ""
+    """The quotes that it stands in, as after `bash -c`."""
 
 
 class BlindSpot(Enum):
@@ -45,6 +45,7 @@ class Run(NamedTuple):
     """The script made it, so it has nothing of the image's or a module's."""
     tests_release: bool = False
     """It took a branch for some ROCm release, which need not be that of its image or module."""
+    is_linux: bool = True
 
     @property
     def commands(self) -> list[Step]:

@@ -12,6 +12,7 @@ from tree_sitter import Language, Node, Parser
 from rocmpin.scripts.conditions import choice_among
 from rocmpin.scripts.excerpt import EMPTY, Excerpt
 from rocmpin.scripts.statements import (
+    BOTH_QUOTES,
     Aside,
     Assignment,
     Command,
@@ -107,7 +108,7 @@ class _Reader:
         # Inside a container, or on another machine, anything may be installed already.
         unseen = [UnseenInstall()] if any(text in _RUNS_ELSEWHERE for text in texts[:3]) else []
         if code := _code_passed_to_shell(words):
-            return [*unseen, Subshell([*assignments, *parse_shell(code.part(1, -1))], code.text.startswith("'"))]
+            return [*unseen, Subshell([*assignments, *parse_shell(code.part(1, -1))], _quotes_of(code))]
         return [*unseen, Command(words, assignments)]
 
     def _declaration(self, node: Node) -> Sequence[Statement]:
@@ -198,7 +199,7 @@ def _launched_later(exported: Sequence[Assignment]) -> Iterator[Aside]:
     for assignment in exported:
         for value in assignment.words:
             if _QUOTED_INSTALL.fullmatch(value.text):
-                yield Aside([Subshell(parse_shell(value.part(1, -1)), value.text.startswith("'"))])
+                yield Aside([Subshell(parse_shell(value.part(1, -1)), BOTH_QUOTES)])
 
 
 def _overwrites(words: Sequence[Excerpt]) -> list[Statement]:
@@ -208,6 +209,12 @@ def _overwrites(words: Sequence[Excerpt]) -> list[Statement]:
         for word in words
         if _DEPENDENCY_FILE.search(word.text)
     ]
+
+
+def _quotes_of(code: Excerpt) -> str:
+    """The quote round the code, or both if the inner shell would not get it just as it is written."""
+    quote, inside = code.text[0], code.text[1:-1]
+    return BOTH_QUOTES if quote in inside or (quote == '"' and "\\" in inside) else quote
 
 
 def _code_passed_to_shell(words: Sequence[Excerpt]) -> Excerpt | None:

@@ -9,6 +9,9 @@ from rocmpin.platforms import Platform
 from rocmpin.scripts.excerpt import Excerpt
 from rocmpin.scripts.runs import BlindSpot
 
+BOTH_QUOTES = "'\""
+"""Marks code that is quoted in more than one way, or for a program that we do not know. It is never edited."""
+
 
 class Assignment(NamedTuple):
     name: str
@@ -50,7 +53,8 @@ class Subshell(NamedTuple):
     """What it installs stays. Its variables and its working folder do not."""
 
     body: Sequence[Statement]
-    is_single_quoted: bool = False
+    quotes: str = ""
+    """Those that its code stands in, as after `bash -c`, and that a new word in it therefore cannot have."""
 
 
 class Aside(NamedTuple):
@@ -97,6 +101,7 @@ class Program(NamedTuple):
     python: str | None = None
     platform: Platform | None = None
     """The one that it is said to be for, as by a job's name."""
+    is_linux: bool = True
 
 
 def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:

@@ -65,7 +65,7 @@ class _Context(NamedTuple):
 
     guard: Platform | None = None
     is_conditional: bool = False
-    is_single_quoted: bool = False
+    quotes_taken: str = ""
     calls: tuple[str, ...] = ()
 
 
@@ -84,7 +84,7 @@ class _Tracer:
 
     def runs(self) -> list[Run]:
         program = self._program
-        run = Run(image=program.image, python=program.python, platform=program.platform)
+        run = Run(image=program.image, python=program.python, platform=program.platform, is_linux=program.is_linux)
         start = _Way(run, _PRESET, Whereabouts("/" if program.image else "."), pip_settings={})
         ways = self._follow(program.body, [start], _Context())
         self._finished += [way.run for way in ways]
@@ -151,7 +151,7 @@ class _Tracer:
         return [way]
 
     def _in_subshell(self, subshell: Subshell, way: _Way, context: _Context) -> list[_Way]:
-        inside = context._replace(is_single_quoted=True) if subshell.is_single_quoted else context
+        inside = context._replace(quotes_taken=context.quotes_taken + subshell.quotes)
         return [
             after._replace(variables=way.variables, exported=way.exported, whereabouts=way.whereabouts, leaving="")
             for after in self._follow(subshell.body, [way], inside)
@@ -218,9 +218,7 @@ def _seen_by_pip(way: _Way, command: Command) -> Variables:
 
 def _after_pip(pip: PipCommand, way: _Way, context: _Context) -> _Way:
     if pip.action != "config":
-        step = Step(
-            pip, way.whereabouts, way.run.modules, context.guard, context.is_conditional, context.is_single_quoted
-        )
+        step = Step(pip, way.whereabouts, way.run.modules, context.guard, context.is_conditional, context.quotes_taken)
         return way if pip.has("--dry-run") else _with_step(way, step)
     match pip.operands:
         case (_, key, *setting) if found := _PIP_SETTING.fullmatch(key.value.text):

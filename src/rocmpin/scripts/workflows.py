@@ -93,7 +93,7 @@ class _GitHubJob:
         python = next((self._filled_in(one).text for one in pythons if one), None)
         runner = " ".join(self._filled_in(label).text for label in _items(self._job.get("runs-on")))
         if _NOT_LINUX.search(runner):
-            return Program([])
+            return Program(body, platform=Platform.OTHER, is_linux=False)
         return Program(body, image, python, platform_named(f"{name} {runner}"))
 
     def _step(self, step: Table) -> Sequence[Statement]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +12,14 @@ from rocmpin.audit.commands.playback import Playback
 from rocmpin.audit.commands.selecting import Candidate, judged_runs
 from rocmpin.audit.intent import rocm_of
 from rocmpin.audit.judge import Audit, Auditor
+from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.platforms import Platform, names_rocm
 from rocmpin.releases import Release
 from rocmpin.rules import errors_in, waive
+from rocmpin.scripts.commands import PipCommand
 from rocmpin.scripts.documents import Checkout, Install, read_install
 from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import BlindSpot, Run, Step
@@ -29,6 +31,7 @@ class RunAudit(NamedTuple):
     """Its document has the lines of all the commands."""
     installs: Sequence[Install]
     """Those that could be worked out."""
+    candidate: Candidate
 
     @property
     def included(self) -> frozenset[str]:
@@ -48,12 +51,27 @@ class ScriptAuditor(NamedTuple):
     is_named: bool
     """It was asked for by name, so it is judged even if nothing in it is for ROCm."""
 
+    def with_edits(self, edited: Mapping[str, TextFile]) -> ScriptAuditor:
+        return self._replace(auditor=self.auditor.with_edits(edited))
+
     def audits(self, script: Script) -> list[RunAudit]:
         read: dict[tuple[Step, Checkout], Install] = {}  # runs share most of their steps
         candidates = list(filter(None, (self._candidate(script, run, read) for run in script.runs)))
         chosen = judged_runs(self.auditor.matrix, script.kind, candidates, self.platform, is_named=self.is_named)
         audits = (self._on_some_python(script, candidate) for candidate in chosen)
         return [audit for audit in audits if audit]
+
+    def audit_with(self, script: Script, run: RunAudit, commands: Mapping[PipCommand, PipCommand]) -> RunAudit | None:
+        """Audit one run again, with other commands in the place of some. None if it would no longer be judged."""
+        steps = tuple(
+            step._replace(command=commands.get(step.command, step.command)) if isinstance(step, Step) else step
+            for step in run.candidate.run.steps
+        )
+        candidate = self._candidate(script, run.candidate.run._replace(steps=steps), {})
+        candidates = [candidate] if candidate else []
+        for chosen in judged_runs(self.auditor.matrix, script.kind, candidates, self.platform, is_named=self.is_named):
+            return self._on_some_python(script, chosen._replace(from_other_steps=run.candidate.from_other_steps))
+        return None
 
     def _candidate(self, script: Script, run: Run, read: dict[tuple[Step, Checkout], Install]) -> Candidate | None:
         """None if nothing in or round its commands speaks of ROCm, so that the files they name need not be read."""
@@ -111,7 +129,7 @@ class ScriptAuditor(NamedTuple):
         findings = waive([*playback.qualified(own), *playback.unknowns], self.auditor.waivers.allow)
         # That a fault rules out every ROCm means nothing once the fault itself is in doubt.
         suits = audit.suits if audit.suits or errors_in(findings) else None
-        return RunAudit(audit._replace(findings=findings, suits=suits), playback.played)
+        return RunAudit(audit._replace(findings=findings, suits=suits), playback.played, candidate)
 
 
 def _as_one(installs: Sequence[Install], lines: Sequence[Requirement]) -> Document:

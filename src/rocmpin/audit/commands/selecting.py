@@ -104,7 +104,7 @@ def _in_document(matrix: Matrix, candidates: Sequence[Candidate], platform: Plat
             for_rocm.append(candidate)
         elif own is None and (install.step.guard or platform) is Platform.ROCM and _names_framework(matrix, install):
             plain.append(candidate)
-    steps = [_slots_in(matrix, one) for one in (*for_rocm, *plain)]
+    steps = {_slots_in(matrix, one) for one in (*for_rocm, *plain)}
     return [_with_other_steps(matrix, candidate, steps) for candidate in for_rocm or plain]
 
 
@@ -126,7 +126,7 @@ def _slots_in(matrix: Matrix, candidate: Candidate) -> frozenset[str]:
     return frozenset(map(matrix.slot, filter(matrix.governs, names)))
 
 
-def _with_other_steps(matrix: Matrix, candidate: Candidate, steps: Sequence[frozenset[str]]) -> Candidate:
+def _with_other_steps(matrix: Matrix, candidate: Candidate, steps: set[frozenset[str]]) -> Candidate:
     """A command that names some of the same packages is an alternative. One that names only others is a step."""
     own = _slots_in(matrix, candidate)
     return candidate._replace(from_other_steps=frozenset().union(*filter(own.isdisjoint, steps)))

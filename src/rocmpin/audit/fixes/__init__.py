@@ -2,8 +2,8 @@
 
 1. `replacement` ranks the sets that work by their `gap` to what the file asks for.
 2. `proposal` turns a set into `changes`, with the `bounds` and `sources` that it needs. They know no file's syntax.
-3. An `editor` writes changes in one format: `requirements` or `pyproject`.
+3. An `editor` writes changes in one format: `requirements`, `pyproject` or a script's `commands`.
 4. `search` audits the edited texts, and keeps the fewest changes that pass.
 
-A new format needs only an editor.
+`diff` shows the result. A new format needs only an editor.
 """

@@ -5,43 +5,69 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rocmpin.audit.fixes.changes import Add, Change, ReachIndex, Remove, Replace, spelled
-from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, check_not_shared
+from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, UnsureEdit, check_not_shared, check_uses_indexes
+from rocmpin.audit.fixes.lines import marker_of
 from rocmpin.audit.fixes.requirements import RequirementsEditor
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement
-from rocmpin.scripts.commands import Argument, Option
+from rocmpin.scripts.commands import Argument, Option, PipCommand
 from rocmpin.scripts.documents import INDEX_OPTIONS, Install
-from rocmpin.scripts.reader import Script
-from rocmpin.scripts.rewriting import CannotRewrite, Rewriter, rewritten
+from rocmpin.scripts.rewriting import CannotRewrite, Rewriter, Splice, splices_of
+from rocmpin.scripts.usage import Usage
+
+
+class CommandEdits(NamedTuple):
+    """What changes come to in a script, and in the files that it reads."""
+
+    splices: Sequence[Splice]
+    commands: Mapping[PipCommand, PipCommand]
+    """Each command that changes, with what the splices are meant to make of it."""
+    files: Sequence[EditedFile]
 
 
 class CommandEditor:
     """Each change is made in the command that has the requirement, or in the file that the command reads it from."""
 
     def __init__(
-        self, matrix: Matrix, script: Script, installs: Sequence[Install], edited: Mapping[str, TextFile]
+        self, matrix: Matrix, usage: Usage, installs: Sequence[Install], edited: Mapping[str, TextFile]
     ) -> None:
         """`edited` has the files that earlier fixes have changed."""
-        self._matrix, self._script, self._installs = matrix, script, installs
-        self._edited = edited
+        self._matrix, self._usage, self._script = matrix, usage, usage.script
+        self._installs, self._edited = installs, edited
 
-    def apply(self, changes: Sequence[Change]) -> list[EditedFile]:
-        rewriters = [Rewriter(self._script, install.step) for install in self._installs]
+    def apply(self, changes: Sequence[Change]) -> CommandEdits:
+        """Raises `CannotEdit`."""
+        rewriters: dict[PipCommand, Rewriter] = {}
         in_files: dict[str, list[Change]] = {}
         try:
-            for install, rewriter in zip(self._installs, rewriters, strict=True):
-                for change in _changes_to(install, changes):
-                    if name := self._other_file_of(change, install):
-                        in_files.setdefault(name, []).append(change)
-                    else:
-                        self._make(change, install, rewriter)
-            own = EditedFile(self._script.file, rewritten(self._script.file, rewriters))
+            for install in self._installs:
+                if own := list(_changes_to(install, changes)):
+                    rewriters[install.step.command] = self._rewrite(install, own, in_files)
+            splices = splices_of(self._usage, list(rewriters.values()))
         except CannotRewrite as obstacle:
-            raise CannotEdit(str(obstacle)) from None
-        return [own, *(file for name, theirs in in_files.items() for file in self._edit_included(name, theirs))]
+            raise UnsureEdit(str(obstacle)) from None
+        commands = {old: rewriter.command for old, rewriter in rewriters.items() if rewriter.command != old}
+        return CommandEdits(splices, commands, self._edit_included(in_files))
+
+    def _rewrite(self, install: Install, changes: Sequence[Change], in_files: dict[str, list[Change]]) -> Rewriter:
+        """Make the changes that belong in the command, and add the others to `in_files`."""
+        check_uses_indexes(install.document)
+        if self._usage.turns_indexes_off:
+            raise CannotEdit("the file sets no-index, so the new wheels must first be put where the installer looks")
+        if unread := next((one for one in install.unreadable if not one.name or self._matrix.governs(one.name)), None):
+            raise CannotEdit(f"the result could not be judged, as {unread.argument.word.text} cannot be worked out")
+        rewriter = Rewriter(self._usage, install.step)
+        for change in changes:
+            if name := self._other_file_of(change, install):
+                in_files.setdefault(name, []).append(change)
+            else:
+                self._make(change, install, rewriter)
+        rewriter.check_may_change()
+        return rewriter
 
     def _other_file_of(self, change: Change, install: Install) -> str | None:
         if isinstance(change, ReachIndex) and _index_options(install):
@@ -49,22 +75,27 @@ class CommandEditor:
         place = _anchor_of(change).location
         return place.file if place and place.file != self._script.file.name else None
 
-    def _edit_included(self, name: str, changes: Sequence[Change]) -> Sequence[EditedFile]:
-        file = self._edited.get(name) or read_text(name)
-        check_not_shared(file)
-        if "--hash" in file.raw or not any(name in install.included for install in self._installs):
-            raise CannotEdit(f"it belongs in {os.path.relpath(name)}, which has hashes or is no requirements file")
-        return RequirementsEditor(self._matrix, file, spares_shared=True).apply(list(dict.fromkeys(changes)))
+    def _edit_included(self, changes_by_file: Mapping[str, Sequence[Change]]) -> list[EditedFile]:
+        files: list[EditedFile] = []
+        for name, changes in changes_by_file.items():
+            file = self._edited.get(name) or read_text(name)
+            check_not_shared(file)
+            if "--hash" in file.raw or not any(name in install.included for install in self._installs):
+                raise CannotEdit(f"it belongs in {os.path.relpath(name)}, which has hashes or is no requirements file")
+            files += RequirementsEditor(self._matrix, file, spares_shared=True).apply(list(dict.fromkeys(changes)))
+        return [file for file in files if file.after != file.before]
 
     def _make(self, change: Change, install: Install, rewriter: Rewriter) -> None:
         match change:
             case Replace(old, new):
-                marker = f" ; {old.marker}" if old.marker else ""
-                rewriter.replace(_argument_of(old, install), (new.url or spelled(new)) + marker)
+                argument = _argument_of(old, install)
+                marker = marker_of(argument.value.text, new) if old.marker else ""
+                rewriter.replace(argument, (new.url or spelled(new)) + marker)
             case Remove(old):
                 rewriter.remove(_argument_of(old, install))
             case Add(new, beside):
-                rewriter.add_operand(new.url or spelled(new), after=_argument_of(beside, install))
+                marker = f" ; {new.marker}" if new.marker else ""
+                rewriter.add_operand((new.url or spelled(new)) + marker, after=_argument_of(beside, install))
             case ReachIndex():
                 self._reach(change, install, rewriter)
 

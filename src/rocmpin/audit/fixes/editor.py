@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from rocmpin.audit.fixes.changes import Change
 from rocmpin.errors import InstallError
 from rocmpin.files import TextFile, read_text, save
+from rocmpin.lockfiles.document import Document
 from rocmpin.platforms import Platform, names_rocm, platform_of_last
 
 
@@ -40,9 +41,19 @@ class CannotEdit(Exception):
     """The file cannot take one of the changes. The message tells the user why."""
 
 
+class UnsureEdit(CannotEdit):
+    """The change is the right one, and only writing it is unsafe. That is no reason to try another release."""
+
+
 class Editor(Protocol):
     def apply(self, changes: Sequence[Change]) -> Sequence[EditedFile]:
         """The texts after these changes. Each call starts from the originals, and none writes. Raises `CannotEdit`."""
+
+
+def check_uses_indexes(document: Document) -> None:
+    """With `--no-index` the installer ignores a new index, and the files that it is given may lack a new pin."""
+    if document.no_index:
+        raise CannotEdit("it installs with --no-index, so the new wheels must first be put where it looks")
 
 
 def check_not_shared(file: TextFile) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
+from rocmpin.model import Requirement
+
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 NEWLINE = re.compile(r"\r\n|\r|\n")
 _INDENTED_COMMENT = re.compile(r"[ \t]+#")
-MARKER = re.compile(r""";(?=\s|[(a-z_"'])""")
+_MARKER = re.compile(r""";(?=\s|[(a-z_"'])""")
 """Where a requirement's marker begins. An address can hold a semicolon too."""
 _COMMENT_OR_OPTION = re.compile(r"\s(?:#|--[a-z])")
 
@@ -68,6 +70,14 @@ class Lines:
         return raw.removesuffix(self._newline) if self._is_unterminated else raw
 
 
+def marker_of(text: str, new: Requirement) -> str:
+    """The marker as it is written in a requirement's text, from its semicolon on, to go after another requirement."""
+    found = _MARKER.search(text)
+    marker = text[len(text[: found.start()].rstrip()) :] if found else ""
+    # Without a space it would be read as a part of the URL.
+    return f" {marker}" if new.url and marker.startswith(";") else marker
+
+
 def _end_of_requirement(entry: str, start: int) -> int:
-    ends = [found.start() for pattern in (MARKER, _COMMENT_OR_OPTION) if (found := pattern.search(entry, start))]
+    ends = [found.start() for pattern in (_MARKER, _COMMENT_OR_OPTION) if (found := pattern.search(entry, start))]
     return len(entry[: min(ends, default=len(entry))].rstrip())

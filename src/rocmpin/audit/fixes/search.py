@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, product
 from typing import NamedTuple
 
-from rocmpin.audit.fixes.changes import Change
-from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, Editor
+from rocmpin.audit.fixes.changes import Add, Change, Replace
+from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, UnsureEdit
 from rocmpin.audit.fixes.proposal import Proposal, propose
 from rocmpin.audit.fixes.replacement import Replacement, replacements_by_family
 from rocmpin.audit.judge import Audit
-from rocmpin.files import TextFile
+from rocmpin.errors import InputError
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Location, Severity, Waivers
 from rocmpin.rules import finding_for
 
-AuditAgain = Callable[[Mapping[str, TextFile]], Audit]
-"""Audits the same thing once more, with these texts in place of the files of the same names."""
+Attempt = Callable[[Sequence[Change]], tuple[Sequence[EditedFile], Audit]]
+"""Makes changes in memory, and gives the edited files with the audit of the result. Raises `CannotEdit`."""
 
-_BY_HAND = "make the change by hand"
 _MOST_SETS = 6
 """How many sets of a family are tried. An error that outlasts them lies elsewhere."""
 
 
 class Fix(NamedTuple):
+    changes: Sequence[Change]
     files: Sequence[EditedFile]
     audit: Audit
     """Of the files as they would be."""
@@ -41,20 +42,19 @@ class Outcome(NamedTuple):
 class Search:
     """Among the fixes of one document. All is tried in memory."""
 
-    def __init__(self, matrix: Matrix, waivers: Waivers, audit: Audit, editor: Editor, audit_again: AuditAgain) -> None:
+    def __init__(self, matrix: Matrix, waivers: Waivers, audit: Audit, attempt: Attempt) -> None:
         self._matrix, self._waivers, self._audit = matrix, waivers, audit
-        self._editor, self._audit_again = editor, audit_again
+        self._make = attempt
         self._obstacles: list[CannotEdit] = []
 
     def least_fix(self) -> Outcome:
         if self._passing is None:
             name = self._audit.document.name
-            reasons = [f"--fix could not make the change: {obstacle}" for obstacle in self._obstacles[:1]]
-            return Outcome(None, [_warning(self._matrix, "no-solution", why, name, _BY_HAND) for why in reasons])
-        proposal, full = self._passing
+            return Outcome(None, [not_made(self._matrix, name, str(why)) for why in self._obstacles[:1]])
+        _, full = self._passing
         if _badness(full.audit) >= _badness(self._audit):
             return Outcome(None)  # a warning that a release brings with it is no reason to leave that release
-        fix = self._pared_down(_all_of(proposal), full)
+        fix = self._pared_down(full)
         return Outcome(fix, list(_options_to_pass(self._matrix, fix)))
 
     def passing_proposal(self) -> Proposal | None:
@@ -68,25 +68,54 @@ class Search:
             fix = self._attempt(_all_of(proposal))
             if fix and not fix.audit.tally(Severity.ERROR):
                 return proposal, fix
+            if any(isinstance(obstacle, UnsureEdit) for obstacle in self._obstacles):
+                break
         return None
 
     def _attempt(self, changes: Sequence[Change]) -> Fix | None:
+        """None if the changes cannot be written, or their result does not parse or cannot be judged."""
         try:
-            files = [file for file in self._editor.apply(changes) if file.after != file.before]
-            return Fix(files, self._audit_again({file.after.name: file.after for file in files}))
+            fix = Fix(changes, *self._make(changes))
         except CannotEdit as obstacle:
             self._obstacles.append(obstacle)
-            return None
+        except InputError as error:
+            self._obstacles.append(CannotEdit(f"the result could not be read: {error.fault}"))
+        else:
+            if (unknown := _unknown_in(fix, self._audit)) is None:
+                return fix
+            self._obstacles.append(CannotEdit(f"the result could not be judged: {unknown.message}"))
+        return None
 
-    def _pared_down(self, changes: Sequence[Change], best: Fix) -> Fix:
+    def _pared_down(self, best: Fix) -> Fix:
         """Leave out each change that the file is as good without. The last go first, so that the core's pin stays."""
-        optional = [change for change in changes if not change.essential]
+        optional = [change for change in best.changes if not change.essential]
         for change in reversed(optional):
-            fewer = [other for other in changes if other is not change]
-            leaner = self._attempt(fewer)
-            if leaner and _is_no_worse(leaner.audit, than=best.audit):
-                changes, best = fewer, leaner
+            leaner = self._attempt([other for other in best.changes if other is not change])
+            if leaner and is_no_worse(leaner.audit, than=best.audit):
+                best = leaner
         return best
+
+
+def not_made(matrix: Matrix, file: str, why: str) -> Finding:
+    """The warning that a file was left alone. Its other findings say which change it needs."""
+    return _warning(matrix, "no-solution", f"--fix could not make the change: {why}", file, "make the change by hand")
+
+
+def is_no_worse(audit: Audit, than: Audit) -> bool:
+    """Whether it has no graver faults, and no more that is unknown."""
+    return _badness(audit) <= _badness(than) and audit.tally(Severity.UNKNOWN) <= than.tally(Severity.UNKNOWN)
+
+
+def _unknown_in(fix: Fix, before: Audit) -> Finding | None:
+    """A finding that keeps a fix from counting as judged: one that is new, or is on a package that it changes."""
+    changed = {change.new.name for change in fix.changes if isinstance(change, Replace | Add)}
+    earlier = Counter((one.rule, one.packages) for one in before.findings if one.severity is Severity.UNKNOWN)
+    for finding in fix.audit.findings:
+        if finding.severity is Severity.UNKNOWN:
+            earlier[finding.rule, finding.packages] -= 1
+            if earlier[finding.rule, finding.packages] < 0 or not changed.isdisjoint(finding.packages):
+                return finding
+    return None
 
 
 def _all_of(proposal: Proposal) -> list[Change]:
@@ -115,8 +144,3 @@ def _warning(matrix: Matrix, rule: str, message: str, file: str, advice: str) ->
 def _badness(audit: Audit) -> tuple[int, int]:
     """One error outweighs any number of warnings."""
     return audit.tally(Severity.ERROR), audit.tally(Severity.WARNING)
-
-
-def _is_no_worse(audit: Audit, than: Audit) -> bool:
-    """A shorter diff is not worth a new doubt."""
-    return _badness(audit) <= _badness(than) and audit.tally(Severity.UNKNOWN) <= than.tally(Severity.UNKNOWN)

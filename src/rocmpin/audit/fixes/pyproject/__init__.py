@@ -34,6 +34,8 @@ class PyprojectEditor:
 
     def _edited(self, changes: Sequence[Change]) -> EditedFile:
         toml = tomlkit.parse(self._file.text)
+        if at(toml, "tool", "uv", "pip").get("no-index"):
+            raise CannotEdit("it sets no-index for uv pip, so the new wheels must first be put where that looks")
         tool = self._tool_of(toml)(self._matrix, toml, Lists(toml, self._file, self._document))
         for change in changes:
             if isinstance(change, ReachIndex):

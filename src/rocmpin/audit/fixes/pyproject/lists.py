@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,14 +11,12 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.audit.fixes.changes import spelled
 from rocmpin.audit.fixes.editor import CannotEdit
-from rocmpin.audit.fixes.lines import MARKER
+from rocmpin.audit.fixes.lines import marker_of
 from rocmpin.audit.fixes.pyproject.toml import Node, at, quoted_like
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.pyproject.standard import Project
 from rocmpin.model import Requirement, normalize
-
-_MARKER = re.compile(rf" ?{MARKER.pattern}.*", re.DOTALL)
 
 
 class RequirementList(NamedTuple):
@@ -44,10 +41,7 @@ class Entry(NamedTuple):
     def written(self, new: Requirement) -> Node:
         """Another requirement, with this one's quotes and marker."""
         text = self.owner.array[self.position]
-        marker = found[0] if self.requirement.marker and (found := _MARKER.search(text)) else ""
-        if new.url and marker.startswith(";"):
-            marker = f" {marker}"  # or it would be read as a part of the address
-        return quoted_like(text, spelled(new) + marker)
+        return quoted_like(text, spelled(new) + (marker_of(text, new) if self.requirement.marker else ""))
 
 
 class Lists:
