@@ -11,6 +11,8 @@ from support.fixing import closed_mirror, on_mirror
 from support.hosts import UV, write
 
 PROJECT = '[project]\nname = "demo"\nversion = "0"\nrequires-python = "==3.11.*"\n'
+X86_LINUX = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+THE_REST = "sys_platform != 'linux' or platform_machine != 'x86_64'"
 FOR_UV = f"""{PROJECT}dependencies = [
     'torch==2.5.1',  # the model
     "torchvision; sys_platform == 'linux'",
@@ -25,7 +27,7 @@ line-length = 100
 """
 FOR_UV_FIXED = f"""{PROJECT}dependencies = [
     'torch==2.5.1',  # the model
-    'pytorch-triton-rocm',
+    "pytorch-triton-rocm ; {X86_LINUX}",
     "torchvision; sys_platform == 'linux'",
 ]
 
@@ -38,14 +40,15 @@ url = "{PT}/rocm6.2"
 explicit = true
 
 [tool.uv.sources]
-torch = {{ index = "pytorch-rocm6.2" }}
-torchvision = {{ index = "pytorch-rocm6.2" }}
+torch = {{ index = "pytorch-rocm6.2", marker = "{X86_LINUX}" }}
+torchvision = {{ index = "pytorch-rocm6.2", marker = "platform_machine == 'x86_64'" }}
 pytorch-triton-rocm = {{ index = "pytorch-rocm6.2" }}
 
 # Lint
 [tool.ruff]
 line-length = 100
 """
+ON_LINUX_ALONE = FOR_UV.replace("package = false", f'environments = ["{X86_LINUX}"]')
 WITH_EXTRAS = f"""{PROJECT}dependencies = ["torch>=2.4"]
 
 [project.optional-dependencies]
@@ -67,10 +70,11 @@ name = "old"
 url = "{PT}/rocm6.0"
 explicit = true
 """
-ONE_FOR_MACOS = f"""{PROJECT}dependencies = ["torch==2.5.1"]
+ONE_FOR_MACOS = f"""{PROJECT}dependencies = ["torch==2.5.1", "pytorch-triton-rocm; sys_platform == 'darwin'"]
 
 [tool.uv.sources]
 torch = {{ index = "other", marker = "sys_platform == 'darwin'" }}
+pytorch-triton-rocm = {{ index = "other", marker = "sys_platform == 'darwin'" }}
 
 [[tool.uv.index]]
 name = "other"
@@ -90,11 +94,21 @@ priority = "explicit"
 """
 FOR_POETRY_FIXED = f"""[tool.poetry.dependencies]
 python = "~3.11"
-torch = {{ version = "~2.5", source = "pytorch-rocm6.2" }}  # the model
-torchvision = {{ version = "*", source = "pytorch-rocm6.2" }}
-pytorch-triton-rocm = {{ version = "*", source = "pytorch-rocm6.2" }}
+torch = [
+    {{ version = "~2.5", markers = "{X86_LINUX}", source = "pytorch-rocm6.2" }},
+    {{ version = "~2.5", markers = "{THE_REST}" }},
+]  # the model
+torchvision = [
+    {{ version = "*", source = "pytorch-rocm6.2", markers = "{X86_LINUX}" }},
+    {{ version = "*", source = "cuda", markers = "{THE_REST}" }},
+]
+pytorch-triton-rocm = {{ version = "*", markers = "{X86_LINUX}", source = "pytorch-rocm6.2" }}
 
 # Indexes
+[[tool.poetry.source]]
+name = "cuda"
+url = "{PT}/cu121"
+priority = "explicit"
 [[tool.poetry.source]]
 name = "pytorch-rocm6.2"
 url = "{PT}/rocm6.2"
@@ -124,7 +138,7 @@ def test_comments_order_quotes_and_line_ends_stay(rocmpin, before, after, newlin
         (IN_A_GROUP, "--rocm 6.2", {"2.5.1+rocm6.2"}),
         (ONE_FOR_MACOS, "--rocm 6.2", {"2.5.1+rocm6.2"}),
         (WITH_EXTRAS, "--rocm 6.3", {"2.5.1", "2.9.1+rocm6.3"}),
-        (FOR_UV.replace("2.5.1", "2.13.0"), "--rocm 10.0 --gfx gfx942", {"2.13.0+rocm10.0.0"}),
+        (ON_LINUX_ALONE.replace("2.5.1", "2.13.0"), "--rocm 10.0 --gfx gfx942", {"2.13.0+rocm10.0.0"}),
     ],
     ids=["dependencies", "group", "platforms", "extras", "sdk"],
 )
@@ -158,8 +172,10 @@ def test_only_what_the_rocm_extra_reads_is_touched(rocmpin):
         (WITH_EXTRAS.replace("[tool.uv]\npackage", "[tool.pdm]\ndistribution"), "6.2"),
         (WITH_EXTRAS + f'sources.torch = {{ index = "a" }}\nindex = [{{ name = "a", url = "{PT}/cu121" }}]\n', "6.2"),
         (f'{PROJECT}dependencies = ["torch==2.5.1"]\n[tool]\nuv.package = false\nruff.fix = true\n', "6.2"),
+        (WITH_EXTRAS.replace("[tool.uv]\npackage", "[tool.poetry]\npackage-mode"), "6.2"),
+        (f'{PROJECT}optional-dependencies.rocm = ["torch==2.5.1"]\n[tool.poetry]\npackage-mode = false\n', "6.2"),
     ],
-    ids=["shared pin", "pooled index", "shared source", "dotted keys"],
+    ids=["shared pin", "pooled index", "shared source", "dotted keys", "shared with a Poetry extra", "a Poetry extra"],
 )
 def test_a_fix_that_would_change_something_else_is_not_made(rocmpin, text, rocm):
     result, after = fix(rocmpin, text, f"--rocm {rocm}")
@@ -174,20 +190,32 @@ def test_an_index_stays_explicit_beside_a_group_that_has_no_source(rocmpin):
 
 
 def test_a_plain_project_gets_the_pin_and_is_told_the_index(rocmpin):
-    result, text = fix(rocmpin, f"{PROJECT}dependencies = [\"torch[opt-einsum]>=2.4,<2.6 ; os_name == 'posix'\"]\n")
-    assert text == f"{PROJECT}dependencies = [\"torch[opt-einsum]==2.5.1+rocm6.2 ; os_name == 'posix'\"]\n"
+    result, text = fix(rocmpin, f'{PROJECT}dependencies = ["torch[opt-einsum]>=2.4,<2.6"]\n')
+    assert tomli.loads(text)["project"]["dependencies"] == [
+        f"torch[opt-einsum]==2.5.1+rocm6.2 ; {X86_LINUX}",
+        f"torch[opt-einsum]>=2.4,<2.6 ; {THE_REST}",
+    ]
     assert (result.status, f"--extra-index-url {PT}/rocm6.2" in result.finding("not-on-index")["fix"]) == (0, True)
 
 
 def test_pdm_gets_a_source(rocmpin):
-    _, text = fix(rocmpin, f'{PROJECT}dependencies = ["torch==2.5.1"]\n\n[tool.pdm]\ndistribution = false\n')
+    _, text = fix(
+        rocmpin, f'{PROJECT}dependencies = ["torch==2.5.1; {X86_LINUX}"]\n\n[tool.pdm]\ndistribution = false\n'
+    )
     data = tomli.loads(text)
-    assert data["project"]["dependencies"] == ["torch==2.5.1+rocm6.2"]
+    assert data["project"]["dependencies"] == [f"torch==2.5.1+rocm6.2; {X86_LINUX}"]
     assert data["tool"]["pdm"]["source"] == [{"name": "pytorch-rocm6.2", "url": f"{PT}/rocm6.2"}]
+
+
+def test_a_poetry_source_for_a_standard_dependency_is_for_linux_alone(rocmpin):
+    _, text = fix(rocmpin, f'{PROJECT}dependencies = ["torch==2.5.1"]\n\n[tool.poetry]\npackage-mode = false\n')
+    data, row = tomli.loads(text), {"source": "pytorch-rocm6.2", "markers": X86_LINUX}
+    assert data["tool"]["poetry"]["dependencies"] == {"torch": row, "pytorch-triton-rocm": row}
+    assert f"torch==2.5.1 ; {THE_REST}" in data["project"]["dependencies"]
 
 
 def test_poetry_is_given_an_index_and_never_a_listing(rocmpin):
     result, text = fix(rocmpin, FOR_POETRY.replace("~2.5", "2.7.1"), "--rocm 7.1")
     poetry = tomli.loads(text)["tool"]["poetry"]
-    assert (result.status, [source["url"] for source in poetry["source"]]) == (0, [f"{PT}/rocm7.1"])
-    assert poetry["dependencies"]["torch"]["version"] == "2.10.0+rocm7.1"
+    assert (result.status, [source["url"] for source in poetry["source"]]) == (0, [f"{PT}/cu121", f"{PT}/rocm7.1"])
+    assert [variant["version"] for variant in poetry["dependencies"]["torch"]] == ["2.10.0+rocm7.1", "2.7.1"]

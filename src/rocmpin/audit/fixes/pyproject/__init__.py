@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tomlkit
+from packaging.markers import InvalidMarker
 from tomlkit.exceptions import TOMLKitError
 
 from rocmpin.audit.fixes.changes import Change, ReachIndex
@@ -18,6 +19,7 @@ from rocmpin.audit.fixes.pyproject.toml import at
 from rocmpin.audit.fixes.pyproject.tool import Pip, Tool
 from rocmpin.audit.fixes.pyproject.uv import Uv
 from rocmpin.files import TextFile
+from rocmpin.lockfiles.damage import first_line
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 
@@ -31,6 +33,8 @@ class PyprojectEditor:
             return [self._edited(changes)]
         except TOMLKitError as error:
             raise CannotEdit(f"its TOML cannot be edited in place: {error}") from None
+        except InvalidMarker as error:
+            raise CannotEdit(f"it has a marker that is not valid: {first_line(error)}") from None
 
     def _edited(self, changes: Sequence[Change]) -> EditedFile:
         toml = tomlkit.parse(self._file.text)

@@ -7,11 +7,22 @@ from typing import NamedTuple
 
 from rocmpin.audit.fixes.changes import Add, ReachIndex, Remove, Replace, spelled_range
 from rocmpin.audit.fixes.editor import CannotEdit
-from rocmpin.audit.fixes.pyproject.toml import Node, add_alternative, at, inline, quoted_like, set_key, table_at
+from rocmpin.audit.fixes.pyproject.platforms import System
+from rocmpin.audit.fixes.pyproject.toml import (
+    Node,
+    add_alternative,
+    at,
+    inline,
+    quoted_like,
+    set_key,
+    split_row,
+    table_at,
+)
 from rocmpin.audit.fixes.pyproject.tool import Tool
 from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.pyproject.poetry import variant_applies
 from rocmpin.model import Requirement, normalize
+from rocmpin.platforms import names_rocm
 
 _CONDITIONS = ("optional", "markers", "platform", "python")
 
@@ -33,6 +44,13 @@ class _Dependency(NamedTuple):
     def table(self) -> Node:
         owner, place = self.slot
         return owner[place] if isinstance(owner[place], dict) else {"version": owner[place]}
+
+    @property
+    def marker(self) -> str | None:
+        """Its `markers`, or else what its `platform` comes to."""
+        platform = self.table.get("platform")
+        marker: str | None = self.table.get("markers") or (platform and f"sys_platform == '{platform}'")
+        return marker
 
     def write(self, table: Node) -> None:
         """Only what differs is touched, and a plain version stays plain."""
@@ -57,12 +75,15 @@ class Poetry(Tool):
         elif isinstance(change, Add):
             self._add(change.new, beside=self._find(name)[0])
         else:
+            self._set_apart(name)
             for dependency in self._find(name):
                 self._put(change.new if isinstance(change, Replace) else None, dependency)
 
     def reach(self, index: ReachIndex) -> None:
         if index.is_listing:
             raise CannotEdit(f"Poetry cannot take packages from a plain list of files, as {index.address} is")
+        for name in index.supplies:
+            self._set_apart(name)
         others = [one for one in self._dependencies() if not (one.is_read and normalize(one.key) in index.supplies)]
         settings = {"priority": "supplemental" if index.supplies_more else "explicit"}
         row = self._define("poetry", "source", index, settings, needed=[one.table.get("source") for one in others])
@@ -73,6 +94,30 @@ class Poetry(Tool):
             if not (self._find(name) or self._lists.find(name)):
                 self.change(Add(Requirement(name), beside=Requirement(index.supplies[0])))
             self._tie(name, str(row["name"]))
+
+    def _set_apart(self, name: str) -> None:
+        systems = [system for system in self._lists.systems.all if not self._has_rocm_source(name, system)]
+        splits = [
+            (one, halves) for one in self._find(name) if (halves := self._lists.systems.split(one.marker, systems))
+        ]
+        is_in_an_extra = any(entry.owner.kind == "extra" for entry in self._lists.find(name))
+        # Given a variant for each platform there, Poetry locks two releases of Triton for one of them.
+        if (is_in_an_extra and self._systems_to_spare(name)) or any(one.table.get("optional") for one, _ in splits):
+            raise CannotEdit(f"Poetry cannot lock an extra that has another {name} for each platform")
+        super()._set_apart(name)
+        for dependency, halves in splits:
+            section, key, variant, _ = dependency
+            split_row(section, key, variant or 0, dependency.table, "markers", halves)
+
+    def _has_rocm_source(self, name: str, system: System) -> bool:
+        sources = at(self._toml, "tool", "poetry").get("source", [])
+        for_rocm = {row["name"]: row.get("priority", "primary") for row in sources if names_rocm(row.get("url", ""))}
+        for dependency in self._find(name):
+            table = dependency.table
+            is_rocm = table.get("source") in for_rocm or names_rocm(f"{name} {table.get('version')} {table.get('url')}")
+            if is_rocm and self._lists.systems.admits(dependency.marker, system):
+                return True
+        return "primary" in for_rocm.values()
 
     def _dependencies(self) -> Iterator[_Dependency]:
         poetry, active = at(self._toml, "tool", "poetry"), self._lists.active
@@ -107,6 +152,8 @@ class Poetry(Tool):
         if new.name in map(normalize, beside.section):
             raise CannotEdit(f"{new.name} is needed, and the project has it for another platform only")
         table = _table_of(new) | {key: beside.table[key] for key in _CONDITIONS if key in beside.table}
+        if halves := self._lists.systems.split(beside.marker, self._lists.systems.all):
+            table["markers"] = halves.for_rocm
         beside.section[new.name] = table["version"] if set(table) == {"version"} else inline(table)
         for extra, names in at(self._toml, "tool", "poetry", "extras").items():
             if normalize(extra) in self._lists.active and beside.key in names:
@@ -123,13 +170,17 @@ class Poetry(Tool):
             for dependency in found:
                 dependency.write({**dependency.table, "source": source})
             return
-        row = {"source": source}
+        if self._lists.of_other_users(name):
+            raise CannotEdit(f"Poetry would lock {name} for ROCm alone, and the project needs it without that too")
         entry = self._lists.entry_to_tie(name)
-        if entry.owner.kind == "extra":
-            row["markers"] = f"extra == '{entry.owner.name}'"
         path = ("group", entry.owner.name) if entry.owner.kind == "group" else ()
         section = table_at(self._toml, "tool", "poetry", *path, "dependencies")
-        add_alternative(section, name, row)
+        # Poetry applies a row to every entry of that name, and locks for the row's platforms, not the entry's.
+        systems = [
+            one for one in self._lists.systems.all if not self._lists.systems.admits(entry.requirement.marker, one)
+        ]
+        marker = self._lists.systems.confined(None, systems)
+        add_alternative(section, name, {"source": source, "markers": marker} if marker else {"source": source})
 
 
 def _table_of(requirement: Requirement) -> dict[str, Node]:

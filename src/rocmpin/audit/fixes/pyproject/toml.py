@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tomlkit
@@ -52,6 +52,17 @@ def add_alternative(table: Node, key: str, row: Mapping[str, object]) -> None:
         append_row(table, key, row)
     else:
         table[key] = tomlkit.array(f"[{inline(table[key]).as_string()}, {inline(row).as_string()}]")
+
+
+def split_row(table: Node, key: str, position: int, row: Node, setting: str, values: Sequence[str]) -> None:
+    """Repeat a row for each value of a setting. The key holds that row, or a list with it at `position`."""
+    first, *others = ({**row, setting: value} for value in values)
+    if isinstance(table[key], list):
+        set_key(table[key], position, setting, first[setting])
+    else:
+        table[key] = tomlkit.array(f"[{inline(first).as_string()}]").multiline(True)
+    for other in others:
+        append_row(table, key, other)
 
 
 def set_key(owner: Node, place: str | int, key: str, value: object) -> None:

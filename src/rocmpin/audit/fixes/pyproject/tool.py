@@ -9,8 +9,10 @@ from collections.abc import Collection
 from rocmpin.audit.fixes.changes import Add, ReachIndex, Remove, Replace, same_address
 from rocmpin.audit.fixes.editor import CannotEdit
 from rocmpin.audit.fixes.pyproject.lists import Entry, Lists
+from rocmpin.audit.fixes.pyproject.platforms import System
 from rocmpin.audit.fixes.pyproject.toml import Node, append_row, at, quoted_like, table_at
 from rocmpin.matrix import Matrix
+from rocmpin.platforms import names_rocm
 
 _NAMES_A_BUILD = re.compile(r"\d|cu|cpu|xpu")
 
@@ -23,6 +25,8 @@ class Tool(ABC):
         self.install_options: list[str] = []
 
     def change(self, change: Replace | Remove | Add) -> None:
+        if not isinstance(change, Add):
+            self._set_apart(change.old.name)
         match change:
             case Replace(old, new):
                 self._lists.replace(old, new)
@@ -34,9 +38,22 @@ class Tool(ABC):
     @abstractmethod
     def reach(self, index: ReachIndex) -> None: ...
 
-    def _define(self, tool: str, key: str, index: ReachIndex, settings: Node, needed: Collection[str] = ()) -> Node:
-        """The index's row in the tool's list, which is added if need be. A row whose name is `needed` is not reused.
+    def _set_apart(self, name: str) -> None:
+        """Leave the other platforms that use a package with what they have, whatever then becomes of it."""
+        self._lists.set_apart(name, self._systems_to_spare(name))
 
+    def _systems_to_spare(self, name: str) -> list[System]:
+        """Those that use the package. One that is given a ROCm build already has nothing to lose."""
+        return [system for system in self._lists.users_without_rocm(name) if not self._has_rocm_source(name, system)]
+
+    def _has_rocm_source(self, name: str, system: System) -> bool:
+        """Whether the tool's own tables take the package from a ROCm index there."""
+        return False
+
+    def _define(self, tool: str, key: str, index: ReachIndex, settings: Node, needed: Collection[str] = ()) -> Node:
+        """The index's row in the tool's list, which is added if need be.
+
+        A former row is not reused if its name is `needed`, or if every platform gets other builds than ROCm's from it.
         A setting of None is one that the row must not have.
         """
         rows = at(self._toml, "tool", tool).get(key, [])
@@ -44,7 +61,7 @@ class Tool(ABC):
             return row
         name = _name_for(index, taken=[one.get("name") for one in rows])
         former = next((one for one in rows if same_address(one.get("url", ""), index.instead_of)), None)
-        if former is None or former.get("name") in needed:
+        if former is None or former.get("name") in needed or not (is_explicit(former) or names_rocm(former["url"])):
             stated = {setting: value for setting, value in settings.items() if value is not None}
             append_row(table_at(self._toml, "tool", tool), key, {"name": name, "url": index.address, **stated})
             return at(self._toml, "tool", tool, key)[-1]
@@ -63,6 +80,11 @@ class Tool(ABC):
     def _names_its_build(self, entry: Entry) -> bool:
         requirement = entry.requirement
         return bool(requirement.url or (requirement.pin and requirement.pin.local))
+
+
+def is_explicit(row: Node) -> bool:
+    """Whether an index serves only the packages that name it, in uv's words or Poetry's."""
+    return bool(row.get("explicit") or row.get("priority") == "explicit")
 
 
 def _repoint(row: Node, address: str, name: str, settings: Node) -> None:
