@@ -27,6 +27,7 @@ _IN_QUOTES = re.compile(r"""'[^']*'|"[^"]*\"""")
 _BETWEEN_WORDS = re.compile(r"[\s\\]*")
 _BETWEEN_LIST_ITEMS = re.compile(r"[\s\\]*,[\s\\]*")
 _LIST_GOES_ON = re.compile(r'(?<=")[\s\\]*[,\]]')
+_IS_SHARED = "other branches of this file run the same command, for other platforms or versions"
 
 
 class CannotRewrite(Exception):
@@ -42,11 +43,11 @@ class Splice(NamedTuple):
 
 
 class Rewriter:
-    """Gathers the edits of one command. Each method raises `CannotRewrite` where it is not sure of its edit."""
+    """Gathers the edits of one command. Raises `CannotRewrite` wherever it is not sure of one."""
 
     def __init__(self, usage: Usage, step: Step) -> None:
+        _check_may_change(usage, step)
         self._usage, self._source, self._original = usage, usage.source, step.command
-        self._is_read_for_sure = not set(BOTH_QUOTES) <= set(step.quotes_taken)
         self._start = step.command.words[0]
         self._quotes_taken = step.quotes_taken + usage.quote_round(self._start.start)
         self.command = step.command
@@ -68,9 +69,9 @@ class Rewriter:
                 raise CannotRewrite(f"{word.text} is set in YAML as a number, which would lose its last zero")
             self.in_variables.append((splice, (self._original, argument)))
         elif splice and (is_plain or self._fits_in_quotes(splice.text, word)):
-            self.in_words.append(splice)
+            self._edit_words(splice)
         elif word.text.strip("'\"") == value.text:
-            self.in_words.append(Splice(*self._span(word), self._as_word(new)))
+            self._edit_words(Splice(*self._span(word), self._as_word(new)))
         else:
             raise CannotRewrite(f"{word.text} is put together from several pieces")
         self.command = self.command.with_argument(argument, Argument(Excerpt.made_up(new), word))
@@ -85,7 +86,7 @@ class Rewriter:
         is_whole_operand = value.text == word.text.strip("'\"") and argument in self.command.operands
         if not (operands and is_whole_operand and gap.fullmatch(self._source, start, word.start)):
             raise CannotRewrite(f"{word.text} cannot be taken out by itself")
-        self.in_words.append(Splice(start, end, ""))
+        self._edit_words(Splice(start, end, ""))
         self.command = self.command._replace(operands=operands)
 
     def add_operand(self, operand: str, *, after: Argument) -> None:
@@ -100,28 +101,21 @@ class Rewriter:
         added = Option(name, Argument(Excerpt.made_up(value), after))
         self.command = self.command._replace(options=(*self.command.options, added))
 
-    def check_may_change(self) -> None:
-        """Refuse if the command is not there to be run, is not ROCm's alone, or may not be read as we read it."""
-        usage, command = self._usage, self._original
-        if not usage.is_instruction(self._start.start):
-            raise CannotRewrite("the command is not in a code block that is plainly an instruction")
-        if usage.serves_another_platform(command) or (self.in_words and usage.runs_with_other_values(command)):
-            raise CannotRewrite("other branches of this file run the same command, for other platforms or versions")
-        if not self._is_read_for_sure:
-            raise CannotRewrite("the command cannot be quoted there, in a string that is escaped or run later")
-        if any(self._source.startswith(("<", ">"), word.offsets[-1] + 1) for word in command.words):
-            raise CannotRewrite("the shell takes an unquoted < or > for a redirection, so put that bound in quotes")
-
     @property
     def _is_json_list(self) -> bool:
         """Whether it is a Dockerfile's `RUN ["pip", "install", ...]`, which no shell reads."""
         return _LIST_GOES_ON.match(self._source, self._start.offsets[-1] + 1) is not None
 
+    def _edit_words(self, splice: Splice) -> None:
+        if self._usage.runs_with_other_values(self._original):
+            raise CannotRewrite(_IS_SHARED)
+        self.in_words.append(splice)
+
     def _insert(self, arguments: Sequence[str], after: Excerpt) -> None:
         """After a word that is escaped or filled in, no place is sure but the start."""
         end = self._span(after if self._is_as_written(after) else self._start)[1]
         gap = ", " if self._is_json_list else " "
-        self.in_words.append(Splice(end, end, "".join(gap + self._as_word(argument) for argument in arguments)))
+        self._edit_words(Splice(end, end, "".join(gap + self._as_word(argument) for argument in arguments)))
 
     def _as_word(self, argument: str) -> str:
         if self._is_json_list:
@@ -152,6 +146,19 @@ class Rewriter:
         if not self._is_as_written(word):
             raise CannotRewrite(f"{word.text} is not written there in one piece")
         return word.start, word.start + len(word.text)
+
+
+def _check_may_change(usage: Usage, step: Step) -> None:
+    """Refuse a command that is not there to be run, is not ROCm's alone, or may not be read as we read it."""
+    command = step.command
+    if not usage.is_instruction(command.words[0].start):
+        raise CannotRewrite("the command is not in a code block that is plainly an instruction")
+    if usage.serves_another_platform(command):
+        raise CannotRewrite(_IS_SHARED)
+    if set(BOTH_QUOTES) <= set(step.quotes_taken):
+        raise CannotRewrite("new words cannot be quoted there, in a string that is escaped or run later")
+    if any(usage.source.startswith(("<", ">"), word.offsets[-1] + 1) for word in command.words):
+        raise CannotRewrite("the shell takes an unquoted < or > for a redirection, so put that bound in quotes")
 
 
 def splices_of(usage: Usage, rewriters: Sequence[Rewriter]) -> list[Splice]:

@@ -66,7 +66,6 @@ class CommandEditor:
                 in_files.setdefault(name, []).append(change)
             else:
                 self._make(change, install, rewriter)
-        rewriter.check_may_change()
         return rewriter
 
     def _other_file_of(self, change: Change, install: Install) -> str | None:
