@@ -318,6 +318,14 @@ def test_the_work_grows_no_faster_than_the_commands(rocmpin, name, command):
     assert most - more < 2.1 * (more - few)
 
 
+def test_a_file_that_another_script_installs_on_another_rocm_is_left_alone(rocmpin):
+    files = {f"{name}.sh": f"ml rocm/{rocm}\npip install -r rocm.txt\n" for name, rocm in [("a", 6.2), ("b", 5.7)]}
+    files["rocm.txt"] = f"-i {PT}/rocm6.2\ntorch==2.5.1\n"
+    assert audited_faults(rocmpin, files, PYTHON)
+    assert "installed on another ROCm too" in rocmpin(f"audit . --fix {PYTHON}").out
+    assert Path("rocm.txt").read_text() == files["rocm.txt"]
+
+
 def test_a_pasted_command_is_answered_with_a_diff(rocmpin):
     outcome = rocmpin(f"audit - --fix {PYTHON}", stdin=f"pip install torch==2.3.1 'numpy<2' -i {INDEX}\n")
     assert f"\n+pip install torch==2.2.2+rocm5.7 'numpy<2' -i {INDEX}\n" in outcome.out

@@ -44,12 +44,15 @@ class Batch:
         *,
         is_named: bool = False,
         may_fix: bool = True,
+        contested: frozenset[str] = frozenset(),
     ) -> list[AuditedFile]:
         # These bring in the parsers, which an audit of a lock has no use for.
         from rocmpin.audit.commands.judge import ScriptAuditor
         from rocmpin.audit.commands.review import review_script
 
-        auditor = ScriptAuditor(self.auditors.for_script(file), top, self.auditors.rocm_is_given, platform, is_named)
+        auditor = ScriptAuditor(
+            self.auditors.for_script(file), top, self.auditors.rocm_is_given, platform, is_named, contested
+        )
         return review_script(auditor, file, kind, fix=self.fix and may_fix, diff=self.diff and may_fix)
 
 

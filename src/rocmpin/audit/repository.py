@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from rocmpin.audit.batch import Batch, noting
 from rocmpin.audit.intent import is_for_rocm
 from rocmpin.audit.judge import Auditor
+from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
 from rocmpin.audit.search import Found, path_from, platform_of_path, search, top_of
 from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRocm
@@ -19,6 +21,7 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
 from rocmpin.platforms import Platform, platform_named
+from rocmpin.releases import Release
 from rocmpin.scripts.kinds import Kind
 
 
@@ -61,12 +64,12 @@ class _Repository:
 
     def review(self, files: Iterable[Found]) -> None:
         readings: list[_Reading] = []
+        files = [found for found in files if not _is_for_another_platform(path_from(self._top, found.path))]
+        contested = self._contested_among(files) if self._batch.fix or self._batch.diff else frozenset()
         for found in files:
-            if _is_for_another_platform(path_from(self._top, found.path)):
-                continue
             with self._noting_faults_of(found.path):
                 if found.kind:
-                    self._review_script(found, found.kind)
+                    self._review_script(found, found.kind, contested)
                 else:
                     readings += self._readings_for_rocm(found)
         for reading in readings:
@@ -74,15 +77,34 @@ class _Repository:
         for reading in readings:
             self._review_dependency_file(reading)
 
+    def _contested_among(self, files: Iterable[Found]) -> frozenset[str]:
+        """The files that scripts install on different ROCm releases, so that a fix for one may break another."""
+        releases: dict[str, set[Release]] = defaultdict(set)
+        for audited in (audited for found in files for audited in self._as_it_stands(found)):
+            if rocm := audited.target.rocm:
+                for name in audited.included:
+                    releases[os.path.realpath(name)].add(rocm.series)
+        return frozenset(path for path, own in releases.items() if len(own) > 1)
+
+    def _as_it_stands(self, found: Found) -> list[AuditedFile]:
+        """The audits of a script, with no fix. One that cannot be read is reported when its turn comes."""
+        if found.kind:
+            with suppress(InputError):
+                file = read_text(found.path)
+                return self._batch.review_script(file, found.kind, self._top, found.platform, may_fix=False)
+        return []
+
     def _is_wanted(self, *paths: str) -> bool:
         return self._only is None or not self._only.isdisjoint(map(os.path.abspath, paths))
 
     def _noting_faults_of(self, path: str) -> AbstractContextManager[None]:
         return noting(self._batch.unreadable_among_found if self._is_wanted(path) else [])
 
-    def _review_script(self, found: Found, kind: Kind) -> None:
+    def _review_script(self, found: Found, kind: Kind, contested: frozenset[str]) -> None:
         file, may_fix = read_text(found.path), self._is_wanted(found.path)
-        for audited in self._batch.review_script(file, kind, self._top, found.platform, may_fix=may_fix):
+        for audited in self._batch.review_script(
+            file, kind, self._top, found.platform, may_fix=may_fix, contested=contested
+        ):
             self._read_by_others.update(map(os.path.abspath, audited.included))
             if self._is_wanted(audited.name, *audited.included):
                 self._batch.reviewed.append(audited)

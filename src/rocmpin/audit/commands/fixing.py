@@ -110,6 +110,9 @@ class _Fixer:
 
         def attempt(changes: Sequence[Change]) -> tuple[Sequence[EditedFile], Audit]:
             edits = editor.apply(changes)
+            for name in (file.after.name for file in edits.files):
+                if os.path.realpath(name) in self._auditor.contested:
+                    raise CannotEdit(f"it belongs in {os.path.relpath(name)}, which is installed on another ROCm too")
             auditor = self._auditor.with_edits({**texts, **{file.after.name: file.after for file in edits.files}})
             if after := auditor.audit_with(self.draft.script, run, edits.commands):
                 return edits.files, after.audit

@@ -50,6 +50,8 @@ class ScriptAuditor(NamedTuple):
     """The one that the script's path names."""
     is_named: bool
     """It was asked for by name, so it is judged even if nothing in it is for ROCm."""
+    contested: frozenset[str] = frozenset()
+    """The real paths of the files that scripts install on different ROCm releases, and that no fix may edit."""
 
     def with_edits(self, edited: Mapping[str, TextFile]) -> ScriptAuditor:
         return self._replace(auditor=self.auditor.with_edits(edited))
