@@ -63,6 +63,11 @@ def test_a_version_in_a_variable_is_changed_there(rocmpin):
     assert fixed(rocmpin, "Dockerfile", template.format("2.3.1")) == template.format("2.2.2+rocm5.7")
 
 
+def test_a_pin_in_a_list_of_packages_is_changed_there(rocmpin):
+    template = f"PACKAGES='tqdm==4.66.0 torch=={{}}'\npip install $PACKAGES 'numpy<2' -i {INDEX}\n"
+    assert fixed(rocmpin, "a.sh", template.format("2.3.1")) == template.format("2.2.2+rocm5.7")
+
+
 def test_the_index_is_added_or_replaced(rocmpin):
     head = "FROM rocm/dev-ubuntu-22.04:6.2\nRUN pip install "
     after = f"{head}torch==2.5.1+rocm6.2 --extra-index-url {PT}/rocm6.2\n"

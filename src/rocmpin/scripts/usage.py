@@ -19,7 +19,8 @@ from rocmpin.scripts.reader import Script
 Reader = tuple[PipCommand, Argument]
 """An argument that takes its value from a variable, with its command."""
 
-_NAME_BEING_SET = re.compile(r"""([\w-]+)(?:=|:-|: +)(?:(?!\w+=).)*$""")
+# The last assignment on a line. `torch==` in a value is none.
+_NAME_BEING_SET = re.compile(r"([\w-]+)(?:=(?!=)|:-|: +)(?:(?!\w+=(?!=)).)*$")
 _VARIABLE_USE = re.compile(r"(?:\$\{?[#!]?|\benv\.|\{\{ *)(\w+)")
 _NUMBER_ENDING_IN_ZERO = re.compile(r": +\d+\.\d*0 *(?:[#,}]|$)")
 _PLACEHOLDER_THEN_NEW_LINE = re.compile(r"\{\{.*\n")
