@@ -12,7 +12,6 @@ import statistics
 import sys
 import sysconfig
 import tempfile
-import time
 import venv
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from rocmpin.files import sha256_of
 from rocmpin.wheels import record_hash
 
 CASES = ("cold", "second environment", "nothing to do")
+TOOLS = ("rocmpin", "rocmpin-hardlink", "pip", "uv")
 SHAPED = "torchshaped"
 HUGE_FILES_MB = (1400, 900, 600, 400, 300, 200, 100)
 SMALL_FILES = 10_000
@@ -46,7 +46,8 @@ class Tool(NamedTuple):
 
     def one_round(self, env: Mapping[str, str], scratch: Path) -> Iterator[Sample]:
         """A sample for each of the cases. The venvs are made beforehand, as pip and uv need them."""
-        _, first, second = folders = [scratch / f"{self.name}-{part}" for part in ("cache", "first", "second")]
+        cache, first, second = folders = [scratch / f"{self.name}-{part}" for part in ("cache", "first", "second")]
+        env = {**env, "ROCMPIN_CACHE_DIR": str(cache)}  # each link mode has its own
         try:
             for prefix in (first, second):
                 venv.create(prefix, symlinks=True)
@@ -71,6 +72,7 @@ def tools(ours: Sequence[str], theirs: Sequence[str], options: argparse.Namespac
     wanted = ["--only-binary", ":all:", *theirs]
     known = [
         Tool("rocmpin", [*ROCMPIN, "install"], [*ours, *plain]),
+        Tool("rocmpin-hardlink", [*ROCMPIN, "install"], [*ours, *plain, "--link-mode", "hardlink"]),
         Tool("pip", PIP, ["install", *wanted, *plain]),
         Tool("uv", [*UV, "pip", "install"], [*wanted, *compiled]),
     ]
@@ -92,7 +94,7 @@ def compare(contenders: Sequence[Tool], env: Mapping[str, str], scratch: Path, r
 
 def jax(options: argparse.Namespace, scratch: Path) -> None:
     contenders = tools(["jax", "--rocm", "6.0"], PINS, options)
-    with replica(options, scratch) as env:
+    with replica(options, scratch, options.bandwidth) as env:
         for tool in contenders:
             list(tool.one_round(env, scratch))  # lets the replica record what it lacks
         compare(contenders, env, scratch, options.runs or 3)
@@ -107,7 +109,7 @@ def torch_shaped(options: argparse.Namespace, scratch: Path) -> None:
     page = {"meta": {"api-version": "1.0"}, "name": SHAPED, "files": [file]}
     (options.store / f"{SHAPED}.json").write_text(json.dumps(page))
     print(f"The wheel has {path.stat().st_size / 1e6:.0f} MB.")
-    with replica(options, scratch) as env:
+    with replica(options, scratch, options.bandwidth) as env:
         compare(tools([SHAPED], [SHAPED], options), env, scratch, options.runs or 1)
 
 
@@ -138,27 +140,15 @@ def write_torch_shaped(path: Path) -> None:
         archive.writestr(f"{info}/RECORD", record)
 
 
-def durability(options: argparse.Namespace, scratch: Path) -> None:
-    """What it would add to an install of JAX to wait until its files are on the disk."""
-    command = [*ROCMPIN, "install", "jax", "--rocm", "6.0", *([] if options.bytecode else ["--no-compile"])]
-    print("| case | install | sync afterwards |\n|---|---|---|")
-    with replica(options, scratch) as env:
-        for case in ("cold, making the venv", "second environment, making the venv"):
-            os.sync()
-            seconds, _ = measure([*command, "--venv", tempfile.mkdtemp(dir=scratch)], env)
-            start = time.perf_counter()
-            os.sync()
-            print(f"| {case} | {seconds:.2f} s | {time.perf_counter() - start:.2f} s |", flush=True)
-
-
 def main() -> None:
-    suites = {"jax": jax, "torch-shaped": torch_shaped, "durability": durability}
+    suites = {"jax": jax, "torch-shaped": torch_shaped}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--runs", type=int, help="default: 3 for jax, 1 for torch-shaped")
-    parser.add_argument("--tools", nargs="+", choices=("rocmpin", "pip", "uv"), default=("rocmpin", "pip", "uv"))
-    parser.add_argument("--bytecode", action="store_true", help="have all three compile bytecode")
+    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
+    parser.add_argument("--bytecode", action="store_true", help="have all of them compile bytecode")
     parser.add_argument("--round-trip", type=float, default=40, metavar="MS")
+    parser.add_argument("--bandwidth", type=float, default=0, metavar="MB/S", help="default: no limit")
     parser.add_argument("--store", type=Path, default=RECORDINGS, help="the replica's files")
     parser.set_defaults(ranges_only=False)
     options = parser.parse_args()

@@ -12,6 +12,7 @@ import json
 import re
 import ssl
 import sys
+import threading
 import time
 import zipfile
 from functools import cache
@@ -28,7 +29,16 @@ from rocmpin.index.pipconfig import default_index
 
 JSON = "application/vnd.pypi.simple.v1+json"
 store, round_trip, offers_metadata = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3] == "metadata"
+bytes_per_second = float(sys.argv[4])
 originals: dict[str, str] = {}
+link = threading.Lock()
+
+
+def wait_for_the_link(size: int) -> None:
+    """Take as long as `size` bytes do on a link of limited bandwidth, which all connections share."""
+    if bytes_per_second:
+        with link:
+            time.sleep(size / bytes_per_second)
 
 
 def recorded(name: str, url: str) -> Path:
@@ -98,7 +108,9 @@ class Handler(BaseHTTPRequestHandler):
         with open(path, "rb") as stream:
             stream.seek(start)
             for offset in range(start, end if self.command == "GET" else start, 1 << 20):
-                self.wfile.write(stream.read(min(1 << 20, end - offset)))
+                block = stream.read(min(1 << 20, end - offset))
+                wait_for_the_link(len(block))
+                self.wfile.write(block)
 
     def log_message(self, *arguments: object) -> None:
         pass

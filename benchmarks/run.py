@@ -69,11 +69,12 @@ def in_turn(
 
 
 @contextmanager
-def replica(options: argparse.Namespace, scratch: Path) -> Iterator[dict[str, str]]:
-    """Yields the variables that point all three tools at it."""
+def replica(options: argparse.Namespace, scratch: Path, megabytes_per_second: float = 0) -> Iterator[dict[str, str]]:
+    """Yields the variables that point all three tools at it. A bandwidth of 0 means no limit."""
     options.store.mkdir(parents=True, exist_ok=True)
     kind = "ranges" if options.ranges_only else "metadata"
     command = [sys.executable, Path(__file__).with_name("replica.py"), options.store, options.round_trip / 1000, kind]
+    command.append(megabytes_per_second * 1e6)
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as server:
         index = f"{server.stdout.readline().strip()}/simple"
         env = {

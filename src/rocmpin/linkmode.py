@@ -8,10 +8,10 @@ from rocmpin.errors import UsageError
 
 
 class LinkMode(Enum):
-    """Each copies where the file system cannot do what it names."""
+    """Where the file system cannot do what a mode names, the environment gets files of its own."""
 
     AUTO = "auto"
-    """A reflink, else a hard link."""
+    """A reflink. Never a hard link, through which one environment could change another."""
     REFLINK = "reflink"
     HARDLINK = "hardlink"
     COPY = "copy"

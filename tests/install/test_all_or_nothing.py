@@ -31,7 +31,7 @@ def interrupt(event, arguments):
     global countdown
     paths = str(arguments)
     is_step = event == "os.rename" or (event == "os.remove" and "journal" in paths)
-    if is_step and ".rocmpin-install" in paths and "dist-info/" not in paths:
+    if is_step and ".rocmpin-install" in paths and "dist-info/" not in paths and "/draft-" not in paths:
         countdown -= 1
         if countdown == -1:
             os.kill(os.getpid(), number)

@@ -54,7 +54,14 @@ def with_same_checksum(data):
 
 
 def drafts():
-    return list(Path(os.environ["ROCMPIN_CACHE_DIR"]).glob("v1/unpacked/*/draft-*"))
+    in_the_cache = Path(os.environ["ROCMPIN_CACHE_DIR"]).glob("v1/unpacked/*/draft-*")
+    return [*in_the_cache, *Path().glob(".venv/.rocmpin-install/*/draft-*")]
+
+
+@pytest.fixture(autouse=True, params=["copy", "hardlink"])
+def link_mode(request, monkeypatch):
+    """One unpacks in the environment, and the other in the cache."""
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", request.param)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Environments share the store's files, and nothing that happens to one of them or to the cache reaches another."""
+"""What environments share through the store. Nothing that happens to one, or to the cache, reaches a new one."""
 
 import errno
 import fcntl
@@ -54,8 +54,19 @@ def slow_install(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_reflinks(monkeypatch):
-    """So that the tests see hard links on any file system."""
+    """So that the tests see the same on any file system. test_disks.py has real reflinks."""
     monkeypatch.setattr(fcntl, "ioctl", failing(errno.EOPNOTSUPP))
+
+
+@pytest.fixture(autouse=True)
+def hard_links(monkeypatch):
+    """The mode in which the store has most to guard against."""
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", "hardlink")
+
+
+@pytest.fixture
+def default_mode(hard_links, monkeypatch):
+    monkeypatch.delenv("ROCMPIN_LINK_MODE")
 
 
 def failing(number):
@@ -80,6 +91,34 @@ def entries():
 def loads_bytecode(env):
     done = subprocess.run([env.python, "-Bvc", "import a"], capture_output=True, text=True, check=True)
     return f"{bytecode(env)} matches" in done.stderr and f"code object from '{bytecode(env)}'" in done.stderr
+
+
+# Files of an environment's own
+
+
+@pytest.mark.parametrize("option", ["", "--link-mode auto", "--link-mode reflink", "--link-mode copy"])
+def test_no_environment_changes_another(install, default_mode, option):
+    first, second = install("first", f"a {option}"), install("second", f"a {option}")
+    before = second.snapshot(), module(second).stat().st_mode
+    for edit in EDITS.values():
+        edit(first)
+    assert (second.snapshot(), module(second).stat().st_mode) == before
+    assert {path.stat().st_nlink for path in second.site.rglob("*") if path.is_file()} == {1}
+
+
+def test_what_cannot_be_shared_is_unpacked_again_from_the_cached_wheel(install, index, default_mode, monkeypatch):
+    install("first")
+    assert list(Path(os.environ["ROCMPIN_CACHE_DIR"]).rglob("data.txt")) == []
+    monkeypatch.setattr(compiler, "_PROGRAM", "raise SystemExit('compiled again')")
+    index.requests.clear()
+    second = install("second", "a --offline")
+    assert (module(second).read_text(), loads_bytecode(second), index.requests) == (SOURCE, True, [])
+
+
+def test_the_modes_can_take_turns_on_one_cache(install):
+    modes = ["auto", "hardlink", "auto", "hardlink"]
+    envs = [install(f"env{number}", f"a --link-mode {mode}") for number, mode in enumerate(modes)]
+    assert [(module(env).read_text(), module(env).stat().st_nlink) for env in envs] == [(SOURCE, 1), (SOURCE, 3)] * 2
 
 
 # Sharing
@@ -111,6 +150,7 @@ def test_copies_are_made_on_request_or_of_necessity(install, monkeypatch, reques
     if way == "variable":
         monkeypatch.setenv("ROCMPIN_LINK_MODE", "copy")
     elif way == "pyproject.toml":
+        monkeypatch.delenv("ROCMPIN_LINK_MODE")
         write(Path(way), '[tool.rocmpin]\nlink-mode = "copy"\n')
     elif way == "another disk":
         monkeypatch.setattr(os, "link", failing(errno.EXDEV))
@@ -120,13 +160,6 @@ def test_copies_are_made_on_request_or_of_necessity(install, monkeypatch, reques
     env = install("second", {"flag": "a --link-mode copy", "no reflinks": "a --link-mode reflink"}.get(way, "a"))
     assert (module(env).stat().st_nlink, module(env).read_text(), loads_bytecode(env)) == (1, SOURCE, True)
     assert module(env).stat().st_mode == (env.path / "pyvenv.cfg").stat().st_mode
-
-
-def test_a_reflink_goes_before_a_hard_link(install, monkeypatch):
-    cloned = []
-    monkeypatch.setattr(fcntl, "ioctl", lambda new, _, old: cloned.append(new.write(os.read(old, 10_000))))
-    env = install("first")
-    assert (module(env).stat().st_nlink, module(env).read_text(), len(SOURCE) in cloned) == (1, SOURCE, True)
 
 
 def test_the_link_mode_is_checked_and_is_in_no_lock(rocmpin, install, monkeypatch):
@@ -145,7 +178,9 @@ def test_links_need_no_free_space_and_copies_do(rocmpin, install, index, monkeyp
     assert "1.0 kB free" in rocmpin("install big --link-mode copy --venv", Env(Path("third")).path).err
 
 
-def test_binaries_are_read_once_and_judged_every_time(rocmpin, index, monkeypatch):
+@pytest.mark.parametrize("mode", ["auto", "hardlink"])
+def test_binaries_are_read_once_and_judged_every_time(rocmpin, index, monkeypatch, mode):
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", mode)
     library = shared_object(None, needed=["libamdhip64.so.6"], gfx=["gfx942"])
     index.add(wheel("kernels", "1", files={"kernels/_C.so": library}))
 
@@ -240,7 +275,9 @@ def test_a_wheel_in_a_folder_is_hashed_again_only_once_it_has_changed(rocmpin, i
     assert rocmpin(f"install {line} --venv third").status == 3
 
 
-def test_a_wheel_that_is_rebuilt_meanwhile_is_not_stored_under_its_old_hash(rocmpin, install, monkeypatch):
+@pytest.mark.parametrize("mode", ["auto", "hardlink"])
+def test_a_wheel_that_is_rebuilt_meanwhile_is_not_taken_for_its_old_hash(rocmpin, install, monkeypatch, mode):
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", mode)
     path, read_contents = A.save(Path("wheels").absolute()), wheels.read_contents
     rebuilt = wheel("a", "1", files={"a/__init__.py": "value = 'wrong'\n"})
     line = f"{path.as_uri()}#sha256={A.sha256}"
@@ -290,7 +327,9 @@ def test_a_cache_that_cannot_be_written_costs_only_the_sharing(install, tmp_path
 
 
 @pytest.mark.parametrize("action", ["clear", "prune"])
-def test_the_cache_may_be_emptied_during_an_install_and_after(install, monkeypatch, action):
+@pytest.mark.parametrize("mode", ["auto", "hardlink"])
+def test_the_cache_may_be_emptied_during_an_install_and_after(install, monkeypatch, action, mode):
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", mode)
     empty, carry_out = [sys.executable, "-m", "rocmpin", "cache", action], apply.carry_out
     monkeypatch.setattr(apply, "carry_out", lambda *given, **options: run(empty) and carry_out(*given, **options))
     env = install("first")

@@ -77,7 +77,7 @@ def record(env):
 def test_the_tree_equals_pips(rocmpin, options):
     path, theirs = packed(), Env(Path("pip").absolute())
     theirs.pip("install", "--no-index", path, *options)
-    for name, mode in {"unpacked": "auto", "linked": "auto", "copied": "copy"}.items():
+    for name, mode in {"moved": "copy", "stored": "hardlink", "linked": "hardlink", "copied": "copy"}.items():
         ours = Env(Path(name).absolute())
         assert rocmpin(f"install --no-index --link-mode {mode} --venv {name}", path, *options).status == 0
         assert tree(ours) == tree(theirs)
@@ -97,10 +97,11 @@ def test_every_compression_and_plain_zlib(rocmpin, env, monkeypatch, method):
     assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
 
 
-def test_a_wrong_hash_in_record_does_no_harm(rocmpin, env):
+def test_a_wrong_hash_in_record_does_no_harm(rocmpin, env, monkeypatch):
     """As when a library has been patched in a finished wheel."""
     patched = LARGE[::-1]
     path = packed(edit=lambda name, data: patched if data == LARGE else data)
+    monkeypatch.setenv("ROCMPIN_LINK_MODE", "hardlink")
     assert rocmpin("install --no-index --no-compile", path).status == 0
     os.utime(env.site / "my_kit/large.bin")
     second = Env(Path("second"))

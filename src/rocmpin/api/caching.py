@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from rocmpin.index.cache import Cache
 from rocmpin.model import Report
-from rocmpin.progress import Progress
 
 
 class SectionUsage(NamedTuple):
@@ -47,8 +46,8 @@ def manage_cache(*, clear: bool, prune: bool = False) -> CacheReport:
 
 def _prune(cache: Cache) -> None:
     """Of all that is large, only what takes no space of its own stays, and builds, which can take hours."""
-    from rocmpin.store.wheels import Store
+    from rocmpin.store.wheels import prune_store
 
-    Store(cache, Progress()).prune()
+    prune_store(cache)
     cache.empty("files")
     cache.empty("partial")

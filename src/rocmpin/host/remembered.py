@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.files import write_atomically
+from rocmpin.host.disk import flush
 from rocmpin.host.machine import read
 from rocmpin.releases import Release
 
@@ -27,7 +28,8 @@ class RememberedTarget(NamedTuple):
         """A newer rocmpin's file is left as it is. Raises `OSError`."""
         if _table_in(prefix).get("format", FORMAT) == FORMAT:
             table = {"format": FORMAT, **self._asdict(), "rocm": str(self.rocm) if self.rocm else None}
-            write_atomically(prefix / TARGET_FILE, f"{json.dumps(table, indent=2)}\n".encode(), durable=False)
+            write_atomically(prefix / TARGET_FILE, f"{json.dumps(table, indent=2)}\n".encode())
+            flush(prefix)
 
 
 NO_TARGET = RememberedTarget()

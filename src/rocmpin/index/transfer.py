@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, BinaryIO
 
 from rocmpin.files import hash_stream
+from rocmpin.host.disk import start_writeback
 from rocmpin.index.growing import GrowingFile
 from rocmpin.index.transport import Fatal, Transient, content_length, content_range, describe, status_of
 from rocmpin.resolve.catalog import Artifact
@@ -121,6 +122,7 @@ class Transfer:
         self._stream.flush()
         self._hasher.update(chunk)
         self._received += len(chunk)
+        start_writeback(self._stream, written=self._received, last_write=len(chunk))
         self._growing.grow_to(self._received)
         self._report_progress(self._received, total)
         if self._artifact.size is not None and self._received > self._artifact.size:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,14 +16,14 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
 from rocmpin.install.destination import Destination
 from rocmpin.install.gathering import gather
-from rocmpin.install.journal import signals_ignored
+from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.pips import older_pip, pip_command
-from rocmpin.install.placing import InstallOptions
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.records import source_files
 from rocmpin.install.seeds import seed
 from rocmpin.install.transaction import carry_out, check_space
 from rocmpin.install.venvs import Seeder, discard_environment, make_environment
+from rocmpin.linkmode import LinkMode
 from rocmpin.model import Distribution, Finding
 from rocmpin.plan.planner import Plan
 from rocmpin.progress import Progress
@@ -43,41 +44,58 @@ def apply_plan(
     catalog: IndexCatalog,
     destination: Destination,
     *,
-    options: InstallOptions,
+    journal: Journal,
+    link_mode: LinkMode,
+    bytecode: bool,
     progress: Progress,
 ) -> list[Finding]:
     """If the findings hold an error, or anything is raised, the destination is as it was."""
-    store = Store(catalog.sources.cache, progress)
-    check_space(destination.prefix, sum(file.size or 0 for file in plan.files if not store.has(file.sha256)))
-    pip_wheel = _pip_wheel(catalog, plan)
-    catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
     should_discard = False
     try:
-        wheels, editables = gather(catalog, store, plan, proposal.solution.artifacts)
-        interpreter, changes = _prepare(proposal, plan.dists, destination, partial(seed, store, options), progress)
-        should_discard = not destination.exists
-        findings = carry_out(
-            proposal.inputs.matrix,
-            interpreter,
-            changes,
-            wheels,
-            [editable.built_by(pip_command(interpreter.executable, pip_wheel)) for editable in editables],
-            store=store,
-            options=options,
-            sources=lambda: {dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
-            verify=partial(_check_binaries, proposal, changes.keep),
-            progress=progress,
-        )
-        if not errors_in(findings):
-            should_discard = False
-        return findings
+        with _open_store(catalog, link_mode, journal, progress) as store:
+            check_space(destination.prefix, sum(file.size or 0 for file in plan.files if not store.has(file.sha256)))
+            pip_wheel = _pip_wheel(catalog, plan)
+            catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
+            wheels, editables = gather(catalog, store, plan, proposal.solution.artifacts)
+            seeder = partial(seed, store, bytecode=bytecode)
+            interpreter, changes = _prepare(proposal, plan.dists, destination, seeder, journal, progress)
+            should_discard = not destination.exists
+            findings = carry_out(
+                proposal.inputs.matrix,
+                interpreter,
+                changes,
+                wheels,
+                [editable.built_by(pip_command(interpreter.executable, pip_wheel)) for editable in editables],
+                store=store,
+                journal=journal,
+                bytecode=bytecode,
+                sources=lambda: {dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
+                verify=partial(_check_binaries, proposal, changes.keep),
+                progress=progress,
+            )
+            if not errors_in(findings):
+                should_discard = False
+            return findings
     except OSError as error:
         raise InstallError(f"{error.filename or destination.prefix}: {error.strerror}") from None
     finally:
-        with signals_ignored():
-            store.close()
         if should_discard:
-            discard_environment(destination.prefix)
+            discard_environment(destination.prefix, journal)
+
+
+@contextlib.contextmanager
+def _open_store(catalog: IndexCatalog, link_mode: LinkMode, journal: Journal, progress: Progress) -> Iterator[Store]:
+    """Make this run's scratch directory, and a store that works in it. Neither leaves anything behind."""
+    store = None
+    try:
+        journal.scratch.mkdir(parents=True)
+        store = Store(catalog.sources.cache, link_mode, journal.scratch, progress)
+        yield store
+    finally:
+        with signals_ignored():
+            if store:
+                store.close()
+            journal.clean_up()
 
 
 def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
@@ -89,12 +107,17 @@ def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
 
 
 def _prepare(
-    proposal: Proposal, added: Sequence[Distribution], destination: Destination, seeder: Seeder, progress: Progress
+    proposal: Proposal,
+    added: Sequence[Distribution],
+    destination: Destination,
+    seeder: Seeder,
+    journal: Journal,
+    progress: Progress,
 ) -> tuple[Interpreter, Changes]:
     if destination.exists:
         return destination.interpreter, proposal.changes
     progress.say(f"Making {destination.prefix} with Python {destination.interpreter.version}")
-    interpreter = make_environment(destination.prefix, destination.interpreter, seeder)
+    interpreter = make_environment(destination.prefix, destination.interpreter, seeder, journal)
     # A new venv comes with a pip and perhaps a setuptools, which the plan may replace.
     seeded = read_installed(interpreter.sites)
     names = [package.dist.name for package in seeded]

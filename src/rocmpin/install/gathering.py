@@ -1,4 +1,4 @@
-"""Get a plan's wheels into the store. Unpacking begins while they are still being downloaded."""
+"""Fetch and unpack a plan's wheels. Unpacking begins while they are still being downloaded."""
 
 from __future__ import annotations
 

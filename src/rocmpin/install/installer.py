@@ -151,7 +151,8 @@ class Installer:
         prefix = self._destination.prefix
         made_for_the_lease = [folder for folder in (prefix, *prefix.parents) if not folder.exists()]
         try:
-            with lease_on(prefix, self._progress):
+            with lease_on(prefix, self._progress) as lease:
+                self._journal = Journal(prefix, lease)
                 yield
         finally:
             with contextlib.suppress(OSError):
@@ -190,18 +191,26 @@ class Installer:
 
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
         from rocmpin.install.apply import apply_plan, with_addresses
-        from rocmpin.install.placing import InstallOptions
         from rocmpin.install.records import record_new_extras
 
         if self._is_in_place(proposal):
+            self._journal.check_lease()
             record_new_extras(proposal)
             return self._unchanged(proposal)
         self._announce(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
             plan = with_addresses(plan)
-        options = InstallOptions(bytecode, self._link_mode)
-        findings = apply_plan(proposal, plan, catalog, self._destination, options=options, progress=self._progress)
+        findings = apply_plan(
+            proposal,
+            plan,
+            catalog,
+            self._destination,
+            journal=self._journal,
+            link_mode=self._link_mode,
+            bytecode=bytecode,
+            progress=self._progress,
+        )
         if errors := errors_in(findings):
             target = proposal.request.target
             return Report(target, (), tuple(errors), f"the wheels' own binaries cannot be used with {target}")

@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
+from rocmpin.host.disk import flush, flush_file_system
+from rocmpin.install.lease import Lease
 from rocmpin.install.paths import real
 
 logger = logging.getLogger(__name__)
@@ -34,11 +36,24 @@ class Move(NamedTuple):
 
 
 class Journal:
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Path, lease: Lease | None = None) -> None:
+        """With a `lease`, nothing in the environment is changed once that has been lost."""
         self.prefix = real(prefix)
         self.work = self.prefix / WORK_FOLDER
         self.path = self.work / "journal.json"
+        self.scratch = self.work / os.urandom(4).hex()
+        """A directory for this run alone: a run that was killed or suspended may still write to its own."""
+        self._lease = lease
         self._own_moves: Sequence[Move] = ()
+
+    @property
+    def has_lease(self) -> bool:
+        return self._lease is None or self._lease.is_held()
+
+    def check_lease(self) -> None:
+        """Raise if another install has taken over. Call it just before each change to the environment."""
+        if self._lease:
+            self._lease.check()
 
     @property
     def unfinished(self) -> bool:
@@ -49,34 +64,42 @@ class Journal:
         self._own_moves = moves
         # Relative paths, so that an environment that was moved or mounted elsewhere still recovers.
         listed = [[os.path.relpath(path, self.prefix) for path in move] for move in moves]
+        flush_file_system(self.work)  # a rename can reach the disk long before the contents of what it moves
+        self.check_lease()
         try:
             write_atomically(self.path, json.dumps({"format": FORMAT, "moves": listed}).encode())
-            _sync_folder(self.work)
+            flush(self.work)
             logger.debug("wrote %s with %d moves", self.path, len(moves))
             for source, destination in moves:
                 logger.debug("moving %s to %s", source, destination)
+                self.check_lease()
                 os.rename(source, destination)
+            for directory in {path.parent for move in moves for path in move}:
+                flush(directory)
         except BaseException:
             with signals_ignored():
                 self.roll_back()
             raise
 
     def commit(self) -> None:
-        """Make what has been done final."""
+        """Make final what has been done, which must be on the disk by now."""
+        self.check_lease()
         os.unlink(self.path)
-        _sync_folder(self.work)
+        flush(self.work)
         logger.debug("closed %s", self.path)
 
     def roll_back(self) -> None:
-        """Undo the moves that this run has made."""
-        if not self.unfinished:
+        """Undo the moves that this run has made. If another install has taken over, that one undoes them."""
+        if not (self.unfinished and self.has_lease):
             return
         logger.debug("rolling back %s", self.path)
         with putting_back():
             for source, destination in reversed(self._own_moves):
                 if not os.path.lexists(source) and os.path.lexists(destination):
                     logger.debug("moving %s back to %s", destination, source)
+                    self.check_lease()
                     os.rename(destination, source)
+            flush_file_system(self.work)
             self.commit()
 
     def moves(self) -> list[Move]:
@@ -117,8 +140,15 @@ class Journal:
 
     def clean_up(self) -> None:
         """Drop the stage and the backup, unless the journal still needs them."""
-        if not self.unfinished:
+        if self.unfinished:
+            return
+        if self.has_lease:
             shutil.rmtree(self.work, ignore_errors=True)
+            return
+        # The rest belongs to the install that has taken over.
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            self.work.rmdir()
 
 
 @contextlib.contextmanager
@@ -130,23 +160,13 @@ def putting_back() -> Iterator[None]:
         raise InstallError(f"the old files cannot be put back: {error.filename}: {error.strerror}", hint=hint) from None
 
 
-def _sync_folder(folder: Path) -> None:
-    """So that the journal is on the disk, or gone from it, before the next step is."""
-    with contextlib.suppress(OSError):  # not every file system can
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextlib.contextmanager
 def signals_ignored() -> Iterator[None]:
-    """For the short steps that a second Ctrl-C must not cut."""
+    """For the short steps that a second Ctrl-C must not cut, nor Ctrl-Z suspend until the lease has run out."""
     if threading.current_thread() is not threading.main_thread():
         yield  # signals do not interrupt other threads, nor can those set handlers
         return
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:
         yield

@@ -8,19 +8,12 @@ from typing import NamedTuple
 
 from rocmpin.elf import is_library_name
 from rocmpin.install.scheme import Scheme, Written, write_file
-from rocmpin.linkmode import LinkMode
 from rocmpin.store.binaries import Library
 from rocmpin.store.bytecode import Bytecode
 from rocmpin.store.compiler import compile_sources
 from rocmpin.store.entry import Entry, Placement
-from rocmpin.store.linker import Linker, make_folders_for
 from rocmpin.store.wheels import Store, StoredWheel
 from rocmpin.wheels import CoreMetadata
-
-
-class InstallOptions(NamedTuple):
-    bytecode: bool
-    link_mode: LinkMode
 
 
 class Clash(NamedTuple):
@@ -42,10 +35,10 @@ class _Origin(NamedTuple):
 
 
 class Placer:
-    def __init__(self, store: Store, options: InstallOptions, scheme: Scheme, *, python: Path, work: Path) -> None:
-        """`python` compiles the bytecode. `work` is a folder of ours on the same disk as the scheme's."""
-        self._store, self._options, self._scheme, self._python = store, options, scheme, python
-        self._linker = Linker(options.link_mode, work)
+    def __init__(self, store: Store, scheme: Scheme, *, python: Path, bytecode: bool) -> None:
+        """`python` compiles the bytecode."""
+        self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
+        self._linker = store.linker
         self._entries: list[Entry] = []
         self.libraries: dict[Path, list[Library]] = {}
         """Of each package, by its .dist-info folder."""
@@ -55,7 +48,7 @@ class Placer:
 
     def install(self, wheels: Sequence[StoredWheel]) -> None:
         placed = [self._place(wheel) for wheel in wheels]
-        compiled = self._compile(wheels, placed) if self._options.bytecode else [[] for _ in wheels]
+        compiled = self._compile(wheels, placed) if self._bytecode else [[] for _ in wheels]
         for wheel, files, bytecode in zip(wheels, placed, compiled, strict=True):
             self._scheme.write_record(wheel.contents, [*self._finish(wheel, files), *bytecode])
             self.libraries[self._scheme.info_of(wheel.contents)] = self._libraries_among(files)
@@ -67,8 +60,7 @@ class Placer:
 
     def _place(self, wheel: StoredWheel) -> list[Placement]:
         files = self._scheme.placements(wheel.contents)
-        make_folders_for(file.destination for file in files)
-        self._store.hand_out(wheel, files, self._linker)
+        self._store.hand_out(wheel, files)
         self._entries.append(wheel.entry)
         for file in files:
             self._note_origin(file.destination, _Origin(wheel, file.name))
@@ -113,17 +105,10 @@ class Placer:
         yield write_file(f"{scheme.info_of(contents)}/INSTALLER", b"rocmpin\n")
 
 
-def space_needed(wheels: Sequence[StoredWheel], options: InstallOptions, folder: Path) -> int:
-    """In `folder`. A link takes none, and bytecode is about as large as its source."""
-    needed = 0
-    for wheel in wheels:
-        if options.link_mode is LinkMode.COPY or not _is_on_one_disk(wheel.entry.folder, folder):
-            needed += wheel.contents.size + (wheel.contents.source_size if options.bytecode else 0)
-    return needed
-
-
-def _is_on_one_disk(first: Path, second: Path) -> bool:
-    try:
-        return first.stat().st_dev == second.stat().st_dev
-    except OSError:
-        return False
+def space_needed(store: Store, wheels: Sequence[StoredWheel], *, bytecode: bool) -> int:
+    """The bytes that installing the wheels will add. A link or a move adds none."""
+    if store.can_share:
+        return 0
+    copies = sum(wheel.contents.size for wheel in wheels if not wheel.unshared)
+    # Bytecode is about as large as its source.
+    return copies + (sum(wheel.contents.source_size for wheel in wheels) if bytecode else 0)

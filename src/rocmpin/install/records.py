@@ -15,6 +15,7 @@ from rocmpin.addresses import without_credentials
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
 from rocmpin.host.directurl import FINGERPRINT_FILE, direct_url_of
+from rocmpin.host.disk import flush
 from rocmpin.host.provenance import DIRECT_URL_FILE, PROVENANCE_FILE, Provenance, read_provenance
 from rocmpin.index.sources import Sources
 from rocmpin.install.proposal import Proposal
@@ -78,12 +79,13 @@ def record_new_extras(proposal: Proposal) -> None:
     for package in proposal.kept_with_new_extras:
         provenance = replace(read_provenance(package.info), extras=proposal.extras_asked_for(package.dist.name))
         try:
-            rewrite(package.info, {PROVENANCE_FILE: provenance.to_json()})
+            rewrite(package.info, {PROVENANCE_FILE: provenance.to_json()}, durable=True)
+            flush(package.info)
         except OSError as error:
             raise InstallError(f"{package.info}: the extras cannot be recorded: {error.strerror}") from None
 
 
-def rewrite(info: Path, files: MetadataFiles) -> None:
+def rewrite(info: Path, files: MetadataFiles, *, durable: bool) -> None:
     """Write or remove files of a .dist-info folder, keeping its RECORD true."""
     with open(info / "RECORD", newline="", encoding="utf-8", errors="surrogateescape") as stream:
         rows = [row for row in csv.reader(stream) if row and row[0].removeprefix(f"{info.name}/") not in files]
@@ -91,8 +93,8 @@ def rewrite(info: Path, files: MetadataFiles) -> None:
         if data is None:
             (info / name).unlink(missing_ok=True)
         else:
-            write_atomically(info / name, data, durable=False)
+            write_atomically(info / name, data, durable=durable)
             rows.append([f"{info.name}/{name}", record_hash(hashlib.sha256(data).hexdigest()), str(len(data))])
     record = io.StringIO()
     csv.writer(record).writerows(sorted(rows))
-    write_atomically(info / "RECORD", record.getvalue().encode(errors="surrogateescape"), durable=False)
+    write_atomically(info / "RECORD", record.getvalue().encode(errors="surrogateescape"), durable=durable)

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import sha256_of
+from rocmpin.host.disk import flush_file_system
 from rocmpin.host.eggs import files_under
 from rocmpin.host.installed import Installed, is_metadata_folder, read_distribution, read_installed
 from rocmpin.install.journal import Journal, Move, putting_back
@@ -47,6 +48,7 @@ def recover(journal: Journal, sites: Sequence[Path]) -> Recovered:
             raise _refusal(journal, edited)
         recovered = Recovered(sorted(recovery.superseded), recovery.users_files())
         recovery.undo()
+        flush_file_system(journal.work)
         journal.commit()
     return recovered
 
@@ -201,6 +203,7 @@ class _Recovery:
 
     def _withdraw(self, arrival: Move) -> None:
         staged, live = arrival
+        self._journal.check_lease()
         if os.path.lexists(live) and self._withdrawn.issuperset(files_under(live)):
             os.rename(live, staged)
             return
@@ -210,6 +213,7 @@ class _Recovery:
 
     def _remove_own_files(self, live: Path) -> None:
         for path in self._withdrawn.intersection(files_under(live)):
+            self._journal.check_lease()
             path.unlink()
             with contextlib.suppress(OSError):  # the first folder that is not empty ends it
                 for folder in path.parents:
@@ -221,6 +225,7 @@ class _Recovery:
         places = {_source_of(live / path.relative_to(backup)) for path in files_under(backup)}
         is_vacant = not os.path.lexists(live)
         if is_vacant and places.isdisjoint(self._abandoned):
+            self._journal.check_lease()
             live.parent.mkdir(parents=True, exist_ok=True)
             os.rename(backup, live)
         elif is_folder(backup) and (is_vacant or is_folder(live)):

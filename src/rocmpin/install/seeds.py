@@ -1,4 +1,4 @@
-"""Give a new venv its pip from the store. ensurepip would take seconds over it, and a copy for each venv."""
+"""Give a new venv its pip as any other wheel is installed. ensurepip would take seconds over it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from pathlib import Path
 from rocmpin.files import sha256_of
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.downloads import LocalFile
-from rocmpin.install.journal import WORK_FOLDER
-from rocmpin.install.placing import InstallOptions, Placer
+from rocmpin.install.placing import Placer
 from rocmpin.install.scheme import Scheme
 from rocmpin.store.wheels import Store
 
@@ -18,15 +17,15 @@ _WITHOUT_SETUPTOOLS = (3, 12)
 _ASK_FOR_WHEELS = "import ensurepip, sysconfig; print(sysconfig.get_config_var('WHEEL_PKG_DIR') or '')"
 
 
-def seed(store: Store, options: InstallOptions, base: Interpreter, prefix: Path) -> bool:
-    """Put what ensurepip would where a venv of `base` will have it. False if its wheels are not to be found."""
+def seed(store: Store, base: Interpreter, prefix: Path, root: Path, *, bytecode: bool) -> bool:
+    """Stage under `root` what ensurepip would put in a venv at `prefix`. False if its wheels are not to be found."""
     paths = _wheels_in(base.stdlib / "ensurepip/_bundled", base) or _wheels_of_the_distribution(base)
     if not paths:
         return False
     wheels = [store.add(partial(LocalFile, path, sha256_of(path))) for path in paths]
     site = prefix / f"lib/python{base.version.series}{'t' if base.free_threaded else ''}/site-packages"
     venv = base._replace(executable=prefix / "bin/python", is_venv=True, sites=(site,), scripts=prefix / "bin")
-    placer = Placer(store, options, Scheme.of(venv), python=base.executable, work=prefix / WORK_FOLDER)
+    placer = Placer(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
     placer.install(wheels)
     placer.save_manifests()
     return True

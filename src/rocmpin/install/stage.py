@@ -42,4 +42,4 @@ class Stage:
     def record_sources(self, sources: Mapping[str, MetadataFiles]) -> None:
         for staged in self.distributions():
             if files := sources.get(staged.dist.name):
-                rewrite(staged.info, files)
+                rewrite(staged.info, files, durable=False)  # the whole stage is flushed later

@@ -1,8 +1,7 @@
-"""From wheels in the store to a changed environment."""
+"""From unpacked wheels to a changed environment."""
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from rocmpin.install.changes import Changes
 from rocmpin.install.editables import Editable
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.moves import Swap, check_removable
-from rocmpin.install.placing import Clash, InstallOptions, Placer, space_needed
+from rocmpin.install.placing import Clash, Placer, space_needed
 from rocmpin.install.records import MetadataFiles
 from rocmpin.install.stage import Stage
 from rocmpin.matrix import Matrix
@@ -45,25 +44,23 @@ def carry_out(
     editables: Sequence[Editable],
     *,
     store: Store,
-    options: InstallOptions,
+    journal: Journal,
+    bytecode: bool,
     sources: Callable[[], Mapping[str, MetadataFiles]],
     verify: Callable[[Sequence[Installed], LibraryReader], list[Finding]],
     progress: Progress,
 ) -> list[Finding]:
     """If the findings hold an error, or anything is raised, the environment is as it was."""
-    journal = Journal(interpreter.prefix)
     check_removable(interpreter, changes.remove)
-    check_space(interpreter.prefix, space_needed(wheels, options, interpreter.prefix))
-    # A folder for this attempt alone: a process of a killed run may still be writing to its own.
-    attempt = journal.work / os.urandom(4).hex()
+    check_space(interpreter.prefix, space_needed(store, wheels, bytecode=bytecode))
     try:
-        stage = Stage(attempt / "stage", interpreter)
+        stage = Stage(journal.scratch / "stage", interpreter)
         if wheels:
             amount = counted(len(wheels), "wheel")
             is_any_new = any(wheel.is_new for wheel in wheels)
             progress.say(f"Unpacking {amount}" if is_any_new else f"Taking {amount} from the cache")
         stage.make()
-        placer = Placer(store, options, stage.scheme, python=interpreter.executable, work=attempt)
+        placer = Placer(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
         placer.install(wheels)
         for editable in editables:
             progress.say(f"Building {editable.folder} as editable")
@@ -75,7 +72,7 @@ def carry_out(
         if errors_in(findings):
             return findings
         swap = Swap(interpreter, changes.remove, changes.keep)
-        journal.apply(swap.moves(stage.prefix, attempt / "backup"))
+        journal.apply(swap.moves(stage.prefix, journal.scratch / "backup"))
         with signals_ignored():
             journal.commit()
             journal.clean_up()
@@ -85,7 +82,6 @@ def carry_out(
     finally:
         with signals_ignored():
             journal.roll_back()
-            journal.clean_up()
     for old in changes.remove:
         if old.linked_from:
             take_off_path(old.info.parent, old.linked_from)

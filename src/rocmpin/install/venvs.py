@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rocmpin.errors import InstallError
+from rocmpin.host.disk import flush_file_system
 from rocmpin.host.eggs import files_under
 from rocmpin.host.interpreter import Interpreter, describe_interpreter
 from rocmpin.install.journal import WORK_FOLDER, Journal, signals_ignored
@@ -19,8 +20,8 @@ from rocmpin.install.paths import is_folder
 
 logger = logging.getLogger(__name__)
 
-Seeder = Callable[[Interpreter, Path], bool]
-"""Puts pip where a venv of that Python at that prefix will have it, and says whether it could."""
+Seeder = Callable[[Interpreter, Path, Path], bool]
+"""Takes a Python, a venv's prefix and a root. Stages the venv's pip under that root, and says whether it could."""
 
 _MARK = f"{WORK_FOLDER}/being-made"
 _ACTIVATE = "bin/activate"
@@ -80,18 +81,25 @@ def _contents(prefix: Path) -> list[Path]:
     return sorted(path for path in prefix.iterdir() if path.name != WORK_FOLDER and not path.name.startswith(LOCK_FILE))
 
 
-def make_environment(prefix: Path, base: Interpreter, seeder: Seeder) -> Interpreter:
+def make_environment(prefix: Path, base: Interpreter, seeder: Seeder, journal: Journal) -> Interpreter:
+    root = journal.scratch / "seeds"
+    has_pip = seeder(base, prefix, root)
+    journal.check_lease()
     if not is_free(prefix):  # it was before the downloads, which take a while
         raise InstallError(f"something else has put files in {prefix}", hint="nothing was changed; run this again")
     try:
         _empty_out(prefix)
-        has_pip = seeder(base, prefix)  # first, so that a venv with its `activate` is whole
+        if has_pip:  # first, so that a venv with its `activate` is whole
+            for directory in (root / prefix.relative_to("/")).iterdir():
+                directory.rename(prefix / directory.name)
         _run_venv(prefix, base.executable, has_pip=has_pip)
         interpreter = describe_interpreter(prefix / "bin/python")
+        flush_file_system(prefix)  # or a power cut could leave a venv of empty files with no mark
+        journal.check_lease()
         (prefix / _MARK).unlink()
         return interpreter
     except BaseException:
-        discard_environment(prefix)
+        discard_environment(prefix, journal)
         raise
 
 
@@ -107,12 +115,12 @@ def _run_venv(prefix: Path, python: Path, *, has_pip: bool) -> None:
     raise InstallError(f"{python} could not make {prefix}: {(done.stderr or done.stdout).strip()[-500:]}")
 
 
-def discard_environment(prefix: Path) -> None:
-    """Undo `make_environment`, unless someone has put anything there since."""
+def discard_environment(prefix: Path, journal: Journal) -> None:
+    """Undo `make_environment`, unless another install has taken over or someone has put anything there since."""
     with signals_ignored():
-        if users_file_in(prefix) is None:
+        if journal.has_lease and users_file_in(prefix) is None:
             _empty_out(prefix)
-            Journal(prefix).clean_up()
+            journal.clean_up()
 
 
 def _empty_out(prefix: Path) -> None:

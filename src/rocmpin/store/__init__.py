@@ -1,1 +1,1 @@
-"""Wheels that are unpacked once, in the cache, and linked into any number of environments."""
+"""Unpack wheels, and keep in the cache what another environment can reuse: files, bytecode and ELF facts."""

@@ -140,7 +140,7 @@ class Entry:
         self.digests.update(digests)
         for placement in placements:
             self._stamps.pop(placement.name, None)
-        if not self.folder.is_dir():
+        if not os.path.isdir(self.folder):
             return
         try:
             self._keep(placements, linker)

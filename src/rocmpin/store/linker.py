@@ -7,7 +7,7 @@ import errno
 import logging
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,11 +25,23 @@ class Linker:
     def __init__(self, mode: LinkMode, folder: Path) -> None:
         """`folder` is one where the files will go. A trial there shows the owners and mode that a new file gets."""
         self._may_reflink = mode in (LinkMode.AUTO, LinkMode.REFLINK)
-        self._may_hard_link = mode in (LinkMode.AUTO, LinkMode.HARDLINK)
-        trial = folder / f"trial-{os.urandom(4).hex()}"
-        create(str(trial), is_executable=True).close()
-        self._new_file = Stamp.of(trial)
-        trial.unlink()
+        self._may_hard_link = mode is LinkMode.HARDLINK
+        self._folder = folder
+        with _trial_file(folder) as trial:
+            self._new_file = Stamp.of(trial)
+
+    def can_link_from(self, directory: Path) -> bool:
+        """Whether a new file in `directory` could be linked, and not only copied. Only a trial can tell."""
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            with _trial_file(directory) as source, _trial_file(self._folder) as destination:
+                stamp = Stamp.of(source)
+                if self._may_reflink:
+                    return self._reflink(source, stamp, destination)
+                return self._may_hard_link and self._is_like_new(stamp) and self._hard_link(source, destination)
+        except OSError as error:
+            logger.debug("no links from %s: %s", directory, error.strerror)
+            return False
 
     def place(self, source: str, stamp: Stamp, destination: str, *, is_private: bool = False) -> bool:
         """True if it made a hard link, which it never does for a private file. What is in the way is replaced."""
@@ -71,6 +83,17 @@ class Linker:
                 self._may_hard_link = False
             return False
         return True
+
+
+@contextlib.contextmanager
+def _trial_file(directory: Path) -> Iterator[str]:
+    path = directory / f"trial-{os.urandom(4).hex()}"
+    try:
+        with create(str(path), is_executable=True) as stream:
+            stream.write(b"trial")  # cloning an empty file may succeed where no other does
+        yield str(path)
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _is_executable(stamp: Stamp) -> bool:

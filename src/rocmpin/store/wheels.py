@@ -1,4 +1,8 @@
-"""The store's entries: one for each wheel, by its hash, and one for its bytecode under each Python."""
+"""The store's entries: one for each wheel, by its hash, and one for its bytecode under each Python.
+
+A wheel's files are kept in its entry only if the environment can link them. Otherwise they are unpacked beside the
+stage and moved into it, and the entry holds only what was learned from them.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from rocmpin.files import sha256_of
 from rocmpin.index.cache import Cache, discard, read_checked, write_checked
 from rocmpin.index.downloads import LocalFile
 from rocmpin.index.growing import GrowingFile
+from rocmpin.linkmode import LinkMode
 from rocmpin.progress import Progress
 from rocmpin.stamps import may_have_changed_in_this_run
 from rocmpin.store.contents import Contents, read_contents
@@ -23,6 +28,7 @@ from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
 from rocmpin.store.headstart import HeadStart
 from rocmpin.store.linker import Linker, make_folders_for
 from rocmpin.store.unzip import Unzipper
+from rocmpin.wording import format_size
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +40,21 @@ _DRAFT = "draft-"
 class StoredWheel(NamedTuple):
     contents: Contents
     entry: Entry
-    """Empty if the cache could not take it."""
     fetch: Callable[[], LocalFile]
     """Gets the wheel itself, which is needed only for the files that the entry lacks."""
     is_new: bool = False
-    """The store did not have it before this run."""
+    """It was unpacked in this run."""
+    unshared: Path | None = None
+    """The directory that has its files, if they were unpacked for this environment alone."""
 
 
 class Store:
-    def __init__(self, cache: Cache, progress: Progress) -> None:
+    def __init__(self, cache: Cache, link_mode: LinkMode, work: Path, progress: Progress) -> None:
+        """`work` is a directory of this run's own, on the environment's file system."""
         self.folder = cache.folder("unpacked") / LAYOUT
+        self._work = work
+        self.linker = Linker(link_mode, work)
+        self.can_share = self.linker.can_link_from(self.folder)
         self._downloads = cache.folder("files")
         self._progress = progress
         self._drafts: list[Path] = []
@@ -60,7 +71,8 @@ class Store:
             shutil.rmtree(draft, ignore_errors=True)
 
     def has(self, sha256: str | None) -> bool:
-        return sha256 is not None and os.path.isdir(self.folder / sha256)
+        """Whether it has this wheel's files."""
+        return sha256 is not None and os.path.isfile(self.folder / sha256 / "contents")
 
     def find(self, sha256: str, fetch: Callable[[], LocalFile]) -> StoredWheel | None:
         stored = read_checked(self.folder / sha256 / "contents")
@@ -71,10 +83,14 @@ class Store:
         """Begin to unpack a wheel that is on its way, and that `add` will be given."""
         if not self.has(sha256) and sha256 not in self._head_starts:
             with contextlib.suppress(OSError):
-                self._head_starts[sha256] = HeadStart(download, self._draft_folder())
+                draft = self._new_draft(self.folder if self.can_share else self._work)
+                self._head_starts[sha256] = HeadStart(download, draft)
 
-    def _draft_folder(self) -> Path:
-        return self.folder / f"{_DRAFT}{os.urandom(8).hex()}"
+    def _new_draft(self, parent: Path) -> Path:
+        """Name a directory to unpack into, which `close` will remove."""
+        draft = parent / f"{_DRAFT}{os.urandom(8).hex()}"
+        self._drafts.append(draft)
+        return draft
 
     def add(self, fetch: Callable[[], LocalFile]) -> StoredWheel:
         """Fetch the wheel, and unpack it unless that has been done."""
@@ -87,34 +103,43 @@ class Store:
 
     def _add_new(self, wheel: LocalFile, fetch: Callable[[], LocalFile]) -> StoredWheel:
         contents = read_contents(wheel.path)
-        try:
-            entry = self._unpack(wheel, contents)
-        except OSError as error:
-            self._progress.warn(
-                f"the cache cannot take the files of {wheel.path.name} ({error.strerror}), so they will not be shared"
-            )
-            entry = Entry(self.folder / wheel.sha256)
-        return StoredWheel(contents, entry, fetch, is_new=True)
+        if self.can_share:
+            try:
+                return StoredWheel(contents, self._unpack_into_entry(wheel, contents), fetch, is_new=True)
+            except OSError as error:
+                cause = f"the cache cannot take the files of {wheel.path.name} ({error.strerror})"
+                self._progress.warn(f"{cause}, so they will not be shared")
+        unshared = self._new_draft(self._work)
+        entry = Entry.load(self.folder / wheel.sha256)
+        entry.digests = self._unpack(wheel, contents, unshared)
+        with contextlib.suppress(OSError):  # its facts and bytecode are then not kept
+            entry.folder.mkdir(parents=True, exist_ok=True)
+        return StoredWheel(contents, entry, fetch, is_new=True, unshared=unshared)
 
-    def _unpack(self, wheel: LocalFile, contents: Contents) -> Entry:
-        """Into a draft first, so that other runs see a whole entry or none."""
-        draft = Entry(self._draft_folder())
-        self._drafts.append(draft.folder)
-        head_start = self._head_starts.get(wheel.sha256)
-        left_to_write = contents.size - (head_start.hand_over() if head_start else 0)
+    def _unpack_into_entry(self, wheel: LocalFile, contents: Contents) -> Entry:
+        """Fill a draft and rename it, so that other runs see a whole entry or none."""
+        draft = Entry(self._new_draft(self.folder))
         try:
-            draft.folder.mkdir(parents=True)
-            if shutil.disk_usage(draft.folder).free < left_to_write:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            files = {member: draft.path_of(member.name) for member in contents.members}
-            make_folders_for(files.values())
-            draft.vouch_for(self._unzipper.extract(wheel.path, files, trust_record=True, head_start=head_start))
-            self._check_unchanged(wheel)
+            draft.vouch_for(self._unpack(wheel, contents, draft.folder / "files"))
             write_checked(draft.folder / "contents", contents)
             draft.save()
             return _publish(draft, self.folder / wheel.sha256)
         finally:
             shutil.rmtree(draft.folder, ignore_errors=True)
+
+    def _unpack(self, wheel: LocalFile, contents: Contents, directory: Path) -> dict[str, str]:
+        """Write the wheel's files under a new directory. Returns their hashes by name."""
+        head_start = self._head_starts.get(wheel.sha256)
+        needed = contents.size - (head_start.hand_over() if head_start else 0)
+        directory.mkdir(parents=True)
+        if needed > (free := shutil.disk_usage(directory).free):
+            shortage = f"{wheel.path.name} needs {format_size(needed)} more, and the disk has {format_size(free)} free"
+            raise OSError(errno.ENOSPC, shortage)
+        files = {member: f"{directory}/{member.name}" for member in contents.members}
+        make_folders_for(files.values())
+        digests = self._unzipper.extract(wheel.path, files, trust_record=True, head_start=head_start)
+        self._check_unchanged(wheel)
+        return digests
 
     def _check_unchanged(self, wheel: LocalFile) -> None:
         """A wheel in a folder may have been rebuilt since it was hashed. The old hash must not get the new files."""
@@ -123,26 +148,48 @@ class Store:
         if may_have_changed_in_this_run(wheel.path) and sha256_of(wheel.path) != wheel.sha256:
             raise InstallError(f"{wheel.path} changed during the install", hint="nothing was changed; run this again")
 
-    def hand_out(self, wheel: StoredWheel, placements: Sequence[Placement], linker: Linker) -> None:
-        """What the entry lacks comes straight from the wheel, and then mends the entry."""
-        if lacking := wheel.entry.hand_out(placements, linker):
+    def hand_out(self, wheel: StoredWheel, placements: Sequence[Placement]) -> None:
+        """Put the wheel's files in their places. What its entry lacks comes straight from the wheel."""
+        if wheel.unshared:
+            _move(wheel.unshared, placements)
+            return
+        make_folders_for(placement.destination for placement in placements)
+        if lacking := wheel.entry.hand_out(placements, self.linker):
             members = {member.name: member for member in wheel.contents.members}
             files = {members[placement.name]: placement.destination for placement in lacking}
             digests = self._unzipper.extract(wheel.fetch().path, files, trust_record=False)
-            wheel.entry.take_in(lacking, digests, linker)
+            wheel.entry.take_in(lacking if self.can_share else [], digests, self.linker)
 
     def bytecode_of(self, wheel: StoredWheel, tag: str) -> Entry:
         folder = self.folder / f"{wheel.entry.folder.name}-{tag}"
-        if wheel.entry.folder.is_dir():
+        if os.path.isdir(wheel.entry.folder):
             with contextlib.suppress(OSError):
                 folder.mkdir(exist_ok=True)
         return Entry.load(folder)
 
-    def prune(self) -> None:
-        """Remove the entries that no environment links, which includes the drafts of runs that were killed."""
-        for folder in self.folder.glob("*"):
-            if not is_linked(folder):
-                discard(folder)
+
+def prune_store(cache: Cache) -> None:
+    """Remove the entries that no environment has a hard link to, and the drafts of runs that were killed."""
+    for folder in (cache.folder("unpacked") / LAYOUT).glob("*"):
+        if not is_linked(folder):
+            discard(folder)
+
+
+def _move(unpacked: Path, placements: Sequence[Placement]) -> None:
+    """Move a wheel's files to their places: a whole directory at once, unless another wheel has begun it."""
+    by_directory: dict[str, list[Placement]] = {}
+    for placement in placements:
+        by_directory.setdefault(placement.name.partition("/")[0], []).append(placement)
+    # The .data directory comes last, since its files replace those of the wheel's root.
+    for top, files in sorted(by_directory.items(), key=lambda item: item[0].endswith(".data")):
+        target = files[0].destination.removesuffix(files[0].name) + top
+        if top.endswith(".data") or os.path.lexists(target):
+            moves = {file.name: file.destination for file in files}
+        else:
+            moves = {top: target}
+        make_folders_for(moves.values())
+        for name, destination in moves.items():
+            os.replace(f"{unpacked}/{name}", destination)
 
 
 def _publish(draft: Entry, folder: Path) -> Entry:
