@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rocmpin.install.installer import Installer
@@ -42,6 +43,8 @@ def sync_lock(
     settings: Settings | None = None,
     *,
     extras: Sequence[str] = (),
+    reinstall: bool = False,
+    reinstall_packages: Sequence[str] = (),
     dry_run: bool = False,
     bytecode: bool = True,
     progress: Progress | None = None,
@@ -55,5 +58,6 @@ def sync_lock(
 
     wheelhouse = Path(lock) if os.path.isdir(lock) else None
     wanted = Wheelhouse(wheelhouse).as_source_of(Wanted()) if wheelhouse else Wanted(files=[lock], extras=extras)
+    wanted = replace(wanted, reinstall=reinstall, reinstall_packages=reinstall_packages)
     installer = Installer(InputFiles(wanted, settings), wheelhouse, progress or Progress(), SyncProposal)
     return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)

@@ -190,9 +190,11 @@ def _sync(parser: Parser) -> None:
 
 def _installing(parser: Parser) -> None:
     _switch(parser, "-n", "--dry-run", help="print the plan and change nothing")
+    _switch(parser, "--reinstall", help="install every package afresh, which undoes edits to its files")
+    _many(parser, "--reinstall-package", metavar="NAME", help="install this package afresh")
     _switch(parser, "--no-compile", help="do not compile bytecode")
     parser.add_argument(
-        "--link-mode", metavar="MODE", help="auto (the default), reflink, hardlink or copy, from the cache"
+        "--link-mode", metavar="MODE", help="auto (a reflink where possible), reflink, hardlink or copy"
     )
     _environment(parser)
     _resolving(parser)

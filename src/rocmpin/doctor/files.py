@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from rocmpin.doctor import wsl
 from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.files import sha256_of
-from rocmpin.host.installed import Installed
+from rocmpin.host.installed import Installed, differs_from, read_remains
+from rocmpin.install.repair import files_to_put_back
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
-from rocmpin.wheels import record_hash
 from rocmpin.wording import counted, join_words
 
 _Owners = Mapping[str, set[str]]
@@ -21,8 +19,9 @@ _Owners = Mapping[str, set[str]]
 
 
 def check_files(host: HostEnvironment) -> Iterator[Finding]:
-    owners = _owners_of_files(host.importable)
-    for package in host.importable:
+    packages = [*host.importable, *read_remains(host.interpreter.sites if host.interpreter else ())]
+    owners = _owners_of_files(packages)
+    for package in packages:
         changed = {*package.damaged_files(), *_overwritten_files(package, owners)}
         if paths := sorted(path for path in changed if not wsl.is_repair(host, path)):
             yield _report_damage(host, package, paths, owners)
@@ -40,27 +39,21 @@ def _overwritten_files(package: Installed, owners: _Owners) -> Iterator[str]:
     """To hash everything would read gigabytes, so only the files that two packages claim are hashed."""
     for path, entry in (package.record or {}).items():
         is_shared = len(owners[path]) > 1 and not path.endswith(".pyc")
-        if is_shared and _differs_from(path, entry.digest):
+        if is_shared and differs_from(path, entry.digest):
             yield path
-
-
-def _differs_from(path: str, recorded_digest: str) -> bool:
-    if not recorded_digest.startswith("sha256="):
-        return False  # there is nothing to compare it with
-    try:
-        return record_hash(sha256_of(Path(path))) != recorded_digest
-    except OSError:
-        return True
 
 
 def _report_damage(host: HostEnvironment, package: Installed, paths: Sequence[str], owners: _Owners) -> Finding:
     name = package.dist.name
-    rivals = sorted({owner for path in paths for owner in owners[path]} - {name})
+    rivals = sorted({owner for path in paths for owner in owners.get(path, ())} - {name})
     cause = f"overwritten by {join_words(rivals)}" if rivals else "missing or changed"
     example = os.path.relpath(paths[0], package.info.parent)
     message = f"{package.dist} has {counted(len(paths), 'file')} {cause}, such as {example}"
     parties = [name, *rivals]
-    if host.matrix.role(name):
-        return finding_for(host.matrix, "files-damaged", message, packages=parties, severity=Severity.ERROR)
+    if host.matrix.role(name) or package.is_from_rocmpin:
+        # A file that has only changed may be the user's own edit.
+        is_broken = host.matrix.role(name) or files_to_put_back(package, host.importable, on_wsl=host.machine.is_wsl)
+        severity = Severity.ERROR if is_broken else Severity.WARNING
+        return finding_for(host.matrix, "files-damaged", message, packages=parties, severity=severity)
     reason = MendByHand(message, f"pip install --force-reinstall --no-deps {name}=={package.dist.version}")
     return finding_for(host.matrix, "files-damaged", reason, packages=parties, severity=Severity.WARNING)

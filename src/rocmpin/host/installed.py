@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from rocmpin.elf import is_library_name
+from rocmpin.files import sha256_of
 from rocmpin.host import eggs
 from rocmpin.host.directurl import FINGERPRINT_FILE, recorded_tree
-from rocmpin.host.machine import distinct_folders, read
-from rocmpin.host.provenance import read_provenance
+from rocmpin.host.machine import distinct_folders, matches, read
+from rocmpin.host.provenance import PROVENANCE_FILE, read_provenance
 from rocmpin.model import Distribution, Waivers, normalize
-from rocmpin.wheels import BadWheel, RecordEntry, parse_metadata, parse_record
+from rocmpin.wheels import BadWheel, RecordEntry, parse_metadata, parse_record, record_hash
 
 _UNHASHED = RecordEntry("", None)
 
@@ -97,9 +99,22 @@ class Installed:
             compared = True
         return compared
 
+    @property
+    def is_from_rocmpin(self) -> bool:
+        return os.path.exists(self.info / PROVENANCE_FILE)
+
+    def lost_files(self) -> list[str]:
+        """The files that are missing or have been emptied. It takes one `stat` for each, and reads none."""
+        if self.record:
+            return [path for path, entry in self.record.items() if is_lost(path, entry)]
+        # A RECORD lists at least itself. Some package managers leave it out, but none leaves it empty.
+        has_lost_record = self.info.suffix == ".dist-info" and (self.record is not None or self.is_from_rocmpin)
+        return [self._absolute(f"{self.info.name}/RECORD")] if has_lost_record else []
+
     def damaged_files(self) -> list[str]:
-        """Files that are gone, or no longer of the size that was installed."""
-        return [path for path, entry in (self.record or {}).items() if _is_damaged(path, entry)]
+        """The files that are lost, or no longer of the size that was installed."""
+        resized = (path for path, entry in (self.record or {}).items() if _is_resized(path, entry))
+        return sorted({*self.lost_files(), *resized})
 
 
 def is_wsl_repair(changed_file: str) -> bool:
@@ -107,15 +122,35 @@ def is_wsl_repair(changed_file: str) -> bool:
     return changed_file.endswith(HSA_RUNTIME)
 
 
-def _is_damaged(path: str, entry: RecordEntry) -> bool:
+def is_lost(path: str, entry: RecordEntry) -> bool:
+    """Whether the file is missing, or is empty and should not be."""
     if path.endswith(".pyc"):
         return False  # bytecode comes and goes
     try:
-        size = os.stat(path).st_size
+        return os.stat(path).st_size == 0 and bool(entry.size)
+    except PermissionError:
+        return False  # it may well be there
     except OSError:
         return True
-    # A script's first line is rewritten when its environment is moved.
-    return entry.size not in (size, None) and "/bin/" not in path
+
+
+def _is_resized(path: str, entry: RecordEntry) -> bool:
+    if path.endswith(".pyc") or "/bin/" in path:  # a script's first line is rewritten when its environment is moved
+        return False
+    try:
+        return entry.size not in (os.stat(path).st_size, None)
+    except OSError:
+        return True
+
+
+def differs_from(path: str, recorded_digest: str) -> bool:
+    """Whether the file lacks the hash that a RECORD gives for it. False if that gives none to compare."""
+    if not recorded_digest.startswith("sha256="):
+        return False
+    try:
+        return record_hash(sha256_of(Path(path))) != recorded_digest
+    except OSError:
+        return True
 
 
 def is_metadata_folder(path: Path) -> bool:
@@ -133,6 +168,17 @@ def read_installed(sites: Iterable[Path]) -> list[Installed]:
             if str(folder) not in already_read:
                 found += _read_linked(folder, site)
     return found
+
+
+def read_remains(sites: Iterable[Path]) -> list[Installed]:
+    """The packages that `read_installed` skips because their METADATA is lost. Their directories' names tell which."""
+    remains = []
+    for info in (info for site in distinct_folders(sites) for info in matches(site, "[!~]*.dist-info")):
+        if os.path.exists(info / "RECORD") and not read(info / "METADATA", most=1):
+            name, _, version = info.stem.partition("-")
+            with contextlib.suppress(InvalidVersion):
+                remains.append(Installed(Distribution(normalize(name), Version(version)), info, Waivers(), info))
+    return remains
 
 
 def _read_folder(folder: Path) -> Iterator[Installed]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rocmpin.errors import InstallError
 from rocmpin.host.binaries import LibraryReader, read_binaries
-from rocmpin.host.installed import Installed, read_installed
+from rocmpin.host.installed import Installed, read_installed, read_remains
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compare
@@ -20,6 +20,7 @@ from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.pips import older_pip, pip_command
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.records import source_files
+from rocmpin.install.repair import with_remains
 from rocmpin.install.seeds import seed
 from rocmpin.install.transaction import carry_out, check_space
 from rocmpin.install.venvs import Seeder, discard_environment, make_environment
@@ -115,7 +116,9 @@ def _prepare(
     progress: Progress,
 ) -> tuple[Interpreter, Changes]:
     if destination.exists:
-        return destination.interpreter, proposal.changes
+        remains = read_remains(destination.interpreter.sites)
+        changes = with_remains(proposal.changes, remains, proposal.inputs.wanted.reinstalls, on_wsl=proposal.on_wsl)
+        return destination.interpreter, changes
     progress.say(f"Making {destination.prefix} with Python {destination.interpreter.version}")
     interpreter = make_environment(destination.prefix, destination.interpreter, seeder, journal)
     # A new venv comes with a pip and perhaps a setuptools, which the plan may replace.

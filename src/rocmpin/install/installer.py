@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rocmpin.addresses import as_url
+from rocmpin.errors import UsageError
 from rocmpin.host.comparison import compare_with_host
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
@@ -26,7 +27,7 @@ from rocmpin.install.venvs import is_environment, is_marked
 from rocmpin.install.wsl import remarks_on_wsl
 from rocmpin.linkmode import LinkMode
 from rocmpin.matrix import Runtime, profile_of
-from rocmpin.model import Distribution, Finding, Report, Severity
+from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
@@ -97,7 +98,9 @@ class Installer:
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
         on_wsl = self._targets.machine.is_wsl
-        return self._proposer(inputs, catalog, self._installed, self._destination.prefix, on_wsl=on_wsl)
+        proposal = self._proposer(inputs, catalog, self._installed, self._destination.prefix, on_wsl=on_wsl)
+        _check_names_to_reinstall(proposal)
+        return proposal
 
     def _is_in_place(self, proposal: Proposal) -> bool:
         return self._destination.exists and not proposal.changes.any
@@ -250,6 +253,8 @@ class Installer:
             outcome=outcome,
             added=tuple(proposal.changes.add),
             removed=tuple(old.dist for old in proposal.changes.remove),
+            repaired=tuple(old.dist.name for old in proposal.changes.repaired),
+            reinstalled=tuple(filter(proposal.inputs.wanted.reinstalls, (dist.name for dist in proposal.changes.add))),
             needs_variables=self._needs_variables(proposal.solution.dists, findings),
         )
 
@@ -266,7 +271,8 @@ class Installer:
             gpus = [gpu.gfx for gpu in self._targets.gpus]
             yield from compare_with_host(self._matrix, proposal.request.target, installs, gpus)
         if self._targets.machine.is_wsl:
-            yield from remarks_on_wsl(self._matrix, proposal.changes.add)
+            repaired = {old.dist.name for old in proposal.changes.repaired}  # these keep the user's HSA runtime
+            yield from remarks_on_wsl(self._matrix, [new for new in proposal.changes.add if new.name not in repaired])
         if self._journal.unfinished:
             message = "an earlier install was cut off, and undoing it may change this plan"
             yield finding_for(self._matrix, "unfinished-install", message)
@@ -297,3 +303,12 @@ class Installer:
                 venv = f"{venv or '.venv'}-py{other.python.series}"
         values = {"--venv": venv, "--python": python}
         return [word for option, value in values.items() if value for word in repeated(option, [value])]
+
+
+def _check_names_to_reinstall(proposal: Proposal) -> None:
+    """Refuse a name that would have no effect, since the user would take the package for mended."""
+    planned = {dist.name for dist in proposal.solution.dists}
+    strays = [name for name in proposal.inputs.wanted.reinstall_packages if normalize(name) not in planned]
+    if strays and not proposal.solution.refused:
+        message = f"--reinstall-package names {join_words(strays)}, which is neither asked for nor needed here"
+        raise UsageError(message, hint="check the name, or ask for the package too")

@@ -7,7 +7,7 @@ folder is ever made or removed, so that undoing the renames restores everything.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +39,10 @@ class Overwritten(NamedTuple):
 
 
 class Swap:
-    def __init__(self, interpreter: Interpreter, removed: Sequence[Installed], kept: Sequence[Installed]) -> None:
+    def __init__(
+        self, interpreter: Interpreter, removed: Sequence[Installed], kept: Sequence[Installed], spared: Collection[str]
+    ) -> None:
+        """`spared` are files of the removed packages that stay, because those are only being repaired."""
         self.prefix = real(interpreter.prefix)
         self.overwritten: list[Overwritten] = []
         """Filled in by `moves`."""
@@ -47,6 +50,7 @@ class Swap:
         pythons = ("bin/python", "bin/python3", f"bin/python{interpreter.version.series}")
         self._vital = {self.prefix / name for name in ("pyvenv.cfg", WORK_FOLDER, LOCK_FILE, *pythons)}
         self._owners = {path: old for old in kept for path in old.record or ()}
+        self._staying = {*self._owners, *spared}
         self._leaving = self._paths_to_remove(removed)
 
     def moves(self, staged_prefix: Path, backup: Path) -> list[Move]:
@@ -69,11 +73,11 @@ class Swap:
         return {path for path in paths if paths.isdisjoint(path.parents)}
 
     def _recorded_paths(self, removed: Sequence[Installed]) -> Iterator[Path]:
-        """Without the files that a package which stays has too."""
+        """The removed packages' paths, without those that are spared or that a kept package has too."""
         for old in removed:
             if not old.linked_from:  # a checkout's metadata is part of the checkout
                 yield real(old.info.parent) / old.info.name
-            yield from (Path(path) for path in old.record or () if path not in self._owners)
+            yield from (Path(path) for path in old.record or () if path not in self._staying)
 
     def _can_leave(self, path: Path) -> bool:
         if path in self._vital or not os.path.lexists(path):

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from rocmpin.errors import NetworkError
+from rocmpin.addresses import local_path
+from rocmpin.errors import InputError, NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
 from rocmpin.index.cache import digest
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.changes import Changes, compare
+from rocmpin.install.changes import Changes, Repair, compare
 from rocmpin.install.keeping import remarks_on_removed, solve_keeping
-from rocmpin.model import Distribution, Finding, SourceTree, Waivers
+from rocmpin.install.repair import files_to_put_back
+from rocmpin.model import Distribution, Finding, Severity, SourceTree, Waivers
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.locked import with_locks
 from rocmpin.plan.planner import Planner
 from rocmpin.plan.requests import build_request
+from rocmpin.reasons.environments import CannotRepair
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
-from rocmpin.rules import waive
+from rocmpin.rules import finding_for, waive
 from rocmpin.wheels import BadWheel, parse_record
 
 
@@ -35,7 +40,7 @@ class Proposal:
         self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
     ) -> None:
         self.inputs, self.installed, self._prefix = inputs, installed, prefix
-        self._matrix, self._catalog, self._on_wsl = inputs.matrix, catalog, on_wsl
+        self._matrix, self._catalog, self.on_wsl = inputs.matrix, catalog, on_wsl
         self.request, self.solution = self._request_and_solution()
         self.planner = Planner(self._matrix, catalog, self.request, self.solution)
 
@@ -84,11 +89,20 @@ class Proposal:
 
     @cached_property
     def remarks(self) -> list[Finding]:
-        """On the packages that leave. An error among them refuses the install."""
+        """The findings on packages that leave, or that stay damaged. An error among them refuses the install."""
         found = remarks_on_removed(
             self._matrix, self.request, self.changes.remove, self.environment_after, self._prefix
         )
-        return waive(list(found), self.request.waivers.allow)
+        return waive([*found, *self._remarks_on_unrepaired()], self.request.waivers.allow)
+
+    def _remarks_on_unrepaired(self) -> Iterator[Finding]:
+        for old, lost in self._damaged:
+            if old in self.changes.keep:
+                reason = CannotRepair(len(lost), os.path.relpath(min(lost), old.info.parent))
+                name, subject = old.dist.name, str(old.dist)
+                yield finding_for(
+                    self._matrix, "files-damaged", reason, subject=subject, packages=[name], severity=Severity.WARNING
+                )
 
     @cached_property
     def environment_after(self) -> dict[str, Distribution]:
@@ -96,12 +110,44 @@ class Proposal:
 
     @cached_property
     def changes(self) -> Changes:
-        wanted, remaining = self.solution.dists, self.environment_after
-        return compare(self._matrix, wanted, self.installed, remaining, self._is_same_build, on_wsl=self._on_wsl)
+        repairs = [repair for repair in self._damaged if self._can_get_again(repair.package)]
+        return self._changes_of_builds.with_repairs(repairs, self.solution.dists)
+
+    @cached_property
+    def _changes_of_builds(self) -> Changes:
+        """The changes that it would take if no file had been lost."""
+        return compare(self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build)
+
+    @cached_property
+    def _damaged(self) -> list[Repair]:
+        """The solution's packages that are installed, but have lost files. conda looks after its own."""
+        names = {dist.name for dist in self.solution.dists}
+        kept = [old for old in self._changes_of_builds.keep if old.dist.name in names]
+        repairs = (Repair(old, files_to_put_back(old, self.installed, on_wsl=self.on_wsl)) for old in kept)
+        return [repair for repair in repairs if repair.lost and not repair.package.is_from_conda(self._prefix)]
+
+    def _can_get_again(self, old: Installed) -> bool:
+        """Whether the very build that is installed can be had. A namesake's files must not get in among its own."""
+        if self._is_chosen_anew(old.dist.name):
+            return True  # `_is_same_build` has compared the two
+        if old.dist.tree:
+            return old.dist.tree.commit is not None  # a directory may have changed, and nobody asked to build it
+        try:
+            file = self.planner.file(next(dist for dist in self.solution.dists if dist.name == old.dist.name))
+            if local_path(file.url):
+                self._catalog.file(file)  # it may have been removed or rebuilt
+            return self._was_installed_from(old, file)
+        except (InputError, NetworkError):
+            return False
+
+    def _is_chosen_anew(self, name: str) -> bool:
+        """Whether the solution has it from a source or a lock, and not as the installed copy."""
+        return name in self.solution.artifacts or name in self.request.locked
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
-        is_chosen_anew = new.name in self.solution.artifacts or new.name in self.request.locked
-        if is_chosen_anew and (old.dist.tree or new.tree):
+        if self.inputs.wanted.reinstalls(new.name):
+            return False
+        if self._is_chosen_anew(new.name) and (old.dist.tree or new.tree):
             return new.tree is not None and self._is_built_from(old, new.tree)
         return self._is_same_file(old, new)
 
@@ -124,11 +170,13 @@ class Proposal:
         chosen = self.solution.artifacts.get(new.name)
         stated = self.request.stated_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
         if stated.confirmed_by(old.dist.sha256):
-            if chosen is None and new.name not in self.request.locked:
+            if not self._is_chosen_anew(new.name):
                 return True  # the resolver chose the installed copy itself
             if old.dist.sha256 and new.sha256:
                 return old.dist.sha256 == new.sha256
-        file = self.planner.file(new)
+        return self._was_installed_from(old, self.planner.file(new))
+
+    def _was_installed_from(self, old: Installed, file: Artifact) -> bool:
         if old.dist.sha256:
             return old.dist.sha256 == self._catalog.sha256(file)
         # Something else installed it and left no hash, so compare the two lists of files.

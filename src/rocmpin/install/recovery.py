@@ -21,7 +21,7 @@ from rocmpin.host.disk import flush_file_system
 from rocmpin.host.eggs import files_under
 from rocmpin.host.installed import Installed, is_metadata_folder, read_distribution, read_installed
 from rocmpin.install.journal import Journal, Move, putting_back
-from rocmpin.install.paths import is_folder, real, same_bytes
+from rocmpin.install.paths import is_bytecode, is_folder, real, same_bytes, source_of
 from rocmpin.model import normalize
 from rocmpin.wheels import record_hash
 from rocmpin.wording import counted, join_words
@@ -137,14 +137,14 @@ class _Recovery:
         """Those that no installer accounts for, where a new file was put or an old one has to go."""
         new = _digests_by_path(package for package in self._new if package.name not in self.superseded)
         changed = {path for path in self._arrived_files() if path in new and path not in self._withdrawn}
-        changed |= {path for path in self._obstacles() if _source_of(path) not in self._abandoned}
+        changed |= {path for path in self._obstacles() if source_of(path) not in self._abandoned}
         return self._unaccounted_for(changed)
 
     def users_files(self) -> list[Path]:
         return self._unaccounted_for(set(self._arrived_files()) - self._withdrawn)
 
     def _unaccounted_for(self, paths: set[Path]) -> list[Path]:
-        return sorted(path for path in paths if path not in self._claims and not _is_bytecode(path))
+        return sorted(path for path in paths if path not in self._claims and not is_bytecode(path))
 
     def _obstacles(self) -> Iterator[Path]:
         """What stays in the environment at the place of an old file, and differs from it."""
@@ -155,7 +155,7 @@ class _Recovery:
         if is_folder(backup) and is_folder(live):
             for child in backup.iterdir():
                 yield from self._obstacles_to(child, live / child.name)
-        elif not _is_bytecode(live) and not same_bytes(backup, live):
+        elif not is_bytecode(live) and not same_bytes(backup, live):
             yield from (path for path in files_under(live) if path not in self._withdrawn)
 
     # Which files are whose
@@ -179,14 +179,14 @@ class _Recovery:
         unlisted = {other.name for other in self._others if not other.digests}
         recorded = _digests_by_path(package for package in packages if package.name not in unlisted)
         own = {path for path in present if self._is_own(path, recorded.get(path, set()))}
-        return own | {path for path in present if _is_bytecode(path) and _source_of(path) in own}
+        return own | {path for path in present if is_bytecode(path) and source_of(path) in own}
 
     def _is_own(self, path: Path, digests: set[str]) -> bool:
         claimed = self._claims.get(path, set())
         if not digests or "" in claimed or digests & claimed:
             return False
         if "" in digests:  # only a RECORD itself and bytecode are listed with no hash
-            return path.name == "RECORD" or _is_bytecode(path)
+            return path.name == "RECORD" or is_bytecode(path)
         return not path.is_symlink() and path.is_file() and record_hash(sha256_of(path)) in digests
 
     # Undoing
@@ -222,7 +222,7 @@ class _Recovery:
 
     def _restore(self, backup: Path, live: Path) -> None:
         """A folder goes back whole where it can, and otherwise file by file around what stays."""
-        places = {_source_of(live / path.relative_to(backup)) for path in files_under(backup)}
+        places = {source_of(live / path.relative_to(backup)) for path in files_under(backup)}
         is_vacant = not os.path.lexists(live)
         if is_vacant and places.isdisjoint(self._abandoned):
             self._journal.check_lease()
@@ -269,12 +269,3 @@ def _installer_is_rocmpin(info: Path) -> bool:
 
 def _name_in(info: Path) -> str:
     return normalize(info.stem.partition("-")[0])
-
-
-def _is_bytecode(path: Path) -> bool:
-    return path.parent.name == "__pycache__" and path.suffix == ".pyc"
-
-
-def _source_of(path: Path) -> Path:
-    """Bytecode belongs to whoever owns its source. Any other file stands for itself."""
-    return path.parent.with_name(f"{path.name.partition('.')[0]}.py") if _is_bytecode(path) else path

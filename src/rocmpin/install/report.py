@@ -24,6 +24,10 @@ class InstallReport(Report):
     outcome: Outcome
     added: tuple[Distribution, ...]
     removed: tuple[Distribution, ...]
+    repaired: tuple[str, ...] = ()
+    """The names of the added packages that only get back the files that they had lost."""
+    reinstalled: tuple[str, ...] = ()
+    """The names of the added packages that were asked to be installed afresh."""
     needs_variables: bool = False
     """Programs in this environment should be started with `rocmpin run`."""
 
@@ -33,4 +37,5 @@ class InstallReport(Report):
             "outcome": self.outcome.value,
             "add": [{"name": dist.name, "version": str(dist.version), "size": dist.size} for dist in self.added],
             "remove": [{"name": dist.name, "version": str(dist.version)} for dist in self.removed],
+            "repair": list(self.repaired),
         }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rocmpin.errors import InstallError
 from rocmpin.host.binaries import LibraryReader
+from rocmpin.host.disk import flush
 from rocmpin.host.eggs import take_off_path
 from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
@@ -17,6 +18,7 @@ from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.moves import Swap, check_removable
 from rocmpin.install.placing import Clash, Placer, space_needed
 from rocmpin.install.records import MetadataFiles
+from rocmpin.install.repair import unstage_survivors
 from rocmpin.install.stage import Stage
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding
@@ -51,7 +53,8 @@ def carry_out(
     progress: Progress,
 ) -> list[Finding]:
     """If the findings hold an error, or anything is raised, the environment is as it was."""
-    check_removable(interpreter, changes.remove)
+    # A repair gives a package that has lost its RECORD a new one.
+    check_removable(interpreter, [old for old in changes.remove if old.record or old not in changes.repaired])
     check_space(interpreter.prefix, space_needed(store, wheels, bytecode=bytecode))
     try:
         stage = Stage(journal.scratch / "stage", interpreter)
@@ -67,11 +70,12 @@ def carry_out(
             editable.install_under(stage.root)
         stage.check_inside()
         stage.record_sources(sources())  # only now, as a build may write into the folder whose state is recorded
-        findings = verify(stage.distributions(), RememberingReader(placer.libraries))
+        staged = stage.distributions()
+        findings = verify(staged, RememberingReader(placer.libraries))
         placer.save_manifests()
         if errors_in(findings):
             return findings
-        swap = Swap(interpreter, changes.remove, changes.keep)
+        swap = Swap(interpreter, changes.remove, changes.keep, unstage_survivors(changes.repairs, staged))
         journal.apply(swap.moves(stage.prefix, journal.scratch / "backup"))
         with signals_ignored():
             journal.commit()
@@ -85,6 +89,7 @@ def carry_out(
     for old in changes.remove:
         if old.linked_from:
             take_off_path(old.info.parent, old.linked_from)
+            flush(old.linked_from)
     return findings + _overlaps(matrix, placer.clashes, swap)
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocmpin.model import normalize
+
 if TYPE_CHECKING:
     from rocmpin.lockfiles.header import Header
 
@@ -22,6 +24,13 @@ class Wanted:
     """The extras and groups to take from a pyproject.toml."""
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
+    reinstall: bool = False
+    """For an install: replace every package that is asked for or needed, even one that is there already."""
+    reinstall_packages: Sequence[str] = ()
+
+    def reinstalls(self, name: str) -> bool:
+        """Whether the package of this normalized name is to be installed afresh."""
+        return self.reinstall or name in map(normalize, self.reinstall_packages)
 
     @property
     def is_empty(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,9 @@ from rocmpin.wording import counted
 def main(options: Namespace, console: Console) -> int:
     install = partial(
         install_requirements,
-        wanted_from(options),
+        replace(
+            wanted_from(options), reinstall=bool(options.reinstall), reinstall_packages=options.reinstall_package or ()
+        ),
         wheelhouse=Path(options.wheelhouse) if options.wheelhouse else None,
         dry_run=bool(options.dry_run),
         bytecode=not options.no_compile,
@@ -69,6 +72,8 @@ def _run_command(options: Namespace) -> str:
 
 
 def _summary(report: InstallReport) -> str:
+    if report.repaired and len(report.repaired) == len(report.added) == len(report.removed):
+        return f"Put back the lost files of {counted(len(report.repaired), 'package')} in {report.environment}"
     gone = {dist.name for dist in report.removed}.difference(dist.name for dist in report.added)
     if gone and not report.added:
         return f"Removed {counted(len(gone), 'package')} from {report.environment}"

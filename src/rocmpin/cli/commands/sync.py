@@ -15,6 +15,8 @@ def main(options: Namespace, console: Console) -> int:
         options.lock,
         settings_from(options),
         extras=options.extra or (),
+        reinstall=bool(options.reinstall),
+        reinstall_packages=options.reinstall_package or (),
         dry_run=bool(options.dry_run),
         bytecode=not options.no_compile,
         progress=console,
