@@ -52,7 +52,7 @@ class Downloader:
         """Whether `fetch` is likely to need no network. Nothing is hashed to find out."""
         if self.local_source(artifact):
             return True
-        return artifact.sha256 is not None and _cached_path(self.cache, artifact, artifact.sha256).is_file()
+        return artifact.sha256 is not None and _is_readable(_cached_path(self.cache, artifact, artifact.sha256))
 
     def fetch(self, artifact: Artifact) -> LocalFile:
         if path := self.local_source(artifact):
@@ -171,6 +171,11 @@ class Downloader:
                     return LocalFile(path, sha256)
         logger.debug("cache miss: file %s", artifact.filename)
         return None
+
+
+def _is_readable(path: Path) -> bool:
+    """Unlike `Path.is_file`, this does not raise where another user's umask has closed a directory."""
+    return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:
