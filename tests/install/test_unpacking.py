@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import random
+import signal
 import sys
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ import pytest
 
 from rocmpin.files import sha256_of
 from rocmpin.store import members
+from rocmpin.store.wheels import Store
 from rocmpin.wheels import record_hash
 from support.hosts import Env, run
 from support.wheels import wheel
@@ -95,6 +97,31 @@ def test_every_compression_and_plain_zlib(rocmpin, env, monkeypatch, method):
     monkeypatch.setattr(members, "zlib", zlib)
     assert rocmpin("install --no-index --no-compile", packed(method)).status == 0
     assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
+
+
+class Pipe(io.BytesIO):
+    """zipfile cannot go back in it, and so writes each member's sizes after the data."""
+
+    def seek(self, *arguments):
+        raise OSError
+
+
+@pytest.mark.parametrize(("stream", "zip64"), [(io.BytesIO, True), (Pipe, False)], ids=["zip64", "late sizes"])
+def test_other_forms_of_header(rocmpin, env, stream, zip64):
+    path, buffer = packed(), stream()
+    with zipfile.ZipFile(path) as plain, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in plain.namelist():
+            with archive.open(name, "w", force_zip64=zip64) as member:
+                member.write(plain.read(name))
+    path.write_bytes(buffer.getvalue())
+    assert rocmpin("install --no-index --no-compile", path).status == 0
+    assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
+
+
+def test_a_second_signal_does_not_cut_the_cleaning_up_short(rocmpin, env, monkeypatch):
+    close = Store.close
+    monkeypatch.setattr(Store, "close", lambda store: signal.raise_signal(signal.SIGINT) or close(store))
+    assert (rocmpin("install --no-index --no-compile", packed()).status, list(env.path.glob(".rocmpin*"))) == (0, [])
 
 
 def test_a_wrong_hash_in_record_does_no_harm(rocmpin, env, monkeypatch):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rocmpin.hashes import Hashes
 from rocmpin.index.client import PageClient
-from rocmpin.index.downloads import Downloader, Follower, LocalFile
+from rocmpin.index.downloads import Downloader, LocalFile
 from rocmpin.index.listings import Listings
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
@@ -117,14 +116,6 @@ class IndexCatalog:
     def file(self, artifact: Artifact) -> LocalFile:
         """The file on disk, held to the artifact's hash and size."""
         return self._store.file(artifact)
-
-    @contextmanager
-    def downloads_followed_by(self, follower: Follower) -> Iterator[None]:
-        self._store.downloader.follower = follower
-        try:
-            yield
-        finally:
-            self._store.downloader.follower = None
 
     def sha256(self, artifact: Artifact) -> str:
         """The hash that the index states. If it states none, the file is downloaded to learn it."""

@@ -13,7 +13,6 @@ from typing import BinaryIO, NamedTuple
 from rocmpin.addresses import local_path, without_login
 from rocmpin.errors import InstallError, NetworkError
 from rocmpin.index.cache import Cache, digest
-from rocmpin.index.growing import GrowingFile
 from rocmpin.index.known_hashes import KnownHashes
 from rocmpin.index.transfer import Transfer, mismatch_with
 from rocmpin.index.transport import Transport
@@ -25,8 +24,6 @@ from rocmpin.wording import format_size
 logger = logging.getLogger(__name__)
 
 _Reporter = Callable[[int, "int | None"], None]
-Follower = Callable[[str, GrowingFile], None]
-"""Is told of each wheel that begins to download and has a hash to meet, with that hash."""
 
 
 class LocalFile(NamedTuple):
@@ -39,7 +36,6 @@ class Downloader:
         self.transport = transport
         self.cache = cache
         self.progress = progress
-        self.follower: Follower | None = None
         self._hashes = KnownHashes(cache)
         self._scratch: Cache | None = None
         self._lock = threading.Lock()
@@ -111,32 +107,20 @@ class Downloader:
         """The file and its validator: `cached` itself, if the server says that `validator` is still current."""
         with (
             _partial_file(cache, artifact) as (path, stream),
-            self._followed(artifact, path) as growing,
             self.progress.transfer(artifact.filename, artifact.size) as report_progress,
         ):
             if artifact.is_wheel and not artifact.sha256:
                 report_progress = self._announcing(artifact, report_progress)
-            transfer = Transfer(artifact, stream, growing, report_progress, self.transport.stopped, validator)
+            transfer = Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
             if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
                 assert cached
                 return cached, validator
-            growing.end(is_verified=True)
             destination = _cached_path(cache, artifact, transfer.sha256)
             destination.parent.mkdir(parents=True, exist_ok=True)
             os.replace(path, destination)
         if cache is self.cache:
             self._hashes.note_download(destination, transfer.sha256)
         return LocalFile(destination, transfer.sha256), transfer.validator
-
-    @contextlib.contextmanager
-    def _followed(self, artifact: Artifact, path: Path) -> Iterator[GrowingFile]:
-        growing = GrowingFile(path)
-        try:
-            if self.follower and artifact.is_wheel and artifact.sha256:
-                self.follower(artifact.sha256, growing)
-            yield growing
-        finally:
-            growing.end(is_verified=False)
 
     def _announcing(self, unhashed: Artifact, report_progress: _Reporter) -> _Reporter:
         """Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do."""

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from rocmpin.files import hash_stream
 from rocmpin.host.disk import start_writeback
-from rocmpin.index.growing import GrowingFile
 from rocmpin.index.transport import Fatal, Transient, content_length, content_range, describe, status_of
 from rocmpin.resolve.catalog import Artifact
 
@@ -33,7 +32,6 @@ class Transfer:
         self,
         artifact: Artifact,
         stream: BinaryIO,
-        growing: GrowingFile,
         report_progress: Callable[[int, int | None], None],
         stopped: threading.Event,
         cached_validator: str | None,
@@ -41,7 +39,6 @@ class Transfer:
         """`stream` may hold the start of the file already. `cached_validator` is that of a whole copy at hand."""
         self._artifact = artifact
         self._stream = stream
-        self._growing = growing
         self._report_progress = report_progress
         self._stopped = stopped
         self._cached_validator = cached_validator
@@ -123,7 +120,6 @@ class Transfer:
         self._hasher.update(chunk)
         self._received += len(chunk)
         start_writeback(self._stream, written=self._received, last_write=len(chunk))
-        self._growing.grow_to(self._received)
         self._report_progress(self._received, total)
         if self._artifact.size is not None and self._received > self._artifact.size:
             self._discard()
@@ -142,8 +138,6 @@ class Transfer:
         return Transient(cause, progressed=True)
 
     def _discard(self) -> None:
-        if self._received:  # what has been read of it is not what will be hashed
-            self._growing.end(is_verified=False)
         self._stream.seek(0)
         self._stream.truncate()
         self._hasher = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""Fetch and unpack a plan's wheels. Unpacking begins while they are still being downloaded."""
+"""Fetch and unpack a plan's wheels. Each is unpacked while the others are still being downloaded."""
 
 from __future__ import annotations
 
@@ -50,8 +50,7 @@ class _Gatherer:
             else:
                 lacking.append(package)
         lacking.sort(key=lambda package: -(package.file.size or 0))  # the largest takes longest, so it starts first
-        with self._catalog.downloads_followed_by(self._store.follow):
-            added = in_parallel(self._add, lacking, DOWNLOADS_AT_ONCE)
+        added = in_parallel(self._add, lacking, DOWNLOADS_AT_ONCE)
         for package, wheel in zip(lacking, added, strict=True):
             self._wheels[package.dist.name] = wheel
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from rocmpin.host.disk import start_writeback
 from rocmpin.store.contents import Member
@@ -30,34 +30,11 @@ _HUGE = 16 * LARGE
 _BLOCKS_BEHIND = 4
 _BLOCK = 1024 * 1024
 """Each block costs several hand-overs of the GIL, and a larger one would not stay in the processor's cache."""
-_LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+"""What stands before each member: a signature, and the lengths of the name and the extra field that follow it."""
 
 ReadAt = Callable[[int, int], bytes]
 """Takes a size and a position in the archive, as `os.pread` does. Many threads can share one."""
-
-
-class LocalHeader(NamedTuple):
-    """What stands before each member's data. The member's name follows it, and then an extra field."""
-
-    signature: bytes
-    flags: int
-    method: int
-    crc: int
-    packed_size: int
-    size: int
-    name_length: int
-    extra_length: int
-
-    @classmethod
-    def at(cls, offset: int, read_at: ReadAt) -> LocalHeader | None:
-        data = read_at(_LOCAL_HEADER.size, max(offset, 0))
-        header = cls._make(_LOCAL_HEADER.unpack(data.ljust(_LOCAL_HEADER.size)))
-        return header if header.signature == b"PK\x03\x04" else None
-
-    @property
-    def length(self) -> int:
-        """With the name and the extra field."""
-        return _LOCAL_HEADER.size + self.name_length + self.extra_length
 
 
 def write_member(member: Member, blocks: Iterable[bytes], path: str, on_block: Callable[[bytes], None]) -> None:
@@ -124,10 +101,11 @@ def blocks_by_zipfile(member: Member, wheel: Path) -> Iterator[bytes]:
 
 
 def _packed_blocks(member: Member, read_at: ReadAt) -> Iterator[bytes]:
-    header = LocalHeader.at(member.offset, read_at)
-    if header is None:
+    header = read_at(_LOCAL_HEADER.size, max(member.offset, 0))
+    signature, name_length, extra_length = _LOCAL_HEADER.unpack(header.ljust(_LOCAL_HEADER.size))
+    if signature != b"PK\x03\x04":
         raise BadWheel(f"its file {member.name} is not where the archive says")
-    position = member.offset + header.length
+    position = member.offset + _LOCAL_HEADER.size + name_length + extra_length
     end = position + member.packed_size
     while position < end and (block := read_at(min(_BLOCK, end - position), position)):
         position += len(block)

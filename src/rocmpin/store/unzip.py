@@ -11,9 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.errors import InstallError
-from rocmpin.files import sha256_of
 from rocmpin.store.contents import Member
-from rocmpin.store.headstart import HeadStart
 from rocmpin.store.linker import usable_cores
 from rocmpin.store.members import LARGE, ReadAt, blocks_by_zipfile, blocks_of, is_plainly_packed, write_member
 from rocmpin.wheels import BadWheel, open_wheel, parse_record, read_dist_info, record_hash
@@ -31,9 +29,7 @@ class Unzipper:
         self._stopped.set()
         self._pool.shutdown()
 
-    def extract(
-        self, wheel: Path, files: Mapping[Member, str], *, trust_record: bool, head_start: HeadStart | None = None
-    ) -> dict[str, str]:
+    def extract(self, wheel: Path, files: Mapping[Member, str], *, trust_record: bool) -> dict[str, str]:
         """Write each member to its path, whose folder must exist. Returns their hashes by name, as RECORD has them.
 
         With `trust_record`, a large file's hash is taken from the wheel's RECORD, and not computed.
@@ -41,7 +37,7 @@ class Unzipper:
         try:
             stated = _stated_digests(wheel, list(files)) if trust_record else {}
             with open(wheel, "rb") as archive:
-                writer = _Writer(wheel, partial(os.pread, archive.fileno()), head_start, self._stopped)
+                writer = _Writer(wheel, partial(os.pread, archive.fileno()), self._stopped)
                 return self._run(writer, files, stated)
         except BadWheel as error:
             raise InstallError(f"{wheel.name} cannot be unpacked: {error}", hint="nothing was changed") from None
@@ -61,15 +57,13 @@ class Unzipper:
 class _Writer:
     """The members of one wheel. Many threads can use it at once."""
 
-    def __init__(self, wheel: Path, read_at: ReadAt, head_start: HeadStart | None, stopped: threading.Event) -> None:
-        self._wheel, self._read_at, self._head_start, self._stopped = wheel, read_at, head_start, stopped
+    def __init__(self, wheel: Path, read_at: ReadAt, stopped: threading.Event) -> None:
+        self._wheel, self._read_at, self._stopped = wheel, read_at, stopped
         self.is_abandoned = False
 
     def write(self, member: Member, path: str, digest: str | None) -> str:
         """Returns the file's hash, which is computed unless it is given."""
         self._check_still_wanted()
-        if self._head_start and self._head_start.take(member, path):
-            return digest or record_hash(sha256_of(Path(path)))
         hasher = hashlib.sha256()
 
         def on_block(block: bytes) -> None:

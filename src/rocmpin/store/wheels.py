@@ -19,13 +19,11 @@ from rocmpin.errors import InstallError
 from rocmpin.files import sha256_of
 from rocmpin.index.cache import Cache, discard, read_checked, write_checked
 from rocmpin.index.downloads import LocalFile
-from rocmpin.index.growing import GrowingFile
 from rocmpin.linkmode import LinkMode
 from rocmpin.progress import Progress
 from rocmpin.stamps import may_have_changed_in_this_run
 from rocmpin.store.contents import Contents, read_contents
 from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
-from rocmpin.store.headstart import HeadStart
 from rocmpin.store.linker import Linker, make_folders_for
 from rocmpin.store.unzip import Unzipper
 from rocmpin.wording import format_size
@@ -58,14 +56,10 @@ class Store:
         self._downloads = cache.folder("files")
         self._progress = progress
         self._drafts: list[Path] = []
-        self._head_starts: dict[str, HeadStart] = {}
-        """By the hash that the wheel is to have."""
         self._unzipper = Unzipper()
 
     def close(self) -> None:
         """Stop the unpacking that an error or a signal has left running, and remove what it wrote."""
-        for head_start in list(self._head_starts.values()):
-            head_start.close()
         self._unzipper.close()
         for draft in self._drafts:
             shutil.rmtree(draft, ignore_errors=True)
@@ -79,13 +73,6 @@ class Store:
         logger.debug("cache %s: unpacked wheel %s", "hit" if stored else "miss", sha256)
         return StoredWheel(Contents.from_json(stored), Entry.load(self.folder / sha256), fetch) if stored else None
 
-    def follow(self, sha256: str, download: GrowingFile) -> None:
-        """Begin to unpack a wheel that is on its way, and that `add` will be given."""
-        if not self.has(sha256) and sha256 not in self._head_starts:
-            with contextlib.suppress(OSError):
-                draft = self._new_draft(self.folder if self.can_share else self._work)
-                self._head_starts[sha256] = HeadStart(download, draft)
-
     def _new_draft(self, parent: Path) -> Path:
         """Name a directory to unpack into, which `close` will remove."""
         draft = parent / f"{_DRAFT}{os.urandom(8).hex()}"
@@ -95,11 +82,7 @@ class Store:
     def add(self, fetch: Callable[[], LocalFile]) -> StoredWheel:
         """Fetch the wheel, and unpack it unless that has been done."""
         wheel = fetch()
-        try:
-            return self.find(wheel.sha256, fetch) or self._add_new(wheel, fetch)
-        finally:
-            if head_start := self._head_starts.get(wheel.sha256):
-                head_start.close()
+        return self.find(wheel.sha256, fetch) or self._add_new(wheel, fetch)
 
     def _add_new(self, wheel: LocalFile, fetch: Callable[[], LocalFile]) -> StoredWheel:
         contents = read_contents(wheel.path)
@@ -129,15 +112,14 @@ class Store:
 
     def _unpack(self, wheel: LocalFile, contents: Contents, directory: Path) -> dict[str, str]:
         """Write the wheel's files under a new directory. Returns their hashes by name."""
-        head_start = self._head_starts.get(wheel.sha256)
-        needed = contents.size - (head_start.hand_over() if head_start else 0)
         directory.mkdir(parents=True)
-        if needed > (free := shutil.disk_usage(directory).free):
+        needed, free = contents.size, shutil.disk_usage(directory).free
+        if needed > free:
             shortage = f"{wheel.path.name} needs {format_size(needed)} more, and the disk has {format_size(free)} free"
             raise OSError(errno.ENOSPC, shortage)
         files = {member: f"{directory}/{member.name}" for member in contents.members}
         make_folders_for(files.values())
-        digests = self._unzipper.extract(wheel.path, files, trust_record=True, head_start=head_start)
+        digests = self._unzipper.extract(wheel.path, files, trust_record=True)
         self._check_unchanged(wheel)
         return digests
 
