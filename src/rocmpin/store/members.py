@@ -5,14 +5,10 @@ zipfile lists the archive, but does not read the members: it has no way to use a
 
 from __future__ import annotations
 
-import contextlib
 import struct
 import zipfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO
 
 from rocmpin.host.disk import start_writeback
 from rocmpin.store.contents import Member
@@ -26,8 +22,8 @@ except ImportError:  # it has no wheels for this platform
 
 LARGE = 1024 * 1024
 """A member of this size is worth a thread."""
-_HUGE = 16 * LARGE
-_BLOCKS_BEHIND = 4
+HUGE = 64 * LARGE
+"""A member of this size can decide how long an install takes."""
 _BLOCK = 1024 * 1024
 """Each block costs several hand-overs of the GIL, and a larger one would not stay in the processor's cache."""
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -40,42 +36,16 @@ ReadAt = Callable[[int, int], bytes]
 def write_member(member: Member, blocks: Iterable[bytes], path: str, on_block: Callable[[bytes], None]) -> None:
     """Raises `BadWheel` unless the blocks come to the member's size and checksum."""
     crc, size = 0, 0
-    with create(path, is_executable=member.is_executable) as stream, _writer_to(stream, member.size) as write:
+    with create(path, is_executable=member.is_executable) as stream:
         for block in blocks:
             on_block(block)
             crc, size = zlib.crc32(block, crc), size + len(block)
             if size > member.size:
                 break
-            write(block)
+            stream.write(block)
+            start_writeback(stream, written=size, last_write=len(block))
     if (crc, size) != (member.crc, member.size):
         raise BadWheel(f"its file {member.name} is damaged")
-
-
-@contextlib.contextmanager
-def _writer_to(stream: BinaryIO, size: int) -> Iterator[Callable[[bytes], object]]:
-    """Give a function that appends a block to a file, which will have this size.
-
-    An install lasts as long as its largest library takes, and writing that costs about as much as inflating it. So a
-    huge file is written by a second thread, a few blocks behind.
-    """
-    if size < _HUGE:
-        yield stream.write
-        return
-    pending: deque[Future[None]] = deque()
-
-    def write(block: bytes) -> None:
-        stream.write(block)
-        start_writeback(stream, written=stream.tell(), last_write=len(block))
-
-    def submit(block: bytes) -> None:
-        pending.append(thread.submit(write, block))
-        if len(pending) > _BLOCKS_BEHIND:
-            pending.popleft().result()
-
-    with ThreadPoolExecutor(1) as thread:
-        yield submit
-        for task in pending:
-            task.result()
 
 
 def is_plainly_packed(member: Member) -> bool:

@@ -13,21 +13,24 @@ from pathlib import Path
 from rocmpin.errors import InstallError
 from rocmpin.store.contents import Member
 from rocmpin.store.linker import usable_cores
-from rocmpin.store.members import LARGE, ReadAt, blocks_by_zipfile, blocks_of, is_plainly_packed, write_member
+from rocmpin.store.members import HUGE, LARGE, ReadAt, blocks_by_zipfile, blocks_of, is_plainly_packed, write_member
 from rocmpin.wheels import BadWheel, open_wheel, parse_record, read_dist_info, record_hash
 
 
 class Unzipper:
-    """One pool of threads for all the wheels of a run."""
+    """The threads that unpack all the wheels of a run."""
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(usable_cores())
+        # The largest wheel arrives last. Its library must not queue behind the small files of all the others.
+        self._pool_for_huge = ThreadPoolExecutor(usable_cores())
         self._stopped = threading.Event()
 
     def close(self) -> None:
         """Nothing is written once this has returned."""
         self._stopped.set()
         self._pool.shutdown()
+        self._pool_for_huge.shutdown()
 
     def extract(self, wheel: Path, files: Mapping[Member, str], *, trust_record: bool) -> dict[str, str]:
         """Write each member to its path, whose folder must exist. Returns their hashes by name, as RECORD has them.
@@ -46,12 +49,15 @@ class Unzipper:
         def write(batch: Sequence[Member]) -> dict[str, str]:
             return {member.name: writer.write(member, files[member], stated.get(member.name)) for member in batch}
 
-        tasks = [self._pool.submit(write, batch) for batch in _batches(list(files))]
+        tasks = [self._pool_for(batch).submit(write, batch) for batch in _batches(list(files))]
         try:
             return {name: digest for task in tasks for name, digest in task.result().items()}
         finally:
             writer.is_abandoned = True
             wait(tasks)  # they use the archive's descriptor
+
+    def _pool_for(self, batch: Sequence[Member]) -> ThreadPoolExecutor:
+        return self._pool_for_huge if any(member.size >= HUGE for member in batch) else self._pool
 
 
 class _Writer:
