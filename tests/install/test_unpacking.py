@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin.files import sha256_of
-from rocmpin.store import members
+from rocmpin.store import members, unzip
 from rocmpin.store.wheels import Store
 from rocmpin.wheels import record_hash
 from support.hosts import Env, run
@@ -115,6 +116,21 @@ def test_other_forms_of_header(rocmpin, env, stream, zip64):
                 member.write(plain.read(name))
     path.write_bytes(buffer.getvalue())
     assert rocmpin("install --no-index --no-compile", path).status == 0
+    assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
+
+
+def test_a_huge_file_does_not_wait_for_the_small_ones(rocmpin, env, monkeypatch):
+    is_written, write_member = threading.Event(), unzip.write_member
+
+    def small_ones_last(member, *arguments):
+        assert member.size >= len(LARGE) or is_written.wait(60)
+        write_member(member, *arguments)
+        is_written.set()
+
+    monkeypatch.setattr(unzip, "HUGE", len(LARGE))
+    monkeypatch.setattr(unzip, "usable_cores", lambda: 1)
+    monkeypatch.setattr(unzip, "write_member", small_ones_last)
+    assert rocmpin("install --no-index --no-compile", packed()).status == 0
     assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
 
 
