@@ -103,6 +103,9 @@ def rocmpin(capsys, monkeypatch):
         monkeypatch.setattr(
             sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin))
         )
+        # As in a new process, no token is known from an earlier command.
+        monkeypatch.setattr("rocmpin.variables._stand_ins", {})
+        monkeypatch.setattr("rocmpin.addresses._known_tokens", {})
         capsys.readouterr()
         try:
             status = main([*line.split(), *map(str, arguments)])

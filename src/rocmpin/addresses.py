@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -12,7 +15,7 @@ from packaging.version import Version
 
 from rocmpin.errors import UsageError
 from rocmpin.model import normalize
-from rocmpin.variables import VARIABLE, expand
+from rocmpin.variables import VARIABLE, expand, stand_in
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
 # Up to the last @ before the path. The second form is a password with spaces in it, which pip accepts.
@@ -28,8 +31,15 @@ _MISTYPED_LOGINS = (
     rf"(?<![^\s'\"=(])(?!file:)[\w.%+@/-]{{1,200}}:(?!//|\$\{{)[^\s\"]{{1,4096}}@{_HOST}",
 )
 _SECRET_QUERY = re.compile(
-    r"([?&](?=[\w.-]*?(?:token|key|secret|sig|password|credential))[\w.-]*=)(?!\$\{\w+\}(?![\w%]))[^&\s'\"]+", re.I
+    r"([?&](?=[\w.-]*?(?:token|key|secret|sig|password|credential|auth|jwt))[\w.-]*=)"
+    r"(?!\$\{\w+\}(?![\w%]))([^&#\s'\"]+)",
+    re.I,
 )
+_SIMPLE_INDEX = r"https?://[^\s'\"]*/simple\b"
+_SECRET_VARIABLE = r"[A-Z0-9_]*(TOKEN|SECRET|PASSWORD)[A-Z0-9_]*"
+_SHORTEST_TOKEN = 8
+_known_tokens: dict[str, str] = {}
+"""The variable for each token that has been found in a path. It is a secret wherever else it turns up."""
 _LONGEST_FILENAME = 255
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|file:")
 _SHA256_FRAGMENT = re.compile(r"[#&]sha256=([0-9a-fA-F]{64})")
@@ -46,7 +56,12 @@ def without_login(url: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Drop the user and password from every address in the text, unless they hold no secret."""
+    """Drop the user and password from every address in the text, unless they hold no secret.
+
+    A token that `with_variables` has found in a path is replaced by its variable.
+    """
+    for token, variable in list(_known_tokens.items()):
+        text = text.replace(f"/{token}", f"/{variable}")
     return _USERINFO.sub(lambda login: login[0] if _is_public(login) else "", text)
 
 
@@ -57,10 +72,75 @@ def _is_public(login: re.Match[str]) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """As `without_credentials`, for mistyped addresses and signed queries too: for what is shown, not fetched."""
-    if "@" in text:
-        text = without_credentials(_without_mistyped_logins(text))
+    """As `without_credentials`, for mistyped addresses and all tokens too: for what is shown, not fetched."""
+    text = without_credentials(_without_mistyped_logins(text) if "@" in text else text)
+    if "/simple" in text:
+        text = re.sub(_SIMPLE_INDEX, lambda index: _masked(index[0]), text)
     return _SECRET_QUERY.sub(r"\1****", text)
+
+
+def _masked(index: str) -> str:
+    for token in _tokens_in_path(index, is_index=True):
+        index = index.replace(f"/{token}", "/****")
+    return index
+
+
+def with_variables(url: str, *, is_index: bool = False) -> str:
+    """The URL as a lock or the cache may hold it: with a variable in the place of each token that is written out.
+
+    The variable is named after the host, and expands to the token for the rest of the run.
+    """
+    expanded = without_login(expand(url))  # one variable may hold a whole URL, whose token a link then repeats
+    if not expanded.startswith(("http://", "https://", "git+http")):
+        return url
+    host = re.split(r"[:/?#]", expanded.partition("://")[2])[0]
+    for token in _tokens_in_path(expanded, is_index=is_index):
+        own = [name for name in VARIABLE.findall(url) if expand(f"${{{name}}}") == token]
+        if not own:
+            names = *_secret_variables_with(token), *_variable_names(host, "token", expanded.replace(token, ""))
+            _known_tokens[token] = stand_in(token, *names)
+
+    def for_parameter(found: re.Match[str]) -> str:
+        return found[1] + stand_in(found[2], *_variable_names(host, found[1], url.partition("?")[0]))
+
+    return _SECRET_QUERY.sub(for_parameter, without_credentials(url))
+
+
+def _variable_names(host: str, role: str, place: str) -> tuple[str, str]:
+    """Such as PACKAGES_EXAMPLE_TOKEN. The second tells apart several secrets on one host."""
+    name = "_".join(re.findall(r"[A-Z0-9]+", f"{host} {role}".upper()))
+    name = f"HOST_{name}" if name[0].isdigit() else name  # or a shell could not set it
+    return name, f"{name}_{zlib.crc32(os.fsencode(place)):08X}"
+
+
+def _tokens_in_path(url: str, *, is_index: bool) -> Iterator[str]:
+    """Some private indexes take a token in the path. A file's path is full of hashes, so there no shape counts."""
+    parts = re.split(r"[?#]", without_login(url))[0].split("/")[2:]
+    for before, part in pairwise(parts):
+        if len(part) < _SHORTEST_TOKEN or "${" in part or parse_filename(unquote(part)):
+            continue
+        has_its_shape = is_index and (before in ("t", "token") or _looks_like_a_token(unquote(part)))
+        if has_its_shape or _secret_variables_with(part):
+            yield part
+
+
+def _secret_variables_with(value: str) -> list[str]:
+    """A short value, or one of letters alone, may be an ordinary word that is in a path by chance."""
+    if len(value) < 20 and (len(value) < 12 or value.isalpha()):
+        return []
+    return sorted(name for name in os.environ if re.fullmatch(_SECRET_VARIABLE, name) and os.environ[name] == value)
+
+
+def _looks_like_a_token(part: str) -> bool:
+    """As against the name of a team or a build, such as `ml-platform`, `gfx110X-dgpu` or `manylinux2014`."""
+    for word in re.findall(r"[A-Za-z0-9]+", part):
+        is_a_name = re.fullmatch(r"([A-Z]?[a-z]+){1,3}\d{0,4}|\d+", word)
+        is_jumbled = len(re.findall(r"\d+|\D+", word)) > 3
+        if is_jumbled or len(word) >= 20 or (len(word) >= 12 and not is_a_name):
+            return True
+        if re.fullmatch(r"(?i)\w*(token|secret)\d*|secret\d\w*", word):
+            return True
+    return False
 
 
 def _without_mistyped_logins(text: str) -> str:

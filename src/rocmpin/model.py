@@ -73,11 +73,17 @@ class SourceTree(NamedTuple):
 
     kind: TreeKind
     address: str
-    """A `file:` address, which for a workspace's member may be the workspace's; or `git+...` and the like."""
+    """A `file:` address, or `git+...` and the like."""
     revision: str | None = None
     subdirectory: str | None = None
     commit: str | None = None
     """What `revision` stands for, once that is known."""
+    is_tag: bool = False
+    """The revision is a tag, even if a branch has the same name."""
+    lfs: bool = False
+    """The files that the repository keeps in Git LFS are needed."""
+    is_virtual: bool = False
+    """It is no package, as uv's `package = false` says: only its dependencies are installed."""
 
     @classmethod
     def at(cls, url: str) -> SourceTree | None:
@@ -100,14 +106,17 @@ class SourceTree(NamedTuple):
             address, revision = found[1], unquote(found[2])
         commits = [text for text in (fragment, revision) if text and is_commit(text)]
         subdirectory = _parameter(f"{query}&{fragment}", "subdirectory")
-        return cls(TreeKind.CHECKOUT, address, revision, subdirectory, commits[0] if commits else None)
+        lfs = _parameter(f"{query}&{fragment}", "lfs") == "true"
+        return cls(TreeKind.CHECKOUT, address, revision, subdirectory, commits[0] if commits else None, lfs=lfs)
 
     @property
     def url(self) -> str:
-        """In pip's syntax, and as exact as is known."""
+        """In pip's syntax, and as exact as is known. `lfs` is uv's addition, which pip ignores."""
         revision = self.commit or self.revision
         url = f"{self.address}@{revision}" if revision else self.address
-        return f"{url}#subdirectory={self.subdirectory}" if self.subdirectory else url
+        options = {"subdirectory": self.subdirectory, "lfs": self.lfs and "true"}
+        fragment = "&".join(f"{key}={value}" for key, value in options.items() if value)
+        return f"{url}#{fragment}" if fragment else url
 
     @property
     def is_editable(self) -> bool:
@@ -123,7 +132,7 @@ class SourceTree(NamedTuple):
         return unquote(address), self.subdirectory or ""
 
     def is_met_by(self, other: SourceTree) -> bool:
-        if self.place != other.place:
+        if self.place != other.place or (self.lfs and not other.lfs):
             return False
         if self.commit:
             return self.commit == other.commit
@@ -167,6 +176,10 @@ class Requirement:
     """If it has one, `url` is the tree's address."""
     is_archive: bool = False
     """Its lock says that it was given by its address, and not found on an index."""
+    groups: frozenset[str] = frozenset()
+    """Of a workspace's member, the dependency groups that are wanted."""
+    declared_by: str | None = None
+    """The project that needs it, if that is installed too. Otherwise it is asked for in its own right."""
 
     @staticmethod
     @lru_cache(maxsize=4096)
@@ -276,6 +289,11 @@ def applicable(requirements: Iterable[str], target: Target, extras: frozenset[st
         if requirement.applies(target, extras):
             applying.append(requirement)
     return applying
+
+
+def extras_tested_in(text: str) -> list[str]:
+    """The extras that a requirement in a package's metadata is for."""
+    return [normalize(name) for name in re.findall(r"""\bextra *== *["']([^"']*)""", text)]
 
 
 def _is_for_another_extra(text: str, extras: frozenset[str]) -> bool:

@@ -9,12 +9,34 @@ VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _USER_NAME = re.compile(r"(?<=://)[^/:@]*:(?=[^/]+@)")
 _SHORTEST_TOKEN = 8
 
+_stand_ins: dict[str, str] = {}
+"""The variables that rocmpin has put in the place of secrets that were written out, with their values.
+
+They are kept out of the environment, where every build and git hook would see them.
+"""
+
+
+def stand_in(secret: str, *names: str) -> str:
+    """A variable that expands to the secret from now on. It has the first of the names that is free, or the last."""
+    name = next((name for name in names if _value_of(name) in ("", secret)), names[-1])
+    _stand_ins[name] = secret
+    return f"${{{name}}}"
+
+
+def stand_ins_in(text: str) -> list[str]:
+    """The variables that rocmpin put in the text, and that whoever else reads it will have to set."""
+    return [name for name in dict.fromkeys(VARIABLE.findall(text)) if name in _stand_ins]
+
+
+def _value_of(name: str) -> str:
+    return _stand_ins.get(name) or os.environ.get(name, "")
+
 
 def expand(text: str) -> str:
     """Fill in the variables from the environment. As with pip, one that is unset or empty stays as it is."""
     if "${" not in text:
         return text
-    return VARIABLE.sub(lambda found: os.environ.get(found[1]) or found[0], text)
+    return VARIABLE.sub(lambda found: _value_of(found[1]) or found[0], text)
 
 
 def expand_address(address: str) -> str:
@@ -26,7 +48,7 @@ def expand_address(address: str) -> str:
 
 
 def unset_variables(text: str) -> list[str]:
-    return [name for name in dict.fromkeys(VARIABLE.findall(text)) if not os.environ.get(name)]
+    return [name for name in dict.fromkeys(VARIABLE.findall(text)) if not _value_of(name)]
 
 
 def as_literal(address: str) -> str:
@@ -36,7 +58,7 @@ def as_literal(address: str) -> str:
 
 def conceal(text: str, address: str) -> str:
     """Put the address's variables back wherever the text has their values."""
-    names = {os.environ[name]: name for name in _secret_names(address) if os.environ.get(name)}
+    names = {_value_of(name): name for name in _secret_names(address) if _value_of(name)}
     if not names:
         return text
     values = sorted(names, key=len, reverse=True)

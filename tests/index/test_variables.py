@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from support.hosts import write
+from rocmpin.addresses import without_secrets
+from support.hosts import run, write
 from support.server import Index, Reply, html_page, json_page
 from support.wheels import wheel
 
@@ -139,3 +141,89 @@ def test_foreign_variables_are_never_expanded(rocmpin, index, monkeypatch, sourc
     for tool in ("pip", "uv"):
         install_with(tool, "lock.txt", tool)
     assert not any(TOKEN in asked for asked, _ in index.requests)
+
+
+@pytest.fixture
+def unnamed(private, monkeypatch):
+    """The same index, for a user who writes the token out and has it in no variable."""
+    for name in ("TOKEN", "INDEX", "SLASHED", "WHEEL"):
+        monkeypatch.delenv(name)
+    private.routes["/signed/a/"] = html_page(
+        [f'<a href="/{A.filename}?sig={TOKEN}#sha256={A.sha256}">{A.filename}</a>']
+    )
+    private.routes[f"/{A.filename}"] = Reply(A.data)
+    return private
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variable"),
+    [
+        (["a", "--index-url", f"SITE/{TOKEN}/simple"], "HOST_127_0_0_1_TOKEN"),
+        (["a", "--extra-index-url", f"SITE/{TOKEN}/simple"], "HOST_127_0_0_1_TOKEN"),
+        (["a", "--find-links", f"SITE/{TOKEN}/simple/a/"], "HOST_127_0_0_1_TOKEN"),
+        ([f"a @ SITE/{A.filename}?v=1&access_token={TOKEN}#sha256={A.sha256}"], "HOST_127_0_0_1_ACCESS_TOKEN"),
+        (["a", "--extra-index-url", "SITE/signed"], "HOST_127_0_0_1_SIG"),
+    ],
+)
+def test_a_token_that_is_written_out_becomes_a_variable(rocmpin, unnamed, tmp_path, monkeypatch, arguments, variable):
+    arguments = [word.replace("SITE", unnamed.url) for word in arguments]
+    lines = ("lock -o lock.txt", "lock --format json", "lock --format constraints", "install", "download -d house")
+    results = [rocmpin(line, *arguments, "-vv") for line in lines]
+    assert [result.status for result in results] == [0] * len(lines), [result.err for result in results]
+    assert TOKEN.encode() not in everything_written(tmp_path, *results)
+    assert f"to install it, set {variable}\n" in results[0].err
+    assert rocmpin("install --offline --venv second", *arguments).status == 0
+
+    monkeypatch.setenv(variable, TOKEN)
+    assert rocmpin("lock --check -o lock.txt").status == 0
+    for tool in ("pip", "uv"):
+        install_with(tool, "lock.txt", tool)
+        assert Path(tool, "a/__init__.py").exists()
+
+
+@pytest.mark.parametrize("token", [TOKEN, "abc"])
+@pytest.mark.parametrize("setting", ["variable", "file"])
+def test_the_lock_does_not_spell_out_pips_index(rocmpin, unnamed, env, tmp_path, monkeypatch, token, setting):
+    unnamed.routes["/abc/simple/a/"] = json_page([A], "/")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{unnamed.url}/{token}/simple")
+    if setting == "file":
+        config = write(tmp_path / "pip.conf", f"[global]\nindex-url = {os.environ['PIP_INDEX_URL']}")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(config))
+        monkeypatch.delenv("PIP_INDEX_URL")
+    results = [rocmpin(line) for line in ("lock a -o lock.txt", "lock a --format json", "install a --venv other")]
+    text = Path("lock.txt").read_text()
+    assert f"/{token}/" not in text
+    for folder in ("cache", "work"):
+        assert TOKEN.encode() not in everything_written(tmp_path / folder, *results)
+    command = next(line for line in text.splitlines() if "uv pip sync" in line).removeprefix("#")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run(["sh", "-c", command], PATH=path, VIRTUAL_ENV=str(env.path))
+    assert env.versions == {"a": "1"}
+
+
+def test_a_token_inside_a_whole_variable_is_not_repeated_by_a_link(rocmpin, private, index, monkeypatch, tmp_path):
+    monkeypatch.delenv("TOKEN")
+    private.routes[f"/{TOKEN}/simple/a/"] = json_page([A], f"{index.url}/cdn/{TOKEN}/")
+    index.routes[f"/cdn/{TOKEN}/{A.filename}"] = Reply(A.data)
+    result = rocmpin("lock a -o lock.txt --extra-index-url ${INDEX}")
+    assert (result.status, TOKEN.encode() in everything_written(tmp_path, result)) == (0, False)
+
+
+def test_two_tokens_for_one_host_get_two_variables(rocmpin, unnamed):
+    other = wheel("b", "1")
+    unnamed.routes[f"/{other.filename}"] = Reply(other.data)
+    text = rocmpin("lock", f"{unnamed.url}/{A.filename}?key=one", f"{unnamed.url}/{other.filename}?key=two").out
+    assert len(set(re.findall(r"\$\{\w+\}", text))) == 2
+
+
+@pytest.mark.parametrize(
+    ("part", "is_secret"),
+    [
+        *((part, True) for part in (TOKEN, "Zx81kQp02LmN7aBc", "0123456789abcdef", "my-secret-token", "SECRET123")),
+        *((part, True) for part in ("glpat-xYzAbCdEfGhIjKlMnOpQ", "3f2504e0-4f89-11d3-9a0c-0305e82c3301")),
+        *((part, False) for part in ("artifactory", "pypi-remote", "manylinux2014", "gfx110X-dgpu", "rocm-rel-6.2.4")),
+        *((part, False) for part in ("MachineLearning", "tokenizers", "ubuntu22.04-x86_64", "_packaging", "20261231")),
+    ],
+)
+def test_what_is_taken_for_a_token_in_an_indexs_path(part, is_secret):
+    assert (part not in without_secrets(f"https://host.invalid/{part}/simple")) is is_secret

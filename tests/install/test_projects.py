@@ -52,7 +52,7 @@ def test_static_metadata_runs_no_code(rocmpin, packages):
     assert rocmpin("lock .[more] --format json").versions == {"a": "1", "b": "1", "demo": "1.0"}
 
 
-def test_a_folder_is_built_again_only_when_it_has_changed(rocmpin, packages, env):
+def test_a_folder_is_installed_with_its_extras(rocmpin, packages, env):
     folder = project("demo", "demo", ["a"], extras={"more": ["b"]}, static=False)
     assert rocmpin("install ./demo[more]").status == 0
     assert env.versions == {"a": "1", "b": "1", "demo": "1.0"}
@@ -60,9 +60,30 @@ def test_a_folder_is_built_again_only_when_it_has_changed(rocmpin, packages, env
     before = env.snapshot()
     assert "Nothing to do" in rocmpin("install ./demo[more]").out
     assert env.snapshot() == before
-    write(folder / "src/demo.py", "VALUE = 22")
-    assert rocmpin("install ./demo").status == 0
-    assert env.evaluate("demo.VALUE", "demo") == "22"
+
+
+@pytest.mark.parametrize("place", ["demo/source", "demo/.hidden", "demo/build", "elsewhere"])
+def test_a_folder_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_path, place):
+    folder = project("demo", "demo")
+    source = (folder / "src").rename(tmp_path / "moved").rename(Path(place).absolute())
+    (folder / "src").symlink_to(source)
+    rocmpin("install ./demo")
+    write(source / "demo.py", "VALUE = 2")
+    other = Env(tmp_path / "other")
+    assert (rocmpin("install ./demo").status, rocmpin(f"install ./demo --venv {other.path}").status) == (0, 0)
+    assert [one.evaluate("demo.VALUE", "demo") for one in (env, other)] == ["2", "2"]
+
+
+def test_an_editable_folder_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):
+    monkeypatch.setattr("rocmpin.index.folders._MOST_FILES", 2)
+    project("demo", "demo")
+    assert [rocmpin("install -e ./demo --format json").json["outcome"] for _ in range(2)] == ["installed"] * 2
+
+
+def test_reinstall_package_builds_a_checkout_again(rocmpin, packages, env, tool):
+    rocmpin(f"install {tool[1]}")
+    assert "Building" not in rocmpin(f"install {tool[1]} --reinstall").err
+    assert "Building" in rocmpin(f"install {tool[1]} --reinstall-package tool").err
 
 
 def test_an_editable_install_is_as_pip_leaves_it(rocmpin, packages, env, tmp_path):

@@ -147,7 +147,7 @@ LAUGHS = "dependencies:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\
         ('lock-version = "1.0"\n[[packages]]\nname = 1\n', "is damaged: a value is not of the type"),
         (POETRY_SOURCE.format("1"), "1 is not an address"),
         (POETRY_SOURCE.format('["x"]'), "['x'] is not an address"),
-        ("# rocmpin lock, format 3\ntorch==2.5.1\n", "upgrade rocmpin"),
+        ("# rocmpin lock, format 99\ntorch==2.5.1\n", "upgrade rocmpin"),
         ("dependencies:\n  - a\n - b\n", "input:3: invalid YAML"),
         (LAUGHS, "aliases expand past the limit"),
         ("dependencies: " + "[" * 5000, "nest"),

@@ -71,12 +71,14 @@ def test_the_lock_in_full(rocmpin, index):
         "# rocmpin lock, format 1\n"
         f"# command: rocmpin lock a b --rocm 6.0.2 --gfx gfx90a --python-version 3.11"
         f" --allow yanked --index-url {index.simple}\n"
-        f"# matrix: {MATRIX.date}\n# rocm: 6.0.2\n# gfx: gfx90a\n# python: 3.11\n# allow: yanked\n#\n"
+        f"# matrix: {MATRIX.date}\n# rocm: 6.0.2\n# gfx: gfx90a\n# python: 3.11\n# allow: yanked\n"
+        "# last line: end of lock\n#\n"
         "# To install exactly this:\n#   pip install --no-deps -r requirements.txt\n"
         "#   uv pip sync requirements.txt\n\n"
         f"--index-url {index.simple}\n\n"
         f"a==1 \\\n    --hash=sha256:{a.sha256}\n    # via (requested)\n"
         f"b==2 \\\n    --hash=sha256:{b.sha256}\n    # via\n    #   (requested)\n    #   a\n"
+        "# end of lock\n"
     )
 
 
@@ -111,9 +113,10 @@ def test_locking_again_keeps_a_set_while_it_fits(rocmpin, replica):
 
 
 def test_a_refusal_leaves_the_old_lock(rocmpin, replica):
-    write(Path("lock.txt"), "numpy==1.26.4\n")
+    assert rocmpin("lock numpy==1.26.4 --python-version 3.11 -o lock.txt").status == 0
+    before = Path("lock.txt").read_text()
     assert rocmpin("lock jax==0.5.0 --rocm 6.0 --python-version 3.11 -o lock.txt").status == 1
-    assert [path.read_text() for path in Path().iterdir()] == ["numpy==1.26.4\n"]
+    assert [path.read_text() for path in Path().iterdir()] == [before]
 
 
 def test_pylock_is_valid_and_named_as_installers_need(rocmpin, replica):

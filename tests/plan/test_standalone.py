@@ -167,3 +167,22 @@ def test_a_pinned_torch_is_moved_to_the_rocm_that_jax_needs(rocmpin, replica):
     command, *_ = rocmpin(f"{LOCK} jax torch==2.8.0 --gfx gfx1100").json["alternatives"]
     assert "--python-version 3.12" in command
     assert "rocm-sdk-core" in rocmpin("", *shlex.split(command)[1:]).versions
+
+
+@pytest.mark.parametrize(
+    ("extra", "rocm", "brought"),
+    [
+        ("profiler", "7.14", "rocm-profiler"),
+        ("device", "7.14", "rocm-sdk-device-gfx1100"),
+        ("invented", "7.10", "rocm-sdk-invented"),
+    ],
+)
+def test_each_extra_of_the_sdk_brings_its_package(rocmpin, replica, extra, rocm, brought):
+    outcome = rocmpin(f"lock rocm[{extra}] --rocm {rocm} --gfx gfx1100 --format json")
+    assert outcome.versions[brought] == outcome.versions["rocm"]
+    assert "unknown-extra" not in outcome.rules()
+    assert not replica.hits(f"/simple/{brought}/")
+
+
+def test_an_extra_that_the_sdk_lacks_is_named(rocmpin, replica):
+    assert "unknown-extra" in rocmpin("lock rocm[profile] --rocm 7.14 --gfx gfx1100 --format json").rules()

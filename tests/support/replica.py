@@ -205,7 +205,8 @@ def _family_of(place):
 def _sdk_requirements(place, name, version):
     if name == "rocm":
         family = _family_of(place)
-        extras = {"libraries": f"rocm-sdk-libraries-{family}".rstrip("-")}
+        extras = {"libraries": f"rocm-sdk-libraries-{family}".rstrip("-"), "profiler": "rocm-profiler"}
+        extras["invented"] = "rocm-sdk-invented"  # as a release that is newer than the matrix may have
         extras |= {f"device-{gfx}": f"rocm-sdk-device-{gfx}" for gfx in _devices(str(version)) if not family}
         return [
             f"rocm-sdk-core=={version}",
@@ -243,7 +244,8 @@ def _sdk_versions(place, sdk, name):
     family = _family_of(place)
     devices = [] if family else _devices(sdk)
     libraries = f"rocm-sdk-libraries-{family}".rstrip("-")
-    if name in ("rocm", "rocm-sdk-core", libraries, *(f"rocm-sdk-device-{gfx}" for gfx in devices)):
+    optional = ("rocm-profiler", "rocm-sdk-invented", *(f"rocm-sdk-device-{gfx}" for gfx in devices))
+    if name in ("rocm", "rocm-sdk-core", libraries, *optional):
         return [Version(sdk)]
     if name == "triton":
         return [Version(f"3.6.0+rocm{sdk}")]

@@ -40,14 +40,16 @@ def lock_requirements(
     given = LockCommand(wanted, settings or Settings(), format, emit_mirror_urls)
     command = completed(given, output, progress, check=check)
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
-    earlier = destination.earlier_lock(command.wanted)
+    earlier = destination.earlier_lock(command.wanted, check=check)
     stated, pins = inputs_for_a_lock(command.wanted, command.settings, progress, earlier)
+    if not check:
+        destination.check_is_no_input(stated)
     invocation = Invocation("lock", lambda *_: destination.options())
     with catalog_for(stated, progress) as catalog:
         inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
         if isinstance(inputs, Report):
             return inputs
-        request = build_request(inputs, pins, catalog)
+        request = build_request(inputs, pins)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             from rocmpin.plan.refusal import report_refusal
@@ -76,7 +78,7 @@ def download_wheelhouse(
         inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
         if isinstance(inputs, Report):
             return inputs
-        request = with_locks(inputs, build_request(inputs, pins, catalog), catalog)
+        request = with_locks(inputs, build_request(inputs, pins), catalog)
         solution = resolve(inputs.matrix, catalog, request)
         if solution.refused:
             from rocmpin.plan.refusal import report_refusal

@@ -53,7 +53,7 @@ class Indexes:
         if not document.names_a_source:
             return []
         if document.no_index:
-            return [*document.extra_index_urls, *document.find_links]
+            return list(document.find_links)  # pip then asks no index, not even an extra one
         position = indexes.index(MAIN_INDEX) if MAIN_INDEX in indexes else len(indexes)
         indexes[position:position] = document.find_links
         return list(map(self._spelled_out, indexes))

@@ -87,6 +87,7 @@ def _wanted(parser: Parser) -> None:
     _many(parser, "-r", "--requirement", metavar="FILE", help="a requirements file, a pyproject.toml or a lock")
     _many(parser, "-c", "--constraint", metavar="FILE", help="a file of limits on versions")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a dependency group of a pyproject.toml")
+    _switch(parser, "--no-default-groups", help="leave out the groups that a project or its lock has by default")
     _switch(parser, "-U", "--upgrade", help="do not keep earlier pins")
     _many(parser, "-P", "--upgrade-package", metavar="NAME", help="do not keep this package's earlier pin")
 
@@ -185,13 +186,14 @@ def _install(parser: Parser) -> None:
 def _sync(parser: Parser) -> None:
     parser.add_argument("lock", metavar="LOCK", help="a lock, or a wheelhouse's folder")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a group of another tool's lock")
+    _switch(parser, "--no-default-groups", help="leave out the groups that it has by default")
     _installing(parser)
 
 
 def _installing(parser: Parser) -> None:
     _switch(parser, "-n", "--dry-run", help="print the plan and change nothing")
     _switch(parser, "--reinstall", help="install every package afresh, which undoes edits to its files")
-    _many(parser, "--reinstall-package", metavar="NAME", help="install this package afresh")
+    _many(parser, "--reinstall-package", metavar="NAME", help="install this package afresh, and build it again")
     _switch(parser, "--no-compile", help="do not compile bytecode")
     parser.add_argument(
         "--link-mode", metavar="MODE", help="auto (a reflink where possible), reflink, hardlink or copy"

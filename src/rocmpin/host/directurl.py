@@ -10,14 +10,15 @@ from rocmpin.host.provenance import DIRECT_URL_FILE
 from rocmpin.model import SourceTree, TreeKind, is_commit
 
 FINGERPRINT_FILE = "rocmpin-fingerprint"
-"""Beside it: the state of the folder when it was built."""
+"""Beside it: the state of an editable folder when it was built, or the contents of another's wheel."""
 
 
 def direct_url_of(tree: SourceTree) -> dict[str, Any]:
     record: dict[str, Any] = {"url": tree.address.removeprefix("git+")}
     if tree.kind is TreeKind.CHECKOUT:
         asked = {"requested_revision": tree.revision} if tree.revision else {}
-        record["vcs_info"] = {"commit_id": tree.commit, **asked, "vcs": "git"}
+        large_files = {"git_lfs": True} if tree.lfs else {}  # as uv records it
+        record["vcs_info"] = {"commit_id": tree.commit, **asked, **large_files, "vcs": "git"}
     else:
         record["dir_info"] = {"editable": True} if tree.is_editable else {}
     if tree.subdirectory:
@@ -37,6 +38,7 @@ def recorded_tree(info: Path) -> SourceTree | None:
         if not is_commit(checkout["commit_id"]):
             return None
         revision = checkout.get("requested_revision") and str(checkout["requested_revision"])
-        return SourceTree(TreeKind.CHECKOUT, f"{checkout['vcs']}+{url}", revision, subdirectory, checkout["commit_id"])
+        address, lfs = f"{checkout['vcs']}+{url}", checkout.get("git_lfs") is True
+        return SourceTree(TreeKind.CHECKOUT, address, revision, subdirectory, checkout["commit_id"], lfs=lfs)
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

@@ -6,7 +6,7 @@ import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ class BuildEnvironment(NamedTuple):
     """Set on top of this process's."""
     barred: Sequence[str] = ()
     """Packages that the build must not fetch, since the main index has them for other hardware."""
+    constraints: Callable[[], Sequence[str]] = list
+    """Gives the lines that hold its requirements to their sources. That may take requests, so it waits for a build."""
     layers: Sequence[Path] = ()
     """Folders of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
 
@@ -67,9 +69,9 @@ class BuildEnvironment(NamedTuple):
         if self.layers:
             env["PYTHONPATH"] = os.pathsep.join(map(str, self.layers))
             env["PATH"] = os.pathsep.join([*(str(layer / "bin") for layer in self.layers), env.get("PATH", os.defpath)])
-        if self.barred:
+        if lines := [*(f"{name}<0" for name in self.barred), *map(expand, self.constraints())]:
             constraints = scratch / "not-from-the-main-index.txt"
-            constraints.write_text("".join(f"{name}<0\n" for name in self.barred))
+            constraints.write_text("".join(f"{line}\n" for line in lines))
             for name in ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"):  # which of them reaches a build depends on the pip
                 env[name] = f"{env.get(name, '')} {constraints.as_uri()}".strip()
         return env

@@ -26,8 +26,9 @@ from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.framework_builds import FrameworkBuilds, Source
+    from rocmpin.index.framework_builds import FrameworkBuilds
     from rocmpin.index.sdist_contents import SdistContents
+    from rocmpin.index.sdists import Source
     from rocmpin.index.trees import Trees
 
 
@@ -42,7 +43,8 @@ class IndexCatalog:
         self._workers = Workers()
         pages = PageClient(transport, sources.cache, progress, refresh=refresh)
         self._listings = Listings(matrix, sources, pages, self._workers, progress)
-        self._store = FileStore(matrix, sources, Downloader(transport, sources.cache, progress), self._workers)
+        downloader = Downloader(transport, sources.cache, progress)
+        self._store = FileStore(matrix, sources, downloader, self._workers, self._build_constraints)
         self._metadata = MetadataReader(self._store, self._workers)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)
         self._resolved_with: dict[str, CoreMetadata] = {}
@@ -130,7 +132,7 @@ class IndexCatalog:
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
         """The wheel on disk: downloaded, or built from an sdist or a tree."""
         if artifact.tree:
-            return self.trees.wheel(artifact.tree, target)
+            return self.trees.wheel(artifact.name, artifact.tree, target)
         return self._store.wheel(artifact, target)
 
     def verified_wheel(self, artifact: Artifact, target: Target) -> LocalFile:
@@ -138,6 +140,11 @@ class IndexCatalog:
         wheel = self.wheel(artifact, target)
         self._metadata.check_wheel(artifact, wheel.path, self._resolved_with.get(artifact.url))
         return wheel
+
+    def _build_constraints(self, requirements: Sequence[Requirement], target: Target) -> list[str]:
+        from rocmpin.index.build_sources import build_constraints
+
+        return build_constraints(self, requirements, target)
 
     def framework_builds(
         self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
@@ -147,14 +154,7 @@ class IndexCatalog:
         return FrameworkBuilds(self._store, target, dists, wheels)
 
     def source(self, artifact: Artifact) -> Source:
-        from rocmpin.index.framework_builds import Source
-
-        dist, contents = artifact.distribution, self._contents(artifact)
-        if artifact.tree:
-            local = self.trees.locate(artifact.tree)
-            return Source(dist, local.folder, local.state(), local.shown, contents)
-        sdist = self.file(artifact)
-        return Source(dist, sdist.path, sdist.sha256, artifact.filename, contents)
+        return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
 
     def late_wheel(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
         """It is held to its name and version. Its requirements may well differ from those that were stated."""

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 2
-"""In format 1, a page's own `${NAME}` was stored as it came, and would now pass for the user's."""
+_CACHE_FORMAT = 3
+"""Older pages may hold tokens, or a `${NAME}` of their own that would pass for the user's."""
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
 
 
@@ -110,11 +110,13 @@ class PageClient:
             raise Transient(str(error)) from None
         except BadPage as error:
             raise Fatal(str(error)) from None
-        links = self._absolute_links(page, url, str(response.url))
+        links, are_signed = self._absolute_links(page, url, str(response.url))
+        if are_signed:  # the cache has them without their tokens, which will do only for working offline
+            return CachedPage(links, page.notices, fresh_until=0)
         return CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
 
-    def _absolute_links(self, page: Page, url: str, served_from: str) -> list[Link]:
-        """The links as a lock may record them: at their original address, and with no login."""
+    def _absolute_links(self, page: Page, url: str, served_from: str) -> tuple[list[Link], bool]:
+        """The links as a lock may record them, at their original address and with no secret; and if any had a token."""
         resolver = LinkResolver(url, served_from, page.base, self.transport.mirrors, self.transport.credentials)
         links = []
         for link in page.links:
@@ -123,7 +125,7 @@ class PageClient:
                 logger.debug("passing over the malformed link to %s", link.filename)
             else:
                 links.append(link if address == link.url else link._replace(url=address))
-        return links
+        return links, resolver.has_signed_links
 
     def _local_links(self, url: str, path: Path, project: str | None) -> list[Link]:
         try:
@@ -137,7 +139,8 @@ class PageClient:
             raise NetworkError(url, error.strerror or str(error)) from None
         except BadPage as error:
             raise NetworkError(url, str(error)) from None
-        return self._absolute_links(page, url, path.as_uri())
+        links, _ = self._absolute_links(page, url, path.as_uri())
+        return links
 
 
 def _request_headers(stale: CachedPage | None) -> dict[str, str]:

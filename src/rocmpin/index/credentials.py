@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from rocmpin.addresses import filename_of, parse_filename, without_credentials, without_login
+from rocmpin.addresses import filename_of, parse_filename, with_variables, without_credentials, without_login
 from rocmpin.errors import UsageError
 from rocmpin.variables import expand_address, unset_variables
 
@@ -68,8 +68,8 @@ class Credentials:
         self._from_keyring: dict[str, Login | None] = {}
         self._keyring_lock = threading.Lock()
 
-    def take_from(self, url: str) -> str:
-        """Remember the address and its login, and return the address without that. Variables stay."""
+    def take_from(self, url: str, *, is_index: bool = False) -> str:
+        """Remember the address and its login, and return the address without that, and with variables for tokens."""
         try:
             address = _Address.parse(expand_address(url))
         except ValueError as error:
@@ -79,7 +79,7 @@ class Credentials:
         known = self._known.setdefault(address.site, {})
         if address.login or (address.url not in known and not parse_filename(filename_of(address.url))):
             known[address.url] = address
-        return without_credentials(url)
+        return with_variables(without_credentials(url), is_index=is_index)
 
     def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
         """`url` has its variables expanded, and may hold a login."""

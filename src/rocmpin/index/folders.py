@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from packaging.version import Version
 
 from rocmpin.errors import InputError
 from rocmpin.files import parse_toml, read_text
-from rocmpin.model import Requirement, normalize
+from rocmpin.model import normalize
 from rocmpin.variables import as_literal
 from rocmpin.wheels import CoreMetadata
 
 _NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
-_BUILD_OUTPUT = ("build", "dist", "target")
+_MOST_FILES = 50_000
+"""A data set may lie in a project, or be linked into it, and a build is quicker than a walk through that."""
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "meson.build", "Cargo.toml")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", ".pyx", ".pxd", ".rs", ".f90")
 
@@ -75,36 +77,46 @@ def _for_extra(text: str, extra: str) -> str:
     return str(requirement)
 
 
-def build_requirements(folder: Path) -> list[Requirement]:
-    """Faulty ones are left for pip to report."""
-    requirements = []
-    with contextlib.suppress(ValueError, TypeError):
-        for text in _as_list(_table(folder, "build-system").get("requires", [])):
-            requirements.append(Requirement.parse(text))
-    return requirements
+def fingerprint(folder: Path, *, compiled_only: bool = False) -> str | None:
+    """A digest of the state of every file that a build could read. None if there are too many to look at.
 
-
-def fingerprint(folder: Path, *, editable: bool = False) -> str:
-    """It changes when a build could. An editable install reads Python files where they lie, so those do not count."""
+    A project that is a part of a repository often reads the rest of it, so then the whole repository counts.
+    With `compiled_only`, those files are left out that an editable install reads where they lie.
+    """
+    top = next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), folder)
     state = hashlib.sha256()
-    for path in _source_files(folder):
-        if editable and not (path.name in _BUILD_FILES or path.suffix in _COMPILED):
-            continue
-        with contextlib.suppress(OSError):  # a dangling link
-            status = path.stat()
-            state.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    for count, path in enumerate(_files_under(top)):
+        if count == _MOST_FILES:
+            return None
+        if not compiled_only or path.name in _BUILD_FILES or path.suffix in _COMPILED:
+            with contextlib.suppress(OSError):  # a dangling link
+                status = path.stat()
+                state.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0{status.st_ctime_ns}\0"))
     return state.hexdigest()
 
 
-def _source_files(root: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(root):
-        folders[:] = sorted(name for name in folders if _holds_source(Path(parent, name), root))
-        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+def wheel_contents(wheel: Path) -> str:
+    """The same for two builds of the same files, whenever they were made."""
+    with zipfile.ZipFile(wheel) as archive:
+        return str(sorted((member.filename, member.file_size, member.CRC) for member in archive.infolist()))
 
 
-def _holds_source(folder: Path, root: Path) -> bool:
-    if folder.name.startswith(".") or folder.name == "__pycache__" or folder.suffix == ".egg-info":
-        return False
-    if folder.parent == root and folder.name in _BUILD_OUTPUT:
-        return False
-    return not any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
+def _files_under(top: Path) -> Iterator[Path]:
+    """Links to folders are followed, each to its target once."""
+    seen = set()
+    for parent, folders, files in os.walk(top, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen or (parent != str(top) and _holds_no_source(parent, [*folders, *files])):
+            folders.clear()
+            continue
+        seen.add(real)
+        if os.path.basename(parent) == ".git":  # only these decide a version that is taken from git
+            folders[:], files = ["refs"], ["HEAD", "packed-refs"]
+        folders.sort()
+        yield from (Path(parent, name) for name in sorted(files))
+
+
+def _holds_no_source(folder: str, names: Collection[str]) -> bool:
+    """It is an environment, a cache, or what setuptools writes at every build."""
+    is_marked = any(sign in names for sign in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
+    return is_marked or folder.endswith(("/__pycache__", ".egg-info"))

@@ -10,28 +10,15 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.index.builds import BuildEnvironment
 from rocmpin.index.downloads import LocalFile
-from rocmpin.index.sdist_contents import SdistContents
-from rocmpin.index.sdists import build_key, build_wheel, built_before
+from rocmpin.index.sdists import Source, build_key, build_wheel
 from rocmpin.index.store import FileStore
 from rocmpin.model import Distribution, Requirement
 from rocmpin.target import Target
 from rocmpin.wording import join_words
-
-
-class Source(NamedTuple):
-    """An sdist, a folder or a checkout, on disk."""
-
-    dist: Distribution
-    path: Path
-    state: str
-    """The same for as long as the source is."""
-    shown: str
-    contents: SdistContents
 
 
 class FrameworkBuilds:
@@ -47,20 +34,22 @@ class FrameworkBuilds:
     def wheel(self, source: Source) -> LocalFile:
         store, target = self._store, self._target
         # What was compiled against one torch does not load with another.
-        state = f"{source.state} {[(str(dist), dist.index) for dist in self._frameworks(source)]} {target}"
-        key = build_key(state, target, store.build_environment(source.dist, target).variables)
-        if wheel := built_before(store.caches()[0], key):
+        state = f"{source.identity} {[(str(dist), dist.index) for dist in self._frameworks(source)]} {target}"
+        key = build_key(state, target, store.build_environment(source, target).variables)
+        if wheel := store.built_before(source, key):
             return wheel
-        return build_wheel(source.path, state, target, self.environment(source), store.caches(), shown=source.shown)
+        return build_wheel(source, key, target, self.environment(source), store.caches_for(source))
 
     def environment(self, source: Source) -> BuildEnvironment:
         frameworks = self._frameworks(source)
         against = f" against {join_words(map(str, frameworks))}" if frameworks else ""
         self._store.downloader.progress.say(f"Building {source.shown}{against}")
-        isolated, tools = self._store.build_environment(source.dist, self._target), self._new_folder()
+        isolated, tools = self._store.build_environment(source, self._target), self._new_folder()
         if lacking := [str(tool) for tool in source.contents.build_requirements if self._is_lacking(tool)]:
             isolated.install_into(tools, lacking, f"the tools that build {source.shown}")
-        return isolated._replace(layers=(tools, self._planned), barred=())  # from here on nothing is fetched
+        return isolated._replace(
+            layers=(tools, self._planned), barred=(), constraints=list
+        )  # from here on nothing is fetched
 
     def _frameworks(self, source: Source) -> list[Distribution]:
         """One that setup.py only imports may be optional, which the build itself will show."""

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from urllib.parse import urljoin, urlsplit
 
-from rocmpin.addresses import without_login
+from rocmpin.addresses import with_variables, without_credentials, without_login
 from rocmpin.index.credentials import Credentials
 from rocmpin.index.mirrors import Mirrors
 from rocmpin.variables import as_literal, conceal, expand_address
@@ -23,6 +23,8 @@ class LinkResolver:
         self._page = page
         self._asked_at = mirrors.actual(page)
         self._is_local = served_from.startswith("file:")
+        self.has_signed_links = False
+        """Whether a link had a token of its own, whose value lasts only for this run."""
         self._mirrors = mirrors
         self._credentials = credentials
         try:
@@ -39,11 +41,13 @@ class LinkResolver:
             if "@" in address:
                 address = self._credentials.take_from(address)
             if "${" in self._asked_at:
-                address = _with_variables(address, self._asked_at)
+                address = without_credentials(_as_the_page_writes_it(address, self._asked_at))
             if self._asked_at != self._page:
                 address = self._at_original_host(address, href)
         except ValueError:
             return None
+        if "?" in address and (concealed := with_variables(address)) != address:
+            address, self.has_signed_links = concealed, True
         return address.replace(" ", "%20")
 
     def _may_point_at(self, address: str) -> bool:
@@ -82,7 +86,7 @@ def _is_well_formed(site: str) -> bool:
     return bool(parts.hostname) and parts.port != 0 and " " not in site
 
 
-def _with_variables(address: str, page: str) -> str:
+def _as_the_page_writes_it(address: str, page: str) -> str:
     """Write the folders that the address shares with the page as the page writes them."""
     parts = page.partition("?")[0].split("/")
     expanded = without_login(expand_address("/".join(parts)))

@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import has_sha256, sha256_of
 from rocmpin.index.builds import BuildEnvironment
 from rocmpin.index.cache import Cache, digest
 from rocmpin.index.downloads import LocalFile
+from rocmpin.index.sdist_contents import SdistContents
+from rocmpin.model import Distribution
 from rocmpin.target import Target
 
-logger = logging.getLogger(__name__)
+
+class Source(NamedTuple):
+    """An sdist, a folder or a checkout that is to be built."""
+
+    dist: Distribution
+    fetch: Callable[[], Path]
+    """Gives its place on disk."""
+    identity: str
+    """The hash of an sdist, or the URL of a tree."""
+    shown: str
+    """What messages call it."""
+    contents: SdistContents
+
+    @property
+    def is_immutable(self) -> bool:
+        """A folder is not, and nothing tells all that its build reads. So, as with pip, its wheel is never cached."""
+        return self.dist.tree is None or self.dist.tree.commit is not None
 
 
 def build_wheel(
-    source: Path, state: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache], *, shown: str
+    source: Source, key: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache]
 ) -> LocalFile:
-    """`state` is the same for as long as the source is, and `shown` is what messages call it."""
-    key = build_key(state, target, environment.variables)
-    if wheel := built_before(caches[0], key):
-        logger.debug("cache hit: wheel built from %s", shown)
-        return wheel
-    logger.debug("cache miss: wheel built from %s", shown)
+    """Build it, and store the wheel under `key` in the first cache that can take it."""
+    shown = source.shown
     with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
-        environment.run_pip(["wheel", "--wheel-dir", folder, str(source)], shown)
+        environment.run_pip(["wheel", "--wheel-dir", folder, str(source.fetch())], shown)
         built = next(Path(folder).glob("*.whl"), None)
         if built is None:
             raise InstallError(f"pip built no wheel from {shown}")

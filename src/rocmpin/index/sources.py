@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import datetime
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -26,6 +26,10 @@ class IndexOptions:
     no_index: bool = False
     exclude_newer: datetime.datetime | None = None
     routing: Routing = PIPS_WAY
+    urls: Mapping[str, str] = field(default_factory=dict)
+    """The packages that a project's sources give as a file, a folder or a checkout."""
+    rebuilt: frozenset[str] = frozenset()
+    """The packages for which no earlier build will do."""
 
 
 class Sources:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rocmpin.errors import InstallError, NetworkError
+from rocmpin.errors import NetworkError
 from rocmpin.files import digest_of
 from rocmpin.hashes import Hash, Hashes
 from rocmpin.index.cache import Cache
@@ -17,22 +18,35 @@ from rocmpin.index.sources import Sources
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.sdk import build_variables
-from rocmpin.model import Distribution, Requirement
+from rocmpin.model import Requirement
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
 
 if TYPE_CHECKING:
     from rocmpin.index.builds import BuildEnvironment
     from rocmpin.index.sdist_contents import SdistContents
+    from rocmpin.index.sdists import Source
+
+logger = logging.getLogger(__name__)
+
+BuildConstraints = Callable[[Sequence[Requirement], Target], Sequence[str]]
 
 
 class FileStore:
-    def __init__(self, matrix: Matrix, sources: Sources, downloader: Downloader, workers: Workers) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        sources: Sources,
+        downloader: Downloader,
+        workers: Workers,
+        build_constraints: BuildConstraints,
+    ) -> None:
         self.downloader = downloader
         self.pip_command = [sys.executable, "-m", "pip"]
         self._matrix = matrix
         self._sources = sources
         self._workers = workers
+        self._build_constraints = build_constraints
         # A framework with plugins is the same on any hardware. The main index has the others as CUDA builds.
         self.frameworks = [family.lead for family in matrix.families.values() if not family.has_plugins]
 
@@ -56,39 +70,56 @@ class FileStore:
         if artifact.is_wheel:
             return self.file(artifact)
         self.file(artifact)  # before any of its code runs, and also if it has been built before
-        return self._workers.once(("built", artifact.url), partial(self._build, artifact, target))
+        return self._workers.once(("built", artifact.url), partial(self._build_sdist, artifact, target))
 
-    def _build(self, artifact: Artifact, target: Target) -> LocalFile:
-        from rocmpin.index.sdists import build_wheel
+    def _build_sdist(self, artifact: Artifact, target: Target) -> LocalFile:
+        source = self.source(artifact)
+        return self.build(source, target, self.build_environment(source, target))
 
-        sdist = self.file(artifact)
-        self.downloader.progress.say(f"Building {artifact.filename}")
-        environment = self.build_environment(artifact.distribution, target)
-        return build_wheel(sdist.path, sdist.sha256, target, environment, self.caches(), shown=sdist.path.name)
+    def source(self, artifact: Artifact) -> Source:
+        from rocmpin.index.sdists import Source
+
+        path, sha256 = self.file(artifact)
+        return Source(artifact.distribution, lambda: path, sha256, artifact.filename, self.contents(artifact))
+
+    def build(self, source: Source, target: Target, environment: BuildEnvironment) -> LocalFile:
+        """The wheel that was built from it before, if that may be used again, and otherwise a new one."""
+        from rocmpin.index.sdists import build_key, build_wheel
+
+        key = build_key(source.identity, target, environment.variables)
+        if wheel := self.built_before(source, key):
+            return wheel
+        self.downloader.progress.say(f"Building {source.shown}")
+        return build_wheel(source, key, target, environment, self.caches_for(source))
+
+    def built_before(self, source: Source, key: str) -> LocalFile | None:
+        from rocmpin.index.sdists import built_before
+
+        wheel = None if self.must_rebuild(source.dist.name) else built_before(self.caches_for(source)[0], key)
+        logger.debug("cache %s: wheel built from %s", "hit" if wheel else "miss", source.shown)
+        return wheel
+
+    def must_rebuild(self, name: str) -> bool:
+        return name in self._sources.options.rebuilt
 
     def contents(self, sdist: Artifact) -> SdistContents:
         from rocmpin.index.sdist_contents import read_sdist
 
         return self._workers.once(("contents", sdist.url), partial(read_sdist, self.file(sdist).path))
 
-    def caches(self) -> list[Cache]:
-        """Where a built wheel is stored: in the first that can take it."""
-        return [self.downloader.cache, self.downloader.scratch()]
+    def caches_for(self, source: Source) -> list[Cache]:
+        """Where its wheel is stored: in the first that can take it. The scratch cache lasts for this run only."""
+        scratch = self.downloader.scratch()
+        return [self.downloader.cache, scratch] if source.is_immutable else [scratch]
 
-    def build_environment(
-        self, dist: Distribution, target: Target, requirements: Sequence[Requirement] = ()
-    ) -> BuildEnvironment:
-        """The one place that decides what a build runs with. `requirements` are the build's own, as far as known."""
+    def build_environment(self, source: Source, target: Target) -> BuildEnvironment:
+        """The one place that decides what a build runs with."""
         from rocmpin.index.builds import BuildEnvironment
 
-        for requirement in requirements:
-            if requirement.name in self.frameworks:
-                raise InstallError(
-                    f"{dist.name} needs {requirement} even to tell what it requires, and would get the CUDA build",
-                    hint="state its version and dependencies under [project], or name its sdist instead",
-                )
-        variables = {} if dist.tree else build_variables(self._matrix, dist, target)
-        return BuildEnvironment(self.pip_command, variables | self._pip_variables(), self.frameworks)
+        variables = {} if source.dist.tree else build_variables(self._matrix, source.dist, target)
+        requirements = [one for one in source.contents.build_requirements if one.name not in self.frameworks]
+        constraints = partial(self._build_constraints, requirements, target)
+        return BuildEnvironment(self.pip_command, variables | self._pip_variables(), self.frameworks, constraints)
 
     def _pip_variables(self) -> dict[str, str]:
         """Have pip take a build's own requirements from where this run takes its packages."""

@@ -89,7 +89,7 @@ class Workers:
     def _serve(self) -> None:
         while (work := self._guesses.get()) and not self._stopped:
             # `once` has kept the error for whoever does need the result.
-            with contextlib.suppress(RocmpinError, RuntimeError):
+            with contextlib.suppress(RocmpinError, RuntimeError, OSError):
                 work()
             with self._lock:
                 self._unfinished -= 1

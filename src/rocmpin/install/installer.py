@@ -31,6 +31,7 @@ from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
+from rocmpin.plan.projects import with_projects
 from rocmpin.plan.requests import build_request
 from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.plan.targets import TargetFinder
@@ -118,7 +119,8 @@ class Installer:
         on_host = (install.release for install in self._targets.rocm_installs())
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
-        request = build_request(self._files.parse(target, PipConfig.load()), earlier={})
+        inputs = with_projects(self._files.parse(target, PipConfig.load()), {}, self._catalog)
+        request = build_request(inputs, earlier={})
         families = request.sure_families(self._matrix)
         if rocm is None:
             return not target.gfx or bool(standalone_releases(self._matrix, request, families))
@@ -135,7 +137,8 @@ class Installer:
 
     def _inputs(self) -> Inputs:
         target = self._target.on(self._destination.interpreter)
-        return self._files.parse(target, PipConfig.load(self._destination.prefix))
+        inputs = self._files.parse(target, PipConfig.load(self._destination.prefix))
+        return with_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
         if self._wheelhouse is None:

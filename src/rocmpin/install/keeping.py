@@ -52,7 +52,7 @@ def _stays_editable(old: Distribution, new: Distribution | None) -> bool:
 def remarks_on_removed(
     matrix: Matrix, request: Request, removed: Sequence[Installed], after: Mapping[str, Distribution], prefix: Path
 ) -> Iterator[Finding]:
-    asked = set(map(matrix.slot, (*request.names, *request.locked)))
+    asked = set(map(matrix.slot, (*request.requested, *request.locked)))
     successors = {matrix.slot(name): str(dist) for name, dist in after.items()}
     for old in removed:
         name, subject = old.dist.name, str(old.dist)

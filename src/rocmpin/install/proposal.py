@@ -47,7 +47,7 @@ class Proposal:
     def _request_and_solution(self) -> tuple[Request, Solution]:
         """A recorded waiver was given for the builds that are installed, so it holds for as long as those stay."""
         present = {package.dist.name: package.dist for package in self.installed}
-        request = replace(build_request(self.inputs, present, self._catalog), installed=present)
+        request = replace(build_request(self.inputs, present), installed=present)
         request = with_locks(self.inputs, request, self._catalog)
         recorded = Waivers()
         for package in self.installed:
@@ -155,15 +155,24 @@ class Proposal:
         was = old.dist.tree
         if was is None or not tree.is_met_by(was) or was.is_editable != tree.is_editable:
             return False
-        return tree.commit is not None or old.fingerprint == self.fingerprint(tree)
+        return tree.commit is not None or (
+            bool(old.fingerprint) and old.fingerprint == self.fingerprint(old.dist, tree)
+        )
 
-    def fingerprint(self, tree: SourceTree) -> str:
-        """Of a folder as it is now. Its requirements count too, since they may be read from any file in it."""
-        from rocmpin.index.folders import fingerprint
+    def fingerprint(self, dist: Distribution, tree: SourceTree) -> str | None:
+        """Of what a folder would install now. None if that cannot be told, so that it is installed again."""
+        from rocmpin.index.folders import fingerprint, wheel_contents
 
-        trees = self._catalog.trees
-        files = fingerprint(trees.locate(tree).folder, editable=tree.is_editable)
-        return digest(f"{files} {trees.metadata(tree, self.request.target).requires}")
+        trees, target = self._catalog.trees, self.request.target
+        if tree.is_editable:
+            # Its requirements count too, since they may be read from any file in it.
+            files = fingerprint(trees.locate(tree).folder, compiled_only=True)
+            return files and digest(f"{files} {trees.metadata(tree, target).requires}")
+        # A build may read any file, so only its wheel can tell. One that needs the framework is built later.
+        artifact = trees.artifact(dist.name, tree, target)
+        if self._catalog.is_built_late(artifact):
+            return None
+        return digest(wheel_contents(self._catalog.wheel(artifact, target).path))
 
     def _is_same_file(self, old: Installed, new: Distribution) -> bool:
         # What is installed stands for a stated hash only if its record shows it. Otherwise the file is looked at.

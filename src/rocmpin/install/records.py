@@ -37,8 +37,8 @@ def source_files(proposal: Proposal, dist: Distribution, sources: Sources) -> Me
         "REQUESTED": b"" if dist.requested else None,
         "INSTALLER": b"rocmpin\n",
     }
-    if dist.tree and not dist.tree.commit:
-        files[FINGERPRINT_FILE] = proposal.fingerprint(dist.tree).encode()
+    if dist.tree and not dist.tree.commit and (fingerprint := proposal.fingerprint(dist, dist.tree)):
+        files[FINGERPRINT_FILE] = fingerprint.encode()
     return files
 
 

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rocmpin.addresses import parse_filename
 from rocmpin.errors import InputError, InstallError, UsageError
-from rocmpin.files import TextFile, read_text, save, sha256_of
+from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.downloads import LocalFile
 from rocmpin.install.pips import older_pip
 from rocmpin.install.transaction import check_space
-from rocmpin.lockfiles.reader import header_of
+from rocmpin.lockfiles.document import Selection
+from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
-from rocmpin.model import Distribution, Report
+from rocmpin.model import Report
 from rocmpin.plan.command import CommandWriter, Invocation
-from rocmpin.plan.earlier import pins_in
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.lock import lock_of
 from rocmpin.plan.planner import Plan, fetch_wheels
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
+from rocmpin.target import Target
 from rocmpin.wording import format_size
 
 
@@ -73,10 +74,16 @@ class Wheelhouse:
         lock = lock_of(
             inputs.matrix, catalog.sources, plan, kind="wheelhouse", command=command, filename=WHEELHOUSE_LOCK
         )
+        own = self._own_wheels(earlier, target)
+        # Those that it needs and that were here already stay the user's, so the lock has to remember them.
+        found = sorted(wheel.path.name for wheel in wheels if self._is_users(wheel, own))
+        header = replace(lock.header, values={**lock.header.values, **({"found": found} if found else {})})
         self._copy_in(wheels)
-        text = write_wheelhouse_lock(replace(lock, dists=dists, variables={}, configured_index=None))
+        text = write_wheelhouse_lock(replace(lock, header=header, dists=dists, variables={}, configured_index=None))
         save(self._lock_path, text.encode())
-        self._remove_superseded(pins_in(earlier, target), wheels)
+        # `pip install --find-links` could pick an old wheel over the new ones.
+        for name in own.difference(wheel.path.name for wheel in wheels):
+            (self._folder / name).unlink(missing_ok=True)
         return DownloadReport(target, tuple(dists), plan.findings, wheelhouse=self._folder)
 
     def _download(self, catalog: IndexCatalog, plan: Plan, progress: Progress) -> list[LocalFile]:
@@ -86,13 +93,40 @@ class Wheelhouse:
         progress.say(f"Downloading {len(plan.files)} wheels{amount}")
         return fetch_wheels(catalog, plan)
 
+    def _own_wheels(self, earlier: TextFile | None, target: Target) -> set[str]:
+        """The names of the wheels that an earlier `download` wrote here, and that are still as it wrote them."""
+        if earlier is None:
+            return set()
+        try:
+            lock = read_document(earlier, Selection(target, python_is_given=False))
+        except InputError:
+            return set()  # --upgrade writes over a lock that cannot be read
+        hashes = {(entry.name, entry.pin): entry.hashes.sha256 for entry in lock.requirements}
+        found = lock.header.values.get("found", ()) if lock.header else ()
+        listed = (path for path in self._folder.glob("*.whl") if path.name not in found and not path.is_symlink())
+        return {
+            path.name
+            for path in listed
+            if (release := parse_filename(path.name)) in hashes and has_sha256(path, hashes[release] or "")
+        }
+
+    def _is_users(self, wheel: LocalFile, own: Collection[str]) -> bool:
+        """Whether the folder has this very wheel from elsewhere. Another file of its name is not ours to replace."""
+        home = self._folder / wheel.path.name
+        if home.name in own or not os.path.lexists(home):
+            return False
+        if not has_sha256(home, wheel.sha256):
+            message = f"{home} is not a file that rocmpin wrote, and another wheel of that name is needed"
+            raise UsageError(message, hint="move it away, or name another folder with -d")
+        return True
+
     def _copy_in(self, wheels: Sequence[LocalFile]) -> None:
         draft = self._folder / f".rocmpin-{os.getpid()}.tmp"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             for wheel in wheels:
                 home = self._folder / wheel.path.name
-                if not (home.is_file() and sha256_of(home) == wheel.sha256):
+                if not has_sha256(home, wheel.sha256):
                     shutil.copyfile(wheel.path, draft)
                     os.replace(draft, home)
         except OSError as error:
@@ -100,11 +134,3 @@ class Wheelhouse:
         finally:
             if draft.exists():
                 draft.unlink()
-
-    def _remove_superseded(self, earlier: Mapping[str, Distribution], wheels: Sequence[LocalFile]) -> None:
-        """Only wheels that the last lock listed: `pip install --find-links` could pick one over the new ones."""
-        current = {wheel.path.name for wheel in wheels}
-        listed = {(name, dist.version) for name, dist in earlier.items()}
-        for path in self._folder.glob("*.whl"):
-            if path.name not in current and parse_filename(path.name) in listed:
-                path.unlink(missing_ok=True)

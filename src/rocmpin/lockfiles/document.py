@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.lockfiles.header import Header
@@ -69,6 +70,14 @@ class Document:
     header: Header | None = None
     remake: str = ""
     """The command that makes the file again, if a tool wrote it."""
+    includes: Sequence[Path] = ()
+    """The other files that were read as a part of it."""
+    project: str = ""
+    """The name of the project that it describes, or that it is the lock of."""
+    index_names: Mapping[str, str] = field(default_factory=dict)
+    """The address of each of Poetry's sources."""
+    is_dynamic: bool = False
+    """Its requirements are incomplete until it is read again with the metadata that its build back end gives."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
 
     def tied_requirements(self) -> list[Requirement]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rocmpin.errors import InputError
+from rocmpin.files import TextFile
 from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.model import Waivers
 from rocmpin.target import Target
@@ -16,8 +17,13 @@ from rocmpin.target import Target
 FORMAT = 1
 FORMAT_WITH_TREES = 2
 """A reader of format 1 would install such a lock without its folders and checkouts."""
+FORMAT_WITH_LFS = 3
+"""A reader of format 2 would install Git LFS's pointers in the place of a checkout's large files."""
 _FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings), format (\d{1,9})\s*$", re.MULTILINE)
-_LISTS = ("gfx", "without", "allow", "cpu")
+LAST_LINE = "# end of lock"
+_PROMISE_OF_LAST_LINE = "last line: end of lock"
+"""Any part of a lock from its top is a sound file too, so only this shows one that was cut off."""
+_LISTS = ("gfx", "without", "allow", "cpu", "found")
 _VALUES = ("command", "matrix", "rocm", "python", "glibc")
 
 
@@ -29,11 +35,16 @@ class Header:
     values: Mapping[str, Any] = field(default_factory=dict)
     """`command`, `matrix`, and the settings that it was made with."""
     trees: tuple[LockedTree, ...] = ()
+    promises_last_line: bool = False
+    """The file ends with `LAST_LINE`. Early releases wrote none, and constraints and uv's settings have none."""
 
     @property
     def format(self) -> int:
         """A wheelhouse holds its trees as wheels, and records them only to keep their commits."""
-        return FORMAT_WITH_TREES if self.trees and self.kind != "wheelhouse" else FORMAT
+        if not self.trees or self.kind == "wheelhouse":
+            return FORMAT
+        needs_lfs = any(tree.checkout and tree.checkout.lfs for tree in self.trees)
+        return FORMAT_WITH_LFS if needs_lfs else FORMAT_WITH_TREES
 
     @classmethod
     def of(cls, kind: str, command: str, matrix_date: object, target: Target, waivers: Waivers) -> Header:
@@ -48,12 +59,14 @@ class Header:
             "allow": sorted(waivers.allow),
             "cpu": sorted(waivers.cpu),
         }
-        return cls(kind, {key: value for key, value in values.items() if value})
+        stated = {key: value for key, value in values.items() if value}
+        return cls(kind, stated, promises_last_line=kind in ("lock", "wheelhouse"))
 
     def comment(self) -> list[str]:
         """The lines that `header_in_comments` reads back."""
         lines = [f"rocmpin {self.kind}, format {self.format}"]
         lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
+        lines += [_PROMISE_OF_LAST_LINE] if self.promises_last_line else []
         lines += [f"tree: {json.dumps(tree.table())}" for tree in self.trees]
         return [as_comment(line) for line in lines]
 
@@ -87,7 +100,18 @@ def header_in_comments(text: str, name: str) -> Header | None:
             values[key] = value.strip()
         elif key == "tree":
             trees.append(_tree_in(value, name))
-    return Header(kind, values, tuple(trees))
+    return Header(kind, values, tuple(trees), _promises_last_line(text))
+
+
+def _promises_last_line(text: str) -> bool:
+    return f"\n# {_PROMISE_OF_LAST_LINE}" in text
+
+
+def check_is_whole(file: TextFile) -> None:
+    """Refuse a lock of ours that has lost its end, as after a full disk or a broken copy."""
+    if _promises_last_line(file.text) and f"\n{LAST_LINE}" not in file.text:
+        hint = "restore it, or write it anew with `rocmpin lock --upgrade -o FILE`; if it is whole, add that line"
+        raise InputError(f"is cut off: it lacks its last line, `{LAST_LINE}`", file.name, hint=hint)
 
 
 def _tree_in(text: str, name: str) -> LockedTree:
@@ -108,6 +132,6 @@ def header_in_table(table: Any, name: str) -> Header | None:
 
 
 def _check_format(number: object, name: str) -> None:
-    if number not in (FORMAT, FORMAT_WITH_TREES):
-        message = f"is in format {number}, and this rocmpin reads formats {FORMAT} and {FORMAT_WITH_TREES}"
+    if number not in (FORMAT, FORMAT_WITH_TREES, FORMAT_WITH_LFS):
+        message = f"is in format {number}, and this rocmpin reads formats {FORMAT} to {FORMAT_WITH_LFS}"
         raise InputError(message, name, hint="upgrade rocmpin")

@@ -62,17 +62,24 @@ def read_pixi_pyproject(file: TextFile, data: Table, selection: Selection) -> Do
     pixi = read_pixi_manifest(file, manifest, selection)
     offered = {*data.get("project", {}).get("optional-dependencies", ()), *data.get("dependency-groups", ())}
     extras = [name for name in _Environment.parse(manifest, pixi.chosen).feature_names if name in offered]
-    standard = read_pyproject(file, data, Selection(pixi.target, extras)).requirements
-    return _with_project(pixi, normalize(data.get("project", {}).get("name", "")), standard)
+    features = Selection(pixi.target, extras, project=selection.project, default_groups=selection.default_groups)
+    standard = read_pyproject(file, data, features)
+    return _with_project(pixi, standard)
 
 
-def _with_project(pixi: Document, own_name: str, standard: Sequence[Requirement]) -> Document:
-    """A project nearly always lists itself as an editable folder, and what that brings is `standard`."""
-    itself = [requirement for requirement in pixi.requirements if requirement.name == own_name]
-    added = [requirement for requirement in pixi.requirements if requirement.name != own_name]
+def _with_project(pixi: Document, standard: Document) -> Document:
+    """A project nearly always lists itself as an editable folder, and what that brings is in `standard`."""
+    itself = [requirement for requirement in pixi.requirements if requirement.name == standard.project]
+    added = [requirement for requirement in pixi.requirements if requirement.name != standard.project]
     from_conda = {requirement.name for requirement in added if requirement.variant}
-    kept = [requirement for requirement in standard if requirement.name not in from_conda]
-    return replace(pixi, requirements=[*kept, *added], reserved=itself)
+    kept = [requirement for requirement in standard.requirements if requirement.name not in from_conda]
+    return replace(
+        pixi,
+        requirements=[*kept, *added],
+        reserved=[*itself, *standard.reserved],
+        project=standard.project,
+        is_dynamic=standard.is_dynamic,
+    )
 
 
 class _Feature(NamedTuple):

@@ -15,7 +15,7 @@ from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.header import header_in_table
 from rocmpin.lockfiles.places import Places
 from rocmpin.lockfiles.selection import LockedFile
-from rocmpin.lockfiles.trees import at_path, in_checkout
+from rocmpin.lockfiles.trees import at_path, in_checkout, in_subdirectory
 from rocmpin.model import Location, Requirement, normalize
 
 
@@ -80,7 +80,9 @@ class _Pylock(NamedTuple):
         return selection.choose(self.file, [*self.extras, *self.groups])
 
     def requirements(self, chosen: Sequence[str], selection: Selection) -> list[Requirement]:
-        active_groups = [*self.default_groups, *(name for name in chosen if name in self.groups)]
+        groups = set(map(normalize, self.groups))
+        defaults = self.default_groups if selection.default_groups else ()
+        active_groups = [*defaults, *(name for name in chosen if normalize(name) in groups)]
         places, folder = Places(self.file, "packages"), Path(self.file.name).parent
         requirements, edges = [], []
         for row, table in enumerate(self.packages):
@@ -113,6 +115,7 @@ class _Package(NamedTuple):
             requirement = in_checkout(requirement, vcs.get("url") or as_url(vcs["path"], folder), vcs, vcs["type"])
         elif directory := table.get("directory"):
             requirement = at_path(requirement, directory["path"], folder, editable=bool(directory.get("editable")))
+            requirement = in_subdirectory(requirement, directory)
         edges = [Edge(name, normalize(child["name"])) for child in table.get("dependencies", ()) if "name" in child]
         return cls(requirement, _files_of(table, folder), edges)
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from rocmpin.errors import InputError, NoDependencies
-from rocmpin.files import TextFile, parse_toml
+from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.damage import check_addresses, damage_at
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Table
-from rocmpin.lockfiles.header import Header, header_in_comments, header_in_table
+from rocmpin.lockfiles.header import Header, check_is_whole, header_in_comments, header_in_table
 from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.model import Location
 
@@ -27,6 +27,7 @@ _JSON_START = re.compile(r"\{|\[\s*(\{|\]|$)")
 
 def read_document(file: TextFile, selection: Selection) -> Document:
     """Read a dependency file of any format. Raises `InputError`."""
+    check_is_whole(file)
     try:
         with damage_at(Location(file.name)):
             document = _with_trees_of_header(_read(file, selection))
@@ -34,6 +35,16 @@ def read_document(file: TextFile, selection: Selection) -> Document:
     except MemoryError:
         raise InputError("holds more than fits in the memory that this process may use", file.name) from None
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
+
+
+def read_project(folder: Path, selection: Selection) -> Document:
+    """Read the project in a folder, as its pyproject.toml would be read. With only a setup.py it is all dynamic."""
+    path = folder / "pyproject.toml"
+    file = read_text(path) if path.is_file() else TextFile(str(folder / "setup.py"), "")
+    with damage_at(Location(file.name)):
+        document = _read_project(file, parse_toml(file), selection)
+        check_addresses(document)
+    return replace(document, header=None)  # it is no lock, even if it has settings that rocmpin wrote for uv
 
 
 def _with_trees_of_header(document: Document) -> Document:
@@ -134,10 +145,15 @@ def _read_manifest(file: TextFile, data: Table, selection: Selection) -> Documen
 
         return read_pixi_manifest(file, data, selection)
     tools = data.get("tool", {})
-    is_pyproject = "project" in data or "dependency-groups" in data or "poetry" in tools
-    if not is_pyproject:
+    lists_dependencies = "project" in data or "dependency-groups" in data or "poetry" in tools
+    can_be_built = selection.project is not None and Path(file.name).with_name("setup.py").is_file()
+    if not (lists_dependencies or can_be_built or "workspace" in tools.get("uv", {})):
         raise _unrecognised(file, "TOML")
-    if "pixi" in tools:
+    return _read_project(file, data, selection)
+
+
+def _read_project(file: TextFile, data: Table, selection: Selection) -> Document:
+    if "pixi" in data.get("tool", {}) and (selection.project is None or selection.project.is_working_copy):
         from rocmpin.lockfiles.pixitoml import read_pixi_pyproject
 
         return read_pixi_pyproject(file, data, selection)

@@ -25,7 +25,7 @@ from rocmpin.lockfiles import pipsyntax
 from rocmpin.lockfiles.damage import check_count
 from rocmpin.lockfiles.document import Document, Ignored, Selection, Unnamed
 from rocmpin.lockfiles.entries import project_of_file
-from rocmpin.lockfiles.header import header_in_comments
+from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.pasted import clean_lines
 from rocmpin.lockfiles.waivers import line_waivers
 from rocmpin.model import Location, Requirement, TreeKind, normalize
@@ -111,9 +111,11 @@ class RequirementsReader:
             unpinnable=self.unpinnable,
             ignored=self.ignored,
             line_waivers=self.waivers,
+            includes=[path for path, _ in self._done],
         )
 
     def read_file(self, file: TextFile, *, as_constraints: bool = False) -> None:
+        check_is_whole(file)
         path = Path(os.path.realpath(file.name))
         self._reading.append(path)
         self._done.add((path, as_constraints))

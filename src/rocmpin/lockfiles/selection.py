@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.markers import Marker
 
@@ -19,11 +20,34 @@ from rocmpin.releases import Release
 from rocmpin.target import PYTHONS, Target
 from rocmpin.wording import join_words
 
+if TYPE_CHECKING:
+    from rocmpin.wheels import CoreMetadata
+
 _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
 _LATE_PATCH = 99
 
 LockedFile = tuple[str, str | Mapping[str, str] | None]
 """A file's address or name, and its hash as `algorithm:digest` or its hashes by algorithm, as the lock has them."""
+
+
+class ProjectUse(NamedTuple):
+    """How a project comes into a request, which decides how much of its pyproject.toml counts."""
+
+    is_installed: bool = False
+    """The project itself is wanted, and not only what it lists."""
+    is_working_copy: bool = True
+    """The user works on it, so its default groups and its pixi environment count."""
+    is_dependency: bool = False
+    """Something else brings it, so it says where its own dependencies come from and no more, as with uv."""
+    is_member: bool = False
+    """Of the user's workspace, whose extras and groups uv resolves all at once."""
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    """Unlike `Selection.extras`, these two are taken only if the project has them."""
+    index_names: Mapping[str, str] = {}
+    """Those of the projects that bring it. Poetry lets it name these as a source without defining them."""
+    metadata: CoreMetadata | None = None
+    """What its build back end has said, for the fields that are dynamic."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +62,10 @@ class Selection:
     """With no `extras`, take the one that is evidently for ROCm."""
     edited: Mapping[str, TextFile] = field(default_factory=dict)
     """Files to take as they would be after a fix, by name."""
+    project: ProjectUse | None = None
+    """None where no build back end can be asked, as in an audit."""
+    default_groups: bool = True
+    """Take the groups that the file has by default."""
 
     def on_python(self, requirement: str | None) -> Selection:
         """Unless told otherwise, judge a file on a Python that it allows."""

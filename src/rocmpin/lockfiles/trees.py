@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.addresses import as_url, filename_of, local_path, parse_filename
+from rocmpin.addresses import as_url, filename_of, parse_filename
 from rocmpin.lockfiles.entries import Table
 from rocmpin.model import Requirement, SourceTree, TreeKind, is_commit
 
@@ -34,19 +35,15 @@ def in_checkout(requirement: Requirement, repository: str, table: Table, system:
     tree = SourceTree.in_repository(re.sub(r"^(\w+)\+([\w.-]+@[\w.-]+):/?", r"\1+ssh://\2/", address))
     if revisions:
         tree = tree._replace(revision=revisions[0], commit=revisions[0] if is_commit(revisions[0]) else None)
-    return in_tree(requirement, tree._replace(subdirectory=table.get("subdirectory", tree.subdirectory)))
+    tree = tree._replace(is_tag="tag" in table, lfs=tree.lfs or table.get("lfs") is True)
+    return in_subdirectory(in_tree(requirement, tree), table)
 
 
-def at_its_folder(requirement: Requirement) -> Requirement:
-    """A member of a workspace at its own address, where it had only that of some project in the workspace."""
-    tree = requirement.tree
-    start = local_path(tree.address) if tree and tree.kind is TreeKind.MEMBER else None
-    if start is None:
+def in_subdirectory(requirement: Requirement, table: Table) -> Requirement:
+    """With the `subdirectory` that the table of a checkout or a folder names, if it names one."""
+    if requirement.tree is None or "subdirectory" not in table:
         return requirement
-    from rocmpin.lockfiles.pyproject.workspace import member_folder
-
-    folder = member_folder(requirement.name, start)
-    return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(str(folder)))) if folder else requirement
+    return in_tree(requirement, requirement.tree._replace(subdirectory=os.fspath(table["subdirectory"])))
 
 
 def at_stated_address(requirement: Requirement, table: Table, folder: Path) -> Requirement:
@@ -54,10 +51,9 @@ def at_stated_address(requirement: Requirement, table: Table, folder: Path) -> R
     for system in ("git", "hg", "svn", "bzr"):
         if system in table:
             return in_checkout(requirement, table[system], table, system)
-    if table.get("workspace"):
-        return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", folder)))
     if "url" in table:
         return replace(requirement, url=table["url"])
     if path := table.get("path") or table.get("file"):
-        return at_path(requirement, path, folder, editable=bool(table.get("editable") or table.get("develop")))
+        editable = bool(table.get("editable") or table.get("develop"))
+        return in_subdirectory(at_path(requirement, path, folder, editable=editable), table)
     return requirement

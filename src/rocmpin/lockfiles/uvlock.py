@@ -17,6 +17,7 @@ from rocmpin.lockfiles.damage import check_count, damage_at
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
 from rocmpin.lockfiles.places import Places
+from rocmpin.lockfiles.pyproject.workspace import default_groups, uv_table_in
 from rocmpin.lockfiles.trees import at_path, in_checkout, in_tree
 from rocmpin.model import Location, Override, Requirement, SourceTree, TreeKind
 
@@ -29,10 +30,12 @@ _NO_EXTRA = ""
 
 def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
     lock = _UvLock.parse(file, data)
+    if selection.project:  # an audit judges the whole workspace
+        lock = lock.for_its_root()
     selection = selection.on_python(lock.requires_python)
     offered = [extra.name for extra in lock.extras]
     chosen = selection.choose(file, offered, [extra.name for extra in lock.extras if extra.mentions_rocm])
-    reached = _walk(lock, lock.active_extras(chosen), selection)
+    reached = _walk(lock, lock.active_extras(chosen, with_defaults=selection.default_groups), selection)
     requirements = [
         lock.packages[row].requirement(extras, selection)
         for row, extras in sorted(reached.extras_by_row.items())
@@ -45,10 +48,11 @@ def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
         selection.target,
         requirements,
         closed=True,
-        reserved=[member.as_member() for member in lock.members],
+        reserved=[package.as_member() for package in lock.packages if package.is_member or package.is_virtual],
         overrides=[Override(one) for one in requirements if one.name in lock.overridden],
         chosen=chosen,
         remake="uv lock",
+        project=next((member.name for member in lock.members if member.is_root), ""),
     )
 
 
@@ -61,7 +65,7 @@ class _Dependency(NamedTuple):
     @classmethod
     def parse(cls, table: Table) -> _Dependency:
         identity = {key: table[key] for key in ("version", "source") if key in table}
-        return cls(table["name"], table.get("extra", ()), identity)
+        return cls(table["name"], table.get("extra") or table.get("extras", ()), identity)
 
 
 class _Extra(NamedTuple):
@@ -75,10 +79,6 @@ class _Extra(NamedTuple):
     @property
     def mentions_rocm(self) -> bool:
         return any("rocm" in f"{table['name']} {table.get('source', '')}" for table in self.dependencies)
-
-    @property
-    def is_default(self) -> bool:
-        return self.kind == "group" and self.name == "dev"
 
     @property
     def marker_name(self) -> str:
@@ -103,8 +103,15 @@ class _Package(NamedTuple):
     @property
     def is_installed(self) -> bool:
         """As with `-r pyproject.toml`, the project itself is not. Nor is one that uv never builds."""
-        source = self.table["source"]
-        return "virtual" not in source and source.get("editable") != "."
+        return not self.is_virtual and not self.is_root
+
+    @property
+    def is_virtual(self) -> bool:
+        return "virtual" in self.table["source"]
+
+    @property
+    def is_root(self) -> bool:
+        return "." in (self.table["source"].get("editable"), self.table["source"].get("virtual"))
 
     def extras_and_groups(self) -> Iterator[_Extra]:
         for kind, section in _SECTIONS.items():
@@ -125,7 +132,8 @@ class _Package(NamedTuple):
     def as_member(self) -> Requirement:
         source = self.table["source"]
         address = as_url(source.get("editable") or source.get("virtual") or ".", self._folder)
-        return in_tree(Requirement(self.name, location=self.place), SourceTree(TreeKind.MEMBER, address))
+        tree = SourceTree(TreeKind.MEMBER, address, is_virtual=self.is_virtual)
+        return in_tree(Requirement(self.name, location=self.place), tree)
 
     @property
     def _folder(self) -> Path:
@@ -161,7 +169,8 @@ class _UvLock(NamedTuple):
     by_name: Mapping[str, Sequence[_Package]]
     members: Sequence[_Package]
     extras: Sequence[_Extra]
-    groups_in_conflict: Collection[str | None]
+    group_settings: Table
+    """`default-groups` and `conflicts`, as in [tool.uv]."""
     script_dependencies: Sequence[Table]
     overridden: Collection[str]
     """The names whose locked versions need not meet what other packages require."""
@@ -182,28 +191,42 @@ class _UvLock(NamedTuple):
             packages,
             by_name,
             members,
-            extras=[extra for member in members for extra in member.extras_and_groups()],
-            groups_in_conflict={item.get("group") for conflict in data.get("conflicts", ()) for item in conflict},
+            extras=[
+                *(extra for member in members for extra in member.extras_and_groups()),
+                *(_Extra(_PROJECT, "group", *group) for group in manifest.get("dependency-groups", {}).items()),
+            ],
+            group_settings={
+                "default-groups": _stated_default_groups(file, manifest, members),
+                "conflicts": data.get("conflicts", ()),
+            },
             script_dependencies=manifest.get("requirements", ()),
             overridden={override.get("name") for override in manifest.get("overrides", ())},
         )
 
-    def active_extras(self, chosen: Collection[str]) -> list[_Extra]:
-        """uv adds the dev group unasked. Leave it out where it may conflict with what was chosen."""
-        with_default = not (chosen and "dev" in self.groups_in_conflict)
-        return [extra for extra in self.extras if extra.name in chosen or (extra.is_default and with_default)]
+    def for_its_root(self) -> _UvLock:
+        """uv installs the root's dependencies, and every member's only if the root is no project."""
+        root = [member for member in self.members if member.is_root]
+        if not root:
+            return self
+        return self._replace(members=root, extras=[extra for extra in self.extras if extra.member == root[0].name])
+
+    def active_extras(self, chosen: Collection[str], *, with_defaults: bool) -> list[_Extra]:
+        """Those that were chosen, and the groups that uv adds unasked."""
+        groups = [extra.name for extra in self.extras if extra.kind == "group" and with_defaults]
+        defaults = {("group", name) for name in default_groups(self.group_settings, groups, chosen)}
+        return [extra for extra in self.extras if extra.name in chosen or (extra.kind, extra.name) in defaults]
 
     def direct_dependencies(self, active: Iterable[_Extra]) -> Iterator[Table]:
         if not self.members:
             yield from self.script_dependencies
         for member in self.members:
-            yield from member.dependencies()
+            yield {"name": member.name, "source": member.table["source"]}
         for extra in active:
             yield from extra.dependencies
 
     def marker_extras(self, active: Iterable[_Extra]) -> list[str]:
         """The made-up extras that are on. Members can conflict too, so each has one."""
-        projects = [f"project-{len(member.name)}-{member.name}" for member in self.members]
+        projects = [f"project-{len(one.name)}-{one.name}" for one in self.packages if one.is_member]
         return [*(extra.marker_name for extra in active), *projects]
 
     def find(self, dependency: _Dependency, parent: str) -> _Package:
@@ -213,6 +236,15 @@ class _UvLock(NamedTuple):
         raise InputError(
             f"{parent or 'the project'} depends on {dependency.name}, which the lock does not hold", self.file.name
         )
+
+
+def _stated_default_groups(file: TextFile, manifest: Table, members: Sequence[_Package]) -> object:
+    """Only newer versions of uv copy the setting from the project into its lock."""
+    beside = uv_table_in(Path(file.name).parent) if Path(file.name).name == "uv.lock" else {}
+    for table in (beside, manifest, *(member.table for member in members if member.is_root)):
+        if "default-groups" in table:
+            return table["default-groups"]
+    return ["dev"]
 
 
 class _Reached(NamedTuple):

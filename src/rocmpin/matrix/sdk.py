@@ -10,6 +10,8 @@ from rocmpin.target import Target
 DEVICE_EXTRA = "device-"
 """Followed by a GPU, this names the extra that brings the kernels for it."""
 ALL_DEVICES = f"{DEVICE_EXTRA}all"
+OWN_DEVICE = "device"
+"""The SDK's extra for the GPU of the machine that builds it."""
 
 
 def stated_requirements(matrix: Matrix, dist: Distribution, target: Target) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import InvalidRequirement
 
-from rocmpin.addresses import without_secrets
+from rocmpin.addresses import with_variables, without_secrets
 from rocmpin.model import Requirement
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.settings import as_words, editable
@@ -28,6 +29,7 @@ _CHANGE_THE_ANSWER = (
     "exclude_newer",
     "pre",
     "newest_libraries",
+    "no_default_groups",
     "matrix",
     "allow_sdist",
 )
@@ -87,7 +89,7 @@ class CommandWriter:
             *as_words(self._given, _CHANGE_THE_ANSWER),
             *more,
         ]
-        return shlex.join(["rocmpin", verb, *map(without_secrets, words)])
+        return shlex.join(["rocmpin", verb, *map(_without_secrets, words)])
 
     def _target_options(self, target: Target, *, python: bool, glibc: bool) -> list[str]:
         words = ["--rocm", str(target.rocm)] if target.rocm else []
@@ -98,6 +100,11 @@ class CommandWriter:
         if glibc and target.glibc:
             words += ["--glibc", str(target.glibc)]
         return words
+
+
+def _without_secrets(word: str) -> str:
+    """With a variable for each token, so that the command works wherever that is set."""
+    return without_secrets(re.sub(r"https?://\S+", lambda url: with_variables(url[0]), word))
 
 
 def _as_arguments(text: str) -> list[str]:

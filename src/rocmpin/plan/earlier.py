@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
@@ -13,8 +14,10 @@ from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.model import Distribution, Report, normalize
 from rocmpin.plan.config import suggestion
 from rocmpin.plan.differences import Pins
+from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for
 from rocmpin.plan.locked import pinned_version
+from rocmpin.plan.projects import with_projects
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
@@ -37,7 +40,7 @@ def inputs_for_a_lock(
     except InputError as error:
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
-    return files.parse(target, pip), pins
+    return with_projects(files.parse(target, pip), pins, partial(catalog_for, progress=progress)), pins
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:

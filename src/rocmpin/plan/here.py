@@ -9,6 +9,7 @@ from typing import Any
 
 from rocmpin.errors import UsageError
 from rocmpin.files import parse_toml, read_text
+from rocmpin.model import normalize
 from rocmpin.plan.settings import Wanted, editable
 from rocmpin.progress import Progress
 
@@ -50,10 +51,13 @@ def _with_project(wanted: Wanted, fallbacks: tuple[str, ...]) -> Wanted:
 
 
 def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
-    """An extra is part of the package's metadata. A group is only in the file."""
-    groups = {*_table(pyproject, "dependency-groups"), *_table(pyproject, "tool", "poetry", "group")}
-    if groups.intersection(wanted.extras):
-        return replace(wanted, requirements=[editable(".")], files=[_PYPROJECT])
+    """An extra is part of the package's metadata. A group is only in the file, so it stays an option."""
+    groups = [*_table(pyproject, "dependency-groups"), *_table(pyproject, "tool", "poetry", "group")]
+    groups += _table(pyproject, "tool", "pdm", "dev-dependencies")
+    if any("dev-dependencies" in _table(pyproject, "tool", tool) for tool in ("uv", "poetry")):
+        groups.append("dev")
+    if not set(map(normalize, groups)).isdisjoint(map(normalize, wanted.extras)):
+        return replace(wanted, requirements=[editable(".")])
     folder = f".[{','.join(wanted.extras)}]" if wanted.extras else "."
     return replace(wanted, requirements=[editable(folder)], extras=())
 

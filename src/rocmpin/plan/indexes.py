@@ -21,7 +21,7 @@ from rocmpin.index.transport import Transport
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.settings import parse_cutoff
 from rocmpin.matrix import Origin
-from rocmpin.model import MAIN_INDEX
+from rocmpin.model import MAIN_INDEX, normalize
 from rocmpin.plan.config import Config
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.routing import Router
@@ -71,7 +71,10 @@ def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
 
 def index_options(inputs: Inputs) -> IndexOptions:
     options = pip_options(inputs)
-    return replace(options, routing=Router(inputs, options).routing())
+    reserved = [line for document in reversed(inputs.documents) for line in document.reserved]
+    urls = {line.name: line.tree.url if line.tree else line.url for line in reserved if line.url}
+    rebuilt = frozenset(map(normalize, inputs.wanted.reinstall_packages))
+    return replace(options, routing=Router(inputs, options).routing(), urls=urls, rebuilt=rebuilt)
 
 
 def pip_options(inputs: Inputs) -> IndexOptions:
@@ -100,6 +103,8 @@ def catalog_for(
     with open_catalog(
         inputs.config, options, inputs.pip, inputs.credentials, progress, offline=offline, refresh=refresh
     ) as catalog:
+        if inputs.tree_metadata:  # most runs have none, and no use for the code that builds
+            catalog.trees.known_metadata |= inputs.tree_metadata
         try:
             yield catalog
         except NetworkError as error:
@@ -125,7 +130,7 @@ def open_catalog(
     routed = [index for index in (*options.routing.shared, *options.routing.tied) if index != MAIN_INDEX]
     # Before any request: a file's address can be on the index's site, and be fetched with no page before it.
     for address in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links, *routed)):
-        credentials.take_from(address)
+        credentials.take_from(address, is_index=not config.matrix.locate(address))
     catalog = IndexCatalog(
         config.matrix, sources, transport, progress, refresh=refresh or bool(config.settings.refresh)
     )
@@ -149,7 +154,7 @@ def _parse_mirror(text: str, credentials: Credentials) -> tuple[str, str]:
     if "://" not in prefix or not url:
         hint = "the prefix is the start of an address, scheme included"
         raise UsageError(f"--mirror {text} is not PREFIX=URL", hint=hint)
-    return prefix, credentials.take_from(as_url(url))
+    return prefix, credentials.take_from(as_url(url), is_index=True)
 
 
 def _parse_number(option: str, text: str) -> float:

@@ -17,12 +17,14 @@ from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.requirements import NotFetched, RequirementsReader, read_constraints
+from rocmpin.lockfiles.selection import ProjectUse
 from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement
 from rocmpin.plan.config import Config
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.target import Target
 from rocmpin.variables import as_literal
+from rocmpin.wheels import CoreMetadata
 
 _FORMATS_WITHOUT_VARIABLES = ("pylock.toml", "uv.lock", "poetry.lock", "pixi.lock")
 """Their own tools expand nothing in them, so a `${NAME}` there came from an index's page."""
@@ -37,9 +39,11 @@ class Inputs(NamedTuple):
     credentials: Credentials
     target: Target
     requirements: Sequence[Document]
-    """The command line, then each file of `-r`."""
+    """The command line, then each file of `-r`, and then the projects that `with_projects` has read."""
     constraints: Sequence[Document]
     has_header: bool
+    tree_metadata: dict[Path, CoreMetadata]
+    """What build back ends have said in this run, by folder. Every catalog shares it, so that each is asked once."""
     earlier_trees: Sequence[LockedTree] = ()
     """Those of the lock that is to be replaced."""
     lacks_rocm: bool = False
@@ -68,6 +72,7 @@ class InputFiles:
         self._credentials = Credentials()
         self._earlier_trees = earlier.trees if earlier else ()
         self._fetched: dict[str, TextFile] = {}
+        self._tree_metadata: dict[Path, CoreMetadata] = {}
         self._files = [self._load(name) for name in wanted.files]
         self._constraint_files = [self._load(name) for name in wanted.constraint_files]
         headers = map(header_of, (*self._files, *self._constraint_files))
@@ -75,10 +80,15 @@ class InputFiles:
         self.config = Config(settings, header=self._header)
 
     def parse(self, target: Target, pip: PipConfig) -> Inputs:
-        selection = Selection(target, self._wanted.extras, edited=self._fetched)
+        selection = Selection(
+            target,
+            self._wanted.extras,
+            edited=self._fetched,
+            project=ProjectUse(),
+            default_groups=not self.config.settings.no_default_groups,
+        )
         requirements = [self._command_line(selection)]
         requirements += [self._read(_read_file, file, selection, pip) for file in self._files]
-        requirements += _settings_of_folders(requirements, target)
         constraints = []
         for file in (*self._constraint_files, *(self._load(name, pip) for name in pip.words("constraint"))):
             document = self._read(_read_constraints, file, Selection(target, edited=self._fetched), pip)
@@ -87,9 +97,18 @@ class InputFiles:
                 document = replace(document, requirements=())
             constraints.append(document)
         inputs = Inputs(
-            self._wanted, self.config, pip, self._credentials, target, requirements, constraints, bool(self._header)
+            self._wanted,
+            self.config,
+            pip,
+            self._credentials,
+            target,
+            requirements,
+            constraints,
+            has_header=bool(self._header),
+            tree_metadata=self._tree_metadata,
+            earlier_trees=self._earlier_trees,
         )
-        return _with_options_of_files(inputs._replace(earlier_trees=self._earlier_trees))
+        return _with_options_of_files(inputs)
 
     def _load(self, name: str | Path, pip: PipConfig | None = None) -> TextFile:
         """As with pip, a file may be given by its address."""
@@ -121,20 +140,6 @@ class InputFiles:
         for text in self._wanted.requirements:
             reader.read_line(text, None)
         return reader.document("the command line", "requirements", selection)
-
-
-def _settings_of_folders(documents: Sequence[Document], target: Target) -> list[Document]:
-    """A lock has taken them into account already."""
-    stated: list[Requirement] = []
-    for document in documents:
-        if not document.is_lock:
-            stated += [*(one.requirement for one in document.unpinnable), *document.requirements]
-    trees = [requirement for requirement in stated if requirement.tree and requirement.applies(target)]
-    if not trees:
-        return []
-    from rocmpin.lockfiles.projects import settings_of_folders
-
-    return list(settings_of_folders(trees, target))
 
 
 def _read_file(file: TextFile, selection: Selection) -> Document:

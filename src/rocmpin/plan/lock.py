@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.addresses import as_url, without_credentials
+from rocmpin.addresses import as_url, with_variables, without_credentials
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.sources import Sources
 from rocmpin.lockfiles.header import Header
@@ -22,7 +22,8 @@ def lock_of(
     matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, folder: Path = Path()
 ) -> Lock:
     """`folder` is where the lock will lie."""
-    request, dists = plan.request, plan.dists
+    # An address in a package's metadata has come this far as it was written.
+    request, dists = plan.request, [replace(dist, url=dist.url and with_variables(dist.url)) for dist in plan.dists]
     main = _main_index(sources)
     # An index that the user named goes into the lock. One from pip's settings is this machine's business.
     was_named = sources.options.index_url is not None
@@ -52,7 +53,7 @@ def _trees(dists: Sequence[Distribution], folder: Path, kind: str) -> tuple[Lock
 def _main_index(sources: Sources) -> str | None:
     if sources.no_index or not sources.chosen_index:
         return None
-    return without_credentials(as_url(sources.chosen_index))
+    return with_variables(without_credentials(as_url(sources.chosen_index)))
 
 
 def _origins(matrix: Matrix, dists: Sequence[Distribution]) -> dict[str, Origin]:
@@ -73,8 +74,15 @@ def _left_out(matrix: Matrix, plan: Plan) -> list[str]:
     request = plan.request
     required = {requirement.name for dist in plan.dists for requirement in dist.needs(request.target)}
     lacking = required.difference(dist.name for dist in plan.dists)
-    accounted_for = request.slots_left_out(matrix).union(matrix.slot(dist.name) for dist in plan.dists)
-    return sorted(name for name in lacking if matrix.slot(name) in accounted_for or matrix.part(name) is Part.TRITON)
+    accounted_for = request.slots_left_out(matrix).union(
+        request.virtual, (matrix.slot(dist.name) for dist in plan.dists)
+    )
+    by_projects = {requirement.name for dist in plan.dists if dist.tree for requirement in dist.needs(request.target)}
+    return sorted(
+        name
+        for name in lacking
+        if matrix.slot(name) in accounted_for or matrix.part(name) is Part.TRITON or name in by_projects
+    )
 
 
 def through_mirrors(lock: Lock, catalog: IndexCatalog) -> Lock:

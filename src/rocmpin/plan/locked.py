@@ -16,7 +16,7 @@ from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, SourceTree
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import file_with_hash
-from rocmpin.plan.trees import ready_to_fetch
+from rocmpin.plan.projects import ready_to_fetch
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 

@@ -16,6 +16,7 @@ from rocmpin.index.downloads import LocalFile
 from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Matrix, Origin, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location
+from rocmpin.plan.projects import check_sources_were_read
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
@@ -70,6 +71,7 @@ class Planner:
 
     def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
         """The file of each, held to every hash that was stated for it. Nothing else is downloaded."""
+        check_sources_were_read(self._matrix, self._catalog, self._request, self._solution)
         settled = {dist.name: self.file(dist) for dist in dists if self._is_settled(dist)}
         others = [dist for dist in dists if dist.name not in settled]
         settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}

@@ -27,7 +27,7 @@ _LISTS = {field.name for field in fields(Settings) if "Sequence" in str(field.ty
 _SWITCHES = {field.name for field in fields(Settings) if "bool" in str(field.type)}
 _WAIVERS = ("allow", "without", "cpu")
 _ADD_TO_A_LOCKS = ("allow_sdist", "skip_source", "override")
-_SHAPE_A_LOCK = ("exclude_newer", "pre", "allow_sdist", "newest_libraries")
+_SHAPE_A_LOCK = ("exclude_newer", "pre", "allow_sdist", "newest_libraries", "no_default_groups")
 """The variables that say nothing of this machine, and which a header therefore records as it does their flags."""
 _PATHS = ("rocminfo", "find_links", "matrix", "venv")
 _NUMBERS = ("timeout", "retries")

@@ -22,13 +22,13 @@ _LONG_NAMES = {
 }
 _VALUES = ("index_url", "exclude_newer")
 _LISTS = ("extra_index_url", "find_links", "matrix", "allow_sdist", "override", "skip_source")
-_SWITCHES = ("pre", "no_index", "newest_libraries")
+_SWITCHES = ("pre", "no_index", "newest_libraries", "no_default_groups")
 CHOICES = (*_VALUES, *_LISTS, *_SWITCHES)
 """The settings that choose packages, less the target and the waivers, which have their own lines in a header."""
 
 _TAKE_NO_VALUE = (
     *("--pre", "--no-index", "--emit-mirror-urls", "--offline", "--refresh", "--upgrade", "--check", "--strict"),
-    *("--newest-libraries", "--quiet", "--verbose", "-U", "-q", "-v"),
+    *("--newest-libraries", "--no-default-groups", "--quiet", "--verbose", "-U", "-q", "-v"),
 )
 
 

@@ -5,26 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix
 from rocmpin.model import ANY_VERSION, Distribution, Finding, Override, Requirement, Waivers, normalize
 from rocmpin.plan.indexes import named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
 from rocmpin.plan.overrides import overrides_in
+from rocmpin.plan.projects import ready_to_fetch, with_earlier_commits
 from rocmpin.plan.routing import Router
-from rocmpin.plan.trees import named_trees, ready_to_fetch, with_earlier_commits
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
 
 
-def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: IndexCatalog | None = None) -> Request:
-    """`earlier` holds the pins to keep while they fit: those of the last lock, or what is installed.
-
-    A folder or a checkout may have to be built to learn its name. Without a `catalog`, one is opened for that.
-    """
+def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Request:
+    """`earlier` holds the pins to keep while they fit: those of the last lock, or what is installed."""
     earlier = with_earlier_commits(inputs, earlier)
     config, settings = inputs.config, inputs.config.settings
-    requirements = [*_requirements(inputs), *named_trees(inputs, earlier, catalog)]
+    requirements = _requirements(inputs)
     if not requirements and not inputs.has_header:
         raise nothing_asked_for()
     options = pip_options(inputs)
@@ -46,6 +42,7 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution], catalog: 
         routing=routing,
         names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
         remarks=_remarks(inputs, router),
+        virtual=_virtual_projects(inputs) - {line.name for line in requirements if line.tree},
     )
     return request.with_overrides(inputs.matrix, [_ready(inputs, override) for override in overrides_in(inputs)])
 
@@ -58,7 +55,7 @@ def _takes_prereleases(inputs: Inputs) -> bool:
 def _upgraded(inputs: Inputs, requirements: Iterable[Requirement]) -> set[str]:
     names = set(map(normalize, inputs.wanted.upgrade_packages))
     if inputs.wanted.upgrade:
-        names |= {requirement.name for requirement in requirements}
+        names |= {requirement.name for requirement in requirements if not requirement.declared_by}
     return names
 
 
@@ -72,28 +69,44 @@ def _ready(inputs: Inputs, override: Override) -> Override:
 
 def _remarks(inputs: Inputs, router: Router) -> tuple[Finding, ...]:
     ignored = [*(one for document in inputs.documents for one in document.ignored), *router.ties_set_aside()]
-    return tuple(finding_for(inputs.matrix, "setting-ignored", one.reason, location=one.location) for one in ignored)
+    findings = (finding_for(inputs.matrix, "setting-ignored", one.reason, location=one.location) for one in ignored)
+    return tuple(dict.fromkeys(findings))  # a project may be named twice
 
 
 def _requirements(inputs: Inputs) -> list[Requirement]:
     """An entry with a variant is a conda package, which is not pip's to install."""
     stated = [requirement for document in inputs.requirements for requirement in document.requirements]
-    return [requirement for requirement in stated if not requirement.variant]
+    lines = [requirement for requirement in stated if not requirement.variant and not _is_virtual(requirement)]
+    # A project is read again for each set of extras that something asks of it.
+    return list(dict.fromkeys(lines)) if any(line.declared_by for line in lines) else lines
+
+
+def _is_virtual(requirement: Requirement) -> bool:
+    return requirement.tree is not None and requirement.tree.is_virtual
+
+
+def _virtual_projects(inputs: Inputs) -> frozenset[str]:
+    """A lock leaves them out of its entries, and has all that they need."""
+    lines = [line for document in inputs.requirements for line in document.requirements]
+    lines += [line for document in inputs.requirements if document.closed for line in document.reserved]
+    return frozenset(line.name for line in lines if _is_virtual(line))
 
 
 def _constraints(inputs: Inputs, requirements: Iterable[Requirement]) -> list[Requirement]:
     constraints = [constraint for document in inputs.requirements for constraint in document.constraints]
     for document in inputs.constraints:
         constraints += [*document.requirements, *document.constraints]
-    return [*constraints, *_reserved_addresses(inputs, {requirement.name for requirement in requirements})]
+    lines = [line for line in (*requirements, *constraints) if line.applies(inputs.target)]
+    return [*constraints, *_reserved_addresses(inputs, {line.name for line in lines if line.url or line.index})]
 
 
-def _reserved_addresses(inputs: Inputs, asked: Collection[str]) -> Iterator[Requirement]:
+def _reserved_addresses(inputs: Inputs, settled: set[str]) -> Iterator[Requirement]:
     """As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set."""
     for document in inputs.documents:
         for tied in document.tied_requirements():
             is_a_framework = tied.tree is not None and inputs.matrix.dictates(tied.name)
-            if tied.url and tied.name not in asked and tied in document.reserved and not is_a_framework:
+            if tied.url and tied.name not in settled and tied in document.reserved and not is_a_framework:
+                settled.add(tied.name)
                 yield replace(tied, specifier=ANY_VERSION, extras=frozenset())
 
 

@@ -25,6 +25,8 @@ class _Tie(NamedTuple):
     name: str
     indexes: Tier
     location: Location
+    is_reserved: bool = False
+    """Its file does not ask for the package, so it gives way to a file that does."""
 
 
 class Router:
@@ -41,7 +43,7 @@ class Router:
         return Routing(
             self._tiers(),
             first_index_wins=any(routing.first_index_wins for routing in self._routings),
-            ties={tie.name: tie.indexes for tie in self._ties if not self._is_for_other_hardware(tie)},
+            ties=self._ties_that_hold(),
             bans=bans,
             flat=frozenset(index for routing in self._routings for index in routing.flat),
         )
@@ -90,22 +92,29 @@ class Router:
         """Ordinary packages come from the main index, and not from the copies that a vendor keeps."""
         return tuple(index for index in tier if index == MAIN_INDEX or not self._matrix.locate(index))
 
+    def _ties_that_hold(self) -> dict[str, Tier]:
+        ties: dict[str, _Tie] = {}
+        for tie in self._ties:
+            if not self._is_for_other_hardware(tie):
+                earlier = ties.setdefault(tie.name, tie)
+                if not tie.is_reserved:
+                    _check_agrees(tie, earlier)
+        return {name: tie.indexes for name, tie in ties.items()}
+
     @cached_property
     def _ties(self) -> list[_Tie]:
-        ties: dict[str, _Tie] = {}
-        for document in self._inputs.documents:
-            for tie in self._ties_in(document):
-                tie = tie._replace(indexes=tuple(self._spelling(tie.name, index) for index in tie.indexes))
-                _check_agrees(tie, ties.setdefault(tie.name, tie))
-        return list(ties.values())
+        stated = (tie for document in self._inputs.documents for tie in self._ties_in(document))
+        ties = (tie._replace(indexes=tuple(self._spelling(tie.name, one) for one in tie.indexes)) for tie in stated)
+        return sorted(ties, key=lambda tie: tie.is_reserved)
 
     def _ties_in(self, document: Document) -> Iterator[_Tie]:
         whole_file = Location(document.name)
         for pattern, indexes in document.routing.ties.items():
             yield _Tie(pattern, indexes, whole_file)
-        for requirement in document.tied_requirements():
-            if requirement.index and _is_to_be_looked_for(requirement):
-                yield _Tie(requirement.name, (requirement.index,), requirement.location or whole_file)
+        reserved = set(map(id, document.reserved))
+        for line in document.tied_requirements():
+            if line.index and _is_to_be_looked_for(line):
+                yield _Tie(line.name, (line.index,), line.location or whole_file, id(line) in reserved)
 
     def _spelling(self, name: str, index: str) -> str:
         """pip's default index stands for the user's mirror of it. The matrix knows the main index by no address."""

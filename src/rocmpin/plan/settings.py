@@ -73,6 +73,7 @@ class Settings:
     override: Sequence[str] | None = None
     newest_libraries: bool | None = None
     link_mode: str | None = None
+    no_default_groups: bool | None = None
 
     def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
         """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""

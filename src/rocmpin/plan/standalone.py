@@ -45,7 +45,7 @@ def with_a_runtime(
     matrix, finder = inputs.matrix, TargetFinder(inputs.config)
     if finder.rocm_installs():
         return inputs  # there are several, and the user has been asked to choose
-    request = replace(build_request(inputs, pins, catalog), installed=installed or {})
+    request = replace(build_request(inputs, pins), installed=installed or {})
     if not inputs.target.gfx:
         if request.sure_families(matrix):
             progress.say("No GPU was found. If you name yours with --gfx, you may not need a system ROCm")
@@ -54,7 +54,7 @@ def with_a_runtime(
         return inputs
 
     def solve(rocm: Release) -> Solution:
-        on_that_rocm = build_request(_for_release(inputs, rocm), pins, catalog)
+        on_that_rocm = build_request(_for_release(inputs, rocm), pins)
         return resolve(matrix, catalog, replace(on_that_rocm, installed=request.installed), explore=False)
 
     pick = pick_rocm(matrix, request, solve, on_wsl=finder.machine.is_wsl)

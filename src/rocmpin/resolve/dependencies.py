@@ -203,7 +203,7 @@ class Dependencies:
         """To do without one flavour of an add-on is not to do without the others."""
         if self.matrix.is_add_on(name):
             return name in self.request.waivers.without
-        return self.matrix.slot(name) in self._left_out
+        return self.matrix.slot(name) in self._left_out or name in self.request.virtual
 
     def _is_tied(self, requirement: Requirement, parent: PackageCandidate) -> bool:
         """Whether it must come from where its parent did, since the main index has a namesake that is not it."""

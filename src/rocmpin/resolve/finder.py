@@ -34,7 +34,7 @@ class CandidateFinder:
         self._is_allowed = cache(self._work_out_if_allowed)
         self._set_finders: dict[str, SetFinder] = {}
         self._findings: dict[Distribution, list[Finding]] = {}
-        self._asked = set(request.names)
+        self._asked = set(request.requested)
         self._locked = {matrix.slot(name): dist for name, dist in reversed(list(request.locked.items()))}
         self._constraints: dict[str, list[Requirement]] = {}
         for constraint in request.constraints:
@@ -124,8 +124,11 @@ class CandidateFinder:
         return self._by_part(name, dependencies, requirements)
 
     def _by_address(self, name: str, requirements: Sequence[Requirement]) -> Iterable[PackageCandidate] | None:
-        if trees := [requirement.tree for requirement in requirements if requirement.tree]:
-            return self._from_trees(name, trees)
+        if any(requirement.tree for requirement in requirements):
+            # The request's own go first, so that the package is one candidate with and without its extras.
+            return self._from_trees(
+                name, [one.tree for one in (*self.request.lines_on(name), *requirements) if one.tree]
+            )
         for requirement in requirements:
             if requirement.url:
                 return [self._from_file(file_at(name, requirement.url))]

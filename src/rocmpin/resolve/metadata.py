@@ -9,9 +9,9 @@ from packaging.requirements import InvalidRequirement
 from packaging.version import Version
 
 from rocmpin.addresses import without_secrets
-from rocmpin.matrix import profile_of
-from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, stated_requirements
-from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable
+from rocmpin.matrix import Part, profile_of
+from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
+from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable, extras_tested_in
 from rocmpin.reasons import candidates as reasons
 from rocmpin.reasons.listing import RequiresPython
 from rocmpin.resolve.catalog import Artifact, Metadata
@@ -37,14 +37,18 @@ class MetadataReader:
     def __init__(self, finder: CandidateFinder) -> None:
         self._finder, self._matrix, self._target = finder, finder.matrix, finder.target
         self._read: dict[PackageCandidate, Metadata] = {}
+        self._stated: set[PackageCandidate] = set()
+        """The sdists whose metadata is as the matrix states it."""
         self._published: dict[tuple[str, Version | None], tuple[str, ...]] = {}
 
     def for_this_target(self, requirement: Requirement) -> Requirement:
-        """The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device-all`."""
+        """The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device` or `device-all`."""
         requirement = for_rocm(self._matrix, requirement)
         extras = requirement.extras
         if not extras:
             return requirement
+        if OWN_DEVICE in extras and self._matrix.part(requirement.name) is Part.SDK:
+            extras = extras - {OWN_DEVICE} | {ALL_DEVICES}
         family = self._matrix.family(requirement.name)
         if family and family.has_plugins and requirement.name == family.lead:
             extras = frozenset(extra for extra in extras if not is_rocm_extra(extra))
@@ -60,6 +64,9 @@ class MetadataReader:
         if package.dist.name in self._finder.request.locked:
             return []
         metadata = self.metadata(package)
+        if package in self._stated and self._has_unstated(metadata, extras):
+            self._stated.remove(package)
+            metadata = self._read[package] = self._with_built_extras(package, metadata)
         extras = extras or self.device_extras(package)
         try:
             requirements = applicable(metadata.requires, self._target, extras)
@@ -67,7 +74,27 @@ class MetadataReader:
             raise self._unusable("no-solution", package, reasons.InvalidMetadata(str(error).splitlines()[0])) from None
         if ALL_DEVICES in extras and package.artifact and not package.artifact.is_wheel:
             return self._without_unpublished_devices(package, requirements)
-        return requirements
+        return list(self._of_a_project(requirements)) if package.dist.tree else requirements
+
+    def _has_unstated(self, stated: Metadata, extras: frozenset[str]) -> bool:
+        return any(not extra.startswith(DEVICE_EXTRA) for extra in extras - stated.extras)
+
+    def _with_built_extras(self, package: PackageCandidate, stated: Metadata) -> Metadata:
+        """The matrix may not know a newer release's extras. The sdist does, and the matrix lets it be built."""
+        assert package.artifact
+        built = self._finder.catalog.metadata(package.artifact, self._target)
+        news = {extra for extra in built.extras - stated.extras if not extra.startswith(OWN_DEVICE)}
+        requires = [text for text in built.requires if news.intersection(extras_tested_in(text))]
+        return Metadata((*stated.requires, *requires), stated.extras | news)
+
+    def _of_a_project(self, requirements: Iterable[Requirement]) -> Iterator[Requirement]:
+        """A project's own files have been read into the request, and know better than its metadata."""
+        request = self._finder.request
+        for requirement in requirements:
+            if requirement.name not in request.not_for_projects:
+                # A build back end writes a path as it was where the build ran.
+                has_a_source = any(line.url for line in request.lines_on(requirement.name))
+                yield replace(requirement, url=None, tree=None) if has_a_source else requirement
 
     def metadata(self, package: PackageCandidate) -> Metadata:
         """Raises `Unusable`."""
@@ -120,7 +147,8 @@ class MetadataReader:
             return Metadata(package.dist.requires)
         self._check_installable(package, file)
         if not file.is_wheel and (stated := stated_requirements(self._matrix, package.dist, self._target)):
-            return Metadata(stated)
+            self._stated.add(package)
+            return Metadata(stated, frozenset(extra for text in stated for extra in extras_tested_in(text)))
         if self._finder.request.lacks_leave(self._matrix, file):
             metadata = self._finder.catalog.stated_metadata(file)
         else:

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
-from rocmpin.model import ANY_VERSION, Finding, Location, Override, Requirement, Waivers
-from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Waivers
 from rocmpin.resolve.freeing import freed
-from rocmpin.resolve.graph import Key, Kind, OnPackage
-from rocmpin.resolve.metadata import MetadataReader, Unusable
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.translation import for_rocm
 from rocmpin.resolve.trials import Trial, Trials
@@ -75,19 +70,10 @@ class Mover:
 
     def _with_projects_opened(self, request: Request) -> Request:
         """A project's dependencies are the user's own lines, and can move without setting aside any library's."""
-        reader = _ProjectReader(self._trials, request)
-        requirements, projects = [], []
-        pending = list(request.requirements)
-        while pending:
-            line = for_rocm(self._matrix, pending.pop(0))
-            if line in projects or not line.applies(request.target):
-                continue
-            dependencies = reader.dependencies(line)
-            if dependencies is None:
-                requirements.append(line)
-            else:
-                projects.append(line)
-                pending += dependencies
+        lines = [for_rocm(self._matrix, line) for line in request.requirements if line.applies(request.target)]
+        opened = {line.declared_by for line in lines}
+        projects = [line for line in lines if line.tree and line.name in opened]
+        requirements = [line for line in lines if line not in projects]
         constraints = [for_rocm(self._matrix, one) for one in request.constraints if one.applies(request.target)]
         addresses = [replace(project, extras=frozenset()) for project in projects]
         return replace(request, requirements=tuple(requirements), constraints=(*constraints, *addresses))
@@ -227,23 +213,3 @@ def _retyping(lines: Iterable[Requirement], retyped: Mapping[str, Requirement]) 
     for line in lines:
         is_retyped = line.name in retyped and not (line.location or line.url or line.hashes)
         yield as_retyped(line, retyped[line.name]) if is_retyped else line
-
-
-class _ProjectReader:
-    def __init__(self, trials: Trials, request: Request) -> None:
-        self._matrix = trials.matrix
-        self._finder = CandidateFinder(trials.matrix, trials.catalog, request)
-        self._reader = MetadataReader(self._finder)
-
-    def dependencies(self, line: Requirement) -> list[Requirement] | None:
-        """None if it is no folder or checkout, or cannot be read; the search then says why."""
-        if line.tree is None or self._matrix.dictates(line.name):
-            return None
-        with contextlib.suppress(Unusable, RocmpinError):
-            for project in self._finder.find([OnPackage(Key(Kind.PACKAGE, line.name), line)]):
-                dependencies = self._reader.requirements(project, line.extras)
-                # An extra of the project itself would bring all its pins back.
-                own = [replace(line, extras=one.extras) for one in dependencies if one.name == line.name]
-                others = [one for one in dependencies if one.name != line.name]
-                return [*own, *(replace(one, marker=None, location=Location(line.name)) for one in others)]
-        return None

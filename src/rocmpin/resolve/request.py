@@ -78,6 +78,10 @@ class Request:
     """By slot, an add-on that brings its own framework and the builds that it pins. None until one is reached."""
     unlisted: Unlisted = _NOTHING_UNLISTED
     """Set once the listed builds have been refused."""
+    virtual: frozenset[str] = frozenset()
+    """The projects that are no packages. What they need is among the requirements, and so they count as met."""
+    not_for_projects: frozenset[str] = frozenset()
+    """The CUDA libraries that the user's projects list, and that come only if another package needs them."""
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 
@@ -125,8 +129,13 @@ class Request:
 
     @property
     def names(self) -> list[str]:
-        """Of the packages that were asked for."""
+        """Of the packages that were asked for, and of those that the user's projects need."""
         return [requirement.name for requirement in self.requirements]
+
+    @property
+    def requested(self) -> list[str]:
+        """The names that were asked for in their own right, which is what pip calls requested."""
+        return [requirement.name for requirement in self.requirements if not requirement.declared_by]
 
     @property
     def lines(self) -> tuple[Requirement, ...]:

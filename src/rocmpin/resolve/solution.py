@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from rocmpin.matrix import profile_of
+from rocmpin.matrix import Part, profile_of
+from rocmpin.matrix.sdk import DEVICE_EXTRA
 from rocmpin.model import Distribution, Finding, Location
 from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
@@ -49,6 +50,7 @@ class _Summary:
         self._dependencies, self._reader = dependencies, dependencies.reader
         self._matrix, self._request = dependencies.matrix, dependencies.request
         self._asked = set(map(self._matrix.slot, self._request.names))
+        self._requested = set(map(self._matrix.slot, self._request.requested))
         self._packages: list[PackageCandidate] = []
         self._sets: list[BuildSet] = []
         self._extras: dict[Key, set[str]] = {}
@@ -88,12 +90,14 @@ class _Summary:
     def _described(self, package: PackageCandidate) -> Distribution:
         if package.dist.name in self._request.locked:
             return package.dist
+        # A project's dependency groups are not in its metadata, so nothing else accounts for what they list.
+        is_only_listed = package.key.name in self._asked and package.key not in self._askers
         return replace(
             package.dist,
             requires=self._reader.metadata(package).requires,
             extras=self._reader.device_extras(package).union(self._extras.get(package.key, ())),
             via=tuple(sorted(self._brought_by(package))),
-            requested=package.key.name in self._asked,
+            requested=package.key.name in self._requested or is_only_listed,
             wheels=package.dist.wheels or self._wheels_seen(package),
         )
 
@@ -120,12 +124,16 @@ class _Summary:
             yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
-        if file.is_wheel:
+        if not self._request.lacks_leave(matrix, file):  # what an unbuilt sdist says of itself may not be all
             yield from self._unknown_extras(package, dist)
 
     def _unknown_extras(self, package: PackageCandidate, dist: Distribution) -> Iterator[Finding]:
         by_asker: dict[Distribution | Location | None, tuple[str, ...]] = {}
-        for extra in sorted(dist.extras - self._reader.metadata(package).extras):
+        unknown = dist.extras - self._reader.metadata(package).extras
+        if self._matrix.part(dist.name) is Part.SDK and not (package.artifact and package.artifact.is_wheel):
+            # An index for one family of GPUs has their kernels in the libraries, and no extra for each.
+            unknown = frozenset(extra for extra in unknown if not extra.startswith(DEVICE_EXTRA))
+        for extra in sorted(unknown):
             asker = self._asker_of(package, extra)
             by_asker[asker] = (*by_asker.get(asker, ()), extra)
         for asker, extras in by_asker.items():

@@ -83,6 +83,7 @@ class Translation:
             request,
             requirements=tuple(one for one in request.requirements if one not in self._libraries),
             constraints=(*request.constraints, *self._libraries),
+            not_for_projects=frozenset(library.name for library in self._libraries),
         )
 
     def _libraries_in(self, request: Request) -> list[Requirement]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -17,7 +17,7 @@ from rocmpin.lockfiles.document import Document, Ignored
 from rocmpin.lockfiles.entries import Table, as_list, as_table, list_at
 from rocmpin.lockfiles.places import find_line, key_pattern
 from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, address_in
-from rocmpin.lockfiles.pyproject.standard import Project
+from rocmpin.lockfiles.pyproject.standard import Project, merged_lists
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
 from rocmpin.reasons.settings import NotHonoured, OnlyLastAlternative
@@ -58,39 +58,62 @@ def variant_applies(table: Table, chosen: Collection[str], selection: Selection)
 class Poetry:
     """Poetry's settings, which are empty in a project that has none."""
 
-    def __init__(self, file: TextFile, table: Table, project: Project) -> None:
+    def __init__(self, file: TextFile, table: Table, project: Project, inherited: Mapping[str, str]) -> None:
+        """`inherited` are the sources of the project that depends on this one, by name."""
         self._file, self._project = file, project
+        self.is_package = table.get("package-mode") is not False
         self._dependencies: Table = table.get("dependencies", {})
-        self._extras: Table = table.get("extras", {})
-        self._groups = {name: group.get("dependencies", {}) for name, group in table.get("group", {}).items()}
+        self._extras = {normalize(name): names for name, names in merged_lists(file, [table.get("extras", {})]).items()}
+        self._spellings = [*table.get("extras", {}), *table.get("group", {})]
+        self._groups: dict[str, Table] = {normalize(name): group for name, group in table.get("group", {}).items()}
         if "dev-dependencies" in table:
-            self._groups["dev"] = table["dev-dependencies"] | self._groups.get("dev", {})
+            newer = self._groups.get("dev", {})
+            self._groups["dev"] = {**newer, "dependencies": table["dev-dependencies"] | newer.get("dependencies", {})}
+            self._spellings.append("dev")
         self._sources = list_at(file, table, "source")
-        self._indexes = NamedIndexes(file, self._sources)
+        self._indexes = NamedIndexes(
+            file, [*self._sources, *({"name": one, "url": inherited[one]} for one in inherited)]
+        )
 
     def extras_and_groups(self) -> list[str]:
-        return [*self._extras, *self._groups]
+        return self._spellings
+
+    @property
+    def lists_dependencies(self) -> bool:
+        """Whether its own table says what the project needs, so that no build back end has to."""
+        return bool(self._dependencies)
+
+    def with_included(self, groups: Iterable[str]) -> set[str]:
+        """These groups, and all those that they include."""
+        found: set[str] = set()
+        pending = list(groups)
+        while pending:
+            name = normalize(pending.pop())
+            if name not in found:
+                found.add(name)
+                pending += list_at(self._file, self._groups.get(name, {}), "include-groups")
+        return found
 
     def pythons(self) -> list[str]:
         """The ranges of Python that it locks for, which may be narrower than those of [project]."""
         return poetry_alternatives(self._dependencies["python"]) if "python" in self._dependencies else []
 
     def with_dependencies(
-        self, standard: Sequence[Requirement], chosen: Sequence[str], selection: Selection
+        self, standard: Sequence[Requirement], extras: Collection[str], groups: Collection[str], selection: Selection
     ) -> list[Requirement]:
         """Poetry's tables list the dependencies, or say more of those that the `standard` tables list."""
         requirements = list(standard)
         standard_names = {requirement.name for requirement in standard}
-        for dependency in self._applicable(chosen, chosen, selection):
+        for dependency in self._applicable(groups, extras, selection):
             if dependency.name in standard_names:
                 requirements = [self._enriched(requirement, dependency) for requirement in requirements]
-            elif self._stands_alone(dependency, chosen):
+            elif self._stands_alone(dependency, extras):
                 requirements.append(self._requirement(dependency))
         return requirements
 
-    def declared(self, chosen: Sequence[str], selection: Selection) -> Iterator[Requirement]:
+    def declared(self, extras: Collection[str], selection: Selection) -> Iterator[Requirement]:
         """What it would need with every extra and group."""
-        for dependency in self._applicable(self._groups, chosen, selection):
+        for dependency in self._applicable(self._groups, extras, selection):
             if dependency.name in self._in_standard_lists or not self._only_enriches(dependency):
                 requirement = Requirement(dependency.name, location=Location(self._file.name))
                 yield self._indexes.tie(requirement, dependency.table, "source")
@@ -103,13 +126,13 @@ class Poetry:
         """Once [project] lists any dependencies, Poetry's main table adds none."""
         return dependency.section == _MAIN_SECTION and bool(self._project.dependencies)
 
-    def _stands_alone(self, dependency: _Dependency, chosen: Sequence[str]) -> bool:
+    def _stands_alone(self, dependency: _Dependency, extras: Collection[str]) -> bool:
         if self._only_enriches(dependency):
             return False
         if "version" not in dependency.table and dependency.name in self._in_standard_lists:
             return False  # it gives a source to a requirement of an extra that is not chosen
-        named_by_extras = [name for extra in chosen for name in list_at(self._file, self._extras, extra)]
-        return not dependency.table.get("optional") or dependency.name in map(normalize, named_by_extras)
+        named_by_extras = [normalize(str(name)) for extra in extras for name in self._extras.get(extra, ())]
+        return not dependency.table.get("optional") or dependency.name in named_by_extras
 
     def _enriched(self, requirement: Requirement, dependency: _Dependency) -> Requirement:
         if requirement.name != dependency.name:
@@ -124,22 +147,24 @@ class Poetry:
         return self._indexes.tie(requirement, dependency.table, "source")
 
     def _applicable(
-        self, groups: Collection[str], chosen: Sequence[str], selection: Selection
+        self, groups: Collection[str], extras: Collection[str], selection: Selection
     ) -> Iterator[_Dependency]:
         """Of each entry in the main table and these groups, the first variant that applies."""
         for variants in self._entries(groups):
-            yield from islice((variant for variant in variants if variant_applies(variant.table, chosen, selection)), 1)
+            yield from islice((variant for variant in variants if variant_applies(variant.table, extras, selection)), 1)
 
     def _entries(self, groups: Collection[str]) -> Iterator[list[_Dependency]]:
         sections = {_MAIN_SECTION: self._dependencies}
-        sections |= {f"group.{name}": table for name, table in self._groups.items() if name in groups}
+        for name, group in self._groups.items():
+            if name in groups:
+                sections[f"group.{name}"] = group.get("dependencies", {})
         for section, table in sections.items():
             for spelling, variants in table.items():
                 if spelling != "python":
                     yield [_Dependency(spelling, section, as_table(variant)) for variant in as_list(variants)]
 
-    def ignored(self, chosen: Sequence[str], selection: Selection) -> Iterator[Ignored]:
-        for dependency in self._applicable(chosen, chosen, selection):
+    def ignored(self, extras: Collection[str], groups: Collection[str], selection: Selection) -> Iterator[Ignored]:
+        for dependency in self._applicable(groups, extras, selection):
             if dependency.table.get("allow-prereleases"):
                 yield Ignored(NotHonoured(f"allow-prereleases for {dependency.name}"), dependency.place(self._file))
             if "|" in dependency.version:
@@ -156,7 +181,7 @@ class Poetry:
             main = primary.pop() if primary else MAIN_INDEX
             primary.append(MAIN_INDEX)
         tiers = (*pooled(primary), *one_by_one(supplemental)) if primary else one_by_one(supplemental)
-        return replace(document, index_url=main, routing=Routing(tiers))
+        return replace(document, index_url=main, routing=Routing(tiers), index_names=self._indexes.urls)
 
     def _urls_with(self, *priorities: str) -> list[str]:
         """A source with no address is the main index."""

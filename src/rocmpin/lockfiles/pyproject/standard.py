@@ -6,21 +6,29 @@ import contextlib
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import InvalidRequirement
 
+from rocmpin.addresses import as_url, local_path
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.damage import first_line
 from rocmpin.lockfiles.entries import Table, list_at
 from rocmpin.lockfiles.flatlock import name_in
 from rocmpin.lockfiles.places import find_line, key_pattern
-from rocmpin.model import Location, Requirement, normalize
+from rocmpin.lockfiles.trees import in_tree
+from rocmpin.model import Location, Requirement, TreeKind, extras_tested_in, normalize
 from rocmpin.target import Target
+
+if TYPE_CHECKING:
+    from rocmpin.wheels import CoreMetadata
 
 _MOST_LOCATED = 500
 """Finding an entry's line takes a search of the file, so those of a longer list go without."""
+
+_PROJECT_FOLDER = ("file:///${PROJECT_ROOT}", "{root:uri}")
 
 _Entries = Sequence[str | Table]
 """Requirements, and in a dependency group also tables that include another group."""
@@ -33,53 +41,87 @@ class Project(NamedTuple):
     dependencies: _Entries
     extras: Mapping[str, _Entries]
     groups: Mapping[str, _Entries]
-    """Both are by name as written. An extra and a group may share one."""
+    """Both are by name as it is first written. An extra and a group may share one."""
     dynamic: Sequence[str]
+    build_requires: _Entries
 
     @classmethod
     def parse(cls, file: TextFile, data: Table, older_groups: Iterable[Table]) -> Project:
         """`older_groups` are the tables in which each tool had its groups before there was a standard."""
         project = data.get("project", {})
-        extras = project.get("optional-dependencies", {})
-        groups: dict[str, _Entries] = {}
-        for table in (data.get("dependency-groups", {}), *older_groups):
-            for name in table:
-                groups[name] = [*groups.get(name, ()), *list_at(file, table, name)]
         return cls(
             file,
-            name=normalize(project.get("name", "")),
+            name=normalize(project.get("name") or data.get("tool", {}).get("poetry", {}).get("name", "")),
             requires_python=project.get("requires-python"),
             dependencies=list_at(file, project, "dependencies"),
-            extras={name: list_at(file, extras, name) for name in extras},
-            groups=groups,
+            extras=merged_lists(file, [project.get("optional-dependencies", {})]),
+            groups=merged_lists(file, [data.get("dependency-groups", {}), *older_groups]),
             dynamic=list_at(file, project, "dynamic"),
+            build_requires=list_at(file, data.get("build-system", {}), "requires"),
         )
+
+    def with_metadata(self, metadata: CoreMetadata) -> Project:
+        """With the dependencies and extras that its build back end gave, as if the file had listed them."""
+        dependencies: list[str] = []
+        extras: dict[str, list[str]] = {extra: [] for extra in metadata.extras}
+        for text in metadata.requires:
+            names = extras_tested_in(text)
+            for name in names:
+                extras.setdefault(name, []).append(text)
+            if not names:
+                dependencies.append(text)
+        return self._replace(name=metadata.name, dependencies=dependencies, extras=extras, dynamic=())
 
     @property
     def list_names(self) -> list[str]:
         return [*self.groups, *self.extras]
 
     def declared(self) -> Iterator[Requirement]:
-        """What its extras and groups name, chosen or not. A fault in one that is not chosen is passed over."""
-        for entries in (*self.extras.values(), *self.groups.values()):
+        """What its build, extras and groups name, chosen or not. A fault in one that is not chosen is passed over."""
+        for entries in (*self.extras.values(), *self.groups.values(), self.build_requires):
             for entry in entries:
                 if isinstance(entry, str) and name_in(entry) != self.name:
                     with contextlib.suppress(InvalidRequirement):
-                        yield replace(Requirement.parse(entry), location=Location(self.file.name))
+                        requirement = _parse_requirement(self.file, entry)
+                        # The test for its extra, which metadata has, must not keep a tie from holding.
+                        marker = None if extras_tested_in(entry) else requirement.marker
+                        yield replace(requirement, marker=marker, location=Location(self.file.name))
 
     def expand(
-        self, chosen: Iterable[str], target: Target, overridden: Collection[str]
+        self,
+        chosen: Collection[str],
+        target: Target,
+        overridden: Collection[str],
+        *,
+        extras: Iterable[str] = (),
+        groups: Iterable[str] = (),
     ) -> tuple[list[Requirement], set[str]]:
         """What it needs with these extras and groups, and the names of all those that were taken in.
 
-        The marker of a requirement on an `overridden` name does not count, as uv replaces that too.
+        A `chosen` name stands for both an extra and a group. The marker of a requirement on an `overridden` name
+        does not count, as uv replaces that too.
         """
         expansion = _Expansion(self, target, overridden)
         expansion.add_entries(self.dependencies, "dependencies")
         for name in chosen:
             expansion.include_extra(name)
             expansion.include_group(name)
+        for name in sorted(extras):
+            expansion.include_extra(name)
+        for name in sorted(groups):
+            expansion.include_group(name)
         return expansion.requirements, expansion.included
+
+
+def merged_lists(file: TextFile, tables: Iterable[Table]) -> dict[str, _Entries]:
+    """The lists of several tables by name. Names that differ only in case or punctuation are one name."""
+    spellings: dict[str, str] = {}
+    lists: dict[str, _Entries] = {}
+    for table in tables:
+        for name in table:
+            spelling = spellings.setdefault(normalize(name), name)
+            lists[spelling] = [*lists.get(spelling, ()), *list_at(file, table, name)]
+    return lists
 
 
 class _Expansion:
@@ -138,7 +180,26 @@ def parse_requirements(file: TextFile, texts: Iterable[str], key: str) -> Iterat
         pattern = "[\"']" + re.escape(text.partition('"')[0][:80])
         place = find_line(file, pattern, key_pattern(key)) if count < _MOST_LOCATED else Location(file.name)
         try:
-            requirement = Requirement.parse(text)
+            requirement = _parse_requirement(file, text)
         except InvalidRequirement as error:
             raise InputError(f"{text[:200]!r} is not a requirement: {first_line(error)}", *place) from None
         yield replace(requirement, location=place)
+
+
+def _parse_requirement(file: TextFile, text: str) -> Requirement:
+    """Read PEP 508, with the ways in which PDM and Hatch name the project's folder, and PDM's `-e`."""
+    if "file:" not in text and "{root:" not in text and not text.startswith("-e"):
+        return Requirement.parse(text)
+    root = as_url(".", Path(file.name).parent)
+    for placeholder in _PROJECT_FOLDER:
+        text = text.replace(placeholder, root)
+    is_editable, text = text.startswith("-e"), text.removeprefix("-e").strip()
+    if by_egg := re.fullmatch(r"(\S+://\S+?)#egg=([^&\s]+)&?(.*)", text):
+        url, name, options = by_egg.groups()
+        text = f"{name} @ {url}#{options}"
+    requirement = Requirement.parse(text)
+    tree = requirement.tree
+    if tree is None or tree.kind is not TreeKind.FOLDER:
+        return requirement
+    folder = as_url(str(local_path(tree.address)))  # with no `..` left, so that each folder has one address
+    return in_tree(requirement, tree._replace(address=folder, kind=TreeKind.EDITABLE if is_editable else tree.kind))

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
+from rocmpin.addresses import as_url, local_path
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import Table, as_list, list_at
-from rocmpin.lockfiles.pyproject.indexes import NamedIndexes
+from rocmpin.lockfiles.pyproject.indexes import NamedIndexes, folder_of
 from rocmpin.lockfiles.pyproject.standard import parse_requirements
 from rocmpin.lockfiles.pyproject.uvsettings import UvSettings
-from rocmpin.lockfiles.pyproject.workspace import UvTable, settings_of, workspace_root
+from rocmpin.lockfiles.pyproject.workspace import Member, UvTable, members_of, settings_of, uv_table_in, workspace_root
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import Override, Requirement, normalize
+from rocmpin.lockfiles.trees import in_tree
+from rocmpin.model import Location, Override, Requirement, SourceTree, TreeKind, normalize
 
 
 class _Source(NamedTuple):
@@ -67,8 +70,24 @@ class Uv:
     def _tied(self, requirement: Requirement, active: Collection[str], selection: Selection) -> Requirement:
         for source in self._sources.get(requirement.name, ()):
             if source.applies(active, selection):
-                return source.indexes.tie(requirement, source.table, "index")
+                if source.table.get("workspace"):
+                    return _as_dependency(self._at_member(requirement), source.table)
+                return _as_dependency(source.indexes.tie(requirement, source.table, "index"), source.table)
         return requirement
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        return members_of(self._root) if "workspace" in self._root.table else {}
+
+    def all_members(self) -> Iterator[Requirement]:
+        for name, member in self.members.items():
+            yield _as_dependency(self._at_member(Requirement(name, location=Location(member.file.name))), {})
+
+    def _at_member(self, requirement: Requirement) -> Requirement:
+        """One that the workspace lacks gets the root's folder, so that it is an error only if it is needed."""
+        member = self.members.get(requirement.name)
+        folder = member.folder if member else folder_of(self._root.file)
+        return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", folder)))
 
     def with_settings(self, document: Document, active: Iterable[str], selection: Selection) -> Document:
         stated = self._requirements("override-dependencies")
@@ -88,6 +107,16 @@ class Uv:
 
     def _requirements(self, key: str) -> Iterator[Requirement]:
         return parse_requirements(self._root.file, self._root.table.get(key, ()), key)
+
+
+def _as_dependency(requirement: Requirement, source: Table) -> Requirement:
+    """uv builds a folder that something depends on, unless the source or else the project says `package = false`."""
+    tree = requirement.tree
+    folder = local_path(tree.address) if tree else None
+    if tree is None or folder is None:
+        return requirement
+    is_package = source["package"] if "package" in source else uv_table_in(folder).get("package", True)
+    return in_tree(requirement, tree._replace(is_virtual=not is_package))
 
 
 def _sources_in(owner: UvTable, root: UvTable) -> dict[str, Sequence[_Source]]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.damage import damage_at
-from rocmpin.lockfiles.entries import Table
+from rocmpin.lockfiles.entries import Table, list_at
 from rocmpin.model import Location, normalize
 
 _PYPROJECT = "pyproject.toml"
@@ -22,6 +22,18 @@ class UvTable(NamedTuple):
 
     file: TextFile
     table: Table
+
+
+class Member(NamedTuple):
+    """A project of a workspace."""
+
+    name: str
+    file: TextFile
+    data: Table
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.file.name).parent
 
 
 def workspace_root(project: UvTable) -> UvTable:
@@ -38,39 +50,51 @@ def workspace_root(project: UvTable) -> UvTable:
 def _root_of(member: Path, file: TextFile) -> UvTable | None:
     if "workspace" not in file.text:
         return None  # and then a fault in the file is no business of ours
-    table = parse_toml(file).get("tool", {}).get("uv", {})
-    workspace = table.get("workspace", {})
-    relative = os.path.relpath(member, Path(file.name).parent)
-    if _matches(relative, workspace.get("members", ())) and not _matches(relative, workspace.get("exclude", ())):
-        return UvTable(file, table)
-    return None
+    root = UvTable(file, parse_toml(file).get("tool", {}).get("uv", {}))
+    return root if member in _member_folders(root) else None
 
 
-def member_folder(name: str, start: Path) -> Path | None:
-    """The folder of the project called `name`, in the workspace that the project at `start` belongs to."""
-    if not os.path.isfile(start / _PYPROJECT):
-        return None
-    file = read_text(start / _PYPROJECT)
-    with damage_at(Location(file.name)):
-        root = workspace_root(UvTable(file, parse_toml(file).get("tool", {}).get("uv", {})))
-        top, workspace = Path(root.file.name).parent, root.table.get("workspace", {})
-        folders = [start, top]
-        for pattern in workspace.get("members", ()):
-            folders += map(Path, sorted(glob.glob(os.path.join(glob.escape(str(top)), pattern))))
-        for folder in folders:
-            if not _matches(os.path.relpath(folder, top), workspace.get("exclude", ())) and _name_at(folder) == name:
-                return folder
-    return None
+def _member_folders(root: UvTable) -> list[Path]:
+    top, workspace = os.path.abspath(Path(root.file.name).parent), root.table.get("workspace", {})
+    excluded = [os.path.normpath(pattern) for pattern in list_at(root.file, workspace, "exclude")]
+    folders = []
+    for pattern in list_at(root.file, workspace, "members"):
+        for found in sorted(map(os.path.normpath, glob.glob(pattern, root_dir=top, recursive=True))):
+            if not any(fnmatchcase(found, one) for one in excluded):
+                folders.append(Path(os.path.normpath(os.path.join(top, found))))
+    return folders
 
 
-def _name_at(folder: Path) -> str | None:
+def members_of(root: UvTable) -> dict[str, Member]:
+    """The projects of a workspace by name, with its root if that is one."""
+    members: dict[str, Member] = {}
+    for folder in (Path(root.file.name).parent, *_member_folders(root)):
+        if os.path.isfile(folder / _PYPROJECT):
+            file = read_text(folder / _PYPROJECT)
+            data = parse_toml(file)
+            with damage_at(Location(file.name)):
+                if name := normalize(data.get("project", {}).get("name", "")):
+                    members.setdefault(name, Member(name, file, data))
+    return members
+
+
+def uv_table_in(folder: Path) -> Table:
+    """The [tool.uv] of the project in a folder. It is empty if there is none."""
     if not os.path.isfile(folder / _PYPROJECT):
-        return None
-    return normalize(parse_toml(read_text(folder / _PYPROJECT)).get("project", {}).get("name", ""))
+        return {}
+    table: Table = parse_toml(read_text(folder / _PYPROJECT)).get("tool", {}).get("uv", {})
+    return table
 
 
-def _matches(path: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(path, os.path.normpath(pattern)) for pattern in patterns)
+def default_groups(uv: Table, groups: Collection[str], chosen: Collection[str]) -> set[str]:
+    """Those of the `groups` that `default-groups` names, less any that is said to conflict with a `chosen` name."""
+    stated = uv.get("default-groups", [])
+    wanted, chosen = set(map(normalize, groups if stated == "all" else stated)), set(map(normalize, chosen))
+    for conflict in uv.get("conflicts", ()):
+        rivals = {normalize(item.get("group") or item.get("extra") or "") for item in conflict}
+        if rivals & chosen:
+            wanted -= rivals
+    return wanted.intersection(map(normalize, groups))
 
 
 def settings_of(root: UvTable) -> UvTable:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rocmpin.lockfiles.header import Header, as_comment
+from rocmpin.lockfiles.header import LAST_LINE, Header, as_comment
 from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution
 from rocmpin.target import Target
+from rocmpin.variables import VARIABLE
 
 PLATFORM_MARKER = "sys_platform == 'linux' and platform_machine == 'x86_64'"
 
@@ -57,19 +59,23 @@ class Lock:
         advice = ["", heading, *(f"  {command}" for command in commands)]
         return [*self.header.comment(), *map(as_comment, advice), ""]
 
+    @property
+    def ending(self) -> list[str]:
+        return [LAST_LINE] if self.header.promises_last_line else []
+
     def commands(self) -> list[str]:
         """How pip and uv install a requirements file as it is."""
         file = shlex.quote(self.filename)
-        index = f"--index-url {shlex.quote(self.configured_index)} " if self.configured_index else ""
+        index = f"--index-url {_as_configured(self.configured_index)} " if self.configured_index else ""
         with_pip, with_uv = f"pip install --no-deps -r {file}", f"uv pip sync {index}{file}"
-        trees = [word for tree in self.header.trees for word in tree.arguments()]
+        trees = " ".join(_quoted(word) for tree in self.header.trees for word in tree.arguments())
         if not trees or self.header.kind != "lock":
             return [with_pip, with_uv]
         # Once one requirement has a hash, pip refuses any that has none, so the trees take a command of their own.
-        own_index = self.index_url and f"--index-url {shlex.quote(self.index_url)} "
+        own_index = self.index_url and f"--index-url {_quoted(self.index_url)} "
         return [
-            f"{with_pip} && pip install --no-deps {own_index or ''}{shlex.join(trees)}",
-            f"{with_uv} && uv pip install --no-deps {own_index or index}{shlex.join(trees)}",
+            f"{with_pip} && pip install --no-deps {own_index or ''}{trees}",
+            f"{with_uv} && uv pip install --no-deps {own_index or index}{trees}",
         ]
 
     @property
@@ -85,8 +91,20 @@ class Lock:
         return [other.name for other in self.dists if dist.name in other.via]
 
 
+def _as_configured(index: str) -> str:
+    """The index of pip's settings, for a shell. Any path but the usual ones may hold a token, whatever its shape."""
+    if re.fullmatch(r"file:.*|https?://[^/@]+(/(pypi|web|simple))*/?", index):
+        return _quoted(index)
+    return '"${PIP_INDEX_URL:-$(pip config get global.index-url)}"'
+
+
+def _quoted(word: str) -> str:
+    """For a shell, which is to fill in the variables: pip and uv do that only in a file."""
+    return VARIABLE.sub(lambda variable: f"'\"{variable[0]}\"'", shlex.quote(word))
+
+
 def as_text(lines: Iterable[str]) -> str:
-    return "\n".join(lines) + "\n"
+    return "".join(f"{line}\n" for line in lines)
 
 
 def as_toml(preamble: Iterable[str], document: Mapping[str, Any]) -> str:

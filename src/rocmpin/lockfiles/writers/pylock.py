@@ -7,7 +7,7 @@ from typing import Any
 
 from rocmpin.addresses import filename_of
 from rocmpin.lockfiles.lockedtrees import LockedTree
-from rocmpin.lockfiles.writers.lock import PLATFORM_MARKER, Lock, as_toml, without_empty
+from rocmpin.lockfiles.writers.lock import PLATFORM_MARKER, Lock, as_text, as_toml, without_empty
 from rocmpin.model import MAIN_INDEX, Distribution
 
 
@@ -26,7 +26,8 @@ def write_pylock(lock: Lock) -> str:
     file = shlex.quote(lock.filename)
     # pip still checks the hashes that there are.
     options = "--no-deps --no-require-hashes" if lock.header.trees else "--no-deps"
-    return as_toml(lock.preamble(f"pip install {options} -r {file}", f"uv pip sync {file}"), document)
+    preamble = lock.preamble(f"pip install {options} -r {file}", f"uv pip sync {file}")
+    return as_toml(preamble, document) + as_text(lock.ending)
 
 
 def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:

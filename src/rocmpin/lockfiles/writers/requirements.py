@@ -19,7 +19,7 @@ def write_requirements(lock: Lock) -> str:
         by_address = _needs_its_address(dist) or lock.main_is_the_projects
         lines += _with_hash(f"{dist.name} @ {dist.url}" if by_address else _pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=lock.main_is_the_projects)
-    return as_text(lines)
+    return as_text([*lines, *lock.ending])
 
 
 def write_wheelhouse_lock(lock: Lock) -> str:
@@ -29,7 +29,7 @@ def write_wheelhouse_lock(lock: Lock) -> str:
     for dist in lock.dists:
         lines += _with_hash(_pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=True)
-    return as_text(lines)
+    return as_text([*lines, *lock.ending])
 
 
 def write_constraints(lock: Lock) -> str:

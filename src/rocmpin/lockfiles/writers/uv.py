@@ -9,11 +9,13 @@ from rocmpin.lockfiles.lockedtrees import LockedTree
 from rocmpin.lockfiles.writers.lock import PLATFORM_MARKER, Lock, as_toml, without_empty
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
+PROJECT_NAME = "rocm-environment"
+
 
 def write_uv_settings(lock: Lock) -> str:
     direct = [dist for dist in lock.dists if _must_be_direct(lock, dist)]
     project = {
-        "name": "rocm-environment",
+        "name": PROJECT_NAME,
         "version": "0",
         "requires-python": lock.requires_python,
         "dependencies": [_dependency(lock, dist) for dist in direct],
@@ -85,7 +87,8 @@ def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str
 def _source_of(tree: LockedTree) -> dict[str, Any]:
     if checkout := tree.checkout:
         repository = checkout.address.removeprefix("git+")
-        return without_empty({"git": repository, "rev": checkout.commit, "subdirectory": checkout.subdirectory})
+        source = {"git": repository, "rev": checkout.commit, "subdirectory": checkout.subdirectory, "lfs": checkout.lfs}
+        return without_empty(source)
     return {"path": tree.path, "editable": tree.editable}
 
 

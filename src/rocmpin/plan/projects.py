@@ -1,0 +1,297 @@
+"""Read the folders and checkouts that the inputs name, and those that these name in turn.
+
+A project means the same however it is named. What it requires joins the user's own lines, with the sources that it
+gives, just as if its pyproject.toml had been passed with `-r`. A package's metadata would not do: it has no sources.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from rocmpin.addresses import as_url, is_url, local_path, without_secrets
+from rocmpin.errors import InputError, UsageError
+from rocmpin.files import STDIN
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.reader import read_project
+from rocmpin.lockfiles.selection import ProjectUse
+from rocmpin.lockfiles.trees import in_tree
+from rocmpin.matrix import Matrix
+from rocmpin.model import Distribution, Requirement, SourceTree, TreeKind, normalize, overridden
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.overrides import overrides_in
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.solution import Solution
+from rocmpin.wheels import CoreMetadata
+
+if TYPE_CHECKING:
+    from rocmpin.index.trees import LocalTree
+
+OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
+
+_AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
+
+
+def with_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> Inputs:
+    """The inputs with a document for each project. A checkout stays at the commit that it has in `earlier`.
+
+    A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
+    """
+    return _ProjectReader(inputs, earlier, open_catalog).read_all()
+
+
+def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Selection:
+    return Selection(inputs.target, extras, project=use, default_groups=not inputs.config.settings.no_default_groups)
+
+
+class _Mention(NamedTuple):
+    """A line that names a folder or a checkout, and how that project comes into the request."""
+
+    line: Requirement
+    use: ProjectUse
+    chosen: tuple[str, ...] = ()
+    """The extras and groups of `--extra`, where that is meant for this project."""
+    is_needed: bool = True
+    """If not, it comes only if another package requires it, and so far only its sources matter."""
+
+    @classmethod
+    def as_dependency(cls, line: Requirement, *, is_needed: bool = True) -> _Mention:
+        is_member = line.tree is not None and line.tree.kind is TreeKind.MEMBER
+        return cls(line, _AS_DEPENDENCY._replace(is_member=is_member), is_needed=is_needed)
+
+    def selection(self, inputs: Inputs, metadata: CoreMetadata | None = None) -> Selection:
+        names = {name: url for document in reversed(inputs.requirements) for name, url in document.index_names.items()}
+        use = self.use._replace(extras=self.line.extras, groups=self.line.groups, index_names=names, metadata=metadata)
+        return _selection(inputs, self.chosen, use)
+
+    @property
+    def identity(self) -> object:
+        """The same for two lines that would be read alike, wherever they are written."""
+        line = self.line
+        return line.tree, line.extras, line.groups, self.use.is_dependency, self.chosen, self.is_needed
+
+
+class _ProjectReader:
+    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> None:
+        self._inputs, self._target, self._open_catalog = inputs, inputs.target, open_catalog
+        self._earlier = _checkouts_to_keep(inputs, earlier)
+        given = [line for document in inputs.requirements if document.is_requirements_file for line in _lines(document)]
+        self._given = [line for line in given if line.url and line.applies(inputs.target)]
+        """The user's own lines with an address. These go before any project's source for the same package."""
+
+    def read_all(self) -> Inputs:
+        self._inputs = self._inputs._replace(requirements=list(map(self._completed, self._inputs.requirements)))
+        # A lock has taken its projects into account already.
+        documents = [document for document in self._inputs.requirements if not document.is_lock]
+        mentions = [mention for document in documents for mention in self._mentions_in(document)]
+        pending = sorted(mentions, key=lambda mention: mention.line not in self._given)
+        seen = set()
+        while pending:
+            mention = pending.pop(0)
+            if mention.identity not in seen and not self._gives_way(mention.line):
+                seen.add(mention.identity)
+                document = self._read(mention)
+                self._inputs = self._with(document)
+                pending += self._mentions_in(document)
+        return self._inputs._replace(requirements=list(map(self._with_given_addresses, self._inputs.requirements)))
+
+    def _with(self, document: Document) -> Inputs:
+        return self._inputs._replace(requirements=[*self._inputs.requirements, document])
+
+    # Which projects there are
+
+    def _mentions_in(self, document: Document) -> Iterator[_Mention]:
+        overrides = overrides_in(self._inputs)
+        for line in (new for stated in _lines(document) for new in overridden(stated, overrides)):
+            if self._is_another_project(line, document):
+                yield self._mention(line, document)
+        for line in (*document.constraints, *(override.requirement for override in document.overrides)):
+            if self._is_another_project(line, document):
+                yield _Mention.as_dependency(line, is_needed=False)
+        # Nobody has asked for these, so none is cloned, and one that is not there is no fault.
+        for line in document.reserved:
+            folder = local_path(line.url) if line.url and self._is_another_project(line, document) else None
+            if folder and (folder / "pyproject.toml").is_file():
+                yield _Mention.as_dependency(line, is_needed=False)
+
+    def _is_another_project(self, line: Requirement, document: Document) -> bool:
+        if line.tree is None or not line.applies(self._target) or (line.name and line.name == document.project):
+            return False
+        left_out = self._inputs.config.waivers.without.union(*(one.left_out for one in self._inputs.requirements))
+        return line.name not in left_out
+
+    def _mention(self, line: Requirement, document: Document) -> _Mention:
+        """What is typed is read whole, and so is a folder in a requirements file, which is mostly `-e .`."""
+        assert line.tree
+        is_folder, is_typed = line.tree.kind is not TreeKind.CHECKOUT, line.location is None
+        is_in_pips_syntax = document.is_requirements_file or not line.name
+        if not (is_typed or (is_folder and is_in_pips_syntax)):
+            return _Mention.as_dependency(line)
+        wanted = self._inputs.wanted
+        chosen = tuple(wanted.extras) if is_typed and not wanted.files else ()
+        return _Mention(line, ProjectUse(is_installed=True, is_working_copy=is_typed and is_folder), chosen)
+
+    # Reading one
+
+    def _completed(self, document: Document) -> Document:
+        """A pyproject.toml of `-r`, with the dependencies that only its build back end can tell."""
+        if not document.is_dynamic:
+            return document
+        path = Path(document.name)
+        if document.name == STDIN or is_url(document.name) or path.name != "pyproject.toml":
+            raise InputError("its dependencies are dynamic", document.name, hint="name the project's folder")
+        metadata = self._ask_back_end(SourceTree(TreeKind.FOLDER, as_url(".", path.parent)), self._inputs)
+        use = ProjectUse(metadata=metadata)
+        return read_project(path.parent, _selection(self._inputs, self._inputs.wanted.extras, use))
+
+    def _read(self, mention: _Mention) -> Document:
+        line = ready_to_fetch(self._inputs, mention.line)
+        with self._open_catalog(self._inputs) as catalog:
+            local = self._locate(line, catalog)
+            document = _read_tree(local, mention.selection(self._inputs))
+            if document.is_dynamic and mention.is_needed:
+                metadata = self._ask_back_end(local.tree, self._with(document))
+                document = _read_tree(local, mention.selection(self._inputs, metadata))
+        if not mention.is_needed:
+            ties = [one for one in document.requirements if one.index or one.url]
+            return replace(document, requirements=(), reserved=[*ties, *document.reserved])
+        if line.name and line.name != document.project:
+            what = f"its project is {document.project}" if document.project else "it is no package"
+            raise InputError(f"was asked for as {line.name}, and {what}", local.shown)
+        itself = in_tree(replace(line, name=document.project), local.tree)
+        if mention.line in self._given:
+            self._given.append(itself)  # it may have had no name so far
+        return self._with_the_project_itself(document, itself)
+
+    def _with_the_project_itself(self, document: Document, itself: Requirement) -> Document:
+        assert itself.tree
+        if self._inputs.matrix.dictates(itself.name):  # a framework's source, of which the resolver says why not
+            return Document(document.name, document.format, self._target, [itself], project=itself.name)
+        needs = document.requirements
+        if not itself.name or itself.tree.is_virtual:
+            return document
+        return replace(document, requirements=[itself, *(replace(one, declared_by=itself.name) for one in needs)])
+
+    def _gives_way(self, line: Requirement) -> bool:
+        """Whether it names another source than the user does for the same package."""
+        given = [one for one in self._given if one.name == line.name and line.name]
+        return bool(given) and not any(_place_of(one) == _place_of(line) for one in given)
+
+    def _with_given_addresses(self, document: Document) -> Document:
+        if document.format != "pyproject.toml":
+            return document
+        lines = [
+            replace(line, url=None, tree=None, index=None) if self._gives_way(line) else line
+            for line in document.requirements
+        ]
+        return replace(document, requirements=lines)
+
+    def _locate(self, line: Requirement, catalog: IndexCatalog) -> LocalTree:
+        tree = line.tree
+        assert tree
+        for earlier in self._earlier:
+            tree = tree.keeping_commit_of(earlier)
+        try:
+            return catalog.trees.locate(tree)
+        except InputError as error:
+            if line.name and line.location:  # often a folder that only its author has
+                error.hint = f"{line.location} names it; to take {line.name} from an index, pass --override {line.name}"
+            raise
+
+    def _ask_back_end(self, tree: SourceTree, inputs: Inputs) -> CoreMetadata:
+        with self._open_catalog(inputs) as catalog:
+            metadata = catalog.trees.metadata(tree, self._target)
+            inputs.tree_metadata.update(catalog.trees.known_metadata)
+        return metadata
+
+
+def _lines(document: Document) -> Iterator[Requirement]:
+    """Its requirements, and those that it gives by an address alone, which have no name yet."""
+    yield from document.requirements
+    for unnamed in document.unpinnable:
+        if unnamed.requirement.name or not unnamed.requirement.applies(document.target):
+            continue
+        if unnamed.requirement.tree is None:
+            message = f"{without_secrets(unnamed.address)} is not a wheel, an sdist, a folder or a git repository"
+            raise InputError(message, *unnamed.place, hint="unpack it and name the folder, or give its git+ address")
+        yield unnamed.requirement
+
+
+def _place_of(line: Requirement) -> object:
+    return line.tree.place if line.tree else line.url
+
+
+def _checkouts_to_keep(inputs: Inputs, earlier: Mapping[str, Distribution]) -> list[SourceTree]:
+    """Those of the last lock or of the environment, less what is to be upgraded."""
+    upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
+    pins = {} if inputs.wanted.upgrade else with_earlier_commits(inputs, earlier)
+    return [dist.tree for name, dist in pins.items() if dist.tree and dist.tree.commit and name not in upgraded]
+
+
+def with_earlier_commits(inputs: Inputs, earlier: Mapping[str, Distribution]) -> dict[str, Distribution]:
+    """The earlier pins, with the checkouts that the header of the last lock records."""
+    pins = dict(earlier)
+    for entry in inputs.earlier_trees:
+        if entry.checkout and not inputs.wanted.upgrade:
+            pins[entry.name] = replace(pins.get(entry.name, Distribution(entry.name, None)), tree=entry.checkout)
+    return pins
+
+
+def _read_tree(local: LocalTree, selection: Selection) -> Document:
+    """A folder that a checkout names is a part of its repository, and must not be known by its place in the cache."""
+    document = read_project(local.folder, selection)
+    if local.tree.kind is not TreeKind.CHECKOUT:
+        return document
+
+    def in_repository(line: Requirement) -> Requirement:
+        tree = line.tree and local.beside(line.tree)
+        return in_tree(line, tree) if tree else line
+
+    return replace(
+        document,
+        requirements=list(map(in_repository, document.requirements)),
+        reserved=list(map(in_repository, document.reserved)),
+        overrides=[one._replace(requirement=in_repository(one.requirement)) for one in document.overrides],
+    )
+
+
+def check_sources_were_read(matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution) -> None:
+    """Refuse a solution that has a namesake in the place of what a project ties to a source of its own.
+
+    That can happen only if a wheel's metadata brings the project, or an extra of it, after the projects were read.
+    """
+    from_any_index = {name for name, file in solution.artifacts.items() if file.index and not matrix.governs(name)}
+    for dist in solution.dists:
+        if dist.tree is None or dist.name not in solution.artifacts or _was_read(dist, request):
+            continue
+        use = _AS_DEPENDENCY._replace(extras=dist.extras, metadata=catalog.trees.metadata(dist.tree, request.target))
+        document = read_project(catalog.trees.locate(dist.tree).folder, Selection(request.target, project=use))
+        tied = {*document.routing.ties, *(line.name for line in document.requirements if line.index or line.url)}
+        for name in sorted(tied & from_any_index):
+            if not request.routing.tied_to(name):
+                line = without_secrets(str(Requirement(dist.name, extras=dist.extras).at(dist.tree.url)))
+                message = f"{dist.name} has a source of its own for {name}, and another package is what brings it"
+                raise UsageError(message, hint=f"add {shlex.quote(line)} to the command, so that its sources are read")
+
+
+def _was_read(dist: Distribution, request: Request) -> bool:
+    lines = [line for line in request.requirements if line.name == dist.name and line.tree]
+    return bool(lines) and dist.extras.issubset(extra for line in lines for extra in line.extras)
+
+
+def ready_to_fetch(inputs: Inputs, requirement: Requirement) -> Requirement:
+    """Its login is kept apart, so that it cannot reach a lock or a message."""
+    tree = requirement.tree
+    if tree is None:
+        return (
+            replace(requirement, url=inputs.credentials.take_from(requirement.url)) if requirement.url else requirement
+        )
+    if not tree.address.startswith("git+http"):
+        return requirement  # the user in `git+ssh://git@...` is no secret, and the address does not work without it
+    address = inputs.credentials.take_from(tree.address.removeprefix("git+"))
+    return in_tree(requirement, tree._replace(address=f"git+{address}"))
