@@ -257,7 +257,7 @@ def test_an_offer_to_run_on_the_cpu_says_so(rocmpin, replica):
         (as_arguments, "you asked for", True),
         (in_a_file, "in.txt:1 asks for", False),
         (in_a_project, "pyproject.toml:4 asks for", False),
-        (lambda line: in_a_project(line) and "-e .", "demo 1 requires", False),
+        (lambda line: in_a_project(line) and "-e .", "  pyproject.toml:4 asks for", False),
         (in_a_library, "library 1 requires", False),
     ],
 )

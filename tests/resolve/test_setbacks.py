@@ -1,18 +1,21 @@
 """A refusal that has no command tells what failed during the search for one."""
 
+from pathlib import Path
+
 import pytest
 
 from support.projects import commit, project
 from support.server import Reply
+from support.wheels import wheel
 
-LOCK = "lock -e . --rocm 6.3 --python-version 3.11"
+LOCK = "lock demo -f wheels jax==0.5.3 --rocm 6.3 --python-version 3.11"
 
 
 @pytest.fixture
 def tool(tmp_path, replica):
-    """The folder of a git dependency, in a project whose JAX has no ROCm build."""
+    """The folder of a git dependency, that a library brings, beside a JAX that has no ROCm build."""
     folder = tmp_path / "tool"
-    project(".", "demo", ["jax[cuda12]==0.5.3", f"tool @ git+{folder.as_uri()}@main"])
+    wheel("demo", "1", [f"tool @ git+{folder.as_uri()}@main"]).save(Path("wheels"))
     return folder
 
 
@@ -32,13 +35,19 @@ def test_once_it_can_be_cloned_there_is_a_command(rocmpin, tool):
     commit(project(tool, "tool"))
     result = rocmpin(f"{LOCK} --format json")
     assert result.rules() == {"not-on-index"}
-    assert "--override jax==0.5.0" in result.json["alternatives"][0]
+    assert "jax==0.5.0" in result.json["alternatives"][0]
 
 
 def test_a_checkout_that_does_not_build_is_told(rocmpin, tool):
     (project(tool, "tool", static=False) / "broken").touch()
     commit(tool)
     assert "the compiler is on fire" in rocmpin(f"{LOCK} --format json").finding("search-cut-short")["message"]
+
+
+def test_a_projects_own_git_dependency_is_read_before_anything_is_resolved(rocmpin, tool):
+    project(".", "app", ["jax==0.5.3", f"tool @ git+{tool.as_uri()}@main"])
+    result = rocmpin("lock -e . --rocm 6.3")
+    assert (result.status, "pyproject.toml:8 names it; to take tool from an index" in result.err) == (3, True)
 
 
 def test_a_page_that_cannot_be_had_is_told(rocmpin, replica):

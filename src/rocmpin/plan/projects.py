@@ -6,6 +6,7 @@ gives, just as if its pyproject.toml had been passed with `-r`. A package's meta
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.addresses import as_url, is_url, local_path, without_secrets
-from rocmpin.errors import InputError, UsageError
+from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.files import STDIN
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document, Selection
@@ -198,8 +199,9 @@ class _ProjectReader:
             tree = tree.keeping_commit_of(earlier)
         try:
             return catalog.trees.locate(tree)
-        except InputError as error:
-            if line.name and line.location:  # often a folder that only its author has
+        except (InputError, NetworkError) as error:
+            # It is often a folder or a repository that only its author has.
+            if line.name and line.location and (isinstance(error, InputError) or not error.hint):
                 error.hint = f"{line.location} names it; to take {line.name} from an index, pass --override {line.name}"
             raise
 
@@ -243,20 +245,22 @@ def with_earlier_commits(inputs: Inputs, earlier: Mapping[str, Distribution]) ->
 
 
 def _read_tree(local: LocalTree, selection: Selection) -> Document:
-    """A folder that a checkout names is a part of its repository, and must not be known by its place in the cache."""
+    """A checkout must not be known by its place in the cache, nor any folder by more than the way to it."""
     document = read_project(local.folder, selection)
-    if local.tree.kind is not TreeKind.CHECKOUT:
-        return document
+    is_checkout = local.tree.kind is TreeKind.CHECKOUT
 
-    def in_repository(line: Requirement) -> Requirement:
-        tree = line.tree and local.beside(line.tree)
+    def as_known(line: Requirement) -> Requirement:
+        if line.location and (file := Path(line.location.file)).is_relative_to(local.root):
+            name = f"{local.shown}/{file.relative_to(local.root)}" if is_checkout else os.path.relpath(file)
+            line = replace(line, location=line.location._replace(file=name))
+        tree = line.tree and is_checkout and local.beside(line.tree)  # a part of the same repository
         return in_tree(line, tree) if tree else line
 
     return replace(
         document,
-        requirements=list(map(in_repository, document.requirements)),
-        reserved=list(map(in_repository, document.reserved)),
-        overrides=[one._replace(requirement=in_repository(one.requirement)) for one in document.overrides],
+        requirements=list(map(as_known, document.requirements)),
+        reserved=list(map(as_known, document.reserved)),
+        overrides=[one._replace(requirement=as_known(one.requirement)) for one in document.overrides],
     )
 
 

@@ -45,6 +45,11 @@ def find_alternatives(
     matrix: Matrix, catalog: Catalog, request: Request, findings: Sequence[Finding], *, offline: bool = False
 ) -> list[Alternative]:
     """Changes to the request come before changes to the machine, and the CPU comes last."""
+    if other := _on_python_of_projects(catalog, request):
+        trial = Trials(matrix, catalog, other, most=_TRIALS_FOR_THE_REST, offline=offline).run(other)
+        if trial.works:
+            return [Alternative.of(trial)]
+        return find_alternatives(matrix, catalog, other, trial.errors, offline=offline)
     found = list(_repairs(matrix, catalog, request, offline=offline))
     proposals = _Proposals(matrix, request, findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_FOR_THE_REST, offline=offline)
@@ -61,6 +66,17 @@ def find_alternatives(
     if further := _refusal_behind_the_python(trials, proposals):
         return find_alternatives(matrix, catalog, further.request, further.errors, offline=offline)
     return _last_resort(trials, proposals)
+
+
+def _on_python_of_projects(catalog: Catalog, request: Request) -> Request | None:
+    """No pin's move helps a project that needs another Python. None if they all take this one, or agree on none."""
+    target = request.target
+    opened = {line.declared_by for line in request.requirements}
+    trees = [
+        catalog.tree(line.name, line.tree, target) for line in request.requirements if line.tree and line.name in opened
+    ]
+    bounds = list(filter(None, (catalog.metadata(tree, target).requires_python for tree in trees)))
+    return None if all(map(target.accepts, bounds)) else _on_nearest_python(request, bounds)
 
 
 def _last_resort(trials: Trials, proposals: _Proposals) -> list[Alternative]:
@@ -149,8 +165,7 @@ class _Proposals:
     def python_that_is_required(self) -> Request | None:
         """The nearest that will do, where a package says that it needs another."""
         bounds = _python_bounds_in(self._findings)
-        fitting = (one for one in _on_other_pythons(self.request) if all(map(one.target.accepts, bounds)))
-        return next(fitting, None) if bounds else None
+        return _on_nearest_python(self.request, bounds) if bounds else None
 
     def other_rocms(self) -> Iterator[Request]:
         own = self.request.target.rocm
@@ -189,6 +204,10 @@ def _varies_with_python(finding: Finding) -> bool:
 def _python_bounds_in(findings: Sequence[Finding]) -> list[str]:
     causes = map(refusals.root_cause, findings)
     return [cause.specifier for cause in causes if isinstance(cause, listing.RequiresPython)]
+
+
+def _on_nearest_python(request: Request, bounds: Sequence[str]) -> Request | None:
+    return next((one for one in _on_other_pythons(request) if all(map(one.target.accepts, bounds))), None)
 
 
 def _on_other_pythons(request: Request) -> Iterator[Request]:
