@@ -17,6 +17,10 @@ from rocmpin.wheels import CoreMetadata
 if TYPE_CHECKING:
     from rocmpin.index.framework_builds import FrameworkBuilds
 
+_LARGE_WHEEL = 1_000_000
+_LARGE_AT_ONCE = 2
+"""With more, they would share the link and all arrive last, and the largest would then be unpacked by itself."""
+
 
 class Gathered(NamedTuple):
     wheels: list[StoredWheel]
@@ -36,6 +40,7 @@ class _Gatherer:
         self._editables = [file for file in plan.files if file.tree and file.tree.is_editable]
         self._plan = plan._replace(packages=[one for one in plan.packages if one.file not in self._editables])
         self._wheels: dict[str, StoredWheel] = {}
+        self._is_over = False
 
     def gather(self) -> Gathered:
         self._get([package for package in self._plan.packages if not self._catalog.is_built_late(package.file)])
@@ -50,9 +55,13 @@ class _Gatherer:
             else:
                 lacking.append(package)
         lacking.sort(key=lambda package: -(package.file.size or 0))  # the largest takes longest, so it starts first
-        added = in_parallel(self._add, lacking, DOWNLOADS_AT_ONCE)
-        for package, wheel in zip(lacking, added, strict=True):
-            self._wheels[package.dist.name] = wheel
+        large = [package for package in lacking if (package.file.size or 0) >= _LARGE_WHEEL]
+        small_at_once = DOWNLOADS_AT_ONCE - min(len(large), _LARGE_AT_ONCE)
+        lanes = [(large, _LARGE_AT_ONCE), (lacking[len(large) :], small_at_once)]
+        try:
+            in_parallel(lambda lane: in_parallel(self._add, *lane), lanes, len(lanes))
+        finally:
+            self._is_over = True  # a failure in one lane ends the other
 
     def _find(self, package: Planned) -> StoredWheel | None:
         """With no need of the wheel itself. Where there is a doubt, fetching that gives the verdict."""
@@ -70,8 +79,10 @@ class _Gatherer:
         planned = self._catalog.metadata(file, self._target)
         return (tuple(planned.requires), planned.requires_python) == (own.requires, own.requires_python)
 
-    def _add(self, package: Planned) -> StoredWheel:
-        return self._store.add(partial(self._catalog.verified_wheel, package.file, self._target))
+    def _add(self, package: Planned) -> None:
+        if not self._is_over:
+            fetch = partial(self._catalog.verified_wheel, package.file, self._target)
+            self._wheels[package.dist.name] = self._store.add(fetch)
 
     def _build(self, file: Artifact) -> StoredWheel:
         wheel = self._catalog.late_wheel(file, self._builds)
