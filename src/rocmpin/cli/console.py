@@ -17,6 +17,7 @@ from rocmpin.cli.layout import lines_text, one_line
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.progress import Progress
 from rocmpin.reasons.addons import RunsOnCpu
+from rocmpin.reasons.sets import TakenFromIndex
 
 if TYPE_CHECKING:
     import rich.progress
@@ -138,7 +139,7 @@ class Console(Progress):
 
 def is_always_told(note: Finding) -> bool:
     """Other notes are for those who pass `-v`."""
-    return note.rule in _NOTES_ALWAYS_TOLD or isinstance(note.reason, RunsOnCpu)
+    return note.rule in _NOTES_ALWAYS_TOLD or isinstance(note.reason, RunsOnCpu | TakenFromIndex)
 
 
 def _disarmed(command: re.Match[str]) -> str:

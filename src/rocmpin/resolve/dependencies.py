@@ -80,11 +80,13 @@ class Dependencies:
         return []
 
     def _of_set(self, build_set: BuildSet) -> Iterator[Dependency]:
-        for member in build_set.required:
-            package = self.finder.candidate(member)
-            if package.key.name not in self._left_out:
-                self._prefetch.member(package.dist)
-                yield OnPackage(package.key, Requirement(member.name), exactly=package)
+        required = [member for member in build_set.required if self.matrix.slot(member.name) not in self._left_out]
+        for member in required:
+            self._prefetch.member(self.finder.candidate(member).dist)
+        for member in required:
+            replacement = self.finder.replacements.find(build_set, self.matrix.slot(member.name))
+            package = replacement or self.finder.candidate(member)
+            yield OnPackage(package.key, Requirement(member.name), exactly=package)
         # Triton comes through its framework's own metadata, which may pin another than the row says.
         if (triton := build_set.triton) and self.matrix.slot(triton.name) not in self._left_out:
             self._prefetch.member(triton)
@@ -142,7 +144,8 @@ class Dependencies:
 
     def _is_member_of(self, package: PackageCandidate, build_set: BuildSet) -> bool:
         member = build_set.members.get(package.key.name)
-        return member is not None and self.finder.candidate(member) is package
+        is_listed = member is not None and self.finder.candidate(member) is package
+        return is_listed or self.finder.replacements.is_replacement(package, build_set)
 
     def _pairs_with(self, extension: PackageCandidate, build_set: BuildSet) -> bool:
         return not self.mismatches(extension, build_set)

@@ -16,6 +16,7 @@ from rocmpin.resolve.files import FileFinder, combined_specifier, file_at
 from rocmpin.resolve.flavours import Flavours
 from rocmpin.resolve.graph import Key, Kind, OnPackage, PackageCandidate
 from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.replacements import Replacements
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.resolve.triton import listed_tritons
@@ -29,6 +30,7 @@ class CandidateFinder:
         self.files = FileFinder(matrix, catalog, request)
         self.flavours = Flavours(matrix, request)
         self.add_ons = AddOnFinder(self)
+        self.replacements = Replacements(self)
         self._candidates: dict[Hashable, PackageCandidate] = {}
         self._listed: dict[tuple[str | None, str], PackageCandidate] = {}
         self._is_allowed = cache(self._work_out_if_allowed)
@@ -54,7 +56,7 @@ class CandidateFinder:
                 hint="name it, as in --rocm 6.2, or set ROCM_PATH; with no ROCm installed, name your GPU with --gfx",
             )
         if family.name not in self._set_finders:
-            self._set_finders[family.name] = SetFinder(self.matrix, self.request, family)
+            self._set_finders[family.name] = SetFinder(self.matrix, self.request, family, self.replacements.has_one)
         return self._set_finders[family.name]
 
     def constraints(self, name: str) -> list[Requirement]:
@@ -166,6 +168,9 @@ class CandidateFinder:
         for build_set in self.sets(family).usable():
             if role in build_set.members:
                 yield self.candidate(build_set.members[role])
+            # This is reached only if the listed build would not do, so a right row costs no request.
+            if replacement := self.replacements.find(build_set, role):
+                yield replacement
 
     def from_index(
         self, name: str, requirements: Sequence[Requirement], origin: Origin | None

@@ -5,8 +5,9 @@ This needs no network, so it also answers `matrix show` and gives an audit its r
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Requirement
@@ -65,6 +66,13 @@ class BuildSet:
         ]
 
     @cached_property
+    def missing_companions(self) -> list[str]:
+        """The roles of the companions that the request names, and of which this set has no build."""
+        asked = set(map(self._matrix.slot, self._request.names))
+        roles = [role.name for role in self.family.roles_of(Part.COMPANION)]
+        return [role for role in roles if role in asked and role not in self.members]
+
+    @cached_property
     def findings(self) -> list[Finding]:
         matrix, anchor = self._matrix, self.anchor
         findings = check_part(matrix, self._request, self.in_use)
@@ -89,8 +97,15 @@ def _meet_all(members: Members, requirements: Iterable[Requirement]) -> bool:
 
 
 class SetFinder:
-    def __init__(self, matrix: Matrix, request: Request, family: Family) -> None:
-        self._matrix, self._request = matrix, request
+    def __init__(
+        self,
+        matrix: Matrix,
+        request: Request,
+        family: Family,
+        index_has: Callable[[BuildSet, str], bool] = lambda build_set, role: False,
+    ) -> None:
+        """`index_has` tells whether a set's index has a companion that the set's row does not name."""
+        self._matrix, self._request, self._index_has = matrix, request, index_has
         self.family = family
         self._asked = self._on_members(request.requirements)
         self._constraints = self._on_members(request.constraints)
@@ -111,10 +126,17 @@ class SetFinder:
     @cached_property
     def matching(self) -> list[BuildSet]:
         """The sets that agree with what was asked, whether they can work or not."""
+        return [build_set for build_set in self._all if not build_set.missing_companions]
+
+    @cached_property
+    def _all(self) -> list[BuildSet]:
         return self._arranged(self._listed.all())
 
     def usable(self) -> Iterator[BuildSet]:
-        return (build_set for build_set in self._worth_judging if not self.objections(build_set))
+        for build_set in self._worth_judging:
+            has_companions = (self._index_has(build_set, role) for role in build_set.missing_companions)
+            if not self.objections(build_set) and all(has_companions):
+                yield build_set
 
     def best(self) -> BuildSet | None:
         return next(self.usable(), None)
@@ -123,7 +145,7 @@ class SetFinder:
     def _worth_judging(self) -> list[BuildSet]:
         """Only a pin or a waiver can bring in a build for another Python or ROCm."""
         if self._pins or self._request.waivers.allow:
-            return self.matching
+            return self._all
         return self._arranged(self._listed.near_target())
 
     def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
@@ -131,8 +153,9 @@ class SetFinder:
         if self._stacked:
             return [BuildSet(self._matrix, self._request, self.family, self._stacked, adapted=False)]
         listed = list(filter(self._avoids_skipped_sources, [*listed, *self._unlisted]))
-        exact = sorted(filter(self._agrees, listed), key=self._preference)
-        candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, exact)]
+        exact = sorted(filter(self._may_agree, listed), key=self._preference)
+        complete = list(filter(self._agrees, exact))
+        candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, complete)]
         unique = {tuple(members.values()): members for members in candidates}
         return [
             BuildSet(self._matrix, self._request, self.family, members, adapted=members not in exact)
@@ -157,14 +180,26 @@ class SetFinder:
         return not skipped or all(origin and origin.source.id not in skipped for origin in origins)
 
     def _agrees(self, members: Members) -> bool:
+        return _meet_all(members, self._binding_on(members))
+
+    def _may_agree(self, members: Members) -> bool:
+        """Whether it agrees, apart from any unpinned companion that its row does not name and its index may have."""
+
+        def is_left_to_the_index(wanted: Requirement) -> bool:
+            is_companion = self._matrix.part(wanted.name) is Part.COMPANION
+            return is_companion and self._matrix.slot(wanted.name) not in members and wanted not in self._pins
+
+        return _meet_all(members, filterfalse(is_left_to_the_index, self._binding_on(members)))
+
+    def _binding_on(self, members: Members) -> list[Requirement]:
         names = {member.name for member in members.values()}
         # A constraint on a companion binds only if something brings it, which the resolver will see.
-        binding = [
+        constraints = [
             constraint
             for constraint in self._constraints
             if constraint.name in names and self._matrix.part(constraint.name) is not Part.COMPANION
         ]
-        return _meet_all(members, [*self._asked, *binding])
+        return [*self._asked, *constraints]
 
     def _preference(self, members: Members) -> tuple[bool, int, int]:
         """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
@@ -231,7 +266,7 @@ class SetFinder:
 
     def _pin_means_a_failed_build(self, build_set: BuildSet) -> bool:
         """A pin that also matches a better-known build means that one, and is no leave to try a namesake."""
-        for earlier in self.matching[: self.matching.index(build_set)]:
+        for earlier in self._all[: self._all.index(build_set)]:
             is_namesake = str(earlier.anchor) == str(build_set.anchor)
             if is_namesake and not earlier.adapted and errors_in(earlier.findings):
                 return True

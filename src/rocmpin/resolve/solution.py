@@ -84,6 +84,7 @@ class _Summary:
         findings += [*self._verdict(dists), *unmet_minimums(self._matrix, self._reader, dists), *self._request.remarks]
         findings += stand_ins(self._matrix, self._request, dists)
         for build_set in self._sets:
+            findings += self._dependencies.finder.replacements.notes(build_set, self._packages)
             findings += self._dependencies.finder.add_ons.held_back(dists, build_set)
         return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
 

@@ -20,20 +20,18 @@ from rocmpin.resolve.request import Request
 
 class UnlistedSets:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, family: Family, rocm: Release) -> None:
-        self._matrix, self._catalog, self._request, self._family, self._rocm = matrix, catalog, request, family, rocm
+        self._matrix, self._request, self._family, self._rocm = matrix, request, family, rocm
         self._files = FileFinder(matrix, catalog, request)
+        self._partners = PartnerFinder(matrix, catalog, request)
         self._listed = ListedSets(matrix, family, request.target)
 
     def at(self, origin: Origin, name: str) -> list[Members]:
         """One around each ROCm build of this package that the request allows, the likeliest to fit first."""
-        anchors = [file for file in self._wheels(name, origin) if self._is_worth_trying(file, origin)]
+        anchors = [
+            file for file in _wheels(self._files, self._request, name, origin) if self._is_worth_trying(file, origin)
+        ]
         sets = [self._around(anchor, origin) for anchor in self._best_first(anchors)]
         return [members for members in sets if members]
-
-    def _wheels(self, name: str, origin: Origin) -> list[Artifact]:
-        """The best of each version that the request allows, newest first."""
-        files = self._files.matching(name, [Requirement(name), *self._request.lines_on(name)], origin)
-        return list({file.version: file for file in files if file.is_wheel}.values())
 
     # The builds that hold the GPU code
 
@@ -77,16 +75,8 @@ class UnlistedSets:
         members = dict(self._listed.around(self._member(anchor), None))
         if not all(map(self._may_be_asked_for, members.values())):
             return None
-        own_role = self._matrix.role(anchor.name)
-        assert own_role
         for role in self._family.roles:
-            if role.part is Part.COMPANION:
-                partner = self._companion(role, anchor, origin)
-            elif role.name == own_role.partner_by(PairedBy.SAME_BUILD):
-                partner = self._other_half(other_half(anchor.name, own_role, role), anchor, origin)
-            else:
-                continue
-            if partner:
+            if partner := next(self._partners.fitting(role, anchor, origin), None):
                 members[role.name] = self._member(partner)
         return members
 
@@ -100,32 +90,63 @@ class UnlistedSets:
             for line in self._request.lines_on(member.name)
         )
 
-    def _other_half(self, name: str | None, anchor: Artifact, origin: Origin) -> Artifact | None:
-        if name is None:
-            return None
+    def _member(self, file: Artifact) -> Distribution:
+        """A listed build may have gained a wheel for this Python, and the file is better evidence than the row."""
+        build = _build_of(file)
+        row = profile_of(self._matrix, build).row
+        return (
+            replace(build, wheels=(file.filename,)) if row and row.lacks_python(self._request.target.python) else build
+        )
+
+
+class PartnerFinder:
+    """Finds the files that go with a build of the GPU code, by what their metadata and its own require."""
+
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
+        self._matrix, self._catalog, self._request = matrix, catalog, request
+        self._files = FileFinder(matrix, catalog, request)
+        self._files_with_prereleases = FileFinder(matrix, catalog, replace(request, pre=True))
+
+    def fitting(self, role: Role, anchor: Artifact, origin: Origin) -> Iterator[Artifact]:
+        """The anchor's companions or other halves in this role, best first. Any other role has none."""
+        own_role = self._matrix.role(anchor.name)
+        assert own_role
+        if role.part is Part.COMPANION:
+            yield from self._companions(role, anchor, origin)
+        elif role.name == own_role.partner_by(PairedBy.SAME_BUILD) and (
+            name := other_half(anchor.name, own_role, role)
+        ):
+            yield from self._other_halves(name, anchor, origin)
+
+    def rules_out(self, companion: Artifact, anchor: Distribution) -> bool:
+        """Whether the companion's own metadata asks for another release."""
+        assert anchor.version
+        return not _all_allow(_bounds_on(anchor.name, self._needs(companion)), anchor.version)
+
+    def _other_halves(self, name: str, anchor: Artifact, origin: Origin) -> list[Artifact]:
         bounds = _bounds_on(name, self._needs(anchor))
         allowed = [file for file in self._built_with(anchor, name, origin) if _all_allow(bounds, file.version)]
         same_release = [file for file in allowed if file.version.release == anchor.version.release]
-        return max(same_release, key=lambda file: file.version == anchor.version, default=None)
+        return sorted(same_release, key=lambda file: file.version != anchor.version)
 
-    def _companion(self, role: Role, anchor: Artifact, origin: Origin) -> Artifact | None:
-        """The newest that was made for this release, or else the newest that allows it."""
-        tolerant = None
+    def _companions(self, role: Role, anchor: Artifact, origin: Origin) -> Iterator[Artifact]:
+        """Those that were made for this release, and then those that only allow it."""
+        tolerant = []
         for file in self._built_with(anchor, self._matrix.usual_package(role), origin):
-            bounds = _bounds_on(anchor.name, self._needs(file))
-            if bounds and not _all_allow(bounds, anchor.version):
+            if self.rules_out(file, anchor.distribution):
                 continue
-            bounds = bounds or self._upstream_bounds(file, anchor.name)
+            bounds = _bounds_on(anchor.name, self._needs(file)) or self._upstream_bounds(file, anchor.name)
             pins = [bound.pin.release[:2] for bound in bounds if bound.pin]
             if anchor.version.release[:2] in (*pins, file.version.release[:2]):
-                return file
-            if _all_allow(bounds, anchor.version):
-                tolerant = tolerant or file
-        return tolerant
+                yield file
+            elif _all_allow(bounds, anchor.version):
+                tolerant.append(file)
+        yield from tolerant
 
     def _upstream_bounds(self, companion: Artifact, partner: str) -> list[Requirement]:
         """A vendor's build may leave out the bound that the same release has on the main index."""
-        release = public(companion.version)
+        version = companion.version
+        release = Version(version.base_version) if version.is_prerelease else public(version)
         if builds := self._matrix.builds(companion.name, release):
             return _bounds_on(partner, map(Requirement.parse, builds[0].requires))
         files = self._catalog.listing(companion.name, self._request.target, None).files
@@ -135,22 +156,26 @@ class UnlistedSets:
     def _built_with(self, anchor: Artifact, name: str, origin: Origin) -> Iterator[Artifact]:
         """From the same place and for the same ROCm. The rest of a label is each package's own commit."""
         rocm = rocm_named_in(label_of(anchor.version))
-        for file in self._wheels(name, origin):
+        for file in self._releases_then_prereleases(name, origin):
             label = label_of(file.version)
             if rocm_named_in(label) == rocm and (rocm or not label):
                 yield file
 
-    def _member(self, file: Artifact) -> Distribution:
-        """A listed build may have gained a wheel for this Python, and the file is better evidence than the row."""
-        build = _build_of(file)
-        row = profile_of(self._matrix, build).row
-        return (
-            replace(build, wheels=(file.filename,)) if row and row.lacks_python(self._request.target.python) else build
-        )
+    def _releases_then_prereleases(self, name: str, origin: Origin) -> list[Artifact]:
+        """A vendor may number its only build for a framework as an alpha. A nightly still needs asking for."""
+        usual = _wheels(self._files, self._request, name, origin)
+        every = _wheels(self._files_with_prereleases, self._request, name, origin)
+        return [*usual, *(file for file in every if file not in usual and not file.version.is_devrelease)]
 
     def _needs(self, file: Artifact) -> list[Requirement]:
         target = self._request.target
         return replace(_build_of(file), requires=self._catalog.metadata(file, target).requires).needs(target)
+
+
+def _wheels(finder: FileFinder, request: Request, name: str, origin: Origin) -> list[Artifact]:
+    """The best of each version that the request allows, newest first."""
+    files = finder.matching(name, [Requirement(name), *request.lines_on(name)], origin)
+    return list({file.version: file for file in files if file.is_wheel}.values())
 
 
 def _build_of(file: Artifact) -> Distribution:
