@@ -4,6 +4,7 @@ It serves the files of observed.toml as they were seen, whatever the matrix says
 knows is filled in from its rows. How each host behaves is written here: PyTorch's is HTML only, says 403
 for what it lacks, lists every Triton in every folder and keeps some files on a second host; repo.amd.com
 and AMD's flat listings have no hashes at all; `rocm` is only an sdist.
+A test makes it disagree with the matrix through `remove` and `add`.
 """
 
 from functools import cache, partial
@@ -317,7 +318,8 @@ def _offers(index, name, filled_in):
 
 
 def _version_of(file):
-    return Version(file.filename.removesuffix(".tar.gz").split("-")[1])
+    is_wheel = file.filename.endswith(".whl")
+    return Version(file.filename.split("-")[1] if is_wheel else file.filename.removesuffix(".tar.gz").split("-")[-1])
 
 
 def _amd_offers(index, place, name):
@@ -334,12 +336,32 @@ class Replica(Server):
         self.mirrors = [f"https://{host}={self.url}/{host}" for host in HOSTS]
         self.down = set()
         self._files = {}
+        self._removed = set()
+        self._added = {}
         self.fallback = self._answer
 
     def reset(self):
         self.down.clear()
         self.routes.clear()
         self.requests.clear()
+        self._removed.clear()
+        self._added.clear()
+
+    def remove(self, name, version):
+        """Takes a build off every index, so that the matrix is wrong about it."""
+        self._removed.add((name, Version(str(version))))
+
+    def add(self, index, *files):
+        """Puts files beside those of one of PyTorch's or AMD's indexes, which is given by its address."""
+        for file in files:
+            self._added.setdefault((index, file.project), []).append(file)
+
+    def _is_kept(self, file):
+        return (file.project, _version_of(file)) not in self._removed
+
+    def _edited(self, index, name, offers):
+        added = [Offer(file, index, True) for file in self._added.get((index, name), ())]
+        return [*(offer for offer in offers if self._is_kept(offer.file)), *added]
 
     def _answer(self, path):
         host, _, rest = path[1:].partition("/")
@@ -365,7 +387,7 @@ class Replica(Server):
         return files
 
     def _main(self, host, place, name):
-        files = self._serve("files", "", main_files(name))
+        files = self._serve("files", "", list(filter(self._is_kept, main_files(name))))
         return files and json_page(files, "/files/")
 
     def _publish(self, offers):
@@ -385,14 +407,18 @@ class Replica(Server):
             index = index.removesuffix(f"{place.rpartition('/')[2]}/")
         folder = index.replace("download.", "download-r2.") if name in ("torchvision", "torchaudio") else index
         filled_in = [Offer(file, folder, True) for file in _built("pytorch", channel, name) if has_rows]
+        offers = self._edited(f"https://{host}/{place}/", name, _offers(index, name, filled_in))
         anchors = [
             anchor(file, folder.removeprefix(f"https://{host}"), hashed=hashed, metadata=channel >= "rocm6.2")
-            for file, folder, hashed in self._publish(_offers(index, name, filled_in))
+            for file, folder, hashed in self._publish(offers)
         ]
         return anchors and html_page(anchors)
 
     def _mirrored_sdk_page(self, place, name):
-        files = self._serve("repo.amd.com", "rocm/whl-multi-arch", _sdk_files(place, name))
+        """It links to AMD's files, and one address must give the same bytes whichever page was read last."""
+        amds = {offer.file.filename: offer.file for offer in _amd_offers(_MULTI_ARCH, "rocm/whl-multi-arch", name)}
+        files = [amds.get(file.filename, file) for file in _sdk_files(place, name)]
+        self._serve("repo.amd.com", "rocm/whl-multi-arch", files)
         folder = _MULTI_ARCH.replace("https:/", self.url)
         return files and html_page(anchor(file, folder, hashed=False) for file in files)
 
@@ -404,6 +430,7 @@ class Replica(Server):
             offer
             for name in sorted(names)
             for offer in _offers(index, name, [Offer(file, index, False) for file in _built("radeon", channel, name)])
+            if self._is_kept(offer.file)
         ]
         # The locks that have a hash of such a file may have worked it out themselves.
         anchors = [anchor(offer.file, "", hashed=False) for offer in self._publish(offers)]
@@ -411,7 +438,7 @@ class Replica(Server):
 
     def _amd(self, host, place, name):
         index = f"https://{host}/{place}/"
-        offers = self._publish(_amd_offers(index, place, name))
+        offers = self._publish(self._edited(index, name, _amd_offers(index, place, name)))
         return offers and html_page(
             anchor(file, f"../{folder.removeprefix(index)}", hashed=hashed) for file, folder, hashed in offers
         )

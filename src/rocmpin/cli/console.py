@@ -29,8 +29,8 @@ _CI_COMMAND = re.compile(r"^([^\S\n]*:):|(#)#(?=(?:vso)?\[)", re.MULTILINE)
 _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|this works):", re.MULTILINE)
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
 _GREEN = "1;32"
-# These say that the request was not taken as it was written.
-_NOTES_ALWAYS_TOLD = ("cuda-replaced", "library-age")
+# These say that the request was not taken as it was written, or did not get the best that there is.
+_NOTES_ALWAYS_TOLD = ("cuda-replaced", "held-back", "library-age")
 
 
 class Console(Progress):

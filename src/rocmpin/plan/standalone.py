@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from rocmpin.errors import UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Family, Matrix
@@ -17,7 +16,8 @@ from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.reasons.standalone import GpuUnsupported, NeedsSystemRocm
 from rocmpin.releases import Release
-from rocmpin.resolve.picking import Picked, pick_rocm
+from rocmpin.resolve.finder import RocmNeeded
+from rocmpin.resolve.picking import Picked, pick_rocm, why_not_the_best
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
@@ -50,16 +50,19 @@ def with_a_runtime(
         if request.sure_families(matrix):
             progress.say("No GPU was found. If you name yours with --gfx, you may not need a system ROCm")
         return inputs
-    if not _reaches_a_framework(matrix, catalog, request):
+    sure = request.sure_families(matrix)
+    likely = [] if sure else _first_family_reached(matrix, catalog, request)
+    if not sure and not likely:
         return inputs
 
     def solve(rocm: Release) -> Solution:
         on_that_rocm = build_request(_for_release(inputs, rocm), pins)
         return resolve(matrix, catalog, replace(on_that_rocm, installed=request.installed), explore=False)
 
-    pick = pick_rocm(matrix, request, solve, on_wsl=finder.machine.is_wsl)
+    on_wsl = finder.machine.is_wsl
+    pick = pick_rocm(matrix, request, solve, on_wsl=on_wsl, likely=likely)
     if isinstance(pick, Picked):
-        return _completed(inputs, pick, progress)
+        return _completed(inputs, pick, why_not_the_best(matrix, request, pick, on_wsl=on_wsl), progress)
     inputs = inputs._replace(lacks_rocm=True)
     if pick.refused_on:
         progress.say(f"No ROCm was found; trying ROCm {pick.refused_on}, which wheels can bring")
@@ -70,25 +73,26 @@ def with_a_runtime(
     return report_no_runtime(inputs, catalog, request, finding, pick.families, invocation)
 
 
-def _reaches_a_framework(matrix: Matrix, catalog: IndexCatalog, request: Request) -> bool:
-    if request.sure_families(matrix):
-        return True
+def _first_family_reached(matrix: Matrix, catalog: IndexCatalog, request: Request) -> list[Family]:
+    """The one at which a search with no ROCm stops. It is empty if the request needs no framework."""
     try:
         resolve(matrix, catalog, request)
-    except UsageError:  # it asks for a ROCm; any other fault of usage will come again
-        return True
-    return False
+    except RocmNeeded as stop:
+        return [stop.family]
+    return []
 
 
 def _for_release(inputs: Inputs, rocm: Release) -> Inputs:
     return inputs._replace(target=replace(inputs.target, rocm=rocm))
 
 
-def _completed(inputs: Inputs, picked: Picked, progress: Progress) -> Inputs:
-    rocm, sdk = picked
+def _completed(inputs: Inputs, picked: Picked, notes: Iterable[Finding], progress: Progress) -> Inputs:
+    rocm, sdk = picked.rocm, picked.sdk
     inputs, gpus = _for_release(inputs, rocm), join_words(inputs.target.gfx)
     how = f"as the pip package {sdk}" if sdk else "which the wheels bring with them"
     progress.say(f"No ROCm was found, and no system ROCm is needed: taking ROCm {rocm} for {gpus}, {how}")
+    for note in notes:
+        progress.say(f"note: {note.message} [{note.rule}]")
     return _asking_also_for(inputs, sdk) if sdk else inputs
 
 

@@ -13,14 +13,12 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import profile_of
 from rocmpin.model import Distribution, Finding, Requirement
-from rocmpin.reasons.addons import HoldsBack
 from rocmpin.resolve.files import combined_specifier
 from rocmpin.resolve.graph import PackageCandidate
 from rocmpin.resolve.judging import check_part, is_doubt
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.sets import BuildSet
-from rocmpin.rules import errors_in, finding_for
-from rocmpin.wording import join_words
+from rocmpin.rules import errors_in
 
 if TYPE_CHECKING:
     from rocmpin.resolve.finder import CandidateFinder
@@ -128,26 +126,6 @@ class AddOnFinder:
             return candidate.dist.needs(target)
         requires = self._finder.catalog.metadata(file, target).requires
         return Distribution(file.name, file.version, requires=requires).needs(target)
-
-    # What the choice cost.
-
-    def held_back(self, dists: Sequence[Distribution], taken: BuildSet) -> Iterator[Finding]:
-        """One finding if add-ons stand between a framework and its best set."""
-        matrix, best = self._matrix, self._finder.sets(taken.family).best()
-        if best is None or str(best.anchor) == str(taken.anchor):
-            return
-        add_ons = [dist for dist in dists if matrix.is_add_on(dist.name) and matrix.family(dist.name) is taken.family]
-        if culprits := [add_on for add_on in add_ons if self._rules_out(add_on, best)]:
-            reason = HoldsBack(best.anchor, taken.anchor)
-            parties = [*(culprit.name for culprit in culprits), taken.anchor.name]
-            yield finding_for(matrix, "held-back", reason, subject=join_words(culprits, "or"), packages=parties)
-
-    def _rules_out(self, add_on: Distribution, build_set: BuildSet) -> bool:
-        """The set's Triton counts here, as it may be what the add-on cannot do with."""
-        if _unmet(add_on.needs(self._request.target), build_set):
-            return True
-        findings = check_part(self._matrix, self._request, [*build_set.in_use, add_on])
-        return any(add_on.name in finding.packages for finding in errors_in(findings))
 
 
 def _unmet(requirements: Iterable[Requirement], build_set: BuildSet) -> list[tuple[Requirement, Distribution]]:

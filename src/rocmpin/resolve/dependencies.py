@@ -26,6 +26,7 @@ from rocmpin.resolve.graph import (
     PartyPresent,
     SetCandidate,
     StackReached,
+    package_of,
 )
 from rocmpin.resolve.installed import is_met
 from rocmpin.resolve.metadata import MetadataReader, Unusable
@@ -69,6 +70,11 @@ class Dependencies:
         if candidate not in self._known:
             self._known[candidate] = self._work_out(candidate)
         return self._known[candidate]
+
+    def seen_of(self, package: PackageCandidate) -> list[Dependency]:
+        """The dependencies of a package and of its extras, as far as the search has read them."""
+        read = (candidate for candidate in self._known if package_of(candidate) is package)
+        return [dependency for candidate in read for dependency in self._known[candidate]]
 
     def _work_out(self, candidate: Candidate) -> list[Dependency]:
         if isinstance(candidate, SetCandidate):

@@ -24,6 +24,17 @@ from rocmpin.rules import errors_in
 from rocmpin.rules.triton import family_followed
 
 
+class RocmNeeded(UsageError):
+    """The search has reached a framework, and the target has no ROCm to choose its build for."""
+
+    def __init__(self, family: Family) -> None:
+        super().__init__(
+            f"no ROCm was found on this host, and which {family.name} to take depends on it",
+            hint="name it, as in --rocm 6.2, or set ROCM_PATH; with no ROCm installed, name your GPU with --gfx",
+        )
+        self.family = family
+
+
 class CandidateFinder:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
@@ -51,10 +62,7 @@ class CandidateFinder:
 
     def sets(self, family: Family) -> SetFinder:
         if self.target.rocm is None:
-            raise UsageError(
-                f"no ROCm was found on this host, and which {family.name} to take depends on it",
-                hint="name it, as in --rocm 6.2, or set ROCM_PATH; with no ROCm installed, name your GPU with --gfx",
-            )
+            raise RocmNeeded(family)
         if family.name not in self._set_finders:
             self._set_finders[family.name] = SetFinder(self.matrix, self.request, family, self.replacements.has_one)
         return self._set_finders[family.name]

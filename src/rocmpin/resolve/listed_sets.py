@@ -75,18 +75,24 @@ class ListedSets:
 
     def near_target(self) -> list[Members]:
         """Without those for another Python or ROCm, which would take long to judge and only be turned down."""
-        return self._around_each([build for build in self._anchors() if self._is_near(build)])
+        python = self._target.python
+        near = [build for build in self._anchors() if self._is_near_rocm(build)]
+        return self._around_each(
+            [build for build in near if not (self._target.rocm and build.row.lacks_python(python))]
+        )
+
+    def near_rocm(self) -> list[Members]:
+        """Those that are meant for the target's ROCm, whatever the Python."""
+        return self._around_each([build for build in self._anchors() if self._is_near_rocm(build)])
 
     def _anchors(self) -> list[Build]:
         builds = [build for role in self._family.anchor_roles for build in self._matrix.builds_in(role)]
         return [build for build in builds if build.row.runtime.uses_rocm]
 
-    def _is_near(self, build: Build) -> bool:
+    def _is_near_rocm(self, build: Build) -> bool:
         row, rocm = build.row, self._target.rocm
         if rocm is None:
             return True
-        if row.lacks_python(self._target.python):
-            return False
         if row.runtime is Runtime.HOST:
             return row.fits(rocm)
         return row.built_for is None or self._matrix.hip_major(row.built_for) == self._matrix.hip_major(rocm)

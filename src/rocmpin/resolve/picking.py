@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.matrix.sdk import DEVICE_EXTRA
+from rocmpin.model import Finding, Reason
+from rocmpin.reasons.sets import BundlesRuntimeOnWsl, Found, SetSkipped, SharesRocm
 from rocmpin.releases import Release
+from rocmpin.resolve.held_back import SkippedSet, have_one_cause, notes_on
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.solution import Solution
-from rocmpin.resolve.standalone import lacks_gpu_code, runs_standalone, standalone_releases
+from rocmpin.resolve.standalone import (
+    Rank,
+    first_choice,
+    lacks_gpu_code,
+    rank_of,
+    ranked_releases,
+    runs_standalone,
+    standalone_releases,
+)
 from rocmpin.rules import errors_in
+
+# A set with one of these findings may be usable, but any release whose set has none is picked before it.
+_RANK_LOWER = ("gfx-missing", "gfx-override", "no-triton")
 
 
 class Picked(NamedTuple):
     rocm: Release
     sdk: str | None
     """The requirement to add, if a plugin links a ROCm that it does not bring."""
+    solutions: Mapping[Release, Solution]
+    """The answer on this release, and on each other that was tried."""
 
 
 class Unpicked(NamedTuple):
@@ -28,24 +45,115 @@ class Unpicked(NamedTuple):
 
 
 def pick_rocm(
-    matrix: Matrix, request: Request, solve: Callable[[Release], Solution], *, on_wsl: bool
+    matrix: Matrix,
+    request: Request,
+    solve: Callable[[Release], Solution],
+    *,
+    on_wsl: bool,
+    likely: Sequence[Family] = (),
 ) -> Picked | Unpicked:
-    """A dependency may bring a framework, or pin it, so only resolving shows which release will do."""
+    """A dependency may bring a framework, or pin it, so only resolving shows which release will do.
+
+    `likely` are families that a dependency was seen to bring. Their releases are tried first.
+    """
+    picker = _Picker(matrix, request, solve, on_wsl)
     families = request.sure_families(matrix)
     first_refused = None
-    for rocm in releases_to_try(matrix, request, families, on_wsl=on_wsl):
-        solution = solve(rocm)
-        builds = _gpu_builds(matrix, solution)
+    for rocm in picker.releases(families, likely):
+        solution = picker.solution_on(rocm)
         if solution.refused:
             first_refused = first_refused or rocm
             if not _blames_a_framework(matrix, solution):
                 return Unpicked(families, rocm)
-        elif _all_run_standalone(matrix, builds, rocm) and not lacks_gpu_code(solution.findings):
-            return Picked(rocm, _sdk_for(matrix, builds, rocm, request.target.gfx))
+        elif _needs_no_system_rocm(matrix, solution, rocm):
+            best = picker.best_release(rocm)
+            sdk = _sdk_for(matrix, _gpu_builds(matrix, picker.solution_on(best)), best, request.target.gfx)
+            return Picked(best, sdk, picker.solutions)
         else:
-            families = matrix.families_of(build.name for build in builds)
-    is_hopeless = bool(families) and not standalone_releases(matrix, request, families)
+            families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
+    is_hopeless = bool(families) and not picker.ranked(families)
     return Unpicked(families, None if is_hopeless else first_refused)
+
+
+class _Picker:
+    """Ranks releases and resolves the request on them, each at most once."""
+
+    def __init__(self, matrix: Matrix, request: Request, solve: Callable[[Release], Solution], on_wsl: bool) -> None:
+        self._matrix, self._request, self._solve, self._on_wsl = matrix, request, solve, on_wsl
+        self.solutions: dict[Release, Solution] = {}
+        self._ranks: dict[tuple[str, ...], list[Rank]] = {}
+
+    def solution_on(self, rocm: Release) -> Solution:
+        if rocm not in self.solutions:
+            self.solutions[rocm] = self._solve(rocm)
+        return self.solutions[rocm]
+
+    def ranked(self, families: Sequence[Family]) -> list[Rank]:
+        names = tuple(family.name for family in families)
+        if names not in self._ranks:
+            self._ranks[names] = ranked_releases(self._matrix, self._request, families, on_wsl=self._on_wsl)
+        return self._ranks[names]
+
+    def releases(self, sure: Sequence[Family], likely: Sequence[Family]) -> Iterator[Release]:
+        """The releases to try. Unless a family is sure to be reached, those of every family follow the likely ones."""
+        if sure or likely:
+            yield from (rank.rocm for rank in self.ranked(sure or likely))
+        if not sure:
+            yield from releases_to_try(self._matrix, self._request, (), on_wsl=self._on_wsl)
+
+    def best_release(self, working: Release) -> Release:
+        """The working release, or another whose answer ranks higher.
+
+        Only an answer shows every framework that libraries bring, and how far a bound or a missing file sets it back.
+        So each release whose best sets would outrank it is tried too. Mostly there is none.
+        """
+        reached = [build_set.family for build_set in self.solution_on(working).sets]
+        # The first family counts most in a rank, so those that the request names keep their order.
+        families = [family for family in self._request.sure_families(self._matrix) if family in reached]
+        families += [family for family in reached if family not in families]
+        if not families:
+            return working
+        best = self._rank_of_answer(working, families)
+        for hope in self.ranked(families):
+            if hope <= best:
+                break
+            solution = self.solution_on(hope.rocm)
+            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, hope.rocm):
+                best = max(best, self._rank_of_answer(hope.rocm, families))
+        return best.rocm
+
+    def _rank_of_answer(self, rocm: Release, families: Sequence[Family]) -> Rank:
+        sets = [one for family in families for one in self.solution_on(rocm).sets if one.family is family]
+        return rank_of(self._matrix, self._request, sets, rocm, on_wsl=self._on_wsl)
+
+
+def why_not_the_best(matrix: Matrix, request: Request, picked: Picked, *, on_wsl: bool) -> Iterator[Finding]:
+    """A note for each framework that has a better build on another release."""
+    answer = picked.solutions[picked.rocm]
+    for taken in answer.sets:
+        first = first_choice(matrix, request, taken)
+        if first is None or first.rocm == picked.rocm:
+            continue  # within one release, the answer has its own note
+        skipped = SkippedSet(first.sets, first.build_set, taken, answer.dists)
+        if skipped.needs_a_note:
+            note = skipped.note(_causes(matrix, picked, first.build_set, first.rocm, on_wsl))
+            if not any(have_one_cause(note, told) for told in notes_on(taken.anchor, answer.findings)):
+                yield note
+
+
+def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_wsl: bool) -> Iterator[Reason]:
+    """Why the release of this set was ranked lower, or else what happened when it was tried."""
+    if on_wsl and profile_of(matrix, best.anchor).runtime is Runtime.BUNDLED:
+        yield BundlesRuntimeOnWsl()
+    yield from (Found(finding) for finding in best.findings if finding.rule in _RANK_LOWER)
+    tried = picked.solutions.get(rocm, Solution())
+    for finding in tried.findings:
+        if isinstance(finding.reason, SetSkipped) and finding.reason.best == best.anchor:
+            yield finding.reason.cause
+    yield from map(Found, errors_in(tried.findings))
+    for other in picked.solutions[picked.rocm].sets:
+        if other.family is not best.family:
+            yield SharesRocm(other.anchor, picked.rocm)
 
 
 def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
@@ -68,8 +176,10 @@ def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
     return [profile for profile in profiles if profile.uses_rocm and profile.role and profile.role.gpu_code]
 
 
-def _all_run_standalone(matrix: Matrix, builds: Sequence[Profile], rocm: Release) -> bool:
-    return all(runs_standalone(matrix, build.dist, rocm) for build in builds if build.part is not Part.EXTENSION)
+def _needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
+    """Whether the answer brings this release with it, and has code for the GPUs."""
+    builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
+    return all(runs_standalone(matrix, build.dist, rocm) for build in builds) and not lacks_gpu_code(solution.findings)
 
 
 def _sdk_for(matrix: Matrix, builds: Sequence[Profile], rocm: Release, gpus: Sequence[str]) -> str | None:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from rocmpin.matrix import Build, Matrix
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.addons import HoldsBack
+from rocmpin.resolve.held_back import HELD_BACK, notes_on
 from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
@@ -36,7 +37,8 @@ def _anchors_to_try(
     """Each with what the user is to be told if it is taken."""
     sets = SetFinder(matrix, request, taken.family)
     if (best := sets.best()) and best.anchor != taken.anchor:
-        yield taken.anchor, []  # some library forced this set
+        # Some library forced this set. Once it is pinned, a search no longer tells why.
+        yield taken.anchor, notes_on(taken.anchor, solution.findings)
     if taken.anchor.name in request.preferred:
         return  # a framework that is installed or locked is not exchanged for an add-on's sake
     # Kernels are what such an add-on is asked for, so a build that has them is worth an older framework.
@@ -45,7 +47,7 @@ def _anchors_to_try(
             made_for = _best_set_with_a_build(matrix, request, sets, add_on.name)
             if made_for and made_for.anchor != taken.anchor:
                 reason, parties = HoldsBack(taken.anchor, made_for.anchor), [add_on.name, taken.anchor.name]
-                yield made_for.anchor, [finding_for(matrix, "held-back", reason, subject=add_on.name, packages=parties)]
+                yield made_for.anchor, [finding_for(matrix, HELD_BACK, reason, subject=add_on.name, packages=parties)]
 
 
 def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, name: str) -> BuildSet | None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, takewhile
 
 from rocmpin.matrix import Family, Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Requirement
@@ -105,7 +105,7 @@ class SetFinder:
         index_has: Callable[[BuildSet, str], bool] = lambda build_set, role: False,
     ) -> None:
         """`index_has` tells whether a set's index has a companion that the set's row does not name."""
-        self._matrix, self._request, self._index_has = matrix, request, index_has
+        self.matrix, self.request, self._index_has = matrix, request, index_has
         self.family = family
         self._asked = self._on_members(request.requirements)
         self._constraints = self._on_members(request.constraints)
@@ -116,7 +116,7 @@ class SetFinder:
         return [requirement for requirement in requirements if self._is_member(requirement.name)]
 
     def _is_member(self, name: str) -> bool:
-        return self._matrix.family(name) is self.family and self._matrix.part(name) is not Part.EXTENSION
+        return self.matrix.family(name) is self.family and self.matrix.part(name) is not Part.EXTENSION
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -133,32 +133,46 @@ class SetFinder:
         return self._arranged(self._listed.all())
 
     def usable(self) -> Iterator[BuildSet]:
-        for build_set in self._worth_judging:
-            has_companions = (self._index_has(build_set, role) for role in build_set.missing_companions)
-            if not self.objections(build_set) and all(has_companions):
-                yield build_set
+        return filter(self._is_usable, self._worth_judging)
+
+    def _is_usable(self, build_set: BuildSet) -> bool:
+        if self.objections(build_set):
+            return False
+        return all(self._index_has(build_set, role) for role in build_set.missing_companions)
 
     def best(self) -> BuildSet | None:
         return next(self.usable(), None)
 
     @cached_property
+    def first_choice(self) -> BuildSet | None:
+        """The listed set that this ROCm would get if no GPU, Python or rule stood in the way. It is not judged."""
+        return next((one for one in self._arranged(self._listed.near_rocm()) if not one.adapted), None)
+
+    def better_than(self, taken: BuildSet) -> Iterator[BuildSet]:
+        """The usable sets that come before this one, and then the first choice if it is not usable."""
+        yield from takewhile(lambda build_set: build_set is not taken, self.usable())
+        first = self.first_choice
+        if first and not taken.adapted and first.members != taken.members and not self._is_usable(first):
+            yield first
+
+    @cached_property
     def _worth_judging(self) -> list[BuildSet]:
         """Only a pin or a waiver can bring in a build for another Python or ROCm."""
-        if self._pins or self._request.waivers.allow:
+        if self._pins or self.request.waivers.allow:
             return self._all
         return self._arranged(self._listed.near_target())
 
     def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
         """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
         if self._stacked:
-            return [BuildSet(self._matrix, self._request, self.family, self._stacked, adapted=False)]
+            return [BuildSet(self.matrix, self.request, self.family, self._stacked, adapted=False)]
         listed = list(filter(self._avoids_skipped_sources, [*listed, *self._unlisted]))
         exact = sorted(filter(self._may_agree, listed), key=self._preference)
         complete = list(filter(self._agrees, exact))
         candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, complete)]
         unique = {tuple(members.values()): members for members in candidates}
         return [
-            BuildSet(self._matrix, self._request, self.family, members, adapted=members not in exact)
+            BuildSet(self.matrix, self.request, self.family, members, adapted=members not in exact)
             for members in unique.values()
         ]
 
@@ -166,17 +180,17 @@ class SetFinder:
     def _unlisted(self) -> list[Members]:
         """Those that were found on the sources. They come after the matrix's own."""
         roles = [role.name for role in self.family.anchor_roles]
-        return [members for members in self._request.unlisted.sets if any(role in members for role in roles)]
+        return [members for members in self.request.unlisted.sets if any(role in members for role in roles)]
 
     @cached_property
     def _stacked(self) -> Members:
         """The one set that an add-on which brings this framework allows."""
-        members = {slot: dist for slot, dist in (self._request.stack or {}).items() if self._is_member(dist.name)}
+        members = {slot: dist for slot, dist in (self.request.stack or {}).items() if self._is_member(dist.name)}
         return members if any(role.name in members for role in self.family.anchor_roles) else {}
 
     def _avoids_skipped_sources(self, members: Members) -> bool:
-        skipped = self._request.skip_sources
-        origins = (self._matrix.locate(member.index) for member in members.values())
+        skipped = self.request.skip_sources
+        origins = (self.matrix.locate(member.index) for member in members.values())
         return not skipped or all(origin and origin.source.id not in skipped for origin in origins)
 
     def _agrees(self, members: Members) -> bool:
@@ -186,8 +200,8 @@ class SetFinder:
         """Whether it agrees, apart from any unpinned companion that its row does not name and its index may have."""
 
         def is_left_to_the_index(wanted: Requirement) -> bool:
-            is_companion = self._matrix.part(wanted.name) is Part.COMPANION
-            return is_companion and self._matrix.slot(wanted.name) not in members and wanted not in self._pins
+            is_companion = self.matrix.part(wanted.name) is Part.COMPANION
+            return is_companion and self.matrix.slot(wanted.name) not in members and wanted not in self._pins
 
         return _meet_all(members, filterfalse(is_left_to_the_index, self._binding_on(members)))
 
@@ -197,21 +211,22 @@ class SetFinder:
         constraints = [
             constraint
             for constraint in self._constraints
-            if constraint.name in names and self._matrix.part(constraint.name) is not Part.COMPANION
+            if constraint.name in names and self.matrix.part(constraint.name) is not Part.COMPANION
         ]
         return [*self._asked, *constraints]
 
     def _preference(self, members: Members) -> tuple[bool, int, int]:
         """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
-        named = {origin.address for origin in self._request.named_origins}
+        named = {origin.address for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
-        kept = [member for member in members.values() if self._was_pinned(member)]
+        kept = [member for member in members.values() if self.was_pinned(member)]
         keeps_gpu_code = anchor_of(self.family, members) in kept
-        distance = releases_away(self._matrix, self._request.former, members)
+        distance = releases_away(self.matrix, self.request.former, members)
         return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
 
-    def _was_pinned(self, member: Distribution) -> bool:
-        earlier = self._request.preferred.get(member.name)
+    def was_pinned(self, member: Distribution) -> bool:
+        """Whether an earlier lock has this release, or it is installed."""
+        earlier = self.request.preferred.get(member.name)
         return earlier is not None and earlier.version == member.version
 
     def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:
@@ -219,12 +234,12 @@ class SetFinder:
         # plugins does not: where the listed plugin is ruled out, the one of another set may still pair with it.
         if not self._pins or (exact and not self.family.has_plugins):
             return []
-        adapted = AdaptedSets(self._matrix, self.family, self._request, self._pins).from_listed(listed)
+        adapted = AdaptedSets(self.matrix, self.family, self.request, self._pins).from_listed(listed)
         return list(filter(self._agrees, adapted))
 
     def _installed_and_unlisted(self) -> list[Members]:
         """A ROCm build that the user installed and the matrix lacks stays, as long as nothing speaks against it."""
-        matrix, members = self._matrix, self._installed_members()
+        matrix, members = self.matrix, self._installed_members()
         if not any(role.name in members for role in self.family.anchor_roles):
             return []
         anchor = profile_of(matrix, anchor_of(self.family, members))
@@ -234,16 +249,16 @@ class SetFinder:
 
     def _installed_members(self) -> Members:
         """Those that are to be kept if they can be."""
-        request = self._request
+        request = self.request
         names = [name for name in request.installed if name in request.preferred and self._is_member(name)]
-        return {self._matrix.slot(name): request.installed[name] for name in names}
+        return {self.matrix.slot(name): request.installed[name] for name in names}
 
     def objections(self, build_set: BuildSet) -> list[Finding]:
         """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
         if errors := errors_in(build_set.findings):
             return errors
         doubts = [one for one in build_set.findings if is_doubt(one) and not self._is_only_unlisted(build_set, one)]
-        if not doubts or self._stacked or build_set.anchor is self._request.installed.get(build_set.anchor.name):
+        if not doubts or self._stacked or build_set.anchor is self.request.installed.get(build_set.anchor.name):
             return []
         if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
             return []
@@ -254,7 +269,7 @@ class SetFinder:
         if build_set.members not in self._unlisted:
             return False
         if doubt.rule == "rocm-unknown":
-            built_for, rocm = profile_of(self._matrix, build_set.anchor).built_for, self._request.target.rocm
+            built_for, rocm = profile_of(self.matrix, build_set.anchor).built_for, self.request.target.rocm
             return built_for is None or (rocm is not None and built_for.series == rocm.series)
         return doubt.rule == "build-unknown" or isinstance(doubt.reason, GpuCodeUnknown)
 
@@ -266,7 +281,7 @@ class SetFinder:
 
     def _pin_means_a_failed_build(self, build_set: BuildSet) -> bool:
         """A pin that also matches a better-known build means that one, and is no leave to try a namesake."""
-        for earlier in self._all[: self._all.index(build_set)]:
+        for earlier in takewhile(lambda other: other.members != build_set.members, self._all):
             is_namesake = str(earlier.anchor) == str(build_set.anchor)
             if is_namesake and not earlier.adapted and errors_in(earlier.findings):
                 return True

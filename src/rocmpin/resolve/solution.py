@@ -16,6 +16,7 @@ from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.flavours import stand_ins
 from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, Pins, SetCandidate, package_of
+from rocmpin.resolve.held_back import held_back
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.minimums import unmet_minimums
 from rocmpin.resolve.request import Request
@@ -85,7 +86,8 @@ class _Summary:
         findings += stand_ins(self._matrix, self._request, dists)
         for build_set in self._sets:
             findings += self._dependencies.finder.replacements.notes(build_set, self._packages)
-            findings += self._dependencies.finder.add_ons.held_back(dists, build_set)
+            if note := held_back(self._dependencies, dists, build_set):
+                findings.append(note)
         return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:

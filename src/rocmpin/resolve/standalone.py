@@ -29,19 +29,66 @@ class Rank(NamedTuple):
     rocm: Release
 
 
+class FirstChoice(NamedTuple):
+    rocm: Release
+    build_set: BuildSet
+    sets: SetFinder
+    """All the sets of that release."""
+
+
 def standalone_releases(
     matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool = False
 ) -> list[Release]:
     """Those for which each of the families has such a set with code for the GPUs, the newest builds first."""
+    return [rank.rocm for rank in ranked_releases(matrix, request, families, on_wsl=on_wsl)]
+
+
+def ranked_releases(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Rank]:
+    """The same releases, each with the rank of the best sets that it could give."""
     ranks = []
     for rocm in matrix.series:
         if not all(_may_run_standalone(matrix, family, rocm) for family in families):
             continue
-        sets = [best_set(matrix, request, family, rocm) for family in families]
+        sets = [_best_hope(matrix, request, family, rocm) for family in families]
         usable = [one for one in sets if one and runs_standalone(matrix, one.anchor, rocm)]
         if len(usable) == len(families):
-            ranks.append(_rank(matrix, request, usable, rocm, on_wsl))
-    return [rank.rocm for rank in sorted(ranks, reverse=True)]
+            ranks.append(rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
+    return sorted(ranks, reverse=True)
+
+
+def _best_hope(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
+    """The best set if its index has each companion that its row does not name, which only resolving can show."""
+    return _best_for_the_gpus(SetFinder(matrix, _on_rocm(request, rocm), family, lambda build_set, role: True))
+
+
+def first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> FirstChoice | None:
+    """What would be picked in this set's place if no GPU, Python, rule or other framework stood in the way."""
+    family, choices = taken.family, []
+    for rocm in matrix.series:
+        if _may_run_standalone(matrix, family, rocm) and _may_match(matrix, taken, rocm):
+            sets = SetFinder(matrix, _on_rocm(request, rocm), family)
+            if sets.first_choice and runs_standalone(matrix, sets.first_choice.anchor, rocm):
+                choices.append(FirstChoice(rocm, sets.first_choice, sets))
+
+    def rank(choice: FirstChoice) -> tuple[int, tuple[int, ...], Release]:
+        version = choice.build_set.lead.version
+        nearness = -releases_away(matrix, request.former, choice.build_set.members)
+        return nearness, version.release if version else (), choice.rocm
+
+    return max(choices, key=rank, default=None)
+
+
+def _may_match(matrix: Matrix, taken: BuildSet, rocm: Release) -> bool:
+    """Whether a release may have as new a build as this set's. It spares listing the sets of most releases."""
+    if taken.family.has_plugins or taken.anchor.version is None:
+        return True  # a plugin runs on other releases than the one that it was built for
+    builds = (build for role in taken.family.anchor_roles for build in matrix.builds_in(role))
+    own = (build for build in builds if build.row.built_for and build.row.built_for.series == rocm)
+    return any(build.version.release >= taken.anchor.version.release for build in own)
+
+
+def _on_rocm(request: Request, rocm: Release) -> Request:
+    return replace(request, target=replace(request.target, rocm=rocm))
 
 
 def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]) -> list[Release]:
@@ -76,7 +123,11 @@ def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
 
 def best_set(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
     """None also if it is in doubt for the GPUs, which a pin would otherwise overrule."""
-    best = SetFinder(matrix, replace(request, target=replace(request.target, rocm=rocm)), family).best()
+    return _best_for_the_gpus(SetFinder(matrix, _on_rocm(request, rocm), family))
+
+
+def _best_for_the_gpus(sets: SetFinder) -> BuildSet | None:
+    best = sets.best()
     return best if best and not lacks_gpu_code(best.findings) else None
 
 
@@ -98,7 +149,7 @@ def _has_sdk(matrix: Matrix, rocm: Release) -> bool:
     return bool(series.sdk_source and series.gpus)
 
 
-def _rank(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, on_wsl: bool) -> Rank:
+def rank_of(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, *, on_wsl: bool) -> Rank:
     bundles_runtime = any(profile_of(matrix, one.anchor).runtime is Runtime.BUNDLED for one in sets)
     rules = {finding.rule for one in sets for finding in one.findings}
     return Rank(
