@@ -29,6 +29,8 @@ class SharedObject(NamedTuple):
     has_spirv: bool = False
     """It has portable GPU code, which the runtime compiles for whatever GPU it finds."""
     compiler_rocm: Release | None = None
+    accepts: tuple[str, ...] = ()
+    """The GPUs on the list of a compiler in it. That is read only from a wheel."""
 
     @property
     def filename(self) -> str:

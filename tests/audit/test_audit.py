@@ -33,7 +33,7 @@ def audit(rocmpin):
 STABLE = "https://stable.repo.amd.com/rocm/whl-next/"
 ERRORS = [
     (f"-i {STABLE};torch==2.13.0+rocm10.0.0", "--rocm 10.0", "half-a-set", "torch"),
-    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.0 --gfx gfx1100", "gfx-missing", "torch"),
+    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.1 --gfx gfx1100", "gfx-missing", "torch"),
     (jax("0.4.35"), "--rocm 6.2 --glibc 2.17", "glibc-too-old", "jax-rocm60-pjrt"),
     (f"--extra-index-url {PT}/rocm6.2;-i {PT}/cpu;torch==2.5.1+rocm6.2", "--rocm 6.2", "not-on-index", "torch"),
     (jax("0.4.35"), "--rocm 7.0", "hip-major", "jax-rocm60-plugin"),
@@ -138,7 +138,7 @@ WARNINGS = [
     ("torch==2.5.1+rocm6.2;jax==0.4.35", "--rocm 6.2", "cpu-jax", "jax"),
 ]
 QUIET = [
-    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.0 --gfx gfx942"),
+    (f"-i {STABLE};torch[device-gfx942]==2.13.0", "--rocm 10.1 --gfx gfx942"),
     ("-i https://repo.amd.com/rocm/whl/gfx110X-dgpu/;torch", "--rocm 7.10 --gfx gfx1100"),
     (jax("0.4.35"), "--rocm 6.0 --gfx MI250X"),
     ("jax==0.4.35;jax-rocm60-plugin==0.4.35", "--rocm 6.2"),

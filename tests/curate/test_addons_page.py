@@ -12,7 +12,7 @@ def builds(rocmpin, arguments):
     ("arguments", "expected"),
     [
         ("bitsandbytes --rocm 6.3", ["bitsandbytes 0.49.2"]),
-        ("bitsandbytes --rocm 7.2", ["bitsandbytes 0.50.2"]),
+        ("bitsandbytes --rocm 7.2", ["bitsandbytes 0.51.0"]),
         ("bitsandbytes --rocm 6.3 --gfx gfx906", []),
         ("TorchCodec --rocm 7.2", ["torchcodec 0.13.0"]),
         ("xformers --rocm 7.1", ["xformers 0.0.35"]),

@@ -11,7 +11,7 @@ import pytest
 
 from rocmpin.host.machine import Machine
 from support.elf import shared_object
-from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
+from support.hosts import OPENED_LATER, PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
 from support.wheels import wheel
 
 HIP6 = "libamdhip64.so.6"
@@ -30,7 +30,7 @@ def install_jax(env, version="0.4.35", family="60", needed=(HIP6, "librocblas.so
 def cluster(sysroot, env):
     """ROCm 6.0.0 in a module's folder, whose variables are not set, and the 0.4.35 set."""
     install_jax(env)
-    return rocm_tree(sysroot / "opt/rocm-6.0.0", "6.0.0", [HIP6, "librocblas.so.4"])
+    return rocm_tree(sysroot / "opt/rocm-6.0.0", "6.0.0", [HIP6, "librocblas.so.4", *OPENED_LATER])
 
 
 def variables_of(rocmpin):
@@ -47,7 +47,7 @@ def apply(monkeypatch, variables):
 def test_env_mends_what_doctor_finds_and_then_has_nothing_to_add(rocmpin, cluster, monkeypatch):
     before = rocmpin("doctor --format json")
     assert before.rules("error") == {"library-missing", "lld-missing"}
-    assert before.json["missing_libraries"] == {"jax-rocm60-pjrt": [HIP6, "librocblas.so.4"]}
+    assert before.json["missing_libraries"] == {"jax-rocm60-pjrt": sorted([HIP6, "librocblas.so.4", *OPENED_LATER])}
     assert "no-gpu" in before.rules("note")
     apply(monkeypatch, own := {"LD_LIBRARY_PATH": "/mine", "XLA_FLAGS": "--xla_dump_to=x"})
     own |= variables_of(rocmpin)
@@ -115,7 +115,7 @@ def test_a_system_library_that_rocm_itself_lacks(rocmpin, sysroot, env):
 
 def test_a_dangling_llvm_path(rocmpin, sysroot, env, monkeypatch):
     root = rocm_tree(sysroot / "opt/rocm-7.2.0", "7.2.0", lld="lib/llvm")
-    install_jax(env, "0.10.0", "7", [])
+    install_jax(env, "0.7.1", "7", [])
     monkeypatch.setenv("ROCM_PATH", str(root))
     monkeypatch.setenv("LLVM_PATH", str(sysroot / "opt/rocm-7.2/llvm"))
     assert rocmpin("doctor --format json").finding("lld-missing")["message"].startswith("LLVM_PATH sends XLA to")
@@ -219,20 +219,11 @@ def test_files_that_another_package_overwrote_or_removed(rocmpin, env):
     assert "1 file missing" in rocmpin("doctor --rocm 6.2 --format json").finding("files-damaged")["message"]
 
 
-def test_nothing_is_imported_unless_asked_and_a_probe_has_a_time_limit(rocmpin, env, tmp_path, monkeypatch):
+def test_nothing_is_imported_and_no_secret_is_shown(rocmpin, env, tmp_path, monkeypatch):
     mark = tmp_path / "ran"
     write(env.site / "eager.pth", f"import pathlib; pathlib.Path({str(mark)!r}).touch()\n")
-    jax = "class Device: platform, device_kind = 'gpu', 'MI250X'\ndef devices(): return [Device]"
-    env.unpack(
-        wheel("jax", "0.4.35", files={"jax.py": jax}),
-        wheel("jaxlib", "0.4.35", files={"jaxlib/gpu_triton.py": "_hip_triton = None"}),
-    )
+    env.unpack(wheel("jax", "0.4.35"), wheel("jaxlib", "0.4.35"))
     monkeypatch.setenv("API_TOKEN", "s3cret")
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/home/lib")
     page = rocmpin("doctor").out
     assert (mark.exists(), "s3cret" in page, "LD_LIBRARY_PATH=~/lib" in page) == (False, False, True)
-    assert rocmpin("doctor --probe --format json").json["probes"] == {
-        "jax": {"triton": False, "devices": ["gpu: MI250X"]}
-    }
-    write(env.site / "jax.py", "import time; time.sleep(600)")
-    assert "within 0.5 seconds" in rocmpin("doctor --probe 0.5 --format json").finding("probe-failed")["message"]

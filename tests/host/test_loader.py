@@ -24,4 +24,4 @@ def test_the_loader_is_followed_as_ldd_follows_it(tmp_path, kind, on_path):
     variables = {"LD_LIBRARY_PATH": str(tmp_path / "path") * on_path}
     expected = set(re.findall(r"(\S+) => not found", run(["ldd", top], **variables)))
     assert "libnone.so" in expected
-    assert Loader(Machine(variables)).missing(top).keys() == expected
+    assert Loader(Machine(variables), None, {}).missing(top).keys() == expected

@@ -23,7 +23,7 @@ def rules_on_add_ons(result):
 @pytest.mark.parametrize(
     ("asked", "expected", "rules"),
     [
-        ("bitsandbytes --rocm 6.4", "bitsandbytes==0.50.2 torch==2.9.1+rocm6.4", ""),
+        ("bitsandbytes --rocm 6.4", "bitsandbytes==0.51.0 torch==2.9.1+rocm6.4", ""),
         ("bitsandbytes --rocm 6.2", "bitsandbytes==0.49.2", ""),
         ("bitsandbytes --rocm 6.1", "bitsandbytes==0.49.2 torch==2.7.1+rocm6.2.4", "held-back"),
         ("bitsandbytes==0.50.2 --rocm 6.3", "torch==2.9.1+rocm6.3", "bitsandbytes-other-library"),
@@ -115,7 +115,7 @@ TORCH = "torch==2.8.0+rocm6.4"
 VERDICTS = [
     (f"{TORCH} bitsandbytes==0.50.2 torchao==0.18.0 nvidia-ml-py==13.620.70 xgboost==3.4.1", ""),
     (f"{TORCH} bitsandbytes==0.48.2", "bitsandbytes-cuda"),
-    (f"{TORCH} bitsandbytes==0.51.0", "build-unknown"),
+    (f"{TORCH} bitsandbytes==0.77.0", "build-unknown"),
     (f"{TORCH} bitsandbytes==0.46.0.dev0", "build-unknown"),
     ("torch==2.6.0+rocm6.1 bitsandbytes==0.49.2", "bitsandbytes-no-library"),
     (f"{TORCH} xformers==0.0.32.post2", "build-unknown"),
@@ -201,7 +201,7 @@ def test_audit_needs_no_rocm(rocmpin):
 def test_install_leaves_an_add_on_alone_until_it_is_asked_for(rocmpin, env):
     env.unpack(wheel("bitsandbytes", "0.48.2", ["torch"]))
     assert "bitsandbytes" not in rocmpin("install torch --rocm 6.4 --format json").versions
-    assert rocmpin("install bitsandbytes --rocm 6.4 --format json").versions["bitsandbytes"] == "0.50.2"
+    assert rocmpin("install bitsandbytes --rocm 6.4 --format json").versions["bitsandbytes"] == "0.51.0"
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def test_the_main_index_jaxlib_is_warned_of_where_amds_has_no_wheel(lock):
     ("line", "expected"),
     [
         ("jax --rocm 7.2 --gfx MI300X", {"jax-rocm7-plugin": "0.10.0"}),
-        ("jax --rocm 7.2 --gfx gfx906", {"jax-rocm7-plugin": "0.10.2"}),
+        ("jax --rocm 7.2 --gfx gfx906", {"jax-rocm7-plugin": "0.10.1"}),
         ("jax[rocm] --rocm 6.0", {"jax-rocm60-pjrt": "0.4.35"}),
         ("jax_rocm60_plugin --rocm rocm-6.0.2", {"jax": "0.4.35", "jaxlib": "0.4.35"}),
         ("flax --rocm 6.0", {"flax": "0.10.4", "jax-rocm60-plugin": "0.4.35"}),
@@ -121,7 +121,7 @@ def test_cpu_jax_takes_the_newest_with_no_plugin(lock):
     ("line", "devices"),
     [
         ("torch --rocm 7.14 --gfx MI300X", {"rocm-sdk-device-gfx942"}),
-        ("torch --rocm 7.14", {f"rocm-sdk-device-gfx{gpu}" for gpu in ("90a", "942", "1100", "1200", "1201")}),
+        ("torch --rocm 7.14", {f"rocm-sdk-device-gfx{gpu}" for gpu in ("90a", "942", "1100", "1102", "1200", "1201")}),
         ("torch --rocm 10.1 --gfx gfx90a", {"rocm-sdk-device-gfx90a", "amd-torch-device-gfx90a"}),
         ("torch --rocm 7.10 --gfx gfx1151", {"rocm-sdk-libraries-gfx1151"}),
     ],
@@ -195,9 +195,9 @@ def test_glibc_2_41_moves_torch_past_the_executable_stack(lock):
     assert lock("torch --rocm 6.0 --glibc 2.41").versions["torch"] == "2.6.0+rocm6.1"
 
 
-def test_an_override_is_a_warning_for_torch_and_no_help_to_jax(lock):
+def test_an_override_is_a_warning(lock):
     assert "10.3.0" in lock("torch --rocm 6.2 --gfx 'RX 6700 XT'").finding("gfx-override")["fix"]
-    assert "gfx-missing" in lock("jax --rocm 6.2 --gfx 'RX 6700 XT'").rules("error")
+    assert "gfx-override" in lock("jax --rocm 6.2 --gfx 'RX 6700 XT'").rules("warning")
 
 
 def test_an_outage_is_not_read_as_absence(rocmpin, replica):

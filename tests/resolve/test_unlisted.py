@@ -109,7 +109,7 @@ def is_unknown(result):
         (
             "7.2",
             "torch torchvision --rocm 10.1 --gfx gfx942",
-            "torch 2.14.0+rocm10.1.0, torchvision 0.29.0+rocm10.1.0, rocm-sdk-core 10.1.0, "
+            "torch 2.14.0+rocm10.1.0, torchvision 0.29.0a0+rocm10.1.0, rocm-sdk-core 10.1.0, "
             "amd-torch-device-gfx942 2.14.0+rocm10.1.0",
         ),
         ("7.2", "jax==0.10.0 --rocm 7.2", "jaxlib 0.10.0, jax-rocm7-plugin 0.10.0.post1"),

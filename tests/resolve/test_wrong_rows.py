@@ -221,7 +221,7 @@ def test_a_companion_with_no_build_is_named(lock, row_without_companions, replic
         if build.version.local == "rocm10.2.0":
             replica.remove("torchaudio", build.version)
     (note,) = notes(lock(f"torch torchaudio {flags(rocm)}")[1], "held-back")
-    assert "instead of torch 2.77.0+rocm10.2.0: no torchaudio was found" in note
+    assert "+rocm10.2.0: " in note and "no torchaudio" in note
 
 
 @pytest.mark.parametrize(

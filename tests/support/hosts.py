@@ -15,6 +15,7 @@ from support.elf import shared_object
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
 UV = str(Path(sysconfig.get_path("scripts"), "uv"))
+OPENED_LATER = ("libMIOpen.so", "libhipblaslt.so", "libhipfft.so")  # by JAX 0.4.35
 needs_rocm60_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="the rocm60 plugins stop at Python 3.12")
 needs_old_torch_wheels = pytest.mark.skipif(sys.version_info >= (3, 13), reason="torch 2.4 stops at Python 3.12")
 needs_rocm7_wheels = pytest.mark.skipif(sys.version_info < (3, 11), reason="JAX from 0.7 on needs Python 3.11")
@@ -30,6 +31,7 @@ def rocm_tree(root, version, sonames=(), *, lld="llvm"):
     write(root / ".info/version", f"{version}-115\n")
     for soname in sonames:
         write(root / "lib" / soname, shared_object(soname))
+    write(root / "amdgcn/bitcode/opencl.bc", "AMD clang version 17.0.0")
     if lld:
         write(root / lld / "bin/ld.lld")
     return root

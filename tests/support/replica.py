@@ -33,7 +33,7 @@ HOSTS = (
     "github.com",
     *STACK_HOSTS,
 )
-DEVICES = ("gfx90a", "gfx942", "gfx1100")
+DEVICES = ("gfx90a", "gfx942", "gfx1100", "gfx1102")
 """The GPUs whose device wheels are filled in for every SDK."""
 _SHARED_KERNELS = {"gfx1151": "gfx115x", "gfx1200": "gfx12-0", "gfx1201": "gfx12-0"}
 _MULTI_ARCH = "https://repo.amd.com/rocm/whl-multi-arch/"

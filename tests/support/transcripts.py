@@ -49,6 +49,7 @@ def _output_of(words, recorded):
 
 def _portable(text):
     text = text.replace(f"{Path.cwd()}/", "").replace(str(MATRIX.date), "<date>")
+    text = re.sub(r"\(\d{4}-\d\d-\d\d\)", "(<date>)", text)  # on which a row was checked
     text = re.sub(rf"(?<=rocmpin )( *){re.escape(__version__)}", r"\1<version>", text)
     for pattern, replacement in _ON_THIS_MACHINE:
         text = re.sub(pattern, replacement, text)

@@ -11,6 +11,7 @@ from rocmpin.addresses import as_url
 from rocmpin.api.inspecting import stated_target
 from rocmpin.curate.reports import DraftReport, MatrixCheckReport, RulesReport, VerifyReport
 from rocmpin.errors import UsageError
+from rocmpin.files import read_text
 from rocmpin.matrix import MatrixError, load_matrix
 from rocmpin.model import normalize
 from rocmpin.plan.config import Config, names_among
@@ -85,10 +86,12 @@ def draft_matrix_rows(
     url: str | None,
     progress: Progress | None = None,
 ) -> DraftReport:
-    """`arguments` are the paths of wheels, or else requirements to look up on the main index."""
+    """`arguments` are wheels, or a record of `doctor --report`, or else requirements to look up on the main index."""
     config = Config(settings)
     if source:
         names_among([source], config.matrix.sources, "source")
+    if len(arguments) == 1 and not arguments[0].endswith(".whl") and Path(arguments[0]).is_file():
+        return _draft_from_record(config, arguments[0])
     if _are_wheels(arguments):
         return _draft_from_wheels(config, [Path(argument) for argument in arguments], source, channel, url)
     if channel or url or (source and not config.matrix.sources[source].is_main):
@@ -113,6 +116,13 @@ def _draft_from_wheels(
     wheels = [InspectedWheel.read(config.matrix, path) for path in paths]
     text = draft_rows(config.matrix, wheels, source, channel, as_url(url or str(paths[0].parent)))
     return DraftReport(packages=tuple(wheel.dist for wheel in wheels), text=text)
+
+
+def _draft_from_record(config: Config, name: str) -> DraftReport:
+    from rocmpin.curate.records import rows_from_record
+    from rocmpin.curate.rowtext import as_shipped_rows
+
+    return DraftReport(text=as_shipped_rows(rows_from_record(config.matrix, read_text(name))))
 
 
 def _draft_from_index(config: Config, requirements: Sequence[str], progress: Progress | None) -> DraftReport:

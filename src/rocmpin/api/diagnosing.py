@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rocmpin.doctor.discovery import find_interpreter, read_environment, require_interpreter
@@ -23,12 +24,19 @@ def environment_variables(settings: Settings | None = None, *, progress: Progres
 
 
 def diagnose(settings: Settings | None = None, *, probe_seconds: float | None = None) -> DoctorReport:
-    """Judge this host and an environment. Nothing in it is imported unless `probe_seconds` is given."""
+    """Judge this host and an environment. Nothing in it is imported unless `probe_seconds` is given.
+
+    With the probe, `text` is a record of the result that has no name or path in it.
+    """
     # `run` stands before every job, and does not wait for these imports.
     from rocmpin.doctor.diagnosis import diagnosis_of
-    from rocmpin.doctor.probing import probe_frameworks
+    from rocmpin.doctor.probing import probe_environment
+    from rocmpin.doctor.record import record_of
+    from rocmpin.host.probe import Probes
 
     config = Config(settings)
     host = read_environment(config, find_interpreter(config.settings))
-    probes = probe_frameworks(host, probe_seconds) if probe_seconds else {}
-    return diagnosis_of(host, probes)
+    if not probe_seconds:
+        return diagnosis_of(host, Probes())
+    report = diagnosis_of(host, probe_environment(host, probe_seconds))
+    return replace(report, text=record_of(host, report))

@@ -8,11 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocmpin.install.installer import Installer
+from rocmpin.install.report import InstallReport
 from rocmpin.model import Report
+from rocmpin.plan.config import Config
 from rocmpin.plan.here import or_this_project
 from rocmpin.plan.inputs import InputFiles
 from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
+from rocmpin.rules import waive
 
 
 def install_requirements(
@@ -22,10 +26,12 @@ def install_requirements(
     wheelhouse: Path | None = None,
     dry_run: bool = False,
     bytecode: bool = True,
+    probe_seconds: float | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Resolve, or take a lock as it is, and bring it into the environment: all or nothing.
 
+    With `probe_seconds`, it is then tried out as by `diagnose`.
     Unless it is a refusal, the result is an `InstallReport`.
     """
     progress = progress or Progress()
@@ -34,8 +40,11 @@ def install_requirements(
 
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
     wanted = or_this_project(wanted, progress)
-    installer = Installer(InputFiles(wanted, settings), wheelhouse, progress)
-    return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)
+    files = InputFiles(wanted, settings)
+    installer = Installer(files, wheelhouse, progress)
+    if dry_run:
+        return installer.dry_run()
+    return _tried_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
 
 
 def sync_lock(
@@ -47,6 +56,7 @@ def sync_lock(
     reinstall_packages: Sequence[str] = (),
     dry_run: bool = False,
     bytecode: bool = True,
+    probe_seconds: float | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Install a lock, or a wheelhouse, and remove what it lacks in the same all-or-nothing step.
@@ -59,5 +69,34 @@ def sync_lock(
     wheelhouse = Path(lock) if os.path.isdir(lock) else None
     wanted = Wheelhouse(wheelhouse).as_source_of(Wanted()) if wheelhouse else Wanted(files=[lock], extras=extras)
     wanted = replace(wanted, reinstall=reinstall, reinstall_packages=reinstall_packages)
-    installer = Installer(InputFiles(wanted, settings), wheelhouse, progress or Progress(), SyncProposal)
-    return installer.dry_run() if dry_run else installer.install(bytecode=bytecode)
+    files, progress = InputFiles(wanted, settings), progress or Progress()
+    installer = Installer(files, wheelhouse, progress, SyncProposal)
+    if dry_run:
+        return installer.dry_run()
+    return _tried_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
+
+
+def _tried_on_host(report: Report, config: Config, probe_seconds: float | None, progress: Progress) -> Report:
+    """With what the environment will lack here when `run` starts it, and with the probe's result."""
+    if not isinstance(report, InstallReport) or not (probe_seconds or _uses_a_rocm_here(report, config)):
+        return report
+    from rocmpin.doctor.discovery import find_interpreter, read_environment
+    from rocmpin.doctor.lacks import warn_of_lacks
+    from rocmpin.doctor.remedies import remedies
+
+    host = read_environment(config, find_interpreter(config.settings))
+    host = host.with_remedies(remedies(host))
+    findings = [*report.findings, *warn_of_lacks(host)]
+    if probe_seconds:
+        from rocmpin.doctor.probing import probe_environment
+
+        progress.say("Trying it out; --no-probe skips this")
+        probed = probe_environment(host, probe_seconds)
+        report, findings = replace(report, probed=probed), [*findings, *probed.findings]
+    return replace(report, findings=tuple(waive(findings, host.waivers.allow)))
+
+
+def _uses_a_rocm_here(report: InstallReport, config: Config) -> bool:
+    """On a machine with none there is nothing to look at, and the install need not wait for that."""
+    has_sdk = any(config.matrix.is_sdk_core(dist.name) for dist in report.packages)
+    return report.needs_variables and (has_sdk or bool(TargetFinder(config).rocm_installs()))

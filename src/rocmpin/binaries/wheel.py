@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from zipfile import ZipFile
 
+from rocmpin.binaries import xla
 from rocmpin.binaries.reader import ELF_MAGIC, read_shared_object
 from rocmpin.elf import BadElf, SharedObject, is_library_name
 from rocmpin.errors import InputError, InstallError
@@ -41,5 +42,6 @@ def _shared_objects(archive: ZipFile, symbols: re.Pattern[str]) -> list[SharedOb
                 unpacked.write(ELF_MAGIC)
                 shutil.copyfileobj(packed, unpacked, 1024 * 1024)
             if found := read_shared_object(copy, member.filename, symbols=symbols, gpu_code=True):
-                objects.append(found)
+                is_xla = found.filename == xla.LIBRARY
+                objects.append(found._replace(accepts=xla.accepted_gpus(copy)) if is_xla else found)
     return objects

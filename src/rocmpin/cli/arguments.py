@@ -30,6 +30,8 @@ class _LastOfSeveral(argparse.Action):
         setattr(options, self.dest, value)
 
 
+PROBE_SECONDS = 120.0
+
 _EXAMPLES = {
     "": """rocmpin matrix show --rocm 6.2
 rocmpin install jax --rocm 6.0
@@ -194,6 +196,8 @@ def _installing(parser: Parser) -> None:
     _switch(parser, "-n", "--dry-run", help="print the plan and change nothing")
     _switch(parser, "--reinstall", help="install every package afresh, which undoes edits to its files")
     _many(parser, "--reinstall-package", metavar="NAME", help="install this package afresh, and build it again")
+    help = "afterwards run a small kernel and import what may not go with it (default: at a terminal)"
+    parser.add_argument("--probe", action=argparse.BooleanOptionalAction, help=help)
     _switch(parser, "--no-compile", help="do not compile bytecode")
     parser.add_argument(
         "--link-mode", metavar="MODE", help="auto (a reflink where possible), reflink, hardlink or copy"
@@ -240,8 +244,9 @@ def _installed(parser: Parser, formats: Sequence[str] = ("text", "json"), *, str
 
 
 def _doctor(parser: Parser) -> None:
-    help = "import the frameworks in a subprocess, for at most this long (default: 120)"
-    parser.add_argument("--probe", nargs="?", const=120.0, type=float, metavar="SECONDS", help=help)
+    help = f"run a small kernel with each framework, for at most this long (default: {PROBE_SECONDS:g})"
+    parser.add_argument("--probe", nargs="?", const=PROBE_SECONDS, type=float, metavar="SECONDS", help=help)
+    _switch(parser, "--report", help="probe, and print a record to share, with no name or path of yours in it")
     _installed(parser, strict=True)
 
 

@@ -17,6 +17,7 @@ _CITING_ONLY_BUILDS = (
     "rocm-too-old",
     "rocm-untested",
     "gfx-missing",
+    "gfx-refused",
     "python-unsupported",
     "glibc-too-old",
 )

@@ -42,10 +42,11 @@ def vocabulary_rows(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterato
     for wheel in wheels:
         sonames.update(wheel.binaries.from_host)
         gpus.update(gfx for gfx in wheel.binaries.gfx if "generic" not in gfx)
+        gpus.update(wheel.binaries.accepts)
     for soname in sorted(sonames - matrix.libraries.keys()):
         yield DraftRow("library", {"soname": soname}, ["a wheel links it", "add the releases that have it"])
     for gfx in sorted(gpus - matrix.gpus.keys()):
-        yield DraftRow("gpu", {"gfx": gfx}, ["a wheel has code for it"])
+        yield DraftRow("gpu", {"gfx": gfx}, ["a wheel has code for it, or its compiler takes it"])
 
 
 def _by_build(wheels: Sequence[InspectedWheel]) -> list[list[InspectedWheel]]:
@@ -95,6 +96,7 @@ def build_row(
         "python": python,
         "glibc": glibc and str(glibc),
         "gfx": binaries.gfx,
+        "accepts": binaries.accepts,
         "partial": partial,
         "sonames": binaries.from_host if runtime is Runtime.HOST else None,
         "requires": {name: requirements} if requirements else None,

@@ -13,7 +13,7 @@ from rocmpin.matrix.loader import SHIPPED
 from rocmpin.matrix.names import Names
 
 # The shipped file names each list for one key, so that equal lists of different meaning stay apart.
-_NAME_PREFIXES = {"gfx": "gfx-", "sonames": "links-"}
+_NAME_PREFIXES = {"gfx": "gfx-", "accepts": "xla-", "sonames": "links-"}
 
 
 class DraftRow(NamedTuple):
@@ -25,7 +25,7 @@ class DraftRow(NamedTuple):
 
 
 def as_site_overlay(rows: Sequence[DraftRow]) -> str:
-    """In schema 1, as these rows use nothing newer and every release of rocmpin can read that."""
+    """In schema 1, as these rows use no names, and nothing else whose meaning has changed since."""
     header = f"schema = 1\ndate = {datetime.date.today()}\n"
     return "\n".join([header, *(_row_text(row, row.keys, "; ".join(row.cite)) for row in rows)])
 

@@ -158,6 +158,7 @@ def _binary_differences(matrix: Matrix, catalog: IndexCatalog, build: Build, ori
     else:
         yield from _key_difference(build, "sonames", row.sonames, binaries.from_host)
         yield from _key_difference(build, "gfx", row.gfx, binaries.gfx)
+        yield from _key_difference(build, "accepts", row.accepts, binaries.accepts or row.accepts)
 
 
 def _describes_one_wheel(row: BuildRow) -> bool:

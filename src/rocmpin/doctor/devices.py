@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.host.gpus import ROCR_DEVICES, GpuNode, hip_selector, selected_by, visible_gpus
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
 from rocmpin.wording import counted, join_words
 
-_ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 _MOST_GPUS = 1024
 
 
@@ -56,39 +55,24 @@ def _refusal_to_open(device: Path) -> str:
 
 
 def _check_visibility(host: HostEnvironment) -> Iterator[Finding]:
-    if reason := _why_all_are_hidden(host.variables, len(host.gpus)):
-        yield finding_for(host.matrix, "no-gpu", reason, severity=Severity.WARNING)
+    # Where sysfs is hidden, any number may name a GPU.
+    gpus = host.gpus or [GpuNode("", "", number=number) for number in range(_MOST_GPUS)]
+    if not visible_gpus(gpus, host.variables):
+        yield finding_for(host.matrix, "no-gpu", _why_all_are_hidden(host.variables, gpus), severity=Severity.WARNING)
 
 
-def _why_all_are_hidden(variables: Mapping[str, str], gpu_count: int) -> MendByHand | None:
-    """ROCr filters the GPUs first. HIP numbers what is left from 0, and filters that by one variable of its two."""
-    total = gpu_count or _MOST_GPUS  # sysfs may be hidden
-    left = _count_visible(variables[_ROCR], total) if _ROCR in variables else total
-    if left == 0:
-        return MendByHand(f"{_ROCR} hides every GPU", f"unset {_ROCR}")
-    name = _HIP if _HIP in variables else _CUDA
-    if name not in variables or _count_visible(variables[name], left):
-        return None
-    if _count_visible(variables[name], total):
-        fault = f"{name} hides every GPU: it counts from 0 among the {counted(left, 'GPU')} that {_ROCR} leaves"
-        return MendByHand(fault, f"unset {name}")
-    return MendByHand(f"{name} hides every GPU", f"unset {name}")
-
-
-def _count_visible(device_list: str, gpu_count: int) -> int:
-    """The runtime stops at the first entry that names no GPU. A UUID is taken to name one."""
-    visible = set()
-    for entry in map(str.strip, device_list.split(",")):
-        is_index = re.fullmatch(r"[0-9]{1,9}", entry) and int(entry) < gpu_count
-        if not is_index and not entry.upper().startswith("GPU-"):
-            break
-        visible.add(entry)
-    return len(visible)
+def _why_all_are_hidden(variables: Mapping[str, str], gpus: Sequence[GpuNode]) -> MendByHand:
+    left = selected_by(variables.get(ROCR_DEVICES), gpus)
+    name = hip_selector(variables) if left else ROCR_DEVICES
+    fault = f"{name} hides every GPU"
+    if left and selected_by(variables[name], gpus):
+        fault += f": it counts from 0 among the {counted(len(left), 'GPU')} that {ROCR_DEVICES} leaves"
+    return MendByHand(fault, f"unset {name}")
 
 
 def _check_integrated(host: HostEnvironment) -> Iterator[Finding]:
     integrated = {gfx for gfx, gpu in host.matrix.gpus.items() if gpu.integrated}
-    present = {gpu.gfx for gpu in host.gpus}
+    present = {gpu.gfx for gpu in visible_gpus(host.gpus, host.variables)}
     if left_out := sorted((present & integrated).difference(host.target.gfx)):
         message = f"the packages were not checked against the integrated GPU, {join_words(left_out)}"
         yield finding_for(host.matrix, "integrated-gpu", message)

@@ -12,18 +12,19 @@ from typing import Any, NamedTuple
 from rocmpin.doctor import triton, xla_linker
 from rocmpin.doctor.advice import MendByHand
 from rocmpin.doctor.binaries import check_binaries
+from rocmpin.doctor.causes import without_consequences
 from rocmpin.doctor.devices import check_devices
 from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment
 from rocmpin.doctor.files import check_files
 from rocmpin.doctor.host_checks import check_install_finished, check_rocm
-from rocmpin.doctor.libraries import Missing, check_libraries, missing_libraries
+from rocmpin.doctor.lacks import check_lacks
+from rocmpin.doctor.libraries import Missing, missing_libraries
 from rocmpin.doctor.override import check_override
-from rocmpin.doctor.probing import check_probes
 from rocmpin.doctor.remedies import is_dealt_with
 from rocmpin.doctor.shadowing import check_shadowing
 from rocmpin.doctor.wsl import check_wsl
 from rocmpin.host.gpus import GpuNode
-from rocmpin.host.probe import Probe
+from rocmpin.host.probe import Probes
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Report
@@ -41,7 +42,6 @@ _REPORTED_VARIABLES = (
     "LD_PRELOAD",
     "PYTHONPATH",
     *xla_linker.REPORTED_VARIABLES,
-    GFX_OVERRIDE,
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
@@ -62,13 +62,14 @@ class HostFacts(NamedTuple):
 
     @classmethod
     def of(cls, host: HostEnvironment) -> HostFacts:
+        reported = (*_REPORTED_VARIABLES, GFX_OVERRIDE, *(f"{GFX_OVERRIDE}_{gpu.number}" for gpu in host.gpus))
         return cls(
             installs=tuple(host.installs),
             gpus=tuple(host.gpus),
             glibc=host.target.glibc,
             kernel=os.uname().release,
             is_wsl=host.machine.is_wsl,
-            variables={name: host.variables[name] for name in _REPORTED_VARIABLES if name in host.variables},
+            variables={name: host.variables[name] for name in reported if name in host.variables},
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -91,8 +92,8 @@ class DoctorReport(Report):
     matrix_date: datetime.date
     missing_libraries: Mapping[str, Missing]
     """By package."""
-    probes: Mapping[str, Probe]
-    """By family. Empty unless they were asked for."""
+    probed: Probes
+    """Empty unless the probe was asked for."""
 
     def _details(self) -> dict[str, Any]:
         return {
@@ -100,13 +101,13 @@ class DoctorReport(Report):
             "environment": str(self.environment) if self.environment else None,
             "matrix": str(self.matrix_date),
             "missing_libraries": {name: sorted(sonames) for name, sonames in self.missing_libraries.items()},
-            "probes": {family: dict(answer.facts) for family, answer in self.probes.items()},
+            **self.probed.to_json(),
         }
 
 
-def diagnosis_of(host: HostEnvironment, probes: Mapping[str, Probe]) -> DoctorReport:
-    missing = missing_libraries(host)
-    findings = [*_run_checks(host, missing), *check_probes(host, probes)]
+def diagnosis_of(host: HostEnvironment, probed: Probes) -> DoctorReport:
+    missing = missing_libraries(host, host.governed)
+    findings = without_consequences(host, [*_run_checks(host, missing), *probed.findings])
     findings = without_settled_doubts(findings, (package.dist for package in host.importable))
     # Within one severity, what a command mends comes before what may need an administrator.
     findings.sort(key=lambda finding: not _offers_a_command(host.matrix, finding))
@@ -118,19 +119,17 @@ def diagnosis_of(host: HostEnvironment, probes: Mapping[str, Probe]) -> DoctorRe
         environment=host.interpreter.prefix if host.interpreter else None,
         matrix_date=host.matrix.date,
         missing_libraries=missing,
-        probes=probes,
+        probed=probed,
     )
 
 
 def _run_checks(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
     yield from check_install_finished(host)
     yield from (finding for finding in host.findings if not is_dealt_with(host, finding))
-    yield from check_libraries(host, missing)
+    yield from check_lacks(host, missing)
     yield from check_rocm(host)
     yield from check_devices(host)
     yield from check_override(host)
-    yield from xla_linker.check_linker(host)
-    yield from triton.check_linker(host)
     yield from check_wsl(host)
     yield from check_binaries(host)
     yield from check_shadowing(host)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocmpin.doctor.advice import Remedy
 from rocmpin.host.gpus import GpuNode
 from rocmpin.host.installed import Installed
 from rocmpin.host.interpreter import Interpreter
@@ -16,13 +17,14 @@ from rocmpin.host.machine import Machine
 from rocmpin.host.remembered import NO_TARGET, RememberedTarget
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
+from rocmpin.matrix.rows import BuildRow, gfx_named_by
 from rocmpin.model import Finding, Waivers
 from rocmpin.releases import Release
 from rocmpin.rules import check
-from rocmpin.rules.gpus import gfx_named_by
 from rocmpin.target import Target
 
 if TYPE_CHECKING:
+    from rocmpin.elf import SharedObject
     from rocmpin.host.loader import Loader
 
 GFX_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
@@ -42,10 +44,15 @@ class HostEnvironment:
     waivers: Waivers
     remembered: RememberedTarget = NO_TARGET
     """What the environment was installed for. `target` is what it would run on here."""
+    objects_read: dict[Path, SharedObject | None] = field(default_factory=dict)
 
     @property
     def variables(self) -> Mapping[str, str]:
         return self.machine.variables
+
+    def with_remedies(self, remedies: Iterable[Remedy]) -> HostEnvironment:
+        """As a command that `run` starts would find it."""
+        return replace(self, machine=self.machine.with_variables({one.variable: one.value for one in remedies}))
 
     # Packages
 
@@ -67,6 +74,9 @@ class HostEnvironment:
         """Those that need a ROCm on the host."""
         return [package for package in self.governed if profile_of(self.matrix, package.dist).runtime is Runtime.HOST]
 
+    def row_of(self, package: Installed) -> BuildRow | None:
+        return profile_of(self.matrix, package.dist).row
+
     def preloads_runtime(self, package: Installed) -> bool:
         """Whether it is a framework's core that loads ROCm's libraries as soon as it is imported."""
         family = self.matrix.family(package.dist.name)
@@ -83,6 +93,12 @@ class HostEnvironment:
             if is_meant and install.root:
                 return install
         return None
+
+    @property
+    def former_rocm(self) -> Release | None:
+        """The one that the environment was installed for, if that is of another series than it would run on."""
+        earlier, rocm = self.remembered.rocm, self.target.rocm
+        return earlier if earlier and rocm and earlier.series != rocm.series else None
 
     @property
     def lld(self) -> Path | None:
@@ -105,22 +121,26 @@ class HostEnvironment:
     def loader(self) -> Loader:
         from rocmpin.host.loader import Loader
 
-        return Loader(self.machine, self.interpreter.executable if self.interpreter else None)
+        return Loader(self.machine, self.interpreter.executable if self.interpreter else None, self.objects_read)
 
     # GPUs
 
-    @cached_property
-    def overridden_gfx(self) -> str | None:
-        """What the override makes every GPU pass for. None if it is unset or malformed."""
-        value = self.variables.get(GFX_OVERRIDE, "")
-        if not re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{1,2}", value):
-            return None
-        return gfx_named_by(Release(map(int, value.split("."))))
+    def override_of(self, gfx: str) -> tuple[str, str] | None:
+        """The variable that makes such a GPU pass for another, and its value. One for a node goes before the other."""
+        names = [f"{GFX_OVERRIDE}_{gpu.number}" for gpu in self.gpus if gpu.gfx == gfx]
+        return next(((name, self.variables[name]) for name in (*names, GFX_OVERRIDE) if name in self.variables), None)
+
+    def passes_for(self, gfx: str) -> str:
+        """The GPU that the runtime will believe it to be."""
+        override = self.override_of(gfx)
+        return (override and gfx_in(override[1])) or gfx
 
     @property
     def runtime_target(self) -> Target:
-        """The target, with the GPU that the runtime will believe it has."""
-        return replace(self.target, gfx=(self.overridden_gfx,)) if self.overridden_gfx else self.target
+        """The target, with the GPUs that the runtime will believe it has."""
+        if not self.target.gfx and (stated := gfx_in(self.variables.get(GFX_OVERRIDE, ""))):
+            return replace(self.target, gfx=(stated,))
+        return replace(self.target, gfx=tuple(dict.fromkeys(map(self.passes_for, self.target.gfx))))
 
     # What the matrix says
 
@@ -139,3 +159,9 @@ class HostEnvironment:
             if variable in self.remedy_for(finding):
                 return finding
         return None
+
+
+def gfx_in(override: str) -> str | None:
+    """The target that a value of the override names. None if it is malformed."""
+    is_valid = re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{1,2}", override)
+    return gfx_named_by(Release(map(int, override.split(".")))) if is_valid else None

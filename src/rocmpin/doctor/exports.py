@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rocmpin.doctor.advice import Remedy
+from rocmpin.doctor.causes import without_consequences
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.doctor.host_checks import check_install_finished, check_rocm_for_run
+from rocmpin.doctor.lacks import warn_of_lacks
 from rocmpin.doctor.remedies import remedies
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.lockfiles.header import as_comment
@@ -38,7 +40,8 @@ class VariablesReport(Report):
 def variables_for(host: HostEnvironment, interpreter: Interpreter) -> VariablesReport:
     variables = tuple(remedies(host))
     # No variable mends these, but the user may know better, so they do not stop a run.
-    unmended = [replace(finding, severity=Severity.WARNING) for finding in errors_in(host.findings)]
+    faults = without_consequences(host, [*errors_in(host.findings), *warn_of_lacks(host.with_remedies(variables))])
+    unmended = [replace(fault, severity=Severity.WARNING) for fault in faults if fault.severity > Severity.NOTE]
     return VariablesReport(
         host.target,
         findings=(*check_install_finished(host), *check_rocm_for_run(host), *unmended),

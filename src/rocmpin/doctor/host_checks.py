@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
+from rocmpin.doctor.causes import misfits_among
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.host.comparison import compare_with_host
 from rocmpin.install.journal import Journal
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
+from rocmpin.wording import join_words
 
 
 def check_install_finished(host: HostEnvironment) -> Iterator[Finding]:
@@ -28,9 +31,10 @@ def check_rocm(host: HostEnvironment) -> Iterator[Finding]:
         else:
             yield finding_for(host.matrix, "rocm-not-found", message, packages=names)
     yield from compare_with_host(host.matrix, host.target, host.installs, [gpu.gfx for gpu in host.gpus])
-    earlier, rocm = host.remembered.rocm, host.target.rocm
-    if host.governed and earlier and rocm and earlier.series != rocm.series:
-        message = f"this environment was installed for ROCm {earlier}, but is being checked against ROCm {rocm}"
+    if host.governed and (earlier := host.former_rocm) and not misfits_among(host.findings):
+        message = (
+            f"this environment was installed for ROCm {earlier}, but is being checked against ROCm {host.target.rocm}"
+        )
         yield finding_for(host.matrix, "target-differs", message)
 
 
@@ -39,6 +43,16 @@ def check_rocm_for_run(host: HostEnvironment) -> Iterator[Finding]:
     if host.host_linked and host.rocm is None:
         message = "the ROCm that these packages need was not found"
         yield finding_for(host.matrix, "rocm-not-found", message, packages=_host_linked_names(host))
+
+
+def check_headers(host: HostEnvironment) -> Iterator[Finding]:
+    """For what compiles its kernels with ROCm's headers while it runs."""
+    root = host.rocm.root if host.rocm else None
+    for finding in host.findings if root else ():
+        headers = host.matrix.rules[finding.rule].headers
+        if lacking := [header for header in headers if not os.path.exists(f"{root}/include/{header}")]:
+            message = f"{join_words(finding.packages)} compiles with {join_words(lacking)}, which {root}/include lacks"
+            yield finding_for(host.matrix, finding.rule, message, packages=finding.packages, severity=Severity.WARNING)
 
 
 def _host_linked_names(host: HostEnvironment) -> list[str]:

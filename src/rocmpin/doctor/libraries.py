@@ -4,31 +4,32 @@ from __future__ import annotations
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rocmpin.doctor import triton
 from rocmpin.doctor.advice import MendByHand, Remedy
 from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.doctor.supply import how_to_get
 from rocmpin.host.installed import Installed
 from rocmpin.matrix import Part
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
 from rocmpin.rules.linkage import Binaries
-from rocmpin.wording import join_words
+from rocmpin.wording import join_words, with_verb
 
 PRELOAD = "LD_PRELOAD"
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
-_GET_THE_LIBRARY = "load the module that has it, or put a copy on LD_LIBRARY_PATH; failing that, have it installed"
 
 Missing = Mapping[str, str]
 """Each library that the loader would not find, with the first object that needs it."""
 
 
-def missing_libraries(host: HostEnvironment) -> dict[str, Missing]:
+def missing_libraries(host: HostEnvironment, packages: Sequence[Installed]) -> dict[str, Missing]:
     """By the package's name, for those that miss any."""
     by_package = {}
-    for package in host.governed:
+    for package in packages:
         if _needs_all_its_libraries(host, package) and (missing := _missing_for(host, package)):
             by_package[package.dist.name] = missing
     return by_package
@@ -43,12 +44,18 @@ def _needs_all_its_libraries(host: HostEnvironment, package: Installed) -> bool:
 def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> Missing:
     """`also` are folders to search as if they were on the library path."""
     loaded = _sonames_in(host, [package, *_imported_before(host, package)])
+    opens = _opened_later(host, package)
     missing: dict[str, str] = {}
     for path in _libraries_in_use(host, package):
-        for soname, needed_by in host.loader.missing(path, also=also, loaded=loaded).items():
+        for soname, needed_by in host.loader.missing(path, also=also, loaded=loaded, opens=opens).items():
             if not triton.is_for_nvidia_back_end(host.matrix, package, soname):
                 missing.setdefault(soname, needed_by)
     return missing
+
+
+def _opened_later(host: HostEnvironment, package: Installed) -> Sequence[str]:
+    row = host.row_of(package)
+    return row.opens if row else ()
 
 
 def _libraries_in_use(host: HostEnvironment, package: Installed) -> Sequence[Path]:
@@ -85,23 +92,24 @@ def _sonames_in(host: HostEnvironment, packages: Sequence[Installed]) -> set[str
 
 
 def check_libraries(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
-    for package in host.governed:
-        if package.dist.name in missing:
-            yield from _report_missing(host, package, missing[package.dist.name])
-
-
-def _report_missing(host: HostEnvironment, package: Installed, missing: Missing) -> Iterator[Finding]:
     """A library that is only off the path needs a variable, and one that is absent may need an administrator."""
-    name = package.dist.name
-    absent = _missing_for(host, package, also=host.library_folders)
-    if off_path := sorted(missing.keys() - absent.keys()):
-        message = f"{name} needs {join_words(off_path)}, which ROCm has, but not on the library path"
-        yield finding_for(host.matrix, "library-missing", message, packages=[name])
-    if absent:
-        reason = MendByHand(f"{name} needs {_by_module(absent)}, which this host lacks", _GET_THE_LIBRARY)
-        # An add-on opens many of its modules only when they are used.
-        severity = Severity.WARNING if host.matrix.is_add_on(name) else None
-        yield finding_for(host.matrix, "library-missing", reason, packages=[name], severity=severity)
+    packages = [package for package in host.governed if package.dist.name in missing]
+    absent = {package.dist.name: _missing_for(host, package, also=host.library_folders) for package in packages}
+    off_path = {name: missing[name].keys() - absent[name].keys() for name in absent}
+    if names := [name for name in off_path if off_path[name]]:
+        sonames = join_words(sorted({soname for name in names for soname in off_path[name]}))
+        message = f"{with_verb(join_words(names), 'needs')} {sonames}, which ROCm has, but not on the library path"
+        yield finding_for(host.matrix, "library-missing", message, packages=names)
+    if names := [name for name in absent if absent[name]]:
+        yield _report_absent(host, names, dict(ChainMap(*(dict(absent[name]) for name in names))))
+
+
+def _report_absent(host: HostEnvironment, names: Sequence[str], absent: Missing) -> Finding:
+    fault = f"{with_verb(join_words(names), 'needs')} {_by_module(absent)}, which this host lacks"
+    # An add-on opens many of its modules only when they are used.
+    severity = Severity.WARNING if all(map(host.matrix.is_add_on, names)) else None
+    reason = MendByHand(fault, how_to_get(host, sorted(absent)))
+    return finding_for(host.matrix, "library-missing", reason, packages=names, severity=severity)
 
 
 def _by_module(missing: Missing) -> str:
@@ -138,7 +146,7 @@ def _missing_from_host_builds(host: HostEnvironment, also: Sequence[Path]) -> se
     missing: set[str] = set()
     for package in host.host_linked:
         for path in _libraries_in_use(host, package):
-            missing.update(host.loader.missing(path, also=also))
+            missing.update(host.loader.missing(path, also=also, opens=_opened_later(host, package)))
     return missing
 
 

@@ -1,42 +1,119 @@
-"""`doctor --probe`: import each installed framework, and judge what it answers."""
+"""The probe: run a kernel with each framework, import what is most likely not to go with it, and judge the answers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.host.probe import Probe, probe
-from rocmpin.model import Finding, Severity
+from rocmpin.host.gpus import visible_gpus
+from rocmpin.host.installed import Installed
+from rocmpin.host.probe import Probe, Prober, Probes
+from rocmpin.matrix import Family
+from rocmpin.model import Finding, Severity, normalize
 from rocmpin.rules import finding_for
+from rocmpin.rules.logs import explain_log
+from rocmpin.wording import counted
 
 _LONGEST_ERROR = 400
+_NOT_FOR_IMPORT = ("test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "tools")
 
 
-def probe_frameworks(host: HostEnvironment, seconds: float) -> dict[str, Probe]:
-    """By family, for each one whose leading package is installed."""
+def probe_environment(host: HostEnvironment, seconds: float) -> Probes:
     if host.interpreter is None:
-        return {}
-    probes = {}
+        return Probes()
+    prober = Prober(host.interpreter.executable, host.variables, _has_gpu_for_it(host) or host.machine.is_wsl, seconds)
+    kernels, findings, ran = {}, [], []
+    for family, lead in _frameworks(host):
+        answer = kernels[family.name] = prober.run_kernel(family)
+        name = f"{family.title or family.name} {lead.dist.version}"
+        if fault := _fault_of(host, family, answer):
+            findings.append(_failure(host, lead, f"{name} {fault}", answer))
+        else:
+            where = {"cpu": "the CPU", "gpu": "the GPU"}.get(answer.ran_on or "", answer.ran_on)
+            ran.append(f"{name} ran on {where}" if where else f"{name} was imported")
+    # Whatever builds on a framework that fails would fail too, and for the same cause.
+    imports = {} if any(answer.error for answer in kernels.values()) else _import_risky_packages(host, prober)
+    for package in host.importable:
+        if (failed := imports.get(package.dist.name)) and failed.error:
+            findings.append(_failure(host, package, f"{package.dist} cannot be imported: {failed.error}", failed))
+    imported = [name for name, answer in imports.items() if not answer.error]
+    summary = [f"Imported {counted(len(imported), 'package')}: {', '.join(imported)}"] if imported else []
+    return Probes(kernels, imports, tuple(findings), (*summary, *ran))
+
+
+def _frameworks(host: HostEnvironment) -> Iterator[tuple[Family, Installed]]:
+    """Each family whose leading package is installed, with that package."""
     for package in host.governed:
         family = host.matrix.family(package.dist.name)
         if family and family.lead == package.dist.name:
-            probes[family.name] = probe(host.interpreter.executable, family, host.variables, seconds)
-    return probes
+            yield family, package
 
 
-def check_probes(host: HostEnvironment, probes: Mapping[str, Probe]) -> Iterator[Finding]:
-    for family, answer in probes.items():
-        if fault := _fault_of(host, family, answer):
-            # On a login node a framework that imports is bound to fail when it is asked for its devices.
-            is_expected = not host.gpus and answer.triton_loads is not None
-            severity = Severity.NOTE if is_expected else Severity.ERROR
-            lead = host.matrix.families[family].lead
-            yield finding_for(host.matrix, "probe-failed", fault, packages=[lead], severity=severity)
+def _has_gpu_for_it(host: HostEnvironment) -> bool:
+    """Not so on a login node, or where the environment is for another machine's GPU or ROCm."""
+    return _has_target_gpu(host) and (host.rocm is not None or not host.host_linked)
 
 
-def _fault_of(host: HostEnvironment, family: str, answer: Probe) -> str | None:
+def _has_target_gpu(host: HostEnvironment) -> bool:
+    return any(gpu.gfx in host.target.gfx for gpu in visible_gpus(host.gpus, host.variables))
+
+
+def _fault_of(host: HostEnvironment, family: Family, answer: Probe) -> str | None:
     if answer.error is not None:
-        return f"probing {family}: {answer.error[:_LONGEST_ERROR]}"
-    if host.gpus and answer.sees_no_gpu and family not in host.waivers.cpu:
-        return f"{family} sees no GPU, though the host has one"
+        return f"failed its probe: {answer.error}"
+    if answer.ran_on == "cpu" and _has_gpu_for_it(host) and family.name not in host.waivers.cpu:
+        return "sees no GPU and ran on the CPU, though the host has one"
     return None
+
+
+def _failure(host: HostEnvironment, package: Installed, message: str, answer: Probe) -> Finding:
+    """With the cause, if `explain` knows what the probe printed."""
+    name, message, fix = package.dist.name, message[:_LONGEST_ERROR], ""
+    # Once a GPU has been reached, what was logged on the way is about other things, such as an integrated GPU.
+    log = "" if answer.sees_a_gpu else answer.log
+    reading = explain_log(host.matrix, [f"{answer.error or ''}\n{log}\n"], "the probe")
+    if cause := next((finding for finding in reading.findings if finding.severity > Severity.NOTE), None):
+        message, fix = f"{message}; `rocmpin explain {cause.rule}` tells the likely cause", cause.fix
+    # What needs a GPU or a ROCm even to be imported may well work where the job runs.
+    needs_more = package in host.host_linked or host.matrix.is_add_on(name)
+    severity = Severity.WARNING if needs_more and not _has_target_gpu(host) else Severity.ERROR
+    return finding_for(host.matrix, "probe-failed", message, packages=[name], severity=severity, fix=fix)
+
+
+def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, Probe]:
+    risky = [package for package in host.importable if _is_risky(host, package)]
+    package_of = {module: package.dist.name for package in risky for module in _modules_of(package)}
+    answers = prober.import_each(list(package_of)) if package_of else {}
+    # A package's failure, which sorts last, stands for all its modules.
+    by_outcome = sorted(answers, key=lambda module: bool(answers[module].error))
+    return {package_of[module]: answers[module] for module in by_outcome}
+
+
+def _is_risky(host: HostEnvironment, package: Installed) -> bool:
+    """An add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden."""
+    matrix, dist = host.matrix, package.dist
+    if matrix.governs(dist.name):
+        return matrix.is_add_on(dist.name)
+    if dist.tree and not dist.tree.commit:
+        return True
+    versions = {other.dist.name: other.dist.version for other in host.importable}
+    for requirement in dist.needs(host.target):
+        family, version = matrix.family(requirement.name), versions.get(requirement.name)
+        if (family and family.window_days) or (version and not requirement.allows(version)):
+            return True
+    return False
+
+
+def _modules_of(package: Installed) -> list[str]:
+    """Its outermost packages. A lone module may be a script that starts a job, so only a namesake counts."""
+    site = os.path.realpath(package.info.parent)
+    paths = [PurePosixPath(os.path.relpath(path, site)) for path in package.record or ()]
+    folders = {path.parent for path in paths if path.name == "__init__.py"}
+    outermost = sorted(folder.parts for folder in folders if folders.isdisjoint(folder.parents))
+    public = [parts for parts in outermost if parts and parts[0] not in _NOT_FOR_IMPORT and parts[0][0].isalpha()]
+    modules = [".".join(parts) for parts in public if all(map(str.isidentifier, parts))]
+    namesakes = [module for module in modules if normalize(module) == package.dist.name]
+    # An editable install lists none of its files.
+    return namesakes or modules or [package.dist.name.replace("-", "_")]

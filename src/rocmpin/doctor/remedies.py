@@ -12,6 +12,7 @@ from rocmpin.model import Finding
 # A rule names these, and their values are found on the host.
 _LINKER_VARIABLES = (xla_linker.VARIABLE, triton.VARIABLE)
 _FOUND_ON_THE_HOST = (*_LINKER_VARIABLES, libraries.PRELOAD)
+_ROCM_ROOT = "{rocm}"
 
 
 def remedies(host: HostEnvironment) -> list[Remedy]:
@@ -30,15 +31,19 @@ def _stated_by_rules(host: HostEnvironment) -> Iterator[Remedy]:
     values = dict(host.variables)
     for finding in host.findings:
         for variable, wanted in host.remedy_for(finding).items():
+            if wanted == _ROCM_ROOT:
+                wanted = str(host.rocm.root) if host.rocm else ""
             current = values.get(variable, "")
             is_set = _has_flag(current, wanted) if _is_flag(wanted) else bool(current)
-            if not is_set and variable not in _FOUND_ON_THE_HOST:
+            if wanted and not is_set and variable not in _FOUND_ON_THE_HOST:
                 values[variable] = f"{current} {wanted}".strip()
                 yield Remedy(variable, values[variable], finding.message)
 
 
 def is_dealt_with(host: HostEnvironment, finding: Finding) -> bool:
-    """Whether its advice has been followed, or is replaced by a check of where the linker really is."""
+    """Whether its advice has been followed, or is replaced by a check of where the linker or the headers are."""
+    if host.matrix.rules[finding.rule].headers:
+        return host.rocm is not None
     for variable, wanted in host.remedy_for(finding).items():
         if variable in _LINKER_VARIABLES:
             return True

@@ -1,15 +1,19 @@
-"""XLA runs ld.lld for each kernel that it compiles, and looks for it under LLVM_PATH or ROCM_PATH, never on PATH."""
+"""What an older XLA compiles each kernel with: ld.lld under LLVM_PATH or ROCM_PATH, and bitcode under ROCM_PATH."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from rocmpin.doctor.advice import MendByHand, Remedy
 from rocmpin.doctor.environment import HostEnvironment
+from rocmpin.host.machine import read
+from rocmpin.host.rocm import BITCODE
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
+from rocmpin.wording import join_words, with_verb
 
 VARIABLE = "ROCM_PATH"
 """A rule that has this as its remedy says that a build compiles with XLA."""
@@ -64,15 +68,58 @@ def _misdirected(host: HostEnvironment, variable: str, packages: tuple[str, ...]
     return finding_for(host.matrix, "lld-missing", message, packages=packages, fix=fix)
 
 
+def check_bitcode(host: HostEnvironment) -> Iterator[Finding]:
+    if host.rocm is None or not (readers := _bitcode_readers(host)):
+        return
+    stated = host.variables.get("ROCM_PATH")
+    if stated and _has_readable_bitcode(host, Path(stated)):
+        return
+    subject = with_verb(join_words(readers), "needs")
+    if usable := _readable_bitcode_folder(host):
+        if stated:  # otherwise `check_linker` tells of it
+            message = f"{subject} ROCm's device bitcode, and ROCM_PATH does not lead to any that it can read"
+            fix = f"start Python with `rocmpin run`, or export ROCM_PATH={usable}"
+            yield finding_for(host.matrix, "bitcode-unusable", message, packages=readers, fix=fix)
+        return
+    found = [_llvm_of_bitcode(folder) for folder in host.rocm.bitcode_folders]
+    has = f"that of LLVM {found[0]}" if found else "none"
+    message = f"{subject} ROCm's device bitcode from LLVM {min(readers.values())} or older, and this ROCm has {has}"
+    yield finding_for(host.matrix, "bitcode-unusable", message, packages=readers)
+
+
+def _bitcode_readers(host: HostEnvironment) -> dict[str, int]:
+    """The packages that need the bitcode, each with the newest LLVM that it can read."""
+    rows = {package.dist.name: host.row_of(package) for package in host.host_linked}
+    return {name: row.bitcode for name, row in rows.items() if row and row.bitcode}
+
+
+def _readable_bitcode_folder(host: HostEnvironment) -> Path | None:
+    folders = host.rocm.bitcode_folders if host.rocm else []
+    return next((folder for folder in folders if _has_readable_bitcode(host, folder)), None)
+
+
+def _has_readable_bitcode(host: HostEnvironment, folder: Path) -> bool:
+    newest = _bitcode_readers(host).values()
+    return os.path.isfile(folder / BITCODE) and all(_llvm_of_bitcode(folder) <= llvm for llvm in newest)
+
+
+def _llvm_of_bitcode(folder: Path) -> int:
+    """0 if it does not say."""
+    producer = re.search(r"clang version (\d+)", read(folder / BITCODE))
+    return int(producer[1]) if producer else 0
+
+
 def remedies(host: HostEnvironment) -> Iterator[Remedy]:
     root = host.rocm.root if host.rocm else None
     if root is None or host.finding_that_needs(VARIABLE) is None:
         return
-    if os.path.isdir(host.variables.get("ROCM_PATH", "")):
-        root = Path(host.variables["ROCM_PATH"])
-    else:
-        yield Remedy("ROCM_PATH", str(root), "XLA finds ld.lld and the device libraries under it, not on PATH")
-    yield from _redirect(host, root)
+    stated = host.variables.get("ROCM_PATH", "")
+    rocm_path = Path(stated) if os.path.isdir(stated) else root
+    if _bitcode_readers(host) and not _has_readable_bitcode(host, rocm_path):
+        rocm_path = _readable_bitcode_folder(host) or rocm_path  # Debian keeps it under its clang
+    if not stated or rocm_path != Path(stated):
+        yield Remedy("ROCM_PATH", str(rocm_path), "XLA finds ld.lld and the device libraries under it, not on PATH")
+    yield from _redirect(host, rocm_path)
 
 
 def _redirect(host: HostEnvironment, rocm_path: Path) -> Iterator[Remedy]:

@@ -23,9 +23,9 @@ _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
 class Loader:
-    def __init__(self, machine: Machine, executable: Path | None = None) -> None:
-        self.machine = machine
-        self._objects: dict[Path, SharedObject | None] = {}
+    def __init__(self, machine: Machine, executable: Path | None, objects: dict[Path, SharedObject | None]) -> None:
+        """`objects` are those that have been read. Loaders of one machine with other variables share them."""
+        self.machine, self._objects = machine, objects
         self._executable_rpath: list[Path] = []
         if executable and (program := self.read(Path(os.path.realpath(executable)))):
             self._executable_rpath = _rpath_handed_down(program, [])
@@ -38,10 +38,13 @@ class Loader:
                 self._objects[path] = None
         return self._objects[path]
 
-    def missing(self, binary: Path, *, also: Sequence[Path] = (), loaded: Collection[str] = ()) -> dict[str, str]:
+    def missing(
+        self, binary: Path, *, also: Sequence[Path] = (), loaded: Collection[str] = (), opens: Sequence[str] = ()
+    ) -> dict[str, str]:
         """Each library that is not found, with the name of the first object that needs it.
 
         `also` are folders taken to follow LD_LIBRARY_PATH, and `loaded` are libraries in the process already.
+        `opens` are those that the binary opens by name while it runs, which are searched for in the same way.
         """
         root = self.read(binary)
         if root is None:
@@ -55,7 +58,7 @@ class Loader:
             # An object with a RUNPATH searches no RPATH, though it hands down what it inherited.
             before = [] if current.runpath else rpath
             after = [*also, *_folders(current, current.runpath)]
-            for soname in current.needed:
+            for soname in (*current.needed, *(opens if current is root else ())):
                 if soname in known:
                     continue
                 if found := self.find(soname, before, after):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,6 +14,11 @@ class Machine:
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self.variables = dict(os.environ if variables is None else variables)
         self._root = Path(self.variables.get("ROCMPIN_SYSROOT") or "/")
+
+    def with_variables(self, more: Mapping[str, str]) -> Machine:
+        other = copy.copy(self)
+        other.variables = {**self.variables, **more}
+        return other
 
     def path(self, absolute: str) -> Path:
         """Where a fixed system path is. Paths in variables are taken as they stand."""

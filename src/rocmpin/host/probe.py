@@ -1,10 +1,11 @@
-"""Import a framework in a subprocess and ask it for its devices. Only `doctor --probe` does this."""
+"""Try an environment out in a subprocess: run a small kernel with a framework, or import some modules."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -13,48 +14,94 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.matrix import Family
+from rocmpin.model import Finding
 
 logger = logging.getLogger(__name__)
 
-# A framework may print anything while it loads, so the answer has a line of its own that starts with this.
+# Every kernel sums up sin(x) @ x, which takes both a compiler's math library and BLAS.
+_X = [[(4 * row + column) / 16 for column in range(4)] for row in range(4)]
+_SUM = sum(math.sin(row[inner]) * sum(_X[inner]) for row in _X for inner in range(4))
+
+# A framework may print anything, and may crash. So each step tells all that is known so far, on a marked line.
 _MARK = "rocmpin-probe:"
-_FRAME = """
-import json
-facts = {{}}
+_FRAME = f"""
+import importlib, importlib.util, json, os, sys, traceback
+GIVEN, X, facts = json.loads(sys.argv.pop()), {_X}, {{}}
+
+def tell(**news):
+    facts.update(news)
+    print("\\n{_MARK}" + json.dumps(facts), file=sys.__stdout__, flush=True)
+
+def check(result, device):
+    if not abs(result - {_SUM}) < 0.05:  # a GPU may multiply with fewer bits
+        raise ArithmeticError("the kernel on %s gave %.4g, and not %.4g" % (device, result, {_SUM}))
+    tell(ran_on=device)
+
+def described(error):
+    traceback.print_exc()
+    return "%s: %s" % (type(error).__name__, error)
+
 try:
-{body}
+BODY
 except BaseException as error:
-    facts["error"] = "%s: %s" % (type(error).__name__, error)
-print("\\n{mark}" + json.dumps(facts))
+    tell(error=described(error))
+sys.stderr.flush()
+os._exit(0)  # how a library shuts down is not the question
 """
-_SCRIPTS = {
+_KERNELS = {
     "jax": """
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # others may be using the GPU
     import jax
-    from jaxlib import gpu_triton
-    facts["triton"] = getattr(gpu_triton, "_hip_triton", None) is not None
-    facts["devices"] = ["%s: %s" % (device.platform, device.device_kind) for device in jax.devices()]
+    tell(devices=["%s: %s" % (device.platform, device.device_kind) for device in jax.devices()])
+    glue = importlib.util.find_spec("jaxlib.gpu_triton") and importlib.import_module("jaxlib.gpu_triton")
+    tell(triton=getattr(glue, "_hip_triton", None) is not None)
+    result = jax.jit(lambda x: (jax.numpy.sin(x) @ x).sum())(jax.numpy.array(X))
+    device = jax.devices()[0]
+    check(float(result), getattr(device, "compute_capability", None) or device.platform)
 """,
     "torch": """
-    import importlib.util, torch
-    facts["devices"] = ["gpu: " + torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
-    facts["triton"] = False
-    if importlib.util.find_spec("triton"):
-        import triton.language
-        facts["triton"] = True
+    import torch
+    count = torch.cuda.device_count() if GIVEN["on_gpu"] else 0
+    tell(devices=["gpu: " + torch.cuda.get_device_name(number) for number in range(count)])
+    tell(triton=bool(importlib.util.find_spec("triton") and importlib.import_module("triton.language")))
+    x = torch.tensor(X, device="cuda" if count else "cpu")
+    name = getattr(torch.cuda.get_device_properties(0), "gcnArchName", "gpu") if count else "cpu"
+    check((x.sin() @ x).sum().item(), name.partition(":")[0])
+""",
+    "tensorflow": """
+    os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # others may be using the GPU
+    import tensorflow as tf
+    gpus = tf.config.list_physical_devices("GPU") if GIVEN["on_gpu"] else []
+    tell(devices=["gpu: " + gpu.name for gpu in gpus])
+    with tf.device("GPU" if gpus else "CPU"):
+        x = tf.constant(X)
+        check(float(tf.reduce_sum(tf.sin(x) @ x)), "gpu" if gpus else "cpu")
 """,
 }
-# For any other family. The name is quoted, so that an overlay cannot put code in its place.
 _IMPORT_ONLY = """
-    import importlib
-    importlib.import_module({module!a})
+    importlib.import_module(GIVEN["module"])
+"""
+_IMPORTS = """
+    errors = {}
+    for module in GIVEN["modules"]:
+        tell(errors=errors, importing=module)
+        try:
+            if importlib.util.find_spec(module):
+                importlib.import_module(module)
+                errors[module] = None
+        except BaseException as error:
+            errors[module] = described(error)
+    tell(errors=errors, importing=None)
 """
 
 
 class Probe(NamedTuple):
-    """What a framework answered, as far as its script got."""
+    """What a script found, as far as it got. A crash or a hang is an `error` too."""
 
     facts: Mapping[str, Any]
     """As the script printed them, fit for JSON."""
+    log: str = ""
+    """Its standard error."""
 
     @property
     def error(self) -> str | None:
@@ -71,45 +118,82 @@ class Probe(NamedTuple):
         return self.facts.get("triton")
 
     @property
-    def sees_no_gpu(self) -> bool:
-        return self.devices is not None and all(device.startswith("cpu") for device in self.devices)
+    def sees_a_gpu(self) -> bool:
+        return any(not device.startswith("cpu") for device in self.devices or ())
+
+    @property
+    def ran_on(self) -> str | None:
+        """Where the kernel gave the right result: `cpu`, a target such as `gfx1100`, or else `gpu`."""
+        return self.facts.get("ran_on")
 
 
-def probe(executable: Path, family: Family, variables: Mapping[str, str], seconds: float) -> Probe:
-    """A crash or a hang is an answer too, with only an `error`."""
-    body = _SCRIPTS.get(family.name) or _IMPORT_ONLY.format(module=family.module)
-    script = _FRAME.format(body=body.strip("\n"), mark=_MARK)
-    logger.debug("running %s to import %s, for at most %g seconds", executable, family.module, seconds)
-    try:
-        done = _run(executable, script, variables, seconds)
-    except subprocess.TimeoutExpired:
-        logger.debug("the probe of %s ran out of time", family.name)
-        return Probe({"error": f"it did not finish within {seconds:g} seconds"})
-    logger.debug("the probe of %s ended with status %d", family.name, done.returncode)
-    if _MARK not in done.stdout:
-        return Probe({"error": f"Python ended with status {done.returncode}: {done.stderr.strip()[-300:]}"})
-    answer = done.stdout.rpartition(_MARK)[2].partition("\n")[0]
-    return Probe(json.loads(answer))
+class Probes(NamedTuple):
+    kernels: Mapping[str, Probe] = {}
+    """By family."""
+    imports: Mapping[str, Probe] = {}
+    """By package."""
+    findings: tuple[Finding, ...] = ()
+    successes: tuple[str, ...] = ()
+    """In words, such as `JAX 0.10.0 ran on gfx1100`. The frameworks come last."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "probes": {family: dict(answer.facts) for family, answer in self.kernels.items()},
+            "imports": {name: answer.error for name, answer in self.imports.items()},
+        }
 
 
-def _run(
-    executable: Path, script: str, variables: Mapping[str, str], seconds: float
-) -> subprocess.CompletedProcess[str]:
-    """Unlike `subprocess.run`, this also ends the processes that the script started, which may hold the GPU."""
-    with subprocess.Popen(
-        [str(executable), "-c", script],
-        env=variables,
-        cwd=executable.parent,  # a file in the user's folder could stand in for the framework
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
-        try:
-            stdout, stderr = process.communicate(timeout=seconds)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+class Prober(NamedTuple):
+    executable: Path
+    variables: Mapping[str, str]
+    on_gpu: bool
+    seconds: float
+    """For each subprocess."""
+
+    def run_kernel(self, family: Family) -> Probe:
+        """A family that has no kernel here is only imported."""
+        logger.debug("running %s to import %s, for at most %g seconds", self.executable, family.module, self.seconds)
+        return self._probe(_KERNELS.get(family.name, _IMPORT_ONLY), module=family.module)
+
+    def import_each(self, modules: Sequence[str]) -> dict[str, Probe]:
+        """Those that do not exist are left out, and so are those that come after a crash."""
+        answer = self._probe(_IMPORTS, modules=modules)
+        errors = dict(answer.facts.get("errors", {}))
+        if answer.error:
+            errors[answer.facts.get("importing") or modules[0]] = answer.error
+        return {module: Probe({"error": error} if error else {}) for module, error in errors.items()}
+
+    def _probe(self, body: str, **given: object) -> Probe:
+        script = _FRAME.replace("BODY", body.strip("\n"))
+        status, stdout, stderr = self._run(script, json.dumps({"on_gpu": self.on_gpu, **given}))
+        logger.debug("the probe ended with status %s", status)
+        facts = json.loads(stdout.rpartition(_MARK)[2].partition("\n")[0]) if _MARK in stdout else {}
+        if status is None:
+            facts["error"] = f"it did not finish within {self.seconds:g} seconds"
+        elif status:
+            facts["error"] = f"Python ended with status {status}: {stderr.strip()[-300:]}"
+        return Probe(facts, stderr)
+
+    def _run(self, *arguments: str) -> tuple[int | None, str, str]:
+        """The status is None if it ran out of time. What the script started is ended too, as it may hold the GPU."""
+        # With a plugin and no GPU, JAX fails unless it is told to use the CPU.
+        platform = {} if self.on_gpu else {"JAX_PLATFORMS": "cpu"}
+        with subprocess.Popen(
+            [str(self.executable), "-c", *arguments],
+            env={**self.variables, **platform},
+            cwd=self.executable.parent,  # a file in the user's folder could stand in for the framework
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=self.seconds)
+            except subprocess.TimeoutExpired as expired:
+                return None, os.fsdecode(expired.stdout or b""), os.fsdecode(expired.stderr or b"")
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        return process.returncode, stdout, stderr

@@ -19,7 +19,9 @@ from rocmpin.releases import Release
 
 logger = logging.getLogger(__name__)
 
-_LLD_FOLDERS = ("llvm", "lib/llvm", "lib64/rocm/llvm", ".")
+_LLD_FOLDERS = ("llvm", "lib/llvm", "lib64/rocm/llvm", "", "lib/llvm-*")  # the last is Debian's
+_BITCODE_FOLDERS = ("", "lib", "lib/llvm/lib/clang/*/lib", "lib/llvm-*/lib/clang/*")
+BITCODE = "amdgcn/bitcode/opencl.bc"
 # Cray's `rocm` module sets these, and CRAY_ROCM_VERSION with them.
 _CRAY_VARIABLES = ("ROCM_PATH", "CRAY_ROCM_PREFIX", "CRAY_ROCM_DIR")
 _ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT")
@@ -58,12 +60,19 @@ class RocmInstall(NamedTuple):
 
     @property
     def lld(self) -> Path | None:
-        if self.root is None:
-            return None
-        for folder in _LLD_FOLDERS:
-            if os.path.isfile(path := self.root / folder / "bin/ld.lld"):
-                return path
-        return None
+        return next(filter(os.path.isfile, self._files("bin/ld.lld", _LLD_FOLDERS)), None)
+
+    @property
+    def bitcode_folders(self) -> list[Path]:
+        """Those that have `BITCODE` under them."""
+        return [path.parents[2] for path in self._files(BITCODE, _BITCODE_FOLDERS)]
+
+    def _files(self, name: str, folders: Iterable[str]) -> list[Path]:
+        """The folders are patterns. Of one's matches, the newest comes first."""
+        root = self.root
+        return (
+            [path for folder in folders for path in reversed(matches(root, os.path.join(folder, name)))] if root else []
+        )
 
     def __str__(self) -> str:
         reading = self.readings[0]

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rocmpin.model import Distribution, Report
+
+if TYPE_CHECKING:
+    from rocmpin.host.probe import Probes
 
 
 class Outcome(Enum):
@@ -30,6 +33,7 @@ class InstallReport(Report):
     """The names of the added packages that were asked to be installed afresh."""
     needs_variables: bool = False
     """Programs in this environment should be started with `rocmpin run`."""
+    probed: Probes | None = None
 
     def _details(self) -> dict[str, Any]:
         return {
@@ -38,4 +42,5 @@ class InstallReport(Report):
             "add": [{"name": dist.name, "version": str(dist.version), "size": dist.size} for dist in self.added],
             "remove": [{"name": dist.name, "version": str(dist.version)} for dist in self.removed],
             "repair": list(self.repaired),
+            **(self.probed.to_json() if self.probed else {}),
         }

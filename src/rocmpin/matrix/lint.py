@@ -69,7 +69,7 @@ def _series_faults(matrix: Matrix, series: Series) -> Iterator[str]:
 
 
 def _gpu_faults(matrix: Matrix, gpu: Gpu) -> Iterator[str]:
-    yield from _dangling("family", gpu.override_for, matrix.families)
+    yield from _dangling("family", [*gpu.override_for, *gpu.override_inferred_for], matrix.families)
 
 
 def _source_faults(matrix: Matrix, source: Source) -> Iterator[str]:
@@ -139,9 +139,10 @@ def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
 def _dangling_names_of_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:
     yield from _dangling("package", row.packages, [name for name in row.packages if matrix.role(name)])
     yield from _dangling("source", [row.source], matrix.sources)
-    yield from _dangling("library", row.sonames, matrix.libraries)
+    yield from _dangling("library", [*row.sonames, *row.opens], matrix.libraries)
     generic_targets = {gpu.generic for gpu in matrix.gpus.values()}
     yield from _dangling("gpu", row.gfx, {*matrix.gpus, *generic_targets})
+    yield from _dangling("gpu", row.accepts, matrix.gpus)
 
 
 def _requirement_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
@@ -193,7 +194,7 @@ def _rule_faults(matrix: Matrix, rule: Rule) -> Iterator[str]:
 
 
 def _idle_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
-    if not rule.when and (rule.conditions or rule.gfx or rule.remedy):
+    if not rule.when and (rule.conditions or rule.gfx or rule.remedy or rule.headers):
         yield "conditions and remedies have no effect without when"
     if rule.harmless and not rule.blames:
         yield "harmless has no effect without blames"

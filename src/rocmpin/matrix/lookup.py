@@ -200,6 +200,10 @@ class Matrix:
         """Whether code for the `built` targets runs on a GPU."""
         return gfx in built or (gfx in self.gpus and self.gpus[gfx].generic in built)
 
+    def runs_on(self, row: BuildRow, gfx: str) -> bool:
+        """Whether the row says that the build has code for a GPU, and not that its compiler refuses it."""
+        return self.covers(row.gfx, gfx) and (not row.accepts or gfx in row.accepts)
+
 
 def _by(key: str, rows: Iterable[Any]) -> dict[Any, Any]:
     return {getattr(row, key): row for row in rows}

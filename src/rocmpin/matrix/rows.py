@@ -76,6 +76,8 @@ class Library(NamedTuple):
     present: Span | None = None
     absent: Span | None = None
     symbols: str | None = None
+    debian: str | None = None
+    """The package that has it in Debian's own ROCm."""
 
 
 class Vendor(NamedTuple):
@@ -100,7 +102,26 @@ class Gpu(NamedTuple):
     sdk_family: str | None = None
     override: Release | None = None
     override_for: tuple[str, ...] = ()
+    override_inferred_for: tuple[str, ...] = ()
+    """Further families, of which nobody is known to have said that they work with it."""
     override_rocm: Span | None = None
+
+    def has_override_for(self, family: str | None) -> bool:
+        return family in (*self.override_for, *self.override_inferred_for)
+
+    def is_override_confirmed_for(self, family: str | None) -> bool:
+        return family in self.override_for and self.evidence.kind != "inferred"
+
+    @property
+    def passes_for(self) -> str | None:
+        """The target that its override makes it pass for."""
+        return gfx_named_by(self.override) if self.override else None
+
+
+def gfx_named_by(version: Release) -> str:
+    """The target of a version as the driver and HSA_OVERRIDE_GFX_VERSION give it: 9.0.10 is gfx90a."""
+    major, minor, stepping = (*version, 0)[:3]
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 class Source(NamedTuple):
@@ -202,8 +223,14 @@ class BuildRow(NamedTuple):
     python: Span | None = None
     glibc: Release | None = None
     gfx: tuple[str, ...] = ()
+    accepts: tuple[str, ...] = ()
+    """The GPUs on its compiler's own list. It refuses any other, whatever code the wheel holds."""
     partial: tuple[str, ...] = ()
     sonames: tuple[str, ...] = ()
+    opens: tuple[str, ...] = ()
+    """The libraries that it does not link, and opens when a program first needs them."""
+    bitcode: int | None = None
+    """It compiles with ROCm's device bitcode, and reads that of any LLVM up to this one."""
     requires: Mapping[str, tuple[str, ...]] = {}
     enforces: Mapping[str, tuple[str, ...]] = {}
     extras: tuple[str, ...] | None = None
@@ -304,6 +331,8 @@ class Rule(NamedTuple):
     python: Span | None = None
     glibc: Span | None = None
     remedy: Mapping[str, str] = {}
+    headers: tuple[str, ...] = ()
+    """Those of ROCm's that the package compiles with while it runs."""
     offers_command: bool = False
     """Its fix names a rocmpin command, so that `doctor` tells it before those that may need an administrator."""
     logs: tuple[tuple[str, ...], ...] = ()

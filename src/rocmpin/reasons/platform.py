@@ -1,4 +1,4 @@
-"""A build has no code for the target's Python, C library or GPU."""
+"""A build has no code for the target's Python, C library or GPU, or its compiler refuses the GPU."""
 
 from __future__ import annotations
 
@@ -73,16 +73,34 @@ class GpuCodeUnknown(NamedTuple):
         return f"it is not known whether there is code for {self.gfx} in {subject}"
 
 
+class CompilerRefusesGpu(NamedTuple):
+    gfx: str
+    accepted: tuple[str, ...]
+    like: Distribution | None
+    """The build that the list was read from, if that is another one."""
+
+    def describe(self, subject: str) -> str:
+        if self.like:
+            return f"the compiler in {subject} is taken to refuse {self.gfx}, as the one in {self.like} does"
+        others = f", and takes only {join_words(self.accepted)}" if self.accepted else ""
+        return f"the compiler in {subject} refuses {self.gfx}{others}"
+
+
 class RunsWithOverride(NamedTuple):
     lack: Reason
+    gfx: str
     override: Release
     passes_for: str
     is_confirmed: bool
     """Somebody has said that it works. Otherwise it is inferred from similar GPUs."""
 
     def describe(self, subject: str) -> str:
-        # Which other GPUs have code no longer matters, and they would fill the line.
-        lack = self.lack._replace(built=()) if isinstance(self.lack, NoGpuCode) else self.lack
+        # Which other GPUs would do no longer matters, and they would fill the line.
+        lack = self.lack
+        if isinstance(lack, NoGpuCode):
+            lack = lack._replace(built=())
+        elif isinstance(lack, CompilerRefusesGpu):
+            lack = lack._replace(accepted=())
         if self.is_confirmed:
             return f"{lack.describe(subject)}, but this GPU is reported to run the code for {self.passes_for}"
         return f"{lack.describe(subject)}; this GPU may run the code for {self.passes_for}, but that is unconfirmed"

@@ -57,7 +57,17 @@ class MetadataReader:
         return replace(requirement, extras=extras)
 
     def _extras_for_gpus(self) -> frozenset[str]:
-        return frozenset(f"{DEVICE_EXTRA}{gfx}" for gfx in self._target.gfx)
+        return frozenset(f"{DEVICE_EXTRA}{gfx}" for gfx in (*self._target.gfx, *self._posed_targets()))
+
+    def _posed_targets(self) -> Iterator[str]:
+        """A GPU that a framework's compiler always refuses passes for another, and then does so for every package."""
+        matrix = self._matrix
+        for gpu in filter(None, map(matrix.gpus.get, self._target.gfx)):
+            for family in self._finder.request.sure_families(matrix) if gpu.passes_for else ():
+                lists = [build.row.accepts for role in family.gpu_roles for build in matrix.builds_in(role)]
+                is_refused = any(lists) and not any(gpu.gfx in accepted for accepted in lists)
+                if is_refused and gpu.passes_for and gpu.has_override_for(family.name):
+                    yield gpu.passes_for
 
     def requirements(self, package: PackageCandidate, extras: frozenset[str] = frozenset()) -> list[Requirement]:
         """Raises `Unusable`."""

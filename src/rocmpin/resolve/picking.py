@@ -24,6 +24,7 @@ from rocmpin.resolve.standalone import (
     standalone_releases,
 )
 from rocmpin.rules import errors_in
+from rocmpin.rules.gpus import targets_posed_as
 
 # A set with one of these findings may be usable, but any release whose set has none is picked before it.
 _RANK_LOWER = ("gfx-missing", "gfx-override", "no-triton")
@@ -67,7 +68,9 @@ def pick_rocm(
                 return Unpicked(families, rocm)
         elif _needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
-            sdk = _sdk_for(matrix, _gpu_builds(matrix, picker.solution_on(best)), best, request.target.gfx)
+            answer = picker.solution_on(best)
+            gpus = dict.fromkeys([*request.target.gfx, *targets_posed_as(answer.findings)])
+            sdk = _sdk_for(matrix, _gpu_builds(matrix, answer), best, list(gpus))
             return Picked(best, sdk, picker.solutions)
         else:
             families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
@@ -148,7 +151,8 @@ def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_ws
     yield from (Found(finding) for finding in best.findings if finding.rule in _RANK_LOWER)
     tried = picked.solutions.get(rocm, Solution())
     for finding in tried.findings:
-        if isinstance(finding.reason, SetSkipped) and finding.reason.best == best.anchor:
+        # There the search may have begun with another set, if this one lacks a companion that was asked for.
+        if isinstance(finding.reason, SetSkipped) and matrix.family(finding.reason.best.name) is best.family:
             yield finding.reason.cause
     yield from map(Found, errors_in(tried.findings))
     for other in picked.solutions[picked.rocm].sets:

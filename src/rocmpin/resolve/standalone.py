@@ -112,8 +112,11 @@ def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
 def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
     """Whether any build may run on the GPU, whatever the ROCm, the Python and the pins."""
     gpu = matrix.gpus.get(gfx)
-    if gpu and family.name in gpu.override_for:
+    if gpu and gpu.has_override_for(family.name):
         return True
+    lists = [row.accepts for row in _rows_of(matrix, family) if row.accepts]
+    if lists and not any(gfx in accepted for accepted in lists):
+        return False
     for row in _rows_of(matrix, family):
         series = matrix.series_of(row.built_for)
         if matrix.covers(row.gfx or (series.gpus if series else ()), gfx):

@@ -30,7 +30,7 @@ from rocmpin.rules import errors_in, finding_for
 
 logger = logging.getLogger(__name__)
 
-_MENDED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "not-on-index")
+_MENDED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "gfx-refused", "not-on-index")
 
 
 def with_unlisted_builds(

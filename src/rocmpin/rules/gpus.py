@@ -1,28 +1,54 @@
-"""Does each build have code for the target's GPUs?"""
+"""Does each build have code for the target's GPUs, and does its compiler take them?"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rocmpin.matrix import Build, Matrix, Part, Profile, Runtime
 from rocmpin.matrix.profile import has_same_builder
 from rocmpin.matrix.rows import Gpu
-from rocmpin.model import Reason, Severity
+from rocmpin.model import Finding, Reason, Severity
 from rocmpin.reasons import platform as reasons
 from rocmpin.releases import Release
 from rocmpin.rules.environment import Environment
 from rocmpin.rules.findings import Violation
-from rocmpin.rules.kernels import check_sdk_kernels, check_sdk_serves
+from rocmpin.rules.kernels import check_sdk_kernels, check_sdk_serves, check_wheels_for
 
 
 def check_gpus(environment: Environment) -> Iterator[Violation]:
     for gfx in environment.target.gfx:
-        for profile in filter(_has_gpu_code, environment.with_a_role):
-            if _is_on_sdk(environment, profile):
-                yield from check_sdk_serves(environment, profile, gfx)
-            elif violation := _check_own_code(environment, profile, gfx):
-                yield violation
-        yield from check_sdk_kernels(environment, gfx)
+        violations = list(_check_gpu(environment, gfx))
+        yield from violations
+        # The override that one package needs holds for the whole process, so the SDK must serve that target too.
+        for other in sorted(_posed_targets(violation.reason for violation in violations) - {*environment.target.gfx}):
+            yield from check_sdk_kernels(environment, other)
+            yield from check_wheels_for(environment, other)
+
+
+def targets_posed_as(findings: Iterable[Finding]) -> list[str]:
+    """What the GPUs will pass for, once the overrides that these findings ask for are set."""
+    return sorted(_posed_targets(finding.reason for finding in findings))
+
+
+def _posed_targets(found: Iterable[Reason | None]) -> set[str]:
+    return {reason.passes_for for reason in found if isinstance(reason, reasons.RunsWithOverride)}
+
+
+def _check_gpu(environment: Environment, gfx: str) -> Iterator[Violation]:
+    for profile in environment.with_a_role:
+        lacks = list(_check_code(environment, profile, gfx)) if _has_gpu_code(profile) else []
+        # A lack of code that is certain says it all, and a doubt about the code gives way to a refusal.
+        is_settled = any(lack.rule == "gfx-override" or lack.severity is Severity.ERROR for lack in lacks)
+        refusal = None if is_settled else _check_compiler(environment, profile, gfx)
+        yield from [refusal] if refusal else lacks
+    yield from check_sdk_kernels(environment, gfx)
+
+
+def _check_code(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
+    if _is_on_sdk(environment, profile):
+        yield from check_sdk_serves(environment, profile, gfx)
+    elif violation := _check_own_code(environment, profile, gfx):
+        yield violation
 
 
 def _has_gpu_code(profile: Profile) -> bool:
@@ -53,7 +79,7 @@ def _check_own_code(environment: Environment, profile: Profile, gfx: str) -> Vio
     unknown = reasons.GpuCodeUnknown(gfx)
     gpu = _gpu_with_override(matrix, profile, profile.build, gfx)
     # The code may be there after all, so an override that is itself only inferred is not worth its risk.
-    if gpu and gpu.evidence.kind != "inferred":
+    if gpu and gpu.is_override_confirmed_for(_family_of(profile)):
         return _runs_with_override(profile, unknown, gpu)
     return _lack_of_code(profile, unknown, Severity.UNKNOWN)
 
@@ -96,23 +122,60 @@ def _lack_of_code(profile: Profile, lack: Reason, severity: Severity) -> Violati
     return Violation("gfx-missing", profile, lack, severity=severity, evidence=profile.evidence)
 
 
+def _check_compiler(environment: Environment, profile: Profile, gfx: str) -> Violation | None:
+    """XLA and Triton each have a list of GPUs, and refuse any other."""
+    matrix = environment.matrix
+    model = _model_for_compiler(matrix, profile, gfx)
+    if model is None or gfx in model.row.accepts:
+        return None
+    like = None if model is profile.build else matrix.distribution(model)
+    refusal = reasons.CompilerRefusesGpu(gfx, model.row.accepts, like)
+    if gpu := _gpu_with_override(matrix, profile, model, gfx):
+        return _runs_with_override(profile, refusal, gpu)
+    return Violation("gfx-refused", profile, refusal, evidence=[model.row.evidence])
+
+
+def _model_for_compiler(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
+    """The build whose list stands for this one's.
+
+    XLA's list is in its source, so a plugin that was not read has that of its release, or of the last one before.
+    Of a release that is newer than any that was read, nothing is assumed.
+    """
+    if profile.build and profile.build.row.accepts:
+        return profile.build
+    if profile.row and profile.row.gfx:
+        return None  # its row names its GPUs, and a site may well have patched the list
+    if not (profile.role and profile.part is Part.PLUGIN and profile.uses_rocm and profile.version):
+        return None
+    release = profile.version.release
+    read = [build for build in matrix.builds_in(profile.role) if build.row.accepts]
+    since = [build for build in read if build.version.release >= release]
+    # AMD adds a new GPU to its own builds of an old release, once their ROCm supports it.
+    is_backported = _is_supported_by(matrix, profile.built_for, gfx) and any(gfx in one.row.accepts for one in since)
+    if not since or is_backported:
+        return None
+    earlier = [build for build in read if build.version.release <= release]
+    return max(earlier, key=lambda build: (build.version.release, build.name == profile.name), default=None)
+
+
 def _runs_with_override(profile: Profile, lack: Reason, gpu: Gpu) -> Violation:
-    assert gpu.override
-    reason = reasons.RunsWithOverride(lack, gpu.override, gfx_named_by(gpu.override), gpu.evidence.kind != "inferred")
-    return Violation("gfx-override", profile, reason, evidence=[gpu.evidence, *profile.evidence])
+    assert gpu.override and gpu.passes_for
+    is_confirmed = gpu.is_override_confirmed_for(_family_of(profile))
+    reason = reasons.RunsWithOverride(lack, gpu.gfx, gpu.override, gpu.passes_for, is_confirmed)
+    # What the GPU's row cites is about the families for which the override is not merely inferred.
+    cited = [gpu.evidence] if _family_of(profile) in gpu.override_for else []
+    return Violation("gfx-override", profile, reason, evidence=[*cited, *profile.evidence])
 
 
 def _gpu_with_override(matrix: Matrix, profile: Profile, model: Build | None, gfx: str) -> Gpu | None:
-    """The GPU's row, if its override is for this family and this ROCm, and names code that the model has."""
+    """The GPU's row, if its override is for this family and this ROCm, and names a target that the model runs on."""
     gpu = matrix.gpus.get(gfx)
-    if not (gpu and gpu.override and model and profile.role and profile.role.family in gpu.override_for):
+    if not (gpu and gpu.passes_for and model and gpu.has_override_for(_family_of(profile))):
         return None
     if gpu.override_rocm and not (profile.built_for and profile.built_for in gpu.override_rocm):
         return None
-    return gpu if matrix.covers(model.row.gfx, gfx_named_by(gpu.override)) else None
+    return gpu if matrix.runs_on(model.row, gpu.passes_for) else None
 
 
-def gfx_named_by(override: Release) -> str:
-    """The target that HSA_OVERRIDE_GFX_VERSION makes a GPU pass for: 9.0.10 is gfx90a."""
-    major, minor, stepping = (*override, 0)[:3]
-    return f"gfx{major}{minor:x}{stepping:x}"
+def _family_of(profile: Profile) -> str | None:
+    return profile.role.family if profile.role else None

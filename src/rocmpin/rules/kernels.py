@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from rocmpin.matrix import Matrix, Profile, Runtime, public
@@ -67,13 +67,19 @@ def check_device_wheels(environment: Environment) -> Iterator[Violation]:
         for wheel in wheels.values():
             if _is_of_another_build(wheel, framework):
                 yield Violation("sdk-skew", wheel, DifferentBuilds(framework.dist), others=[framework])
-        if _is_multi_arch(environment, framework):
-            for gfx in _gpus_without_wheel(environment, framework):
-                name = environment.device_wheel_prefix(framework) + gfx
-                if name not in environment.waivers.without:
-                    reason = DeviceWheelAbsent(framework.name, name, f"{DEVICE_EXTRA}{gfx}")
-                    evidence = [environment.matrix.sdk.evidence] if environment.matrix.sdk else []
-                    yield Violation("half-a-set", framework, reason, others=[name], evidence=evidence)
+    yield from check_wheels_for(environment, *environment.target.gfx)
+
+
+def check_wheels_for(environment: Environment, *gpus: str) -> Iterator[Violation]:
+    for framework in environment.frameworks:
+        if not _is_multi_arch(environment, framework):
+            continue
+        for gfx in _gpus_without_wheel(environment, framework, gpus):
+            name = environment.device_wheel_prefix(framework) + gfx
+            if name not in environment.waivers.without:
+                reason = DeviceWheelAbsent(framework.name, name, f"{DEVICE_EXTRA}{gfx}")
+                evidence = [environment.matrix.sdk.evidence] if environment.matrix.sdk else []
+                yield Violation("half-a-set", framework, reason, others=[name], evidence=evidence)
 
 
 def _is_of_another_build(wheel: Profile, framework: Profile) -> bool:
@@ -98,7 +104,7 @@ def _is_multi_arch(environment: Environment, framework: Profile) -> bool:
     return framework.build is None and is_amds and has_device_packages
 
 
-def _gpus_without_wheel(environment: Environment, framework: Profile) -> list[str]:
+def _gpus_without_wheel(environment: Environment, framework: Profile, gpus: Sequence[str]) -> list[str]:
     """Of those that the SDK serves here. With no target GPU, a wheel for any one will do."""
     served = environment.sdk_kernels.keys() - {"all"}
     present = set(environment.device_wheels(framework))
@@ -106,6 +112,6 @@ def _gpus_without_wheel(environment: Environment, framework: Profile) -> list[st
         if ALL_DEVICES in framework.dist.extras:
             return []
         present |= {gfx for gfx in served if f"{DEVICE_EXTRA}{gfx}" in framework.dist.extras}
-    if gpus := environment.target.gfx:
+    if gpus:
         return [gfx for gfx in gpus if gfx not in present and (gfx in served or "all" in environment.sdk_kernels)]
     return [] if present else sorted(served & environment.matrix.gpus.keys())[:1]

@@ -117,6 +117,10 @@ class Binaries:
         return sorted({gfx for found in self.objects for gfx in found.gfx})
 
     @property
+    def accepts(self) -> list[str]:
+        return [gfx for found in self.objects for gfx in found.accepts]
+
+    @property
     def gfx_unread(self) -> bool:
         """Some GPU code could not be read, so `gfx` may be short."""
         return any(found.gfx_unread for found in self.objects)

@@ -7,11 +7,13 @@ from argparse import Namespace
 
 from rocmpin import __version__
 from rocmpin.api.diagnosing import diagnose
+from rocmpin.cli.arguments import PROBE_SECONDS
 from rocmpin.cli.console import Console
 from rocmpin.cli.findings import findings_text, verdict_text
 from rocmpin.cli.layout import Row, paragraphs, table
 from rocmpin.cli.options import exit_status, settings_from
 from rocmpin.doctor.diagnosis import DoctorReport, HostFacts
+from rocmpin.errors import UsageError
 from rocmpin.host.probe import Probe
 from rocmpin.wording import join_words
 
@@ -19,9 +21,13 @@ _TRITON_MODULE = {True: "loads", False: "does not load", None: "was not reached"
 
 
 def main(options: Namespace, console: Console) -> int:
-    report = diagnose(settings_from(options), probe_seconds=options.probe)
+    if options.report and options.format == "json":
+        raise UsageError("--report has a format of its own, as the JSON has paths in it", hint="leave out --format")
+    report = diagnose(settings_from(options), probe_seconds=options.probe or (options.report and PROBE_SECONDS))
     if options.format == "json":
         console.json(report.to_json())
+    elif options.report:
+        console.document(report.text)
     else:
         findings = findings_text(report.findings, verbose=console.verbose)
         console.show(_without_home(paragraphs([table(_rows(report)), findings, verdict_text(report)])))
@@ -35,7 +41,8 @@ def _rows(report: DoctorReport) -> list[Row]:
         *_rocm_rows(report.host),
         ["environment", _environment_text(report)],
         *(["package", str(dist)] for dist in report.packages),
-        *(["probe", _probe_text(family, probe)] for family, probe in report.probes.items()),
+        *(["probe", _probe_text(family, probe)] for family, probe in report.probed.kernels.items()),
+        *(["probe", success] for success in report.probed.successes),
     ]
 
 

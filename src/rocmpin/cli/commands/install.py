@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from argparse import Namespace
 from dataclasses import replace
@@ -9,10 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.api.installing import install_requirements
+from rocmpin.cli.arguments import PROBE_SECONDS
 from rocmpin.cli.asking import asking_for_sdists
 from rocmpin.cli.changes import changes_text
 from rocmpin.cli.console import Console, is_always_told
-from rocmpin.cli.findings import refusal_text
+from rocmpin.cli.findings import findings_text, refusal_text
 from rocmpin.cli.options import exit_status, settings_from, wanted_from
 from rocmpin.install.report import InstallReport, Outcome
 from rocmpin.model import Report, Severity
@@ -28,9 +30,16 @@ def main(options: Namespace, console: Console) -> int:
         wheelhouse=Path(options.wheelhouse) if options.wheelhouse else None,
         dry_run=bool(options.dry_run),
         bytecode=not options.no_compile,
+        probe_seconds=probe_seconds(options, console),
         progress=console,
     )
     return conclude(asking_for_sdists(install, settings_from(options), console), options, console)
+
+
+def probe_seconds(options: Namespace, console: Console) -> float | None:
+    """The probe runs the environment's code, so only somebody who sits at a terminal gets it unasked."""
+    is_watched = console.can_ask and not os.environ.get("CI")
+    return PROBE_SECONDS if (is_watched if options.probe is None else options.probe) else None
 
 
 def conclude(report: Report, options: Namespace, console: Console) -> int:
@@ -45,7 +54,17 @@ def conclude(report: Report, options: Namespace, console: Console) -> int:
 
 
 def _render(report: InstallReport, options: Namespace, console: Console) -> None:
-    """The findings come before the summary, so that an install ends with what it did and what to do next."""
+    """An install ends with the probe's result."""
+    failures = [one for one in report.findings if one.rule == "probe-failed" and one.severity > Severity.NOTE]
+    others = tuple(finding for finding in report.findings if finding not in failures)
+    _render_changes(replace(report, findings=others), options, console)
+    for success in report.probed.successes if report.probed else ():
+        console.show_line(success)
+    console.tell(findings_text(failures, verbose=console.verbose))
+
+
+def _render_changes(report: InstallReport, options: Namespace, console: Console) -> None:
+    """The findings come before the summary, which says what was done and what to do next."""
     if report.outcome is Outcome.DRY_RUN:
         console.show(changes_text(report))
     console.tell_findings(report, notes=console.verbose)

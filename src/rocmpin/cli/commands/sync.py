@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.installing import sync_lock
-from rocmpin.cli.commands.install import conclude
+from rocmpin.cli.commands.install import conclude, probe_seconds
 from rocmpin.cli.console import Console
 from rocmpin.cli.options import settings_from
 
@@ -19,6 +19,7 @@ def main(options: Namespace, console: Console) -> int:
         reinstall_packages=options.reinstall_package or (),
         dry_run=bool(options.dry_run),
         bytecode=not options.no_compile,
+        probe_seconds=probe_seconds(options, console),
         progress=console,
     )
     return conclude(report, options, console)
