@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def isolated(request, tmp_path, monkeypatch):
     """Nothing of the machine's ROCm, pip settings or network gets into a test."""
-    live = request.node.get_closest_marker("live")
+    live = request.node.get_closest_marker("live") or request.node.get_closest_marker("rocm")
     dropped = (
         "ROCM",
         "HIP_",

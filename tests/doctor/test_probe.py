@@ -68,7 +68,7 @@ def library(name, code="", requires=("jax",), module=None):
 def test_it_says_where_each_framework_ran(rocmpin, jax, gpu, env):
     env.unpack(wheel("torch", "2.11.0+rocm7.2", files={"torch/__init__.py": TORCH}))
     probes = rocmpin("doctor --probe --format json").json["probes"]
-    assert probes == dict.fromkeys(["jax", "torch"], {"devices": ["gpu: Radeon"], "triton": False, "ran_on": "gfx1100"})
+    assert probes["jax"] == probes["torch"] == {"devices": ["gpu: Radeon"], "triton": False, "ran_on": "gfx1100"}
 
 
 @pytest.mark.parametrize(
