@@ -85,7 +85,7 @@ def test_a_wrong_result_or_a_fall_back_to_the_cpu_fails(rocmpin, jax, gpu, monke
     ("code", "fault"),
     [
         ("import time; time.sleep(600)", "within 2 seconds"),
-        ("import os; os.abort()", "ended with status -6"),
+        ("import os; os.abort()", "ended by a signal (Aborted)"),
         ("raise RuntimeError('no supported devices found for platform ROCM')", "`rocmpin explain gfx-refused`"),
     ],
 )
@@ -103,16 +103,19 @@ def test_what_may_not_go_with_the_framework_is_imported(rocmpin, jax, gpu, env):
         library("bystander", "raise SystemExit('never asked')", requires=[]),
         wheel("scripts", "1", ["jax"], files={"train.py": "raise SystemExit('a job starts')"}),
     )
-    project("mine", "mine")
-    assert rocmpin("install -e ./mine").status == 0
+    env.unpack(library("dm-haiku", requires=["jax; extra == 'jax'"], module="haiku"))
+    write(project("mine", "mine") / "src/Thesis/__init__.py")
+    write(project("train", "train") / "src/train.py", "raise SystemExit('a job starts')")
+    assert rocmpin("install -e ./mine ./train").status == 0
     outcome = rocmpin("doctor --probe --format json")
-    imported = dict.fromkeys(["optax", "pinned", "cupy-rocm-7-0", "mine"])
+    imported = dict.fromkeys(["optax", "pinned", "cupy-rocm-7-0", "dm-haiku", "mine"])
     assert outcome.json["imports"] == imported | {"orbax-checkpoint": "ImportError: too new"}
     assert outcome.finding("probe-failed")["packages"] == ["orbax-checkpoint"]
 
 
-def test_an_import_that_crashes_is_blamed(rocmpin, jax, gpu, env):
-    env.unpack(library("chex"), library("flax", "import os; os.abort()"))
+@pytest.mark.parametrize("end", ["abort()", "_exit(0)"])
+def test_an_import_that_ends_python_is_blamed(rocmpin, jax, gpu, env, end):
+    env.unpack(library("chex"), library("flax", f"import os; os.{end}"))
     assert rocmpin("doctor --probe --format json").finding("probe-failed")["packages"] == ["flax"]
 
 
@@ -137,6 +140,24 @@ def test_nothing_runs_unasked(rocmpin, jax, terminal, env, monkeypatch, options,
     if in_ci:
         monkeypatch.setenv("CI", "true")
     assert rocmpin(f"install tool {options}").status == 0
+
+
+def test_a_package_that_the_install_did_not_touch_does_not_fail_it(rocmpin, jax, env):
+    env.unpack(library("broken", "import absent"))
+    assert rocmpin("install tool --probe --format json").finding("probe-failed")["severity"] == "warning"
+    assert rocmpin("install broken --probe").status == 1
+
+
+def test_a_fall_back_to_the_cpu_is_put_down_to_its_cause(rocmpin, jax, gpu, env, monkeypatch):
+    log = (
+        "An AMD GPU may be present on this machine, but a ROCm-enabled jaxlib is not installed. Falling back to cpu.\n"
+        "No GPU/TPU found, falling back to CPU.\nlibrocsolver.so.0: cannot open shared object file"
+    )
+    write(env.site / "jax/__init__.py", f"import sys; print({log!r}, file=sys.stderr)\n{JAX}")
+    monkeypatch.setenv("FOUND", "")
+    message = rocmpin("doctor --probe --format json").finding("probe-failed")["message"]
+    assert ("cpu-jax" in message, "the likely cause" in message) == (False, True)
+    assert 'jax = "failed"' in rocmpin("doctor --report").out
 
 
 def test_a_record_has_nothing_of_the_users(rocmpin, jax, gpu, env, tmp_path):

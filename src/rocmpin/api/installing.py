@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rocmpin.install.installer import Installer
 from rocmpin.install.report import InstallReport
-from rocmpin.model import Report
+from rocmpin.model import Finding, Report, Severity
 from rocmpin.plan.config import Config
 from rocmpin.plan.here import or_this_project
 from rocmpin.plan.inputs import InputFiles
@@ -17,6 +18,9 @@ from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.rules import waive
+
+if TYPE_CHECKING:
+    from rocmpin.host.probe import Probes
 
 
 def install_requirements(
@@ -92,7 +96,7 @@ def _tried_on_host(report: Report, config: Config, probe_seconds: float | None, 
 
         progress.say("Trying it out; --no-probe skips this")
         probed = probe_environment(host, probe_seconds)
-        report, findings = replace(report, probed=probed), [*findings, *probed.findings]
+        report, findings = replace(report, probed=probed), [*findings, *_as_news(report, probed, config)]
     return replace(report, findings=tuple(waive(findings, host.waivers.allow)))
 
 
@@ -100,3 +104,12 @@ def _uses_a_rocm_here(report: InstallReport, config: Config) -> bool:
     """On a machine with none there is nothing to look at, and the install need not wait for that."""
     has_sdk = any(config.matrix.is_sdk_core(dist.name) for dist in report.packages)
     return report.needs_variables and (has_sdk or bool(TargetFinder(config).rocm_installs()))
+
+
+def _as_news(report: InstallReport, probed: Probes, config: Config) -> Iterator[Finding]:
+    """A package that this install had nothing to do with does not fail it, unless its framework has changed."""
+    bystanders = probed.imports.keys() - {dist.name for dist in report.packages}
+    has_new_framework = any(config.matrix.governs(dist.name) for dist in report.added)
+    for finding in probed.findings:
+        is_old_news = not has_new_framework and bystanders.issuperset(finding.packages)
+        yield replace(finding, severity=Severity.WARNING) if is_old_news else finding

@@ -272,7 +272,7 @@ def _matrix(parser: Parser) -> None:
         "names",
         nargs="*",
         metavar="ARG",
-        help="check: overlays; addons, verify: packages; draft: wheels or requirements",
+        help="check: overlays; addons, verify: packages; draft: wheels, requirements or a record",
     )
     _many(parser, "--source", metavar="ID", help="verify: only this source; draft: the source that has the wheels")
     _switch(parser, "--measure", help="verify: download the wheels and read them again")

@@ -61,7 +61,8 @@ def rows_from_record(matrix: Matrix, file: TextFile) -> list[DraftRow]:
     families = [family for family in matrix.families.values() if record.gfx and family.name in record.probe]
     rows = [row for family in families for row in _rows_for(matrix, record, family)]
     if not rows:
-        hint = "for a build that the matrix lacks, draft its row from the wheel first"
+        is_unlisted = record.gfx and record.packages.keys() - record.sources.keys()
+        hint = "for a build that the matrix lacks, draft its row from the wheel first" if is_unlisted else ""
         raise InputError("shows no build of the matrix's that ran or failed on a GPU", file.name, hint=hint)
     return rows
 

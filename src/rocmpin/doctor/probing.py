@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.host.gpus import visible_gpus
 from rocmpin.host.installed import Installed
+from rocmpin.host.machine import matches, read
 from rocmpin.host.probe import Probe, Prober, Probes
 from rocmpin.matrix import Family
 from rocmpin.model import Finding, Severity, normalize
+from rocmpin.resolve.libraries import optional_dependencies
 from rocmpin.rules import finding_for
 from rocmpin.rules.logs import explain_log
 from rocmpin.wording import counted
 
 _LONGEST_ERROR = 400
+_AFTER_A_FAILED_IMPORT = (
+    "install any module that is missing; for the traceback, import it under `rocmpin run -- python`"
+)
+_MODULE = re.compile(r"[A-Za-z]\w*(\.\w+)*")
 _NOT_FOR_IMPORT = ("test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "tools")
 
 
@@ -37,7 +44,8 @@ def probe_environment(host: HostEnvironment, seconds: float) -> Probes:
     imports = {} if any(answer.error for answer in kernels.values()) else _import_risky_packages(host, prober)
     for package in host.importable:
         if (failed := imports.get(package.dist.name)) and failed.error:
-            findings.append(_failure(host, package, f"{package.dist} cannot be imported: {failed.error}", failed))
+            message = f"{package.dist} cannot be imported: {failed.error}"
+            findings.append(_failure(host, package, message, failed, _AFTER_A_FAILED_IMPORT))
     imported = [name for name, answer in imports.items() if not answer.error]
     summary = [f"Imported {counted(len(imported), 'package')}: {', '.join(imported)}"] if imported else []
     return Probes(kernels, imports, tuple(findings), (*summary, *ran))
@@ -64,17 +72,22 @@ def _fault_of(host: HostEnvironment, family: Family, answer: Probe) -> str | Non
     if answer.error is not None:
         return f"failed its probe: {answer.error}"
     if answer.ran_on == "cpu" and _has_gpu_for_it(host) and family.name not in host.waivers.cpu:
+        if platforms := host.variables.get("JAX_PLATFORMS") if family.has_plugins else None:
+            return f"ran on the CPU, though the host has a GPU, with JAX_PLATFORMS={platforms}"
         return "sees no GPU and ran on the CPU, though the host has one"
     return None
 
 
-def _failure(host: HostEnvironment, package: Installed, message: str, answer: Probe) -> Finding:
+def _failure(host: HostEnvironment, package: Installed, message: str, answer: Probe, fix: str = "") -> Finding:
     """With the cause, if `explain` knows what the probe printed."""
-    name, message, fix = package.dist.name, message[:_LONGEST_ERROR], ""
+    name, message = package.dist.name, message[:_LONGEST_ERROR]
     # Once a GPU has been reached, what was logged on the way is about other things, such as an integrated GPU.
     log = "" if answer.sees_a_gpu else answer.log
     reading = explain_log(host.matrix, [f"{answer.error or ''}\n{log}\n"], "the probe")
-    if cause := next((finding for finding in reading.findings if finding.severity > Severity.NOTE), None):
+    # That a framework is on the CPU is what has to be explained, and no explanation.
+    symptoms = {family.cpu_rule for family in host.matrix.families.values()}
+    causes = [one for one in reading.findings if one.severity > Severity.NOTE and one.rule not in symptoms]
+    if cause := next(iter(causes), None):
         message, fix = f"{message}; `rocmpin explain {cause.rule}` tells the likely cause", cause.fix
     # What needs a GPU or a ROCm even to be imported may well work where the job runs.
     needs_more = package in host.host_linked or host.matrix.is_add_on(name)
@@ -85,7 +98,9 @@ def _failure(host: HostEnvironment, package: Installed, message: str, answer: Pr
 def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, Probe]:
     risky = [package for package in host.importable if _is_risky(host, package)]
     package_of = {module: package.dist.name for package in risky for module in _modules_of(package)}
-    answers = prober.import_each(list(package_of)) if package_of else {}
+    projects = {package.dist.name for package in risky if package.dist.tree}
+    maybe_scripts = [module for module, name in package_of.items() if name in projects]
+    answers = prober.import_each(list(package_of), maybe_scripts) if package_of else {}
     # A package's failure, which sorts last, stands for all its modules.
     by_outcome = sorted(answers, key=lambda module: bool(answers[module].error))
     return {package_of[module]: answers[module] for module in by_outcome}
@@ -98,6 +113,9 @@ def _is_risky(host: HostEnvironment, package: Installed) -> bool:
         return matrix.is_add_on(dist.name)
     if dist.tree and not dist.tree.commit:
         return True
+    offered = matrix.families_of(optional_dependencies(dist))
+    if len(offered) == 1 and offered[0].window_days:  # it leaves the choice of a build to the user, as haiku does
+        return True
     versions = {other.dist.name: other.dist.version for other in host.importable}
     for requirement in dist.needs(host.target):
         family, version = matrix.family(requirement.name), versions.get(requirement.name)
@@ -107,13 +125,22 @@ def _is_risky(host: HostEnvironment, package: Installed) -> bool:
 
 
 def _modules_of(package: Installed) -> list[str]:
-    """Its outermost packages. A lone module may be a script that starts a job, so only a namesake counts."""
+    """The one that has the project's name, or else all that are meant to be imported."""
+    found = _editable_packages(package) if package.is_editable else _outermost_packages(package)
+    modules = [name for name in found if name.partition(".")[0] not in _NOT_FOR_IMPORT and _MODULE.fullmatch(name)]
+    namesakes = [module for module in modules if normalize(module) == package.dist.name]
+    return namesakes or modules or [package.dist.name.replace("-", "_")]
+
+
+def _outermost_packages(package: Installed) -> list[str]:
     site = os.path.realpath(package.info.parent)
     paths = [PurePosixPath(os.path.relpath(path, site)) for path in package.record or ()]
     folders = {path.parent for path in paths if path.name == "__init__.py"}
-    outermost = sorted(folder.parts for folder in folders if folders.isdisjoint(folder.parents))
-    public = [parts for parts in outermost if parts and parts[0] not in _NOT_FOR_IMPORT and parts[0][0].isalpha()]
-    modules = [".".join(parts) for parts in public if all(map(str.isidentifier, parts))]
-    namesakes = [module for module in modules if normalize(module) == package.dist.name]
-    # An editable install lists none of its files.
-    return namesakes or modules or [package.dist.name.replace("-", "_")]
+    return sorted(".".join(folder.parts) for folder in folders if folders.isdisjoint(folder.parents))
+
+
+def _editable_packages(package: Installed) -> list[str]:
+    """Its RECORD has none of its files. setuptools names them, and other tools put a folder on the import path."""
+    folders = [line for path in package.record or () if path.endswith(".pth") for line in read(Path(path)).splitlines()]
+    inits = [init for folder in folders if os.path.isabs(folder) for init in matches(Path(folder), "*/__init__.py")]
+    return read(package.info / "top_level.txt").split() or [init.parent.name for init in inits]

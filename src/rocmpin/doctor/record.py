@@ -14,7 +14,7 @@ import tomli_w
 from rocmpin import __version__
 from rocmpin.doctor.diagnosis import DoctorReport
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.host.probe import Probe
+from rocmpin.host.probe import Probes
 from rocmpin.matrix import profile_of, public
 from rocmpin.model import Severity
 
@@ -37,7 +37,7 @@ def record_of(host: HostEnvironment, report: DoctorReport) -> str:
         "linux": ".".join(re.findall(r"\d+", report.host.kernel)[:2]),  # the rest may name a site
         "wsl": report.host.is_wsl,
         "findings": sorted({finding.rule for finding in report.findings if finding.severity > Severity.NOTE}),
-        "probe": {family: _outcome(answer) for family, answer in report.probed.kernels.items()},
+        "probe": {family: _outcome(host, report.probed, family) for family in report.probed.kernels},
         # The label of a build that the matrix lacks may name whoever made it.
         "packages": {one.name: str(one.version if one.row else public(one.version)) for one in profiles if one.version},
         "sources": {one.name: one.row.source for one in profiles if one.row},
@@ -46,5 +46,7 @@ def record_of(host: HostEnvironment, report: DoctorReport) -> str:
     return f"# From `rocmpin doctor --report`.\n{tomli_w.dumps(stated, indent=2)}"
 
 
-def _outcome(answer: Probe) -> str:
-    return FAILED if answer.error else answer.ran_on or "imported"
+def _outcome(host: HostEnvironment, probed: Probes, family: str) -> str:
+    """A fall back to the CPU is a failure too."""
+    has_failed = any(host.matrix.families[family].lead in finding.packages for finding in probed.findings)
+    return FAILED if has_failed else probed.kernels[family].ran_on or "imported"

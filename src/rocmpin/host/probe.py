@@ -9,6 +9,7 @@ import math
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +87,8 @@ _IMPORTS = """
     for module in GIVEN["modules"]:
         tell(errors=errors, importing=module)
         try:
-            if importlib.util.find_spec(module):
+            spec = importlib.util.find_spec(module)
+            if spec and (spec.submodule_search_locations or module not in GIVEN["maybe_scripts"]):
                 importlib.import_module(module)
                 errors[module] = None
         except BaseException as error:
@@ -155,33 +157,39 @@ class Prober(NamedTuple):
         logger.debug("running %s to import %s, for at most %g seconds", self.executable, family.module, self.seconds)
         return self._probe(_KERNELS.get(family.name, _IMPORT_ONLY), module=family.module)
 
-    def import_each(self, modules: Sequence[str]) -> dict[str, Probe]:
-        """Those that do not exist are left out, and so are those that come after a crash."""
-        answer = self._probe(_IMPORTS, modules=modules)
-        errors = dict(answer.facts.get("errors", {}))
-        if answer.error:
-            errors[answer.facts.get("importing") or modules[0]] = answer.error
+    def import_each(self, modules: Sequence[str], maybe_scripts: Sequence[str]) -> dict[str, Probe]:
+        """Those that do not exist are left out, and so are those that come after a crash.
+
+        One of the `maybe_scripts` is imported only if it is a package, since a lone module may start a job.
+        """
+        answer = self._probe(_IMPORTS, modules=modules, maybe_scripts=maybe_scripts)
+        errors, unfinished = dict(answer.facts.get("errors", {})), answer.facts.get("importing")
+        if answer.error or unfinished:
+            errors[unfinished or modules[0]] = answer.error or "it ended Python"
         return {module: Probe({"error": error} if error else {}) for module, error in errors.items()}
 
     def _probe(self, body: str, **given: object) -> Probe:
         script = _FRAME.replace("BODY", body.strip("\n"))
-        status, stdout, stderr = self._run(script, json.dumps({"on_gpu": self.on_gpu, **given}))
+        # In the user's folder, a file could stand in for the framework, and an import could write over another.
+        with tempfile.TemporaryDirectory(prefix="rocmpin-", ignore_cleanup_errors=True) as folder:
+            status, stdout, stderr = self._run(folder, script, json.dumps({"on_gpu": self.on_gpu, **given}))
         logger.debug("the probe ended with status %s", status)
         facts = json.loads(stdout.rpartition(_MARK)[2].partition("\n")[0]) if _MARK in stdout else {}
         if status is None:
             facts["error"] = f"it did not finish within {self.seconds:g} seconds"
         elif status:
-            facts["error"] = f"Python ended with status {status}: {stderr.strip()[-300:]}"
+            end = f"with status {status}" if status > 0 else f"by a signal ({signal.strsignal(-status)})"
+            facts["error"] = f"Python ended {end}: {stderr.strip()[-300:]}".removesuffix(": ")
         return Probe(facts, stderr)
 
-    def _run(self, *arguments: str) -> tuple[int | None, str, str]:
+    def _run(self, folder: str, *arguments: str) -> tuple[int | None, str, str]:
         """The status is None if it ran out of time. What the script started is ended too, as it may hold the GPU."""
         # With a plugin and no GPU, JAX fails unless it is told to use the CPU.
         platform = {} if self.on_gpu else {"JAX_PLATFORMS": "cpu"}
         with subprocess.Popen(
             [str(self.executable), "-c", *arguments],
             env={**self.variables, **platform},
-            cwd=self.executable.parent,  # a file in the user's folder could stand in for the framework
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

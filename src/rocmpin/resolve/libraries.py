@@ -42,7 +42,7 @@ class Libraries:
 
     def _offers_it(self, name: str) -> bool:
         """Whether an extra brings this framework and none brings another, as when the user is to choose its build."""
-        families = self._matrix.families_of(_optional_dependencies(self._dists[name]))
+        families = self._matrix.families_of(optional_dependencies(self._dists[name]))
         return families == [self._family] and name not in self._exempt
 
     def followers(self) -> set[str]:
@@ -86,7 +86,7 @@ class Libraries:
         return []
 
 
-def _optional_dependencies(dist: Distribution) -> Iterator[str]:
+def optional_dependencies(dist: Distribution) -> Iterator[str]:
     """The names in its users' extras. Parsing every line of a big project would be slow."""
     for text in dist.requires:
         extras = map(normalize, _EXTRA.findall(text))
