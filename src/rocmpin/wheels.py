@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -93,6 +94,11 @@ def read_dist_info(archive: ZipFile, filename: str) -> bytes:
 
 def is_encrypted(member: ZipInfo) -> bool:
     return bool(member.flag_bits & 1)
+
+
+def is_executable(member: ZipInfo) -> bool:
+    mode = member.external_attr >> 16
+    return stat.S_ISREG(mode) and bool(mode & 0o111)
 
 
 def record_hash(sha256: str) -> str:

@@ -1,6 +1,7 @@
 """Folders, editable folders, workspaces and git addresses, in `lock`, `install` and `download`."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,10 +10,26 @@ import pytest
 
 from rocmpin.model import SourceTree, TreeKind
 from support.hosts import UV, Env, run, write
-from support.projects import commit, git, project
+from support.projects import BACKEND, commit, git, project
 from support.wheels import wheel
 
 HASH = "a" * 40
+WITH_MODES = """
+import zipfile
+
+build_without_modes = build_wheel
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    name = build_without_modes(folder)
+    with zipfile.ZipFile(f"{folder}/{name}") as old:
+        members = [(member, old.read(member)) for member in old.infolist()]
+    with zipfile.ZipFile(f"{folder}/{name}", "w") as new:
+        for member, data in members:
+            if member.filename.endswith(".py"):
+                member.external_attr = os.stat(f"src/{member.filename}").st_mode << 16
+            new.writestr(member, data)
+    return name
+"""
 
 
 @pytest.fixture
@@ -72,6 +89,17 @@ def test_a_folder_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_pa
     other = Env(tmp_path / "other")
     assert (rocmpin("install ./demo").status, rocmpin(f"install ./demo --venv {other.path}").status) == (0, 0)
     assert [one.evaluate("demo.VALUE", "demo") for one in (env, other)] == ["2", "2"]
+
+
+def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env):
+    folder = project("demo", "demo")
+    script = folder / "src/demo.py"
+    write(folder / "backend.py", BACKEND + WITH_MODES)
+    rocmpin("install ./demo")
+    assert not os.access(env.site / "demo.py", os.X_OK)
+    script.chmod(0o755)
+    assert rocmpin("install ./demo").status == 0
+    assert os.access(env.site / "demo.py", os.X_OK)
 
 
 def test_an_editable_folder_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):

@@ -18,7 +18,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import parse_toml, read_text
 from rocmpin.model import normalize
 from rocmpin.variables import as_literal
-from rocmpin.wheels import CoreMetadata
+from rocmpin.wheels import CoreMetadata, is_executable
 
 _NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
 _MOST_FILES = 50_000
@@ -98,7 +98,8 @@ def fingerprint(folder: Path, *, compiled_only: bool = False) -> str | None:
 def wheel_contents(wheel: Path) -> str:
     """The same for two builds of the same files, whenever they were made."""
     with zipfile.ZipFile(wheel) as archive:
-        return str(sorted((member.filename, member.file_size, member.CRC) for member in archive.infolist()))
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+    return str([(member.filename, member.file_size, member.CRC, is_executable(member)) for member in members])
 
 
 def _files_under(top: Path) -> Iterator[Path]:

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import posixpath
 import re
-import stat
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.model import normalize
-from rocmpin.wheels import BadWheel, CoreMetadata, is_encrypted, open_wheel, parse_metadata, read_dist_info
+from rocmpin.wheels import (
+    BadWheel,
+    CoreMetadata,
+    is_encrypted,
+    is_executable,
+    open_wheel,
+    parse_metadata,
+    read_dist_info,
+)
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -152,8 +159,6 @@ def _member(file: ZipInfo) -> Member:
         raise BadWheel(f"its file {name} is in none of the folders {', '.join(_SCHEME_KEYS)}")
     if is_encrypted(file):
         raise BadWheel("it is encrypted")
-    mode = file.external_attr >> 16
-    is_executable = stat.S_ISREG(mode) and bool(mode & 0o111)
     return Member(
-        name, file.file_size, file.CRC, is_executable, file.compress_type, file.header_offset, file.compress_size
+        name, file.file_size, file.CRC, is_executable(file), file.compress_type, file.header_offset, file.compress_size
     )
