@@ -11,7 +11,7 @@ from rocmpin.curate.rowtext import DraftRow
 from rocmpin.doctor.record import FAILED, FORMAT
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml
-from rocmpin.matrix import Family, Matrix, Part
+from rocmpin.matrix import Family, Matrix
 from rocmpin.matrix import readers as read
 from rocmpin.matrix.rows import Gpu
 from rocmpin.releases import Release
@@ -68,7 +68,7 @@ def rows_from_record(matrix: Matrix, file: TextFile) -> list[DraftRow]:
 
 
 def _rows_for(matrix: Matrix, record: Record, family: Family) -> Iterator[DraftRow]:
-    members = {name: str(version) for name, version in record.packages.items() if _is_member(matrix, name, family)}
+    members = {name: str(version) for name, version in record.packages.items() if matrix.is_member(name, family)}
     outcome = record.probe[family.name]
     if not members or not members.keys() <= record.sources.keys():
         return
@@ -85,10 +85,6 @@ def _rows_for(matrix: Matrix, record: Record, family: Family) -> Iterator[DraftR
         for gpu in filter(None, map(matrix.gpus.get, record.gfx)):
             if gpu.passes_for in record.passes_for and not gpu.is_override_confirmed_for(family.name):
                 yield record.row("gpu", _with_override_confirmed(gpu, family), f"{family.name} ran with the override")
-
-
-def _is_member(matrix: Matrix, name: str, family: Family) -> bool:
-    return matrix.family(name) is family and matrix.part(name) is not Part.EXTENSION
 
 
 def _rule_row(matrix: Matrix, record: Record, family: Family, members: Mapping[str, str]) -> DraftRow:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
+
+from packaging.version import Version
 
 from rocmpin.doctor.environment import HostEnvironment
 from rocmpin.host.gpus import visible_gpus
@@ -96,7 +98,8 @@ def _failure(host: HostEnvironment, package: Installed, message: str, answer: Pr
 
 
 def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, Probe]:
-    risky = [package for package in host.importable if _is_risky(host, package)]
+    versions = {package.dist.name: package.dist.version for package in host.importable}
+    risky = [package for package in host.importable if _is_risky(host, package, versions)]
     package_of = {module: package.dist.name for package in risky for module in _modules_of(package)}
     projects = {package.dist.name for package in risky if package.dist.tree}
     maybe_scripts = [module for module, name in package_of.items() if name in projects]
@@ -106,7 +109,7 @@ def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, P
     return {package_of[module]: answers[module] for module in by_outcome}
 
 
-def _is_risky(host: HostEnvironment, package: Installed) -> bool:
+def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
     """An add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden."""
     matrix, dist = host.matrix, package.dist
     if matrix.governs(dist.name):
@@ -116,7 +119,6 @@ def _is_risky(host: HostEnvironment, package: Installed) -> bool:
     offered = matrix.families_of(optional_dependencies(dist))
     if len(offered) == 1 and offered[0].window_days:  # it leaves the choice of a build to the user, as haiku does
         return True
-    versions = {other.dist.name: other.dist.version for other in host.importable}
     for requirement in dist.needs(host.target):
         family, version = matrix.family(requirement.name), versions.get(requirement.name)
         if (family and family.window_days) or (version and not requirement.allows(version)):

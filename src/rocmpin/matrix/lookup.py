@@ -61,6 +61,10 @@ class Matrix:
         role = self.role(name)
         return self.families.get(role.family) if role and role.family else None
 
+    def is_member(self, name: str, family: Family) -> bool:
+        """Whether it comes in the family's sets. An extension is chosen afterwards, to suit the set."""
+        return self.family(name) is family and self.part(name) is not Part.EXTENSION
+
     def families_of(self, names: Iterable[str]) -> list[Family]:
         """Each once, in the order in which the names reach them."""
         return list(dict.fromkeys(filter(None, map(self.family, names))))

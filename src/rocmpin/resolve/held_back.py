@@ -62,7 +62,7 @@ class SkippedSet:
     @property
     def needs_a_note(self) -> bool:
         """Whether the answer has other GPU code, and neither the user's lines nor an earlier choice are why."""
-        if str(self.best.anchor) == str(self._taken.anchor) or self._sets.was_pinned(self._taken.anchor):
+        if str(self.best.anchor) == str(self._taken.anchor) or self._sets.request.was_pinned(self._taken.anchor):
             return False
         return not any(map(self._excludes_a_member, self._request.lines))
 
@@ -177,7 +177,7 @@ class _SearchRecord:
 
 def _comes_with_a_set(matrix: Matrix, dist: Distribution, build_set: BuildSet) -> bool:
     part = matrix.part(dist.name)
-    is_member = matrix.family(dist.name) is build_set.family and part is not Part.EXTENSION
+    is_member = matrix.is_member(dist.name, build_set.family)
     return is_member or part is Part.SDK or (part is Part.TRITON and build_set.family.brings_triton)
 
 

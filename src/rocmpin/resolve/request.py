@@ -85,6 +85,11 @@ class Request:
     remarks: tuple[Finding, ...] = ()
     """On the inputs themselves, to be told with the answer."""
 
+    def was_pinned(self, dist: Distribution) -> bool:
+        """Whether an earlier lock has this release, or it is installed."""
+        earlier = self.preferred.get(dist.name)
+        return earlier is not None and earlier.version == dist.version
+
     def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
         """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
         bare = [override.requirement.name for override in overrides if is_bare(override)]

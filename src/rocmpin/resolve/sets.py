@@ -116,7 +116,7 @@ class SetFinder:
         return [requirement for requirement in requirements if self._is_member(requirement.name)]
 
     def _is_member(self, name: str) -> bool:
-        return self.matrix.family(name) is self.family and self.matrix.part(name) is not Part.EXTENSION
+        return self.matrix.is_member(name, self.family)
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -219,15 +219,10 @@ class SetFinder:
         """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
         named = {origin.address for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
-        kept = [member for member in members.values() if self.was_pinned(member)]
+        kept = [member for member in members.values() if self.request.was_pinned(member)]
         keeps_gpu_code = anchor_of(self.family, members) in kept
         distance = releases_away(self.matrix, self.request.former, members)
         return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
-
-    def was_pinned(self, member: Distribution) -> bool:
-        """Whether an earlier lock has this release, or it is installed."""
-        earlier = self.request.preferred.get(member.name)
-        return earlier is not None and earlier.version == member.version
 
     def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:
         # A framework's pin names its GPU code, so that a listed match is the answer. A pin on a core that has

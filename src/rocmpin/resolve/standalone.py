@@ -158,14 +158,9 @@ def rank_of(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Re
     return Rank(
         reaches_the_gpu=not (on_wsl and bundles_runtime),
         has_own_code="gfx-override" not in rules,
-        keeps_the_pins=all(_was_pinned(request, one.anchor) for one in sets),
+        keeps_the_pins=all(request.was_pinned(one.anchor) for one in sets),
         nearness=-sum(releases_away(matrix, request.former, one.members) for one in sets),
         has_triton=not any(one.lacks_triton for one in sets),
         versions=tuple(one.lead.version.release for one in sets if one.lead.version),
         rocm=rocm,
     )
-
-
-def _was_pinned(request: Request, dist: Distribution) -> bool:
-    earlier = request.preferred.get(dist.name)
-    return earlier is not None and earlier.version == dist.version

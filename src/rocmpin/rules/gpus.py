@@ -136,15 +136,19 @@ def _check_compiler(environment: Environment, profile: Profile, gfx: str) -> Vio
 
 
 def _model_for_compiler(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
-    """The build whose list stands for this one's.
-
-    XLA's list is in its source, so a plugin that was not read has that of its release, or of the last one before.
-    Of a release that is newer than any that was read, nothing is assumed.
-    """
+    """The build whose list stands for this one's."""
     if profile.build and profile.build.row.accepts:
         return profile.build
     if profile.row and profile.row.gfx:
         return None  # its row names its GPUs, and a site may well have patched the list
+    return _nearest_plugin_read(matrix, profile, gfx)
+
+
+def _nearest_plugin_read(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
+    """XLA's list is in its source, so a plugin that was not read has that of its release, or of the last one before.
+
+    Of a release that is newer than any that was read, nothing is assumed.
+    """
     if not (profile.role and profile.part is Part.PLUGIN and profile.uses_rocm and profile.version):
         return None
     release = profile.version.release

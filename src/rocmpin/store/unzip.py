@@ -22,7 +22,7 @@ class Unzipper:
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(usable_cores())
-        # The largest wheel arrives last. Its library must not queue behind the small files of all the others.
+        # A huge library takes longest to unpack, so it must not queue behind the small files of all the others.
         self._pool_for_huge = ThreadPoolExecutor(usable_cores())
         self._stopped = threading.Event()
 
