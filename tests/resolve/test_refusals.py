@@ -12,7 +12,7 @@ from rocmpin.model import Requirement
 from rocmpin.releases import Release
 from rocmpin.resolve import trials
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
-from rocmpin.resolve.culprits import smallest_conflict
+from rocmpin.resolve.culprits import Conflict, smallest_conflict
 from rocmpin.resolve.repair import Repair
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
@@ -237,7 +237,7 @@ def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
             continue
         refused += 1
         attempts = trials.Trials(MATRIX, universe, request, most=400)
-        culprits = smallest_conflict(attempts, request, solution.findings).culprits
+        culprits = smallest_conflict(attempts, Conflict(request, solution.findings)).culprits
         assert not universe.can_meet(culprits), seed
         assert all(map(universe.can_meet, itertools.combinations(culprits, len(culprits) - 1))), seed
         alternative = Repair(attempts, request, may_waive=False).alternative()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from rocmpin.addresses import local_path
@@ -16,7 +16,7 @@ from rocmpin.host.provenance import own_provenance
 from rocmpin.index.cache import digest
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, Repair, compare
-from rocmpin.install.keeping import remarks_on_removed, solve_keeping
+from rocmpin.install.keeping import externally_managed, remarks_on_removed
 from rocmpin.install.repair import files_to_put_back
 from rocmpin.model import Distribution, Finding, Severity, SourceTree, Waivers
 from rocmpin.plan.inputs import Inputs
@@ -47,7 +47,11 @@ class Proposal:
     def _request_and_solution(self) -> tuple[Request, Solution]:
         """A recorded waiver was given for the builds that are installed, so it holds for as long as those stay."""
         present = {package.dist.name: package.dist for package in self.installed}
-        request = replace(build_request(self.inputs, present), installed=present)
+        request = replace(
+            build_request(self.inputs, present),
+            installed=present,
+            externally_managed=externally_managed(self.installed, self._prefix),
+        )
         request = with_locks(self.inputs, request, self._catalog)
         recorded = Waivers()
         for package in self.installed:
@@ -63,7 +67,7 @@ class Proposal:
         return request, self._solve(request)
 
     def _solve(self, request: Request) -> Solution:
-        return solve_keeping(partial(resolve, self._matrix, self._catalog), request, self.installed, self._prefix)
+        return resolve(self._matrix, self._catalog, request)
 
     def _keeps_the_builds(self, solution: Solution) -> bool:
         versions = {(package.dist.name, package.dist.version) for package in self.installed}

@@ -25,8 +25,9 @@ from rocmpin.reasons.refusals import (
     sdists_together,
 )
 from rocmpin.reasons.standalone import NeedsSystemRocm
-from rocmpin.resolve.request import Request, Unlisted
+from rocmpin.resolve.request import Request
 from rocmpin.resolve.standalone import system_releases
+from rocmpin.resolve.state import Unlisted
 from rocmpin.rules import errors_in
 from rocmpin.wording import join_words
 
@@ -48,13 +49,13 @@ def report_refusal(
     if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
         return _editables_in_the_way(writer, request, findings)
     _retry_less(catalog)
-    request, notes = _with_what_was_found(request, findings), _notes_on_the_sources(catalog, findings)
+    unlisted, notes = _unlisted_builds_tried(findings), _notes_on_the_sources(catalog, findings)
     asked = next((finding.reason.hosts for finding in findings if isinstance(finding.reason, AskedInVain)), ())
     findings = [one for one in findings if not isinstance(one.reason, SourceNotAsked | TriedUnlisted | AskedInVain)]
-    conflict = _conflict(matrix, catalog, request, findings)
+    conflict = _conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    alternatives, setbacks = _alternatives(inputs, catalog, request, conflict.findings, families)
+    alternatives, setbacks = _alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
     told = (*(_saying_where_it_looked(finding, asked) for finding in conflict.findings), *setbacks)
     report = Report(
         request.target,
@@ -75,7 +76,7 @@ def report_no_runtime(
 ) -> Report:
     """For a host with no ROCm, where no build of the `families` that meets the request brings one."""
     _retry_less(catalog)
-    alternatives, setbacks = _alternatives(inputs, catalog, request, [finding], families)
+    alternatives, setbacks = _alternatives(inputs, catalog, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
     subject = _in_words(lines) if lines else join_words(finding.packages)
@@ -87,12 +88,12 @@ def report_no_runtime(
     return _offering(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, alternatives)
 
 
-def _with_what_was_found(request: Request, findings: Sequence[Finding]) -> Request:
-    """With the unlisted builds that it was refused in spite of, so that an alternative can keep them."""
+def _unlisted_builds_tried(findings: Sequence[Finding]) -> Unlisted:
+    """The unlisted builds that the request was refused in spite of, which an alternative can keep."""
     for finding in findings:
         if isinstance(finding.reason, TriedUnlisted):
-            return replace(request, unlisted=Unlisted(*finding.reason))
-    return request
+            return Unlisted(*finding.reason)
+    return Unlisted()
 
 
 def _saying_where_it_looked(finding: Finding, asked: tuple[str, ...]) -> Finding:
@@ -115,7 +116,12 @@ def _retry_less(catalog: IndexCatalog) -> None:
 
 
 def _alternatives(
-    inputs: Inputs, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], families: Sequence[Family]
+    inputs: Inputs,
+    catalog: IndexCatalog,
+    request: Request,
+    findings: Sequence[Finding],
+    families: Sequence[Family],
+    unlisted: Unlisted,
 ) -> tuple[list[Alternative], Sequence[Finding]]:
     """Those to offer, and if there are none, what went wrong in the search for them."""
     from rocmpin.resolve.alternatives import find_alternatives
@@ -125,12 +131,9 @@ def _alternatives(
     from rocmpin.resolve.trials import Trials
 
     matrix, watched, offline = inputs.matrix, WatchedCatalog(catalog), catalog.transport.offline
-    trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, offline=offline)
+    trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
     standalone = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
-    if standalone:
-        found = standalone.find(request)
-    else:
-        found = find_alternatives(matrix, watched, request, findings, offline=offline)
+    found = standalone.find(request) if standalone else find_alternatives(trials, request, findings)
     if request.locked and _names_its_python(inputs):
         found = [one for one in found if one.request.target.python == request.target.python]
     leaner = without_listed_sdists(trials, request, found[0]) if found else None
@@ -187,7 +190,9 @@ def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Seq
     )
 
 
-def _conflict(matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding]) -> Conflict:
+def _conflict(
+    matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
+) -> Conflict:
     """The requirements that are at fault, and the findings on those alone."""
     from rocmpin.resolve.culprits import Conflict, smallest_conflict
     from rocmpin.resolve.missing_builds import missing_build
@@ -197,9 +202,9 @@ def _conflict(matrix: Matrix, catalog: IndexCatalog, request: Request, findings:
     if request.locked or errors[0].rule == "gave-up" or all(map(sdist_needed, errors)):
         # Each sdist is a cause by itself, and all of them are to be told.
         return Conflict(_only_blamed(matrix, request, errors), findings)
-    trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN)
-    conflict = smallest_conflict(trials, request, findings)
-    missing = missing_build(Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN), conflict)
+    trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN, unlisted=unlisted)
+    conflict = smallest_conflict(trials, Conflict(request, findings))
+    missing = missing_build(trials.renewed(_TRIALS_TO_EXPLAIN), conflict)
     first, *others = [missing] if missing else conflict.findings
     if len(conflict.culprits) <= _MOST_NAMED:
         parties = dict.fromkeys([*first.packages, *(line.name for line in conflict.culprits)])

@@ -15,7 +15,7 @@ from rocmpin.matrix import profile_of
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.resolve.files import combined_specifier
 from rocmpin.resolve.graph import PackageCandidate
-from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import errors_in
@@ -43,7 +43,7 @@ class AddOnFinder:
     def findings(self, add_on: Distribution, build_set: BuildSet | None = None) -> list[Finding]:
         """On the add-on by itself, or beside a set."""
         if (add_on, build_set) not in self._findings:
-            found = check_part(self._matrix, self._request, [*(build_set.required if build_set else ()), add_on])
+            found = self._finder.check([*(build_set.required if build_set else ()), add_on])
             self._findings[add_on, build_set] = [finding for finding in found if add_on.name in finding.packages]
         return self._findings[add_on, build_set]
 
@@ -67,7 +67,8 @@ class AddOnFinder:
         yield from map(self._finder.candidate, self._listed(name, requirements))
         role = self._matrix.role(name)
         named = self._request.named_origins if role and role.gpu_code else ()
-        for origin in (*named, *(place for add_on, place in self._request.unlisted.add_ons if add_on == name)):
+        searched = [place for add_on, place in self._finder.state.unlisted.add_ons if add_on == name]
+        for origin in (*named, *searched):
             yield from self._finder.from_index(name, requirements, origin)
 
     def _unlisted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:

@@ -14,15 +14,16 @@ from dataclasses import replace
 from packaging.version import Version
 
 from rocmpin.errors import RocmpinError
-from rocmpin.matrix import Family, Matrix
+from rocmpin.matrix import Family
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.ages import HeldBack, NotHeldBack
-from rocmpin.resolve.catalog import Artifact, Catalog
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.dating import FrameworkDates
 from rocmpin.resolve.eras import Era, Holds
 from rocmpin.resolve.libraries import Libraries
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution, Solve
+from rocmpin.resolve.solution import Solution, Solver
+from rocmpin.resolve.state import SearchState
 from rocmpin.rules import finding_for
 
 logger = logging.getLogger(__name__)
@@ -30,28 +31,25 @@ logger = logging.getLogger(__name__)
 _RULE = "library-age"
 
 
-def with_libraries_of_their_time(
-    matrix: Matrix, catalog: Catalog, request: Request, newest: Solution, solve: Solve
-) -> Solution:
-    """`newest` is what `solve` made of the request."""
-    solution = newest
-    for family in matrix.families.values():
+def hold_back_libraries(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Take the libraries of each framework that has a window of time from that window, where that costs nothing."""
+    if solution.refused or request.newest_libraries:
+        return solution
+    for family in solver.matrix.families.values():
         if family.window_days is not None:
-            holder = _Holder(matrix, catalog, request, family, solution, solve)
+            holder = _Holder(solver, request, state, family, solution)
             holder.hold_libraries(family.window_days)
-            request, solution = holder.request, holder.solution
+            request, state, solution = holder.request, holder.state, holder.solution
     return solution
 
 
 class _Holder:
-    """Holds back one family's libraries. `request` and `solution` are the best so far."""
+    """Holds back one family's libraries. `request`, `state` and `solution` are the best so far."""
 
-    def __init__(
-        self, matrix: Matrix, catalog: Catalog, request: Request, family: Family, newest: Solution, solve: Solve
-    ) -> None:
-        self._matrix, self._catalog, self._family, self._solve = matrix, catalog, family, solve
-        self._asked, self._newest = request, newest
-        self.request, self.solution = request, newest
+    def __init__(self, solver: Solver, request: Request, state: SearchState, family: Family, newest: Solution) -> None:
+        self._solver, self._matrix, self._catalog, self._family = solver, solver.matrix, solver.catalog, family
+        self._asked, self._start, self._newest = request, state, newest
+        self.request, self.state, self.solution = request, state, newest
         self._passed_over: dict[str, Version] = {}
         """For each package that was tried, the version that it would have had."""
         self._held: set[str] = set()
@@ -99,26 +97,26 @@ class _Holder:
         """Hold these files' packages back too, unless that spoils the answer."""
         names = {file.name for file in files}
         logger.debug("searching again, for %s as of %s", sorted(names), era.end)
-        request = self._holding(era, self._held | names)
+        request, state = self._holding(era, self._held | names)
         self._prefetch(era, files)
         try:
-            solution = self._solve(request)
+            solution = self._solver.solve(request, state)
         except RocmpinError as error:
             self._setbacks |= dict.fromkeys(names, error)
             return False
         self._setbacks = {name: error for name, error in self._setbacks.items() if name not in names}
         if not self._is_as_good(solution) or not self._are_still_libraries(solution, names):
             return False
-        self.request, self.solution = request, solution
+        self.request, self.state, self.solution = request, state, solution
         self._held |= names
         return True
 
-    def _holding(self, era: Era, names: set[str]) -> Request:
-        asked = self._asked
-        eras = {**(asked.holds.eras if asked.holds else {}), **dict.fromkeys(names, era)}
+    def _holding(self, era: Era, names: set[str]) -> tuple[Request, SearchState]:
+        asked, start = self._asked, self._start
+        eras = {**(start.holds.eras if start.holds else {}), **dict.fromkeys(names, era)}
         sdists = frozenset(file.url for file in self._newest.artifacts.values() if not file.is_wheel)
         pins = [Requirement.pinning(dist.name, dist.version) for dist in self._staying() if dist.version]
-        return replace(asked.constrained_by(pins), holds=Holds(eras, asked.upgraded_from, sdists))
+        return asked.constrained_by(pins), replace(start, holds=Holds(eras, asked.upgraded_from, sdists))
 
     def _staying(self) -> Iterator[Distribution]:
         """What an old library's upper bounds must not move. A set needs no pin, since it is decided first."""

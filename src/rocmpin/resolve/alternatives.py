@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from rocmpin.matrix import Matrix, Part
+from rocmpin.matrix import Part
 from rocmpin.model import Finding, Waivers
 from rocmpin.reasons import candidates, listing, refusals
 from rocmpin.releases import Release
@@ -17,9 +17,9 @@ from rocmpin.resolve.listed_sets import series_apart
 from rocmpin.resolve.moves import Alternative
 from rocmpin.resolve.repair import Repair, with_sdists
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.translation import Translation
-from rocmpin.resolve.trials import Trial, Trials, TrialsOnAnyGlibc
+from rocmpin.resolve.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
 from rocmpin.target import PYTHONS
 
@@ -41,18 +41,14 @@ _REASONS_THAT_VARY_WITH_PYTHON = (
 )
 
 
-def find_alternatives(
-    matrix: Matrix, catalog: Catalog, request: Request, findings: Sequence[Finding], *, offline: bool = False
-) -> list[Alternative]:
+def find_alternatives(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
     """Changes to the request come before changes to the machine, and the CPU comes last."""
-    if other := _on_python_of_projects(catalog, request):
-        trial = Trials(matrix, catalog, other, most=_TRIALS_FOR_THE_REST, offline=offline).run(other)
-        if trial.works:
-            return [Alternative.of(trial)]
-        return find_alternatives(matrix, catalog, other, trial.errors, offline=offline)
-    found = list(_repairs(matrix, catalog, request, offline=offline))
-    proposals = _Proposals(matrix, request, findings)
-    trials = Trials(matrix, catalog, request, most=_TRIALS_FOR_THE_REST, offline=offline)
+    trials = trials.renewed(_TRIALS_FOR_THE_REST)
+    if other := _on_python_of_projects(trials.catalog, request):
+        trial = trials.run(other)
+        return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
+    found = list(_repairs(trials, request))
+    proposals = _Proposals(trials, request, findings)
     if proposals.has_no_rocm_build:
         # No other Python or ROCm has it either, and it takes long to try them all.
         return found or _first_that_works(trials, proposals, proposals.on_the_cpu())
@@ -64,7 +60,7 @@ def find_alternatives(
     if found:
         return found
     if further := _refusal_behind_the_python(trials, proposals):
-        return find_alternatives(matrix, catalog, further.request, further.errors, offline=offline)
+        return find_alternatives(trials, further.request, further.errors)
     return _last_resort(trials, proposals)
 
 
@@ -86,17 +82,15 @@ def _last_resort(trials: Trials, proposals: _Proposals) -> list[Alternative]:
     return []
 
 
-def _repairs(matrix: Matrix, catalog: Catalog, request: Request, *, offline: bool) -> Iterator[Alternative]:
+def _repairs(trials: Trials, request: Request) -> Iterator[Alternative]:
     """A waiver, or a newer glibc than was assumed, moves no pin and so comes first. Then comes a way without them."""
-    kind = Trials if request.target.glibc else TrialsOnAnyGlibc
-    trials = kind(matrix, catalog, request, most=_TRIALS_FOR_A_REPAIR, offline=offline)
+    trials = trials.renewed(_TRIALS_FOR_A_REPAIR, on_any_glibc=request.target.glibc is None)
     lenient = Repair(trials, request, may_waive=True).alternative()
     if lenient and lenient.request != request:
         yield lenient
     if lenient and (lenient.request.waivers, lenient.request.target) == (request.waivers, request.target):
         return
-    trials = Trials(matrix, catalog, request, most=trials.left, offline=offline)
-    if strict := Repair(trials, request, may_waive=False).alternative():
+    if strict := Repair(trials.renewed(trials.left), request, may_waive=False).alternative():
         yield strict
 
 
@@ -123,18 +117,18 @@ def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[
 class _Proposals:
     """Each method gives one kind of change to the refused request, the smallest first."""
 
-    def __init__(self, matrix: Matrix, request: Request, findings: Sequence[Finding]) -> None:
-        self.matrix, self.request, self._findings = matrix, request, findings
+    def __init__(self, trials: Trials, request: Request, findings: Sequence[Finding]) -> None:
+        self._trials, self.matrix, self.request, self._findings = trials, trials.matrix, request, findings
         self._blamed = {name for finding in findings for name in finding.packages}
         self.sdists = set(filter(None, map(refusals.sdist_needed, findings)))
         self.has_no_rocm_build = any(isinstance(finding.reason, refusals.NoRocmBuild) for finding in findings)
-        self.families = matrix.families_of(sorted(self._blamed))
+        self.families = self.matrix.families_of(sorted(self._blamed))
 
     def best_sets(self, request: Request) -> list[BuildSet | None]:
         """For each family that is to blame, and is not meant for the CPU."""
         families = [family for family in self.families if family.name not in request.waivers.cpu]
         request = Translation(self.matrix, request.as_demanded_in(self._findings)).request
-        return [SetFinder(self.matrix, request, family).best() for family in families]
+        return [self._trials.sets(request, family).best() for family in families]
 
     def without_triton(self) -> Iterator[Request]:
         matrix = self.matrix

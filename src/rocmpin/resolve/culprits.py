@@ -17,16 +17,18 @@ class Conflict(NamedTuple):
     request: Request
     """It has been shown to have no solution. Unless the budget ran out, it has one without any of its culprits."""
     findings: Sequence[Finding]
+    minimums_kept: frozenset[str] = frozenset()
+    """As in the trial that showed it."""
 
     @property
     def culprits(self) -> list[Requirement]:
         return [*self.request.requirements, *_limits(self.request)]
 
 
-def smallest_conflict(trials: Trials, request: Request, findings: Sequence[Finding]) -> Conflict:
+def smallest_conflict(trials: Trials, conflict: Conflict) -> Conflict:
     """Drop lines for as long as the rest is still refused: first all that no finding names, then ever fewer."""
-    narrower = _Narrower(trials, request, findings)
-    blamed = {name for finding in findings for name in finding.packages}
+    narrower = _Narrower(trials, conflict)
+    blamed = {name for finding in conflict.findings for name in finding.packages}
     narrower.try_without([line for line in narrower.lines if not is_among(trials.matrix, line.name, blamed)])
     size = len(narrower.lines)
     while size > 1 and trials.left:
@@ -50,15 +52,13 @@ def _limits(request: Request) -> list[Requirement]:
 
 
 class _Narrower:
-    def __init__(self, trials: Trials, request: Request, findings: Sequence[Finding]) -> None:
+    def __init__(self, trials: Trials, conflict: Conflict) -> None:
         self._trials = trials
-        requirements = tuple(one for one in request.requirements if one.applies(request.target))
-        constraints = tuple(one for one in request.constraints if one.applies(request.target))
-        self.conflict = Conflict(replace(request, requirements=requirements, constraints=constraints), findings)
+        self.conflict = conflict._replace(request=conflict.request.for_its_target())
         self._all = self.lines
         # Dropped pins stay as preferences, so that a trial needs no metadata that the whole request does not.
         pins = {line.name: Distribution(line.name, line.pin) for line in self._all if line.pin}
-        self._preferred = {**pins, **request.preferred}
+        self._preferred = {**pins, **conflict.request.preferred}
 
     @property
     def lines(self) -> list[Requirement]:
@@ -68,9 +68,9 @@ class _Narrower:
         smaller = _without(self.conflict.request, lines)
         if not lines or not smaller.requirements:
             return
-        trial = self._trials.run(replace(smaller, preferred=self._preferred))
+        trial = self._trials.run(replace(smaller, preferred=self._preferred), self.conflict.minimums_kept)
         if trial.is_impossible and not any(self._comes_of_dropping(error, smaller) for error in trial.errors):
-            self.conflict = Conflict(smaller, trial.errors)
+            self.conflict = self.conflict._replace(request=smaller, findings=trial.errors)
 
     def _comes_of_dropping(self, error: Finding, smaller: Request) -> bool:
         """A line can also make things possible: a pin overrules a doubt or a yank, and an address supplies a file."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
-from rocmpin.matrix import Family, Origin, Part, profile_of
+from rocmpin.matrix import Origin, Part, profile_of
 from rocmpin.model import Finding, Requirement
 from rocmpin.reasons.pairing import PairNotListed
 from rocmpin.resolve.exclusions import SteeringRule, steering_rules
@@ -35,36 +34,22 @@ from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import errors_in
 
 
-class Attempt(NamedTuple):
-    """What one search has learnt from those before it."""
-
-    families: tuple[Family, ...] = ()
-    """Those that the request is known to reach, whose sets are then decided first."""
-    heed_doubts: bool = True
-    """Whether rules of severity `unknown` steer too."""
-    clashes: tuple[tuple[BuildSet, ...], ...] = ()
-    """Sets of different families that cannot be there together."""
-    protected: frozenset[str] = frozenset()
-    """Installed packages that nobody asked for and that must keep working."""
-    reached: frozenset[str] = frozenset()
-    """The packages that the request itself leads to."""
-    extras: Mapping[str, frozenset[str]] = {}
-    """The extras of installed packages that are in use, and that an answer would have broken."""
-
-
 class Dependencies:
-    def __init__(self, finder: CandidateFinder, reader: MetadataReader, attempt: Attempt) -> None:
-        self.finder, self.reader, self.attempt = finder, reader, attempt
-        self.matrix, self.request = finder.matrix, finder.request
+    def __init__(self, finder: CandidateFinder) -> None:
+        self.finder, self.reader = finder, MetadataReader(finder)
+        self.matrix, self.request, self.facts = finder.matrix, finder.request, finder.state.facts
         self._left_out = self.request.slots_left_out(self.matrix)
+        asked = [name for name in self.request.names if self.matrix.slot(name) not in self._left_out]
+        self.families = tuple(dict.fromkeys([*filter(None, map(finder.family, asked)), *self.facts.families]))
+        """The families that the request is known to reach, whose sets are decided first."""
         self._prefetch = Prefetcher(finder)
-        self._rules_on = cache(partial(steering_rules, self.matrix, self.request, heed_doubts=attempt.heed_doubts))
+        self._rules_on = cache(partial(steering_rules, self.matrix, self.request, self.facts))
         self._known: dict[Candidate, list[Dependency]] = {}
         self._shared: dict[tuple[Requirement, str, Origin | None], list[OnPackage]] = {}
 
     def roots(self) -> list[Dependency]:
-        kept = map(Requirement, [*self.request.locked, *sorted(self.attempt.protected)])
-        return [*map(OnSet, self.attempt.families), *self._on_packages([*self.request.requirements, *kept], None)]
+        kept = map(Requirement, [*self.request.locked, *sorted(self.facts.protected)])
+        return [*map(OnSet, self.families), *self._on_packages([*self.request.requirements, *kept], None)]
 
     def of(self, candidate: Candidate) -> list[Dependency]:
         if candidate not in self._known:
@@ -96,9 +81,10 @@ class Dependencies:
         # Triton comes through its framework's own metadata, which may pin another than the row says.
         if (triton := build_set.triton) and self.matrix.slot(triton.name) not in self._left_out:
             self._prefetch.member(triton)
-        for number, sets in enumerate(self.attempt.clashes):
-            if build_set in sets:
-                yield PartyPresent(Exclusion(Key(Kind.EXCLUSION, f"clash {number}"), len(sets)), sets.index(build_set))
+        for number, sets in enumerate(self.facts.clashes):
+            if build_set.members in sets:
+                exclusion = Exclusion(Key(Kind.EXCLUSION, f"clash {number}"), len(sets))
+                yield PartyPresent(exclusion, sets.index(build_set.members))
 
     def _of_extras(self, candidate: ExtrasCandidate) -> Iterator[Dependency]:
         base = candidate.base
@@ -121,7 +107,7 @@ class Dependencies:
 
     def _for_extras_in_use(self, package: PackageCandidate) -> list[Requirement]:
         """Nobody asks for these extras now, so they bind only what is installed. Another version may want others."""
-        extras = self.attempt.extras.get(package.dist.name)
+        extras = self.facts.extras.get(package.dist.name)
         if not extras:
             return []
         requirements = self.reader.requirements(package, extras)
@@ -130,16 +116,16 @@ class Dependencies:
         return [requirement for requirement in requirements if requirement.name in self.request.installed]
 
     def is_protected(self, package: PackageCandidate) -> bool:
-        return package.present and package.dist.name in self.attempt.protected
+        return package.present and package.dist.name in self.facts.protected
 
     def _could_be_upset(self, requirement: Requirement) -> bool:
         """An installed package's requirement counts only if it holds now and this request bears on it."""
-        return requirement.name in self.attempt.reached and is_met(requirement, self.request.installed)
+        return requirement.name in self.facts.reached and is_met(requirement, self.request.installed)
 
     def is_untouchable(self, name: str) -> bool:
         """An installed framework that the request does not reach is not ours to turn into another build."""
         family = self.finder.family(name)
-        return name in self.attempt.protected and family is not None and family not in self.attempt.families
+        return name in self.facts.protected and family is not None and family not in self.families
 
     def _on_own_set(self, package: PackageCandidate) -> Iterator[Dependency]:
         name = package.dist.name
@@ -205,7 +191,7 @@ class Dependencies:
 
     def _stop_for_stack(self, requirement: Requirement) -> None:
         source = self.matrix.own_source(requirement.name)
-        if source and self.request.stack is None and requirement.name not in self.request.locked:
+        if source and self.finder.state.stack is None and requirement.name not in self.request.locked:
             raise StackReached(requirement, source)
 
     def _is_left_out(self, name: str) -> bool:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from rocmpin.matrix import Matrix, Profile, Rule
-from rocmpin.model import Severity
+from rocmpin.model import Requirement, Severity
 from rocmpin.resolve.graph import Exclusion, Key, Kind, PartyPresent
-from rocmpin.resolve.judging import open_excuses
+from rocmpin.resolve.judging import possible_unless_packages
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.state import Facts
 from rocmpin.rules.conditions import concerns_target, falls_short, rules_naming, stands_beside, triggers
 
 
@@ -31,14 +32,14 @@ class SteeringRule(NamedTuple):
                 yield PartyPresent(exclusion, number)
 
 
-def steering_rules(matrix: Matrix, request: Request, name: str, *, heed_doubts: bool) -> list[SteeringRule]:
+def steering_rules(matrix: Matrix, request: Request, facts: Facts, name: str) -> list[SteeringRule]:
     """Those that a package may be a party to.
 
     Warnings and notes never steer. Rules of severity `unknown` do, while there is a way to heed them.
     """
-    severities = (Severity.ERROR, Severity.UNKNOWN) if heed_doubts else (Severity.ERROR,)
+    severities = (Severity.ERROR, Severity.UNKNOWN) if facts.heed_soft_rules else (Severity.ERROR,)
     return [
-        _steering_rule(matrix, request, rule)
+        _steering_rule(matrix, rule, possible_unless_packages(matrix, request, rule, facts.absent))
         for rule in rules_naming(matrix, [name])
         if rule.when and rule.severity in severities and rule.id not in request.waivers.allow
         if concerns_target(rule, request.target, request.target.rocm) and _steers(matrix, rule)
@@ -51,13 +52,12 @@ def _steers(matrix: Matrix, rule: Rule) -> bool:
     return not rule.leave_out and (rule.severity is Severity.ERROR or not is_about_add_ons)
 
 
-def _steering_rule(matrix: Matrix, request: Request, rule: Rule) -> SteeringRule:
+def _steering_rule(matrix: Matrix, rule: Rule, unless: Sequence[Requirement]) -> SteeringRule:
     parties: list[Callable[[Profile], bool]] = [partial(triggers, matrix, rule)]
     if rule.needs:
         parties.append(partial(falls_short, matrix, rule.needs))
     if rule.beside:
         parties.append(partial(stands_beside, matrix, rule))
     # A package that is assumed to come excuses the rule, unless it comes in a version that does not.
-    excuses = open_excuses(matrix, request, rule)
-    parties += [partial(falls_short, matrix, excuse) for excuse in excuses]
-    return SteeringRule(rule, parties, is_excusable=bool(excuses))
+    parties += [partial(falls_short, matrix, package) for package in unless]
+    return SteeringRule(rule, parties, is_excusable=bool(unless))

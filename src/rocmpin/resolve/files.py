@@ -15,6 +15,7 @@ from rocmpin.hashes import Hashes
 from rocmpin.matrix import Matrix, Origin, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
+from rocmpin.resolve.eras import Holds
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sdists import wheels_first
 from rocmpin.resolve.versions import versions_matching
@@ -60,8 +61,9 @@ def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
 
 
 class FileFinder:
-    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, holds: Holds | None = None) -> None:
         self._matrix, self._catalog, self._request, self._target = matrix, catalog, request, request.target
+        self._holds = holds
         # resolvelib asks the same questions again after each step back.
         self._listings: dict[tuple[str, Origin | None], Listing] = {}
         self._releases_seen: dict[_Place, _Releases] = {}
@@ -94,7 +96,7 @@ class FileFinder:
         files = _without_yanked(map(releases.__getitem__, versions), requirements)
         if not self._request.may_build(self._matrix, place.name):
             files = wheels_first(files, listing)
-        yield from self._request.holds.ordered(place.name, list(files)) if self._request.holds else files
+        yield from self._holds.ordered(place.name, list(files)) if self._holds else files
 
     def _releases(self, place: _Place, listing: Listing) -> _Releases:
         if place not in self._releases_seen:

@@ -19,6 +19,7 @@ from rocmpin.resolve.judging import check_part, is_doubt
 from rocmpin.resolve.replacements import Replacements
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.state import SearchState
 from rocmpin.resolve.triton import listed_tritons
 from rocmpin.rules import errors_in
 from rocmpin.rules.triton import family_followed
@@ -36,9 +37,10 @@ class RocmNeeded(UsageError):
 
 
 class CandidateFinder:
-    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, state: SearchState) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
-        self.files = FileFinder(matrix, catalog, request)
+        self.state = state
+        self.files = FileFinder(matrix, catalog, request, state.holds)
         self.flavours = Flavours(matrix, request)
         self.add_ons = AddOnFinder(self)
         self.replacements = Replacements(self)
@@ -64,8 +66,14 @@ class CandidateFinder:
         if self.target.rocm is None:
             raise RocmNeeded(family)
         if family.name not in self._set_finders:
-            self._set_finders[family.name] = SetFinder(self.matrix, self.request, family, self.replacements.has_one)
+            self._set_finders[family.name] = SetFinder(
+                self.matrix, self.request, family, self.state, index_has=self.replacements.has_one
+            )
         return self._set_finders[family.name]
+
+    def check(self, dists: Sequence[Distribution]) -> list[Finding]:
+        """The findings that hold against these distributions whatever else this search takes."""
+        return check_part(self.matrix, self.request, dists, self.state.facts.absent)
 
     def constraints(self, name: str) -> list[Requirement]:
         return self._constraints.get(name, [])
@@ -125,7 +133,7 @@ class CandidateFinder:
         part, family = self.matrix.part(name), self.family(name)
         if locked := self._locked.get(self.matrix.slot(name)):
             return [self.candidate(locked)]
-        if member := (self.request.stack or {}).get(self.matrix.slot(name)):
+        if member := (self.state.stack or {}).get(self.matrix.slot(name)):
             return [self.candidate(member)]
         if family and part is not Part.EXTENSION:
             return self._members_of_sets(name, family)
@@ -228,7 +236,7 @@ class CandidateFinder:
     def objections(self, dist: Distribution, requirements: Iterable[Requirement]) -> list[Finding]:
         """What speaks against one build on its own: its errors, or else the doubts that no pin overrules."""
         if dist not in self._findings:
-            self._findings[dist] = check_part(self.matrix, self.request, [dist])
+            self._findings[dist] = self.check([dist])
         findings = self._findings[dist]
         if errors := errors_in(findings):
             return errors

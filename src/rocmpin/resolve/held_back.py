@@ -14,7 +14,6 @@ from rocmpin.reasons import sets as reasons
 from rocmpin.reasons.addons import HoldsBack
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.graph import Dependency, Obstacle, OnPackage, PackageCandidate
-from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.translation import for_rocm
 from rocmpin.rules import errors_in, finding_for
@@ -97,7 +96,7 @@ class SkippedSet:
     def _does_not_work_with(self, add_on: Distribution) -> bool:
         if any(map(self._excludes_a_member, add_on.needs(self._request.target))):
             return True
-        findings = check_part(self._matrix, self._request, [*self.best.in_use, add_on])
+        findings = self._sets.check([*self.best.in_use, add_on])
         return any(add_on.name in finding.packages for finding in errors_in(findings))
 
     def _bounds_against_it(self) -> Iterator[Reason]:
@@ -112,7 +111,7 @@ class SkippedSet:
         """The errors that it would have beside the other packages. Other versions of them may have none."""
         members = [member for slot, member in self.best.members.items() if slot in self.slots]
         names = {member.name for member in members}
-        for error in errors_in(check_part(self._matrix, self._request, [*members, *self.others])):
+        for error in errors_in(self._sets.check([*members, *self.others])):
             if names.intersection(error.packages):
                 yield reasons.Found(error)
 

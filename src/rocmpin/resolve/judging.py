@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -15,11 +15,20 @@ from rocmpin.target import Target
 _BUILT_FOR_ANOTHER_ROCM = ("rocm-too-old", "bundled-rocm-major", "driver-window")
 
 
-def check_part(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> list[Finding]:
-    """What holds against these whatever joins them. A rule that something else may yet excuse does not."""
+def check_part(
+    matrix: Matrix, request: Request, dists: Sequence[Distribution], absent: Collection[str] = ()
+) -> list[Finding]:
+    """The findings that hold against these distributions whatever joins them.
+
+    A rule does not count if a package that may yet come would excuse it. Those in `absent` are known not to come.
+    """
     as_asked_for = tuple(_as_asked_for(matrix, request, dist) for dist in dists)
     findings = _findings_on(matrix, request.target, as_asked_for, request.waivers)
-    return [finding for finding in findings if not open_excuses(matrix, request, matrix.rules[finding.rule])]
+    return [
+        finding
+        for finding in findings
+        if not possible_unless_packages(matrix, request, matrix.rules[finding.rule], absent)
+    ]
 
 
 @lru_cache(maxsize=4096)
@@ -40,17 +49,15 @@ def is_doubt(finding: Finding) -> bool:
     return finding.severity is Severity.UNKNOWN
 
 
-def open_excuses(matrix: Matrix, request: Request, rule: Rule) -> list[Requirement]:
+def possible_unless_packages(
+    matrix: Matrix, request: Request, rule: Rule, absent: Collection[str]
+) -> list[Requirement]:
     """The conditions of a rule's `unless` whose packages may turn out to be in the solution.
 
     Only a whole solution shows that a package is absent. So the resolver first assumes that these will come,
     and tries again without the assumption if they do not.
     """
-    return [
-        excuse
-        for excuse in rule.unless
-        if excuse.name not in request.known_absent and _may_be_brought(matrix, request, excuse.name)
-    ]
+    return [one for one in rule.unless if one.name not in absent and _may_be_brought(matrix, request, one.name)]
 
 
 def _may_be_brought(matrix: Matrix, request: Request, name: str) -> bool:

@@ -136,7 +136,7 @@ class MetadataReader:
                 yield f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
 
     def _is_kept(self, dist: Distribution, requirement: Requirement) -> bool:
-        return requirement.is_minimum and dist.name in self._finder.request.minimums_kept
+        return requirement.is_minimum and dist.name in self._finder.state.minimums_kept
 
     def before_overrides(self, dist: Distribution) -> list[Requirement]:
         """Its requirements as they were published. None if there is no override."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding
 from rocmpin.reasons.translation import BelowMinimum
 from rocmpin.resolve.metadata import MetadataReader
-from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
 
 
@@ -23,10 +22,3 @@ def unmet_minimums(matrix: Matrix, reader: MetadataReader, dists: Sequence[Distr
             if not requirement.allows(given.version) and (matrix.family(dist.name) or matrix.family(given.name)):
                 reason = BelowMinimum(dist.name, requirement, given.version)
                 yield finding_for(matrix, "below-minimum", reason, subject=str(dist), packages=[dist.name, given.name])
-
-
-def libraries_left_ahead(matrix: Matrix, request: Request, findings: Iterable[Finding]) -> set[str]:
-    """Those that need a later framework than `--override` gave them. A file's overrides keep their tool's meaning."""
-    moved = matrix.families_of(override.requirement.name for override in request.overrides if override.is_given)
-    unmet = [finding.reason for finding in findings if isinstance(finding.reason, BelowMinimum)]
-    return {one.asker for one in unmet if matrix.family(one.requirement.name) in moved and not matrix.family(one.asker)}

@@ -120,10 +120,12 @@ class Mover:
             requirements=tuple(map(loosened, request.requirements)),
             constraints=tuple(map(loosened, request.constraints)),
             overrides=tuple(overrides),
-            # A project's overrides were written for the release that it pinned, and may break another.
-            minimums_kept=request.minimums_kept.union(*map(self._members_moving_with, concessions.loosened)),
         )
         return _permitting(concessions, request).with_overrides(self._matrix, concessions.forced)
+
+    def minimums_kept(self, concessions: Concessions) -> frozenset[str]:
+        """The members of each loosened family. A project's overrides were written for the release that it pinned."""
+        return frozenset().union(*map(self._members_moving_with, concessions.loosened))
 
     def _members_moving_with(self, unit: str) -> set[str]:
         family = self.family(unit)

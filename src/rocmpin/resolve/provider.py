@@ -111,7 +111,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
             is_triton=self.is_triton(key),
             not_in_a_set=not any(self._finder.family(requirement.name) for requirement in requirements),
             rarely_in_conflict=rarely_in_conflict,
-            not_installed=slot not in self.dependencies.attempt.protected,
+            not_installed=slot not in self.dependencies.facts.protected,
             no_address=not any(requirement.url for requirement in requirements),
             no_pin=not any(requirement.pin for requirement in requirements),
             no_upper_bound=operators.isdisjoint(_UPPER_BOUNDS),

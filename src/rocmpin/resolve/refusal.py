@@ -182,7 +182,7 @@ class _Explainer:
         for cause, requirement in zip(causes, requirements_in(causes), strict=True):
             parent = package_of(cause.parent)
             if parent is None:
-                is_installed = name in self._dependencies.attempt.protected
+                is_installed = name in self._dependencies.facts.protected
                 demands[str(requirement)] = reasons.Demand(requirement, None, is_installed, is_overridden)
             elif parent.dist.name != name:
                 is_installed = parent.present and parent.dist.name in self._request.installed

@@ -22,7 +22,7 @@ from rocmpin.resolve.moves import Alternative, Concessions, Mover, pinned
 from rocmpin.resolve.nearness import Distance, bounds_of, distance
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sdists import has_wheels_for_others
-from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.trials import Trial, Trials
 
 _MOST_CONFLICTS = 40
@@ -71,8 +71,11 @@ class Repair:
             concessions = more
         return None
 
-    def _run(self, concessions: Concessions, request: Request | None = None) -> Trial:
-        return self._trials.run(self._mover.conceding(concessions, request))
+    def _run(self, concessions: Concessions, conflict: Conflict | None = None) -> Trial:
+        """Try the concessions on the whole request, or on the part of it that is in conflict."""
+        request = self._mover.conceding(concessions, conflict.request if conflict else None)
+        minimums_kept = self._mover.minimums_kept(concessions).union(conflict.minimums_kept if conflict else ())
+        return self._trials.run(request, minimums_kept)
 
     # One more concession
 
@@ -80,9 +83,9 @@ class Repair:
         sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
         if sdists - concessions.sdists:
             return concessions._replace(sdists=concessions.sdists | sdists)
-        conflict = Conflict(trial.request, trial.errors)
+        conflict = Conflict(trial.request, trial.errors, trial.minimums_kept)
         if trial.is_impossible:
-            conflict = smallest_conflict(self._trials, *conflict)
+            conflict = smallest_conflict(self._trials, conflict)
         return (
             self._waiving(concessions, conflict)
             or self._leaving_out(concessions, conflict)
@@ -143,7 +146,7 @@ class Repair:
         return options[0]
 
     def _ends(self, conflict: Conflict, concessions: Concessions) -> bool:
-        trial = self._run(concessions, conflict.request)
+        trial = self._run(concessions, conflict)
         if trial.works:
             return True
         # An sdist further on is another matter, for the next round.
@@ -159,7 +162,7 @@ class Repair:
             name = override.requirement.name
             if name in done:
                 continue
-            trial = self._run(Concessions(forced=(override,)), conflict.request)
+            trial = self._run(Concessions(forced=(override,)), conflict)
             subjects = {subject for error in trial.errors for subject in error.packages[:1]}
             if trial.solution and not is_among(self._matrix, name, subjects):
                 return concessions._replace(forced=(*concessions.forced, override))
@@ -202,7 +205,7 @@ class Repair:
             has_a_fault = any(finding.severity is Severity.WARNING for finding in build_set.findings)
             return len(distances), has_a_fault, distances
 
-        usable = SetFinder(self._matrix, trial.request, family).usable()
+        usable = self._trials.sets(trial.request, family).usable()
         leads = dict.fromkeys(pinned(one.lead.name, one.lead.version) for one in sorted(usable, key=cost))
         for lead in list(leads)[:_MOST_SETS_TRIED]:
             if (attempt := self._also(trial, lead)).works:
@@ -240,4 +243,4 @@ class Repair:
         return sorted(series.values())
 
     def _also(self, trial: Trial, pin: Requirement) -> Trial:
-        return self._trials.run(trial.request.constrained_by([pin]))
+        return self._trials.run(trial.request.constrained_by([pin]), trial.minimums_kept)

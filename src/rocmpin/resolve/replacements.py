@@ -14,7 +14,6 @@ from rocmpin.model import Distribution, Finding, Severity
 from rocmpin.reasons.sets import TakenFromIndex
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.graph import PackageCandidate
-from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import errors_in, finding_for
 
@@ -62,7 +61,7 @@ class Replacements:
 
     def _is_replaceable(self, build_set: BuildSet, role: str) -> bool:
         """A set that was made of the user's pins, or of an add-on's, is to be had as it is or not at all."""
-        if build_set.adapted or self._request.stack:
+        if build_set.adapted or self._finder.state.stack:
             return False
         anchor_role = self._matrix.role(build_set.anchor.name)
         is_other_half = anchor_role is not None and role == anchor_role.partner_by(PairedBy.SAME_BUILD)
@@ -93,7 +92,7 @@ class Replacements:
     def _breaks_a_rule(self, build_set: BuildSet, role: str, file: Artifact) -> bool:
         """Whether an audit, which reads no metadata, would turn the pair down."""
         others = [member for member in build_set.required if self._matrix.slot(member.name) != role]
-        return bool(errors_in(check_part(self._matrix, self._request, [*others, file.distribution])))
+        return bool(errors_in(self._finder.check([*others, file.distribution])))
 
     @cached_property
     def _partners(self) -> PartnerFinder:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -13,7 +12,6 @@ from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers, overridden
 from rocmpin.resolve.catalog import Artifact
-from rocmpin.resolve.eras import Holds
 from rocmpin.resolve.freeing import freed, is_bare, is_freed
 from rocmpin.routing import PIPS_WAY, Routing
 from rocmpin.target import Target
@@ -21,23 +19,10 @@ from rocmpin.target import Target
 ALL_SDISTS = ":all:"
 
 
-class Unlisted(NamedTuple):
-    """What the sources offer beyond the matrix's rows."""
-
-    sets: tuple[Mapping[str, Distribution], ...] = ()
-    """Each has its members by role."""
-    add_ons: tuple[tuple[str, Origin], ...] = ()
-    """Each add-on's name, with a place that has builds of it."""
-
-    def joined(self, other: Unlisted) -> Unlisted:
-        return Unlisted((*self.sets, *other.sets), (*self.add_ons, *other.add_ons))
-
-
-_NOTHING_UNLISTED = Unlisted()
-
-
 @dataclass(frozen=True)
 class Request:
+    """What the user asks for, and where. All that the resolver finds out on its way is in a `SearchState`."""
+
     requirements: tuple[Requirement, ...]
     target: Target
     constraints: tuple[Requirement, ...] = ()
@@ -50,12 +35,12 @@ class Request:
     preferred: Mapping[str, Distribution] = field(default_factory=dict)
     """Pins to keep while they fit: an earlier lock's, or what is installed."""
     installed: Mapping[str, Distribution] = field(default_factory=dict)
+    externally_managed: tuple[str, ...] = ()
+    """The installed packages that the user or conda looks after, the most worth keeping first."""
     locked: Mapping[str, Distribution] = field(default_factory=dict)
     """Taken as they are, without their dependencies."""
     lock_entries: tuple[Requirement, ...] = ()
     """The lines that `locked` was made from, for their hashes."""
-    known_absent: frozenset[str] = frozenset()
-    """Packages that would excuse a rule, and that an earlier attempt showed the request does not bring."""
     routing: Routing = PIPS_WAY
     """That of the catalog, for judging what does not come through it: an installed copy, a dependency's address."""
     names_own_indexes: bool = False
@@ -64,20 +49,12 @@ class Request:
     """Set these through `with_overrides`."""
     freed_families: tuple[Family, ...] = ()
     """Those that a bare `--override` frees from all that is asked of them, except by their own members."""
-    former: tuple[Requirement, ...] = ()
-    """What was asked of those families, and is to be stayed near."""
-    minimums_kept: frozenset[str] = frozenset()
-    """The packages whose minimum versions hold, whatever an override says."""
+    original_requirements: tuple[Requirement, ...] = ()
+    """What the user asked of those families. Their sets stay near to it."""
     newest_libraries: bool = False
     """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)
     """The earlier pins that are not to be kept."""
-    holds: Holds | None = None
-    """Set for the search that looks for libraries of a framework's time."""
-    stack: Mapping[str, Distribution] | None = None
-    """By slot, an add-on that brings its own framework and the builds that it pins. None until one is reached."""
-    unlisted: Unlisted = _NOTHING_UNLISTED
-    """Set once the listed builds have been refused."""
     virtual: frozenset[str] = frozenset()
     """The projects that are no packages. What they need is among the requirements, and so they count as met."""
     not_for_projects: frozenset[str] = frozenset()
@@ -104,12 +81,12 @@ class Request:
         )
 
     def _freeing(self, matrix: Matrix, families: Sequence[Family]) -> Request:
-        former = [one for one in self.lines if is_freed(matrix, families, one.name)]
+        originals = [one for one in self.lines if is_freed(matrix, families, one.name)]
         return replace(
             self,
-            constraints=tuple(freed(matrix, one) if one in former else one for one in self.constraints),
+            constraints=tuple(freed(matrix, one) if one in originals else one for one in self.constraints),
             freed_families=(*self.freed_families, *families),
-            former=(*self.former, *former),
+            original_requirements=(*self.original_requirements, *originals),
         )
 
     def overridden(self, matrix: Matrix, requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
@@ -117,6 +94,14 @@ class Request:
         if is_freed(matrix, self.freed_families, requirement.name):
             requirement = freed(matrix, requirement)
         return overridden(requirement, overrides)
+
+    def for_its_target(self) -> Request:
+        """The request without the lines whose markers rule them out."""
+        return replace(
+            self,
+            requirements=tuple(one for one in self.requirements if one.applies(self.target)),
+            constraints=tuple(one for one in self.constraints if one.applies(self.target)),
+        )
 
     def constrained_by(self, constraints: Iterable[Requirement]) -> Request:
         return replace(self, constraints=(*self.constraints, *constraints))

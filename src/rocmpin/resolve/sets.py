@@ -17,6 +17,7 @@ from rocmpin.resolve.freeing import releases_away
 from rocmpin.resolve.judging import check_part, is_doubt
 from rocmpin.resolve.listed_sets import ListedSets, Members
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.state import INITIAL, SearchState
 from rocmpin.rules import errors_in, finding_for
 
 # These doubts are about the GPU code itself, so that a pin on some other member does not overrule them.
@@ -26,9 +27,9 @@ _NEED_THE_ANCHOR_PINNED = ("rocm-unknown", "rocm-too-old")
 class BuildSet:
     """One build for each role of a family."""
 
-    def __init__(self, matrix: Matrix, request: Request, family: Family, members: Members, *, adapted: bool) -> None:
-        self._matrix, self._request = matrix, request
-        self.family = family
+    def __init__(self, finder: SetFinder, members: Members, *, adapted: bool) -> None:
+        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
+        self.family = finder.family
         self.members = members
         self.adapted = adapted
         """Bent to fit a pin, rather than listed in the matrix."""
@@ -75,7 +76,7 @@ class BuildSet:
     @cached_property
     def findings(self) -> list[Finding]:
         matrix, anchor = self._matrix, self.anchor
-        findings = check_part(matrix, self._request, self.in_use)
+        findings = self._finder.check(self.in_use)
         origin = matrix.locate(anchor.index)
         if origin and origin.source.is_by_gpu_family and origin.lacks_folder:
             reason = GpuFamilyNotNamed()
@@ -102,15 +103,21 @@ class SetFinder:
         matrix: Matrix,
         request: Request,
         family: Family,
+        state: SearchState = INITIAL,
+        *,
         index_has: Callable[[BuildSet, str], bool] = lambda build_set, role: False,
     ) -> None:
         """`index_has` tells whether a set's index has a companion that the set's row does not name."""
         self.matrix, self.request, self._index_has = matrix, request, index_has
-        self.family = family
+        self.family, self._state = family, state
         self._asked = self._on_members(request.requirements)
         self._constraints = self._on_members(request.constraints)
         self._pins = [wanted for wanted in self.requirements if wanted.url or wanted.pin]
         self._listed = ListedSets(matrix, family, request.target)
+
+    def check(self, dists: Sequence[Distribution]) -> list[Finding]:
+        """The findings that hold against these distributions whatever joins them."""
+        return check_part(self.matrix, self.request, dists, self._state.facts.absent)
 
     def _on_members(self, requirements: Iterable[Requirement]) -> list[Requirement]:
         return [requirement for requirement in requirements if self._is_member(requirement.name)]
@@ -165,27 +172,24 @@ class SetFinder:
     def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
         """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
         if self._stacked:
-            return [BuildSet(self.matrix, self.request, self.family, self._stacked, adapted=False)]
+            return [BuildSet(self, self._stacked, adapted=False)]
         listed = list(filter(self._avoids_skipped_sources, [*listed, *self._unlisted]))
         exact = sorted(filter(self._may_agree, listed), key=self._preference)
         complete = list(filter(self._agrees, exact))
         candidates = [*self._installed_and_unlisted(), *exact, *self._adapted(listed, complete)]
         unique = {tuple(members.values()): members for members in candidates}
-        return [
-            BuildSet(self.matrix, self.request, self.family, members, adapted=members not in exact)
-            for members in unique.values()
-        ]
+        return [BuildSet(self, members, adapted=members not in exact) for members in unique.values()]
 
     @cached_property
     def _unlisted(self) -> list[Members]:
         """Those that were found on the sources. They come after the matrix's own."""
         roles = [role.name for role in self.family.anchor_roles]
-        return [members for members in self.request.unlisted.sets if any(role in members for role in roles)]
+        return [members for members in self._state.unlisted.sets if any(role in members for role in roles)]
 
     @cached_property
     def _stacked(self) -> Members:
         """The one set that an add-on which brings this framework allows."""
-        members = {slot: dist for slot, dist in (self.request.stack or {}).items() if self._is_member(dist.name)}
+        members = {slot: dist for slot, dist in (self._state.stack or {}).items() if self._is_member(dist.name)}
         return members if any(role.name in members for role in self.family.anchor_roles) else {}
 
     def _avoids_skipped_sources(self, members: Members) -> bool:
@@ -221,7 +225,8 @@ class SetFinder:
         is_from_named = any(member.index in named for member in members.values())
         kept = [member for member in members.values() if self.request.was_pinned(member)]
         keeps_gpu_code = anchor_of(self.family, members) in kept
-        distance = releases_away(self.matrix, self.request.former, members)
+        originals = (*self.request.original_requirements, *self._state.facts.original_requirements)
+        distance = releases_away(self.matrix, originals, members)
         return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
 
     def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:

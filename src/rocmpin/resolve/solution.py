@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from rocmpin.matrix import Part, profile_of
+from rocmpin.matrix import Matrix, Part, profile_of
 from rocmpin.matrix.sdk import DEVICE_EXTRA
 from rocmpin.model import Distribution, Finding, Location
 from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
 from rocmpin.reasons.listing import ForNewerGlibc
-from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.flavours import stand_ins
 from rocmpin.resolve.glibc import for_newer_glibc
@@ -21,6 +21,7 @@ from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.minimums import unmet_minimums
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet
+from rocmpin.resolve.state import SearchState
 from rocmpin.rules import check, errors_in, finding_for, waive
 
 
@@ -38,8 +39,20 @@ class Solution(NamedTuple):
         return bool(errors_in(self.findings))
 
 
-Solve = Callable[[Request], Solution]
-"""One way to resolve, for a step that tries variants of a request."""
+class Solver(Protocol):
+    """The resolver, as an improvement sees it."""
+
+    @property
+    def matrix(self) -> Matrix: ...
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def solve(self, request: Request, state: SearchState) -> Solution: ...
+
+
+Improvement = Callable[[Solver, Request, SearchState, Solution], Solution]
+"""A function from a request, the state that it was solved in and its solution, to a solution that is no worse."""
 
 
 def solution_from(dependencies: Dependencies, pins: Pins) -> Solution:
@@ -50,6 +63,7 @@ class _Summary:
     def __init__(self, dependencies: Dependencies, pins: Pins) -> None:
         self._dependencies, self._reader = dependencies, dependencies.reader
         self._matrix, self._request = dependencies.matrix, dependencies.request
+        self._state = dependencies.finder.state
         self._asked = set(map(self._matrix.slot, self._request.names))
         self._requested = set(map(self._matrix.slot, self._request.requested))
         self._packages: list[PackageCandidate] = []
@@ -88,7 +102,8 @@ class _Summary:
             findings += self._dependencies.finder.replacements.notes(build_set, self._packages)
             if note := held_back(self._dependencies, dists, build_set):
                 findings.append(note)
-        return Solution(tuple(dists), artifacts, tuple(waive(findings, self._request.waivers.allow)), tuple(self._sets))
+        findings = waive(findings, self._request.waivers.allow)
+        return Solution(tuple(dists), artifacts, tuple(findings), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:
         if package.dist.name in self._request.locked:
@@ -107,7 +122,7 @@ class _Summary:
     def _wheels_seen(self, package: PackageCandidate) -> tuple[str, ...]:
         """The file that its source was seen to have, where the build's row knows of none for this Python."""
         dist, request = package.dist, self._request
-        row = profile_of(self._matrix, dist).row if request.unlisted.sets else None
+        row = profile_of(self._matrix, dist).row if self._state.unlisted.sets else None
         if not row or not row.lacks_python(request.target.python):
             return ()
         file = package.artifact or self._dependencies.finder.files.file_of(replace(dist, url=None))

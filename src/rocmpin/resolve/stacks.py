@@ -12,72 +12,97 @@ from itertools import chain
 
 from packaging.version import Version
 
-from rocmpin.matrix import Matrix, Origin, Source, profile_of
+from rocmpin.matrix import Origin, Source, profile_of
 from rocmpin.model import Distribution, Finding, Requirement
-from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.files import file_at
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PackageCandidate, StackReached
 from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.metadata import MetadataReader, Unusable
-from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution, Solve
+from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in
 
 
-def with_stack(matrix: Matrix, catalog: Catalog, solve: Solve, request: Request) -> Solution:
-    """Any library may lead to such an add-on, so only the search shows that a stack is needed."""
-    try:
-        return solve(request)
-    except StackReached as reached:
-        return _StackChooser(CandidateFinder(matrix, catalog, request), reached, solve).solution()
+class StackChooser:
+    """Gives the resolver one stack after another, until a search accepts one.
+
+    Any library may lead to an add-on that needs a stack, so only a search shows that there is a choice to make.
+    """
+
+    def __init__(self) -> None:
+        self._stacks: _Stacks | None = None
+        """None while no choice is open."""
+
+    def accept_or_choose(
+        self, finder: CandidateFinder, searched: SearchState | Solution | StackReached
+    ) -> SearchState | Solution:
+        """A state with the next stack if the search needs one, or has refused the last. Any other outcome passes.
+
+        Once there is no stack left to try, the result is the refusal that says most.
+        """
+        if isinstance(searched, SearchState):
+            return searched
+        if isinstance(searched, StackReached):
+            self._stacks = _Stacks(finder, searched)
+        elif self._stacks is None or self._stacks.accepts(searched):
+            return searched
+        if state := next(self._stacks.states, None):
+            return state
+        refusal, self._stacks = self._stacks.refusal(), None
+        return refusal
 
 
-class _StackChooser:
-    def __init__(self, finder: CandidateFinder, reached: StackReached, solve: Solve) -> None:
-        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
-        self._reader, self._solve = MetadataReader(finder), solve
+class _Stacks:
+    """The stacks for one add-on, best first, and what came of those that were tried."""
+
+    def __init__(self, finder: CandidateFinder, reached: StackReached) -> None:
+        self._start = finder.state.without_facts()
+        self._finder = CandidateFinder(finder.matrix, finder.catalog, finder.request, self._start)
+        self._matrix, self._request, self._reader = finder.matrix, finder.request, MetadataReader(self._finder)
         self._name, self._source, self._reached_by = reached.requirement.name, reached.source, reached.requirement
-        self._users_own = self._request.lines_on(self._name)
-        self._failures: list[Solution] = []
+        self._refusals: list[Solution] = []
         self._objections: dict[bool, list[Finding]] = {}
         """Against the best of its own source's builds, and against the best of the others."""
+        self._is_past_those_asked_for = False
+        self.states = (replace(self._start, stack=stack) for stack in self._in_order())
 
-    def solution(self) -> Solution:
-        wanted = [self._reached_by, *self._users_own]
+    def _in_order(self) -> Iterator[Mapping[str, Distribution]]:
+        """An empty stack lets the add-on resolve as any other does."""
+        users_own = self._request.lines_on(self._name)
+        wanted = [self._reached_by, *users_own]
         if any(requirement.tree for requirement in wanted):
-            return self._with({})
-        for candidate in self._worth_trying(wanted):
-            if solution := self._try(candidate):
-                return solution
-        return self._with_another_build() or self._refusal()
+            yield {}
+            return
+        yield from self._stacks_of(self._worth_trying(wanted))
+        # Another release of the library that asked for it may ask for a build that there is.
+        self._is_past_those_asked_for = True
+        others = self._worth_trying([Requirement(self._name), *users_own])
+        is_typed = self._name in self._request.names
+        yield from self._stacks_of(one for one in others if not is_typed and not self._reached_by.is_met_by(one.dist))
+        if not self._refusals and not self._objections:
+            self._is_past_those_asked_for = False
+            yield {}
 
-    def _with_another_build(self) -> Solution | None:
-        """Another release of the library that asked for it may ask for a build that there is."""
-        for candidate in self._worth_trying([Requirement(self._name), *self._users_own]):
-            if not self._reached_by.is_met_by(candidate.dist) and self._name not in self._request.names:
-                solution = self._try(candidate)
-                if solution and any(dist.name == self._name for dist in solution.dists):
-                    return solution
-        return None
+    def _stacks_of(self, candidates: Iterable[PackageCandidate]) -> Iterator[Mapping[str, Distribution]]:
+        for candidate in candidates:
+            try:
+                yield self._stack_of(candidate)
+            except Unusable as error:
+                self._refusals.append(Solution(findings=(error.finding,)))
 
-    def _with(self, stack: Mapping[str, Distribution]) -> Solution:
-        return self._solve(replace(self._request, stack=stack))
-
-    def _try(self, candidate: PackageCandidate) -> Solution | None:
-        try:
-            solution = self._with(self._stack_of(candidate))
-        except Unusable as error:
-            solution = Solution(findings=(error.finding,))
+    def accepts(self, solution: Solution) -> bool:
+        """Whether the last stack has worked. One that nobody asked for must at least be in the solution."""
         if solution.refused:
-            self._failures.append(solution)
-        return None if solution.refused else solution
+            self._refusals.append(solution)
+            return False
+        return not self._is_past_those_asked_for or any(dist.name == self._name for dist in solution.dists)
 
-    def _refusal(self) -> Solution:
-        if self._failures:
-            return self._failures[0]
-        objections = [finding for findings in self._objections.values() for finding in findings]
-        return Solution(findings=tuple(objections)) if objections else self._with({})
+    def refusal(self) -> Solution:
+        """The refusal of the best stack, or else the reasons why none was worth trying."""
+        if self._refusals:
+            return self._refusals[0]
+        return Solution(findings=tuple(finding for findings in self._objections.values() for finding in findings))
 
     # The add-on's builds
 

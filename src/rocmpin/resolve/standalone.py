@@ -58,7 +58,9 @@ def ranked_releases(matrix: Matrix, request: Request, families: Sequence[Family]
 
 def _best_hope(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
     """The best set if its index has each companion that its row does not name, which only resolving can show."""
-    return _best_for_the_gpus(SetFinder(matrix, _on_rocm(request, rocm), family, lambda build_set, role: True))
+    return _best_for_the_gpus(
+        SetFinder(matrix, _on_rocm(request, rocm), family, index_has=lambda build_set, role: True)
+    )
 
 
 def first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> FirstChoice | None:
@@ -72,7 +74,7 @@ def first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> FirstChoi
 
     def rank(choice: FirstChoice) -> tuple[int, tuple[int, ...], Release]:
         version = choice.build_set.lead.version
-        nearness = -releases_away(matrix, request.former, choice.build_set.members)
+        nearness = -releases_away(matrix, request.original_requirements, choice.build_set.members)
         return nearness, version.release if version else (), choice.rocm
 
     return max(choices, key=rank, default=None)
@@ -159,7 +161,7 @@ def rank_of(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Re
         reaches_the_gpu=not (on_wsl and bundles_runtime),
         has_own_code="gfx-override" not in rules,
         keeps_the_pins=all(request.was_pinned(one.anchor) for one in sets),
-        nearness=-sum(releases_away(matrix, request.former, one.members) for one in sets),
+        nearness=-sum(releases_away(matrix, request.original_requirements, one.members) for one in sets),
         has_triton=not any(one.lacks_triton for one in sets),
         versions=tuple(one.lead.version.release for one in sets if one.lead.version),
         rocm=rocm,

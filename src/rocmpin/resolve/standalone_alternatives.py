@@ -69,7 +69,7 @@ class StandaloneAlternatives:
         for rocm in islice(releases, _MOST_RELEASES_TRIED):
             yield from self._repair(_on_rocm(request, rocm))
         # The build nearest to a pin may bring another ROCm than the one that a second framework needs.
-        unpinned = replace(self._freed(request), former=())
+        unpinned = replace(self._freed(request), original_requirements=())
         for rocm in self._releases(unpinned)[:1]:
             yield from self._repair(self._repinned(_on_rocm(request, rocm), unpinned, rocm))
 

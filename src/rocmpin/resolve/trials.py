@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.errors import NetworkError, RocmpinError
-from rocmpin.matrix import Matrix, Origin
+from rocmpin.matrix import Family, Matrix, Origin
 from rocmpin.model import Finding, Requirement, SourceTree
 from rocmpin.reasons.refusals import glibc_needed
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing, Metadata
@@ -14,6 +15,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.state import INITIAL, SearchState, Unlisted
 from rocmpin.rules import errors_in
 from rocmpin.target import DEFAULT_GLIBC, Target
 
@@ -26,6 +28,8 @@ class Trial(NamedTuple):
     """As it was resolved, which may be without a source that is down."""
     solution: Solution | None
     """None if nothing was learnt."""
+    minimums_kept: frozenset[str] = frozenset()
+    """The packages whose minimum versions held in it, whatever an override says."""
 
     @property
     def works(self) -> bool:
@@ -42,55 +46,77 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    def __init__(self, matrix: Matrix, catalog: Catalog, refused: Request, *, most: int, offline: bool = False) -> None:
-        self.matrix, self._offline = matrix, offline
-        self.catalog = _TrialCatalog(matrix, catalog, refused)
-        self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
-        self.left = most
+    """Resolves variants of one refused request, until its budget is spent."""
 
-    def run(self, request: Request) -> Trial:
+    def __init__(
+        self,
+        matrix: Matrix,
+        catalog: Catalog,
+        refused: Request,
+        *,
+        most: int,
+        unlisted: Unlisted = INITIAL.unlisted,
+        offline: bool = False,
+    ) -> None:
+        """`unlisted` is what the sources offered for the request itself. Its variants make do with that."""
+        self.matrix, self.catalog, self.left = matrix, _TrialCatalog(matrix, catalog, refused), most
+        self._state, self._offline, self._on_any_glibc = SearchState(unlisted=unlisted), offline, False
+        self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
+
+    def renewed(self, most: int, *, on_any_glibc: bool = False) -> Trials:
+        """The same trials with a budget of their own.
+
+        `on_any_glibc` is for a target whose glibc was only assumed. A trial then takes the oldest that has its wheels.
+        """
+        trials = copy(self)
+        trials.left, trials._on_any_glibc = most, on_any_glibc
+        return trials
+
+    def sets(self, request: Request, family: Family) -> SetFinder:
+        """The sets that a trial of this request would choose from."""
+        return SetFinder(self.matrix, request, family, self._state)
+
+    def run(self, request: Request, minimums_kept: frozenset[str] = frozenset()) -> Trial:
+        trial = self._resolve(request, minimums_kept)._replace(minimums_kept=minimums_kept)
+        tried = request.target.glibc or DEFAULT_GLIBC
+        needed = max(filter(None, map(glibc_needed, trial.errors)), default=tried) if self._on_any_glibc else tried
+        if needed > tried:
+            return self.run(replace(request, target=replace(request.target, glibc=needed)), minimums_kept)
+        return trial
+
+    def _resolve(self, request: Request, minimums_kept: frozenset[str]) -> Trial:
         if self.left <= 0:
             return Trial(request, None)
         self.left -= 1
-        # The age of libraries has no bearing on whether there is an answer.
-        plain = replace(request, newest_libraries=True)
+        # The age of libraries, and what is installed, have no bearing on whether there is an answer.
+        plain = replace(request, newest_libraries=True, externally_managed=())
+        state = replace(self._state, minimums_kept=minimums_kept)
         try:
-            # The sources were searched once, for the request itself. Its variants make do with what that found.
-            solution = resolve(self.matrix, self.catalog, plain, most_rounds=self._most_rounds, explore=False)
+            solution = resolve(self.matrix, self.catalog, plain, state, most_rounds=self._most_rounds, explore=False)
         except NetworkError as error:
-            return self._by_the_matrix_alone(request) if self._offline else self._without_source(request, error.address)
+            if self._offline:
+                return self._by_the_matrix_alone(request)
+            return self._without_source(request, minimums_kept, error.address)
         except RocmpinError:
             return Trial(request, None)
         return Trial(request, solution)
 
     def _by_the_matrix_alone(self, request: Request) -> Trial:
         families = request.sure_families(self.matrix) if request.target.rocm else []
-        sets = [SetFinder(self.matrix, request, family).best() for family in families]
+        sets = [self.sets(request, family).best() for family in families]
         if not sets or not all(sets):
             return Trial(request, None)
         members = [member for best in sets if best for member in best.members.values()]
         return Trial(request, Solution(tuple(members)))
 
-    def _without_source(self, request: Request, failed_address: str) -> Trial:
+    def _without_source(self, request: Request, minimums_kept: frozenset[str], failed_address: str) -> Trial:
         """An alternative must run as printed, so one that needs a source which is down is tried without it."""
         origin = self.matrix.locate(failed_address)
         if origin and origin.source.id not in request.skip_sources:
-            trial = self.run(replace(request, skip_sources=request.skip_sources | {origin.source.id}))
+            trial = self.run(replace(request, skip_sources=request.skip_sources | {origin.source.id}), minimums_kept)
             if trial.works:  # a failure may be due to the outage, and so shows nothing
                 return trial
         return Trial(request, None)
-
-
-class TrialsOnAnyGlibc(Trials):
-    """For a target whose glibc was only assumed. Each trial takes the oldest that has the wheels which it lacks."""
-
-    def run(self, request: Request) -> Trial:
-        trial = super().run(request)
-        tried = request.target.glibc or DEFAULT_GLIBC
-        needed = max(filter(None, map(glibc_needed, trial.errors)), default=tried)
-        if needed > tried:
-            return self.run(replace(request, target=replace(request.target, glibc=needed)))
-        return trial
 
 
 class _TrialCatalog:

@@ -44,7 +44,7 @@ def _name_several_builds(requirements: Sequence[Requirement]) -> bool:
 
 
 def _why_not_in_stack(finder: CandidateFinder, name: str) -> Reason | None:
-    stack = finder.request.stack or {}
+    stack = finder.state.stack or {}
     add_on = next((dist for dist in stack.values() if finder.matrix.own_source(dist.name)), None)
     brought = stack.get(finder.matrix.slot(name))
     return reasons.OnlyItsOwnBuild(add_on, brought) if add_on and brought and brought is not add_on else None

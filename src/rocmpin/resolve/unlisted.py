@@ -22,9 +22,10 @@ from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.listed_sets import Members
 from rocmpin.resolve.nearness import bounds_of
 from rocmpin.resolve.places import anchor_names, places_to_look, rocm_sought
-from rocmpin.resolve.request import Request, Unlisted
+from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
-from rocmpin.resolve.solution import Solution, Solve
+from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.state import SearchState, Unlisted
 from rocmpin.resolve.unlisted_sets import UnlistedSets
 from rocmpin.rules import errors_in, finding_for
 
@@ -33,26 +34,35 @@ logger = logging.getLogger(__name__)
 _MENDED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "gfx-refused", "not-on-index")
 
 
-def with_unlisted_builds(
-    matrix: Matrix, catalog: Catalog, solve: Solve, request: Request, refusal: Solution
-) -> tuple[Request, Solution]:
-    """The request with the builds that answer it, and that answer. If there are none, the refusal stands."""
-    explorer = _Explorer(matrix, catalog, request)
-    wider, solution = request, refusal
-    try:
-        while solution.refused and (found := explorer.next_find(solution)):
-            wider = replace(wider, unlisted=wider.unlisted.joined(found))
-            solution = solve(wider)
-    except NetworkError as error:
-        if explorer.is_past_the_matrix(solution):
-            raise
-        return request, _with_note(matrix, refusal, SourceNotAsked(error.address))
-    if not solution.refused:
-        return wider, solution
-    if _blamed(matrix, solution).keys() >= _blamed(matrix, refusal).keys():
-        return request, _with_note(matrix, refusal, AskedInVain(explorer.asked)) if explorer.asked else refusal
-    # A build was found, and what is in the way now is something else.
-    return wider, _with_note(matrix, solution, TriedUnlisted(*wider.unlisted))
+class SourceExplorer:
+    """Gives the resolver more builds after each refusal, for as long as the sources have any that may help."""
+
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, start: SearchState) -> None:
+        self._matrix, self._state = matrix, start
+        self._finder = _UnlistedFinder(matrix, catalog, request)
+        self._refusals: list[Solution] = []
+        """The first is of the listed builds alone."""
+
+    def add_builds_or_refuse(self, refusal: Solution) -> SearchState | Solution:
+        """A state with the builds of the next place that has any, or else the refusal that stands."""
+        matrix = self._matrix
+        self._refusals.append(refusal)
+        if found := self._finder.next_find(refusal):
+            self._state = replace(self._state, unlisted=self._state.unlisted.joined(found))
+            return self._state
+        first, asked = self._refusals[0], self._finder.asked
+        if _blamed(matrix, refusal).keys() >= _blamed(matrix, first).keys():
+            return _with_note(matrix, first, AskedInVain(asked)) if asked else first
+        # A build was found, and what is in the way now is something else.
+        return _with_note(matrix, refusal, TriedUnlisted(*self._state.unlisted))
+
+    def are_needed(self) -> bool:
+        """Whether only the sources could answer the request, so that an outage of one must not pass for a refusal."""
+        return self._finder.is_past_the_matrix(self._refusals[-1])
+
+    def refuse_despite(self, outage: NetworkError) -> Solution:
+        """The refusal of the listed builds, with a note that a source could not be asked."""
+        return _with_note(self._matrix, self._refusals[0], SourceNotAsked(outage.address))
 
 
 def _with_note(matrix: Matrix, refusal: Solution, reason: Reason) -> Solution:
@@ -72,7 +82,9 @@ def _blamed(matrix: Matrix, solution: Solution) -> dict[str, Family | None]:
     return blamed
 
 
-class _Explorer:
+class _UnlistedFinder:
+    """Looks through the sources for builds of the packages that a refusal blames."""
+
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self._matrix, self._catalog, self._request = matrix, catalog, request
         self._finds: dict[str, Iterator[Unlisted]] = {}

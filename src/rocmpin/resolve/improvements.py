@@ -1,0 +1,129 @@
+"""Improvements on a solution. Each resolves a stricter request, and keeps the result if it is better.
+
+`resolver.IMPROVEMENTS` gives their order. Holding libraries back is the longest, and has a module of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from rocmpin.matrix import Build, Matrix
+from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.reasons.addons import HoldsBack
+from rocmpin.reasons.translation import BelowMinimum
+from rocmpin.resolve.held_back import HELD_BACK, notes_on
+from rocmpin.resolve.judging import check_part
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.solution import Solution, Solver
+from rocmpin.resolve.state import SearchState
+from rocmpin.resolve.translation import for_rocm
+from rocmpin.rules import finding_for
+
+
+def keep_minimum_versions(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Where `--override` takes a framework back, take back each library that has a release for that one."""
+    tried: set[str] = set()
+    while libraries := _libraries_left_ahead(solver.matrix, request, solution) - tried:
+        library = min(libraries)
+        tried.add(library)
+        stricter = replace(state, minimums_kept=state.minimums_kept | {library})
+        closer = solver.solve(request, stricter)
+        if not closer.refused:
+            state, solution = stricter, closer
+    return solution
+
+
+def _libraries_left_ahead(matrix: Matrix, request: Request, solution: Solution) -> set[str]:
+    """The libraries that need a later framework than `--override` gave them.
+
+    A file's overrides do not count, since they keep their tool's meaning.
+    """
+    moved = matrix.families_of(override.requirement.name for override in request.overrides if override.is_given)
+    unmet = [finding.reason for finding in solution.findings if isinstance(finding.reason, BelowMinimum)]
+    return {one.asker for one in unmet if matrix.family(one.requirement.name) in moved and not matrix.family(one.asker)}
+
+
+def prefer_rocm_kernels(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Try another set for an add-on that came without its ROCm kernels.
+
+    A family's set is decided first, and an add-on's candidates are ranked for the best one. So an add-on that merely
+    allows the set may have been taken, in place of a ROCm build that was made for this set or for an older one.
+    """
+    matrix = solver.matrix
+    warnings = _warnings_on_add_ons(matrix, solution)
+    if solution.refused or not warnings:
+        return solution
+    for taken in solution.sets:
+        for anchor, notes in _anchors_to_try(SetFinder(matrix, request, taken.family, state), solution, taken):
+            stricter = request.constrained_by([Requirement.pinning(anchor.name, anchor.version)])
+            other = solver.solve(stricter, state)
+            if not other.refused and _warnings_on_add_ons(matrix, other) < warnings:
+                return other._replace(findings=(*other.findings, *notes))
+    return solution
+
+
+def _anchors_to_try(
+    sets: SetFinder, solution: Solution, taken: BuildSet
+) -> Iterator[tuple[Distribution, list[Finding]]]:
+    """The framework builds to pin, each with what the user is to be told if it is taken."""
+    matrix, request = sets.matrix, sets.request
+    if (best := sets.best()) and best.anchor != taken.anchor:
+        # Some library forced this set. Once it is pinned, a search no longer tells why.
+        yield taken.anchor, notes_on(taken.anchor, solution.findings)
+    if taken.anchor.name in request.preferred:
+        return  # a framework that is installed or locked is not exchanged for an add-on's sake
+    # Kernels are what such an add-on is asked for, so a build that has them is worth an older framework.
+    for add_on in solution.dists:
+        if matrix.is_add_on(add_on.name) and matrix.family(add_on.name) is taken.family:
+            made_for = _best_set_with_a_build(matrix, request, sets, add_on.name)
+            if made_for and made_for.anchor != taken.anchor:
+                reason, parties = HoldsBack(taken.anchor, made_for.anchor), [add_on.name, taken.anchor.name]
+                yield made_for.anchor, [finding_for(matrix, HELD_BACK, reason, subject=add_on.name, packages=parties)]
+
+
+def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, name: str) -> BuildSet | None:
+    lines = request.lines_on(name)
+    builds = [build for build in matrix.builds(name) if all(line.allows(build.version) for line in lines)]
+    for build_set in sets.usable():
+        if any(_is_made_for(matrix, request, build, build_set) for build in builds):
+            return build_set
+    return None
+
+
+def _is_made_for(matrix: Matrix, request: Request, build: Build, build_set: BuildSet) -> bool:
+    """The build pins this set, and nothing speaks against the two on this target."""
+    pins = [line for line in map(Requirement.parse, build.requires) if line.pin]
+    if not pins or not build_set.meets(pins):
+        return False
+    findings = check_part(matrix, request, [*build_set.required, matrix.distribution(build)])
+    return all(finding.severity is Severity.NOTE for finding in findings)
+
+
+def _warnings_on_add_ons(matrix: Matrix, solution: Solution) -> int:
+    warnings = [finding for finding in solution.findings if finding.severity is Severity.WARNING]
+    return sum(any(map(matrix.is_add_on, finding.packages)) for finding in warnings)
+
+
+def keep_installed(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Pin, one at a time, each externally managed package that the solution would replace."""
+    tried: set[str] = set()
+    while not solution.refused and (replaced := [one for one in _replaced_by(solution, request) if one not in tried]):
+        dist = request.installed[replaced[0]]
+        tried.add(dist.name)
+        pin = for_rocm(solver.matrix, Requirement(dist.name, SpecifierSet(f"=={dist.version}")))
+        stricter = request.constrained_by([pin])
+        other = solver.solve(stricter, replace(state, stack=None))  # another stack may be what keeps it
+        # Another build of the same version meets the pin too, and keeps nothing.
+        if not other.refused and dist.name not in other.artifacts:
+            request, solution = stricter, other
+    return solution
+
+
+def _replaced_by(solution: Solution, request: Request) -> list[str]:
+    """The externally managed packages that the solution has a file for, less those that the user asked to upgrade."""
+    files = {name for name, artifact in solution.artifacts.items() if artifact.tree is None}
+    return [name for name in request.externally_managed if name in files and name in request.preferred]

@@ -1,0 +1,169 @@
+"""Learn from the outcome of one search what the next must know.
+
+Some things show only in a whole answer: a framework that a library brings, an installed package that would break, two
+sets that clash, or the absence of a package that would excuse a rule. `state.Facts` holds them.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rocmpin.matrix import Family, Matrix
+from rocmpin.model import Distribution, Severity
+from rocmpin.resolve.dependencies import Dependencies
+from rocmpin.resolve.finder import CandidateFinder
+from rocmpin.resolve.graph import PartyPresent, StackReached
+from rocmpin.resolve.installed import broken_by, environment_after, extras_in_use
+from rocmpin.resolve.judging import possible_unless_packages
+from rocmpin.resolve.search import Failure, search
+from rocmpin.resolve.solution import Solution, solution_from
+from rocmpin.resolve.state import Facts, SearchState
+from rocmpin.rules import errors_in
+
+logger = logging.getLogger(__name__)
+
+_MOST_SEARCHES = 50
+
+
+def search_and_learn(finder: CandidateFinder, most_rounds: int) -> SearchState | Solution | StackReached:
+    """Search once, and give the state to search with next, or the solution if the search showed nothing new.
+
+    A search stops short if it reaches an add-on that brings its own framework, and no build of that has been chosen.
+    """
+    dependencies, facts = Dependencies(finder), finder.state.facts
+    if facts.searches == _MOST_SEARCHES:
+        return _refusal(dependencies, Failure((), gave_up_after=_MOST_SEARCHES))
+    _log_search(dependencies)
+    try:
+        outcome = search(dependencies, most_rounds)
+    except StackReached as reached:
+        return reached
+    if isinstance(outcome, Failure):
+        if not _involves_a_soft_rule(finder.matrix, outcome):
+            return _refusal(dependencies, outcome)
+        return _knowing(finder.state, facts._replace(heed_soft_rules=False))
+    solution = solution_from(dependencies, outcome)
+    learnt = (
+        _late_families(dependencies, solution)
+        or _installed_packages_at_risk(dependencies, solution)
+        or _clashing_sets(dependencies, solution)
+        or _facts_about_candidates(dependencies, solution)
+    )
+    return _knowing(finder.state, learnt) if learnt else solution
+
+
+def _knowing(state: SearchState, facts: Facts) -> SearchState:
+    return replace(state, facts=facts._replace(searches=facts.searches + 1))
+
+
+def _refusal(dependencies: Dependencies, failure: Failure) -> Solution:
+    from rocmpin.resolve.refusal import explain_failure  # only a refusal needs that module
+
+    return Solution(findings=tuple(explain_failure(dependencies, failure)))
+
+
+def _log_search(dependencies: Dependencies) -> None:
+    if logger.isEnabledFor(logging.DEBUG):
+        facts = dependencies.facts
+        logger.debug(
+            "attempt %d: families %s, protected %s, %d clashes, doubts %s",
+            facts.searches + 1,
+            [family.name for family in dependencies.families],
+            sorted(facts.protected),
+            len(facts.clashes),
+            "heeded" if facts.heed_soft_rules else "ignored",
+        )
+
+
+def _involves_a_soft_rule(matrix: Matrix, failure: Failure) -> bool:
+    """Whether a rule of severity `unknown` stood in the way. Such a rule steers, and never refuses."""
+    dependencies = [cause.requirement for causes in failure.conflicts for cause in causes]
+    rules = {dependency.exclusion.rule for dependency in dependencies if isinstance(dependency, PartyPresent)}
+    return any(matrix.rules[rule].severity is Severity.UNKNOWN for rule in filter(None, rules))
+
+
+# Each of the following gives the facts with one more kind of thing learnt, or None if the solution shows none of it.
+
+
+def _late_families(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """A library that was pinned before its framework came up must not have cost the framework its best set."""
+    late = [build_set for build_set in solution.sets if build_set.family not in dependencies.families]
+    if all(build_set is dependencies.finder.sets(build_set.family).best() for build_set in late):
+        return None
+    return dependencies.facts._replace(families=_families_reached(dependencies, solution))
+
+
+def _families_reached(dependencies: Dependencies, solution: Solution) -> tuple[Family, ...]:
+    return tuple(dict.fromkeys([*dependencies.families, *(build_set.family for build_set in solution.sets)]))
+
+
+def _installed_packages_at_risk(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """The installed packages that the solution bears on join the next search, so that they keep working."""
+    matrix, request, facts = dependencies.matrix, dependencies.request, dependencies.facts
+    planned = frozenset(dist.name for dist in solution.dists)
+    after = environment_after(matrix, request, solution.dists)
+    broken = broken_by(matrix, request, after)
+    at_risk = (broken | _installed_packages_concerned(matrix, solution, after)) - planned
+    extras = _with_extras_of(broken, dependencies, after)
+    if at_risk or extras != facts.extras:
+        families = _families_reached(dependencies, solution)
+        return facts._replace(families=families, protected=facts.protected | at_risk, reached=planned, extras=extras)
+    if (facts.protected or facts.extras) and planned - facts.reached - facts.protected:
+        return facts._replace(reached=facts.reached | planned)
+    return None
+
+
+def _installed_packages_concerned(matrix: Matrix, solution: Solution, after: Mapping[str, Distribution]) -> set[str]:
+    """The packages that the solution sets an error on, or whose family it chooses a set for."""
+    families = [build_set.family for build_set in solution.sets]
+    members = {name for name in after if matrix.family(name) in families and not matrix.is_add_on(name)}
+    return members | _blamed(solution).intersection(after)
+
+
+def _with_extras_of(
+    broken: set[str], dependencies: Dependencies, after: Mapping[str, Distribution]
+) -> Mapping[str, frozenset[str]]:
+    """The extras that are known to be in use, and those of the packages that would break."""
+    if not broken:
+        return dependencies.facts.extras
+    extras = dict(dependencies.facts.extras)
+    for name, in_use in extras_in_use(dependencies.matrix, dependencies.request, after).items():
+        if in_use and name in broken:
+            extras[name] = extras.get(name, frozenset()) | in_use
+    return extras
+
+
+def _clashing_sets(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """Sets that each work alone, and have an error together, are kept apart in the next search."""
+    facts, families = dependencies.facts, dependencies.matrix.families_of(_blamed(solution))
+    clashing = tuple(build_set.members for build_set in solution.sets if build_set.family in families)
+    return facts._replace(clashes=(*facts.clashes, clashing)) if len(clashing) > 1 else None
+
+
+def _blamed(solution: Solution) -> set[str]:
+    return {name for finding in errors_in(solution.findings) for name in finding.packages}
+
+
+def _facts_about_candidates(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """These change which builds are usable and their order, so all the other facts have to be learnt again."""
+    facts = dependencies.facts
+    absent = _missing_unless_packages(dependencies, solution)
+    known = (*dependencies.request.original_requirements, *facts.original_requirements)
+    originals = [one for one in dependencies.reader.freed_from(solution.dists) if one not in known]
+    if not absent and not originals:
+        return None
+    logger.debug("searching again, without %s, and near to %s", sorted(absent), list(map(str, originals)))
+    return Facts(absent=facts.absent | absent, original_requirements=(*facts.original_requirements, *originals))
+
+
+def _missing_unless_packages(dependencies: Dependencies, solution: Solution) -> set[str]:
+    """The packages that were assumed to come and excuse a rule, where the rule has fired without them."""
+    matrix, request, absent = dependencies.matrix, dependencies.request, dependencies.facts.absent
+    assumed: set[str] = set()
+    for finding in solution.findings:
+        if finding.severity in (Severity.ERROR, Severity.UNKNOWN):
+            rule = matrix.rules[finding.rule]
+            assumed.update(package.name for package in possible_unless_packages(matrix, request, rule, absent))
+    return assumed.difference(dist.name for dist in solution.dists)
