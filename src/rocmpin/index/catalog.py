@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocmpin.errors import InstallError
 from rocmpin.hashes import Hashes
 from rocmpin.index.client import PageClient
 from rocmpin.index.downloads import Downloader, LocalFile
@@ -19,7 +20,7 @@ from rocmpin.index.store import FileStore
 from rocmpin.index.transport import Transport
 from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import Distribution, Requirement, SourceTree
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree, applicable
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
@@ -142,9 +143,33 @@ class IndexCatalog:
         return wheel
 
     def _build_constraints(self, requirements: Sequence[Requirement], target: Target) -> list[str]:
-        from rocmpin.index.build_sources import build_constraints
+        """pip's constraints for the build requirements that do not come from the main index, and for theirs in turn.
 
-        return build_constraints(self, requirements, target)
+        pip installs a build's requirements, and knows only the main index. A namesake's code would be run.
+        """
+        options = self.sources.options
+        pending = [requirement for requirement in requirements if requirement.applies(target) and not requirement.url]
+        urls: dict[str, str | None] = {}
+        while pending:
+            requirement = pending.pop()
+            name = requirement.name
+            if name in urls:
+                continue
+            urls[name] = options.urls.get(name)
+            if urls[name] or not (options.routing.tied_to(name) or options.routing.has_own_indexes):
+                continue
+            file = self._best_build_requirement(requirement, target)
+            if file.index != MAIN_INDEX:
+                urls[name] = self.file(file).path.as_uri()
+                pending += applicable(self.stated_metadata(file).requires, target, requirement.extras)
+        return [f"{name} @ {url}" for name, url in urls.items() if url]
+
+    def _best_build_requirement(self, requirement: Requirement, target: Target) -> Artifact:
+        for listing in self.listing(requirement.name, target, None).in_turn():
+            files = [file for file in listing.files if file.yanked is None]
+            if best := next(requirement.specifier.filter(files, key=lambda file: file.version), None):
+                return best
+        raise InstallError(f"a build requires {requirement}, which is on none of the indexes that it may come from")
 
     def framework_builds(
         self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]

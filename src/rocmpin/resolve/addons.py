@@ -5,9 +5,8 @@ Unlike a framework, an add-on is not confined to its rows. Any release may be ta
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, tee
-from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
@@ -17,20 +16,20 @@ from rocmpin.resolve.files import combined_specifier
 from rocmpin.resolve.graph import PackageCandidate
 from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.listed_sets import best_first
-from rocmpin.resolve.sets import BuildSet
+from rocmpin.resolve.pool import CandidatePool
+from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.rules import errors_in
-
-if TYPE_CHECKING:
-    from rocmpin.resolve.finder import CandidateFinder
 
 
 class AddOnFinder:
-    def __init__(self, finder: CandidateFinder) -> None:
-        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
+    def __init__(self, pool: CandidatePool, framework_sets: Callable[[str], SetFinder | None]) -> None:
+        """`framework_sets` gives the sets of an add-on's framework, or None if it has none."""
+        self._framework_sets = framework_sets
+        self._pool, self._matrix, self._request = pool, pool.matrix, pool.request
         self._findings: dict[tuple[Distribution, BuildSet | None], list[Finding]] = {}
 
     def candidates(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """Those with no error of their own. One may come twice, and no page is fetched before it is needed."""
+        """The candidates with no error of their own. One may come twice, and no page is fetched before it is needed."""
         everything = chain(
             self._kept(name, requirements), self._trusted(name, requirements), self.all(name, requirements)
         )
@@ -43,7 +42,7 @@ class AddOnFinder:
     def findings(self, add_on: Distribution, build_set: BuildSet | None = None) -> list[Finding]:
         """On the add-on by itself, or beside a set."""
         if (add_on, build_set) not in self._findings:
-            found = self._finder.check([*(build_set.required if build_set else ()), add_on])
+            found = self._pool.check([*(build_set.required if build_set else ()), add_on])
             self._findings[add_on, build_set] = [finding for finding in found if add_on.name in finding.packages]
         return self._findings[add_on, build_set]
 
@@ -64,16 +63,16 @@ class AddOnFinder:
 
     def _for_rocm(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """Its listed builds, and then whatever the ROCm sources that were named, or searched, have of it."""
-        yield from map(self._finder.candidate, self._listed(name, requirements))
+        yield from map(self._pool.candidate, self._listed(name, requirements))
         role = self._matrix.role(name)
         named = self._request.named_origins if role and role.gpu_code else ()
-        searched = [place for add_on, place in self._finder.state.unlisted.add_ons if add_on == name]
+        searched = [place for add_on, place in self._pool.state.unlisted.add_ons if add_on == name]
         for origin in (*named, *searched):
-            yield from self._finder.from_index(name, requirements, origin)
+            yield from self._pool.from_index(name, requirements, origin)
 
     def _unlisted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         listed = {(dist.version, dist.index) for dist in self._listed(name, requirements)}
-        for candidate in self._finder.from_index(name, requirements, None):
+        for candidate in self._pool.from_index(name, requirements, None):
             if (candidate.dist.version, candidate.dist.index) not in listed:
                 yield candidate
 
@@ -84,8 +83,8 @@ class AddOnFinder:
         earlier = self._request.preferred.get(name)
         if earlier is None:
             return
-        if earlier is self._request.installed.get(name) and self._finder.is_acceptable_copy(earlier, None):
-            yield self._finder.candidate(earlier)
+        if earlier is self._request.installed.get(name) and self._pool.is_acceptable_copy(earlier, None):
+            yield self._pool.candidate(earlier)
         # An index's files begin with that release, if it has it.
         for candidate in chain(self._for_rocm(name, requirements), islice(self._unlisted(name, requirements), 1)):
             if candidate.dist.version == earlier.version:
@@ -93,12 +92,12 @@ class AddOnFinder:
 
     def _trusted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """Those that raise no doubt, for the best set first: avoiding a warning is not worth a worse framework."""
-        family = self._finder.family(name)
-        if family is None:
+        sets = self._framework_sets(name)
+        if sets is None:
             yield from self._undoubted(self.all(name, requirements))
             return
         unlisted = self._undoubted(self._unlisted(name, requirements))
-        for build_set in self._finder.sets(family).usable():
+        for build_set in sets.usable():
             unlisted, again = tee(unlisted)
             yield from self._undoubted(self._for_rocm(name, requirements), build_set)
             yield from self._undoubted(self._accepting(again, build_set), build_set)
@@ -125,7 +124,7 @@ class AddOnFinder:
         target, file = self._request.target, candidate.artifact
         if file is None or not file.is_wheel:
             return candidate.dist.needs(target)
-        requires = self._finder.catalog.metadata(file, target).requires
+        requires = self._pool.catalog.metadata(file, target).requires
         return Distribution(file.name, file.version, requires=requires).needs(target)
 
 

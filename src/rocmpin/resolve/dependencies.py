@@ -73,10 +73,10 @@ class Dependencies:
     def _of_set(self, build_set: BuildSet) -> Iterator[Dependency]:
         required = [member for member in build_set.required if self.matrix.slot(member.name) not in self._left_out]
         for member in required:
-            self._prefetch.member(self.finder.candidate(member).dist)
+            self._prefetch.member(self.finder.pool.candidate(member).dist)
         for member in required:
             replacement = self.finder.replacements.find(build_set, self.matrix.slot(member.name))
-            package = replacement or self.finder.candidate(member)
+            package = replacement or self.finder.pool.candidate(member)
             yield OnPackage(package.key, Requirement(member.name), exactly=package)
         # Triton comes through its framework's own metadata, which may pin another than the row says.
         if (triton := build_set.triton) and self.matrix.slot(triton.name) not in self._left_out:
@@ -136,7 +136,7 @@ class Dependencies:
 
     def _is_member_of(self, package: PackageCandidate, build_set: BuildSet) -> bool:
         member = build_set.members.get(package.key.name)
-        is_listed = member is not None and self.finder.candidate(member) is package
+        is_listed = member is not None and self.finder.pool.candidate(member) is package
         return is_listed or self.finder.replacements.is_replacement(package, build_set)
 
     def _pairs_with(self, extension: PackageCandidate, build_set: BuildSet) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from rocmpin.errors import UsageError
@@ -11,11 +10,12 @@ from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime
 from rocmpin.model import Distribution, Finding, Requirement, SourceTree
 from rocmpin.releases import Release
 from rocmpin.resolve.addons import AddOnFinder
-from rocmpin.resolve.catalog import Artifact, Catalog
-from rocmpin.resolve.files import FileFinder, combined_specifier, file_at
+from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.files import file_at
 from rocmpin.resolve.flavours import Flavours
-from rocmpin.resolve.graph import Key, Kind, OnPackage, PackageCandidate
-from rocmpin.resolve.judging import check_part, is_doubt
+from rocmpin.resolve.graph import OnPackage, PackageCandidate
+from rocmpin.resolve.judging import is_doubt
+from rocmpin.resolve.pool import CandidatePool
 from rocmpin.resolve.replacements import Replacements
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
@@ -37,19 +37,18 @@ class RocmNeeded(UsageError):
 
 
 class CandidateFinder:
+    """Finds the candidates for a package in one search, by the part that the package plays."""
+
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, state: SearchState) -> None:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
         self.state = state
-        self.files = FileFinder(matrix, catalog, request, state.holds)
+        self.pool = CandidatePool(matrix, catalog, request, state)
         self.flavours = Flavours(matrix, request)
-        self.add_ons = AddOnFinder(self)
-        self.replacements = Replacements(self)
-        self._candidates: dict[Hashable, PackageCandidate] = {}
-        self._listed: dict[tuple[str | None, str], PackageCandidate] = {}
+        self.add_ons = AddOnFinder(self.pool, self._framework_sets)
+        self.replacements = Replacements(self.pool)
         self._is_allowed = cache(self._work_out_if_allowed)
         self._set_finders: dict[str, SetFinder] = {}
         self._findings: dict[Distribution, list[Finding]] = {}
-        self._asked = set(request.requested)
         self._locked = {matrix.slot(name): dist for name, dist in reversed(list(request.locked.items()))}
         self._constraints: dict[str, list[Requirement]] = {}
         for constraint in request.constraints:
@@ -71,38 +70,12 @@ class CandidateFinder:
             )
         return self._set_finders[family.name]
 
-    def check(self, dists: Sequence[Distribution]) -> list[Finding]:
-        """The findings that hold against these distributions whatever else this search takes."""
-        return check_part(self.matrix, self.request, dists, self.state.facts.absent)
+    def _framework_sets(self, add_on: str) -> SetFinder | None:
+        family = self.family(add_on)
+        return self.sets(family) if family else None
 
     def constraints(self, name: str) -> list[Requirement]:
         return self._constraints.get(name, [])
-
-    def candidate(self, dist: Distribution, artifact: Artifact | None = None) -> PackageCandidate:
-        """The one object for a build."""
-        present = dist is self.request.installed.get(dist.name) or dist is self.request.locked.get(dist.name)
-        identity = (dist.name, str(dist.version), dist.index, dist.url, dist.tree, present)
-        if identity not in self._candidates:
-            key = Key(Kind.PACKAGE, self.matrix.slot(dist.name))
-            self._candidates[identity] = PackageCandidate(key, dist, present=present)
-        candidate = self._candidates[identity]
-        if artifact:
-            # Two dependencies may give one address with different hashes, and both count.
-            candidate.artifact = (candidate.artifact or self._held_to_request(artifact)).held_to(artifact.stated)
-        return candidate
-
-    def _held_to_request(self, file: Artifact) -> Artifact:
-        return file.held_to(self.request.stated_hashes(file.name))
-
-    def _from_file(self, file: Artifact) -> PackageCandidate:
-        return self.candidate(file.distribution, file)
-
-    def _from_listing(self, file: Artifact) -> PackageCandidate:
-        """A search that steps back comes by the same files many times."""
-        place = (file.index, file.url)
-        if place not in self._listed:
-            self._listed[place] = self._from_file(file)
-        return self._listed[place]
 
     def find(self, dependencies: Sequence[OnPackage]) -> Iterator[PackageCandidate]:
         """Lazily, so that no page is fetched while what is installed will do."""
@@ -122,7 +95,7 @@ class CandidateFinder:
         if dist.name in request.locked or not request.routing.tied_to(dist.name):
             return True
         if candidate.present:
-            return self.files.may_stand_for_its_source(dist)
+            return self.pool.files.may_stand_for_its_source(dist)
         if dist.url and not dist.index:
             return any(line.url for line in request.lines_on(dist.name))
         return True
@@ -132,9 +105,9 @@ class CandidateFinder:
         requirements = [*(dependency.requirement for dependency in dependencies), *self.constraints(name)]
         part, family = self.matrix.part(name), self.family(name)
         if locked := self._locked.get(self.matrix.slot(name)):
-            return [self.candidate(locked)]
+            return [self.pool.candidate(locked)]
         if member := (self.state.stack or {}).get(self.matrix.slot(name)):
-            return [self.candidate(member)]
+            return [self.pool.candidate(member)]
         if family and part is not Part.EXTENSION:
             return self._members_of_sets(name, family)
         if addressed := self._by_address(name, requirements):
@@ -149,7 +122,7 @@ class CandidateFinder:
             )
         for requirement in requirements:
             if requirement.url:
-                return [self._from_file(file_at(name, requirement.url))]
+                return [self.pool.from_file(file_at(name, requirement.url))]
         return None
 
     def _from_trees(self, name: str, trees: Sequence[SourceTree]) -> Iterator[PackageCandidate]:
@@ -159,9 +132,9 @@ class CandidateFinder:
         tree = tree.keeping_commit_of(earlier.tree if earlier else None)
         installed = self.request.installed.get(name)
         if tree.commit and installed and installed.tree and tree.is_met_by(installed.tree):
-            yield self.candidate(installed)
+            yield self.pool.candidate(installed)
         else:
-            yield self._from_file(self.catalog.tree(name, tree, self.target))
+            yield self.pool.from_file(self.catalog.tree(name, tree, self.target))
 
     def _by_part(
         self, name: str, dependencies: Sequence[OnPackage], requirements: Sequence[Requirement]
@@ -170,54 +143,34 @@ class CandidateFinder:
         tied = next((dependency for dependency in dependencies if dependency.origin), None)
         if tied:
             # What a build requires from its own source: torch's Triton, or its SDK.
-            return self.from_index(tied.requirement.name, requirements, tied.origin)
+            return self.pool.from_index(tied.requirement.name, requirements, tied.origin)
         if part is Part.SDK:
             return self._sdk_packages(name, requirements)
         if part is Part.TRITON:
             return self._tritons(name, requirements)
         if part is Part.EXTENSION and self.family(name) is self.matrix.family(name):  # and so not meant for the CPU
             return self.add_ons.candidates(name, requirements)
-        return self.from_index(name, requirements, None)
+        return self.pool.from_index(name, requirements, None)
 
     def _members_of_sets(self, name: str, family: Family) -> Iterator[PackageCandidate]:
         role = self.matrix.slot(name)
         for build_set in self.sets(family).usable():
             if role in build_set.members:
-                yield self.candidate(build_set.members[role])
+                yield self.pool.candidate(build_set.members[role])
             # This is reached only if the listed build would not do, so a right row costs no request.
             if replacement := self.replacements.find(build_set, role):
                 yield replacement
-
-    def from_index(
-        self, name: str, requirements: Sequence[Requirement], origin: Origin | None
-    ) -> Iterator[PackageCandidate]:
-        installed = self.request.installed.get(name)
-        if installed and _is_within(installed, requirements):
-            if self.request.preferred.get(name) is installed and self.is_acceptable_copy(installed, origin):
-                yield self.candidate(installed)
-            is_users_own = installed.url and not installed.index
-            is_tied = origin is not None or self.request.routing.tied_to(name)
-            if is_users_own and not is_tied and name not in self._asked:
-                return  # a checkout or a file of the user's own, which an index's namesake must not replace
-        yield from map(self._from_listing, self.files.matching(name, requirements, origin))
-
-    def is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
-        if not self.request.stated_hashes(installed.name).confirmed_by(installed.sha256):
-            return False
-        if origin and origin.address != installed.index:
-            return False
-        return self.files.may_stand_for_its_source(installed)
 
     # Triton, when no framework names its own.
 
     def _tritons(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         if (installed := self._installed_in_slot(name)) and not self.objections(installed, ()):
-            yield self.candidate(installed)
+            yield self.pool.candidate(installed)
         listed = self.listed_tritons(requirements)
-        candidates: Iterable[PackageCandidate] = map(self.candidate, listed)
+        candidates: Iterable[PackageCandidate] = map(self.pool.candidate, listed)
         pins = [requirement for requirement in requirements if requirement.pin]
         if pins and not listed:
-            candidates = self.from_index(pins[0].name, requirements, None)
+            candidates = self.pool.from_index(pins[0].name, requirements, None)
         yield from (candidate for candidate in candidates if not self.objections(candidate.dist, requirements))
 
     def _installed_in_slot(self, name: str) -> Distribution | None:
@@ -236,7 +189,7 @@ class CandidateFinder:
     def objections(self, dist: Distribution, requirements: Iterable[Requirement]) -> list[Finding]:
         """What speaks against one build on its own: its errors, or else the doubts that no pin overrules."""
         if dist not in self._findings:
-            self._findings[dist] = self.check([dist])
+            self._findings[dist] = self.pool.check([dist])
         findings = self._findings[dist]
         if errors := errors_in(findings):
             return errors
@@ -257,7 +210,7 @@ class CandidateFinder:
         if origin is None:
             return
         series = self._series_wanted(name, requirements)
-        for candidate in self.from_index(name, requirements, origin):
+        for candidate in self.pool.from_index(name, requirements, origin):
             version = candidate.dist.version
             if series is None or (version and version.release[:2] == series):
                 yield candidate
@@ -269,28 +222,3 @@ class CandidateFinder:
         if rocm is None or not has_rocms_number or any(requirement.pin for requirement in requirements):
             return None
         return rocm.series
-
-    def find_file(self, candidate: PackageCandidate) -> bool:
-        """Give a build that the matrix names its file, or its installed copy. False if its source offers none."""
-        if candidate.artifact or candidate.present:
-            return True
-        dist = candidate.dist
-        if installed := self._installed_copy(dist):
-            candidate.dist, candidate.present = installed, True
-            return True
-        file = self.files.file_of(dist)
-        if file is None:
-            return False
-        candidate.artifact = self._held_to_request(replace(file, sha256=file.sha256 or dist.sha256))
-        candidate.dist = candidate.artifact.distribution
-        return True
-
-    def _installed_copy(self, dist: Distribution) -> Distribution | None:
-        installed = self.request.installed.get(dist.name)
-        if installed is None or dist.url or (installed.index, installed.version) != (dist.index, dist.version):
-            return None
-        return installed if self.is_acceptable_copy(installed, None) else None
-
-
-def _is_within(dist: Distribution, requirements: Sequence[Requirement]) -> bool:
-    return dist.version is not None and combined_specifier(requirements).contains(dist.version, prereleases=True)

@@ -133,7 +133,7 @@ class _SearchRecord:
                 yield from self._bounds_on(replacement.dist)
                 yield from self._in_the_way_of(replacement)
             elif role.name in best.members:
-                yield from self._in_the_way_of(self._finder.candidate(best.members[role.name]))
+                yield from self._in_the_way_of(self._finder.pool.candidate(best.members[role.name]))
             elif role.part is Part.COMPANION:
                 yield reasons.NoCompanion(self._matrix.usual_package(role), self._request.target)
 
@@ -161,7 +161,7 @@ class _SearchRecord:
         for other in self._others_on(wanted.name):
             if other.requirement.specifier.is_disjoint(wanted.specifier):
                 yield reasons.DependencyConflicts(own, other)
-        candidate = next(self._finder.from_index(wanted.name, [wanted], origin), None)
+        candidate = next(self._finder.pool.from_index(wanted.name, [wanted], origin), None)
         if candidate is None:
             yield reasons.DependencyNotOffered(own, origin.address if origin else None, self._request.target)
         elif origin:

@@ -150,7 +150,7 @@ class MetadataReader:
         return [one for one in asked if one.specifier and is_freed(matrix, families, one.name)]
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
-        if not self._finder.find_file(package):
+        if not self._finder.pool.find_file(package):
             raise self._why_no_file(package)
         file = package.artifact
         if file is None:

@@ -19,7 +19,7 @@ class Prefetcher:
         self._followed: set[str] = set()
 
     def member(self, dist: Distribution) -> None:
-        self._finder.files.prefetch(dist)
+        self._finder.pool.files.prefetch(dist)
         self._usual_dependencies(dist.name)
 
     def dependency(self, dependency: OnPackage) -> None:

@@ -178,7 +178,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         on_package = cast("Sequence[OnPackage]", dependencies)  # they share a key, and so a kind
         name = on_package[0].requirement.name
         if self.dependencies.is_untouchable(name):
-            return [self._finder.candidate(self._finder.request.installed[name])]
+            return [self._finder.pool.candidate(self._finder.request.installed[name])]
         return self._finder.find(on_package)
 
     def _once(self, identity: Hashable, candidate: C) -> C:

@@ -14,19 +14,19 @@ from rocmpin.model import Distribution, Finding, Severity
 from rocmpin.reasons.sets import TakenFromIndex
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.graph import PackageCandidate
+from rocmpin.resolve.pool import CandidatePool
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.rules import errors_in, finding_for
 
 if TYPE_CHECKING:
-    from rocmpin.resolve.finder import CandidateFinder
     from rocmpin.resolve.unlisted_sets import PartnerFinder
 
 _EVIDENCE = "measured: the index's listing and the files' metadata"
 
 
 class Replacements:
-    def __init__(self, finder: CandidateFinder) -> None:
-        self._finder, self._matrix, self._request = finder, finder.matrix, finder.request
+    def __init__(self, pool: CandidatePool) -> None:
+        self._pool, self._matrix, self._request = pool, pool.matrix, pool.request
         self._found = cache(self._look_up)
 
     def find(self, build_set: BuildSet, role: str) -> PackageCandidate | None:
@@ -45,10 +45,10 @@ class Replacements:
         """One for each replacement that an answer newly takes."""
         for package in packages:
             listed = build_set.members.get(package.key.name)
-            is_listed = listed is not None and self._finder.candidate(listed) is package
+            is_listed = listed is not None and self._pool.candidate(listed) is package
             if is_listed or package.present or not self.is_replacement(package, build_set):
                 continue
-            is_absent = listed is not None and not self._finder.find_file(self._finder.candidate(listed))
+            is_absent = listed is not None and not self._pool.find_file(self._pool.candidate(listed))
             yield finding_for(
                 self._matrix,
                 "not-on-index" if is_absent else "build-unknown",
@@ -61,7 +61,7 @@ class Replacements:
 
     def _is_replaceable(self, build_set: BuildSet, role: str) -> bool:
         """A set that was made of the user's pins, or of an add-on's, is to be had as it is or not at all."""
-        if build_set.adapted or self._finder.state.stack:
+        if build_set.adapted or self._pool.state.stack:
             return False
         anchor_role = self._matrix.role(build_set.anchor.name)
         is_other_half = anchor_role is not None and role == anchor_role.partner_by(PairedBy.SAME_BUILD)
@@ -71,19 +71,19 @@ class Replacements:
         origin = self._matrix.locate(_index_for(build_set, role))
         if origin is None or not origin.has_pages or origin.lacks_folder or self._listed_will_do(build_set, role):
             return None
-        anchor = self._finder.files.file_of(build_set.anchor)
+        anchor = self._pool.files.file_of(build_set.anchor)
         if anchor is None:
             return None
         for file in self._partners.fitting(self._matrix.roles[role], anchor, origin):
             if not self._breaks_a_rule(build_set, role, file):
-                return self._finder.candidate(Distribution(file.name, file.version, file.index))
+                return self._pool.candidate(Distribution(file.name, file.version, file.index))
         return None
 
     def _listed_will_do(self, build_set: BuildSet, role: str) -> bool:
         if role not in build_set.members:
             return False
-        listed = self._finder.candidate(build_set.members[role])
-        if not self._finder.find_file(listed):
+        listed = self._pool.candidate(build_set.members[role])
+        if not self._pool.find_file(listed):
             return False
         if listed.artifact is None or self._matrix.roles[role].part is not Part.COMPANION:
             return True
@@ -92,13 +92,13 @@ class Replacements:
     def _breaks_a_rule(self, build_set: BuildSet, role: str, file: Artifact) -> bool:
         """Whether an audit, which reads no metadata, would turn the pair down."""
         others = [member for member in build_set.required if self._matrix.slot(member.name) != role]
-        return bool(errors_in(self._finder.check([*others, file.distribution])))
+        return bool(errors_in(self._pool.check([*others, file.distribution])))
 
     @cached_property
     def _partners(self) -> PartnerFinder:
         from rocmpin.resolve.unlisted_sets import PartnerFinder  # most runs have no use for that module
 
-        return PartnerFinder(self._matrix, self._finder.catalog, self._request)
+        return PartnerFinder(self._matrix, self._pool.catalog, self._request)
 
 
 def _index_for(build_set: BuildSet, role: str) -> str | None:

@@ -125,7 +125,7 @@ class _Summary:
         row = profile_of(self._matrix, dist).row if self._state.unlisted.sets else None
         if not row or not row.lacks_python(request.target.python):
             return ()
-        file = package.artifact or self._dependencies.finder.files.file_of(replace(dist, url=None))
+        file = package.artifact or self._dependencies.finder.pool.files.file_of(replace(dist, url=None))
         return (file.filename,) if file and file.is_wheel else ()
 
     def _brought_by(self, package: PackageCandidate) -> set[str]:

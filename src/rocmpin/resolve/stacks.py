@@ -125,7 +125,7 @@ class _Stacks:
         """By an address, by what is installed or was locked before, or by naming its folder as an index."""
         if url := next(filter(None, (requirement.url for requirement in wanted)), None):
             file = file_at(self._name, url)
-            yield self._finder.candidate(file.distribution, file)
+            yield self._finder.pool.candidate(file.distribution, file)
             return
         folders = [origin for origin in self._request.named_origins if origin.source is self._source and origin.channel]
         yield from self._kept(wanted)
@@ -136,7 +136,7 @@ class _Stacks:
         if earlier is None or not all(requirement.is_met_by(earlier) for requirement in wanted):
             return
         if earlier is self._request.installed.get(self._name):
-            yield self._finder.candidate(earlier)
+            yield self._finder.pool.candidate(earlier)
         if earlier.version and earlier.version.local:
             yield from self._files_in([self._folder(earlier.version, earlier.version.local)], wanted)
 
@@ -156,8 +156,8 @@ class _Stacks:
 
     def _files_in(self, folders: Iterable[Origin], wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         for folder in folders if self._source.id not in self._request.skip_sources else ():
-            for file in self._finder.files.matching(self._name, wanted, folder):
-                yield self._finder.candidate(file.distribution, file)
+            for file in self._finder.pool.files.matching(self._name, wanted, folder):
+                yield self._finder.pool.candidate(file.distribution, file)
 
     # What a build brings
 
