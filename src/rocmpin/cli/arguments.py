@@ -1,13 +1,16 @@
-"""The commands and their options."""
+"""The commands and their options. An option that is a setting is declared in plan/settings.py, and only placed here."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rocmpin import __version__
+
+if TYPE_CHECKING:
+    from rocmpin.plan.settings import Group
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,15 +22,6 @@ class Parser(argparse.ArgumentParser):
         self.print_usage(sys.stderr)
         Console().tell(one_line(f"{self.prog}: error: {message}"))
         self.exit(2)
-
-
-class _LastOfSeveral(argparse.Action):
-    """As usual the last value counts, but someone who gives two may expect both, and is told."""
-
-    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, option: str | None = None) -> None:
-        if (earlier := getattr(options, self.dest)) is not None:
-            options.warnings = [*options.warnings, f"{option} is given twice; {value} is used, and {earlier} is not"]
-        setattr(options, self.dest, value)
 
 
 PROBE_SECONDS = 120.0
@@ -79,77 +73,52 @@ def _many(group: Any, *names: str, metavar: str, help: str, **more: Any) -> None
 
 
 def _switch(group: Any, *names: str, help: str) -> None:
-    """Left out, it is None and not False, so that a variable or a file can still set it."""
-    group.add_argument(*names, action="store_true", default=None, help=help)
+    group.add_argument(*names, action="store_true", help=help)
+
+
+def _settings(section: Any, group: Group, *, without: str | None = None) -> None:
+    """Add the flags of a group of settings."""
+    from rocmpin.plan.settings import SETTINGS  # `--version` does not wait for it
+
+    for name, setting in SETTINGS.items():
+        if setting.group == group and name != without:
+            setting.add_to(section)
+
+
+def _setting(section: Any, name: str, *, help: str | None = None) -> None:
+    """Add the flag of one setting, for a command that has no use for the rest of its group."""
+    from rocmpin.plan.settings import SETTINGS
+
+    SETTINGS[name].add_to(section, help=help)
 
 
 def _wanted(parser: Parser) -> None:
+    from rocmpin.plan.settings import add_file_flags
+
     parser.add_argument("requirements", nargs="*", metavar="REQ", help="a requirement, such as jax or 'torch<2.4'")
     _many(parser, "-e", "--editable", metavar="DIR", help="a project's folder, to be installed in editable mode")
-    _many(parser, "-r", "--requirement", metavar="FILE", help="a requirements file, a pyproject.toml or a lock")
-    _many(parser, "-c", "--constraint", metavar="FILE", help="a file of limits on versions")
-    _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a dependency group of a pyproject.toml")
-    _switch(parser, "--no-default-groups", help="leave out the groups that a project or its lock has by default")
+    add_file_flags(parser)
+    _settings(parser, "requirements")
     _switch(parser, "-U", "--upgrade", help="do not keep earlier pins")
     _many(parser, "-P", "--upgrade-package", metavar="NAME", help="do not keep this package's earlier pin")
 
 
 def _target(parser: Parser, *, python: bool = True) -> None:
-    group = parser.add_argument_group("target")
-    group.add_argument(
-        "--rocm", action=_LastOfSeveral, metavar="VERSION", help="such as 6.0 or 6.0.2 (default: this host's)"
-    )
-    _many(group, "--gfx", metavar="GPU", help="such as gfx90a or MI250X")
-    group.add_argument("--rocminfo", metavar="FILE", help="take the GPUs from saved rocminfo output")
-    if python:
-        group.add_argument("--python-version", metavar="X.Y", help="(default: this Python's)")
-    group.add_argument("--glibc", metavar="X.Y", help="(default: 2.28, or the host's for a real environment)")
-
-
-def _network(group: Any) -> None:
-    group.add_argument("-i", "--index-url", metavar="URL", help="the index for ordinary packages (default: pip's)")
-    _many(group, "--mirror", metavar="PREFIX=URL", help="fetch addresses that start with PREFIX from URL")
-    _many(group, "--skip-source", metavar="ID", help="do without one of the matrix's sources")
-    _switch(group, "--offline", help="use only the cache and local folders")
-    group.add_argument("--timeout", metavar="SECONDS", help="for each read (default: pip's)")
-    group.add_argument("--retries", metavar="N", help="for each request (default: pip's)")
+    _settings(parser.add_argument_group("target"), "target", without=None if python else "python_version")
 
 
 def _sources(parser: Parser) -> None:
-    group = parser.add_argument_group("sources")
-    _network(group)
-    _many(group, "--extra-index-url", metavar="URL", help="another index for ordinary packages")
-    _many(group, "-f", "--find-links", metavar="URL", help="a folder or a page of wheels")
-    _switch(group, "--no-index", help="use only --find-links")
-    _switch(group, "--refresh", help="ask for cached pages again")
-    group.add_argument("--exclude-newer", metavar="DATE", help="ignore files uploaded after this day (UTC)")
-    _switch(group, "--pre", help="allow pre-releases")
-    _switch(group, "--newest-libraries", help="do not hold what builds on an old JAX to releases of its time")
-    _many(group, "--allow-sdist", metavar="NAME", help="let this package be built, which runs its code")
-    _many(
-        group,
-        "--override",
-        metavar="REQ",
-        help="use this in place of every requirement on its name; a bare name drops their bounds",
-    )
-
-
-def _overlays(group: Any) -> None:
-    _many(group, "--matrix", metavar="FILE", help="a file of your own builds and rules, added to rocmpin's")
+    section = parser.add_argument_group("sources")
+    _settings(section, "network")
+    _settings(section, "sources")
 
 
 def _policy(parser: Parser) -> None:
-    group = parser.add_argument_group("policy")
-    _overlays(group)
-    _many(group, "--allow", metavar="RULE", help="make this rule's findings notes")
-    _many(group, "--without", metavar="NAME", help="leave this package out")
-    _many(group, "--cpu", metavar="jax", help="JAX is meant to run on the CPU")
+    _settings(parser.add_argument_group("policy"), "policy")
 
 
 def _environment(parser: Parser) -> None:
-    group = parser.add_argument_group("environment (default: the active one, else ./.venv)")
-    group.add_argument("--venv", metavar="DIR", help="a virtual environment")
-    group.add_argument("--python", metavar="EXE", help="an environment's Python; with --venv, the one to make it with")
+    _settings(parser.add_argument_group("environment (default: the active one, else ./.venv)"), "environment")
 
 
 def _output(parser: Parser, formats: Sequence[str] = ("text", "json"), *, strict: bool = True) -> None:
@@ -188,7 +157,7 @@ def _install(parser: Parser) -> None:
 def _sync(parser: Parser) -> None:
     parser.add_argument("lock", metavar="LOCK", help="a lock, or a wheelhouse's folder")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a group of another tool's lock")
-    _switch(parser, "--no-default-groups", help="leave out the groups that it has by default")
+    _setting(parser, "no_default_groups", help="leave out the groups that it has by default")
     _installing(parser)
 
 
@@ -199,9 +168,7 @@ def _installing(parser: Parser) -> None:
     help = "afterwards run a small kernel and import what may not go with it (default: at a terminal)"
     parser.add_argument("--probe", action=argparse.BooleanOptionalAction, help=help)
     _switch(parser, "--no-compile", help="do not compile bytecode")
-    parser.add_argument(
-        "--link-mode", metavar="MODE", help="auto (a reflink where possible), reflink, hardlink or copy"
-    )
+    _settings(parser, "install")
     _environment(parser)
     _resolving(parser)
 
@@ -223,8 +190,8 @@ def _audit(parser: Parser) -> None:
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra, a group or an environment to check")
     _switch(parser, "--fix", help="make the smallest change that passes")
     _switch(parser, "--diff", help="print that change and do not make it")
-    parser.add_argument("-i", "--index-url", metavar="URL", help="an index to take as a mirror of the main one")
-    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)  # it always is
+    _setting(parser, "index_url", help="an index to take as a mirror of the main one")
+    _setting(parser, "offline", help=argparse.SUPPRESS)  # it always is
     _target(parser)
     _policy(parser)
     _output(parser, ("text", "json", "sarif", "github"))
@@ -232,7 +199,7 @@ def _audit(parser: Parser) -> None:
 
 def _explain(parser: Parser) -> None:
     parser.add_argument("subject", nargs="?", default="-", metavar="FILE|RULE", help="(default: standard input)")
-    _overlays(parser)
+    _setting(parser, "matrix")
     _output(parser, strict=False)
 
 
@@ -258,8 +225,8 @@ def _run(parser: Parser) -> None:
 def _inspect(parser: Parser) -> None:
     parser.add_argument("wheels", nargs="+", metavar="WHEEL")
     _target(parser, python=False)
-    _overlays(parser)
-    _many(parser, "--allow", metavar="RULE", help="make this rule's findings notes")
+    _setting(parser, "matrix")
+    _setting(parser, "allow")
     _output(parser)
 
 
@@ -278,9 +245,9 @@ def _matrix(parser: Parser) -> None:
     _switch(parser, "--measure", help="verify: download the wheels and read them again")
     parser.add_argument("--channel", default="", help="draft: the folder of that source")
     parser.add_argument("--url", help="draft: where the site serves the wheels (default: their folder)")
-    _overlays(parser)
+    _setting(parser, "matrix")
     _target(parser)
-    _network(parser.add_argument_group("sources"))
+    _settings(parser.add_argument_group("sources"), "network")
     _output(parser, ("text", "json", "markdown"))
 
 

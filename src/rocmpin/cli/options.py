@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from dataclasses import fields
 
 from rocmpin.model import Report, Severity
-from rocmpin.plan.settings import Settings, Wanted, editable
+from rocmpin.plan.settings import SETTINGS, Settings, Wanted, editable
 
 
 def settings_from(options: Namespace) -> Settings:
     """Each setting has its option's name. One that the command has no option for counts as not given."""
-    return Settings(**{field.name: getattr(options, field.name, None) for field in fields(Settings)})
+    return Settings(**{name: getattr(options, name, None) for name in SETTINGS})
 
 
 def wanted_from(options: Namespace) -> Wanted:
     return Wanted(
         requirements=[*options.requirements, *(editable(folder.lstrip()) for folder in options.editable or ())],
-        files=options.requirement or (),
-        constraint_files=options.constraint or (),
-        extras=options.extra or (),
-        upgrade=bool(options.upgrade),
+        files=options.requirement,
+        constraint_files=options.constraint,
+        extras=options.extra,
+        upgrade=options.upgrade,
         upgrade_packages=options.upgrade_package or (),
     )
 

@@ -13,27 +13,15 @@ from packaging.requirements import InvalidRequirement
 from rocmpin.addresses import with_variables, without_secrets
 from rocmpin.model import Requirement
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.settings import as_words, editable
+from rocmpin.plan.settings import RECORDED, SETTINGS, Recorded, as_words, editable
 from rocmpin.resolve.request import Request
 from rocmpin.target import Target
 
 if TYPE_CHECKING:
     from rocmpin.resolve.moves import Alternative
 
-_CHANGE_THE_ANSWER = (
-    "rocminfo",
-    "index_url",
-    "extra_index_url",
-    "find_links",
-    "no_index",
-    "exclude_newer",
-    "pre",
-    "newest_libraries",
-    "no_default_groups",
-    "matrix",
-    "allow_sdist",
-)
-_CHANGE_THE_WAY_THERE = ("mirror", "offline")
+_COPIED_AS_GIVEN = [setting for setting in RECORDED if setting.recorded is not Recorded.FROM_REQUEST]
+_IN_SUGGESTIONS = [setting for setting in SETTINGS.values() if setting.in_suggestions]
 
 
 class Invocation(NamedTuple):
@@ -70,8 +58,8 @@ class CommandWriter:
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
         typed |= dict.fromkeys(map(str, alternative.added))
-        way_there = as_words(self._given, _CHANGE_THE_WAY_THERE)
-        return self._command(typed, target, request, [*sdists, *way_there, *more])
+        unrecorded = as_words(self._given, _IN_SUGGESTIONS)
+        return self._command(typed, target, request, [*sdists, *unrecorded, *more])
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:
         verb, _, operand = self._invocation
@@ -86,7 +74,8 @@ class CommandWriter:
             *repeated("--cpu", sorted(request.waivers.cpu)),
             *repeated("--skip-source", sorted(request.skip_sources)),
             *repeated("--override", [_as_a_line(one.requirement) for one in request.overrides if one.is_given]),
-            *as_words(self._given, _CHANGE_THE_ANSWER),
+            *(["--rocminfo", str(self._given.rocminfo)] if self._given.rocminfo else []),
+            *as_words(self._given, _COPIED_AS_GIVEN),
             *more,
         ]
         return shlex.join(["rocmpin", verb, *map(_without_secrets, words)])

@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rocmpin.addresses import SDIST_SUFFIXES, is_url
-from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.settings import RECORDED, Kind, Settings, Wanted, as_list
 
 Move = Callable[[str], str]
 
@@ -47,13 +48,12 @@ def wanted_moved(wanted: Wanted, move: Move) -> Wanted:
 
 
 def settings_moved(settings: Settings, move: Move) -> Settings:
-    return replace(
-        settings,
-        index_url=settings.index_url and _moved(settings.index_url, move),
-        extra_index_url=settings.extra_index_url and [_moved(path, move) for path in settings.extra_index_url],
-        find_links=settings.find_links and [_moved(path, move) for path in settings.find_links],
-        matrix=settings.matrix and [_moved(path, move) for path in settings.matrix],
-    )
+    moved: dict[str, Any] = {}
+    for setting in RECORDED:
+        if (setting.is_path or setting.is_index) and (value := getattr(settings, setting.name)):
+            paths = [_moved(path, move) for path in as_list(value)]
+            moved[setting.name] = paths if setting.kind is Kind.LIST else paths[0]
+    return replace(settings, **moved)
 
 
 def _is_relative(path: str) -> bool:

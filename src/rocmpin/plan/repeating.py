@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +14,8 @@ from rocmpin.lockfiles.reader import header_of
 from rocmpin.plan.command import repeated
 from rocmpin.plan.here import or_this_project
 from rocmpin.plan.precedence import with_recorded
-from rocmpin.plan.recorded import CHOICES, RecordedCommand, as_options, recorded_command
 from rocmpin.plan.relocation import found_from, settings_moved, wanted_moved
-from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_words, recorded_command
 from rocmpin.progress import Progress
 from rocmpin.wording import join_words
 
@@ -103,7 +103,8 @@ def _repeated(
     if settings.rocm == header.values.get("rocm"):
         settings = replace(settings, rocm=None)  # only another ROCm drops the waivers
     asked = " ".join([*wanted.requirements, *repeated("-r", wanted.files)])
-    progress.say(f"Repeating the command in {file.name}: {asked} {as_options(settings)}".rstrip())
+    options = shlex.join(as_words(settings, RECORDED))
+    progress.say(f"Repeating the command in {file.name}: {asked} {options}".rstrip())
     emit_mirror_urls = given.emit_mirror_urls or recorded.emit_mirror_urls
     return LockCommand(wanted, settings, _format_to_keep(given, recorded), emit_mirror_urls)
 
@@ -118,8 +119,8 @@ def _with_earlier_choices(
 ) -> LockCommand:
     """A command that states both its requirements and its ROCm is whole, which is how a choice is taken back."""
     settings = with_recorded(given.settings, recorded.settings)
-    unsaid = [name for name in CHOICES if getattr(settings, name) != getattr(given.settings, name)]
-    options = as_options(Settings(**{name: getattr(recorded.settings, name) for name in unsaid}))
+    unsaid = [one for one in RECORDED if getattr(settings, one.name) != getattr(given.settings, one.name)]
+    options = shlex.join(as_words(recorded.settings, unsaid))
     if not options:
         return given
     if given.settings.rocm and not given.wanted.upgrade_packages:

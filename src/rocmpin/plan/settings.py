@@ -1,16 +1,32 @@
-"""What a command is given: what is wanted, and the settings."""
+"""What a command is given: the requirements that are wanted, and the settings.
+
+Each setting is declared once, as a field of `Settings`. Its flag, its ROCMPIN_* variable, its key in [tool.rocmpin]
+and its place in a lock's header all follow from that declaration.
+
+`COMMAND --help` imports this module, so whatever needs `packaging` is imported inside a function.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import argparse
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum, auto
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
-from rocmpin.model import normalize
+from rocmpin.errors import InputError, UsageError
 
 if TYPE_CHECKING:
+    from rocmpin.files import TextFile
     from rocmpin.lockfiles.header import Header
+
+
+# What is wanted
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,8 @@ class Wanted:
 
     def reinstalls(self, name: str) -> bool:
         """Whether the package of this normalized name is to be installed afresh."""
+        from rocmpin.model import normalize
+
         return self.reinstall or name in map(normalize, self.reinstall_packages)
 
     @property
@@ -42,54 +60,455 @@ def editable(folder: str) -> str:
     return f"-e {folder}"
 
 
+def add_file_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that name the files of `Wanted`, and the extras to take from them."""
+    for flags, metavar, help in (
+        (("-r", "--requirement"), "FILE", "a requirements file, a pyproject.toml or a lock"),
+        (("-c", "--constraint"), "FILE", "a file of limits on versions"),
+        (("--extra", "--group"), "NAME", "an extra or a dependency group of a pyproject.toml"),
+    ):
+        parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=help)
+
+
+# How a setting is declared
+
+
+class Kind(Enum):
+    """The kind of value that a setting takes."""
+
+    TEXT = auto()
+    NUMBER = auto()
+    """Kept as text, but [tool.rocmpin] may give it without quotes."""
+    LIST = auto()
+    """Its flag may be repeated, and its variable is split at spaces."""
+    SWITCH = auto()
+
+
+Group = Literal["requirements", "target", "network", "sources", "policy", "environment", "install"]
+"""Flags that go together. Each command in cli/arguments.py names the groups that it takes."""
+
+
+class Recorded(Enum):
+    """How a setting gets into the command in a lock's header, from which the next `lock` reads it back."""
+
+    FROM_FLAG = auto()
+    """Only when it is given as a flag: its variable describes one machine, and the lock is for others too."""
+    FROM_FLAG_OR_VARIABLE = auto()
+    FROM_REQUEST = auto()
+    """`CommandWriter` spells it out from the request, since a suggested command may need other values."""
+
+
+class Setting(NamedTuple):
+    """The declaration of one setting."""
+
+    kind: Kind
+    group: Group
+    help: str
+    metavar: str | None = None
+    short: str | None = None
+    """A second flag, such as `-i`."""
+    recorded: Recorded | None = None
+    """Set for whatever changes the packages that are chosen, unless it has a `header_key`."""
+    header_key: str | None = None
+    """Its own line in a lock's header, which is the default of every command that reads the lock."""
+    in_suggestions: bool = False
+    """Though it is not recorded, the commands that a refusal suggests repeat it."""
+    accumulates: bool = False
+    """The lists from all the places that set it are joined. Otherwise the strongest place wins."""
+    extends_recorded: bool = False
+    """When locking again, new items join those that the lock records, and do not replace them."""
+    is_path: bool = False
+    """A relative path is taken from the directory of the pyproject.toml or the lock that holds it."""
+    is_index: bool = False
+    """An index may be a directory, whose path a header gives as seen from the lock."""
+    has_spaces: bool = False
+    """An item of this list may contain spaces, so its variable is left for the code that uses it to split."""
+    warns_if_repeated: bool = False
+    after: str | None = None
+    """The setting that it follows in `--help` and in a header, if not the field above it. Fields cannot move."""
+    name: str = ""
+    """The field's name, which `SETTINGS` fills in."""
+
+    @property
+    def key(self) -> str:
+        """Its key in [tool.rocmpin]."""
+        return self.name.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key}"
+
+    @property
+    def variable(self) -> str:
+        return f"ROCMPIN_{self.name.upper()}"
+
+    def add_to(self, parser: Any, *, help: str | None = None) -> None:
+        """Add its flag to an argparse parser, or to one of its groups."""
+        flags = [self.short, self.flag] if self.short else [self.flag]
+        how: dict[str, Any]
+        if self.kind is Kind.SWITCH:
+            # Left out, it is None and not False, so that a variable or a file can still set it.
+            how = {"action": "store_true", "default": None}
+        elif self.kind is Kind.LIST:
+            how = {"action": "append", "metavar": self.metavar}
+        else:
+            how = {"action": _LastOfSeveral if self.warns_if_repeated else "store", "metavar": self.metavar}
+        parser.add_argument(*flags, help=help or self.help, **how)
+
+
+class _LastOfSeveral(argparse.Action):
+    """Stores the last value, as usual, and adds to `options.warnings` for someone who may expect all to count."""
+
+    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, option: str | None = None) -> None:
+        if (earlier := getattr(options, self.dest)) is not None:
+            options.warnings = [*options.warnings, f"{option} is given twice; {value} is used, and {earlier} is not"]
+        setattr(options, self.dest, value)
+
+
+def _setting(kind: Kind, group: Group, help: str, **details: Any) -> Any:
+    """A field of `Settings`. The arguments are those of `Setting`."""
+    return field(default=None, metadata={"setting": Setting(kind, group, help, **details)})
+
+
+# The settings
+
+
 @dataclass(frozen=True)
 class Settings:
     """The options of the same names, with values as people type them. None means not given."""
 
-    rocm: str | None = None
-    gfx: Sequence[str] | None = None
-    rocminfo: str | None = None
-    python_version: str | None = None
-    glibc: str | None = None
-    index_url: str | None = None
-    extra_index_url: Sequence[str] | None = None
-    find_links: Sequence[str] | None = None
-    no_index: bool | None = None
-    mirror: Sequence[str] | None = None
-    skip_source: Sequence[str] | None = None
-    exclude_newer: str | None = None
-    pre: bool | None = None
-    offline: bool | None = None
-    refresh: bool | None = None
-    timeout: str | None = None
-    retries: str | None = None
-    matrix: Sequence[str] | None = None
-    allow: Sequence[str] | None = None
-    without: Sequence[str] | None = None
-    allow_sdist: Sequence[str] | None = None
-    cpu: Sequence[str] | None = None
-    venv: str | None = None
-    python: str | None = None
-    override: Sequence[str] | None = None
-    newest_libraries: bool | None = None
-    link_mode: str | None = None
-    no_default_groups: bool | None = None
+    # The order of the fields is public, so a new one goes last.
+    rocm: str | None = _setting(
+        Kind.TEXT,
+        "target",
+        "such as 6.0 or 6.0.2 (default: this host's)",
+        metavar="VERSION",
+        header_key="rocm",
+        warns_if_repeated=True,
+    )
+    gfx: Sequence[str] | None = _setting(
+        Kind.LIST, "target", "such as gfx90a or MI250X", metavar="GPU", header_key="gfx", has_spaces=True
+    )
+    rocminfo: str | None = _setting(
+        Kind.TEXT, "target", "take the GPUs from saved rocminfo output", metavar="FILE", is_path=True
+    )
+    python_version: str | None = _setting(
+        Kind.TEXT, "target", "(default: this Python's)", metavar="X.Y", header_key="python"
+    )
+    glibc: str | None = _setting(
+        Kind.TEXT, "target", "(default: 2.28, or the host's for a real environment)", metavar="X.Y", header_key="glibc"
+    )
+    index_url: str | None = _setting(
+        Kind.TEXT,
+        "network",
+        "the index for ordinary packages (default: pip's)",
+        metavar="URL",
+        short="-i",
+        recorded=Recorded.FROM_FLAG,
+        is_index=True,
+    )
+    extra_index_url: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "sources",
+        "another index for ordinary packages",
+        metavar="URL",
+        recorded=Recorded.FROM_FLAG,
+        is_index=True,
+    )
+    find_links: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "sources",
+        "a folder or a page of wheels",
+        metavar="URL",
+        short="-f",
+        recorded=Recorded.FROM_FLAG,
+        is_path=True,
+    )
+    no_index: bool | None = _setting(Kind.SWITCH, "sources", "use only --find-links", recorded=Recorded.FROM_FLAG)
+    mirror: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "network",
+        "fetch addresses that start with PREFIX from URL",
+        metavar="PREFIX=URL",
+        in_suggestions=True,
+    )
+    skip_source: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "network",
+        "do without one of the matrix's sources",
+        metavar="ID",
+        recorded=Recorded.FROM_REQUEST,
+        extends_recorded=True,
+    )
+    exclude_newer: str | None = _setting(
+        Kind.TEXT,
+        "sources",
+        "ignore files uploaded after this day (UTC)",
+        metavar="DATE",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+    )
+    pre: bool | None = _setting(Kind.SWITCH, "sources", "allow pre-releases", recorded=Recorded.FROM_FLAG_OR_VARIABLE)
+    offline: bool | None = _setting(Kind.SWITCH, "network", "use only the cache and local folders", in_suggestions=True)
+    refresh: bool | None = _setting(Kind.SWITCH, "sources", "ask for cached pages again", after="no_index")
+    timeout: str | None = _setting(Kind.NUMBER, "network", "for each read (default: pip's)", metavar="SECONDS")
+    retries: str | None = _setting(Kind.NUMBER, "network", "for each request (default: pip's)", metavar="N")
+    matrix: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "policy",
+        "a file of your own builds and rules, added to rocmpin's",
+        metavar="FILE",
+        recorded=Recorded.FROM_FLAG,
+        is_path=True,
+    )
+    allow: Sequence[str] | None = _setting(
+        Kind.LIST, "policy", "make this rule's findings notes", metavar="RULE", header_key="allow", accumulates=True
+    )
+    without: Sequence[str] | None = _setting(
+        Kind.LIST, "policy", "leave this package out", metavar="NAME", header_key="without", accumulates=True
+    )
+    allow_sdist: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "sources",
+        "let this package be built, which runs its code",
+        metavar="NAME",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+        extends_recorded=True,
+    )
+    cpu: Sequence[str] | None = _setting(
+        Kind.LIST, "policy", "JAX is meant to run on the CPU", metavar="jax", header_key="cpu", accumulates=True
+    )
+    venv: str | None = _setting(Kind.TEXT, "environment", "a virtual environment", metavar="DIR", is_path=True)
+    python: str | None = _setting(
+        Kind.TEXT, "environment", "an environment's Python; with --venv, the one to make it with", metavar="EXE"
+    )
+    override: Sequence[str] | None = _setting(
+        Kind.LIST,
+        "sources",
+        "use this in place of every requirement on its name; a bare name drops their bounds",
+        metavar="REQ",
+        recorded=Recorded.FROM_REQUEST,
+        extends_recorded=True,
+    )
+    newest_libraries: bool | None = _setting(
+        Kind.SWITCH,
+        "sources",
+        "do not hold what builds on an old JAX to releases of its time",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+        after="pre",
+    )
+    link_mode: str | None = _setting(
+        Kind.TEXT, "install", "auto (a reflink where possible), reflink, hardlink or copy", metavar="MODE"
+    )
+    no_default_groups: bool | None = _setting(
+        Kind.SWITCH,
+        "requirements",
+        "leave out the groups that a project or its lock has by default",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+        after="newest_libraries",
+    )
 
     def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
         """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""
-        from rocmpin.plan.precedence import complete
+        layers = [vars(self), from_variables(), _from_header(header), _from_project(near)]
+        values = {name: _merged(setting, layers) for name, setting in SETTINGS.items()}
+        values |= _choice_of_gpus(layers)
+        if (recorded := recorded_command(header)) and recorded.settings.allow_sdist:
+            # Whoever installs a lock needs the permission that it was made with.
+            values["allow_sdist"] = [*as_list(values["allow_sdist"]), *recorded.settings.allow_sdist]
+        return Settings(**values)
 
-        return complete(self, header, near)
+
+def _declarations() -> dict[str, Setting]:
+    declared = {one.name: one.metadata["setting"]._replace(name=one.name) for one in fields(Settings)}
+    order: list[str] = []
+    for name, setting in declared.items():
+        order.insert(order.index(setting.after) + 1 if setting.after else len(order), name)
+    return {name: declared[name] for name in order}
 
 
-def as_words(settings: Settings, names: Iterable[str]) -> list[str]:
-    """Those of the named settings that are given, as they would be typed."""
+SETTINGS = _declarations()
+"""Every declaration by its field's name, in the order in which `--help` and a header list them."""
+RECORDED = [setting for setting in SETTINGS.values() if setting.recorded]
+
+
+def as_words(settings: Settings, which: Iterable[Setting]) -> list[str]:
+    """The flags that give these settings their values. One that has no value is left out."""
     words = []
-    for name in names:
-        option, value = f"--{name.replace('_', '-')}", getattr(settings, name)
-        if value is True:
-            words.append(option)
+    for setting in which:
+        value = getattr(settings, setting.name)
+        if value and setting.kind is Kind.SWITCH:
+            words.append(setting.flag)
         elif value:
-            for item in [value] if isinstance(value, str) else value:
-                words += [option, str(item)]
+            words += [word for item in as_list(value) for word in (setting.flag, item)]
     return words
+
+
+def as_list(value: Any) -> list[str]:
+    """A value as a list of strings. A caller or a file may give a single string in the place of a list."""
+    if value is None:
+        return []
+    return [value] if isinstance(value, str) else [str(item) for item in value]
+
+
+# The places that a value comes from
+
+_Layer = Mapping[str, Any]
+"""The values that one place gives, by the setting's name. A list of layers has the strongest first."""
+
+_TABLE_FORMAT = 1
+_TRUTH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+_MENTIONS_US = re.compile(r"tool\.rocmpin|^rocmpin\b", re.MULTILINE)
+
+
+def _merged(setting: Setting, layers: Sequence[_Layer]) -> Any:
+    values = [layer[setting.name] for layer in layers if layer.get(setting.name) is not None]
+    if setting.accumulates:
+        return [item for value in values for item in as_list(value)]
+    if not values:
+        return None
+    return as_list(values[0]) if setting.kind is Kind.LIST else values[0]
+
+
+def _choice_of_gpus(layers: Sequence[_Layer]) -> _Layer:
+    """The GPUs of the strongest place that names any, whether it does so with `gfx` or with `rocminfo`."""
+    for layer in layers:
+        if layer.get("gfx") is not None or layer.get("rocminfo"):
+            return {"gfx": _merged(SETTINGS["gfx"], [layer]), "rocminfo": layer.get("rocminfo")}
+    return {"gfx": None, "rocminfo": None}
+
+
+def from_variables() -> _Layer:
+    """The values of the ROCMPIN_* variables that are set."""
+    texts = {name: os.environ.get(setting.variable, "").strip() for name, setting in SETTINGS.items()}
+    return {name: _parse_variable(SETTINGS[name], text) for name, text in texts.items() if text}
+
+
+def _parse_variable(setting: Setting, text: str) -> Any:
+    if setting.kind is Kind.SWITCH:
+        if text.lower() not in _TRUTH:
+            raise UsageError(f"{setting.variable} is {text!r}", hint="set it to 1 or 0")
+        return _TRUTH[text.lower()]
+    return text.split() if setting.kind is Kind.LIST and not setting.has_spaces else text
+
+
+def _from_header(header: Header | None) -> _Layer:
+    values = header.values if header else {}
+    return {name: values.get(setting.header_key) for name, setting in SETTINGS.items() if setting.header_key}
+
+
+def _from_project(near: Path | None) -> _Layer:
+    from rocmpin.files import parse_toml, read_text
+
+    path = _nearest_pyproject(near)
+    if path is None:
+        return {}
+    file = read_text(path)
+    if not _MENTIONS_US.search(file.text):
+        return {}  # most do not, and then a fault in the file is no business of ours
+    tools = parse_toml(file).get("tool")
+    table = tools.get("rocmpin", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict) or table.get("format", _TABLE_FORMAT) != _TABLE_FORMAT:
+        raise InputError(f"[tool.rocmpin] must be a table of format {_TABLE_FORMAT}", file.name)
+    return {key.replace("-", "_"): _parse_entry(file, key, value) for key, value in table.items() if key != "format"}
+
+
+def _nearest_pyproject(near: Path | None) -> Path | None:
+    """The first pyproject.toml upwards from `near`, or else upwards from the working directory."""
+    for start in filter(None, (near, Path())):
+        for directory in (start.absolute(), *start.absolute().parents):
+            if os.path.isfile(directory / "pyproject.toml"):
+                return directory / "pyproject.toml"
+    return None
+
+
+def _parse_entry(file: TextFile, key: str, value: Any) -> Any:
+    setting = SETTINGS.get(key.replace("-", "_"))
+    if setting is None:
+        known = ", ".join(SETTINGS[one.name].key for one in fields(Settings))
+        raise InputError(f"[tool.rocmpin] has no setting {key!r}", file.name, hint=f"the settings are {known}")
+    if setting.kind is Kind.NUMBER:
+        return str(value)
+    if setting.kind is Kind.SWITCH:
+        if not isinstance(value, bool):
+            raise InputError(f"[tool.rocmpin] {key} must be true or false", file.name)
+        return value
+    if setting.kind is Kind.LIST and isinstance(value, list):
+        return [_parse_text(file, key, item, is_path=setting.is_path) for item in value]
+    return _parse_text(file, key, value, is_path=setting.is_path)
+
+
+def _parse_text(file: TextFile, key: str, value: Any, *, is_path: bool) -> str:
+    from rocmpin.addresses import is_url
+
+    if not isinstance(value, str):
+        raise InputError(f"[tool.rocmpin] {key} must be in quotes: as a number, 3.10 would be 3.1", file.name)
+    if is_path and not is_url(value):
+        return str(Path(file.name).parent / os.path.expanduser(value))
+    return value
+
+
+# The command in a lock's header
+
+
+class RecordedCommand(NamedTuple):
+    """The command that made a lock, as its header gives it."""
+
+    verb: str
+    wanted: Wanted
+    settings: Settings
+    """Only those of `RECORDED` are set, so that a header cannot say where to write or which Python to run."""
+    format: str | None
+    emit_mirror_urls: bool
+
+
+def recorded_command(header: Header | None) -> RecordedCommand | None:
+    """Read the header's command, if it has one of ours. Anyone may have written it, so it is parsed and never run."""
+    try:
+        program, verb, *words = shlex.split(header.values.get("command", "") if header else "")
+        # No path can hold a NUL, and some versions of argparse turn the value of `--flag=--` into a list.
+        if program != "rocmpin" or any("\0" in word or re.fullmatch(r"(-\w|-\S+=)--", word) for word in words):
+            return None
+        options, others = _header_parser().parse_known_args(words)
+    except ValueError:
+        return None
+    wanted = Wanted(list(_requirements_among(others)), options.requirement, options.constraint, options.extra)
+    settings = Settings(**{setting.name: getattr(options, setting.name) for setting in RECORDED})
+    return RecordedCommand(verb, wanted, settings, options.format, options.emit_mirror_urls)
+
+
+class _HeaderParser(argparse.ArgumentParser):
+    """A parser that raises `ValueError` where argparse would print its usage and exit."""
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+@cache
+def _header_parser() -> _HeaderParser:
+    parser = _HeaderParser("rocmpin", add_help=False, allow_abbrev=False)
+    parser.set_defaults(warnings=())
+    add_file_flags(parser)
+    for setting in SETTINGS.values():
+        setting.add_to(parser)
+    parser.add_argument("--format")
+    parser.add_argument("--emit-mirror-urls", action="store_true")
+    # The other options of `lock` and `download` are accepted, and have no effect.
+    parser.add_argument("-o", "--output", "-d", "--dest", "-P", "--upgrade-package")
+    parser.add_argument("-U", "--upgrade", "--check", "--strict", "-q", "--quiet", "-v", "--verbose", action="count")
+    return parser
+
+
+def _requirements_among(others: Iterable[str]) -> Iterator[str]:
+    """The requirements among the words that the parser left.
+
+    It leaves `-e DIR` too, since it would lose their order among the rest, and the header would then change.
+    """
+    words = iter(others)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag in ("-e", "--editable"):
+            yield editable(value if equals else next(words, ""))
+        elif not word.startswith("-") or word.startswith(editable("")):  # an old header has `-e DIR` as one word
+            yield word
+        elif not equals:
+            next(words, None)  # the value of an option of some newer rocmpin

@@ -33,7 +33,7 @@ def main(options: Namespace, console: Console) -> int:
 
         console.annotate(github(report))
     else:
-        _render(report, console, diff_only=bool(options.diff))
+        _render(report, console, diff_only=options.diff)
     return InputError.exit_code if report.has_unreadable_input else exit_status(report, options)
 
 
@@ -43,9 +43,9 @@ def _audit(options: Namespace, console: Console) -> AuditReport:
             options.files,
             settings_from(options),
             extras=options.extra or (),
-            fix=bool(options.fix),
-            diff=bool(options.diff),
-            only_rocm=bool(options.only_rocm),
+            fix=options.fix,
+            diff=options.diff,
+            only_rocm=options.only_rocm,
             progress=console,
         )
     except InputError as error:

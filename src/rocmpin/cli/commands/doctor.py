@@ -23,7 +23,9 @@ _TRITON_MODULE = {True: "loads", False: "does not load", None: "was not reached"
 def main(options: Namespace, console: Console) -> int:
     if options.report and options.format == "json":
         raise UsageError("--report has a format of its own, as the JSON has paths in it", hint="leave out --format")
-    report = diagnose(settings_from(options), probe_seconds=options.probe or (options.report and PROBE_SECONDS))
+    report = diagnose(
+        settings_from(options), probe_seconds=options.probe or (PROBE_SECONDS if options.report else None)
+    )
     if options.format == "json":
         console.json(report.to_json())
     elif options.report:

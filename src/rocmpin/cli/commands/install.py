@@ -24,11 +24,9 @@ from rocmpin.wording import counted
 def main(options: Namespace, console: Console) -> int:
     install = partial(
         install_requirements,
-        replace(
-            wanted_from(options), reinstall=bool(options.reinstall), reinstall_packages=options.reinstall_package or ()
-        ),
+        replace(wanted_from(options), reinstall=options.reinstall, reinstall_packages=options.reinstall_package or ()),
         wheelhouse=Path(options.wheelhouse) if options.wheelhouse else None,
-        dry_run=bool(options.dry_run),
+        dry_run=options.dry_run,
         bytecode=not options.no_compile,
         probe_seconds=probe_seconds(options, console),
         progress=console,

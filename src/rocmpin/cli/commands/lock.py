@@ -24,15 +24,15 @@ def main(options: Namespace, console: Console) -> int:
         wanted_from(options),
         output=output,
         format=options.format,
-        emit_mirror_urls=bool(options.emit_mirror_urls),
-        check=bool(options.check),
+        emit_mirror_urls=options.emit_mirror_urls,
+        check=options.check,
         progress=console,
     )
     report = asking_for_sdists(lock, settings_from(options), console)
     if options.format == "json":
         console.json(report.to_json())
     elif isinstance(report, LockReport):
-        _render(report, console, check=bool(options.check))
+        _render(report, console, check=options.check)
     else:
         console.tell(refusal_text(report, verbose=console.verbose))
     return exit_status(report, options)

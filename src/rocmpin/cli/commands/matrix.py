@@ -70,7 +70,7 @@ def _check(options: Namespace, console: Console) -> _Result:
 
 def _verify(options: Namespace, console: Console) -> _Result:
     report = curating.verify_matrix(
-        settings_from(options), options.source or (), options.names, measure=bool(options.measure), progress=console
+        settings_from(options), options.source or (), options.names, measure=options.measure, progress=console
     )
     return _Result(report, f"compared {counted(report.compared, 'build')}: {verdict_text(report)}")
 
