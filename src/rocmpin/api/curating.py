@@ -137,7 +137,7 @@ def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContext
     from rocmpin.index.credentials import Credentials
     from rocmpin.index.pipconfig import PipConfig
     from rocmpin.index.sources import IndexOptions
-    from rocmpin.plan.indexes import open_catalog
+    from rocmpin.plan.catalog import open_catalog
 
     options = IndexOptions(config.settings.index_url)
     return open_catalog(config, options, PipConfig.load(), Credentials(), progress or Progress(), refresh=True)

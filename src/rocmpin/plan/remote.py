@@ -9,8 +9,8 @@ from rocmpin.index.credentials import Credentials
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.index.sources import IndexOptions
 from rocmpin.index.transport import Fatal, read_body, status_of
+from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.config import Config
-from rocmpin.plan.indexes import open_catalog
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
