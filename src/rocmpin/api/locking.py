@@ -8,15 +8,11 @@ from rocmpin.model import Report
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.earlier import inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
-from rocmpin.plan.locked import with_locks
 from rocmpin.plan.output import LockOutput
-from rocmpin.plan.planner import Planner
+from rocmpin.plan.planner import make_planner
 from rocmpin.plan.repeating import LockCommand, completed, implied_output
-from rocmpin.plan.requests import build_request
 from rocmpin.plan.settings import Settings, Wanted
-from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.progress import Progress
-from rocmpin.resolve.resolver import resolve
 
 
 def lock_requirements(
@@ -46,19 +42,12 @@ def lock_requirements(
         destination.check_is_no_input(stated)
     invocation = Invocation("lock", lambda *_: destination.options())
     with catalog_for(stated, progress) as catalog:
-        inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
-        if isinstance(inputs, Report):
-            return inputs
-        request = build_request(inputs, pins)
-        solution = resolve(inputs.matrix, catalog, request)
-        if solution.refused:
-            from rocmpin.plan.refusal import report_refusal
-
-            return report_refusal(inputs, catalog, request, solution.findings, invocation)
-        plan = Planner(inputs.matrix, catalog, request, solution).plan()
-        report = destination.report(inputs, catalog, plan, earlier, progress)
+        planner = make_planner(stated, catalog, invocation, progress, preferred=pins, trust_locks=False)
+        if isinstance(planner, Report):
+            return planner
+        report = destination.report(planner.inputs, catalog, planner.plan(), earlier, progress)
     warn_of_idle_upgrades(wanted, report, earlier, progress)
-    return destination.check(report, inputs, earlier) if check else destination.write(report)
+    return destination.check(report, planner.inputs, earlier) if check else destination.write(report)
 
 
 def download_wheelhouse(
@@ -75,14 +64,7 @@ def download_wheelhouse(
     stated, pins = inputs_for_a_lock(wanted, settings, progress, wheelhouse.earlier_lock())
     invocation = Invocation("download", lambda *_: ["-d", str(folder)])
     with catalog_for(stated, progress) as catalog:
-        inputs = with_a_runtime(stated, catalog, pins, progress, invocation)
-        if isinstance(inputs, Report):
-            return inputs
-        request = with_locks(inputs, build_request(inputs, pins), catalog)
-        solution = resolve(inputs.matrix, catalog, request)
-        if solution.refused:
-            from rocmpin.plan.refusal import report_refusal
-
-            return report_refusal(inputs, catalog, request, solution.findings, invocation)
-        plan = Planner(inputs.matrix, catalog, request, solution).plan()
-        return wheelhouse.fill(inputs, catalog, plan, progress)
+        planner = make_planner(stated, catalog, invocation, progress, preferred=pins)
+        if isinstance(planner, Report):
+            return planner
+        return wheelhouse.fill(planner.inputs, catalog, planner.plan(), progress)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -18,17 +17,13 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, Repair, compare
 from rocmpin.install.keeping import remarks_on_removed, solve_keeping
 from rocmpin.install.repair import files_to_put_back
-from rocmpin.model import Distribution, Finding, Severity, SourceTree, Waivers
+from rocmpin.model import Distribution, Finding, Severity, SourceTree
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.locked import with_locks
-from rocmpin.plan.planner import Planner
-from rocmpin.plan.requests import build_request
+from rocmpin.plan.planner import resolve_inputs
 from rocmpin.reasons.environments import CannotRepair
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.installed import environment_after
-from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
-from rocmpin.resolve.solution import Solution
 from rocmpin.rules import finding_for, waive
 from rocmpin.wheels import BadWheel, parse_record
 
@@ -41,34 +36,10 @@ class Proposal:
     ) -> None:
         self.inputs, self.installed, self._prefix = inputs, installed, prefix
         self._matrix, self._catalog, self.on_wsl = inputs.matrix, catalog, on_wsl
-        self.request, self.solution = self._request_and_solution()
-        self.planner = Planner(self._matrix, catalog, self.request, self.solution)
-
-    def _request_and_solution(self) -> tuple[Request, Solution]:
-        """A recorded waiver was given for the builds that are installed, so it holds for as long as those stay."""
-        present = {package.dist.name: package.dist for package in self.installed}
-        request = replace(build_request(self.inputs, present), installed=present)
-        request = with_locks(self.inputs, request, self._catalog)
-        recorded = Waivers()
-        for package in self.installed:
-            recorded |= package.waivers
-        if not any(map(self._matrix.role, (*request.names, *request.locked))):
-            # Adding some library does not reopen what was decided when the framework went in.
-            request = replace(request, waivers=request.waivers | recorded)
-        elif recorded.allow - request.waivers.allow:
-            lenient = replace(request, waivers=request.waivers | Waivers(allow=recorded.allow))
-            solution = self._solve(lenient)
-            if not solution.refused and self._keeps_the_builds(solution):
-                return lenient, solution
-        return request, self._solve(request)
-
-    def _solve(self, request: Request) -> Solution:
-        return solve_keeping(partial(resolve, self._matrix, self._catalog), request, self.installed, self._prefix)
-
-    def _keeps_the_builds(self, solution: Solution) -> bool:
-        versions = {(package.dist.name, package.dist.version) for package in self.installed}
-        builds = [dist for dist in solution.dists if self._matrix.role(dist.name)]
-        return all((dist.name, dist.version) in versions and dist.name not in solution.artifacts for dist in builds)
+        present = {package.dist.name: package.dist for package in installed}
+        solve = partial(solve_keeping, partial(resolve, self._matrix, catalog), installed=installed, prefix=prefix)
+        self.planner = resolve_inputs(inputs, catalog, preferred=present, installed=installed, solve=solve)
+        self.request, self.solution = self.planner.request, self.planner.solution
 
     def extras_asked_for(self, name: str) -> frozenset[str]:
         """Now or by an earlier install. Those of a governed package follow the target, and are not remembered."""

@@ -9,13 +9,13 @@ from packaging.version import Version
 
 from rocmpin.addresses import filename_of, parse_filename, split_hash
 from rocmpin.errors import InputError
+from rocmpin.hashes import Hashes
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Origin, profile_of
 from rocmpin.matrix.values import parse_python
 from rocmpin.model import MAIN_INDEX, Distribution, Location, Requirement, SourceTree
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.planner import file_with_hash
 from rocmpin.plan.projects import ready_to_fetch
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
@@ -46,6 +46,18 @@ def pinned_version(entry: Requirement) -> Version | None:
     """The file's own name is trusted over a pin, which may leave the label out."""
     parsed = parse_filename(filename_of(entry.url)) if entry.url and not entry.tree else None
     return parsed[1] if parsed else entry.pin
+
+
+def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Hashes) -> Artifact | None:
+    """The best of the files that has the hashes, or with none stated, the best."""
+    possible = [file for file in files if not hashes.refuted_by(file.sha256)]
+    for file in possible:
+        if hashes.confirmed_by(file.sha256):
+            return file
+    # Where the listing gives no hashes, as in a folder, only reading the files tells.
+    if len(possible) == 1:
+        return possible[0]  # there is no choice to make, and it is checked when it is fetched
+    return next((file for file in possible if catalog.matches(file, hashes)), None)
 
 
 class _LockReader:

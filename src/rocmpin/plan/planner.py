@@ -1,8 +1,8 @@
-"""From a solution to a plan, in which every package has its file and a checked hash."""
+"""From the inputs to a plan, in which every package has its file and a checked hash."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -10,19 +10,26 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError, NetworkError, UsageError
-from rocmpin.hashes import Hashes
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.downloads import LocalFile
 from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Matrix, Origin, profile_of
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Waivers
+from rocmpin.plan.command import Invocation
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.locked import file_with_hash, with_locks
 from rocmpin.plan.projects import check_sources_were_read
+from rocmpin.plan.requests import build_request
+from rocmpin.plan.standalone import with_a_runtime
+from rocmpin.progress import Progress
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.solution import Solution, Solve
 
 if TYPE_CHECKING:
+    from rocmpin.host.installed import Installed
     from rocmpin.index.framework_builds import FrameworkBuilds
 
 _PAGES_AT_ONCE = 16
@@ -52,13 +59,83 @@ class Plan(NamedTuple):
         return [package.file for package in self.packages]
 
 
+def make_planner(
+    inputs: Inputs,
+    catalog: IndexCatalog,
+    invocation: Invocation,
+    progress: Progress,
+    *,
+    preferred: Mapping[str, Distribution],
+    trust_locks: bool = True,
+) -> Planner | Report:
+    """Choose a ROCm if the host has none, and resolve. Give the planner of the solution, or the report of a refusal."""
+    completed = with_a_runtime(inputs, catalog, preferred, progress, invocation)
+    if isinstance(completed, Report):
+        return completed
+    planner = resolve_inputs(completed, catalog, preferred=preferred, trust_locks=trust_locks)
+    if planner.solution.refused:
+        from rocmpin.plan.refusal import report_refusal
+
+        return report_refusal(completed, catalog, planner.request, planner.solution.findings, invocation)
+    return planner
+
+
+def resolve_inputs(
+    inputs: Inputs,
+    catalog: IndexCatalog,
+    *,
+    preferred: Mapping[str, Distribution],
+    installed: Sequence[Installed] = (),
+    trust_locks: bool = True,
+    solve: Solve | None = None,
+) -> Planner:
+    """Build the request and solve it. The solution may be a refusal.
+
+    `preferred` are the pins to keep while they fit. With `trust_locks`, a lock among the inputs is taken as it is,
+    and otherwise its entries are resolved like any requirements.
+    """
+    request = replace(build_request(inputs, preferred), installed={one.dist.name: one.dist for one in installed})
+    if trust_locks:
+        request = with_locks(inputs, request, catalog)
+    solve = solve or partial(resolve, inputs.matrix, catalog)
+    request, solution = _solve_with_recorded_waivers(inputs.matrix, solve, request, installed)
+    return Planner(inputs, catalog, request, solution)
+
+
+def _solve_with_recorded_waivers(
+    matrix: Matrix, solve: Solve, request: Request, installed: Sequence[Installed]
+) -> tuple[Request, Solution]:
+    """Solve with the waivers that the installed builds were given, which hold for as long as those builds stay."""
+    recorded = Waivers()
+    for package in installed:
+        recorded |= package.waivers
+    if not any(map(matrix.role, (*request.names, *request.locked))):
+        # Adding some library does not reopen what was decided when the framework went in.
+        request = replace(request, waivers=request.waivers | recorded)
+    elif recorded.allow - request.waivers.allow:
+        lenient = replace(request, waivers=request.waivers | Waivers(allow=recorded.allow))
+        solution = solve(lenient)
+        if not solution.refused and _keeps_the_builds(matrix, solution, installed):
+            return lenient, solution
+    return request, solve(request)
+
+
+def _keeps_the_builds(matrix: Matrix, solution: Solution, installed: Sequence[Installed]) -> bool:
+    versions = {(package.dist.name, package.dist.version) for package in installed}
+    builds = [dist for dist in solution.dists if matrix.role(dist.name)]
+    return all((dist.name, dist.version) in versions and dist.name not in solution.artifacts for dist in builds)
+
+
 class Planner:
-    def __init__(self, matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution) -> None:
-        self._matrix, self._catalog, self._request, self._solution = matrix, catalog, request, solution
+    """A request with its solution. It finds files only when asked, since an install needs those of few packages."""
+
+    def __init__(self, inputs: Inputs, catalog: IndexCatalog, request: Request, solution: Solution) -> None:
+        self.inputs, self.request, self.solution = inputs, request, solution
+        self._matrix, self._catalog = inputs.matrix, catalog
 
     def plan(self, dists: Sequence[Distribution] | None = None) -> Plan:
         """For all of the solution, or for the part of it that an environment lacks."""
-        dists = self._solution.dists if dists is None else dists
+        dists = self.solution.dists if dists is None else dists
         files = self.files(dists)
         # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its address.
         unvouched = [file for file in files if not (file.sha256 and file.index) and not file.tree]
@@ -67,11 +144,11 @@ class Planner:
             Planned(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
             for dist, file in zip(dists, files, strict=True)
         ]
-        return Plan(self._request, packages, self._solution.findings)
+        return Plan(self.request, packages, self.solution.findings)
 
     def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
         """The file of each, held to every hash that was stated for it. Nothing else is downloaded."""
-        check_sources_were_read(self._matrix, self._catalog, self._request, self._solution)
+        check_sources_were_read(self._matrix, self._catalog, self.request, self.solution)
         settled = {dist.name: self.file(dist) for dist in dists if self._is_settled(dist)}
         others = [dist for dist in dists if dist.name not in settled]
         settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}
@@ -79,15 +156,15 @@ class Planner:
 
     def _is_settled(self, dist: Distribution) -> bool:
         """Most files need no further request, and so no thread."""
-        file = self._solution.artifacts.get(dist.name)
+        file = self.solution.artifacts.get(dist.name)
         return file is not None and file.stated.confirmed_by(file.sha256)
 
     def file(self, dist: Distribution) -> Artifact:
-        file = self._solution.artifacts.get(dist.name) or self._find(dist)
-        if self._request.lacks_leave(self._matrix, file):
+        file = self.solution.artifacts.get(dist.name) or self._find(dist)
+        if self.request.lacks_leave(self._matrix, file):
             refused = SdistNotAllowed(file.name, file.version, file.filename)
             raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
-        file = file.held_to(self._request.stated_hashes(dist.name))
+        file = file.held_to(self.request.stated_hashes(dist.name))
         if file.tree and file.stated:
             raise UsageError(f"a hash is stated for {dist.name}, which is {file.tree.kind.value} and has none")
         if not file.stated.confirmed_by(file.sha256):
@@ -101,17 +178,17 @@ class Planner:
             return Artifact.of_tree(dist.name, dist.version, dist.tree)
         if dist.url is None:
             return self._find_listed(dist)
-        filename, target = filename_of(dist.url), self._request.target
+        filename, target = filename_of(dist.url), self.request.target
         if filename.endswith(".whl") and target.wheel_rank(filename) is None:
             raise InputError(WheelForOtherTarget(filename, target).describe(dist.name), *(dist.location or _SOME_LOCK))
         return Artifact(dist.name, dist.version, filename, dist.url, dist.index, dist.sha256)
 
     def _find_listed(self, dist: Distribution) -> Artifact:
-        target, origin = self._request.target, self._origin_to_ask(dist)
+        target, origin = self.request.target, self._origin_to_ask(dist)
         is_listed = False
         for listing in self._catalog.listing(dist.name, target, origin).in_turn():
             files = [file for file in listing.files if file.version == dist.version]
-            if file := file_with_hash(self._catalog, files, self._request.stated_hashes(dist.name)):
+            if file := file_with_hash(self._catalog, files, self.request.stated_hashes(dist.name)):
                 return replace(file, sha256=file.sha256 or dist.sha256)
             is_listed = is_listed or bool(files)
         address = self._address_of(dist, origin)
@@ -125,24 +202,12 @@ class Planner:
 
     def _address_of(self, dist: Distribution, origin: Origin | None) -> str:
         sources = self._catalog.sources
-        tied = self._request.routing.tied_to(dist.name)
+        tied = self.request.routing.tied_to(dist.name)
         if tied and tied[0] != MAIN_INDEX and not sources.no_index:
             return tied[0]
         if origin:
             return origin.address
         return next(iter(sources.find_links), "") if sources.no_index else sources.main
-
-
-def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Hashes) -> Artifact | None:
-    """The best of the files that has the hashes, or with none stated, the best."""
-    possible = [file for file in files if not hashes.refuted_by(file.sha256)]
-    for file in possible:
-        if hashes.confirmed_by(file.sha256):
-            return file
-    # Where the listing gives no hashes, as in a folder, only reading the files tells.
-    if len(possible) == 1:
-        return possible[0]  # there is no choice to make, and it is checked when it is fetched
-    return next((file for file in possible if catalog.matches(file, hashes)), None)
 
 
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
