@@ -3,6 +3,7 @@
 import ast
 import sys
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,25 @@ def test_each_layer_imports_only_from_those_above_and_the_judges_do_no_io():
         assert top != "pip"
         assert not (top == "rocmpin" and rest and depth[rest[0]] > depth[part]), f"{part} imports {module}"
         assert not (part in ("reasons", "rules", "resolve") and top in DOES_IO), f"{part} imports {module}"
+
+
+def test_no_imports_form_a_circle():
+    """Those inside functions and under TYPE_CHECKING count too."""
+    graph = {}
+    for path in (ROOT / "src/rocmpin").rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        graph[module] = {name for node in imports for name in _modules_named_by(node)}
+    assert "rocmpin.plan.settings" in graph["rocmpin.plan.config"]
+    del graph["rocmpin"]  # it offers the API, and every module may ask it for the version
+    TopologicalSorter(graph).prepare()  # raises a CycleError that names the modules
+
+
+def _modules_named_by(node):
+    """`from a import b` depends on the module `a.b` if there is one, and else on `a`."""
+    for alias in node.names:
+        path = ROOT / "src" / node.module.replace(".", "/") / alias.name
+        yield f"{node.module}.{alias.name}" if path.is_dir() or path.with_suffix(".py").exists() else node.module
 
 
 def test_the_public_api(index):

@@ -19,6 +19,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.install.destination import Destination, choose_destination
 from rocmpin.install.journal import Journal
+from rocmpin.install.keeping import externally_managed
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.report import InstallReport, Outcome
@@ -31,9 +32,9 @@ from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
+from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import with_projects
 from rocmpin.plan.requests import build_request
-from rocmpin.plan.standalone import with_a_runtime
 from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.resolve.sets import SetFinder
@@ -57,50 +58,50 @@ class Installer:
         self._installed = self._read_installed()
 
     def dry_run(self) -> Report:
-        stated = self._inputs()
-        with self._catalog(stated) as catalog:
-            inputs = self._with_a_runtime(stated, catalog, "--dry-run")
-            if isinstance(inputs, Report):
-                return inputs
-            proposal = self._propose(inputs, catalog)
-            if refusal := self._refusal(proposal, catalog, "--dry-run"):
-                return refusal
+        inputs = self._inputs()
+        with self._catalog(inputs) as catalog:
+            proposal = self._propose(inputs, catalog, "--dry-run")
+            if isinstance(proposal, Report):
+                return proposal
             proposal.planner.files(proposal.changes.add)  # they must be there
             return self._report(proposal, Outcome.DRY_RUN)
 
     def install(self, *, bytecode: bool) -> Report:
-        stated = self._inputs()
-        with self._catalog(stated) as catalog:
-            inputs = self._with_a_runtime(stated, catalog)
-            if isinstance(inputs, Report):
-                return inputs
+        inputs = self._inputs()
+        with self._catalog(inputs) as catalog:
             # Most runs that change nothing need not wait for the lease, or be able to write it.
             proposal = None if self._is_in_use() else self._propose(inputs, catalog)
-            if proposal and (refusal := self._refusal(proposal, catalog)):
-                return refusal
+            if isinstance(proposal, Report):
+                return proposal
             if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
                 return self._unchanged(proposal)
             with self._lease():
                 return self._install_under_lease(proposal, catalog, bytecode)
 
-    def _install_under_lease(self, proposal: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
+    def _install_under_lease(self, earlier: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
         self._recover()
-        if proposal is None or proposal.installed != self._installed:
-            inputs = self._with_a_runtime(self._inputs(), catalog)
-            if isinstance(inputs, Report):
-                return inputs
-            proposal = self._propose(inputs, catalog)
-        return self._refusal(proposal, catalog) or self._apply(proposal, catalog, bytecode)
+        if earlier and earlier.installed == self._installed:
+            return self._apply(earlier, catalog, bytecode)
+        proposal = self._propose(self._inputs(), catalog)
+        return proposal if isinstance(proposal, Report) else self._apply(proposal, catalog, bytecode)
 
-    def _with_a_runtime(self, inputs: Inputs, catalog: IndexCatalog, *options: str) -> Inputs | Report:
-        present = {package.dist.name: package.dist for package in self._installed}
-        invocation = self._invocation(inputs, options)
-        return with_a_runtime(inputs, catalog, present, self._progress, invocation, installed=present)
-
-    def _propose(self, inputs: Inputs, catalog: IndexCatalog) -> Proposal:
-        on_wsl = self._targets.machine.is_wsl
-        proposal = self._proposer(inputs, catalog, self._installed, self._destination.prefix, on_wsl=on_wsl)
+    def _propose(self, inputs: Inputs, catalog: IndexCatalog, *options: str) -> Proposal | Report:
+        """What the install would change, or the report of its refusal."""
+        prefix, invocation = self._destination.prefix, self._invocation(inputs, options)
+        shown = self._proposer.shown_to_resolver(inputs, self._installed)
+        pins = {package.dist.name: package.dist for package in shown}
+        managed = externally_managed(shown, prefix)
+        planner = make_planner(
+            inputs, catalog, invocation, self._progress, preferred=pins, installed=shown, externally_managed=managed
+        )
+        if isinstance(planner, Report):
+            return planner
+        proposal = self._proposer(planner, catalog, self._installed, prefix, on_wsl=self._targets.machine.is_wsl)
         _check_names_to_reinstall(proposal)
+        if errors := errors_in(proposal.remarks):
+            from rocmpin.plan.refusal import report_refusal
+
+            return report_refusal(planner.inputs, catalog, planner.request, errors, invocation)
         return proposal
 
     def _is_in_place(self, proposal: Proposal) -> bool:
@@ -280,15 +281,6 @@ class Installer:
             message = "an earlier install was cut off, and undoing it may change this plan"
             yield finding_for(self._matrix, "unfinished-install", message)
 
-    def _refusal(self, proposal: Proposal, catalog: IndexCatalog, *options: str) -> Report | None:
-        findings = proposal.solution.findings if proposal.solution.refused else errors_in(proposal.remarks)
-        if not findings:
-            return None
-        from rocmpin.plan.refusal import report_refusal
-
-        invocation = self._invocation(proposal.inputs, options)
-        return report_refusal(proposal.inputs, catalog, proposal.request, findings, invocation)
-
     def _invocation(self, inputs: Inputs, options: Sequence[str]) -> Invocation:
         verb, operand = self._proposer.VERB, None
         if verb == "sync":
@@ -312,6 +304,6 @@ def _check_names_to_reinstall(proposal: Proposal) -> None:
     """Refuse a name that would have no effect, since the user would take the package for mended."""
     planned = {dist.name for dist in proposal.solution.dists}
     strays = [name for name in proposal.inputs.wanted.reinstall_packages if normalize(name) not in planned]
-    if strays and not proposal.solution.refused:
+    if strays:
         message = f"--reinstall-package names {join_words(strays)}, which is neither asked for nor needed here"
         raise UsageError(message, hint="check the name, or ask for the package too")

@@ -9,7 +9,6 @@ from pathlib import Path
 from rocmpin.addresses import local_path
 from rocmpin.errors import InputError
 from rocmpin.host.installed import Installed
-from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.proposal import Proposal
 from rocmpin.lockfiles.document import Document
 from rocmpin.model import Distribution, Finding
@@ -25,20 +24,16 @@ _LOCKS_OF_A_PROJECT = ("uv.lock", "poetry.lock", "pdm.lock")
 class SyncProposal(Proposal):
     VERB = "sync"
 
-    def __init__(
-        self, inputs: Inputs, catalog: IndexCatalog, installed: Sequence[Installed], prefix: Path, *, on_wsl: bool
-    ) -> None:
+    @staticmethod
+    def shown_to_resolver(inputs: Inputs, installed: Sequence[Installed]) -> Sequence[Installed]:
+        """Only those that the lock has, since the rest are to go. Anything but a whole lock is an error."""
         _, lock, *_ = inputs.requirements
         if not lock.is_lock:
             hint = "make one with `rocmpin lock -r FILE -o LOCK`, or add the file's packages with `rocmpin install -r`"
             raise InputError("is not a lock, so it does not say all that is to stay", lock.name, hint=hint)
         _check_looks_whole(lock)
-        self._lock = lock
-        # The resolver is not shown the rest, whose requirements must have no say in what is installed.
         locked = {inputs.matrix.slot(entry.name) for entry in lock.requirements if entry.applies(inputs.target)}
-        in_lock = [package for package in installed if inputs.matrix.slot(package.dist.name) in locked]
-        super().__init__(inputs, catalog, in_lock, prefix, on_wsl=on_wsl)
-        self.installed = installed
+        return [package for package in installed if inputs.matrix.slot(package.dist.name) in locked]
 
     @cached_property
     def environment_after(self) -> dict[str, Distribution]:
@@ -61,7 +56,7 @@ class SyncProposal(Proposal):
 
     def _is_the_project(self, dist: Distribution) -> bool:
         """uv, Poetry and PDM lock what a project needs, and keep the project itself installed beside that."""
-        lock = self._lock
+        _, lock, *_ = self.inputs.requirements
         if lock.format not in _LOCKS_OF_A_PROJECT:
             return False
         is_listed = any(one.name == dist.name and one.tree and not one.tree.is_virtual for one in lock.reserved)
