@@ -1,4 +1,4 @@
-"""Time installs beside pip and uv, with their memory and disk. docs/performance.md has the method and the figures."""
+"""Time installs beside pip and uv, with their memory and disk. docs/evidence.md has the method and the figures."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Time rocmpin beside pip and uv, and measure its memory. docs/performance.md has the method and the figures."""
+"""Time rocmpin beside pip and uv, and measure its memory. docs/evidence.md has the method and the figures."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Time `explain` on big logs, and short commands beside their floors. docs/performance.md has the figures."""
+"""Time `explain` on big logs, and short commands beside their floors. docs/evidence.md has the figures."""
 
 from __future__ import annotations
 

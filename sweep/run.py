@@ -1,4 +1,4 @@
-"""Give JAX's libraries a small real job on each ROCm set. docs/libraries.md has the method and the table."""
+"""Give JAX's libraries a small real job on each ROCm set. docs/evidence.md has the method and the table."""
 
 from __future__ import annotations
 
