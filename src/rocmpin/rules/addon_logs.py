@@ -30,11 +30,11 @@ class _Claimant(NamedTuple):
 
     def distance_from(self, error: re.Match[str]) -> int | None:
         """Of its farthest sign. None if one is not near."""
-        distances = [_distance(sign.regex, error) for sign in self.signs]
+        distances = [_distance(sign, error) for sign in self.signs]
         return None if None in distances else max(filter(None, distances), default=0)
 
 
-def _distance(sign: re.Pattern[str], error: re.Match[str]) -> int | None:
+def _distance(sign: LogPattern, error: re.Match[str]) -> int | None:
     """A traceback comes before its error, so any sign before the error is nearer than one after it."""
     log = error.string
     if before := [found.end() for found in sign.finditer(log, max(error.start() - NEAR, 0), error.end())]:
@@ -64,7 +64,7 @@ class AddonErrors:
             found.span()
             for pattern in self._claimants
             if pattern.may_be_in(haystack)
-            for found in pattern.regex.finditer(passage.text, passage.start, passage.end)
+            for found in pattern.finditer(passage.text, passage.start, passage.end)
             if self._claim(pattern, found, passage)
         ]
         return passage.without(taken)

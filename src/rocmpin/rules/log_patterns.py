@@ -1,28 +1,48 @@
-"""A log's regular expressions, made fit for gigabytes: each runs only on a text that holds its literal parts.
+"""Regular expressions made fit for gigabytes of logs.
 
-RE2 would do all this, but its wheels need glibc 2.27, and rocmpin must install on older clusters. So the literals are
-taken from the tree that `re` itself parses. That parser is private, and the tests hold what is made of it to `re`.
+A pattern runs only on a text that holds its literal parts, and sees only a stretch of a very long line at a time.
+RE2 would make both needless, but its wheels need glibc 2.27, and rocmpin must install on older clusters.
 """
 
 from __future__ import annotations
 
 import re
 import string
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rocmpin.rules.passages import NEAR
 
-try:
-    from re import _compiler, _parser  # type: ignore[attr-defined]
-except ImportError:  # Python 3.10
-    import sre_compile as _compiler
-    import sre_parse as _parser
-
-_REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 _NOT_OF_WORDS = bytes(set(range(256)).difference((string.ascii_lowercase + string.whitespace).encode()))
+# The four letters outside ASCII that `(?i)` takes for ASCII ones.
+_FOLDED_TO_ASCII = {"\u0130": "i", "\u0131": "i", "\u017f": "s", "\u212a": "k"}
+
+# One element of a pattern, with the quantifier that follows it.
+_TOKEN = re.compile(
+    r"""
+    (?: (?P<lookaround> \(\?<?[=!] )
+      | (?P<group> \( (?: \?P<\w+> | \?[aimsu-]*: | \?> | (?!\?) ) )
+      | \A\(\?[aimsu]+\)                                            # flags that leave the syntax as it is
+      | (?P<unsupported> \(\? )                                     # verbose mode, a comment, a condition
+      | (?P<close> \) )
+      | (?P<bar> \| )
+      | \[ \^? \]? (?: \\. | [^\]\\] )* \]                          # a character class
+      | \\ (?: x.. | u.{4} | U.{8} | N\{.*?\} | \d{1,3} | [A-Za-z] )  # an escape with a meaning
+      | [.^$]
+      | \\? (?P<literal> . )
+    )
+    (?P<quantifier> (?: [*+?] | \{ (?: \d+ | \d*,\d* ) \} ) [?+]? )?
+    """,
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_AT_LEAST_ONCE = re.compile(r"\+|\{0*[1-9]")
+
+# These may take an escaped character for an operator, which only makes a window larger than it need be.
+_REPEATED_GROUP = re.compile(r"\)\s*[*+{]")
+_OPEN_ENDED = re.compile(r"[*+]|,\}|\\[1-9]|\(\?P=")
+_COUNTS = re.compile(r"\{([0-9]*),?([0-9]*)\}")
 
 
 class Haystack:
@@ -33,6 +53,8 @@ class Haystack:
     """
 
     def __init__(self, text: str) -> None:
+        for letter, ascii_letter in _FOLDED_TO_ASCII.items():
+            text = text.replace(letter, ascii_letter)
         self._text = text.encode(errors="replace").lower()
         lines = set(_words_alone(self._text).splitlines())
         words = set(b" ".join(lines).split())
@@ -78,61 +100,84 @@ class _Needs(NamedTuple):
 
 
 class LogPattern:
+    """One of Python's regular expressions, with a quick test of whether a text can hold a match."""
+
     def __init__(self, pattern: str) -> None:
-        self._tree: Any = _parser.parse(pattern)
-        self._needs = _needs_of(self._tree)
+        self._pattern = pattern
+        self._needs = _needs_of(pattern)
 
     def may_be_in(self, haystack: Haystack) -> bool:
         """The words of all its literals are tried before the text is searched for any."""
         return self._needs.are_met(haystack.has_words_of) and self._needs.are_met(haystack.has)
 
+    def search(self, text: str, start: int = 0, end: int = sys.maxsize) -> re.Match[str] | None:
+        return next(self.finditer(text, start, end), None)
+
+    def finditer(self, text: str, start: int = 0, end: int = sys.maxsize) -> Iterator[re.Match[str]]:
+        """The matches between two offsets, found in windows that overlap by the length of the longest.
+
+        Otherwise an overlay's `\\S+` would run to the end of a line from each of its characters, in quadratic time.
+        """
+        end = min(end, len(text))
+        while True:
+            next_start = start + max(self._longest_match, NEAR)
+            window_end = min(next_start + self._longest_match, end)
+            for found in self._regex.finditer(text, start, window_end):
+                if window_end < end and found.start() >= next_start:
+                    break  # it may be cut short here, and the next window has all of it
+                yield found
+                start = found.end()
+            if window_end == end:
+                return
+            start = max(start, next_start)
+
     @cached_property
-    def regex(self) -> re.Pattern[str]:
+    def _regex(self) -> re.Pattern[str]:
         """Most patterns are never needed, and so never compiled."""
-        _bound_repeats(self._tree)
-        return _compiler.compile(self._tree)  # type: ignore[no-any-return,unused-ignore]
+        return re.compile(self._pattern)
+
+    @cached_property
+    def _longest_match(self) -> int:
+        """How many characters a match may need to see, if each `*` or `+` stands for up to `NEAR` of them."""
+        if _REPEATED_GROUP.search(self._pattern):
+            return sys.maxsize  # such as `(?:.*\n)+`, for a traceback of any length
+        counts = [(int(least or 0), int(most or 0)) for least, most in _COUNTS.findall(self._pattern)]
+        counted = sum(least + min(most, NEAR) for least, most in counts)
+        return len(self._pattern) + counted + NEAR * len(_OPEN_ENDED.findall(self._pattern))
 
 
-def _needs_of(tree: Any) -> _Needs:
-    """What is not understood here, such as a class or a lookahead, needs nothing, so no match can be lost."""
-    needs = _Needs([], [])
-    for is_literal, nodes in groupby(tree, _is_ascii_literal):
-        if is_literal:
-            needs.literals.append(bytes(code for _, code in nodes).lower())
-        else:
-            needs.choices.extend(filter(None, map(_branches_of, nodes)))
-    needs.literals.sort(key=len, reverse=True)  # the longest is the likeliest to be absent
-    return needs
+def _needs_of(pattern: str) -> _Needs:
+    """Read the literals from a pattern's text. What is not understood needs nothing, so no match can be lost."""
+    tokens = list(_TOKEN.finditer(pattern))
+    if any(token["unsupported"] for token in tokens):
+        return _Needs([], [])
+    branches, _ = _read_group(iter(tokens))
+    return _Needs([], [branches])
 
 
-def _is_ascii_literal(node: tuple[Any, Any]) -> bool:
-    """A haystack folds the case of no other character."""
-    operator, code = node
-    return bool(operator.name == "LITERAL" and code < 128)
+def _read_group(tokens: Iterator[re.Match[str]]) -> tuple[list[_Needs], str | None]:
+    """Consume a group, or the whole pattern. Returns what each of its branches needs, and its quantifier."""
+    branches, literal = [_Needs([], [])], ""
+    for token in tokens:
+        # A haystack folds the case of ASCII alone.
+        if token["literal"] and token["literal"].isascii() and not token["quantifier"]:
+            literal += token["literal"]
+            continue
+        _add_literal(branches[-1], literal)
+        literal = ""
+        if token["close"]:
+            return branches, token["quantifier"]
+        if token["bar"]:
+            branches.append(_Needs([], []))
+        elif token["group"] or token["lookaround"]:
+            inner, quantifier = _read_group(tokens)
+            if token["group"] and (quantifier is None or _AT_LEAST_ONCE.match(quantifier)):
+                branches[-1].choices.append(inner)
+    _add_literal(branches[-1], literal)
+    return branches, None
 
 
-def _branches_of(node: tuple[Any, Any]) -> list[_Needs]:
-    operator, operands = node
-    if operator.name == "BRANCH":
-        return [_needs_of(branch) for branch in operands[-1]]
-    if operator.name == "SUBPATTERN" or (operator.name in _REPEATS and operands[0] > 0):
-        return [_needs_of(operands[-1])]
-    return []
-
-
-def _bound_repeats(tree: Any) -> None:
-    """An overlay's `\\S+` would run to the end of a line from each of its characters, which takes quadratic time."""
-    for position, (operator, operands) in enumerate(tree):
-        if operator.name in _REPEATS:
-            least, most, repeated = operands
-            tree[position] = (operator, (least, min(most, least + NEAR), repeated))
-        for subtree in _subtrees_in(operands):
-            _bound_repeats(subtree)
-
-
-def _subtrees_in(operands: object) -> Iterator[Any]:
-    if isinstance(operands, _parser.SubPattern):
-        yield operands
-    elif isinstance(operands, tuple | list):
-        for operand in operands:
-            yield from _subtrees_in(operand)
+def _add_literal(needs: _Needs, literal: str) -> None:
+    if literal:
+        needs.literals.append(literal.encode().lower())
+        needs.literals.sort(key=len, reverse=True)  # the longest is the likeliest to be absent

@@ -58,12 +58,12 @@ class _LogReader:
         haystack = Haystack(passage.text)
         chunk = self.addon_errors.take_from(passage, haystack)
         for written, pattern in list(self._unseen.items()):
-            if pattern.may_be_in(haystack) and (found := pattern.regex.search(chunk)):
+            if pattern.may_be_in(haystack) and (found := pattern.search(chunk)):
                 self._sightings[written] = _Sighting(self._line_of(found), found[0])
                 del self._unseen[written]
         self._note_missing_libraries(chunk)
         if not self.shows_failure and _FAILURE.may_be_in(haystack):
-            self.shows_failure = _FAILURE.regex.search(chunk) is not None
+            self.shows_failure = _FAILURE.search(chunk) is not None
 
     def _note_missing_libraries(self, chunk: str) -> None:
         for found in _SONAME.finditer(chunk):
