@@ -218,6 +218,16 @@ def test_a_gitlab_job_has_what_it_extends():
     assert read(".gitlab-ci.yml", text).runs[0].image == "rocm/dev-ubuntu-22.04:6.2"
 
 
+def test_a_notebooks_line_is_not_mistaken_for_the_same_text_elsewhere():
+    text = r"""{"cells": [
+        {"cell_type": "markdown", "source": ["!pip install a\n", "\"source\": \\"]},
+        {"cell_type": "code", "id": "1", "id": "2", "metadata": {"source": ["!pip install a\n"]}, "outputs": [1, null],
+         "source": ["# caf\u00e9 \/ \"\n",
+                    "!pip install a\n"]},
+        {"source": "!pip install b", "cell_type": "code"}]}"""
+    assert lines("n.ipynb", text) == {"a": 5, "b": 6}
+
+
 def test_a_notebook_gives_the_commands_of_its_code_cells_at_their_lines_in_the_file():
     cells = [
         {"cell_type": "markdown", "source": ["pip install no"]},

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import json.scanner
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +21,7 @@ _SHELL_LINE = re.compile(
 )
 _PYTHON_EXPRESSION = re.compile(r"(?<!\$)\{[^{}\n]*\}")
 _ENV_MAGIC = re.compile(r"\Aenv +(?=\w+=)")
+_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 class _Placed(str):
@@ -30,29 +30,31 @@ class _Placed(str):
     span = (0, 0)
 
 
-class _Decoder(json.JSONDecoder):
-    def __init__(self) -> None:
-        super().__init__()
-        self.parse_string = self._placed_string
-        # Only the scanner that is written in Python calls `parse_string`.
-        self.scan_once = json.scanner.py_make_scanner(self)  # type: ignore[attr-defined]
-
-    @staticmethod
-    def _placed_string(source: str, start: int, strict: bool) -> tuple[str, int]:
-        text, end = json.decoder.scanstring(source, start, strict)  # type: ignore[attr-defined]
-        placed = _Placed(text)
-        placed.span = start, end
-        return placed, end
-
-
 def read_notebook(file: TextFile) -> list[Program]:
     source = file.text
     try:
-        notebook = _Decoder().decode(source)
+        parsed = json.loads(source, object_pairs_hook=tuple)  # as pairs, so that a repeated key is not lost
     except json.JSONDecodeError as error:
         raise InputError(f"invalid JSON: {error.msg}", file.name, error.lineno) from None
+    notebook = _with_places(parsed, _JSON_STRING.finditer(source))
     cells = [_code_of(cell, source) for cell in notebook["cells"] if cell["cell_type"] == "code"]
     return [Program([Labelled(_platform_of(cell), list(_statements(cell))) for cell in cells])]
+
+
+def _with_places(value: Any, written: Iterator[re.Match[str]]) -> Any:
+    """Give each string of a JSON value its place. With the keys, they come in the order in which they are written.
+
+    A search for a line's text would not do, since a Markdown cell or an output may hold the same line.
+    """
+    if isinstance(value, str):
+        placed, quoted = _Placed(value), next(written)
+        placed.span = quoted.start() + 1, quoted.end() - 1
+        return placed
+    if isinstance(value, list):
+        return [_with_places(item, written) for item in value]
+    if isinstance(value, tuple):
+        return {_with_places(key, written): _with_places(item, written) for key, item in value}
+    return value
 
 
 def _code_of(cell: dict[str, Any], source: str) -> Excerpt:
