@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from rocmpin.elf import is_library_name
 from rocmpin.files import sha256_of
 from rocmpin.host import eggs
-from rocmpin.host.directurl import FINGERPRINT_FILE, recorded_tree
+from rocmpin.host.directurl import FINGERPRINT_FILE, RecordedUrl
 from rocmpin.host.machine import distinct_folders, matches, read
 from rocmpin.host.provenance import PROVENANCE_FILE, read_provenance
 from rocmpin.model import Distribution, Waivers, normalize
@@ -210,7 +210,8 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
     except (OSError, ValueError):
         return None
     provenance = read_provenance(info)
-    tree = recorded_tree(info) if provenance.url else None
+    recorded = RecordedUrl.read(info) if provenance.url else None
+    tree = recorded.tree if recorded else None
     dist = Distribution(
         metadata.name,
         version,

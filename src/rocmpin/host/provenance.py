@@ -11,13 +11,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from rocmpin.addresses import without_credentials
+from rocmpin.host.directurl import RecordedUrl
 from rocmpin.model import Waivers, normalize
 
 logger = logging.getLogger(__name__)
 
 PROVENANCE_FILE = "rocmpin.json"
 PROVENANCE_FORMAT = 1
-DIRECT_URL_FILE = "direct_url.json"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Provenance:
     waivers: Waivers = field(default_factory=Waivers)
     extras: frozenset[str] = frozenset()
     """Those that the user asked for."""
-    is_editable: bool = False
 
     def to_json(self) -> bytes:
         """The contents of `PROVENANCE_FILE`."""
@@ -47,7 +46,7 @@ class Provenance:
 
 def read_provenance(info: Path) -> Provenance:
     """A value of the wrong shape counts as not recorded: one damaged note must not make an environment unusable."""
-    return own_provenance(info) or _from_direct_url(_read_table(info / DIRECT_URL_FILE))
+    return own_provenance(info) or _from_direct_url(RecordedUrl.read(info))
 
 
 def own_provenance(info: Path) -> Provenance | None:
@@ -67,24 +66,18 @@ def own_provenance(info: Path) -> Provenance | None:
     )
 
 
-def _from_direct_url(facts: dict[str, Any]) -> Provenance:
-    hashes = _table(_table(facts.get("archive_info")).get("hashes"))
-    return Provenance(
-        url=_address(facts.get("url")),
-        sha256=_sha256(hashes.get("sha256")),
-        is_editable=_table(facts.get("dir_info")).get("editable") is True,
-    )
+def _from_direct_url(recorded: RecordedUrl | None) -> Provenance:
+    if recorded is None:
+        return Provenance()
+    return Provenance(url=_address(recorded.direct_url.url), sha256=_sha256(recorded.sha256))
 
 
 def _read_table(path: Path) -> dict[str, Any]:
     try:
-        return _table(json.loads(path.read_bytes()))
+        table = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    return table if isinstance(table, dict) else {}
 
 
 def _names(value: object) -> frozenset[str]:

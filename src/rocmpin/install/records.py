@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import hashlib
 import io
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,9 @@ from urllib.parse import urlsplit
 from rocmpin.addresses import without_credentials
 from rocmpin.errors import InstallError
 from rocmpin.files import write_atomically
-from rocmpin.host.directurl import FINGERPRINT_FILE, direct_url_of
+from rocmpin.host.directurl import DIRECT_URL_FILE, FINGERPRINT_FILE, RecordedUrl
 from rocmpin.host.disk import flush
-from rocmpin.host.provenance import DIRECT_URL_FILE, PROVENANCE_FILE, Provenance, read_provenance
+from rocmpin.host.provenance import PROVENANCE_FILE, Provenance, read_provenance
 from rocmpin.index.sources import Sources
 from rocmpin.install.proposal import Proposal
 from rocmpin.matrix import profile_of
@@ -44,20 +43,18 @@ def source_files(proposal: Proposal, dist: Distribution, sources: Sources) -> Me
 
 def _direct_url(proposal: Proposal, dist: Distribution, sources: Sources) -> bytes | None:
     if dist.tree:
-        return json.dumps(direct_url_of(dist.tree)).encode()
-    if _is_direct(proposal, dist, sources):
-        return json.dumps({"url": dist.url, "archive_info": {"hashes": {"sha256": dist.sha256}}}).encode()
+        return RecordedUrl.of_tree(dist.tree).to_json()
+    if dist.url and _is_direct(proposal, dist, dist.url, sources):
+        return RecordedUrl.of_archive(dist.url, dist.sha256).to_json()
     return None
 
 
-def _is_direct(proposal: Proposal, dist: Distribution, sources: Sources) -> bool:
+def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Sources) -> bool:
     """Whether pip would have been given its address, and not have found it by name on some page."""
-    if dist.url is None:
-        return False
     request = proposal.request
     for line in (*request.lock_entries, *request.requirements, *request.constraints):
         if line.name == dist.name and line.url and line.applies(request.target):
-            return not _was_found_on_an_index(line, dist.url, sources)
+            return not _was_found_on_an_index(line, url, sources)
     if dist.index == MAIN_INDEX:
         return False
     origin = profile_of(proposal.inputs.matrix, dist).origin
