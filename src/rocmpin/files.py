@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import errno
 import os
@@ -14,20 +13,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import tomli
+import webencodings
 
 from rocmpin.errors import InputError, InstallError
 from rocmpin.limits import MOST_DIGITS, MOST_LINES, find_overlong_number
 
 SIZE_LIMIT = 64 * 1024 * 1024
 STDIN = "<stdin>"
-# UTF-32 comes before UTF-16, whose little-endian mark is the start of its own.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 class TextFile(NamedTuple):
@@ -35,40 +28,44 @@ class TextFile(NamedTuple):
 
     name: str
     raw: str
+    """With its own line ends. A byte that is not valid, as from a Windows code page, is kept as a surrogate."""
     encoding: str = "utf-8"
     mark: bytes = b""
 
     @property
-    def text(self) -> str:
-        """The text with every line ending in a line feed."""
+    def with_line_feeds(self) -> str:
+        """`raw` with every line ending in a line feed."""
         return self.raw.replace("\r\n", "\n").replace("\r", "\n") if "\r" in self.raw else self.raw
 
+    @property
+    def text(self) -> str:
+        """What a parser reads: `with_line_feeds`, and U+FFFD for each surrogate, which most parsers refuse."""
+        text = self.with_line_feeds
+        return text if text.isascii() else _UNDECODED_BYTE.sub("\ufffd", text)
+
     def encode(self, raw: str) -> bytes:
-        return self.mark + raw.encode(self.encoding, errors="replace")
-
-
-def detect_encoding(head: bytes) -> tuple[str, bytes]:
-    """The encoding that a file's first bytes show, and its byte order mark."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding, mark
-    # With no mark, UTF-16 shows by the zero byte beside each ASCII character.
-    if re.match(rb"([^\0]\0){2}", head):
-        return "utf-16-le", b""
-    if re.match(rb"(\0[^\0]){2}", head):
-        return "utf-16-be", b""
-    return "utf-8", b""
+        return self.mark + raw.encode(self.encoding, errors="surrogateescape")
 
 
 def read_text(path: str | Path) -> TextFile:
     """Read a file, or standard input for `-`."""
     name = STDIN if path == "-" else str(path)
-    file = _decode(name, _read_bytes(path, name))
-    check_text(file)
+    return decode_file(name, _read_bytes(path, name))
+
+
+def decode_file(name: str, data: bytes) -> TextFile:
+    """A file is UTF-8, unless its byte order mark says UTF-16. Raises `InputError`."""
+    try:
+        raw, encoding = webencodings.decode(data, "utf-8", errors="surrogateescape")
+        body = raw.encode(encoding.name, errors="surrogateescape")
+    except UnicodeError:  # in UTF-8, every stray byte can be kept
+        raise InputError("is not valid UTF-16", name) from None
+    file = TextFile(name, raw, encoding.name, mark=data.removesuffix(body))
+    _check_text(file)
     return file
 
 
-def check_text(file: TextFile) -> None:
+def _check_text(file: TextFile) -> None:
     """Refuse what no reader could cope with, so that none has to."""
     raw, name = file.raw, file.name
     if "\0" in raw:
@@ -92,18 +89,6 @@ def _read_bytes(path: str | Path, name: str) -> bytes:
     if len(data) > SIZE_LIMIT:
         raise InputError("is larger than the limit of 64 MiB", name)
     return data
-
-
-def _decode(name: str, data: bytes) -> TextFile:
-    encoding, mark = detect_encoding(data[:4])
-    body = data[len(mark) :]
-    try:
-        return TextFile(name, body.decode(encoding), encoding, mark)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise InputError(f"is not valid {encoding.upper()} at byte {error.start + len(mark)}", name) from None
-    # A Windows code page, most likely in a comment. Latin-1 writes the same bytes back.
-    return TextFile(name, body.decode("latin-1"), "latin-1", mark)
 
 
 def parse_toml(file: TextFile) -> dict[str, Any]:

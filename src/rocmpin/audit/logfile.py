@@ -1,16 +1,16 @@
-"""Read an error log of any size, in any encoding, in constant memory."""
+"""Read an error log of any size, in UTF-8 or UTF-16, in constant memory."""
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+
+import webencodings
 
 from rocmpin.errors import InputError
-from rocmpin.files import STDIN, detect_encoding
+from rocmpin.files import STDIN
 
 _BLOCK_SIZE = 1024 * 1024
 _LONGEST_LINE = 1024 * 1024
@@ -26,19 +26,12 @@ def read_log(path: str | Path) -> Iterator[str]:
     """Runs of whole lines, about a megabyte at a time, from a file or, for `-`, standard input."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
-            yield from _whole_lines(_decoded_blocks(stream))
+            blocks = iter(lambda: stream.read(_BLOCK_SIZE), b"")
+            # A crashing program writes what it likes, and a stray byte must not hide the lines round it.
+            texts, _ = webencodings.iter_decode(blocks, "utf-8", errors="replace")
+            yield from _whole_lines(texts)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", log_name(path)) from None
-
-
-def _decoded_blocks(stream: BinaryIO) -> Iterator[str]:
-    block = stream.read(_BLOCK_SIZE)
-    encoding, _ = detect_encoding(block)
-    # A crashing program writes what it likes, and a stray byte must not hide the lines round it.
-    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-    while block:
-        yield decoder.decode(block)
-        block = stream.read(_BLOCK_SIZE)
 
 
 def _whole_lines(blocks: Iterator[str]) -> Iterator[str]:

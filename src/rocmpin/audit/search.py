@@ -116,9 +116,7 @@ def _may_be_for_rocm(path: str, relative: str, kind: Kind | None) -> bool:
     data = _bytes_of(path, SIZE_LIMIT)
     if data is None:
         return True  # so that it is reported
-    if b"\0" in data[:4]:
-        data = data.replace(b"\0", b"")  # UTF-16
-    data = data.lower()
+    data = data.replace(b"\0", b"").lower()  # without its zero bytes, UTF-16 is searched as ASCII is
     if not names_rocm(relative) and not _mentions_rocm(data):
         return False
     return kind is None or _INSTALL.search(data) is not None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rocmpin.files import TextFile, check_text, detect_encoding
+from rocmpin.files import TextFile, decode_file
 from rocmpin.index.credentials import Credentials
 from rocmpin.index.pipconfig import PipConfig
 from rocmpin.index.sources import IndexOptions
@@ -23,10 +23,7 @@ def fetch_file(address: str, config: Config, pip: PipConfig, credentials: Creden
     options = IndexOptions(config.settings.index_url, tuple(config.settings.extra_index_url or ()))
     with open_catalog(config, options, pip, credentials, Progress()) as catalog:
         data = catalog.transport.get(name, _body_of, dict)
-    encoding, mark = detect_encoding(data[:4])
-    file = TextFile(name, data[len(mark) :].decode(encoding, errors="replace"), encoding, mark)
-    check_text(file)
-    return file
+    return decode_file(name, data)
 
 
 def _body_of(response: httpx.Response) -> bytes:

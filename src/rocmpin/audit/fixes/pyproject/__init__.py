@@ -37,7 +37,7 @@ class PyprojectEditor:
             raise CannotEdit(f"it has a marker that is not valid: {first_line(error)}") from None
 
     def _edited(self, changes: Sequence[Change]) -> EditedFile:
-        toml = tomlkit.parse(self._file.text)
+        toml = tomlkit.parse(self._file.with_line_feeds)
         if at(toml, "tool", "uv", "pip").get("no-index"):
             raise CannotEdit("it sets no-index for uv pip, so the new wheels must first be put where that looks")
         tool = self._tool_of(toml)(self._matrix, toml, Lists(toml, self._file, self._document))
@@ -48,7 +48,7 @@ class PyprojectEditor:
                 tool.change(change)
         after = self._file._replace(raw=laid_out_like(self._file, tomlkit.dumps(toml)))
         # Beside dotted keys, tomlkit may write a new table under the wrong header.
-        if tomlkit.parse(after.text).unwrap() != toml.unwrap():
+        if tomlkit.parse(after.with_line_feeds).unwrap() != toml.unwrap():
             raise CannotEdit("its tables are laid out in a way that cannot be edited in place")
         return EditedFile(self._file, after, tuple(tool.install_options))
 

@@ -12,7 +12,7 @@ def laid_out_like(file: TextFile, text: str) -> str:
     """`text` is the file's after an edit. A line that stays has its own end, and a new one that of the first."""
     found = NEWLINE.search(file.raw)
     newline = found[0] if found else "\n"
-    raw, before, after = map(LINE.findall, (file.raw, file.text, text))
+    raw, before, after = map(LINE.findall, (file.raw, file.with_line_feeds, text))
     lines: list[str] = []
     for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
         new = [line.replace("\n", newline) for line in after[new_start:new_end]]
