@@ -56,6 +56,14 @@ def test_all_that_has_arrived_comes_at_once_and_the_timeout_stays(ends):
     assert client.recv(65536) == b"more"
 
 
+@pytest.mark.parametrize("size", [100, RECORD, RECORD + 1, 2 * RECORD])
+def test_no_more_comes_than_was_asked_for(ends, size):
+    client, send = ends
+    send(DATA)
+    assert client.recv(size) == DATA[:size]
+    assert DATA[size:].startswith(client.recv(65536))
+
+
 def test_an_error_comes_after_the_bytes_before_it(ends):
     client, send = ends
     send(DATA, is_damaged=True)

@@ -1,11 +1,10 @@
-"""A TLS socket that hands over all that has arrived, and not one record at a time."""
+"""A TLS socket that fills the caller's buffer with what has arrived, where `ssl` gives one record at a time."""
 
 from __future__ import annotations
 
 import ssl
 
 _RECORD = 16 * 1024
-_MOST_RECORDS = 32
 
 
 class BatchingSocket(ssl.SSLSocket):
@@ -14,19 +13,22 @@ class BatchingSocket(ssl.SSLSocket):
     _deferred: OSError | None = None
 
     def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
-        """It may return more than `buflen`. httpcore puts whatever it gets into a buffer."""
+        """Like any socket's, it waits only for the first bytes, and returns at most `buflen`."""
         if self._deferred:
             raise self._deferred
         first = super().recv(buflen, flags)
-        return b"".join([first, *self._records_at_hand()]) if len(first) == _RECORD else first
+        if len(first) < _RECORD:  # a short record is as a rule the last that was sent
+            return first
+        return b"".join([first, *self._records_at_hand(room=buflen - len(first))])
 
-    def _records_at_hand(self) -> list[bytes]:
+    def _records_at_hand(self, room: int) -> list[bytes]:
         records: list[bytes] = []
         timeout = self.gettimeout()
         self.setblocking(False)
         try:
-            while len(records) < _MOST_RECORDS and (record := self.read(_RECORD)):
+            while room and (record := super().recv(room)):
                 records.append(record)
+                room -= len(record)
         except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
             pass
         except OSError as error:
