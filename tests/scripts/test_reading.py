@@ -18,7 +18,7 @@ from rocmpin.scripts.reader import read_script
 
 def read(name, text):
     file = TextFile(name, text)
-    return read_script(file, kind_of(file))
+    return read_script(file, kind_of(file), frameworks=["torch"])
 
 
 def runs(name, text):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.matrix import Family
+from rocmpin.matrix.families import ProbeScript
 from rocmpin.model import Finding
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ sys.stderr.flush()
 os._exit(0)  # how a library shuts down is not the question
 """
 _KERNELS = {
-    "jax": """
+    ProbeScript.JAX: """
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # others may be using the GPU
     import jax
     tell(devices=["%s: %s" % (device.platform, device.device_kind) for device in jax.devices()])
@@ -60,7 +61,7 @@ _KERNELS = {
     device = jax.devices()[0]
     check(float(result), getattr(device, "compute_capability", None) or device.platform)
 """,
-    "torch": """
+    ProbeScript.TORCH: """
     import torch
     count = torch.cuda.device_count() if GIVEN["on_gpu"] else 0
     tell(devices=["gpu: " + torch.cuda.get_device_name(number) for number in range(count)])
@@ -69,7 +70,7 @@ _KERNELS = {
     name = getattr(torch.cuda.get_device_properties(0), "gcnArchName", "gpu") if count else "cpu"
     check((x.sin() @ x).sum().item(), name.partition(":")[0])
 """,
-    "tensorflow": """
+    ProbeScript.TENSORFLOW: """
     os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"  # others may be using the GPU
     import tensorflow as tf
     gpus = tf.config.list_physical_devices("GPU") if GIVEN["on_gpu"] else []
@@ -153,9 +154,9 @@ class Prober(NamedTuple):
     """For each subprocess."""
 
     def run_kernel(self, family: Family) -> Probe:
-        """A family that has no kernel here is only imported."""
+        """A family whose row names no `probe` is only imported."""
         logger.debug("running %s to import %s, for at most %g seconds", self.executable, family.module, self.seconds)
-        return self._probe(_KERNELS.get(family.name, _IMPORT_ONLY), module=family.module)
+        return self._probe(_KERNELS[family.probe] if family.probe else _IMPORT_ONLY, module=family.module)
 
     def import_each(self, modules: Sequence[str], maybe_scripts: Sequence[str]) -> dict[str, Probe]:
         """Those that do not exist are left out, and so are those that come after a crash.

@@ -40,6 +40,15 @@ class MatrixDocument:
         date = self._toml.get("date")
         return date if type(date) is datetime.date else None
 
+    def inherit_from(self, earlier: MatrixDocument) -> None:
+        """Fill in the inherited keys that a row leaves out, from the row of an earlier file that it replaces."""
+        for name, rows in self.tables.items():
+            for identity in rows.keys() & earlier.tables[name].keys():
+                row, replaced = rows[identity], earlier.tables[name][identity]
+                left_out = [key for key in TABLES[name].inherited if getattr(row, key) is None]
+                rows[identity] = row._replace(**{key: getattr(replaced, key) for key in left_out})
+                self.places[id(rows[identity])] = self.places.pop(id(row))
+
     def _top_level_faults(self) -> Iterator[str]:
         schema = self._toml.get("schema")
         if schema not in _READABLE_SCHEMAS:

@@ -92,6 +92,17 @@ class Preference(Word):
     NEWEST = "newest"
 
 
+class ProbeScript(Word):
+    """The small kernels that `doctor --probe` can run. `host/probe.py` has the code of each.
+
+    A row only chooses among them: a cloned project can name an overlay, which therefore must not hold code.
+    """
+
+    JAX = "jax"
+    TORCH = "torch"
+    TENSORFLOW = "tensorflow"
+
+
 class Family(NamedTuple):
     """A framework, with the packages that are chosen together with it."""
 
@@ -102,6 +113,8 @@ class Family(NamedTuple):
     """The package that people ask for and know a set by. It defaults to the family's name."""
     module: str = ""
     """What `doctor --probe` imports. It defaults to the family's name."""
+    probe: ProbeScript | None = None
+    """With None, `doctor --probe` only imports `module`."""
     prefers: Preference = Preference.NEAREST_ROCM
     cuda_packages: tuple[str, ...] = ()
     cuda_libraries: tuple[str, ...] = ()

@@ -49,6 +49,9 @@ def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
     from rocmpin.matrix.schema import TABLES
 
     documents = [MatrixDocument(file) for file in files]
+    for number, document in enumerate(documents):
+        for earlier in reversed(documents[:number]):
+            document.inherit_from(earlier)
     date = max(document.date or datetime.date.min for document in documents)
     matrix = Matrix(date, {table: _merged_rows(documents, table) for table in TABLES})
     faults = [fault for document in documents for fault in document.faults]

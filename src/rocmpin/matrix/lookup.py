@@ -27,6 +27,7 @@ class Matrix:
         self.platforms: Sequence[Vendor] = rows["platform"]
         self.gpus: dict[str, Gpu] = _by("gfx", rows["gpu"])
         self.sources: dict[str, Source] = _by("id", rows["source"])
+        self.torch_backend_source = next((row for row in rows["source"] if row.torch_backend), None)
         self.images: Sequence[Image] = rows["image"]
         self.sdk: Sdk | None = next(iter(rows["sdk"]), None)
         self.roles: dict[str, Role] = _by("name", rows["role"])

@@ -148,6 +148,8 @@ class Source(NamedTuple):
     """The add-on that it is there for."""
     supplies: tuple[str, ...] = ()
     """The packages that this add-on pins, and that must come from the same folder."""
+    torch_backend: bool | None = None
+    """uv's `--torch-backend` names one of its channels."""
 
     @property
     def is_main(self) -> bool:

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import readers as read
 from rocmpin.matrix import rows
-from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, Role, Sdk
+from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, ProbeScript, Role, Sdk
 from rocmpin.matrix.readers import Reader
 from rocmpin.matrix.rows import Evidence, Runtime
 from rocmpin.model import Severity, normalize
@@ -42,6 +42,8 @@ class Table(NamedTuple):
     identity: Callable[[Any], str]
     """Rows with the same identity replace each other."""
     readers: Mapping[str, Reader]
+    inherited: tuple[str, ...] = ()
+    """The keys that a row takes from the one that it replaces, if it leaves them out. Their default is None."""
 
 
 def _build_identity(row: rows.BuildRow) -> str:
@@ -123,7 +125,9 @@ TABLES = {
             "folder": read.matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
             "serves": _package_name,
             "supplies": read.each(_package_name),
+            "torch_backend": read.flag,
         },
+        inherited=("torch_backend",),
     ),
     "image": Table(
         rows.Image,
@@ -151,6 +155,7 @@ TABLES = {
             "title": read.text,
             "lead": _package_name,
             "module": read.matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
+            "probe": read.one_of(*ProbeScript),
             "prefers": read.one_of(*Preference),
             "cuda_packages": read.texts,
             "cuda_libraries": read.texts,
@@ -163,6 +168,7 @@ TABLES = {
             "in_step_days": read.count,
             "keeps_current": read.each(_package_name),
         },
+        inherited=("probe",),
     ),
     "role": Table(
         Role,

@@ -14,7 +14,7 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document, Selection
 from rocmpin.lockfiles.pipsyntax import BareAddress
 from rocmpin.lockfiles.requirements import RequirementsReader
-from rocmpin.matrix import Origin, load_matrix
+from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
 from rocmpin.routing import Routing, one_by_one
 from rocmpin.scripts.commands import Argument
@@ -58,12 +58,13 @@ class Checkout(NamedTuple):
     """`pip install .` asks for the dependencies in the pyproject.toml there."""
 
 
-def read_install(script: Script, step: Step, selection: Selection, checkout: Checkout) -> Install:
-    return _CommandReader(script, step, selection, checkout).install()
+def read_install(matrix: Matrix, script: Script, step: Step, selection: Selection, checkout: Checkout) -> Install:
+    return _CommandReader(matrix, script, step, selection, checkout).install()
 
 
 class _CommandReader:
-    def __init__(self, script: Script, step: Step, selection: Selection, checkout: Checkout) -> None:
+    def __init__(self, matrix: Matrix, script: Script, step: Step, selection: Selection, checkout: Checkout) -> None:
+        self._matrix = matrix
         self._script, self._step, self._selection, self._checkout = script, step, selection, checkout
         self._command = step.command
         self._reader = RequirementsReader(selection.edited)
@@ -108,12 +109,11 @@ class _CommandReader:
 
     def _read_torch_backend(self, argument: Argument) -> None:
         """uv's name for a folder of PyTorch's index. With `auto`, it looks at the machine."""
-        if argument.value.text == "auto" or not is_known(argument.value):
+        source = self._matrix.torch_backend_source
+        if source is None or argument.value.text == "auto" or not is_known(argument.value):
             self._unreadable.append(Unreadable(argument, is_index=True))
         else:
-            self._reader.extra_index_urls.insert(
-                0, Origin(load_matrix().sources["pytorch"], argument.value.text).address
-            )
+            self._reader.extra_index_urls.insert(0, Origin(source, argument.value.text).address)
 
     def _read_line(self, line: str, argument: Argument) -> bool:
         """Whether it could be read."""

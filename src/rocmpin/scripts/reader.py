@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rocmpin.errors import InputError
@@ -48,12 +48,12 @@ class Script(NamedTuple):
         return place
 
 
-def read_script(file: TextFile, kind: Kind) -> Script:
-    """Raises `InputError`."""
+def read_script(file: TextFile, kind: Kind, frameworks: Collection[str]) -> Script:
+    """`frameworks` are the names of the matrix's families. Raises `InputError`."""
     if len(file.raw) > _LARGEST_SCRIPT and kind is not Kind.NOTEBOOK:  # most of a large notebook is pictures
         raise InputError("is larger than the limit of 2 MiB for a script or a document", file.name)
     with damage_at(Location(file.name)):
-        runs = _runs(file, kind)
+        runs = _runs(file, kind, frameworks)
     if kind.is_document:
         runs = [alternative for run in runs for alternative in _one_by_one(run)]
     line_starts = [0, *(found.end() for found in re.finditer("\n", file.text + "\n"))]
@@ -62,9 +62,9 @@ def read_script(file: TextFile, kind: Kind) -> Script:
     return Script(file, kind, on_linux, off_linux, line_starts, file.text.split("\n"), line_waivers(file))
 
 
-def _runs(file: TextFile, kind: Kind) -> list[Run]:
+def _runs(file: TextFile, kind: Kind, frameworks: Collection[str]) -> list[Run]:
     try:
-        return [run for program in _programs(file, kind) for run in trace(program)]
+        return [run for program in _programs(file, kind) for run in trace(program, frameworks)]
     except (TooIntricate, RecursionError):
         raise InputError("has too many branches and calls to follow", file.name) from None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _INSTALLERS = {
     ("env", "create"),
     ("env", "update"),
 }
-_CONDA_FRAMEWORK = re.compile(r"(?:conda|mamba) (?:install|create) .*(?:torch|jax|tensorflow)")
+_CONDA_INSTALL = re.compile(r"(?:conda|mamba) (?:install|create) (.*)")
 _RUNS_A_SCRIPT = re.compile(r"(?:source|\.|(?:ba)?sh|\S*(?:conda|mamba) activate) |\S+\.sh(?: |$)")
 _PYTHON = re.compile(r"(?:python=*|(?:--python|-p)[ =](?:python)?)(3\.\d+)")
 _NAMES_AN_ENVIRONMENT = ("activate", "-n", "--name", "-p", "--prefix", "--python")
@@ -53,9 +53,13 @@ def environment_made(arguments: Sequence[str]) -> NewEnvironment | None:
     return NewEnvironment(frozenset({*names, ".venv"}), python[1] if python else None, "uv" in arguments)
 
 
-def installs_unseen(arguments: Sequence[str]) -> bool:
-    """Whether another tool may be installing a framework."""
-    return _has_any(arguments, _INSTALLERS) or _CONDA_FRAMEWORK.search(" ".join(arguments)) is not None
+def installs_unseen(arguments: Sequence[str], frameworks: Collection[str]) -> bool:
+    """Whether another tool may be installing one of the frameworks."""
+    if _has_any(arguments, _INSTALLERS):
+        return True
+    # A part of a word counts, as conda has its own names, such as pytorch.
+    conda_installs = _CONDA_INSTALL.findall(" ".join(arguments))
+    return any(name in asked_for for asked_for in conda_installs for name in frameworks)
 
 
 def may_prepare(arguments: Sequence[str]) -> bool:

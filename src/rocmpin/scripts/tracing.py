@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from rocmpin.platforms import Platform
@@ -69,14 +69,15 @@ class _Context(NamedTuple):
     calls: tuple[str, ...] = ()
 
 
-def trace(program: Program) -> list[Run]:
+def trace(program: Program, frameworks: Collection[str]) -> list[Run]:
     """The runs that install something, each once."""
-    return _Tracer(program._replace(body=pruned(program.body))).runs()
+    return _Tracer(program._replace(body=pruned(program.body)), frameworks).runs()
 
 
 class _Tracer:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, frameworks: Collection[str]) -> None:
         self._program = program
+        self._frameworks = frameworks
         self._functions = {one.name: one.body for one in flattened(program.body) if isinstance(one, Function)}
         self._uncalled = dict(self._functions)
         self._finished: list[Run] = []
@@ -169,7 +170,7 @@ class _Tracer:
             return self._call(texts[0], arguments[1:], way, context)
         if texts[0] == "exit" and texts[-1].isdigit() and texts[-1] != "0":
             return []  # after a failure, nobody uses what has been installed so far
-        return [_after_other_command(texts, way)]
+        return [_after_other_command(texts, way, self._frameworks)]
 
     def _in_environment_used(self, texts: Sequence[str], way: _Way) -> _Way:
         """The first use of a new environment ends one run and begins another."""
@@ -229,14 +230,14 @@ def _after_pip(pip: PipCommand, way: _Way, context: _Context) -> _Way:
     return way
 
 
-def _after_other_command(texts: Sequence[str], way: _Way) -> _Way:
+def _after_other_command(texts: Sequence[str], way: _Way, frameworks: Collection[str]) -> _Way:
     if texts[0] in ("return", "exit"):
         return way._replace(leaving=texts[0])
     if texts[0] in ("cd", "pushd", "popd"):
         return way._replace(whereabouts=way.whereabouts.after_cd(texts[-1] if texts[1:] else "-"))
     if texts[0] in ("module", "ml"):
         return way._replace(run=way.run._replace(modules=modules_after(texts, way.run.modules)))
-    if surroundings.installs_unseen(texts):
+    if surroundings.installs_unseen(texts, frameworks):
         return _with_step(way, BlindSpot.UNSEEN)
     if made := surroundings.environment_made(texts):
         return way._replace(made=(*way.made, made))

@@ -144,7 +144,7 @@ class _Fixer:
             if file.after != file.before:
                 files[file.after.name] = files.get(file.after.name, file)._replace(after=file.after)
         with suppress(InputError):
-            draft = _Draft(read_script(after, before.kind), {}, files)
+            draft = _Draft(read_script(after, before.kind, self._auditor.auditor.matrix.families), {}, files)
             if len(draft.script.runs) == len(before.runs):
                 runs = self._auditor.with_edits(draft.texts).audits(draft.script)
                 return draft._replace(runs=_by_number(draft.script, runs))

@@ -86,7 +86,7 @@ class ScriptAuditor(NamedTuple):
         checkout = Checkout(self.root, bool(run.image) or run.is_own_environment or says_rocm)
         for step in run.commands:
             if (step, checkout) not in read:
-                read[step, checkout] = read_install(script, step, self.auditor.selection, checkout)
+                read[step, checkout] = read_install(self.auditor.matrix, script, step, self.auditor.selection, checkout)
         return Candidate(
             run, machine, [step if isinstance(step, BlindSpot) else read[step, checkout] for step in run.steps]
         )

@@ -18,7 +18,7 @@ from rocmpin.scripts.reader import read_script
 
 def review_script(auditor: ScriptAuditor, file: TextFile, kind: Kind, *, fix: bool, diff: bool) -> list[AuditedFile]:
     """The file once for each target that it has commands for. Empty if it was found, and has none for ROCm."""
-    script = read_script(file, kind)
+    script = read_script(file, kind, auditor.auditor.matrix.families)
     runs, result = auditor.audits(script), None
     if (fix or diff) and any(run.audit.faults for run in runs):
         from rocmpin.audit.commands.fixing import fix_script

@@ -113,7 +113,7 @@ class CommandEditor:
         """Another folder of the same publisher gives way, as two would compete for each package."""
         wanted = index.origin
         if option.name == "--torch-backend":
-            return wanted.channel if wanted.source.id == "pytorch" else None
+            return wanted.channel if wanted.source == self._matrix.torch_backend_source else None
         is_same_kind = option.name in INDEX_OPTIONS and (option.name == "--find-links") == index.is_listing
         origin = self._matrix.locate(option.value) if is_same_kind else None
         return index.address if origin and origin.source.publisher == wanted.source.publisher else None
