@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import re
 import string
-import sys
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from rocmpin.rules.passages import NEAR
 
+_UNLIMITED = 2**62
 _NOT_OF_WORDS = bytes(set(range(256)).difference((string.ascii_lowercase + string.whitespace).encode()))
 # The four letters outside ASCII that `(?i)` takes for ASCII ones.
 _FOLDED_TO_ASCII = {"\u0130": "i", "\u0131": "i", "\u017f": "s", "\u212a": "k"}
@@ -110,10 +110,10 @@ class LogPattern:
         """The words of all its literals are tried before the text is searched for any."""
         return self._needs.are_met(haystack.has_words_of) and self._needs.are_met(haystack.has)
 
-    def search(self, text: str, start: int = 0, end: int = sys.maxsize) -> re.Match[str] | None:
+    def search(self, text: str, start: int = 0, end: int = _UNLIMITED) -> re.Match[str] | None:
         return next(self.finditer(text, start, end), None)
 
-    def finditer(self, text: str, start: int = 0, end: int = sys.maxsize) -> Iterator[re.Match[str]]:
+    def finditer(self, text: str, start: int = 0, end: int = _UNLIMITED) -> Iterator[re.Match[str]]:
         """The matches between two offsets, found in windows that overlap by the length of the longest.
 
         Otherwise an overlay's `\\S+` would run to the end of a line from each of its characters, in quadratic time.
@@ -140,7 +140,7 @@ class LogPattern:
     def _longest_match(self) -> int:
         """How many characters a match may need to see, if each `*` or `+` stands for up to `NEAR` of them."""
         if _REPEATED_GROUP.search(self._pattern):
-            return sys.maxsize  # such as `(?:.*\n)+`, for a traceback of any length
+            return _UNLIMITED  # such as `(?:.*\n)+`, for a traceback of any length
         counts = [(int(least or 0), int(most or 0)) for least, most in _COUNTS.findall(self._pattern)]
         counted = sum(least + min(most, NEAR) for least, most in counts)
         return len(self._pattern) + counted + NEAR * len(_OPEN_ENDED.findall(self._pattern))
