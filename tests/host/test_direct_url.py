@@ -16,6 +16,7 @@ COMMIT, SHA256 = "a" * 40, "b" * 64
     [
         SourceTree(TreeKind.FOLDER, "file:///src/demo", subdirectory="python"),
         SourceTree(TreeKind.EDITABLE, "file:///src/demo"),
+        SourceTree(TreeKind.EDITABLE, "file:sub"),
         SourceTree(TreeKind.CHECKOUT, "git+ssh://alice@git.example/demo", commit=COMMIT),
         SourceTree(TreeKind.CHECKOUT, "git+https://git.example/demo", "v1", "python", COMMIT, lfs=True),
     ],

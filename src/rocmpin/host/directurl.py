@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.direct_url import ArchiveInfo, DirectUrl, DirectUrlValidationError, DirInfo, VcsInfo
 
@@ -16,6 +18,7 @@ FINGERPRINT_FILE = "rocmpin-fingerprint"
 
 # uv adds this key to `vcs_info`. It is not in the standard, so `DirectUrl` neither reads nor writes it.
 _LFS_KEY = "git_lfs"
+_RELATIVE_FILE_URL = re.compile(r"file:(?!/)")
 
 
 class RecordedUrl(NamedTuple):
@@ -31,7 +34,7 @@ class RecordedUrl(NamedTuple):
             table = json.loads((info / DIRECT_URL_FILE).read_bytes())
             if not isinstance(table, dict):
                 return None
-            direct_url = DirectUrl.from_dict(table)
+            direct_url = _validated(table)
         except (OSError, ValueError, RecursionError, DirectUrlValidationError):
             return None
         return cls(direct_url, direct_url.vcs_info is not None and table["vcs_info"].get(_LFS_KEY) is True)
@@ -80,3 +83,11 @@ class RecordedUrl(NamedTuple):
             vcs.commit_id,
             lfs=self.uses_lfs,
         )
+
+
+def _validated(table: dict[str, Any]) -> DirectUrl:
+    """A requirement may say `file:sub`, and is recorded so. `DirectUrl` would refuse a directory that is relative."""
+    url = table.get("url")
+    if isinstance(url, str) and _RELATIVE_FILE_URL.match(url):
+        return replace(DirectUrl.from_dict({**table, "url": "file:///"}), url=url)
+    return DirectUrl.from_dict(table)
