@@ -24,8 +24,8 @@ import httpx
 import trustme
 
 from rocmpin.files import write_atomically
-from rocmpin.index.cache import Cache
-from rocmpin.index.pipconfig import default_index
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import default_index
 
 JSON = "application/vnd.pypi.simple.v1+json"
 store, round_trip, offers_metadata = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3] == "metadata"

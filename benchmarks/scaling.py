@@ -24,8 +24,8 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 from run import PIP, ROCMPIN, UV, compile_everything, in_turn, replica
 
-from rocmpin.index.cache import Cache
-from rocmpin.index.pipconfig import default_index
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import default_index
 
 BOTO3 = ["boto3", "botocore", "urllib3<1.25"]
 OLDEST_BOTO = Version("1.14")

@@ -27,8 +27,8 @@ with atheris.instrument_imports(include=["rocmpin"]):
     import rocmpin.lockfiles
     import rocmpin.scripts
     from rocmpin import RocmpinError, Settings, audit_files
-    from rocmpin.addresses import parse_filename
     from rocmpin.index.pages import BadPage, parse_page
+    from rocmpin.urls import parse_filename
     from rocmpin.wheels import BadWheel, parse_metadata
 
     # These are imported only when they are used, which would be too late to instrument them.

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rocmpin.cli import main
-from rocmpin.index import transport
+from rocmpin.network import transport
 from support.hosts import Env
 from support.replica import Replica
 from support.server import Index
@@ -104,8 +104,8 @@ def rocmpin(capsys, monkeypatch):
             sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin))
         )
         # As in a new process, no token is known from an earlier command.
-        monkeypatch.setattr("rocmpin.variables._stand_ins", {})
-        monkeypatch.setattr("rocmpin.addresses._known_tokens", {})
+        monkeypatch.setattr("rocmpin.urls._stand_ins", {})
+        monkeypatch.setattr("rocmpin.urls._known_tokens", {})
         capsys.readouterr()
         try:
             status = main([*line.split(), *map(str, arguments)])

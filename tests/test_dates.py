@@ -2,7 +2,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from rocmpin.dates import parse_moment
+from rocmpin.text import parse_moment
 
 
 @pytest.mark.parametrize(

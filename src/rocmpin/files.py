@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing it all or not at all."""
+"""Files and paths: reading text as people save it, writing all or nothing, and telling that a file is unchanged."""
 
 from __future__ import annotations
 
@@ -8,15 +8,20 @@ import os
 import re
 import stat
 import sys
+import time
 from collections.abc import Iterator
+from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import tomli
 import webencodings
 
-from rocmpin.errors import InputError, InstallError
-from rocmpin.limits import MOST_DIGITS, MOST_LINES, find_overlong_number
+from rocmpin.errors import MOST_DIGITS, MOST_LINES, InputError, InstallError, UsageError, find_overlong_number
+
+# Reading text as people save it, and writing it all or not at all.
+
 
 SIZE_LIMIT = 64 * 1024 * 1024
 STDIN = "<stdin>"
@@ -247,3 +252,132 @@ class _Attributes(NamedTuple):
             with contextlib.suppress(OSError):
                 os.setxattr(descriptor, name, value)
         os.chmod(descriptor, self.mode)
+
+
+# Tell that a file is unchanged without reading it.
+
+
+LONGEST_TICK = 2 * 10**9
+"""Of any file system's clock, in nanoseconds. An edit in the tick of the one before does not move the ctime."""
+_STARTED = time.time_ns()
+
+
+class Stamp(NamedTuple):
+    """What `stat` says of a file. The cache stores the fields in this order."""
+
+    size: int
+    mode: int
+    owner: int
+    group: int
+    inode: int
+    modified: int
+    changed: int
+    """The ctime. Every edit moves it and no tool can set it back, but a new or removed hard link moves it too."""
+
+    @classmethod
+    def of(cls, path: str | Path) -> Stamp:
+        found = os.lstat(path)
+        return cls(
+            found.st_size, found.st_mode, found.st_uid, found.st_gid, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
+        )
+
+    def looks_like(self, other: Stamp) -> bool:
+        """The same size, mode and owners."""
+        return (self.size, self.mode, self.owner, self.group) == (other.size, other.mode, other.owner, other.group)
+
+    def equals_but_for_ctime(self, other: Stamp) -> bool:
+        return self._replace(changed=other.changed) == other
+
+
+def trusted_before(note: str | Path, written_in_boot: str) -> int:
+    """The stamps in a note count only if their ctime is below this.
+
+    A file system's clock ticks as seldom as once a second, so a file that was stamped in the tick in which the note
+    was written may have been edited since with no change of ctime. A power cut can lose contents and keep the stamp.
+    """
+    try:
+        return os.stat(note).st_mtime_ns if written_in_boot == this_boot() else 0
+    except OSError:
+        return 0
+
+
+def may_have_changed_in_this_run(path: Path) -> bool:
+    return max(path.stat().st_ctime_ns, path.lstat().st_ctime_ns) > _STARTED - LONGEST_TICK
+
+
+def has_added_attributes(path: Path) -> bool:
+    """As `setfattr` and `setcap` add. Others, such as SELinux's label, are the system's own and on every file."""
+    try:
+        return any(name.startswith(("user.", "security.capability")) for name in os.listxattr(path))
+    except OSError:
+        return False  # the file system has none
+
+
+@cache
+def this_boot() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return os.urandom(16).hex()  # so no other run's stamps are trusted
+
+
+# Where the cache is.
+
+
+LAYOUT = "v1"
+"""The folder under the root that holds the sections. A change to what they hold gets a new one."""
+
+
+def cache_root() -> Path:
+    if chosen := os.environ.get("ROCMPIN_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen)).absolute()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("rocmpin", appauthor=False)
+
+
+# How an environment gets its files from the store.
+
+
+class LinkMode(Enum):
+    """Where the file system cannot do what a mode names, the environment gets files of its own."""
+
+    AUTO = "auto"
+    """A reflink. Never a hard link, through which one environment could change another."""
+    REFLINK = "reflink"
+    HARDLINK = "hardlink"
+    COPY = "copy"
+
+    @classmethod
+    def parse(cls, text: str | None) -> LinkMode:
+        try:
+            return cls(text or "auto")
+        except ValueError:
+            raise UsageError(f"{text!r} is not a link mode", hint="choose auto, reflink, hardlink or copy") from None
+
+
+# Questions about paths that the swap, its recovery and a repair ask.
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def is_folder(path: Path) -> bool:
+    """A link to a folder is not one: it moves as a file does."""
+    return path.is_dir() and not path.is_symlink()
+
+
+def is_bytecode(path: Path) -> bool:
+    return path.parent.name == "__pycache__" and path.suffix == ".pyc"
+
+
+def source_of(path: Path) -> Path:
+    """The source that a bytecode file was compiled from. Any other file stands for itself."""
+    return path.parent.with_name(f"{path.name.partition('.')[0]}.py") if is_bytecode(path) else path
+
+
+def same_bytes(first: Path, second: Path) -> bool:
+    import filecmp
+
+    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)

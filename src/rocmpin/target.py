@@ -1,14 +1,95 @@
-"""The machine that a plan is for, which need not be this one."""
+"""The machine that a plan is for, which need not be this one, and the releases and platforms that describe it."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property, lru_cache
 from itertools import product
 
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.releases import Release
+# Dotted release numbers (ROCm, HIP, Python, glibc) and the ranges that the matrix writes them in.
+
+
+_DOTTED = re.compile(r"[0-9]{1,6}(\.[0-9]{1,9}){1,2}")
+
+
+class Release(tuple[int, ...]):
+    """Two or three numbers. With two, it stands for every patch release of that series."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Release:
+        if not _DOTTED.fullmatch(text):
+            raise ValueError(f"{text!r} is not a release such as 6.2 or 6.2.4")
+        return cls(map(int, text.split(".")))
+
+    @property
+    def major(self) -> int:
+        return self[0]
+
+    @property
+    def series(self) -> Release:
+        return Release(self[:2])
+
+    def agrees_with(self, other: Release) -> bool:
+        """Whether both can name the same release, as 6.0 and 6.0.2 do."""
+        return all(mine == theirs for mine, theirs in zip(self, other, strict=False))
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+
+class Span:
+    """Closed ranges of releases, written `6.0..6.3, 7.2.1`. There are no open ends."""
+
+    __slots__ = ("ranges",)
+
+    def __init__(self, text: str) -> None:
+        self.ranges: list[tuple[Release, Release]] = []
+        for part in text.split(","):
+            first, dots, last = part.strip().partition("..")
+            if dots and not (first and last):
+                raise ValueError(f"{text!r} has an open end; write both, as in 6.0..6.3")
+            low, high = Release.parse(first), Release.parse(last or first)
+            if low[: len(high)] > high:
+                raise ValueError(f"{text!r} runs backwards")
+            self.ranges.append((low, high))
+
+    def __contains__(self, release: Release) -> bool:
+        """Only the numbers that both sides have are compared, so 6.3.4 is in `6.0..6.3`, and 6.2 is in `6.2.4`."""
+        return any(low[: len(release)] <= release and release[: len(high)] <= high for low, high in self.ranges)
+
+    @property
+    def first(self) -> Release:
+        return self.ranges[0][0]
+
+    def __str__(self) -> str:
+        return ", ".join(_describe_range(low, high) for low, high in self.ranges)
+
+
+def describe_runs(chosen: Iterable[Release], every: Sequence[Release], between: str = " to ") -> str:
+    """Name the chosen releases briefly, joining those that are neighbours in `every`. A row has `..` between."""
+    runs: list[list[Release]] = []
+    previous = None
+    for position in sorted(map(every.index, chosen)):
+        if position - 1 != previous:
+            runs.append([])
+        runs[-1].append(every[position])
+        previous = position
+    return ", ".join(_describe_range(run[0], run[-1], between) for run in runs)
+
+
+def _describe_range(low: Release, high: Release, between: str = " to ") -> str:
+    return str(low) if low == high else f"{low}{between}{high}"
+
+
+# The machine that a plan is for, which need not be this one.
+
 
 DEFAULT_GLIBC = Release((2, 28))
 PYTHONS = [Release((3, minor)) for minor in range(8, 16)]
@@ -107,3 +188,38 @@ def _is_within(version: str, specifier: str) -> bool:
         return SpecifierSet(specifier).contains(version, prereleases=True)
     except ValueError:
         return True  # pip too passes over a specifier that it cannot read
+
+
+# Which platform a file's name, a heading or a shell's condition speaks of.
+
+
+# `amd64` is a processor, `procmon` has the letters by chance, and `rocmpin` is only our own name.
+_ROCM = re.compile(
+    r"(?<![a-z])rocm(?!pin)|rocm(?![a-z])|radeon|(?<![a-z])(?:amd|amdgpu|hip|gfx\d\w+|mi\d{3}[ax]?)(?![a-z0-9])"
+)
+_OTHER = re.compile(
+    r"cuda|nvidia|nvcc|darwin|macos|windows|mingw|msys|cygwin|gaudi|ascend"
+    r"|(?<![a-z])(?:cu\d{2,3}|cpu|mac|osx|mps|apple|win|win32|win64|xpu|intel|tpu|npu|hpu|aarch64|arm64)(?![a-z0-9])"
+)
+
+
+class Platform(Enum):
+    ROCM = "ROCm"
+    OTHER = "another platform"
+
+
+def platform_named(text: str) -> Platform | None:
+    """None if the text names neither ROCm nor another platform, or both."""
+    is_rocm, is_other = names_rocm(text), _OTHER.search(text.lower()) is not None
+    if is_rocm == is_other:
+        return None
+    return Platform.ROCM if is_rocm else Platform.OTHER
+
+
+def names_rocm(text: str) -> bool:
+    return _ROCM.search(text.lower()) is not None
+
+
+def platform_of_last(texts: list[str]) -> Platform | None:
+    """That of the last to name one. In a path or a chain of headings, the last is the most specific."""
+    return next(filter(None, map(platform_named, reversed(texts))), None)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from rocmpin.index.cache import Cache
-from rocmpin.index.pipconfig import default_index
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import default_index
 from support.hosts import write
 
 PT = "https://download.pytorch.org/whl"

@@ -5,15 +5,14 @@ import datetime
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.audit.judge import Auditor
+from rocmpin.audit.file import Auditor
 from rocmpin.files import read_text
-from rocmpin.lockfiles.document import Selection
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.matrix import Matrix, Part
-from rocmpin.matrix.document import MatrixDocument
 from rocmpin.matrix.loader import SHIPPED
+from rocmpin.matrix.parser import MatrixDocument
 from rocmpin.model import MAIN_INDEX, Severity, Waivers
-from rocmpin.releases import Release
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.audits import MULTI_ARCH, PT, RADEON, audit
 from support.hosts import write
 from support.replica import MATRIX

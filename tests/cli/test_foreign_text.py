@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import tomli
 
-from rocmpin.addresses import without_secrets
+from rocmpin.urls import without_secrets
 from support.hosts import write
 from support.wheels import wheel
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin import reasons
-from rocmpin.wording import join_words, with_verb
+from rocmpin.text import join_words, with_verb
 from support.elf import shared_object
 from support.plainness import faults_in
 from support.replica import MATRIX

@@ -10,9 +10,9 @@ from rocmpin.host import interpreter
 from support.wheels import wheel
 
 HEAVY_LIBRARIES = ["httpx", "rich", "filelock", "yaml", "tomlkit", "tree_sitter", "markdown_it", "zstandard"]
-PARSING_THE_MATRIX = ["rocmpin.matrix.document", "rocmpin.matrix.schema", "rocmpin.matrix.lint"]
+PARSING_THE_MATRIX = ["rocmpin.matrix.parser", "rocmpin.matrix.schema", "rocmpin.matrix.lint"]
 RESOLVING = ["resolvelib", "rocmpin.resolve", "rocmpin.index"]
-REFUSING = ["rocmpin.resolve.refusal", "rocmpin.resolve.alternatives", "rocmpin.resolve.trials"]
+REFUSING = ["rocmpin.resolve.conflicts", "rocmpin.resolve.suggest.alternatives", "rocmpin.resolve.suggest.trials"]
 WORDING_A_REFUSAL = ["rocmpin.plan.refusal", "rocmpin.reasons.refusals"]
 
 

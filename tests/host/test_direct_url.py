@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from rocmpin.host.directurl import DIRECT_URL_FILE, RecordedUrl
-from rocmpin.host.provenance import Provenance, read_provenance
+from rocmpin.host.provenance import DIRECT_URL_FILE, Provenance, RecordedUrl, read_provenance
 from rocmpin.model import SourceTree, TreeKind
 
 COMMIT, SHA256 = "a" * 40, "b" * 64

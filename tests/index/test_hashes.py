@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rocmpin.index.cache import Cache
+from rocmpin.network.cache import Cache
 from support.hosts import write
 from support.server import Reply, anchor, html_page
 from support.wheels import sdist, wheel

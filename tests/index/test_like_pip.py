@@ -17,8 +17,8 @@ import certifi
 import pytest
 import trustme
 
-from rocmpin.index.pipconfig import PipConfig
-from rocmpin.index.proxies import Proxies
+from rocmpin.network.connections import Proxies
+from rocmpin.network.pipconfig import PipConfig
 from support.hosts import write
 from support.server import JSON, Index, Reply, anchor, json_page
 from support.wheels import wheel

@@ -13,8 +13,8 @@ import pytest
 import trustme
 
 from rocmpin.index import client
-from rocmpin.index.cache import Cache
-from rocmpin.index.pipconfig import PipConfig, _from_pip, _index_from_help, default_index
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import PipConfig, _from_pip, _index_from_help, default_index
 from support.hosts import run, write
 from support.server import JSON, Index, Reply, Server, anchor, html_page, json_page
 from support.wheels import wheel
@@ -136,7 +136,7 @@ def test_a_project_with_no_files_is_absent_not_an_outage(rocmpin, index):
 
 
 def test_an_oversized_page_names_the_limit(rocmpin, served, monkeypatch):
-    monkeypatch.setattr("rocmpin.index.transport.SIZE_LIMIT", 100)
+    monkeypatch.setattr("rocmpin.network.transport.SIZE_LIMIT", 100)
     assert "limit of 64 MiB" in rocmpin("lock a").err
 
 

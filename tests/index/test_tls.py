@@ -7,7 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from rocmpin.index.tls import BatchingSocket
+from rocmpin.network.tls import BatchingSocket
 
 RECORD = 16 * 1024
 DATA = random.Random(0).randbytes(3 * RECORD)

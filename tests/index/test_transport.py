@@ -7,7 +7,7 @@ import ssl
 import pytest
 import trustme
 
-from rocmpin.index.redaction import Redacted
+from rocmpin.urls import Redacted
 from support.hosts import write
 from support.server import JSON, Index, Reply
 from support.wheels import wheel

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from rocmpin.addresses import without_secrets
+from rocmpin.urls import without_secrets
 from support.hosts import run, write
 from support.server import Index, Reply, html_page, json_page
 from support.wheels import wheel

@@ -103,7 +103,7 @@ def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env
 
 
 def test_an_editable_folder_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):
-    monkeypatch.setattr("rocmpin.index.folders._MOST_FILES", 2)
+    monkeypatch.setattr("rocmpin.index.build.static_metadata._MOST_FILES", 2)
     project("demo", "demo")
     assert [rocmpin("install -e ./demo --format json").json["outcome"] for _ in range(2)] == ["installed"] * 2
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from rocmpin.binaries import reader
-from rocmpin.index import known_hashes
 from rocmpin.install import apply
-from rocmpin.store import compiler, entry, wheels
+from rocmpin.network import download
+from rocmpin.store import entry, wheels
 from support.elf import shared_object
 from support.hosts import Env, run, write
 from support.wheels import wheel
@@ -109,7 +109,7 @@ def test_no_environment_changes_another(install, default_mode, option):
 def test_what_cannot_be_shared_is_unpacked_again_from_the_cached_wheel(install, index, default_mode, monkeypatch):
     install("first")
     assert list(Path(os.environ["ROCMPIN_CACHE_DIR"]).rglob("data.txt")) == []
-    monkeypatch.setattr(compiler, "_PROGRAM", "raise SystemExit('compiled again')")
+    monkeypatch.setattr("rocmpin.store.bytecode._PROGRAM", "raise SystemExit('compiled again')")
     index.requests.clear()
     second = install("second", "a --offline")
     assert (module(second).read_text(), loads_bytecode(second), index.requests) == (SOURCE, True, [])
@@ -128,7 +128,7 @@ def test_a_second_environment_is_linked_with_nothing_read_or_compiled(
     install, index, slow_install, hashed, monkeypatch
 ):
     first = install("first")
-    monkeypatch.setattr(compiler, "_PROGRAM", "raise SystemExit('compiled again')")
+    monkeypatch.setattr("rocmpin.store.bytecode._PROGRAM", "raise SystemExit('compiled again')")
     shutil.rmtree(Path(os.environ["ROCMPIN_CACHE_DIR"], "v1/files"))
     second = install("second")
     assert (module(first).samefile(module(second)), bytecode(first).samefile(bytecode(second))) == (True, True)
@@ -263,13 +263,13 @@ def test_stamps_do_not_count_from_the_manifests_own_tick_or_another_boot(install
 
 
 def test_a_wheel_in_a_folder_is_hashed_again_only_once_it_has_changed(rocmpin, install, monkeypatch):
-    monkeypatch.setattr(known_hashes, "_WORTH_A_NOTE", 0)
-    monkeypatch.setattr(known_hashes, "LONGEST_TICK", 0)
+    monkeypatch.setattr(download, "_WORTH_A_NOTE", 0)
+    monkeypatch.setattr(download, "LONGEST_TICK", 0)
     path = A.save(Path("wheels").absolute())
     line = f"{path.as_uri()}#sha256={A.sha256}"
     install("first", line)
     with monkeypatch.context() as patch:
-        patch.setattr(known_hashes, "sha256_of", lambda path: pytest.fail("hashed again"))
+        patch.setattr(download, "sha256_of", lambda path: pytest.fail("hashed again"))
         install("second", line)
     overwrite_in_secret(path)
     assert rocmpin(f"install {line} --venv third").status == 3

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin.files import sha256_of
-from rocmpin.store import members, unzip
+from rocmpin.store import unpack
 from rocmpin.store.wheels import Store
 from rocmpin.wheels import record_hash
 from support.hosts import Env, run
@@ -95,7 +95,7 @@ def test_the_tree_equals_pips(rocmpin, options):
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_every_compression_and_plain_zlib(rocmpin, env, monkeypatch, method):
-    monkeypatch.setattr(members, "zlib", zlib)
+    monkeypatch.setattr(unpack, "zlib", zlib)
     assert rocmpin("install --no-index --no-compile", packed(method)).status == 0
     assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
 
@@ -120,16 +120,16 @@ def test_other_forms_of_header(rocmpin, env, stream, zip64):
 
 
 def test_a_huge_file_does_not_wait_for_the_small_ones(rocmpin, env, monkeypatch):
-    is_written, write_member = threading.Event(), unzip.write_member
+    is_written, write_member = threading.Event(), unpack.write_member
 
     def small_ones_last(member, *arguments):
         assert member.size >= len(LARGE) or is_written.wait(60)
         write_member(member, *arguments)
         is_written.set()
 
-    monkeypatch.setattr(unzip, "HUGE", len(LARGE))
-    monkeypatch.setattr(unzip, "usable_cores", lambda: 1)
-    monkeypatch.setattr(unzip, "write_member", small_ones_last)
+    monkeypatch.setattr(unpack, "HUGE", len(LARGE))
+    monkeypatch.setattr(unpack, "usable_cores", lambda: 1)
+    monkeypatch.setattr(unpack, "write_member", small_ones_last)
     assert rocmpin("install --no-index --no-compile", packed()).status == 0
     assert (env.site / "my_kit/large.bin").read_bytes() == LARGE
 

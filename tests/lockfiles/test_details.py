@@ -1,11 +1,10 @@
 """Small things in a file that must not change how the whole of it is read."""
 
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.reader import read_document
 from rocmpin.lockfiles.safeyaml import load_yaml
-from rocmpin.releases import Release
-from rocmpin.target import Target
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.target import Release, Target
 
 
 def read(text, *extras):

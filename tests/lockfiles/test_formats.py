@@ -7,10 +7,9 @@ import pytest
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.releases import Release
-from rocmpin.target import Target
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.target import Release, Target
 
 TARGET = Target(rocm=Release.parse("6.2"), python=Release.parse("3.11"))
 

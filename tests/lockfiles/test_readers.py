@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocmpin.lockfiles.pyproject.poetry import poetry_specifier
+from rocmpin.lockfiles.poetry import poetry_specifier
 from support.hosts import write
 
 DATA = Path(__file__).parents[1] / "data"

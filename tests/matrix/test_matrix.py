@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from rocmpin.errors import UsageError
-from rocmpin.matrix.values import parse_gfx, parse_python, parse_rocm
-from rocmpin.releases import Release, Span
+from rocmpin.plan.config import parse_gfx, parse_python, parse_rocm
+from rocmpin.target import Release, Span
 from support.hosts import write
 from support.replica import MATRIX
 from support.server import Reply, json_page

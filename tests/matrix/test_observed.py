@@ -6,7 +6,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from rocmpin.matrix import Part
-from rocmpin.releases import Release
+from rocmpin.target import Release
 from support.observed import OBSERVED
 from support.replica import MATRIX
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocmpin.matrix.snapshot import remembered
+from rocmpin.matrix.loader import remembered
 from support.hosts import write
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from rocmpin import Progress, UsageError, Wanted
 from rocmpin.cli.arguments import parse
-from rocmpin.cli.options import wanted_from
-from rocmpin.plan.here import or_this_project
+from rocmpin.cli.commands import wanted_from
+from rocmpin.plan.inputs import or_this_project
 
 PROJECT = '[project]\nname = "demo"\nversion = "1"\ndependencies = ["jax"]\n'
 BACKEND = '[build-system]\nrequires = ["hatchling"]\n'

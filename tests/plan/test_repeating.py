@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin import Wanted
-from rocmpin.plan.relocation import seen_from, wanted_moved
+from rocmpin.plan.command import seen_from, wanted_moved
 from support.hosts import write
 from support.projects import project
 from support.wheels import sdist, wheel

@@ -13,12 +13,11 @@ from pathlib import Path
 import pytest
 
 from rocmpin.files import parse_toml, read_text
-from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.pipfile import read_pipfile
 from rocmpin.lockfiles.reader import read_document
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, TreeKind
-from rocmpin.releases import Release
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.hosts import write
 from support.server import Index, Reply
 from support.wheels import wheel

@@ -7,7 +7,7 @@ import pytest
 
 from rocmpin import UsageError
 from rocmpin.matrix import load_matrix
-from rocmpin.matrix.values import parse_gfx
+from rocmpin.plan.config import parse_gfx
 from support.hosts import add_gpu, needs_old_torch_wheels, needs_rocm7_wheels, rocm_tree, write
 from support.projects import project
 from support.wheels import sdist, wheel

@@ -9,14 +9,13 @@ import pytest
 from packaging.version import Version
 
 from rocmpin.model import Requirement
-from rocmpin.releases import Release
-from rocmpin.resolve import trials
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
-from rocmpin.resolve.culprits import Conflict, smallest_conflict
-from rocmpin.resolve.repair import Repair
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
-from rocmpin.target import Target
+from rocmpin.resolve.suggest import trials
+from rocmpin.resolve.suggest.narrow import Conflict, smallest_conflict
+from rocmpin.resolve.suggest.relax import Repair
+from rocmpin.target import Release, Target
 from support.hosts import write
 from support.replica import MATRIX
 from support.server import Reply, json_page

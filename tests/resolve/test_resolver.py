@@ -10,11 +10,10 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import build_matrix
 from rocmpin.matrix.loader import SHIPPED
 from rocmpin.model import Distribution, Requirement
-from rocmpin.releases import Release
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.rules import check, errors_in
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.catalogs import MemoryCatalog
 from support.hosts import write
 from support.replica import MATRIX

@@ -10,13 +10,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from rocmpin.model import Requirement
-from rocmpin.releases import Release
-from rocmpin.resolve import descent, search
+from rocmpin.resolve import greedy, search
 from rocmpin.resolve.provider import Provider
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.versions import versions_matching
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.catalogs import MemoryCatalog
 from support.replica import MATRIX
 from support.wheels import wheel
@@ -148,10 +147,8 @@ def is_a_solution(projects, solution, lines):
 def test_resolvelib_alone_gives_the_same_answers(monkeypatch):
     """After a step back it tries the keys in another order, so that it may then find another solution."""
     rng, lines, taken_back = random.Random(0), ("a", "b[x]", "c<3"), []
-    take_back = descent._Descent._take_back
-    monkeypatch.setattr(
-        descent._Descent, "_take_back", lambda self, pin: taken_back.append(pin) or take_back(self, pin)
-    )
+    take_back = greedy._Descent._take_back
+    monkeypatch.setattr(greedy._Descent, "_take_back", lambda self, pin: taken_back.append(pin) or take_back(self, pin))
     for projects in (random_projects(rng) for _ in range(300)):
         before, ours = len(taken_back), solve(projects, *lines)
         with monkeypatch.context() as plain:

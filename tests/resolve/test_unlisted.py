@@ -12,8 +12,8 @@ from packaging.version import Version
 from rocmpin.api import locking
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix, loader
-from rocmpin.releases import Release, Span
 from rocmpin.resolve.resolver import resolve
+from rocmpin.target import Release, Span
 from support.elf import shared_object
 from support.hosts import needs_rocm7_wheels
 from support.replica import MATRIX

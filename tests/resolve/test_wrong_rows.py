@@ -7,11 +7,10 @@ import pytest
 from packaging.version import Version
 
 from rocmpin.model import Requirement
-from rocmpin.releases import Release
+from rocmpin.resolve.no_system_rocm import standalone_releases
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
-from rocmpin.resolve.standalone import standalone_releases
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.hosts import write
 from support.replica import MATRIX
 from support.server import Reply

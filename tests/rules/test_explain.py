@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from rocmpin.audit import logfile
+from rocmpin.logs import explain
 from support.replica import MATRIX
 
 
@@ -69,19 +69,19 @@ def test_a_missing_soname_is_traced_to_its_releases(rocmpin, line, said):
 
 
 def test_a_log_is_streamed_and_lines_are_counted_across_chunks(rocmpin, monkeypatch):
-    monkeypatch.setattr(logfile, "_BLOCK_SIZE", 64)
+    monkeypatch.setattr(explain, "_BLOCK_SIZE", 64)
     log = b"step \xff\n" * 500 + b"x" * 5000 + b" Found no NVIDIA driver on your system\n" * 2
     (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
     assert (finding["rule"], finding["line"]) == ("cuda-build", 501)
 
 
 def test_a_message_is_found_wherever_it_stands_in_a_long_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(logfile, "_BLOCK_SIZE", 1000)
-    monkeypatch.setattr(logfile, "_LONGEST_LINE", 3000)
+    monkeypatch.setattr(explain, "_BLOCK_SIZE", 1000)
+    monkeypatch.setattr(explain, "_LONGEST_LINE", 3000)
     message, path = "Found no NVIDIA driver on your system", tmp_path / "log"
     for position in range(0, 9000, 30):
         path.write_text("step\n" + "x" * position + message + "x" * (9000 - position))
-        chunks = list(logfile.read_log(path))
+        chunks = list(explain.read_log(path))
         assert any(message in chunk for chunk in chunks), position
         assert max(map(len, chunks)) <= 4000
         assert "".join(chunks).count("\n") == 1
@@ -192,7 +192,7 @@ def test_an_add_on_far_from_the_error_is_not_blamed(rocmpin):
 
 
 def test_an_add_on_is_blamed_across_chunks_at_the_right_line(rocmpin, monkeypatch):
-    monkeypatch.setattr(logfile, "_BLOCK_SIZE", 64)
+    monkeypatch.setattr(explain, "_BLOCK_SIZE", 64)
     log = "step\n" * 100 + frames("vllm/__init__.py", "a.py", "b.py") + not_found("libcudart.so.13") * 2
     (finding,) = rocmpin("explain --format json", stdin=log).json["findings"]
     assert (finding["packages"], finding["line"]) == (["vllm"], 104)

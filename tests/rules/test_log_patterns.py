@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rocmpin.rules.log_patterns import Haystack, LogPattern
-from rocmpin.rules.passages import NEAR
+from rocmpin.logs.patterns import NEAR, Haystack, LogPattern
 from support.replica import MATRIX
 
 SHIPPED = sorted({pattern for rule in MATRIX.rules.values() for group in rule.logs for pattern in group})

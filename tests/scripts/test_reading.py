@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.scripts.excerpt import Excerpt
-from rocmpin.scripts.expansion import UNKNOWN, fields_of
 from rocmpin.scripts.kinds import Kind, kind_of
 from rocmpin.scripts.reader import read_script
+from rocmpin.scripts.words import UNKNOWN, Excerpt, fields_of
 
 
 def read(name, text):

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from rocmpin.matrix import Part, load_matrix
 from rocmpin.model import MAIN_INDEX, Requirement
-from rocmpin.releases import Release
 from rocmpin.resolve.listed_sets import ListedSets
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 from support.hosts import write
 from support.server import Server
 

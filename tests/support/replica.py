@@ -14,8 +14,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from rocmpin.matrix import Build, Part, Runtime, load_matrix
-from rocmpin.releases import Release
-from rocmpin.target import PYTHONS
+from rocmpin.target import PYTHONS, Release
 from support.elf import shared_object
 from support.observed import OBSERVED, seen_on
 from support.server import Reply, Server, anchor, html_page, json_page

@@ -12,8 +12,8 @@ from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
 
 if TYPE_CHECKING:
-    from rocmpin.audit.explanation import ExplainReport
     from rocmpin.audit.report import AuditReport
+    from rocmpin.logs.explain import ExplainReport
 
 
 def audit_files(
@@ -33,10 +33,9 @@ def audit_files(
     A file that cannot be read is an `unreadable-file` finding, so that the others are still judged. If only files
     were named and none can be read, the first one's `InputError` is raised.
     """
-    from rocmpin.audit.auditors import Auditors
-    from rocmpin.audit.batch import Batch
+    from rocmpin.audit.batch import Batch, report_on
+    from rocmpin.audit.file import Auditors
     from rocmpin.audit.repository import add_as_found, add_folder
-    from rocmpin.audit.summary import report_on
 
     batch = Batch(Auditors(settings, extras, progress), fix=fix, diff=diff)
     folders, files = _folders_and_files(paths)
@@ -57,7 +56,7 @@ def _folders_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], list[st
 
 def explain(subject: str | Path = "-", settings: Settings | None = None) -> ExplainReport:
     """The likely causes of the errors in a log (`-` is standard input), or what a rule's id means."""
-    from rocmpin.audit.explanation import causes_in_log, meaning_of_rule
+    from rocmpin.logs.explain import causes_in_log, meaning_of_rule
 
     matrix = Config(settings).matrix
     if subject == "-" or os.path.exists(subject):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rocmpin.index.cache import Cache
 from rocmpin.model import Report
+from rocmpin.network.cache import Cache
 
 
 class SectionUsage(NamedTuple):

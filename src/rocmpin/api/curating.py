@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rocmpin.addresses import as_url
 from rocmpin.api.inspecting import stated_target
 from rocmpin.curate.reports import DraftReport, MatrixCheckReport, RulesReport, VerifyReport
 from rocmpin.errors import UsageError
@@ -18,6 +17,7 @@ from rocmpin.plan.config import Config, names_among
 from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
 from rocmpin.target import PYTHONS
+from rocmpin.urls import as_url
 
 if TYPE_CHECKING:
     from rocmpin.curate.addons import AddOnsReport
@@ -110,8 +110,8 @@ def _are_wheels(arguments: Sequence[str]) -> bool:
 def _draft_from_wheels(
     config: Config, paths: Sequence[Path], source: str | None, channel: str, url: str | None
 ) -> DraftReport:
+    from rocmpin.audit.wheel import InspectedWheel
     from rocmpin.curate.draft import draft_rows
-    from rocmpin.inspection import InspectedWheel
 
     wheels = [InspectedWheel.read(config.matrix, path) for path in paths]
     text = draft_rows(config.matrix, wheels, source, channel, as_url(url or str(paths[0].parent)))
@@ -119,8 +119,8 @@ def _draft_from_wheels(
 
 
 def _draft_from_record(config: Config, name: str) -> DraftReport:
-    from rocmpin.curate.records import rows_from_record
-    from rocmpin.curate.rowtext import as_shipped_rows
+    from rocmpin.curate.draft import rows_from_record
+    from rocmpin.curate.rows import as_shipped_rows
 
     return DraftReport(text=as_shipped_rows(rows_from_record(config.matrix, read_text(name))))
 
@@ -134,9 +134,9 @@ def _draft_from_index(config: Config, requirements: Sequence[str], progress: Pro
 
 def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContextManager[IndexCatalog]:
     """It asks for every page again: a cached one would hide the very change that is looked for."""
-    from rocmpin.index.credentials import Credentials
-    from rocmpin.index.pipconfig import PipConfig
-    from rocmpin.index.sources import IndexOptions
+    from rocmpin.index.listings import IndexOptions
+    from rocmpin.network.auth import Credentials
+    from rocmpin.network.pipconfig import PipConfig
     from rocmpin.plan.catalog import open_catalog
 
     options = IndexOptions(config.settings.index_url)

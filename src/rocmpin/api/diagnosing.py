@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rocmpin.doctor.discovery import find_interpreter, read_environment, require_interpreter
-from rocmpin.doctor.exports import VariablesReport, variables_for
+from rocmpin.doctor.environment import find_interpreter, read_environment, require_interpreter
+from rocmpin.doctor.variables import VariablesReport, variables_for
 from rocmpin.plan.config import Config
 from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
@@ -30,8 +30,7 @@ def diagnose(settings: Settings | None = None, *, probe_seconds: float | None = 
     """
     # `run` stands before every job, and does not wait for these imports.
     from rocmpin.doctor.diagnosis import diagnosis_of
-    from rocmpin.doctor.probing import probe_environment
-    from rocmpin.doctor.record import record_of
+    from rocmpin.doctor.probing import probe_environment, record_of
     from rocmpin.host.probe import Probes
 
     config = Config(settings)

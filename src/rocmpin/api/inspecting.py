@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rocmpin.plan.config import Config
+from rocmpin.plan.config import Config, TargetFinder
 from rocmpin.plan.settings import Settings
-from rocmpin.plan.targets import TargetFinder
 from rocmpin.target import PYTHONS, Target
 
 if TYPE_CHECKING:
-    from rocmpin.inspection import InspectReport
+    from rocmpin.audit.wheel import InspectReport
 
 
 def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None) -> InspectReport:
     """What the wheels' binaries link, bundle and target, and which ROCm releases that means."""
-    from rocmpin.inspection import InspectedWheel, judge_wheels
+    from rocmpin.audit.wheel import InspectedWheel, judge_wheels
 
     config = Config(settings)
     target = stated_target(config)

@@ -8,14 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocmpin.install.changes import InstallReport
 from rocmpin.install.installer import Installer
-from rocmpin.install.report import InstallReport
 from rocmpin.model import Finding, Report, Severity
-from rocmpin.plan.config import Config
-from rocmpin.plan.here import or_this_project
-from rocmpin.plan.inputs import InputFiles
+from rocmpin.plan.config import Config, TargetFinder
+from rocmpin.plan.inputs import InputFiles, or_this_project
 from rocmpin.plan.settings import Settings, Wanted
-from rocmpin.plan.targets import TargetFinder
 from rocmpin.progress import Progress
 from rocmpin.rules import waive
 
@@ -67,7 +65,7 @@ def sync_lock(
 
     pip's own tools stay, and so does what conda installed. Unless it is a refusal, the result is an `InstallReport`.
     """
-    from rocmpin.install.syncing import SyncProposal
+    from rocmpin.install.proposal import SyncProposal
     from rocmpin.install.wheelhouse import Wheelhouse
 
     wheelhouse = Path(lock) if os.path.isdir(lock) else None
@@ -84,9 +82,9 @@ def _tried_on_host(report: Report, config: Config, probe_seconds: float | None, 
     """With what the environment will lack here when `run` starts it, and with the probe's result."""
     if not isinstance(report, InstallReport) or not (probe_seconds or _uses_a_rocm_here(report, config)):
         return report
-    from rocmpin.doctor.discovery import find_interpreter, read_environment
-    from rocmpin.doctor.lacks import warn_of_lacks
-    from rocmpin.doctor.remedies import remedies
+    from rocmpin.doctor.environment import find_interpreter, read_environment
+    from rocmpin.doctor.host import warn_of_lacks
+    from rocmpin.doctor.variables import remedies
 
     host = read_environment(config, find_interpreter(config.settings))
     host = host.with_remedies(remedies(host))

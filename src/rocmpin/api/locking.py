@@ -6,11 +6,10 @@ from pathlib import Path
 
 from rocmpin.model import Report
 from rocmpin.plan.command import Invocation
-from rocmpin.plan.earlier import inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import make_planner
-from rocmpin.plan.repeating import LockCommand, completed, implied_output
+from rocmpin.plan.relock import LockCommand, completed, implied_output, inputs_for_a_lock, warn_of_idle_upgrades
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
 

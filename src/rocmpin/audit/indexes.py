@@ -8,12 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from rocmpin.audit.written import as_written
+from rocmpin.audit.requirements import as_written
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Build, Matrix
 from rocmpin.matrix.availability import never_listed
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
+
+if TYPE_CHECKING:
+    from rocmpin.index.listings import Sources
+
 
 IsMain = Callable[[str, bool], bool]
 """Whether an address is that of the main index, given whether the version sought there has a label."""
@@ -99,3 +105,28 @@ def _is_eligible(build: Build, requirement: Requirement) -> bool:
     if not requirement.allows(build.version):
         return False
     return requirement.pin is not None or not (build.row.yanked or build.version.is_prerelease)
+
+
+# Recognise the main index in a file that spells out its address.
+
+
+class MainIndex:
+    """pip's settings are read at the first question, which for most files never comes."""
+
+    def __init__(self, index_url: str | None) -> None:
+        self._index_url = index_url
+        self._answers: dict[tuple[str, bool], bool] = {}
+
+    def is_at(self, address: str, labelled: bool) -> bool:
+        """`labelled` says that the version sought there has a local label."""
+        if (address, labelled) not in self._answers:
+            self._answers[address, labelled] = self._sources.is_main(address, labelled)
+        return self._answers[address, labelled]
+
+    @cached_property
+    def _sources(self) -> Sources:
+        from rocmpin.index.listings import IndexOptions, Sources
+        from rocmpin.network.cache import Cache
+        from rocmpin.network.pipconfig import PipConfig
+
+        return Sources(IndexOptions(self._index_url), PipConfig.load(), Cache())

@@ -6,13 +6,21 @@ Only the governed packages are chosen and followed. The others are taken as the 
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rocmpin.audit.choice import Chooser
 from rocmpin.audit.indexes import Indexes, IsMain
-from rocmpin.audit.written import as_written, constrained, dependencies_of, is_exact, merged_requirements
+from rocmpin.audit.requirements import (
+    as_written,
+    constrained,
+    dependencies_of,
+    intersection,
+    is_exact,
+    merged_requirements,
+)
 from rocmpin.lockfiles.document import Document
-from rocmpin.matrix import Matrix, Origin, Part, profile_of
+from rocmpin.matrix import Matrix, Origin, Part, Runtime, profile_of
+from rocmpin.matrix.availability import is_left_behind, is_newer_than_rows
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
 
@@ -124,3 +132,167 @@ def _needs_no_index_option(dist: Distribution, origin: Origin | None) -> bool:
     if dist.url and dist.url.startswith("http"):
         return True
     return origin is not None and origin.source.is_main
+
+
+# Which build an installer would take for one requirement, beside those that it has taken already.
+
+
+_LOOK_AHEAD = 3
+"""How many levels of dependencies are tried for a clash. No chain within a family is longer."""
+
+
+class Chooser:
+    """It knows nothing of ROCm, as pip does not: the highest version that can be installed wins."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        document: Document,
+        indexes: Indexes,
+        requirements: Mapping[str, Requirement],
+        chosen: Mapping[str, Distribution],
+    ) -> None:
+        """`requirements` are the file's own. `chosen` belongs to the caller, who adds to it between choices."""
+        self._matrix, self._document, self._indexes = matrix, document, indexes
+        self._requirements, self._chosen = requirements, chosen
+
+    def choose(self, requirement: Requirement, addresses: Sequence[str]) -> Distribution:
+        if requirement.variant:
+            return as_written(self._matrix, requirement)  # conda's, and so from no index
+        if requirement.url:
+            return self._at_address(requirement, requirement.url)
+        if self._is_locked_to_main_index(requirement):
+            return as_written(self._matrix, requirement, MAIN_INDEX)
+        if requirement.pin is None and (folder := self._stack_that_supplies(requirement.name)):
+            return as_written(self._matrix, requirement, folder)
+        return self._from_indexes(requirement, self._indexes.places(addresses, requirement))
+
+    def _stack_that_supplies(self, name: str) -> str | None:
+        """The folder of an add-on such as vLLM that pins the package there, in a version that its row does not give."""
+        for dist in self._chosen.values():
+            origin = self._matrix.locate(dist.index)
+            if origin and origin.source.serves == dist.name and name in origin.source.supplies:
+                is_stated = any(dependency.name == name for dependency in self._dependencies(dist))
+                return None if is_stated or not self._matrix.dictates(name) else dist.index
+        return None
+
+    def _at_address(self, requirement: Requirement, url: str) -> Distribution:
+        """A file's address shows its source by itself, but for the main index's, which the matrix does not spell."""
+        place = self._indexes.place(requirement.index or url, requirement)
+        return as_written(self._matrix, requirement, place if requirement.index or place == MAIN_INDEX else None)
+
+    def _is_locked_to_main_index(self, requirement: Requirement) -> bool:
+        """A rocmpin lock notes the source of all that comes from elsewhere."""
+        header = self._document.header
+        return header is not None and header.kind != "wheelhouse" and not requirement.index
+
+    def _from_indexes(self, requirement: Requirement, places: Sequence[str]) -> Distribution:
+        if requirement.pin and not places:
+            return as_written(self._matrix, requirement)  # a file that names no source says nothing of one
+        if requirement.pin and requirement.index and self._document.closed:
+            return as_written(self._matrix, requirement, places[0])  # the lock's own tool has chosen
+        if self._document.routing.first_index_wins:
+            places = [self._indexes.first_to_have(requirement.name, places)]
+        return self._from_pool(requirement, places or [MAIN_INDEX])
+
+    def _from_pool(self, requirement: Requirement, places: Sequence[str]) -> Distribution:
+        known = list(self._indexes.known_candidates(requirement, places))
+        if requirement.pin is None and self._goes_with_a_newer_release(requirement.name):
+            known.clear()
+        best = self._best_of(known)
+        for place in self._uncharted(requirement, places, known):
+            if best is None or self._may_outrank(place, best, requirement):
+                best = as_written(self._matrix, requirement, place)
+                break
+        if best is None:
+            return as_written(self._matrix, requirement, self._last_resort(requirement, places))
+        names_its_build = bool(requirement.pin and requirement.pin.local)
+        return replace(best, pooled=len(places) > 1 and not names_its_build)
+
+    def _goes_with_a_newer_release(self, name: str) -> bool:
+        """Beside a release that is newer than the matrix, an installer finds what came out with it, and no row."""
+        family = self._matrix.family(name)
+        relatives = [dist for dist in self._chosen.values() if family and self._matrix.family(dist.name) is family]
+        return self._matrix.dictates(name) and any(
+            self._matrix.dictates(dist.name) and is_newer_than_rows(self._matrix, dist) for dist in relatives
+        )
+
+    def _best_of(self, candidates: Sequence[Distribution]) -> Distribution | None:
+        """If none can be installed, the highest is taken all the same, so that the rules can say what is wrong."""
+        ranked = sorted(candidates, key=lambda dist: (self._suits_python(dist), dist.version), reverse=True)
+        for candidate in ranked:
+            if self._is_installable(candidate):
+                return candidate
+        if ranked and ranked[0].is_open and self._matrix.is_add_on(ranked[0].name):
+            return None  # an installer goes back to a release that has no row
+        return ranked[0] if ranked else None
+
+    def _uncharted(self, requirement: Requirement, places: Sequence[str], known: Sequence[Distribution]) -> list[str]:
+        """The places where the matrix knows of no match, and cannot rule one out."""
+        charted = {MAIN_INDEX, *(candidate.index for candidate in known)}
+        if self._matrix.is_add_on(requirement.name) and MAIN_INDEX in places:
+            charted.update(place for place in places if self._is_named_for_other_packages(place, requirement))
+        return [place for place in places if place not in charted and self._indexes.may_hold(place, requirement)]
+
+    def _is_named_for_other_packages(self, place: str, add_on: Requirement) -> bool:
+        """A vendor's source is there for the framework, unless a label or some row of the add-on points to it."""
+        origin = self._matrix.locate(place)
+        if origin is None or (add_on.pin and add_on.pin.local):
+            return False
+        return all(build.row.source != origin.source.id for build in self._matrix.builds(add_on.name))
+
+    def _may_outrank(self, place: str, best: Distribution, requirement: Requirement) -> bool:
+        """Whether an uncharted place might hold what an installer prefers. Only a CUDA build is worth the doubt."""
+        profile = profile_of(self._matrix, best)
+        if profile.part is Part.EXTENSION and profile.row and profile.row.broken:
+            return requirement.pin is None  # a placeholder's number is lower than any real release's
+        if profile.runtime is not Runtime.CUDA:
+            return False
+        origin = self._matrix.locate(place)
+        if origin is None:
+            return True
+        if origin.source.keeps_days:
+            return self._document.pre and requirement.pin is None  # it has only nightlies
+        # At one release number a labelled build sorts higher. With the number open, a vendor lags upstream.
+        may_have_it = not origin.source.complete and not is_left_behind(self._matrix, origin, requirement.name)
+        return requirement.pin is not None and may_have_it
+
+    def _last_resort(self, requirement: Requirement, places: Sequence[str]) -> str:
+        """The main index may have a release that is newer than the matrix. Else the first place gets the blame."""
+        if MAIN_INDEX in places and self._indexes.may_hold(MAIN_INDEX, requirement):
+            return MAIN_INDEX
+        return places[0]
+
+    def _suits_python(self, dist: Distribution) -> bool:
+        row = profile_of(self._matrix, dist).row
+        return row is None or "python" in row.partial or not row.lacks_python(self._document.target.python)
+
+    def _is_installable(self, candidate: Distribution, depth: int = 0) -> bool:
+        """An installer backs off from a release that clashes with the rest, or needs what its indexes lack."""
+        if not self._suits_python(candidate) or self._is_excluded(candidate):
+            return False
+        if depth == _LOOK_AHEAD:
+            return True
+        return all(self._can_be_met(dependency, depth + 1) for dependency in self._dependencies(candidate))
+
+    def _is_excluded(self, candidate: Distribution) -> bool:
+        """By the metadata of something that has been chosen."""
+        assert candidate.version
+        for dist in self._chosen.values():
+            for dependency in self._dependencies(dist):
+                if dependency.name == candidate.name and not dependency.allows(candidate.version):
+                    return True
+        return False
+
+    def _can_be_met(self, dependency: Requirement, depth: int) -> bool:
+        if chosen := self._chosen.get(dependency.name):
+            return chosen.version is None or dependency.allows(chosen.version)
+        if self._matrix.family(dependency.name) is None:
+            return True  # the matrix lists too little of other packages to say that one is lacking
+        if own := self._requirements.get(dependency.name):
+            dependency = intersection(dependency, own)
+        places = self._indexes.places(self._indexes.pool, dependency) or [MAIN_INDEX]
+        return any(self._is_installable(dist, depth) for dist in self._indexes.known_candidates(dependency, places))
+
+    def _dependencies(self, dist: Distribution) -> list[Requirement]:
+        return dependencies_of(self._matrix, self._document, dist)

@@ -8,11 +8,10 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.model import Distribution, Finding, Report
-from rocmpin.releases import Release
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 
 if TYPE_CHECKING:
-    from rocmpin.audit.fixes.editor import EditedFile
+    from rocmpin.audit.fixes.changes import EditedFile
 
 
 class FixOutcome(Enum):

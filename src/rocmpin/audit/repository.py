@@ -11,18 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.batch import Batch, noting
-from rocmpin.audit.intent import is_for_rocm
-from rocmpin.audit.judge import Auditor
+from rocmpin.audit.discovery import Found, is_for_rocm, path_from, platform_of_path, search, top_of
+from rocmpin.audit.file import Auditor
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
-from rocmpin.audit.search import Found, path_from, platform_of_path, search, top_of
 from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRocm
 from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.platforms import Platform, platform_named
-from rocmpin.releases import Release
 from rocmpin.scripts.kinds import Kind
+from rocmpin.target import Platform, Release, platform_named
 
 
 def add_folder(batch: Batch, folder: Path) -> None:

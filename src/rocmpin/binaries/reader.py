@@ -1,8 +1,4 @@
-"""One shared object.
-
-What the loader itself reads is unpacked here. pyelftools needs a millisecond to open a file, which is too long for the
-hundreds in numpy and scipy, and so is kept for the few libraries whose symbols matter.
-"""
+"""Read what one shared object says about itself."""
 
 from __future__ import annotations
 
@@ -15,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from rocmpin.elf import BadElf, SharedObject
+from rocmpin.wheels import BadElf, SharedObject
 
 __all__ = ["ELF_MAGIC", "BadElf", "read_shared_object"]
 
@@ -64,7 +60,7 @@ def read_shared_object(
             facts = _from_segments(stream, header, name)
             if symbols is None:
                 return facts
-            from rocmpin.binaries.symbols import with_symbols
+            from rocmpin.binaries.sections import with_symbols
 
             return with_symbols(stream, facts, symbols, gpu_code)
         except Exception as error:  # pyelftools fails on a damaged file in a dozen different ways

@@ -4,15 +4,30 @@ from __future__ import annotations
 
 import re
 import shutil
+import struct
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
-from rocmpin.binaries import xla
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
 from rocmpin.binaries.reader import ELF_MAGIC, read_shared_object
-from rocmpin.elf import BadElf, SharedObject, is_library_name
 from rocmpin.errors import InputError, InstallError
-from rocmpin.wheels import BadWheel, CoreMetadata, is_encrypted, open_wheel, parse_metadata, read_dist_info
+from rocmpin.wheels import (
+    BadElf,
+    BadWheel,
+    CoreMetadata,
+    SharedObject,
+    is_encrypted,
+    is_library_name,
+    open_wheel,
+    parse_metadata,
+    read_dist_info,
+)
 
 
 def read_wheel(path: Path, symbols: re.Pattern[str]) -> tuple[CoreMetadata, list[SharedObject]]:
@@ -42,6 +57,46 @@ def _shared_objects(archive: ZipFile, symbols: re.Pattern[str]) -> list[SharedOb
                 unpacked.write(ELF_MAGIC)
                 shutil.copyfileobj(packed, unpacked, 1024 * 1024)
             if found := read_shared_object(copy, member.filename, symbols=symbols, gpu_code=True):
-                is_xla = found.filename == xla.LIBRARY
-                objects.append(found._replace(accepts=xla.accepted_gpus(copy)) if is_xla else found)
+                is_xla = found.filename == LIBRARY
+                objects.append(found._replace(accepts=accepted_gpus(copy)) if is_xla else found)
     return objects
+
+
+# XLA's own list of GPUs, read from its library.
+# The list is a constant array of string views. Each is a length and a pointer, which a relocation aims at a name.
+
+
+LIBRARY = "xla_rocm_plugin.so"
+
+_NAME = re.compile(rb"(gfx[0-9a-f]{3,4})\0")
+_RELOCATION = struct.Struct("<Q8xq")  # Elf64_Rela: where the pointer is, and what it points to
+_VIEW_SIZE = 16
+# The library has other arrays of GPUs: XLA's for single features, which lack one of these, and LLVM's of all.
+_IN_EVERY_LIST = {"gfx90a", "gfx1030", "gfx1100"}
+_ONLY_IN_LLVMS = "gfx902"
+
+
+def accepted_gpus(library: Path) -> tuple[str, ...]:
+    """Empty unless exactly one list looks like it."""
+    arrays: set[tuple[str, ...]] = set()
+    with open(library, "rb") as stream, suppress(ELFError, struct.error):
+        arrays.update(_arrays_of_gpus(ELFFile(stream)))
+    likely = [array for array in arrays if _IN_EVERY_LIST.issubset(array) and _ONLY_IN_LLVMS not in array]
+    return likely[0] if len(likely) == 1 else ()
+
+
+def _arrays_of_gpus(elf: Any) -> Iterator[tuple[str, ...]]:
+    strings, relocations = elf.get_section_by_name(".rodata"), elf.get_section_by_name(".rela.dyn")
+    if strings is None or relocations is None:
+        return
+    names = {strings["sh_addr"] + found.start(): found[1].decode() for found in _NAME.finditer(strings.data())}
+    pointers = {place: names[aim] for place, aim in _RELOCATION.iter_unpack(relocations.data()) if aim in names}
+    for place in pointers:
+        if place - _VIEW_SIZE not in pointers:
+            yield tuple(_array_from(place, pointers))
+
+
+def _array_from(place: int, pointers: dict[int, str]) -> Iterator[str]:
+    while place in pointers:
+        yield pointers[place]
+        place += _VIEW_SIZE

@@ -17,7 +17,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """argparse quotes what it did not understand, which may be an address with a password."""
         from rocmpin.cli.console import Console
-        from rocmpin.cli.layout import one_line
+        from rocmpin.cli.render import one_line
 
         self.print_usage(sys.stderr)
         Console().tell(one_line(f"{self.prog}: error: {message}"))

@@ -9,18 +9,22 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, TextIO
 
-from rocmpin.addresses import without_secrets
-from rocmpin.cli.findings import findings_text, shown_findings
-from rocmpin.cli.layout import lines_text, one_line
+from rocmpin.cli.render import findings_text, lines_text, one_line, shown_findings
 from rocmpin.model import Finding, Report, Severity
+from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
-from rocmpin.reasons.addons import RunsOnCpu
-from rocmpin.reasons.sets import TakenFromIndex
+from rocmpin.reasons.notes import TakenFromIndex
+from rocmpin.reasons.pairing import RunsOnCpu
+from rocmpin.rules import errors_in
+from rocmpin.text import join_words
+from rocmpin.urls import without_secrets
 
 if TYPE_CHECKING:
     import rich.progress
+
 
 # What could steer a terminal or reorder a line, and the surrogates that stand for undecodable bytes.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -104,8 +108,8 @@ class Console(Progress):
         self.tell(f"warning: {one_line(message)}")
 
     def planned(self, report: Report) -> None:
-        from rocmpin.cli.changes import changes_text
-        from rocmpin.install.report import InstallReport
+        from rocmpin.cli.render import changes_text
+        from rocmpin.install.changes import InstallReport
 
         assert isinstance(report, InstallReport)  # only `install` tells its plan
         if self.as_text and not self.quiet:
@@ -181,3 +185,29 @@ def _start_bars() -> rich.progress.Progress:
     )
     bars.start()
     return bars
+
+
+# The one question that rocmpin asks at a terminal: whether sdists may run their code.
+
+
+def asking_for_sdists(command: Callable[[Settings], Report], settings: Settings, console: Console) -> Report:
+    """Run the command. If only sdists are in its way and the user says yes, run it again with `--allow-sdist`."""
+    report = command(settings)
+    while report.refusal and console.can_ask and (names := _sdists_alone(report, settings)):
+        from rocmpin.reasons.refusals import sdists_together
+
+        reasons = [error.message for error in sdists_together(errors_in(report.findings))]
+        if not console.confirm(f"Build {join_words(names)} from source?", reasons):
+            break
+        settings = replace(settings, allow_sdist=(*(settings.allow_sdist or ()), *names))
+        report = command(settings)
+    return report
+
+
+def _sdists_alone(report: Report, settings: Settings) -> list[str]:
+    """Those that the refusal is for, or none if it has another cause too."""
+    from rocmpin.reasons.refusals import sdist_needed
+
+    needed = [sdist_needed(error) for error in errors_in(report.findings)]
+    names = [name for name in needed if name and name not in (settings.allow_sdist or ())]
+    return names if len(names) == len(needed) else []

@@ -11,13 +11,11 @@ from typing import Any, NamedTuple
 from rocmpin.errors import UsageError
 from rocmpin.matrix import BuildRow, Family, Matrix, Part, Role, Rule
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
-from rocmpin.reasons.addons import BindsOlderRocm
-from rocmpin.releases import Release
-from rocmpin.resolve.judging import check_part
+from rocmpin.reasons.pairing import BindsOlderRocm
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder
-from rocmpin.target import Target
+from rocmpin.resolve.sets import BuildSet, SetFinder, check_part
+from rocmpin.target import Release, Target
 
 USUAL_PYTHONS = (Release([3, 12]), Release([3, 11]), Release([3, 10]))
 """Unless a Python is given, an answer is for the first of these that has one."""

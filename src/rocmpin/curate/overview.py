@@ -12,12 +12,11 @@ from packaging.version import Version
 
 from rocmpin.matrix import Family, Matrix, PairedBy, Part, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Report, Severity
-from rocmpin.reasons.runtime import RocmNotInMatrix
-from rocmpin.releases import Release
+from rocmpin.reasons.builds import RocmNotInMatrix
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.rules import finding_for
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 
 
 class Mark(NamedTuple):

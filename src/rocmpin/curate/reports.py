@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rocmpin.logs.match import describe_rule
 from rocmpin.matrix import Matrix, MatrixError
 from rocmpin.model import Report, Severity
 from rocmpin.rules import finding_for
-from rocmpin.rules.logs import describe_rule
 
 
 class RuleSummary(NamedTuple):

@@ -8,18 +8,17 @@ from typing import NamedTuple
 from httpx import Response
 
 from rocmpin.binaries.wheel import read_wheel
-from rocmpin.curate.listed import ListedRelease, is_new, releases_in
+from rocmpin.curate.rows import ListedRelease, is_new, releases_in
 from rocmpin.errors import NetworkError
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.transport import Fatal, status_of
-from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Part, Runtime
 from rocmpin.model import Finding
-from rocmpin.releases import Release
+from rocmpin.network.transport import Fatal, status_of
+from rocmpin.network.workers import in_parallel
 from rocmpin.rules import finding_for
-from rocmpin.rules.linkage import Binaries, rocm_symbols
-from rocmpin.target import PYTHONS, Target
-from rocmpin.wording import join_words
+from rocmpin.rules.binaries import Binaries, rocm_symbols
+from rocmpin.target import PYTHONS, Release, Target
+from rocmpin.text import join_words
 
 _THREADS = 8
 _HIP_LIBRARY = "libamdhip64"

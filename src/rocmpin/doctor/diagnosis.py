@@ -9,29 +9,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rocmpin.doctor import triton, xla_linker
-from rocmpin.doctor.advice import MendByHand
-from rocmpin.doctor.binaries import check_binaries
-from rocmpin.doctor.causes import without_consequences
-from rocmpin.doctor.devices import check_devices
-from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment
-from rocmpin.doctor.files import check_files
-from rocmpin.doctor.host_checks import check_install_finished, check_rocm
-from rocmpin.doctor.lacks import check_lacks
-from rocmpin.doctor.libraries import Missing, missing_libraries
-from rocmpin.doctor.override import check_override
-from rocmpin.doctor.remedies import is_dealt_with
-from rocmpin.doctor.shadowing import check_shadowing
-from rocmpin.doctor.wsl import check_wsl
-from rocmpin.host.gpus import GpuNode
+from rocmpin.doctor.devices import check_devices, check_override, check_wsl
+from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, MendByHand
+from rocmpin.doctor.host import check_install_finished, check_lacks, check_rocm, without_consequences
+from rocmpin.doctor.libraries import Missing, check_binaries, missing_libraries
+from rocmpin.doctor.packages import check_files, check_shadowing
+from rocmpin.doctor.toolchain import TRITON_LINKER_VARIABLE, XLA_VARIABLES
+from rocmpin.doctor.variables import is_dealt_with
+from rocmpin.host.machine import GpuNode
 from rocmpin.host.probe import Probes
 from rocmpin.host.rocm import RocmInstall
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Report
-from rocmpin.reasons.platform import SdkKernelsForOtherGpus
-from rocmpin.releases import Release
+from rocmpin.reasons.builds import SdkKernelsForOtherGpus
 from rocmpin.rules import waive
 from rocmpin.rules.binaries import without_settled_doubts
+from rocmpin.target import Release
 
 # A list, not a pattern, so that no secret can get into a report by its name.
 _REPORTED_VARIABLES = (
@@ -41,11 +34,11 @@ _REPORTED_VARIABLES = (
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
     "PYTHONPATH",
-    *xla_linker.REPORTED_VARIABLES,
+    *XLA_VARIABLES,
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
-    triton.VARIABLE,
+    TRITON_LINKER_VARIABLE,
 )
 
 

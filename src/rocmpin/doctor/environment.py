@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.doctor.advice import Remedy
-from rocmpin.host.gpus import GpuNode
-from rocmpin.host.installed import Installed
-from rocmpin.host.interpreter import Interpreter
-from rocmpin.host.machine import Machine
-from rocmpin.host.remembered import NO_TARGET, RememberedTarget
+from rocmpin.errors import UsageError
+from rocmpin.host.installed import Installed, read_installed
+from rocmpin.host.interpreter import Interpreter, describe_interpreter
+from rocmpin.host.machine import GpuNode, Machine
+from rocmpin.host.provenance import NO_TARGET, RememberedTarget, remembered_target
 from rocmpin.host.rocm import RocmInstall
+from rocmpin.install.venv import existing_environment
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.matrix.rows import BuildRow, gfx_named_by
 from rocmpin.model import Finding, Waivers
-from rocmpin.releases import Release
+from rocmpin.plan.config import Config, TargetFinder
+from rocmpin.plan.settings import Settings
+from rocmpin.progress import Progress
 from rocmpin.rules import check
-from rocmpin.target import Target
+from rocmpin.target import Release, Target
 
 if TYPE_CHECKING:
-    from rocmpin.elf import SharedObject
     from rocmpin.host.loader import Loader
+    from rocmpin.wheels import SharedObject
+
 
 GFX_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
@@ -165,3 +169,80 @@ def gfx_in(override: str) -> str | None:
     """The target that a value of the override names. None if it is malformed."""
     is_valid = re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{1,2}", override)
     return gfx_named_by(Release(map(int, override.split(".")))) if is_valid else None
+
+
+# The two kinds of advice that the checks share: a variable to set, and a fix that is up to the user.
+
+
+class Remedy(NamedTuple):
+    """A variable that `env` prints and `run` sets."""
+
+    variable: str
+    value: str
+    """The whole value, with what was there before."""
+    why: str
+
+
+class MendByHand(NamedTuple):
+    """The reason for a finding that the command in its rule's fix would not mend on this host."""
+
+    fault: str
+    fix: str
+
+    def describe(self, subject: str) -> str:
+        return self.fault
+
+
+# Find the environment that the settings mean, and gather what there is to know of it and its host.
+
+
+_NAME_ONE = "name one with --venv or --python"
+
+
+def find_interpreter(settings: Settings) -> Interpreter | None:
+    """The named environment's, else the active one's, else that of `.venv`. A named one must exist."""
+    venv = Path(settings.venv) if settings.venv else None
+    interpreter = existing_environment(venv, settings.python, Machine())
+    if interpreter is None and settings.venv:
+        raise UsageError(f"{settings.venv} is not a virtual environment", hint=_NAME_ONE)
+    return interpreter
+
+
+def require_interpreter(settings: Settings) -> Interpreter:
+    interpreter = find_interpreter(settings)
+    if interpreter is None:
+        raise UsageError("no environment is active, and there is no .venv here", hint=_NAME_ONE)
+    return interpreter
+
+
+def read_environment(
+    config: Config, interpreter: Interpreter | None, progress: Progress | None = None
+) -> HostEnvironment:
+    """With no interpreter there are no packages, and the target takes the Python that runs rocmpin."""
+    finder = TargetFinder(config, progress)
+    visible = read_installed(interpreter.search_path(finder.machine)) if interpreter else []
+    installs = finder.rocm_installs(visible)
+    remembered = remembered_target(interpreter.prefix) if interpreter else NO_TARGET
+    if config.stated_rocm:
+        rocm: Release | None = _with_patch_number(config.stated_rocm, installs)
+    else:
+        rocm = finder.detected_rocm(installs, remembered.rocm)
+    target = finder.for_an_environment(interpreter or describe_interpreter(Path(sys.executable)), rocm)
+    if not target.gfx:  # as on a login node
+        target = replace(target, gfx=remembered.gfx)
+    # What was waived when a package was installed stays waived.
+    waivers = config.waivers
+    for package in visible:
+        waivers |= package.waivers
+    return HostEnvironment(
+        config.matrix, finder.machine, target, installs, finder.gpus, interpreter, visible, waivers, remembered
+    )
+
+
+def _with_patch_number(stated: Release, installs: Sequence[RocmInstall]) -> Release:
+    """Some remedies depend on it, and the host knows it where the user named only a series."""
+    if stated == stated.series:
+        for install in installs:
+            if install.release.agrees_with(stated):
+                return install.release
+    return stated

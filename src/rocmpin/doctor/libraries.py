@@ -6,18 +6,18 @@ import os
 import re
 from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.doctor import triton
-from rocmpin.doctor.advice import MendByHand, Remedy
-from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.doctor.supply import how_to_get
+from rocmpin.doctor.environment import HostEnvironment, MendByHand, Remedy
+from rocmpin.doctor.toolchain import is_for_nvidia_back_end
+from rocmpin.host.binaries import read_binaries
 from rocmpin.host.installed import Installed
 from rocmpin.matrix import Part
 from rocmpin.model import Finding, Severity
-from rocmpin.rules import finding_for
-from rocmpin.rules.linkage import Binaries
-from rocmpin.wording import join_words, with_verb
+from rocmpin.rules import check, finding_for
+from rocmpin.rules.binaries import Binaries, is_measured, news_from_binaries
+from rocmpin.text import join_words, with_verb
 
 PRELOAD = "LD_PRELOAD"
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
@@ -48,7 +48,7 @@ def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path]
     missing: dict[str, str] = {}
     for path in _libraries_in_use(host, package):
         for soname, needed_by in host.loader.missing(path, also=also, loaded=loaded, opens=opens).items():
-            if not triton.is_for_nvidia_back_end(host.matrix, package, soname):
+            if not is_for_nvidia_back_end(host.matrix, package, soname):
                 missing.setdefault(soname, needed_by)
     return missing
 
@@ -184,3 +184,72 @@ def is_preloaded(host: HostEnvironment, soname: str) -> bool:
 def _appended(host: HostEnvironment, variable: str, entries: Sequence[str | Path]) -> str:
     """The user's own entries stay first. An empty one would mean the current folder."""
     return ":".join(filter(None, [host.variables.get(variable), *map(str, entries)]))
+
+
+# Where this host's user can get a library that it lacks. That depends on how its ROCm was installed.
+
+
+_BY_ANY_MEANS = "load the module that has it, or put a copy on LD_LIBRARY_PATH; failing that, have it installed"
+
+
+def how_to_get(host: HostEnvironment, sonames: Sequence[str]) -> str:
+    rocm, sdk = host.rocm, host.matrix.sdk
+    if rocm is None or not any(map(host.matrix.is_rocm_library, sonames)):
+        return _BY_ANY_MEANS
+    if rocm.is_sdk and sdk:
+        return f"run `rocmpin install '{sdk.package}[libraries]'`"
+    if rocm.root == host.machine.path("/usr"):
+        is_debian = os.path.exists(host.machine.path("/etc/debian_version"))
+        return _from_debian(host, sonames) if is_debian else "install the system's packages of these libraries"
+    if "LOADEDMODULES" in host.variables or "MODULEPATH" in host.variables:
+        return (
+            f"load the modules that have the rest of ROCm {rocm.release.series}, or another ROCm's "
+            "(`module avail rocm`); if there are none, ask the cluster's administrators"
+        )
+    return f"install the rest of ROCm {rocm.release.series}; in AMD's repository, the package `rocm` brings all of it"
+
+
+def _from_debian(host: HostEnvironment, sonames: Sequence[str]) -> str:
+    rows = host.matrix.libraries
+    packages = {soname: rows[soname].debian if soname in rows else None for soname in sonames}
+    if unpackaged := [soname for soname in filter(host.matrix.is_rocm_library, sonames) if not packages[soname]]:
+        # The rest would be installed in vain.
+        return f"Debian has no package of {join_words(unpackaged)}, so take ROCm from AMD's repository or from pip"
+    return f"sudo apt install {' '.join(filter(None, packages.values()))}"
+
+
+# Hold the installed binaries' own headers against this host.
+
+
+# For a target these are warnings, since the machine may differ from its description. Here it was looked at.
+_CERTAIN_ON_A_REAL_HOST = ("glibc-too-old", "executable-stack", "hip-major")
+
+
+def check_binaries(host: HostEnvironment) -> Iterator[Finding]:
+    """What they show beyond `host.findings`."""
+    for finding in news_from_binaries(host.matrix, [*host.findings, *_measured(host)]):
+        if _is_told_already(host, finding):
+            continue
+        if finding.rule in _CERTAIN_ON_A_REAL_HOST and finding.severity is Severity.WARNING:
+            finding = replace(finding, severity=Severity.ERROR)
+        yield finding
+
+
+def _measured(host: HostEnvironment) -> list[Finding]:
+    target = host.runtime_target
+    if host.rocm:
+        # This is what they will load, even where the target names no ROCm because the host has several.
+        target = replace(target, rocm=host.rocm.release)
+    packages = sorted(host.importable, key=lambda package: not host.matrix.governs(package.dist.name))
+    binaries = read_binaries(host.matrix, packages, gpu_code=bool(target.gfx))
+    # Rules are waived later, once each finding has its last severity.
+    waivers = replace(host.waivers, allow=frozenset())
+    findings = check(host.matrix, target, [package.dist for package in packages], waivers, binaries=binaries)
+    return list(filter(is_measured, findings))
+
+
+def _is_told_already(host: HostEnvironment, measured: Finding) -> bool:
+    return any(
+        told.rule == measured.rule and measured.packages[0] in told.packages and told.severity >= measured.severity
+        for told in host.findings
+    )

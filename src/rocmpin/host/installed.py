@@ -11,14 +11,11 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from rocmpin.elf import is_library_name
-from rocmpin.files import sha256_of
-from rocmpin.host import eggs
-from rocmpin.host.directurl import FINGERPRINT_FILE, RecordedUrl
+from rocmpin.files import sha256_of, write_atomically
 from rocmpin.host.machine import distinct_folders, matches, read
-from rocmpin.host.provenance import PROVENANCE_FILE, read_provenance
+from rocmpin.host.provenance import FINGERPRINT_FILE, PROVENANCE_FILE, RecordedUrl, read_provenance
 from rocmpin.model import Distribution, Waivers, normalize
-from rocmpin.wheels import BadWheel, RecordEntry, parse_metadata, parse_record, record_hash
+from rocmpin.wheels import BadWheel, RecordEntry, is_library_name, open_wheel, parse_metadata, parse_record, record_hash
 
 _UNHASHED = RecordEntry("", None)
 
@@ -54,9 +51,9 @@ class Installed:
         folder = self.info.parent
         if self.linked_from and self.is_editable:
             # The checkout is the user's. All that was installed is the link to it.
-            links = eggs.links_to(folder, self.linked_from)
+            links = links_to(folder, self.linked_from)
             return {os.path.join(os.path.realpath(link.parent), link.name): _UNHASHED for link in links}
-        files = eggs.files_under(folder) if self.linked_from else eggs.files_of(self.info, self.place)
+        files = files_under(folder) if self.linked_from else files_of(self.info, self.place)
         if files is None:
             return None
         return {self._absolute(os.path.relpath(path, self.place.parent)): _UNHASHED for path in files}
@@ -164,7 +161,7 @@ def read_installed(sites: Iterable[Path]) -> list[Installed]:
     already_read = {os.path.realpath(site) for site in folders}
     for site in folders:
         found += _read_folder(site)
-        for folder in eggs.linked_folders(site):
+        for folder in linked_folders(site):
             if str(folder) not in already_read:
                 found += _read_linked(folder, site)
     return found
@@ -205,7 +202,7 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
     """`info` is its metadata folder, and `place` the path which that has while it is installed."""
     is_egg = place.suffix != ".dist-info"
     try:
-        metadata = parse_metadata(eggs.metadata_of(info) if is_egg else (info / "METADATA").read_bytes())
+        metadata = parse_metadata(metadata_of(info) if is_egg else (info / "METADATA").read_bytes())
         version = Version(metadata.version)
     except (OSError, ValueError):
         return None
@@ -219,7 +216,109 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
         provenance.url,
         provenance.sha256,
         extras=provenance.extras,
-        requires=metadata.requires or (eggs.requirements_of(info) if is_egg else ()),
+        requires=metadata.requires or (requirements_of(info) if is_egg else ()),
         tree=tree,
     )
     return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)
+
+
+# What `setup.py install` and `setup.py develop` leave: .egg-info folders, egg links and easy-install.pth.
+
+
+_PATH_FILE = "easy-install.pth"
+
+
+def linked_folders(site: Path) -> list[Path]:
+    """The checkouts and eggs that setuptools has put on the import path of this site-packages."""
+    folders = [_target_of(link) for link in matches(site, "*.egg-link")]
+    folders += [site / line for line in _lines(site / _PATH_FILE) if not line.startswith(("#", "import "))]
+    return distinct_folders(Path(os.path.realpath(folder)) for folder in folders)
+
+
+def links_to(folder: Path, site: Path) -> list[Path]:
+    return [link for link in matches(site, "*.egg-link") if Path(os.path.realpath(_target_of(link))) == folder]
+
+
+def take_off_path(folder: Path, site: Path) -> None:
+    """Drop the folder's line from easy-install.pth, as pip does when it uninstalls. Raises `OSError`."""
+    path_file = site / _PATH_FILE
+    if not path_file.exists():
+        return
+    lines = path_file.read_bytes().splitlines(keepends=True)
+    kept = [line for line in lines if Path(os.path.realpath(site / os.fsdecode(line.strip()))) != folder]
+    write_atomically(path_file, b"".join(kept))
+
+
+def _target_of(link: Path) -> Path:
+    lines = _lines(link)
+    return link.parent / lines[0] if lines else link.parent
+
+
+def metadata_of(info: Path) -> bytes:
+    """An .egg-info is a folder, or from distutils the metadata file itself. Raises `OSError`."""
+    return info.read_bytes() if info.is_file() else _member(info, "PKG-INFO")
+
+
+def _member(info: Path, name: str) -> bytes:
+    """A file of a metadata folder, which may lie in a zipped egg. Empty if it cannot be read."""
+    try:
+        if not info.parent.is_file():
+            return (info / name).read_bytes()
+        with open_wheel(info.parent) as archive:
+            return archive.read(f"{info.name}/{name}")
+    except (OSError, KeyError, RuntimeError, BadWheel):
+        return b""
+
+
+def requirements_of(info: Path) -> tuple[str, ...]:
+    """requires.txt as PEP 508. Its sections are headed `[extra]`, `[:marker]` or `[extra:marker]`."""
+    requirements, condition = [], ""
+    for line in _lines_of(_member(info, "requires.txt").decode(errors="replace")):
+        if line.startswith("["):
+            condition = _condition_of(line.strip("[]"))
+        else:
+            requirements.append(f"{line} ; {condition}" if condition else line)
+    return tuple(requirements)
+
+
+def _condition_of(section: str) -> str:
+    extra, _, marker = section.partition(":")
+    if extra and marker:
+        return f'({marker}) and extra == "{extra}"'
+    return f'extra == "{extra}"' if extra else marker
+
+
+def files_of(info: Path, place: Path) -> list[Path] | None:
+    """What pip would uninstall. None where nothing tells, as after distutils.
+
+    `place` is where the .egg-info folder is while it is installed.
+    """
+    if listed := _lines(info / "installed-files.txt"):
+        return [place / line for line in listed]
+    top_level = _lines(info / "top_level.txt")
+    if not top_level:
+        return None
+    shared = _lines(info / "namespace_packages.txt")
+    files: list[Path] = []
+    for module in top_level:
+        if module.isidentifier() and module not in shared:
+            files += files_under(place.parent / module)
+            files += [*matches(place.parent, f"{module}.py"), *matches(place.parent, f"{module}.*so")]
+    return files
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The path itself if it is no folder, and nothing if it is not there. A link counts as a file."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        for child in path.iterdir():
+            yield from files_under(child)
+    elif os.path.lexists(path):
+        yield path
+
+
+def _lines(path: Path) -> list[str]:
+    return _lines_of(read(path))
+
+
+def _lines_of(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip() and "\0" not in line]

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 from rocmpin.errors import UsageError
 from rocmpin.host.machine import Machine, distinct_folders, matches, read
-from rocmpin.releases import Release
-from rocmpin.target import PYTHONS
+from rocmpin.target import PYTHONS, Release
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from rocmpin.binaries.reader import BadElf, read_shared_object
-from rocmpin.elf import SharedObject
 from rocmpin.host.machine import Machine
+from rocmpin.wheels import SharedObject
 
 _DEFAULT_FOLDERS = ("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"

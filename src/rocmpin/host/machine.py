@@ -1,13 +1,21 @@
-"""A view of a machine's files and variables: this one's, or a copy under ROCMPIN_SYSROOT."""
+"""A machine's files, variables and GPUs: this one's, or a copy under ROCMPIN_SYSROOT."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from rocmpin.releases import Release
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile
+from rocmpin.matrix import Matrix
+from rocmpin.matrix.rows import gfx_named_by
+from rocmpin.target import Release
+
+# A view of a machine's files and variables: this one's, or a copy under ROCMPIN_SYSROOT.
 
 
 class Machine:
@@ -62,3 +70,96 @@ def matches(folder: Path, pattern: str) -> list[Path]:
         return sorted(folder.glob(pattern))
     except OSError:
         return []
+
+
+# The GPUs of this machine from sysfs, or of another from saved `rocminfo` output.
+
+
+ROCR_DEVICES, HIP_DEVICES, CUDA_DEVICES = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
+
+_TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
+_PROPERTY = re.compile(r"^(\w+) (\d{1,20})$", re.MULTILINE)
+_AGENT = re.compile(r"(?:Name:\s+(?:amdgcn-amd-amdhsa--)?|^\s*)(gfx[0-9a-f]{3,4})(?![\w-])", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CPU_AGENT = "gfx000"
+
+
+class GpuNode(NamedTuple):
+    gfx: str
+    source: str
+    render_minor: int | None = None
+    number: int = 0
+    """As the runtime counts nodes: with the CPUs, and without the GPUs that it cannot reach."""
+    uuid: str = ""
+
+
+def find_gpus(machine: Machine) -> list[GpuNode]:
+    """In the runtime's order, whatever the variables that select GPUs say."""
+    paths = sorted(matches(machine.path(_TOPOLOGY), "*/properties"), key=lambda path: path.parent.name.zfill(9))
+    nodes = {path.parent.name: {key: int(value) for key, value in _PROPERTY.findall(read(path))} for path in paths}
+    # A container's sysfs lists every GPU of its host, and its /dev has only those that it was given.
+    given = [name for name, node in nodes.items() if _has_device(machine, node)]
+    reached = [name for name, node in nodes.items() if node and (name in given or not (given and _is_gpu(node)))]
+    return [_gpu(name, nodes[name], number) for number, name in enumerate(reached) if _is_gpu(nodes[name])]
+
+
+def _is_gpu(node: Mapping[str, int]) -> bool:
+    return bool(node.get("gfx_target_version") and node.get("simd_count"))  # CPUs are nodes too, with no SIMDs
+
+
+def _has_device(machine: Machine, node: Mapping[str, int]) -> bool:
+    return _is_gpu(node) and os.path.exists(machine.path(f"/dev/dri/renderD{node.get('drm_render_minor')}"))
+
+
+def _gpu(name: str, node: Mapping[str, int], number: int) -> GpuNode:
+    version = node["gfx_target_version"]  # 90010 is 9.0.10
+    gfx = gfx_named_by(Release((version // 10000, version // 100 % 100, version % 100)))
+    uuid = f"GPU-{node['unique_id']:016X}" if node.get("unique_id") else ""
+    return GpuNode(gfx, f"{_TOPOLOGY}/{name}", node.get("drm_render_minor"), number, uuid)
+
+
+def visible_gpus(gpus: Sequence[GpuNode], variables: Mapping[str, str]) -> list[GpuNode]:
+    """ROCr filters the GPUs first. HIP numbers what is left from 0, and filters that by one variable of its two."""
+    left = selected_by(variables.get(ROCR_DEVICES), gpus)
+    return selected_by(variables.get(hip_selector(variables)), left)
+
+
+def hip_selector(variables: Mapping[str, str]) -> str:
+    return HIP_DEVICES if HIP_DEVICES in variables else CUDA_DEVICES
+
+
+def selected_by(device_list: str | None, gpus: Sequence[GpuNode]) -> list[GpuNode]:
+    """The runtime stops at the first entry that names no GPU."""
+    if device_list is None:
+        return list(gpus)
+    selected: list[GpuNode] = []
+    for entry in map(str.strip, device_list.upper().split(",")):
+        named = _named_by(entry, gpus)
+        if not named:
+            break
+        selected += named
+    return list(dict.fromkeys(selected))
+
+
+def _named_by(entry: str, gpus: Sequence[GpuNode]) -> Sequence[GpuNode]:
+    if re.fullmatch(r"[0-9]{1,9}", entry):
+        return gpus[int(entry) : int(entry) + 1]
+    if re.fullmatch(r"GPU-[0-9A-F]+", entry):  # NVIDIA's UUIDs have more hyphens
+        return [gpu for gpu in gpus if gpu.uuid.startswith(entry)] or [gpu for gpu in gpus if not gpu.uuid]
+    return []
+
+
+def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
+    """Also takes what `rocminfo | grep gfx` and `rocm_agent_enumerator` print."""
+    targets = _AGENT.findall(_COLOUR.sub("", file.text))
+    gpus = [GpuNode(gfx, file.name) for gfx in dict.fromkeys(targets) if gfx != _CPU_AGENT]
+    if not gpus:
+        raise InputError("names no GPU", file.name, hint="save the output of rocminfo on a node that has one")
+    return gpus
+
+
+def working_targets(matrix: Matrix, gpus: Sequence[GpuNode]) -> tuple[str, ...]:
+    """The targets that wheels must cover. An integrated GPU counts only when it is alone."""
+    targets = {gpu.gfx for gpu in gpus}
+    integrated = {gfx for gfx, gpu in matrix.gpus.items() if gpu.integrated}
+    return tuple(sorted(targets - integrated or targets))

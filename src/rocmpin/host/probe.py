@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.matrix import Family
-from rocmpin.matrix.families import ProbeScript
+from rocmpin.matrix.rows import ProbeScript
 from rocmpin.model import Finding
 
 logger = logging.getLogger(__name__)

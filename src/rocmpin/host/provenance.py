@@ -1,18 +1,27 @@
-"""What a .dist-info folder records of where its distribution came from, and of what was asked for with it."""
+"""What is recorded in an environment about its installs: where each distribution came from, and the last target."""
 
 from __future__ import annotations
 
 import json
 import logging
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from rocmpin.addresses import without_credentials
-from rocmpin.host.directurl import RecordedUrl
-from rocmpin.model import Waivers, normalize
+from packaging.direct_url import ArchiveInfo, DirectUrl, DirectUrlValidationError, DirInfo, VcsInfo
+
+from rocmpin.files import write_atomically
+from rocmpin.host.disk import flush
+from rocmpin.host.machine import read
+from rocmpin.model import SourceTree, TreeKind, Waivers, is_commit, normalize
+from rocmpin.target import Release
+from rocmpin.urls import without_credentials
+
+# What a .dist-info folder records of where its distribution came from, and of what was asked for with it.
+
 
 logger = logging.getLogger(__name__)
 
@@ -98,3 +107,140 @@ def _address(value: object) -> str | None:
         return without_credentials(value)
     except ValueError:
         return None
+
+
+# direct_url.json (PEP 610): the archive, directory or VCS checkout that a distribution was installed from.
+
+
+DIRECT_URL_FILE = "direct_url.json"
+FINGERPRINT_FILE = "rocmpin-fingerprint"
+"""Beside it: the state of an editable folder when it was built, or the contents of another's wheel."""
+
+# uv adds this key to `vcs_info`. It is not in the standard, so `DirectUrl` neither reads nor writes it.
+_LFS_KEY = "git_lfs"
+_RELATIVE_FILE_URL = re.compile(r"file:(?!/)")
+
+
+class RecordedUrl(NamedTuple):
+    """The contents of a direct_url.json."""
+
+    direct_url: DirectUrl
+    uses_lfs: bool = False
+
+    @classmethod
+    def read(cls, info: Path) -> RecordedUrl | None:
+        """None if the .dist-info directory has none, or a damaged one, which must not make an environment unusable."""
+        try:
+            table = json.loads((info / DIRECT_URL_FILE).read_bytes())
+            if not isinstance(table, dict):
+                return None
+            direct_url = _validated(table)
+        except (OSError, ValueError, RecursionError, DirectUrlValidationError):
+            return None
+        return cls(direct_url, direct_url.vcs_info is not None and table["vcs_info"].get(_LFS_KEY) is True)
+
+    @classmethod
+    def of_archive(cls, url: str, sha256: str | None) -> RecordedUrl:
+        return cls(DirectUrl(url=url, archive_info=ArchiveInfo(hashes={"sha256": sha256} if sha256 else None)))
+
+    @classmethod
+    def of_tree(cls, tree: SourceTree) -> RecordedUrl:
+        url, subdirectory = tree.address.removeprefix("git+"), tree.subdirectory or None
+        if tree.kind is not TreeKind.CHECKOUT:
+            return cls(
+                DirectUrl(url=url, dir_info=DirInfo(editable=tree.is_editable or None), subdirectory=subdirectory)
+            )
+        assert tree.commit is not None, "a checkout is pinned before it is built"
+        vcs_info = VcsInfo(vcs="git", commit_id=tree.commit, requested_revision=tree.revision or None)
+        return cls(DirectUrl(url=url, vcs_info=vcs_info, subdirectory=subdirectory), tree.lfs)
+
+    def to_json(self) -> bytes:
+        # A plan's URLs hold no secret, and the user name in ssh://name@host is needed to fetch from there again.
+        table = self.direct_url.to_dict(strip_user_password=False)
+        if self.uses_lfs:
+            table["vcs_info"][_LFS_KEY] = True
+        return json.dumps(table).encode()
+
+    @property
+    def sha256(self) -> str | None:
+        archive = self.direct_url.archive_info
+        return archive.hashes.get("sha256") if archive and archive.hashes else None
+
+    @property
+    def tree(self) -> SourceTree | None:
+        """None for an archive, and for a checkout whose commit is not one of Git's."""
+        url, subdirectory = self.direct_url.url, self.direct_url.subdirectory
+        if directory := self.direct_url.dir_info:
+            return SourceTree(TreeKind.EDITABLE if directory.editable else TreeKind.FOLDER, url, None, subdirectory)
+        vcs = self.direct_url.vcs_info
+        if vcs is None or not is_commit(vcs.commit_id):
+            return None
+        return SourceTree(
+            TreeKind.CHECKOUT,
+            f"{vcs.vcs}+{url}",
+            vcs.requested_revision,
+            subdirectory,
+            vcs.commit_id,
+            lfs=self.uses_lfs,
+        )
+
+
+def _validated(table: dict[str, Any]) -> DirectUrl:
+    """A requirement may say `file:sub`, and is recorded so. `DirectUrl` would refuse a directory that is relative."""
+    url = table.get("url")
+    if isinstance(url, str) and _RELATIVE_FILE_URL.match(url):
+        return replace(DirectUrl.from_dict({**table, "url": "file:///"}), url=url)
+    return DirectUrl.from_dict(table)
+
+
+# The target that an environment was last installed for, kept in a file at its top.
+
+
+TARGET_FILE = "rocmpin-target.json"
+FORMAT = 1
+
+
+class RememberedTarget(NamedTuple):
+    rocm: Release | None = None
+    gfx: tuple[str, ...] = ()
+    rocm_was_stated: bool = False
+    """As against found on the host."""
+    gfx_was_stated: bool = False
+
+    def save(self, prefix: Path) -> None:
+        """A newer rocmpin's file is left as it is. Raises `OSError`."""
+        if _table_in(prefix).get("format", FORMAT) == FORMAT:
+            table = {"format": FORMAT, **self._asdict(), "rocm": str(self.rocm) if self.rocm else None}
+            write_atomically(prefix / TARGET_FILE, f"{json.dumps(table, indent=2)}\n".encode())
+            flush(prefix)
+
+
+NO_TARGET = RememberedTarget()
+
+
+def remembered_target(prefix: Path) -> RememberedTarget:
+    """A file that is damaged, or of a newer format, counts as none."""
+    table = _table_in(prefix)
+    rocm, gfx = table.get("rocm"), table.get("gfx")
+    if table.get("format") != FORMAT or not isinstance(gfx, list) or not _all_match(r"gfx[0-9a-f]{3,4}", gfx):
+        return NO_TARGET
+    if rocm is not None and not _all_match(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}", [rocm]):
+        return NO_TARGET
+    return RememberedTarget(
+        Release.parse(rocm) if rocm else None,
+        tuple(gfx),
+        rocm_was_stated=table.get("rocm_was_stated") is True,
+        gfx_was_stated=table.get("gfx_was_stated") is True,
+    )
+
+
+def _table_in(prefix: Path) -> dict[str, Any]:
+    try:
+        table = json.loads(read(prefix / TARGET_FILE))
+    except (ValueError, RecursionError):
+        return {}
+    return table if isinstance(table, dict) else {}
+
+
+def _all_match(pattern: str, values: Sequence[object]) -> bool:
+    return all(isinstance(value, str) and re.fullmatch(pattern, value) for value in values)

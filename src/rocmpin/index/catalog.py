@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from rocmpin.errors import InstallError
 from rocmpin.hashes import Hashes
+from rocmpin.index.artifacts import FileStore
 from rocmpin.index.client import PageClient
-from rocmpin.index.downloads import Downloader, LocalFile
-from rocmpin.index.listings import Listings
+from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
-from rocmpin.index.prefetch import Prefetcher
-from rocmpin.index.sources import Sources
-from rocmpin.index.store import FileStore
-from rocmpin.index.transport import Transport
-from rocmpin.index.workers import Workers
 from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree, applicable
+from rocmpin.network.download import Downloader, LocalFile
+from rocmpin.network.transport import Transport
+from rocmpin.network.workers import Workers
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.framework_builds import FrameworkBuilds
-    from rocmpin.index.sdist_contents import SdistContents
-    from rocmpin.index.sdists import Source
-    from rocmpin.index.trees import Trees
+    from rocmpin.index.build.frontend import Source
+    from rocmpin.index.build.source_trees import Trees
+    from rocmpin.index.build.static_metadata import SdistContents
+    from rocmpin.index.build.with_framework import FrameworkBuilds
 
 
 class IndexCatalog:
@@ -63,7 +63,7 @@ class IndexCatalog:
 
     @cached_property
     def trees(self) -> Trees:
-        from rocmpin.index.trees import Trees
+        from rocmpin.index.build.source_trees import Trees
 
         return Trees(self._store, self._workers)
 
@@ -174,7 +174,7 @@ class IndexCatalog:
     def framework_builds(
         self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
     ) -> FrameworkBuilds:
-        from rocmpin.index.framework_builds import FrameworkBuilds
+        from rocmpin.index.build.with_framework import FrameworkBuilds
 
         return FrameworkBuilds(self._store, target, dists, wheels)
 
@@ -190,3 +190,60 @@ class IndexCatalog:
 
 def _for_the_resolver(core: CoreMetadata) -> Metadata:
     return Metadata(core.requires, frozenset(core.extras), core.requires_python)
+
+
+# Fetch the pages and metadata that the resolver is likely to ask for next.
+
+
+_SMALL_WHEEL = 32 * 1024 * 1024
+
+
+class Prefetcher:
+    def __init__(self, listings: Listings, metadata: MetadataReader, workers: Workers) -> None:
+        self._listings = listings
+        self._metadata = metadata
+        self._workers = workers
+        self._expected: set[Hashable] = set()
+
+    def expect(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
+        key = (requirement.name, requirement.specifier, origin and origin.address, target.python, depth)
+        if key not in self._expected:
+            self._expected.add(key)
+            self._workers.guess(partial(self._fetch, requirement, target, origin, depth))
+
+    def _fetch(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
+        if origin and self._is_supplied(requirement, target):
+            return  # the user's own copy wins, so the vendor's server need not be asked
+        files = self._listings.listing(requirement.name, target, origin).files
+        for file in _likeliest(requirement, files, depth):
+            if depth == 1:
+                self._metadata.read(file, target)
+            elif _is_cheap_to_read(file):
+                self._workers.guess(partial(self._metadata.read, file, target))
+
+    def _is_supplied(self, requirement: Requirement, target: Target) -> bool:
+        files = self._listings.supplied(requirement.name, target).files
+        return any(requirement.allows(file.version) for file in files)
+
+
+def is_ordinary_wheel(file: Artifact) -> bool:
+    """Whether it is a file that can be chosen without the user's asking for it."""
+    return file.is_wheel and file.yanked is None and not file.version.is_prerelease
+
+
+def _likeliest(requirement: Requirement, files: Iterable[Artifact], count: int) -> Iterable[Artifact]:
+    """The best file of each of the newest versions that match."""
+    best: dict[Version, Artifact] = {}
+    for file in files:
+        if len(best) == count:
+            break
+        if is_ordinary_wheel(file) and requirement.allows(file.version):
+            best.setdefault(file.version, file)
+    return best.values()
+
+
+def _is_cheap_to_read(file: Artifact) -> bool:
+    """With no metadata file, reading the metadata can mean downloading the whole wheel."""
+    if file.metadata is not None:
+        return True
+    return 0 < (file.size or 0) < _SMALL_WHEEL

@@ -12,13 +12,13 @@ from typing import IO, TYPE_CHECKING, cast
 from packaging.version import Version
 
 from rocmpin.errors import NetworkError
-from rocmpin.index.store import FileStore
-from rocmpin.index.transport import Fatal, read_body, status_of
-from rocmpin.index.workers import Workers
+from rocmpin.index.artifacts import FileStore
 from rocmpin.matrix import public
+from rocmpin.network.transport import Fatal, read_body, status_of
+from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
-from rocmpin.variables import as_literal
+from rocmpin.urls import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, open_wheel, parse_metadata, read_dist_info
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class MetadataReader:
         """None if it is better read whole."""
         if self._downloader.is_at_hand(wheel):
             return None
-        from rocmpin.index.remotezip import NoRanges, RemoteFile
+        from rocmpin.network.lazy_wheel import NoRanges, RemoteFile
 
         try:
             with open_wheel(cast(IO[bytes], RemoteFile(self._transport, wheel.url, wheel.size))) as archive:

@@ -7,9 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rocmpin.addresses import SDIST_SUFFIXES, filename_of, split_hash
 from rocmpin.hashes import Hash, Hashes, is_known_algorithm
-from rocmpin.variables import as_literal
+from rocmpin.urls import SDIST_SUFFIXES, as_literal, filename_of, split_hash
 
 if TYPE_CHECKING:
     from rocmpin.index.html import Anchors

@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import InstallError
+from rocmpin.files import LinkMode, sha256_of
 from rocmpin.host.binaries import LibraryReader, read_binaries
 from rocmpin.host.installed import Installed, read_installed, read_remains
 from rocmpin.host.interpreter import Interpreter
-from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.changes import Changes, compare
-from rocmpin.install.destination import Destination
-from rocmpin.install.gathering import gather
+from rocmpin.index.catalog import IndexCatalog, is_ordinary_wheel
+from rocmpin.install.changes import Changes, compare, with_remains
 from rocmpin.install.journal import Journal, signals_ignored
-from rocmpin.install.pips import older_pip, pip_command
 from rocmpin.install.proposal import Proposal
-from rocmpin.install.records import source_files
-from rocmpin.install.repair import with_remains
-from rocmpin.install.seeds import seed
-from rocmpin.install.transaction import carry_out, check_space
-from rocmpin.install.venvs import Seeder, discard_environment, make_environment
-from rocmpin.linkmode import LinkMode
+from rocmpin.install.transaction import Editable, carry_out, check_space
+from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
+from rocmpin.install.wheel import Placer, Scheme, source_files
 from rocmpin.model import Distribution, Finding
-from rocmpin.plan.planner import Plan
+from rocmpin.network.download import LocalFile
+from rocmpin.network.workers import in_parallel
+from rocmpin.plan.planner import DOWNLOADS_AT_ONCE, Plan, Planned, builds_after
 from rocmpin.progress import Progress
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.rules import check, errors_in
 from rocmpin.rules.binaries import news_from_binaries
-from rocmpin.store.wheels import Store
+from rocmpin.store.wheels import Store, StoredWheel
+from rocmpin.target import Target
+from rocmpin.wheels import CoreMetadata, parse_metadata
+
+if TYPE_CHECKING:
+    from rocmpin.index.build.with_framework import FrameworkBuilds
 
 
 def with_addresses(plan: Plan) -> Plan:
@@ -135,3 +141,167 @@ def _check_binaries(
     binaries = read_binaries(matrix, staged, kept, gpu_code=bool(request.target.gfx), reader=reader)
     dists = list(proposal.environment_after.values())
     return news_from_binaries(matrix, check(matrix, request.target, dists, request.waivers, binaries=binaries))
+
+
+# Fetch and unpack a plan's wheels. Each is unpacked while the others are still being downloaded.
+
+
+_LARGE_WHEEL = 1_000_000
+_LARGE_AT_ONCE = 2
+"""With more, they would share the link and all arrive last, and the largest would then be unpacked by itself."""
+
+
+class Gathered(NamedTuple):
+    wheels: list[StoredWheel]
+    """In the plan's order."""
+    editables: list[Editable]
+
+
+def gather(catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> Gathered:
+    """`resolved` names the packages that were chosen by their metadata, and not taken from a lock."""
+    return _Gatherer(catalog, store, plan, resolved).gather()
+
+
+class _Gatherer:
+    def __init__(self, catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> None:
+        self._catalog, self._store, self._resolved = catalog, store, resolved
+        self._target = plan.request.target
+        self._editables = [file for file in plan.files if file.tree and file.tree.is_editable]
+        self._plan = plan._replace(packages=[one for one in plan.packages if one.file not in self._editables])
+        self._wheels: dict[str, StoredWheel] = {}
+        self._is_over = False
+
+    def gather(self) -> Gathered:
+        self._get([package for package in self._plan.packages if not self._catalog.is_built_late(package.file)])
+        wheels = [self._wheels.get(dist.name) or self._build(file) for dist, file in self._plan.packages]
+        return Gathered(wheels, [self._editable(file) for file in self._editables])
+
+    def _get(self, packages: Sequence[Planned]) -> None:
+        lacking = []
+        for package in packages:
+            if wheel := self._find(package):
+                self._wheels[package.dist.name] = wheel
+            else:
+                lacking.append(package)
+        lacking.sort(key=lambda package: -(package.file.size or 0))  # the largest takes longest, so it starts first
+        large = [package for package in lacking if (package.file.size or 0) >= _LARGE_WHEEL]
+        small_at_once = DOWNLOADS_AT_ONCE - min(len(large), _LARGE_AT_ONCE)
+        lanes = [(large, _LARGE_AT_ONCE), (lacking[len(large) :], small_at_once)]
+        try:
+            in_parallel(lambda lane: in_parallel(self._add, *lane), lanes, len(lanes))
+        finally:
+            self._is_over = True  # a failure in one lane ends the other
+
+    def _find(self, package: Planned) -> StoredWheel | None:
+        """With no need of the wheel itself. Where there is a doubt, fetching that gives the verdict."""
+        dist, file = package
+        if not file.is_wheel or dist.sha256 is None:
+            return None
+        wheel = self._store.find(dist.sha256, partial(self._catalog.verified_wheel, file, self._target))
+        return wheel if wheel and self._is_as_planned(wheel.contents.metadata, file) else None
+
+    def _is_as_planned(self, own: CoreMetadata, file: Artifact) -> bool:
+        if own.name != file.name or own.version.partition("+")[0] != file.version.public:
+            return False
+        if file.name not in self._resolved:
+            return True
+        planned = self._catalog.metadata(file, self._target)
+        return (tuple(planned.requires), planned.requires_python) == (own.requires, own.requires_python)
+
+    def _add(self, package: Planned) -> None:
+        if not self._is_over:
+            fetch = partial(self._catalog.verified_wheel, package.file, self._target)
+            self._wheels[package.dist.name] = self._store.add(fetch)
+
+    def _build(self, file: Artifact) -> StoredWheel:
+        wheel = self._catalog.late_wheel(file, self._builds)
+        return self._store.add(lambda: wheel)
+
+    @cached_property
+    def _builds(self) -> FrameworkBuilds:
+        """pip gives a build its framework, and needs the wheels themselves for that."""
+        files = in_parallel(lambda wheel: wheel.fetch(), list(self._wheels.values()), DOWNLOADS_AT_ONCE)
+        return builds_after(self._catalog, self._plan, files)
+
+    def _editable(self, file: Artifact) -> Editable:
+        assert file.tree
+        if self._catalog.is_built_late(file):
+            environment = self._builds.environment(self._catalog.source(file))
+        else:
+            environment = self._catalog.trees.environment(file.tree, self._target)
+        return Editable(self._catalog.trees.locate(file.tree).folder, environment)
+
+
+# Give a new venv its pip as any other wheel is installed. ensurepip would take seconds over it.
+
+
+_WITHOUT_SETUPTOOLS = (3, 12)
+_ASK_FOR_WHEELS = "import ensurepip, sysconfig; print(sysconfig.get_config_var('WHEEL_PKG_DIR') or '')"
+
+
+def seed(store: Store, base: Interpreter, prefix: Path, root: Path, *, bytecode: bool) -> bool:
+    """Stage under `root` what ensurepip would put in a venv at `prefix`. False if its wheels are not to be found."""
+    paths = _wheels_in(base.stdlib / "ensurepip/_bundled", base) or _wheels_of_the_distribution(base)
+    if not paths:
+        return False
+    wheels = [store.add(partial(LocalFile, path, sha256_of(path))) for path in paths]
+    site = prefix / f"lib/python{base.version.series}{'t' if base.free_threaded else ''}/site-packages"
+    venv = base._replace(executable=prefix / "bin/python", is_venv=True, sites=(site,), scripts=prefix / "bin")
+    placer = Placer(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
+    placer.install(wheels)
+    placer.save_manifests()
+    return True
+
+
+def _wheels_of_the_distribution(base: Interpreter) -> list[Path]:
+    """Debian and Fedora keep them outside the standard library."""
+    command = [str(base.executable), "-I", "-S", "-c", _ASK_FOR_WHEELS]
+    folder = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout.strip()
+    return _wheels_in(Path(folder), base) if folder else []
+
+
+def _wheels_in(folder: Path, base: Interpreter) -> list[Path]:
+    """All or none. Of several versions, ensurepip takes the last by name."""
+    projects = ["pip"] if base.version >= _WITHOUT_SETUPTOOLS else ["pip", "setuptools"]
+    found = [sorted(folder.glob(f"{project}-*.whl")) for project in projects]
+    return [versions[-1] for versions in found] if all(found) else []
+
+
+# Which pip does the builds. It runs under the target's Python, and current pip refuses the oldest ones.
+
+
+# The first Python that every pip which rocmpin can be installed with runs on.
+_ALWAYS_SUPPORTED = (3, 10)
+
+
+def own_pip() -> Path:
+    spec = PathFinder.find_spec("pip")
+    if spec is None or spec.origin is None:
+        raise InstallError("pip is missing from rocmpin's own environment", hint="install rocmpin again")
+    return Path(spec.origin).parent
+
+
+def older_pip(catalog: IndexCatalog, target: Target) -> Artifact | None:
+    """The newest pip wheel that runs on the target, if rocmpin's own pip might not."""
+    own_bounds = _own_pip_bounds()
+    own_pip_fits = all(map(target.accepts, own_bounds))
+    if own_pip_fits and target.python >= _ALWAYS_SUPPORTED:
+        return None
+    # Below that, a wheelhouse needs a pip even if this one fits: the rocmpin that installs it may have a newer one.
+    for file in catalog.listing("pip", target, None).files:
+        if is_ordinary_wheel(file) and target.accepts(catalog.metadata(file, target).requires_python):
+            return file
+    if own_bounds and own_pip_fits:
+        return None
+    raise InstallError(f"no pip that runs on Python {target.python.series} was found on the index")
+
+
+def _own_pip_bounds() -> list[str]:
+    """Its Requires-Python, if its metadata is there."""
+    paths = own_pip().parent.glob("pip-*.dist-info/METADATA")
+    return [parse_metadata(path.read_bytes()).requires_python for path in paths]
+
+
+def pip_command(python: Path, wheel: Path | None) -> list[str]:
+    """One process, unlike `pip --python`, so that stopping it leaves nothing running."""
+    return [str(python), "-I", str(wheel / "pip" if wheel else own_pip())]

@@ -1,14 +1,28 @@
-"""The difference between a solution and an environment. pip and uv would take any build of the right version."""
+"""The difference between a solution and an environment, the lost files to put back, and the report of what was done."""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rocmpin.host.installed import Installed
+from rocmpin.files import source_of
+from rocmpin.host.installed import Installed, differs_from, is_lost, is_wsl_repair
 from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution
+from rocmpin.model import Distribution, Report
+from rocmpin.wheels import RecordEntry
+
+if TYPE_CHECKING:
+    from rocmpin.host.probe import Probes
+
+
+# The difference between a solution and an environment. pip and uv would take any build of the right version.
 
 
 class Repair(NamedTuple):
@@ -65,3 +79,131 @@ def compare(
     remove = [old for old in installed if old not in keep]
     kept = {old.dist.name for old in keep}
     return Changes([dist for dist in wanted if dist.name not in kept], remove, keep)
+
+
+# Put back the files that an installed package has lost, and leave its other files as they are.
+# The package is staged and swapped in like any other, so that a repair is all or nothing too. Just before the swap, the
+# files that the environment still has are taken out of the stage, so the swap cannot undo a user's edit.
+
+
+def files_to_put_back(package: Installed, installed: Sequence[Installed], *, on_wsl: bool) -> frozenset[str]:
+    """Its missing and emptied files, except those that are meant to be so."""
+
+    def is_meant(path: str) -> bool:
+        directory = os.path.dirname(path)
+        is_linked_in = os.path.realpath(directory) != directory  # the user has put a link in a directory's place
+        return is_linked_in or (on_wsl and is_wsl_repair(path)) or _is_an_empty_file_of(installed, path)
+
+    return frozenset(path for path in package.lost_files() if not is_meant(path))
+
+
+def _is_an_empty_file_of(installed: Sequence[Installed], path: str) -> bool:
+    """Whether a package has an empty file there. Two often share an `__init__.py`, and the later one's stays."""
+    entries = ((package.record or {}).get(path) for package in installed)
+    return os.path.exists(path) and any(entry and entry.size == 0 for entry in entries)
+
+
+def with_remains(
+    changes: Changes, remains: Sequence[Installed], reinstalls: Callable[[str], bool], *, on_wsl: bool
+) -> Changes:
+    """Also replace what is left of a package that has lost its METADATA, and so was planned as a new one."""
+    versions = {dist.name: dist.version for dist in changes.add}
+    replaced = [old for old in remains if old.dist.name in versions]
+    repairs = [
+        Repair(old, files_to_put_back(old, changes.keep, on_wsl=on_wsl))
+        for old in replaced
+        # With no RECORD either, nothing tells an edit from a file of another build.
+        if old.record and old.dist.version == versions[old.dist.name] and not reinstalls(old.dist.name)
+    ]
+    return changes._replace(remove=[*changes.remove, *replaced], repairs=(*changes.repairs, *repairs))
+
+
+def unstage_survivors(repairs: Sequence[Repair], staged: Sequence[Installed]) -> set[str]:
+    """Take out of the stage what the repaired packages do not need. Returns the paths that the swap must leave."""
+    if not repairs:
+        return set()
+    by_name = {repair.package.dist.name: repair for repair in repairs}
+    of_others = {path for new in staged if new.dist.name not in by_name for path in new.record or ()}
+    survivors: dict[str, str] = {}
+    for new in staged:
+        if repair := by_name.get(new.dist.name):
+            _copy_edited_metadata(repair, new)
+            survivors |= _survivors(repair, new)
+    for staged_path in survivors.keys() - of_others:
+        os.unlink(staged_path)
+        with contextlib.suppress(OSError):  # the first directory that is not empty ends it
+            os.removedirs(os.path.dirname(staged_path))
+    return set(survivors.values())
+
+
+def _survivors(repair: Repair, new: Installed) -> dict[str, str]:
+    """Map each staged file that is not needed to its path in the environment. Bytecode goes with its source."""
+    info = os.path.realpath(new.info) + os.sep  # this directory is swapped as a whole
+    record_in_place = _record_in_place(repair, new)
+    places = dict(zip(new.record or (), record_in_place, strict=True))
+    staying = {path for path, entry in record_in_place.items() if _stays(repair, path, entry)}
+    return {
+        staged_path: path
+        for staged_path, path in places.items()
+        if str(source_of(Path(path))) in staying and not staged_path.startswith(info)
+    }
+
+
+def _stays(repair: Repair, path: str, new: RecordEntry) -> bool:
+    old = (repair.package.record or {}).get(path)
+    if old is None:
+        return not is_lost(path, new)
+    if path in repair.lost:
+        return False
+    # A second build from one source may differ from the first. Its files then replace all but the edited ones.
+    return old.digest == new.digest or differs_from(path, old.digest)
+
+
+def _copy_edited_metadata(repair: Repair, new: Installed) -> None:
+    """People edit METADATA to lift a bound. Unlike the installer's own files, it has one hash in both RECORDs."""
+    info, old_record = os.path.realpath(repair.package.info), repair.package.record or {}
+    for path, entry in _record_in_place(repair, new).items():
+        is_the_wheels_own = path.startswith(info + os.sep) and old_record.get(path) == entry
+        if is_the_wheels_own and path not in repair.lost and differs_from(path, entry.digest):
+            shutil.copy(path, new.info / os.path.relpath(path, info))
+
+
+def _record_in_place(repair: Repair, new: Installed) -> dict[str, RecordEntry]:
+    """The staged package's RECORD, by the paths that its files will have in the environment."""
+    return dict(replace(new, place=repair.package.place).record or {})
+
+
+# The result of `install`.
+
+
+class Outcome(Enum):
+    PLANNED = "planned"
+    """Told to `Progress.planned`, before anything is downloaded."""
+    DRY_RUN = "dry-run"
+    UNCHANGED = "unchanged"
+    INSTALLED = "installed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstallReport(Report):
+    environment: Path
+    outcome: Outcome
+    added: tuple[Distribution, ...]
+    removed: tuple[Distribution, ...]
+    repaired: tuple[str, ...] = ()
+    """The names of the added packages that only get back the files that they had lost."""
+    reinstalled: tuple[str, ...] = ()
+    """The names of the added packages that were asked to be installed afresh."""
+    needs_variables: bool = False
+    """Programs in this environment should be started with `rocmpin run`."""
+    probed: Probes | None = None
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "environment": str(self.environment),
+            "outcome": self.outcome.value,
+            "add": [{"name": dist.name, "version": str(dist.version), "size": dist.size} for dist in self.added],
+            "remove": [{"name": dist.name, "version": str(dist.version)} for dist in self.removed],
+            "repair": list(self.repaired),
+            **(self.probed.to_json() if self.probed else {}),
+        }

@@ -10,38 +10,35 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from rocmpin.addresses import as_url
 from rocmpin.errors import UsageError
-from rocmpin.host.comparison import compare_with_host
+from rocmpin.files import LinkMode
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
+from rocmpin.host.provenance import NO_TARGET, TARGET_FILE, RememberedTarget, remembered_target
+from rocmpin.host.rocm import compare_with_host
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.pipconfig import PipConfig
-from rocmpin.install.destination import Destination, choose_destination
+from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.install.journal import Journal
-from rocmpin.install.keeping import externally_managed
 from rocmpin.install.lease import LOCK_FILE, lease_on
-from rocmpin.install.proposal import Proposal
-from rocmpin.install.report import InstallReport, Outcome
-from rocmpin.install.targeting import InstallTarget
-from rocmpin.install.venvs import is_environment, is_marked
-from rocmpin.install.wsl import remarks_on_wsl
-from rocmpin.linkmode import LinkMode
-from rocmpin.matrix import Runtime, profile_of
+from rocmpin.install.proposal import Proposal, externally_managed
+from rocmpin.install.venv import Destination, choose_destination, is_environment, is_marked
+from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
+from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import Invocation, repeated
+from rocmpin.plan.config import Config, TargetFinder
 from rocmpin.plan.indexes import catalog_for, index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import with_projects
-from rocmpin.plan.requests import build_request
-from rocmpin.plan.targets import TargetFinder
+from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
+from rocmpin.resolve.no_system_rocm import standalone_releases
 from rocmpin.resolve.sets import SetFinder
-from rocmpin.resolve.standalone import standalone_releases
 from rocmpin.rules import errors_in, finding_for, waive
-from rocmpin.target import Target
-from rocmpin.wording import counted, join_words
+from rocmpin.target import Release, Target
+from rocmpin.text import counted, join_words
+from rocmpin.urls import as_url
 
 
 class Installer:
@@ -198,7 +195,7 @@ class Installer:
 
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
         from rocmpin.install.apply import apply_plan, with_addresses
-        from rocmpin.install.records import record_new_extras
+        from rocmpin.install.wheel import record_new_extras
 
         if self._is_in_place(proposal):
             self._journal.check_lease()
@@ -307,3 +304,58 @@ def _check_names_to_reinstall(proposal: Proposal) -> None:
     if strays:
         message = f"--reinstall-package names {join_words(strays)}, which is neither asked for nor needed here"
         raise UsageError(message, hint="check the name, or ask for the package too")
+
+
+# The target of an install: what is stated now, what was stated for this environment before, and then the host.
+
+
+class InstallTarget:
+    def __init__(
+        self, config: Config, finder: TargetFinder, prefix: Path, installed: Sequence[Installed], progress: Progress
+    ) -> None:
+        self._config, self._finder, self._prefix, self._progress = config, finder, prefix, progress
+        self._earlier = remembered_target(prefix)
+        self._states_gfx = config.settings.gfx is not None or bool(config.settings.rocminfo)
+        self._rocm = self._choose_rocm(installed)
+
+    def _choose_rocm(self, installed: Sequence[Installed]) -> Release | None:
+        if self._config.stated_rocm:
+            return self._config.stated_rocm
+        if self._earlier.rocm and self._earlier.rocm_was_stated:
+            self._progress.say(f"Using ROCm {self._earlier.rocm}, which this environment was installed for")
+            return self._earlier.rocm
+        return self._finder.detected_rocm(self._finder.rocm_installs(installed), self._earlier.rocm)
+
+    def on(self, interpreter: Interpreter) -> Target:
+        target = self._finder.for_an_environment(interpreter, self._rocm)
+        if not self._states_gfx and (self._earlier.gfx_was_stated or not target.gfx):
+            return replace(target, gfx=self._earlier.gfx)
+        return target
+
+    def remember(self, interpreter: Interpreter, *, only_to_correct: bool = False) -> None:
+        """A ROCm that was picked only to go with a self-contained build is not the user's, and is not kept."""
+        earlier = self._earlier
+        record = RememberedTarget(
+            self._rocm,
+            self.on(interpreter).gfx,
+            rocm_was_stated=bool(self._config.stated_rocm) or earlier.rocm_was_stated,
+            gfx_was_stated=self._states_gfx or earlier.gfx_was_stated,
+        )
+        if record == earlier or (only_to_correct and earlier == NO_TARGET):
+            return
+        try:
+            record.save(self._prefix)
+        except OSError as error:
+            self._progress.warn(f"the target cannot be recorded in {self._prefix / TARGET_FILE}: {error.strerror}")
+
+
+# What to do under WSL about a build that `doctor` would fail, said before it is downloaded.
+
+
+def remarks_on_wsl(matrix: Matrix, added: Sequence[Distribution]) -> Iterator[Finding]:
+    for dist in added:
+        family = matrix.family(dist.name)
+        is_loaded_first = family and family.preloads_runtime and matrix.part(dist.name) is Part.CORE
+        if is_loaded_first and profile_of(matrix, dist).runtime is Runtime.BUNDLED:
+            message = f"this is WSL, and {dist} bundles an HSA runtime that cannot reach the GPU there"
+            yield finding_for(matrix, "wsl-runtime", message, packages=[dist.name], severity=Severity.WARNING)

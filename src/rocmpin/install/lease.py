@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rocmpin.errors import InstallError, RocmpinError
+from rocmpin.files import Stamp
 from rocmpin.host.disk import flush
 from rocmpin.progress import Progress
-from rocmpin.stamps import Stamp
 
 LOCK_FILE = ".rocmpin-lock"
 LEASE_SECONDS = 60.0

@@ -1,30 +1,33 @@
-"""What an install would do to an environment as it is now. Nothing here changes it."""
+"""What `install` or `sync` would do to an environment as it is now. Nothing here changes it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from rocmpin.addresses import local_path
 from rocmpin.errors import InputError, NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
-from rocmpin.index.cache import digest
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.changes import Changes, Repair, compare
-from rocmpin.install.keeping import remarks_on_removed
-from rocmpin.install.repair import files_to_put_back
+from rocmpin.install.changes import Changes, Repair, compare, files_to_put_back
+from rocmpin.lockfiles.document import Document
+from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Severity, SourceTree
+from rocmpin.network.cache import digest
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import Planner
-from rocmpin.reasons.environments import CannotRepair
+from rocmpin.reasons.notes import CannotRepair, ReplacesCondas, ReplacesEditable
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.installed import environment_after
+from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for, waive
+from rocmpin.urls import local_path
 from rocmpin.wheels import BadWheel, parse_record
+
+# What an install would do to an environment as it is now. Nothing here changes it.
 
 
 class Proposal:
@@ -133,7 +136,7 @@ class Proposal:
 
     def fingerprint(self, dist: Distribution, tree: SourceTree) -> str | None:
         """Of what a folder would install now. None if that cannot be told, so that it is installed again."""
-        from rocmpin.index.folders import fingerprint, wheel_contents
+        from rocmpin.index.build.static_metadata import fingerprint, wheel_contents
 
         trees, target = self._catalog.trees, self.request.target
         if tree.is_editable:
@@ -165,3 +168,105 @@ class Proposal:
             return old.holds(parse_record(self._catalog.read_dist_info(file, self.request.target, "RECORD")))
         except BadWheel as error:
             raise NetworkError(file.url, str(error)) from None
+
+
+# What `sync` would do to an environment: install a lock, and remove what it lacks.
+
+
+_TOOLS = ("pip", "setuptools", "wheel", "rocmpin")
+"""Without these, the environment could not be changed again in the way that it was made."""
+_LOCKS_OF_A_PROJECT = ("uv.lock", "poetry.lock", "pdm.lock")
+
+
+class SyncProposal(Proposal):
+    VERB = "sync"
+
+    @staticmethod
+    def shown_to_resolver(inputs: Inputs, installed: Sequence[Installed]) -> Sequence[Installed]:
+        """Only those that the lock has, since the rest are to go. Anything but a whole lock is an error."""
+        _, lock, *_ = inputs.requirements
+        if not lock.is_lock:
+            hint = "make one with `rocmpin lock -r FILE -o LOCK`, or add the file's packages with `rocmpin install -r`"
+            raise InputError("is not a lock, so it does not say all that is to stay", lock.name, hint=hint)
+        _check_looks_whole(lock)
+        locked = {inputs.matrix.slot(entry.name) for entry in lock.requirements if entry.applies(inputs.target)}
+        return [package for package in installed if inputs.matrix.slot(package.dist.name) in locked]
+
+    @cached_property
+    def environment_after(self) -> dict[str, Distribution]:
+        planned = environment_after(self._matrix, self.request, self.solution.dists)
+        taken = set(map(self._matrix.slot, planned))
+        spared = {dist.name: dist for dist in self._spared(planned) if self._matrix.slot(dist.name) not in taken}
+        return spared | planned
+
+    def _spared(self, planned: dict[str, Distribution]) -> list[Distribution]:
+        """What conda installed, the lock's own project, and the tools with all that they need."""
+        unplanned = {old.dist.name: old.dist for old in self.installed if old.dist.name not in planned}
+        spared = [old.dist for old in self.installed if old.is_from_conda(self._prefix)]
+        spared += filter(self._is_the_project, unplanned.values())
+        pending = list(_TOOLS)
+        while pending:
+            if dist := unplanned.pop(pending.pop(), None):
+                spared.append(dist)
+                pending += [requirement.name for requirement in dist.needs(self.request.target)]
+        return spared
+
+    def _is_the_project(self, dist: Distribution) -> bool:
+        """uv, Poetry and PDM lock what a project needs, and keep the project itself installed beside that."""
+        _, lock, *_ = self.inputs.requirements
+        if lock.format not in _LOCKS_OF_A_PROJECT:
+            return False
+        is_listed = any(one.name == dist.name and one.tree and not one.tree.is_virtual for one in lock.reserved)
+        return is_listed or (
+            dist.tree is not None and local_path(dist.tree.address) == Path(lock.name).resolve().parent
+        )
+
+    @cached_property
+    def remarks(self) -> list[Finding]:
+        """Unlike `install`, this was asked to remove an editable install that the lock lacks. Its checkout stays."""
+        return [finding for finding in super().remarks if not isinstance(finding.reason, ReplacesEditable)]
+
+
+def _check_looks_whole(lock: Document) -> None:
+    """A lock that was cut off would have the rest removed. One with no last line to miss can only show signs of it."""
+    if lock.header and lock.header.promises_last_line:
+        return
+    hint = "restore it or lock again; `rocmpin install -r` takes it as it is, and removes nothing"
+    if not lock.requirements and not lock.project:
+        raise InputError("lists no packages, so it may have been cut off", lock.name, hint=hint)
+    names = {entry.name for entry in lock.requirements}
+    for entry in lock.requirements if lock.header else ():
+        if lacking := sorted(set(entry.via) - names):
+            message = f"has {entry.name} for the sake of {lacking[0]}, which it lacks, so it may have been cut off"
+            raise InputError(message, lock.name, hint=hint)
+
+
+# Installed packages that another tool or the user looks after: conda's, and editable installs.
+
+
+def externally_managed(installed: Sequence[Installed], prefix: Path) -> tuple[str, ...]:
+    """The names of the editable installs, and then of conda's packages."""
+    editable = [package for package in installed if package.is_editable]
+    condas = [package for package in installed if package.is_from_conda(prefix)]
+    return tuple(dict.fromkeys(package.dist.name for package in (*editable, *condas)))
+
+
+def _stays_editable(old: Distribution, new: Distribution | None) -> bool:
+    """It is only built again, from the same folder."""
+    tree = new.tree if new else None
+    return tree is not None and old.tree is not None and tree.is_editable and tree.is_met_by(old.tree)
+
+
+def remarks_on_removed(
+    matrix: Matrix, request: Request, removed: Sequence[Installed], after: Mapping[str, Distribution], prefix: Path
+) -> Iterator[Finding]:
+    asked = set(map(matrix.slot, (*request.requested, *request.locked)))
+    successors = {matrix.slot(name): str(dist) for name, dist in after.items()}
+    for old in removed:
+        name, subject = old.dist.name, str(old.dist)
+        successor = successors.get(matrix.slot(name))
+        if old.is_editable and matrix.slot(name) not in asked and not _stays_editable(old.dist, after.get(name)):
+            reason = ReplacesEditable(old.dist.url or str(old.info), successor)
+            yield finding_for(matrix, "editable-replaced", reason, subject=subject, packages=[name])
+        elif old.is_from_conda(prefix):
+            yield finding_for(matrix, "conda-replaced", ReplacesCondas(successor), subject=subject, packages=[name])

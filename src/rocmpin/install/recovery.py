@@ -16,15 +16,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.files import sha256_of
+from rocmpin.files import is_bytecode, is_folder, real, same_bytes, sha256_of, source_of
 from rocmpin.host.disk import flush_file_system
-from rocmpin.host.eggs import files_under
-from rocmpin.host.installed import Installed, is_metadata_folder, read_distribution, read_installed
+from rocmpin.host.installed import Installed, files_under, is_metadata_folder, read_distribution, read_installed
 from rocmpin.install.journal import Journal, Move, putting_back
-from rocmpin.install.paths import is_bytecode, is_folder, real, same_bytes, source_of
 from rocmpin.model import normalize
+from rocmpin.text import counted, join_words
 from rocmpin.wheels import record_hash
-from rocmpin.wording import counted, join_words
 
 
 class Recovered(NamedTuple):

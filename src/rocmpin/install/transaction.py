@@ -5,28 +5,23 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.host.binaries import LibraryReader
 from rocmpin.host.disk import flush
-from rocmpin.host.eggs import take_off_path
-from rocmpin.host.installed import Installed
+from rocmpin.host.installed import Installed, read_installed, take_off_path
 from rocmpin.host.interpreter import Interpreter
-from rocmpin.install.changes import Changes
-from rocmpin.install.editables import Editable
-from rocmpin.install.journal import Journal, signals_ignored
-from rocmpin.install.moves import Swap, check_removable
-from rocmpin.install.placing import Clash, Placer, space_needed
-from rocmpin.install.records import MetadataFiles
-from rocmpin.install.repair import unstage_survivors
-from rocmpin.install.stage import Stage
+from rocmpin.index.build.frontend import BuildEnvironment
+from rocmpin.install.changes import Changes, unstage_survivors
+from rocmpin.install.journal import Journal, Swap, check_removable, signals_ignored
+from rocmpin.install.wheel import Clash, MetadataFiles, Placer, Scheme, rewrite, space_needed
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for
-from rocmpin.store.binaries import RememberingReader
-from rocmpin.store.wheels import Store, StoredWheel
-from rocmpin.wording import counted, format_size
+from rocmpin.store.wheels import RememberingReader, Store, StoredWheel
+from rocmpin.text import counted, format_size
 
 
 def check_space(folder: Path, needed: int) -> None:
@@ -102,3 +97,56 @@ def _overlaps(matrix: Matrix, clashes: Sequence[Clash], swap: Swap) -> list[Find
         both = f"{earlier.name} {earlier.version} and {later.name} {later.version}"
         examples[earlier.name, later.name] = f"{both} both hold {name}"
     return [finding_for(matrix, "files-overlap", message, packages=names) for names, message in examples.items()]
+
+
+# A copy of the environment's layout, which takes the new packages while the environment is left alone.
+
+
+class Stage:
+    def __init__(self, root: Path, interpreter: Interpreter) -> None:
+        self.root = root
+        self.interpreter = interpreter
+        self.prefix = self._staged(interpreter.prefix)
+        self.scheme = Scheme.of(interpreter, root)
+
+    def _staged(self, path: Path) -> Path:
+        return self.root / path.relative_to("/")
+
+    def make(self) -> None:
+        self.prefix.mkdir(parents=True)
+        if (self.interpreter.prefix / "lib64").is_symlink():  # as in the environment, so that platlib is purelib
+            (self.prefix / "lib").mkdir()
+            (self.prefix / "lib64").symlink_to("lib")
+
+    def check_inside(self) -> None:
+        """The folders on the way down to the staged prefix must hold nothing else."""
+        folder = self.prefix
+        while folder != self.root:
+            if strays := [path for path in folder.parent.iterdir() if path != folder]:
+                raise InstallError(f"a wheel would write outside the environment: /{strays[0].relative_to(self.root)}")
+            folder = folder.parent
+
+    def distributions(self) -> list[Installed]:
+        return read_installed(map(self._staged, self.interpreter.sites))
+
+    def record_sources(self, sources: Mapping[str, MetadataFiles]) -> None:
+        for staged in self.distributions():
+            if files := sources.get(staged.dist.name):
+                rewrite(staged.info, files, durable=False)  # the whole stage is flushed later
+
+
+# An editable folder has no wheel to keep: pip builds one and unpacks it into the stage in one go.
+
+
+class Editable(NamedTuple):
+    folder: Path
+    environment: BuildEnvironment
+
+    def built_by(self, pip: Sequence[str]) -> Editable:
+        """It must be the pip of the very environment, whose layout and interpreter end up in the stage."""
+        return self._replace(environment=self.environment._replace(pip=pip))
+
+    def install_under(self, root: Path) -> None:
+        # Without PEP 517 an older pip runs `setup.py develop`, which writes into the environment itself.
+        options = ["--root", str(root), "--ignore-installed", "--no-warn-script-location", "--use-pep517"]
+        self.environment.run_pip(["install", *options, "--editable", str(self.folder)], str(self.folder))

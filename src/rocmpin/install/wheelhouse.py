@@ -9,25 +9,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rocmpin.addresses import parse_filename
 from rocmpin.errors import InputError, InstallError, UsageError
 from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.downloads import LocalFile
-from rocmpin.install.pips import older_pip
+from rocmpin.install.apply import older_pip
 from rocmpin.install.transaction import check_space
-from rocmpin.lockfiles.document import Selection
 from rocmpin.lockfiles.reader import header_of, read_document
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
 from rocmpin.model import Report
+from rocmpin.network.download import LocalFile
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.lock import lock_of
+from rocmpin.plan.output import lock_of
 from rocmpin.plan.planner import Plan, fetch_wheels
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
 from rocmpin.target import Target
-from rocmpin.wording import format_size
+from rocmpin.text import format_size
+from rocmpin.urls import parse_filename
 
 
 @dataclass(frozen=True, kw_only=True)

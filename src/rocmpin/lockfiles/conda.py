@@ -1,17 +1,26 @@
-"""conda's ways of naming a package, which its environment files, its listings and pixi share."""
+"""conda's environment.yml, and its ways of naming a package, which its listings and pixi share."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError
-from rocmpin.lockfiles.entries import exactly
+from rocmpin.files import TextFile
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import Table, exactly
+from rocmpin.lockfiles.locations import check_count
+from rocmpin.lockfiles.requirements import RequirementsReader
+from rocmpin.lockfiles.safeyaml import line_of
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import ANY_VERSION, Location, Requirement, normalize
+from rocmpin.urls import filename_of
+
+# conda's ways of naming a package, which its environment files, its listings and pixi share.
+
 
 _SPEC = re.compile(
     r"(?:[^\s:]+::)?"  # the channel
@@ -75,3 +84,30 @@ def _variant(name_and_build: str) -> str:
     if found is None:
         return "cpu"
     return found[0] if found[0].startswith("rocm") else "cuda"
+
+
+# conda's environment.yml: a list of conda's packages, with a requirements file inside it under `pip:`.
+
+
+def read_environment(file: TextFile, data: Table, selection: Selection) -> Document:
+    from_conda, pip_reader = [], RequirementsReader()
+    for entry in data["dependencies"]:
+        if isinstance(entry, dict):
+            for text, place in _pip_lines(file, entry):
+                pip_reader.read_line(text, place)
+        elif entry:
+            from_conda.append(requirement_of_conda_spec(entry, Location(file.name, line_of(entry))))
+    document = pip_reader.document(file.name, "environment.yml", selection.on_python(python_pin(from_conda)))
+    # conda installs its own packages first, wherever the pip section stands.
+    requirements = [*from_conda, *document.requirements]
+    check_count(file, len(requirements))
+    return replace(document, requirements=requirements, remake=f"conda env update --file {file.name}")
+
+
+def _pip_lines(file: TextFile, section: Table) -> Iterator[tuple[str, Location]]:
+    for entry in section.get("pip") or ():
+        if not isinstance(entry, str):
+            first_key = next(iter(section))
+            raise InputError("an entry under pip is not a requirement", file.name, line_of(first_key))
+        if entry.strip():
+            yield entry.strip(), Location(file.name, line_of(entry))

@@ -1,18 +1,24 @@
-"""What `pip list` and `conda list` print."""
+"""Lists of packages that tools print: `pip list`, `conda list` and `rocmpin lock --format json`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
+from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.conda import conda_requirement, python_pin, requirement_of_conda_url
-from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import Table, exactly
-from rocmpin.lockfiles.pasted import clean_lines
+from rocmpin.lockfiles.header import Header
+from rocmpin.lockfiles.locations import check_count
+from rocmpin.lockfiles.pipsyntax import clean_lines
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Location, Requirement, normalize
+
+# What `pip list` and `conda list` print.
+
 
 _HEADING = re.compile(
     r"\s*(package\s+version\b|name\s+version\s+build\b|list of packages in environment)", re.IGNORECASE
@@ -101,3 +107,29 @@ def _document(
     check_count(file, len(requirements))
     target = selection.on_python(python_pin(requirements)).target
     return Document(file.name, format_name, target, requirements, closed=closed, remake="rocmpin install")
+
+
+# What `rocmpin lock --format json` prints.
+
+
+def read_json_lock(file: TextFile, data: Table, header: Header, selection: Selection) -> Document:
+    """It was made for one target, so every entry applies."""
+    check_count(file, len(data["packages"]))
+    sources = data["lock"].get("sources", {})
+    trees = {tree.name for tree in header.trees}
+    files = [package for package in data["packages"] if package["name"] not in trees]
+    requirements = [_requirement(package, sources, Location(file.name)) for package in files]
+    return Document(file.name, "json", selection.target, requirements, closed=True, header=header)
+
+
+def _requirement(package: Table, sources: Mapping[str, str], place: Location) -> Requirement:
+    name = package["name"]
+    return Requirement(
+        normalize(name),
+        exactly(package["version"]),
+        url=str(package["url"]),
+        hashes=Hashes.all_of([Hash.of("sha256", package["sha256"])]),
+        index=f"source: {sources[name]}" if name in sources else None,
+        via=tuple(package["via"]),
+        location=place,
+    )

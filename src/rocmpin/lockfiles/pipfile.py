@@ -13,13 +13,11 @@ from packaging.specifiers import SpecifierSet
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.hashes import Hash, Hashes
-from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.entries import Table, as_table, list_at
-from rocmpin.lockfiles.places import find_line, key_pattern, lines_of
-from rocmpin.lockfiles.trees import at_stated_address
-from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
-from rocmpin.routing import Routing
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import Table, as_table, at_stated_address, list_at
+from rocmpin.lockfiles.locations import check_count, find_line, key_pattern, lines_of
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize
 
 _DEFAULT_CATEGORY = "default"
 _VARIABLES = ("os_name", "sys_platform", "platform_", "python_", "implementation_")

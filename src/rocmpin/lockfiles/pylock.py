@@ -6,17 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.addresses import as_url
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.damage import check_count, damage_at
-from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_subdirectory, with_via
 from rocmpin.lockfiles.header import header_in_table
-from rocmpin.lockfiles.places import Places
-from rocmpin.lockfiles.selection import LockedFile
-from rocmpin.lockfiles.trees import at_path, in_checkout, in_subdirectory
+from rocmpin.lockfiles.locations import Places, check_count, damage_at
+from rocmpin.lockfiles.selection import LockedFile, Selection
 from rocmpin.model import Location, Requirement, normalize
+from rocmpin.urls import as_url
 
 
 def read_pylock(file: TextFile, data: Table, selection: Selection) -> Document:

@@ -12,11 +12,11 @@ from typing import Any
 
 from rocmpin.errors import InputError, NoDependencies
 from rocmpin.files import TextFile, parse_toml, read_text
-from rocmpin.lockfiles.damage import check_addresses, damage_at
-from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.document import Document, line_waivers
 from rocmpin.lockfiles.entries import Table
 from rocmpin.lockfiles.header import Header, check_is_whole, header_in_comments, header_in_table
-from rocmpin.lockfiles.waivers import line_waivers
+from rocmpin.lockfiles.locations import damage_at
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Location
 
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
@@ -31,7 +31,7 @@ def read_document(file: TextFile, selection: Selection) -> Document:
     try:
         with damage_at(Location(file.name)):
             document = _with_trees_of_header(_read(file, selection))
-            check_addresses(document)
+            _check_urls(document)
     except MemoryError:
         raise InputError("holds more than fits in the memory that this process may use", file.name) from None
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
@@ -43,7 +43,7 @@ def read_project(folder: Path, selection: Selection) -> Document:
     file = read_text(path) if path.is_file() else TextFile(str(folder / "setup.py"), "")
     with damage_at(Location(file.name)):
         document = _read_project(file, parse_toml(file), selection)
-        check_addresses(document)
+        _check_urls(document)
     return replace(document, header=None)  # it is no lock, even if it has settings that rocmpin wrote for uv
 
 
@@ -106,7 +106,7 @@ def _read_json(file: TextFile, selection: Selection) -> Document:
 
         return read_pipfile_lock(file, data, selection)
     if header := header_in_table(data.get("lock"), file.name):
-        from rocmpin.lockfiles.jsonlock import read_json_lock
+        from rocmpin.lockfiles.listings import read_json_lock
 
         return read_json_lock(file, data, header, selection)
     raise _unrecognised(file, "JSON")
@@ -124,11 +124,11 @@ def _read_toml(file: TextFile, selection: Selection) -> Document:
 
         return read_uv_lock(file, data, selection)
     if "lock_version" in data.get("metadata", {}):
-        from rocmpin.lockfiles.pdmlock import read_pdm_lock
+        from rocmpin.lockfiles.pdm import read_pdm_lock
 
         return read_pdm_lock(file, data, selection)
     if "content-hash" in data.get("metadata", {}):
-        from rocmpin.lockfiles.poetrylock import read_poetry_lock
+        from rocmpin.lockfiles.poetry import read_poetry_lock
 
         return read_poetry_lock(file, data, selection)
     return _read_manifest(file, data, selection)
@@ -141,7 +141,7 @@ def _read_manifest(file: TextFile, data: Table, selection: Selection) -> Documen
         return read_pipfile(file, data, selection)
     # pixi's [workspace] used to be called [project], so only its channels tell it from a pyproject.toml.
     if "channels" in data.get("workspace", data.get("project", {})) or "pypi-dependencies" in data:
-        from rocmpin.lockfiles.pixitoml import read_pixi_manifest
+        from rocmpin.lockfiles.pixi import read_pixi_manifest
 
         return read_pixi_manifest(file, data, selection)
     tools = data.get("tool", {})
@@ -154,7 +154,7 @@ def _read_manifest(file: TextFile, data: Table, selection: Selection) -> Documen
 
 def _read_project(file: TextFile, data: Table, selection: Selection) -> Document:
     if "pixi" in data.get("tool", {}) and (selection.project is None or selection.project.is_working_copy):
-        from rocmpin.lockfiles.pixitoml import read_pixi_pyproject
+        from rocmpin.lockfiles.pixi import read_pixi_pyproject
 
         return read_pixi_pyproject(file, data, selection)
     from rocmpin.lockfiles.pyproject import read_pyproject
@@ -167,11 +167,11 @@ def _read_yaml(file: TextFile, selection: Selection) -> Document:
 
     data = load_yaml(file)
     if isinstance(data, dict) and "environments" in data:
-        from rocmpin.lockfiles.pixilock import read_pixi_lock
+        from rocmpin.lockfiles.pixi import read_pixi_lock
 
         return read_pixi_lock(file, data, selection)
     if isinstance(data, dict) and isinstance(data.get("dependencies"), list):
-        from rocmpin.lockfiles.condaenv import read_environment
+        from rocmpin.lockfiles.conda import read_environment
 
         return read_environment(file, data, selection)
     raise _unrecognised(file, "YAML")
@@ -192,3 +192,19 @@ def _unrecognised(file: TextFile, syntax: str) -> InputError:
     return NoDependencies(
         f"is {syntax}, but not a dependency file that rocmpin knows", file.name, hint="docs/audit.md lists them"
     )
+
+
+def _check_urls(document: Document) -> None:
+    """Readers pass these on unread, so a number or a list in the place of one would fail far from the file."""
+    whole_file = Location(document.name)
+    _check_strings(whole_file, document.index_url, *document.extra_index_urls)
+    _check_strings(whole_file, *document.find_links, *document.trusted_hosts)
+    _check_strings(whole_file, *document.routing.shared, *document.routing.tied)
+    for requirement in (*document.requirements, *document.reserved):
+        _check_strings(requirement.location or whole_file, requirement.url, requirement.index)
+
+
+def _check_strings(place: Location, *addresses: object) -> None:
+    for address in addresses:
+        if not isinstance(address, str | None):
+            raise InputError(f"is damaged: {address!r:.80} is not an address", *place)

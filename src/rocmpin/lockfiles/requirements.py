@@ -9,9 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urljoin
 
-from rocmpin.addresses import (
+from rocmpin.errors import InputError
+from rocmpin.files import STDIN, TextFile, read_text
+from rocmpin.lockfiles import pipsyntax
+from rocmpin.lockfiles.document import Document, Ignored, Unnamed, line_waivers
+from rocmpin.lockfiles.entries import project_of_file
+from rocmpin.lockfiles.header import check_is_whole, header_in_comments
+from rocmpin.lockfiles.locations import check_count
+from rocmpin.lockfiles.pipsyntax import clean_lines
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.model import Location, Requirement, TreeKind, normalize
+from rocmpin.reasons.notes import NotHonoured
+from rocmpin.urls import (
     MissingScheme,
     as_url,
+    expand,
     filename_of,
     is_url,
     local_path,
@@ -19,18 +31,6 @@ from rocmpin.addresses import (
     without_credentials,
     without_secrets,
 )
-from rocmpin.errors import InputError
-from rocmpin.files import STDIN, TextFile, read_text
-from rocmpin.lockfiles import pipsyntax
-from rocmpin.lockfiles.damage import check_count
-from rocmpin.lockfiles.document import Document, Ignored, Selection, Unnamed
-from rocmpin.lockfiles.entries import project_of_file
-from rocmpin.lockfiles.header import check_is_whole, header_in_comments
-from rocmpin.lockfiles.pasted import clean_lines
-from rocmpin.lockfiles.waivers import line_waivers
-from rocmpin.model import Location, Requirement, TreeKind, normalize
-from rocmpin.reasons.settings import NotHonoured
-from rocmpin.variables import expand
 
 MOST_NESTING = 32
 _NOT_HONOURED = ("--no-binary", "--only-final", "--all-releases", "--uploaded-prior-to", "--index-strategy")

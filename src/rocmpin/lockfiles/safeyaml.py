@@ -8,7 +8,7 @@ import yaml
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.damage import first_line
+from rocmpin.lockfiles.locations import first_line
 
 _MOST_ALIASED = 100_000
 _MOST_DEPTH = 64

@@ -10,16 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.addresses import as_url, local_path
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.damage import check_count, damage_at
-from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.entries import Edge, Table, exactly, with_via
-from rocmpin.lockfiles.places import Places
-from rocmpin.lockfiles.pyproject.workspace import default_groups, uv_table_in
-from rocmpin.lockfiles.trees import at_path, in_checkout, in_tree
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_tree, with_via
+from rocmpin.lockfiles.locations import Places, check_count, damage_at
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.lockfiles.uv import default_groups, uv_table_in
 from rocmpin.model import Location, Override, Requirement, SourceTree, TreeKind
+from rocmpin.urls import as_url, local_path
 
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 _PROJECT = ""

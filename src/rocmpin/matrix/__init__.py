@@ -1,12 +1,9 @@
 """compat_matrix.toml: load it, validate it, overlay it, look things up."""
 
-from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Role
-from rocmpin.matrix.labels import public, rocm_named_in
 from rocmpin.matrix.loader import MatrixError, build_matrix, load_matrix
-from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.origins import Origin
-from rocmpin.matrix.profile import Profile, profile_of
-from rocmpin.matrix.rows import Build, BuildRow, Evidence, Rule, Runtime, Source
+from rocmpin.matrix.lookup import Matrix, Origin
+from rocmpin.matrix.profile import Profile, profile_of, public, rocm_named_in
+from rocmpin.matrix.rows import Build, BuildRow, Evidence, Family, PairedBy, Pairing, Part, Role, Rule, Runtime, Source
 
 __all__ = [
     "Build",

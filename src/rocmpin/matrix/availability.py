@@ -1,4 +1,4 @@
-"""What the matrix can say that a source does not have. Where it cannot be sure, the answer is no."""
+"""What the matrix knows of a source without asking it: which builds it lacks, and what the SDK's sdist requires."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from packaging.specifiers import Specifier
 from packaging.version import Version
 
-from rocmpin.matrix.families import Part
-from rocmpin.matrix.labels import label_of, names_back_end, names_sdk_preview, public, rocm_named_in
-from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.origins import Origin
-from rocmpin.matrix.rows import Package
+from rocmpin.matrix.lookup import Matrix, Origin
+from rocmpin.matrix.profile import label_of, names_back_end, names_sdk_preview, public, rocm_named_in
+from rocmpin.matrix.rows import Package, Part
 from rocmpin.model import Distribution
+from rocmpin.target import Release, Target
+
+# What the matrix can say that a source does not have. Where it cannot be sure, the answer is no.
+
 
 _DATED_NIGHTLY = 2000_00_00
 """A development number above this is a date, as in 2.6.0.dev20241014."""
@@ -165,3 +167,49 @@ def is_newer_than_rows(matrix: Matrix, dist: Distribution) -> bool:
     role = matrix.role(dist.name)
     known = [build.version.release for build in matrix.builds_in(role)] if role else []
     return dist.version is not None and bool(known) and dist.version.release > max(known)
+
+
+# What the matrix states about an sdist that it authorises, so that resolving it runs none of its code.
+
+
+DEVICE_EXTRA = "device-"
+"""Followed by a GPU, this names the extra that brings the kernels for it."""
+ALL_DEVICES = f"{DEVICE_EXTRA}all"
+OWN_DEVICE = "device"
+"""The SDK's extra for the GPU of the machine that builds it."""
+
+
+def stated_requirements(matrix: Matrix, dist: Distribution, target: Target) -> tuple[str, ...]:
+    """The package row's templates, filled in. One that has `{gfx}` stands once for each GPU."""
+    package = matrix.package(dist.name)
+    if package is None:
+        return ()
+    folder = _gpu_family_folder(matrix, dist)
+    # An index for one GPU family has its kernels in the libraries, and no package for each GPU.
+    suffix, gpus = (f"-{folder}", ()) if folder else ("", _gpus(matrix, dist, target))
+    requirements = []
+    for template in package.sdist_requires:
+        text = template.replace("{version}", str(dist.version)).replace("{-family}", suffix)
+        requirements += [text.replace("{gfx}", gfx) for gfx in gpus] if "{gfx}" in text else [text]
+    return tuple(requirements)
+
+
+def build_variables(matrix: Matrix, dist: Distribution, target: Target) -> dict[str, str]:
+    """What to set while building it. Left alone, it would look for a GPU on the machine that builds."""
+    package = matrix.package(dist.name)
+    if package is None:
+        return {}
+    family = _gpu_family_folder(matrix, dist) or next(iter(_gpus(matrix, dist, target)), "")
+    return {name: value.replace("{family}", family) for name, value in package.sdist_variables.items()}
+
+
+def _gpu_family_folder(matrix: Matrix, dist: Distribution) -> str:
+    origin = matrix.locate(dist.index or dist.url)
+    return origin.channel if origin and origin.source.is_by_gpu_family else ""
+
+
+def _gpus(matrix: Matrix, dist: Distribution, target: Target) -> tuple[str, ...]:
+    """The target's GPUs, then those that this release of the SDK is known to serve, or else all."""
+    series = matrix.series.get(Release(dist.version.release[:2])) if dist.version else None
+    served = series.gpus if series and series.gpus else matrix.gpus
+    return tuple(dict.fromkeys((*target.gfx, *served)))

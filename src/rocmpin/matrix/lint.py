@@ -8,9 +8,23 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement
 
-from rocmpin.matrix.families import Family, PairedBy, Part, Role
 from rocmpin.matrix.lookup import Matrix
-from rocmpin.matrix.rows import BuildRow, Gpu, Image, Library, Package, Rule, Runtime, Series, SetRow, Source
+from rocmpin.matrix.rows import (
+    BuildRow,
+    Family,
+    Gpu,
+    Image,
+    Library,
+    Package,
+    PairedBy,
+    Part,
+    Role,
+    Rule,
+    Runtime,
+    Series,
+    SetRow,
+    Source,
+)
 from rocmpin.model import Requirement
 
 _UPPER_BOUNDS = ("==", "===", "<", "<=", "~=")

@@ -1,40 +1,138 @@
-"""The tables of the matrix and their keys. docs/matrix.md says what each means."""
+"""The matrix's tables, their keys, and a reader for each kind of value. docs/matrix.md says what each key means."""
 
 from __future__ import annotations
 
+import datetime
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
-from rocmpin.matrix import readers as read
 from rocmpin.matrix import rows
-from rocmpin.matrix.families import Family, PairedBy, Pairing, Part, Preference, ProbeScript, Role, Sdk
-from rocmpin.matrix.readers import Reader
-from rocmpin.matrix.rows import Evidence, Runtime
-from rocmpin.model import Severity, normalize
+from rocmpin.matrix.rows import Evidence, Family, PairedBy, Pairing, Part, Preference, ProbeScript, Role, Runtime, Sdk
+from rocmpin.model import Requirement, Severity, normalize
+from rocmpin.target import Release, Span
+
+# Readers for the values of a row. Each turns what TOML gave into a typed value, or raises `ValueError`.
+
+
+T = TypeVar("T")
+Reader = Callable[[Any], Any]
+
+
+def _of_type(kind: type[T], called: str) -> Callable[[Any], T]:
+    def read(value: Any) -> T:
+        # Not isinstance: true is an int, and a moment is a date.
+        if type(value) is not kind:
+            raise ValueError(f"must be {called}, not {value!r}")
+        return value
+
+    return read
+
+
+text = _of_type(str, "a quoted string")
+flag = _of_type(bool, "true or false")
+number = _of_type(int, "a whole number")
+date = _of_type(datetime.date, "a date such as 2026-12-25, without quotes")
+array = _of_type(list, "a list")
+table = _of_type(dict, "a table")
+
+
+def count(value: Any) -> int:
+    if number(value) < 0:
+        raise ValueError(f"must be 0 or more, not {value}")
+    return number(value)
+
+
+def parsed(parse: Callable[[str], T]) -> Callable[[Any], T]:
+    """Parse each distinct text once: the same few ranges and GPUs stand in hundreds of rows."""
+    remembered = cache(parse)
+    return lambda value: remembered(value if type(value) is str else text(value))
+
+
+def matching(pattern: str, example: str) -> Callable[[Any], str]:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} should look like {example}")
+        return value
+
+    return parsed(parse)
+
+
+def one_of(*choices: T) -> Callable[[Any], T]:
+    by_word = {str(choice): choice for choice in choices}
+
+    def read(value: Any) -> T:
+        if text(value) not in by_word:
+            raise ValueError(f"{value!r} is not one of {', '.join(by_word)}")
+        return by_word[value]
+
+    return read
+
+
+def each(read: Reader) -> Reader:
+    return lambda values: tuple(map(read, array(values)))
+
+
+def one_or_more(read: Reader) -> Reader:
+    return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
+
+
+def by_package(read: Reader) -> Reader:
+    return lambda values: {normalize(name): read(value) for name, value in table(values).items()}
+
+
+release = parsed(Release.parse)
+span = parsed(Span)
+requirement = parsed(Requirement.parse)
+texts = each(text)
+identifier = matching(r"[a-z0-9]+(-[a-z0-9.]+)*", "lower-case-words")
+gfx = matching(r"gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic", "gfx90a")
+_variable_name = matching(r"[A-Za-z_][A-Za-z0-9_]*", "ROCM_PATH")
+_versions = by_package(parsed(Version))
+
+
+def variables(values: Any) -> dict[str, str]:
+    return {_variable_name(name): text(value) for name, value in table(values).items()}
+
+
+def versions(values: Any) -> Any:
+    if not table(values):
+        raise ValueError("must name at least one package")
+    return _versions(values)
+
+
+def clauses(value: Any) -> str:
+    """A text, or several that are joined, so that a citation can be a row's own and a named one."""
+    return "; ".join(map(text, value)) if isinstance(value, list) else text(value)
+
+
+# The tables of the matrix and their keys. docs/matrix.md says what each means.
+
 
 EVIDENCE_KINDS = ("measured", "documented", "reported", "inferred")
 
-_EVIDENCE: dict[str, Reader] = {"evidence": read.one_of(*EVIDENCE_KINDS), "cite": read.clauses, "checked": read.date}
+_EVIDENCE: dict[str, Reader] = {"evidence": one_of(*EVIDENCE_KINDS), "cite": clauses, "checked": date}
 _PAIRING: dict[str, Reader] = {
-    "with": read.identifier,
-    "by": read.one_of(*PairedBy),
-    "rule": read.identifier,
-    "unless": read.identifier,
+    "with": identifier,
+    "by": one_of(*PairedBy),
+    "rule": identifier,
+    "unless": identifier,
 }
 _EXAMPLE: dict[str, Reader] = {
-    "run": read.text,
-    "input": read.texts,
-    "installed": read.each(read.requirement),
-    "host": lambda files: {path: read.text(content) for path, content in read.table(files).items()},
-    "variables": read.variables,
-    "fixture": read.text,
-    "log": read.text,
+    "run": text,
+    "input": texts,
+    "installed": each(requirement),
+    "host": lambda files: {path: text(content) for path, content in table(files).items()},
+    "variables": variables,
+    "fixture": text,
+    "log": text,
 }
-_runtime = read.one_of(*Runtime)
-_package_name = read.parsed(normalize)
+_runtime = one_of(*Runtime)
+_package_name = parsed(normalize)
 
 
 class Table(NamedTuple):
@@ -52,7 +150,7 @@ def _build_identity(row: rows.BuildRow) -> str:
 
 
 def _pairing(value: Any) -> Pairing:
-    keys = read.table(value)
+    keys = table(value)
     if not {"with", "by"} <= keys.keys() <= _PAIRING.keys():
         raise ValueError("a pairing has the keys with and by, and may have rule and unless")
     values = {key: _PAIRING[key](keys[key]) for key in keys}
@@ -61,7 +159,7 @@ def _pairing(value: Any) -> Pairing:
 
 def _example(value: Any) -> rows.Example:
     values = {}
-    for key, item in read.table(value).items():
+    for key, item in table(value).items():
         if key not in _EXAMPLE:
             raise ValueError(f"unknown key {key!r}; the keys are {', '.join(_EXAMPLE)}")
         values[key] = _EXAMPLE[key](item)
@@ -75,64 +173,64 @@ TABLES = {
         rows.Series,
         lambda row: str(row.series),
         {
-            "series": read.release,
-            "hip": read.release,
-            "gpus": read.each(read.gfx),
-            "driver_window": read.span,
-            "sdk_source": read.identifier,
+            "series": release,
+            "hip": release,
+            "gpus": each(gfx),
+            "driver_window": span,
+            "sdk_source": identifier,
         },
     ),
     "library": Table(
         rows.Library,
         lambda row: row.soname,
-        {"soname": read.text, "present": read.span, "absent": read.span, "symbols": read.text, "debian": read.text},
+        {"soname": text, "present": span, "absent": span, "symbols": text, "debian": text},
     ),
     "platform": Table(
         rows.Vendor,
         lambda row: row.name,
-        {"name": read.text, "libraries": read.texts, "optional_in": read.each(_package_name)},
+        {"name": text, "libraries": texts, "optional_in": each(_package_name)},
     ),
     "gpu": Table(
         rows.Gpu,
         lambda row: row.gfx,
         {
-            "gfx": read.gfx,
-            "products": read.texts,
-            "generic": read.gfx,
-            "integrated": read.flag,
-            "sdk_family": read.text,
-            "override": read.release,
-            "override_for": read.each(read.identifier),
-            "override_inferred_for": read.each(read.identifier),
-            "override_rocm": read.span,
+            "gfx": gfx,
+            "products": texts,
+            "generic": gfx,
+            "integrated": flag,
+            "sdk_family": text,
+            "override": release,
+            "override_for": each(identifier),
+            "override_inferred_for": each(identifier),
+            "override_rocm": span,
         },
     ),
     "source": Table(
         rows.Source,
         lambda row: row.id,
         {
-            "id": read.identifier,
-            "kind": read.one_of("main", "index", "listing", "files"),
-            "url": read.matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
-            "aliases": read.texts,
-            "absent": read.each(read.number),
-            "complete": read.flag,
-            "build_plan": read.span,
-            "keeps_days": read.number,
-            "device_extras": read.flag,
-            "label": read.matching(r"[a-z0-9.]*\{rocm\}", "rocm{rocm}"),
-            "channel": read.matching(r"[\w.-]*\{rocm\}[\w.-]*", "rocm-rel-{rocm}"),
-            "folder": read.matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
+            "id": identifier,
+            "kind": one_of("main", "index", "listing", "files"),
+            "url": matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
+            "aliases": texts,
+            "absent": each(number),
+            "complete": flag,
+            "build_plan": span,
+            "keeps_days": number,
+            "device_extras": flag,
+            "label": matching(r"[a-z0-9.]*\{rocm\}", "rocm{rocm}"),
+            "channel": matching(r"[\w.-]*\{rocm\}[\w.-]*", "rocm-rel-{rocm}"),
+            "folder": matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
             "serves": _package_name,
-            "supplies": read.each(_package_name),
-            "torch_backend": read.flag,
+            "supplies": each(_package_name),
+            "torch_backend": flag,
         },
         inherited=("torch_backend",),
     ),
     "image": Table(
         rows.Image,
         lambda row: " ".join(row.names),
-        {"names": read.texts, "frameworks": read.each(read.identifier), "tag_is_rocm": read.flag},
+        {"names": texts, "frameworks": each(identifier), "tag_is_rocm": flag},
     ),
     "sdk": Table(
         Sdk,
@@ -140,33 +238,33 @@ TABLES = {
         {
             "package": _package_name,
             "core": _package_name,
-            "core_folder": read.text,
-            "library_folders": read.text,
-            "kernel_prefixes": read.texts,
-            "discrete_suffix": read.text,
-            "device_wheel": read.matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
+            "core_folder": text,
+            "library_folders": text,
+            "kernel_prefixes": texts,
+            "discrete_suffix": text,
+            "device_wheel": matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
         },
     ),
     "family": Table(
         Family,
         lambda row: row.name,
         {
-            "name": read.identifier,
-            "title": read.text,
+            "name": identifier,
+            "title": text,
             "lead": _package_name,
-            "module": read.matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
-            "probe": read.one_of(*ProbeScript),
-            "prefers": read.one_of(*Preference),
-            "cuda_packages": read.texts,
-            "cuda_libraries": read.texts,
-            "rocm_libraries": read.texts,
-            "cpu_rule": read.identifier,
-            "brings_triton": read.flag,
-            "preloads_runtime": read.flag,
-            "window_days": read.count,
-            "reach": read.count,
-            "in_step_days": read.count,
-            "keeps_current": read.each(_package_name),
+            "module": matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
+            "probe": one_of(*ProbeScript),
+            "prefers": one_of(*Preference),
+            "cuda_packages": texts,
+            "cuda_libraries": texts,
+            "rocm_libraries": texts,
+            "cpu_rule": identifier,
+            "brings_triton": flag,
+            "preloads_runtime": flag,
+            "window_days": count,
+            "reach": count,
+            "in_step_days": count,
+            "keeps_current": each(_package_name),
         },
         inherited=("probe",),
     ),
@@ -174,16 +272,16 @@ TABLES = {
         Role,
         lambda row: row.name,
         {
-            "name": read.identifier,
-            "part": read.one_of(*Part),
-            "family": read.identifier,
-            "gpu_code": read.flag,
-            "pairs": read.one_or_more(_pairing),
-            "patches_alike": read.flag,
-            "title": read.text,
-            "advice": read.text,
-            "cuda_rule": read.identifier,
-            "flavour_of": read.identifier,
+            "name": identifier,
+            "part": one_of(*Part),
+            "family": identifier,
+            "gpu_code": flag,
+            "pairs": one_or_more(_pairing),
+            "patches_alike": flag,
+            "title": text,
+            "advice": text,
+            "cuda_rule": identifier,
+            "flavour_of": identifier,
         },
     ),
     "package": Table(
@@ -191,87 +289,87 @@ TABLES = {
         lambda row: row.name,
         {
             "name": _package_name,
-            "role": read.identifier,
+            "role": identifier,
             "untagged": _runtime,
-            "hip": read.number,
-            "listed": read.parsed(SpecifierSet),
-            "binds_rocm": read.flag,
-            "conda": read.texts,
-            "depends_on": read.texts,
-            "prefetch": read.texts,
-            "sdist_requires": read.texts,
-            "sdist_variables": read.variables,
+            "hip": number,
+            "listed": parsed(SpecifierSet),
+            "binds_rocm": flag,
+            "conda": texts,
+            "depends_on": texts,
+            "prefetch": texts,
+            "sdist_requires": texts,
+            "sdist_variables": variables,
         },
     ),
     "build": Table(
         rows.BuildRow,
         _build_identity,
         {
-            "packages": read.versions,
-            "source": read.identifier,
-            "channel": read.text,
-            "tag": read.text,
+            "packages": versions,
+            "source": identifier,
+            "channel": text,
+            "tag": text,
             "runtime": _runtime,
-            "built_for": read.release,
-            "rocm": read.span,
-            "hip": read.number,
-            "python": read.span,
-            "glibc": read.release,
-            "gfx": read.each(read.gfx),
-            "accepts": read.each(read.gfx),
-            "partial": read.each(read.one_of("python", "gfx")),
-            "sonames": read.texts,
-            "opens": read.texts,
-            "bitcode": read.number,
-            "requires": read.by_package(read.texts),
-            "enforces": read.by_package(read.texts),
-            "extras": read.texts,
-            "broken": read.text,
-            "yanked": read.flag,
-            "avoid": read.flag,
-            "released": read.date,
+            "built_for": release,
+            "rocm": span,
+            "hip": number,
+            "python": span,
+            "glibc": release,
+            "gfx": each(gfx),
+            "accepts": each(gfx),
+            "partial": each(one_of("python", "gfx")),
+            "sonames": texts,
+            "opens": texts,
+            "bitcode": number,
+            "requires": by_package(texts),
+            "enforces": by_package(texts),
+            "extras": texts,
+            "broken": text,
+            "yanked": flag,
+            "avoid": flag,
+            "released": date,
         },
     ),
     "set": Table(
         rows.SetRow,
         lambda row: row.id,
         {
-            "id": read.identifier,
-            "members": read.versions,
-            "rocm": read.span,
-            "sources": read.by_package(read.identifier),
+            "id": identifier,
+            "members": versions,
+            "rocm": span,
+            "sources": by_package(identifier),
         },
     ),
     "rule": Table(
         rows.Rule,
         lambda row: row.id,
         {
-            "id": read.identifier,
-            "summary": read.text,
-            "fix": read.text,
-            "severity": read.one_of(*Severity),
-            "when": read.one_or_more(read.requirement),
-            "runtime": read.each(_runtime),
-            "sources": read.each(read.identifier),
-            "built_for": read.span,
-            "beside": read.one_or_more(read.requirement),
-            "beside_built_for": read.span,
-            "unless": read.one_or_more(read.requirement),
-            "needs": read.requirement,
-            "adds": read.flag,
-            "leave_out": read.flag,
-            "in_stacks": read.flag,
-            "indirect": read.one_of(*rows.Indirect),
-            "rocm": read.span,
-            "gfx": read.each(read.gfx),
-            "python": read.span,
-            "glibc": read.span,
-            "remedy": read.variables,
-            "headers": read.texts,
-            "offers_command": read.flag,
-            "logs": read.each(read.one_or_more(read.text)),
-            "blames": read.each(_package_name),
-            "harmless": read.flag,
+            "id": identifier,
+            "summary": text,
+            "fix": text,
+            "severity": one_of(*Severity),
+            "when": one_or_more(requirement),
+            "runtime": each(_runtime),
+            "sources": each(identifier),
+            "built_for": span,
+            "beside": one_or_more(requirement),
+            "beside_built_for": span,
+            "unless": one_or_more(requirement),
+            "needs": requirement,
+            "adds": flag,
+            "leave_out": flag,
+            "in_stacks": flag,
+            "indirect": one_of(*rows.Indirect),
+            "rocm": span,
+            "gfx": each(gfx),
+            "python": span,
+            "glibc": span,
+            "remedy": variables,
+            "headers": texts,
+            "offers_command": flag,
+            "logs": each(one_or_more(text)),
+            "blames": each(_package_name),
+            "harmless": flag,
             "example": _example,
         },
     ),

@@ -6,18 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rocmpin.addresses import as_url
 from rocmpin.errors import UsageError
-from rocmpin.index.cache import Cache
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.credentials import Credentials
-from rocmpin.index.mirrors import Mirrors
-from rocmpin.index.pipconfig import PipConfig
-from rocmpin.index.sources import IndexOptions, Sources
-from rocmpin.index.transport import Transport
+from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.model import MAIN_INDEX
+from rocmpin.network.auth import Credentials
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import PipConfig
+from rocmpin.network.transport import Mirrors, Transport
 from rocmpin.plan.config import Config
 from rocmpin.progress import Progress
+from rocmpin.urls import as_url
 
 
 @contextmanager

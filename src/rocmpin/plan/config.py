@@ -1,20 +1,38 @@
-"""The settings of one run, completed and parsed, with the matrix that they name."""
+"""The settings of one run, completed and parsed, with the matrix and the target that they name."""
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from packaging.version import Version
 
 from rocmpin.errors import UsageError
+from rocmpin.files import read_text
+from rocmpin.host.machine import Machine
 from rocmpin.lockfiles.header import Header
 from rocmpin.matrix import load_matrix
-from rocmpin.matrix.values import parse_glibc, parse_python, parse_rocm
+from rocmpin.matrix.lookup import Matrix
 from rocmpin.model import Waivers, normalize
-from rocmpin.plan.settings import Settings
-from rocmpin.releases import Release
-from rocmpin.wording import join_words
+from rocmpin.plan.settings import RECORDED, Recorded, Settings, as_list, from_variables
+from rocmpin.progress import Progress
+from rocmpin.target import PYTHONS, Release, Target
+from rocmpin.text import join_words
+
+if TYPE_CHECKING:
+    from rocmpin.host.installed import Installed
+    from rocmpin.host.interpreter import Interpreter
+    from rocmpin.host.machine import GpuNode
+    from rocmpin.host.rocm import RocmInstall
+
+
+# The settings of one run, completed and parsed, with the matrix that they name.
+
 
 _MOST_CHOICES_LISTED = 19
 
@@ -81,3 +99,193 @@ def suggestion(name: str, choices: Sequence[str], most_listed: int = _MOST_CHOIC
 
 def _words(values: Sequence[str] | None) -> list[str]:
     return [word for value in values or () for word in value.replace(",", " ").split()]
+
+
+# The target: what the settings state, with the gaps filled from this host. The host is read only for a gap.
+
+
+class TargetFinder:
+    def __init__(self, config: Config, progress: Progress | None = None) -> None:
+        self._config, self._matrix = config, config.matrix
+        self._progress = progress or Progress()
+        self.machine = Machine()
+        self._installs: dict[tuple[Version, Path] | None, list[RocmInstall]] = {}
+
+    def for_a_file(self) -> Target:
+        """For `lock` and `audit`, which with --rocm read nothing of the host but this Python's version."""
+        config = self._config
+        python = config.stated_python or PythonVersion(Release(sys.version_info[:3]), _is_free_threaded())
+        rocm = config.stated_rocm or self.detected_rocm(self.rocm_installs())
+        gfx = self.gfx(detect=config.stated_rocm is None)
+        return Target(python.release, rocm, gfx, config.stated_glibc, python.free_threaded)
+
+    def for_an_environment(self, interpreter: Interpreter, rocm: Release | None) -> Target:
+        glibc = self._config.stated_glibc or self.machine.glibc(interpreter.glibc)
+        return Target(interpreter.version, rocm, self.gfx(detect=True), glibc, interpreter.free_threaded)
+
+    @cached_property
+    def gpus(self) -> list[GpuNode]:
+        from rocmpin.host.machine import find_gpus
+
+        return find_gpus(self.machine)
+
+    def gfx(self, *, detect: bool) -> tuple[str, ...]:
+        settings = self._config.settings
+        if settings.gfx is not None:
+            return parse_gfx(self._matrix, settings.gfx)
+        if not (detect or settings.rocminfo):
+            return ()
+        from rocmpin.host.machine import gpus_in_rocminfo, visible_gpus, working_targets
+
+        if settings.rocminfo:
+            return working_targets(self._matrix, gpus_in_rocminfo(read_text(settings.rocminfo)))
+        # A shell that hides every GPU, as for a run on the CPU, says nothing of which one the packages are for.
+        return working_targets(self._matrix, visible_gpus(self.gpus, self.machine.variables) or self.gpus)
+
+    def rocm_installs(self, installed: Sequence[Installed] = ()) -> list[RocmInstall]:
+        """This host's, led by the pip SDK if that is among the installed packages."""
+        from rocmpin.host.rocm import find_rocm
+
+        sdk = self._sdk_among(installed)
+        if sdk not in self._installs:
+            self._installs[sdk] = find_rocm(self._matrix, self.machine, sdk)
+        return self._installs[sdk]
+
+    def _sdk_among(self, installed: Sequence[Installed]) -> tuple[Version, Path] | None:
+        for package in installed:
+            version = package.dist.version
+            # The main index has an empty placeholder of the same name, numbered 0.x.
+            if self._matrix.is_sdk_core(package.dist.name) and version and version.major > 0:
+                return version, package.info.parent
+        return None
+
+    def detected_rocm(self, installs: Sequence[RocmInstall], remembered: Release | None = None) -> Release | None:
+        """None also where several stand side by side and nothing says which is meant.
+
+        What an environment `remembered` picks among them, and stands in where the host shows none.
+        """
+        if not installs:
+            return remembered
+        for install in installs:
+            if remembered and install.release.agrees_with(remembered) and not installs[0].is_sdk:
+                self._progress.say(f"Found {install}")
+                return install.release
+        side_by_side = {install.release.series for install in installs if not install.is_default}
+        if not installs[0].is_default and len(side_by_side) > 1:
+            self._progress.warn(f"this host has {join_words(installs)}; choose one with --rocm or ROCM_PATH")
+            return None
+        self._progress.say(f"Found {installs[0]}")
+        return installs[0].release
+
+
+def _is_free_threaded() -> bool:
+    return "t" in getattr(sys, "abiflags", "")
+
+
+# Target values as people type them.
+
+
+_ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
+_PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
+_GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
+_BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics|tm)\b|[^a-z0-9]|^rx")
+_SHORTEST_PART_OF_A_NAME = 3
+
+
+def parse_rocm(matrix: Matrix, text: str) -> Release:
+    """`6.0`, `6.0.2`, `rocm-6.0.2`, `6.0.2-115`. A release that the matrix lacks is still a release."""
+    found = _ROCM.fullmatch(text.strip().lower())
+    if not found:
+        raise UsageError(f"{text!r} is not a ROCm release", hint="write it as 6.2 or 6.2.4")
+    if found[2] is None:
+        choices = [series for series in matrix.series if series.major == int(found[1])] or list(matrix.series)
+        raise UsageError(f"ROCm {text} is ambiguous", hint=f"choose {join_words(choices, 'or')}")
+    return Release(int(part) for part in found.groups() if part and part.isdigit())
+
+
+def parse_python(text: str) -> tuple[Release, bool]:
+    """The release, and whether it is the free-threaded build (`3.13t`)."""
+    found = _PYTHON.fullmatch(text.strip().lower())
+    if not found:
+        raise UsageError(f"{text!r} is not a Python version", hint="write it as 3.11 or 3.11.7")
+    release = Release(int(part) for part in found.groups()[:3] if part)
+    if release < PYTHONS[0]:
+        raise UsageError(f"Python {release} is too old: rocmpin works for {PYTHONS[0]} and later")
+    return release, bool(found[4])
+
+
+def parse_glibc(text: str) -> Release:
+    if not re.fullmatch(r"2[._]\d{1,2}", text.strip()):
+        raise UsageError(f"{text!r} is not a glibc version", hint="write it as 2.28; `ldd --version` prints it")
+    return Release.parse(text.strip().replace("_", "."))
+
+
+def parse_gfx(matrix: Matrix, values: Iterable[str]) -> tuple[str, ...]:
+    """Targets from `gfx90a`, `gfx90a:xnack-`, `MI250X` or `RX 7900 XTX`, several to a value if need be."""
+    names = [name.strip() for value in values for name in re.split(r"[,;]|\s+(?=gfx)", value) if name.strip()]
+    return tuple(sorted({_gfx_of(matrix, name) for name in names}))
+
+
+def _gfx_of(matrix: Matrix, name: str) -> str:
+    if found := _GFX.fullmatch(name.lower()):
+        return found[1]
+    products = _products_called(matrix, name)
+    if not products:
+        hint = "give its target, such as gfx90a; `rocminfo | grep gfx` prints it"
+        raise UsageError(f"unknown GPU {name!r}", hint=hint)
+    if len(set(products.values())) > 1:
+        choices = join_words((f"{product} ({gfx})" for product, gfx in products.items()), "or")
+        raise UsageError(f"GPU {name!r} is ambiguous", hint=f"choose {choices}")
+    return next(iter(products.values()))
+
+
+def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
+    """The products of that name, or else those whose names hold it, each with its target."""
+    wanted = _model_of(name)
+    products = {product: gpu.gfx for gpu in matrix.gpus.values() for product in gpu.products}
+    exact = {product: gfx for product, gfx in products.items() if _model_of(product) == wanted}
+    if exact or len(wanted) < _SHORTEST_PART_OF_A_NAME:
+        return exact
+    part = re.compile(rf"(?<!\d){wanted}(?!\d)" if wanted.isdigit() else wanted)  # an RX 550 is no RX 5500
+    return {product: gfx for product, gfx in products.items() if part.search(_model_of(product))}
+
+
+def _model_of(product: str) -> str:
+    """`AMD Radeon RX 7900 XTX` is `7900xtx`."""
+    return _BRAND_WORDS.sub("", product.lower())
+
+
+# The settings that the caller gave, by flag or by variable, and how they combine with those that a lock records.
+
+
+def is_from_caller(given: Settings, name: str) -> bool:
+    """Whether a flag or a variable sets it, which counts for more than anything that a file says."""
+    return _from_caller(given, name) is not None
+
+
+def with_recorded(given: Settings, recorded: Settings) -> Settings:
+    """`given`, with a lock's choices wherever no flag or variable speaks. Permissions and overrides add up."""
+    values: dict[str, Any] = {}
+    for setting in RECORDED:
+        earlier, now = getattr(recorded, setting.name), _from_caller(given, setting.name)
+        if now is None:
+            values[setting.name] = earlier
+        elif earlier and setting.extends_recorded:
+            restated = set(map(_subject_of, as_list(now)))
+            values[setting.name] = [item for item in earlier if _subject_of(item) not in restated] + as_list(now)
+    return replace(given, **values)
+
+
+def as_recorded(given: Settings) -> Settings:
+    """What a header's command states. It names the GPUs themselves, so that it needs no saved rocminfo."""
+    names = [setting.name for setting in RECORDED if setting.recorded is Recorded.FROM_FLAG_OR_VARIABLE]
+    return replace(given, rocminfo=None, **{name: _from_caller(given, name) for name in names})
+
+
+def _from_caller(given: Settings, name: str) -> Any:
+    value = getattr(given, name)
+    return from_variables().get(name) if value is None else value
+
+
+def _subject_of(requirement: str) -> str:
+    return normalize(re.split(r"[^\w.:-]", requirement.strip())[0])

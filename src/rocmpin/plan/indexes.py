@@ -6,21 +6,25 @@ import datetime
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
-from rocmpin.errors import NetworkError, UsageError
-from rocmpin.index.cache import Cache
+from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.pipconfig import PipConfig
-from rocmpin.index.sources import IndexOptions, Sources
-from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.settings import parse_cutoff
-from rocmpin.matrix import Origin
-from rocmpin.model import MAIN_INDEX, normalize
+from rocmpin.index.listings import IndexOptions, Sources
+from rocmpin.lockfiles.document import Document, Ignored, parse_cutoff
+from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
+from rocmpin.matrix.profile import names_cuda, names_no_gpu_of_ours
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, Tier, normalize, one_by_one
+from rocmpin.network.cache import Cache
+from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.routing import Router
 from rocmpin.progress import Progress
+from rocmpin.reasons.builds import index_name
+from rocmpin.reasons.notes import TiedToOtherHardware
+from rocmpin.resolve.cuda import is_cuda_index
+from rocmpin.urls import as_url, without_credentials
 
 
 class _Addresses(NamedTuple):
@@ -119,3 +123,150 @@ def _cutoff(inputs: Inputs) -> datetime.datetime | None:
         hint = "write it as 2026-12-25 or 2026-12-25T12:00:00Z"
         raise UsageError(f"--exclude-newer {text} is not a date", hint=hint)
     return moment
+
+
+# One routing out of all the inputs: the order of the indexes, and what each name is tied to.
+
+
+class _Tie(NamedTuple):
+    name: str
+    indexes: Tier
+    location: Location
+    is_reserved: bool = False
+    """Its file does not ask for the package, so it gives way to a file that does."""
+
+
+class Router:
+    def __init__(self, inputs: Inputs, options: IndexOptions) -> None:
+        """`options` are those that the inputs give in pip's own terms."""
+        self._inputs, self._matrix, self._options = inputs, inputs.matrix, options
+        self._sources = Sources(options, inputs.pip, Cache())
+        self._routings = [document.routing for document in inputs.documents]
+
+    def routing(self) -> Routing:
+        bans: dict[str, Tier] = {}
+        for routing in self._routings:
+            bans |= routing.bans
+        return Routing(
+            self._tiers(),
+            first_index_wins=any(routing.first_index_wins for routing in self._routings),
+            ties=self._ties_that_hold(),
+            bans=bans,
+            flat=frozenset(index for routing in self._routings for index in routing.flat),
+        )
+
+    def ties_set_aside(self) -> list[Ignored]:
+        """A project that was written for NVIDIA ties its framework to an index whose builds would be of no use.
+
+        A CUDA index is only a way of spelling the build, and the resolver tells of it with the others.
+        """
+        set_aside = [tie for tie in self._ties if self._is_for_other_hardware(tie) and not self._is_to_cuda(tie)]
+        return [Ignored(TiedToOtherHardware(tie.name, tie.indexes[0]), tie.location) for tie in set_aside]
+
+    def _is_to_cuda(self, tie: _Tie) -> bool:
+        origin = self._matrix.locate(tie.indexes[0])
+        return origin is not None and is_cuda_index(origin)
+
+    def _tiers(self) -> tuple[Tier, ...] | None:
+        """Extra indexes from the command line or a requirements file go first, as they do with uv."""
+        documents = [document for document in self._inputs.documents if document.routing.tiers is not None]
+        if not documents:
+            return None
+        tiers = list(dict.fromkeys(tier for document in documents for tier in self._tiers_of(document)))
+        if len(documents) > 1:
+            tiers.sort(key=lambda tier: tier == (MAIN_INDEX,))  # or one file's would hide another's own indexes
+        return (*one_by_one(map(as_url, self._options.extra_index_urls)), *tiers)
+
+    def _tiers_of(self, document: Document) -> list[Tier]:
+        stated = document.routing.tiers or ()
+        main = self._main_index_of(document)
+        tiers = [tuple(main if index == MAIN_INDEX else index for index in tier) for tier in stated]
+        ordinary = list(filter(None, map(self._without_rocm_sources, tiers)))
+        if ordinary != tiers and not any(MAIN_INDEX in tier for tier in ordinary):
+            ordinary.append((MAIN_INDEX,))  # in the place of the vendor's copies, and after the project's own indexes
+        return ordinary
+
+    def _main_index_of(self, document: Document) -> str:
+        """What `MAIN_INDEX` means in this file, which is not the run's main index if another input names one first."""
+        own = document.index_url
+        if own is None or own in (MAIN_INDEX, self._options.index_url) or self._sources.is_main(own, only_default=True):
+            return MAIN_INDEX
+        # Of Poetry's several primary sources, none is the one that --index-url could mean to replace.
+        stands_alone = (MAIN_INDEX,) in (document.routing.tiers or ())
+        return MAIN_INDEX if self._inputs.config.settings.index_url and stands_alone else own
+
+    def _without_rocm_sources(self, tier: Tier) -> Tier:
+        """Ordinary packages come from the main index, and not from the copies that a vendor keeps."""
+        return tuple(index for index in tier if index == MAIN_INDEX or not self._matrix.locate(index))
+
+    def _ties_that_hold(self) -> dict[str, Tier]:
+        ties: dict[str, _Tie] = {}
+        for tie in self._ties:
+            if not self._is_for_other_hardware(tie):
+                earlier = ties.setdefault(tie.name, tie)
+                if not tie.is_reserved:
+                    _check_agrees(tie, earlier)
+        return {name: tie.indexes for name, tie in ties.items()}
+
+    @cached_property
+    def _ties(self) -> list[_Tie]:
+        stated = (tie for document in self._inputs.documents for tie in self._ties_in(document))
+        ties = (tie._replace(indexes=tuple(self._spelling(tie.name, one) for one in tie.indexes)) for tie in stated)
+        return sorted(ties, key=lambda tie: tie.is_reserved)
+
+    def _ties_in(self, document: Document) -> Iterator[_Tie]:
+        whole_file = Location(document.name)
+        for pattern, indexes in document.routing.ties.items():
+            yield _Tie(pattern, indexes, whole_file)
+        reserved = set(map(id, document.reserved))
+        for line in document.tied_requirements():
+            if line.index and _is_to_be_looked_for(line):
+                yield _Tie(line.name, (line.index,), line.location or whole_file, id(line) in reserved)
+
+    def _spelling(self, name: str, index: str) -> str:
+        """pip's default index stands for the user's mirror of it. The matrix knows the main index by no address."""
+        if index == MAIN_INDEX or self._matrix.locate(index):
+            return index
+        if not self._matrix.dictates(name) and self._options.index_url:
+            return index
+        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.dictates(name)) else index
+
+    def _is_for_other_hardware(self, tie: _Tie) -> bool:
+        """The matrix knows the index, has ROCm builds of the package, and has none there."""
+        matrix = self._matrix
+        family, origin = matrix.family(tie.name), matrix.locate(tie.indexes[0])
+        if (
+            origin is None
+            or not matrix.governs(tie.name)
+            or (family and family.name in self._inputs.config.waivers.cpu)
+        ):
+            return False
+        if matrix.is_add_on(tie.name):
+            return _has_cuda_build_of_add_on(matrix, origin, tie.name)
+        builds = [build for build in matrix.builds(tie.name) if origin.holds(build)]
+        runtimes = {profile_of(matrix, matrix.distribution(build)).runtime for build in builds}
+        if origin.source.is_main:
+            return family is not None and not family.has_plugins and runtimes <= {Runtime.CUDA}
+        return names_cuda(origin.channel) or names_no_gpu_of_ours(origin.channel)
+
+
+def _has_cuda_build_of_add_on(matrix: Matrix, origin: Origin, name: str) -> bool:
+    """A tie to a CPU index stays, as that build may be the very one to take."""
+    package = matrix.package(name)
+    if origin.source.is_main and package and package.untagged is Runtime.CUDA:
+        return not all(map(matrix.on_main_index, matrix.builds(name)))
+    return is_cuda_index(origin)
+
+
+def _is_to_be_looked_for(requirement: Requirement) -> bool:
+    """Not if it has an address, or if its index is only a lock's note of where a file once came from."""
+    return not requirement.url and not (requirement.index or "").startswith("source: ")
+
+
+def _check_agrees(tie: _Tie, earlier: _Tie) -> None:
+    def bare(indexes: Tier) -> set[str]:
+        return {without_credentials(index).rstrip("/") for index in indexes}
+
+    if bare(tie.indexes) != bare(earlier.indexes):
+        here, there = (without_credentials(index_name(one.indexes[0])) for one in (tie, earlier))
+        raise InputError(f"ties {tie.name} to {here}, and {earlier.location} ties it to {there}", *tie.location)

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rocmpin.addresses import is_url, local_path, without_credentials
 from rocmpin.errors import UsageError
-from rocmpin.files import TextFile, read_text
-from rocmpin.index.credentials import Credentials
-from rocmpin.index.pipconfig import PipConfig
-from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.header import Header
-from rocmpin.lockfiles.lockedtrees import LockedTree
+from rocmpin.files import TextFile, decode_file, parse_toml, read_text
+from rocmpin.index.listings import IndexOptions
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.header import Header, LockedTree
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.requirements import NotFetched, RequirementsReader, read_constraints
-from rocmpin.lockfiles.selection import ProjectUse
+from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
-from rocmpin.model import Requirement
+from rocmpin.model import Requirement, normalize
+from rocmpin.network.auth import Credentials
+from rocmpin.network.pipconfig import PipConfig
+from rocmpin.network.transport import Fatal, read_body, status_of
+from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.config import Config
-from rocmpin.plan.settings import Settings, Wanted
+from rocmpin.plan.settings import Settings, Wanted, editable
+from rocmpin.progress import Progress
 from rocmpin.target import Target
-from rocmpin.variables import as_literal
+from rocmpin.urls import as_literal, is_url, local_path, without_credentials
 from rocmpin.wheels import CoreMetadata
+
+if TYPE_CHECKING:
+    import httpx
+
 
 _FORMATS_WITHOUT_VARIABLES = ("pylock.toml", "uv.lock", "poetry.lock", "pixi.lock")
 """Their own tools expand nothing in them, so a `${NAME}` there came from an index's page."""
@@ -116,7 +123,6 @@ class InputFiles:
             return read_text(name)
         if path := local_path(name):
             return read_text(path)
-        from rocmpin.plan.remote import fetch_file
 
         shown = without_credentials(name)
         if shown not in self._fetched:
@@ -183,3 +189,101 @@ def _without_indexes(document: Document) -> Document:
 
 def nothing_asked_for() -> UsageError:
     return UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")
+
+
+# What a command takes when it is asked for nothing: the project in the working folder.
+
+
+_PYPROJECT = "pyproject.toml"
+_REQUIREMENTS = "requirements.txt"
+_FILES_TO_INSTALL = (_REQUIREMENTS, "requirements.in", "Pipfile")
+_FILES_TO_LOCK = ("requirements.in", _REQUIREMENTS, "Pipfile")
+"""Beside a requirements.in, the requirements.txt is what was compiled from it."""
+
+
+def or_this_project(wanted: Wanted, progress: Progress, *, to_lock: bool = False) -> Wanted:
+    """`wanted` if it names anything, and otherwise with the project, which is announced."""
+    if not wanted.is_empty:
+        return wanted
+    wanted = _with_project(wanted, _FILES_TO_LOCK if to_lock else _FILES_TO_INSTALL)
+    words = [*wanted.requirements, *(f"-r {shlex.quote(str(file))}" for file in wanted.files)]
+    progress.say(f"Taking the project in this folder: {' '.join(words)}")
+    if wanted.requirements and Path(_REQUIREMENTS).is_file() and not to_lock:
+        progress.say(f"Its {_REQUIREMENTS} is not read; for that too, pass -e . -r {_REQUIREMENTS}")
+    return wanted
+
+
+def _with_project(wanted: Wanted, fallbacks: tuple[str, ...]) -> Wanted:
+    pyproject = parse_toml(read_text(_PYPROJECT)) if Path(_PYPROJECT).is_file() else {}
+    if _is_a_package(pyproject):
+        return _with_package(wanted, pyproject)
+    if _lists_dependencies(pyproject):
+        return replace(wanted, files=[_PYPROJECT])
+    for name in fallbacks:
+        if Path(name).is_file():
+            return replace(wanted, files=[name])
+    if "dependency-groups" in pyproject:
+        return replace(wanted, files=[_PYPROJECT])
+    raise UsageError(
+        f"nothing was asked for, and this folder has no project: no setup.py, {_REQUIREMENTS} "
+        f"or {_PYPROJECT} with dependencies",
+        hint="name requirements, a file of them with -r, or a folder with -e",
+    )
+
+
+def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
+    """An extra is part of the package's metadata. A group is only in the file, so it stays an option."""
+    groups = [*_table(pyproject, "dependency-groups"), *_table(pyproject, "tool", "poetry", "group")]
+    groups += _table(pyproject, "tool", "pdm", "dev-dependencies")
+    if any("dev-dependencies" in _table(pyproject, "tool", tool) for tool in ("uv", "poetry")):
+        groups.append("dev")
+    if not set(map(normalize, groups)).isdisjoint(map(normalize, wanted.extras)):
+        return replace(wanted, requirements=[editable(".")])
+    folder = f".[{','.join(wanted.extras)}]" if wanted.extras else "."
+    return replace(wanted, requirements=[editable(folder)], extras=())
+
+
+def _is_a_package(pyproject: dict[str, Any]) -> bool:
+    """As uv, Poetry and PDM tell it. Many a pyproject.toml only configures a formatter, or lists what scripts need."""
+    for tool, key in (("uv", "package"), ("poetry", "package-mode"), ("pdm", "distribution")):
+        stated = _table(pyproject, "tool", tool).get(key)
+        if isinstance(stated, bool):
+            return stated
+    if Path("setup.py").is_file():
+        return True
+    has_metadata = "project" in pyproject or _table(pyproject, "tool", "poetry") or Path("setup.cfg").is_file()
+    has_backend = "build-system" in pyproject or "dynamic" in _table(pyproject, "project")
+    return bool(has_metadata) and has_backend
+
+
+def _lists_dependencies(pyproject: dict[str, Any]) -> bool:
+    project = _table(pyproject, "project")
+    if project.get("dependencies") or project.get("optional-dependencies"):
+        return True
+    return bool(_table(pyproject, "tool", "poetry") or _table(pyproject, "tool", "uv", "workspace"))
+
+
+def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Empty where there is none. A value of the wrong type is for the file's own reader to report."""
+    for key in keys:
+        value = document.get(key)
+        document = value if isinstance(value, dict) else {}
+    return document
+
+
+# A requirements or constraints file that is given by its address.
+
+
+def fetch_file(address: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
+    """It gets the login of an index on its host. It is never cached, since it may hold logins itself."""
+    name = credentials.take_from(address)
+    options = IndexOptions(config.settings.index_url, tuple(config.settings.extra_index_url or ()))
+    with open_catalog(config, options, pip, credentials, Progress()) as catalog:
+        data = catalog.transport.get(name, _body_of, dict)
+    return decode_file(name, data)
+
+
+def _body_of(response: httpx.Response) -> bytes:
+    if response.status_code != 200:
+        raise Fatal(status_of(response))
+    return read_body(response)

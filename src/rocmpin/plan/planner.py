@@ -8,29 +8,28 @@ from functools import partial
 from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.addresses import filename_of
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.index.downloads import LocalFile
-from rocmpin.index.workers import in_parallel
 from rocmpin.matrix import Matrix, Origin, profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Waivers
+from rocmpin.network.download import LocalFile
+from rocmpin.network.workers import in_parallel
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.locked import file_with_hash, with_locks
+from rocmpin.plan.no_system_rocm import with_a_runtime
 from rocmpin.plan.projects import check_sources_were_read
-from rocmpin.plan.requests import build_request
-from rocmpin.plan.standalone import with_a_runtime
+from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
+from rocmpin.urls import filename_of
 
 if TYPE_CHECKING:
     from rocmpin.host.installed import Installed
-    from rocmpin.index.framework_builds import FrameworkBuilds
+    from rocmpin.index.build.with_framework import FrameworkBuilds
 
 _PAGES_AT_ONCE = 16
 DOWNLOADS_AT_ONCE = 6

@@ -14,24 +14,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.addresses import as_url, is_url, local_path, without_secrets
+from packaging.requirements import InvalidRequirement
+
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.files import STDIN
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.lockfiles.document import Document, Selection
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import in_tree
 from rocmpin.lockfiles.reader import read_project
-from rocmpin.lockfiles.selection import ProjectUse
-from rocmpin.lockfiles.trees import in_tree
+from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution, Requirement, SourceTree, TreeKind, normalize, overridden
+from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, normalize, overridden
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.overrides import overrides_in
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
+from rocmpin.urls import as_url, is_url, local_path, without_secrets
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.trees import LocalTree
+    from rocmpin.index.build.source_trees import LocalTree
+
 
 OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 
@@ -299,3 +301,25 @@ def ready_to_fetch(inputs: Inputs, requirement: Requirement) -> Requirement:
         return requirement  # the user in `git+ssh://git@...` is no secret, and the address does not work without it
     address = inputs.credentials.take_from(tree.address.removeprefix("git+"))
     return in_tree(requirement, tree._replace(address=f"git+{address}"))
+
+
+# The overrides of one run: those of `--override`, and those that a project's own tool would apply.
+
+
+def overrides_in(inputs: Inputs) -> list[Override]:
+    """One on the command line takes the place of a file's for the same name."""
+    given = [_parse(text) for text in inputs.config.settings.override or ()]
+    names = {override.requirement.name for override in given}
+    in_files = [override for document in inputs.documents for override in document.overrides]
+    return [*given, *(override for override in in_files if override.requirement.name not in names)]
+
+
+def _parse(text: str) -> Override:
+    try:
+        requirement = Requirement.parse(text)
+    except InvalidRequirement as error:
+        hint = "write it as a name, or as in 'numpy<2'"
+        raise UsageError(f"--override {text} is not a requirement: {str(error).splitlines()[0]}", hint=hint) from None
+    requirement = replace(requirement, url=requirement.url and as_url(requirement.url))
+    # Whoever changes a version still wants the extras, and only where the requirement applied before.
+    return Override(requirement, keeps_conditions=not requirement.extras, is_given=True)

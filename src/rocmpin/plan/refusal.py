@@ -12,10 +12,11 @@ from rocmpin.matrix import Family, Matrix
 from rocmpin.model import Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.reasons.environments import ReplacesEditable
+from rocmpin.reasons.notes import ReplacesEditable
 from rocmpin.reasons.refusals import (
     AskedInVain,
     CannotChooseForRocm,
+    NeedsSystemRocm,
     NoRocmBuild,
     SourceNotAsked,
     TriedUnlisted,
@@ -24,16 +25,15 @@ from rocmpin.reasons.refusals import (
     sdist_needed,
     sdists_together,
 )
-from rocmpin.reasons.standalone import NeedsSystemRocm
+from rocmpin.resolve.no_system_rocm import system_releases
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.standalone import system_releases
 from rocmpin.resolve.state import Unlisted
 from rocmpin.rules import errors_in
-from rocmpin.wording import join_words
+from rocmpin.text import join_words
 
 if TYPE_CHECKING:
-    from rocmpin.resolve.culprits import Conflict
-    from rocmpin.resolve.moves import Alternative
+    from rocmpin.resolve.suggest.narrow import Conflict
+    from rocmpin.resolve.suggest.relax import Alternative
 
 _MOST_NAMED = 8
 _MOST_OFFERED = 3
@@ -124,11 +124,9 @@ def _alternatives(
     unlisted: Unlisted,
 ) -> tuple[list[Alternative], Sequence[Finding]]:
     """Those to offer, and if there are none, what went wrong in the search for them."""
-    from rocmpin.resolve.alternatives import find_alternatives
-    from rocmpin.resolve.omitting import without_listed_sdists
-    from rocmpin.resolve.setbacks import WatchedCatalog
-    from rocmpin.resolve.standalone_alternatives import StandaloneAlternatives
-    from rocmpin.resolve.trials import Trials
+    from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
+    from rocmpin.resolve.suggest.no_system_rocm import StandaloneAlternatives
+    from rocmpin.resolve.suggest.trials import Trials, WatchedCatalog
 
     matrix, watched, offline = inputs.matrix, WatchedCatalog(catalog), catalog.transport.offline
     trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
@@ -160,7 +158,7 @@ def _offering(
 
 def _why_pins_move(matrix: Matrix, alternative: Alternative, told: Sequence[Finding]) -> Iterator[str]:
     """Those that the refusal itself is about need no more words, nor do the others of their framework."""
-    from rocmpin.resolve.culprits import is_among
+    from rocmpin.resolve.suggest.narrow import is_among
 
     named = {name for finding in told for name in finding.packages}
     for name, cause in alternative.causes.items():
@@ -178,7 +176,7 @@ def _crux(cause: Finding, name: str) -> str:
 
 def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
     """The request has been resolved, and lacks only the user's leave."""
-    from rocmpin.resolve.moves import Alternative
+    from rocmpin.resolve.suggest.relax import Alternative
 
     allowed = replace(request, waivers=request.waivers | Waivers(allow=frozenset(one.rule for one in findings)))
     return Report(
@@ -194,9 +192,8 @@ def _conflict(
     matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
 ) -> Conflict:
     """The requirements that are at fault, and the findings on those alone."""
-    from rocmpin.resolve.culprits import Conflict, smallest_conflict
-    from rocmpin.resolve.missing_builds import missing_build
-    from rocmpin.resolve.trials import Trials
+    from rocmpin.resolve.suggest.narrow import Conflict, missing_build, smallest_conflict
+    from rocmpin.resolve.suggest.trials import Trials
 
     errors = errors_in(findings)
     if request.locked or errors[0].rule == "gave-up" or all(map(sdist_needed, errors)):
@@ -213,7 +210,7 @@ def _conflict(
 
 
 def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) -> Request:
-    from rocmpin.resolve.culprits import is_among
+    from rocmpin.resolve.suggest.narrow import is_among
 
     blamed = {name for error in errors for name in error.packages}
     at_fault = tuple(one for one in request.requirements if is_among(matrix, one.name, blamed))

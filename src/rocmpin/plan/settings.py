@@ -438,7 +438,7 @@ def _parse_entry(file: TextFile, key: str, value: Any) -> Any:
 
 
 def _parse_text(file: TextFile, key: str, value: Any, *, is_path: bool) -> str:
-    from rocmpin.addresses import is_url
+    from rocmpin.urls import is_url
 
     if not isinstance(value, str):
         raise InputError(f"[tool.rocmpin] {key} must be in quotes: as a number, 3.10 would be 3.1", file.name)

@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.addresses import without_secrets
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Finding, Reason, Requirement
-from rocmpin.reasons.candidates import SdistNotAllowed, SdistsNotAllowed
-from rocmpin.reasons.listing import ForNewerGlibc
-from rocmpin.reasons.provenance import index_name
-from rocmpin.reasons.runtime import RocmNotInMatrix
-from rocmpin.releases import Release
-from rocmpin.target import Target
-from rocmpin.wording import join_words
+from rocmpin.reasons.builds import RocmNotInMatrix, index_name
+from rocmpin.reasons.candidates import ForNewerGlibc, SdistNotAllowed, SdistsNotAllowed
+from rocmpin.target import Release, Target
+from rocmpin.text import join_words, with_verb
+from rocmpin.urls import without_secrets
 
 _MOST_ASKERS = 4
 _MOST_SETS = 5
@@ -393,3 +390,24 @@ def root_cause(finding: Finding) -> Reason | None:
     if isinstance(reason, OnlyFrom):
         reason = reason.cause
     return reason.why if isinstance(reason, PassedOver) else reason
+
+
+# Why nothing can be had on a host with a GPU and no ROCm.
+
+
+class GpuUnsupported(NamedTuple):
+    gfx: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{with_verb(join_words(self.gfx), 'is')} not supported by any known ROCm build of {subject}"
+
+
+class NeedsSystemRocm(NamedTuple):
+    gfx: tuple[str, ...]
+    python: Release
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"no ROCm was found on this host, and no build of {subject} that meets the request runs without one "
+            f"on {join_words(self.gfx)} and Python {self.python}"
+        )

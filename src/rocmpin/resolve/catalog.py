@@ -9,11 +9,11 @@ from typing import NamedTuple, Protocol
 
 from packaging.version import Version
 
-from rocmpin.dates import parse_moment
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Reason, Requirement, SourceTree
 from rocmpin.target import Target
+from rocmpin.text import parse_moment
 
 
 @dataclass(frozen=True)

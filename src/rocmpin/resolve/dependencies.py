@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
-from rocmpin.matrix import Origin, Part, profile_of
-from rocmpin.model import Finding, Requirement
+from rocmpin.matrix import Matrix, Origin, Part, Profile, Rule, profile_of
+from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.pairing import PairNotListed
-from rocmpin.resolve.exclusions import SteeringRule, steering_rules
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import (
     Candidate,
@@ -29,9 +30,11 @@ from rocmpin.resolve.graph import (
 )
 from rocmpin.resolve.installed import is_met
 from rocmpin.resolve.metadata import MetadataReader, Unusable
-from rocmpin.resolve.prefetch import Prefetcher
-from rocmpin.resolve.sets import BuildSet
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, possible_unless_packages
+from rocmpin.resolve.state import Facts
 from rocmpin.rules import errors_in
+from rocmpin.rules.conditions import concerns_target, falls_short, rules_naming, stands_beside, triggers
 
 
 class Dependencies:
@@ -219,3 +222,107 @@ def _or_obstacle(package: PackageCandidate, dependencies: Iterator[Dependency]) 
         return list(dependencies)
     except Unusable as error:
         return [Obstacle.of(package, error.finding)]
+
+
+# The matrix's rules, put to resolvelib as exclusions so that no answer breaks one.
+
+
+class SteeringRule(NamedTuple):
+    """A rule fires exactly when every one of its parties is there. The first is the one that `when` names."""
+
+    rule: Rule
+    parties: list[Callable[[Profile], bool]]
+    is_excusable: bool
+
+    def concerns(self, profile: Profile) -> bool:
+        return self.parties[0](profile)
+
+    def roles_played_by(self, profile: Profile) -> Iterator[PartyPresent]:
+        exclusion = Exclusion(Key(Kind.EXCLUSION, self.rule.id), len(self.parties), self.rule.id)
+        for number, is_party in enumerate(self.parties):
+            if is_party(profile):
+                yield PartyPresent(exclusion, number)
+
+
+def steering_rules(matrix: Matrix, request: Request, facts: Facts, name: str) -> list[SteeringRule]:
+    """Those that a package may be a party to.
+
+    Warnings and notes never steer. Rules of severity `unknown` do, while there is a way to heed them.
+    """
+    severities = (Severity.ERROR, Severity.UNKNOWN) if facts.heed_soft_rules else (Severity.ERROR,)
+    return [
+        _steering_rule(matrix, rule, possible_unless_packages(matrix, request, rule, facts.absent))
+        for rule in rules_naming(matrix, [name])
+        if rule.when and rule.severity in severities and rule.id not in request.waivers.allow
+        if concerns_target(rule, request.target, request.target.rocm) and _steers(matrix, rule)
+    ]
+
+
+def _steers(matrix: Matrix, rule: Rule) -> bool:
+    """A doubt about an add-on only ranks its candidates, so that it cannot cost a framework its best set."""
+    is_about_add_ons = all(matrix.is_add_on(condition.name) for condition in rule.when)
+    return not rule.leave_out and (rule.severity is Severity.ERROR or not is_about_add_ons)
+
+
+def _steering_rule(matrix: Matrix, rule: Rule, unless: Sequence[Requirement]) -> SteeringRule:
+    parties: list[Callable[[Profile], bool]] = [partial(triggers, matrix, rule)]
+    if rule.needs:
+        parties.append(partial(falls_short, matrix, rule.needs))
+    if rule.beside:
+        parties.append(partial(stands_beside, matrix, rule))
+    # A package that is assumed to come excuses the rule, unless it comes in a version that does not.
+    parties += [partial(falls_short, matrix, package) for package in unless]
+    return SteeringRule(rule, parties, is_excusable=bool(unless))
+
+
+# Tell the catalog what is likely to be asked for, so that its round trips overlap. None of this changes an answer.
+
+
+_RELEASES_AHEAD = 16
+_FIRST_SIGN_OF_BACKTRACKING = 2
+
+
+class Prefetcher:
+    def __init__(self, finder: CandidateFinder) -> None:
+        self._finder, self._matrix, self._catalog, self._target = finder, finder.matrix, finder.catalog, finder.target
+        self._tries: Counter[Key] = Counter()
+        self._followed: set[str] = set()
+
+    def member(self, dist: Distribution) -> None:
+        self._finder.pool.files.prefetch(dist)
+        self._usual_dependencies(dist.name)
+
+    def dependency(self, dependency: OnPackage) -> None:
+        requirement = dependency.requirement
+        # A governed package's page is known only once its set is.
+        place_is_known = dependency.origin is not None or self._comes_from_the_pool(requirement.name)
+        has_address = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
+        if place_is_known and not has_address and requirement.name not in self._finder.request.locked:
+            self._catalog.expect(requirement, self._target, dependency.origin)
+        self._usual_dependencies(requirement.name)
+
+    def _comes_from_the_pool(self, name: str) -> bool:
+        matrix = self._matrix
+        return matrix.role(name) is None or (
+            matrix.is_add_on(name) and all(map(matrix.on_main_index, matrix.builds(name)))
+        )
+
+    def _usual_dependencies(self, name: str) -> None:
+        """Ask at once for the projects that the matrix says this one will lead to."""
+        row = self._matrix.packages.get(name)
+        if row is None or name in self._followed:
+            return
+        self._followed.add(name)
+        for other in (*row.depends_on, *row.prefetch):
+            if self._matrix.role(other) is None:
+                self._catalog.expect(Requirement(other), self._target, None)
+            self._usual_dependencies(other)
+
+    def tried(self, package: PackageCandidate) -> None:
+        """A project that keeps being turned down is being walked back through, so fetch its next releases at once."""
+        self._tries[package.key] += 1
+        # Again each time that half of the last batch has been used up.
+        is_due = self._tries[package.key] % (_RELEASES_AHEAD // 2) == _FIRST_SIGN_OF_BACKTRACKING
+        if is_due and package.artifact and self._comes_from_the_pool(package.dist.name):
+            older = Requirement.parse(f"{package.dist.name}<={package.artifact.version.public}")
+            self._catalog.expect(older, self._target, None, depth=_RELEASES_AHEAD)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.addresses import filename_of, parse_filename, split_hash, without_credentials
 from rocmpin.errors import UsageError
 from rocmpin.hashes import Hashes
 from rocmpin.matrix import Matrix, Origin, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
+from rocmpin.reasons.candidates import ForNewerGlibc, ForOtherPlatform
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
-from rocmpin.resolve.eras import Holds
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sdists import wheels_first
+from rocmpin.resolve.state import Holds
 from rocmpin.resolve.versions import versions_matching
+from rocmpin.target import Release, Target
+from rocmpin.urls import filename_of, parse_filename, split_hash, without_credentials
 
 
 class _Place(NamedTuple):
@@ -186,3 +189,64 @@ def _without_yanked(files: Iterable[Artifact], requirements: Sequence[Requiremen
 
 def _has_pin(requirements: Sequence[Requirement]) -> bool:
     return any(requirement.pin for requirement in requirements)
+
+
+# Where the sdists that the user has not allowed stand among a package's candidates.
+# They are candidates all the same. Leaving them out would lead to an old wheel, or to an old release of the package
+# that needs them, without a word. An answer that holds some is refused, and so names them all at once.
+
+
+def wheels_first(files: Iterator[Artifact], listing: Listing) -> Iterator[Artifact]:
+    """`files` are the best of each matching release, newest first.
+
+    An sdist stays ahead of the newest wheel unless that wheel is a fair stand-in. One that is older is never taken.
+    """
+    newer: list[Artifact] = []
+    for file in files:
+        if file.is_wheel:
+            yield from (sdist for sdist in newer if not _stands_in(file, sdist, listing))
+            yield file
+            yield from (older for older in files if older.is_wheel)
+            return
+        newer.append(file)
+    yield from newer
+
+
+def _stands_in(wheel: Artifact, sdist: Artifact, listing: Listing) -> bool:
+    is_same_series = wheel.version.release[:2] == sdist.version.release[:2]
+    return is_same_series or has_wheels_for_others(listing, sdist.version)
+
+
+def has_wheels_for_others(listing: Listing, version: Version) -> bool:
+    """A release with wheels for other Linux machines only was not made for this one, and seldom compiles on it."""
+    wheels = (parse_filename(name) for name in listing.passed_over if "manylinux" in name)
+    return any(wheel and wheel[1] == version for wheel in wheels)
+
+
+# Tell when the target's glibc is all that stands between it and a wheel.
+
+
+_MANYLINUX = re.compile(r"manylinux_2_(\d{1,2})_x86_64")
+
+
+def for_newer_glibc(
+    listing: Listing, target: Target, is_wanted: Callable[[Version], bool]
+) -> tuple[Version, ForNewerGlibc] | None:
+    """The oldest glibc that a wanted release has a wheel for, with the newest such release."""
+    wheels = [(version, glibc) for version, glibc in _wheels_out_of_reach(listing, target) if is_wanted(version)]
+    if not wheels:
+        return None
+    oldest = min(glibc for _, glibc in wheels)
+    return max(version for version, glibc in wheels if glibc == oldest), ForNewerGlibc(oldest, target.glibc)
+
+
+def _wheels_out_of_reach(listing: Listing, target: Target) -> Iterator[tuple[Version, Release]]:
+    """Each wheel that the target could install if it had the glibc in that wheel's tag."""
+    with_glibc: dict[Release, Target] = {}  # a target works out its tags once
+    for filename, why in listing.passed_over.items():
+        minors = _MANYLINUX.findall(filename)
+        if minors and isinstance(why, ForOtherPlatform):
+            glibc = Release((2, min(map(int, minors))))
+            newer = with_glibc.setdefault(glibc, replace(target, glibc=glibc))
+            if newer.wheel_rank(filename) is not None and (parsed := parse_filename(filename)):
+                yield parsed[1], glibc

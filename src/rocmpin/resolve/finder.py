@@ -8,21 +8,18 @@ from functools import cache
 from rocmpin.errors import UsageError
 from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime
 from rocmpin.model import Distribution, Finding, Requirement, SourceTree
-from rocmpin.releases import Release
-from rocmpin.resolve.addons import AddOnFinder
+from rocmpin.resolve.addons import AddOnFinder, Flavours
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.files import file_at
-from rocmpin.resolve.flavours import Flavours
 from rocmpin.resolve.graph import OnPackage, PackageCandidate
-from rocmpin.resolve.judging import is_doubt
-from rocmpin.resolve.pool import CandidatePool
-from rocmpin.resolve.replacements import Replacements
+from rocmpin.resolve.listed_sets import listed_tritons
+from rocmpin.resolve.pool import CandidatePool, Replacements
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import SetFinder
+from rocmpin.resolve.sets import SetFinder, is_doubt
 from rocmpin.resolve.state import SearchState
-from rocmpin.resolve.triton import listed_tritons
 from rocmpin.rules import errors_in
-from rocmpin.rules.triton import family_followed
+from rocmpin.rules.pairing import family_followed
+from rocmpin.target import Release
 
 
 class RocmNeeded(UsageError):

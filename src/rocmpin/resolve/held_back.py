@@ -10,14 +10,14 @@ from itertools import chain
 
 from rocmpin.matrix import Matrix, Part
 from rocmpin.model import Distribution, Finding, Reason, Requirement
-from rocmpin.reasons import sets as reasons
-from rocmpin.reasons.addons import HoldsBack
+from rocmpin.reasons import notes as reasons
+from rocmpin.reasons.pairing import HoldsBack
+from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.graph import Dependency, Obstacle, OnPackage, PackageCandidate
 from rocmpin.resolve.sets import BuildSet, SetFinder
-from rocmpin.resolve.translation import for_rocm
 from rocmpin.rules import errors_in, finding_for
-from rocmpin.wording import join_words
+from rocmpin.text import join_words
 
 HELD_BACK = "held-back"
 

@@ -12,15 +12,14 @@ from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import Build, Matrix
 from rocmpin.model import Distribution, Finding, Requirement, Severity
-from rocmpin.reasons.addons import HoldsBack
-from rocmpin.reasons.translation import BelowMinimum
+from rocmpin.reasons.notes import BelowMinimum
+from rocmpin.reasons.pairing import HoldsBack
+from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.held_back import HELD_BACK, notes_on
-from rocmpin.resolve.judging import check_part
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.sets import BuildSet, SetFinder, check_part
 from rocmpin.resolve.solution import Solution, Solver
 from rocmpin.resolve.state import SearchState
-from rocmpin.resolve.translation import for_rocm
 from rocmpin.rules import finding_for
 
 

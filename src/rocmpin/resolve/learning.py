@@ -16,8 +16,8 @@ from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PartyPresent, StackReached
 from rocmpin.resolve.installed import broken_by, environment_after, extras_in_use
-from rocmpin.resolve.judging import possible_unless_packages
 from rocmpin.resolve.search import Failure, search
+from rocmpin.resolve.sets import possible_unless_packages
 from rocmpin.resolve.solution import Solution, solution_from
 from rocmpin.resolve.state import Facts, SearchState
 from rocmpin.rules import errors_in
@@ -59,7 +59,7 @@ def _knowing(state: SearchState, facts: Facts) -> SearchState:
 
 
 def _refusal(dependencies: Dependencies, failure: Failure) -> Solution:
-    from rocmpin.resolve.refusal import explain_failure  # only a refusal needs that module
+    from rocmpin.resolve.conflicts import explain_failure  # only a refusal needs that module
 
     return Solution(findings=tuple(explain_failure(dependencies, failure)))
 

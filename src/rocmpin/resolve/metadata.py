@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement
 from packaging.version import Version
 
-from rocmpin.addresses import without_secrets
-from rocmpin.matrix import Part, profile_of
-from rocmpin.matrix.sdk import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
+from rocmpin.matrix import Matrix, Part, profile_of
+from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
 from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable, extras_tested_in
 from rocmpin.reasons import candidates as reasons
-from rocmpin.reasons.listing import RequiresPython
+from rocmpin.reasons.candidates import RequiresPython
+from rocmpin.reasons.notes import BelowMinimum
 from rocmpin.resolve.catalog import Artifact, Metadata
+from rocmpin.resolve.cuda import for_rocm
+from rocmpin.resolve.files import for_newer_glibc
 from rocmpin.resolve.finder import CandidateFinder
-from rocmpin.resolve.freeing import is_freed
-from rocmpin.resolve.glibc import for_newer_glibc
 from rocmpin.resolve.graph import PackageCandidate
-from rocmpin.resolve.translation import for_rocm
+from rocmpin.resolve.request import is_freed
 from rocmpin.rules import finding_for
-from rocmpin.rules.plugins import is_rocm_extra
+from rocmpin.rules.completeness import is_rocm_extra
+from rocmpin.urls import without_secrets
 
 _EVIDENCE = "measured: the index's listing and the file's metadata"
 
@@ -223,3 +224,19 @@ class MetadataReader:
         return Unusable(
             finding_for(self._matrix, rule_id, reason, subject=str(dist), packages=[dist.name], evidence=[_EVIDENCE])
         )
+
+
+# An override sets aside minimum versions too, and those are seldom idle: the package may not even import.
+
+
+def unmet_minimums(matrix: Matrix, reader: MetadataReader, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Only where a framework is one of the two. Between other packages, an override is the user's own affair."""
+    chosen = {dist.name: dist for dist in dists}
+    for dist in dists:
+        for requirement in reader.before_overrides(dist):
+            given = chosen.get(requirement.name)
+            if given is None or given.version is None or not requirement.is_minimum:
+                continue
+            if not requirement.allows(given.version) and (matrix.family(dist.name) or matrix.family(given.name)):
+                reason = BelowMinimum(dist.name, requirement, given.version)
+                yield finding_for(matrix, "below-minimum", reason, subject=str(dist), packages=[dist.name, given.name])

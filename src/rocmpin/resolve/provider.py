@@ -21,6 +21,7 @@ from rocmpin.resolve.graph import (
     Dependency,
     ExtrasCandidate,
     Key,
+    Obstacle,
     OnPackage,
     OnSet,
     PackageCandidate,
@@ -200,3 +201,35 @@ def _accepts(dependency: Dependency, candidate: Candidate) -> bool:
 
 def requirements_in(causes: Iterable[Cause]) -> list[Requirement]:
     return [cause.requirement.requirement for cause in causes if isinstance(cause.requirement, OnPackage)]
+
+
+# Candidates and conflicts in a few words, for the debug log.
+
+
+def describe_candidate(candidate: Candidate) -> str:
+    if isinstance(candidate, PackageCandidate):
+        return str(candidate.dist)
+    if isinstance(candidate, ExtrasCandidate):
+        return f"{candidate.base.dist} with [{','.join(candidate.key.extras)}]"
+    if isinstance(candidate, SetCandidate):
+        return f"the set of {', '.join(map(str, candidate.build_set.members.values()))}"
+    return f"the absence of party {candidate.party} to {candidate.key.name}"
+
+
+def describe_causes(causes: Iterable[Cause]) -> str:
+    clauses = []
+    for dependency, parent in causes:
+        holder = describe_candidate(parent) if parent else "the request"
+        clauses.append(f"{holder} {_describe_dependency(dependency)}")
+    return "; ".join(clauses)
+
+
+def _describe_dependency(dependency: Dependency) -> str:
+    if isinstance(dependency, OnPackage):
+        # Without its address, which may hold a token.
+        return f"requires {dependency.requirement.name}{dependency.requirement.specifier}"
+    if isinstance(dependency, OnSet):
+        return f"requires a set of {dependency.family.name}"
+    if isinstance(dependency, Obstacle):
+        return f"is ruled out by {dependency.finding.rule}"
+    return f"is party {dependency.party} to {dependency.key.name}"

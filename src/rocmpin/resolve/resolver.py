@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from rocmpin.errors import NetworkError
 from rocmpin.matrix import Matrix
-from rocmpin.resolve.ages import hold_back_libraries
 from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.cuda import Translation
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.improvements import keep_installed, keep_minimum_versions, prefer_rocm_kernels
 from rocmpin.resolve.learning import search_and_learn
+from rocmpin.resolve.library_age import hold_back_libraries
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Improvement, Solution
 from rocmpin.resolve.stacks import StackChooser
 from rocmpin.resolve.state import INITIAL, SearchState
-from rocmpin.resolve.translation import Translation
 from rocmpin.rules import waive
 
 if TYPE_CHECKING:

@@ -12,11 +12,10 @@ from resolvelib.resolvers import Criterion
 from resolvelib.structs import State
 
 from rocmpin.resolve.dependencies import Dependencies
-from rocmpin.resolve.descent import descend
-from rocmpin.resolve.describing import describe_candidate, describe_causes
+from rocmpin.resolve.exhaustive import OutOfSteps, search_exhaustively
 from rocmpin.resolve.graph import Candidate, Dependency, Key, OnPackage, Pins
-from rocmpin.resolve.provider import Cause, Provider
-from rocmpin.resolve.recheck import OutOfSteps, search_exhaustively
+from rocmpin.resolve.greedy import descend
+from rocmpin.resolve.provider import Cause, Provider, describe_candidate, describe_causes
 
 logger = logging.getLogger(__name__)
 

@@ -7,18 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from rocmpin.matrix import Matrix, Part, profile_of
-from rocmpin.matrix.sdk import DEVICE_EXTRA
+from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.model import Distribution, Finding, Location
-from rocmpin.reasons.candidates import FileYanked, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
-from rocmpin.reasons.listing import ForNewerGlibc
+from rocmpin.reasons.candidates import FileYanked, ForNewerGlibc, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
+from rocmpin.resolve.addons import stand_ins
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.dependencies import Dependencies
-from rocmpin.resolve.flavours import stand_ins
-from rocmpin.resolve.glibc import for_newer_glibc
+from rocmpin.resolve.files import for_newer_glibc
 from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, Pins, SetCandidate, package_of
 from rocmpin.resolve.held_back import held_back
 from rocmpin.resolve.installed import environment_after
-from rocmpin.resolve.minimums import unmet_minimums
+from rocmpin.resolve.metadata import unmet_minimums
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.state import SearchState

@@ -17,8 +17,8 @@ from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.resolve.files import file_at
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PackageCandidate, StackReached
-from rocmpin.resolve.judging import is_doubt
 from rocmpin.resolve.metadata import MetadataReader, Unusable
+from rocmpin.resolve.sets import is_doubt
 from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in

@@ -8,14 +8,14 @@ from dataclasses import replace
 from packaging.version import Version
 
 from rocmpin.matrix import Family, Matrix, Origin, PairedBy, Part, Role, profile_of, public, rocm_named_in
-from rocmpin.matrix.families import other_half
-from rocmpin.matrix.labels import label_of
+from rocmpin.matrix.profile import label_of
+from rocmpin.matrix.rows import other_half
 from rocmpin.model import Distribution, Requirement
-from rocmpin.releases import Release
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.files import FileFinder
 from rocmpin.resolve.listed_sets import ListedSets, Members, series_apart
 from rocmpin.resolve.request import Request
+from rocmpin.target import Release
 
 
 class UnlistedSets:

@@ -1,28 +1,29 @@
-"""Hold a package's own ELF headers against the target, whatever the matrix says of the package.
-
-Two faults are certain, and are errors: Triton 2.x's HIP, and a library that the ROCm is known to lack.
-The others are warnings, since the module at fault may never be loaded.
-"""
+"""Checks of a package's own ELF headers against the target, whatever the matrix says of the package."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from rocmpin.matrix import Family, Matrix, Part, Profile, Rule, Runtime
+from rocmpin.matrix.rows import Vendor
 from rocmpin.model import Distribution, Finding, Reason, Severity
-from rocmpin.reasons import binaries as reasons
-from rocmpin.reasons.platform import NoGpuCode
-from rocmpin.reasons.runtime import CarriesOtherHip
-from rocmpin.releases import Release
-from rocmpin.rules import triton
+from rocmpin.reasons import builds as reasons
+from rocmpin.reasons.builds import CarriesOtherHip, NoGpuCode
+from rocmpin.rules import pairing
 from rocmpin.rules.addons import is_cuda_add_on
-from rocmpin.rules.environment import Environment
-from rocmpin.rules.findings import Violation
-from rocmpin.rules.linkage import Binaries, hip_major_in
-from rocmpin.target import Target
-from rocmpin.wording import join_words
+from rocmpin.rules.findings import Environment, Violation
+from rocmpin.target import Release, Target
+from rocmpin.text import join_words
+from rocmpin.wheels import SharedObject, library_stem
+
+# Hold a package's own ELF headers against the target, whatever the matrix says of the package.
+# Two faults are certain, and are errors: Triton 2.x's HIP, and a library that the ROCm is known to lack. The others are
+# warnings, since the module at fault may never be loaded.
 
 
 class _Fault(NamedTuple):
@@ -87,7 +88,7 @@ def _has_cuda_build(environment: Environment, family: Family) -> bool:
 
 def _check_carried_hip(matrix: Matrix, rocm: Release, profile: Profile, binaries: Binaries) -> Iterator[_Fault]:
     hip, carried = matrix.hip_major(rocm), hip_major_in(binaries.bundled)
-    if triton.must_match_host(profile) and hip and carried and carried != hip:
+    if pairing.must_match_host(profile) and hip and carried and carried != hip:
         yield _Fault("triton-hip-major", CarriesOtherHip(carried, rocm, hip), Severity.ERROR)
 
 
@@ -175,3 +176,213 @@ def _accounted_for_by(rule: Rule) -> Iterator[str]:
         yield "gfx-missing"
     if rule.glibc:
         yield "executable-stack"
+
+
+# What the shared objects of one package link, bundle and target, in ROCm's terms.
+
+
+_HIP = re.compile(r"libamdhip64\.so\.(\d+)")
+_MAY_BRING_HIP = re.compile(r"hip|roc|torch|nccl")
+_MATCHES_NOTHING = "(?!)"
+
+
+def rocm_symbols(matrix: Matrix) -> re.Pattern[str]:
+    """What the names of ROCm's functions look like."""
+    patterns = dict.fromkeys(library.symbols for library in matrix.libraries.values() if library.symbols)
+    return re.compile("|".join(patterns) or _MATCHES_NOTHING)
+
+
+def hip_major_in(sonames: Iterable[str]) -> int | None:
+    return max((int(found[1]) for soname in sonames if (found := _HIP.match(soname))), default=None)
+
+
+class Binaries:
+    """The shared objects of one package."""
+
+    def __init__(self, matrix: Matrix, objects: Sequence[SharedObject], supplied: Collection[str] = ()) -> None:
+        """`supplied` holds the libraries that other packages of the set bring."""
+        self.objects = objects
+        self._matrix = matrix
+        self._is_rocm = matrix.is_rocm_library
+        self._supplied = supplied
+        self._own = {name: found for found in objects for name in found.names}
+
+    # What is loaded, where the package has a choice
+
+    @cached_property
+    def backends(self) -> list[Backend]:
+        """Its alternatives for different ROCm releases, if it has any."""
+        return rocm_backends(self._matrix, self.objects)
+
+    def loaded_on(self, rocm: Release | None) -> Binaries:
+        """Without the back ends for other vendors and, if a ROCm is given, without those for other releases."""
+        unused = [found for found in self.objects if self._is_for_another_vendor(found)]
+        if rocm and self.backends:
+            best = min(self.backends, key=lambda backend: (self._misfits(backend, rocm), backend.distance_from(rocm)))
+            unused += [found for backend in self.backends if backend is not best for found in backend.objects]
+        return self.only([found for found in self.objects if found not in unused])
+
+    def only(self, objects: Sequence[SharedObject]) -> Binaries:
+        """Some of its objects. The libraries among the rest are still there for them."""
+        return Binaries(self._matrix, objects, {*self._supplied, *self._own})
+
+    def _misfits(self, backend: Backend, rocm: Release) -> tuple[bool, int]:
+        needs, hip = self.only(backend.objects).from_host, self._matrix.hip_major(rocm)
+        return hip_major_in(needs) not in (None, hip), sum(self._matrix.lacks(rocm, soname) for soname in needs)
+
+    def _is_for_another_vendor(self, found: SharedObject) -> bool:
+        """A package for one vendor has no choice, so all of it counts."""
+        has_choice = len(self.platforms) + self.links_rocm > 1
+        return has_choice and self._is_foreign(found)
+
+    def _is_foreign(self, found: SharedObject) -> bool:
+        """Whether the object is for another vendor's GPUs alone."""
+        return any(map(self._matrix.platform_of, found.needed)) and not any(map(self._shows_rocm, found.needed))
+
+    # Whose GPUs it is for
+
+    @cached_property
+    def needed(self) -> list[str]:
+        """All that it needs and does not carry."""
+        return sorted({soname for found in self.objects for soname in found.needed}.difference(self._own))
+
+    @cached_property
+    def platforms(self) -> list[Vendor]:
+        """The other vendors whose libraries it needs."""
+        return list(dict.fromkeys(filter(None, map(self._matrix.platform_of, self.needed))))
+
+    def needed_of(self, platform: Vendor) -> tuple[str, ...]:
+        return tuple(soname for soname in self.needed if self._matrix.platform_of(soname) is platform)
+
+    @cached_property
+    def links_rocm(self) -> bool:
+        return any(map(self._shows_rocm, [*self.needed, *self._own]))
+
+    def _shows_rocm(self, soname: str) -> bool:
+        return self._is_rocm(soname) or any(soname in row.rocm_libraries for row in self._matrix.family_rows)
+
+    def foreign_platform(self, name: str) -> Vendor | None:
+        """The vendor that the package of this name is built for, if nothing in it is for ROCm."""
+        platform = next(iter(self.platforms), None)
+        is_excused = self.links_rocm or any(name in row.optional_in for row in self.platforms)
+        return None if is_excused else platform
+
+    # What it asks of ROCm and of the system
+
+    @property
+    def bundled(self) -> list[str]:
+        """The ROCm libraries that it carries."""
+        carried = [found for found in self.objects if any(map(self._is_rocm, found.names))]
+        return sorted({found.soname or found.filename for found in carried})
+
+    @property
+    def from_host(self) -> list[str]:
+        """The ROCm libraries that it needs and that nothing in the set brings."""
+        needed = {soname for found in self.objects for soname in found.needed if self._is_rocm(soname)}
+        return sorted(needed.difference(self._own, self._supplied))
+
+    @property
+    def gfx(self) -> list[str]:
+        return sorted({gfx for found in self.objects for gfx in found.gfx})
+
+    @property
+    def accepts(self) -> list[str]:
+        return [gfx for found in self.objects for gfx in found.accepts]
+
+    @property
+    def gfx_unread(self) -> bool:
+        """Some GPU code could not be read, so `gfx` may be short."""
+        return any(found.gfx_unread for found in self.objects)
+
+    @property
+    def has_spirv(self) -> bool:
+        return any(found.has_spirv for found in self.objects)
+
+    @property
+    def compiler_rocm(self) -> Release | None:
+        return max(filter(None, (found.compiler_rocm for found in self.objects)), default=None)
+
+    def highest(self, kind: str) -> Release | None:
+        """The newest version of GLIBC, GLIBCXX or hip that any of its imports asks for."""
+        return max(filter(None, (found.symbol_versions.get(kind) for found in self.objects)), default=None)
+
+    @property
+    def unlinked(self) -> list[SharedObject]:
+        """Modules that call ROCm and need none of its libraries.
+
+        Many call HIP without naming it and get it through a math library, which works; so any ROCm
+        library clears a module, as does one from another package, which may bring HIP along.
+        """
+        return [found for found in self.objects if found.undefined and not self._reaches_rocm(found, set())]
+
+    def _reaches_rocm(self, found: SharedObject, seen: set[str]) -> bool:
+        for soname in found.needed:
+            if self._is_rocm(soname) or _MAY_BRING_HIP.search(soname):
+                return True
+            if soname in self._own and soname not in seen and self._reaches_rocm(self._own[soname], seen | {soname}):
+                return True
+        return False
+
+
+# Which of a package's shared objects are alternatives, of which a process loads only one.
+
+
+# As in libkernels_rocm64.so, libkernels_rocm714.so, rocm100/libkernels.so and rocm-7.2/libkernels.so.
+_ROCM_IN_PATH = re.compile(r"(?:rocm|hip)[-_]?(1\d|[2-9])[._]?(\d{0,2})(?!\d)")
+
+
+class Backend(NamedTuple):
+    """The objects that a package has for one ROCm, beside others for another."""
+
+    objects: tuple[SharedObject, ...]
+    named_for: Release | None
+
+    def distance_from(self, rocm: Release) -> tuple[bool, list[int]]:
+        """The nearest at or below that release comes first, and then the nearest above it."""
+        if self.named_for is None:
+            return False, []
+        is_later = self.named_for > rocm.series
+        return is_later, [number if is_later else -number for number in self.named_for]
+
+
+def rocm_backends(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
+    """Empty unless there are several. Their paths give them away, or else the libraries that they need."""
+    return _named_for_a_rocm(objects) or _needing_rival_libraries(matrix, objects)
+
+
+def _named_for_a_rocm(objects: Sequence[SharedObject]) -> list[Backend]:
+    """Only paths that differ in nothing but the release count, so that libamdhip64.so is no back end."""
+    named = [(found, label) for found in objects if (label := _last(_ROCM_IN_PATH.finditer(found.path)))]
+    shapes = Counter(_without(label) for _, label in named)
+    by_release: dict[Release, list[SharedObject]] = {}
+    for found, label in named:
+        if shapes[_without(label)] > 1:
+            by_release.setdefault(Release([int(label[1]), int(label[2] or 0)]), []).append(found)
+    return [Backend(tuple(group), release) for release, group in sorted(by_release.items())]
+
+
+def _last(labels: Iterable[re.Match[str]]) -> re.Match[str] | None:
+    """The folders above an installed package may name a ROCm too."""
+    return max(labels, key=re.Match.start, default=None)
+
+
+def _without(label: re.Match[str]) -> str:
+    return label.string[: label.start()] + label.string[label.end() :]
+
+
+def _needing_rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
+    """No ROCm has two versions of one library, so objects that need different ones are not loaded together."""
+    rivals = _rival_libraries(matrix, objects)
+    by_needs: dict[frozenset[str], list[SharedObject]] = {}
+    for found in objects:
+        if needs := frozenset(rivals.intersection(found.needed)):
+            by_needs.setdefault(needs, []).append(found)
+    return [Backend(tuple(group), None) for group in by_needs.values()] if len(by_needs) > 1 else []
+
+
+def _rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> set[str]:
+    """Those of the host's ROCm that are needed in more than one version."""
+    own = {name for found in objects for name in found.names}
+    needed = {soname for found in objects for soname in found.needed if soname in matrix.libraries} - own
+    versions = Counter(map(library_stem, needed))
+    return {soname for soname in needed if versions[library_stem(soname)] > 1}

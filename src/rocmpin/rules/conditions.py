@@ -13,10 +13,8 @@ from packaging.version import Version
 from rocmpin.matrix import Matrix, Part, Profile, Rule
 from rocmpin.model import Requirement, Severity
 from rocmpin.reasons.pairing import BoundBroken, KnownFault
-from rocmpin.releases import Release, Span
-from rocmpin.rules.environment import Environment
-from rocmpin.rules.findings import Violation
-from rocmpin.target import Target
+from rocmpin.rules.findings import Environment, Violation
+from rocmpin.target import Release, Span, Target
 
 _FAR_FUTURE = Version("9999")
 

@@ -7,48 +7,34 @@ from typing import TYPE_CHECKING
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Waivers
-from rocmpin.rules import (
-    addons,
-    completeness,
-    conditions,
-    gpus,
-    kernels,
-    pairing,
-    platform,
-    plugins,
-    provenance,
-    runtime,
-    stacks,
-    triton,
-)
-from rocmpin.rules.environment import Environment
-from rocmpin.rules.findings import findings_from, waive
+from rocmpin.rules import addons, completeness, conditions, pairing, platform, provenance, runtime
+from rocmpin.rules.findings import Environment, findings_from, waive
 from rocmpin.target import Target
 
 if TYPE_CHECKING:
-    from rocmpin.rules.linkage import Binaries
+    from rocmpin.rules.binaries import Binaries
 
 _NO_WAIVERS = Waivers()
 
 # Findings of one severity are told in this order: what cannot load, what does not match, what is missing.
 _CHECKS = (
     runtime.check_each_build,
-    triton.check_bundled_hip,
+    pairing.check_bundled_hip,
     runtime.check_sdk_agrees,
     runtime.check_shared_process,
     pairing.check_rivals,
     pairing.check_pairs,
-    triton.check_suits_framework,
-    plugins.check_plugins,
+    pairing.check_suits_framework,
+    completeness.check_plugins,
     completeness.check_built_for_rocm,
     addons.check_add_ons,
-    stacks.check_stacks,
+    addons.check_stacks,
     completeness.check_sdk_is_whole,
-    kernels.check_device_wheels,
-    triton.check_present,
-    plugins.check_extras,
+    platform.check_device_wheels,
+    pairing.check_present,
+    completeness.check_extras,
     platform.check_python_and_glibc,
-    gpus.check_gpus,
+    platform.check_gpus,
     provenance.check_provenance,
     conditions.check_conditions,
 )
@@ -74,5 +60,5 @@ def check(
         from rocmpin.rules.binaries import check_binaries
 
         violations += check_binaries(environment, binaries)
-    violations = stacks.without_vouched_for(environment, violations)
+    violations = addons.without_vouched_for(environment, violations)
     return waive(findings_from(matrix, violations), waivers.allow)

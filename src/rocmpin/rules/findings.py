@@ -1,15 +1,143 @@
-"""From what the checks report to findings: merged, worded, given their rule's defaults, and waived."""
+"""What every check takes and gives: the distributions of one environment, and the violations that become findings."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
-from rocmpin.matrix import Evidence, Matrix, Profile
+from packaging.version import Version
+
+from rocmpin.matrix import Evidence, Family, Matrix, Part, Profile, Role, Runtime, profile_of
+from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import Indirect
-from rocmpin.model import Finding, Location, Reason, Severity
-from rocmpin.wording import join_words
+from rocmpin.model import Distribution, Finding, Location, Reason, Severity, Waivers
+from rocmpin.target import Release, Target
+from rocmpin.text import join_words
+
+# The distributions that would share an environment, as the checks look at them.
+
+
+class Environment:
+    def __init__(
+        self, matrix: Matrix, target: Target, dists: Sequence[Distribution], waivers: Waivers, *, closed: bool
+    ) -> None:
+        self.matrix, self.target, self.waivers, self.closed = matrix, target, waivers, closed
+        self.profiles = [profile_of(matrix, dist) for dist in dists]
+        self.with_a_role: list[Profile] = []
+        """Those that the built-in checks look at. A family that is meant for the CPU is not among them."""
+        self._by_role: dict[str, list[Profile]] = {}
+        for profile in self.profiles:
+            if profile.role and profile.role.family not in waivers.cpu:
+                self.with_a_role.append(profile)
+                self._by_role.setdefault(profile.role.name, []).append(profile)
+
+    def in_role(self, name: str) -> list[Profile]:
+        """More than one means that they are rivals."""
+        return self._by_role.get(name, [])
+
+    def member(self, role: str) -> Profile | None:
+        """The package in a role; of rivals, one that is built for ROCm."""
+        return max(self.in_role(role), key=lambda profile: profile.uses_rocm, default=None)
+
+    def members(self, roles: Sequence[Role]) -> list[Profile]:
+        """The package in each of the roles that is filled."""
+        return [member for role in roles if (member := self.member(role.name))]
+
+    def of_part(self, part: Part) -> list[Profile]:
+        return [profile for profile in self.with_a_role if profile.part is part]
+
+    def is_left_out(self, role: Role) -> bool:
+        return any(self.matrix.role(name) is role for name in self.waivers.without)
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """Those that have a member here, other than an add-on."""
+        roles = [self.matrix.roles[name] for name in self._by_role]
+        present = {role.family for role in roles if role.part is not Part.EXTENSION}
+        return [family for family in self.matrix.families.values() if family.name in present]
+
+    def framework(self, family: Family | None) -> Profile | None:
+        """The package that is a family's core and its GPU code in one, as torch is, however it was built."""
+        if family is None or family.has_plugins:
+            return None
+        return next(iter(self.members(family.gpu_roles)), None)
+
+    @cached_property
+    def frameworks(self) -> list[Profile]:
+        return [framework for family in self.families if (framework := self.framework(family))]
+
+    def backend(self, family: Family) -> Profile | None:
+        """What gives a family its ROCm device: a plugin, or a core with the GPU code built in."""
+        for profile in self.with_a_role:
+            if profile.uses_rocm and profile.role in family.gpu_roles:
+                return profile
+        return None
+
+    def backends_beside(self, family: Family | None) -> list[Profile]:
+        """Those of the other families."""
+        return [backend for other in self.families if other is not family and (backend := self.backend(other))]
+
+    @cached_property
+    def sdk(self) -> list[Profile]:
+        """The pip SDK's packages, other than the empty placeholders of the same names."""
+        parts = [profile for profile in self.of_part(Part.SDK) if profile.runtime is Runtime.SDK]
+        return [part for part in parts if not (part.row and part.row.broken)]
+
+    @cached_property
+    def sdk_kernels(self) -> dict[str, Profile]:
+        """The GPUs or GPU families that the SDK has kernels for here, each with the package that shows it."""
+        if self.closed:
+            return self.sdk_kernel_packages or self._device_extras()
+        # In an open file, each extra and each device wheel brings the SDK's package for its GPU.
+        wheels = {gfx: wheel for one in self.frameworks for gfx, wheel in self.device_wheels(one).items()}
+        single = {gfx: wheel for gfx, wheel in wheels.items() if gfx in self.matrix.gpus}
+        return {**single, **self._device_extras(), **self.sdk_kernel_packages}
+
+    def device_wheel_prefix(self, framework: Profile) -> str:
+        """The name of a wheel with a multi-arch framework's own kernels, up to the GPU."""
+        template = self.matrix.sdk.device_wheel if self.matrix.sdk else ""
+        return template.format(name=framework.name, gfx="")
+
+    def device_wheels(self, framework: Profile) -> dict[str, Profile]:
+        """Those that are here, by GPU or GPU family."""
+        prefix = self.device_wheel_prefix(framework)
+        wheels = [part for part in self.of_part(Part.SDK) if prefix and part.name.startswith(prefix)]
+        return {wheel.name.removeprefix(prefix): wheel for wheel in wheels}
+
+    @cached_property
+    def sdk_kernel_packages(self) -> dict[str, Profile]:
+        prefixes = self.matrix.sdk.kernel_prefixes if self.matrix.sdk else ()
+        return {
+            part.name.removeprefix(prefix): part
+            for part in self.sdk
+            for prefix in prefixes
+            if part.name.startswith(f"{prefix}gfx")
+        }
+
+    def _device_extras(self) -> dict[str, Profile]:
+        """In a file that is not a lock, an extra such as `device-gfx942` is all there is to go by."""
+        kernels: dict[str, Profile] = {}
+        for profile in self.with_a_role:
+            if profile.runtime is Runtime.SDK and profile.part in (Part.CORE, Part.SDK):
+                devices = [extra for extra in sorted(profile.dist.extras) if extra.startswith(DEVICE_EXTRA)]
+                kernels |= {extra.removeprefix(DEVICE_EXTRA): profile for extra in devices}
+        return kernels
+
+    @cached_property
+    def rocm(self) -> Release | None:
+        """The ROCm that a host build would load: the SDK's if the set has one."""
+        return next((release_of(part.version) for part in self.sdk if part.version), self.target.rocm)
+
+
+def release_of(version: Version) -> Release:
+    """The ROCm release that a version of the SDK is."""
+    numbers = version.release[:3]
+    return Release(numbers if len(numbers) > 1 else (*numbers, 0))
+
+
+# From what the checks report to findings: merged, worded, given their rule's defaults, and waived.
 
 
 class Violation(NamedTuple):

@@ -1,17 +1,23 @@
-"""Does each build have code for the target's Python and glibc?"""
+"""Checks that each build has code for the target's Python, glibc and GPUs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
-from rocmpin.matrix import Matrix, Part, Profile
-from rocmpin.model import Severity
-from rocmpin.reasons import platform as reasons
-from rocmpin.releases import Release
-from rocmpin.rules.environment import Environment
-from rocmpin.rules.findings import Violation
-from rocmpin.target import DEFAULT_GLIBC, Target
+from rocmpin.matrix import Build, Matrix, Part, Profile, Runtime, public
+from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA
+from rocmpin.matrix.profile import has_same_builder
+from rocmpin.matrix.rows import Gpu
+from rocmpin.model import Finding, Reason, Severity
+from rocmpin.reasons import builds as reasons
+from rocmpin.reasons.pairing import DeviceWheelAbsent, DifferentBuilds
+from rocmpin.rules.findings import Environment, Violation
+from rocmpin.target import DEFAULT_GLIBC, Release, Target
+
+# Does each build have code for the target's Python and glibc?
+
 
 _NEWEST_GLIBC = Release((2, 99))
 
@@ -54,3 +60,281 @@ def _check_glibc(target: Target, profile: Profile) -> Iterator[Violation]:
         severity = Severity.ERROR if target.glibc else Severity.NOTE
         reason = reasons.NeedsNewerGlibc(row.glibc, target.glibc)
         yield Violation("glibc-too-old", profile, reason, severity=severity, evidence=[row.evidence])
+
+
+# Does each build have code for the target's GPUs, and does its compiler take them?
+
+
+def check_gpus(environment: Environment) -> Iterator[Violation]:
+    for gfx in environment.target.gfx:
+        violations = list(_check_gpu(environment, gfx))
+        yield from violations
+        # The override that one package needs holds for the whole process, so the SDK must serve that target too.
+        for other in sorted(_posed_targets(violation.reason for violation in violations) - {*environment.target.gfx}):
+            yield from check_sdk_kernels(environment, other)
+            yield from check_wheels_for(environment, other)
+
+
+def targets_posed_as(findings: Iterable[Finding]) -> list[str]:
+    """What the GPUs will pass for, once the overrides that these findings ask for are set."""
+    return sorted(_posed_targets(finding.reason for finding in findings))
+
+
+def _posed_targets(found: Iterable[Reason | None]) -> set[str]:
+    return {reason.passes_for for reason in found if isinstance(reason, reasons.RunsWithOverride)}
+
+
+def _check_gpu(environment: Environment, gfx: str) -> Iterator[Violation]:
+    for profile in environment.with_a_role:
+        lacks = list(_check_code(environment, profile, gfx)) if _has_gpu_code(profile) else []
+        # A lack of code that is certain says it all, and a doubt about the code gives way to a refusal.
+        is_settled = any(lack.rule == "gfx-override" or lack.severity is Severity.ERROR for lack in lacks)
+        refusal = None if is_settled else _check_compiler(environment, profile, gfx)
+        yield from [refusal] if refusal else lacks
+    yield from check_sdk_kernels(environment, gfx)
+
+
+def _check_code(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
+    if _is_on_sdk(environment, profile):
+        yield from check_sdk_serves(environment, profile, gfx)
+    elif violation := _check_own_code(environment, profile, gfx):
+        yield violation
+
+
+def _has_gpu_code(profile: Profile) -> bool:
+    is_for_rocm = profile.uses_rocm or profile.runtime is Runtime.FOLLOWS
+    return is_for_rocm and profile.role is not None and profile.role.gpu_code
+
+
+def _is_on_sdk(environment: Environment, profile: Profile) -> bool:
+    """A framework with no row is taken to be so if the SDK of its own ROCm stands beside it."""
+    if profile.build or profile.part is not Part.CORE or not (environment.sdk_kernels and profile.built_for):
+        return profile.runtime is Runtime.SDK
+    rocm = environment.rocm
+    return profile.runtime is Runtime.SDK or (rocm is not None and rocm.series == profile.built_for.series)
+
+
+def _check_own_code(environment: Environment, profile: Profile, gfx: str) -> Violation | None:
+    matrix = environment.matrix
+    model = _model_for_gpus(matrix, profile)
+    if model and matrix.covers(model.row.gfx, gfx):
+        if not _may_predate_support(matrix, profile, model, gfx):
+            return None
+        added_later = reasons.GpuCodeAddedLater(gfx, matrix.distribution(model))
+        return _lack_of_code(profile, added_later, Severity.WARNING)
+    if model and model.row.gfx and "gfx" not in model.row.partial:
+        return _absent_from_list(matrix, profile, model, gfx)
+    if _is_supported_by(matrix, profile.built_for or environment.rocm, gfx):
+        return None
+    unknown = reasons.GpuCodeUnknown(gfx)
+    gpu = _gpu_with_override(matrix, profile, profile.build, gfx)
+    # The code may be there after all, so an override that is itself only inferred is not worth its risk.
+    if gpu and gpu.is_override_confirmed_for(_family_of(profile)):
+        return _runs_with_override(profile, unknown, gpu)
+    return _lack_of_code(profile, unknown, Severity.UNKNOWN)
+
+
+def _model_for_gpus(matrix: Matrix, profile: Profile) -> Build | None:
+    """One builder's bundled builds of a release have the same GPUs. Others are known only by their own row."""
+    similar = profile.similar
+    if profile.build is None and profile.runtime is Runtime.BUNDLED and similar:
+        return similar if has_same_builder(matrix, profile, similar) else None
+    return profile.build
+
+
+def _absent_from_list(matrix: Matrix, profile: Profile, model: Build, gfx: str) -> Violation:
+    gpu = _gpu_with_override(matrix, profile, model, gfx)
+    if model is not profile.build:
+        # An override can hang a machine, so a borrowed list never leads to one.
+        borrowed = reasons.LikeBuildLacksGpuCode(gfx, matrix.distribution(model))
+        return _lack_of_code(profile, borrowed, Severity.WARNING if gpu else Severity.ERROR)
+    lack = reasons.NoGpuCode(gfx, model.row.gfx)
+    return _runs_with_override(profile, lack, gpu) if gpu else _lack_of_code(profile, lack, Severity.ERROR)
+
+
+def _is_supported_by(matrix: Matrix, rocm: Release | None, gfx: str) -> bool:
+    """AMD's own builds can be taken to cover the GPUs that their ROCm supports."""
+    series = matrix.series_of(rocm)
+    return series is not None and gfx in series.gpus
+
+
+def _may_predate_support(matrix: Matrix, profile: Profile, release: Build, gfx: str) -> bool:
+    """Whether this is a nightly on the way to the first release that has code for the GPU."""
+    if profile.version is None or not profile.version.is_devrelease:
+        return False
+    series = release.version.release[:2]
+    older = [build for build in matrix.builds(release.name) if build.row.gfx and build.version.release[:2] < series]
+    previous = max(older, key=lambda build: build.version.release, default=None)
+    return previous is not None and not matrix.covers(previous.row.gfx, gfx)
+
+
+def _lack_of_code(profile: Profile, lack: Reason, severity: Severity) -> Violation:
+    return Violation("gfx-missing", profile, lack, severity=severity, evidence=profile.evidence)
+
+
+def _check_compiler(environment: Environment, profile: Profile, gfx: str) -> Violation | None:
+    """XLA and Triton each have a list of GPUs, and refuse any other."""
+    matrix = environment.matrix
+    model = _model_for_compiler(matrix, profile, gfx)
+    if model is None or gfx in model.row.accepts:
+        return None
+    like = None if model is profile.build else matrix.distribution(model)
+    refusal = reasons.CompilerRefusesGpu(gfx, model.row.accepts, like)
+    if gpu := _gpu_with_override(matrix, profile, model, gfx):
+        return _runs_with_override(profile, refusal, gpu)
+    return Violation("gfx-refused", profile, refusal, evidence=[model.row.evidence])
+
+
+def _model_for_compiler(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
+    """The build whose list stands for this one's."""
+    if profile.build and profile.build.row.accepts:
+        return profile.build
+    if profile.row and profile.row.gfx:
+        return None  # its row names its GPUs, and a site may well have patched the list
+    return _nearest_plugin_read(matrix, profile, gfx)
+
+
+def _nearest_plugin_read(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
+    """XLA's list is in its source, so a plugin that was not read has that of its release, or of the last one before.
+
+    Of a release that is newer than any that was read, nothing is assumed.
+    """
+    if not (profile.role and profile.part is Part.PLUGIN and profile.uses_rocm and profile.version):
+        return None
+    release = profile.version.release
+    read = [build for build in matrix.builds_in(profile.role) if build.row.accepts]
+    since = [build for build in read if build.version.release >= release]
+    # AMD adds a new GPU to its own builds of an old release, once their ROCm supports it.
+    is_backported = _is_supported_by(matrix, profile.built_for, gfx) and any(gfx in one.row.accepts for one in since)
+    if not since or is_backported:
+        return None
+    earlier = [build for build in read if build.version.release <= release]
+    return max(earlier, key=lambda build: (build.version.release, build.name == profile.name), default=None)
+
+
+def _runs_with_override(profile: Profile, lack: Reason, gpu: Gpu) -> Violation:
+    assert gpu.override and gpu.passes_for
+    is_confirmed = gpu.is_override_confirmed_for(_family_of(profile))
+    reason = reasons.RunsWithOverride(lack, gpu.gfx, gpu.override, gpu.passes_for, is_confirmed)
+    # What the GPU's row cites is about the families for which the override is not merely inferred.
+    cited = [gpu.evidence] if _family_of(profile) in gpu.override_for else []
+    return Violation("gfx-override", profile, reason, evidence=[*cited, *profile.evidence])
+
+
+def _gpu_with_override(matrix: Matrix, profile: Profile, model: Build | None, gfx: str) -> Gpu | None:
+    """The GPU's row, if its override is for this family and this ROCm, and names a target that the model runs on."""
+    gpu = matrix.gpus.get(gfx)
+    if not (gpu and gpu.passes_for and model and gpu.has_override_for(_family_of(profile))):
+        return None
+    if gpu.override_rocm and not (profile.built_for and profile.built_for in gpu.override_rocm):
+        return None
+    return gpu if matrix.runs_on(model.row, gpu.passes_for) else None
+
+
+def _family_of(profile: Profile) -> str | None:
+    return profile.role.family if profile.role else None
+
+
+# With the pip SDK, the names of its packages say which GPUs are served. Are the right ones there?
+
+
+def check_sdk_serves(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
+    """By the folder that a build comes from, or where no package of kernels tells, by its ROCm."""
+    matrix, origin = environment.matrix, profile.origin
+    series = matrix.series_of(profile.built_for)
+    if origin and origin.channel and origin.source.is_by_gpu_family:
+        own_folder = _gpu_family(matrix, gfx)
+        if own_folder and not _serves(matrix, origin.channel, gfx):
+            yield Violation("gfx-missing", profile, reasons.IndexForOtherGpus(origin.channel, gfx, own_folder))
+    elif series and series.gpus and gfx not in series.gpus and gfx not in environment.sdk_kernel_packages:
+        reason = reasons.SdkMayLackGpu(series.series, gfx)
+        yield Violation("gfx-missing", profile, reason, severity=Severity.UNKNOWN, evidence=[series.evidence])
+
+
+def check_sdk_kernels(environment: Environment, gfx: str) -> Iterator[Violation]:
+    matrix, kernels = environment.matrix, environment.sdk_kernels
+    if matrix.sdk and kernels and not any(_serves(matrix, group, gfx) for group in kernels):
+        reason = reasons.SdkKernelsForOtherGpus(
+            tuple(kernels), gfx, _gpu_family(matrix, gfx) or gfx, matrix.sdk.package
+        )
+        parties = [*kernels.values(), *environment.frameworks]
+        yield Violation("gfx-missing", None, reason, others=parties, evidence=[matrix.sdk.evidence])
+
+
+def _gpu_family(matrix: Matrix, gfx: str) -> str | None:
+    gpu = matrix.gpus.get(gfx)
+    return gpu.sdk_family if gpu else None
+
+
+def _serves(matrix: Matrix, group: str, gfx: str) -> bool:
+    """Whether kernels under this name, a GPU's or a family's such as gfx110X-dgpu, include those for the GPU."""
+    gpu, group = matrix.gpus.get(gfx), group.lower()
+    discrete_suffix = matrix.sdk.discrete_suffix if matrix.sdk else ""
+    if gpu and gpu.integrated and discrete_suffix and group.endswith(discrete_suffix):
+        return False
+    stem = _stem(group)
+    if stem in ("all", _stem(_gpu_family(matrix, gfx) or gfx)):
+        return True
+    return fnmatchcase(gfx, f"{stem[:-1]}?" if stem.endswith("x") else stem)
+
+
+def _stem(group: str) -> str:
+    """A GPU family's suffix has changed between releases: gfx110X-dgpu became gfx110X-all."""
+    return group.lower().partition("-")[0]
+
+
+def check_device_wheels(environment: Environment) -> Iterator[Violation]:
+    """A multi-arch framework has kernels of its own, in a wheel for each GPU beside the SDK's."""
+    for framework in environment.frameworks:
+        wheels = environment.device_wheels(framework)
+        for wheel in wheels.values():
+            if _is_of_another_build(wheel, framework):
+                yield Violation("sdk-skew", wheel, DifferentBuilds(framework.dist), others=[framework])
+    yield from check_wheels_for(environment, *environment.target.gfx)
+
+
+def check_wheels_for(environment: Environment, *gpus: str) -> Iterator[Violation]:
+    for framework in environment.frameworks:
+        if not _is_multi_arch(environment, framework):
+            continue
+        for gfx in _gpus_without_wheel(environment, framework, gpus):
+            name = environment.device_wheel_prefix(framework) + gfx
+            if name not in environment.waivers.without:
+                reason = DeviceWheelAbsent(framework.name, name, f"{DEVICE_EXTRA}{gfx}")
+                evidence = [environment.matrix.sdk.evidence] if environment.matrix.sdk else []
+                yield Violation("half-a-set", framework, reason, others=[name], evidence=evidence)
+
+
+def _is_of_another_build(wheel: Profile, framework: Profile) -> bool:
+    if wheel.version is None or framework.version is None:
+        return False
+    if wheel.label and framework.label:
+        return wheel.version != framework.version
+    return public(wheel.version) != public(framework.version)
+
+
+def _is_multi_arch(environment: Environment, framework: Profile) -> bool:
+    prefix, origin = environment.device_wheel_prefix(framework), framework.origin
+    if framework.runtime is not Runtime.SDK or not prefix:
+        return False
+    if (metadata := framework.dist.requires) and metadata != framework.requires:
+        return any(text.lower().replace("_", "-").startswith(prefix) for text in metadata)
+    if origin and origin.source.device_extras:
+        return True
+    # PyTorch's own builds on the SDK hold their kernels, and their labels have no patch number.
+    is_amds = framework.built_for is not None and len(framework.built_for) > 2
+    has_device_packages = any(DEVICE_EXTRA in part.name for part in environment.sdk_kernel_packages.values())
+    return framework.build is None and is_amds and has_device_packages
+
+
+def _gpus_without_wheel(environment: Environment, framework: Profile, gpus: Sequence[str]) -> list[str]:
+    """Of those that the SDK serves here. With no target GPU, a wheel for any one will do."""
+    served = environment.sdk_kernels.keys() - {"all"}
+    present = set(environment.device_wheels(framework))
+    if not environment.closed:
+        if ALL_DEVICES in framework.dist.extras:
+            return []
+        present |= {gfx for gfx in served if f"{DEVICE_EXTRA}{gfx}" in framework.dist.extras}
+    if gpus:
+        return [gfx for gfx in gpus if gfx not in present and (gfx in served or "all" in environment.sdk_kernels)]
+    return [] if present else sorted(served & environment.matrix.gpus.keys())[:1]

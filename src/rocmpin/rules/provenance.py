@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from rocmpin.matrix import Matrix, Origin, Part, Profile, Runtime
 from rocmpin.matrix.availability import is_pruned, never_listed
 from rocmpin.model import MAIN_INDEX, Reason, Requirement, Severity
-from rocmpin.reasons import provenance as reasons
+from rocmpin.reasons import builds as reasons
 from rocmpin.reasons.pairing import KnownFault
 from rocmpin.rules.addons import is_cuda_add_on
-from rocmpin.rules.environment import Environment
-from rocmpin.rules.findings import Violation
-from rocmpin.rules.triton import family_followed
+from rocmpin.rules.findings import Environment, Violation
+from rocmpin.rules.pairing import family_followed
 
 
 def check_provenance(environment: Environment) -> Iterator[Violation]:

@@ -7,10 +7,9 @@ from itertools import combinations
 
 from rocmpin.matrix import Matrix, Profile, Runtime, rocm_named_in
 from rocmpin.model import Severity
-from rocmpin.reasons import runtime as reasons
-from rocmpin.releases import Release
-from rocmpin.rules.environment import Environment, release_of
-from rocmpin.rules.findings import Violation
+from rocmpin.reasons import builds as reasons
+from rocmpin.rules.findings import Environment, Violation, release_of
+from rocmpin.target import Release
 
 
 def check_each_build(environment: Environment) -> Iterator[Violation]:

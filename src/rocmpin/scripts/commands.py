@@ -1,13 +1,16 @@
-"""Recognise a call of pip or `uv pip` among a command's arguments, and sort out its options."""
+"""Recognise the commands that bear on an environment: pip and `uv pip`, those that make or enter one, and modules."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from rocmpin.scripts.excerpt import Excerpt
-from rocmpin.scripts.expansion import UNKNOWN, Variables, fields_of
+from rocmpin.scripts.words import UNKNOWN, Excerpt, Variables, fields_of
+
+# Recognise a call of pip or `uv pip` among a command's arguments, and sort out its options.
+
 
 _PIP = re.compile(r"(?:.*/|-m)?pip[\d.]*")
 _PYTHON = re.compile(r"(?:python|pip)(3\.\d+)")
@@ -223,3 +226,101 @@ def _options_in(word: Excerpt, tool: str) -> Iterator[tuple[str, Excerpt]]:
         yield _SYNONYMS.get(name, name), word.part(position)
         if name in _WITH_VALUE:
             return
+
+
+# The commands other than pip's that bear on an environment: they make one, enter one, or fill it unseen.
+
+
+_CONDAS = ("conda", "mamba", "micromamba")
+_MAKERS = {("-m", "venv"), ("-m", "virtualenv"), ("uv", "venv"), *((conda, "create") for conda in _CONDAS)}
+_INSTALLERS = {
+    ("setup.py", "install"),
+    ("setup.py", "develop"),
+    ("uv", "sync"),
+    ("poetry", "install"),
+    ("rocmpin", "install"),
+    ("rocmpin", "sync"),
+    ("env", "create"),
+    ("env", "update"),
+}
+_CONDA_INSTALL = re.compile(r"(?:conda|mamba) (?:install|create) (.*)")
+_RUNS_A_SCRIPT = re.compile(r"(?:source|\.|(?:ba)?sh|\S*(?:conda|mamba) activate) |\S+\.sh(?: |$)")
+_PYTHON_OPTION = re.compile(r"(?:python=*|(?:--python|-p)[ =](?:python)?)(3\.\d+)")
+_NAMES_AN_ENVIRONMENT = ("activate", "-n", "--name", "-p", "--prefix", "--python")
+
+
+class NewEnvironment(NamedTuple):
+    """A virtual or conda environment, which sees nothing that was installed before."""
+
+    names: frozenset[str]
+    """The last part of each word of the command that may be its name or its folder."""
+    python: str | None
+    is_found_by_uv: bool
+    """`uv pip` uses it without being told to."""
+
+    def is_used_by(self, arguments: Sequence[str]) -> bool:
+        """As in `env/bin/pip`, `source env/bin/activate`, `conda activate env` and `conda run -n env`."""
+        if self.is_found_by_uv and _has_any(arguments, {("uv", "pip")}):
+            return True
+        named = {name.rpartition("/")[2] for option, name in pairwise(arguments) if option in _NAMES_AN_ENVIRONMENT}
+        in_paths = {name for argument in arguments for name in re.findall(r"([^/:]{1,100})/+bin\b", argument)}
+        return not self.names.isdisjoint(named | in_paths)
+
+
+def environment_made(arguments: Sequence[str]) -> NewEnvironment | None:
+    if "--system-site-packages" in arguments or "--clone" in arguments:
+        return None
+    if arguments[0] != "virtualenv" and not _has_any(arguments, _MAKERS):
+        return None
+    names = {argument.rstrip("/").rpartition("/")[2] for argument in arguments[1:] if not argument.startswith("-")}
+    python = _PYTHON_OPTION.search(" ".join(arguments))
+    return NewEnvironment(frozenset({*names, ".venv"}), python[1] if python else None, "uv" in arguments)
+
+
+def installs_unseen(arguments: Sequence[str], frameworks: Collection[str]) -> bool:
+    """Whether another tool may be installing one of the frameworks."""
+    if _has_any(arguments, _INSTALLERS):
+        return True
+    # A part of a word counts, as conda has its own names, such as pytorch.
+    conda_installs = _CONDA_INSTALL.findall(" ".join(arguments))
+    return any(name in asked_for for asked_for in conda_installs for name in frameworks)
+
+
+def may_prepare(arguments: Sequence[str]) -> bool:
+    """Whether it runs another script or enters an older environment, either of which may bring a framework."""
+    return _RUNS_A_SCRIPT.match(" ".join(arguments)) is not None
+
+
+def _has_any(arguments: Sequence[str], pairs: set[tuple[str, str]]) -> bool:
+    return not pairs.isdisjoint(pairwise(argument.rpartition("/")[2] for argument in arguments))
+
+
+# The modules of a cluster, under Lmod or Environment Modules.
+
+
+_LOADING = ("load", "add", "try-load")
+_SWAPPING = ("swap", "switch")
+_CLEARING = ("purge", "reset")
+_UNLOADING = ("unload", "rm", "del")
+
+
+def modules_after(arguments: Sequence[str], loaded: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that are loaded after a `module` command. The one loaded last comes last."""
+    action, names = _module_command(arguments)
+    if action in _CLEARING:
+        return ()
+    if action not in (*_LOADING, *_SWAPPING, *_UNLOADING):
+        return loaded
+    replaced = {name.partition("/")[0] for name in names}
+    kept = tuple(module for module in loaded if module.partition("/")[0] not in replaced)
+    if action in _UNLOADING:
+        return kept
+    return (*kept, *(names[-1:] if action in _SWAPPING else names))
+
+
+def _module_command(arguments: Sequence[str]) -> tuple[str, list[str]]:
+    """The action and the modules. Lmod's `ml` loads, unless it is told to do something else."""
+    program, *rest = (argument for argument in arguments if not argument.startswith("-"))
+    action, *names = rest or [""]
+    is_an_action = action in (*_LOADING, *_SWAPPING, *_UNLOADING, *_CLEARING, "use", "avail", "spider", "list")
+    return ("load", rest) if program == "ml" and not is_an_action else (action, names)

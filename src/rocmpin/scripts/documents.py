@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InputError
-from rocmpin.files import TextFile, read_text
-from rocmpin.lockfiles.document import Document, Selection
-from rocmpin.lockfiles.pipsyntax import BareAddress
+from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.locations import damage_at, find_line
+from rocmpin.lockfiles.pipsyntax import BareAddress, parse_requirement
 from rocmpin.lockfiles.requirements import RequirementsReader
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, Location, Requirement, normalize
-from rocmpin.routing import Routing, one_by_one
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize, one_by_one
 from rocmpin.scripts.commands import Argument
-from rocmpin.scripts.expansion import UNKNOWN, is_known
-from rocmpin.scripts.projects import dependencies_of_project
 from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import Step
+from rocmpin.scripts.words import UNKNOWN, is_known
 
 INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
 """They are read in this order, since the first drops the second in a file, but not on a command line."""
@@ -196,3 +196,29 @@ class _CommandReader:
         if self._script.line(above).lstrip().startswith("#"):
             allowed |= written.get(above, frozenset())
         return dict.fromkeys(places, allowed) if allowed else {}
+
+
+# What `pip install .` asks for.
+
+
+def dependencies_of_project(pyproject: TextFile, extras: str) -> list[Requirement] | None:
+    """As pip sees them, with none of uv's or Poetry's sources. None if only a build would tell them."""
+    with damage_at(Location(pyproject.name)):
+        project = parse_toml(pyproject).get("project")
+        if project is None or "dependencies" in project.get("dynamic", ()):
+            return None
+        optional = {normalize(name): texts for name, texts in project.get("optional-dependencies", {}).items()}
+        texts = list(project.get("dependencies", ()))
+        waiting = set(parse_requirement(f"project{extras}").extras)
+        while waiting:
+            for text in optional.pop(waiting.pop(), ()):
+                requirement = parse_requirement(text)
+                if requirement.name == normalize(project["name"]):
+                    waiting |= requirement.extras
+                else:
+                    texts.append(text)
+        return [replace(parse_requirement(text), location=_place_of(text, pyproject)) for text in texts]
+
+
+def _place_of(text: str, file: TextFile) -> Location:
+    return find_line(file, f"""["']{re.escape(text)}["']""")

@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import PurePath
 
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.pasted import clean_lines
+from rocmpin.lockfiles.pipsyntax import clean_lines
 
 
 class Kind(Enum):

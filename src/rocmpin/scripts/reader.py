@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.damage import damage_at
-from rocmpin.lockfiles.waivers import line_waivers
+from rocmpin.lockfiles.document import line_waivers
+from rocmpin.lockfiles.locations import damage_at
 from rocmpin.model import Location
-from rocmpin.scripts.excerpt import NOWHERE, Excerpt
+from rocmpin.scripts.evaluate import TooIntricate, trace
 from rocmpin.scripts.kinds import Kind
 from rocmpin.scripts.runs import Run
 from rocmpin.scripts.shell import parse_shell
 from rocmpin.scripts.statements import Program
-from rocmpin.scripts.tracing import TooIntricate, trace
+from rocmpin.scripts.words import NOWHERE, Excerpt
 
 _LARGEST_SCRIPT = 2 * 1024 * 1024  # each character is kept with its place, at some forty bytes
 _FENCE = re.compile(r"^```.*", re.MULTILINE)
@@ -71,11 +71,11 @@ def _runs(file: TextFile, kind: Kind, frameworks: Collection[str]) -> list[Run]:
 
 def _programs(file: TextFile, kind: Kind) -> list[Program]:
     if kind is Kind.DOCKERFILE:
-        from rocmpin.scripts.dockerfile import read_dockerfile
+        from rocmpin.scripts.containers import read_dockerfile
 
         return read_dockerfile(Excerpt.of(file.text))
     if kind is Kind.APPTAINER:
-        from rocmpin.scripts.apptainer import read_definition
+        from rocmpin.scripts.containers import read_definition
 
         return read_definition(Excerpt.of(file.text))
     if kind is Kind.WORKFLOW:
@@ -83,7 +83,7 @@ def _programs(file: TextFile, kind: Kind) -> list[Program]:
 
         return read_workflow(file)
     if kind is Kind.NOTEBOOK:
-        from rocmpin.scripts.notebook import read_notebook
+        from rocmpin.scripts.prose import read_notebook
 
         return read_notebook(file)
     if kind is Kind.SHELL:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.platforms import Platform
 from rocmpin.scripts.commands import PipCommand
-from rocmpin.scripts.paths import Whereabouts
+from rocmpin.scripts.words import SCRIPT_FOLDER, UNKNOWN
+from rocmpin.target import Platform
 
 
 class Step(NamedTuple):
@@ -50,3 +55,73 @@ class Run(NamedTuple):
     @property
     def commands(self) -> list[Step]:
         return [step for step in self.steps if isinstance(step, Step)]
+
+
+# Which file of the repository a path in a script means.
+
+
+class Whereabouts(NamedTuple):
+    """All that a script has done so far to give a path its meaning."""
+
+    folder: str = "."
+    """Absolute in an image. Otherwise it starts from wherever the script is run."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """What has been copied into the image, and where to."""
+    previous: str = UNKNOWN
+    """The folder before the last change."""
+    overwritten: frozenset[str] = frozenset()
+
+    def after_cd(self, folder: str) -> Whereabouts:
+        """`-` goes back."""
+        return self._replace(folder=self.previous if folder == "-" else self._from_here(folder), previous=self.folder)
+
+    def after_writing(self, path: str) -> Whereabouts:
+        return self._replace(overwritten=self.overwritten | {posixpath.basename(path)})
+
+    def after_copy(self, sources: Sequence[str], destination: str) -> Whereabouts:
+        return self._replace(copies=(*self.copies, *((source, self._from_here(destination)) for source in sources)))
+
+    def _from_here(self, path: str) -> str:
+        if UNKNOWN in path or path.startswith("~"):
+            return UNKNOWN
+        if path.startswith((SCRIPT_FOLDER, "/")):
+            return posixpath.normpath(path.replace(SCRIPT_FOLDER, "."))
+        return UNKNOWN if self.folder == UNKNOWN else posixpath.normpath(posixpath.join(self.folder, path))
+
+    def find(self, path: str, script: Path, root: Path) -> Path | None:
+        """No script says where it is run or built from, so each folder from its own up to `root` is tried."""
+        path, top = self._from_here(path), Path(os.path.realpath(root))
+        if path == UNKNOWN or posixpath.basename(path) in self.overwritten:
+            return None
+        for candidate in self._in_checkout(path):
+            for start in _folders_above(script, top):
+                found = Path(os.path.normpath(start / candidate))
+                if os.path.isfile(found) and Path(os.path.realpath(found)).is_relative_to(top):
+                    return found
+        return None
+
+    def _in_checkout(self, path: str) -> Iterator[str]:
+        for source, destination in reversed(self.copies):
+            yield from _origins(path, source.lstrip("/") or ".", destination)
+        if not path.startswith("/"):
+            yield path
+
+
+def _origins(path: str, source: str, destination: str) -> Iterator[str]:
+    """What the path was before a copy. Whether `source` is a file or a folder is left to the disk to say."""
+    inside = destination.rstrip("/") + "/"
+    if path == destination:
+        yield source
+    elif path.startswith(inside):
+        rest = path.removeprefix(inside)
+        if fnmatchcase(rest, posixpath.basename(source)):
+            yield posixpath.join(posixpath.dirname(source), rest)
+        yield posixpath.join(source, rest)
+
+
+def _folders_above(script: Path, top: Path) -> Iterator[Path]:
+    folder = script.parent
+    yield folder
+    while top in Path(os.path.realpath(folder)).parents:
+        folder = folder / ".."
+        yield folder

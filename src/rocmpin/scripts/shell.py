@@ -9,12 +9,12 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from rocmpin.scripts.conditions import choice_among
-from rocmpin.scripts.excerpt import EMPTY, Excerpt
 from rocmpin.scripts.statements import (
     BOTH_QUOTES,
+    Arm,
     Aside,
     Assignment,
+    Branches,
     Command,
     Function,
     Overwrite,
@@ -22,6 +22,8 @@ from rocmpin.scripts.statements import (
     Subshell,
     UnseenInstall,
 )
+from rocmpin.scripts.words import EMPTY, Excerpt
+from rocmpin.target import Platform, platform_named
 
 _COMMENT_OR_CONTINUATION = re.compile(r"(?<!\S)#.*|(?P<continuation>\\[ \t]*\n)")
 _SHELL = re.compile(r"(?:\S*/)?(?:ba|z|da)?sh")
@@ -223,3 +225,30 @@ def _code_passed_to_shell(words: Sequence[Excerpt]) -> Excerpt | None:
         if _SHELL.fullmatch(shell.text) and _TAKES_CODE.fullmatch(option.text) and code.text[:1] in ("'", '"'):
             return code
     return None
+
+
+# What the words of a condition say of the platform. Its value is never worked out, as a user can change it.
+
+
+_NEGATION = re.compile(r"""!|\s-(?:z|ne)\s|(?:=|-eq)\s*["']?(?:0|false|off|no|)["']?\s*(?:\]|\)|$)""", re.IGNORECASE)
+_RELEASE = re.compile(r"\d\.\d|(?:version|ver)\b.*\d", re.IGNORECASE)
+
+
+def choice_among(cases: Sequence[tuple[str, Sequence[Statement]]], otherwise: Sequence[Statement] = ()) -> Branches:
+    """Each case is a condition and what runs if it holds."""
+    arms, remainder = [], None
+    for written, body in cases:
+        condition = " ".join(written.split())[:500]
+        if_true, if_false = _platforms_of(condition)
+        tests_release = if_true is Platform.ROCM and _RELEASE.search(condition) is not None
+        arms.append(Arm(body, if_true or remainder, tests_release))
+        remainder = if_false or remainder
+    return Branches([*arms, Arm(otherwise, remainder, any(arm.tests_release for arm in arms))])
+
+
+def _platforms_of(condition: str) -> tuple[Platform | None, Platform | None]:
+    """Where it holds, and where it does not. What is not ROCm is another platform, but what is not CUDA may be any."""
+    named = platform_named(condition)
+    opposite = Platform.OTHER if named is Platform.ROCM else None
+    is_negated = len(_NEGATION.findall(condition)) % 2 == 1
+    return (opposite, named) if is_negated else (named, opposite)

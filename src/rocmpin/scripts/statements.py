@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rocmpin.platforms import Platform
-from rocmpin.scripts.excerpt import Excerpt
 from rocmpin.scripts.runs import BlindSpot
+from rocmpin.scripts.words import Excerpt
+from rocmpin.target import Platform
 
 BOTH_QUOTES = "'\""
 """Marks code that is quoted in more than one way, or for a program that we do not know. It is never edited."""

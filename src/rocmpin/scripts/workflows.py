@@ -9,13 +9,11 @@ from typing import Any
 
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.safeyaml import Line, load_yaml
-from rocmpin.platforms import Platform, platform_named
-from rocmpin.scripts.conditions import choice_among
-from rocmpin.scripts.excerpt import Excerpt
-from rocmpin.scripts.expansion import value_of
 from rocmpin.scripts.runs import BlindSpot
-from rocmpin.scripts.shell import parse_shell
+from rocmpin.scripts.shell import choice_among, parse_shell
 from rocmpin.scripts.statements import Assignment, Program, Statement, Subshell, UnseenInstall, change_folder, literal
+from rocmpin.scripts.words import Excerpt, value_of
+from rocmpin.target import Platform, platform_named
 
 Table = Mapping[str, Any]
 

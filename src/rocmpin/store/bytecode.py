@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
+import logging
 import os
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO, NamedTuple
 
+from rocmpin.errors import InstallError
 from rocmpin.files import sha256_of
-from rocmpin.store.compiler import Source
 from rocmpin.store.entry import Entry, Placement
-from rocmpin.store.linker import Linker, make_folders_for
+from rocmpin.store.linker import Linker, make_folders_for, usable_cores
 from rocmpin.wheels import record_hash
+
+logger = logging.getLogger(__name__)
 
 
 class Bytecode:
@@ -52,3 +60,59 @@ class Bytecode:
 def _compiled_path(source: str, tag: str) -> str:
     folder, _, filename = source.rpartition("/")
     return f"{folder}/__pycache__/{filename.removesuffix('.py')}.{tag}.pyc"
+
+
+# Have the environment's own Python compile sources, in several processes.
+
+
+_WORTH_A_PROCESS = 200_000  # bytes of source
+# Runs on Python 3.8 and later. Bytecode that is checked by its source's hash, and not by its date, is valid beside any
+# copy of that source. Python corrects the file name in it on import. As with pip, a source may fail to compile.
+_PROGRAM = """
+import gc, json, os, py_compile, sys
+gc.disable()
+parent = os.getppid()
+for source, compiled, name, _ in json.load(sys.stdin):
+    if os.getppid() != parent:
+        sys.exit("the install was killed")
+    try:
+        py_compile.compile(source, compiled, name, True, 0, py_compile.PycInvalidationMode.CHECKED_HASH)
+    except py_compile.PyCompileError:
+        pass
+"""
+
+
+class Source(NamedTuple):
+    path: str
+    compiled: str
+    """Where its bytecode goes."""
+    name: str
+    size: int
+
+
+def compile_sources(python: Path, sources: Sequence[Source]) -> None:
+    count = min(usable_cores(), len(sources), 1 + sum(source.size for source in sources) // _WORTH_A_PROCESS)
+    # Dealt out in order of size, the shares come out about equal.
+    by_size = sorted(sources, key=lambda source: -source.size)
+    with contextlib.ExitStack() as stack:
+        running = [_start(python, by_size[number::count], stack) for number in range(count)]
+        for process, log in running:
+            if status := process.wait():
+                log.seek(0)
+                cause = log.read().decode(errors="replace").strip().rpartition("\n")[2] or f"status {status}"
+                hint = "nothing was changed; --no-compile installs without it"
+                raise InstallError(f"{python} could not write bytecode: {cause}", hint=hint)
+
+
+def _start(
+    python: Path, sources: Sequence[Source], stack: contextlib.ExitStack
+) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+    """It reads and writes files, as a pipe that nobody attends to would fill up. The stack ends it."""
+    logger.debug("running %s to compile %d files", python, len(sources))
+    jobs, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+    jobs.write(json.dumps(sources).encode())
+    jobs.seek(0)
+    command = [str(python), "-I", "-S", "-W", "ignore", "-c", _PROGRAM]
+    process = stack.enter_context(subprocess.Popen(command, stdin=jobs, stdout=log, stderr=log))
+    stack.callback(process.kill)
+    return process, log

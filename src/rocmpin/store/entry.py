@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.files import sha256_of
-from rocmpin.index.cache import discard, read_checked, write_checked
-from rocmpin.index.workers import in_parallel
-from rocmpin.stamps import Stamp, has_added_attributes, this_boot, trusted_before
+from rocmpin.files import Stamp, has_added_attributes, sha256_of, this_boot, trusted_before
+from rocmpin.network.cache import discard, read_checked, write_checked
+from rocmpin.network.workers import in_parallel
 from rocmpin.store.linker import Linker, make_folders_for, usable_cores
 from rocmpin.wheels import record_hash
 

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from rocmpin.linkmode import LinkMode
-from rocmpin.stamps import Stamp
+from rocmpin.files import LinkMode, Stamp
 
 logger = logging.getLogger(__name__)
 

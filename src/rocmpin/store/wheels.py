@@ -10,23 +10,25 @@ import contextlib
 import errno
 import logging
 import os
+import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.files import sha256_of
-from rocmpin.index.cache import Cache, discard, read_checked, write_checked
-from rocmpin.index.downloads import LocalFile
-from rocmpin.linkmode import LinkMode
+from rocmpin.files import LinkMode, may_have_changed_in_this_run, sha256_of
+from rocmpin.host.binaries import LibraryReader
+from rocmpin.host.installed import Installed
+from rocmpin.network.cache import Cache, digest, discard, read_checked, write_checked
+from rocmpin.network.download import LocalFile
 from rocmpin.progress import Progress
-from rocmpin.stamps import may_have_changed_in_this_run
-from rocmpin.store.contents import Contents, read_contents
 from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
 from rocmpin.store.linker import Linker, make_folders_for
-from rocmpin.store.unzip import Unzipper
-from rocmpin.wording import format_size
+from rocmpin.store.unpack import Contents, Unzipper, read_contents
+from rocmpin.target import Release
+from rocmpin.text import format_size
+from rocmpin.wheels import SharedObject
 
 logger = logging.getLogger(__name__)
 
@@ -184,3 +186,47 @@ def _publish(draft: Entry, folder: Path) -> Entry:
             raise
         return Entry.load(folder)  # another run was quicker
     return draft.moved_to(folder)
+
+
+# The ELF facts of a wheel's libraries: read once, and from then on kept in its entry.
+
+
+class Library(NamedTuple):
+    path: Path
+    entry: Entry
+    name: str
+    """In the entry."""
+
+
+class RememberingReader(LibraryReader):
+    def __init__(self, libraries: Mapping[Path, Sequence[Library]]) -> None:
+        """`libraries` are those of each package that has come from the store, by its .dist-info folder."""
+        self._libraries = libraries
+        self._by_path = {library.path: library for listed in libraries.values() for library in listed}
+
+    def libraries_of(self, package: Installed) -> Sequence[Path]:
+        """With no need to parse a RECORD of ten thousand rows."""
+        if package.info not in self._libraries:
+            return super().libraries_of(package)
+        return sorted(library.path for library in self._libraries[package.info])
+
+    def read(self, path: Path, symbols: re.Pattern[str] | None = None, gpu_code: bool = False) -> SharedObject | None:
+        if path not in self._by_path:
+            return super().read(path, symbols, gpu_code)
+        _, entry, name = self._by_path[path]
+        question = digest(f"{SharedObject._fields} {symbols.pattern if symbols else None} {gpu_code}")
+        answers = entry.facts.setdefault(question, {})
+        if name in answers:
+            return _from_json(str(path), answers[name]) if answers[name] else None
+        found = super().read(path, symbols, gpu_code)
+        answers[name] = found._replace(path=name) if found else None
+        return found
+
+
+def _from_json(path: str, fields: list[Any]) -> SharedObject:
+    stored = SharedObject._make(tuple(field) if isinstance(field, list) else field for field in fields)
+    return stored._replace(
+        path=path,
+        symbol_versions={kind: Release(version) for kind, version in stored.symbol_versions.items()},
+        compiler_rocm=Release(stored.compiler_rocm) if stored.compiler_rocm else None,
+    )

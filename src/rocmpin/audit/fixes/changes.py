@@ -1,11 +1,24 @@
-"""What a fix does, in terms that every format shares."""
+"""What a fix does, in terms that every format shares, and the editor that each format provides."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
-from rocmpin.matrix import Origin
-from rocmpin.model import Requirement
+from rocmpin.errors import InstallError
+from rocmpin.files import TextFile, read_text, save
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.entries import exactly
+from rocmpin.matrix import Matrix, Origin, Part, profile_of
+from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA
+from rocmpin.model import Distribution, Requirement
+from rocmpin.target import Platform, Target, names_rocm, platform_of_last
+
+# What a fix does, in terms that every format shares.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +93,84 @@ def spelled_range(requirement: Requirement) -> str:
 
 def same_address(one: str, other: str | None) -> bool:
     return other is not None and one.rstrip("/") == other.rstrip("/")
+
+
+# What the search for a fix asks of a format.
+
+
+class EditedFile(NamedTuple):
+    before: TextFile
+    after: TextFile
+    install_options: tuple[str, ...] = ()
+    """What pip must be given from now on, as the format has no place for it."""
+
+
+def write_all(files: Sequence[EditedFile]) -> None:
+    """Write every file of a fix. If one cannot be written, those before it are put back."""
+    with ExitStack() as undo:
+        for before, after, _ in files:
+            if read_text(before.name).raw != before.raw:
+                raise InstallError(f"{before.name}: has changed since it was read", hint="run the command again")
+            _write(after)
+            undo.callback(_write, before)
+        undo.pop_all()
+
+
+def _write(file: TextFile) -> None:
+    save(Path(file.name), file.encode(file.raw))
+
+
+class CannotEdit(Exception):
+    """The file cannot take one of the changes. The message tells the user why."""
+
+
+class UnsureEdit(CannotEdit):
+    """The change is the right one, and only writing it is unsafe. That is no reason to try another release."""
+
+
+class Editor(Protocol):
+    def apply(self, changes: Sequence[Change]) -> Sequence[EditedFile]:
+        """The texts after these changes. Each call starts from the originals, and none writes. Raises `CannotEdit`."""
+
+
+def check_uses_indexes(document: Document) -> None:
+    """With `--no-index` the installer ignores a new index, and the files that it is given may lack a new pin."""
+    if document.no_index:
+        raise CannotEdit("it installs with --no-index, so the new wheels must first be put where it looks")
+
+
+def check_not_shared(file: TextFile) -> None:
+    """An included file is given ROCm builds only if its path or its text says that it is for ROCm."""
+    path = os.path.relpath(file.name)
+    if platform_of_last(path.split(os.sep)) is not Platform.ROCM and not names_rocm(file.text):
+        raise CannotEdit(f"it belongs in {path}, which other platforms may use too")
+
+
+# The requirement that asks for exactly one member of a set.
+
+
+CUDA_EXTRA = "cuda"
+# These extras choose a back end, which the pins now do.
+_BACK_END_EXTRAS = ("rocm", CUDA_EXTRA, "cpu", DEVICE_EXTRA)
+
+
+def pin_for(matrix: Matrix, target: Target, member: Distribution, own_extras: Collection[str] = ()) -> Requirement:
+    """By its version, or by its address if its source has no index. `own_extras` are those of the user's line."""
+    extras = {extra for extra in own_extras if not extra.startswith(_BACK_END_EXTRAS)}
+    if _takes_device_extras(matrix, member):
+        devices = {extra for extra in own_extras if extra.startswith(DEVICE_EXTRA)}
+        if ALL_DEVICES not in devices:
+            devices.update(DEVICE_EXTRA + gfx for gfx in target.gfx)
+        extras |= devices or {ALL_DEVICES}
+    build = profile_of(matrix, member).build
+    if url := matrix.fixed_address(build, target.python) if build else None:
+        return Requirement(member.name, extras=frozenset(extras), url=url)
+    return Requirement(member.name, exactly(member.version), frozenset(extras))
+
+
+def _takes_device_extras(matrix: Matrix, member: Distribution) -> bool:
+    """On an index that serves every GPU, a build's kernels are in a wheel that only an extra brings."""
+    origin = matrix.locate(member.index)
+    if matrix.sdk is None or origin is None or not origin.source.device_extras:
+        return False
+    return matrix.part(matrix.sdk.device_wheel.format(name=member.name, gfx="all")) is Part.SDK

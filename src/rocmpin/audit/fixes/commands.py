@@ -7,17 +7,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from rocmpin.audit.fixes.changes import Add, Change, ReachIndex, Remove, Replace, spelled
-from rocmpin.audit.fixes.editor import CannotEdit, EditedFile, UnsureEdit, check_not_shared, check_uses_indexes
-from rocmpin.audit.fixes.lines import marker_of
-from rocmpin.audit.fixes.requirements import RequirementsEditor
+from rocmpin.audit.fixes.changes import (
+    Add,
+    CannotEdit,
+    Change,
+    EditedFile,
+    ReachIndex,
+    Remove,
+    Replace,
+    UnsureEdit,
+    check_not_shared,
+    check_uses_indexes,
+    spelled,
+)
+from rocmpin.audit.fixes.requirements import RequirementsEditor, marker_of
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement
 from rocmpin.scripts.commands import Argument, Option, PipCommand
 from rocmpin.scripts.documents import INDEX_OPTIONS, Install
-from rocmpin.scripts.rewriting import CannotRewrite, Rewriter, Splice, splices_of
-from rocmpin.scripts.usage import Usage
+from rocmpin.scripts.rewriting import CannotRewrite, Rewriter, Splice, Usage, splices_of
 
 
 class CommandEdits(NamedTuple):

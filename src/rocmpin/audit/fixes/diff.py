@@ -12,8 +12,8 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
-from rocmpin.addresses import without_secrets
 from rocmpin.files import TextFile
+from rocmpin.urls import without_secrets
 
 _CONTEXT = 3
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")

@@ -10,14 +10,13 @@ from dataclasses import replace
 
 from rocmpin.api.auditing import audit_files
 from rocmpin.audit.report import AuditedFile, AuditReport, FixOutcome, FixResult
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.findings import findings_text, shown_findings, verdict_text
-from rocmpin.cli.layout import one_line
-from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.cli.render import findings_text, one_line, shown_findings, verdict_text
 from rocmpin.errors import InputError
 from rocmpin.model import Finding, Severity
 from rocmpin.plan.config import Config
-from rocmpin.wording import counted, join_words
+from rocmpin.text import counted, join_words
 
 
 def main(options: Namespace, console: Console) -> int:
@@ -51,7 +50,7 @@ def _audit(options: Namespace, console: Console) -> AuditReport:
     except InputError as error:
         if options.format not in ("sarif", "github"):
             raise
-        from rocmpin.audit.summary import unreadable_finding
+        from rocmpin.audit.batch import unreadable_finding
 
         # The next step of a CI job uploads the report, and would fail without one.
         console.fail(str(error), error.hint)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.caching import CacheReport, manage_cache
+from rocmpin.cli.commands import exit_status
 from rocmpin.cli.console import Console
-from rocmpin.cli.layout import table
-from rocmpin.cli.options import exit_status
-from rocmpin.wording import counted, format_size
+from rocmpin.cli.render import table
+from rocmpin.text import counted, format_size
 
 
 def main(options: Namespace, console: Console) -> int:

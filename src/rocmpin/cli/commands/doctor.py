@@ -8,14 +8,13 @@ from argparse import Namespace
 from rocmpin import __version__
 from rocmpin.api.diagnosing import diagnose
 from rocmpin.cli.arguments import PROBE_SECONDS
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.findings import findings_text, verdict_text
-from rocmpin.cli.layout import Row, paragraphs, table
-from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.cli.render import Row, findings_text, paragraphs, table, verdict_text
 from rocmpin.doctor.diagnosis import DoctorReport, HostFacts
 from rocmpin.errors import UsageError
 from rocmpin.host.probe import Probe
-from rocmpin.wording import join_words
+from rocmpin.text import join_words
 
 _TRITON_MODULE = {True: "loads", False: "does not load", None: "was not reached"}
 

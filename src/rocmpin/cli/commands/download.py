@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import download_wheelhouse
-from rocmpin.cli.asking import asking_for_sdists
-from rocmpin.cli.console import Console
-from rocmpin.cli.findings import refusal_text
-from rocmpin.cli.options import exit_status, settings_from, wanted_from
-from rocmpin.wording import counted
+from rocmpin.cli.commands import exit_status, settings_from, wanted_from
+from rocmpin.cli.console import Console, asking_for_sdists
+from rocmpin.cli.render import refusal_text
+from rocmpin.text import counted
 
 
 def main(options: Namespace, console: Console) -> int:

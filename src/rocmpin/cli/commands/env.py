@@ -5,8 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.diagnosing import environment_variables
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.options import exit_status, settings_from
 
 
 def main(options: Namespace, console: Console) -> int:

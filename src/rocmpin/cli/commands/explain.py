@@ -5,10 +5,9 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.auditing import explain
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.findings import findings_text
-from rocmpin.cli.layout import paragraphs
-from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.cli.render import findings_text, paragraphs
 from rocmpin.model import Finding, Severity
 
 _UNEXPLAINED = "unknown: Nothing in this log is a ROCm fault that rocmpin knows."

@@ -6,13 +6,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from rocmpin.api.inspecting import inspect_wheels
+from rocmpin.audit.wheel import InspectedWheel, InspectReport
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.findings import findings_text, verdict_text
-from rocmpin.cli.layout import Row, one_line, paragraphs, table
-from rocmpin.cli.options import exit_status, settings_from
-from rocmpin.inspection import InspectedWheel, InspectReport
-from rocmpin.rules.linkage import Binaries
-from rocmpin.wording import counted
+from rocmpin.cli.render import Row, findings_text, one_line, paragraphs, table, verdict_text
+from rocmpin.rules.binaries import Binaries
+from rocmpin.text import counted
 
 _MOST_LISTED = 3
 _LONGEST_ITEM = 60

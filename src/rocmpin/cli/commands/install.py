@@ -11,14 +11,12 @@ from pathlib import Path
 
 from rocmpin.api.installing import install_requirements
 from rocmpin.cli.arguments import PROBE_SECONDS
-from rocmpin.cli.asking import asking_for_sdists
-from rocmpin.cli.changes import changes_text
-from rocmpin.cli.console import Console, is_always_told
-from rocmpin.cli.findings import findings_text, refusal_text
-from rocmpin.cli.options import exit_status, settings_from, wanted_from
-from rocmpin.install.report import InstallReport, Outcome
+from rocmpin.cli.commands import exit_status, settings_from, wanted_from
+from rocmpin.cli.console import Console, asking_for_sdists, is_always_told
+from rocmpin.cli.render import changes_text, findings_text, refusal_text
+from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.model import Report, Severity
-from rocmpin.wording import counted
+from rocmpin.text import counted
 
 
 def main(options: Namespace, console: Console) -> int:

@@ -7,14 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import lock_requirements
-from rocmpin.cli.asking import asking_for_sdists
-from rocmpin.cli.console import Console
-from rocmpin.cli.differences import differences_text
-from rocmpin.cli.findings import refusal_text
-from rocmpin.cli.options import exit_status, settings_from, wanted_from
+from rocmpin.cli.commands import exit_status, settings_from, wanted_from
+from rocmpin.cli.console import Console, asking_for_sdists
+from rocmpin.cli.render import differences_text, refusal_text
 from rocmpin.model import Severity
 from rocmpin.plan.output import LockReport
-from rocmpin.wording import counted
+from rocmpin.text import counted
 
 
 def main(options: Namespace, console: Console) -> int:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import textwrap
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from rocmpin.api import curating
+from rocmpin.cli.commands import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.findings import verdict_text
-from rocmpin.cli.layout import markdown_table, table
-from rocmpin.cli.options import exit_status, settings_from
+from rocmpin.cli.render import Row, escape_markdown, markdown_table, paragraphs, table, verdict_text
+from rocmpin.curate.addons import AddOn, AddOnsReport
+from rocmpin.curate.overview import Cell, OverviewReport, SetSummary
 from rocmpin.errors import UsageError
+from rocmpin.matrix import Rule
 from rocmpin.model import Report
-from rocmpin.wording import counted
+from rocmpin.target import Release, Target, describe_runs
+from rocmpin.text import counted, join_words
 
 
 class _Result(NamedTuple):
@@ -32,7 +38,6 @@ def main(options: Namespace, console: Console) -> int:
 
 
 def _show(options: Namespace, console: Console) -> _Result:
-    from rocmpin.cli.overview import overview_markdown, overview_text
 
     if options.names:
         raise _wrong_arguments()
@@ -43,7 +48,6 @@ def _show(options: Namespace, console: Console) -> _Result:
 
 
 def _addons(options: Namespace, console: Console) -> _Result:
-    from rocmpin.cli.addons import add_ons_markdown, add_ons_text
 
     report = curating.show_add_ons(options.names, settings_from(options))
     return _Result(report, add_ons_markdown(report) if options.format == "markdown" else add_ons_text(report))
@@ -91,3 +95,148 @@ def _wrong_arguments() -> UsageError:
 
 
 _ACTIONS = {"show": _show, "addons": _addons, "rules": _rules, "check": _check, "verify": _verify, "draft": _draft}
+
+
+# The pages of `matrix show`: a grid for each framework or, for one ROCm, what `install` would take.
+
+
+class _SetRow(NamedTuple):
+    """A set as it is shown. Those of several Pythons that look the same share a row."""
+
+    members: str
+    source: str
+    evidence: str
+    warnings: str
+
+    @classmethod
+    def of(cls, summary: SetSummary) -> _SetRow:
+        members = ", ".join(map(str, summary.telling_members))
+        return cls(members, summary.source or "", summary.evidence or "", " ".join(summary.warnings))
+
+
+def overview_markdown(report: OverviewReport) -> str:
+    parts = []
+    for grid in report.grids():
+        parts += [f"## {grid.family}", markdown_table(grid.rows), escape_markdown(grid.legend)]
+    return paragraphs(parts)
+
+
+def overview_text(report: OverviewReport, *, verbose: bool) -> str:
+    if report.target and report.target.rocm:
+        return _one_rocm_text(report.target, report.cells, verbose=verbose)
+    parts = []
+    for grid in report.grids():
+        heading = f"{grid.family}: what `rocmpin install {grid.family}` takes"
+        parts.append(f"{heading}\n{table(grid.rows, '  ')}\n  {grid.legend}")
+    return paragraphs(parts)
+
+
+def _one_rocm_text(target: Target, cells: Sequence[Cell], *, verbose: bool) -> str:
+    """The choice for each framework first, and then what a pin can have."""
+    machine = ", ".join([f"ROCm {target.rocm}", *target.gfx])
+    if not any(cell.sets for cell in cells):
+        return f"No build is known for {machine}."
+    families = {name: list(own) for name, own in groupby(cells, key=lambda cell: cell.family.name)}
+    choices = [row for name, own in families.items() for row in _choice_rows(name, own)]
+    parts = [f"On {machine}, `rocmpin install` takes:\n{table(choices, '  ')}"]
+    if verbose:
+        parts += [_sets_text(name, own) for name, own in families.items()]
+    elif others := [[name, versions] for name, own in families.items() if (versions := _other_versions(own))]:
+        parts.append(f"You can also pin these versions (-v lists each build and its Pythons):\n{table(others, '  ')}")
+    return paragraphs(parts)
+
+
+def _choice_rows(family: str, cells: Sequence[Cell]) -> Iterator[Row]:
+    """One for each run of Pythons that get the same packages. Those that get none are left out."""
+    pythons = [cell.python for cell in cells]
+    chosen: dict[_SetRow, list[Release]] = {}
+    for cell in cells:
+        if cell.sets:
+            chosen.setdefault(_SetRow.of(cell.sets[0]), []).append(cell.python)
+    if not chosen:
+        yield [family, "", "no build is known"]
+    for number, (row, own) in enumerate(reversed(chosen.items())):  # the newest Pythons first
+        warnings = f" (warnings: {row.warnings})" if row.warnings else ""
+        yield ["" if number else family, f"Python {describe_runs(own, pythons)}", row.members + warnings]
+
+
+def _other_versions(cells: Sequence[Cell]) -> str:
+    chosen = {cell.sets[0].version for cell in cells if cell.sets}
+    others = {summary.version for cell in cells for summary in cell.sets} - chosen
+    return join_words(sorted(others, reverse=True))
+
+
+def _sets_text(family: str, cells: Sequence[Cell]) -> str:
+    """Every set of one family that suits one ROCm."""
+    pythons: dict[_SetRow, set[Release]] = {}
+    for python, summary in _preferred_first(cells):
+        pythons.setdefault(_SetRow.of(summary), set()).add(python)
+    if not pythons:
+        return ""
+    rows = [["packages", "Python", "source", "evidence", "warnings"]]
+    for row, releases in pythons.items():
+        rows.append([row.members, " ".join(map(str, sorted(releases))), row.source, row.evidence, row.warnings])
+    return f"Every build of {family}, the best first:\n{table(rows, '  ')}"
+
+
+def _preferred_first(cells: Sequence[Cell]) -> Iterator[tuple[Release, SetSummary]]:
+    """The best set for each Python, then the second best for each, and so on."""
+    for rank in range(max(len(cell.sets) for cell in cells)):
+        for cell in cells:
+            if rank < len(cell.sets):
+                yield cell.python, cell.sets[rank]
+
+
+# The pages of `matrix addons`.
+
+
+_WIDTH = 118
+
+
+def add_ons_markdown(report: AddOnsReport) -> str:
+    parts = [" · ".join(f"[{add_on.title}](#{_anchor(add_on.title)})" for add_on in report.add_ons)]
+    for add_on in report.add_ons:
+        parts += [f"## {add_on.title}", textwrap.fill(_prose(add_on.role.advice), _WIDTH, break_on_hyphens=False)]
+        if add_on.choices:
+            parts.append(markdown_table(_add_on_rows(add_on)))
+        if add_on.faults:
+            parts.append(markdown_table([["rule", "severity", "what goes wrong"], *map(_fault_row, add_on.faults)]))
+    return paragraphs(parts)
+
+
+def add_ons_text(report: AddOnsReport) -> str:
+    parts = []
+    for add_on in report.add_ons:
+        advice = textwrap.fill(f"{add_on.title}: {add_on.role.advice}", _WIDTH, break_on_hyphens=False)
+        parts.append(f"{advice}\n{table(_add_on_rows(add_on), '  ')}" if add_on.choices else advice)
+    return paragraphs(parts)
+
+
+def _add_on_rows(add_on: AddOn) -> list[Row]:
+    rows = [["ROCm", "release", "Python", "source", "evidence", "holds the framework to"]]
+    rows += [[rocm, *choice] for choice, rocm in add_on.choices.items()]
+    holds_back = any(choice.framework for choice in add_on.choices)
+    return [row if holds_back else row[:-1] for row in rows]
+
+
+def _fault_row(rule: Rule) -> Row:
+    scope = [
+        join_words(rule.when, "or"),
+        f"beside {join_words(rule.beside, 'or')}" if rule.beside else "",
+        f"for ROCm {rule.beside_built_for}" if rule.beside_built_for else "",
+        f"on ROCm {rule.rocm}" if rule.rocm else "",
+        f"on {join_words(rule.gfx, 'or')}" if rule.gfx else "",
+        f"needs {rule.needs}" if rule.needs else "",
+    ]
+    subject = " ".join(filter(None, scope))
+    return [rule.id, str(rule.severity), f"{subject}: {rule.summary}" if subject else rule.summary]
+
+
+def _prose(text: str) -> str:
+    """What the matrix puts in backticks stays code."""
+    pieces = text.split("`")
+    return "`".join(piece if number % 2 else escape_markdown(piece) for number, piece in enumerate(pieces))
+
+
+def _anchor(title: str) -> str:
+    return title.lower().replace(" ", "-")

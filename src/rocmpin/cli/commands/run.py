@@ -7,9 +7,9 @@ import signal
 from argparse import Namespace
 
 from rocmpin.api.diagnosing import environment_variables
+from rocmpin.cli.commands import settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.options import settings_from
-from rocmpin.doctor.exports import VariablesReport
+from rocmpin.doctor.variables import VariablesReport
 from rocmpin.errors import UsageError
 from rocmpin.model import Severity
 

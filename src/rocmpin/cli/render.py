@@ -1,0 +1,190 @@
+"""Render results for people: findings, refusals, changes, tables and paragraphs."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from rocmpin.install.changes import InstallReport
+from rocmpin.model import Distribution, Finding, Report, Severity
+from rocmpin.plan.relock import Differences
+from rocmpin.text import counted, format_size, join_words
+
+# Findings, verdicts and refusals, for people.
+
+
+_LINK = re.compile(r"https?://[^\s;,]*[^\s;,.:)]")
+# Their evidence says where a build was seen, often in a thread about something else, which would explain nothing.
+_CITING_ONLY_BUILDS = (
+    "hip-major",
+    "rocm-too-old",
+    "rocm-untested",
+    "gfx-missing",
+    "gfx-refused",
+    "python-unsupported",
+    "glibc-too-old",
+)
+
+
+def findings_text(findings: Iterable[Finding], *, verbose: bool) -> str:
+    return "\n".join(_finding_text(finding, verbose=verbose) for finding in findings)
+
+
+def _finding_text(finding: Finding, *, verbose: bool) -> str:
+    place = f"{finding.location}: " if finding.location else ""
+    lines = [f"{place}{finding.severity}: {finding.message} [{finding.rule}]"]
+    lines.append(f"  fix: {finding.fix}")
+    if verbose:
+        lines += [f"  {cited}" for cited in finding.evidence]
+    elif finding.severity > Severity.NOTE and (link := _first_link([finding])):
+        lines.append(f"  see: {link}")
+    return lines_text(lines)
+
+
+def _first_link(findings: Iterable[Finding]) -> str | None:
+    """A finding's first evidence is for the fault itself. The rest is for the builds that have it."""
+    for finding in findings:
+        if finding.evidence and finding.rule not in _CITING_ONLY_BUILDS and (link := _LINK.search(finding.evidence[0])):
+            return link[0]
+    return None
+
+
+def shown_findings(report: Report, *, notes: bool) -> list[Finding]:
+    return [finding for finding in report.findings if notes or finding.severity > Severity.NOTE]
+
+
+def verdict_text(report: Report) -> str:
+    """Such as `found 1 error and 2 warnings`."""
+    if not report.findings:
+        return "ok"
+    counts = Counter(finding.severity for finding in report.findings)
+    tally = join_words(counted(counts[severity], str(severity)) for severity in sorted(counts, reverse=True))
+    return f"ok, with {tally}" if report.severity is Severity.NOTE else f"found {tally}"
+
+
+def refusal_text(report: Report, *, verbose: bool) -> str:
+    """What was asked, why it cannot work, where to read more, and what to do instead."""
+    from rocmpin.reasons.refusals import sdists_together
+
+    errors = sdists_together([finding for finding in report.findings if finding.severity is Severity.ERROR])
+    rules = ", ".join(dict.fromkeys(finding.rule for finding in errors))
+    lines = [f"error: {report.refusal} [{rules}]"]
+    for finding in errors:
+        if cause := _beyond_the_headline(finding):
+            lines.append(f"  {cause}")
+        if verbose:
+            lines += [f"    {cited}" for cited in finding.evidence]
+    if not verbose and (link := _first_link(errors)):
+        lines.append(f"  see: {link}")
+    lines += [f"hint: {hint}" for hint in report.hints]
+    return lines_text([*lines, *_alternatives_lines(report)])
+
+
+def _beyond_the_headline(finding: Finding) -> str:
+    """That a release has no ROCm build is the headline itself, which lacks only who asked for it."""
+    from rocmpin.reasons.refusals import NoRocmBuild
+
+    if isinstance(finding.reason, NoRocmBuild):
+        return "" if finding.reason.demand.is_typed else str(finding.reason.demand)
+    return finding.message
+
+
+def _alternatives_lines(report: Report) -> list[str]:
+    if not report.alternatives:
+        return []
+    heading = "this works:" if len(report.alternatives) == 1 else "these work:"
+    lines = [heading]
+    for command in report.alternatives:
+        # As comments, they do no harm if they are pasted with it.
+        lines += [f"  {command}", *(f"    # {why}" for why in report.explanations.get(command, ()))]
+    return lines
+
+
+# What an install is about to add, replace and remove, for people.
+
+
+def changes_text(report: InstallReport) -> str:
+    removed = {dist.name: dist for dist in report.removed}
+    additions = []
+    for dist in report.added:
+        # A package that is replaced gets one row, so it is taken off the removals.
+        additions.append(_addition(report, dist, replaced=removed.pop(dist.name, None)))
+    removals = [["-", dist.name, str(dist.version), "", ""] for dist in removed.values()]
+    rows = [*removals, *additions]
+    heading = one_line(f"Plan for {report.target}, in {report.environment}:")
+    if not rows:
+        return f"{heading} nothing to change"
+    return f"{heading}\n{table(rows, '  ')}"
+
+
+def _addition(report: InstallReport, dist: Distribution, replaced: Distribution | None) -> Row:
+    size = format_size(dist.size).rjust(8) if dist.size else ""
+    if replaced is None:
+        note = ""
+    elif str(replaced.version) != str(dist.version):
+        note = f"(replaces {replaced.version})"
+    elif dist.name in report.repaired:
+        note = "(puts back lost files)"
+    elif dist.name in report.reinstalled:
+        note = "(reinstalls)"
+    else:
+        note = "(replaces another build)"
+    return ["+", dist.name, str(dist.version), size, note]
+
+
+# What locking again has added, dropped and moved, for people.
+
+
+def differences_text(differences: Differences) -> str:
+    rows = [["added", name, str(version or "")] for name, version in differences.added.items()]
+    rows += [["dropped", name, str(version or "")] for name, version in differences.dropped.items()]
+    rows += [["moved", pin.name, f"{pin.old} -> {pin.new}"] for pin in differences.moved]
+    return table(rows, "  ") if rows else ""
+
+
+# Tables and paragraphs, as plain text and as Markdown.
+
+
+Row = Sequence[str]
+_MARKDOWN_SYNTAX = re.compile(r"[\\*~|<_`\[]")
+
+
+def one_line(text: str) -> str:
+    """So that a file's name, or any other text from outside, cannot start a line of its own."""
+    return text.replace("\n", " ")
+
+
+def lines_text(lines: Iterable[str]) -> str:
+    """Each stays one line, whatever it holds."""
+    return "\n".join(map(one_line, lines))
+
+
+def paragraphs(texts: Iterable[str]) -> str:
+    """Empty ones are left out."""
+    return "\n\n".join(filter(None, texts))
+
+
+def table(rows: Sequence[Row], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append((indent + "  ".join(cells)).rstrip())
+    return lines_text(lines)
+
+
+def markdown_table(rows: Sequence[Row]) -> str:
+    """The first row is the heading."""
+    heading, *body = rows
+    rule = ["---"] * len(heading)
+    return "\n".join(_markdown_row(row) for row in (heading, rule, *body))
+
+
+def _markdown_row(row: Row) -> str:
+    cells = [escape_markdown(one_line(cell)) for cell in row]
+    return f"| {' | '.join(cells)} |"
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)

@@ -1,0 +1,159 @@
+"""Build a wheel from an sdist or a source tree by running pip. This runs the project's code, so it needs permission."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rocmpin.errors import InstallError
+from rocmpin.files import has_sha256, sha256_of
+from rocmpin.index.build.static_metadata import SdistContents
+from rocmpin.model import Distribution
+from rocmpin.network.cache import Cache, digest
+from rocmpin.network.download import LocalFile
+from rocmpin.target import Target
+from rocmpin.urls import conceal, expand, without_secrets
+
+logger = logging.getLogger(__name__)
+
+# Build a wheel from an sdist or a folder. This runs its code, so callers must have leave to do it.
+
+
+class Source(NamedTuple):
+    """An sdist, a folder or a checkout that is to be built."""
+
+    dist: Distribution
+    fetch: Callable[[], Path]
+    """Gives its place on disk."""
+    identity: str
+    """The hash of an sdist, or the URL of a tree."""
+    shown: str
+    """What messages call it."""
+    contents: SdistContents
+
+    @property
+    def is_immutable(self) -> bool:
+        """A folder is not, and nothing tells all that its build reads. So, as with pip, its wheel is never cached."""
+        return self.dist.tree is None or self.dist.tree.commit is not None
+
+
+def build_wheel(
+    source: Source, key: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache]
+) -> LocalFile:
+    """Build it, and store the wheel under `key` in the first cache that can take it."""
+    shown = source.shown
+    with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
+        environment.run_pip(["wheel", "--wheel-dir", folder, str(source.fetch())], shown)
+        built = next(Path(folder).glob("*.whl"), None)
+        if built is None:
+            raise InstallError(f"pip built no wheel from {shown}")
+        if target.wheel_rank(built.name) is None:
+            hint = "build it on a machine like the target, and pass its folder with --find-links"
+            raise InstallError(f"{shown} built as {built.name}, which does not suit {target}", hint=hint)
+        sha256 = sha256_of(built)
+        for cache in caches:
+            with contextlib.suppress(OSError):
+                return _store(cache, key, built, sha256)
+    raise InstallError(f"the wheel built from {shown} cannot be stored")
+
+
+def build_key(state: str, target: Target, variables: Mapping[str, str]) -> str:
+    """What decides the wheel. pip's own variables only say where the build's requirements come from."""
+    deciding = sorted((name, value) for name, value in variables.items() if not name.startswith("PIP_"))
+    return digest(f"{state} {target.python_label} {deciding}")
+
+
+def built_before(cache: Cache, key: str) -> LocalFile | None:
+    stored = cache.read("facts", f"built {key}")
+    if not stored:
+        return None
+    filename, sha256 = stored
+    path = cache.folder("built") / key / filename
+    return LocalFile(path, sha256) if has_sha256(path, sha256) else None
+
+
+def _store(cache: Cache, key: str, wheel: Path, sha256: str) -> LocalFile:
+    """Copied under another name first, so that other processes never see half a wheel."""
+    destination = cache.folder("built") / key / wheel.name
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    draft = destination.with_name(os.urandom(8).hex())
+    shutil.copyfile(wheel, draft)
+    os.replace(draft, destination)
+    cache.write("facts", f"built {key}", [wheel.name, sha256])
+    return LocalFile(destination, sha256)
+
+
+# The environment of every build, be it of an sdist, a folder or a checkout, and pip run in it.
+
+
+_LINES_TO_QUOTE = 20
+
+
+class BuildEnvironment(NamedTuple):
+    """`FileStore.build_environment` decides it."""
+
+    pip: Sequence[str]
+    """The command that runs pip, and so the Python that builds."""
+    variables: Mapping[str, str]
+    """Set on top of this process's."""
+    barred: Sequence[str] = ()
+    """Packages that the build must not fetch, since the main index has them for other hardware."""
+    constraints: Callable[[], Sequence[str]] = list
+    """Gives the lines that hold its requirements to their sources. That may take requests, so it waits for a build."""
+    layers: Sequence[Path] = ()
+    """Folders of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
+
+    def run_pip(self, arguments: Sequence[str], subject: str) -> None:
+        """This runs the code of `subject`. A failure is an `InstallError` with the build's last lines."""
+        isolation = ["--use-pep517", "--no-build-isolation"] if self.layers else []
+        self._run([*arguments, *isolation, "--no-deps"], f"pip could not build {subject}")
+
+    def install_into(self, folder: Path, arguments: Sequence[str], subject: str) -> None:
+        options = ["--target", str(folder), "--no-compile", "--only-binary", ":all:"]
+        self._run(["install", *options, *arguments], f"pip could not unpack {subject}")
+
+    def _run(self, arguments: Sequence[str], failure: str) -> None:
+        command = [*self.pip, *arguments, "--no-cache-dir", "--no-input"]
+        logger.debug("running %s", command)  # not the variables: pip's may hold logins
+        with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
+            done = subprocess.run(
+                command,
+                env=self._environment(Path(folder)),
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+            )
+        if done.returncode:
+            output = conceal(done.stdout, " ".join(self.variables.values()))
+            raise InstallError(f"{failure}:\n{last_lines(output)}", hint="nothing was changed")
+
+    def _environment(self, scratch: Path) -> dict[str, str]:
+        # A fixed date makes a pure wheel the same bytes each time, and so the wheelhouse's lock too.
+        env = {"SOURCE_DATE_EPOCH": "315532800", **os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        env |= {name: expand(value) for name, value in self.variables.items()}
+        # These are about the user's own installs, and would make pip refuse a folder or put it elsewhere.
+        env |= {"PIP_REQUIRE_HASHES": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
+        if self.layers:
+            env["PYTHONPATH"] = os.pathsep.join(map(str, self.layers))
+            env["PATH"] = os.pathsep.join([*(str(layer / "bin") for layer in self.layers), env.get("PATH", os.defpath)])
+        if lines := [*(f"{name}<0" for name in self.barred), *map(expand, self.constraints())]:
+            constraints = scratch / "not-from-the-main-index.txt"
+            constraints.write_text("".join(f"{line}\n" for line in lines))
+            for name in ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"):  # which of them reaches a build depends on the pip
+                env[name] = f"{env.get(name, '')} {constraints.as_uri()}".strip()
+        return env
+
+
+def last_lines(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip()]
+    return without_secrets("\n".join(lines[-_LINES_TO_QUOTE:]))

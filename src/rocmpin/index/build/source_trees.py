@@ -1,0 +1,160 @@
+"""Folders and checkouts: where each lies, what it is and requires, and the wheel that is built from it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.errors import InputError, InstallError
+from rocmpin.index.artifacts import FileStore
+from rocmpin.index.build import static_metadata
+from rocmpin.index.build.frontend import BuildEnvironment, Source
+from rocmpin.index.build.static_metadata import SdistContents, read_folder
+from rocmpin.index.build.vcs import Repository
+from rocmpin.model import Distribution, SourceTree, TreeKind, normalize
+from rocmpin.network.download import LocalFile
+from rocmpin.network.workers import Workers
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.target import Target
+from rocmpin.urls import as_literal, local_path, without_secrets
+from rocmpin.wheels import CoreMetadata
+
+
+class LocalTree(NamedTuple):
+    tree: SourceTree
+    """A checkout has its commit."""
+    folder: Path
+    root: Path
+    """Of a checkout, the top of its repository."""
+
+    @property
+    def shown(self) -> str:
+        return without_secrets(self.tree.url) if self.tree.commit else str(self.folder)
+
+    def beside(self, other: SourceTree) -> SourceTree | None:
+        """Another folder of this checkout, as a part of the repository at the same commit. None if it is not one."""
+        folder = local_path(other.address)
+        if folder is None or not folder.is_relative_to(self.root.resolve()):
+            return None
+        relative = (folder / (other.subdirectory or "")).relative_to(self.root.resolve()).as_posix()
+        return self.tree._replace(subdirectory=None if relative == "." else relative, is_virtual=other.is_virtual)
+
+
+class Trees:
+    def __init__(self, store: FileStore, workers: Workers) -> None:
+        self._store, self._workers = store, workers
+        self._cache, self._progress = store.downloader.cache, store.downloader.progress
+        self.known_metadata: dict[Path, CoreMetadata] = {}
+        """By folder, what has been read in this run."""
+
+    def locate(self, tree: SourceTree) -> LocalTree:
+        return self._workers.once(("tree", tree), partial(self._locate, tree))
+
+    def _locate(self, tree: SourceTree) -> LocalTree:
+        if tree.kind is TreeKind.CHECKOUT:
+            root, commit = Repository(tree, self._store.downloader).check_out()
+            local = LocalTree(tree._replace(commit=commit), root / (tree.subdirectory or ""), root)
+            if not local.folder.resolve().is_relative_to(root.resolve()):
+                raise InputError("its subdirectory is outside the repository", local.shown)
+        elif folder := local_path(tree.address):
+            local = LocalTree(tree, folder / (tree.subdirectory or ""), folder)
+        else:
+            raise InputError("is neither a folder nor a git repository", without_secrets(tree.address))
+        static_metadata.check_is_project(local.folder, local.shown)
+        return local
+
+    def artifact(self, name: str, tree: SourceTree, target: Target) -> Artifact:
+        local, metadata = self.locate(tree), self.metadata(tree, target)
+        if metadata.name != name:
+            raise InputError(f"was asked for as {name}, and its project is {metadata.name}", local.shown)
+        return Artifact.of_tree(name, Version(metadata.version), local.tree)
+
+    def contents(self, tree: SourceTree) -> SdistContents:
+        return read_folder(self.locate(tree).folder)
+
+    def metadata(self, tree: SourceTree, target: Target) -> CoreMetadata:
+        local = self.locate(tree)
+        return self._workers.once(("tree metadata", local.folder), partial(self._read, local, target))
+
+    def _read(self, local: LocalTree, target: Target) -> CoreMetadata:
+        if local.folder not in self.known_metadata:
+            metadata = static_metadata.static_metadata(local.folder) or self._built_metadata(local, target)
+            self.known_metadata[local.folder] = metadata
+        return self.known_metadata[local.folder]
+
+    def _built_metadata(self, local: LocalTree, target: Target) -> CoreMetadata:
+        key = _metadata_key(local)
+        if key and (stored := self._cache.read("metadata", key)) and not self._store.must_rebuild(stored[0]):
+            name, version, requires, extras, requires_python, *_ = stored
+            return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
+        metadata = self._ask_back_end(local, target)
+        if key := _metadata_key(local):  # taken again, since a build may write into the folder
+            self._cache.write("metadata", key, metadata)
+        return metadata
+
+    def _ask_back_end(self, local: LocalTree, target: Target) -> CoreMetadata:
+        """A dry run has the back end prepare the metadata alone, which compiles nothing."""
+        environment = self.environment(local.tree, target)
+        self._progress.say(f"Building the metadata of {local.shown}")
+        with tempfile.TemporaryDirectory(prefix="rocmpin-") as scratch:
+            report = Path(scratch, "report.json")
+            options = ["--dry-run", "--ignore-installed", "--ignore-requires-python", "--report", str(report)]
+            environment.run_pip(["install", *options, "--use-pep517", str(self._to_build(local))], local.shown)
+            fields = json.loads(report.read_bytes())["install"][0]["metadata"]
+        return CoreMetadata(
+            normalize(fields["name"]),
+            fields["version"],
+            tuple(map(as_literal, fields.get("requires_dist", ()))),
+            tuple(map(normalize, fields.get("provides_extra", ()))),
+            fields.get("requires_python", ""),
+        )
+
+    def wheel(self, name: str, tree: SourceTree, target: Target) -> LocalFile:
+        """An ordinary one, also of an editable folder."""
+        build = partial(self._store.build, self.source(name, tree), target, self.environment(tree, target))
+        return self._workers.once(("tree wheel", tree), build)
+
+    def source(self, name: str, tree: SourceTree) -> Source:
+        local = self.locate(tree)
+        dist = Distribution(name, None, tree=local.tree)
+        return Source(dist, partial(self._to_build, local), local.tree.url, local.shown, self.contents(tree))
+
+    def _to_build(self, local: LocalTree) -> Path:
+        """A build writes into its folder, so a checkout is copied: the cache's has to stay as git left it."""
+        if not local.tree.commit:
+            return local.folder
+        copy = self._store.downloader.scratch().folder("checkouts") / os.urandom(8).hex()
+        try:
+            shutil.copytree(local.root, copy, symlinks=True)
+        except OSError as error:
+            hint = "free some space, or point TMPDIR at a larger disk"
+            raise InstallError(f"{local.shown} cannot be copied for its build: {error}", hint=hint) from None
+        return copy / local.folder.relative_to(local.root)
+
+    def environment(self, tree: SourceTree, target: Target) -> BuildEnvironment:
+        """An isolated one, which cannot have a framework in it."""
+        local = self.locate(tree)
+        name = static_metadata.static_name(local.folder) or local.shown
+        source = self.source(name, tree)
+        for requirement in source.contents.build_requirements:
+            if requirement.name in self._store.frameworks and requirement.applies(target):
+                raise InstallError(
+                    f"{name} needs {requirement} even to tell what it requires, and would get the CUDA build",
+                    hint="state its version and dependencies under [project], or name its sdist instead",
+                )
+        return self._store.build_environment(source, target)
+
+
+def _metadata_key(local: LocalTree) -> str | None:
+    """Under which its metadata is cached. A folder is asked each time, as by pip, unless it is being worked on."""
+    if local.tree.commit:
+        return f"tree {local.tree.url}"
+    fingerprint = static_metadata.fingerprint(local.folder) if local.tree.is_editable else None
+    return fingerprint and f"tree {local.folder} {fingerprint}"

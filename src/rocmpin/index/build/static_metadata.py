@@ -1,0 +1,228 @@
+"""What an sdist or a source tree says about itself and its build, read without running any of its code."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli
+from packaging.markers import Marker
+from packaging.requirements import Requirement as Pep508
+from packaging.version import Version
+
+from rocmpin.errors import InputError
+from rocmpin.files import SIZE_LIMIT, parse_toml, read_text
+from rocmpin.model import Requirement, normalize
+from rocmpin.urls import as_literal
+from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
+
+# What an sdist, or a project's folder, says about itself and its build, read without running any of it.
+
+
+# Below the top folder. The egg-info of a project with a `src` layout lies one deeper.
+_TELLING_FILE = re.compile(
+    r"(?:\./)?[^/]+/(?:(PKG-INFO|pyproject\.toml|setup\.py)|(?:[^/]+/)?[^/]+\.egg-info/(requires\.txt))"
+)
+_IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.M)
+_DEFAULT_BUILD_REQUIREMENTS = (Requirement("setuptools"), Requirement("wheel"))
+
+
+class SdistContents(NamedTuple):
+    metadata: CoreMetadata | None
+    """As it was where the sdist was made. A build elsewhere may come to other requirements."""
+    build_requirements: tuple[Requirement, ...]
+    setup_imports: frozenset[str]
+    """What setup.py imports, which many need without declaring it."""
+
+    def needs_of(self, packages: Collection[str]) -> set[str]:
+        """Those of the packages that the build declares or imports."""
+        declared = {requirement.name for requirement in self.build_requirements}
+        return (declared | self.setup_imports).intersection(packages)
+
+
+def read_sdist(path: Path) -> SdistContents:
+    """What cannot be read is left out, for the build to complain of."""
+    files: dict[str, bytes] = {}
+    with contextlib.suppress(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
+        files = dict(_from_zip(path) if zipfile.is_zipfile(path) else _from_tar(path))
+    return _contents(files)
+
+
+def read_folder(folder: Path) -> SdistContents:
+    files = {}
+    for name in ("pyproject.toml", "setup.py"):
+        with contextlib.suppress(OSError):
+            files[name] = (folder / name).read_bytes()
+    return _contents(files)
+
+
+def _contents(files: Mapping[str, bytes]) -> SdistContents:
+    imports = _IMPORT.findall(files.get("setup.py", b"").decode(errors="replace"))
+    return SdistContents(_metadata(files), _build_requirements(files), frozenset(imports))
+
+
+def _from_tar(path: Path) -> Iterator[tuple[str, bytes]]:
+    with tarfile.open(path) as archive:
+        for member in archive:
+            name = _telling_name(member.name, member.size)
+            if name and member.isfile() and (stream := archive.extractfile(member)):
+                yield name, stream.read()
+
+
+def _from_zip(path: Path) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if name := _telling_name(member.filename, member.file_size):
+                yield name, archive.read(member)
+
+
+def _telling_name(path: str, size: int) -> str | None:
+    match = _TELLING_FILE.fullmatch(path)
+    return match[1] or match[2] if match and size <= SIZE_LIMIT else None
+
+
+def _metadata(files: Mapping[str, bytes]) -> CoreMetadata | None:
+    try:
+        metadata = parse_metadata(files.get("PKG-INFO", b""))
+    except BadWheel:
+        return None
+    if metadata.requires:
+        return metadata
+    # Until 2023 setuptools kept the requirements out of PKG-INFO.
+    requires = _egg_requirements(files.get("requires.txt", b"").decode(errors="replace"))
+    return metadata._replace(requires=tuple(map(as_literal, requires)))
+
+
+def _egg_requirements(text: str) -> Iterator[str]:
+    """A heading such as `[cli:python_version < "3.11"]` gives the lines below it an extra, a marker or both."""
+    conditions: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            conditions = [f"({marker})"] if marker else []
+            if extra:
+                conditions.append(f'extra == "{normalize(extra)}"')
+        else:
+            yield f"{line} ; {' and '.join(conditions)}" if conditions else line
+
+
+def _build_requirements(files: Mapping[str, bytes]) -> tuple[Requirement, ...]:
+    try:
+        requires = tomli.loads(files["pyproject.toml"].decode())["build-system"]["requires"]
+        return tuple(Requirement.parse(as_literal(text)) for text in requires)
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        return _DEFAULT_BUILD_REQUIREMENTS
+
+
+# What a project's folder says without running any of its code, and whether it has changed.
+
+
+_NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
+_MOST_FILES = 50_000
+"""A data set may lie in a project, or be linked into it, and a build is quicker than a walk through that."""
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "meson.build", "Cargo.toml")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", ".pyx", ".pxd", ".rs", ".f90")
+
+
+def check_is_project(folder: Path, shown: str) -> None:
+    if not os.path.isdir(folder):
+        raise InputError("is not a folder" if os.path.exists(folder) else "does not exist", shown)
+    if not any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py")):
+        raise InputError("has neither a pyproject.toml nor a setup.py, so it cannot be built", shown)
+
+
+def _table(folder: Path, name: str) -> Mapping[str, Any]:
+    path = folder / "pyproject.toml"
+    table = parse_toml(read_text(path)).get(name) if path.is_file() else None
+    return table if isinstance(table, dict) else {}
+
+
+def static_name(folder: Path) -> str | None:
+    name = _table(folder, "project").get("name")
+    return normalize(name) if isinstance(name, str) else None
+
+
+def static_metadata(folder: Path) -> CoreMetadata | None:
+    """None if only its build can tell. That goes for a faulty table too: the back end says best what is wrong."""
+    project = _table(folder, "project")
+    try:
+        if _NEEDED_TO_RESOLVE.intersection(project.get("dynamic", ())):
+            return None
+        extras = {normalize(extra): texts for extra, texts in project.get("optional-dependencies", {}).items()}
+        requires = [str(Pep508(text)) for text in _as_list(project.get("dependencies", []))]
+        for extra, texts in extras.items():
+            requires += [_for_extra(text, extra) for text in _as_list(texts)]
+        name, version = normalize(project["name"]), str(Version(project["version"]))
+    except (KeyError, ValueError, TypeError, AttributeError):
+        return None
+    if any("{root:" in text or "${PROJECT_ROOT}" in text for text in requires):
+        return None  # Hatch and PDM fill these in
+    requires_python = str(project.get("requires-python", ""))
+    return CoreMetadata(name, version, tuple(map(as_literal, requires)), tuple(extras), requires_python)
+
+
+def _as_list(value: object) -> list[str]:
+    if not isinstance(value, list):
+        raise TypeError("not a list")
+    return value
+
+
+def _for_extra(text: str, extra: str) -> str:
+    requirement = Pep508(text)
+    condition = f"({requirement.marker}) and " if requirement.marker else ""
+    requirement.marker = Marker(f'{condition}extra == "{extra}"')
+    return str(requirement)
+
+
+def fingerprint(folder: Path, *, compiled_only: bool = False) -> str | None:
+    """A digest of the state of every file that a build could read. None if there are too many to look at.
+
+    A project that is a part of a repository often reads the rest of it, so then the whole repository counts.
+    With `compiled_only`, those files are left out that an editable install reads where they lie.
+    """
+    top = next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), folder)
+    state = hashlib.sha256()
+    for count, path in enumerate(_files_under(top)):
+        if count == _MOST_FILES:
+            return None
+        if not compiled_only or path.name in _BUILD_FILES or path.suffix in _COMPILED:
+            with contextlib.suppress(OSError):  # a dangling link
+                status = path.stat()
+                state.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0{status.st_ctime_ns}\0"))
+    return state.hexdigest()
+
+
+def wheel_contents(wheel: Path) -> str:
+    """The same for two builds of the same files, whenever they were made."""
+    with zipfile.ZipFile(wheel) as archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+    return str([(member.filename, member.file_size, member.CRC, is_executable(member)) for member in members])
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    """Links to folders are followed, each to its target once."""
+    seen = set()
+    for parent, folders, files in os.walk(top, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen or (parent != str(top) and _holds_no_source(parent, [*folders, *files])):
+            folders.clear()
+            continue
+        seen.add(real)
+        if os.path.basename(parent) == ".git":  # only these decide a version that is taken from git
+            folders[:], files = ["refs"], ["HEAD", "packed-refs"]
+        folders.sort()
+        yield from (Path(parent, name) for name in sorted(files))
+
+
+def _holds_no_source(folder: str, names: Collection[str]) -> bool:
+    """It is an environment, a cache, or what setuptools writes at every build."""
+    is_marked = any(sign in names for sign in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
+    return is_marked or folder.endswith(("/__pycache__", ".egg-info"))

@@ -1,0 +1,209 @@
+"""Check a git repository out into the cache, in one folder for each commit."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from rocmpin.errors import InstallError, NetworkError, UsageError
+from rocmpin.files import sha256_of
+from rocmpin.index.build.frontend import last_lines
+from rocmpin.model import SourceTree
+from rocmpin.network.cache import Cache, digest
+from rocmpin.network.download import Downloader
+from rocmpin.urls import conceal, expand_address, without_login, without_secrets
+
+logger = logging.getLogger(__name__)
+
+_SCHEMES = ("git+https://", "git+http://", "git+ssh://", "git+git://", "git+file:")
+# Set inside a git hook, where they would point every command at the user's own repository.
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_DIGEST_FILE = ".git/rocmpin-digest"
+
+
+class Repository:
+    def __init__(self, tree: SourceTree, downloader: Downloader) -> None:
+        self._tree, self._downloader = tree, downloader
+        self._shown = without_secrets(tree.address)
+        if not tree.address.startswith(_SCHEMES):
+            hint = "write it as git+https://..., git+ssh://... or git+file://..., or check it out and name the folder"
+            raise UsageError(f"{self._shown} is not the address of a git repository", hint=hint)
+        if tree.revision and tree.revision.startswith("-"):
+            raise UsageError(f"{tree.revision} is not a branch, a tag or a commit of {self._shown}")
+        self._address = downloader.transport.mirrors.actual(tree.address.removeprefix("git+"))
+        self._url = expand_address(self._address)
+
+    def check_out(self) -> tuple[Path, str]:
+        """The folder and its commit. A commit that the cache holds whole needs neither git nor the network."""
+        commit = self._tree.commit or self._advertised_commit()
+        if commit and _is_whole(folder := self._folder_in(self._downloader.cache, commit)):
+            return folder, commit
+        self._downloader.progress.say(f"Cloning {self._shown}")
+        try:
+            return self._clone_into(self._downloader.cache, commit)
+        except OSError as error:
+            logger.debug("the cache cannot take a checkout: %s", error.strerror)
+        try:
+            return self._clone_into(self._downloader.scratch(), commit)
+        except OSError as error:
+            raise InstallError(f"{self._shown} cannot be stored: {error.strerror}") from None
+
+    def _folder_in(self, cache: Cache, commit: str) -> Path:
+        return cache.folder("checkouts") / digest(f"{self._tree.address} {commit}{' lfs' if self._tree.lfs else ''}")
+
+    def _advertised_commit(self) -> str | None:
+        """None if the revision is no branch or tag. It may still be the start of a commit's hash."""
+        revision = self._tree.revision or "HEAD"
+        listing = self._git("ls-remote", "--", self._remote, revision, f"{revision}^{{}}")
+        commits = {ref: commit for commit, _, ref in (line.partition("\t") for line in listing.splitlines())}
+        # `^{}` is the commit behind an annotated tag. As with pip, a name that may be either is first a branch's.
+        as_tag = [f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}"]
+        refs = as_tag if self._tree.is_tag else [f"refs/heads/{revision}", *as_tag, f"{revision}^{{}}", revision]
+        commit = next((commits[ref] for ref in refs if ref in commits), None)
+        if commit is None and self._tree.is_tag:
+            raise UsageError(f"{self._shown} has no tag {revision}")
+        return commit
+
+    def _clone_into(self, cache: Cache, commit: str | None) -> tuple[Path, str]:
+        """Under another name first, so that other processes never see half a checkout."""
+        private = cache.folder("checkouts") / f"draft-{os.urandom(8).hex()}"
+        private.mkdir(mode=0o700, parents=True)  # until `_forget_secrets`, git's own files may hold a token
+        draft = private / "new"
+        try:
+            commit = self._clone(draft, commit)
+            self._forget_secrets(draft)
+            (draft / _DIGEST_FILE).write_text(_digest_of(draft))
+            folder = self._folder_in(cache, commit)
+            if folder.exists() and not _is_whole(folder):
+                with contextlib.suppress(FileNotFoundError):
+                    folder.rename(private / "damaged")
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not _is_whole(folder):  # or else another process was quicker
+                    raise
+            return folder, commit
+        finally:
+            shutil.rmtree(private, ignore_errors=True)
+
+    def _clone(self, folder: Path, commit: str | None) -> str:
+        """With its history and tags, from which many projects take their version."""
+        self._git("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", self._remote, str(folder))
+        commit = self._find(commit or self._tree.revision or "HEAD", folder)
+        self._git("checkout", "--quiet", "--detach", commit, folder=folder)
+        if (folder / ".gitmodules").exists():
+            self._git("submodule", "update", "--quiet", "--init", "--recursive", folder=folder)
+        if self._tree.lfs:
+            self._pull_large_files(folder)
+        return commit
+
+    def _pull_large_files(self, folder: Path) -> None:
+        if self._run("lfs", "version").returncode:
+            message = f"{self._shown} is asked for with `lfs = true`, and Git LFS is not installed"
+            raise InstallError(message, hint="install git-lfs, or load its module")
+        # Without the first step, a pull leaves the pointers in place for a user who has never set up Git LFS.
+        for step in ("install --local --skip-repo", "pull --include= --exclude="):
+            self._git("lfs", *step.split(), folder=folder)
+            self._git("submodule", "--quiet", "foreach", "--recursive", f"git lfs {step}", folder=folder)
+
+    def _forget_secrets(self, clone: Path) -> None:
+        """git writes the URL into its settings and its logs, and into those of each submodule."""
+        for parent, folders, files in os.walk(clone / ".git"):
+            if os.path.basename(parent) == "objects":
+                folders.clear()
+            elif "HEAD" in files and "config" in files:
+                shutil.rmtree(Path(parent, "logs"), ignore_errors=True)
+                shutil.rmtree(Path(parent, "lfs", "logs"), ignore_errors=True)
+                Path(parent, "FETCH_HEAD").unlink(missing_ok=True)
+                settings = Path(parent, "config")
+                text = os.fsdecode(settings.read_bytes())
+                settings.write_bytes(os.fsencode(without_secrets(conceal(text, self._address))))
+
+    def _find(self, revision: str, clone: Path) -> str:
+        """A commit that is on no branch, such as a pull request's, does not come with a clone."""
+        verify = ("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+        found = self._run(*verify, folder=clone)
+        if found.returncode:
+            self._run("fetch", "--quiet", "origin", revision, folder=clone)
+            found = self._run(*verify, folder=clone)
+        if found.returncode:
+            is_kept = self._tree.commit and self._tree.revision != self._tree.commit
+            hint = "if its history was rewritten, pass --upgrade" if is_kept else ""
+            raise UsageError(f"{self._shown} has no branch, tag or commit {revision}", hint=hint)
+        return found.stdout.strip()
+
+    @property
+    def _is_http(self) -> bool:
+        return self._url.startswith("http")
+
+    @property
+    def _remote(self) -> str:
+        """A password would show in the list of processes, and stay in the clone's settings."""
+        return without_login(self._url) if self._is_http else self._url
+
+    def _git(self, *arguments: str, folder: Path | None = None) -> str:
+        done = self._run(*arguments, folder=folder)
+        if done.returncode:
+            output = last_lines(conceal(done.stderr, self._address))
+            raise NetworkError(self._shown, f"git {arguments[0]} failed:\n{output}")
+        return done.stdout
+
+    def _run(self, *arguments: str, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+        if self._downloader.transport.offline and not self._url.startswith("file:"):
+            raise NetworkError(self._shown, "is not in the cache at a known commit, and this run is offline")
+        if shutil.which("git") is None:
+            raise InstallError(f"{self._shown} needs git, which is not on PATH", hint="install git, or load its module")
+        logger.debug("running git %s for %s", arguments[0], self._shown)
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=self._environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+
+    def _environment(self) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+        if not os.isatty(2):
+            env.setdefault("GIT_TERMINAL_PROMPT", "0")
+        if not self._is_http:
+            return env
+        for header, value in self._downloader.transport.credentials.header_for(self._url, redirected=False).items():
+            number = int(env.get("GIT_CONFIG_COUNT") or 0)
+            env[f"GIT_CONFIG_KEY_{number}"] = f"http.{self._remote}.extraHeader"
+            env[f"GIT_CONFIG_VALUE_{number}"] = f"{header}: {value}"
+            env["GIT_CONFIG_COUNT"] = str(number + 1)
+        return env
+
+
+def _is_whole(checkout: Path) -> bool:
+    """Whether it is as it was cloned. A cluster's purge of old files takes some and leaves others."""
+    try:
+        return (checkout / _DIGEST_FILE).read_bytes().decode(errors="replace") == _digest_of(checkout)
+    except OSError:
+        return False
+
+
+def _digest_of(checkout: Path) -> str:
+    """Of its files' names and contents. Git's own are large and checked by git, so their sizes will do."""
+    state = hashlib.sha256()
+    for parent, folders, files in os.walk(checkout):
+        folders.sort()
+        for name in sorted([*folders, *files]):
+            path = Path(parent, name)
+            relative = path.relative_to(checkout).as_posix()
+            if path.is_symlink():
+                content = os.readlink(path)
+            elif name in files and relative != _DIGEST_FILE:
+                content = str(path.stat().st_size) if relative.startswith(".git/") else sha256_of(path)
+            else:
+                continue
+            state.update(os.fsencode(f"{relative}\0{content}\0"))
+    return state.hexdigest()

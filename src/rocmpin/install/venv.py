@@ -1,0 +1,229 @@
+"""Which environment a command means, and how a venv is made and taken away again."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from rocmpin.errors import InstallError, UsageError
+from rocmpin.files import is_folder
+from rocmpin.host.disk import flush_file_system
+from rocmpin.host.installed import files_under
+from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable, interpreters_on_path
+from rocmpin.host.machine import Machine
+from rocmpin.install.journal import WORK_FOLDER, Journal, signals_ignored
+from rocmpin.install.lease import LOCK_FILE
+from rocmpin.target import Release
+
+logger = logging.getLogger(__name__)
+
+# Which environment a command means.
+
+
+class Destination(NamedTuple):
+    prefix: Path
+    interpreter: Interpreter
+    """The environment's own, or if it does not exist, the one to make it with."""
+    exists: bool
+
+
+def _named_prefix(venv: Path | None, machine: Machine) -> Path:
+    """`--venv`, else the active environment, else ./.venv."""
+    variables = machine.variables
+    # conda's base is active in every shell, so that is no sign that the user means it.
+    conda = variables.get("CONDA_PREFIX") if variables.get("CONDA_DEFAULT_ENV") != "base" else None
+    prefix = venv or variables.get("VIRTUAL_ENV") or conda or ".venv"
+    return Path(os.path.abspath(os.path.expanduser(prefix)))
+
+
+def existing_environment(venv: Path | None, python: str | None, machine: Machine) -> Interpreter | None:
+    """`--venv` or `--python`, else the active environment, else ./.venv."""
+    if python and not venv:
+        return describe_interpreter(find_executable(python, machine))
+    prefix = _named_prefix(venv, machine)
+    return describe_interpreter(prefix / "bin/python") if is_environment(prefix) else None
+
+
+def choose_destination(
+    venv: Path | None,
+    python: str | None,
+    wanted: Release | None,
+    machine: Machine,
+    has_set: Callable[[Interpreter], bool],
+) -> Destination:
+    """`wanted` is the target's Python if the user gave one; otherwise a new venv gets one for which `has_set`."""
+    # Alone, --python names the environment. With --venv, it names the Python to make that from.
+    base = describe_interpreter(find_executable(python, machine)) if python and venv else None
+    if interpreter := existing_environment(venv, python, machine):
+        _check_existing(interpreter, base)
+        destination = Destination(interpreter.prefix, interpreter, exists=True)
+    else:
+        prefix = _named_prefix(venv, machine)
+        _check_free(prefix)
+        destination = Destination(prefix, base or _best_python(wanted, machine, has_set), exists=False)
+    version = destination.interpreter.version
+    if wanted and wanted.series != version.series:
+        hint = "name a new folder with --venv, or an interpreter of that version with --python"
+        raise UsageError(
+            f"the target is Python {wanted}, but {destination.interpreter.executable} is {version}", hint=hint
+        )
+    return destination
+
+
+def _check_existing(interpreter: Interpreter, base: Interpreter | None) -> None:
+    if base and base.version.series != interpreter.version.series:
+        raise UsageError(f"{interpreter.prefix} has Python {interpreter.version}, and --python is {base.version}")
+    if not interpreter.is_venv and os.path.exists(interpreter.stdlib / "EXTERNALLY-MANAGED"):
+        raise UsageError(f"{interpreter.executable} belongs to the system's package manager", hint="add --venv .venv")
+
+
+def _check_free(prefix: Path) -> None:
+    # Another install may have finished making it since it was first looked at.
+    if is_free(prefix) or is_environment(prefix):
+        return
+    message = f"{prefix} exists and is not a virtual environment"
+    if is_marked(prefix) and (found := users_file_in(prefix)):
+        hint = f"finish it with `python -m venv {shlex.quote(str(prefix))}`, or name another with --venv"
+        raise UsageError(f"{message}: an install began to make one, and {found} is not of its making", hint=hint)
+    raise UsageError(message, hint="name another with --venv")
+
+
+def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[Interpreter], bool]) -> Interpreter:
+    """If none has a set, the first is taken, so that the resolver gets to say why."""
+    fallback = None
+    for interpreter in interpreters_on_path(machine):
+        if wanted:
+            if wanted.series == interpreter.version.series:
+                return interpreter
+        elif has_set(interpreter):
+            return interpreter
+        elif fallback is None:
+            fallback = interpreter
+    if fallback is None:
+        raise UsageError(f"there is no Python {wanted or 3} on PATH", hint="load its module, or name it with --python")
+    return fallback
+
+
+# Making a venv, and taking one away again without taking anything that the user put there.
+
+
+Seeder = Callable[[Interpreter, Path, Path], bool]
+"""Takes a Python, a venv's prefix and a root. Stages the venv's pip under that root, and says whether it could."""
+
+_MARK = f"{WORK_FOLDER}/being-made"
+_ACTIVATE = "bin/activate"
+"""venv writes this after all else, pip included."""
+_MADE_BY_VENV = re.compile(
+    r"""
+    pyvenv\.cfg | \.gitignore | lib64
+    | bin/( (python|pip)[\d.]*t? | \U0001d70bthon | activate(\.csh|\.fish)? | Activate\.ps1 )
+    | lib(64)?/python[\d.]+t?/site-packages/(
+        (pip|setuptools|pkg_resources|_distutils_hack)(-[^/]+\.dist-info)?/.+ | distutils-precedence\.pth
+    )
+    """,
+    re.VERBOSE,
+)
+
+
+def is_environment(prefix: Path) -> bool:
+    """Whether it is a venv or a conda environment, and not one that was left half made."""
+    if os.path.exists(prefix / "conda-meta"):
+        return True
+    if not is_marked(prefix):
+        return os.path.exists(prefix / "pyvenv.cfg")
+    has_python = os.path.exists(prefix / "pyvenv.cfg") and os.path.exists(prefix / "bin/python")
+    return has_python and not _is_half_made(prefix)
+
+
+def is_marked(prefix: Path) -> bool:
+    """Whether an install began to make or discard it. That says nothing of what has happened there since."""
+    return os.path.exists(prefix / _MARK)
+
+
+def is_free(prefix: Path) -> bool:
+    """Whether a venv can be made there at no loss to the user."""
+    if not os.path.exists(prefix):
+        return True
+    return prefix.is_dir() and (not _contents(prefix) or _is_half_made(prefix))
+
+
+def _is_half_made(prefix: Path) -> bool:
+    return is_marked(prefix) and not os.path.exists(prefix / _ACTIVATE) and users_file_in(prefix) is None
+
+
+def users_file_in(prefix: Path) -> Path | None:
+    """One that `python -m venv` does not write. A folder that cannot be listed counts as one."""
+    try:
+        for entry in _contents(prefix):
+            for path in files_under(entry):
+                if not _MADE_BY_VENV.fullmatch(str(path.relative_to(prefix))):
+                    return path
+    except OSError as error:
+        return Path(error.filename)
+    return None
+
+
+def _contents(prefix: Path) -> list[Path]:
+    """All but the lease and the work folder."""
+    return sorted(path for path in prefix.iterdir() if path.name != WORK_FOLDER and not path.name.startswith(LOCK_FILE))
+
+
+def make_environment(prefix: Path, base: Interpreter, seeder: Seeder, journal: Journal) -> Interpreter:
+    root = journal.scratch / "seeds"
+    has_pip = seeder(base, prefix, root)
+    journal.check_lease()
+    if not is_free(prefix):  # it was before the downloads, which take a while
+        raise InstallError(f"something else has put files in {prefix}", hint="nothing was changed; run this again")
+    try:
+        _empty_out(prefix)
+        if has_pip:  # first, so that a venv with its `activate` is whole
+            for directory in (root / prefix.relative_to("/")).iterdir():
+                directory.rename(prefix / directory.name)
+        _run_venv(prefix, base.executable, has_pip=has_pip)
+        interpreter = describe_interpreter(prefix / "bin/python")
+        flush_file_system(prefix)  # or a power cut could leave a venv of empty files with no mark
+        journal.check_lease()
+        (prefix / _MARK).unlink()
+        return interpreter
+    except BaseException:
+        discard_environment(prefix, journal)
+        raise
+
+
+def _run_venv(prefix: Path, python: Path, *, has_pip: bool) -> None:
+    # Some distributions ship venv without ensurepip. rocmpin needs no pip in there, though people expect one.
+    attempts: list[list[str]] = [["--without-pip"]] if has_pip else [[], ["--without-pip"]]
+    for options in attempts:
+        command = [str(python), "-I", "-m", "venv", *options, str(prefix)]
+        logger.debug("running %s", command)
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode == 0:
+            return
+    raise InstallError(f"{python} could not make {prefix}: {(done.stderr or done.stdout).strip()[-500:]}")
+
+
+def discard_environment(prefix: Path, journal: Journal) -> None:
+    """Undo `make_environment`, unless another install has taken over or someone has put anything there since."""
+    with signals_ignored():
+        if journal.has_lease and users_file_in(prefix) is None:
+            _empty_out(prefix)
+            journal.clean_up()
+
+
+def _empty_out(prefix: Path) -> None:
+    """Mark it first, so that the next run, should this one be killed, finds a venv that is half made."""
+    (prefix / WORK_FOLDER).mkdir(exist_ok=True)
+    (prefix / _MARK).touch()
+    (prefix / _ACTIVATE).unlink(missing_ok=True)
+    for path in _contents(prefix):
+        if is_folder(path):
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)

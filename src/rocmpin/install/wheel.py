@@ -1,0 +1,335 @@
+"""Install a wheel from the store into a set of directories, with its scripts and its .dist-info, as pip would."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from rocmpin.errors import InstallError
+from rocmpin.files import write_atomically
+from rocmpin.host.disk import flush
+from rocmpin.host.interpreter import Interpreter
+from rocmpin.host.provenance import (
+    DIRECT_URL_FILE,
+    FINGERPRINT_FILE,
+    PROVENANCE_FILE,
+    Provenance,
+    RecordedUrl,
+    read_provenance,
+)
+from rocmpin.index.listings import Sources
+from rocmpin.install.proposal import Proposal
+from rocmpin.matrix import profile_of
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement, Waivers
+from rocmpin.store.bytecode import Bytecode, compile_sources
+from rocmpin.store.entry import Entry, Placement
+from rocmpin.store.linker import create, make_folders_for
+from rocmpin.store.unpack import Contents, EntryPoint, scheme_of
+from rocmpin.store.wheels import Library, Store, StoredWheel
+from rocmpin.urls import without_credentials
+from rocmpin.wheels import CoreMetadata, is_library_name, record_hash
+
+# Install wheels from the store into a set of folders, as pip would from the wheels themselves.
+
+
+class Clash(NamedTuple):
+    """Two wheels have different files for one path."""
+
+    earlier: CoreMetadata
+    later: CoreMetadata
+    name: str
+    """In the later wheel, whose file is the one that stays."""
+
+
+class _Origin(NamedTuple):
+    wheel: StoredWheel
+    name: str
+
+    @property
+    def digest(self) -> str:
+        return self.wheel.entry.digests[self.name]
+
+
+class Placer:
+    def __init__(self, store: Store, scheme: Scheme, *, python: Path, bytecode: bool) -> None:
+        """`python` compiles the bytecode."""
+        self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
+        self._linker = store.linker
+        self._entries: list[Entry] = []
+        self.libraries: dict[Path, list[Library]] = {}
+        """Of each package, by its .dist-info folder."""
+        self.clashes: list[Clash] = []
+        self._origins: dict[str, _Origin] = {}
+        """Of the file that is now at each path."""
+
+    def install(self, wheels: Sequence[StoredWheel]) -> None:
+        placed = [self._place(wheel) for wheel in wheels]
+        compiled = self._compile(wheels, placed) if self._bytecode else [[] for _ in wheels]
+        for wheel, files, bytecode in zip(wheels, placed, compiled, strict=True):
+            self._scheme.write_record(wheel.contents, [*self._finish(wheel, files), *bytecode])
+            self.libraries[self._scheme.info_of(wheel.contents)] = self._libraries_among(files)
+
+    def save_manifests(self) -> None:
+        """So that the next install need not hash what this one has linked, nor learn the same facts."""
+        for entry in self._entries:
+            entry.save()
+
+    def _place(self, wheel: StoredWheel) -> list[Placement]:
+        files = self._scheme.placements(wheel.contents)
+        self._store.hand_out(wheel, files)
+        self._entries.append(wheel.entry)
+        for file in files:
+            self._note_origin(file.destination, _Origin(wheel, file.name))
+        return files
+
+    def _note_origin(self, path: str, origin: _Origin) -> None:
+        earlier = self._origins.get(path)
+        if earlier and earlier.digest != origin.digest:
+            self.clashes.append(Clash(earlier.wheel.contents.metadata, origin.wheel.contents.metadata, origin.name))
+        self._origins[path] = origin
+
+    def _compile(self, wheels: Sequence[StoredWheel], placed: Sequence[Sequence[Placement]]) -> list[list[Written]]:
+        """All wheels in one go, so that the work can be shared out evenly."""
+        tag = f"cpython-{self._scheme.series.replace('.', '')}"
+        all_bytecode = [
+            Bytecode(self._store.bytecode_of(wheel, tag), tag, list(self._modules(wheel, files)))
+            for wheel, files in zip(wheels, placed, strict=True)
+        ]
+        compile_sources(self._python, [source for each in all_bytecode for source in each.hand_out(self._linker)])
+        for bytecode in all_bytecode:
+            bytecode.take_in(self._linker)
+            self._entries.append(bytecode.entry)
+        return [[Written(file.destination) for file in bytecode.files] for bytecode in all_bytecode]
+
+    def _modules(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[Placement]:
+        """Not scripts, which nothing imports, nor a file that another wheel's has replaced."""
+        for file in files:
+            if file.name.endswith(".py") and not file.is_private and self._origins[file.destination].wheel is wheel:
+                yield file
+
+    def _libraries_among(self, files: Sequence[Placement]) -> list[Library]:
+        origins = {file.destination: self._origins[file.destination] for file in files if is_library_name(file.name)}
+        return [Library(Path(path), origin.wheel.entry, origin.name) for path, origin in origins.items()]
+
+    def _finish(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[Written]:
+        """Add the installer's own files. Yields the rows of RECORD for those and for the wheel's."""
+        contents, scheme = wheel.contents, self._scheme
+        sizes = {member.name: member.size for member in contents.members}
+        for file in files:
+            yield Written(file.destination, wheel.entry.digests[file.name], sizes[file.name])
+        yield from scheme.write_scripts(contents, files)
+        yield write_file(f"{scheme.info_of(contents)}/INSTALLER", b"rocmpin\n")
+
+
+def space_needed(store: Store, wheels: Sequence[StoredWheel], *, bytecode: bool) -> int:
+    """The bytes that installing the wheels will add. A link or a move adds none."""
+    if store.can_share:
+        return 0
+    copies = sum(wheel.contents.size for wheel in wheels if not wheel.unshared)
+    # Bytecode is about as large as its source.
+    return copies + (sum(wheel.contents.source_size for wheel in wheels) if bytecode else 0)
+
+
+# Where each file of a wheel goes, and the files that an installer adds: scripts and RECORD.
+
+
+_VERSIONED_PIP = re.compile(r"pip\d+(\.\d+)?")
+_LAUNCHER_SUFFIX = re.compile(r"(\.exe|-script\.py|\.pya)$", re.IGNORECASE)
+
+
+class Written(NamedTuple):
+    """A row of RECORD, with the whole path."""
+
+    path: str
+    digest: str = ""
+    size: int | str = ""
+
+
+class Scheme(NamedTuple):
+    """An environment's folders, as pip chooses them."""
+
+    purelib: Path
+    platlib: Path
+    scripts: Path
+    headers: Path
+    data: Path
+    python: Path
+    """What its scripts are to be run with."""
+    series: str
+
+    @classmethod
+    def of(cls, interpreter: Interpreter, root: Path = Path("/")) -> Scheme:
+        """With `root`, the same folders under that one."""
+        series, data = str(interpreter.version.series), interpreter.scripts.parent
+        if interpreter.is_venv:
+            headers = data / f"include/site/python{series}"
+        else:
+            headers = data / f"include/python{series}{'t' if interpreter.free_threaded else ''}"
+        folders = (interpreter.sites[0], interpreter.sites[-1], interpreter.scripts, headers, data)
+        purelib, platlib, scripts, headers, data = (root / folder.relative_to("/") for folder in folders)
+        return cls(purelib, platlib, scripts, headers, data, interpreter.executable, series)
+
+    def site_of(self, wheel: Contents) -> Path:
+        return self.purelib if wheel.is_purelib else self.platlib
+
+    def info_of(self, wheel: Contents) -> Path:
+        return self.site_of(wheel) / wheel.info
+
+    def placements(self, wheel: Contents) -> list[Placement]:
+        """One for each path. Scripts and metadata are private: installers rewrite them, and so do people."""
+        folders = {
+            None: str(self.site_of(wheel)),
+            "purelib": str(self.purelib),
+            "platlib": str(self.platlib),
+            "scripts": str(self.scripts),
+            "headers": str(self.headers / wheel.metadata.name),
+            "data": str(self.data),
+        }
+        generated, info = {script.name for script in wheel.entry_points}, f"{wheel.info}/"
+        placements = {}
+        # pip installs the .data folder last, so its file stays where the wheel's root has one for the same path.
+        for member in sorted(wheel.members, key=lambda member: scheme_of(member.name)[0] is not None):
+            key, path = scheme_of(member.name)
+            is_replaced = key == "scripts" and _LAUNCHER_SUFFIX.sub("", os.path.basename(path)) in generated
+            if not is_replaced and member.name != f"{info}RECORD":
+                is_private = key == "scripts" or member.name.startswith(info)
+                destination = f"{folders[key]}/{path}"
+                placements[destination] = Placement(member.name, destination, is_private)
+        return list(placements.values())
+
+    def write_scripts(self, wheel: Contents, placed: Iterable[Placement]) -> list[Written]:
+        """Make those of its entry points, and point those that it ships at the environment's Python."""
+        shipped = [file.destination for file in placed if file.is_private and scheme_of(file.name)[0] == "scripts"]
+        written = [self._point_at_python(path) for path in shipped if _asks_for_python(path)]
+        for script in self._entry_points(wheel.entry_points):
+            path = f"{self.scripts}/{script.name}"
+            make_folders_for([path])
+            written.append(write_file(path, self._launcher(script), is_executable=True))
+        return written
+
+    def _entry_points(self, listed: Sequence[EntryPoint]) -> list[EntryPoint]:
+        """pip's wheel serves every Python, and leaves it to the installer to add `pip3.12`."""
+        pip = next((script for script in listed if script.name == "pip"), None)
+        if pip is None:
+            return list(listed)
+        others = [script for script in listed if not _VERSIONED_PIP.fullmatch(script.name)]
+        return [*others, pip._replace(name="pip3"), pip._replace(name=f"pip{self.series}")]
+
+    def _launcher(self, script: EntryPoint) -> bytes:
+        from installer.scripts import Script
+
+        return Script(script.name, script.module, script.function, "console").generate(str(self.python), "posix")[1]
+
+    def _point_at_python(self, path: str) -> Written:
+        rest = Path(path).read_bytes().partition(b"\n")[2]
+        first_line = b"#!" + os.fsencode(self.python) + b"\n"
+        return write_file(path, first_line + rest, is_executable=bool(os.stat(path).st_mode & 0o100))
+
+    def write_record(self, wheel: Contents, files: Iterable[Written]) -> None:
+        """Of two rows for one path, the later counts."""
+        site = f"{self.site_of(wheel)}/"
+        record = Written(f"{site}{wheel.info}/RECORD")
+        rows = {}
+        for path, digest, size in (*files, record):
+            relative = path.removeprefix(site) if path.startswith(site) else os.path.relpath(path, site)
+            rows[relative] = (relative, digest, size)
+        text = io.StringIO()
+        csv.writer(text).writerows(rows[path] for path in sorted(rows))
+        write_file(record.path, text.getvalue().encode(errors="surrogateescape"))
+
+
+def _asks_for_python(script: str) -> bool:
+    with open(script, "rb") as stream:
+        return stream.read(8) == b"#!python"
+
+
+def write_file(path: str, data: bytes, *, is_executable: bool = False) -> Written:
+    with create(path, is_executable=is_executable) as stream:
+        stream.write(data)
+    return Written(path, record_hash(hashlib.sha256(data).hexdigest()), len(data))
+
+
+# What rocmpin writes into a .dist-info folder.
+
+
+MetadataFiles = Mapping[str, bytes | None]
+"""Contents by file name. None stands for a file that must not be there."""
+
+
+def source_files(proposal: Proposal, dist: Distribution, sources: Sources) -> MetadataFiles:
+    """The files that say where a new package came from, and what was asked for with it."""
+    waivers = proposal.request.waivers if proposal.inputs.matrix.role(dist.name) else Waivers()
+    provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, proposal.extras_asked_for(dist.name))
+    files: dict[str, bytes | None] = {
+        PROVENANCE_FILE: provenance.to_json(),
+        DIRECT_URL_FILE: _direct_url(proposal, dist, sources),
+        "REQUESTED": b"" if dist.requested else None,
+        "INSTALLER": b"rocmpin\n",
+    }
+    if dist.tree and not dist.tree.commit and (fingerprint := proposal.fingerprint(dist, dist.tree)):
+        files[FINGERPRINT_FILE] = fingerprint.encode()
+    return files
+
+
+def _direct_url(proposal: Proposal, dist: Distribution, sources: Sources) -> bytes | None:
+    if dist.tree:
+        return RecordedUrl.of_tree(dist.tree).to_json()
+    if dist.url and _is_direct(proposal, dist, dist.url, sources):
+        return RecordedUrl.of_archive(dist.url, dist.sha256).to_json()
+    return None
+
+
+def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Sources) -> bool:
+    """Whether pip would have been given its address, and not have found it by name on some page."""
+    request = proposal.request
+    for line in (*request.lock_entries, *request.requirements, *request.constraints):
+        if line.name == dist.name and line.url and line.applies(request.target):
+            return not _was_found_on_an_index(line, url, sources)
+    if dist.index == MAIN_INDEX:
+        return False
+    origin = profile_of(proposal.inputs.matrix, dist).origin
+    return dist.index is None or (origin is not None and not origin.has_pages)
+
+
+def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> bool:
+    """Unlike `name @ address`, a lock's entry has a version beside its address. It need not name the main index."""
+    if line.is_archive:
+        return False
+    if line.index:
+        return True
+    is_beside_main = urlsplit(url).netloc == urlsplit(without_credentials(sources.main)).netloc
+    return line.pin is not None and (is_beside_main or sources.is_main(url, only_default=False))
+
+
+def record_new_extras(proposal: Proposal) -> None:
+    """For the packages that stay installed, and so get no new record."""
+    for package in proposal.kept_with_new_extras:
+        provenance = replace(read_provenance(package.info), extras=proposal.extras_asked_for(package.dist.name))
+        try:
+            rewrite(package.info, {PROVENANCE_FILE: provenance.to_json()}, durable=True)
+            flush(package.info)
+        except OSError as error:
+            raise InstallError(f"{package.info}: the extras cannot be recorded: {error.strerror}") from None
+
+
+def rewrite(info: Path, files: MetadataFiles, *, durable: bool) -> None:
+    """Write or remove files of a .dist-info folder, keeping its RECORD true."""
+    with open(info / "RECORD", newline="", encoding="utf-8", errors="surrogateescape") as stream:
+        rows = [row for row in csv.reader(stream) if row and row[0].removeprefix(f"{info.name}/") not in files]
+    for name, data in files.items():
+        if data is None:
+            (info / name).unlink(missing_ok=True)
+        else:
+            write_atomically(info / name, data, durable=durable)
+            rows.append([f"{info.name}/{name}", record_hash(hashlib.sha256(data).hexdigest()), str(len(data))])
+    record = io.StringIO()
+    csv.writer(record).writerows(sorted(rows))
+    write_atomically(info / "RECORD", record.getvalue().encode(errors="surrogateescape"), durable=durable)

@@ -1,0 +1,276 @@
+"""pixi's manifest and its lock."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile
+from rocmpin.lockfiles.conda import conda_range, python_pin, requirement_of_conda_url
+from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff, uv_routing
+from rocmpin.lockfiles.entries import (
+    Edge,
+    Table,
+    as_table,
+    at_path,
+    at_stated_address,
+    exactly,
+    in_checkout,
+    list_at,
+    project_of_file,
+    with_via,
+)
+from rocmpin.lockfiles.locations import check_count, find_line, key_pattern
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, normalize
+from rocmpin.urls import as_url
+
+# pixi's manifest, in pixi.toml or under [tool.pixi] in pyproject.toml. An environment is a list of features.
+
+
+_TARGETS = ("unix", "linux", "linux-64")
+"""The platform tables that apply. A later one overrides an earlier."""
+_NOT_HONOURED = {"no-binary": (), "prerelease-mode": ("allow", "if-necessary", "if-necessary-or-explicit")}
+
+
+def read_pixi_manifest(file: TextFile, manifest: Table, selection: Selection) -> Document:
+    chosen = selection.choose(file, manifest.get("environments") or manifest.get("feature", {}))
+    features = _Environment.parse(manifest, chosen).features_in(manifest)
+    workspace = manifest.get("workspace") or manifest.get("project") or {}
+    options = _pypi_options(file, workspace, features)
+    # Every feature's word on a package holds.
+    requirements = [requirement for feature in reversed(features) for requirement in feature.requirements(file)]
+    return Document(
+        file.name,
+        "pixi.toml",
+        selection.on_python(python_pin(requirements)).target,
+        requirements,
+        index_url=options.get("index-url"),
+        find_links=[as_url(link.get("url") or link["path"], Path(file.name).parent) for link in options["find-links"]],
+        routing=uv_routing(file, options, [*options["extra-index-urls"], MAIN_INDEX]),
+        overrides=list(_overrides(file, options)),
+        pre=options.get("prerelease-mode") == "allow",
+        exclude_newer=cutoff_in(workspace),
+        ignored=[
+            *ignored_in(file, options, _NOT_HONOURED),
+            *ignored_in(file, manifest, {"pypi-exclude-newer": ()}),
+            *unread_cutoff(file, workspace),
+        ],
+        chosen=chosen,
+        remake="pixi lock",
+    )
+
+
+def read_pixi_pyproject(file: TextFile, data: Table, selection: Selection) -> Document:
+    """In a pyproject.toml, pixi adds to the project's dependencies, and takes its extras as features."""
+    from rocmpin.lockfiles.pyproject import read_pyproject
+
+    manifest = data["tool"]["pixi"]
+    pixi = read_pixi_manifest(file, manifest, selection)
+    offered = {*data.get("project", {}).get("optional-dependencies", ()), *data.get("dependency-groups", ())}
+    extras = [name for name in _Environment.parse(manifest, pixi.chosen).feature_names if name in offered]
+    features = Selection(pixi.target, extras, project=selection.project, default_groups=selection.default_groups)
+    standard = read_pyproject(file, data, features)
+    return _with_project(pixi, standard)
+
+
+def _with_project(pixi: Document, standard: Document) -> Document:
+    """A project nearly always lists itself as an editable folder, and what that brings is in `standard`."""
+    itself = [requirement for requirement in pixi.requirements if requirement.name == standard.project]
+    added = [requirement for requirement in pixi.requirements if requirement.name != standard.project]
+    from_conda = {requirement.name for requirement in added if requirement.variant}
+    kept = [requirement for requirement in standard.requirements if requirement.name not in from_conda]
+    return replace(
+        pixi,
+        requirements=[*kept, *added],
+        reserved=[*itself, *standard.reserved],
+        project=standard.project,
+        is_dynamic=standard.is_dynamic,
+    )
+
+
+class _Feature(NamedTuple):
+    name: str
+    """Empty for the default feature, which is the top of the manifest."""
+    table: Table
+
+    def requirements(self, file: TextFile) -> list[Requirement]:
+        """The last word on a package holds. One name can stand for both a conda package and a wheel."""
+        return list({(one.name, bool(one.variant)): one for one in self._stated(file)}.values())
+
+    def _stated(self, file: TextFile) -> Iterator[Requirement]:
+        by_target = self.table.get("target", {})
+        for table in (self.table, *(by_target.get(target, {}) for target in _TARGETS)):
+            for name, value in table.get("dependencies", {}).items():
+                spec = as_table(value)
+                yield conda_range(name, spec.get("version", ""), spec.get("build", ""), self._place(file, name))
+            for name, value in table.get("pypi-dependencies", {}).items():
+                yield _pypi_requirement(file, name, as_table(value), self._place(file, name))
+
+    def _place(self, file: TextFile, package: str) -> Location:
+        section = rf"^\[.*feature\.{re.escape(self.name)}\b" if self.name else ""
+        return find_line(file, key_pattern(package), section)
+
+
+class _Environment(NamedTuple):
+    feature_names: Sequence[str]
+    has_default_feature: bool = True
+
+    @classmethod
+    def parse(cls, manifest: Table, chosen: Sequence[str]) -> _Environment:
+        """Where the manifest has no such environment, the chosen names are those of features."""
+        environments = manifest.get("environments", {})
+        if len(chosen) > 1:
+            parts = [cls.parse(manifest, [name]) for name in chosen]
+            features = dict.fromkeys(name for part in parts for name in part.feature_names)
+            return cls(list(features), any(part.has_default_feature for part in parts))
+        environment = environments.get(chosen[0] if chosen else "default", chosen)
+        if isinstance(environment, dict):
+            return cls(environment.get("features", ()), not environment.get("no-default-feature"))
+        return cls(environment)
+
+    def features_in(self, manifest: Table) -> list[_Feature]:
+        """In the order of their priority."""
+        named = [_Feature(name, manifest.get("feature", {}).get(name, {})) for name in self.feature_names]
+        return [*named, _Feature("", manifest)] if self.has_default_feature else named
+
+
+def _pypi_options(file: TextFile, workspace: Table, features: Iterable[_Feature]) -> Table:
+    """The lists and the overrides add up. Of any other option, the first feature's holds, and the workspace's last."""
+    tables = [*(feature.table.get("pypi-options", {}) for feature in features), workspace.get("pypi-options", {})]
+    options: dict[str, Any] = {}
+    overrides: dict[str, Any] = {}
+    for table in reversed(tables):
+        options |= table
+        overrides |= table.get("dependency-overrides", {})
+    for key in ("extra-index-urls", "find-links"):
+        options[key] = [item for table in tables for item in list_at(file, table, key)]
+    return options | {"dependency-overrides": overrides}
+
+
+def _overrides(file: TextFile, options: Table) -> Iterator[Override]:
+    for name, value in options["dependency-overrides"].items():
+        place = find_line(file, key_pattern(name), "dependency-overrides")
+        yield Override(_pypi_requirement(file, name, as_table(value), place))
+
+
+def _pypi_requirement(file: TextFile, name: str, spec: Table, place: Location) -> Requirement:
+    requirement = Requirement(
+        normalize(name),
+        SpecifierSet(spec.get("version", "").strip().removeprefix("*")),
+        frozenset(map(normalize, list_at(file, spec, "extras"))),
+        marker=Marker(spec["env-markers"]) if "env-markers" in spec else None,
+        index=spec.get("index"),
+        location=place,
+    )
+    return at_stated_address(requirement, spec, Path(file.name).parent)
+
+
+# pixi.lock: the addresses of each environment's packages by platform, and one list of details for them all.
+
+
+_PLATFORM = "linux-64"
+_DEFAULT_ENVIRONMENT = "default"
+_LEADING_NAME = re.compile(r"[\w.-]+")
+
+
+def read_pixi_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    lock = _PixiLock.parse(file, data)
+    chosen = selection.choose(file, lock.environments, lock.rocm_environments())
+    if len(chosen) > 1:
+        raise InputError("its environments are installed apart", file.name, hint="choose one with --extra")
+    requirements = lock.requirements(chosen[0] if chosen else _DEFAULT_ENVIRONMENT, selection)
+    check_count(file, len(requirements))
+    target = selection.on_python(python_pin(requirements)).target
+    return Document(file.name, "pixi.lock", target, requirements, closed=True, chosen=chosen, remake="pixi lock")
+
+
+class _Package(NamedTuple):
+    address: str
+    is_conda: bool
+    place: Location
+    details: Table
+
+    def requirement(self, selection: Selection) -> Requirement | None:
+        if self.is_conda:
+            return requirement_of_conda_url(self.address, self.place)
+        details, address, folder = self.details, self.address.removeprefix("direct+"), Path(self.place.file).parent
+        name = normalize(details["name"]) if "name" in details else project_of_file(address)
+        if name is None:
+            return None
+        requirement = Requirement(
+            name, exactly(details.get("version")), index=details.get("index"), location=self.place
+        )
+        if address.startswith("git+"):
+            return in_checkout(requirement, address, {})
+        requirement = at_path(requirement, address, folder, editable=bool(details.get("editable")))
+        if requirement.tree:
+            return None if requirement.url == as_url(".", folder) else requirement  # as in uv.lock, less the project
+        return selection.with_best_wheel(requirement, [(as_url(address, folder), details.get("sha256"))])
+
+    def dependency_names(self) -> Iterator[str]:
+        """Those of a Python package, leaving out what belongs to its extras."""
+        if self.is_conda:
+            return
+        for text in self.details.get("requires_dist") or ():
+            if "extra" not in text.partition(";")[2] and (name := _LEADING_NAME.match(text)):
+                yield normalize(name[0])
+
+
+class _PixiLock(NamedTuple):
+    file: TextFile
+    environments: Mapping[str, Sequence[Table]]
+    """The entries that each has for Linux on x86-64."""
+    details: Mapping[str, Table]
+    """By address."""
+
+    @classmethod
+    def parse(cls, file: TextFile, data: Table) -> _PixiLock:
+        platforms = _linux_platforms(data)
+        environments = {name: _entries_for(table, platforms) for name, table in data["environments"].items()}
+        details = {table.get("pypi") or table.get("url"): table for table in data.get("packages") or ()}
+        return cls(file, environments, details)
+
+    def rocm_environments(self) -> list[str]:
+        """Those with a ROCm wheel. None needs choosing if the default is among them."""
+        names = [name for name, entries in self.environments.items() if any(map(_is_rocm_wheel, entries))]
+        return [] if _DEFAULT_ENVIRONMENT in names else names
+
+    def requirements(self, environment: str, selection: Selection) -> list[Requirement]:
+        requirements, edges = [], []
+        for package in map(self._package, self.environments.get(environment, ())):
+            if requirement := package.requirement(selection):
+                requirements.append(requirement)
+                edges += [Edge(requirement.name, child) for child in package.dependency_names()]
+        return with_via(requirements, edges)
+
+    def _package(self, entry: Table) -> _Package:
+        address = entry.get("conda") or entry.get("pypi") or entry["conda_source"]
+        place = Location(self.file.name, address.line)
+        return _Package(address, "pypi" not in entry, place, self.details.get(address, {}))
+
+
+def _linux_platforms(data: Table) -> list[str]:
+    """Newer locks give platforms names of their own, each with conda's name as its `subdir`."""
+    platforms = data.get("platforms") or ()
+    names = [platform["name"] for platform in platforms if platform.get("subdir", platform["name"]) == _PLATFORM]
+    return names or [_PLATFORM]
+
+
+def _entries_for(environment: Table, platforms: Sequence[str]) -> Sequence[Table]:
+    by_platform: Mapping[str, Sequence[Table]] = environment.get("packages") or {}
+    for platform in platforms:
+        if platform in by_platform:
+            return by_platform[platform]
+    return ()
+
+
+def _is_rocm_wheel(entry: Table) -> bool:
+    return "rocm" in entry.get("pypi", "")

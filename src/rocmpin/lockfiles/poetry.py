@@ -1,0 +1,363 @@
+"""Poetry's table in pyproject.toml, and poetry.lock."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmpin.files import TextFile
+from rocmpin.lockfiles.document import Document, Ignored
+from rocmpin.lockfiles.entries import Edge, Table, as_list, as_table, at_path, exactly, in_checkout, list_at, with_via
+from rocmpin.lockfiles.locations import Places, check_count, damage_at, find_line, key_pattern
+from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, requested_beside
+from rocmpin.lockfiles.standard import NamedIndexes, Project, address_in, merged_lists
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize, one_by_one, pooled
+from rocmpin.reasons.notes import NotHonoured, OnlyLastAlternative
+
+# [tool.poetry]: dependencies in Poetry's own syntax, and indexes by priority.
+
+
+_MAIN_SECTION = "tool.poetry.dependencies"
+
+
+class _Dependency(NamedTuple):
+    """An entry of a dependencies table, or one variant of an entry that lists several."""
+
+    spelling: str
+    section: str
+    table: Table
+
+    @property
+    def name(self) -> str:
+        return normalize(self.spelling)
+
+    @property
+    def version(self) -> str:
+        version: str = self.table.get("version", "*")
+        return version
+
+    def place(self, file: TextFile) -> Location:
+        return find_line(file, key_pattern(self.spelling), rf"^\[.*{re.escape(self.section)}")
+
+
+def variant_applies(table: Table, chosen: Collection[str], selection: Selection) -> bool:
+    """Whether a dependency's table is for this platform and Python, and for these extras."""
+    return (
+        table.get("platform", "linux") == "linux"
+        and any(map(selection.target.accepts, poetry_alternatives(table.get("python", "*"))))
+        and selection.admits(table.get("markers"), chosen)
+    )
+
+
+class Poetry:
+    """Poetry's settings, which are empty in a project that has none."""
+
+    def __init__(self, file: TextFile, table: Table, project: Project, inherited: Mapping[str, str]) -> None:
+        """`inherited` are the sources of the project that depends on this one, by name."""
+        self._file, self._project = file, project
+        self.is_package = table.get("package-mode") is not False
+        self._dependencies: Table = table.get("dependencies", {})
+        self._extras = {normalize(name): names for name, names in merged_lists(file, [table.get("extras", {})]).items()}
+        self._spellings = [*table.get("extras", {}), *table.get("group", {})]
+        self._groups: dict[str, Table] = {normalize(name): group for name, group in table.get("group", {}).items()}
+        if "dev-dependencies" in table:
+            newer = self._groups.get("dev", {})
+            self._groups["dev"] = {**newer, "dependencies": table["dev-dependencies"] | newer.get("dependencies", {})}
+            self._spellings.append("dev")
+        self._sources = list_at(file, table, "source")
+        self._indexes = NamedIndexes(
+            file, [*self._sources, *({"name": one, "url": inherited[one]} for one in inherited)]
+        )
+
+    def extras_and_groups(self) -> list[str]:
+        return self._spellings
+
+    @property
+    def lists_dependencies(self) -> bool:
+        """Whether its own table says what the project needs, so that no build back end has to."""
+        return bool(self._dependencies)
+
+    def with_included(self, groups: Iterable[str]) -> set[str]:
+        """These groups, and all those that they include."""
+        found: set[str] = set()
+        pending = list(groups)
+        while pending:
+            name = normalize(pending.pop())
+            if name not in found:
+                found.add(name)
+                pending += list_at(self._file, self._groups.get(name, {}), "include-groups")
+        return found
+
+    def pythons(self) -> list[str]:
+        """The ranges of Python that it locks for, which may be narrower than those of [project]."""
+        return poetry_alternatives(self._dependencies["python"]) if "python" in self._dependencies else []
+
+    def with_dependencies(
+        self, standard: Sequence[Requirement], extras: Collection[str], groups: Collection[str], selection: Selection
+    ) -> list[Requirement]:
+        """Poetry's tables list the dependencies, or say more of those that the `standard` tables list."""
+        requirements = list(standard)
+        standard_names = {requirement.name for requirement in standard}
+        for dependency in self._applicable(groups, extras, selection):
+            if dependency.name in standard_names:
+                requirements = [self._enriched(requirement, dependency) for requirement in requirements]
+            elif self._stands_alone(dependency, extras):
+                requirements.append(self._requirement(dependency))
+        return requirements
+
+    def declared(self, extras: Collection[str], selection: Selection) -> Iterator[Requirement]:
+        """What it would need with every extra and group."""
+        for dependency in self._applicable(self._groups, extras, selection):
+            if dependency.name in self._in_standard_lists or not self._only_enriches(dependency):
+                requirement = Requirement(dependency.name, location=Location(self._file.name))
+                yield self._indexes.tie(requirement, dependency.table, "source")
+
+    @cached_property
+    def _in_standard_lists(self) -> set[str]:
+        return {requirement.name for requirement in self._project.declared()}
+
+    def _only_enriches(self, dependency: _Dependency) -> bool:
+        """Once [project] lists any dependencies, Poetry's main table adds none."""
+        return dependency.section == _MAIN_SECTION and bool(self._project.dependencies)
+
+    def _stands_alone(self, dependency: _Dependency, extras: Collection[str]) -> bool:
+        if self._only_enriches(dependency):
+            return False
+        if "version" not in dependency.table and dependency.name in self._in_standard_lists:
+            return False  # it gives a source to a requirement of an extra that is not chosen
+        named_by_extras = [normalize(str(name)) for extra in extras for name in self._extras.get(extra, ())]
+        return not dependency.table.get("optional") or dependency.name in named_by_extras
+
+    def _enriched(self, requirement: Requirement, dependency: _Dependency) -> Requirement:
+        if requirement.name != dependency.name:
+            return requirement
+        narrowed = replace(requirement, specifier=requirement.specifier & poetry_specifier(dependency.version))
+        return self._indexes.tie(narrowed, dependency.table, "source")
+
+    def _requirement(self, dependency: _Dependency) -> Requirement:
+        extras = frozenset(map(normalize, list_at(self._file, dependency.table, "extras")))
+        specifier, place = poetry_specifier(dependency.version), dependency.place(self._file)
+        requirement = Requirement(dependency.name, specifier, extras, location=place)
+        return self._indexes.tie(requirement, dependency.table, "source")
+
+    def _applicable(
+        self, groups: Collection[str], extras: Collection[str], selection: Selection
+    ) -> Iterator[_Dependency]:
+        """Of each entry in the main table and these groups, the first variant that applies."""
+        for variants in self._entries(groups):
+            yield from islice((variant for variant in variants if variant_applies(variant.table, extras, selection)), 1)
+
+    def _entries(self, groups: Collection[str]) -> Iterator[list[_Dependency]]:
+        sections = {_MAIN_SECTION: self._dependencies}
+        for name, group in self._groups.items():
+            if name in groups:
+                sections[f"group.{name}"] = group.get("dependencies", {})
+        for section, table in sections.items():
+            for spelling, variants in table.items():
+                if spelling != "python":
+                    yield [_Dependency(spelling, section, as_table(variant)) for variant in as_list(variants)]
+
+    def ignored(self, extras: Collection[str], groups: Collection[str], selection: Selection) -> Iterator[Ignored]:
+        for dependency in self._applicable(groups, extras, selection):
+            if dependency.table.get("allow-prereleases"):
+                yield Ignored(NotHonoured(f"allow-prereleases for {dependency.name}"), dependency.place(self._file))
+            if "|" in dependency.version:
+                yield Ignored(OnlyLastAlternative(dependency.name, dependency.version), dependency.place(self._file))
+
+    def with_indexes(self, document: Document) -> Document:
+        """The primary sources are pooled, and each supplemental one is for what those before it cannot give."""
+        if not self._sources:
+            return document
+        primary, supplemental = self._urls_with("primary", "default"), self._urls_with("supplemental", "secondary")
+        main = MAIN_INDEX
+        if all("url" in source for source in self._sources):
+            # The main index is not among them: the last primary source takes its place, if there is one.
+            main = primary.pop() if primary else MAIN_INDEX
+            primary.append(MAIN_INDEX)
+        tiers = (*pooled(primary), *one_by_one(supplemental)) if primary else one_by_one(supplemental)
+        return replace(document, index_url=main, routing=Routing(tiers), index_names=self._indexes.urls)
+
+    def _urls_with(self, *priorities: str) -> list[str]:
+        """A source with no address is the main index."""
+        sources = [source for source in self._sources if _priority(source) in priorities]
+        return [address_in(self._file, source["url"]) if "url" in source else MAIN_INDEX for source in sources]
+
+
+def _priority(index: Table) -> object:
+    """Older projects have `secondary = true` in its place."""
+    return index.get("priority", "secondary" if index.get("secondary") else "primary")
+
+
+def poetry_alternatives(text: str) -> list[str]:
+    """Each of the ranges that `||` joins, as PEP 440."""
+    return [str(poetry_specifier(alternative)) for alternative in re.split(r"\|+", text)]
+
+
+def poetry_specifier(text: str) -> SpecifierSet:
+    """Poetry's carets and tildes as PEP 440. Of alternatives, the last is the one that a resolver tries first."""
+    _, _, last_alternative = text.rpartition("|")
+    clauses = []
+    for operator, number in re.findall(r"([\^~<>=!]*)\s*([\w.*+!-]+)", last_alternative):
+        if number == "*":
+            continue
+        if operator in ("^", "~"):
+            clauses += _compatible_range(operator, Version(number))
+        elif operator.strip("="):
+            clauses.append(f"{operator}{number}")
+        else:
+            clauses.append(f"=={number}")
+    return SpecifierSet(",".join(clauses))
+
+
+def _compatible_range(operator: str, version: Version) -> list[str]:
+    """A caret holds the first number that is not zero, and a tilde the first two."""
+    if version.local:
+        return [f"=={version}"]  # PEP 440 allows a local label in no other comparison
+    release = version.release
+    held = _leading_zeros(release) if operator == "^" else 1
+    held = min(held, len(release) - 1)
+    ceiling = ".".join(map(str, (*release[:held], release[held] + 1)))
+    return [f">={version}", f"<{ceiling}"]
+
+
+def _leading_zeros(release: Sequence[int]) -> int:
+    for position, number in enumerate(release):
+        if number:
+            return position
+    return len(release)
+
+
+# poetry.lock. Since lock-version 2.1 each package states its groups and markers; before, they must be worked out.
+
+
+_MAIN_GROUP = "main"
+_OTHER_HARDWARE = {"cpu", "cuda"}
+
+
+def read_poetry_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    lock = _PoetryLock.parse(file, data)
+    selection = selection.on_python(lock.requires_python)
+    chosen = selection.choose(file, [*lock.extras, *sorted(lock.groups)])
+    packages = lock.applicable(chosen, selection)
+    edges = [edge for package in packages for edge in package.edges(selection)]
+    requested = requested_beside(file)
+    if not lock.states_groups:
+        reached = _reachable(lock.roots(chosen, requested), edges)
+        packages = [package for package in packages if package.name in reached]
+    requirements = one_of_each([package.requirement(selection) for package in packages])
+    return Document(
+        file.name,
+        "poetry.lock",
+        selection.target,
+        with_via(requirements, edges, requested),
+        closed=True,
+        chosen=chosen,
+        remake="poetry lock",
+    )
+
+
+class _Package(NamedTuple):
+    """What it takes to tell whether an entry applies. The rest of `table` is read only if it does."""
+
+    groups: Sequence[str] | None
+    markers: str | Mapping[str, str] | None
+    """One for all its groups, or one for each."""
+    is_optional: bool
+    place: Location
+    table: Table
+
+    @classmethod
+    def parse(cls, table: Table, place: Location) -> _Package:
+        return cls(table.get("groups"), table.get("markers"), bool(table.get("optional")), place, table)
+
+    @property
+    def name(self) -> str:
+        return normalize(self.table["name"])
+
+    def applies(self, active_groups: set[str], extras: Collection[str], selection: Selection) -> bool:
+        own_groups = [_MAIN_GROUP] if self.groups is None else self.groups
+        return any(selection.admits(self._marker(group), extras) for group in active_groups.intersection(own_groups))
+
+    def _marker(self, group: str) -> str | None:
+        return self.markers.get(group) if isinstance(self.markers, Mapping) else self.markers
+
+    def dependency_names(self) -> set[str]:
+        """On any platform."""
+        return set(map(normalize, self.table.get("dependencies", {})))
+
+    def edges(self, selection: Selection) -> Iterator[Edge]:
+        """The lock does not say which of a package's own extras are wanted, so all count as on."""
+        extras = self.table.get("extras", ())
+        for name, variants in self.table.get("dependencies", {}).items():
+            if any(selection.admits(as_table(variant).get("markers"), extras) for variant in as_list(variants)):
+                yield Edge(self.name, normalize(name))
+
+    def requirement(self, selection: Selection) -> Requirement:
+        with damage_at(self.place):
+            requirement = self._at_source(Requirement(self.name, exactly(self.table["version"]), location=self.place))
+            files = [(file["file"], file.get("hash")) for file in self.table.get("files", ())]
+            return selection.with_best_wheel(requirement, files)
+
+    def _at_source(self, requirement: Requirement) -> Requirement:
+        source = self.table.get("source", {})
+        match source.get("type", "legacy"):
+            case "legacy":  # Poetry's word for a simple index
+                return replace(requirement, index=source.get("url", MAIN_INDEX))
+            case "git":
+                return in_checkout(requirement, source["url"], source)
+            case "directory" | "file":
+                folder = Path(self.place.file).parent
+                return at_path(requirement, source["url"], folder, editable=bool(self.table.get("develop")))
+        return replace(requirement, url=source["url"])
+
+
+class _PoetryLock(NamedTuple):
+    requires_python: str | None
+    packages: Sequence[_Package]
+    extras: Mapping[str, Sequence[str]]
+    groups: set[str]
+    """All but the main one."""
+
+    @classmethod
+    def parse(cls, file: TextFile, data: Table) -> _PoetryLock:
+        tables, places = data.get("package", []), Places(file, "package")
+        check_count(file, len(tables))
+        python = str(poetry_specifier(data["metadata"].get("python-versions", "")))
+        packages = [_Package.parse(table, places[row]) for row, table in enumerate(tables)]
+        groups = {group for table in tables for group in table.get("groups", ())}
+        return cls(python, packages, data.get("extras", {}), groups - {_MAIN_GROUP})
+
+    @property
+    def states_groups(self) -> bool:
+        return any(package.groups is not None for package in self.packages)
+
+    def applicable(self, chosen: Sequence[str], selection: Selection) -> list[_Package]:
+        """With nothing chosen, take every group but those that are evidently for other hardware."""
+        active_groups = {_MAIN_GROUP, *(chosen or self.groups - _OTHER_HARDWARE)}
+        return [package for package in self.packages if package.applies(active_groups, chosen, selection)]
+
+    def roots(self, chosen: Iterable[str], requested: set[str]) -> set[str]:
+        """Where to start in an old lock: its markers are on the edges, and only `optional` tells an extra's packages.
+
+        What no other package depends on must have been asked for by the project.
+        """
+        indirect = {name for package in self.packages for name in package.dependency_names()} - requested
+        roots = {package.name for package in self.packages if not package.is_optional} - indirect
+        for extra in chosen:
+            roots.update(map(name_in, self.extras.get(extra, ())))
+        return roots
+
+
+def _reachable(roots: set[str], edges: Sequence[Edge]) -> set[str]:
+    reached = set(roots)
+    while more := {edge.child for edge in edges if edge.parent in reached} - reached:
+        reached |= more
+    return reached

@@ -1,0 +1,185 @@
+"""pyproject.toml: the standard tables say what is needed, and uv's, Poetry's or PDM's say where it comes from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rocmpin.errors import NoDependencies
+from rocmpin.files import TextFile
+from rocmpin.lockfiles.document import Document, Ignored
+from rocmpin.lockfiles.entries import Table, in_tree
+from rocmpin.lockfiles.header import header_in_comments
+from rocmpin.lockfiles.locations import check_count, find_line
+from rocmpin.lockfiles.pdm import Pdm
+from rocmpin.lockfiles.poetry import Poetry
+from rocmpin.lockfiles.selection import ProjectUse, Selection, name_in
+from rocmpin.lockfiles.standard import Project, folder_of
+from rocmpin.lockfiles.uv import Member, Uv, default_groups
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, SourceTree, TreeKind, normalize
+from rocmpin.reasons.notes import ForOtherPython
+from rocmpin.urls import as_url
+
+
+def read_pyproject(file: TextFile, data: Table, selection: Selection) -> Document:
+    """Read what a project needs and where that comes from. Every way of naming a project ends here."""
+    pyproject = _Pyproject(file, data, selection)
+    document = pyproject.document(pyproject.choose())
+    if pyproject.use.is_dependency:
+        return _only_needs_and_ties(document, pyproject.project, pyproject.use)
+    return replace(document, requirements=[one for one in document.requirements if one.name not in document.left_out])
+
+
+class _Choice(NamedTuple):
+    """The extras and groups that are wanted."""
+
+    chosen: Sequence[str]
+    """The names of `--extra`, as the file spells them. Each may be an extra's, a group's or both."""
+    extras: set[str]
+    groups: set[str]
+
+
+class _Pyproject:
+    def __init__(self, file: TextFile, data: Table, selection: Selection) -> None:
+        self._file, self._data, self._tools = file, data, data.get("tool", {})
+        self.use = selection.project or ProjectUse()
+        self._uv, self._pdm = Uv(file, self._tools.get("uv", {})), Pdm(file, self._tools.get("pdm", {}))
+        self.project = Project.parse(file, data, [self._uv.groups, self._pdm.groups])
+        if self.use.metadata:
+            self.project = self.project.with_metadata(self.use.metadata)
+        self._poetry = Poetry(file, self._tools.get("poetry", {}), self.project, self.use.index_names)
+        self._pythons = self._poetry.pythons() or [self.project.requires_python or ""]
+        fits = any(map(selection.target.accepts, self._pythons))
+        self._selection = selection if fits else selection.on_python(self._pythons[-1])
+        # A workspace whose root is no project stands for all its members.
+        self._is_virtual_workspace = "project" not in data and "workspace" in self._tools.get("uv", {})
+        self._members = list(self._uv.members.values()) if self._is_virtual_workspace else []
+
+    @property
+    def _is_dynamic(self) -> bool:
+        """Whether only its build back end can tell what the project needs, and has not yet."""
+        if self.use.metadata or self._poetry.lists_dependencies:
+            return False
+        if "project" not in self._data:
+            is_built = self.use.is_installed or os.path.isfile(folder_of(self._file) / "setup.py")
+            return is_built and "poetry" not in self._tools and not self._is_virtual_workspace
+        wants_extras = bool(self._selection.extras or self.use.extras)
+        dynamic = self.project.dynamic
+        return "dependencies" in dynamic or (wants_extras and "optional-dependencies" in dynamic)
+
+    def choose(self) -> _Choice:
+        projects = [self.project, *map(_project_of, self._members)]
+        offered = [*(name for one in projects for name in one.list_names), *self._poetry.extras_and_groups()]
+        has_unknown_extras = self._is_dynamic or any("optional-dependencies" in one.dynamic for one in projects[1:])
+        if has_unknown_extras and self._selection.project:
+            offered = [*self._selection.extras, *offered]  # a build will tell
+        chosen = self._selection.choose(self._file, offered, self._uv.rocm_extras())
+        extras = {*map(normalize, chosen), *self.use.extras}
+        groups = self._poetry.with_included([*chosen, *self.use.groups])
+        if self.use.is_working_copy and self._selection.default_groups:
+            groups |= default_groups(
+                self._tools.get("uv", {}), [name for one in projects for name in one.groups], extras
+            )
+        return _Choice(chosen, extras, groups)
+
+    def document(self, choice: _Choice) -> Document:
+        file, selection, (chosen, extras, groups) = self._file, self._selection, choice
+        overridden = () if self.use.is_dependency else self._uv.overridden()
+        standard, included = self.project.expand(chosen, selection.target, overridden, extras=extras, groups=groups)
+        active = [*extras, *groups, *included]
+        standard = self._uv.with_sources(standard, active, selection)
+        requirements = self._poetry.with_dependencies(standard, extras, groups, selection)
+        requirements += [_as_requirement(member, choice) for member in self._members]
+        check_count(file, len(requirements))
+        if not requirements and "dependencies" in self.project.dynamic and not selection.project:
+            raise NoDependencies("its dependencies are dynamic", file.name, hint="name the file that lists them")
+        document = Document(
+            file.name,
+            "pyproject.toml",
+            selection.target,
+            requirements,
+            reserved=list(self._reserved(extras, active)),
+            chosen=chosen,
+            header=header_in_comments(file.text, file.name),
+            remake=_lock_command(self._tools),
+            ignored=[
+                *self._poetry.ignored(extras, groups, selection),
+                *_python_mismatch(file, self._pythons, selection),
+            ],
+            project=self.project.name if self._poetry.is_package else "",
+            is_dynamic=self._is_dynamic,
+        )
+        return self._poetry.with_indexes(self._pdm.with_settings(self._uv.with_settings(document, active, selection)))
+
+    def _reserved(self, extras: Collection[str], active: Collection[str]) -> Iterator[Requirement]:
+        # uv and Poetry resolve all the extras and groups at once, so a tie in any of them holds for the others.
+        yield from filter(_is_tied, self._uv.with_sources(self.project.declared(), active, self._selection))
+        yield from filter(_is_tied, self._poetry.declared(extras, self._selection))
+        # A plugin may depend on the project or on another member of its workspace, and does not mean a namesake.
+        yield from _itself(self.project)
+        if self._selection.project and not self.use.is_dependency:
+            yield from self._uv.all_members()
+
+
+def _project_of(member: Member) -> Project:
+    return Project.parse(member.file, member.data, ())
+
+
+def _as_requirement(member: Member, choice: _Choice) -> Requirement:
+    """A member that nothing depends on is a package only if it has a build system, or says that it is one."""
+    project = _project_of(member)
+    offered = choice.extras if "optional-dependencies" in project.dynamic else map(normalize, project.extras)
+    extras, groups = frozenset(offered).intersection(choice.extras), frozenset(choice.groups)
+    requirement = Requirement(member.name, extras=extras, groups=groups, location=Location(member.file.name))
+    is_package = member.data.get("tool", {}).get("uv", {}).get("package", "build-system" in member.data)
+    return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", member.folder), is_virtual=not is_package))
+
+
+def _only_needs_and_ties(document: Document, project: Project, use: ProjectUse) -> Document:
+    """What counts of a dependency's file. PDM's patterns of names hold only for the names that it needs."""
+    for_its_build = {name_in(text) for text in project.build_requires if isinstance(text, str)}
+    needed = for_its_build.union(requirement.name for requirement in document.requirements)
+    routing, main = document.routing, document.index_url or MAIN_INDEX
+    ties = {
+        name: tuple(main if index == MAIN_INDEX else index for index in routing.tied_to(name))
+        for name in sorted(needed)
+        if routing.tied_to(name)
+    }
+    return Document(
+        document.name,
+        document.format,
+        document.target,
+        document.requirements,
+        reserved=[one for one in document.reserved if use.is_member or one.name in for_its_build],
+        routing=Routing(ties=ties, flat=routing.flat),
+        project=document.project,
+        is_dynamic=document.is_dynamic,
+    )
+
+
+def _is_tied(requirement: Requirement) -> bool:
+    return bool(requirement.index or requirement.url)
+
+
+def _itself(project: Project) -> Iterator[Requirement]:
+    if project.name:
+        tree = SourceTree(TreeKind.MEMBER, as_url(".", folder_of(project.file)))
+        yield in_tree(Requirement(project.name, location=Location(project.file.name)), tree)
+
+
+def _python_mismatch(file: TextFile, pythons: list[str], selection: Selection) -> Iterator[Ignored]:
+    if not any(map(selection.may_be_on_python, pythons)):
+        reason = ForOtherPython(" or ".join(pythons), selection.target.python)
+        yield Ignored(reason, find_line(file, r"^(requires-)?python *="))
+
+
+def _lock_command(tools: Table) -> str:
+    if tools.get("poetry"):
+        return "poetry lock"
+    if "pdm" in tools:
+        return "pdm lock"
+    if tools.get("uv"):
+        return "uv lock"
+    return "your installer"

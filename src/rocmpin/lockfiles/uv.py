@@ -1,0 +1,311 @@
+"""uv's table in pyproject.toml, uv.toml and workspaces. uv.lock has a module of its own."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.lockfiles.document import Document, Ignored, cutoff_in, ignored_in, unread_cutoff, uv_routing
+from rocmpin.lockfiles.entries import Table, as_list, in_tree, list_at
+from rocmpin.lockfiles.locations import damage_at, find_line, key_pattern
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.lockfiles.standard import NamedIndexes, address_in, folder_of, parse_requirements
+from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, SourceTree, TreeKind, normalize
+from rocmpin.reasons.notes import OnlyForUvPip
+from rocmpin.urls import as_url, local_path
+
+# [tool.uv]: sources, constraints and overrides. A member of a workspace has those of its root too.
+
+
+class _Source(NamedTuple):
+    """A row of [tool.uv.sources], which can be for one extra, group or platform only."""
+
+    table: Table
+    indexes: NamedIndexes
+    """Those of the file that it is written in."""
+
+    @property
+    def extra_or_group(self) -> str | None:
+        name: str | None = self.table.get("extra") or self.table.get("group")
+        return name
+
+    def applies(self, active: Collection[str], selection: Selection) -> bool:
+        if self.extra_or_group is not None and normalize(self.extra_or_group) not in active:
+            return False
+        return selection.admits(self.table.get("marker"), active)
+
+
+class Uv:
+    """uv's tables, which are empty in a project that has none."""
+
+    def __init__(self, file: TextFile, table: Table) -> None:
+        self._own = UvTable(file, table)
+        self._root = workspace_root(self._own)
+        self._sources = _sources_in(self._root, self._root) | _sources_in(self._own, self._root)
+        self.groups = {"dev": table["dev-dependencies"]} if "dev-dependencies" in table else {}
+
+    def overridden(self) -> set[str]:
+        return {override.name for override in self._requirements("override-dependencies")}
+
+    def rocm_extras(self) -> list[str]:
+        """The extras and groups that take some package from a ROCm index."""
+        names = []
+        for sources in self._sources.values():
+            for source in sources:
+                index = source.indexes.urls.get(source.table.get("index", "").lower(), "")
+                if "rocm" in index and source.extra_or_group:
+                    names.append(source.extra_or_group)
+        return names
+
+    def with_sources(
+        self, requirements: Iterable[Requirement], active: Iterable[str], selection: Selection
+    ) -> list[Requirement]:
+        """Tie each requirement to the first of its sources that applies with the `active` extras and groups."""
+        active = set(map(normalize, active))
+        return [self._tied(requirement, active, selection) for requirement in requirements]
+
+    def _tied(self, requirement: Requirement, active: Collection[str], selection: Selection) -> Requirement:
+        for source in self._sources.get(requirement.name, ()):
+            if source.applies(active, selection):
+                if source.table.get("workspace"):
+                    return _as_dependency(self._at_member(requirement), source.table)
+                return _as_dependency(source.indexes.tie(requirement, source.table, "index"), source.table)
+        return requirement
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        return members_of(self._root) if "workspace" in self._root.table else {}
+
+    def all_members(self) -> Iterator[Requirement]:
+        for name, member in self.members.items():
+            yield _as_dependency(self._at_member(Requirement(name, location=Location(member.file.name))), {})
+
+    def _at_member(self, requirement: Requirement) -> Requirement:
+        """One that the workspace lacks gets the root's folder, so that it is an error only if it is needed."""
+        member = self.members.get(requirement.name)
+        folder = member.folder if member else folder_of(self._root.file)
+        return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", folder)))
+
+    def with_settings(self, document: Document, active: Iterable[str], selection: Selection) -> Document:
+        stated = self._requirements("override-dependencies")
+        applying = [override for override in stated if override.applies(selection.target)]
+        # An override whose marker does not hold was the older way to exclude a package.
+        left_out = self.overridden() - {override.name for override in applying}
+        excluded = list_at(*self._root, "exclude-dependencies")
+        left_out.update(normalize(name) for name in excluded if isinstance(name, str))
+        document = replace(
+            document,
+            constraints=list(self._requirements("constraint-dependencies")),
+            overrides=list(map(Override, self.with_sources(applying, active, selection))),
+            left_out=frozenset(left_out),
+        )
+        member_indexes = [] if self._root is self._own else list_at(*self._own, "index")
+        return UvSettings(settings_of(self._root), member_indexes).apply_to(document)
+
+    def _requirements(self, key: str) -> Iterator[Requirement]:
+        return parse_requirements(self._root.file, self._root.table.get(key, ()), key)
+
+
+def _as_dependency(requirement: Requirement, source: Table) -> Requirement:
+    """uv builds a folder that something depends on, unless the source or else the project says `package = false`."""
+    tree = requirement.tree
+    folder = local_path(tree.address) if tree else None
+    if tree is None or folder is None:
+        return requirement
+    is_package = source["package"] if "package" in source else uv_table_in(folder).get("package", True)
+    return in_tree(requirement, tree._replace(is_virtual=not is_package))
+
+
+def _sources_in(owner: UvTable, root: UvTable) -> dict[str, Sequence[_Source]]:
+    indexes = NamedIndexes(owner.file, [*list_at(*owner, "index"), *list_at(*root, "index")])
+    return {
+        normalize(name): [_Source(row, indexes) for row in as_list(rows)]
+        for name, rows in owner.table.get("sources", {}).items()
+    }
+
+
+# uv's settings for resolving, from [tool.uv] or a uv.toml.
+
+
+_NOT_HONOURED = {
+    "resolution": ("highest",),
+    "prerelease": ("allow", "if-necessary", "if-necessary-or-explicit"),
+    "prerelease-package": (),
+    "exclude-newer-package": (),
+    "dependency-metadata": (),
+    "no-binary": (),
+    "no-binary-package": (),
+    "no-sources": (),
+    "no-sources-package": (),
+}
+_CHOOSE_PACKAGES_FOR_UV_PIP = ("torch-backend", "index-url", "extra-index-url", "find-links", "exclude-newer")
+
+
+class UvSettings:
+    def __init__(self, settings: UvTable, member_indexes: Sequence[Table]) -> None:
+        """`member_indexes` are those of a workspace's member, which go before the root's."""
+        self._file, self._table = settings
+        self._indexes = [*member_indexes, *list_at(self._file, self._table, "index")]
+
+    def apply_to(self, document: Document) -> Document:
+        table = self._table
+        if table or self._indexes:
+            document = self._with_indexes(document)
+        return replace(
+            document,
+            find_links=list(map(self._address, list_at(self._file, table, "find-links"))),
+            no_index=bool(table.get("no-index")),
+            pre=table.get("prerelease") == "allow",
+            exclude_newer=cutoff_in(table),
+            trusted_hosts=list_at(self._file, table, "allow-insecure-host"),
+            # In a file that rocmpin wrote, the stated metadata is the matrix's own.
+            ignored=[*document.ignored, *(() if document.header else self._ignored())],
+        )
+
+    def _with_indexes(self, document: Document) -> Document:
+        """The default index comes last, wherever it is written."""
+        default = self._default_index()
+        shared = [index["url"] for index in self._indexes if not (index.get("explicit") or index.get("default"))]
+        order = list(map(self._address, [*shared, *list_at(self._file, self._table, "extra-index-url")]))
+        main = MAIN_INDEX if self._indexes else None
+        if not default:
+            order.append(MAIN_INDEX)
+        elif default.get("explicit"):
+            pass  # nothing comes from it unasked, and nothing takes its place
+        elif _is_flat(default):
+            order.append(self._address(default["url"]))
+        else:
+            order.append(MAIN_INDEX)
+            main = self._address(default["url"])
+        flat = frozenset(self._address(index["url"]) for index in self._indexes if _is_flat(index))
+        return replace(document, index_url=main, routing=replace(uv_routing(self._file, self._table, order), flat=flat))
+
+    def _default_index(self) -> Table:
+        defaults = [index for index in self._indexes if index.get("default")]
+        if len({index["url"] for index in defaults}) > 1:
+            raise InputError("more than one index is the default", *find_line(self._file, key_pattern("default")))
+        if defaults:
+            return defaults[0]
+        return {"url": self._table["index-url"]} if "index-url" in self._table else {}
+
+    def _address(self, text: str) -> str:
+        return address_in(self._file, text)
+
+    def _ignored(self) -> Iterator[Ignored]:
+        file, table = self._file, self._table
+        yield from ignored_in(file, table, _NOT_HONOURED)
+        yield from unread_cutoff(file, table)
+        for index in self._indexes:
+            yield from ignored_in(file, index, {"exclude-newer": ()})
+        if "torch-backend" in table:
+            yield Ignored(OnlyForUvPip("torch-backend"), find_line(file, key_pattern("torch-backend")))
+        for key in _CHOOSE_PACKAGES_FOR_UV_PIP:
+            if key in table.get("pip", {}):
+                yield Ignored(OnlyForUvPip(f"pip.{key}"), find_line(file, key_pattern(key), r"^\[.*pip\]"))
+
+
+def _is_flat(index: Table) -> bool:
+    return bool(index.get("format") == "flat")
+
+
+# The other files that uv reads for a project: the root of its workspace, and the uv.toml there.
+
+
+_PYPROJECT = "pyproject.toml"
+
+
+class UvTable(NamedTuple):
+    """[tool.uv], or the whole of a uv.toml."""
+
+    file: TextFile
+    table: Table
+
+
+class Member(NamedTuple):
+    """A project of a workspace."""
+
+    name: str
+    file: TextFile
+    data: Table
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.file.name).parent
+
+
+def workspace_root(project: UvTable) -> UvTable:
+    """The project itself, unless the nearest project above it counts it as a member."""
+    path = Path(os.path.abspath(project.file.name))
+    if path.name != _PYPROJECT or "workspace" in project.table:
+        return project
+    for folder in path.parent.parents:
+        if os.path.isfile(folder / _PYPROJECT):
+            return _root_of(path.parent, read_text(folder / _PYPROJECT)) or project
+    return project
+
+
+def _root_of(member: Path, file: TextFile) -> UvTable | None:
+    if "workspace" not in file.text:
+        return None  # and then a fault in the file is no business of ours
+    root = UvTable(file, parse_toml(file).get("tool", {}).get("uv", {}))
+    return root if member in _member_folders(root) else None
+
+
+def _member_folders(root: UvTable) -> list[Path]:
+    top, workspace = os.path.abspath(Path(root.file.name).parent), root.table.get("workspace", {})
+    excluded = [os.path.normpath(pattern) for pattern in list_at(root.file, workspace, "exclude")]
+    folders = []
+    for pattern in list_at(root.file, workspace, "members"):
+        for found in sorted(map(os.path.normpath, glob.glob(pattern, root_dir=top, recursive=True))):
+            if not any(fnmatchcase(found, one) for one in excluded):
+                folders.append(Path(os.path.normpath(os.path.join(top, found))))
+    return folders
+
+
+def members_of(root: UvTable) -> dict[str, Member]:
+    """The projects of a workspace by name, with its root if that is one."""
+    members: dict[str, Member] = {}
+    for folder in (Path(root.file.name).parent, *_member_folders(root)):
+        if os.path.isfile(folder / _PYPROJECT):
+            file = read_text(folder / _PYPROJECT)
+            data = parse_toml(file)
+            with damage_at(Location(file.name)):
+                if name := normalize(data.get("project", {}).get("name", "")):
+                    members.setdefault(name, Member(name, file, data))
+    return members
+
+
+def uv_table_in(folder: Path) -> Table:
+    """The [tool.uv] of the project in a folder. It is empty if there is none."""
+    if not os.path.isfile(folder / _PYPROJECT):
+        return {}
+    table: Table = parse_toml(read_text(folder / _PYPROJECT)).get("tool", {}).get("uv", {})
+    return table
+
+
+def default_groups(uv: Table, groups: Collection[str], chosen: Collection[str]) -> set[str]:
+    """Those of the `groups` that `default-groups` names, less any that is said to conflict with a `chosen` name."""
+    stated = uv.get("default-groups", [])
+    wanted, chosen = set(map(normalize, groups if stated == "all" else stated)), set(map(normalize, chosen))
+    for conflict in uv.get("conflicts", ()):
+        rivals = {normalize(item.get("group") or item.get("extra") or "") for item in conflict}
+        if rivals & chosen:
+            wanted -= rivals
+    return wanted.intersection(map(normalize, groups))
+
+
+def settings_of(root: UvTable) -> UvTable:
+    """A uv.toml takes the place of all the settings in [tool.uv], but not of its sources, overrides or constraints."""
+    path = Path(root.file.name)
+    if path.name != _PYPROJECT or not os.path.isfile(path.with_name("uv.toml")):
+        return root
+    file = read_text(path.with_name("uv.toml"))
+    return UvTable(file, parse_toml(file))

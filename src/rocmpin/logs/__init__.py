@@ -1,0 +1,1 @@
+"""`explain`: from the lines of an error log to the rules that explain them."""

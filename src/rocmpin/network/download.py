@@ -1,0 +1,401 @@
+"""Get a file onto the disk, whole and verified, in constant memory, resuming where it was cut."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from rocmpin.errors import InstallError, NetworkError
+from rocmpin.files import LONGEST_TICK, Stamp, hash_stream, sha256_of, this_boot, trusted_before
+from rocmpin.host.disk import start_writeback
+from rocmpin.network.cache import Cache, digest
+from rocmpin.network.transport import Fatal, Transient, Transport, content_length, content_range, describe, status_of
+from rocmpin.progress import Progress
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.text import format_size
+from rocmpin.urls import expand_address, local_path, without_login
+
+if TYPE_CHECKING:
+    import httpx
+
+
+logger = logging.getLogger(__name__)
+
+_Reporter = Callable[[int, "int | None"], None]
+
+
+class LocalFile(NamedTuple):
+    path: Path
+    sha256: str
+
+
+class Downloader:
+    def __init__(self, transport: Transport, cache: Cache, progress: Progress) -> None:
+        self.transport = transport
+        self.cache = cache
+        self.progress = progress
+        self._hashes = KnownHashes(cache)
+        self._scratch: Cache | None = None
+        self._lock = threading.Lock()
+
+    def local_source(self, artifact: Artifact) -> Path | None:
+        """The file's path, if its address or its mirror is on this machine."""
+        return local_path(self.transport.mirrors.actual(artifact.url))
+
+    def is_at_hand(self, artifact: Artifact) -> bool:
+        """Whether `fetch` is likely to need no network. Nothing is hashed to find out."""
+        if self.local_source(artifact):
+            return True
+        return artifact.sha256 is not None and _is_readable(_cached_path(self.cache, artifact, artifact.sha256))
+
+    def fetch(self, artifact: Artifact) -> LocalFile:
+        if path := self.local_source(artifact):
+            return self._checked_local_file(artifact, path)
+        try:
+            return self._fetch_into(self.cache, artifact)
+        except OSError as error:
+            self.progress.warn(
+                f"the cache cannot take {artifact.filename} ({error.strerror}); using a temporary folder"
+            )
+        try:
+            return self._fetch_into(self.scratch(), artifact)
+        except OSError as error:
+            hint = "free some space, or point ROCMPIN_CACHE_DIR or TMPDIR at a larger disk"
+            raise InstallError(f"{artifact.filename} cannot be stored: {error.strerror}", hint=hint) from None
+
+    def scratch(self) -> Cache:
+        """A cache for this run only."""
+        import tempfile
+
+        with self._lock:
+            self._scratch = self._scratch or Cache(Path(tempfile.mkdtemp(prefix="rocmpin-")))
+            return self._scratch
+
+    def close(self) -> None:
+        self._hashes.save()
+        if self._scratch:
+            import shutil
+
+            shutil.rmtree(self._scratch.root, ignore_errors=True)
+
+    def _fetch_into(self, cache: Cache, artifact: Artifact) -> LocalFile:
+        if not artifact.sha256:
+            return self._fetch_unhashed(cache, artifact)
+        if cached := self._intact_copy(cache, artifact, artifact.sha256):
+            return cached
+        file, _ = self._download(cache, artifact)
+        return file
+
+    def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
+        """Without a hash, only the server can say that the file at an address is still the same."""
+        key = f"last file at {without_login(expand_address(self.transport.mirrors.actual(artifact.url)))}"
+        stored = cache.read("facts", key) or {}
+        cached = self._intact_copy(cache, artifact, stored.get("sha256"))
+        if cached and self.transport.offline:
+            return cached
+        cached_validator = stored.get("validator") if cached else None
+        file, validator = self._download(cache, artifact, cached, cached_validator)
+        if file is not cached:
+            cache.write("facts", key, {"sha256": file.sha256, "validator": validator})
+        return file
+
+    def _download(
+        self, cache: Cache, artifact: Artifact, cached: LocalFile | None = None, validator: str | None = None
+    ) -> tuple[LocalFile, str | None]:
+        """The file and its validator: `cached` itself, if the server says that `validator` is still current."""
+        with (
+            _partial_file(cache, artifact) as (path, stream),
+            self.progress.transfer(artifact.filename, artifact.size) as report_progress,
+        ):
+            if artifact.is_wheel and not artifact.sha256:
+                report_progress = self._announcing(artifact, report_progress)
+            transfer = Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
+            if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
+                assert cached
+                return cached, validator
+            destination = _cached_path(cache, artifact, transfer.sha256)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(path, destination)
+        if cache is self.cache:
+            self._hashes.note_download(destination, transfer.sha256)
+        return LocalFile(destination, transfer.sha256), transfer.validator
+
+    def _announcing(self, unhashed: Artifact, report_progress: _Reporter) -> _Reporter:
+        """Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do."""
+        is_announced = False
+
+        def report(done: int, total: int | None) -> None:
+            nonlocal is_announced
+            if not is_announced:
+                is_announced = True
+                size = format_size(total) if total else "size unknown"
+                self.progress.say(f"Downloading {unhashed.filename} ({size}) to hash it, as its source gives no hash")
+            report_progress(done, total)
+
+        return report
+
+    def _checked_local_file(self, artifact: Artifact, path: Path) -> LocalFile:
+        try:
+            sha256, size = self._hashes.sha256_of(path), path.stat().st_size
+        except OSError as error:
+            raise NetworkError(artifact.url, error.strerror or str(error)) from None
+        if mismatch := mismatch_with(artifact, sha256, size):
+            raise NetworkError(artifact.url, mismatch)
+        return LocalFile(path, sha256)
+
+    def _intact_copy(self, cache: Cache, artifact: Artifact, sha256: str | None) -> LocalFile | None:
+        """The cache's copy, checked again: anything may have happened to it since it was stored."""
+        if sha256:
+            path = _cached_path(cache, artifact, sha256)
+            with contextlib.suppress(OSError):
+                if self._hashes.sha256_of(path) == sha256:
+                    logger.debug("cache hit: file %s", artifact.filename)
+                    return LocalFile(path, sha256)
+        logger.debug("cache miss: file %s", artifact.filename)
+        return None
+
+
+def _is_readable(path: Path) -> bool:
+    """Unlike `Path.is_file`, this does not raise where another user's umask has closed a directory."""
+    return os.path.isfile(path) and os.access(path, os.R_OK)
+
+
+def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:
+    return cache.folder("files") / sha256 / artifact.filename
+
+
+@contextlib.contextmanager
+def _partial_file(cache: Cache, artifact: Artifact) -> Iterator[tuple[Path, BinaryIO]]:
+    """The file that an earlier run left, if this process can have it alone; otherwise one of its own."""
+    import socket
+
+    folder = cache.folder("partial")
+    folder.mkdir(parents=True, exist_ok=True)
+    # The host is in the name because some cluster file systems keep locks for each node.
+    path = folder / digest(f"{artifact.sha256} {socket.gethostname()}")
+    stream = _claim(path) if artifact.sha256 else None
+    resumable = stream is not None
+    if stream is None:
+        path = folder / os.urandom(12).hex()
+        stream = open(path, "x+b")  # noqa: SIM115
+    try:
+        with stream:
+            try:
+                yield path, stream
+            except OSError:
+                resumable = False  # the disk is full, so give the space back
+                raise
+            finally:
+                resumable = resumable and stream.tell() > 0
+    finally:
+        if not resumable:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def _claim(path: Path) -> BinaryIO | None:
+    """Open and lock the file. None if another process has it, or if locks do not work here."""
+    stream = open(path, "a+b")  # noqa: SIM115
+    try:
+        import fcntl
+
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(stream.fileno()), path.stat()):  # else its last holder has just moved it away
+            return stream
+    except (ImportError, OSError):
+        pass
+    stream.close()
+    return None
+
+
+# One file's way from a server into an open file, hashed as it comes and resumed where it was cut.
+
+
+def mismatch_with(artifact: Artifact, sha256: str, size: int) -> str | None:
+    """How a file differs from what was stated of it, if it does."""
+    if artifact.sha256 and sha256 != artifact.sha256:
+        return f"wrong hash: expected sha256 {artifact.sha256}, got {sha256}"
+    if artifact.size is not None and size != artifact.size:
+        return f"wrong size: expected {artifact.size} bytes, got {size}"
+    return None
+
+
+class Transfer:
+    """Keeps its place between the attempts of one `Transport.get`, which calls `headers` and `consume` for each."""
+
+    def __init__(
+        self,
+        artifact: Artifact,
+        stream: BinaryIO,
+        report_progress: Callable[[int, int | None], None],
+        stopped: threading.Event,
+        cached_validator: str | None,
+    ) -> None:
+        """`stream` may hold the start of the file already. `cached_validator` is that of a whole copy at hand."""
+        self._artifact = artifact
+        self._stream = stream
+        self._report_progress = report_progress
+        self._stopped = stopped
+        self._cached_validator = cached_validator
+        stream.seek(0)
+        self._hasher = hash_stream(stream)
+        self._received = stream.tell()
+        self._furthest = self._received
+        self._may_resume = True
+        self.validator: str | None = None
+        """The ETag or date by which the server knows this version of the file."""
+
+    @property
+    def sha256(self) -> str:
+        return str(self._hasher.hexdigest())
+
+    def headers(self) -> dict[str, str]:
+        headers = {"Accept-Encoding": "identity"}
+        # Only a hash or a validator can show that the two parts are of one file.
+        can_join = self._artifact.sha256 or self.validator
+        if self._received and self._may_resume and can_join:
+            headers["Range"] = f"bytes={self._received}-"
+            if self.validator:
+                headers["If-Range"] = self.validator
+        elif self._cached_validator:
+            is_etag = self._cached_validator.endswith('"')
+            headers["If-None-Match" if is_etag else "If-Modified-Since"] = self._cached_validator
+        return headers
+
+    def consume(self, response: httpx.Response) -> bool:
+        """False if the server says that the copy at hand is current."""
+        if response.status_code == 304 and self._cached_validator:
+            return False
+        resumed = self._continues(response)
+        if not resumed:
+            self._begin(response)
+        self.validator = _validator_of(response.headers)
+        self._receive(response, resumed)
+        if mismatch := mismatch_with(self._artifact, self.sha256, self._received):
+            if resumed:  # the part from before may be what is wrong
+                raise self._start_over(mismatch)
+            self._discard()
+            raise Fatal(mismatch)
+        return True
+
+    def _continues(self, response: httpx.Response) -> bool:
+        span = content_range(response)
+        return span is not None and self._received > 0 and span.start == self._received
+
+    def _begin(self, response: httpx.Response) -> None:
+        """Make ready for the whole file, or raise if that is not what is coming."""
+        if response.status_code in (206, 416) and "range" in response.request.headers:
+            raise self._start_over("the server did not resume where it was asked to")
+        if response.status_code != 200:
+            raise Fatal(status_of(response))
+        self._discard()
+
+    def _receive(self, response: httpx.Response, resumed: bool) -> None:
+        import httpx
+
+        length = content_length(response)
+        total = self._artifact.size or None
+        if total is None and length is not None:
+            total = self._received + length
+        self._report_progress(self._received, total)
+        try:
+            for chunk in response.iter_raw():
+                self._append(chunk, total)
+        except httpx.TransportError as error:
+            raise self._cut_off(describe(error), resumed) from None
+        # With no Content-Length, httpx cannot tell a cut from the end.
+        if length is None and total and self._received < total:
+            raise self._cut_off("the connection closed before the end of the file", resumed)
+
+    def _append(self, chunk: bytes, total: int | None) -> None:
+        if self._stopped.is_set():
+            raise Fatal("stopped")
+        self._stream.write(chunk)
+        self._stream.flush()
+        self._hasher.update(chunk)
+        self._received += len(chunk)
+        start_writeback(self._stream, written=self._received, last_write=len(chunk))
+        self._report_progress(self._received, total)
+        if self._artifact.size is not None and self._received > self._artifact.size:
+            self._discard()
+            raise Fatal(f"wrong size: more than the {self._artifact.size} bytes expected")
+
+    def _cut_off(self, cause: str, resumed: bool) -> Transient:
+        """A download may be cut any number of times, so long as each resumption gets further."""
+        progressed = resumed and self._received > self._furthest
+        self._furthest = max(self._received, self._furthest)
+        return Transient(cause, progressed=progressed)
+
+    def _start_over(self, cause: str) -> Transient:
+        """Give up on ranges. That happens only once, so it need not use up a retry."""
+        self._discard()
+        self._may_resume = False
+        return Transient(cause, progressed=True)
+
+    def _discard(self) -> None:
+        self._stream.seek(0)
+        self._stream.truncate()
+        self._hasher = hashlib.sha256()
+        self._received = 0
+
+
+def _validator_of(headers: Mapping[str, str]) -> str | None:
+    """A weak ETag, which starts with W/, cannot be used with ranges."""
+    etag = headers.get("etag", "")
+    return etag if etag.startswith('"') else headers.get("last-modified")
+
+
+# The hash of a large wheel, remembered for as long as its stamp shows that it is unchanged.
+
+
+_WORTH_A_NOTE = 16 * 1024 * 1024
+
+
+class KnownHashes:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._learned: dict[str, tuple[Stamp, str]] = {}
+
+    def sha256_of(self, path: Path) -> str:
+        """Raises `OSError`."""
+        real = os.path.realpath(path)
+        stamp = Stamp.of(real)
+        if stamp.size < _WORTH_A_NOTE:
+            return sha256_of(path)
+        if known := self._recall(real, stamp):
+            return known
+        is_settled = time.time_ns() - stamp.changed > LONGEST_TICK
+        sha256 = sha256_of(path)
+        if is_settled:
+            self._learned[real] = (stamp, sha256)
+        return sha256
+
+    def note_download(self, path: Path, sha256: str) -> None:
+        """For a file that was hashed as it was written."""
+        real = os.path.realpath(path)
+        if (stamp := Stamp.of(real)).size >= _WORTH_A_NOTE:
+            self._learned[real] = (stamp, sha256)
+
+    def save(self) -> None:
+        """At the end of a run, when the clock has moved on from the files' ctimes."""
+        for path, (stamp, sha256) in list(self._learned.items()):
+            self._cache.write("facts", _key(path), [this_boot(), stamp, sha256])
+
+    def _recall(self, path: str, stamp: Stamp) -> str | None:
+        note = self._cache.read("facts", _key(path))
+        if note is None:
+            return None
+        boot, fields, sha256 = note
+        limit = trusted_before(self._cache.path("facts", _key(path)), boot)
+        return str(sha256) if Stamp._make(fields) == stamp and stamp.changed < limit else None
+
+
+def _key(path: str) -> str:
+    return f"hash of {path}"

@@ -1,0 +1,175 @@
+"""pip's settings, and its built-in index, which is asked of pip and written down nowhere."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from rocmpin.errors import InputError, UsageError
+from rocmpin.network.cache import Cache
+
+if TYPE_CHECKING:
+    from configparser import RawConfigParser
+
+
+logger = logging.getLogger(__name__)
+
+_ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
+_ASK_FOR_INDEX = "from pip._internal.models.index import PyPI as p; print(p.simple_url, p.file_storage_domain)"
+
+
+class PipConfig:
+    """What `pip install` would take from its files and from PIP_* variables."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+
+    @classmethod
+    def load(cls, prefix: Path | None = None) -> PipConfig:
+        """`prefix` is the environment whose own pip.conf counts: by default the active one, else rocmpin's."""
+        prefix = prefix or Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix)
+        sections = _from_files(prefix) if sys.platform == "linux" else _from_pip()
+        variables = {name.removeprefix("PIP_"): value for name, value in os.environ.items() if name.startswith("PIP_")}
+        values = {}
+        for layer in (sections.get("global", {}), sections.get("install", {}), variables):
+            for name, value in layer.items():
+                if value:
+                    values[_setting_name(name)] = value
+        # Only the names: an index's or a proxy's address may hold a login.
+        logger.debug("pip's settings: %s", sorted(values))
+        return cls(values)
+
+    def trusting(self, hosts: Iterable[str]) -> PipConfig:
+        return PipConfig({**self._values, "trusted-host": " ".join([*self.words("trusted-host"), *hosts])})
+
+    def without(self, key: str) -> PipConfig:
+        return PipConfig({name: value for name, value in self._values.items() if name != key})
+
+    def text(self, key: str) -> str | None:
+        return self._values.get(key)
+
+    def words(self, key: str) -> list[str]:
+        return self._values.get(key, "").split()
+
+    def flag(self, key: str) -> bool:
+        return self._values.get(key, "").lower() in ("1", "y", "yes", "t", "true", "on")
+
+    def number(self, key: str, default: float) -> float:
+        try:
+            return float(self._values.get(key, default))
+        except ValueError:
+            raise UsageError(f"pip's setting {key} is {self._values[key]!r}, which is not a number") from None
+
+
+def _setting_name(spelling: str) -> str:
+    name = spelling.lower().replace("_", "-").removeprefix("--")
+    return _ALIASES.get(name, name)
+
+
+def _config_files(prefix: Path) -> Iterator[Path]:
+    """Weakest first. Reading them takes a millisecond where `pip config list` takes hundreds."""
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return
+    for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep):
+        yield Path(folder, "pip", "pip.conf")
+    yield Path("/etc/pip.conf")
+    if not (chosen and os.path.exists(chosen)):
+        home = Path(os.path.expanduser("~"))
+        yield home / ".pip" / "pip.conf"
+        yield Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "pip", "pip.conf")
+    yield prefix / "pip.conf"
+    if chosen:
+        yield Path(chosen)
+
+
+def _from_files(prefix: Path) -> dict[str, dict[str, str]]:
+    sections: dict[str, dict[str, str]] = {}
+    for path in filter(os.path.isfile, _config_files(prefix)):
+        parser = _parse_file(path)
+        for section in parser.sections():
+            settings = sections.setdefault(section, {})
+            for name, value in parser.items(section):
+                settings[name.replace("_", "-")] = value
+    return sections
+
+
+def _parse_file(path: Path) -> RawConfigParser:
+    import configparser
+
+    logger.debug("reading pip's settings from %s", path)
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read(path, encoding="utf-8")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        # The parser's own message quotes the line, which may hold a password.
+        raise InputError("pip's configuration cannot be parsed", str(path), _line_of(error)) from None
+    return parser
+
+
+def _line_of(error: Exception) -> int | None:
+    """configparser's errors have a line number, a list of numbered lines, or neither."""
+    line: int | None = getattr(error, "lineno", None)
+    if line is None and (bad_lines := getattr(error, "errors", None)):
+        line, _ = bad_lines[0]
+    return line
+
+
+def _from_pip() -> dict[str, dict[str, str]]:
+    """Away from Linux the files are in other places, which pip knows best."""
+    import ast
+
+    sections: dict[str, dict[str, str]] = {}
+    listing = _run_python("-m", "pip", "config", "list", env={**os.environ, "PIP_QUIET": "0"})
+    for section, key, value in re.findall(r"^(\w+)\.([\w-]+)=(.*)$", listing, re.MULTILINE):
+        sections.setdefault(section, {})[key] = ast.literal_eval(value)
+    return sections
+
+
+class DefaultIndex(NamedTuple):
+    url: str
+    file_host: str
+
+
+def default_index(cache: Cache) -> DefaultIndex:
+    """Asking takes a subprocess, so the answer is kept for as long as pip stays the same."""
+    spec = PathFinder.find_spec("pip")
+    key = ""
+    if spec and spec.origin:
+        key = f"default index of {spec.origin} {os.stat(spec.origin).st_mtime_ns}"
+    if known := cache.read("facts", key):
+        return DefaultIndex(*known)
+    answer = _run_python("-c", _ASK_FOR_INDEX).split() or _index_from_help()
+    if len(answer) != 2:
+        raise UsageError("pip did not tell which index is its default", hint="pass --index-url")
+    cache.write("facts", key, answer)
+    return DefaultIndex(*answer)
+
+
+def _index_from_help() -> list[str]:
+    """Slower, but public, should the private name ever move."""
+    text = _run_python("-m", "pip", "install", "--help", env={**without_pip_settings(), "COLUMNS": "1000"})
+    found = re.search(r"--index-url.*?\(default (https://[^\s)]+)\)", text, re.DOTALL)
+    return [found[1], ""] if found else []
+
+
+def without_pip_settings() -> dict[str, str]:
+    """An environment in which pip does only what its command line says."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+    return {**kept, "PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+def _run_python(*arguments: str, env: Mapping[str, str] | None = None) -> str:
+    import subprocess
+
+    # The working folder is on the path of `-c` and `-m`, and may be a project under audit.
+    folder = os.path.dirname(sys.executable)
+    command = [sys.executable, *arguments]
+    logger.debug("running %s", command)
+    return subprocess.run(command, capture_output=True, text=True, env=env, cwd=folder).stdout

@@ -1,0 +1,334 @@
+"""Reasons that explain a result: why a set, a library or a CUDA package was not taken, and what was not judged."""
+
+from __future__ import annotations
+
+import datetime
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.model import Distribution, Finding, Reason, Requirement
+from rocmpin.reasons.builds import index_name
+from rocmpin.target import Release, Target
+from rocmpin.text import counted, join_words
+
+# Why an answer is not the matrix's best set as its rows give it.
+
+
+class TakenFromIndex(NamedTuple):
+    """The subject was paired with a set by its metadata, since the set's row does not give a build that fits."""
+
+    anchor: Distribution
+    address: str | None
+    listed: Distribution | None
+    """The build that the row names, if it names one."""
+    is_absent: bool
+    """Whether the index lacks that build. If not, its metadata asks for another release of the anchor."""
+
+    def describe(self, subject: str) -> str:
+        if self.listed is None:
+            fault = "the matrix lists none for it"
+        elif self.is_absent:
+            fault = (
+                f"the matrix lists {self.listed}, but {index_name(self.address)} does not offer that for this target"
+            )
+        else:
+            fault = f"the matrix lists {self.listed}, but that requires another {self.anchor.name}"
+        return f"taking {subject}, which fits {self.anchor} by its metadata; {fault}"
+
+    @property
+    def fix(self) -> str:
+        return "nothing; an overlay given with --matrix can correct the row"
+
+
+class SetSkipped(NamedTuple):
+    """A better set than the one that was taken could not be had. Each is named by its anchor."""
+
+    best: Distribution
+    taken: Distribution
+    cause: Reason
+
+    def describe(self, subject: str) -> str:
+        return f"taking {self.taken} instead of {self.best}: {self.cause.describe(str(self.best))}"
+
+    @property
+    def fix(self) -> str:
+        pin = Requirement.pinning(self.best.name, self.best.version)
+        return f"nothing; ask for {pin} to see what would have to change"
+
+
+# The causes. The subject of each is the anchor of the set that was skipped.
+
+
+class Found(NamedTuple):
+    """A rule, the index or a file's metadata holds this against the set."""
+
+    finding: Finding
+
+    def describe(self, subject: str) -> str:
+        return self.finding.message
+
+
+class RequiredBy(NamedTuple):
+    requirement: Requirement
+    parent: Distribution | None
+    """None if the user asked for it."""
+
+    def describe(self, subject: str) -> str:
+        return f"{self.parent} requires {self.requirement}" if self.parent else f"you asked for {self.requirement}"
+
+
+class DependencyConflicts(NamedTuple):
+    own: RequiredBy
+    other: RequiredBy
+
+    def describe(self, subject: str) -> str:
+        return f"{self.own.describe(subject)}, but {self.other.describe(subject)}"
+
+
+class DependencyNotOffered(NamedTuple):
+    own: RequiredBy
+    address: str | None
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"{self.own.describe(subject)}, which {index_name(self.address)} does not offer for {self.target}"
+
+
+class NoCompanion(NamedTuple):
+    name: str
+    target: Target
+
+    def describe(self, subject: str) -> str:
+        return f"no {self.name} was found that goes with it on {self.target}"
+
+
+class SharesRocm(NamedTuple):
+    other: Distribution
+    rocm: Release
+
+    def describe(self, subject: str) -> str:
+        return f"the frameworks must share one ROCm, and {self.other} is on ROCm {self.rocm}"
+
+
+class BundlesRuntimeOnWsl(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return "the runtime that it bundles does not reach the GPU under WSL"
+
+
+class ConflictsWithTheRest(NamedTuple):
+    """No one package or rule is to blame."""
+
+    def describe(self, subject: str) -> str:
+        return "no choice of the other packages goes with it"
+
+
+# Why a library is not the newest that its metadata allows.
+
+
+class HeldBack(NamedTuple):
+    releases: tuple[str, ...]
+    framework_released: datetime.date
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"held back to {join_words(self.releases)}, since later releases often fail on {subject} "
+            f"(from {self.framework_released}); --newest-libraries turns this off"
+        )
+
+
+class NotHeldBack(NamedTuple):
+    names: tuple[str, ...]
+    error: str
+
+    @property
+    def fix(self) -> str:
+        return "once the index can be read, run it again with -P NAME for each of them"
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{join_words(self.names)} may be too new for {subject}, and no older release could be read: {self.error}"
+        )
+
+
+# What became of a request that was written for NVIDIA.
+
+
+_MOST_NAMED = 3
+
+
+class TakenForRocm(NamedTuple):
+    spellings: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        clauses = [f"taking the ROCm build for {join_words(self.spellings)}"] if self.spellings else []
+        if self.left_out:
+            clauses.append(f"leaving out {_some_of(self.left_out)}, which only the CUDA build needs")
+        return "; ".join(clauses)
+
+
+class CudaExtrasLeftOut(NamedTuple):
+    extras: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"taking {subject} without {join_words(self.extras)}, which only an NVIDIA GPU needs"
+
+
+class NeedsCudaLibraries(NamedTuple):
+    libraries: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} requires {_some_of(self.libraries)}, which an AMD GPU cannot use"
+
+
+class BelowMinimum(NamedTuple):
+    asker: str
+    requirement: Requirement
+    given: Version
+
+    def describe(self, subject: str) -> str:
+        name = self.requirement.name
+        return f"{subject} requires {name}{self.requirement.specifier}, but an override gives it {name} {self.given}"
+
+
+def _some_of(names: tuple[str, ...]) -> str:
+    if len(names) <= _MOST_NAMED:
+        return join_words(names)
+    return f"{names[0]} and {len(names) - 1} other CUDA libraries"
+
+
+# Why a plan for an environment deserves a remark, or is refused.
+
+
+class ReplacesCondas(NamedTuple):
+    successor: str | None
+
+    def describe(self, subject: str) -> str:
+        return f"conda installed {subject}, and this install {_fate(self.successor)}"
+
+
+class ReplacesEditable(NamedTuple):
+    checkout: str
+    successor: str | None
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} is an editable install of {self.checkout}, and this install {_fate(self.successor)}"
+
+
+class CannotRepair(NamedTuple):
+    lost: int
+    example: str
+
+    def describe(self, subject: str) -> str:
+        files = f"{counted(self.lost, 'file')}, such as {self.example}"
+        return f"{subject} has lost {files}, and what it was installed from cannot be found"
+
+    @property
+    def fix(self) -> str:
+        return "name its wheel or its directory in the request, or take an index's build with --reinstall-package NAME"
+
+
+def _fate(successor: str | None) -> str:
+    return f"replaces it with {successor}" if successor else "removes it"
+
+
+# Why a lock fails `lock --check`.
+
+
+class LockMissing(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return f"{subject} does not exist"
+
+
+class LockOutdated(NamedTuple):
+    changed_pins: int
+
+    def describe(self, subject: str) -> str:
+        if self.changed_pins:
+            return f"{subject} is out of date: {counted(self.changed_pins, 'package')} would change"
+        return f"{subject} is out of date: its versions would stay, but its header, a source or a hash would change"
+
+
+# A file says something that changes its own tool's answer, and that this answer does not follow.
+
+
+class NotHonoured(NamedTuple):
+    setting: str
+
+    def describe(self, subject: str) -> str:
+        return f"rocmpin ignores the setting {self.setting}, so the file's own tool may choose other versions"
+
+
+class OnlyForUvPip(NamedTuple):
+    setting: str
+
+    def describe(self, subject: str) -> str:
+        return f"{self.setting} applies only to `uv pip`; it is ignored here, as by `uv lock` and `uv sync`"
+
+
+class OnlyLastAlternative(NamedTuple):
+    name: str
+    versions: str
+
+    def describe(self, subject: str) -> str:
+        return f"of the alternatives in {self.name} = {self.versions!r}, only the last is tried"
+
+
+class ForOtherPython(NamedTuple):
+    required: str
+    python: Release
+
+    def describe(self, subject: str) -> str:
+        return f"the project requires Python {self.required}, and this is for Python {self.python}"
+
+
+class TiedToOtherHardware(NamedTuple):
+    name: str
+    address: str
+
+    def describe(self, subject: str) -> str:
+        return f"{self.name} is tied to {index_name(self.address)}, which is ignored as it has no ROCm build of it"
+
+
+# A file has something that an audit cannot judge.
+
+
+class NamesNoPackage(NamedTuple):
+    address: str
+    looks_like: str | None
+
+    def describe(self, subject: str) -> str:
+        hint = f"; it may be {self.looks_like}" if self.looks_like else ""
+        return f"{self.address} does not say which package it holds, so it was not judged{hint}"
+
+
+class ForWindows(NamedTuple):
+    def describe(self, subject: str) -> str:
+        return f"{subject}: built for Windows, and rocmpin does not judge Windows"
+
+
+class NotWorkedOut(NamedTuple):
+    words: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        shown = [word if len(word) <= 80 else f"{word[:77]}..." for word in self.words[:3]]
+        them = "it" if len(shown) == 1 else "them"
+        return f"rocmpin cannot tell what {join_words(shown)} will be when this runs, so it did not judge {them}"
+
+
+class MayBeInstalled(NamedTuple):
+    name: str
+
+    def describe(self, subject: str) -> str:
+        return f"this asks for no ROCm build of {self.name}, so it works only if the image or an earlier step has one"
+
+
+class ReplacesProvided(NamedTuple):
+    fault: str
+    provider: str
+    is_certain: bool
+
+    def describe(self, subject: str) -> str:
+        unless = "" if self.is_certain else ", unless that is this very release"
+        return f"{self.fault}; this replaces the {subject} that {self.provider} comes with{unless}"

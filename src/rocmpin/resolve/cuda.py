@@ -1,0 +1,160 @@
+"""A CUDA spelling means the ROCm build: `jax[cuda12]`, `jax-cuda12-plugin`, `torch==2.8.0+cu128`, a `cu128` index."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime, profile_of, public
+from rocmpin.matrix.profile import label_of, names_cuda
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement, Severity
+from rocmpin.reasons.notes import CudaExtrasLeftOut, NeedsCudaLibraries, TakenForRocm
+from rocmpin.resolve.request import Request
+from rocmpin.rules import finding_for
+from rocmpin.rules.addons import is_cuda_add_on
+from rocmpin.urls import filename_of, parse_filename
+
+_EXTRA_FOR_ANOTHER_GPU = re.compile(r".*cuda.*|cu\d+|gpu|tpu.*")
+
+
+def for_rocm(matrix: Matrix, requirement: Requirement) -> Requirement:
+    """The requirement as it would have been written for ROCm, or the same object if it needs no change."""
+    if matrix.role(requirement.name) is None or requirement.all_hashes:
+        return requirement  # a hash names one file, and no other build will do
+    if family := _family_served_by(matrix, requirement.name):
+        return Requirement(family.lead, marker=requirement.marker, location=requirement.location)
+    if not matrix.governs(requirement.name):
+        return requirement
+    extras = frozenset(extra for extra in requirement.extras if not _EXTRA_FOR_ANOTHER_GPU.fullmatch(extra))
+    if version := _cuda_build_named_by(requirement):
+        return replace(requirement, extras=extras, specifier=SpecifierSet(f"=={public(version)}"), url=None)
+    return requirement if extras == requirement.extras else replace(requirement, extras=extras)
+
+
+def _family_served_by(matrix: Matrix, name: str) -> Family | None:
+    """The family whose CUDA plugin this is."""
+    if matrix.part(name) is Part.CUDA:
+        for family in matrix.families.values():
+            if family.has_plugins and any(fnmatchcase(name, pattern) for pattern in family.cuda_packages):
+                return family
+    return None
+
+
+def _cuda_build_named_by(requirement: Requirement) -> Version | None:
+    parsed = parse_filename(filename_of(requirement.url)) if requirement.url else None
+    version = parsed[1] if parsed else requirement.pin
+    return version if names_cuda(label_of(version)) else None
+
+
+def is_cuda_index(origin: Origin) -> bool:
+    return names_cuda(origin.channel)
+
+
+def _is_cuda_library(matrix: Matrix, name: str) -> bool:
+    """One of those that a CUDA build of a framework brings, as against a tool of NVIDIA's that is used by itself."""
+    role = matrix.role(name)
+    return role is not None and role.part is Part.CUDA and role.gpu_code
+
+
+class Translation:
+    """A request with its CUDA spellings replaced, and what there is to tell of that once it is resolved."""
+
+    def __init__(self, matrix: Matrix, asked: Request) -> None:
+        self._matrix = matrix
+        self._on_the_cpu = asked.waivers.cpu
+        self._extras_left_out: dict[str, tuple[str, ...]] = {}
+        """Of add-ons that have no ROCm build to be taken in their place."""
+        self._spellings = list(self._cuda_spellings(asked.requirements))
+        request = replace(
+            asked,
+            requirements=tuple(for_rocm(matrix, requirement) for requirement in asked.requirements),
+            constraints=tuple(for_rocm(matrix, constraint) for constraint in asked.constraints),
+            named_origins=tuple(origin for origin in asked.named_origins if not is_cuda_index(origin)),
+        )
+        self._indexes = list(dict.fromkeys(origin.channel for origin in filter(is_cuda_index, asked.named_origins)))
+        # A freeze lists the libraries that the CUDA build brought. As constraints, they come only if still needed.
+        self._libraries = self._libraries_in(request)
+        self.request = replace(
+            request,
+            requirements=tuple(one for one in request.requirements if one not in self._libraries),
+            constraints=(*request.constraints, *self._libraries),
+            not_for_projects=frozenset(library.name for library in self._libraries),
+        )
+
+    def _libraries_in(self, request: Request) -> list[Requirement]:
+        if not any(map(self._matrix.family, request.names)):
+            return []  # with no framework beside them, they were asked for in their own right
+        return [one for one in request.requirements if _is_cuda_library(self._matrix, one.name)]
+
+    def findings(self, added: Sequence[Distribution]) -> Iterator[Finding]:
+        """`added` are the distributions of the solution that are not there already."""
+        matrix, names = self._matrix, {dist.name for dist in added}
+        spellings = [*self._spellings, *self._spellings_in(added)]
+        if any(map(matrix.family, names)):
+            spellings += [f"the {channel} index" for channel in self._indexes]
+        left_out = tuple(library.name for library in self._libraries if library.name not in names)
+        if names and (spellings or left_out):
+            reason = TakenForRocm(tuple(dict.fromkeys(spellings)), left_out)
+            yield finding_for(
+                matrix, "cuda-replaced", reason, packages=[*sorted(filter(matrix.family, names)), *left_out]
+            )
+        for name, extras in self._extras_left_out.items():
+            yield finding_for(matrix, "cuda-replaced", CudaExtrasLeftOut(extras), subject=name, packages=[name])
+        yield from self._libraries_still_needed(added)
+
+    def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
+        for dist in dists:
+            # Most packages name no GPU at all, and their requirements need not be parsed again.
+            if not self._matrix.dictates(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
+                yield from self._cuda_spellings(dist.needs(self.request.target))
+
+    def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:
+        """Without a version that says nothing of CUDA, which may be an override's and not the user's own words."""
+        for requirement in requirements:
+            translated = for_rocm(self._matrix, requirement)
+            family = self._matrix.family(translated.name)
+            if translated is requirement or (family and family.name in self._on_the_cpu):
+                continue
+            name, extras = requirement.name, requirement.extras - translated.extras
+            if extras and self._matrix.is_add_on(name) and not self._matrix.builds(name):
+                self._extras_left_out[name] = tuple(sorted(extras))
+                continue
+            yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
+
+    def _libraries_still_needed(self, dists: Sequence[Distribution]) -> Iterator[Finding]:
+        matrix = self._matrix
+        if self.request.target.rocm is None:
+            return
+        for dist, own in _with_their_cuda_libraries(matrix, dists):
+            if not _is_cuda_library(matrix, dist.name) and not _is_judged_as_add_on(matrix, dist):
+                reason = NeedsCudaLibraries(own)
+                yield finding_for(matrix, "cuda-libraries", reason, subject=str(dist), packages=[dist.name, *own])
+
+
+def _with_their_cuda_libraries(
+    matrix: Matrix, dists: Sequence[Distribution]
+) -> Iterator[tuple[Distribution, tuple[str, ...]]]:
+    """Those that bring any."""
+    libraries = [dist for dist in dists if _is_cuda_library(matrix, dist.name)]
+    for dist in dists:
+        if own := tuple(library.name for library in libraries if dist.name in library.via):
+            yield dist, own
+
+
+def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
+    """Its row says that it serves beside any GPU whatever it requires, or its own rule says that it is for CUDA."""
+    if not matrix.is_add_on(dist.name):
+        return False
+    profile = profile_of(matrix, dist)
+    rule = matrix.rules.get(profile.role.cuda_rule or "") if profile.role else None
+    is_warned_of = rule is not None and rule.severity > Severity.NOTE and is_cuda_add_on(matrix, profile)
+    return is_warned_of or profile.runtime is Runtime.NEUTRAL
+
+
+def _may_name_a_gpu(text: str) -> bool:
+    return "cu" in text or "pu" in text

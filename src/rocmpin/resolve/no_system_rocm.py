@@ -1,0 +1,342 @@
+"""Pick the ROCm for a host that has none: the best release for which the whole request resolves and brings it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
+from rocmpin.matrix.availability import DEVICE_EXTRA
+from rocmpin.matrix.rows import BuildRow
+from rocmpin.model import Distribution, Finding, Reason, Severity
+from rocmpin.reasons.notes import BundlesRuntimeOnWsl, Found, SetSkipped, SharesRocm
+from rocmpin.resolve.held_back import SkippedSet, have_one_cause, notes_on
+from rocmpin.resolve.request import Request, releases_away
+from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.solution import Solution
+from rocmpin.rules import errors_in
+from rocmpin.rules.platform import targets_posed_as
+from rocmpin.target import Release
+
+# A set with one of these findings may be usable, but any release whose set has none is picked before it.
+_RANK_LOWER = ("gfx-missing", "gfx-override", "no-triton")
+
+
+class Picked(NamedTuple):
+    rocm: Release
+    sdk: str | None
+    """The requirement to add, if a plugin links a ROCm that it does not bring."""
+    solutions: Mapping[Release, Solution]
+    """The answer on this release, and on each other that was tried."""
+
+
+class Unpicked(NamedTuple):
+    families: Sequence[Family]
+    """Those that the request is known to reach."""
+    refused_on: Release | None = None
+    """The release whose refusal says why. None if the families have no build that would do."""
+
+
+def pick_rocm(
+    matrix: Matrix,
+    request: Request,
+    solve: Callable[[Release], Solution],
+    *,
+    on_wsl: bool,
+    likely: Sequence[Family] = (),
+) -> Picked | Unpicked:
+    """A dependency may bring a framework, or pin it, so only resolving shows which release will do.
+
+    `likely` are families that a dependency was seen to bring. Their releases are tried first.
+    """
+    picker = _Picker(matrix, request, solve, on_wsl)
+    families = request.sure_families(matrix)
+    first_refused = None
+    for rocm in picker.releases(families, likely):
+        solution = picker.solution_on(rocm)
+        if solution.refused:
+            first_refused = first_refused or rocm
+            if not _blames_a_framework(matrix, solution):
+                return Unpicked(families, rocm)
+        elif _needs_no_system_rocm(matrix, solution, rocm):
+            best = picker.best_release(rocm)
+            answer = picker.solution_on(best)
+            gpus = dict.fromkeys([*request.target.gfx, *targets_posed_as(answer.findings)])
+            sdk = _sdk_for(matrix, _gpu_builds(matrix, answer), best, list(gpus))
+            return Picked(best, sdk, picker.solutions)
+        else:
+            families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
+    is_hopeless = bool(families) and not picker.ranked(families)
+    return Unpicked(families, None if is_hopeless else first_refused)
+
+
+class _Picker:
+    """Ranks releases and resolves the request on them, each at most once."""
+
+    def __init__(self, matrix: Matrix, request: Request, solve: Callable[[Release], Solution], on_wsl: bool) -> None:
+        self._matrix, self._request, self._solve, self._on_wsl = matrix, request, solve, on_wsl
+        self.solutions: dict[Release, Solution] = {}
+        self._ranks: dict[tuple[str, ...], list[Rank]] = {}
+
+    def solution_on(self, rocm: Release) -> Solution:
+        if rocm not in self.solutions:
+            self.solutions[rocm] = self._solve(rocm)
+        return self.solutions[rocm]
+
+    def ranked(self, families: Sequence[Family]) -> list[Rank]:
+        names = tuple(family.name for family in families)
+        if names not in self._ranks:
+            self._ranks[names] = ranked_releases(self._matrix, self._request, families, on_wsl=self._on_wsl)
+        return self._ranks[names]
+
+    def releases(self, sure: Sequence[Family], likely: Sequence[Family]) -> Iterator[Release]:
+        """The releases to try. Unless a family is sure to be reached, those of every family follow the likely ones."""
+        if sure or likely:
+            yield from (rank.rocm for rank in self.ranked(sure or likely))
+        if not sure:
+            yield from releases_to_try(self._matrix, self._request, (), on_wsl=self._on_wsl)
+
+    def best_release(self, working: Release) -> Release:
+        """The working release, or another whose answer ranks higher.
+
+        Only an answer shows every framework that libraries bring, and how far a bound or a missing file sets it back.
+        So each release whose best sets would outrank it is tried too. Mostly there is none.
+        """
+        reached = [build_set.family for build_set in self.solution_on(working).sets]
+        # The first family counts most in a rank, so those that the request names keep their order.
+        families = [family for family in self._request.sure_families(self._matrix) if family in reached]
+        families += [family for family in reached if family not in families]
+        if not families:
+            return working
+        best = self._rank_of_answer(working, families)
+        for hope in self.ranked(families):
+            if hope <= best:
+                break
+            solution = self.solution_on(hope.rocm)
+            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, hope.rocm):
+                best = max(best, self._rank_of_answer(hope.rocm, families))
+        return best.rocm
+
+    def _rank_of_answer(self, rocm: Release, families: Sequence[Family]) -> Rank:
+        sets = [one for family in families for one in self.solution_on(rocm).sets if one.family is family]
+        return rank_of(self._matrix, self._request, sets, rocm, on_wsl=self._on_wsl)
+
+
+def why_not_the_best(matrix: Matrix, request: Request, picked: Picked, *, on_wsl: bool) -> Iterator[Finding]:
+    """A note for each framework that has a better build on another release."""
+    answer = picked.solutions[picked.rocm]
+    for taken in answer.sets:
+        first = first_choice(matrix, request, taken)
+        if first is None or first.rocm == picked.rocm:
+            continue  # within one release, the answer has its own note
+        skipped = SkippedSet(first.sets, first.build_set, taken, answer.dists)
+        if skipped.needs_a_note:
+            note = skipped.note(_causes(matrix, picked, first.build_set, first.rocm, on_wsl))
+            if not any(have_one_cause(note, told) for told in notes_on(taken.anchor, answer.findings)):
+                yield note
+
+
+def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_wsl: bool) -> Iterator[Reason]:
+    """Why the release of this set was ranked lower, or else what happened when it was tried."""
+    if on_wsl and profile_of(matrix, best.anchor).runtime is Runtime.BUNDLED:
+        yield BundlesRuntimeOnWsl()
+    yield from (Found(finding) for finding in best.findings if finding.rule in _RANK_LOWER)
+    tried = picked.solutions.get(rocm, Solution())
+    for finding in tried.findings:
+        # There the search may have begun with another set, if this one lacks a companion that was asked for.
+        if isinstance(finding.reason, SetSkipped) and matrix.family(finding.reason.best.name) is best.family:
+            yield finding.reason.cause
+    yield from map(Found, errors_in(tried.findings))
+    for other in picked.solutions[picked.rocm].sets:
+        if other.family is not best.family:
+            yield SharesRocm(other.anchor, picked.rocm)
+
+
+def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
+    if families:
+        return standalone_releases(matrix, request, families, on_wsl=on_wsl)
+    releases: list[Release] = []
+    # Those that suit every framework come first, as it is not yet known which one is reached.
+    every = list(matrix.families.values())
+    for some in (every, *([family] for family in every)):
+        releases += standalone_releases(matrix, request, some, on_wsl=on_wsl)
+    return list(dict.fromkeys(releases))
+
+
+def _blames_a_framework(matrix: Matrix, solution: Solution) -> bool:
+    return any(matrix.governs(name) for error in errors_in(solution.findings) for name in error.packages)
+
+
+def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
+    profiles = [profile_of(matrix, dist) for dist in solution.dists if matrix.family(dist.name)]
+    return [profile for profile in profiles if profile.uses_rocm and profile.role and profile.role.gpu_code]
+
+
+def _needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
+    """Whether the answer brings this release with it, and has code for the GPUs."""
+    builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
+    return all(runs_standalone(matrix, build.dist, rocm) for build in builds) and not lacks_gpu_code(solution.findings)
+
+
+def _sdk_for(matrix: Matrix, builds: Sequence[Profile], rocm: Release, gpus: Sequence[str]) -> str | None:
+    if not matrix.sdk or not any(build.runtime is Runtime.HOST for build in builds):
+        return None
+    extras = ",".join(["libraries", *(f"{DEVICE_EXTRA}{gfx}" for gfx in gpus)])
+    return f"{matrix.sdk.package}[{extras}]=={rocm}.*"
+
+
+# The ROCm releases for which a request can be had with no ROCm on the host, by the matrix alone.
+
+
+class Rank(NamedTuple):
+    """The fields count in this order, and more is better."""
+
+    reaches_the_gpu: bool
+    has_own_code: bool
+    """As against running with HSA_OVERRIDE_GFX_VERSION."""
+    keeps_the_pins: bool
+    nearness: int
+    """To what was asked of a family before it was freed."""
+    has_triton: bool
+    versions: tuple[tuple[int, ...], ...]
+    rocm: Release
+
+
+class FirstChoice(NamedTuple):
+    rocm: Release
+    build_set: BuildSet
+    sets: SetFinder
+    """All the sets of that release."""
+
+
+def standalone_releases(
+    matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool = False
+) -> list[Release]:
+    """Those for which each of the families has such a set with code for the GPUs, the newest builds first."""
+    return [rank.rocm for rank in ranked_releases(matrix, request, families, on_wsl=on_wsl)]
+
+
+def ranked_releases(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Rank]:
+    """The same releases, each with the rank of the best sets that it could give."""
+    ranks = []
+    for rocm in matrix.series:
+        if not all(_may_run_standalone(matrix, family, rocm) for family in families):
+            continue
+        sets = [_best_hope(matrix, request, family, rocm) for family in families]
+        usable = [one for one in sets if one and runs_standalone(matrix, one.anchor, rocm)]
+        if len(usable) == len(families):
+            ranks.append(rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
+    return sorted(ranks, reverse=True)
+
+
+def _best_hope(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
+    """The best set if its index has each companion that its row does not name, which only resolving can show."""
+    return _best_for_the_gpus(
+        SetFinder(matrix, _on_rocm(request, rocm), family, index_has=lambda build_set, role: True)
+    )
+
+
+def first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> FirstChoice | None:
+    """What would be picked in this set's place if no GPU, Python, rule or other framework stood in the way."""
+    family, choices = taken.family, []
+    for rocm in matrix.series:
+        if _may_run_standalone(matrix, family, rocm) and _may_match(matrix, taken, rocm):
+            sets = SetFinder(matrix, _on_rocm(request, rocm), family)
+            if sets.first_choice and runs_standalone(matrix, sets.first_choice.anchor, rocm):
+                choices.append(FirstChoice(rocm, sets.first_choice, sets))
+
+    def rank(choice: FirstChoice) -> tuple[int, tuple[int, ...], Release]:
+        version = choice.build_set.lead.version
+        nearness = -releases_away(matrix, request.original_requirements, choice.build_set.members)
+        return nearness, version.release if version else (), choice.rocm
+
+    return max(choices, key=rank, default=None)
+
+
+def _may_match(matrix: Matrix, taken: BuildSet, rocm: Release) -> bool:
+    """Whether a release may have as new a build as this set's. It spares listing the sets of most releases."""
+    if taken.family.has_plugins or taken.anchor.version is None:
+        return True  # a plugin runs on other releases than the one that it was built for
+    builds = (build for role in taken.family.anchor_roles for build in matrix.builds_in(role))
+    own = (build for build in builds if build.row.built_for and build.row.built_for.series == rocm)
+    return any(build.version.release >= taken.anchor.version.release for build in own)
+
+
+def _on_rocm(request: Request, rocm: Release) -> Request:
+    return replace(request, target=replace(request.target, rocm=rocm))
+
+
+def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]) -> list[Release]:
+    """Those that would serve the request if the host had them."""
+    return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
+
+
+def _may_run_standalone(matrix: Matrix, family: Family, rocm: Release) -> bool:
+    """A look at the rows, which spares judging the sets of most releases."""
+    if family.has_plugins and _has_sdk(matrix, rocm):
+        return True
+    rows = [row for row in _rows_of(matrix, family) if row.runtime is not Runtime.HOST]
+    return any(row.built_for and row.built_for.series == rocm for row in rows)
+
+
+def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
+    builds = [build for role in family.anchor_roles for build in matrix.builds_in(role)]
+    return [build.row for build in builds if build.row.runtime.uses_rocm]
+
+
+def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
+    """Whether any build may run on the GPU, whatever the ROCm, the Python and the pins."""
+    gpu = matrix.gpus.get(gfx)
+    if gpu and gpu.has_override_for(family.name):
+        return True
+    lists = [row.accepts for row in _rows_of(matrix, family) if row.accepts]
+    if lists and not any(gfx in accepted for accepted in lists):
+        return False
+    for row in _rows_of(matrix, family):
+        series = matrix.series_of(row.built_for)
+        if matrix.covers(row.gfx or (series.gpus if series else ()), gfx):
+            return True
+    return False
+
+
+def best_set(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
+    """None also if it is in doubt for the GPUs, which a pin would otherwise overrule."""
+    return _best_for_the_gpus(SetFinder(matrix, _on_rocm(request, rocm), family))
+
+
+def _best_for_the_gpus(sets: SetFinder) -> BuildSet | None:
+    best = sets.best()
+    return best if best and not lacks_gpu_code(best.findings) else None
+
+
+def lacks_gpu_code(findings: Sequence[Finding]) -> bool:
+    return any(finding.rule == "gfx-missing" and finding.severity > Severity.NOTE for finding in findings)
+
+
+def runs_standalone(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
+    """Whether the build brings this very release, or links one that the pip SDK can stand in for."""
+    profile = profile_of(matrix, dist)
+    if profile.runtime is Runtime.HOST:
+        return profile.part is Part.PLUGIN and _has_sdk(matrix, rocm)  # only a plugin looks for it in site-packages
+    return profile.built_for is not None and profile.built_for.series == rocm
+
+
+def _has_sdk(matrix: Matrix, rocm: Release) -> bool:
+    """One that is known to have a package for each GPU."""
+    series = matrix.series[rocm]
+    return bool(series.sdk_source and series.gpus)
+
+
+def rank_of(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, *, on_wsl: bool) -> Rank:
+    bundles_runtime = any(profile_of(matrix, one.anchor).runtime is Runtime.BUNDLED for one in sets)
+    rules = {finding.rule for one in sets for finding in one.findings}
+    return Rank(
+        reaches_the_gpu=not (on_wsl and bundles_runtime),
+        has_own_code="gfx-override" not in rules,
+        keeps_the_pins=all(request.was_pinned(one.anchor) for one in sets),
+        nearness=-sum(releases_away(matrix, request.original_requirements, one.members) for one in sets),
+        has_triton=not any(one.lacks_triton for one in sets),
+        versions=tuple(one.lead.version.release for one in sets if one.lead.version),
+        rocm=rocm,
+    )

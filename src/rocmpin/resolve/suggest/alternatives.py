@@ -1,0 +1,316 @@
+"""The nearest requests that do work, each proved by resolving it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from rocmpin.matrix import Build, Matrix, Part
+from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers
+from rocmpin.reasons import candidates, refusals
+from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.cuda import Translation
+from rocmpin.resolve.listed_sets import best_first, series_apart
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import BuildSet, check_part, is_doubt
+from rocmpin.resolve.suggest.relax import Alternative, Repair, with_sdists
+from rocmpin.resolve.suggest.trials import Trial, Trials
+from rocmpin.rules import check, errors_in
+from rocmpin.target import DEFAULT_GLIBC, PYTHONS, Release, Target
+
+_MOST_OFFERED = 3
+_TRIES_OF_A_KIND = 3
+_TRIALS_FOR_A_REPAIR = 300
+_TRIALS_FOR_THE_REST = 40
+
+# What another Python may cure.
+_RULES_THAT_VARY_WITH_PYTHON = ("python-unsupported", "rocm-untested")
+_REASONS_THAT_VARY_WITH_PYTHON = (
+    candidates.NotOffered,
+    candidates.ForNewerGlibc,
+    candidates.ForOtherPlatform,
+    candidates.RequiresPython,
+    refusals.NoFileWithHash,
+    refusals.OnlyOtherSets,
+    refusals.OnlySdist,
+)
+
+
+def find_alternatives(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
+    """Changes to the request come before changes to the machine, and the CPU comes last."""
+    trials = trials.renewed(_TRIALS_FOR_THE_REST)
+    if other := _on_python_of_projects(trials.catalog, request):
+        trial = trials.run(other)
+        return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
+    found = list(_repairs(trials, request))
+    proposals = _Proposals(trials, request, findings)
+    if proposals.has_no_rocm_build:
+        # No other Python or ROCm has it either, and it takes long to try them all.
+        return found or _first_that_works(trials, proposals, proposals.on_the_cpu())
+    if not found and (for_an_add_on := for_add_ons(trials, request, findings)):
+        return for_an_add_on  # its builds have shown which Python and ROCm will do
+    for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
+        if len(found) < _MOST_OFFERED:
+            found += _first_that_works(trials, proposals, kind)
+    if found:
+        return found
+    if further := _refusal_behind_the_python(trials, proposals):
+        return find_alternatives(trials, further.request, further.errors)
+    return _last_resort(trials, proposals)
+
+
+def _on_python_of_projects(catalog: Catalog, request: Request) -> Request | None:
+    """No pin's move helps a project that needs another Python. None if they all take this one, or agree on none."""
+    target = request.target
+    opened = {line.declared_by for line in request.requirements}
+    trees = [
+        catalog.tree(line.name, line.tree, target) for line in request.requirements if line.tree and line.name in opened
+    ]
+    bounds = list(filter(None, (catalog.metadata(tree, target).requires_python for tree in trees)))
+    return None if all(map(target.accepts, bounds)) else _on_nearest_python(request, bounds)
+
+
+def _last_resort(trials: Trials, proposals: _Proposals) -> list[Alternative]:
+    for kind in (proposals.other_python_and_rocm(), proposals.without_add_ons(), proposals.on_the_cpu()):
+        if found := _first_that_works(trials, proposals, kind):
+            return found
+    return []
+
+
+def _repairs(trials: Trials, request: Request) -> Iterator[Alternative]:
+    """A waiver, or a newer glibc than was assumed, moves no pin and so comes first. Then comes a way without them."""
+    trials = trials.renewed(_TRIALS_FOR_A_REPAIR, on_any_glibc=request.target.glibc is None)
+    lenient = Repair(trials, request, may_waive=True).alternative()
+    if lenient and lenient.request != request:
+        yield lenient
+    if lenient and (lenient.request.waivers, lenient.request.target) == (request.waivers, request.target):
+        return
+    if strict := Repair(trials.renewed(trials.left), request, may_waive=False).alternative():
+        yield strict
+
+
+def _refusal_behind_the_python(trials: Trials, proposals: _Proposals) -> Trial | None:
+    """Where the Python that a package requires was only the first obstacle, what stands in the way on that Python."""
+    other = proposals.python_that_is_required()
+    if other is None:
+        return None
+    trial = trials.run(other)
+    return trial if trial.errors and not _python_bounds_in(trial.errors) else None
+
+
+def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[Request]) -> list[Alternative]:
+    """The matrix sifts them first, as that costs no request."""
+    plausible = (one for one in requests if one != proposals.request and all(proposals.best_sets(one)))
+    for request in islice(plausible, _TRIES_OF_A_KIND):
+        trial = with_sdists(trials, request)
+        # Another Python is no way round an sdist that has to be built there too.
+        if trial.works and proposals.sdists.isdisjoint(trial.request.allow_sdist):
+            return [Alternative.of(trial)]
+    return []
+
+
+class _Proposals:
+    """Each method gives one kind of change to the refused request, the smallest first."""
+
+    def __init__(self, trials: Trials, request: Request, findings: Sequence[Finding]) -> None:
+        self._trials, self.matrix, self.request, self._findings = trials, trials.matrix, request, findings
+        self._blamed = {name for finding in findings for name in finding.packages}
+        self.sdists = set(filter(None, map(refusals.sdist_needed, findings)))
+        self.has_no_rocm_build = any(isinstance(finding.reason, refusals.NoRocmBuild) for finding in findings)
+        self.families = self.matrix.families_of(sorted(self._blamed))
+
+    def best_sets(self, request: Request) -> list[BuildSet | None]:
+        """For each family that is to blame, and is not meant for the CPU."""
+        families = [family for family in self.families if family.name not in request.waivers.cpu]
+        request = Translation(self.matrix, request.as_demanded_in(self._findings)).request
+        return [self._trials.sets(request, family).best() for family in families]
+
+    def without_triton(self) -> Iterator[Request]:
+        matrix = self.matrix
+        if Part.TRITON in map(matrix.part, self.request.names):
+            return
+        for name in sorted(self._blamed):
+            if matrix.part(name) is Part.TRITON:
+                yield self._waiving(Waivers(without=frozenset([name])))
+
+    def without_add_ons(self) -> Iterator[Request]:
+        """A project often runs without them. One that was typed is surely wanted."""
+        typed = {line.name for line in self.request.requirements if not line.location}
+        if add_ons := set(filter(self.matrix.is_add_on, self._blamed)) - typed - self.sdists:
+            yield self._waiving(Waivers(without=frozenset(add_ons)))
+
+    def on_the_cpu(self) -> Iterator[Request]:
+        for family in self.families:
+            if family.has_plugins:
+                yield self._waiving(Waivers(cpu=frozenset([family.name])))
+
+    def _waiving(self, waivers: Waivers) -> Request:
+        return replace(self.request, waivers=self.request.waivers | waivers)
+
+    def other_pythons(self) -> Iterator[Request]:
+        if any(map(_varies_with_python, self._findings)):
+            yield from _on_other_pythons(self.request)
+
+    def python_that_is_required(self) -> Request | None:
+        """The nearest that will do, where a package says that it needs another."""
+        bounds = _python_bounds_in(self._findings)
+        return _on_nearest_python(self.request, bounds) if bounds else None
+
+    def other_rocms(self) -> Iterator[Request]:
+        own = self.request.target.rocm
+        if own is None or not any(map(self.matrix.role, self._blamed)):
+            return
+
+        def nearest_then_newer(rocm: Release) -> tuple[int, bool]:
+            series_away, is_newer = series_apart(self.matrix, own, rocm)
+            return series_away, not is_newer
+
+        others = sorted(self.matrix.series.keys() - {own.series}, key=nearest_then_newer)
+        yield from filter(self._is_known_to_fit, map(self._on_rocm, others))
+
+    def other_python_and_rocm(self) -> Iterator[Request]:
+        if self.families and self.request.target.rocm:
+            for rocm in reversed(self.matrix.series):
+                yield from filter(self._is_known_to_fit, _on_other_pythons(self._on_rocm(rocm)))
+
+    def _on_rocm(self, rocm: Release) -> Request:
+        return self.request.moved_to(replace(self.request.target, rocm=rocm))
+
+    def _is_known_to_fit(self, request: Request) -> bool:
+        """A pin overrules doubts, but nobody should be sent to another ROCm on a doubt."""
+        if request.locked:
+            findings = check(self.matrix, request.target, list(request.locked.values()), request.waivers)
+            return not errors_in(findings) and not any(map(is_doubt, findings))
+        return all(best and not any(map(is_doubt, best.findings)) for best in self.best_sets(request))
+
+
+def _varies_with_python(finding: Finding) -> bool:
+    if finding.rule in _RULES_THAT_VARY_WITH_PYTHON:
+        return True
+    return isinstance(refusals.root_cause(finding), _REASONS_THAT_VARY_WITH_PYTHON)
+
+
+def _python_bounds_in(findings: Sequence[Finding]) -> list[str]:
+    causes = map(refusals.root_cause, findings)
+    return [cause.specifier for cause in causes if isinstance(cause, candidates.RequiresPython)]
+
+
+def _on_nearest_python(request: Request, bounds: Sequence[str]) -> Request | None:
+    return next((one for one in _on_other_pythons(request) if all(map(one.target.accepts, bounds))), None)
+
+
+def _on_other_pythons(request: Request) -> Iterator[Request]:
+    """The nearest first, and of two equally near the newer."""
+    own_minor = request.target.python[1]
+    for python in sorted(PYTHONS, key=lambda python: (abs(python[1] - own_minor), -python[1]))[1:]:
+        yield request.moved_to(request.target.with_python(python))
+
+
+# What to offer for a refused add-on: another of its flavours, or the nearest target that it was built for.
+
+
+_MOST_TRIED = 6
+
+
+def for_add_ons(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
+    """The first that works, if any does. A change to the request comes before a change to the machine."""
+    matrix = trials.matrix
+    blamed = dict.fromkeys(name for error in errors_in(findings) for name in error.packages if matrix.is_add_on(name))
+    for name in () if request.locked else blamed:
+        for proposal in islice(_proposals_for_add_on(matrix, request, name), _MOST_TRIED):
+            trial = with_sdists(trials, proposal.request)
+            if trial.works and trial.solution:
+                return [proposal._replace(request=trial.request, findings=trial.solution.findings)]
+    return []
+
+
+def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterator[Alternative]:
+    role = matrix.role(name)
+    assert role
+    builds = best_first(matrix, None, request.target, matrix.builds_in(role))
+    changes = dict.fromkeys(_changes_for(matrix, request, builds))
+    for flavour, target in sorted(
+        changes, key=lambda change: (_distance(request.target, change[1]), change[0] != name)
+    ):
+        moved = request.moved_to(target)
+        if flavour != name:
+            yield from _with_flavour(moved, name, flavour)
+            continue
+        if target != request.target:
+            yield Alternative(moved)
+        if matrix.own_source(name) and (family := matrix.family(name)):
+            yield _unpinned(matrix, moved, [name, family.lead])
+
+
+def _changes_for(matrix: Matrix, request: Request, builds: Iterable[Build]) -> Iterator[tuple[str, Target]]:
+    """Each ROCm build's name with the nearest target on which nothing speaks against it."""
+    for build in builds:
+        for target in _targets_for(build, request.target) if build.row.runtime.uses_rocm else ():
+            findings = check_part(matrix, replace(request, target=target), [matrix.distribution(build)])
+            if not errors_in(findings) and not any(map(is_doubt, findings)):
+                yield build.name, target
+                break
+
+
+def _targets_for(build: Build, target: Target) -> Iterator[Target]:
+    """With its Python and glibc: on the user's ROCm, and then on its own. A glibc that was stated is a fact."""
+    row = build.row
+    if row.lacks_python(target.python):
+        pythons = [python for python in PYTHONS if not row.lacks_python(python)]
+        nearest = min(pythons, key=lambda python: abs(python[1] - target.python[1]), default=target.python)
+        target = target.with_python(nearest)
+    if target.glibc is None and row.glibc and row.glibc > DEFAULT_GLIBC:
+        target = replace(target, glibc=row.glibc)
+    yield target
+    if row.built_for and target.rocm:
+        yield replace(target, rocm=row.built_for.series)
+
+
+def _distance(asked: Target, offered: Target) -> tuple[bool, bool, tuple[int, ...]]:
+    """Another ROCm needs an administrator, and another Python does not. The oldest glibc is the safest guess."""
+    return offered.rocm != asked.rocm, offered.python != asked.python, offered.glibc or DEFAULT_GLIBC
+
+
+def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alternative:
+    """An add-on and the framework that it brings can only move together."""
+    overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in map(Requirement, names)]
+    return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
+
+
+def _with_flavour(request: Request, name: str, flavour: str) -> Iterator[Alternative]:
+    new = Requirement(flavour)
+    typed = [line for line in request.requirements if line.name == name and not (line.location or line.url)]
+    request = replace(request, requirements=(*(line for line in request.requirements if line not in typed), new))
+    if typed:
+        yield Alternative(request, retyped={name: new})
+        return
+    # Typed beside a file, it stands in for the file's flavour. Where that one's pin is in the way, it is left out.
+    yield Alternative(request, added=(new,))
+    yield Alternative(replace(request, waivers=request.waivers | Waivers(without=frozenset([name]))), added=(new,))
+
+
+# Do without the sdists that the user's own files list: a project often runs without its flash-attn.
+
+
+def without_listed_sdists(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
+    """`building` works by allowing sdists. The result is the same, less those that only files and projects ask for."""
+    built = building.request.allow_sdist - asked.allow_sdist
+    solution = trials.run(building.request).solution if built else None
+    if solution is None:
+        return None
+    names = built & _only_listed(asked, solution.dists)
+    if not names:
+        return None
+    waivers = building.request.waivers | Waivers(without=names)
+    trial = with_sdists(trials, replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist))
+    if not trial.works or not trial.solution or not trial.solution.dists:
+        return None
+    return building._replace(request=trial.request, findings=trial.solution.findings, omitted=tuple(sorted(names)))
+
+
+def _only_listed(asked: Request, dists: Sequence[Distribution]) -> set[str]:
+    """What was typed is surely wanted, and a library would break without what it requires."""
+    typed = {line.name for line in asked.requirements if not line.location}
+    projects = {dist.name for dist in dists if dist.tree and dist.requested}
+    return {dist.name for dist in dists if projects.issuperset(dist.via)} - typed

@@ -1,0 +1,451 @@
+"""Make a refused request resolve, by giving up as little of it as can be found.
+
+Each round narrows the request to one conflict and concedes one thing that ends it. Concessions that later ones made
+needless are then taken back, and each package that has to move is brought as near as it can be to what was asked.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.errors import RocmpinError
+from rocmpin.matrix import Family, Part, public
+from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Severity, Waivers
+from rocmpin.reasons.candidates import SdistNotAllowed
+from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
+from rocmpin.resolve.cuda import for_rocm
+from rocmpin.resolve.files import has_wheels_for_others
+from rocmpin.resolve.request import Request, freed
+from rocmpin.resolve.sets import BuildSet
+from rocmpin.resolve.suggest.narrow import Conflict, is_among, smallest_conflict
+from rocmpin.resolve.suggest.trials import Trial, Trials
+from rocmpin.resolve.versions import Distance, bounds_of, distance
+
+_MOST_CONFLICTS = 40
+_MOST_SETS_TRIED = 6
+
+
+def with_sdists(trials: Trials, request: Request) -> Trial:
+    """Allow each sdist that the request is refused for, for as long as more turn up."""
+    while True:
+        trial = trials.run(request)
+        names = _sdists_in(trial.errors) - request.allow_sdist
+        if not names:
+            return trial
+        request = replace(request, allow_sdist=request.allow_sdist | names)
+
+
+def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
+    return frozenset(filter(None, map(sdist_needed, findings)))
+
+
+def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
+    """None where overriding them would break an installed package, or drop an address."""
+    demands = demands_in(finding)
+    would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
+    if would_break or not any(demand.parent for demand in demands):
+        return []
+    requirements = [demand.requirement for demand in demands]
+    return [Requirement(one.name, one.specifier) for one in requirements if one.specifier]
+
+
+class Repair:
+    def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
+        self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
+        self._target, self._mover = request.target, Mover(trials, request)
+
+    def alternative(self) -> Alternative | None:
+        concessions = Concessions()
+        for _ in range(_MOST_CONFLICTS):
+            trial = self._run(concessions)
+            if trial.works:
+                concessions, trial = self._fewest(concessions, trial)
+                return self._mover.as_alternative(concessions, self._nearest(concessions, trial))
+            more = self._concede(concessions, trial) if trial.errors else None
+            if more is None:
+                break
+            concessions = more
+        return None
+
+    def _run(self, concessions: Concessions, conflict: Conflict | None = None) -> Trial:
+        """Try the concessions on the whole request, or on the part of it that is in conflict."""
+        request = self._mover.conceding(concessions, conflict.request if conflict else None)
+        minimums_kept = self._mover.minimums_kept(concessions).union(conflict.minimums_kept if conflict else ())
+        return self._trials.run(request, minimums_kept)
+
+    # One more concession
+
+    def _concede(self, concessions: Concessions, trial: Trial) -> Concessions | None:
+        sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
+        if sdists - concessions.sdists:
+            return concessions._replace(sdists=concessions.sdists | sdists)
+        conflict = Conflict(trial.request, trial.errors, trial.minimums_kept)
+        if trial.is_impossible:
+            conflict = smallest_conflict(self._trials, conflict)
+        return (
+            self._waiving(concessions, conflict)
+            or self._leaving_out(concessions, conflict)
+            or self._loosening(concessions, conflict)
+            or self._forcing(concessions, conflict)
+        )
+
+    def _has_wheels_elsewhere(self, error: Finding) -> bool:
+        """An old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move."""
+        cause = root_cause(error)
+        if not isinstance(cause, OnlySdist | SdistNotAllowed):
+            return False
+        listing = self._trials.catalog.listing(cause.name, self._target, None)
+        return has_wheels_for_others(listing, cause.version)
+
+    def _waiving(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """Only a doubt is waived: a rule that a pin would overrule too, never one that says that it fails."""
+        rules = frozenset(finding.rule for finding in conflict.findings)
+        are_doubts = all(self._matrix.rules[rule].severity is not Severity.ERROR for rule in rules)
+        is_known_rocm = self._matrix.series_of(conflict.request.target.rocm) is not None
+        if self._may_waive and are_doubts and is_known_rocm and rules - concessions.waived:
+            return concessions._replace(waived=concessions.waived | rules)
+        return None
+
+    def _leaving_out(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """The packages that a rule says to do without."""
+        names: set[str] = set()
+        for finding in conflict.findings:
+            rule = self._matrix.rules[finding.rule]
+            if rule.leave_out:
+                names.update(subject.name for subject in rule.when if subject.name in finding.packages)
+        if self._may_waive and names - concessions.left_out:
+            return concessions._replace(left_out=concessions.left_out | names)
+        return None
+
+    def _loosening(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """The one package whose bounds are in the way; at best, one that is in the way of everything else too."""
+        names = [name for name in self._movable(conflict) if name not in concessions.loosened]
+        helpful = [concessions.loosening(name) for name in names if self._ends(conflict, Concessions((name,)))]
+        if helpful:
+            best = self._best_of(helpful)
+            return best._replace(causes={**best.causes, best.loosened[-1]: conflict.findings[0]})
+        if len(names) > 1 and self._ends(conflict, Concessions(tuple(names))):
+            return concessions.loosening(*names)
+        return None
+
+    def _movable(self, conflict: Conflict) -> list[str]:
+        """What the conflict is about comes first, as other conflicts are likely to be about it too."""
+        subjects = {name for finding in conflict.findings for name in finding.packages[:1]}
+        names = self._mover.movable(conflict.request)
+        return sorted(names, key=lambda name: not is_among(self._matrix, name, subjects))
+
+    def _best_of(self, options: Sequence[Concessions]) -> Concessions:
+        if len(options) > 1:
+            for option in options:
+                if self._run(option).works:
+                    return option
+        return options[0]
+
+    def _ends(self, conflict: Conflict, concessions: Concessions) -> bool:
+        trial = self._run(concessions, conflict)
+        if trial.works:
+            return True
+        # An sdist further on is another matter, for the next round.
+        sdists = _sdists_in(trial.errors)
+        return bool(sdists) and sdists.isdisjoint([*concessions.loosened, *_sdists_in(conflict.findings)])
+
+    def _forcing(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+        """No bound of the user's is in the way, so build an sdist, or set aside what other packages require."""
+        if sdists := _sdists_in(conflict.findings) - concessions.sdists:
+            return concessions._replace(sdists=concessions.sdists | sdists)
+        done = {override.requirement.name for override in concessions.forced}
+        for override in self._overrides_for(conflict):
+            name = override.requirement.name
+            if name in done:
+                continue
+            trial = self._run(Concessions(forced=(override,)), conflict)
+            subjects = {subject for error in trial.errors for subject in error.packages[:1]}
+            if trial.solution and not is_among(self._matrix, name, subjects):
+                return concessions._replace(forced=(*concessions.forced, override))
+        return None
+
+    def _overrides_for(self, conflict: Conflict) -> Iterator[Override]:
+        """What one of the packages asks for comes before what none does."""
+        for finding in conflict.findings:
+            bounds = _bounds_among_libraries(finding)
+            if bounds and self._mover.may_override(bounds[0].name):
+                for option in (*bounds, Requirement(self._mover.unit(bounds[0].name))):
+                    yield Override(option, keeps_conditions=True, is_given=True)
+
+    # Giving up no more than is needed
+
+    def _fewest(self, concessions: Concessions, trial: Trial) -> tuple[Concessions, Trial]:
+        for name in concessions.loosened[:-1]:
+            fewer = concessions._replace(loosened=tuple(other for other in concessions.loosened if other != name))
+            if (attempt := self._run(fewer)).works:
+                concessions, trial = fewer, attempt
+        return concessions, trial
+
+    def _nearest(self, concessions: Concessions, trial: Trial) -> Trial:
+        """The frameworks first, as the libraries follow them."""
+        for name in sorted(concessions.loosened, key=lambda name: self._matrix.family(name) is None):
+            family = self._mover.family(name)
+            trial = self._with_nearest_set(family, trial) if family else self._with_nearest_release(name, trial)
+        return trial
+
+    def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
+        asked = self._mover.lines_on(family.lead)
+
+        def cost(build_set: BuildSet) -> tuple[int, bool, list[Distance]]:
+            """Whoever has to move anyway is better off one release further than on a set with a known fault."""
+            distances = []
+            for line in asked:
+                member = build_set.members.get(self._matrix.slot(line.name))
+                if member and member.version and not build_set.meets([line]):
+                    distances.append(distance(line, public(member.version)))
+            has_a_fault = any(finding.severity is Severity.WARNING for finding in build_set.findings)
+            return len(distances), has_a_fault, distances
+
+        usable = self._trials.sets(trial.request, family).usable()
+        leads = dict.fromkeys(pinned(one.lead.name, one.lead.version) for one in sorted(usable, key=cost))
+        for lead in list(leads)[:_MOST_SETS_TRIED]:
+            if (attempt := self._also(trial, lead)).works:
+                return attempt
+        return trial
+
+    def _with_nearest_release(self, name: str, trial: Trial) -> Trial:
+        """The search takes the newest that fits. For a pin that has to go up, an earlier series may do."""
+        found = self._mover.version_in(trial, name)
+        if found is None or self._matrix.part(name) is Part.TRITON:
+            return trial
+        releases = self._releases_up_to(name, found, trial.request)
+        attempts: dict[Version, Trial] = {}
+
+        def works(version: Version) -> bool:
+            attempts[version] = self._also(trial, pinned(name, version))
+            return attempts[version].works
+
+        place = bisect_left(releases, True, key=works)
+        return attempts[releases[place]] if place < len(releases) else trial
+
+    def _releases_up_to(self, name: str, found: Version, request: Request) -> Sequence[Version]:
+        """The last wheel of each series from the one that was asked for to the one before `found`'s."""
+        lines = self._mover.lines_on(name)
+        floor = max((bound for line in lines for bound in bounds_of(line)), default=found)
+        try:
+            files = self._trials.catalog.listing(name, request.target, None).files
+        except RocmpinError:
+            return []
+        series: dict[tuple[int, ...], Version] = {}
+        for file in files:
+            is_ordinary = file.is_wheel and file.yanked is None and not file.version.is_prerelease
+            if is_ordinary and floor <= file.version and file.version.release[:2] < found.release[:2]:
+                series.setdefault(file.version.release[:2], file.version)
+        return sorted(series.values())
+
+    def _also(self, trial: Trial, pin: Requirement) -> Trial:
+        return self._trials.run(trial.request.constrained_by([pin]), trial.minimums_kept)
+
+
+# What it means to move a pin: for the search, a bound less; for the user, another argument or an `--override`.
+
+
+class Concessions(NamedTuple):
+    loosened: tuple[str, ...] = ()
+    """Packages, and families by their lead, on which the user's own bounds are dropped. Other packages' still hold."""
+    forced: tuple[Override, ...] = ()
+    """These set aside what other packages require too."""
+    waived: frozenset[str] = frozenset()
+    left_out: frozenset[str] = frozenset()
+    sdists: frozenset[str] = frozenset()
+    causes: Mapping[str, Finding] = {}
+    """For those of `loosened` that ended a conflict by themselves, that conflict."""
+
+    def loosening(self, *names: str) -> Concessions:
+        return self._replace(loosened=(*self.loosened, *names))
+
+
+class Alternative(NamedTuple):
+    """A request that has been resolved, with what a command needs to say it."""
+
+    request: Request
+    findings: Sequence[Finding] = ()
+    """Those of its solution, among which are the waived ones."""
+    retyped: Mapping[str, Requirement] = {}
+    """What takes the place of the command line's requirement on each name."""
+    forced: tuple[str, ...] = ()
+    """The names on which it goes against other packages' requirements."""
+    causes: Mapping[str, Finding] = {}
+    """For a package whose pin it moves, the conflict that the pin was in."""
+    omitted: tuple[str, ...] = ()
+    """What the user's files ask for, and it does without."""
+    added: tuple[Requirement, ...] = ()
+    """What the command line asks for as well."""
+
+    @staticmethod
+    def of(trial: Trial) -> Alternative:
+        return Alternative(trial.request, trial.solution.findings if trial.solution else ())
+
+
+def pinned(name: str, version: Version | None) -> Requirement:
+    assert version
+    return Requirement.pinning(name, public(version))
+
+
+def as_retyped(line: Requirement, new: Requirement) -> Requirement:
+    extras = line.extras if new.name == line.name else frozenset()
+    return replace(line, name=new.name, specifier=new.specifier, extras=extras)
+
+
+class Mover:
+    def __init__(self, trials: Trials, request: Request) -> None:
+        self._trials, self._matrix, self._asked = trials, trials.matrix, request
+        self._flat = self._with_projects_opened(request)
+
+    def _with_projects_opened(self, request: Request) -> Request:
+        """A project's dependencies are the user's own lines, and can move without setting aside any library's."""
+        lines = [for_rocm(self._matrix, line) for line in request.requirements if line.applies(request.target)]
+        opened = {line.declared_by for line in lines}
+        projects = [line for line in lines if line.tree and line.name in opened]
+        requirements = [line for line in lines if line not in projects]
+        constraints = [for_rocm(self._matrix, one) for one in request.constraints if one.applies(request.target)]
+        addresses = [replace(project, extras=frozenset()) for project in projects]
+        return replace(request, requirements=tuple(requirements), constraints=(*constraints, *addresses))
+
+    def family(self, name: str) -> Family | None:
+        """The family that a package moves with."""
+        family = self._matrix.family(name)
+        if family is None or family.name in self._asked.waivers.cpu or self._matrix.part(name) is Part.EXTENSION:
+            return None
+        return family
+
+    def unit(self, name: str) -> str:
+        family = self.family(name)
+        return family.lead if family else name
+
+    def lines_on(self, unit: str) -> list[Requirement]:
+        return [line for line in self._flat.lines if self.unit(line.name) == unit and self._can_move(line)]
+
+    def movable(self, request: Request) -> list[str]:
+        return list(dict.fromkeys(self.unit(line.name) for line in request.lines if self._can_move(line)))
+
+    def _can_move(self, line: Requirement) -> bool:
+        """A hash or an address is the user's word on which file it must be, and another would go against that."""
+        is_bound = bool(line.specifier) or self._matrix.part(line.name) is Part.PLUGIN
+        return is_bound and not (line.url or line.hashes)
+
+    def may_override(self, name: str) -> bool:
+        lines = [line for line in self._flat.lines if self.unit(line.name) == self.unit(name)]
+        return name not in self._asked.locked and not any(line.url or line.hashes for line in lines)
+
+    def conceding(self, concessions: Concessions, request: Request | None = None) -> Request:
+        """The request for the search, or a part of it, with the concessions made."""
+        request = request or self._flat
+
+        def loosened(line: Requirement) -> Requirement:
+            if self.unit(line.name) not in concessions.loosened or not self._can_move(line):
+                return line
+            is_tied = self._asked.routing.tied_to(line.name)
+            return replace(line, specifier=ANY_VERSION) if is_tied else freed(self._matrix, line)
+
+        overrides = [one for one in request.overrides if loosened(one.requirement) is one.requirement]
+        request = replace(
+            request,
+            requirements=tuple(map(loosened, request.requirements)),
+            constraints=tuple(map(loosened, request.constraints)),
+            overrides=tuple(overrides),
+        )
+        return _permitting(concessions, request).with_overrides(self._matrix, concessions.forced)
+
+    def minimums_kept(self, concessions: Concessions) -> frozenset[str]:
+        """The members of each loosened family. A project's overrides were written for the release that it pinned."""
+        return frozenset().union(*map(self._members_moving_with, concessions.loosened))
+
+    def _members_moving_with(self, unit: str) -> set[str]:
+        family = self.family(unit)
+        return {name for name in self._matrix.packages if family and self.family(name) is family}
+
+    @staticmethod
+    def version_in(trial: Trial, name: str) -> Version | None:
+        assert trial.solution
+        return {dist.name: dist.version for dist in trial.solution.dists}.get(name)
+
+    def as_alternative(self, concessions: Concessions, found: Trial) -> Alternative | None:
+        """Say what the search found in terms of the request as it was made, and prove that too."""
+        retyped: dict[str, Requirement] = {}
+        overrides = [override.requirement for override in concessions.forced]
+        for name, new in self._moves(concessions, found).items():
+            if self._is_only_typed(name):
+                retyped[name] = new
+            else:
+                overrides += self._overrides_that_move(name, new)
+        request = replace(
+            _permitting(concessions, self._asked),
+            requirements=tuple(_retyping(self._asked.requirements, retyped)),
+            skip_sources=found.request.skip_sources,
+        )
+        trial = self._trials.run(self._overriding(request, list(dict.fromkeys(overrides))))
+        if not trial.works:
+            return None
+        forced = tuple(override.requirement.name for override in concessions.forced)
+        causes = {name: cause for name, cause in concessions.causes.items() if name in concessions.loosened}
+        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
+
+    def _moves(self, concessions: Concessions, found: Trial) -> dict[str, Requirement]:
+        """For each name whose lines the solution does not meet, the pin that it does."""
+        moves = {}
+        for unit in concessions.loosened:
+            for line in self.lines_on(unit):
+                version = self.version_in(found, line.name)
+                if version and not line.allows(version):
+                    moves[line.name] = pinned(line.name, version)
+                elif version is None and line.name in self._flat.names:  # the plugin of another ROCm
+                    moves[line.name] = (
+                        pinned(unit, self.version_in(found, unit)) if unit != line.name else Requirement(unit)
+                    )
+        return moves
+
+    def _is_only_typed(self, name: str) -> bool:
+        """Whether all its bounds are arguments of the command, which can simply be given otherwise."""
+        is_overridden = any(override.requirement.name == name for override in self._asked.overrides)
+        is_limited = any(one.name == name and self._can_move(one) for one in self._flat.constraints)
+        lines = [line for line in self._flat.requirements if line.name == name and self._can_move(line)]
+        return not is_overridden and not is_limited and not any(line.location for line in lines)
+
+    def _overrides_that_move(self, name: str, new: Requirement) -> Iterator[Requirement]:
+        """Only a bare name lifts a constraint, or exchanges a plugin."""
+        for line in self._flat.lines_on(name):
+            if line.url:
+                yield Requirement(name, url=line.url)  # any other override would drop the address
+                return
+        if (self._is_constrained(name) or new.name != name) and self.may_override(name):
+            yield Requirement(self.unit(name))
+        yield new
+
+    def _is_constrained(self, name: str) -> bool:
+        """An override is among the constraints too, but gives way to the next."""
+        overrides = [override.requirement for override in self._asked.overrides]
+        return any(one.name == name and one.specifier and one not in overrides for one in self._asked.constraints)
+
+    def _overriding(self, request: Request, requirements: Sequence[Requirement]) -> Request:
+        """As on the command line, these take the place of earlier overrides of their names."""
+        names = {requirement.name for requirement in requirements}
+        replaced = [override.requirement for override in request.overrides if override.requirement.name in names]
+        request = replace(
+            request,
+            overrides=tuple(override for override in request.overrides if override.requirement not in replaced),
+            constraints=tuple(constraint for constraint in request.constraints if constraint not in replaced),
+        )
+        overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in requirements]
+        return request.with_overrides(self._matrix, overrides)
+
+
+def _permitting(concessions: Concessions, request: Request) -> Request:
+    waivers = request.waivers | Waivers(allow=concessions.waived, without=concessions.left_out)
+    return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | concessions.sdists)
+
+
+def _retyping(lines: Iterable[Requirement], retyped: Mapping[str, Requirement]) -> Iterator[Requirement]:
+    for line in lines:
+        is_retyped = line.name in retyped and not (line.location or line.url or line.hashes)
+        yield as_retyped(line, retyped[line.name]) if is_retyped else line

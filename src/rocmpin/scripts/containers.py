@@ -1,0 +1,211 @@
+"""Dockerfiles and Apptainer definition files, as one program for each stage."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+
+import tree_sitter_containerfile
+from tree_sitter import Language, Node, Parser
+
+from rocmpin.scripts.shell import parse_shell
+from rocmpin.scripts.statements import (
+    Assignment,
+    Copy,
+    Program,
+    Statement,
+    Subshell,
+    UnseenInstall,
+    change_folder,
+    literal,
+)
+from rocmpin.scripts.words import EMPTY, UNKNOWN, Excerpt, Value, value_of
+from rocmpin.target import platform_named
+
+# A Dockerfile, as one program for each stage that no other builds on.
+
+
+# Docker drops the comments and the blank lines inside an instruction, at which the grammar would end it.
+_COMMENT_OR_CONTINUATION = re.compile(r"^[ \t]*#.*|\\[ \t]*\n(?:[ \t]*(?:#.*)?\n)*", re.MULTILINE)
+_BARE_MOUNT_OPTION = re.compile(r",(?:rw|ro|readwrite|readonly|required)(?=[\s,])")  # the grammar wants a value
+_HEREDOC_MARKER = re.compile(r"""(?:\S*sh(?: -\w*)* )?<<-?["']?\w+["']?(?: \S*sh(?: -\w+)*)?""")
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_MOST_PARENTS = 8
+_PACKAGES_FOLDER = re.compile(r"-packages|venv|conda|/usr/local/?$")
+
+
+def read_dockerfile(code: Excerpt) -> list[Program]:
+    code = code.replacing(_COMMENT_OR_CONTINUATION, "").replacing(_BARE_MOUNT_OPTION, "")
+    tree = _parser().parse(code.text.encode("ascii", "replace") + b"\n")
+    stages = _Stages(code)
+    for instruction in _instructions(tree.root_node):
+        stages.take(instruction)
+    return stages.final
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_containerfile.language()))
+
+
+def _instructions(node: Node) -> Iterator[Node]:
+    """Also those that the parser has put under an error."""
+    for child in node.named_children:
+        if child.type.endswith("_instruction"):
+            yield child
+        elif child.is_error:
+            yield from _instructions(child)
+
+
+def _children(node: Node, *types: str) -> list[Node]:
+    return [child for child in node.named_children if child.type in types]
+
+
+class _Stages:
+    def __init__(self, code: Excerpt) -> None:
+        self._code = code
+        self._global_arguments: dict[str, Value] = {}
+        self._named: dict[str, list[Program]] = {}
+        self._bodies: list[list[Statement]] = []
+        self.final: list[Program] = []
+
+    def take(self, node: Node) -> None:
+        if node.type == "from_instruction":
+            self._begin_stage(node)
+        elif self._bodies:
+            statements = self._statements(node)
+            for body in self._bodies:
+                body += statements
+        elif node.type == "arg_instruction":
+            for name, default in self._pairs(node):
+                if default is not None:
+                    self._global_arguments[name] = (value_of(default, self._global_arguments),)
+
+    def _excerpt(self, node: Node | None) -> Excerpt:
+        return self._code.part(node.start_byte, node.end_byte) if node else EMPTY
+
+    def _begin_stage(self, node: Node) -> None:
+        name = self._excerpt(node.child_by_field_name("as")).text.lower()
+        parents = self._parents(self._excerpt(next(iter(_children(node, "image_spec")), None)))
+        self._bodies = [list(parent.body) for parent in parents]
+        self._named[name] = [
+            parent._replace(body=body, platform=platform_named(name) or parent.platform)
+            for parent, body in zip(parents, self._bodies, strict=True)
+        ]
+        self.final = [*(stage for stage in self.final if stage not in parents), *self._named[name]]
+
+    def _parents(self, written: Excerpt) -> list[Program]:
+        """`FROM base-${GPU}` is built on each stage that some value of the argument would name."""
+        image = value_of(written, self._global_arguments).text
+        pattern = _VARIABLE.sub("*", written.text).lower()
+        names = [name for name in self._named if pattern.strip("*") and fnmatchcase(name, pattern)]
+        stages = [stage for name in names or [image.lower()] for stage in self._named.get(name, ())]
+        return stages[:_MOST_PARENTS] or [Program([], image or UNKNOWN)]
+
+    def _statements(self, node: Node) -> Sequence[Statement]:
+        match node.type:
+            case "arg_instruction":
+                return list(self._arguments(node))
+            case "env_instruction":
+                return [Assignment(name, [value or EMPTY]) for name, value in self._pairs(node)]
+            case "workdir_instruction":
+                return [change_folder(self._excerpt(path)) for path in _children(node, "path")]
+            case "copy_instruction" | "add_instruction":
+                return self._copy(node)
+            case "run_instruction":
+                return [Subshell([*self._mounts(node), *self._commands(node)])]
+        return []
+
+    def _pairs(self, node: Node) -> Iterator[tuple[str, Excerpt | None]]:
+        for pair in _children(node, "arg_pair", "env_pair"):
+            value = pair.child_by_field_name("default") or pair.child_by_field_name("value")
+            yield self._excerpt(pair.child_by_field_name("name")).text, self._excerpt(value) if value else None
+
+    def _arguments(self, node: Node) -> Iterator[Assignment]:
+        """One with no default has that of its namesake above the first FROM, or else is left to whoever builds."""
+        for name, default in self._pairs(node):
+            if default is not None:
+                yield Assignment(name, [default])
+            elif name in self._global_arguments:
+                yield Assignment(name, [literal(self._global_arguments[name][0])])
+
+    def _copy(self, node: Node) -> Sequence[Statement]:
+        paths = [self._excerpt(path) for path in _children(node, "path")] or self._json_strings(node)
+        if len(paths) < 2:
+            return []
+        if any(self._excerpt(option).text.startswith("--from") for option in _children(node, "param")):
+            return [UnseenInstall()] if _PACKAGES_FOLDER.search(paths[-1].text) else []
+        return [Copy(paths[:-1], paths[-1])]
+
+    def _json_strings(self, node: Node) -> list[Excerpt]:
+        return [self._excerpt(item) for array in _children(node, "json_string_array") for item in array.named_children]
+
+    def _mounts(self, node: Node) -> Iterator[Copy]:
+        for mount in _children(node, "mount_param"):
+            text = self._excerpt(mount).text.removeprefix("--mount=")
+            options = dict(option.partition("=")[::2] for option in text.split(","))
+            if options.get("type", "bind") == "bind" and "from" not in options:
+                source, target = (
+                    options.get("source", options.get("src", ".")),
+                    options.get("target", options.get("dst")),
+                )
+                yield Copy([Excerpt.made_up(source)], Excerpt.made_up(target or "."))
+
+    def _commands(self, node: Node) -> list[Statement]:
+        if arguments := self._json_strings(node):
+            return parse_shell(Excerpt.joined(part for one in arguments for part in (one, Excerpt.made_up(" "))))
+        command = self._excerpt(next(iter(_children(node, "shell_command")), None))
+        heredocs = _children(node, "heredoc_block")
+        if heredocs and _HEREDOC_MARKER.fullmatch(command.text.strip()):
+            return parse_shell(self._excerpt(heredocs[0]))
+        return parse_shell(command)
+
+
+# An Apptainer or Singularity definition file, as one program for each stage.
+
+
+_STAGE = re.compile(r"(?:\A|^(?=bootstrap:)).+?(?=^bootstrap:|\Z)", re.MULTILINE | re.DOTALL | re.IGNORECASE)
+_SECTION = re.compile(r"^[ \t]*%(?P<name>\w+)(?P<options>.*)(?P<body>(?:\n(?![ \t]*%\w).*)*)", re.MULTILINE)
+_FROM = re.compile(r"^from:?[ \t]*(\S+)", re.MULTILINE | re.IGNORECASE)
+_DEFAULT = re.compile(r"""^[ \t]*(?P<name>\w+)[ \t]*=[ \t]*["']?(?P<value>[^"'\n]*)""", re.MULTILINE)
+_PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
+_COPIED = re.compile(r"^[ \t]*(?P<source>[^#\s]\S*)(?:[ \t]+(?P<destination>\S+))?", re.MULTILINE)
+
+
+def read_definition(code: Excerpt) -> list[Program]:
+    return [_program(_with_arguments(stage)) for stage in code.all(_STAGE)]
+
+
+def _sections(stage: Excerpt, name: str) -> Iterator[tuple[str, Excerpt]]:
+    """The options and the body of each section of this name."""
+    for section in _SECTION.finditer(stage.text):
+        if section["name"] == name:
+            yield section["options"], stage.group(section, "body")
+
+
+def _with_arguments(stage: Excerpt) -> Excerpt:
+    defaults = {
+        default["name"]: body.group(default, "value")
+        for _, body in _sections(stage, "arguments")
+        for default in _DEFAULT.finditer(body.text)
+    }
+    return stage.replacing(_PLACEHOLDER, lambda found: defaults.get(found[1], Excerpt.made_up(f"${{{found[1]}}}")))
+
+
+def _program(stage: Excerpt) -> Program:
+    """`%environment` is left out: it is for running the image, and is not in force while it is built."""
+    body: list[Statement] = []
+    for options, files in _sections(stage, "files"):
+        body += [UnseenInstall()] if "from" in options.split() else _copies(files)
+    for _, post in _sections(stage, "post"):
+        body += parse_shell(post)
+    image = _FROM.search(stage.text)
+    return Program(body, image[1] if image else UNKNOWN)
+
+
+def _copies(files: Excerpt) -> Iterator[Copy]:
+    for line in _COPIED.finditer(files.text):
+        source, destination = files.group(line, "source"), files.group(line, "destination")
+        yield Copy([source], source if destination == EMPTY else destination)

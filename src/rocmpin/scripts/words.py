@@ -1,0 +1,222 @@
+"""The words of a script: text that remembers its place in the file, and the shell's expansion of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain
+from typing import NamedTuple
+
+# Text that remembers where each of its characters stands in a file.
+
+
+NOWHERE = -1
+"""The offset of a character that the file does not hold."""
+
+# The runs of characters that JSON and YAML write as they are.
+_UNESCAPED = re.compile(r"[!#-&(-\[\]-~]+")
+
+
+class Excerpt(NamedTuple):
+    """Shell code reaches the parser unquoted, unindented and joined up. This leads back to where it is written."""
+
+    text: str
+    offsets: tuple[int, ...]
+
+    @classmethod
+    def of(cls, source: str, start: int = 0, end: int | None = None) -> Excerpt:
+        text = source[start:end]
+        return cls(text, tuple(range(start, start + len(text))))
+
+    @classmethod
+    def made_up(cls, text: str) -> Excerpt:
+        return cls(text, (NOWHERE,) * len(text))
+
+    @classmethod
+    def decoded(cls, text: str, source: str, start: int, end: int) -> Excerpt:
+        """`text` is what another parser made of `source[start:end]`. Its words are found there one after another."""
+        offsets = [NOWHERE] * len(text)
+        for word in _UNESCAPED.finditer(text):
+            found = source.find(word[0], start, end)
+            if found >= 0:
+                start = found + len(word[0])
+                offsets[word.start() : word.end()] = range(found, start)
+        return cls(text, tuple(offsets))
+
+    @classmethod
+    def joined(cls, parts: Iterable[Excerpt]) -> Excerpt:
+        parts = list(parts)
+        return cls("".join(part.text for part in parts), tuple(chain.from_iterable(part.offsets for part in parts)))
+
+    @property
+    def start(self) -> int:
+        """The offset of the first character that the file holds."""
+        return next((offset for offset in self.offsets if offset != NOWHERE), NOWHERE)
+
+    def part(self, start: int, end: int | None = None) -> Excerpt:
+        return Excerpt(self.text[start:end], self.offsets[start:end])
+
+    def group(self, found: re.Match[str], name: int | str = 0) -> Excerpt:
+        """What a pattern's group matched in this text."""
+        return self.part(*found.span(name)) if found[name] else EMPTY
+
+    def all(self, pattern: re.Pattern[str]) -> Iterator[Excerpt]:
+        return (self.group(found) for found in pattern.finditer(self.text))
+
+    def replacing(self, pattern: re.Pattern[str], by: str | Callable[[re.Match[str]], Excerpt]) -> Excerpt:
+        parts, position = [], 0
+        for found in pattern.finditer(self.text):
+            parts += [self.part(position, found.start()), Excerpt.made_up(by) if isinstance(by, str) else by(found)]
+            position = found.end()
+        return Excerpt.joined([*parts, self.part(position)]) if parts else self
+
+
+EMPTY = Excerpt("", ())
+
+
+# A shell word with its quotes removed and its variables filled in. What only running it would tell is `UNKNOWN`.
+
+
+UNKNOWN = "\0"
+"""Stands in a value for any text. No text file holds it."""
+SCRIPT_FOLDER = "\1"
+"""Stands for the folder of the script itself."""
+
+Value = tuple[Excerpt, ...]
+"""An array's elements. A plain variable has one."""
+Variables = Mapping[str, Value]
+
+_LONGEST_VALUE = 10_000  # a few lines of `A=$A$A` would otherwise fill the memory
+_SOMETHING = Excerpt.made_up(UNKNOWN)
+_TOKEN = re.compile(
+    r"""
+    \\(?P<escaped>.)
+    | \$\{(?P<braced>(?:[^{}]|\{[^{}]*\})*)\}
+    | \$(?P<name>[A-Za-z_]\w*|[\d@*\#?$!])
+    | (?P<substitution>\$\(|`|\$\{)
+    | (?P<quote>["'])
+    | [^\\$`"']+ | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_BRACED = re.compile(r"(?P<name>\w+|[@*])(?:\[[@*]\])?(?P<operator>:?[-=+?]|%%?|\#\#?|//?)?(?P<operand>.*)", re.DOTALL)
+# As in "$(dirname "$0")" and $(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd).
+_OWN_FOLDER = re.compile(r"\$\([^.]{0,40}dirname[^.]{0,40}(?:\$\{?0|BASH_SOURCE)[^.]{0,60}\)")
+_FIELD = re.compile(r"\S+")
+_REFERENCE = re.compile(r"\$\{?(\w+)")
+
+
+def is_known(value: Excerpt) -> bool:
+    return UNKNOWN not in value.text
+
+
+def names_used_in(words: Sequence[Excerpt]) -> set[str]:
+    return {name for word in words for name in _REFERENCE.findall(word.text)}
+
+
+def fields_of(words: Sequence[Excerpt], variables: Variables) -> list[Excerpt]:
+    """The arguments that a program would get for these words."""
+    return [field for word in words for field in _Expansion(variables, splits=True).fields(word)]
+
+
+def value_of(word: Excerpt, variables: Variables) -> Excerpt:
+    """As on the right of an assignment, where a space parts nothing."""
+    return Excerpt.joined(_Expansion(variables, splits=False).fields(word))
+
+
+class _Expansion:
+    """The fields of one word, as they are gathered from left to right."""
+
+    def __init__(self, variables: Variables, *, splits: bool) -> None:
+        self._variables, self._splits = variables, splits
+        self._fields: list[list[Excerpt]] = [[]]
+        self._quote = ""
+
+    def fields(self, word: Excerpt) -> list[Excerpt]:
+        position = 0
+        while token := _TOKEN.match(word.text, position):
+            position = self._take(word, token)
+        fields = map(Excerpt.joined, self._fields)
+        return [field if len(field.text) <= _LONGEST_VALUE else _SOMETHING for field in fields if field.text]
+
+    def _take(self, word: Excerpt, token: re.Match[str]) -> int:
+        """Add what the token stands for, and say where the next begins."""
+        if token["quote"] and self._quote in ("", token["quote"]):
+            self._quote = "" if self._quote else token["quote"]
+        elif self._quote == "'":
+            self._add(word.part(token.start(), token.start() + 1))
+            return token.start() + 1
+        elif token["substitution"]:
+            return self._take_substitution(word, token.start())
+        elif token["name"]:
+            self._add_value(self._variables.get(token["name"], (_SOMETHING,)))
+        elif token["braced"] is not None:
+            self._add_value(_braced_value(word.group(token, "braced"), self._variables))
+        else:
+            self._add(word.group(token, "escaped" if token["escaped"] else 0))
+        return token.end()
+
+    def _take_substitution(self, word: Excerpt, start: int) -> int:
+        if own_folder := _OWN_FOLDER.match(word.text, start):
+            self._add(Excerpt.made_up(SCRIPT_FOLDER))
+            return own_folder.end()
+        self._add(_SOMETHING)
+        # What follows the substitution may still tell a program's name, as in $(conda info --base)/bin/pip.
+        return max(word.text.rfind(")"), word.text.rfind("`"), start) + 1
+
+    def _add(self, text: Excerpt) -> None:
+        self._fields[-1].append(text)
+
+    def _add_value(self, value: Value) -> None:
+        if self._splits and not self._quote:
+            value = tuple(field for element in value for field in element.all(_FIELD))
+        for number, element in enumerate(value):
+            if number and self._splits:
+                self._fields.append([])
+            elif number:
+                self._add(Excerpt.made_up(" "))
+            self._add(element)
+
+
+def _braced_value(inside: Excerpt, variables: Variables) -> Value:
+    """For `${NAME:-default}` and the like, a variable that the script has not set is taken to be unset."""
+    found = _BRACED.fullmatch(inside.text)
+    if found is None or (found["operand"] and not found["operator"]):
+        return (_SOMETHING,)
+    operator = (found["operator"] or "").removeprefix(":")
+    return _after_operator(variables.get(found["name"]), operator, value_of(inside.group(found, "operand"), variables))
+
+
+def _after_operator(value: Value | None, operator: str, operand: Excerpt) -> Value:
+    is_set = bool(Excerpt.joined(value or ()).text)
+    if operator in ("-", "=") and not is_set:
+        return (operand,)
+    if operator == "+":
+        return (operand,) if is_set else ()
+    if value is None:
+        return (_SOMETHING,)
+    if operator.startswith(("%", "#", "/")):
+        return tuple(_edited(element, operator, operand.text) for element in value)
+    return value
+
+
+def _edited(value: Excerpt, operator: str, operand: str) -> Excerpt:
+    if UNKNOWN in value.text + operand or operand.count("*") > 2:
+        return _SOMETHING
+    if operator.startswith("/"):
+        old, _, new = operand.partition("/")
+        is_plain = old and not set(old) & set("*?[#%")
+        return Excerpt.made_up(value.text.replace(old, new, -1 if operator == "//" else 1)) if is_plain else _SOMETHING
+    return _trimmed(value, operator, operand)
+
+
+def _trimmed(value: Excerpt, operator: str, pattern: str) -> Excerpt:
+    """Without the end (`%`) or the start (`#`) that matches: the shortest, or with a doubled operator the longest."""
+    size = len(value.text)
+    for length in reversed(range(size + 1)) if len(operator) == 2 else range(size + 1):
+        if operator[0] == "%" and fnmatchcase(value.text[size - length :], pattern):
+            return value.part(0, size - length)
+        if operator[0] == "#" and fnmatchcase(value.text[:length], pattern):
+            return value.part(length)
+    return value

@@ -1,0 +1,69 @@
+"""Small helpers for text: lists, counts and sizes in a sentence, and ISO 8601 dates."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+# Lists, counts and sizes, as a sentence has them.
+
+
+_IRREGULAR_PLURALS = {"is": "are", "was": "were", "has": "have", "goes": "go"}
+
+
+class _Several(str):
+    """Words joined by `and`, which take a plural verb."""
+
+
+def join_words(words: Iterable[object], conjunction: str = "and") -> str:
+    """Such as `a, b and c`. What is given twice is said once."""
+    texts = list(dict.fromkeys(map(str, words)))
+    if len(texts) < 2:
+        return "".join(texts)
+    joined = f"{', '.join(texts[:-1])} {conjunction} {texts[-1]}"
+    return _Several(joined) if conjunction == "and" else joined
+
+
+def with_verb(subject: str, singular: str) -> str:
+    """`a is`, or `a and b are` for a subject that `join_words` made of several."""
+    plural = _IRREGULAR_PLURALS.get(singular, singular.removesuffix("s"))
+    return f"{subject} {plural if isinstance(subject, _Several) else singular}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def format_size(size: int) -> str:
+    """In decimal units, as pip shows sizes."""
+    if size >= 10**9:
+        return f"{size / 10**9:.1f} GB"
+    if size >= 10**6:
+        return f"{size / 10**6:.1f} MB"
+    return f"{size / 10**3:.1f} kB"
+
+
+# ISO 8601 dates, as indexes and users write them.
+
+
+_FRACTION = re.compile(r"\.(\d+)")
+
+
+@lru_cache(maxsize=1024)
+def parse_moment(text: str) -> datetime.datetime | None:
+    """The moment that the text names, or None. A date alone is its midnight, and no zone means UTC."""
+    # Python 3.10 reads no "Z", and only fractions of three or six digits.
+    text = _FRACTION.sub(_as_microseconds, text.replace("Z", "+00:00"))
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=datetime.timezone.utc)
+    return moment
+
+
+def _as_microseconds(fraction: re.Match[str]) -> str:
+    return "." + fraction[1][:6].ljust(6, "0")
