@@ -46,24 +46,24 @@ class Tool(NamedTuple):
 
     def one_round(self, env: Mapping[str, str], scratch: Path) -> Iterator[Sample]:
         """A sample for each of the cases. The venvs are made beforehand, as pip and uv need them."""
-        cache, first, second = folders = [scratch / f"{self.name}-{part}" for part in ("cache", "first", "second")]
+        cache, first, second = directories = [scratch / f"{self.name}-{part}" for part in ("cache", "first", "second")]
         env = {**env, "ROCMPIN_CACHE_DIR": str(cache)}  # each link mode has its own
         try:
             for prefix in (first, second):
                 venv.create(prefix, symlinks=True)
             for prefix in (first, second, second):
                 os.sync()  # or this step pays for writing out the last one's files
-                disk, cpu = disk_used(folders), children_cpu()
+                disk, cpu = disk_used(directories), children_cpu()
                 seconds, peak = measure([*self.program, "--python", prefix / "bin/python", *self.arguments], env)
-                yield Sample(seconds, children_cpu() - cpu, peak, (disk_used(folders) - disk) / 1e6)
+                yield Sample(seconds, children_cpu() - cpu, peak, (disk_used(directories) - disk) / 1e6)
         finally:
-            for folder in folders:
-                shutil.rmtree(folder, ignore_errors=True)
+            for directory in directories:
+                shutil.rmtree(directory, ignore_errors=True)
 
 
-def disk_used(folders: Sequence[Path]) -> int:
+def disk_used(directories: Sequence[Path]) -> int:
     """As `du` counts it: a file with several links once."""
-    found = (path.lstat() for folder in folders for path in folder.rglob("*"))
+    found = (path.lstat() for directory in directories for path in directory.rglob("*"))
     return sum({status.st_ino: status.st_blocks * 512 for status in found}.values())
 
 

@@ -32,8 +32,8 @@ WORKLOADS = {"JAX": [], "JAX, flax, optax": ["flax", "optax"]}
 
 def compile_everything() -> None:
     """A checkout may have no bytecode, nor may the libraries that uv has put beside it. After pip, all have."""
-    for folder in (Path(rocmpin.__file__).parent, sysconfig.get_path("purelib")):
-        compileall.compile_dir(folder, quiet=2)
+    for directory in (Path(rocmpin.__file__).parent, sysconfig.get_path("purelib")):
+        compileall.compile_dir(directory, quiet=2)
 
 
 def children_cpu() -> float:
@@ -176,15 +176,15 @@ def repository(options: argparse.Namespace, scratch: Path) -> None:
     }
     suffixes = [".py"] * 5 + [".md", ".md", ".sh", ".yml", ".json"]
     others = {f"p{n // 500}/q{n // 10}/f{n}{suffixes[n % 10]}": "pip install a\n" * 300 for n in range(10_000)}
-    for folder, files in {"few": for_rocm, "many": {**for_rocm, **others}}.items():
+    for directory, files in {"few": for_rocm, "many": {**for_rocm, **others}}.items():
         for name, text in files.items():
-            (scratch / folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / folder / name).write_text(text)
+            (scratch / directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / directory / name).write_text(text)
     read_all = "import os, sys; [len(open(f'{d}/{n}').read()) for d, _, names in os.walk(sys.argv[1]) for n in names]"
     commands = {
-        f"{tool}, {folder} files": [*command, scratch / folder]
+        f"{tool}, {directory} files": [*command, scratch / directory]
         for tool, command in {"audit": [*ROCMPIN, "audit"], "reading": [sys.executable, "-c", read_all]}.items()
-        for folder in ("few", "many")
+        for directory in ("few", "many")
     }
     print("| command | time |\n|---|---|")
     for name, (seconds, _) in in_turn(commands, os.environ, options.runs * 3, lambda tool: None).items():

@@ -184,8 +184,8 @@ def warm_locks(
 
 
 def time_shape(options: argparse.Namespace, shape: Shape, size: int) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
+    with tempfile.TemporaryDirectory() as directory:
+        scratch = Path(directory)
         serving = argparse.Namespace(store=scratch / "store", round_trip=0, ranges_only=False)
         with replica(serving, scratch) as env:
             sources = publish(shape, size, serving.store, env["PIP_INDEX_URL"])
@@ -194,10 +194,10 @@ def time_shape(options: argparse.Namespace, shape: Shape, size: int) -> dict[str
 
 def time_boto3(options: argparse.Namespace) -> dict[str, float]:
     serving = argparse.Namespace(store=options.store, round_trip=0, ranges_only=False)
-    with tempfile.TemporaryDirectory() as folder, replica(serving, Path(folder)) as env:
+    with tempfile.TemporaryDirectory() as directory, replica(serving, Path(directory)) as env:
         for project in ("boto3", "botocore"):
             record_metadata(project, options.store)
-        return warm_locks(options, env, Path(folder), BOTO3, [])
+        return warm_locks(options, env, Path(directory), BOTO3, [])
 
 
 def print_row(*cells: str) -> None:

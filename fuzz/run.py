@@ -5,7 +5,7 @@
     python fuzz/run.py scripts -max_total_time=600
     python fuzz/run.py pages -max_total_time=600
 
-Other arguments go to libFuzzer. An input that gives a traceback is saved as `crash-*` in a temporary folder, which is
+Other arguments go to libFuzzer. An input that gives a traceback is saved as `crash-*` in a temporary directory, which is
 named at the start. Nothing here touches the network. Mend what it finds, and add the input to tests/test_bad_input.py.
 """
 
@@ -119,17 +119,17 @@ def surviving(target):
 
 def main():
     kind, *options = sys.argv[1:] or ["files"]
-    folder = Path(tempfile.mkdtemp(prefix="rocmpin-fuzz-"))
-    corpus = folder / "corpus"
+    directory = Path(tempfile.mkdtemp(prefix="rocmpin-fuzz-"))
+    corpus = directory / "corpus"
     corpus.mkdir()
     for number, seed in enumerate({"files": FILE_SEEDS, "scripts": SCRIPT_SEEDS, "pages": PAGE_SEEDS}[kind]):
         (corpus / f"seed-{number}").write_text(seed)
     if kind == "files":
         for sample in SAMPLES.iterdir():
             shutil.copy(sample, corpus)
-    print(f"Working in {folder}")
-    os.chdir(folder)
-    os.environ["ROCMPIN_CACHE_DIR"] = str(folder / "cache")
+    print(f"Working in {directory}")
+    os.chdir(directory)
+    os.environ["ROCMPIN_CACHE_DIR"] = str(directory / "cache")
     arguments = [sys.argv[0], str(corpus), f"-max_len={LONGEST_SAMPLE}", "-timeout=10", *options]
     atheris.Setup(arguments, surviving(parse if kind == "pages" else audit))
     atheris.Fuzz()

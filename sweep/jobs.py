@@ -1,4 +1,4 @@
-"""A small real job for each library. `python jobs.py NAME [FOLDER ...]` runs one, with the packages in those folders.
+"""A small real job for each library. `python jobs.py NAME [FOLDER ...]` runs one, with the packages in those directories.
 
 A job uses only what every release of its library since 2024 has, so that a failure is the pair's and not the job's.
 It is remembered by its source, so it imports what it needs itself and shares no helpers.
@@ -44,9 +44,9 @@ def train_and_checkpoint_a_layer() -> None:
     params = layer.init(jax.random.PRNGKey(0), x)
     state = train_state.TrainState.create(apply_fn=layer.apply, params=params, tx=optax.sgd(0.5))
     state = state.apply_gradients(grads=jax.grad(lambda p: layer.apply(p, x).sum())(params))
-    with tempfile.TemporaryDirectory() as folder:
-        checkpoints.save_checkpoint(folder, state.params, step=1)
-        assert checkpoints.restore_checkpoint(folder, params)["params"]["kernel"][0, 0] == 0.5
+    with tempfile.TemporaryDirectory() as directory:
+        checkpoints.save_checkpoint(directory, state.params, step=1)
+        assert checkpoints.restore_checkpoint(directory, params)["params"]["kernel"][0, 0] == 0.5
     module = nnx.Linear(2, 2, kernel_init=linen.initializers.ones, rngs=nnx.Rngs(0))
     assert nnx.jit(lambda m: m(x))(module)[0, 0] == 2
 
@@ -75,7 +75,7 @@ def save_and_restore() -> None:
     import jax.numpy as jnp
     import orbax.checkpoint as ocp
 
-    with tempfile.TemporaryDirectory() as folder, ocp.CheckpointManager(folder) as manager:
+    with tempfile.TemporaryDirectory() as directory, ocp.CheckpointManager(directory) as manager:
         manager.save(1, args=ocp.args.StandardSave({"w": jnp.arange(3.0)}))
         manager.wait_until_finished()
         assert manager.restore(1, args=ocp.args.StandardRestore({"w": jnp.zeros(3)}))["w"][2] == 2
@@ -189,7 +189,7 @@ def check_shapes() -> None:
 
 
 @job("jaxopt")
-def descend() -> None:
+def search_greedily() -> None:
     import jaxopt
 
     assert abs(jaxopt.GradientDescent(lambda x: (x - 2) ** 2, stepsize=0.4, maxiter=20).run(0.0).params - 2) < 0.01
@@ -406,8 +406,8 @@ def multiply_by_a_curvature() -> None:
 
 
 if __name__ == "__main__":
-    library, *folders = sys.argv[1:]
+    library, *directories = sys.argv[1:]
     # PYTHONPATH would put them before the standard library, which an installed backport must not hide.
-    for folder in folders:
-        site.addsitedir(folder)
+    for directory in directories:
+        site.addsitedir(directory)
     JOBS[library]()

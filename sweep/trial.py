@@ -56,9 +56,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Bench:
-    """Runs trials, and keeps their wheels and outcomes in a folder, so that an equal lock is never run twice."""
+    """Runs trials, and keeps their wheels and outcomes in a directory, so that an equal lock is never run twice."""
 
-    folder: Path
+    directory: Path
     python: str
     uv: str
     settings: rocmpin.Settings
@@ -79,7 +79,7 @@ class Bench:
     def _outcome(self, library: str, packages: list[rocmpin.Distribution]) -> Outcome:
         pins = {package.name: str(package.version) for package in packages}
         identity = [inspect.getsource(jobs.JOBS[library]), self.settings.python_version, sorted(pins.items())]
-        record = self.folder / "outcomes" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()}.json"
+        record = self.directory / "outcomes" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()}.json"
         if record.exists():
             return Outcome(**json.loads(record.read_text()))
         outcome = Outcome(library, pins, *self._run_job(library, [self._installed(package) for package in packages]))
@@ -90,8 +90,8 @@ class Bench:
         return outcome
 
     def _installed(self, package: rocmpin.Distribution) -> Path:
-        """Each wheel has a folder of its own, so that its bytecode serves every environment that it is part of."""
-        home = self.folder / f"python{self.settings.python_version}" / f"{package.name}-{package.version}"
+        """Each wheel has a directory of its own, so that its bytecode serves every environment that it is part of."""
+        home = self.directory / f"python{self.settings.python_version}" / f"{package.name}-{package.version}"
         if not home.exists():
             draft = home.with_name(f"{home.name}.part")
             wheel = f"{package.name} @ {package.url} --hash=sha256:{package.sha256}"

@@ -32,7 +32,7 @@ class InputError(UsageError):
 
 
 class NoDependencies(InputError):
-    """A file is sound, and is no list of packages. A search passes over it."""
+    """A file is sound, and is no list of packages. A search skips it."""
 
 
 class SeveralForRocm(InputError):
@@ -48,7 +48,7 @@ class NoSuchExtra(InputError):
 
 
 class NetworkError(RocmpinError):
-    """An address did not give what it should. Never a way to say that a project is absent."""
+    """A URL did not give what it should. Never a way to say that a project is absent."""
 
     def __init__(self, address: str, cause: str, *, hint: str = "") -> None:
         super().__init__(f"{address}: {cause}", hint=hint)

@@ -325,7 +325,7 @@ def this_boot() -> str:
 
 
 LAYOUT = "v1"
-"""The folder under the root that holds the sections. A change to what they hold gets a new one."""
+"""The directory under the root that holds the sections. A change to what they hold gets a new one."""
 
 
 def cache_root() -> Path:
@@ -363,8 +363,8 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def is_folder(path: Path) -> bool:
-    """A link to a folder is not one: it moves as a file does."""
+def is_directory(path: Path) -> bool:
+    """A link to a directory is not one: it moves as a file does."""
     return path.is_dir() and not path.is_symlink()
 
 

@@ -1,4 +1,4 @@
-"""The hashes that are stated for a file: by a requirement, a lock, an address or an index."""
+"""The hashes that are stated for a file: by a requirement, a lock, a URL or an index."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Hash(NamedTuple):
 
     @classmethod
     def of(cls, algorithm: str, digest: str) -> Hash:
-        """Raises `ValueError`: a hash that cannot be checked must not be passed over."""
+        """Raises `ValueError`: a hash that cannot be checked must not be skipped."""
         if algorithm not in _DIGITS:
             raise ValueError(f"{algorithm!r} is not a hash that rocmpin can check; use sha256")
         if len(digest) != _DIGITS[algorithm] or not _HEXADECIMAL.fullmatch(digest):
@@ -56,7 +56,7 @@ class Hashes(NamedTuple):
         return cls(tuple(frozenset([one]) for one in hashes))
 
     @classmethod
-    def in_address(cls, url: str | None) -> Hashes:
+    def in_url(cls, url: str | None) -> Hashes:
         """Those of a fragment such as `#sha256=...`. Raises `ValueError`."""
         fragment = (url or "").partition("#")[2]
         return cls.all_of(Hash.of(*found) for found in _IN_FRAGMENT.findall(fragment)) if fragment else NO_HASHES

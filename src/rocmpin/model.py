@@ -23,7 +23,7 @@ from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.target import Target
 
 MAIN_INDEX = "default"
-"""Stands for the address of whichever index pip would use."""
+"""Stands for the URL of whichever index pip would use."""
 
 ANY_VERSION = SpecifierSet()
 _FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
@@ -63,7 +63,7 @@ def is_commit(revision: str) -> bool:
 
 
 class TreeKind(Enum):
-    FOLDER = "a folder"
+    DIRECTORY = "a folder"
     EDITABLE = "an editable folder"
     MEMBER = "a part of the project"
     CHECKOUT = "a checkout"
@@ -73,8 +73,8 @@ class SourceTree(NamedTuple):
     """Source code that is in no file, and so has no hash and is on no index."""
 
     kind: TreeKind
-    address: str
-    """A `file:` address, or `git+...` and the like."""
+    base_url: str
+    """A `file:` URL, or `git+...` and the like, with no revision or subdirectory."""
     revision: str | None = None
     subdirectory: str | None = None
     commit: str | None = None
@@ -88,33 +88,33 @@ class SourceTree(NamedTuple):
 
     @classmethod
     def at(cls, url: str) -> SourceTree | None:
-        """The tree that an address in pip's syntax names. None if it names a file."""
+        """The tree that a URL in pip's syntax names. None if it names a file."""
         if url.startswith(_CHECKOUTS):
             return cls.in_repository(url)
-        address, _, fragment = url.partition("#")
-        if not address.startswith("file:") or address.endswith(_ARCHIVES):
+        base_url, _, fragment = url.partition("#")
+        if not base_url.startswith("file:") or base_url.endswith(_ARCHIVES):
             return None
-        return cls(TreeKind.FOLDER, address.rstrip("/"), subdirectory=_parameter(fragment, "subdirectory"))
+        return cls(TreeKind.DIRECTORY, base_url.rstrip("/"), subdirectory=_parameter(fragment, "subdirectory"))
 
     @classmethod
     def in_repository(cls, url: str) -> SourceTree:
         """Read pip's `git+URL@REVISION#subdirectory=PATH`, or the `git+URL?rev=REVISION#COMMIT` of uv's locks."""
-        address, _, fragment = url.partition("#")
-        address, _, query = address.partition("?")
+        base_url, _, fragment = url.partition("#")
+        base_url, _, query = base_url.partition("?")
         revision = _parameter(query, "rev", "tag", "branch")
         # An @ before the path ends a login.
-        if found := re.fullmatch(r"([^/]*//[^/]*/.*)@([^@]+)", address):
-            address, revision = found[1], unquote(found[2])
+        if found := re.fullmatch(r"([^/]*//[^/]*/.*)@([^@]+)", base_url):
+            base_url, revision = found[1], unquote(found[2])
         commits = [text for text in (fragment, revision) if text and is_commit(text)]
         subdirectory = _parameter(f"{query}&{fragment}", "subdirectory")
         lfs = _parameter(f"{query}&{fragment}", "lfs") == "true"
-        return cls(TreeKind.CHECKOUT, address, revision, subdirectory, commits[0] if commits else None, lfs=lfs)
+        return cls(TreeKind.CHECKOUT, base_url, revision, subdirectory, commits[0] if commits else None, lfs=lfs)
 
     @property
     def url(self) -> str:
         """In pip's syntax, and as exact as is known. `lfs` is uv's addition, which pip ignores."""
         revision = self.commit or self.revision
-        url = f"{self.address}@{revision}" if revision else self.address
+        url = f"{self.base_url}@{revision}" if revision else self.base_url
         options = {"subdirectory": self.subdirectory, "lfs": self.lfs and "true"}
         fragment = "&".join(f"{key}={value}" for key, value in options.items() if value)
         return f"{url}#{fragment}" if fragment else url
@@ -127,10 +127,10 @@ class SourceTree(NamedTuple):
     @property
     def place(self) -> tuple[str, str]:
         """What two spellings of one project share, whatever the revision."""
-        address = self.address.rstrip("/")
+        base_url = self.base_url.rstrip("/")
         if self.kind is TreeKind.CHECKOUT:
-            address = address.removesuffix(".git")
-        return unquote(address), self.subdirectory or ""
+            base_url = base_url.removesuffix(".git")
+        return unquote(base_url), self.subdirectory or ""
 
     def is_met_by(self, other: SourceTree) -> bool:
         if self.place != other.place or (self.lfs and not other.lfs):
@@ -165,7 +165,7 @@ class Requirement:
     url: str | None = None
     marker: Marker | None = None
     hashes: Hashes = NO_HASHES
-    """Those written beside it. `all_hashes` adds the ones in its address."""
+    """Those written beside it. `all_hashes` adds the ones in its URL."""
     index: str | None = None
     wheels: tuple[str, ...] = ()
     variant: str | None = None
@@ -174,9 +174,9 @@ class Requirement:
     """The packages that pulled it in; empty if it was asked for."""
     location: Location | None = None
     tree: SourceTree | None = None
-    """If it has one, `url` is the tree's address."""
+    """If it has one, `url` is the tree's URL."""
     is_archive: bool = False
-    """Its lock says that it was given by its address, and not found on an index."""
+    """Its lock says that it was given by its URL, and not found on an index."""
     groups: frozenset[str] = frozenset()
     """Of a workspace's member, the dependency groups that are wanted."""
     declared_by: str | None = None
@@ -190,7 +190,7 @@ class Requirement:
             raise InvalidRequirement(f"it has a number of more than the limit of {MOST_DIGITS} digits")
         parsed = Pep508(text)
         try:
-            Hashes.in_address(parsed.url)
+            Hashes.in_url(parsed.url)
         except ValueError as error:
             raise InvalidRequirement(str(error)) from None
         extras = frozenset(map(normalize, parsed.extras))
@@ -202,11 +202,11 @@ class Requirement:
         return Requirement(name, SpecifierSet(f"=={version}") if version else ANY_VERSION)
 
     def at(self, url: str | None) -> Requirement:
-        """With this address, be it a file's or a tree's."""
+        """With this URL, be it a file's or a tree's."""
         if url is None:
             return self
         tree = SourceTree.at(url)
-        return replace(self, url=tree.address if tree else url, tree=tree)
+        return replace(self, url=tree.base_url if tree else url, tree=tree)
 
     @property
     def pin(self) -> Version | None:
@@ -227,13 +227,13 @@ class Requirement:
 
     @property
     def all_hashes(self) -> Hashes:
-        return self.hashes & Hashes.in_address(self.url) if self.url else self.hashes
+        return self.hashes & Hashes.in_url(self.url) if self.url else self.hashes
 
     def allows(self, version: Version) -> bool:
         return not self.specifier or self.specifier.contains(version, prereleases=True)
 
     def is_met_by(self, dist: Distribution) -> bool:
-        """By its address if it has one, else by its version. The name is not compared: Triton has three."""
+        """By its URL if it has one, else by its version. The name is not compared: Triton has three."""
         if self.tree:
             return dist.tree is not None and self.tree.is_met_by(dist.tree)
         if self.url:
@@ -337,10 +337,10 @@ class Distribution:
     """Chosen among several indexes by a requirement that does not say which build it wants."""
     location: Location | None = None
     tree: SourceTree | None = None
-    """The folder or the checkout that it is built from."""
+    """The directory or the checkout that it is built from."""
 
     def needs(self, target: Target) -> list[Requirement]:
-        """Its dependencies on the target. Malformed ones, which only old installs have, are passed over."""
+        """Its dependencies on the target. Malformed ones, which only old installs have, are skipped."""
         requirements = []
         for text in self.requires:
             with contextlib.suppress(InvalidRequirement):
@@ -470,7 +470,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
 
 # Which indexes a package may come from, and in what order they are asked.
 # pip pools all its indexes. uv, Poetry, PDM, pixi and Pipenv each have a way of their own, and all come down to a
-# `Routing`. An index is an address, or `MAIN_INDEX`.
+# `Routing`. An index is a URL, or `MAIN_INDEX`.
 
 
 Tier = tuple[str, ...]

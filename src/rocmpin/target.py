@@ -187,7 +187,7 @@ def _is_within(version: str, specifier: str) -> bool:
     try:
         return SpecifierSet(specifier).contains(version, prereleases=True)
     except ValueError:
-        return True  # pip too passes over a specifier that it cannot read
+        return True  # pip too skips a specifier that it cannot read
 
 
 # Which platform a file's name, a heading or a shell's condition speaks of.

@@ -16,14 +16,14 @@ from packaging.version import Version
 from rocmpin.errors import UsageError
 from rocmpin.model import normalize
 
-# What can be read from an address or a file name without asking anyone.
+# What can be read from a URL or a file name without asking anyone.
 
 
 SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tar")
 # Up to the last @ before the path. The second form is a password with spaces in it, which pip accepts.
 _USERINFO = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:[^/\n@]{0,200}(?<! ))@")
 _VARIABLE_LOGIN = re.compile(r"(?:[^:@]*:)?(?:\$\{[A-Z0-9_]+\})+:?@")
-# What follows is for mistyped addresses, so it is not compiled until there is an @ to look at.
+# What follows is for mistyped URLs, so it is not compiled until there is an @ to look at.
 _HOST = r"(?=[\w\[$])(?!sha256:)"
 _MISTYPED_LOGINS = (
     # A password with a slash in it, as against a port and a path.
@@ -49,7 +49,7 @@ _PROJECT = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 
 
 class MissingScheme(UsageError):
-    """What would be taken for a path is an address with a password, which must not be shown as a path would be."""
+    """What would be taken for a path is a URL with a password, which must not be shown as a path would be."""
 
 
 def without_login(url: str) -> str:
@@ -58,7 +58,7 @@ def without_login(url: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """Drop the user and password from every address in the text, unless they hold no secret.
+    """Drop the user and password from every URL in the text, unless they hold no secret.
 
     A token that `with_variables` has found in a path is replaced by its variable.
     """
@@ -74,7 +74,7 @@ def _is_public(login: re.Match[str]) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """As `without_credentials`, for mistyped addresses and all tokens too: for what is shown, not fetched."""
+    """As `without_credentials`, for mistyped URLs and all tokens too: for what is shown, not fetched."""
     text = without_credentials(_without_mistyped_logins(text) if "@" in text else text)
     if "/simple" in text:
         text = re.sub(_SIMPLE_INDEX, lambda index: _masked(index[0]), text)
@@ -152,12 +152,12 @@ def _without_mistyped_logins(text: str) -> str:
 
 
 def is_url(text: str) -> bool:
-    """A variable may hold the whole of an address, or its start."""
+    """A variable may hold the whole of a URL, or its start."""
     return _SCHEME.match(expand(text) if VARIABLE.match(text) else text) is not None
 
 
 def as_url(text: str, base: Path | None = None) -> str:
-    """An address as it is, or a path as a `file:` address."""
+    """A URL as it is, or a path as a `file:` URL."""
     if is_url(text):
         return text if text.isprintable() else "".join(map(_quote_if_unprintable, text))
     path = (base or Path()) / os.path.expanduser(text)
@@ -174,14 +174,14 @@ def _quote_if_unprintable(character: str) -> str:
 
 
 def local_path(url: str) -> Path | None:
-    """The path of a `file:` address, or None for any other."""
+    """The path of a `file:` URL, or None for any other."""
     if not url.startswith("file:"):
         return None
     return Path(unquote(re.sub(r"^file:(//(localhost)?)?", "", url.partition("#")[0]), errors="surrogateescape"))
 
 
 def split_hash(url: str) -> tuple[str, str | None]:
-    """The address without its fragment, and the SHA-256 that the fragment gave."""
+    """The URL without its fragment, and the SHA-256 that the fragment gave."""
     found = _SHA256_FRAGMENT.search(url)
     return url.partition("#")[0], found[1].lower() if found else None
 
@@ -225,7 +225,7 @@ def _parse_release(name: str, version: str) -> tuple[str, Version] | None:
         return None
 
 
-# `${NAME}` in an address. It usually stands for a token, so only a request ever sees its value.
+# `${NAME}` in a URL. It usually stands for a token, so only a request ever sees its value.
 
 
 VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
@@ -261,26 +261,26 @@ def expand(text: str) -> str:
     return VARIABLE.sub(lambda found: _value_of(found[1]) or found[0], text)
 
 
-def expand_address(address: str) -> str:
+def expand_url(url: str) -> str:
     """As `expand`. A project's name may have been added to a variable whose value ends with a slash already."""
-    first = VARIABLE.match(address)
+    first = VARIABLE.match(url)
     if first and expand(first[0]).endswith("/"):
-        address = first[0] + address[first.end() :].removeprefix("/")
-    return expand(address)
+        url = first[0] + url[first.end() :].removeprefix("/")
+    return expand(url)
 
 
 def unset_variables(text: str) -> list[str]:
     return [name for name in dict.fromkeys(VARIABLE.findall(text)) if not _value_of(name)]
 
 
-def as_literal(address: str) -> str:
-    """The same address to a server, with nothing in it that rocmpin, pip or uv would expand."""
-    return address.replace("${", "$%7B")
+def as_literal(url: str) -> str:
+    """The same URL to a server, with nothing in it that rocmpin, pip or uv would expand."""
+    return url.replace("${", "$%7B")
 
 
-def conceal(text: str, address: str) -> str:
-    """Put the address's variables back wherever the text has their values."""
-    names = {_value_of(name): name for name in _secret_names(address) if _value_of(name)}
+def conceal(text: str, url: str) -> str:
+    """Put the URL's variables back wherever the text has their values."""
+    names = {_value_of(name): name for name in _secret_names(url) if _value_of(name)}
     if not names:
         return text
     values = sorted(names, key=len, reverse=True)
@@ -293,9 +293,9 @@ def conceal(text: str, address: str) -> str:
     return re.sub(pattern, variable_for, text)
 
 
-def _secret_names(address: str) -> list[str]:
-    """The name beside a password is no secret, and may well be a folder's name too."""
-    return VARIABLE.findall(_USER_NAME.sub("", address))
+def _secret_names(url: str) -> list[str]:
+    """The name beside a password is no secret, and may well be a directory's name too."""
+    return VARIABLE.findall(_USER_NAME.sub("", url))
 
 
 def _pattern_of(value: str) -> str:
@@ -309,25 +309,25 @@ def _pattern_of_character(character: str) -> str:
     return f"(?:{re.escape(character)}|(?i:{encoded}))"
 
 
-# Addresses as the debug log shows them. People attach that log to public bug reports.
+# URLs as the debug log shows them. People attach that log to public bug reports.
 
 
 _MASK = "****"
 # Not compiled here: every run imports this module, and few write the log.
-_ADDRESS = r"(?P<site>[^/]*//[^/?#]*)?(?P<path>[^?#]*)(?P<query>\?)?"
+_URL = r"(?P<site>[^/]*//[^/?#]*)?(?P<path>[^?#]*)(?P<query>\?)?"
 _LIKE_A_TOKEN = r"[A-Za-z0-9]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SECRET_NAME = r"(?i)TOKEN|SECRET|PASS|KEY|AUTH|CREDENTIAL"
 _SHORTEST_SECRET = 6
 
 
 class Redacted:
-    """An address with no login, no query and no token in its path. The work is done only if the line is written."""
+    """A URL with no login, no query and no token in its path. The work is done only if the line is written."""
 
     def __init__(self, url: str) -> None:
         self._url = url
 
     def __str__(self) -> str:
-        parts = re.match(_ADDRESS, without_credentials(self._url))
+        parts = re.match(_URL, without_credentials(self._url))
         assert parts  # every part of the pattern is optional
         query = f"?{_MASK}" if parts["query"] else ""
         return (parts["site"] or "") + _without_tokens(parts["path"]) + query

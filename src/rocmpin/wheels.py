@@ -81,7 +81,7 @@ def open_wheel(source: Path | IO[bytes]) -> Iterator[ZipFile]:
 
 
 def read_dist_info(archive: ZipFile, filename: str) -> bytes:
-    """A file of the wheel's own .dist-info folder. Those of packages that it vendors lie deeper."""
+    """A file of the wheel's own .dist-info directory. Those of packages that it vendors lie deeper."""
     members = [
         member
         for member in archive.infolist()

@@ -49,7 +49,7 @@ def test_the_advice_beside_vllm_names_its_own_torch(rocmpin):
     assert {finding["fix"] for finding in result.json["findings"] if finding["severity"] == "error"} == {advice}
 
 
-def test_the_advice_replaces_the_address_of_a_wheel_for_another_python(rocmpin):
+def test_the_advice_replaces_the_url_of_a_wheel_for_another_python(rocmpin):
     wheel = f"{PT}/rocm6.2/torch-2.5.1%2Brocm6.2-cp310-cp310-linux_x86_64.whl"
     result, _ = audited(rocmpin, Case((), "6.2", "3.12", ""), [f"--extra-index-url {PT}/rocm6.2", wheel])
     assert result.finding("python-unsupported")["fix"].startswith("use torch==2.5.1+rocm6.2 ")

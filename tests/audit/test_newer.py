@@ -46,7 +46,7 @@ LATER = [
 
 
 @pytest.mark.parametrize("case", LATER, ids=" ".join)
-def test_releases_labels_and_folders_later_than_any_row(rocmpin, case):
+def test_releases_labels_and_directories_later_than_any_row(rocmpin, case):
     rocm, *lines = case
     result = audit(rocmpin, lines, f"--rocm {rocm}")
     assert result.rules("error") == set(), result.out
@@ -106,7 +106,7 @@ def test_a_matrix_cut_back_to_an_earlier_date_calls_no_later_build_absent(tmp_pa
     assert {MATRIX.part(build.name) for build in later} >= {Part.CORE, Part.PLUGIN, Part.TRITON, Part.EXTENSION}
 
     selection = Selection(Target(rocm=Release(rocm), python=Release((3, 12))))
-    auditor = Auditor(old, selection, Waivers(), lambda address, is_labelled: address == MAIN_INDEX)
+    auditor = Auditor(old, selection, Waivers(), lambda url, is_labelled: url == MAIN_INDEX)
     called_absent = []
     for build in later:
         text = f"{option_for(build)}\n{build.name}=={build.version}\n"
@@ -121,6 +121,6 @@ def option_for(build):
     if origin.source.is_main:
         return f"--extra-index-url {PT}/cpu"
     if origin.source.kind == "listing":
-        return f"--find-links {origin.address}"
-    # Triton's files are in every folder of PyTorch's index.
-    return f"--extra-index-url {origin.address}{'rocm6.2.4' if origin.lacks_folder else ''}"
+        return f"--find-links {origin.url}"
+    # Triton's files are in every directory of PyTorch's index.
+    return f"--extra-index-url {origin.url}{'rocm6.2.4' if origin.lacks_directory else ''}"

@@ -1,4 +1,4 @@
-"""`audit` on a folder, and the pre-commit hook."""
+"""`audit` on a directory, and the pre-commit hook."""
 
 import json
 import re
@@ -85,7 +85,7 @@ def test_a_fix_with_no_rocm_to_aim_for_says_so(rocmpin):
     assert "say which ROCm to aim for" in rocmpin("audit . --fix").out
 
 
-def test_a_files_content_outweighs_its_folders_name_and_a_gpus_name_says_rocm(rocmpin):
+def test_a_files_content_outweighs_its_directories_name_and_a_gpus_name_says_rocm(rocmpin):
     files = {"cpu_offload/requirements.txt": BAD, "procmon/requirements.txt": "torch\n"}
     files["Dockerfile.mi300x"] = "FROM ubuntu\nRUN pip install torch\n"
     faults = ["cuda-build Dockerfile.mi300x:2", "triton-hip-major cpu_offload/requirements.txt:2"]
@@ -116,7 +116,7 @@ def test_a_repository_with_nothing_for_rocm_is_unknown_and_told_what_to_run(rocm
 
 def test_ignored_files_and_environments_are_skipped(rocmpin, tmp_path):
     skipped = ["build", "src/old", "src/local", "env", "node_modules/x"]
-    files = {f"{folder}/requirements.txt": BAD for folder in [*skipped, "src/build"]}
+    files = {f"{directory}/requirements.txt": BAD for directory in [*skipped, "src/build"]}
     files |= {".gitignore": "build/\n\\\n", "src/.gitignore": "/old\n!build/\n", ".git/info/exclude": "local\n"}
     files["env/pyvenv.cfg"] = ""
     Path("loop").symlink_to(".")
@@ -125,10 +125,10 @@ def test_ignored_files_and_environments_are_skipped(rocmpin, tmp_path):
 
 
 @pytest.mark.parametrize("folder", ["repo", "repo/docker", "{here}/repo"])
-def test_paths_are_from_the_top_of_the_repository(rocmpin, folder):
+def test_paths_are_from_the_top_of_the_repository(rocmpin, directory):
     write(Path("repo/.git/HEAD"), "")
     write(Path("repo/docker/requirements.txt"), BAD)
-    command = f"audit {folder.format(here=Path.cwd())} {TARGET}"
+    command = f"audit {directory.format(here=Path.cwd())} {TARGET}"
     assert rocmpin(f"{command} --format json").json["findings"][0]["file"] == "docker/requirements.txt"
     assert rocmpin(f"{command} --diff").out.startswith("--- a/docker/requirements.txt\n+++ b/docker/requirements.txt\n")
 

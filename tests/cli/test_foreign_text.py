@@ -25,7 +25,7 @@ BROKEN = "torch==2.3.1+rocm5.7\n"
         "http://me:s3cret#s3cret@127.0.0.1:9/simple",
         f"http://me:{'s3cret' * 99}@127.0.0.1:9/simple",
     ],
-    ids=lambda address: address[:24],
+    ids=lambda url: url[:24],
 )
 @pytest.mark.parametrize(
     "line",
@@ -42,9 +42,9 @@ BROKEN = "torch==2.3.1+rocm5.7\n"
         "{}",
     ],
 )
-def test_errors_print_no_password(rocmpin, monkeypatch, line, address):
+def test_errors_print_no_password(rocmpin, monkeypatch, line, url):
     monkeypatch.setenv("ROCMPIN_RETRIES", "0")
-    result = rocmpin(line.format(address))
+    result = rocmpin(line.format(url))
     assert (result.status in (2, 3), "s3cret" in result.out + result.err) == (True, False), result.err
 
 
@@ -84,9 +84,9 @@ def test_a_name_that_is_not_utf_8_in_an_audit(rocmpin, format):
 
 
 def test_a_name_that_is_not_utf_8_in_a_lock(rocmpin, index):
-    file, folder = wheel("a", "1"), Path(os.fsdecode(b"w\xff"))
-    name = write(folder / "r.txt", "-f .\na\n")
-    (folder / file.filename).write_bytes(file.data)
+    file, directory = wheel("a", "1"), Path(os.fsdecode(b"w\xff"))
+    name = write(directory / "r.txt", "-f .\na\n")
+    (directory / file.filename).write_bytes(file.data)
     for output in ("pylock.toml", "lock.json", "lock.txt"):
         assert rocmpin("lock -o", output, "-r", name).status == 0
     assert tomli.loads(Path("pylock.toml").read_text())["packages"][0]["name"] == "a"

@@ -113,10 +113,10 @@ def test_an_install_that_needs_no_variable_ends_with_what_it_installed(rocmpin, 
 def test_a_refused_library_is_held_against_the_jax_that_would_be_taken(
     rocmpin, replica, tmp_path, name, version, target, cited
 ):
-    folder = wheel(name, version, ["jax"]).save(tmp_path / "wheels").parent
+    directory = wheel(name, version, ["jax"]).save(tmp_path / "wheels").parent
     assert rocmpin(f"lock jax {target} --format json").versions["jax"] == cited
     for beside in ("", "jax"):
-        refusal = rocmpin(f"lock {name}=={version} {beside} {target} --find-links", folder).err
+        refusal = rocmpin(f"lock {name}=={version} {beside} {target} --find-links", directory).err
         assert f", not jax {cited}: " in refusal
 
 

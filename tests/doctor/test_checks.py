@@ -1,4 +1,4 @@
-"""The order of `doctor`'s findings, the devices, and the ways in which a ROCm can be spread over folders."""
+"""The order of `doctor`'s findings, the devices, and the ways in which a ROCm can be spread over directories."""
 
 import errno
 import os

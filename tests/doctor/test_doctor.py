@@ -28,7 +28,7 @@ def install_jax(env, version="0.4.35", family="60", needed=(HIP6, "librocblas.so
 
 @pytest.fixture
 def cluster(sysroot, env):
-    """ROCm 6.0.0 in a module's folder, whose variables are not set, and the 0.4.35 set."""
+    """ROCm 6.0.0 in a module's directory, whose variables are not set, and the 0.4.35 set."""
     install_jax(env)
     return rocm_tree(sysroot / "opt/rocm-6.0.0", "6.0.0", [HIP6, "librocblas.so.4", *OPENED_LATER])
 

@@ -13,7 +13,7 @@ COMMIT, SHA256 = "a" * 40, "b" * 64
 @pytest.mark.parametrize(
     "tree",
     [
-        SourceTree(TreeKind.FOLDER, "file:///src/demo", subdirectory="python"),
+        SourceTree(TreeKind.DIRECTORY, "file:///src/demo", subdirectory="python"),
         SourceTree(TreeKind.EDITABLE, "file:///src/demo"),
         SourceTree(TreeKind.EDITABLE, "file:sub"),
         SourceTree(TreeKind.CHECKOUT, "git+ssh://alice@git.example/demo", commit=COMMIT),

@@ -22,9 +22,9 @@ DAMAGE = {
 
 @pytest.fixture
 def tool(tmp_path, index):
-    folder = project(tmp_path / "tool", "tool")
-    write(folder / "src/other.py", "VALUE = 5")
-    return folder
+    directory = project(tmp_path / "tool", "tool")
+    write(directory / "src/other.py", "VALUE = 5")
+    return directory
 
 
 def cached_checkout(tmp_path):
@@ -34,20 +34,20 @@ def cached_checkout(tmp_path):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_checkout_is_cloned_again(rocmpin, tool, env, tmp_path, damage):
-    address = f"git+{tool.as_uri()}@{commit(tool)}"
-    assert rocmpin("lock", address).status == 0
-    assert "Cloning" not in rocmpin("lock", address).err
+    url = f"git+{tool.as_uri()}@{commit(tool)}"
+    assert rocmpin("lock", url).status == 0
+    assert "Cloning" not in rocmpin("lock", url).err
     DAMAGE[damage](cached_checkout(tmp_path))
-    outcome = rocmpin("install", address)
+    outcome = rocmpin("install", url)
     assert (outcome.status, "Cloning" in outcome.err, env.evaluate("other.VALUE", "other")) == (0, True, "5")
 
 
 def test_a_build_leaves_the_cached_checkout_as_it_was(rocmpin, tool, env, tmp_path):
     write(tool / "backend.py", f"open('litter', 'w')\n{(tool / 'backend.py').read_text()}")
-    address = f"git+{tool.as_uri()}@{commit(tool)}"
-    assert rocmpin("install", address).status == 0
+    url = f"git+{tool.as_uri()}@{commit(tool)}"
+    assert rocmpin("install", url).status == 0
     assert not (cached_checkout(tmp_path) / "litter").exists()
-    assert "Cloning" not in rocmpin("lock", address).err
+    assert "Cloning" not in rocmpin("lock", url).err
 
 
 @pytest.fixture
@@ -96,10 +96,12 @@ def test_git_leaves_no_token_in_the_cache(rocmpin, tool, env, monkeypatch, tmp_p
     git(tool, "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", "../part", "part")
     commit(tool)
     server = Server()
-    for folder in (tool, part):  # git's "dumb" protocol needs only a repository's files
-        git(folder, "update-server-info")
-        for path in filter(Path.is_file, (folder / ".git").rglob("*")):
-            server.routes[f"/{TOKEN}/{folder.name}/{path.relative_to(folder / '.git')}"] = Reply(path.read_bytes())
+    for directory in (tool, part):  # git's "dumb" protocol needs only a repository's files
+        git(directory, "update-server-info")
+        for path in filter(Path.is_file, (directory / ".git").rglob("*")):
+            server.routes[f"/{TOKEN}/{directory.name}/{path.relative_to(directory / '.git')}"] = Reply(
+                path.read_bytes()
+            )
     monkeypatch.setenv("TOKEN", TOKEN)
     outcomes = [rocmpin(f"{line} git+{server.url}/{written}/tool -vv") for line in ("lock -o lock.txt", "install")]
     server.close()

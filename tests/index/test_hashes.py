@@ -15,7 +15,7 @@ ALTERED = wheel("a", "1", files={"a.py": "altered"})
 
 
 def alter_the_cache(section):
-    (path,) = Cache().folder(section).rglob("*.whl")
+    (path,) = Cache().directory(section).rglob("*.whl")
     path.write_bytes(ALTERED.data)
 
 

@@ -60,8 +60,8 @@ def require_logins(server, monkeypatch, logins):
 
     def reply_to(path):
         sent = server.hits(path)[-1]["Authorization"]
-        for folder, login in logins.items():
-            if path.startswith(folder) and sent != "Basic " + base64.b64encode(login.encode()).decode():
+        for directory, login in logins.items():
+            if path.startswith(directory) and sent != "Basic " + base64.b64encode(login.encode()).decode():
                 return Reply(status=401)
         return serve(path)
 
@@ -108,16 +108,16 @@ def test_all_releases_means_pre(both, index):
 
 
 def test_only_find_links_starts_from_the_file(both, index):
-    for folder, file in (("w", A1), ("sub/w", A2), ("only", B1)):
-        Path(folder).mkdir(parents=True)
-        Path(folder, file.filename).write_bytes(file.data)
+    for directory, file in (("w", A1), ("sub/w", A2), ("only", B1)):
+        Path(directory).mkdir(parents=True)
+        Path(directory, file.filename).write_bytes(file.data)
     write(Path("sub/links.txt"), "-f w\n-f only\na\nb\n")
     write(Path("sub/path.txt"), f"./w/{A1.filename}\n")
     assert both("-r", "sub/links.txt") == {"a": "2", "b": "1"}
     assert both("-r", "sub/path.txt") == {"a": "1"}
 
 
-def test_files_may_be_addresses(both, rocmpin, index, monkeypatch):
+def test_files_may_be_urls(both, rocmpin, index, monkeypatch):
     index.add(A1, A2, B1)
     index.routes |= {"/c.txt": Reply(b"a<2\n"), "/sub/r.txt": Reply(b"-c ../c.txt\na\n")}
     write(Path("r.txt"), f"-r {index.url}/sub/r.txt\nb\n")
@@ -223,7 +223,7 @@ def test_lock_reads_the_active_environments_settings(rocmpin, other, monkeypatch
 )
 def test_no_proxy(monkeypatch, exempt, host, is_direct):
     monkeypatch.setenv("NO_PROXY", exempt)
-    assert (Proxies(PipConfig({})).for_address(urlsplit(f"http://{host}/")) is None) == is_direct
+    assert (Proxies(PipConfig({})).for_url(urlsplit(f"http://{host}/")) is None) == is_direct
 
 
 def test_networks_in_no_proxy(both, index, monkeypatch):
@@ -233,7 +233,7 @@ def test_networks_in_no_proxy(both, index, monkeypatch):
 
 
 def test_a_socks_proxy(rocmpin, index, monkeypatch):
-    """Nothing listens at the index's address, so every answer came through the proxy."""
+    """Nothing listens at the index's URL, so every answer came through the proxy."""
 
     class Socks(socketserver.BaseRequestHandler):
         def handle(self):
@@ -251,7 +251,7 @@ def test_a_socks_proxy(rocmpin, index, monkeypatch):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
         proxy.daemon_threads = True
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_url[1]}")
         result = rocmpin("lock a --format json -i http://127.0.0.1:9/simple")
         proxy.shutdown()
     assert result.versions == {"a": "1"}

@@ -1,4 +1,4 @@
-"""Each fault ends in the right result, or in exit 3 with the address and the cause. None ends in another package."""
+"""Each fault ends in the right result, or in exit 3 with the URL and the cause. None ends in another package."""
 
 import base64
 import os
@@ -160,7 +160,9 @@ def test_a_download_resumes_across_runs(rocmpin, served, damage):
     served.routes[FILE] = [Reply(BIG.data, cut_at=500_000), Reply(BIG.data)]
     assert rocmpin("download a -d wheels --retries 0").status == 3
     if damage:
-        next(p for p in Cache().folder("partial").iterdir() if p.stat().st_size == 500_000).write_bytes(bytes(500_000))
+        next(p for p in Cache().directory("partial").iterdir() if p.stat().st_size == 500_000).write_bytes(
+            bytes(500_000)
+        )
     assert downloaded(rocmpin) == BIG.data
     assert [asked["Range"] for asked in served.hits(BIG.filename)] == [None, "bytes=500000-", *[None] * damage]
 
@@ -230,7 +232,7 @@ def test_a_private_ca(rocmpin, tmp_path, monkeypatch, variable):
 
 @pytest.mark.parametrize("variable", ["PIP_PROXY", "HTTP_PROXY"])
 def test_a_proxy(rocmpin, served, monkeypatch, variable):
-    """Nothing listens at the index's address, so every answer came from the proxy."""
+    """Nothing listens at the index's URL, so every answer came from the proxy."""
     monkeypatch.delenv("NO_PROXY")
     monkeypatch.setenv(variable, served.url)
     assert rocmpin("lock a --format json -i http://127.0.0.1:9/simple").versions == {"a": "2", "b": "1"}
@@ -280,7 +282,7 @@ def test_many_processes_share_the_cache(served):
     assert {Path(f"w{n}", BIG.filename).read_bytes() for n in range(5)} == {BIG.data}
 
 
-def test_the_cache_is_shown_and_cleared_and_nothing_else_in_its_folder(rocmpin, served):
+def test_the_cache_is_shown_and_cleared_and_nothing_else_in_its_directory(rocmpin, served):
     downloaded(rocmpin)
     mine = write(Cache().root / "mine.txt")
     assert rocmpin("cache --format json").json["sections"]["files"]["bytes"] > len(BIG.data)

@@ -105,7 +105,7 @@ def test_the_log_holds_no_secret(rocmpin, index, elsewhere, debug_log, monkeypat
         ("https://host.invalid/t/01234567-89ab-cdef-0123-456789abcdef/a/", "https://host.invalid/t/****/a/"),
     ],
 )
-def test_an_address_in_the_log(url, shown):
+def test_a_url_in_the_log(url, shown):
     assert str(Redacted(url)) == shown
 
 

@@ -1,4 +1,4 @@
-"""A variable in the user's address reaches the request alone. One in foreign text reaches nothing."""
+"""A variable in the user's URL reaches the request alone. One in foreign text reaches nothing."""
 
 import base64
 import os
@@ -34,18 +34,18 @@ def private(index, monkeypatch):
     server.close()
 
 
-def everything_written(folder, *results):
-    files = [path.read_bytes() for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
+def everything_written(directory, *results):
+    files = [path.read_bytes() for path in directory.rglob("*") if path.is_file() and not path.is_symlink()]
     return b"\n".join([*files, *((result.out + result.err).encode() for result in results)])
 
 
-def install_with(tool, lock, folder):
+def install_with(tool, lock, directory):
     command = [find_uv_bin(), "pip", "install", "--python", sys.executable]
     if "\n--index-url " not in Path(lock).read_text():
         command += ["--index-url", os.environ["PIP_INDEX_URL"]]
     if tool == "pip":
         command = [sys.executable, "-m", "pip", "install", "--no-cache-dir"]
-    done = subprocess.run([*command, "--no-deps", "--target", folder, "-r", lock], capture_output=True, text=True)
+    done = subprocess.run([*command, "--no-deps", "--target", directory, "-r", lock], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -76,11 +76,11 @@ def test_a_variable_is_kept_everywhere_and_the_lock_installs(rocmpin, private, e
 def test_a_login_in_variables_is_sent_and_kept(rocmpin, index, monkeypatch):
     index.add(A)
     monkeypatch.setenv("TOKEN", TOKEN)
-    address = index.simple.replace("://", "://me:${TOKEN}@")
-    assert f"--index-url {address}\n" in rocmpin("lock a -i", address).out
+    url = index.simple.replace("://", "://me:${TOKEN}@")
+    assert f"--index-url {url}\n" in rocmpin("lock a -i", url).out
     expected = "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()
     assert {asked["Authorization"] for _, asked in index.requests} == {expected}
-    pylock = rocmpin("lock a --format pylock -i", address)
+    pylock = rocmpin("lock a --format pylock -i", url)
     assert (pylock.status, "the login from TOKEN is left out" in pylock.err) == (0, True)
 
 
@@ -110,7 +110,7 @@ def test_a_hash_inside_a_variable_is_held_to(rocmpin, private, monkeypatch):
     assert (result.status != 0, "hash" in result.err, TOKEN in result.err) == (True, True, False)
 
 
-def test_a_variable_in_a_vendors_address_picks_the_release(rocmpin, monkeypatch):
+def test_a_variable_in_a_vendors_url_picks_the_release(rocmpin, monkeypatch):
     monkeypatch.setenv("RELEASE", "6.2")
     text = "--index-url https://download.pytorch.org/whl/rocm${RELEASE}\ntorch==2.5.1\n"
     assert rocmpin("audit - --rocm 6.2 --format json", stdin=text).versions["torch"] == "2.5.1+rocm6.2"
@@ -193,8 +193,8 @@ def test_the_lock_does_not_spell_out_pips_index(rocmpin, unnamed, env, tmp_path,
     results = [rocmpin(line) for line in ("lock a -o lock.txt", "lock a --format json", "install a --venv other")]
     text = Path("lock.txt").read_text()
     assert f"/{token}/" not in text
-    for folder in ("cache", "work"):
-        assert TOKEN.encode() not in everything_written(tmp_path / folder, *results)
+    for directory in ("cache", "work"):
+        assert TOKEN.encode() not in everything_written(tmp_path / directory, *results)
     command = next(line for line in text.splitlines() if "uv pip sync" in line).removeprefix("#")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     run(["sh", "-c", command], PATH=path, VIRTUAL_ENV=str(env.path))

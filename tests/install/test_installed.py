@@ -12,14 +12,14 @@ from support.wheels import wheel
 @pytest.fixture
 def checkout(env, tmp_path):
     """As `setup.py develop` leaves it."""
-    folder = tmp_path / "checkout"
-    write(folder / "mine/__init__.py", "__version__ = 'checkout'")
-    write(folder / "mine.egg-info/PKG-INFO", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
-    write(folder / "mine.egg-info/top_level.txt", "mine\n")
-    write(folder / "mine.egg-info/requires.txt", "base<2\n\n[:python_version < '3']\nbase<1\n\n[docs]\nbase<1\n")
-    write(env.site / "mine.egg-link", f"{folder}\n.")
-    write(env.site / "easy-install.pth", f"{folder}\n/another/checkout\n")
-    return folder
+    directory = tmp_path / "checkout"
+    write(directory / "mine/__init__.py", "__version__ = 'checkout'")
+    write(directory / "mine.egg-info/PKG-INFO", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
+    write(directory / "mine.egg-info/top_level.txt", "mine\n")
+    write(directory / "mine.egg-info/requires.txt", "base<2\n\n[:python_version < '3']\nbase<1\n\n[docs]\nbase<1\n")
+    write(env.site / "mine.egg-link", f"{directory}\n.")
+    write(env.site / "easy-install.pth", f"{directory}\n/another/checkout\n")
+    return directory
 
 
 def test_a_develop_install_meets_requirements_and_has_its_own(rocmpin, index, env, checkout):
@@ -135,12 +135,12 @@ def test_pip_freeze_names_what_was_found_by_name(rocmpin, replica, env, lock):
     assert " @ " not in frozen
 
 
-def test_pip_freeze_gives_the_address_only_of_what_was_given_by_address(rocmpin, index, env, tmp_path):
+def test_pip_freeze_gives_the_url_only_of_what_was_given_by_url(rocmpin, index, env, tmp_path):
     wheel("linked", "1").save(tmp_path / "links")
     direct = wheel("direct", "1").save(tmp_path)
     rocmpin("install linked --find-links", tmp_path / "links", direct)
-    by_address, by_name = env.pip("freeze").splitlines()
-    assert (by_address.startswith(f"direct @ {direct.as_uri()}"), by_name) == (True, "linked==1")
+    by_url, by_name = env.pip("freeze").splitlines()
+    assert (by_url.startswith(f"direct @ {direct.as_uri()}"), by_name) == (True, "linked==1")
 
 
 @pytest.mark.parametrize("name", ["rocmpin.json", "direct_url.json"])

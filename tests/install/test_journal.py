@@ -19,8 +19,8 @@ def test_a_journal_that_names_a_path_outside_is_refused_whole(rocmpin, index, en
     write(neighbour / "precious", "mine")
     write(env.path / ".rocmpin-install/0", "planted")
     write(env.path / ".rocmpin-install/1", "backed up")
-    folder = neighbour if absolute else f"../{neighbour.name}"
-    escapes = {"source": [f"{folder}/new", ".rocmpin-install/0"], "destination": ["taken", f"{folder}/precious"]}
+    directory = neighbour if absolute else f"../{neighbour.name}"
+    escapes = {"source": [f"{directory}/new", ".rocmpin-install/0"], "destination": ["taken", f"{directory}/precious"]}
     moves = [escapes[outside_is], ["harmless", ".rocmpin-install/1"]]
     write(env.path / ".rocmpin-install/journal.json", json.dumps({"format": 1, "moves": moves}))
     before = env.snapshot()

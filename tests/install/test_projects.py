@@ -1,4 +1,4 @@
-"""Folders, editable folders, workspaces and git addresses, in `lock`, `install` and `download`."""
+"""Directories, editable directories, workspaces and git URLs, in `lock`, `install` and `download`."""
 
 import json
 import os
@@ -40,10 +40,10 @@ def packages(index):
 
 @pytest.fixture
 def tool(tmp_path):
-    """A repository, and its address."""
-    folder = project(tmp_path / "tool", "tool", ["b"])
-    commit(folder)
-    return folder, f"git+{folder.as_uri()}"
+    """A repository, and its URL."""
+    directory = project(tmp_path / "tool", "tool", ["b"])
+    commit(directory)
+    return directory, f"git+{directory.as_uri()}"
 
 
 def direct_url(env, name):
@@ -59,7 +59,7 @@ def direct_url(env, name):
         (f"git+https://host/r?subdirectory=a%2Fb&tag=v1#{HASH}", "git+https://host/r", "v1", "a/b", HASH),
     ],
 )
-def test_git_addresses(url, address, revision, subdirectory, pinned):
+def test_git_urls(url, address, revision, subdirectory, pinned):
     assert SourceTree.at(url) == SourceTree(TreeKind.CHECKOUT, address, revision, subdirectory, pinned)
 
 
@@ -69,21 +69,21 @@ def test_static_metadata_runs_no_code(rocmpin, packages):
     assert rocmpin("lock .[more] --format json").versions == {"a": "1", "b": "1", "demo": "1.0"}
 
 
-def test_a_folder_is_installed_with_its_extras(rocmpin, packages, env):
-    folder = project("demo", "demo", ["a"], extras={"more": ["b"]}, static=False)
+def test_a_directory_is_installed_with_its_extras(rocmpin, packages, env):
+    directory = project("demo", "demo", ["a"], extras={"more": ["b"]}, static=False)
     assert rocmpin("install ./demo[more]").status == 0
     assert env.versions == {"a": "1", "b": "1", "demo": "1.0"}
-    assert direct_url(env, "demo") == {"url": folder.as_uri(), "dir_info": {}}
+    assert direct_url(env, "demo") == {"url": directory.as_uri(), "dir_info": {}}
     before = env.snapshot()
     assert "Nothing to do" in rocmpin("install ./demo[more]").out
     assert env.snapshot() == before
 
 
 @pytest.mark.parametrize("place", ["demo/source", "demo/.hidden", "demo/build", "elsewhere"])
-def test_a_folder_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_path, place):
-    folder = project("demo", "demo")
-    source = (folder / "src").rename(tmp_path / "moved").rename(Path(place).absolute())
-    (folder / "src").symlink_to(source)
+def test_a_directory_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_path, place):
+    directory = project("demo", "demo")
+    source = (directory / "src").rename(tmp_path / "moved").rename(Path(place).absolute())
+    (directory / "src").symlink_to(source)
     rocmpin("install ./demo")
     write(source / "demo.py", "VALUE = 2")
     other = Env(tmp_path / "other")
@@ -92,9 +92,9 @@ def test_a_folder_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_pa
 
 
 def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env):
-    folder = project("demo", "demo")
-    script = folder / "src/demo.py"
-    write(folder / "backend.py", BACKEND + WITH_MODES)
+    directory = project("demo", "demo")
+    script = directory / "src/demo.py"
+    write(directory / "backend.py", BACKEND + WITH_MODES)
     rocmpin("install ./demo")
     assert not os.access(env.site / "demo.py", os.X_OK)
     script.chmod(0o755)
@@ -102,7 +102,7 @@ def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env
     assert os.access(env.site / "demo.py", os.X_OK)
 
 
-def test_an_editable_folder_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):
+def test_an_editable_directory_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):
     monkeypatch.setattr("rocmpin.index.build.static_metadata._MOST_FILES", 2)
     project("demo", "demo")
     assert [rocmpin("install -e ./demo --format json").json["outcome"] for _ in range(2)] == ["installed"] * 2
@@ -115,7 +115,7 @@ def test_reinstall_package_builds_a_checkout_again(rocmpin, packages, env, tool)
 
 
 def test_an_editable_install_is_as_pip_leaves_it(rocmpin, packages, env, tmp_path):
-    folder = project(".", "demo", ["a"])
+    directory = project(".", "demo", ["a"])
     assert rocmpin("install -e .").status == 0
     other = Env(tmp_path / "other")
     other.pip("install", "-e", ".")
@@ -123,7 +123,7 @@ def test_an_editable_install_is_as_pip_leaves_it(rocmpin, packages, env, tmp_pat
     assert direct_url(env, "demo") == direct_url(other, "demo")
     assert run([env.path / "bin/demo"]) == "ran\n"
 
-    write(folder / "src/demo.py", "VALUE = 22")
+    write(directory / "src/demo.py", "VALUE = 22")
     assert "Nothing to do" in rocmpin("install -e .").out
     assert env.evaluate("demo.VALUE", "demo") == "22"
     project(".", "demo", ["a", "b"])
@@ -151,33 +151,33 @@ def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
 
 
 @pytest.mark.parametrize("folder", [".", "-e ."])
-def test_a_folder_is_built_against_the_plans_torch(rocmpin, replica, env, tmp_path, folder):
+def test_a_directory_is_built_against_the_plans_torch(rocmpin, replica, env, tmp_path, directory):
     backend = project(".", "demo", ["torch"], build_requires=["torch"]) / "backend.py"
     record = f"open({str(tmp_path / 'seen')!r}, 'w').write(__import__('torch').BUILD)"
     write(backend, f"{record}\n{backend.read_text()}")
-    assert rocmpin(f"install {folder} --rocm 6.3 --no-compile").status == 0
+    assert rocmpin(f"install {directory} --rocm 6.3 --no-compile").status == 0
     assert ("+rocm6.3" in (tmp_path / "seen").read_text(), env.evaluate("demo.VALUE", "demo")) == (True, "1")
 
 
 def test_what_cannot_be_had_is_named(rocmpin, packages, tool, monkeypatch):
-    _, address = tool
+    _, url = tool
     write(Path("empty/README"))
     assert "does not exist" in rocmpin("lock ./absent").err
     assert "neither a pyproject.toml nor a setup.py" in rocmpin("lock ./empty").err
-    assert "has no branch, tag or commit nope" in rocmpin(f"lock {address}@nope").err
-    assert "git ls-remote failed" in rocmpin(f"lock {address}-absent").err
-    assert "its project is tool" in rocmpin("lock", f"other @ {address}").err
+    assert "has no branch, tag or commit nope" in rocmpin(f"lock {url}@nope").err
+    assert "git ls-remote failed" in rocmpin(f"lock {url}-absent").err
+    assert "its project is tool" in rocmpin("lock", f"other @ {url}").err
     monkeypatch.setenv("PATH", "")
-    assert "needs git" in rocmpin(f"lock {address}").err
+    assert "needs git" in rocmpin(f"lock {url}").err
 
 
 @pytest.mark.parametrize("upgrade", ["--upgrade", "-P tool"])
 @pytest.mark.parametrize("name", ["", "tool@"])
 def test_a_relock_keeps_the_commit(rocmpin, packages, tool, name, upgrade):
-    folder, address = tool
-    line, first = f"lock {name}{address}@main -o lock.txt --rocm 6.2", git(folder, "rev-parse", "HEAD")
+    directory, url = tool
+    line, first = f"lock {name}{url}@main -o lock.txt --rocm 6.2", git(directory, "rev-parse", "HEAD")
     assert rocmpin(line).status == 0
-    second = commit(project(folder, "tool", version="2.0"))
+    second = commit(project(directory, "tool", version="2.0"))
     assert rocmpin(line).status == 0
     assert first in Path("lock.txt").read_text()
     assert rocmpin(f"{line} {upgrade}").status == 0
@@ -185,24 +185,24 @@ def test_a_relock_keeps_the_commit(rocmpin, packages, tool, name, upgrade):
 
 
 def test_tags_short_hashes_and_subdirectories(rocmpin, packages, tool):
-    folder, address = tool
-    first = git(folder, "rev-parse", "HEAD")
-    git(folder, "tag", "--annotate", "v1", "--message", "One")
-    project(folder / "sub", "inner")
-    commit(project(folder, "tool", version="2.0"))
+    directory, url = tool
+    first = git(directory, "rev-parse", "HEAD")
+    git(directory, "tag", "--annotate", "v1", "--message", "One")
+    project(directory / "sub", "inner")
+    commit(project(directory, "tool", version="2.0"))
     for revision in ("v1", first[:8], first):
-        assert rocmpin(f"lock {address}@{revision} --format json").json["lock"]["trees"][0]["commit"] == first
-    assert rocmpin(f"lock {address}#subdirectory=sub --format json").versions == {"inner": "1.0"}
+        assert rocmpin(f"lock {url}@{revision} --format json").json["lock"]["trees"][0]["commit"] == first
+    assert rocmpin(f"lock {url}#subdirectory=sub --format json").versions == {"inner": "1.0"}
 
 
-def test_a_git_address_in_metadata(rocmpin, packages, tool, env, tmp_path):
-    folder, address = tool
-    packages.add(wheel("user", "1", [f"tool @ {address}@main"]))
+def test_a_git_url_in_metadata(rocmpin, packages, tool, env, tmp_path):
+    directory, url = tool
+    packages.add(wheel("user", "1", [f"tool @ {url}@main"]))
     assert rocmpin("install user").status == 0
     other = Env(tmp_path / "other")
     other.pip("install", "user")
     assert (env.pip("freeze"), direct_url(env, "tool")) == (other.pip("freeze"), direct_url(other, "tool"))
-    commit(project(folder, "tool", version="2.0"))
+    commit(project(directory, "tool", version="2.0"))
     assert "Nothing to do" in rocmpin("install user").out
     assert rocmpin("install user -P tool").status == 0
     assert env.versions["tool"] == "2.0"
@@ -220,12 +220,12 @@ def test_members_of_a_workspace(rocmpin, packages, env, asked):
 
 
 def test_the_trees_of_a_uv_lock(rocmpin, packages, tool, env):
-    folder, _ = tool
-    sources = f'[tool.uv.sources]\nlib = {{ workspace = true }}\ntool = {{ git = "{folder.as_uri()}" }}'
+    directory, _ = tool
+    sources = f'[tool.uv.sources]\nlib = {{ workspace = true }}\ntool = {{ git = "{directory.as_uri()}" }}'
     project(".", "demo", ["lib", "tool"], more=f'[tool.uv.workspace]\nmembers = ["lib"]\n{sources}')
     project("lib", "lib", ["a"])
     env.uv("lock", "--default-index", packages.simple, UV_NO_CONFIG="0")
-    commit(project(folder, "tool", version="2.0"))
+    commit(project(directory, "tool", version="2.0"))
     assert rocmpin("install -r uv.lock").status == 0
     assert env.versions == {"a": "1", "b": "1", "lib": "1.0", "tool": "1.0"}
 
@@ -268,11 +268,11 @@ def test_only_a_lock_with_trees_has_the_newer_format(rocmpin, packages):
 
 
 def test_a_wheelhouse_holds_built_wheels(rocmpin, packages, tool, env):
-    folder = project("demo", "demo", ["a"])
+    directory = project("demo", "demo", ["a"])
     write(Path("requirements.in"), f"-e demo\n{tool[1]}")
     assert rocmpin("download -r requirements.in -d house").status == 0
     assert Path("house/requirements.txt").read_text().startswith("# rocmpin wheelhouse, format 1\n")
-    shutil.rmtree(folder)
+    shutil.rmtree(directory)
     shutil.rmtree(tool[0])
     assert rocmpin("install --wheelhouse house").status == 0
     assert env.versions == {"a": "1", "b": "1", "demo": "1.0", "tool": "1.0"}
@@ -284,7 +284,7 @@ def test_a_projects_framework_gets_its_rocm_build(rocmpin, replica):
     assert "+rocm6.2" in outcome.versions["torch"]
 
 
-def test_an_editable_checkout_and_a_hash_on_a_folder_are_not_passed_over(rocmpin, packages, tool):
+def test_an_editable_checkout_and_a_hash_on_a_directory_are_not_passed_over(rocmpin, packages, tool):
     assert "setting-ignored" in rocmpin(f"lock -e {tool[1]} --format json").rules()
     project(".", "demo")
     write(Path("requirements.in"), f". --hash=sha256:{'a' * 64}")

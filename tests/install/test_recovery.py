@@ -61,7 +61,7 @@ def assert_holds_exactly(env, *files):
     shutil.rmtree(expected, ignore_errors=True)
     env.unpack(*files, site=expected)
     assert code_in(env.site) == code_in(expected)
-    # An empty folder would be imported as a namespace package.
+    # An empty directory would be imported as a namespace package.
     assert set(os.listdir(env.site)) - {"__pycache__"} == set(os.listdir(expected))
     assert not list(env.path.glob(".rocmpin*"))
 
@@ -118,7 +118,7 @@ def test_what_was_uninstalled_since_does_not_come_back(rocmpin, old, step, gone,
     assert_holds_exactly(old, OLD[staying])
 
 
-def test_a_rival_that_took_the_folder_since_stays(rocmpin, old):
+def test_a_rival_that_took_the_directory_since_stays(rocmpin, old):
     killed(5)
     rival = wheel("rival", "1", files={"b.py": "rival"})
     old.unpack(rival)
@@ -139,7 +139,7 @@ def test_a_file_that_was_written_by_hand_stops_the_recovery(rocmpin, old, name):
     assert_holds_exactly(old, *OLD.values())
 
 
-def test_a_journal_is_not_followed_through_a_linked_folder(rocmpin, old, tmp_path):
+def test_a_journal_is_not_followed_through_a_linked_directory(rocmpin, old, tmp_path):
     precious = write(tmp_path / "outside/precious", "mine")
     (old.path / "linked").symlink_to(precious.parent)
     write(old.path / ".rocmpin-install/1", "planted")
@@ -202,7 +202,7 @@ def test_a_venv_that_nobody_touched_is_made_again(rocmpin, half_made):
 
 
 @pytest.mark.parametrize("ours", ["being-made", "leftover"])
-def test_a_folder_is_not_ours_for_holding_our_work_folder(rocmpin, index, ours):
+def test_a_directory_is_not_ours_for_holding_our_work_directory(rocmpin, index, ours):
     index.add(wheel("c", "1"))
     write(Path("data/.rocmpin-install", ours))
     results = write(Path("data/lib/results.csv"), "1")

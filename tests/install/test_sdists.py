@@ -110,7 +110,7 @@ IMPORTED = {"members": {"setup.py": b"try:\n    import torch\nexcept ImportError
 
 @pytest.fixture
 def extras(tmp_path):
-    """A folder for --find-links."""
+    """A directory for --find-links."""
     return tmp_path / "extras"
 
 

@@ -262,7 +262,7 @@ def test_stamps_do_not_count_from_the_manifests_own_tick_or_another_boot(install
     assert {"__init__.py", "data.txt"} <= set(hashed)
 
 
-def test_a_wheel_in_a_folder_is_hashed_again_only_once_it_has_changed(rocmpin, install, monkeypatch):
+def test_a_wheel_in_a_directory_is_hashed_again_only_once_it_has_changed(rocmpin, install, monkeypatch):
     monkeypatch.setattr(download, "_WORTH_A_NOTE", 0)
     monkeypatch.setattr(download, "LONGEST_TICK", 0)
     path = A.save(Path("wheels").absolute())
@@ -291,10 +291,10 @@ def test_a_wheel_that_is_rebuilt_meanwhile_is_not_taken_for_its_old_hash(rocmpin
 # A cache that is damaged, unusable or busy
 
 DAMAGE = {
-    "a file": lambda folder: (folder / "files/a/data.txt").unlink(),
-    "all files": lambda folder: shutil.rmtree(folder / "files"),
-    "manifest": lambda folder: write(folder / "manifest", "0\n{}"),
-    "contents": lambda folder: write(folder / "contents", "?"),
+    "a file": lambda directory: (directory / "files/a/data.txt").unlink(),
+    "all files": lambda directory: shutil.rmtree(directory / "files"),
+    "manifest": lambda directory: write(directory / "manifest", "0\n{}"),
+    "contents": lambda directory: write(directory / "contents", "?"),
 }
 
 
@@ -307,7 +307,7 @@ def test_a_damaged_entry_heals(install, damage):
 
 
 @pytest.mark.parametrize("name", ["files/a/data.txt", "files/a", "manifest", "contents", "."])
-def test_an_entry_heals_where_a_file_has_become_a_folder_or_the_reverse(install, name):
+def test_an_entry_heals_where_a_file_has_become_a_directory_or_the_reverse(install, name):
     install("first")
     path = entries()[0] / name
     if path.is_dir():
@@ -343,7 +343,7 @@ def test_prune_keeps_what_an_environment_links(rocmpin, install, index):
     shutil.rmtree(install("gone", "b").path)
     write(entries()[0].with_name("draft-of-a-killed-run") / "files/half")
     report = rocmpin("cache prune --format json").json
-    assert ([folder.name[:64] for folder in entries()], report["pruned"] > 0) == ([A.sha256] * 2, True)
+    assert ([directory.name[:64] for directory in entries()], report["pruned"] > 0) == ([A.sha256] * 2, True)
     assert rocmpin("cache --format json").json["sections"]["files"]["files"] == 0
     assert module(install("second", "a --offline")).samefile(module(first))
 
@@ -356,4 +356,4 @@ def test_many_processes_fill_one_store_without_flock(install):
     runs = [subprocess.Popen([sys.executable, "-c", program, "install", "a", "-q", "--venv", env.path]) for env in envs]
     assert [process.wait() for process in runs] == [0] * 4
     assert [(module(env).read_text(), loads_bytecode(env)) for env in envs] == [(SOURCE, True)] * 4
-    assert [folder.name[:64] for folder in entries()] == [A.sha256] * 2
+    assert [directory.name[:64] for directory in entries()] == [A.sha256] * 2

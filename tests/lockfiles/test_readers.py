@@ -160,7 +160,7 @@ def test_a_damaged_file_is_exit_2_with_the_place(rocmpin, text, cause):
     assert (result.status, result.out, cause in result.err) == (2, "", True), result.err
 
 
-def test_a_home_folder_of_nobody_is_only_an_unknown_place(rocmpin):
+def test_a_home_directory_of_nobody_is_only_an_unknown_place(rocmpin):
     result = rocmpin(AUDIT, write(Path("input"), "--find-links ~no-such-user/wheels\nnumpy\n"))
     assert (result.status, list(result.versions)) == (0, ["numpy"])
 

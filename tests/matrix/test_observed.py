@@ -100,14 +100,14 @@ def test_lock_says_which_wheels_it_downloads_only_to_hash_them(rocmpin, replica)
         ("rocm5.2", "1.12.1+rocm5.2", False),
     ],
 )
-def test_pytorchs_index_lacks_only_what_its_plan_or_the_label_rules_out(rocmpin, folder, pin, is_absent):
-    text = f"-i https://download.pytorch.org/whl/{folder}\ntorch=={pin}\n"
+def test_pytorchs_index_lacks_only_what_its_plan_or_the_label_rules_out(rocmpin, directory, pin, is_absent):
+    text = f"-i https://download.pytorch.org/whl/{directory}\ntorch=={pin}\n"
     result = rocmpin("audit - --rocm 5.7 --python-version 3.9 --format json", stdin=text.encode())
     assert ("not-on-index" in result.rules("error")) is is_absent
 
 
 @pytest.mark.parametrize(("folder", "is_sure"), [("rocm6.2", True), ("rocm10.0", False)])
-def test_only_a_current_folder_may_have_gained_a_newer_torch(rocmpin, folder, is_sure):
-    text = f"--extra-index-url https://download.pytorch.org/whl/{folder}\ntorch==2.16.0\n"
-    result = rocmpin(f"audit - --rocm {folder[4:]} --python-version 3.12 --format json", stdin=text.encode())
+def test_only_a_current_directory_may_have_gained_a_newer_torch(rocmpin, directory, is_sure):
+    text = f"--extra-index-url https://download.pytorch.org/whl/{directory}\ntorch==2.16.0\n"
+    result = rocmpin(f"audit - --rocm {directory[4:]} --python-version 3.12 --format json", stdin=text.encode())
     assert bool(result.rules("error")) is is_sure

@@ -18,14 +18,14 @@ def digest(file, algorithm):
     return hashlib.new(algorithm, file.data).hexdigest()
 
 
-def lines(address, file, algorithm):
+def lines(url, file, algorithm):
     stated = digest(file, algorithm)
     return {
         "pin": f"a==1 --hash={algorithm}:{stated}",
         "range": f"a>=1 --hash {algorithm}:{stated}",
-        "address": f"a @ {address} --hash={algorithm}:{stated}",
-        "fragment": f"a @ {address}#{algorithm}={stated}",
-        "beside a right fragment": f"a @ {address}#sha256={A.sha256} --hash={algorithm}:{stated}",
+        "address": f"a @ {url} --hash={algorithm}:{stated}",
+        "fragment": f"a @ {url}#{algorithm}={stated}",
+        "beside a right fragment": f"a @ {url}#sha256={A.sha256} --hash={algorithm}:{stated}",
     }
 
 
@@ -60,7 +60,7 @@ def test_a_constraints_hash_counts(rocmpin, index):
     assert "wrong hash" in rocmpin("lock a -c", write(Path("c.txt"), f"a==1 --hash=sha256:{OTHER.sha256}")).err
 
 
-def test_a_hash_in_a_dependencys_address_counts(rocmpin, index):
+def test_a_hash_in_a_dependencys_url_counts(rocmpin, index):
     index.add(A, wheel("b", "1", [f"a @ {index.url}/files/{A.filename}#sha512={digest(OTHER, 'sha512')}"]))
     assert "wrong hash: sha512" in rocmpin("lock b").err
 

@@ -7,7 +7,7 @@ import pytest
 from rocmpin import Progress, UsageError, Wanted
 from rocmpin.cli.arguments import parse
 from rocmpin.cli.commands import wanted_from
-from rocmpin.plan.inputs import or_this_project
+from rocmpin.plan.inputs import default_to_current_project
 
 PROJECT = '[project]\nname = "demo"\nversion = "1"\ndependencies = ["jax"]\n'
 BACKEND = '[build-system]\nrequires = ["hatchling"]\n'
@@ -28,14 +28,14 @@ def test_the_project_is_found(files, taken, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in files.items():
         Path(name).write_text(text)
-    wanted = or_this_project(Wanted(), Progress(), to_lock=True)
+    wanted = default_to_current_project(Wanted(), Progress(), to_lock=True)
     assert [*wanted.requirements, *wanted.files] == [taken]
 
 
-def test_a_folder_with_no_project_is_bad_usage(tmp_path, monkeypatch):
+def test_a_directory_with_no_project_is_bad_usage(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match="this folder has no project"):
-        or_this_project(Wanted(), Progress())
+        default_to_current_project(Wanted(), Progress())
 
 
 def test_an_editable_is_one_requirement():

@@ -27,23 +27,23 @@ def indexes(index, monkeypatch, tmp_path):
 
 
 def namings(case, tool):
-    """Each is the folder to run in, and the arguments."""
-    folder, chosen = case.folder, [word for name in case.chosen for word in ("--extra", name)]
-    yield folder, chosen
-    yield folder, ["-e", ".", *chosen]
-    yield folder, ["-r", "pyproject.toml", *chosen]
-    yield folder.parent, ["./demo", *chosen]
-    if (folder / tool.LOCK).exists():
-        yield folder, ["-r", tool.LOCK, *chosen]
+    """Each is the directory to run in, and the arguments."""
+    directory, chosen = case.directory, [word for name in case.chosen for word in ("--extra", name)]
+    yield directory, chosen
+    yield directory, ["-e", ".", *chosen]
+    yield directory, ["-r", "pyproject.toml", *chosen]
+    yield directory.parent, ["./demo", *chosen]
+    if (directory / tool.LOCK).exists():
+        yield directory, ["-r", tool.LOCK, *chosen]
     # These two install a package as pip would, and so have no groups.
     if not case.has_default_groups:
-        yield folder.parent, [f"git+{folder.as_uri()}", *chosen]
+        yield directory.parent, [f"git+{directory.as_uri()}", *chosen]
         if not case.chosen:
-            yield folder.parent, ["-r", write(folder.parent / "requirements.txt", "-e ./demo")]
+            yield directory.parent, ["-r", write(directory.parent / "requirements.txt", "-e ./demo")]
 
 
-def answer_of(outcome, indexes, folder):
-    """As a generator's `answer`. A part of the project is the same whether it is named in its folder or in git."""
+def answer_of(outcome, indexes, directory):
+    """As a generator's `answer`. A part of the project is the same whether it is named in its directory or in git."""
     if outcome.status == 1:
         return None
     answer = {}
@@ -51,12 +51,12 @@ def answer_of(outcome, indexes, folder):
         tree = SourceTree.at(package["url"])
         if tree is None:
             place = indexes.label(package["url"])
-        elif tree.address == f"git+{folder.as_uri()}":
+        elif tree.base_url == f"git+{directory.as_uri()}":
             place = f"./{tree.subdirectory or '.'}"
         elif tree.commit:
             place = f"{tree.commit} {tree.subdirectory or ''}"
         else:
-            place = f"./{os.path.relpath(tree.address, folder.as_uri())}"
+            place = f"./{os.path.relpath(tree.base_url, directory.as_uri())}"
         answer[package["name"]] = f"{package['version']} {place}"
     return answer
 
@@ -71,10 +71,10 @@ def without_the_project(answer):
 def test_every_way_of_naming_a_project_gives_what_its_tool_gives(rocmpin, indexes, monkeypatch, generator, seed):
     tool = generator(Random(seed), indexes, Path("demo").absolute())
     case = tool.write()
-    commit(case.folder)
+    commit(case.directory)
     expected = without_the_project(tool.answer(case))
     assert expected, "the generator made a project that its tool refuses"
-    for folder, arguments in namings(case, tool):
-        monkeypatch.chdir(folder)
+    for directory, arguments in namings(case, tool):
+        monkeypatch.chdir(directory)
         outcome = rocmpin("lock --format json", *arguments)
-        assert without_the_project(answer_of(outcome, indexes, case.folder)) == expected, arguments
+        assert without_the_project(answer_of(outcome, indexes, case.directory)) == expected, arguments

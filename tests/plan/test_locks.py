@@ -82,7 +82,7 @@ def test_the_lock_in_full(rocmpin, index):
     )
 
 
-def test_a_lock_keeps_the_original_addresses_and_its_command_makes_it_again(rocmpin, replica):
+def test_a_lock_keeps_the_original_urls_and_its_command_makes_it_again(rocmpin, replica):
     rocmpin("lock torchvision --rocm 5.7 --python-version 3.11 -o lock.txt")
     text = Path("lock.txt").read_text()
     assert "torch @ https://download.pytorch.org/whl/rocm5.7/torch-2.2.2%2Brocm5.7-cp311-cp311-linux_x86_64.whl" in text
@@ -247,7 +247,7 @@ def test_a_lock_can_be_the_input_or_the_constraint_of_another(rocmpin, replica, 
     assert rocmpin("lock -r lock.txt --format json").versions == first
 
 
-def test_a_governed_wheel_can_be_named_by_its_address(rocmpin, replica):
+def test_a_governed_wheel_can_be_named_by_its_url(rocmpin, replica):
     url = "https://download.pytorch.org/whl/rocm6.2/torch-2.5.1%2Brocm6.2-cp311-cp311-linux_x86_64.whl"
     rocmpin("lock torch==2.5.1 --rocm 6.2")
     assert (

@@ -28,10 +28,10 @@ def ties(private, name="internal"):
     return f'[tool.uv.sources]\n{name} = {{ index = "ours" }}\n{index}'
 
 
-def dynamic(folder, requires, more):
+def dynamic(directory, requires, more):
     """Only its back end knows the dependencies."""
     table = '[project]\nname = "demo"\nversion = "1.0"\ndynamic = ["dependencies"]\n'
-    return project(folder, "demo", requires, static=False, more=table + more)
+    return project(directory, "demo", requires, static=False, more=table + more)
 
 
 @pytest.mark.parametrize("asked", ["", ".", "-e .", "-r pyproject.toml"])
@@ -55,10 +55,10 @@ def test_pixis_ties_hold_for_the_package_too(rocmpin, private):
 
 @pytest.mark.parametrize("asked", ["-r pyproject.toml", "-e .", ".", "git+URL", "-r wrapper.txt"])
 def test_cuda_libraries_are_left_out_however_the_project_is_named(rocmpin, replica, asked):
-    folder = project(".", "demo", ["torch==2.5.1", "nvidia-cublas-cu12==12.4.5.8"])
-    write(Path("wrapper.txt"), f"demo @ git+{folder.as_uri()}")
-    commit(folder)
-    outcome = rocmpin(f"lock {asked.replace('URL', folder.as_uri())} {FOR_ROCM}")
+    directory = project(".", "demo", ["torch==2.5.1", "nvidia-cublas-cu12==12.4.5.8"])
+    write(Path("wrapper.txt"), f"demo @ git+{directory.as_uri()}")
+    commit(directory)
+    outcome = rocmpin(f"lock {asked.replace('URL', directory.as_uri())} {FOR_ROCM}")
     assert (outcome.versions["torch"], "nvidia-cublas-cu12" in outcome.versions) == ("2.5.1+rocm6.2", False)
     assert "nvidia-cublas-cu12" in outcome.finding("cuda-replaced")["packages"]
 
@@ -72,13 +72,13 @@ def test_what_a_project_needs_is_put_down_to_it(rocmpin, private):
 
 def test_a_library_in_a_requirements_file_lends_its_ties_and_no_other_setting(rocmpin, private):
     settings = '[dependency-groups]\ndocs = ["b"]\n[tool.uv]\ndefault-groups = "all"\noverride-dependencies = ["a>1"]\n'
-    folder = project("tool", "tool", ["internal"], more=settings + ties(private))
-    commit(folder)
-    write(Path("requirements.txt"), f"a\ngit+{folder.as_uri()}")
+    directory = project("tool", "tool", ["internal"], more=settings + ties(private))
+    commit(directory)
+    write(Path("requirements.txt"), f"a\ngit+{directory.as_uri()}")
     assert rocmpin("lock --format json").versions == {"a": "1", "internal": "1.0", "tool": "1.0"}
 
 
-def test_the_users_own_address_goes_before_a_projects_source(rocmpin, private):
+def test_the_users_own_url_goes_before_a_projects_source(rocmpin, private):
     project(".", "demo", ["lib"], more='[tool.uv.sources]\nlib = { path = "../absent" }')
     project("mine", "lib", version="2.0")
     assert rocmpin("lock . lib@./mine --format json").versions["lib"] == "2.0"
@@ -94,11 +94,11 @@ def test_a_plain_name_beside_the_project_is_still_the_projects_own(rocmpin, priv
 
 
 def test_a_project_that_only_a_wheel_brings_gets_no_namesake(rocmpin, index, private):
-    folder = project("tool", "tool", ["internal"], more=ties(private))
-    head = commit(folder)
-    index.add(wheel("user", "1", [f"tool @ git+{folder.as_uri()}"]))
+    directory = project("tool", "tool", ["internal"], more=ties(private))
+    head = commit(directory)
+    index.add(wheel("user", "1", [f"tool @ git+{directory.as_uri()}"]))
     outcome = rocmpin("lock user")
-    line = f"tool @ git+{folder.as_uri()}@{head}"
+    line = f"tool @ git+{directory.as_uri()}@{head}"
     assert (outcome.status, f"add '{line}' to the command" in outcome.err) == (2, True)
     assert rocmpin("lock user --format json", line).versions["internal"] == "1.0"
 
@@ -154,7 +154,7 @@ def test_a_poetry_project_that_is_no_package_is_not_built(rocmpin, private, env)
     assert (rocmpin("install ./app").status, env.versions) == (0, {"a": "1"})
 
 
-def test_a_pylocks_folder_may_have_a_subdirectory(rocmpin, private, env):
+def test_a_pylocks_directory_may_have_a_subdirectory(rocmpin, private, env):
     project("repo", "outer")
     project("repo/python", "demo")
     entry = '[[packages]]\nname = "demo"\ndirectory = { path = "repo", subdirectory = "python" }'
@@ -164,10 +164,10 @@ def test_a_pylocks_folder_may_have_a_subdirectory(rocmpin, private, env):
 
 
 def test_a_branch_does_not_stand_in_for_a_tag(rocmpin, private):
-    folder = project("tool", "tool")
-    commit(folder)
-    git(folder, "branch", "v1")
-    project(".", "demo", ["tool"], more=f'[tool.uv.sources]\ntool = {{ git = "{folder.as_uri()}", tag = "v1" }}')
+    directory = project("tool", "tool")
+    commit(directory)
+    git(directory, "branch", "v1")
+    project(".", "demo", ["tool"], more=f'[tool.uv.sources]\ntool = {{ git = "{directory.as_uri()}", tag = "v1" }}')
     assert "has no tag v1" in rocmpin("lock").err
 
 

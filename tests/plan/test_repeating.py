@@ -30,9 +30,9 @@ def publish_a_new_app():
 
 
 @pytest.mark.parametrize("folder", [".", "locks", "wheels"])
-def test_the_command_is_repeated_from_any_folder(rocmpin, locked, monkeypatch, folder):
+def test_the_command_is_repeated_from_any_directory(rocmpin, locked, monkeypatch, directory):
     path = LOCK.absolute()
-    monkeypatch.chdir(folder)
+    monkeypatch.chdir(directory)
     assert rocmpin("lock --check -o", path).status == 0
     assert rocmpin("lock -o", path).status == 0
     assert path.read_text() == locked

@@ -272,16 +272,16 @@ class TestNothingElseWillDo:
         assert "-r pyproject.toml --override internal==1.0" in alternative
 
 
-def test_a_dependencys_address_does_not_get_round_a_tie(rocmpin, indexes):
+def test_a_dependencys_url_does_not_get_round_a_tie(rocmpin, indexes):
     public = indexes.servers["PUB"]
     public.add(wheel("sly", "1.0", [f"internal @ {public.url}/files/{NAMESAKE.filename}"]))
     assert indexes.locked_by(rocmpin, indexes.write(project("sly", "internal") + TIED)) is REFUSED
 
 
-def test_an_alternative_keeps_an_address(rocmpin, indexes):
-    address = f"internal @ {indexes.servers['AAA'].url}/files/{PRIVATE.filename}"
-    alternatives = rocmpin("lock --format json internal>2", address).json["alternatives"]
-    assert [address in alternative for alternative in alternatives] == [True]
+def test_an_alternative_keeps_a_url(rocmpin, indexes):
+    url = f"internal @ {indexes.servers['AAA'].url}/files/{PRIVATE.filename}"
+    alternatives = rocmpin("lock --format json internal>2", url).json["alternatives"]
+    assert [url in alternative for alternative in alternatives] == [True]
 
 
 @pytest.mark.parametrize("priority", ["primary", "supplemental"])
@@ -331,9 +331,9 @@ def pipfile_lock(**entry):
     return json.dumps({"_meta": {"sources": sources}, "default": {"internal": entry}})
 
 
-def pixi_lock(address):
-    listed = f"environments:\n  default:\n    packages:\n      linux-64:\n      - pypi: {address}\n"
-    return f"version: 6\n{listed}packages:\n- pypi: {address}\n  name: internal\n  version: '1.0'\n"
+def pixi_lock(url):
+    listed = f"environments:\n  default:\n    packages:\n      linux-64:\n      - pypi: {url}\n"
+    return f"version: 6\n{listed}packages:\n- pypi: {url}\n  name: internal\n  version: '1.0'\n"
 
 
 @pytest.mark.parametrize("command", ["lock -o out.txt", "download -d out", "install"])
@@ -361,22 +361,22 @@ SOURCE = project("internal") + "[tool.uv.sources]\ninternal = "
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        (UV_LOCK + 'source = { directory = "x" }', TreeKind.FOLDER),
+        (UV_LOCK + 'source = { directory = "x" }', TreeKind.DIRECTORY),
         (UV_LOCK + 'source = { editable = "x" }', TreeKind.EDITABLE),
         (UV_LOCK + f'source = {{ git = "{GIT}#abc" }}', TreeKind.CHECKOUT),
-        (PYLOCK + 'directory = { path = "x" }', TreeKind.FOLDER),
+        (PYLOCK + 'directory = { path = "x" }', TreeKind.DIRECTORY),
         (PYLOCK + f'vcs = {{ type = "git", url = "{GIT}", commit-id = "abc" }}', TreeKind.CHECKOUT),
         (POETRY_LOCK + 'develop = true\n[package.source]\ntype = "directory"\nurl = "x"', TreeKind.EDITABLE),
-        (PDM_LOCK + 'path = "x"', TreeKind.FOLDER),
+        (PDM_LOCK + 'path = "x"', TreeKind.DIRECTORY),
         (pipfile_lock(path="x", editable=True), TreeKind.EDITABLE),
-        (pixi_lock("./x"), TreeKind.FOLDER),
+        (pixi_lock("./x"), TreeKind.DIRECTORY),
         (pixi_lock(f"git+{GIT}#abc"), TreeKind.CHECKOUT),
-        (pixi("", 'internal = { path = "x" }')["pixi.toml"], TreeKind.FOLDER),
+        (pixi("", 'internal = { path = "x" }')["pixi.toml"], TreeKind.DIRECTORY),
         (SOURCE + "{ workspace = true }", TreeKind.MEMBER),
         (MORE + 'internal = { path = "x", develop = true }', TreeKind.EDITABLE),
     ],
 )
-def test_a_folder_or_a_checkout_is_never_fetched_by_name(rocmpin, indexes, text, kind):
+def test_a_directory_or_a_checkout_is_never_fetched_by_name(rocmpin, indexes, text, kind):
     name = indexes.write({"input": text})
     (entry,) = read_document(read_text(name), Selection(Target(python=Release((3, 11))))).requirements
     assert entry.tree.kind is kind

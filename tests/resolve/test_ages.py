@@ -52,7 +52,7 @@ def chosen(result, index):
 
 
 def locked():
-    """The one-letter libraries, which a lock gives by address since they are not from the main index."""
+    """The one-letter libraries, which a lock gives by URL since they are not from the main index."""
     return " ".join(map("".join, re.findall(r"/files/(\w)-([\d.]+)-", Path("lock.txt").read_text())))
 
 

@@ -40,7 +40,7 @@ def site(index, monkeypatch):
     monkeypatch.setenv("ROCMPIN_MATRIX", str(write(Path("site.toml").absolute(), ROWS)))
 
 
-def flavours_in(result):
+def variants_in(result):
     return {name: version for name, version in result.versions.items() if not name.endswith("app")}
 
 
@@ -59,32 +59,32 @@ def flavours_in(result):
         ("flow-app flow-rocm", {"flow-rocm": "2.0"}, {"stands-in"}),
     ],
 )
-def test_one_flavour_is_locked(rocmpin, asked, taken, rules):
+def test_one_variant_is_locked(rocmpin, asked, taken, rules):
     result = rocmpin(f"lock {asked} {TARGET}")
-    assert (flavours_in(result), result.rules()) == (taken, rules)
+    assert (variants_in(result), result.rules()) == (taken, rules)
 
 
-def test_two_particular_flavours_are_refused(rocmpin):
+def test_two_particular_variants_are_refused(rocmpin):
     result = rocmpin(f"lock infer-rocm infer-other {TARGET}")
     assert result.status == 1
     assert {"infer-rocm", "infer-other"} <= set(result.json["findings"][0]["packages"])
 
 
 @pytest.mark.parametrize("names", [("infer", "infer-rocm"), ("flow", "flow-rocm")])
-def test_two_flavours_in_a_file_are_a_warning(rocmpin, names):
+def test_two_variants_in_a_file_are_a_warning(rocmpin, names):
     finding = rocmpin(f"audit - {TARGET}", stdin="\n".join(f"{name}==2.0" for name in names)).finding("same-folder")
     assert (finding["severity"], set(finding["packages"])) == ("warning", set(names))
     assert f"{names[0]}/" in finding["message"]
 
 
-def test_a_lock_keeps_its_flavour_and_installs(rocmpin, env):
+def test_a_lock_keeps_its_variant_and_installs(rocmpin, env):
     assert rocmpin("lock app infer-rocm --rocm 6.4 -o lock.txt").status == 0
-    assert flavours_in(rocmpin(f"install -r lock.txt {TARGET}")) == {"infer-rocm": "2.0"}
+    assert variants_in(rocmpin(f"install -r lock.txt {TARGET}")) == {"infer-rocm": "2.0"}
 
 
-def test_an_installed_flavour_stays_until_another_is_typed(rocmpin, env):
+def test_an_installed_variant_stays_until_another_is_typed(rocmpin, env):
     env.unpack(wheel("infer-rocm", "2.0"))
     write(Path("requirements.txt"), "app\ninfer-gpu\n")
-    assert flavours_in(rocmpin(f"install -r requirements.txt {TARGET}")) == {"infer-rocm": "2.0"}
+    assert variants_in(rocmpin(f"install -r requirements.txt {TARGET}")) == {"infer-rocm": "2.0"}
     assert rocmpin(f"install infer-other {TARGET}").status == 0
     assert [info.name for info in env.site.glob("infer*.dist-info")] == ["infer_other-2.0.dist-info"]

@@ -13,7 +13,7 @@ from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.suggest import trials
-from rocmpin.resolve.suggest.narrow import Conflict, smallest_conflict
+from rocmpin.resolve.suggest.narrow import Conflict, minimal_conflict
 from rocmpin.resolve.suggest.relax import Repair
 from rocmpin.target import Release, Target
 from support.hosts import write
@@ -92,7 +92,7 @@ def test_the_first_command_keeps_the_file_and_moves_the_fewest_pins(refuse, repl
     assert (kept, sorted(moved)) == (f"-r in.txt --rocm {rocm}", overrides.split())
 
 
-def test_a_folders_pins_move_as_a_files_do(refuse, replica):
+def test_a_directories_pins_move_as_a_files_do(refuse, replica):
     in_a_project("jax[cuda12]==0.5.3", "flax==0.10.6", "numpy==1.26.4")
     text, commands = refuse("-e . --rocm 6.3")
     assert text.startswith("error: No ROCm build of jax 0.5.3 exists.")
@@ -236,7 +236,7 @@ def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
             continue
         refused += 1
         attempts = trials.Trials(MATRIX, universe, request, most=400)
-        culprits = smallest_conflict(attempts, Conflict(request, solution.findings)).culprits
+        culprits = minimal_conflict(attempts, Conflict(request, solution.findings)).culprits
         assert not universe.can_meet(culprits), seed
         assert all(map(universe.can_meet, itertools.combinations(culprits, len(culprits) - 1))), seed
         alternative = Repair(attempts, request, may_waive=False).alternative()

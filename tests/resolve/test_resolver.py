@@ -92,7 +92,7 @@ def test_constraints_limit_and_add_nothing(rocmpin, index, tmp_path, monkeypatch
     assert rocmpin("lock a --format json").versions == {"a": "1", "b": "1"}
 
 
-def test_a_direct_address_wins_and_is_hashed(rocmpin, index, tmp_path):
+def test_a_direct_url_wins_and_is_hashed(rocmpin, index, tmp_path):
     index.add(W("a", "1", ["b>=1"]), W("b", "2"))
     own = W("b", "1")
     result = rocmpin("lock a", own.save(tmp_path / "own wheels"))

@@ -112,13 +112,13 @@ def test_resolvelib_rejects_releases_with_the_same_dependencies_together(monkeyp
     assert 0 < len(rejected) <= 2 * len(versions)  # and not their square
 
 
-def test_a_flat_folder_is_not_searched_again_for_each_project(rocmpin, tmp_path):
+def test_a_flat_directory_is_not_searched_again_for_each_project(rocmpin, tmp_path):
     def calls_for(size):
-        folder = tmp_path / str(size)
+        directory = tmp_path / str(size)
         names = [f"p{number}" for number in range(size)]
         for name, version in itertools.product(names, "123"):
-            wheel(name, version).save(folder)
-        calls, result = calls_in(rocmpin, "lock --no-index --format json --find-links", folder, *names)
+            wheel(name, version).save(directory)
+        calls, result = calls_in(rocmpin, "lock --no-index --format json --find-links", directory, *names)
         assert result.versions == dict.fromkeys(names, "3")
         return calls
 

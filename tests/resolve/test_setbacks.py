@@ -13,10 +13,10 @@ LOCK = "lock demo -f wheels jax==0.5.3 --rocm 6.3 --python-version 3.11"
 
 @pytest.fixture
 def tool(tmp_path, replica):
-    """The folder of a git dependency, that a library brings, beside a JAX that has no ROCm build."""
-    folder = tmp_path / "tool"
-    wheel("demo", "1", [f"tool @ git+{folder.as_uri()}@main"]).save(Path("wheels"))
-    return folder
+    """The directory of a git dependency, that a library brings, beside a JAX that has no ROCm build."""
+    directory = tmp_path / "tool"
+    wheel("demo", "1", [f"tool @ git+{directory.as_uri()}@main"]).save(Path("wheels"))
+    return directory
 
 
 def test_a_failed_clone_is_told_after_the_refusal(rocmpin, tool):

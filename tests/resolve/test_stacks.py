@@ -30,7 +30,7 @@ def from_its_index(result):
     return {package["name"] for package in result.json["packages"] if package["url"].startswith(INDEX)}
 
 
-def test_what_it_pins_comes_from_its_folder_and_the_rest_from_the_main_index(lock):
+def test_what_it_pins_comes_from_its_directory_and_the_rest_from_the_main_index(lock):
     result = lock(f"vllm==0.28.0 timm {FITTING}")
     assert result.json["verdict"] == "ok"
     assert result.versions["torch"] == "2.12.0+git6bbd260"
@@ -67,7 +67,7 @@ def test_a_release_with_no_row_is_found_and_reported_as_unknown(lock):
     assert result.rules("unknown", "warning", "error") == {"build-unknown"}
 
 
-def test_a_wheel_by_its_address_brings_its_torch_too(lock):
+def test_a_wheel_by_its_url_brings_its_torch_too(lock):
     (url,) = [one["url"] for one in lock(f"vllm==0.18.0 {FITTING}").json["packages"] if one["name"] == "vllm"]
     assert lock(f"vllm@{url} {FITTING}").versions["torch"] == "2.9.1+git8907517"
 
@@ -134,7 +134,7 @@ def test_an_earlier_lock_keeps_its_build(lock, rocmpin):
     assert "vllm-0.26.0" in Path("rocm.lock").read_text()
 
 
-def test_a_project_that_ties_it_to_a_folder_gets_that_build(lock):
+def test_a_project_that_ties_it_to_a_directory_gets_that_build(lock):
     write(
         Path("pyproject.toml"),
         '[project]\nname = "app"\nversion = "1"\ndependencies = ["vllm"]\n'
@@ -172,5 +172,5 @@ def test_an_audit_finds_the_fall_to_cuda_on_another_python(audit, line):
     ("path", "channel"),
     [("", ""), ("0.18.0/rocm700", "0.18.0/rocm700"), ("0.18.0/rocm700/torch/", "0.18.0/rocm700"), ("95c0/a.whl", "")],
 )
-def test_a_folder_has_two_levels(path, channel):
+def test_a_directory_has_two_levels(path, channel):
     assert MATRIX.locate(INDEX + path).channel == channel

@@ -34,10 +34,10 @@ def lock(rocmpin, replica, monkeypatch):
         ("transformer-engine", "7.2 --gfx gfx942", "2.4.0", f"{RADEON}7.2/"),
     ],
 )
-def test_the_build_for_this_rocm_is_taken_and_its_lock_passes(lock, rocmpin, name, target, version, address):
+def test_the_build_for_this_rocm_is_taken_and_its_lock_passes(lock, rocmpin, name, target, version, url):
     (taken,) = [one for one in lock(f"{name} --rocm {target}").json["packages"] if one["name"] == name]
     assert taken["version"] == version
-    assert taken["url"].startswith(address)
+    assert taken["url"].startswith(url)
     rocmpin(f"lock {name} --rocm {target} -o rocm.lock")
     audit = rocmpin("audit rocm.lock --strict")
     assert audit.status == 0, audit.out
@@ -90,7 +90,7 @@ def test_doctor_gives_it_too(rocmpin, env):
 
 
 @pytest.mark.parametrize("asked", ["cupy-cuda12x", "cupy-cuda12x==13.3.0", "-r open.txt", "-r pinned.txt"])
-def test_the_cuda_flavour_is_refused_and_the_rocm_one_offered(lock, rocmpin, asked):
+def test_the_cuda_variant_is_refused_and_the_rocm_one_offered(lock, rocmpin, asked):
     write(Path("open.txt"), "cupy-cuda12x\n")
     write(Path("pinned.txt"), "cupy-cuda12x==13.3.0\n")
     (command,) = lock(f"{asked} --rocm 7.2").json["alternatives"]
@@ -103,7 +103,7 @@ def test_an_offer_of_another_rocm_leaves_the_advice_for_this_one(lock, rocmpin):
     assert "from source" in told
 
 
-def test_a_cuda_flavour_that_a_library_brings_is_a_warning_and_can_be_stood_in_for(lock):
+def test_a_cuda_variant_that_a_library_brings_is_a_warning_and_can_be_stood_in_for(lock):
     assert lock("uses-cupy --rocm 7.2").finding("cupy-cuda")["severity"] == "warning"
     assert set(lock("uses-cupy cupy-rocm-7-0 --rocm 7.2").versions) == {"uses-cupy", "cupy-rocm-7-0"}
 

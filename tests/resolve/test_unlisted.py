@@ -78,14 +78,14 @@ def lock(rocmpin, replica):
 def publish(replica):
     """Puts files on an index of the replica's, in the place of what it has of their projects."""
 
-    def call(folder, *files):
+    def call(directory, *files):
         for project in {file.project for file in files}:
             own = [file for file in files if file.project == project]
             links = html_page(anchor(file, "../") for file in own)
-            replica.routes[f"/{folder}/{project}/"] = json_page(own, "/simple/") if folder == "simple" else links
+            replica.routes[f"/{directory}/{project}/"] = json_page(own, "/simple/") if directory == "simple" else links
         for file in files:
-            replica.routes[f"/{folder}/{file.filename}"] = Reply(file.data)
-            replica.routes[f"/{folder}/{file.filename}.metadata"] = Reply(file.metadata)
+            replica.routes[f"/{directory}/{file.filename}"] = Reply(file.data)
+            replica.routes[f"/{directory}/{file.filename}.metadata"] = Reply(file.metadata)
 
     return call
 

@@ -24,7 +24,7 @@ def install(here, line):
     """Gives the report, and stands in for the libraries that Debian lacks."""
     done = here.rocmpin(f"{INSTALL} {line} --format json")
     assert done.returncode in (0, 1), done.stderr
-    for library in here.folder.glob(".venv/lib/*/site-packages/jax_plugins/*/xla_rocm_plugin.so"):
+    for library in here.directory.glob(".venv/lib/*/site-packages/jax_plugins/*/xla_rocm_plugin.so"):
         here.stand_in_for_what_debian_lacks(library)
     return json.loads(done.stdout) | {"status": done.returncode}
 
@@ -44,7 +44,7 @@ def rules_of(report, severity):
 
 def with_what_debian_6_lacks(here):
     here.add_development_link("libMIOpen.so")
-    library = next(here.folder.glob(".venv/lib/*/site-packages/jax_plugins/*/xla_rocm_plugin.so"))
+    library = next(here.directory.glob(".venv/lib/*/site-packages/jax_plugins/*/xla_rocm_plugin.so"))
     functions = here.check("grep", "--text", "--only-matching", "--perl-regexp", r"(?<=\0)hipblasLt\w+(?=\0)", library)
     for soname in ("libhipblaslt.so", "libhipblaslt.so.0"):  # Debian has none for HIP 6
         here.stand_in(soname, set(functions.split()))
@@ -126,7 +126,7 @@ def test_only_the_node_that_needs_it_is_overridden(machine, recipe):
 
 def test_a_gpu_that_a_container_was_not_given_has_no_number(machine):
     here = machine(ROCM_7, "gfx90a", "gfx1036", "gfx1102")
-    (here.folder / "machine/dev/dri/renderD128").unlink()
+    (here.directory / "machine/dev/dri/renderD128").unlink()
     install(here, "jax")
     assert run(here, TARGETS).stdout.split() == ["gfx1100"]
 
@@ -150,7 +150,7 @@ def test_the_probe_dispatches_its_kernel_and_checks_the_result(machine):
         True,
     )
     record = here.rocmpin("run --", sys.executable, "-m", "rocmpin", "doctor", "--report").stdout
-    assert ('jax = "failed"' in record, str(here.folder) in record) == (True, False)
+    assert ('jax = "failed"' in record, str(here.directory) in record) == (True, False)
 
     here.plug_in()
     done = here.rocmpin(f"{INSTALL} jax --probe")

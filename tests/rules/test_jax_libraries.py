@@ -49,7 +49,7 @@ def audited(rocmpin, jax, *pins):
 
 
 def undated(library, *versions):
-    """Options for a folder of wheels, which has no upload dates."""
+    """Options for a directory of wheels, which has no upload dates."""
     for version in versions:
         wheel(library, version, ["jax"]).save(Path("wheels"))
     return "--find-links wheels --python-version 3.11"

@@ -15,7 +15,7 @@ def audit(rocmpin, lines, options):
 
 
 def audited_faults(rocmpin, files, options=""):
-    """Write the files, audit the working folder, and give each error and warning as its rule and its place."""
+    """Write the files, audit the working directory, and give each error and warning as its rule and its place."""
     for name, text in files.items():
         write(Path(name), text)
     findings = rocmpin(f"audit . --format json {options}").json["findings"]

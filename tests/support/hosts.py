@@ -79,7 +79,11 @@ class Env:
 
     def snapshot(self):
         """Every path with its contents, or where it leads."""
-        paths = (Path(folder, name) for folder, folders, names in os.walk(self.path) for name in (*folders, *names))
+        paths = (
+            Path(directory, name)
+            for directory, directories, names in os.walk(self.path)
+            for name in (*directories, *names)
+        )
         return {
             str(p.relative_to(self.path)): os.readlink(p) if p.is_symlink() else p.is_file() and p.read_bytes()
             for p in paths

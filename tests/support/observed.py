@@ -10,7 +10,7 @@ from packaging.version import Version
 class SeenFile(NamedTuple):
     tag: str | None
     """None for an sdist."""
-    folder: str | None
+    directory: str | None
     """None if the lock gave only its name."""
     hashed: bool
 

@@ -1,4 +1,4 @@
-"""Projects in folders and local repositories, with a back end of their own so that a build fetches nothing."""
+"""Projects in directories and local repositories, with a back end of their own so that a build fetches nothing."""
 
 import json
 from pathlib import Path
@@ -36,28 +36,30 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
 """
 
 
-def project(folder, name, requires=(), *, version="1.0", extras=None, static=True, build_requires=(), more=""):
+def project(directory, name, requires=(), *, version="1.0", extras=None, static=True, build_requires=(), more=""):
     """Unless it is `static`, only its build can tell even its name, as with a setup.py."""
-    folder, extras = Path(folder).absolute(), extras or {}
+    directory, extras = Path(directory).absolute(), extras or {}
     lines = ["[build-system]", f"requires = {json.dumps(list(build_requires))}"]
     lines += ['build-backend = "backend"', 'backend-path = ["."]']
     if static:
         lines += ["[project]", f'name = "{name}"', f'version = "{version}"', f"dependencies = {json.dumps(requires)}"]
         lines += ["[project.optional-dependencies]", *(f"{key} = {json.dumps(value)}" for key, value in extras.items())]
-    write(folder / "pyproject.toml", "\n".join([*lines, more]))
-    write(folder / "backend.py", BACKEND)
-    write(folder / "facts.json", json.dumps({"name": name, "version": version, "requires": requires, "extras": extras}))
-    write(folder / f"src/{name}.py", "VALUE = 1\ndef main(): print('ran')\n")
-    return folder
+    write(directory / "pyproject.toml", "\n".join([*lines, more]))
+    write(directory / "backend.py", BACKEND)
+    write(
+        directory / "facts.json", json.dumps({"name": name, "version": version, "requires": requires, "extras": extras})
+    )
+    write(directory / f"src/{name}.py", "VALUE = 1\ndef main(): print('ran')\n")
+    return directory
 
 
-def git(folder, *arguments):
-    return run(["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments], cwd=folder).strip()
+def git(directory, *arguments):
+    return run(["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments], cwd=directory).strip()
 
 
-def commit(folder):
+def commit(directory):
     """Commit all that is there, on the branch `main`, and give the hash."""
-    git(folder, "init", "--quiet", "--initial-branch=main")
-    git(folder, "add", ".")
-    git(folder, "commit", "--quiet", "--message", "Change")
-    return git(folder, "rev-parse", "HEAD")
+    git(directory, "init", "--quiet", "--initial-branch=main")
+    git(directory, "add", ".")
+    git(directory, "commit", "--quiet", "--message", "Change")
+    return git(directory, "rev-parse", "HEAD")

@@ -47,27 +47,27 @@ class Indexes:
 
 
 class Case(NamedTuple):
-    folder: Path
+    directory: Path
     chosen: dict
     """The extras and groups to ask for, as `{name: "extra" or "group"}`."""
     has_default_groups: bool = False
 
 
-def save(folder, name, document, requires, extras=None, version="1.0"):
+def save(directory, name, document, requires, extras=None, version="1.0"):
     """A project whose back end reports `requires` and `extras`, as the real one would from its tables."""
     backend = {"requires": [], "build-backend": "backend", "backend-path": ["."]}
-    write(folder / "pyproject.toml", tomli_w.dumps({"build-system": backend, **document}))
-    write(folder / "backend.py", BACKEND)
+    write(directory / "pyproject.toml", tomli_w.dumps({"build-system": backend, **document}))
+    write(directory / "backend.py", BACKEND)
     facts = {"name": name, "version": version, "requires": requires, "extras": extras or {}}
-    write(folder / "facts.json", json.dumps(facts))
-    write(folder / f"src/{name}.py")
+    write(directory / "facts.json", json.dumps(facts))
+    write(directory / f"src/{name}.py")
 
 
 class Generator:
     """What the three tools share. Each subclass writes its own tool's tables."""
 
-    def __init__(self, random, indexes, folder):
-        self.random, self.indexes, self.folder = random, indexes, folder
+    def __init__(self, random, indexes, directory):
+        self.random, self.indexes, self.directory = random, indexes, directory
         # One index for each name, since no tool lets two projects tie a name apart.
         self.homes = {name: random.choice(["AAA", "BBB"]) for name in PRIVATE if self.chance(0.7)}
 
@@ -98,31 +98,31 @@ class Generator:
 
     def repository(self, write_release):
         """One whose tag `v1` and branch `v1` are different commits. Gives its URL."""
-        folder = self.folder.parent / "tool"
-        write_release(folder, "1.0")
-        commit(folder)
-        git(folder, "tag", "--annotate", "v1", "--message", "One")
-        write_release(folder, "2.0")
-        commit(folder)
-        git(folder, "branch", "v1")
-        write_release(folder, "3.0")
-        commit(folder)
-        return folder.as_uri()
+        directory = self.directory.parent / "tool"
+        write_release(directory, "1.0")
+        commit(directory)
+        git(directory, "tag", "--annotate", "v1", "--message", "One")
+        write_release(directory, "2.0")
+        commit(directory)
+        git(directory, "branch", "v1")
+        write_release(directory, "3.0")
+        commit(directory)
+        return directory.as_uri()
 
     def run(self, *command, **variables):
         """False if the tool refuses."""
-        done = subprocess.run(command, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=self.directory, env=os.environ | variables, capture_output=True, text=True)
         print(done.stdout, done.stderr)
         return done.returncode == 0
 
     def read(self, name):
-        return tomli.loads((self.folder / name).read_text())
+        return tomli.loads((self.directory / name).read_text())
 
 
 class Uv(Generator):
     LOCK = "uv.lock"
 
-    def project(self, folder, name, requires, sources=None, *, version="1.0", extras=None, groups=None, **settings):
+    def project(self, directory, name, requires, sources=None, *, version="1.0", extras=None, groups=None, **settings):
         lists = [requires, *(extras or {}).values(), *(groups or {}).values()]
         ties = self.tied(*lists)
         tables = [{"name": label, "url": self.indexes.url(label), "explicit": True} for label in ("AAA", "BBB")]
@@ -134,13 +134,13 @@ class Uv(Generator):
             "dependency-groups": groups or {},
             "tool": {"uv": {"sources": sources, "index": tables, **settings}},
         }
-        save(folder, name, document, requires, extras, version)
+        save(directory, name, document, requires, extras, version)
 
     def write_tool(self, requires, inner_requires, source):
-        def release(folder, version):
+        def release(directory, version):
             workspace = {"workspace": {"members": ["libs/*"]}} if "workspace" in source else {}
-            self.project(folder, "tool", [*requires, "inner"], {"inner": source}, version=version, **workspace)
-            self.project(folder / "libs/inner", "inner", inner_requires, version=version)
+            self.project(directory, "tool", [*requires, "inner"], {"inner": source}, version=version, **workspace)
+            self.project(directory / "libs/inner", "inner", inner_requires, version=version)
 
         return self.repository(release)
 
@@ -153,7 +153,7 @@ class Uv(Generator):
                 [{"workspace": True}, {"path": "part"}, {"path": "part", "package": False}]
             )
             own = {"package": False} if self.chance(0.3) else {}
-            self.project(self.folder / "part", "part", self.for_a_dependency(), groups={"test": self.one()}, **own)
+            self.project(self.directory / "part", "part", self.for_a_dependency(), groups={"test": self.one()}, **own)
             if "workspace" in sources["part"]:
                 settings["workspace"] = {"members": ["part"]}
         if self.chance():
@@ -165,9 +165,9 @@ class Uv(Generator):
             settings["default-groups"] = self.random.choice(["all", ["my-group"], []])
         if self.chance(0.2):
             settings[self.random.choice(["override-dependencies", "constraint-dependencies"])] = ["lib<2"]
-        self.project(self.folder, "demo", requires, sources, extras=extras, groups=groups, **settings)
+        self.project(self.directory, "demo", requires, sources, extras=extras, groups=groups, **settings)
         chosen = {name: kind for name, kind in (("more", "extra"), ("B-C", "group")) if self.chance(0.3)}
-        return Case(self.folder, chosen, bool(settings.get("default-groups")))
+        return Case(self.directory, chosen, bool(settings.get("default-groups")))
 
     def answer(self, case):
         options = [word for name, kind in case.chosen.items() for word in (f"--{kind}", name)]
@@ -190,7 +190,7 @@ class UvWorkspace(Uv):
     """The root is no project, and stands for its members."""
 
     def write(self):
-        members = self.folder / "members"
+        members = self.directory / "members"
         self.project(members / "part", "part", self.some(), groups={"b_c": self.one()})
         self.project(members / "spare", "spare", self.some(), **({"package": False} if self.chance() else {}))
         self.project(members / "demo", "demo", ["part"], {"part": {"workspace": True}}, extras={"more": self.one()})
@@ -204,10 +204,10 @@ class UvWorkspace(Uv):
             "default-groups": self.random.choice([[], ["b-c"]]),
         }
         write(
-            self.folder / "pyproject.toml",
+            self.directory / "pyproject.toml",
             tomli_w.dumps({"dependency-groups": {"b-c": group}, "tool": {"uv": settings}}),
         )
-        return Case(self.folder, {"more": "extra"} if self.chance() else {}, bool(settings["default-groups"]))
+        return Case(self.directory, {"more": "extra"} if self.chance() else {}, bool(settings["default-groups"]))
 
 
 class Poetry(Generator):
@@ -223,8 +223,8 @@ class Poetry(Generator):
             )
         return entries
 
-    def project(self, folder, name, requires, trees=None, *, version="1.0", groups=None):
-        """`trees` gives each folder's or checkout's table, and its line in the metadata."""
+    def project(self, directory, name, requires, trees=None, *, version="1.0", groups=None):
+        """`trees` gives each directory's or checkout's table, and its line in the metadata."""
         trees, document = trees or {}, {}
         lines = [*requires, *(line for _, line in trees.values())]
         entries = self.entries(requires) | {name: table for name, (table, _) in trees.items()}
@@ -237,7 +237,7 @@ class Poetry(Generator):
         else:
             document["project"] = self.standard(name, requires, version=version)
             poetry["dependencies"] = {name: {"source": label} for name, label in self.tied(requires).items()}
-        save(folder, name, document | {"tool": {"poetry": poetry}}, lines, version=version)
+        save(directory, name, document | {"tool": {"poetry": poetry}}, lines, version=version)
 
     def write(self):
         priorities = {"PUB": "primary"} | {
@@ -246,19 +246,19 @@ class Poetry(Generator):
         self.sources = [{"name": one, "url": self.indexes.url(one), "priority": how} for one, how in priorities.items()]
         trees = {}
         if self.chance():
-            self.project(self.folder / "part", "part", self.for_a_dependency())
-            trees["part"] = {"path": "part", "develop": self.chance()}, f"part @ {(self.folder / 'part').as_uri()}"
+            self.project(self.directory / "part", "part", self.for_a_dependency())
+            trees["part"] = {"path": "part", "develop": self.chance()}, f"part @ {(self.directory / 'part').as_uri()}"
         if self.chance(0.4):
             requires = self.some()
-            url = self.repository(lambda folder, version: self.project(folder, "tool", requires, version=version))
+            url = self.repository(lambda directory, version: self.project(directory, "tool", requires, version=version))
             key = self.random.choice(["tag", "branch"])
             trees["tool"] = {"git": url, key: "v1"}, f"tool @ git+{url}@v1"
         groups = {}
         if self.chance():
             groups["My_Group"] = {"dependencies": self.entries(self.one()), "include-groups": ["b-c"]}
             groups["b.c"] = {"dependencies": self.entries(self.one())}
-        self.project(self.folder, "demo", self.some(3), trees, groups=groups)
-        return Case(self.folder, {"my-group": "group"} if groups else {})
+        self.project(self.directory, "demo", self.some(3), trees, groups=groups)
+        return Case(self.directory, {"my-group": "group"} if groups else {})
 
     def answer(self, case):
         if not self.run(OTHERS / "poetry", "lock", POETRY_VIRTUALENVS_CREATE="0", POETRY_KEYRING_ENABLED="0"):
@@ -296,16 +296,16 @@ class Pdm(Generator):
         lines = list(requires)
         if self.chance():
             own = self.some()
-            save(self.folder / "part", "part", {"project": self.standard("part", own)}, own)
+            save(self.directory / "part", "part", {"project": self.standard("part", own)}, own)
             if self.chance():
                 requires.append("part @ file:///${PROJECT_ROOT}/part")
-                lines.append(f"part @ {(self.folder / 'part').as_uri()}")
+                lines.append(f"part @ {(self.directory / 'part').as_uri()}")
             else:
                 groups["My_Group"].append("-e file:///${PROJECT_ROOT}/part#egg=part")
         pdm = {"source": sources, "resolution": {"respect-source-order": self.chance()}, "dev-dependencies": groups}
         document = {"project": self.standard("demo", requires, extras), "tool": {"pdm": pdm}}
-        save(self.folder, "demo", document, lines, extras)
-        return Case(self.folder, {"more": "extra", "my-group": "group"})
+        save(self.directory, "demo", document, lines, extras)
+        return Case(self.directory, {"more": "extra", "my-group": "group"})
 
     def answer(self, case):
         settings = {"PDM_PYPI_URL": self.indexes.url("PUB"), "PDM_CHECK_UPDATE": "0", "PDM_PYTHON": sys.executable}

@@ -2,7 +2,7 @@
 
 It serves the files of observed.toml as they were seen, whatever the matrix says. What only the matrix
 knows is filled in from its rows. How each host behaves is written here: PyTorch's is HTML only, says 403
-for what it lacks, lists every Triton in every folder and keeps some files on a second host; repo.amd.com
+for what it lacks, lists every Triton in every directory and keeps some files on a second host; repo.amd.com
 and AMD's flat listings have no hashes at all; `rocm` is only an sdist.
 A test makes it disagree with the matrix through `remove` and `add`.
 """
@@ -88,7 +88,7 @@ class Offer(NamedTuple):
     """A file as a page links to it."""
 
     file: File
-    folder: str
+    directory: str
     hashed: bool
 
 
@@ -97,10 +97,10 @@ class Offer(NamedTuple):
 
 def _contents(build):
     name, row, role = build.name, build.row, MATRIX.slot(build.name)
-    folder = "triton" if role == "triton" else name.replace("-", "_")
+    directory = "triton" if role == "triton" else name.replace("-", "_")
     files = {
-        f"{folder}/__init__.py": f"BUILD = {f'{build} from {row.source}'!r}\n",
-        f"{folder}/only_in_{name.replace('-', '_')}.py": "",
+        f"{directory}/__init__.py": f"BUILD = {f'{build} from {row.source}'!r}\n",
+        f"{directory}/only_in_{name.replace('-', '_')}.py": "",
     }
     hip = row.hip or (row.built_for and MATRIX.hip_major(row.built_for))
     if row.runtime is Runtime.HOST and role in ("jax-plugin", "jax-pjrt", "jaxlib", "torch"):
@@ -108,7 +108,7 @@ def _contents(build):
         # The main index's plugins for a ROCm with a pip SDK have this run path. AMD's own are assumed to.
         series = MATRIX.series_of(row.built_for)
         rpath = "$ORIGIN/../_rocm_sdk_core/lib" if role.startswith("jax-") and series and series.sdk_source else None
-        files[f"{folder}/_kernels.so"] = shared_object(None, needed, gfx=row.gfx, rpath=rpath, calls=["hipInit"])
+        files[f"{directory}/_kernels.so"] = shared_object(None, needed, gfx=row.gfx, rpath=rpath, calls=["hipInit"])
     elif row.runtime is Runtime.BUNDLED and role in ("torch", "triton"):
         place = "torch/lib" if role == "torch" else "triton/third_party/hip/lib"
         files[f"{place}/libamdhip64.so"] = shared_object(f"libamdhip64.so.{hip}")
@@ -262,7 +262,7 @@ def _sdk_files(place, name):
     return [_sdk_file(name, version, _sdk_requirements(place, name, version)) for version in versions]
 
 
-# Observed: the addresses, tags, hashes and dependencies are the list's. A row gives only what is inside a wheel.
+# Observed: the URLs, tags, hashes and dependencies are the list's. A row gives only what is inside a wheel.
 
 
 def _observed_requirements(seen, assumed):
@@ -274,7 +274,7 @@ def _observed_requirements(seen, assumed):
 
 
 def _is_served(name):
-    return name in _ORDINARY or MATRIX.governs(name)
+    return name in _ORDINARY or MATRIX.is_managed(name)
 
 
 def _observed_offers(seen):
@@ -289,7 +289,7 @@ def _observed_offers(seen):
             return wheel(seen.name, str(seen.version), requires, tag=tag, files=_contents(build))
         return _sdk_file(seen.name, seen.version, requires, tag)
 
-    offers = [Offer(stand_in(file.tag), file.folder or seen.index, file.hashed) for file in seen.files]
+    offers = [Offer(stand_in(file.tag), file.directory or seen.index, file.hashed) for file in seen.files]
     pythons = {_python_of(offer.file) for offer in offers}
     others = [file for file in stand_ins(build, requires) if _python_of(file) not in pythons] if build else []
     return [*offers, *(offers[0]._replace(file=file) for file in others)]
@@ -301,7 +301,7 @@ def _python_of(file):
 
 @cache
 def _observed(index, name):
-    """Of a file that was seen on both of PyTorch's hosts, the first address counts."""
+    """Of a file that was seen on both of PyTorch's hosts, the first URL counts."""
     offers = {}
     for seen in seen_on(index, name):
         for offer in _observed_offers(seen):
@@ -351,7 +351,7 @@ class Replica(Server):
         self._removed.add((name, Version(str(version))))
 
     def add(self, index, *files):
-        """Puts files beside those of one of PyTorch's or AMD's indexes, which is given by its address."""
+        """Puts files beside those of one of PyTorch's or AMD's indexes, which is given by its URL."""
         for file in files:
             self._added.setdefault((index, file.project), []).append(file)
 
@@ -391,7 +391,7 @@ class Replica(Server):
 
     def _publish(self, offers):
         for offer in offers:
-            host, _, place = offer.folder.removeprefix("https://").partition("/")
+            host, _, place = offer.directory.removeprefix("https://").partition("/")
             self._serve(host, place.rstrip("/"), [offer.file])
         return offers
 
@@ -404,22 +404,22 @@ class Replica(Server):
             return self._mirrored_sdk_page(place, name)
         if "triton" in name:
             index = index.removesuffix(f"{place.rpartition('/')[2]}/")
-        folder = index.replace("download.", "download-r2.") if name in ("torchvision", "torchaudio") else index
-        filled_in = [Offer(file, folder, True) for file in _built("pytorch", channel, name) if has_rows]
+        directory = index.replace("download.", "download-r2.") if name in ("torchvision", "torchaudio") else index
+        filled_in = [Offer(file, directory, True) for file in _built("pytorch", channel, name) if has_rows]
         offers = self._edited(f"https://{host}/{place}/", name, _offers(index, name, filled_in))
         anchors = [
-            anchor(file, folder.removeprefix(f"https://{host}"), hashed=hashed, metadata=channel >= "rocm6.2")
-            for file, folder, hashed in self._publish(offers)
+            anchor(file, directory.removeprefix(f"https://{host}"), hashed=hashed, metadata=channel >= "rocm6.2")
+            for file, directory, hashed in self._publish(offers)
         ]
         return anchors and html_page(anchors)
 
     def _mirrored_sdk_page(self, place, name):
-        """It links to AMD's files, and one address must give the same bytes whichever page was read last."""
+        """It links to AMD's files, and one URL must give the same bytes whichever page was read last."""
         amds = {offer.file.filename: offer.file for offer in _amd_offers(_MULTI_ARCH, "rocm/whl-multi-arch", name)}
         files = [amds.get(file.filename, file) for file in _sdk_files(place, name)]
         self._serve("repo.amd.com", "rocm/whl-multi-arch", files)
-        folder = _MULTI_ARCH.replace("https:/", self.url)
-        return files and html_page(anchor(file, folder, hashed=False) for file in files)
+        directory = _MULTI_ARCH.replace("https:/", self.url)
+        return files and html_page(anchor(file, directory, hashed=False) for file in files)
 
     def _radeon(self, host, place, channel):
         index = f"https://{host}/{place}/{channel}/"
@@ -439,7 +439,7 @@ class Replica(Server):
         index = f"https://{host}/{place}/"
         offers = self._publish(self._edited(index, name, _amd_offers(index, place, name)))
         return offers and html_page(
-            anchor(file, f"../{folder.removeprefix(index)}", hashed=hashed) for file, folder, hashed in offers
+            anchor(file, f"../{directory.removeprefix(index)}", hashed=hashed) for file, directory, hashed in offers
         )
 
     def _release(self, place):

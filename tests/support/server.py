@@ -107,11 +107,11 @@ def _negotiate(reply, asked):
     return 206, body[start : end + 1], headers | {"Content-Range": f"bytes {start}-{end}/{len(body)}"}
 
 
-def json_page(files, folder, *, metadata=False, headers=None):
+def json_page(files, directory, *, metadata=False, headers=None):
     entries = [
         {
             "filename": file.filename,
-            "url": folder + quote(file.filename),
+            "url": directory + quote(file.filename),
             "hashes": {"sha256": file.sha256},
             "size": len(file.data),
             "upload-time": file.uploaded,
@@ -125,13 +125,13 @@ def json_page(files, folder, *, metadata=False, headers=None):
     return Reply(json.dumps(page).encode(), headers={"Content-Type": JSON, **(headers or {})})
 
 
-def anchor(file, folder, *, hashed=True, metadata=False):
+def anchor(file, directory, *, hashed=True, metadata=False):
     attributes = f' data-requires-python="{html.escape(file.requires_python)}"' if file.requires_python else ""
     attributes += " data-yanked" if file.yanked else ""
     if metadata and file.metadata:
         attributes += f' data-dist-info-metadata="sha256={hashlib.sha256(file.metadata).hexdigest()}"'
     fragment = f"#sha256={file.sha256}" if hashed else ""
-    return f'<a href="{folder}{quote(file.filename)}{fragment}"{attributes}>{file.filename}</a><br/>'
+    return f'<a href="{directory}{quote(file.filename)}{fragment}"{attributes}>{file.filename}</a><br/>'
 
 
 def html_page(anchors):

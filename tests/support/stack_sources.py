@@ -29,7 +29,7 @@ STANDALONE_ADD_ONS = {
     "mpi4jax": [("0.9.1", None, "jax")],
 }
 
-# What each of vLLM's folders has beside the pins in its row. The versions are made up.
+# What each of vLLM's directories has beside the pins in its row. The versions are made up.
 _ALSO_PINNED = ("flash-attn==2.8.3", "amd-aiter==0.1.19", "amdsmi==26.2.2+c2d9476115")
 _STACKS = {build.row.channel: build for build in MATRIX.builds("vllm")}
 # A release that the matrix lacks, with a torch that it lacks too.
@@ -37,7 +37,7 @@ _UNLISTED = ("0.23.0/rocm723", "0.23.0+rocm723", ["torch==2.11.0+git0000000", "t
 
 
 @cache
-def _vllm_folder(channel):
+def _vllm_directory(channel):
     if channel in _STACKS:
         version, pins, glibc = str(_STACKS[channel].version), _STACKS[channel].requires, _STACKS[channel].row.glibc
     elif channel == _UNLISTED[0]:
@@ -57,13 +57,13 @@ def _vllm_folder(channel):
 
 
 def stack_page(serve, built, sdk_files, host, place, name):
-    """vLLM's pages have no hashes, and link to files in a folder of their own. Its top lists one release."""
+    """vLLM's pages have no hashes, and link to files in a directory of their own. Its top lists one release."""
     if host != "wheels.vllm.ai":
         origin = MATRIX.locate(f"https://{host}/{place}/")
         files = origin and serve(host, f"{place}/{name}", built(origin.source.id, origin.channel, name))
         return files and html_page(anchor(file, "") for file in files)
     channel = place.removeprefix("rocm").strip("/") or list(_STACKS)[-1]
-    files = [file for file in _vllm_folder(channel) if file.project == name]
+    files = [file for file in _vllm_directory(channel) if file.project == name]
     if channel.endswith("rocm100") and name.startswith("rocm"):
         files = sdk_files("rocm/whl-next", name)
     commit = f"rocm/{channel.replace('/', '-')}"

@@ -1,4 +1,4 @@
-"""An overlay that adds a framework and an extension of torch. `SITE` stands for the address of their index."""
+"""An overlay that adds a framework and an extension of torch. `SITE` stands for the URL of their index."""
 
 OVERLAY = """
 schema = 2

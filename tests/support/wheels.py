@@ -27,10 +27,10 @@ class File:
     def project(self):
         return re.sub(r"[-_.]+", "-", self.filename.split("-")[0]).lower()
 
-    def save(self, folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / self.filename).write_bytes(self.data)
-        return folder / self.filename
+    def save(self, directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / self.filename).write_bytes(self.data)
+        return directory / self.filename
 
 
 def wheel(

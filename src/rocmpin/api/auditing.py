@@ -28,30 +28,30 @@ def audit_files(
 ) -> AuditReport:
     """Judge dependency files, scripts and documents, offline. With `diff`, the report's `text` is what `fix` changes.
 
-    A folder is searched for what is written for ROCm. With `only_rocm`, the files are taken as such a search would.
+    A directory is searched for what is written for ROCm. With `only_rocm`, the files are taken as such a search would.
 
     A file that cannot be read is an `unreadable-file` finding, so that the others are still judged. If only files
     were named and none can be read, the first one's `InputError` is raised.
     """
     from rocmpin.audit.batch import Batch, report_on
     from rocmpin.audit.file import Auditors
-    from rocmpin.audit.repository import add_as_found, add_folder
+    from rocmpin.audit.repository import add_as_found, add_directory
 
     batch = Batch(Auditors(settings, extras, progress), fix=fix, diff=diff)
-    folders, files = _folders_and_files(paths)
-    for folder in folders:
-        add_folder(batch, folder)
+    directories, files = _directories_and_files(paths)
+    for directory in directories:
+        add_directory(batch, directory)
     if only_rocm:
         add_as_found(batch, files)
     else:
         for path in files:
             batch.add_file(path)
-    return report_on(batch, folders)
+    return report_on(batch, directories)
 
 
-def _folders_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], list[str | Path]]:
-    folders = [Path(path) for path in paths if path != "-" and os.path.isdir(path)]
-    return folders, [path for path in paths if Path(path) not in folders]
+def _directories_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], list[str | Path]]:
+    directories = [Path(path) for path in paths if path != "-" and os.path.isdir(path)]
+    return directories, [path for path in paths if Path(path) not in directories]
 
 
 def explain(subject: str | Path = "-", settings: Settings | None = None) -> ExplainReport:

@@ -18,7 +18,7 @@ class SectionUsage(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CacheReport(Report):
-    folder: Path
+    directory: Path
     sections: Mapping[str, SectionUsage]
     """What each held, before it was pruned or cleared if it was."""
     cleared: bool
@@ -27,7 +27,7 @@ class CacheReport(Report):
 
     def _details(self) -> dict[str, Any]:
         sections = {name: usage._asdict() for name, usage in self.sections.items()}
-        return {"folder": str(self.folder), "sections": sections, "cleared": self.cleared, "pruned": self.pruned}
+        return {"folder": str(self.directory), "sections": sections, "cleared": self.cleared, "pruned": self.pruned}
 
 
 def manage_cache(*, clear: bool, prune: bool = False) -> CacheReport:
@@ -41,7 +41,7 @@ def manage_cache(*, clear: bool, prune: bool = False) -> CacheReport:
         _prune(cache)
         left = sum(size for _, size in cache.usage().values())
         pruned = max(0, sum(usage.bytes for usage in sections.values()) - left)
-    return CacheReport(folder=cache.root, sections=sections, cleared=clear, pruned=pruned)
+    return CacheReport(directory=cache.root, sections=sections, cleared=clear, pruned=pruned)
 
 
 def _prune(cache: Cache) -> None:

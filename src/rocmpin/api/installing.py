@@ -12,7 +12,7 @@ from rocmpin.install.changes import InstallReport
 from rocmpin.install.installer import Installer
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.plan.config import Config, TargetFinder
-from rocmpin.plan.inputs import InputFiles, or_this_project
+from rocmpin.plan.inputs import InputFiles, default_to_current_project
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
 from rocmpin.rules import waive
@@ -41,7 +41,7 @@ def install_requirements(
         from rocmpin.install.wheelhouse import Wheelhouse
 
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
-    wanted = or_this_project(wanted, progress)
+    wanted = default_to_current_project(wanted, progress)
     files = InputFiles(wanted, settings)
     installer = Installer(files, wheelhouse, progress)
     if dry_run:
@@ -107,7 +107,7 @@ def _uses_a_rocm_here(report: InstallReport, config: Config) -> bool:
 def _as_news(report: InstallReport, probed: Probes, config: Config) -> Iterator[Finding]:
     """A package that this install had nothing to do with does not fail it, unless its framework has changed."""
     bystanders = probed.imports.keys() - {dist.name for dist in report.packages}
-    has_new_framework = any(config.matrix.governs(dist.name) for dist in report.added)
+    has_new_framework = any(config.matrix.is_managed(dist.name) for dist in report.added)
     for finding in probed.findings:
         is_old_news = not has_new_framework and bystanders.issuperset(finding.packages)
         yield replace(finding, severity=Severity.WARNING) if is_old_news else finding

@@ -26,7 +26,7 @@ def lock_requirements(
 ) -> Report:
     """Resolve, and give the lock as the report's `text`; with `output`, write it there too.
 
-    With nothing wanted, it repeats the command in the header of `output`, or takes the project in this folder.
+    With nothing wanted, it repeats the command in the header of `output`, or takes the project in this directory.
     With `check`, nothing is written, and the verdict is an error if the file would change.
     Unless it is a refusal, the result is a `LockReport`.
     """
@@ -52,7 +52,7 @@ def lock_requirements(
 def download_wheelhouse(
     wanted: Wanted, folder: Path, settings: Settings | None = None, *, progress: Progress | None = None
 ) -> Report:
-    """Fill a folder with the plan's wheels and its lock, for a machine with no network.
+    """Fill a directory with the plan's wheels and its lock, for a machine with no network.
 
     Unless it is a refusal, the result is a `DownloadReport`.
     """

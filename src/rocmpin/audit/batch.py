@@ -73,7 +73,7 @@ def noting(faults: list[InputError]) -> Iterator[None]:
 
 
 def _top_for(file: TextFile) -> Path:
-    """Outside a repository, a script below the working folder may well be run from there."""
+    """Outside a repository, a script below the working directory may well be run from there."""
     top = top_of(Path(file.name).parent)
     is_below_here = Path(os.path.abspath(top)).is_relative_to(Path.cwd())
     return Path() if is_below_here and not (top / ".git").exists() else top
@@ -82,15 +82,15 @@ def _top_for(file: TextFile) -> Path:
 # A batch's files as one report.
 
 
-def report_on(batch: Batch, folders: Sequence[Path]) -> AuditReport:
+def report_on(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     """Raises `InputError` if only files were named, and none could be read."""
     files = batch.reviewed
-    if batch.unreadable and not (files or folders):
+    if batch.unreadable and not (files or directories):
         raise batch.unreadable[0]
     findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_among_found)]
-    if folders and not files:
-        findings.append(_nothing_for_rocm(folders[0], batch.left_alone))
-    top = _one_top(folders)
+    if directories and not files:
+        findings.append(_nothing_for_rocm(directories[0], batch.left_alone))
+    top = _one_top(directories)
     diffs = _Diffs(top or Path())
     files = [file._replace(fix=diffs.added_to(file.fix)) if file.fix else file for file in files]
     if top:
@@ -129,9 +129,9 @@ class _Diffs:
         return path.relative_to(self._directory if path.is_relative_to(self._directory) else path.anchor).as_posix()
 
 
-def _one_top(folders: Sequence[Path]) -> Path | None:
+def _one_top(directories: Sequence[Path]) -> Path | None:
     """None unless all are in one repository. Paths from different tops could not be told apart."""
-    tops = {os.path.abspath(top_of(folder)) for folder in folders}
+    tops = {os.path.abspath(top_of(directory)) for directory in directories}
     return Path(tops.pop()) if len(tops) == 1 else None
 
 
@@ -140,13 +140,13 @@ def unreadable_finding(error: InputError) -> Finding:
     return finding_for(load_matrix(), "unreadable-file", error.fault, fix=error.hint, location=place)
 
 
-def _nothing_for_rocm(folder: Path, left_alone: Sequence[str]) -> Finding:
+def _nothing_for_rocm(directory: Path, left_alone: Sequence[str]) -> Finding:
     fix = "name a file to judge it all the same"
     if left_alone:
         file = shlex.quote(left_alone[0])
         fix = f"`rocmpin audit {file}` judges that file all the same, and `rocmpin install -r {file}` gets ROCm builds"
     message = "nothing here installs a framework or Triton for ROCm"
-    return finding_for(load_matrix(), "nothing-to-judge", message, fix=fix, location=Location(str(folder)))
+    return finding_for(load_matrix(), "nothing-to-judge", message, fix=fix, location=Location(str(directory)))
 
 
 def _from(top: Path, name: str) -> str:

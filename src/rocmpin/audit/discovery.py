@@ -27,7 +27,7 @@ _DEPENDENCY_FILE = re.compile(
     r".*(?:requirements|constraints|rocm).*\.(?:txt|in)|.*(?:env|conda|rocm).*\.ya?ml"
     r"|pylock.*\.toml|(?:pyproject|pixi)\.toml|(?:uv|poetry|pdm|pipfile|pixi)\.lock|pipfile"
 )
-_DEPENDENCY_FOLDERS = frozenset({"requirements", "constraints"})
+_DEPENDENCY_DIRECTORIES = frozenset({"requirements", "constraints"})
 _NEVER_ENTERED = (".git", ".hg", "node_modules", "site-packages", "__pycache__")
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _SHEBANG = re.compile(rb"#![^\n]*sh\b")
@@ -46,14 +46,14 @@ class Found(NamedTuple):
     platform: Platform | None
     """The one that its path names."""
     error: OSError | None = None
-    """Where it is a folder that cannot be listed."""
+    """Where it is a directory that cannot be listed."""
 
 
-def top_of(folder: Path) -> Path:
-    """The top of the repository that a folder is in, spelled as the folder is. The folder itself, if it is in none."""
-    here = Path(os.path.abspath(folder))
+def top_of(directory: Path) -> Path:
+    """The top of the repository that a directory is in, spelled as the directory is. The directory itself, if it is in none."""
+    here = Path(os.path.abspath(directory))
     top = next((above for above in (here, *here.parents) if (above / ".git").exists()), here)
-    return top if folder.is_absolute() else Path(os.path.relpath(top))
+    return top if directory.is_absolute() else Path(os.path.relpath(top))
 
 
 def path_from(top: Path, path: str | Path) -> str:
@@ -64,10 +64,10 @@ def platform_of_path(path_from_top: str) -> Platform | None:
     return platform_of_last(path_from_top.split("/"))
 
 
-def search(folder: Path, top: Path) -> Iterator[Found]:
-    """In the order of their paths, but for a folder's files coming before its folders. No link is followed."""
-    start = f"{path_from(top, folder)}/".removeprefix("./")
-    waiting = [(str(folder), start, ignored_above(str(top), start))]
+def search(directory: Path, top: Path) -> Iterator[Found]:
+    """In the order of their paths, but for a directory's files coming before its directories. No link is followed."""
+    start = f"{path_from(top, directory)}/".removeprefix("./")
+    waiting = [(str(directory), start, ignored_above(str(top), start))]
     while waiting:
         path, relative, ignored = waiting.pop()
         try:
@@ -82,39 +82,41 @@ def search(folder: Path, top: Path) -> Iterator[Found]:
             ignored = ignored.and_those_in(entries[".gitignore"].path, relative)
         in_order = [entries[name] for name in sorted(entries)]
         yield from _files_among(in_order, relative, ignored, is_first=relative == start)
-        waiting += reversed(list(_folders_among(in_order, relative, ignored)))
+        waiting += reversed(list(_directories_among(in_order, relative, ignored)))
 
 
-def _folders_among(entries: _Entries, relative: str, ignored: IgnoreRules) -> Iterator[tuple[str, str, IgnoreRules]]:
+def _directories_among(
+    entries: _Entries, relative: str, ignored: IgnoreRules
+) -> Iterator[tuple[str, str, IgnoreRules]]:
     for entry in entries:
-        is_folder = entry.is_dir(follow_symlinks=False) and entry.name not in _NEVER_ENTERED
-        if is_folder and not ignored.has(inner := f"{relative}{entry.name}/"):
+        is_directory = entry.is_dir(follow_symlinks=False) and entry.name not in _NEVER_ENTERED
+        if is_directory and not ignored.has(inner := f"{relative}{entry.name}/"):
             yield entry.path, inner, ignored
 
 
 def _files_among(entries: _Entries, relative: str, ignored: IgnoreRules, *, is_first: bool) -> Iterator[Found]:
-    """The first folder's dependency files are read whatever they mention: they are the project's own."""
-    for entry, kind in _with_kinds(entries, folders=["", *relative.split("/")[:-1]]):
+    """The first directory's dependency files are read whatever they mention: they are the project's own."""
+    for entry, kind in _with_kinds(entries, directories=["", *relative.split("/")[:-1]]):
         path = relative + entry.name
         is_read_anyway = is_first and kind is None
         if (is_read_anyway or _may_be_for_rocm(entry.path, path, kind)) and not ignored.has(path):
             yield Found(os.path.normpath(entry.path), kind, platform_of_path(path))
 
 
-def _with_kinds(entries: _Entries, folders: Sequence[str]) -> Iterator[tuple[os.DirEntry[str], Kind | None]]:
+def _with_kinds(entries: _Entries, directories: Sequence[str]) -> Iterator[tuple[os.DirEntry[str], Kind | None]]:
     """The scripts, and the dependency files, which have no kind."""
     for entry in entries:
         name = entry.name
         if name.endswith(".py") or not entry.is_file(follow_symlinks=False):
             continue
-        if (kind := kind_by_name(name, folders[-1])) or _is_dependency_file(name, folders):
+        if (kind := kind_by_name(name, directories[-1])) or _is_dependency_file(name, directories):
             yield entry, kind
         elif "." not in name and _SHEBANG.match(_bytes_of(entry.path, 128) or b""):
             yield entry, Kind.SHELL
 
 
-def _is_dependency_file(name: str, folders: Sequence[str]) -> bool:
-    if name.endswith((".txt", ".in")) and not _DEPENDENCY_FOLDERS.isdisjoint(folders):
+def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
+    if name.endswith((".txt", ".in")) and not _DEPENDENCY_DIRECTORIES.isdisjoint(directories):
         return True
     return _DEPENDENCY_FILE.fullmatch(name.lower()) is not None
 
@@ -150,33 +152,33 @@ def _bytes_of(path: str, most: int) -> bytes | None:
 
 
 class IgnoreRules(NamedTuple):
-    """The patterns that are in force in one folder."""
+    """The patterns that are in force in one directory."""
 
     layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
-    """Each with the folder that it starts from, as a path from the top that is empty or ends in a slash."""
+    """Each with the directory that it starts from, as a path from the top that is empty or ends in a slash."""
 
-    def and_those_in(self, file: str, folder: str) -> IgnoreRules:
+    def and_those_in(self, file: str, directory: str) -> IgnoreRules:
         """A file that is missing or cannot be read adds none."""
         try:
             with open(file, encoding="utf-8-sig", errors="replace") as stream:
                 lines = [line for line in stream.read().splitlines() if line and not line.startswith("#")]
         except OSError:
             return self
-        return IgnoreRules((*self.layers, (folder, _compiled(lines)))) if lines else self
+        return IgnoreRules((*self.layers, (directory, _compiled(lines)))) if lines else self
 
     def has(self, path: str) -> bool:
-        """The path is from the top, and a folder's ends in a slash. The innermost file with a word on it decides."""
-        for folder, patterns in reversed(self.layers):
-            verdict = patterns.check_file(path[len(folder) :]).include
+        """The path is from the top, and a directory's ends in a slash. The innermost file with a word on it decides."""
+        for directory, patterns in reversed(self.layers):
+            verdict = patterns.check_file(path[len(directory) :]).include
             if verdict is not None:
                 return verdict
         return False
 
 
-def ignored_above(top: str, folder: str) -> IgnoreRules:
-    """The patterns that reach a folder from outside it."""
+def ignored_above(top: str, directory: str) -> IgnoreRules:
+    """The patterns that reach a directory from outside it."""
     ignored, above = IgnoreRules().and_those_in(os.path.join(top, ".git/info/exclude"), ""), ""
-    for name in folder.split("/")[:-1]:
+    for name in directory.split("/")[:-1]:
         ignored = ignored.and_those_in(os.path.join(top, above, ".gitignore"), above)
         above += f"{name}/"
     return ignored
@@ -188,7 +190,7 @@ def _compiled(lines: list[str]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(lines)
     except ValueError:
-        # git passes over a pattern that it cannot read.
+        # git skips a pattern that it cannot read.
         return GitIgnoreSpec.from_lines(filter(_is_valid, lines))
 
 
@@ -215,7 +217,7 @@ def platform_of(matrix: Matrix, document: Document) -> Platform | None:
 
 def is_for_rocm(matrix: Matrix, document: Document, by_path: Platform | None) -> bool:
     """Whether a dependency file has a framework or an add-on, and wants it for ROCm."""
-    governed = [one for one in (*document.requirements, *document.constraints) if matrix.governs(one.name)]
+    governed = [one for one in (*document.requirements, *document.constraints) if matrix.is_managed(one.name)]
     if platform_of(matrix, document) is Platform.ROCM:
         return bool(governed)
     # Its name speaks only for its own lines. A file that it includes is every platform's, and expects a framework.
@@ -249,5 +251,5 @@ def _signs_of(matrix: Matrix, requirement: Requirement) -> Iterator[str]:
     yield (requirement.pin and requirement.pin.local) or requirement.variant or ""
     yield requirement.index or ""
     # A path on this machine may hold any word by chance.
-    address = unquote(requirement.url or "")
-    yield address.rpartition("/")[2] if address.startswith("file:") else address
+    url = unquote(requirement.url or "")
+    yield url.rpartition("/")[2] if url.startswith("file:") else url

@@ -80,7 +80,7 @@ class Auditor(NamedTuple):
         check_on = partial(self._check, document, relevant, is_one_request)
 
         suits = None
-        if document.target.rocm is None and any(matrix.governs(dist.name) for dist in relevant):
+        if document.target.rocm is None and any(matrix.is_managed(dist.name) for dist in relevant):
             suits, findings = survey(matrix, check_on)
         else:
             findings = check_on(document.target.rocm)
@@ -120,7 +120,7 @@ class Auditor(NamedTuple):
 
 
 def _is_framework(matrix: Matrix, dist: Distribution) -> bool:
-    return matrix.dictates(dist.name) or profile_of(matrix, dist).uses_rocm
+    return matrix.has_fixed_source(dist.name) or profile_of(matrix, dist).uses_rocm
 
 
 def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Distribution]:
@@ -228,9 +228,9 @@ def unnamed_lines(matrix: Matrix, document: Document) -> Iterator[Finding]:
     for line in document.unpinnable:
         if not line.requirement.name and line.requirement.applies(document.target):
             hinted = _governed_name_in(matrix, line)
-            # A folder, or the checkout of some other project, is as a rule no framework.
+            # A directory, or the checkout of some other project, is as a rule no framework.
             severity = Severity.NOTE if line.requirement.tree and not hinted else Severity.UNKNOWN
-            reason = reasons.NamesNoPackage(without_secrets(line.address), hinted)
+            reason = reasons.NamesNoPackage(without_secrets(line.url), hinted)
             packages = [hinted] if hinted else []
             found = finding_for(
                 matrix, "unnamed-line", reason, packages=packages, severity=severity, location=line.place
@@ -243,16 +243,16 @@ def _governed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
     tree = line.requirement.tree
     if tree and tree.kind is not TreeKind.CHECKOUT:
         return None
-    path = line.address.partition("://")[2].partition("/")[2]
+    path = line.url.partition("://")[2].partition("/")[2]
     names = [normalize(part.removesuffix(".git")) for part in re.split(r"[/@#?]", path)]
     # The SDK's name is also that of AMD's own account.
-    return next((name for name in names if matrix.governs(name) and matrix.part(name) is not Part.SDK), None)
+    return next((name for name in names if matrix.is_managed(name) and matrix.part(name) is not Part.SDK), None)
 
 
 def windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | None:
     """None unless the file is evidently for Windows. One stray wheel among Linux builds is a fault like any other."""
-    governed = [dist for dist in dists if matrix.governs(dist.name) and not dist.implied]
-    deciding = [dist for dist in governed if matrix.dictates(dist.name)] or governed
+    governed = [dist for dist in dists if matrix.is_managed(dist.name) and not dist.implied]
+    deciding = [dist for dist in governed if matrix.has_fixed_source(dist.name)] or governed
     if not _only_for("win", deciding) or _only_for("linux", deciding):
         return None
     for_windows = _only_for("win", governed)

@@ -1,7 +1,7 @@
 """Where a file's installer would look for a package, and what the matrix knows to be there.
 
-A *place* is an address that the file names, reduced to one spelling: `MAIN_INDEX` for pip's own index under any
-of its addresses, and a source's address for a lock's `source:` note.
+A *place* is a URL that the file names, reduced to one spelling: `MAIN_INDEX` for pip's own index under any
+of its URLs, and a source's URL for a lock's `source:` note.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 IsMain = Callable[[str, bool], bool]
-"""Whether an address is that of the main index, given whether the version sought there has a label."""
+"""Whether a URL is that of the main index, given whether the version sought there has a label."""
 
 
 class Indexes:
@@ -32,10 +32,10 @@ class Indexes:
         self._matrix, self._document, self._is_main = matrix, document, is_main
         self._routing = document.routing
         self._ties = {one.name: one.index for one in document.tied_requirements() if one.index and not one.url}
-        self.pool = self._addresses_in(self._routing.shared or [*document.extra_index_urls, MAIN_INDEX])
+        self.pool = self._urls_in(self._routing.shared or [*document.extra_index_urls, MAIN_INDEX])
         """Where any package is looked for. Empty if the file names no source."""
 
-    def addresses_for(self, requirement: Requirement) -> Sequence[str]:
+    def urls_for(self, requirement: Requirement) -> Sequence[str]:
         """The index that the file ties the package to, else the first of its tiers of indexes that may have it."""
         routing, name = self._routing, requirement.name
         if tied := requirement.index or self._ties.get(name):
@@ -46,14 +46,14 @@ class Indexes:
         if routing.tiers is None or not tiers:
             return self.pool
         if routing.first_index_wins:
-            return self._addresses_in(index for tier in tiers for index in tier)
-        pools = list(map(self._addresses_in, tiers))
+            return self._urls_in(index for tier in tiers for index in tier)
+        pools = list(map(self._urls_in, tiers))
         for pool in pools:
             if any(self.may_hold(place, requirement) for place in self.places(pool, requirement)):
                 return pool
         return pools[-1]
 
-    def _addresses_in(self, indexes: Iterable[str]) -> list[str]:
+    def _urls_in(self, indexes: Iterable[str]) -> list[str]:
         """With the file's flat listings, which go before the main index."""
         document, indexes = self._document, list(indexes)
         if not document.names_a_source:
@@ -67,15 +67,15 @@ class Indexes:
     def _spelled_out(self, index: str) -> str:
         return (self._document.index_url or MAIN_INDEX) if index == MAIN_INDEX else index
 
-    def places(self, addresses: Iterable[str], requirement: Requirement) -> list[str]:
-        return list(dict.fromkeys(self.place(address, requirement) for address in addresses))
+    def places(self, urls: Iterable[str], requirement: Requirement) -> list[str]:
+        return list(dict.fromkeys(self.place(url, requirement) for url in urls))
 
-    def place(self, address: str, requirement: Requirement) -> str:
-        if origin := self._matrix.locate(address):
-            return origin.address if address.startswith("source: ") else address
+    def place(self, url: str, requirement: Requirement) -> str:
+        if origin := self._matrix.locate(url):
+            return origin.url if url.startswith("source: ") else url
         # A site's own main index may well hold labelled builds, which pip's default never does.
         is_labelled = bool(requirement.pin and requirement.pin.local)
-        return MAIN_INDEX if self._is_main(address, is_labelled) else address
+        return MAIN_INDEX if self._is_main(url, is_labelled) else url
 
     def first_to_have(self, name: str, places: Iterable[str]) -> str:
         """uv and Poetry stop at the first index that has the project, whether or not it has the version."""
@@ -107,7 +107,7 @@ def _is_eligible(build: Build, requirement: Requirement) -> bool:
     return requirement.pin is not None or not (build.row.yanked or build.version.is_prerelease)
 
 
-# Recognise the main index in a file that spells out its address.
+# Recognise the main index in a file that spells out its URL.
 
 
 class MainIndex:
@@ -117,11 +117,11 @@ class MainIndex:
         self._index_url = index_url
         self._answers: dict[tuple[str, bool], bool] = {}
 
-    def is_at(self, address: str, labelled: bool) -> bool:
+    def is_at(self, url: str, labelled: bool) -> bool:
         """`labelled` says that the version sought there has a local label."""
-        if (address, labelled) not in self._answers:
-            self._answers[address, labelled] = self._sources.is_main(address, labelled)
-        return self._answers[address, labelled]
+        if (url, labelled) not in self._answers:
+            self._answers[url, labelled] = self._sources.is_main(url, labelled)
+        return self._answers[url, labelled]
 
     @cached_property
     def _sources(self) -> Sources:

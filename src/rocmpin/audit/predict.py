@@ -42,13 +42,13 @@ class _Prediction:
         dists: list[Distribution] = []
         governed: list[Requirement] = []
         for requirement in self._requirements.values():
-            if self._matrix.governs(requirement.name):
+            if self._matrix.is_managed(requirement.name):
                 governed.append(requirement)
             else:
                 dists.append(as_written(self._matrix, requirement))
 
         for requirement in sorted(governed, key=self._order_of_choice):
-            self._chosen[requirement.name] = self._chooser.choose(requirement, self._indexes.addresses_for(requirement))
+            self._chosen[requirement.name] = self._chooser.choose(requirement, self._indexes.urls_for(requirement))
         if not self._document.closed:
             self._follow_dependencies()
             dists += self._left_unbounded()
@@ -78,7 +78,7 @@ class _Prediction:
     def _leaves_framework_open(self, parent: Distribution, name: str) -> bool:
         """A file that has an ordinary add-on and not its framework is, as a rule, installed on top of one."""
         matrix = self._matrix
-        return matrix.is_add_on(parent.name) and matrix.dictates(name) and parent.index in (None, MAIN_INDEX)
+        return matrix.is_add_on(parent.name) and matrix.has_fixed_source(name) and parent.index in (None, MAIN_INDEX)
 
     def _note_asker(self, dist: Distribution, parent: Distribution) -> None:
         """A finding on Triton says whether its framework requires it, also where the file names it too."""
@@ -98,12 +98,12 @@ class _Prediction:
             if requirement.pin and not _needs_no_index_option(parent, origin):
                 return self._beside_parent(requirement, origin)
             if origin and not parent.url:
-                return self._chooser.choose(requirement, [origin.address])
-        return self._chooser.choose(requirement, self._indexes.addresses_for(requirement) or [MAIN_INDEX])
+                return self._chooser.choose(requirement, [origin.url])
+        return self._chooser.choose(requirement, self._indexes.urls_for(requirement) or [MAIN_INDEX])
 
     def _beside_parent(self, requirement: Requirement, origin: Origin | None) -> Distribution:
         """The build that the parent's source has. The source is a guess, so nothing is to be held against it."""
-        places = [origin.address] if origin else []
+        places = [origin.url] if origin else []
         if known := next(self._indexes.known_candidates(requirement, places), None):
             return replace(known, index=None)
         return as_written(self._matrix, requirement)
@@ -128,7 +128,7 @@ class _Prediction:
 
 
 def _needs_no_index_option(dist: Distribution, origin: Origin | None) -> bool:
-    """It comes by its address or from the main index, so there is no sign of an index that the file omits."""
+    """It comes by its URL or from the main index, so there is no sign of an index that the file omits."""
     if dist.url and dist.url.startswith("http"):
         return True
     return origin is not None and origin.source.is_main
@@ -156,28 +156,28 @@ class Chooser:
         self._matrix, self._document, self._indexes = matrix, document, indexes
         self._requirements, self._chosen = requirements, chosen
 
-    def choose(self, requirement: Requirement, addresses: Sequence[str]) -> Distribution:
+    def choose(self, requirement: Requirement, urls: Sequence[str]) -> Distribution:
         if requirement.variant:
             return as_written(self._matrix, requirement)  # conda's, and so from no index
         if requirement.url:
-            return self._at_address(requirement, requirement.url)
+            return self._at_url(requirement, requirement.url)
         if self._is_locked_to_main_index(requirement):
             return as_written(self._matrix, requirement, MAIN_INDEX)
-        if requirement.pin is None and (folder := self._stack_that_supplies(requirement.name)):
-            return as_written(self._matrix, requirement, folder)
-        return self._from_indexes(requirement, self._indexes.places(addresses, requirement))
+        if requirement.pin is None and (directory := self._stack_that_supplies(requirement.name)):
+            return as_written(self._matrix, requirement, directory)
+        return self._from_indexes(requirement, self._indexes.places(urls, requirement))
 
     def _stack_that_supplies(self, name: str) -> str | None:
-        """The folder of an add-on such as vLLM that pins the package there, in a version that its row does not give."""
+        """The directory of an add-on such as vLLM that pins the package there, in a version that its row does not give."""
         for dist in self._chosen.values():
             origin = self._matrix.locate(dist.index)
             if origin and origin.source.serves == dist.name and name in origin.source.supplies:
                 is_stated = any(dependency.name == name for dependency in self._dependencies(dist))
-                return None if is_stated or not self._matrix.dictates(name) else dist.index
+                return None if is_stated or not self._matrix.has_fixed_source(name) else dist.index
         return None
 
-    def _at_address(self, requirement: Requirement, url: str) -> Distribution:
-        """A file's address shows its source by itself, but for the main index's, which the matrix does not spell."""
+    def _at_url(self, requirement: Requirement, url: str) -> Distribution:
+        """A file's URL shows its source by itself, but for the main index's, which the matrix does not spell."""
         place = self._indexes.place(requirement.index or url, requirement)
         return as_written(self._matrix, requirement, place if requirement.index or place == MAIN_INDEX else None)
 
@@ -213,8 +213,8 @@ class Chooser:
         """Beside a release that is newer than the matrix, an installer finds what came out with it, and no row."""
         family = self._matrix.family(name)
         relatives = [dist for dist in self._chosen.values() if family and self._matrix.family(dist.name) is family]
-        return self._matrix.dictates(name) and any(
-            self._matrix.dictates(dist.name) and is_newer_than_rows(self._matrix, dist) for dist in relatives
+        return self._matrix.has_fixed_source(name) and any(
+            self._matrix.has_fixed_source(dist.name) and is_newer_than_rows(self._matrix, dist) for dist in relatives
         )
 
     def _best_of(self, candidates: Sequence[Distribution]) -> Distribution | None:

@@ -23,9 +23,9 @@ from rocmpin.scripts.kinds import Kind
 from rocmpin.target import Platform, Release, platform_named
 
 
-def add_folder(batch: Batch, folder: Path) -> None:
-    top = top_of(folder)
-    _Repository(batch, top).review(search(folder, top))
+def add_directory(batch: Batch, directory: Path) -> None:
+    top = top_of(directory)
+    _Repository(batch, top).review(search(directory, top))
 
 
 def add_as_found(batch: Batch, paths: Sequence[str | Path]) -> None:
@@ -115,7 +115,7 @@ class _Repository:
             matrix = reading.auditor.matrix
             if is_for_rocm(matrix, reading.document, found.platform):
                 for_rocm.append(reading)
-            elif any(matrix.dictates(requirement.name) for requirement in reading.document.requirements):
+            elif any(matrix.has_fixed_source(requirement.name) for requirement in reading.document.requirements):
                 self._batch.left_alone.append(file.name)
         return for_rocm
 
@@ -132,7 +132,7 @@ class _Repository:
 
 
 def _is_for_another_platform(path: str) -> bool:
-    """By its own name, or its system's. A folder such as `cpu_offload` is outweighed by what the file says."""
+    """By its own name, or its system's. A directory such as `cpu_offload` is outweighed by what the file says."""
     name = path.rpartition("/")[2]
     return platform_named(name) is Platform.OTHER or bool({"windows", "macos"} & set(path.lower().split("/")))
 

@@ -53,7 +53,7 @@ def _merge(earlier: Requirement | None, later: Requirement) -> Requirement:
 
 def constrained(matrix: Matrix, document: Document, requirement: Requirement) -> Requirement:
     """The requirement within the file's constraints, which narrow the version but never ask for a package."""
-    if requirement.pin and not matrix.governs(requirement.name):
+    if requirement.pin and not matrix.is_managed(requirement.name):
         return requirement  # a clash between two pins of an ordinary package is the installer's to report
     for constraint in document.constraints:
         if constraint.name == requirement.name and constraint.applies(document.target):
@@ -101,7 +101,7 @@ def as_written(matrix: Matrix, requirement: Requirement, index: str | None = Non
 def _stated_version(matrix: Matrix, requirement: Requirement, filename: str) -> Version | None:
     """A file's name may have a label that the pin lacks. It is read only where that matters: a lock has thousands."""
     pin = requirement.pin
-    if filename and (pin is None or matrix.governs(requirement.name)) and (parsed := parse_filename(filename)):
+    if filename and (pin is None or matrix.is_managed(requirement.name)) and (parsed := parse_filename(filename)):
         return parsed[1]
     return pin
 

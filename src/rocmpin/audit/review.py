@@ -146,7 +146,7 @@ class _Advice:
         return ", and ".join(steps)
 
     def _whence(self) -> str:
-        whence = f"from {join_words(index.origin.address for index in self._indexes)}"
+        whence = f"from {join_words(index.origin.url for index in self._indexes)}"
         former = [without_secrets(index.instead_of) for index in self._indexes if index.instead_of]
         return f"{whence}, in place of {join_words(former)}" if former else whence
 
@@ -158,7 +158,7 @@ def _settled(audit: Audit) -> dict[str, Distribution]:
 
 
 def _is_misplaced(dist: Distribution, fault: Finding) -> bool:
-    """The build may be right, but its index lacks it, or its address is at fault, as one for another Python is."""
+    """The build may be right, but its index lacks it, or its URL is at fault, as one for another Python is."""
     return fault.packages[:1] == (dist.name,) and (isinstance(fault.reason, NotOnIndex) or bool(dist.url))
 
 

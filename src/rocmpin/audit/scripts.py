@@ -258,12 +258,12 @@ def _needs_judging(matrix: Matrix, candidate: Candidate, install: Install) -> bo
 
 def _names_framework(matrix: Matrix, install: Install) -> bool:
     """In the command itself. One in a file that it reads may be expected to be there already."""
-    return any(matrix.dictates(own.name) and matrix.family(own.name) for own, _ in install.written)
+    return any(matrix.has_fixed_source(own.name) and matrix.family(own.name) for own, _ in install.written)
 
 
 def _slots_in(matrix: Matrix, candidate: Candidate) -> frozenset[str]:
     names = (one.name for install in candidate.installs for one in install.document.requirements)
-    return frozenset(map(matrix.slot, filter(matrix.governs, names)))
+    return frozenset(map(matrix.slot, filter(matrix.is_managed, names)))
 
 
 def _with_other_steps(matrix: Matrix, candidate: Candidate, steps: set[frozenset[str]]) -> Candidate:

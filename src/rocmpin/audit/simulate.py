@@ -61,7 +61,7 @@ class Playback:
         if words := self._unknown_words(install):
             finding = finding_for(self._matrix, _NOT_WORKED_OUT, reasons.NotWorkedOut(words), location=install.place)
             self.unknowns += waive([finding], document.line_waivers.get(install.place, frozenset()))
-        # A folder or a checkout with no name may be a framework's own source.
+        # A directory or a checkout with no name may be a framework's own source.
         if words or any(not one.requirement.name for one in document.unpinnable):
             self._note(BlindSpot.UNSEEN)
 
@@ -82,17 +82,17 @@ class Playback:
 
     def _unknown_words(self, install: Install) -> tuple[str, ...]:
         """The version of an ordinary package, and the index that it comes from, are of no concern."""
-        governs = self._matrix.governs
-        unreadable = [one for one in install.unreadable if one.name is None or governs(one.name)]
+        is_managed = self._matrix.is_managed
+        unreadable = [one for one in install.unreadable if one.name is None or is_managed(one.name)]
         is_only_an_index = all(one.is_index for one in unreadable)
-        if is_only_an_index and not any(governs(requirement.name) for requirement in install.document.requirements):
+        if is_only_an_index and not any(is_managed(requirement.name) for requirement in install.document.requirements):
             return ()
         return tuple(dict.fromkeys(one.argument.word.text for one in unreadable))
 
     @property
     def has_anything_to_judge(self) -> bool:
         asked = (requirement for install in self.played for requirement in install.document.requirements)
-        return bool(self.unknowns) or any(self._matrix.governs(requirement.name) for requirement in asked)
+        return bool(self.unknowns) or any(self._matrix.is_managed(requirement.name) for requirement in asked)
 
     def deciding_lines(self) -> list[Requirement]:
         """The requirements by which the packages that are there in the end were installed."""
@@ -251,7 +251,7 @@ class Environment:
 
     def provided(self, name: str) -> Provided | None:
         """The image's own package of this name, if it is still there."""
-        if not self._matrix.dictates(name) or self._matrix.slot(name) in self._taken_from_image:
+        if not self._matrix.has_fixed_source(name) or self._matrix.slot(name) in self._taken_from_image:
             return None
         provided = self._framework_of(name)
         if provided and self._matrix.part(name) is not Part.CORE:
@@ -282,11 +282,11 @@ class Environment:
         self.installed[name], self.installed_by[name] = dist, install
 
     def _doubt_about(self, name: str, install: Install) -> BlindSpot | None:
-        if self._framework_of(name) or not self._matrix.governs(name):
+        if self._framework_of(name) or not self._matrix.is_managed(name):
             return None
         if name in self.installed:
             return self.doubts[name]
-        is_spelled_out = any(self._matrix.governs(own.name) for own, _ in install.written)
+        is_spelled_out = any(self._matrix.is_managed(own.name) for own, _ in install.written)
         return None if is_spelled_out and self.may_hold_more is BlindSpot.PREPARED else self.may_hold_more
 
     def note(self, gap: BlindSpot) -> None:

@@ -41,7 +41,7 @@ class _Segment(NamedTuple):
     kind: int
     flags: int
     offset: int
-    address: int
+    url: int
     size: int
 
 
@@ -84,8 +84,8 @@ def _from_segments(stream: IO[bytes], header: _Header, name: str) -> SharedObjec
         path=name,
         soname=sonames[0] if sonames else None,
         needed=dynamic.strings(_DT_NEEDED),
-        runpath=dynamic.folders(_DT_RUNPATH),
-        rpath=dynamic.folders(_DT_RPATH),
+        runpath=dynamic.directories(_DT_RUNPATH),
+        rpath=dynamic.directories(_DT_RPATH),
         executable_stack=any(map(_asks_for_executable_stack, segments)),
     )
 
@@ -111,7 +111,7 @@ class _DynamicTable:
         found = (self._string_at(offset) for tag, offset in self._entries if tag == wanted)
         return tuple(filter(None, found))
 
-    def folders(self, wanted: int) -> tuple[str, ...]:
+    def directories(self, wanted: int) -> tuple[str, ...]:
         return tuple(filter(None, ":".join(self.strings(wanted)).split(":")))
 
     def _string_at(self, offset: int) -> str:
@@ -126,9 +126,9 @@ class _DynamicTable:
 
     @cached_property
     def _string_table(self) -> int:
-        """Its offset in the file. The table gives only the address at which it is loaded."""
-        address = dict(self._entries).get(_DT_STRTAB, -1)
+        """Its offset in the file. The table gives only the URL at which it is loaded."""
+        url = dict(self._entries).get(_DT_STRTAB, -1)
         for segment in self._segments:
-            if segment.kind == _PT_LOAD and 0 <= address - segment.address < segment.size:
-                return address - segment.address + segment.offset
+            if segment.kind == _PT_LOAD and 0 <= url - segment.url < segment.size:
+                return url - segment.url + segment.offset
         raise ValueError("its string table is in no loaded segment")

@@ -46,8 +46,8 @@ def read_wheel(path: Path, symbols: re.Pattern[str]) -> tuple[CoreMetadata, list
 def _shared_objects(archive: ZipFile, symbols: re.Pattern[str]) -> list[SharedObject]:
     """Each is unpacked first, because seeking in a compressed member means reading it again from its start."""
     objects = []
-    with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
-        copy = Path(folder, "object")
+    with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
+        copy = Path(directory, "object")
         for member in archive.infolist():
             if not is_library_name(member.filename) or is_encrypted(member):
                 continue

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """argparse quotes what it did not understand, which may be an address with a password."""
+        """argparse quotes what it did not understand, which may be a URL with a password."""
         from rocmpin.cli.console import Console
         from rocmpin.cli.render import one_line
 

@@ -38,7 +38,7 @@ class _ConsoleHandler(logging.Handler):
 @contextmanager
 def debug_log(console: Console) -> Iterator[None]:
     """Logging is left as it was found, since `main` may be called many times in one process."""
-    # Never the root logger: httpx logs whole addresses, and a token may be anywhere in one.
+    # Never the root logger: httpx logs whole URLs, and a token may be anywhere in one.
     package = logging.getLogger("rocmpin")
     handler = _ConsoleHandler(console)
     level, propagate = package.level, package.propagate

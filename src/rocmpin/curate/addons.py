@@ -133,9 +133,9 @@ class _Chooser:
             for build in builds:
                 dist = matrix.distribution(build, target.gfx)
                 if self._suits(request, dist, framework):
-                    held_to = str(framework[0]) if rank else ""
+                    verified_against = str(framework[0]) if rank else ""
                     python, source = str(target.python.series), matrix.origin(build).label
-                    return Choice(str(build), python, source, build.row.evidence.kind, held_to)
+                    return Choice(str(build), python, source, build.row.evidence.kind, verified_against)
         return None
 
     def _frameworks(self, name: str, family: Family | None, target: Target) -> list[list[Distribution]]:

@@ -27,7 +27,7 @@ _ROCM_IN_SUMMARY = re.compile(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)")
 def draft_rows(matrix: Matrix, wheels: Sequence[InspectedWheel], source: str | None, channel: str, url: str) -> str:
     """With no `source` of the matrix's, the rows describe a flat listing at `url`."""
     for wheel in wheels:
-        if not matrix.governs(wheel.dist.name):
+        if not matrix.is_managed(wheel.dist.name):
             raise InputError(f"{wheel.dist.name} is not a package that the matrix covers", str(wheel.path))
     builds = [_row_of_files(matrix, files, source or _SITE, channel) for files in _by_build(wheels)]
     rows = [*vocabulary_rows(matrix, wheels), *builds]
@@ -126,7 +126,7 @@ def _built_for(wheel: InspectedWheel) -> Release | None:
 
 def _governed_requirements(matrix: Matrix, wheel: InspectedWheel) -> list[str]:
     unconditional = [text for text in wheel.dist.requires if "extra" not in text.partition(";")[2]]
-    return [text for text in unconditional if matrix.governs(Requirement.parse(text).name)]
+    return [text for text in unconditional if matrix.is_managed(Requirement.parse(text).name)]
 
 
 def _runtime_of(matrix: Matrix, wheel: InspectedWheel) -> Runtime:

@@ -39,7 +39,7 @@ def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[st
         if row.source not in sources:
             continue
         if row.avoid and matrix.sources[row.source].is_by_gpu_family:
-            continue  # a nightly was seen in one family's folder, and is promised in none
+            continue  # a nightly was seen in one family's directory, and is promised in none
         for name, version in row.packages.items():
             if not names or name in names:
                 build = Build(name, version, row)
@@ -48,16 +48,18 @@ def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[st
 
 
 def _where_to_look(matrix: Matrix, build: Build) -> Origin:
-    """A build that every folder of its source lists is looked for in one of them."""
+    """A build that every directory of its source lists is looked for in one of them."""
     origin = matrix.origin(build)
-    if not origin.lacks_folder:
+    if not origin.lacks_directory:
         return origin
-    folders = _folders_pinning(matrix, build) or _channels_of(matrix, origin.source.id) or _gpu_family_folders(matrix)
-    return Origin(origin.source, folders[-1]) if folders else origin
+    directories = (
+        _directories_pinning(matrix, build) or _channels_of(matrix, origin.source.id) or _gpu_family_directories(matrix)
+    )
+    return Origin(origin.source, directories[-1]) if directories else origin
 
 
-def _folders_pinning(matrix: Matrix, build: Build) -> list[str]:
-    """A framework that an add-on brings is only in the folders of the add-on's builds that pin it."""
+def _directories_pinning(matrix: Matrix, build: Build) -> list[str]:
+    """A framework that an add-on brings is only in the directories of the add-on's builds that pin it."""
     add_ons = matrix.builds(matrix.sources[build.row.source].serves or "")
     return [add_on.row.channel for add_on in add_ons if f"{build.name}=={build.version}" in add_on.requires]
 
@@ -66,7 +68,7 @@ def _channels_of(matrix: Matrix, source: str) -> list[str]:
     return [row.channel for row in matrix.build_rows if row.source == source and row.channel]
 
 
-def _gpu_family_folders(matrix: Matrix) -> list[str]:
+def _gpu_family_directories(matrix: Matrix) -> list[str]:
     return [gpu.sdk_family for gpu in matrix.gpus.values() if gpu.sdk_family and gpu.integrated]
 
 
@@ -138,7 +140,7 @@ def _vanished_files(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) ->
 
     for build in page.builds:
         for python in PYTHONS:
-            url = matrix.fixed_address(build, python)
+            url = matrix.fixed_url(build, python)
             if url and not catalog.transport.get(url, is_there, lambda: {"Range": "bytes=0-0"}):
                 yield f"{url} has vanished"
 

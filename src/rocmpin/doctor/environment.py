@@ -71,7 +71,7 @@ class HostEnvironment:
     @cached_property
     def governed(self) -> list[Installed]:
         """Those that the matrix chooses: the frameworks, what is built with them, and the SDK."""
-        return [package for package in self.importable if self.matrix.governs(package.dist.name)]
+        return [package for package in self.importable if self.matrix.is_managed(package.dist.name)]
 
     @cached_property
     def host_linked(self) -> list[Installed]:
@@ -115,11 +115,11 @@ class HostEnvironment:
         rocm = self.rocm
         if rocm is None:
             return []
-        folders = []
+        directories = []
         for install in self.installs:
             if install is rocm or (install.is_component and install.release.series == rocm.release.series):
-                folders += install.library_folders
-        return folders
+                directories += install.library_folders
+        return directories
 
     @cached_property
     def loader(self) -> Loader:

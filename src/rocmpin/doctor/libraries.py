@@ -42,7 +42,7 @@ def _needs_all_its_libraries(host: HostEnvironment, package: Installed) -> bool:
 
 
 def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> Missing:
-    """`also` are folders to search as if they were on the library path."""
+    """`also` are directories to search as if they were on the library path."""
     loaded = _sonames_in(host, [package, *_imported_before(host, package)])
     opens = _opened_later(host, package)
     missing: dict[str, str] = {}
@@ -126,16 +126,16 @@ def remedies(host: HostEnvironment) -> Iterator[Remedy]:
 
 
 def _extend_library_path(host: HostEnvironment) -> Iterator[Remedy]:
-    """Only the folders that supply something are added: each one can hide the system's libraries."""
-    current = host.machine.folders_in(_LIBRARY_PATH)
-    offered = [folder for folder in host.library_folders if folder not in current]
+    """Only the directories that supply something are added: each one can hide the system's libraries."""
+    current = host.machine.directories_in(_LIBRARY_PATH)
+    offered = [directory for directory in host.library_folders if directory not in current]
     added: list[Path] = []
     supplied: set[str] = set()
-    # One library, once found, can need another from a further folder.
+    # One library, once found, can need another from a further directory.
     while offered and (supply := _first_supplier(offered, _missing_from_host_builds(host, added))):
-        folder, sonames = supply
-        offered = [other for other in offered if other != folder]
-        added.append(folder)
+        directory, sonames = supply
+        offered = [other for other in offered if other != directory]
+        added.append(directory)
         supplied |= sonames
     if added:
         why = f"the loader does not find {_name_a_few(supplied)} without it"
@@ -150,11 +150,11 @@ def _missing_from_host_builds(host: HostEnvironment, also: Sequence[Path]) -> se
     return missing
 
 
-def _first_supplier(folders: Sequence[Path], missing: Collection[str]) -> tuple[Path, set[str]] | None:
-    """The first folder that has any of the libraries, and which of them it has."""
-    for folder in folders:
-        if sonames := {soname for soname in missing if os.path.exists(folder / soname)}:
-            return folder, sonames
+def _first_supplier(directories: Sequence[Path], missing: Collection[str]) -> tuple[Path, set[str]] | None:
+    """The first directory that has any of the libraries, and which of them it has."""
+    for directory in directories:
+        if sonames := {soname for soname in missing if os.path.exists(directory / soname)}:
+            return directory, sonames
     return None
 
 
@@ -182,7 +182,7 @@ def is_preloaded(host: HostEnvironment, soname: str) -> bool:
 
 
 def _appended(host: HostEnvironment, variable: str, entries: Sequence[str | Path]) -> str:
-    """The user's own entries stay first. An empty one would mean the current folder."""
+    """The user's own entries stay first. An empty one would mean the current directory."""
     return ":".join(filter(None, [host.variables.get(variable), *map(str, entries)]))
 
 
@@ -240,7 +240,7 @@ def _measured(host: HostEnvironment) -> list[Finding]:
     if host.rocm:
         # This is what they will load, even where the target names no ROCm because the host has several.
         target = replace(target, rocm=host.rocm.release)
-    packages = sorted(host.importable, key=lambda package: not host.matrix.governs(package.dist.name))
+    packages = sorted(host.importable, key=lambda package: not host.matrix.is_managed(package.dist.name))
     binaries = read_binaries(host.matrix, packages, gpu_code=bool(target.gfx))
     # Rules are waived later, once each finding has its last severity.
     waivers = replace(host.waivers, allow=frozenset())

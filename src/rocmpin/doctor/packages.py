@@ -62,7 +62,7 @@ def _report_damage(host: HostEnvironment, package: Installed, paths: Sequence[st
     return finding_for(host.matrix, "files-damaged", reason, packages=parties, severity=Severity.WARNING)
 
 
-# Does an import get the environment's own package, or one from PYTHONPATH, the user's folder or the system?
+# Does an import get the environment's own package, or one from PYTHONPATH, the user's directory or the system?
 
 
 def check_shadowing(host: HostEnvironment) -> Iterator[Finding]:
@@ -88,7 +88,7 @@ def _report_hiding(host: HostEnvironment, interpreter: Interpreter, package: Ins
 
 def _report_outsider(host: HostEnvironment, interpreter: Interpreter, package: Installed) -> Finding | None:
     name = package.dist.name
-    if not interpreter.is_venv or not host.matrix.governs(name) or _belongs_to(interpreter, package):
+    if not interpreter.is_venv or not host.matrix.is_managed(name) or _belongs_to(interpreter, package):
         return None
     message = f"{package.dist} comes from {package.info.parent}, outside the environment"
     return finding_for(host.matrix, "shadowed", message, packages=[name])

@@ -116,7 +116,7 @@ def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, P
 def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
     """An add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden."""
     matrix, dist = host.matrix, package.dist
-    if matrix.governs(dist.name):
+    if matrix.is_managed(dist.name):
         return matrix.is_add_on(dist.name)
     if dist.tree and not dist.tree.commit:
         return True
@@ -141,14 +141,21 @@ def _modules_of(package: Installed) -> list[str]:
 def _outermost_packages(package: Installed) -> list[str]:
     site = os.path.realpath(package.info.parent)
     paths = [PurePosixPath(os.path.relpath(path, site)) for path in package.record or ()]
-    folders = {path.parent for path in paths if path.name == "__init__.py"}
-    return sorted(".".join(folder.parts) for folder in folders if folders.isdisjoint(folder.parents))
+    directories = {path.parent for path in paths if path.name == "__init__.py"}
+    return sorted(".".join(directory.parts) for directory in directories if directories.isdisjoint(directory.parents))
 
 
 def _editable_packages(package: Installed) -> list[str]:
-    """Its RECORD has none of its files. setuptools names them, and other tools put a folder on the import path."""
-    folders = [line for path in package.record or () if path.endswith(".pth") for line in read(Path(path)).splitlines()]
-    inits = [init for folder in folders if os.path.isabs(folder) for init in matches(Path(folder), "*/__init__.py")]
+    """Its RECORD has none of its files. setuptools names them, and other tools put a directory on the import path."""
+    directories = [
+        line for path in package.record or () if path.endswith(".pth") for line in read(Path(path)).splitlines()
+    ]
+    inits = [
+        init
+        for directory in directories
+        if os.path.isabs(directory)
+        for init in matches(Path(directory), "*/__init__.py")
+    ]
     return read(package.info / "top_level.txt").split() or [init.parent.name for init in inits]
 
 

@@ -128,13 +128,13 @@ def check_bitcode(host: HostEnvironment) -> Iterator[Finding]:
     if stated and _has_readable_bitcode(host, Path(stated)):
         return
     subject = with_verb(join_words(readers), "needs")
-    if usable := _readable_bitcode_folder(host):
+    if usable := _readable_bitcode_directory(host):
         if stated:  # otherwise `check_linker` tells of it
             message = f"{subject} ROCm's device bitcode, and ROCM_PATH does not lead to any that it can read"
             fix = f"start Python with `rocmpin run`, or export ROCM_PATH={usable}"
             yield finding_for(host.matrix, "bitcode-unusable", message, packages=readers, fix=fix)
         return
-    found = [_llvm_of_bitcode(folder) for folder in host.rocm.bitcode_folders]
+    found = [_llvm_of_bitcode(directory) for directory in host.rocm.bitcode_directories]
     has = f"that of LLVM {found[0]}" if found else "none"
     message = f"{subject} ROCm's device bitcode from LLVM {min(readers.values())} or older, and this ROCm has {has}"
     yield finding_for(host.matrix, "bitcode-unusable", message, packages=readers)
@@ -146,19 +146,19 @@ def _bitcode_readers(host: HostEnvironment) -> dict[str, int]:
     return {name: row.bitcode for name, row in rows.items() if row and row.bitcode}
 
 
-def _readable_bitcode_folder(host: HostEnvironment) -> Path | None:
-    folders = host.rocm.bitcode_folders if host.rocm else []
-    return next((folder for folder in folders if _has_readable_bitcode(host, folder)), None)
+def _readable_bitcode_directory(host: HostEnvironment) -> Path | None:
+    directories = host.rocm.bitcode_directories if host.rocm else []
+    return next((directory for directory in directories if _has_readable_bitcode(host, directory)), None)
 
 
-def _has_readable_bitcode(host: HostEnvironment, folder: Path) -> bool:
+def _has_readable_bitcode(host: HostEnvironment, directory: Path) -> bool:
     newest = _bitcode_readers(host).values()
-    return os.path.isfile(folder / BITCODE) and all(_llvm_of_bitcode(folder) <= llvm for llvm in newest)
+    return os.path.isfile(directory / BITCODE) and all(_llvm_of_bitcode(directory) <= llvm for llvm in newest)
 
 
-def _llvm_of_bitcode(folder: Path) -> int:
+def _llvm_of_bitcode(directory: Path) -> int:
     """0 if it does not say."""
-    producer = re.search(r"clang version (\d+)", read(folder / BITCODE))
+    producer = re.search(r"clang version (\d+)", read(directory / BITCODE))
     return int(producer[1]) if producer else 0
 
 
@@ -169,14 +169,14 @@ def xla_remedies(host: HostEnvironment) -> Iterator[Remedy]:
     stated = host.variables.get("ROCM_PATH", "")
     rocm_path = Path(stated) if os.path.isdir(stated) else root
     if _bitcode_readers(host) and not _has_readable_bitcode(host, rocm_path):
-        rocm_path = _readable_bitcode_folder(host) or rocm_path  # Debian keeps it under its clang
+        rocm_path = _readable_bitcode_directory(host) or rocm_path  # Debian keeps it under its clang
     if not stated or rocm_path != Path(stated):
         yield Remedy("ROCM_PATH", str(rocm_path), "XLA finds ld.lld and the device libraries under it, not on PATH")
     yield from _redirect(host, rocm_path)
 
 
 def _redirect(host: HostEnvironment, rocm_path: Path) -> Iterator[Remedy]:
-    """ROCM_PATH is not enough where LLVM_PATH is stale, or where the install keeps its LLVM in another folder."""
+    """ROCM_PATH is not enough where LLVM_PATH is stale, or where the install keeps its LLVM in another directory."""
     expected = rocm_path / _LLD_UNDER["ROCM_PATH"]
     if host.variables.get("LLVM_PATH"):
         expected = _lld_named_by(host, "LLVM_PATH")

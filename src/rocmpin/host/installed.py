@@ -1,4 +1,4 @@
-"""The distributions in a site-packages folder, and where each came from."""
+"""The distributions in a site-packages directory, and where each came from."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from rocmpin.files import sha256_of, write_atomically
-from rocmpin.host.machine import distinct_folders, matches, read
+from rocmpin.host.machine import distinct_directories, matches, read
 from rocmpin.host.provenance import FINGERPRINT_FILE, PROVENANCE_FILE, RecordedUrl, read_provenance
 from rocmpin.model import Distribution, Waivers, normalize
 from rocmpin.wheels import BadWheel, RecordEntry, is_library_name, open_wheel, parse_metadata, parse_record, record_hash
@@ -27,7 +27,7 @@ class Installed:
     dist: Distribution
     """Its `extras` are those that the user asked for."""
     info: Path
-    """Its .dist-info or .egg-info folder."""
+    """Its .dist-info or .egg-info directory."""
     waivers: Waivers
     """Those that it was installed under."""
     place: Path
@@ -48,12 +48,12 @@ class Installed:
         return {self._absolute(path): entry for path, entry in rows.items() if "\0" not in path}
 
     def _record_of_egg(self) -> dict[str, RecordEntry] | None:
-        folder = self.info.parent
+        directory = self.info.parent
         if self.linked_from and self.is_editable:
             # The checkout is the user's. All that was installed is the link to it.
-            links = links_to(folder, self.linked_from)
+            links = links_to(directory, self.linked_from)
             return {os.path.join(os.path.realpath(link.parent), link.name): _UNHASHED for link in links}
-        files = files_under(folder) if self.linked_from else files_of(self.info, self.place)
+        files = files_under(directory) if self.linked_from else files_of(self.info, self.place)
         if files is None:
             return None
         return {self._absolute(os.path.relpath(path, self.place.parent)): _UNHASHED for path in files}
@@ -76,7 +76,7 @@ class Installed:
 
     @property
     def fingerprint(self) -> str:
-        """Of the folder that rocmpin built it from, as that was then."""
+        """Of the directory that rocmpin built it from, as that was then."""
         return read(self.info / FINGERPRINT_FILE).strip()
 
     @property
@@ -150,27 +150,27 @@ def differs_from(path: str, recorded_digest: str) -> bool:
         return True
 
 
-def is_metadata_folder(path: Path) -> bool:
+def is_metadata_directory(path: Path) -> bool:
     return path.suffix in (".dist-info", ".egg-info")
 
 
 def read_installed(sites: Iterable[Path]) -> list[Installed]:
-    """In the order in which imports find them. Those whose metadata cannot be read are passed over."""
+    """In the order in which imports find them. Those whose metadata cannot be read are skipped."""
     found: list[Installed] = []
-    folders = distinct_folders(sites)
-    already_read = {os.path.realpath(site) for site in folders}
-    for site in folders:
-        found += _read_folder(site)
-        for folder in linked_folders(site):
-            if str(folder) not in already_read:
-                found += _read_linked(folder, site)
+    directories = distinct_directories(sites)
+    already_read = {os.path.realpath(site) for site in directories}
+    for site in directories:
+        found += _read_directory(site)
+        for directory in linked_directories(site):
+            if str(directory) not in already_read:
+                found += _read_linked(directory, site)
     return found
 
 
 def read_remains(sites: Iterable[Path]) -> list[Installed]:
     """The packages that `read_installed` skips because their METADATA is lost. Their directories' names tell which."""
     remains = []
-    for info in (info for site in distinct_folders(sites) for info in matches(site, "[!~]*.dist-info")):
+    for info in (info for site in distinct_directories(sites) for info in matches(site, "[!~]*.dist-info")):
         if os.path.exists(info / "RECORD") and not read(info / "METADATA", most=1):
             name, _, version = info.stem.partition("-")
             with contextlib.suppress(InvalidVersion):
@@ -178,28 +178,30 @@ def read_remains(sites: Iterable[Path]) -> list[Installed]:
     return remains
 
 
-def _read_folder(folder: Path) -> Iterator[Installed]:
+def _read_directory(directory: Path) -> Iterator[Installed]:
     try:
-        names = sorted(os.listdir(folder))
+        names = sorted(os.listdir(directory))
     except OSError:
         return
-    for info in (folder / name for name in names):
-        # pip renames a folder to start with ~ while it removes it, and leaves that behind if it is killed.
-        if is_metadata_folder(info) and not info.name.startswith("~") and (package := read_distribution(info, info)):
+    for info in (directory / name for name in names):
+        # pip renames a directory to start with ~ while it removes it, and leaves that behind if it is killed.
+        if is_metadata_directory(info) and not info.name.startswith("~") and (package := read_distribution(info, info)):
             yield package
 
 
-def _read_linked(folder: Path, site: Path) -> Iterator[Installed]:
+def _read_linked(directory: Path, site: Path) -> Iterator[Installed]:
     """An egg, or what `setup.py develop` has linked."""
-    if egg := read_distribution(folder / "EGG-INFO", folder / "EGG-INFO"):
+    if egg := read_distribution(directory / "EGG-INFO", directory / "EGG-INFO"):
         yield replace(egg, linked_from=site)
-    for package in _read_folder(folder):
+    for package in _read_directory(directory):
         if package.info.suffix == ".egg-info":
-            yield replace(package, dist=replace(package.dist, url=folder.as_uri()), is_editable=True, linked_from=site)
+            yield replace(
+                package, dist=replace(package.dist, url=directory.as_uri()), is_editable=True, linked_from=site
+            )
 
 
 def read_distribution(info: Path, place: Path) -> Installed | None:
-    """`info` is its metadata folder, and `place` the path which that has while it is installed."""
+    """`info` is its metadata directory, and `place` the path which that has while it is installed."""
     is_egg = place.suffix != ".dist-info"
     try:
         metadata = parse_metadata(metadata_of(info) if is_egg else (info / "METADATA").read_bytes())
@@ -222,30 +224,30 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
     return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)
 
 
-# What `setup.py install` and `setup.py develop` leave: .egg-info folders, egg links and easy-install.pth.
+# What `setup.py install` and `setup.py develop` leave: .egg-info directories, egg links and easy-install.pth.
 
 
 _PATH_FILE = "easy-install.pth"
 
 
-def linked_folders(site: Path) -> list[Path]:
+def linked_directories(site: Path) -> list[Path]:
     """The checkouts and eggs that setuptools has put on the import path of this site-packages."""
-    folders = [_target_of(link) for link in matches(site, "*.egg-link")]
-    folders += [site / line for line in _lines(site / _PATH_FILE) if not line.startswith(("#", "import "))]
-    return distinct_folders(Path(os.path.realpath(folder)) for folder in folders)
+    directories = [_target_of(link) for link in matches(site, "*.egg-link")]
+    directories += [site / line for line in _lines(site / _PATH_FILE) if not line.startswith(("#", "import "))]
+    return distinct_directories(Path(os.path.realpath(directory)) for directory in directories)
 
 
-def links_to(folder: Path, site: Path) -> list[Path]:
-    return [link for link in matches(site, "*.egg-link") if Path(os.path.realpath(_target_of(link))) == folder]
+def links_to(directory: Path, site: Path) -> list[Path]:
+    return [link for link in matches(site, "*.egg-link") if Path(os.path.realpath(_target_of(link))) == directory]
 
 
-def take_off_path(folder: Path, site: Path) -> None:
-    """Drop the folder's line from easy-install.pth, as pip does when it uninstalls. Raises `OSError`."""
+def take_off_path(directory: Path, site: Path) -> None:
+    """Drop the directory's line from easy-install.pth, as pip does when it uninstalls. Raises `OSError`."""
     path_file = site / _PATH_FILE
     if not path_file.exists():
         return
     lines = path_file.read_bytes().splitlines(keepends=True)
-    kept = [line for line in lines if Path(os.path.realpath(site / os.fsdecode(line.strip()))) != folder]
+    kept = [line for line in lines if Path(os.path.realpath(site / os.fsdecode(line.strip()))) != directory]
     write_atomically(path_file, b"".join(kept))
 
 
@@ -255,12 +257,12 @@ def _target_of(link: Path) -> Path:
 
 
 def metadata_of(info: Path) -> bytes:
-    """An .egg-info is a folder, or from distutils the metadata file itself. Raises `OSError`."""
+    """An .egg-info is a directory, or from distutils the metadata file itself. Raises `OSError`."""
     return info.read_bytes() if info.is_file() else _member(info, "PKG-INFO")
 
 
 def _member(info: Path, name: str) -> bytes:
-    """A file of a metadata folder, which may lie in a zipped egg. Empty if it cannot be read."""
+    """A file of a metadata directory, which may lie in a zipped egg. Empty if it cannot be read."""
     try:
         if not info.parent.is_file():
             return (info / name).read_bytes()
@@ -291,7 +293,7 @@ def _condition_of(section: str) -> str:
 def files_of(info: Path, place: Path) -> list[Path] | None:
     """What pip would uninstall. None where nothing tells, as after distutils.
 
-    `place` is where the .egg-info folder is while it is installed.
+    `place` is where the .egg-info directory is while it is installed.
     """
     if listed := _lines(info / "installed-files.txt"):
         return [place / line for line in listed]
@@ -308,7 +310,7 @@ def files_of(info: Path, place: Path) -> list[Path] | None:
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """The path itself if it is no folder, and nothing if it is not there. A link counts as a file."""
+    """The path itself if it is no directory, and nothing if it is not there. A link counts as a file."""
     if os.path.isdir(path) and not os.path.islink(path):
         for child in path.iterdir():
             yield from files_under(child)

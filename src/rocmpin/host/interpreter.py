@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.errors import UsageError
-from rocmpin.host.machine import Machine, distinct_folders, matches, read
+from rocmpin.host.machine import Machine, distinct_directories, matches, read
 from rocmpin.target import PYTHONS, Release
 
 logger = logging.getLogger(__name__)
@@ -53,14 +53,14 @@ class Interpreter(NamedTuple):
     base_sites: tuple[Path, ...]
 
     def search_path(self, machine: Machine) -> list[Path]:
-        """The folders that hold distributions, in the order in which imports try them."""
-        folders = machine.folders_in("PYTHONPATH")
+        """The directories that hold distributions, in the order in which imports try them."""
+        directories = machine.directories_in("PYTHONPATH")
         if self._is_isolated():
-            return distinct_folders([*folders, *self.sites])
+            return distinct_directories([*directories, *self.sites])
         user = [] if machine.variables.get("PYTHONNOUSERSITE") else [self.user_site]
         # The user's own packages hide a system's, but not a venv's.
-        folders += [*self.sites, *user] if self.is_venv else [*user, *self.sites]
-        return distinct_folders([*folders, *self.base_sites])
+        directories += [*self.sites, *user] if self.is_venv else [*user, *self.sites]
+        return distinct_directories([*directories, *self.base_sites])
 
     def _is_isolated(self) -> bool:
         if not self.is_venv:
@@ -104,7 +104,7 @@ def _parse_answer(executable: Path, facts: dict[str, Any]) -> Interpreter:
 
 
 def find_executable(name: str, machine: Machine) -> Path:
-    """`--python` as a path, an environment's folder or a name on PATH. Links stay: they make a venv's Python."""
+    """`--python` as a path, an environment's directory or a name on PATH. Links stay: they make a venv's Python."""
     path = Path(os.path.abspath(os.path.expanduser(name)))
     if path.is_dir():
         return path / "bin/python"
@@ -112,9 +112,9 @@ def find_executable(name: str, machine: Machine) -> Path:
         return path
     if name[:1].isdigit():
         name = f"python{name}"
-    for folder in machine.folders_in("PATH"):
-        if os.access(folder / name, os.X_OK):
-            return Path(os.path.abspath(folder / name))
+    for directory in machine.directories_in("PATH"):
+        if os.access(directory / name, os.X_OK):
+            return Path(os.path.abspath(directory / name))
     raise UsageError(f"there is no {name} on PATH")
 
 
@@ -130,12 +130,12 @@ def interpreters_on_path(machine: Machine) -> Iterator[Interpreter]:
 
 def _executables_on_path(machine: Machine) -> list[str]:
     minor_versions: dict[str, int] = {}
-    for folder in machine.folders_in("PATH"):
-        if folder.name == "shims":
+    for directory in machine.directories_in("PATH"):
+        if directory.name == "shims":
             # pyenv's shims refuse to run any but the selected version, so look behind them.
-            paths = matches(folder.parent, "versions/*/bin/python3.*")
+            paths = matches(directory.parent, "versions/*/bin/python3.*")
         else:
-            paths = matches(folder, "python3.*")
+            paths = matches(directory, "python3.*")
         for path in paths:
             if versioned := re.fullmatch(r"python3\.(\d+)t?", path.name):
                 minor_versions[str(path)] = int(versioned[1])

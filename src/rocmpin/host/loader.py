@@ -14,7 +14,14 @@ from rocmpin.binaries.reader import BadElf, read_shared_object
 from rocmpin.host.machine import Machine
 from rocmpin.wheels import SharedObject
 
-_DEFAULT_FOLDERS = ("/lib/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+_DEFAULT_DIRECTORIES = (
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib/x86_64-linux-gnu",
+    "/lib64",
+    "/usr/lib64",
+    "/lib",
+    "/usr/lib",
+)
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 _CACHE_HEADER_SIZE = 48
 _CACHE_ENTRY = struct.Struct("<iIIIQ")
@@ -43,7 +50,7 @@ class Loader:
     ) -> dict[str, str]:
         """Each library that is not found, with the name of the first object that needs it.
 
-        `also` are folders taken to follow LD_LIBRARY_PATH, and `loaded` are libraries in the process already.
+        `also` are directories taken to follow LD_LIBRARY_PATH, and `loaded` are libraries in the process already.
         `opens` are those that the binary opens by name while it runs, which are searched for in the same way.
         """
         root = self.read(binary)
@@ -57,7 +64,7 @@ class Loader:
             rpath = _rpath_handed_down(current, inherited)
             # An object with a RUNPATH searches no RPATH, though it hands down what it inherited.
             before = [] if current.runpath else rpath
-            after = [*also, *_folders(current, current.runpath)]
+            after = [*also, *_directories(current, current.runpath)]
             for soname in (*current.needed, *(opens if current is root else ())):
                 if soname in known:
                     continue
@@ -69,13 +76,13 @@ class Loader:
         return missing
 
     def find(self, soname: str, before: Iterable[Path] = (), after: Iterable[Path] = ()) -> SharedObject | None:
-        """`before` and `after` are folders to search on either side of LD_LIBRARY_PATH."""
+        """`before` and `after` are directories to search on either side of LD_LIBRARY_PATH."""
         if "/" in soname:
             return self.read(Path(soname))
-        paths = [folder / soname for folder in (*before, *self.machine.folders_in("LD_LIBRARY_PATH"), *after)]
+        paths = [directory / soname for directory in (*before, *self.machine.directories_in("LD_LIBRARY_PATH"), *after)]
         if cached := self._cache.get(soname):
             paths.append(self.machine.path(cached))
-        paths += [self.machine.path(folder) / soname for folder in _DEFAULT_FOLDERS]
+        paths += [self.machine.path(directory) / soname for directory in _DEFAULT_DIRECTORIES]
         for path in paths:
             if found := self.read(path):
                 return found
@@ -117,9 +124,9 @@ def _rpath_handed_down(library: SharedObject, inherited: list[Path]) -> list[Pat
     """An RPATH also serves what the object loads. A RUNPATH does not, and switches the object's own RPATH off."""
     if library.runpath:
         return inherited
-    return [*_folders(library, library.rpath), *inherited]
+    return [*_directories(library, library.rpath), *inherited]
 
 
-def _folders(library: SharedObject, entries: Iterable[str]) -> list[Path]:
+def _directories(library: SharedObject, entries: Iterable[str]) -> list[Path]:
     origin = os.path.dirname(library.path)
     return [Path(_ORIGIN.sub(lambda _: origin, entry)) for entry in entries]

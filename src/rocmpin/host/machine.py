@@ -32,7 +32,7 @@ class Machine:
         """Where a fixed system path is. Paths in variables are taken as they stand."""
         return self._root / absolute.lstrip("/")
 
-    def folders_in(self, variable: str) -> list[Path]:
+    def directories_in(self, variable: str) -> list[Path]:
         return [Path(part) for part in self.variables.get(variable, "").split(":") if part]
 
     @property
@@ -59,15 +59,15 @@ def read(path: Path, most: int = 1 << 24) -> str:
         return ""
 
 
-def distinct_folders(folders: Iterable[Path]) -> list[Path]:
-    """Each real folder once: lib64 is often a link to lib."""
-    return list({os.path.realpath(folder): folder for folder in folders}.values())
+def distinct_directories(directories: Iterable[Path]) -> list[Path]:
+    """Each real directory once: lib64 is often a link to lib."""
+    return list({os.path.realpath(directory): directory for directory in directories}.values())
 
 
-def matches(folder: Path, pattern: str) -> list[Path]:
-    """The matching paths in order, or none if the folder cannot be read."""
+def matches(directory: Path, pattern: str) -> list[Path]:
+    """The matching paths in order, or none if the directory cannot be read."""
     try:
-        return sorted(folder.glob(pattern))
+        return sorted(directory.glob(pattern))
     except OSError:
         return []
 

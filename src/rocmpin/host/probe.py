@@ -171,9 +171,9 @@ class Prober(NamedTuple):
 
     def _probe(self, body: str, **given: object) -> Probe:
         script = _FRAME.replace("BODY", body.strip("\n"))
-        # In the user's folder, a file could stand in for the framework, and an import could write over another.
-        with tempfile.TemporaryDirectory(prefix="rocmpin-", ignore_cleanup_errors=True) as folder:
-            status, stdout, stderr = self._run(folder, script, json.dumps({"on_gpu": self.on_gpu, **given}))
+        # In the user's directory, a file could stand in for the framework, and an import could write over another.
+        with tempfile.TemporaryDirectory(prefix="rocmpin-", ignore_cleanup_errors=True) as directory:
+            status, stdout, stderr = self._run(directory, script, json.dumps({"on_gpu": self.on_gpu, **given}))
         logger.debug("the probe ended with status %s", status)
         facts = json.loads(stdout.rpartition(_MARK)[2].partition("\n")[0]) if _MARK in stdout else {}
         if status is None:
@@ -183,14 +183,14 @@ class Prober(NamedTuple):
             facts["error"] = f"Python ended {end}: {stderr.strip()[-300:]}".removesuffix(": ")
         return Probe(facts, stderr)
 
-    def _run(self, folder: str, *arguments: str) -> tuple[int | None, str, str]:
+    def _run(self, directory: str, *arguments: str) -> tuple[int | None, str, str]:
         """The status is None if it ran out of time. What the script started is ended too, as it may hold the GPU."""
         # With a plugin and no GPU, JAX fails unless it is told to use the CPU.
         platform = {} if self.on_gpu else {"JAX_PLATFORMS": "cpu"}
         with subprocess.Popen(
             [str(self.executable), "-c", *arguments],
             env={**self.variables, **platform},
-            cwd=folder,
+            cwd=directory,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -20,7 +20,7 @@ from rocmpin.model import SourceTree, TreeKind, Waivers, is_commit, normalize
 from rocmpin.target import Release
 from rocmpin.urls import without_credentials
 
-# What a .dist-info folder records of where its distribution came from, and of what was asked for with it.
+# What a .dist-info directory records of where its distribution came from, and of what was asked for with it.
 
 
 logger = logging.getLogger(__name__)
@@ -67,8 +67,8 @@ def own_provenance(info: Path) -> Provenance | None:
         logger.debug("passed over %s, which is not in format %d", info / PROVENANCE_FILE, PROVENANCE_FORMAT)
         return None
     return Provenance(
-        index=_address(facts.get("index")),
-        url=_address(facts.get("url")),
+        index=_url(facts.get("index")),
+        url=_url(facts.get("url")),
         sha256=_sha256(facts.get("sha256")),
         waivers=Waivers(_names(facts.get("allow")), _names(facts.get("without")), _names(facts.get("cpu"))),
         extras=frozenset(map(normalize, _names(facts.get("extras")))),
@@ -78,7 +78,7 @@ def own_provenance(info: Path) -> Provenance | None:
 def _from_direct_url(recorded: RecordedUrl | None) -> Provenance:
     if recorded is None:
         return Provenance()
-    return Provenance(url=_address(recorded.direct_url.url), sha256=_sha256(recorded.sha256))
+    return Provenance(url=_url(recorded.direct_url.url), sha256=_sha256(recorded.sha256))
 
 
 def _read_table(path: Path) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def _sha256(value: object) -> str | None:
     return value.lower() if isinstance(value, str) and re.fullmatch(r"[0-9a-fA-F]{64}", value) else None
 
 
-def _address(value: object) -> str | None:
+def _url(value: object) -> str | None:
     if not (isinstance(value, str) and value and value.isprintable()):
         return None
     try:
@@ -114,7 +114,7 @@ def _address(value: object) -> str | None:
 
 DIRECT_URL_FILE = "direct_url.json"
 FINGERPRINT_FILE = "rocmpin-fingerprint"
-"""Beside it: the state of an editable folder when it was built, or the contents of another's wheel."""
+"""Beside it: the state of an editable directory when it was built, or the contents of another's wheel."""
 
 # uv adds this key to `vcs_info`. It is not in the standard, so `DirectUrl` neither reads nor writes it.
 _LFS_KEY = "git_lfs"
@@ -145,7 +145,7 @@ class RecordedUrl(NamedTuple):
 
     @classmethod
     def of_tree(cls, tree: SourceTree) -> RecordedUrl:
-        url, subdirectory = tree.address.removeprefix("git+"), tree.subdirectory or None
+        url, subdirectory = tree.base_url.removeprefix("git+"), tree.subdirectory or None
         if tree.kind is not TreeKind.CHECKOUT:
             return cls(
                 DirectUrl(url=url, dir_info=DirInfo(editable=tree.is_editable or None), subdirectory=subdirectory)
@@ -171,7 +171,7 @@ class RecordedUrl(NamedTuple):
         """None for an archive, and for a checkout whose commit is not one of Git's."""
         url, subdirectory = self.direct_url.url, self.direct_url.subdirectory
         if directory := self.direct_url.dir_info:
-            return SourceTree(TreeKind.EDITABLE if directory.editable else TreeKind.FOLDER, url, None, subdirectory)
+            return SourceTree(TreeKind.EDITABLE if directory.editable else TreeKind.DIRECTORY, url, None, subdirectory)
         vcs = self.direct_url.vcs_info
         if vcs is None or not is_commit(vcs.commit_id):
             return None

@@ -21,8 +21,8 @@ from rocmpin.text import join_words
 
 logger = logging.getLogger(__name__)
 
-_LLD_FOLDERS = ("llvm", "lib/llvm", "lib64/rocm/llvm", "", "lib/llvm-*")  # the last is Debian's
-_BITCODE_FOLDERS = ("", "lib", "lib/llvm/lib/clang/*/lib", "lib/llvm-*/lib/clang/*")
+_LLD_DIRECTORIES = ("llvm", "lib/llvm", "lib64/rocm/llvm", "", "lib/llvm-*")  # the last is Debian's
+_BITCODE_DIRECTORIES = ("", "lib", "lib/llvm/lib/clang/*/lib", "lib/llvm-*/lib/clang/*")
 BITCODE = "amdgcn/bitcode/opencl.bc"
 # Cray's `rocm` module sets these, and CRAY_ROCM_VERSION with them.
 _CRAY_VARIABLES = ("ROCM_PATH", "CRAY_ROCM_PREFIX", "CRAY_ROCM_DIR")
@@ -31,7 +31,7 @@ _ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT")
 
 class RocmInstall(NamedTuple):
     root: Path | None
-    """None where a module states a version and no folder."""
+    """None where a module states a version and no directory."""
     found_by: str
     """What led to it, in words for a report."""
     readings: tuple[Reading, ...]
@@ -41,7 +41,7 @@ class RocmInstall(NamedTuple):
     is_component: bool = False
     """It is one of many prefixes that together make a ROCm, as EasyBuild installs it."""
     sdk_libraries: str | None = None
-    """For a folder of the pip SDK: a pattern for the folders beside it that hold the other libraries."""
+    """For a directory of the pip SDK: a pattern for the directories beside it that hold the other libraries."""
 
     @property
     def is_sdk(self) -> bool:
@@ -58,22 +58,24 @@ class RocmInstall(NamedTuple):
         roots = [self.root]
         if self.sdk_libraries:
             roots += matches(self.root.parent, self.sdk_libraries)
-        return [root / name for root in roots for name in LIBRARY_FOLDERS if os.path.isdir(root / name)]
+        return [root / name for root in roots for name in LIBRARY_DIRECTORIES if os.path.isdir(root / name)]
 
     @property
     def lld(self) -> Path | None:
-        return next(filter(os.path.isfile, self._files("bin/ld.lld", _LLD_FOLDERS)), None)
+        return next(filter(os.path.isfile, self._files("bin/ld.lld", _LLD_DIRECTORIES)), None)
 
     @property
-    def bitcode_folders(self) -> list[Path]:
+    def bitcode_directories(self) -> list[Path]:
         """Those that have `BITCODE` under them."""
-        return [path.parents[2] for path in self._files(BITCODE, _BITCODE_FOLDERS)]
+        return [path.parents[2] for path in self._files(BITCODE, _BITCODE_DIRECTORIES)]
 
-    def _files(self, name: str, folders: Iterable[str]) -> list[Path]:
-        """The folders are patterns. Of one's matches, the newest comes first."""
+    def _files(self, name: str, directories: Iterable[str]) -> list[Path]:
+        """The directories are patterns. Of one's matches, the newest comes first."""
         root = self.root
         return (
-            [path for folder in folders for path in reversed(matches(root, os.path.join(folder, name)))] if root else []
+            [path for directory in directories for path in reversed(matches(root, os.path.join(directory, name)))]
+            if root
+            else []
         )
 
     def __str__(self) -> str:
@@ -96,7 +98,7 @@ class RocmInstall(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A folder that may be the root of an install."""
+    """A directory that may be the root of an install."""
 
     root: Path
     found_by: str
@@ -108,7 +110,7 @@ class _Candidate(NamedTuple):
 def find_rocm(matrix: Matrix, machine: Machine, sdk: tuple[Version, Path] | None = None) -> list[RocmInstall]:
     """Every install, the one that programs would use first.
 
-    `sdk` is the version of the pip SDK's core package, and the site-packages folder that holds it.
+    `sdk` is the version of the pip SDK's core package, and the site-packages directory that holds it.
     """
     installs = []
     if sdk and matrix.sdk:
@@ -128,7 +130,7 @@ def _sdk_install(sdk: Sdk, version: Version, site: Path) -> RocmInstall:
 
 
 def _sdk_libraries_beside(sdk: Sdk | None, root: Path) -> str | None:
-    """A variable may lead to any folder of a pip SDK. Their names differ only in the last word."""
+    """A variable may lead to any directory of a pip SDK. Their names differ only in the last word."""
     if sdk is None:
         return None
     stem = sdk.core_folder.rpartition("_")[0] or sdk.core_folder
@@ -168,7 +170,7 @@ def _cray_module_reading(machine: Machine) -> Reading | None:
 
 
 def _distinct(candidates: Iterable[_Candidate]) -> Iterable[_Candidate]:
-    """Each real folder once, by the first way that leads to it."""
+    """Each real directory once, by the first way that leads to it."""
     first: dict[str, _Candidate] = {}
     for candidate in candidates:
         root = candidate.root
@@ -184,7 +186,7 @@ def _candidates(machine: Machine) -> Iterator[_Candidate]:
     yield from _on_library_path(machine)
     yield _Candidate(machine.path("/opt/rocm"), "the usual place")
     yield from _on_path(machine)
-    yield from _versioned_folders(machine)
+    yield from _versioned_directories(machine)
     if conda := machine.variables.get("CONDA_PREFIX"):
         yield _Candidate(Path(conda), "CONDA_PREFIX")
     yield _Candidate(machine.path("/usr"), "the distribution's packages")
@@ -195,26 +197,26 @@ def _named_by_variables(machine: Machine) -> Iterator[_Candidate]:
     components = sorted(name for name in machine.variables if name.startswith("EBROOTROCM"))
     easybuild = ("EBROOTROCM", "EBROOTHIP", *components)
     for name in (*_ROOT_VARIABLES, *easybuild, "HIP_PATH"):
-        if folder := machine.variables.get(name):
-            yield _Candidate(Path(folder), name, set_by_cray=name in _CRAY_VARIABLES, is_component=name in easybuild)
+        if directory := machine.variables.get(name):
+            yield _Candidate(Path(directory), name, set_by_cray=name in _CRAY_VARIABLES, is_component=name in easybuild)
 
 
 def _on_library_path(machine: Machine) -> Iterator[_Candidate]:
-    for folder in machine.folders_in("LD_LIBRARY_PATH"):
-        if matches(folder, "libamdhip64.so*"):
-            lib = folder.parent if folder.name.startswith("x86_64") else folder  # lib/x86_64-linux-gnu
+    for directory in machine.directories_in("LD_LIBRARY_PATH"):
+        if matches(directory, "libamdhip64.so*"):
+            lib = directory.parent if directory.name.startswith("x86_64") else directory  # lib/x86_64-linux-gnu
             yield _Candidate(lib.parent, "LD_LIBRARY_PATH")
 
 
 def _on_path(machine: Machine) -> Iterator[_Candidate]:
-    for folder in machine.folders_in("PATH"):
-        # The system's own folders are on every PATH, which shows no choice.
-        is_system = folder.parent == machine.path("/usr") or str(folder) == "/bin"
-        if not is_system and os.path.exists(folder / "hipconfig"):
-            yield _Candidate(folder.parent, "hipconfig on PATH")
+    for directory in machine.directories_in("PATH"):
+        # The system's own directories are on every PATH, which shows no choice.
+        is_system = directory.parent == machine.path("/usr") or str(directory) == "/bin"
+        if not is_system and os.path.exists(directory / "hipconfig"):
+            yield _Candidate(directory.parent, "hipconfig on PATH")
 
 
-def _versioned_folders(machine: Machine) -> Iterator[_Candidate]:
+def _versioned_directories(machine: Machine) -> Iterator[_Candidate]:
     """Newest first."""
     roots = [*matches(machine.path("/opt/rocm"), "core-*"), *matches(machine.path("/opt"), "rocm-*")]
     roots.sort(key=lambda root: list(map(int, re.findall(r"\d+", root.name))), reverse=True)
@@ -222,16 +224,16 @@ def _versioned_folders(machine: Machine) -> Iterator[_Candidate]:
         yield _Candidate(root, "a versioned folder", is_default=False)
 
 
-# Which ROCm release a folder holds. No one file says so in every kind of install, so there are several readings.
+# Which ROCm release a directory holds. No one file says so in every kind of install, so there are several readings.
 
 
-LIBRARY_FOLDERS = ("lib", "lib64", "lib/x86_64-linux-gnu", "lib/rocm_sysdeps/lib")
+LIBRARY_DIRECTORIES = ("lib", "lib64", "lib/x86_64-linux-gnu", "lib/rocm_sysdeps/lib")
 _VERSION_FILES = (".info/version", ".info/version-rocm", ".info/version-dev")
 _VERSION_HEADERS = ("include/rocm-core/rocm_version.h", "include/rocm/rocm_version.h")
 _CONDA_RECORDS = ("conda-meta/hip-runtime-amd-[0-9]*.json", "conda-meta/rocm-core-[0-9]*.json")
 _HIP_VERSION_FILES = ("share/hip/version", "bin/.hipVersion", "include/hip/hip_version.h")
 _HIP_LIBRARY = re.compile(r"libamdhip64\.so\.(\d{1,3})\.(\d{1,3})\.?(\d*)")
-_VERSIONED_FOLDER = re.compile(r"(rocm|hip|core)-\d|\d")
+_VERSIONED_DIRECTORY = re.compile(r"(rocm|hip|core)-\d|\d")
 _THREE_NUMBERS = re.compile(r"(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3})(?!\d))?")
 
 
@@ -310,9 +312,9 @@ def _patch_clues(machine: Machine, root: Path, hip: _HipVersion) -> Iterator[tup
     yield _unpack(hip.third_number), hip.source
     if root == machine.path("/usr"):
         yield _debian_version(machine), "dpkg's status file"
-    folder_name = Path(os.path.realpath(root)).name
-    if _VERSIONED_FOLDER.match(folder_name):
-        yield release_in(folder_name), f"{hip.source} and the folder's name"
+    directory_name = Path(os.path.realpath(root)).name
+    if _VERSIONED_DIRECTORY.match(directory_name):
+        yield release_in(directory_name), f"{hip.source} and the folder's name"
 
 
 def _debian_version(machine: Machine) -> Release | None:
@@ -340,7 +342,7 @@ def _unpack(number: str) -> Release | None:
 
 
 def _libraries(root: Path, pattern: str) -> list[Path]:
-    return [path for folder in LIBRARY_FOLDERS for path in matches(root / folder, pattern)]
+    return [path for directory in LIBRARY_DIRECTORIES for path in matches(root / directory, pattern)]
 
 
 # Where the target, the host's ROCm installs and their own files disagree. `install` and `doctor` both report it.

@@ -55,7 +55,7 @@ class FileStore:
         file = self._workers.once(("file", artifact.url), partial(self.downloader.fetch, artifact))
         if not file.path.exists():  # the cache has been pruned or cleared since
             file = self.downloader.fetch(replace(artifact, sha256=file.sha256))
-        # The same address may have been fetched already for another requirement, under other hashes.
+        # The same URL may have been fetched already for another requirement, under other hashes.
         stated = artifact.stated & Hashes.all_of([Hash("sha256", artifact.sha256)] if artifact.sha256 else [])
         if mismatch := stated.mismatch(partial(self.digest, file)):
             raise NetworkError(artifact.url, mismatch)

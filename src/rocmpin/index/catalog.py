@@ -113,7 +113,7 @@ class IndexCatalog:
         return self.trees.contents(artifact.tree) if artifact.tree else self._store.contents(artifact)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
-        """One file of the wheel's .dist-info folder, without downloading the wheel where that can be helped."""
+        """One file of the wheel's .dist-info directory, without downloading the wheel where that can be helped."""
         return self._metadata.read_dist_info(artifact, target, filename)
 
     def file(self, artifact: Artifact) -> LocalFile:
@@ -206,7 +206,7 @@ class Prefetcher:
         self._expected: set[Hashable] = set()
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
-        key = (requirement.name, requirement.specifier, origin and origin.address, target.python, depth)
+        key = (requirement.name, requirement.specifier, origin and origin.url, target.python, depth)
         if key not in self._expected:
             self._expected.add(key)
             self._workers.guess(partial(self._fetch, requirement, target, origin, depth))

@@ -1,4 +1,4 @@
-"""Fetch index pages: through the cache, from the network or from a folder."""
+"""Fetch index pages: through the cache, from the network or from a directory."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from rocmpin.urls import (
     Redacted,
     as_literal,
     conceal,
-    expand_address,
+    expand_url,
     local_path,
     with_variables,
     without_credentials,
@@ -78,7 +78,7 @@ class PageClient:
         actual = mirrors.actual(url)
         key = f"{_CACHE_FORMAT} {url}" if actual == url else f"{_CACHE_FORMAT} {url} {mirrors.pairs}"
         # A variable may choose the index. Only a hash of the key reaches the disk.
-        return f"{key} {without_login(expand_address(actual))}" if "${" in actual else key
+        return f"{key} {without_login(expand_url(actual))}" if "${" in actual else key
 
     def _read_cache(self, url: str) -> CachedPage | None:
         stored = self._cache.read("pages", self._cache_key(url))
@@ -125,15 +125,15 @@ class PageClient:
         return CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
 
     def _absolute_links(self, page: Page, url: str, served_from: str) -> tuple[list[Link], bool]:
-        """The links as a lock may record them, at their original address and with no secret; and if any had a token."""
+        """The links as a lock may record them, at their original URL and with no secret; and if any had a token."""
         resolver = LinkResolver(url, served_from, page.base, self.transport.mirrors, self.transport.credentials)
         links = []
         for link in page.links:
-            address = resolver.address_of(link.url)
-            if address is None:
+            absolute = resolver.url_of(link.url)
+            if absolute is None:
                 logger.debug("passing over the malformed link to %s", link.filename)
             else:
-                links.append(link if address == link.url else link._replace(url=address))
+                links.append(link if absolute == link.url else link._replace(url=absolute))
         return links, resolver.has_signed_links
 
     def _local_links(self, url: str, path: Path, project: str | None) -> list[Link]:
@@ -172,11 +172,11 @@ def _seconds_fresh(headers: Mapping[str, str]) -> int:
 
 
 def _read_local_page(path: Path, project: str | None) -> Page:
-    """A folder of distributions, a single one, or an HTML page."""
+    """A directory of distributions, a single one, or an HTML page."""
     if path.is_dir():
         names = sorted(filter(could_suit, os.listdir(path)))  # paths are slow to make and to sort
-        folder = path.as_uri().removesuffix("/")
-        return Page([Link(name, f"{folder}/{quote(os.fsencode(name))}") for name in names])
+        directory = path.as_uri().removesuffix("/")
+        return Page([Link(name, f"{directory}/{quote(os.fsencode(name))}") for name in names])
     if could_suit(path.name):
         return Page([Link(path.name, path.as_uri())])
     if path.stat().st_size > SIZE_LIMIT:
@@ -184,7 +184,7 @@ def _read_local_page(path: Path, project: str | None) -> Page:
     return parse_page(path.read_bytes(), "text/html", project)
 
 
-# From a link as a page writes it to the address that a lock and the cache may record.
+# From a link as a page writes it to the URL that a lock and the cache may record.
 
 
 _LEADING_STEPS = re.compile(r"(?:/|(?:\.\./)+)(?!/)")
@@ -195,7 +195,7 @@ class LinkResolver:
     """For the links of one page."""
 
     def __init__(self, page: str, served_from: str, base: str, mirrors: Mirrors, credentials: Credentials) -> None:
-        """`page` is the address as the user wrote it, and `base` is what the page's `<base>` says."""
+        """`page` is the URL as the user wrote it, and `base` is what the page's `<base>` says."""
         self._page = page
         self._asked_at = mirrors.actual(page)
         self._is_local = served_from.startswith("file:")
@@ -208,50 +208,50 @@ class LinkResolver:
         except ValueError:
             self._base = served_from
 
-    def address_of(self, href: str) -> str | None:
+    def url_of(self, href: str) -> str | None:
         """At its original host, with no login, and with the page's variables. None for a link that is of no use."""
         try:
-            address = as_literal(_join(self._base, href))
-            if not (address.isprintable() and self._may_point_at(address)):
+            url = as_literal(_join(self._base, href))
+            if not (url.isprintable() and self._may_point_at(url)):
                 return None
-            if "@" in address:
-                address = self._credentials.take_from(address)
+            if "@" in url:
+                url = self._credentials.take_from(url)
             if "${" in self._asked_at:
-                address = without_credentials(_as_the_page_writes_it(address, self._asked_at))
+                url = without_credentials(_as_the_page_writes_it(url, self._asked_at))
             if self._asked_at != self._page:
-                address = self._at_original_host(address, href)
+                url = self._at_original_host(url, href)
         except ValueError:
             return None
-        if "?" in address and (concealed := with_variables(address)) != address:
-            address, self.has_signed_links = concealed, True
-        return address.replace(" ", "%20")
+        if "?" in url and (concealed := with_variables(url)) != url:
+            url, self.has_signed_links = concealed, True
+        return url.replace(" ", "%20")
 
-    def _may_point_at(self, address: str) -> bool:
+    def _may_point_at(self, url: str) -> bool:
         """A page from the network has no business pointing at this machine's files."""
-        if site := _SITE.match(address):
+        if site := _SITE.match(url):
             return _is_well_formed(site[0])
-        return self._is_local and address.startswith("file:")
+        return self._is_local and url.startswith("file:")
 
-    def _at_original_host(self, address: str, href: str) -> str:
-        if original := self._mirrors.original(address):
+    def _at_original_host(self, url: str, href: str) -> str:
+        if original := self._mirrors.original(url):
             return original
         # A verbatim copy of a page keeps links that start at the original host's root.
         on_original = _join(self._page, conceal(as_literal(href), self._asked_at))
-        return on_original if self._mirrors.actual(on_original) != on_original else address
+        return on_original if self._mirrors.actual(on_original) != on_original else url
 
 
 def _join(base: str, href: str) -> str:
-    """A big page has thousands of links into a few folders, and `urljoin` is slow."""
+    """A big page has thousands of links into a few directories, and `urljoin` is slow."""
     if href.startswith(("https://", "http://")):
         return href
     lead = _LEADING_STEPS.match(href)
     if lead and "/." not in href[lead.end() - 1 :]:
-        return _folder(base, lead[0]) + href[lead.end() :]
+        return _directory(base, lead[0]) + href[lead.end() :]
     return urljoin(base, href)
 
 
 @lru_cache
-def _folder(base: str, steps: str) -> str:
+def _directory(base: str, steps: str) -> str:
     return urljoin(base, steps)
 
 
@@ -262,30 +262,30 @@ def _is_well_formed(site: str) -> bool:
     return bool(parts.hostname) and parts.port != 0 and " " not in site
 
 
-def _as_the_page_writes_it(address: str, page: str) -> str:
-    """Write the folders that the address shares with the page as the page writes them."""
+def _as_the_page_writes_it(url: str, page: str) -> str:
+    """Write the directories that the URL shares with the page as the page writes them."""
     parts = page.partition("?")[0].split("/")
-    expanded = without_login(expand_address("/".join(parts)))
-    shared = _shared_folders(address, expanded)
+    expanded = without_login(expand_url("/".join(parts)))
+    shared = _shared_directories(url, expanded)
     # Fewer than three are less than a whole site. Nothing can follow a variable that holds a query.
     if len(shared) < 3 or "?" in expanded:
-        return conceal(address, page)
-    rest = conceal(address.removeprefix("/".join(shared)), page)
+        return conceal(url, page)
+    rest = conceal(url.removeprefix("/".join(shared)), page)
     for count in range(1, len(parts) + 1):
         written = "/".join(parts[:count])
-        folder = expand_address(written)
-        # One variable may hold more folders than are shared, and then the way leads back out of them.
-        surplus = folder.rstrip("/").count("/") + 1 - len(shared)
+        directory = expand_url(written)
+        # One variable may hold more directories than are shared, and then the way leads back out of them.
+        surplus = directory.rstrip("/").count("/") + 1 - len(shared)
         if surplus >= 0:
             onward = "/.." * surplus + rest
-            return written + (onward.removeprefix("/") if folder.endswith("/") else onward)
-    return conceal(address, page)
+            return written + (onward.removeprefix("/") if directory.endswith("/") else onward)
+    return conceal(url, page)
 
 
-def _shared_folders(address: str, other: str) -> list[str]:
-    """The scheme, the empty part after it and the host count as folders here."""
+def _shared_directories(url: str, other: str) -> list[str]:
+    """The scheme, the empty part after it and the host count as directories here."""
     shared = []
-    for ours, theirs in zip(address.split("/")[:-1], other.split("/"), strict=False):
+    for ours, theirs in zip(url.split("/")[:-1], other.split("/"), strict=False):
         if ours != theirs:
             break
         shared.append(ours)

@@ -36,24 +36,24 @@ _BUILD_NUMBER = re.compile(r"\d{1,18}")
 class Repository(NamedTuple):
     """Somewhere to look for a project's files."""
 
-    address: str
-    """An address, which may hold a login, or `MAIN_INDEX`."""
+    url: str
+    """A URL, which may hold a login, or `MAIN_INDEX`."""
     is_flat: bool
     """One page lists the files of every project, as with --find-links."""
     absent: tuple[int, ...]
     """The HTTP statuses that mean "no such project" there. Any other failure is an outage."""
 
     @classmethod
-    def of_index(cls, address: str) -> Repository:
-        return cls(address, is_flat=False, absent=(404,))
+    def of_index(cls, url: str) -> Repository:
+        return cls(url, is_flat=False, absent=(404,))
 
     @classmethod
     def of_origin(cls, origin: Origin) -> Repository:
-        return cls(origin.address, origin.source.kind == "listing", origin.source.absent)
+        return cls(origin.url, origin.source.kind == "listing", origin.source.absent)
 
     @classmethod
-    def of_find_links(cls, address: str) -> Repository:
-        return cls(address, is_flat=True, absent=())
+    def of_find_links(cls, url: str) -> Repository:
+        return cls(url, is_flat=True, absent=())
 
 
 _Tier = tuple[Repository, ...]
@@ -84,8 +84,8 @@ class Listings:
         return self._in_turn(name, target, [(*first, *flat), *others])
 
     def supplied(self, name: str, target: Target) -> Listing:
-        folders = () if self._routing.tied_to(name) else self._sources.given_find_links
-        return self._listing(name, target, tuple(map(Repository.of_find_links, folders)))
+        directories = () if self._routing.tied_to(name) else self._sources.given_find_links
+        return self._listing(name, target, tuple(map(Repository.of_find_links, directories)))
 
     def links(self, name: str, origin: Origin) -> list[Link]:
         return [link for repository in self._repositories(origin) for link in self._links_at(repository, name)]
@@ -98,7 +98,7 @@ class Listings:
 
     def _repository_at(self, index: str) -> Repository:
         origin = None if index == MAIN_INDEX else self._matrix.locate(index)
-        if origin and origin.has_pages and index.rstrip("/") == origin.address.rstrip("/"):
+        if origin and origin.has_pages and index.rstrip("/") == origin.url.rstrip("/"):
             return Repository.of_origin(origin)
         return Repository.of_find_links(index) if index in self._routing.flat else Repository.of_index(index)
 
@@ -125,8 +125,8 @@ class Listings:
         return self._workers.once(("by project", repository), partial(_by_project, links)).get(name, [])
 
     def _links_at(self, repository: Repository, name: str) -> list[Link]:
-        address = self._sources.main if repository.address == MAIN_INDEX else repository.address
-        url = self._credentials.take_from(address)
+        with_login = self._sources.main if repository.url == MAIN_INDEX else repository.url
+        url = self._credentials.take_from(with_login)
         project = None
         if not repository.is_flat:
             url, project = f"{url.rstrip('/')}/{name}/", name
@@ -139,41 +139,41 @@ class Listings:
 
     def _gather(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
         files: list[Artifact] = []
-        passed_over: dict[str, Reason] = {}
+        skipped: dict[str, Reason] = {}
         for repository in repositories:
             found = self._select(name, target, repository)
             files += found.files
-            passed_over.update(found.passed_over)
+            skipped.update(found.skipped)
         # The sort is stable, so of two equal files the one from the earlier repository stays first.
         files.sort(key=partial(_preference, target), reverse=True)
-        return Listing(tuple(files), passed_over)
+        return Listing(tuple(files), skipped)
 
     def _select(self, name: str, target: Target, repository: Repository) -> Listing:
         """What one repository offers, in the order of its page."""
-        index = self._recorded_address(repository)
+        index = self._recorded_url(repository)
         no_wheel = ForOtherPlatform(target.python.series)
         files = []
-        passed_over: dict[str, Reason] = {}
+        skipped: dict[str, Reason] = {}
         for link in self._links_for(repository, name):
             # Tags come first, as they rule out most of a big page with no version parsed.
             if _rank(target, link.filename) is None:
-                if not repository.is_flat:  # what happens to lie in a folder says little of a release
-                    passed_over[link.filename] = no_wheel
+                if not repository.is_flat:  # what happens to lie in a directory says little of a release
+                    skipped[link.filename] = no_wheel
                 continue
             project, version = parse_filename(link.filename) or (None, None)
             if version is None or project != name:
                 continue
             if (objection := self._objection(link, target, index)) is not None:
-                passed_over[link.filename] = objection
+                skipped[link.filename] = objection
             else:
                 files.append(_artifact(name, version, link, index))
-        return Listing(tuple(files), passed_over)
+        return Listing(tuple(files), skipped)
 
-    def _recorded_address(self, repository: Repository) -> str:
+    def _recorded_url(self, repository: Repository) -> str:
         """The repository as a lock names it."""
-        if repository.address == MAIN_INDEX:
+        if repository.url == MAIN_INDEX:
             return MAIN_INDEX
-        return self._credentials.take_from(repository.address)
+        return self._credentials.take_from(repository.url)
 
     def _objection(self, link: Link, target: Target, index: str) -> Reason | None:
         if link.requires_python and not target.accepts(link.requires_python):
@@ -251,13 +251,13 @@ class IndexOptions:
     exclude_newer: datetime.datetime | None = None
     routing: Routing = PIPS_WAY
     urls: Mapping[str, str] = field(default_factory=dict)
-    """The packages that a project's sources give as a file, a folder or a checkout."""
+    """The packages that a project's sources give as a file, a directory or a checkout."""
     rebuilt: frozenset[str] = frozenset()
     """The packages for which no earlier build will do."""
 
 
 class Sources:
-    """The addresses here may hold logins; whoever fetches from them takes those out first."""
+    """The URLs here may hold logins; whoever fetches from them takes those out first."""
 
     def __init__(self, options: IndexOptions, config: PipConfig, cache: Cache) -> None:
         self.options = options
@@ -309,9 +309,9 @@ class Sources:
     def _configured(self, setting: str) -> list[str]:
         return list(filter(_is_there, map(as_url, self.config.words(setting))))
 
-    def is_main(self, address: str, only_default: bool) -> bool:
-        """Whether an index's or a file's address is that of pip's default index, or of the one set in its place."""
-        bare = without_credentials(address).rstrip("/")
+    def is_main(self, url: str, only_default: bool) -> bool:
+        """Whether an index's or a file's URL is that of pip's default index, or of the one set in its place."""
+        bare = without_credentials(url).rstrip("/")
         if self.chosen_index and not only_default:
             chosen = without_credentials(self.main).rstrip("/")
             if f"{bare}/".startswith(f"{chosen}/"):
@@ -323,7 +323,7 @@ class Sources:
         return host is not None and host in (urlsplit(self.default.url).hostname, self.default.file_host)
 
 
-def _is_there(address: str) -> bool:
-    """pip passes over a configured folder that this machine does not have."""
-    path = local_path(address)
+def _is_there(url: str) -> bool:
+    """pip skips a configured directory that this machine does not have."""
+    path = local_path(url)
     return path is None or os.path.exists(path)

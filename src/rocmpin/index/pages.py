@@ -172,7 +172,7 @@ def _other_hash(url: str, hashes: Mapping[str, Any]) -> str | None:
         return None
     try:
         stated = [Hash.of(name, str(digest)) for name, digest in hashes.items() if is_known_algorithm(name)]
-        stated += [one for statement in Hashes.in_address(url).statements for one in statement]
+        stated += [one for statement in Hashes.in_url(url).statements for one in statement]
     except ValueError:
         return None
     return str(max(stated, key=lambda one: len(one.digest))) if stated else None

@@ -22,7 +22,7 @@ from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.transaction import Editable, carry_out, check_space
 from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
-from rocmpin.install.wheel import Placer, Scheme, source_files
+from rocmpin.install.wheel import Scheme, WheelInstaller, source_files
 from rocmpin.model import Distribution, Finding
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from rocmpin.index.build.with_framework import FrameworkBuilds
 
 
-def with_addresses(plan: Plan) -> Plan:
-    """Each package with the address of its file, which a lock's entry need not give and the environment records."""
+def with_urls(plan: Plan) -> Plan:
+    """Each package with the URL of its file, which a lock's entry need not give and the environment records."""
     packages = [package._replace(dist=replace(package.dist, url=package.file.url)) for package in plan.packages]
     return plan._replace(packages=packages)
 
@@ -229,7 +229,7 @@ class _Gatherer:
             environment = self._builds.environment(self._catalog.source(file))
         else:
             environment = self._catalog.trees.environment(file.tree, self._target)
-        return Editable(self._catalog.trees.locate(file.tree).folder, environment)
+        return Editable(self._catalog.trees.locate(file.tree).directory, environment)
 
 
 # Give a new venv its pip as any other wheel is installed. ensurepip would take seconds over it.
@@ -247,7 +247,7 @@ def seed(store: Store, base: Interpreter, prefix: Path, root: Path, *, bytecode:
     wheels = [store.add(partial(LocalFile, path, sha256_of(path))) for path in paths]
     site = prefix / f"lib/python{base.version.series}{'t' if base.free_threaded else ''}/site-packages"
     venv = base._replace(executable=prefix / "bin/python", is_venv=True, sites=(site,), scripts=prefix / "bin")
-    placer = Placer(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
+    placer = WheelInstaller(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
     placer.install(wheels)
     placer.save_manifests()
     return True
@@ -256,14 +256,14 @@ def seed(store: Store, base: Interpreter, prefix: Path, root: Path, *, bytecode:
 def _wheels_of_the_distribution(base: Interpreter) -> list[Path]:
     """Debian and Fedora keep them outside the standard library."""
     command = [str(base.executable), "-I", "-S", "-c", _ASK_FOR_WHEELS]
-    folder = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout.strip()
-    return _wheels_in(Path(folder), base) if folder else []
+    directory = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout.strip()
+    return _wheels_in(Path(directory), base) if directory else []
 
 
-def _wheels_in(folder: Path, base: Interpreter) -> list[Path]:
+def _wheels_in(directory: Path, base: Interpreter) -> list[Path]:
     """All or none. Of several versions, ensurepip takes the last by name."""
     projects = ["pip"] if base.version >= _WITHOUT_SETUPTOOLS else ["pip", "setuptools"]
-    found = [sorted(folder.glob(f"{project}-*.whl")) for project in projects]
+    found = [sorted(directory.glob(f"{project}-*.whl")) for project in projects]
     return [versions[-1] for versions in found] if all(found) else []
 
 

@@ -70,7 +70,7 @@ def compare(
         name = old.dist.name
         if name not in by_name:
             return name in remaining
-        # With a rival for its folder, or a second .dist-info, its files are no longer all its own.
+        # With a rival for its directory, or a second .dist-info, its files are no longer all its own.
         if old.dist.version != by_name[name].version or in_slot[matrix.slot(name)] > 1:
             return False
         return is_same_build(old, by_name[name])

@@ -153,15 +153,15 @@ class Installer:
     @contextlib.contextmanager
     def _lease(self) -> Iterator[None]:
         prefix = self._destination.prefix
-        made_for_the_lease = [folder for folder in (prefix, *prefix.parents) if not folder.exists()]
+        made_for_the_lease = [directory for directory in (prefix, *prefix.parents) if not directory.exists()]
         try:
             with lease_on(prefix, self._progress) as lease:
                 self._journal = Journal(prefix, lease)
                 yield
         finally:
             with contextlib.suppress(OSError):
-                for folder in made_for_the_lease:
-                    folder.rmdir()  # fails, as it should, unless nothing came of it
+                for directory in made_for_the_lease:
+                    directory.rmdir()  # fails, as it should, unless nothing came of it
 
     def _recover(self) -> None:
         """With the lease taken, whatever another run left behind is ours to finish."""
@@ -194,7 +194,7 @@ class Installer:
             )
 
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
-        from rocmpin.install.apply import apply_plan, with_addresses
+        from rocmpin.install.apply import apply_plan, with_urls
         from rocmpin.install.wheel import record_new_extras
 
         if self._is_in_place(proposal):
@@ -204,7 +204,7 @@ class Installer:
         self._announce(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
-            plan = with_addresses(plan)
+            plan = with_urls(plan)
         findings = apply_plan(
             proposal,
             plan,
@@ -239,7 +239,7 @@ class Installer:
     def _report(
         self, proposal: Proposal, outcome: Outcome, added: Sequence[Distribution] = (), more: Sequence[Finding] = ()
     ) -> InstallReport:
-        """`added` are the packages as they were installed, with their addresses and hashes."""
+        """`added` are the packages as they were installed, with their URLs and hashes."""
         as_installed = {dist.name: dist for dist in added}
         findings = [*more, *proposal.solution.findings, *proposal.remarks, *self._remarks_on_host(proposal)]
         if more:
@@ -262,12 +262,12 @@ class Installer:
     def _needs_variables(self, dists: Sequence[Distribution], findings: Sequence[Finding]) -> bool:
         """To find the host's ROCm, to pass for another GPU, or to work around a known bug."""
         matrix = self._matrix
-        governed = (profile_of(matrix, dist) for dist in dists if matrix.governs(dist.name))
+        governed = (profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name))
         has_remedy = any(matrix.rules[finding.rule].remedy or finding.rule == "gfx-override" for finding in findings)
         return has_remedy or any(profile.runtime is Runtime.HOST for profile in governed)
 
     def _remarks_on_host(self, proposal: Proposal) -> Iterator[Finding]:
-        if any(self._matrix.governs(dist.name) for dist in proposal.solution.dists):
+        if any(self._matrix.is_managed(dist.name) for dist in proposal.solution.dists):
             installs = self._targets.rocm_installs(proposal.changes.keep)
             gpus = [gpu.gfx for gpu in self._targets.gpus]
             yield from compare_with_host(self._matrix, proposal.request.target, installs, gpus)

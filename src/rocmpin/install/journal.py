@@ -19,16 +19,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.files import is_folder, real, same_bytes, write_atomically
+from rocmpin.files import is_directory, real, same_bytes, write_atomically
 from rocmpin.host.disk import flush, flush_file_system
-from rocmpin.host.installed import Installed, is_metadata_folder
+from rocmpin.host.installed import Installed, is_metadata_directory
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.lease import LOCK_FILE, Lease
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
-WORK_FOLDER = ".rocmpin-install"
+WORK_DIRECTORY = ".rocmpin-install"
 
 
 class Move(NamedTuple):
@@ -40,7 +40,7 @@ class Journal:
     def __init__(self, prefix: Path, lease: Lease | None = None) -> None:
         """With a `lease`, nothing in the environment is changed once that has been lost."""
         self.prefix = real(prefix)
-        self.work = self.prefix / WORK_FOLDER
+        self.work = self.prefix / WORK_DIRECTORY
         self.path = self.work / "journal.json"
         self.scratch = self.work / os.urandom(4).hex()
         """A directory for this run alone: a run that was killed or suspended may still write to its own."""
@@ -113,7 +113,7 @@ class Journal:
             self.check_inside(move.source)
             self.check_inside(move.destination)
         if any(source.is_relative_to(self.work) == target.is_relative_to(self.work) for source, target in moves):
-            raise self._refusal("is damaged")  # each move leads into the work folder or out of it
+            raise self._refusal("is damaged")  # each move leads into the work directory or out of it
         return moves
 
     def _listed(self) -> list[list[str]]:
@@ -131,7 +131,7 @@ class Journal:
         return Path(os.path.normpath(self.prefix / listed))
 
     def check_inside(self, path: Path) -> None:
-        """A rename follows the links among a path's folders, though not the one that the path itself may be."""
+        """A rename follows the links among a path's directories, though not the one that the path itself may be."""
         if not real(path.parent).is_relative_to(self.prefix):
             raise self._refusal(f"names a path outside the environment, {real(path.parent) / path.name}")
 
@@ -177,7 +177,7 @@ def signals_ignored() -> Iterator[None]:
 
 
 # The renames that turn the old environment into the new one.
-# Whole folders move wherever they can. That is quick on a cluster file system, and it means that no folder is ever made
+# Whole directories move wherever they can. That is quick on a cluster file system, and it means that no directory is ever made
 # or removed, so that undoing the renames restores everything.
 
 
@@ -210,28 +210,28 @@ class Swap:
         """Filled in by `moves`."""
         self._layout = _layout_of(interpreter)
         pythons = ("bin/python", "bin/python3", f"bin/python{interpreter.version.series}")
-        self._vital = {self.prefix / name for name in ("pyvenv.cfg", WORK_FOLDER, LOCK_FILE, *pythons)}
+        self._vital = {self.prefix / name for name in ("pyvenv.cfg", WORK_DIRECTORY, LOCK_FILE, *pythons)}
         self._owners = {path: old for old in kept for path in old.record or ()}
         self._staying = {*self._owners, *spared}
         self._leaving = self._paths_to_remove(removed)
 
     def moves(self, staged_prefix: Path, backup: Path) -> list[Move]:
-        """Old .dist-info folders go first and new ones last, so that a package is listed only while it is whole."""
+        """Old .dist-info directories go first and new ones last, so that a package is listed only while it is whole."""
         # This comes first, because whatever is in an arrival's way must leave too.
         arrivals = list(self._arrivals(staged_prefix, self.prefix))
-        arrivals.sort(key=lambda move: (is_metadata_folder(move.destination), move))
-        leaving = sorted(self._leaving, key=lambda path: (not is_metadata_folder(path), path))
+        arrivals.sort(key=lambda move: (is_metadata_directory(move.destination), move))
+        leaving = sorted(self._leaving, key=lambda path: (not is_metadata_directory(path), path))
         backup.mkdir()
         departures = [Move(path, backup / str(number)) for number, path in enumerate(leaving)]
         return departures + arrivals
 
     def _paths_to_remove(self, removed: Sequence[Installed]) -> set[Path]:
-        """The fewest paths that cover the old packages: a folder stands for all that is in it."""
+        """The fewest paths that cover the old packages: a directory stands for all that is in it."""
         paths = set(filter(self._can_leave, self._recorded_paths(removed)))
-        folders = {path.parent for path in paths}
-        self._check_not_linked_in(folders)
-        paths |= _bytecode_of(paths, folders)
-        paths = self._with_emptied_folders(paths)
+        directories = {path.parent for path in paths}
+        self._check_not_linked_in(directories)
+        paths |= _bytecode_of(paths, directories)
+        paths = self._with_emptied_directories(paths)
         return {path for path in paths if paths.isdisjoint(path.parents)}
 
     def _recorded_paths(self, removed: Sequence[Installed]) -> Iterator[Path]:
@@ -244,23 +244,25 @@ class Swap:
     def _can_leave(self, path: Path) -> bool:
         if path in self._vital or not os.path.lexists(path):
             return False
-        # Any other folder that a RECORD names may hold the files of others.
-        return is_metadata_folder(path) or not is_folder(path)
+        # Any other directory that a RECORD names may hold the files of others.
+        return is_metadata_directory(path) or not is_directory(path)
 
-    def _check_not_linked_in(self, folders: set[Path]) -> None:
-        """A folder that has been linked in from elsewhere is not ours to empty."""
-        linked = [folder for folder in folders if not real(folder).is_relative_to(self.prefix)]
+    def _check_not_linked_in(self, directories: set[Path]) -> None:
+        """A directory that has been linked in from elsewhere is not ours to empty."""
+        linked = [directory for directory in directories if not real(directory).is_relative_to(self.prefix)]
         if linked:
             message = f"{min(linked)} is a link to a folder outside the environment"
             raise InstallError(message, hint="remove the link first")
 
-    def _with_emptied_folders(self, paths: set[Path]) -> set[Path]:
-        """Deepest first, so that a folder which holds only emptied folders is emptied too."""
+    def _with_emptied_directories(self, paths: set[Path]) -> set[Path]:
+        """Deepest first, so that a directory which holds only emptied directories is emptied too."""
         leaving = set(paths)
-        folders = {parent for path in paths for parent in path.parents} - self._layout
-        for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-            if is_folder(folder) and all(path in leaving or path.name == "__pycache__" for path in folder.iterdir()):
-                leaving.add(folder)
+        directories = {parent for path in paths for parent in path.parents} - self._layout
+        for directory in sorted(directories, key=lambda directory: -len(directory.parts)):
+            if is_directory(directory) and all(
+                path in leaving or path.name == "__pycache__" for path in directory.iterdir()
+            ):
+                leaving.add(directory)
         return leaving
 
     def _arrivals(self, staged: Path, live: Path) -> Iterator[Move]:
@@ -277,12 +279,12 @@ class Swap:
                     f"{destination} is in the way: a wheel has a file where it is a folder, or the reverse"
                 )
             elif source.is_dir():
-                yield from self._arrivals(source, self._folder_to_merge_into(destination))
+                yield from self._arrivals(source, self._directory_to_merge_into(destination))
             else:
                 self._make_way(source, destination)
                 yield Move(source, destination)
 
-    def _folder_to_merge_into(self, destination: Path) -> Path:
+    def _directory_to_merge_into(self, destination: Path) -> Path:
         target = real(destination)
         if not target.is_relative_to(self.prefix):
             raise InstallError(f"a wheel would write outside the environment: {destination} is a link to {target}")
@@ -297,20 +299,20 @@ class Swap:
 
 
 def _layout_of(interpreter: Interpreter) -> set[Path]:
-    """The folders that stay even when they are empty."""
+    """The directories that stay even when they are empty."""
     layout: set[Path] = set()
-    for folder in map(real, (*interpreter.sites, interpreter.scripts)):
-        layout.update([folder], folder.parents)
+    for directory in map(real, (*interpreter.sites, interpreter.scripts)):
+        layout.update([directory], directory.parents)
     return layout
 
 
-def _bytecode_of(paths: set[Path], folders: set[Path]) -> set[Path]:
+def _bytecode_of(paths: set[Path], directories: set[Path]) -> set[Path]:
     """Python writes it on import, so no RECORD need list it."""
     bytecode = set()
-    for folder in folders:
-        if is_folder(cache := folder / "__pycache__"):
+    for directory in directories:
+        if is_directory(cache := directory / "__pycache__"):
             for compiled in cache.iterdir():
                 module = compiled.name.partition(".")[0]
-                if folder / f"{module}.py" in paths:
+                if directory / f"{module}.py" in paths:
                     bytecode.add(compiled)
     return bytecode

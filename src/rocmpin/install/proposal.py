@@ -47,7 +47,7 @@ class Proposal:
 
     def extras_asked_for(self, name: str) -> frozenset[str]:
         """Now or by an earlier install. Those of a governed package follow the target, and are not remembered."""
-        if self._matrix.dictates(name):
+        if self._matrix.has_fixed_source(name):
             return frozenset()
         request = self.request
         extras = set(request.installed[name].extras if name in request.installed else ())
@@ -135,13 +135,13 @@ class Proposal:
         )
 
     def fingerprint(self, dist: Distribution, tree: SourceTree) -> str | None:
-        """Of what a folder would install now. None if that cannot be told, so that it is installed again."""
+        """Of what a directory would install now. None if that cannot be told, so that it is installed again."""
         from rocmpin.index.build.static_metadata import fingerprint, wheel_contents
 
         trees, target = self._catalog.trees, self.request.target
         if tree.is_editable:
             # Its requirements count too, since they may be read from any file in it.
-            files = fingerprint(trees.locate(tree).folder, compiled_only=True)
+            files = fingerprint(trees.locate(tree).directory, compiled_only=True)
             return files and digest(f"{files} {trees.metadata(tree, target).requires}")
         # A build may read any file, so only its wheel can tell. One that needs the framework is built later.
         artifact = trees.artifact(dist.name, tree, target)
@@ -152,7 +152,7 @@ class Proposal:
     def _is_same_file(self, old: Installed, new: Distribution) -> bool:
         # What is installed stands for a stated hash only if its record shows it. Otherwise the file is looked at.
         chosen = self.solution.artifacts.get(new.name)
-        stated = self.request.stated_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
+        stated = self.request.expected_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
         if stated.confirmed_by(old.dist.sha256):
             if not self._is_chosen_anew(new.name):
                 return True  # the resolver chose the installed copy itself
@@ -218,7 +218,7 @@ class SyncProposal(Proposal):
             return False
         is_listed = any(one.name == dist.name and one.tree and not one.tree.is_virtual for one in lock.reserved)
         return is_listed or (
-            dist.tree is not None and local_path(dist.tree.address) == Path(lock.name).resolve().parent
+            dist.tree is not None and local_path(dist.tree.base_url) == Path(lock.name).resolve().parent
         )
 
     @cached_property
@@ -252,7 +252,7 @@ def externally_managed(installed: Sequence[Installed], prefix: Path) -> tuple[st
 
 
 def _stays_editable(old: Distribution, new: Distribution | None) -> bool:
-    """It is only built again, from the same folder."""
+    """It is only built again, from the same directory."""
     tree = new.tree if new else None
     return tree is not None and old.tree is not None and tree.is_editable and tree.is_met_by(old.tree)
 

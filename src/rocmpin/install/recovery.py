@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError
-from rocmpin.files import is_bytecode, is_folder, real, same_bytes, sha256_of, source_of
+from rocmpin.files import is_bytecode, is_directory, real, same_bytes, sha256_of, source_of
 from rocmpin.host.disk import flush_file_system
-from rocmpin.host.installed import Installed, files_under, is_metadata_folder, read_distribution, read_installed
+from rocmpin.host.installed import Installed, files_under, is_metadata_directory, read_distribution, read_installed
 from rocmpin.install.journal import Journal, Move, putting_back
 from rocmpin.model import normalize
 from rocmpin.text import counted, join_words
@@ -87,9 +87,9 @@ def _sort_moves(journal: Journal) -> _Moves:
 class _Recovery:
     def __init__(self, journal: Journal, sites: Sequence[Path]) -> None:
         self._journal, self._moves = journal, _sort_moves(journal)
-        self._old = [_package_at(backup, live) for live, backup in self._moves.departed if is_metadata_folder(live)]
-        self._new, own_folders = self._new_packages()
-        self._others = _packages_besides(own_folders, sites)
+        self._old = [_package_at(backup, live) for live, backup in self._moves.departed if is_metadata_directory(live)]
+        self._new, own_directories = self._new_packages()
+        self._others = _packages_besides(own_directories, sites)
         self._claims = _digests_by_path(self._others)
 
         self.superseded = self._reinstalled() | self._removed()
@@ -101,10 +101,10 @@ class _Recovery:
     # What has happened since
 
     def _new_packages(self) -> tuple[list[_Package], set[Path]]:
-        """Also the metadata folders among them that are in place, and have not been written anew by another tool."""
+        """Also the metadata directories among them that are in place, and have not been written anew by another tool."""
         packages, in_place = [], set()
         for staged, live in self._moves.arrivals:
-            if not is_metadata_folder(live):
+            if not is_metadata_directory(live):
                 continue
             if staged.is_dir():
                 packages.append(_package_at(staged, live))
@@ -116,15 +116,17 @@ class _Recovery:
     def _reinstalled(self) -> set[str]:
         """Those that have metadata in the environment which is neither the old nor the new."""
         names = {package.name for package in self._old}
-        names |= {_name_in(move.destination) for move in self._moves.arrivals if is_metadata_folder(move.destination)}
+        names |= {
+            _name_in(move.destination) for move in self._moves.arrivals if is_metadata_directory(move.destination)
+        }
         # Metadata that never left, or has been put back, is the old package's own.
-        names -= {_name_in(move.source) for move in self._moves.yet_to_depart if is_metadata_folder(move.source)}
+        names -= {_name_in(move.source) for move in self._moves.yet_to_depart if is_metadata_directory(move.source)}
         return names & {package.name for package in self._others}
 
     def _removed(self) -> set[str]:
         gone = [move.destination for move in self._moves.arrived if not os.path.lexists(move.destination)]
         gone += [move.source for move in self._moves.yet_to_depart if not os.path.lexists(move.source)]
-        return {_name_in(path) for path in gone if is_metadata_folder(path)}
+        return {_name_in(path) for path in gone if is_metadata_directory(path)}
 
     def _overwritten(self) -> set[str]:
         """The old packages whose place another has taken, as one Triton takes another's."""
@@ -150,7 +152,7 @@ class _Recovery:
             yield from self._obstacles_to(backup, live)
 
     def _obstacles_to(self, backup: Path, live: Path) -> Iterator[Path]:
-        if is_folder(backup) and is_folder(live):
+        if is_directory(backup) and is_directory(live):
             for child in backup.iterdir():
                 yield from self._obstacles_to(child, live / child.name)
         elif not is_bytecode(live) and not same_bytes(backup, live):
@@ -195,7 +197,7 @@ class _Recovery:
         for move in self._moves.yet_to_depart:
             self._remove_own_files(move.source)
         for live, backup in reversed(self._moves.departed):
-            if not (is_metadata_folder(live) and _name_in(live) in self.superseded):
+            if not (is_metadata_directory(live) and _name_in(live) in self.superseded):
                 self._journal.check_inside(live)
                 self._restore(backup, live)
 
@@ -206,39 +208,39 @@ class _Recovery:
             os.rename(live, staged)
             return
         self._remove_own_files(live)
-        if not is_metadata_folder(live):  # a later run must still see that this package was superseded
+        if not is_metadata_directory(live):  # a later run must still see that this package was superseded
             staged.touch()  # so that a later run does not take the old files that come here for the new ones
 
     def _remove_own_files(self, live: Path) -> None:
         for path in self._withdrawn.intersection(files_under(live)):
             self._journal.check_lease()
             path.unlink()
-            with contextlib.suppress(OSError):  # the first folder that is not empty ends it
-                for folder in path.parents:
-                    if folder.is_relative_to(live):
-                        folder.rmdir()
+            with contextlib.suppress(OSError):  # the first directory that is not empty ends it
+                for directory in path.parents:
+                    if directory.is_relative_to(live):
+                        directory.rmdir()
 
     def _restore(self, backup: Path, live: Path) -> None:
-        """A folder goes back whole where it can, and otherwise file by file around what stays."""
+        """A directory goes back whole where it can, and otherwise file by file around what stays."""
         places = {source_of(live / path.relative_to(backup)) for path in files_under(backup)}
         is_vacant = not os.path.lexists(live)
         if is_vacant and places.isdisjoint(self._abandoned):
             self._journal.check_lease()
             live.parent.mkdir(parents=True, exist_ok=True)
             os.rename(backup, live)
-        elif is_folder(backup) and (is_vacant or is_folder(live)):
+        elif is_directory(backup) and (is_vacant or is_directory(live)):
             for child in sorted(backup.iterdir()):
                 self._restore(child, live / child.name)
 
 
-def _packages_besides(own_folders: set[Path], sites: Sequence[Path]) -> list[_Package]:
-    others = [other for other in read_installed(sites) if real(other.info) not in own_folders]
+def _packages_besides(own_directories: set[Path], sites: Sequence[Path]) -> list[_Package]:
+    others = [other for other in read_installed(sites) if real(other.info) not in own_directories]
     # A checkout whose link is in the backup is still on the import path, but has no file here any more.
     return [_package_of(other) for other in others if other.record != {}]
 
 
 def _package_at(info: Path, place: Path) -> _Package:
-    """`info` is where its metadata folder is now, and `place` where that is while it is installed."""
+    """`info` is where its metadata directory is now, and `place` where that is while it is installed."""
     package = read_distribution(info, place)
     return _package_of(package) if package else _Package(_name_in(place), {})
 

@@ -15,7 +15,7 @@ from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.build.frontend import BuildEnvironment
 from rocmpin.install.changes import Changes, unstage_survivors
 from rocmpin.install.journal import Journal, Swap, check_removable, signals_ignored
-from rocmpin.install.wheel import Clash, MetadataFiles, Placer, Scheme, rewrite, space_needed
+from rocmpin.install.wheel import Clash, MetadataFiles, Scheme, WheelInstaller, rewrite, space_needed
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding
 from rocmpin.progress import Progress
@@ -24,12 +24,12 @@ from rocmpin.store.wheels import RememberingReader, Store, StoredWheel
 from rocmpin.text import counted, format_size
 
 
-def check_space(folder: Path, needed: int) -> None:
-    """The folder need not exist yet."""
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
+def check_space(directory: Path, needed: int) -> None:
+    """The directory need not exist yet."""
+    existing = next(path for path in (directory, *directory.parents) if path.exists())
     free = shutil.disk_usage(existing).free
     if needed > free:
-        message = f"{folder} needs {format_size(needed)} more, and its disk has {format_size(free)} free"
+        message = f"{directory} needs {format_size(needed)} more, and its disk has {format_size(free)} free"
         raise InstallError(message, hint="nothing was changed; the old files stay until the new ones are in place")
 
 
@@ -58,13 +58,13 @@ def carry_out(
             is_any_new = any(wheel.is_new for wheel in wheels)
             progress.say(f"Unpacking {amount}" if is_any_new else f"Taking {amount} from the cache")
         stage.make()
-        placer = Placer(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
+        placer = WheelInstaller(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
         placer.install(wheels)
         for editable in editables:
-            progress.say(f"Building {editable.folder} as editable")
+            progress.say(f"Building {editable.directory} as editable")
             editable.install_under(stage.root)
         stage.check_inside()
-        stage.record_sources(sources())  # only now, as a build may write into the folder whose state is recorded
+        stage.record_sources(sources())  # only now, as a build may write into the directory whose state is recorded
         staged = stage.distributions()
         findings = verify(staged, RememberingReader(placer.libraries))
         placer.save_manifests()
@@ -119,12 +119,12 @@ class Stage:
             (self.prefix / "lib64").symlink_to("lib")
 
     def check_inside(self) -> None:
-        """The folders on the way down to the staged prefix must hold nothing else."""
-        folder = self.prefix
-        while folder != self.root:
-            if strays := [path for path in folder.parent.iterdir() if path != folder]:
+        """The directories on the way down to the staged prefix must hold nothing else."""
+        directory = self.prefix
+        while directory != self.root:
+            if strays := [path for path in directory.parent.iterdir() if path != directory]:
                 raise InstallError(f"a wheel would write outside the environment: /{strays[0].relative_to(self.root)}")
-            folder = folder.parent
+            directory = directory.parent
 
     def distributions(self) -> list[Installed]:
         return read_installed(map(self._staged, self.interpreter.sites))
@@ -135,11 +135,11 @@ class Stage:
                 rewrite(staged.info, files, durable=False)  # the whole stage is flushed later
 
 
-# An editable folder has no wheel to keep: pip builds one and unpacks it into the stage in one go.
+# An editable directory has no wheel to keep: pip builds one and unpacks it into the stage in one go.
 
 
 class Editable(NamedTuple):
-    folder: Path
+    directory: Path
     environment: BuildEnvironment
 
     def built_by(self, pip: Sequence[str]) -> Editable:
@@ -149,4 +149,4 @@ class Editable(NamedTuple):
     def install_under(self, root: Path) -> None:
         # Without PEP 517 an older pip runs `setup.py develop`, which writes into the environment itself.
         options = ["--root", str(root), "--ignore-installed", "--no-warn-script-location", "--use-pep517"]
-        self.environment.run_pip(["install", *options, "--editable", str(self.folder)], str(self.folder))
+        self.environment.run_pip(["install", *options, "--editable", str(self.directory)], str(self.directory))

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.errors import InstallError, UsageError
-from rocmpin.files import is_folder
+from rocmpin.files import is_directory
 from rocmpin.host.disk import flush_file_system
 from rocmpin.host.installed import files_under
 from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable, interpreters_on_path
 from rocmpin.host.machine import Machine
-from rocmpin.install.journal import WORK_FOLDER, Journal, signals_ignored
+from rocmpin.install.journal import WORK_DIRECTORY, Journal, signals_ignored
 from rocmpin.install.lease import LOCK_FILE
 from rocmpin.target import Release
 
@@ -117,7 +117,7 @@ def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[In
 Seeder = Callable[[Interpreter, Path, Path], bool]
 """Takes a Python, a venv's prefix and a root. Stages the venv's pip under that root, and says whether it could."""
 
-_MARK = f"{WORK_FOLDER}/being-made"
+_MARK = f"{WORK_DIRECTORY}/being-made"
 _ACTIVATE = "bin/activate"
 """venv writes this after all else, pip included."""
 _MADE_BY_VENV = re.compile(
@@ -159,7 +159,7 @@ def _is_half_made(prefix: Path) -> bool:
 
 
 def users_file_in(prefix: Path) -> Path | None:
-    """One that `python -m venv` does not write. A folder that cannot be listed counts as one."""
+    """One that `python -m venv` does not write. A directory that cannot be listed counts as one."""
     try:
         for entry in _contents(prefix):
             for path in files_under(entry):
@@ -171,8 +171,10 @@ def users_file_in(prefix: Path) -> Path | None:
 
 
 def _contents(prefix: Path) -> list[Path]:
-    """All but the lease and the work folder."""
-    return sorted(path for path in prefix.iterdir() if path.name != WORK_FOLDER and not path.name.startswith(LOCK_FILE))
+    """All but the lease and the work directory."""
+    return sorted(
+        path for path in prefix.iterdir() if path.name != WORK_DIRECTORY and not path.name.startswith(LOCK_FILE)
+    )
 
 
 def make_environment(prefix: Path, base: Interpreter, seeder: Seeder, journal: Journal) -> Interpreter:
@@ -219,11 +221,11 @@ def discard_environment(prefix: Path, journal: Journal) -> None:
 
 def _empty_out(prefix: Path) -> None:
     """Mark it first, so that the next run, should this one be killed, finds a venv that is half made."""
-    (prefix / WORK_FOLDER).mkdir(exist_ok=True)
+    (prefix / WORK_DIRECTORY).mkdir(exist_ok=True)
     (prefix / _MARK).touch()
     (prefix / _ACTIVATE).unlink(missing_ok=True)
     for path in _contents(prefix):
-        if is_folder(path):
+        if is_directory(path):
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink(missing_ok=True)

@@ -31,13 +31,13 @@ from rocmpin.matrix import profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, Waivers
 from rocmpin.store.bytecode import Bytecode, compile_sources
 from rocmpin.store.entry import Entry, Placement
-from rocmpin.store.linker import create, make_folders_for
+from rocmpin.store.linker import create, make_directories_for
 from rocmpin.store.unpack import Contents, EntryPoint, scheme_of
 from rocmpin.store.wheels import Library, Store, StoredWheel
 from rocmpin.urls import without_credentials
 from rocmpin.wheels import CoreMetadata, is_library_name, record_hash
 
-# Install wheels from the store into a set of folders, as pip would from the wheels themselves.
+# Install wheels from the store into a set of directories, as pip would from the wheels themselves.
 
 
 class Clash(NamedTuple):
@@ -58,14 +58,14 @@ class _Origin(NamedTuple):
         return self.wheel.entry.digests[self.name]
 
 
-class Placer:
+class WheelInstaller:
     def __init__(self, store: Store, scheme: Scheme, *, python: Path, bytecode: bool) -> None:
         """`python` compiles the bytecode."""
         self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
         self._linker = store.linker
         self._entries: list[Entry] = []
         self.libraries: dict[Path, list[Library]] = {}
-        """Of each package, by its .dist-info folder."""
+        """Of each package, by its .dist-info directory."""
         self.clashes: list[Clash] = []
         self._origins: dict[str, _Origin] = {}
         """Of the file that is now at each path."""
@@ -154,7 +154,7 @@ class Written(NamedTuple):
 
 
 class Scheme(NamedTuple):
-    """An environment's folders, as pip chooses them."""
+    """An environment's directories, as pip chooses them."""
 
     purelib: Path
     platlib: Path
@@ -167,14 +167,14 @@ class Scheme(NamedTuple):
 
     @classmethod
     def of(cls, interpreter: Interpreter, root: Path = Path("/")) -> Scheme:
-        """With `root`, the same folders under that one."""
+        """With `root`, the same directories under that one."""
         series, data = str(interpreter.version.series), interpreter.scripts.parent
         if interpreter.is_venv:
             headers = data / f"include/site/python{series}"
         else:
             headers = data / f"include/python{series}{'t' if interpreter.free_threaded else ''}"
-        folders = (interpreter.sites[0], interpreter.sites[-1], interpreter.scripts, headers, data)
-        purelib, platlib, scripts, headers, data = (root / folder.relative_to("/") for folder in folders)
+        directories = (interpreter.sites[0], interpreter.sites[-1], interpreter.scripts, headers, data)
+        purelib, platlib, scripts, headers, data = (root / directory.relative_to("/") for directory in directories)
         return cls(purelib, platlib, scripts, headers, data, interpreter.executable, series)
 
     def site_of(self, wheel: Contents) -> Path:
@@ -185,7 +185,7 @@ class Scheme(NamedTuple):
 
     def placements(self, wheel: Contents) -> list[Placement]:
         """One for each path. Scripts and metadata are private: installers rewrite them, and so do people."""
-        folders = {
+        directories = {
             None: str(self.site_of(wheel)),
             "purelib": str(self.purelib),
             "platlib": str(self.platlib),
@@ -195,13 +195,13 @@ class Scheme(NamedTuple):
         }
         generated, info = {script.name for script in wheel.entry_points}, f"{wheel.info}/"
         placements = {}
-        # pip installs the .data folder last, so its file stays where the wheel's root has one for the same path.
+        # pip installs the .data directory last, so its file stays where the wheel's root has one for the same path.
         for member in sorted(wheel.members, key=lambda member: scheme_of(member.name)[0] is not None):
             key, path = scheme_of(member.name)
             is_replaced = key == "scripts" and _LAUNCHER_SUFFIX.sub("", os.path.basename(path)) in generated
             if not is_replaced and member.name != f"{info}RECORD":
                 is_private = key == "scripts" or member.name.startswith(info)
-                destination = f"{folders[key]}/{path}"
+                destination = f"{directories[key]}/{path}"
                 placements[destination] = Placement(member.name, destination, is_private)
         return list(placements.values())
 
@@ -211,7 +211,7 @@ class Scheme(NamedTuple):
         written = [self._point_at_python(path) for path in shipped if _asks_for_python(path)]
         for script in self._entry_points(wheel.entry_points):
             path = f"{self.scripts}/{script.name}"
-            make_folders_for([path])
+            make_directories_for([path])
             written.append(write_file(path, self._launcher(script), is_executable=True))
         return written
 
@@ -257,7 +257,7 @@ def write_file(path: str, data: bytes, *, is_executable: bool = False) -> Writte
     return Written(path, record_hash(hashlib.sha256(data).hexdigest()), len(data))
 
 
-# What rocmpin writes into a .dist-info folder.
+# What rocmpin writes into a .dist-info directory.
 
 
 MetadataFiles = Mapping[str, bytes | None]
@@ -288,7 +288,7 @@ def _direct_url(proposal: Proposal, dist: Distribution, sources: Sources) -> byt
 
 
 def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Sources) -> bool:
-    """Whether pip would have been given its address, and not have found it by name on some page."""
+    """Whether pip would have been given its URL, and not have found it by name on some page."""
     request = proposal.request
     for line in (*request.lock_entries, *request.requirements, *request.constraints):
         if line.name == dist.name and line.url and line.applies(request.target):
@@ -300,7 +300,7 @@ def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Source
 
 
 def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> bool:
-    """Unlike `name @ address`, a lock's entry has a version beside its address. It need not name the main index."""
+    """Unlike `name @ address`, a lock's entry has a version beside its URL. It need not name the main index."""
     if line.is_archive:
         return False
     if line.index:
@@ -321,7 +321,7 @@ def record_new_extras(proposal: Proposal) -> None:
 
 
 def rewrite(info: Path, files: MetadataFiles, *, durable: bool) -> None:
-    """Write or remove files of a .dist-info folder, keeping its RECORD true."""
+    """Write or remove files of a .dist-info directory, keeping its RECORD true."""
     with open(info / "RECORD", newline="", encoding="utf-8", errors="surrogateescape") as stream:
         rows = [row for row in csv.reader(stream) if row and row[0].removeprefix(f"{info.name}/") not in files]
     for name, data in files.items():

@@ -1,4 +1,4 @@
-"""A folder of wheels with their lock, for a machine with no network."""
+"""A directory of wheels with their lock, for a machine with no network."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ class DownloadReport(Report):
 
 
 class Wheelhouse:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._lock_path = folder, folder / WHEELHOUSE_LOCK
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._lock_path = directory, directory / WHEELHOUSE_LOCK
 
     def as_source_of(self, wanted: Wanted) -> Wanted:
         """With nothing else asked for, all of its lock is wanted. Otherwise the lock limits what is."""
         if not self._lock_path.is_file():
             hint = "make a wheelhouse with `rocmpin download`"
-            raise InputError(f"has no {WHEELHOUSE_LOCK}", str(self._folder), hint=hint)
+            raise InputError(f"has no {WHEELHOUSE_LOCK}", str(self._directory), hint=hint)
         if wanted.requirements or wanted.files:
             return replace(wanted, constraint_files=[*wanted.constraint_files, self._lock_path])
         return replace(wanted, files=[self._lock_path])
@@ -83,12 +83,12 @@ class Wheelhouse:
         save(self._lock_path, text.encode())
         # `pip install --find-links` could pick an old wheel over the new ones.
         for name in own.difference(wheel.path.name for wheel in wheels):
-            (self._folder / name).unlink(missing_ok=True)
-        return DownloadReport(target, tuple(dists), plan.findings, wheelhouse=self._folder)
+            (self._directory / name).unlink(missing_ok=True)
+        return DownloadReport(target, tuple(dists), plan.findings, wheelhouse=self._directory)
 
     def _download(self, catalog: IndexCatalog, plan: Plan, progress: Progress) -> list[LocalFile]:
-        size = sum(file.size or 0 for file in plan.files if not (self._folder / file.filename).exists())
-        check_space(self._folder.absolute(), size)
+        size = sum(file.size or 0 for file in plan.files if not (self._directory / file.filename).exists())
+        check_space(self._directory.absolute(), size)
         amount = f", {format_size(size)} or more" if size else ""
         progress.say(f"Downloading {len(plan.files)} wheels{amount}")
         return fetch_wheels(catalog, plan)
@@ -103,7 +103,7 @@ class Wheelhouse:
             return set()  # --upgrade writes over a lock that cannot be read
         hashes = {(entry.name, entry.pin): entry.hashes.sha256 for entry in lock.requirements}
         found = lock.header.values.get("found", ()) if lock.header else ()
-        listed = (path for path in self._folder.glob("*.whl") if path.name not in found and not path.is_symlink())
+        listed = (path for path in self._directory.glob("*.whl") if path.name not in found and not path.is_symlink())
         return {
             path.name
             for path in listed
@@ -111,8 +111,8 @@ class Wheelhouse:
         }
 
     def _is_users(self, wheel: LocalFile, own: Collection[str]) -> bool:
-        """Whether the folder has this very wheel from elsewhere. Another file of its name is not ours to replace."""
-        home = self._folder / wheel.path.name
+        """Whether the directory has this very wheel from elsewhere. Another file of its name is not ours to replace."""
+        home = self._directory / wheel.path.name
         if home.name in own or not os.path.lexists(home):
             return False
         if not has_sha256(home, wheel.sha256):
@@ -121,16 +121,16 @@ class Wheelhouse:
         return True
 
     def _copy_in(self, wheels: Sequence[LocalFile]) -> None:
-        draft = self._folder / f".rocmpin-{os.getpid()}.tmp"
+        draft = self._directory / f".rocmpin-{os.getpid()}.tmp"
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._directory.mkdir(parents=True, exist_ok=True)
             for wheel in wheels:
-                home = self._folder / wheel.path.name
+                home = self._directory / wheel.path.name
                 if not has_sha256(home, wheel.sha256):
                     shutil.copyfile(wheel.path, draft)
                     os.replace(draft, home)
         except OSError as error:
-            raise InstallError(f"{self._folder}: cannot be written: {error.strerror}") from None
+            raise InstallError(f"{self._directory}: cannot be written: {error.strerror}") from None
         finally:
             if draft.exists():
                 draft.unlink()

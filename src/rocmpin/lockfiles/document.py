@@ -30,9 +30,9 @@ class Ignored(NamedTuple):
 
 
 class Unnamed(NamedTuple):
-    """What is given by an address that does not tell its project: a folder, a checkout or some archive."""
+    """What is given by a URL that does not tell its project: a directory, a checkout or some archive."""
 
-    address: str
+    url: str
     """As it was written."""
     place: Location
     requirement: Requirement
@@ -58,7 +58,7 @@ class Document:
     routing: Routing = PIPS_WAY
     """How its own tool chooses among indexes. `MAIN_INDEX` in it stands for `index_url`."""
     reserved: Sequence[Requirement] = ()
-    """It does not ask for these. If one comes as a dependency, it comes from the index or the address given here."""
+    """It does not ask for these. If one comes as a dependency, it comes from the index or the URL given here."""
     overrides: Sequence[Override] = ()
     exclude_newer: datetime.datetime | None = None
     ignored: Sequence[Ignored] = ()
@@ -69,7 +69,7 @@ class Document:
     pre: bool = False
     left_out: frozenset[str] = frozenset()
     unpinnable: Sequence[Unnamed] = ()
-    """Checkouts and folders, which have no file to hash."""
+    """Checkouts and directories, which have no file to hash."""
     chosen: Sequence[str] = ()
     """The extras, groups or environment that were read."""
     header: Header | None = None
@@ -80,7 +80,7 @@ class Document:
     project: str = ""
     """The name of the project that it describes, or that it is the lock of."""
     index_names: Mapping[str, str] = field(default_factory=dict)
-    """The address of each of Poetry's sources."""
+    """The URL of each of Poetry's sources."""
     is_dynamic: bool = False
     """Its requirements are incomplete until it is read again with the metadata that its build back end gives."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)

@@ -19,7 +19,7 @@ from rocmpin.urls import as_url, local_path
 
 FORMAT = 1
 FORMAT_WITH_TREES = 2
-"""A reader of format 1 would install such a lock without its folders and checkouts."""
+"""A reader of format 1 would install such a lock without its directories and checkouts."""
 FORMAT_WITH_LFS = 3
 """A reader of format 2 would install Git LFS's pointers in the place of a checkout's large files."""
 _FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings), format (\d{1,9})\s*$", re.MULTILINE)
@@ -140,14 +140,14 @@ def _check_format(number: object, name: str) -> None:
         raise InputError(message, name, hint="upgrade rocmpin")
 
 
-# A folder or a checkout as the header of a rocmpin lock records it.
+# A directory or a checkout as the header of a rocmpin lock records it.
 
 
 class LockedTree(NamedTuple):
     name: str
     version: str
     path: str | None = None
-    """Of a folder, from the lock's own."""
+    """Of a directory, from the lock's own."""
     editable: bool = False
     git: str | None = None
     """Of a checkout, as it was asked for: with its branch or tag."""
@@ -155,12 +155,12 @@ class LockedTree(NamedTuple):
     via: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, dist: Distribution, tree: SourceTree, lock_folder: Path) -> LockedTree:
+    def of(cls, dist: Distribution, tree: SourceTree, lock_directory: Path) -> LockedTree:
         entry = cls(dist.name, str(dist.version), via=() if dist.requested else dist.via)
-        folder = local_path(tree.address)
-        if folder is None:
+        directory = local_path(tree.base_url)
+        if directory is None:
             return entry._replace(git=tree._replace(commit=None).url, commit=tree.commit)
-        path = os.path.relpath(folder / (tree.subdirectory or ""), os.path.realpath(lock_folder))
+        path = os.path.relpath(directory / (tree.subdirectory or ""), os.path.realpath(lock_directory))
         is_plainly_a_path = path.partition("/")[0] in (".", "..")  # pip would take a bare name for a package's
         return entry._replace(path=path if is_plainly_a_path else f"./{path}", editable=tree.is_editable)
 
@@ -183,9 +183,9 @@ class LockedTree(NamedTuple):
         return SourceTree.in_repository(self.git)._replace(commit=self.commit) if self.git else None
 
     def requirement(self, place: Location) -> Requirement:
-        kind = TreeKind.EDITABLE if self.editable else TreeKind.FOLDER
+        kind = TreeKind.EDITABLE if self.editable else TreeKind.DIRECTORY
         tree = self.checkout or SourceTree(kind, as_url(self.path or ".", Path(place.file).parent))
-        return Requirement(self.name, exactly(self.version), url=tree.address, via=self.via, location=place, tree=tree)
+        return Requirement(self.name, exactly(self.version), url=tree.base_url, via=self.via, location=place, tree=tree)
 
     def arguments(self) -> list[str]:
         """What names it to `pip install` and `uv pip install`, run beside the lock."""

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff
-from rocmpin.lockfiles.entries import Edge, Table, at_stated_address, exactly, with_via
+from rocmpin.lockfiles.entries import Edge, Table, at_stated_url, exactly, with_via
 from rocmpin.lockfiles.locations import Places, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, pyproject_beside, requested_beside
-from rocmpin.lockfiles.standard import MAIN_INDEX_NAME, folder_of, parse_requirements
+from rocmpin.lockfiles.standard import MAIN_INDEX_NAME, directory_of, parse_requirements
 from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, Routing, Tier, normalize, one_by_one, pooled
 from rocmpin.urls import as_url, is_url
 
@@ -61,12 +61,12 @@ class Pdm:
         return MAIN_INDEX if _is_main(source) else self._url_of(source)
 
     def _url_of(self, source: Table) -> str:
-        """One whose address is only in the user's own settings for PDM cannot be done without, and is an error."""
-        return self._address(source["url"])
+        """One whose URL is only in the user's own settings for PDM cannot be done without, and is an error."""
+        return self._url(source["url"])
 
-    def _address(self, text: str) -> str:
-        folder = folder_of(self._file)
-        return as_url(text.replace("file:///${PROJECT_ROOT}", as_url(".", folder)), folder)
+    def _url(self, text: str) -> str:
+        directory = directory_of(self._file)
+        return as_url(text.replace("file:///${PROJECT_ROOT}", as_url(".", directory)), directory)
 
     def _patterns(self, key: str) -> dict[str, Tier]:
         indexes: dict[str, Tier] = {}
@@ -80,9 +80,9 @@ class Pdm:
         return [Override(one, keeps_conditions=True) for one in parse_requirements(self._file, texts, "overrides")]
 
     def _as_pep_508(self, name: str, value: str) -> str:
-        """The value is an address, a version or a range."""
+        """The value is a URL, a version or a range."""
         if is_url(value):
-            return f"{name} @ {self._address(value)}"
+            return f"{name} @ {self._url(value)}"
         return f"{name}=={value}" if value[:1].isdigit() else f"{name}{value}"
 
 
@@ -149,7 +149,7 @@ def _applies(package: Table, active_groups: set[str], selection: Selection) -> b
 
 def _requirement(name: str, package: Table, place: Location, selection: Selection) -> Requirement:
     requirement = Requirement(name, exactly(package.get("version")), location=place)
-    requirement = at_stated_address(requirement, package, Path(place.file).parent)
-    # A file has its address only in a lock made with the static_urls strategy.
+    requirement = at_stated_url(requirement, package, Path(place.file).parent)
+    # A file has its URL only in a lock made with the static_urls strategy.
     files = [(file.get("url") or file["file"], file.get("hash")) for file in package.get("files", ())]
     return selection.with_best_wheel(requirement, files)

@@ -14,7 +14,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import Table, as_table, at_stated_address, list_at
+from rocmpin.lockfiles.entries import Table, as_table, at_stated_url, list_at
 from rocmpin.lockfiles.locations import check_count, find_line, key_pattern, lines_of
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize
@@ -103,7 +103,7 @@ class _Pipfile(NamedTuple):
             index=self.index_urls.get(entry.get("index", "")),
             location=place,
         )
-        return at_stated_address(requirement, entry, Path(self.file.name).parent)
+        return at_stated_url(requirement, entry, Path(self.file.name).parent)
 
 
 def _markers_of(entry: Table) -> list[str | None]:

@@ -16,10 +16,10 @@ from rocmpin.urls import SDIST_SUFFIXES, expand, is_url, without_secrets
 
 _COMMENT = re.compile(r"(?:^|\s)#")
 # From a scheme or a variable to the end of the word, or to a fragment, which no server sees.
-_MAYBE_AN_ADDRESS = re.compile(r"""(?:(?<![\w+])[a-z+]{1,20}://|\$\{)[^\s#"']*""")
+_MAYBE_A_URL = re.compile(r"""(?:(?<![\w+])[a-z+]{1,20}://|\$\{)[^\s#"']*""")
 _FIRST_OPTION = re.compile(r"\s--?[A-Za-z]")
 _HASH = re.compile(r"""--h(?:ash|as|a)?[=\s]\s*["']?(\w+):([^\s"']*)["']?""")
-_SOURCE_NOTE = re.compile(r"source: [a-z0-9$]\S*(?: \S+)?")  # an id and its folder, or an address; not a remark
+_SOURCE_NOTE = re.compile(r"source: [a-z0-9$]\S*(?: \S+)?")  # an id and its directory, or a URL; not a remark
 _NAMED = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _PIP_WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--use-feature", "--hash"}
@@ -66,18 +66,18 @@ def logical_lines(lines: Iterable[str]) -> Iterator[LogicalLine]:
 
 
 def _split_comment(line: str) -> tuple[str, str | None]:
-    """A `#` starts a comment only after a space, since an address can hold one."""
+    """A `#` starts a comment only after a space, since a URL can hold one."""
     if "#" in line and (mark := _COMMENT.search(line)):
         return line[: mark.start()].rstrip(), line[mark.end() :].strip()
     return line.rstrip(), None
 
 
 def expand_variables(text: str) -> str:
-    """Fill in `${NAME}`, except in an address on the network: there it may be a token, and waits for the request."""
+    """Fill in `${NAME}`, except in a URL on the network: there it may be a token, and waits for the request."""
     if "${" not in text:
         return text
     pieces, position = [], 0
-    for found in _MAYBE_AN_ADDRESS.finditer(text):
+    for found in _MAYBE_A_URL.finditer(text):
         if is_url(found[0]) and not expand(found[0]).startswith("file:"):
             pieces += [expand(text[position : found.start()]), found[0]]
             position = found.end()
@@ -125,25 +125,25 @@ def split_hashes(line: str) -> tuple[str, Hashes]:
     return text.strip(), Hashes.any_of(Hash.of(*found) for found in _HASH.findall(options))
 
 
-class BareAddress(NamedTuple):
+class BareUrl(NamedTuple):
     """A path or a URL with no name before it, which pip takes although PEP 508 does not."""
 
-    address: str
+    url: str
     extras: str
     """With their brackets."""
     marker: str
 
     @classmethod
-    def parse(cls, text: str) -> BareAddress | None:
+    def parse(cls, text: str) -> BareUrl | None:
         """None if the text is an ordinary requirement."""
         # A URL can hold a semicolon, so there only one with a space after it starts a marker.
-        address, _, marker = text.partition("; " if is_url(text) else ";")
-        address = re.sub(r"\[[\w,. -]*\]$", "", address.strip())
+        url, _, marker = text.partition("; " if is_url(text) else ";")
+        url = re.sub(r"\[[\w,. -]*\]$", "", url.strip())
         has_slash = re.match(r"[\w.-]+/", text) is not None
-        is_path = text.startswith((".", "/", "~")) or has_slash or address.endswith((".whl", *SDIST_SUFFIXES))
+        is_path = text.startswith((".", "/", "~")) or has_slash or url.endswith((".whl", *SDIST_SUFFIXES))
         if is_url(text) or (is_path and not _NAMED.match(text)):
-            extras = text.partition(";")[0].strip()[len(address) :]
-            return cls(address, extras, marker)
+            extras = text.partition(";")[0].strip()[len(url) :]
+            return cls(url, extras, marker)
         return None
 
     def as_pep_508(self, name: str, url: str) -> str:
@@ -151,7 +151,7 @@ class BareAddress(NamedTuple):
         return f"{requirement} ; {self.marker}" if self.marker.strip() else requirement
 
 
-def named_address(text: str) -> Requirement | None:
+def named_url(text: str) -> Requirement | None:
     """The requirement, if the text is `name @ address`."""
     return parse_requirement(text) if _NAMED.match(text) and not is_url(text) else None
 

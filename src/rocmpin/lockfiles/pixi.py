@@ -20,7 +20,7 @@ from rocmpin.lockfiles.entries import (
     Table,
     as_table,
     at_path,
-    at_stated_address,
+    at_stated_url,
     exactly,
     in_checkout,
     list_at,
@@ -82,7 +82,7 @@ def read_pixi_pyproject(file: TextFile, data: Table, selection: Selection) -> Do
 
 
 def _with_project(pixi: Document, standard: Document) -> Document:
-    """A project nearly always lists itself as an editable folder, and what that brings is in `standard`."""
+    """A project nearly always lists itself as an editable directory, and what that brings is in `standard`."""
     itself = [requirement for requirement in pixi.requirements if requirement.name == standard.project]
     added = [requirement for requirement in pixi.requirements if requirement.name != standard.project]
     from_conda = {requirement.name for requirement in added if requirement.variant}
@@ -170,10 +170,10 @@ def _pypi_requirement(file: TextFile, name: str, spec: Table, place: Location) -
         index=spec.get("index"),
         location=place,
     )
-    return at_stated_address(requirement, spec, Path(file.name).parent)
+    return at_stated_url(requirement, spec, Path(file.name).parent)
 
 
-# pixi.lock: the addresses of each environment's packages by platform, and one list of details for them all.
+# pixi.lock: the URLs of each environment's packages by platform, and one list of details for them all.
 
 
 _PLATFORM = "linux-64"
@@ -193,27 +193,27 @@ def read_pixi_lock(file: TextFile, data: Table, selection: Selection) -> Documen
 
 
 class _Package(NamedTuple):
-    address: str
+    url: str
     is_conda: bool
     place: Location
     details: Table
 
     def requirement(self, selection: Selection) -> Requirement | None:
         if self.is_conda:
-            return requirement_of_conda_url(self.address, self.place)
-        details, address, folder = self.details, self.address.removeprefix("direct+"), Path(self.place.file).parent
-        name = normalize(details["name"]) if "name" in details else project_of_file(address)
+            return requirement_of_conda_url(self.url, self.place)
+        details, url, directory = self.details, self.url.removeprefix("direct+"), Path(self.place.file).parent
+        name = normalize(details["name"]) if "name" in details else project_of_file(url)
         if name is None:
             return None
         requirement = Requirement(
             name, exactly(details.get("version")), index=details.get("index"), location=self.place
         )
-        if address.startswith("git+"):
-            return in_checkout(requirement, address, {})
-        requirement = at_path(requirement, address, folder, editable=bool(details.get("editable")))
+        if url.startswith("git+"):
+            return in_checkout(requirement, url, {})
+        requirement = at_path(requirement, url, directory, editable=bool(details.get("editable")))
         if requirement.tree:
-            return None if requirement.url == as_url(".", folder) else requirement  # as in uv.lock, less the project
-        return selection.with_best_wheel(requirement, [(as_url(address, folder), details.get("sha256"))])
+            return None if requirement.url == as_url(".", directory) else requirement  # as in uv.lock, less the project
+        return selection.with_best_wheel(requirement, [(as_url(url, directory), details.get("sha256"))])
 
     def dependency_names(self) -> Iterator[str]:
         """Those of a Python package, leaving out what belongs to its extras."""
@@ -229,7 +229,7 @@ class _PixiLock(NamedTuple):
     environments: Mapping[str, Sequence[Table]]
     """The entries that each has for Linux on x86-64."""
     details: Mapping[str, Table]
-    """By address."""
+    """By URL."""
 
     @classmethod
     def parse(cls, file: TextFile, data: Table) -> _PixiLock:
@@ -252,9 +252,9 @@ class _PixiLock(NamedTuple):
         return with_via(requirements, edges)
 
     def _package(self, entry: Table) -> _Package:
-        address = entry.get("conda") or entry.get("pypi") or entry["conda_source"]
-        place = Location(self.file.name, address.line)
-        return _Package(address, "pypi" not in entry, place, self.details.get(address, {}))
+        url = entry.get("conda") or entry.get("pypi") or entry["conda_source"]
+        place = Location(self.file.name, url.line)
+        return _Package(url, "pypi" not in entry, place, self.details.get(url, {}))
 
 
 def _linux_platforms(data: Table) -> list[str]:

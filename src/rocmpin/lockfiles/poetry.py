@@ -18,7 +18,7 @@ from rocmpin.lockfiles.document import Document, Ignored
 from rocmpin.lockfiles.entries import Edge, Table, as_list, as_table, at_path, exactly, in_checkout, list_at, with_via
 from rocmpin.lockfiles.locations import Places, check_count, damage_at, find_line, key_pattern
 from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, requested_beside
-from rocmpin.lockfiles.standard import NamedIndexes, Project, address_in, merged_lists
+from rocmpin.lockfiles.standard import NamedIndexes, Project, merged_lists, url_in
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize, one_by_one, pooled
 from rocmpin.reasons.notes import NotHonoured, OnlyLastAlternative
 
@@ -186,9 +186,9 @@ class Poetry:
         return replace(document, index_url=main, routing=Routing(tiers), index_names=self._indexes.urls)
 
     def _urls_with(self, *priorities: str) -> list[str]:
-        """A source with no address is the main index."""
+        """A source with no URL is the main index."""
         sources = [source for source in self._sources if _priority(source) in priorities]
-        return [address_in(self._file, source["url"]) if "url" in source else MAIN_INDEX for source in sources]
+        return [url_in(self._file, source["url"]) if "url" in source else MAIN_INDEX for source in sources]
 
 
 def _priority(index: Table) -> object:
@@ -314,8 +314,8 @@ class _Package(NamedTuple):
             case "git":
                 return in_checkout(requirement, source["url"], source)
             case "directory" | "file":
-                folder = Path(self.place.file).parent
-                return at_path(requirement, source["url"], folder, editable=bool(self.table.get("develop")))
+                directory = Path(self.place.file).parent
+                return at_path(requirement, source["url"], directory, editable=bool(self.table.get("develop")))
         return replace(requirement, url=source["url"])
 
 

@@ -81,12 +81,12 @@ class _Pylock(NamedTuple):
         groups = set(map(normalize, self.groups))
         defaults = self.default_groups if selection.default_groups else ()
         active_groups = [*defaults, *(name for name in chosen if normalize(name) in groups)]
-        places, folder = Places(self.file, "packages"), Path(self.file.name).parent
+        places, directory = Places(self.file, "packages"), Path(self.file.name).parent
         requirements, edges = [], []
         for row, table in enumerate(self.packages):
             with damage_at(places[row]):
                 if selection.admits(table.get("marker"), chosen, active_groups):
-                    package = _Package.parse(table, places[row], folder)
+                    package = _Package.parse(table, places[row], directory)
                     requirements.append(selection.with_best_wheel(package.requirement, package.files))
                     edges += package.edges
         return with_via(requirements, edges)
@@ -95,11 +95,11 @@ class _Pylock(NamedTuple):
 class _Package(NamedTuple):
     requirement: Requirement
     files: list[LockedFile]
-    """The address and the SHA-256 of each."""
+    """The URL and the SHA-256 of each."""
     edges: list[Edge]
 
     @classmethod
-    def parse(cls, table: Table, place: Location, folder: Path) -> _Package:
+    def parse(cls, table: Table, place: Location, directory: Path) -> _Package:
         name = normalize(table["name"])
         source = table.get("tool", {}).get("rocmpin", {}).get("source")
         requirement = Requirement(
@@ -110,16 +110,16 @@ class _Package(NamedTuple):
             is_archive="archive" in table,
         )
         if vcs := table.get("vcs"):
-            requirement = in_checkout(requirement, vcs.get("url") or as_url(vcs["path"], folder), vcs, vcs["type"])
-        elif directory := table.get("directory"):
-            requirement = at_path(requirement, directory["path"], folder, editable=bool(directory.get("editable")))
-            requirement = in_subdirectory(requirement, directory)
+            requirement = in_checkout(requirement, vcs.get("url") or as_url(vcs["path"], directory), vcs, vcs["type"])
+        elif local := table.get("directory"):
+            requirement = at_path(requirement, local["path"], directory, editable=bool(local.get("editable")))
+            requirement = in_subdirectory(requirement, local)
         edges = [Edge(name, normalize(child["name"])) for child in table.get("dependencies", ()) if "name" in child]
-        return cls(requirement, _files_of(table, folder), edges)
+        return cls(requirement, _files_of(table, directory), edges)
 
 
-def _files_of(package: Table, folder: Path) -> list[LockedFile]:
+def _files_of(package: Table, directory: Path) -> list[LockedFile]:
     """A path is relative to the lock's `folder`."""
     files = list(package.get("wheels", ()))
     files += [package[key] for key in ("sdist", "archive") if key in package]
-    return [(file.get("url") or as_url(file["path"], folder), file.get("hashes")) for file in files]
+    return [(file.get("url") or as_url(file["path"], directory), file.get("hashes")) for file in files]

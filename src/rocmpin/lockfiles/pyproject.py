@@ -16,7 +16,7 @@ from rocmpin.lockfiles.locations import check_count, find_line
 from rocmpin.lockfiles.pdm import Pdm
 from rocmpin.lockfiles.poetry import Poetry
 from rocmpin.lockfiles.selection import ProjectUse, Selection, name_in
-from rocmpin.lockfiles.standard import Project, folder_of
+from rocmpin.lockfiles.standard import Project, directory_of
 from rocmpin.lockfiles.uv import Member, Uv, default_groups
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, SourceTree, TreeKind, normalize
 from rocmpin.reasons.notes import ForOtherPython
@@ -63,7 +63,7 @@ class _Pyproject:
         if self.use.metadata or self._poetry.lists_dependencies:
             return False
         if "project" not in self._data:
-            is_built = self.use.is_installed or os.path.isfile(folder_of(self._file) / "setup.py")
+            is_built = self.use.is_installed or os.path.isfile(directory_of(self._file) / "setup.py")
             return is_built and "poetry" not in self._tools and not self._is_virtual_workspace
         wants_extras = bool(self._selection.extras or self.use.extras)
         dynamic = self.project.dynamic
@@ -134,7 +134,7 @@ def _as_requirement(member: Member, choice: _Choice) -> Requirement:
     extras, groups = frozenset(offered).intersection(choice.extras), frozenset(choice.groups)
     requirement = Requirement(member.name, extras=extras, groups=groups, location=Location(member.file.name))
     is_package = member.data.get("tool", {}).get("uv", {}).get("package", "build-system" in member.data)
-    return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", member.folder), is_virtual=not is_package))
+    return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", member.directory), is_virtual=not is_package))
 
 
 def _only_needs_and_ties(document: Document, project: Project, use: ProjectUse) -> Document:
@@ -165,7 +165,7 @@ def _is_tied(requirement: Requirement) -> bool:
 
 def _itself(project: Project) -> Iterator[Requirement]:
     if project.name:
-        tree = SourceTree(TreeKind.MEMBER, as_url(".", folder_of(project.file)))
+        tree = SourceTree(TreeKind.MEMBER, as_url(".", directory_of(project.file)))
         yield in_tree(Requirement(project.name, location=Location(project.file.name)), tree)
 
 

@@ -37,10 +37,10 @@ def read_document(file: TextFile, selection: Selection) -> Document:
     return replace(document, line_waivers={**document.line_waivers, **line_waivers(file)})
 
 
-def read_project(folder: Path, selection: Selection) -> Document:
-    """Read the project in a folder, as its pyproject.toml would be read. With only a setup.py it is all dynamic."""
-    path = folder / "pyproject.toml"
-    file = read_text(path) if path.is_file() else TextFile(str(folder / "setup.py"), "")
+def read_project(directory: Path, selection: Selection) -> Document:
+    """Read the project in a directory, as its pyproject.toml would be read. With only a setup.py it is all dynamic."""
+    path = directory / "pyproject.toml"
+    file = read_text(path) if path.is_file() else TextFile(str(directory / "setup.py"), "")
     with damage_at(Location(file.name)):
         document = _read_project(file, parse_toml(file), selection)
         _check_urls(document)
@@ -48,7 +48,7 @@ def read_project(folder: Path, selection: Selection) -> Document:
 
 
 def _with_trees_of_header(document: Document) -> Document:
-    """In every format, it is the header that says all about a lock's folders and checkouts."""
+    """In every format, it is the header that says all about a lock's directories and checkouts."""
     header = document.header
     if header is None or header.kind != "lock" or not header.trees:
         return document
@@ -204,7 +204,7 @@ def _check_urls(document: Document) -> None:
         _check_strings(requirement.location or whole_file, requirement.url, requirement.index)
 
 
-def _check_strings(place: Location, *addresses: object) -> None:
-    for address in addresses:
-        if not isinstance(address, str | None):
-            raise InputError(f"is damaged: {address!r:.80} is not an address", *place)
+def _check_strings(place: Location, *urls: object) -> None:
+    for url in urls:
+        if not isinstance(url, str | None):
+            raise InputError(f"is damaged: {url!r:.80} is not an address", *place)

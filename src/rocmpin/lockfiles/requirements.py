@@ -40,11 +40,11 @@ _COMMAND_LINE = Location("the command line")
 
 
 class NotFetched(InputError):
-    """An include is an address. Readers use no network, so a caller that does can fetch it and read again."""
+    """An include is a URL. Readers use no network, so a caller that does can fetch it and read again."""
 
-    def __init__(self, address: str, place: Location, trusted_hosts: Iterable[str]) -> None:
-        super().__init__(f"the include {address} is an address; save it beside this file and include that", *place)
-        self.address = address
+    def __init__(self, url: str, place: Location, trusted_hosts: Iterable[str]) -> None:
+        super().__init__(f"the include {url} is an address; save it beside this file and include that", *place)
+        self.url = url
         self.trusted_hosts = list(trusted_hosts)
 
 
@@ -89,7 +89,7 @@ class RequirementsReader:
         self.flags: set[str] = set()
         self.waivers: dict[Location, frozenset[str]] = {}
         self.has_via_notes = False
-        self._working_folder = Path()
+        self._working_directory = Path()
         self._reading: list[Path] = []
         self._done: set[tuple[Path, bool]] = set()
 
@@ -134,7 +134,7 @@ class RequirementsReader:
         """Read one line, without its comment. One with no `place` is from the command line: no option but -e."""
         text = pipsyntax.expand_variables(text)
         if not self._reading:
-            self._working_folder = _folder_of(place)  # conda runs pip beside its own file
+            self._working_directory = _directory_of(place)  # conda runs pip beside its own file
         try:
             if text.startswith("-") and place:
                 # An index comes first, so that it drops the extra ones of earlier lines only.
@@ -166,13 +166,13 @@ class RequirementsReader:
 
     def _apply_index_option(self, option: str, value: str, place: Location) -> None:
         if option in _INDEX_OPTIONS:
-            self.index_url = self._address(value, place)
+            self.index_url = self._url(value, place)
             self.extra_index_urls.clear()  # as pip does
         elif option == "--extra-index-url":
-            self.extra_index_urls.append(self._address(value, place))
+            self.extra_index_urls.append(self._url(value, place))
         elif option == "--find-links":
             # The one path that pip looks for beside the file first.
-            self.find_links.append(_address_from(value, _folder_of(place), self._working_folder))
+            self.find_links.append(_url_from(value, _directory_of(place), self._working_directory))
         elif option == "--trusted-host":
             self.trusted_hosts.append(value)
         elif (option, value) == ("--all-releases", ":all:"):
@@ -182,9 +182,9 @@ class RequirementsReader:
         else:
             self.flags.add(option)
 
-    def _address(self, text: str, place: Location | None) -> str:
+    def _url(self, text: str, place: Location | None) -> str:
         """pip starts a path from where it is run. A file may be read from elsewhere, so beside it comes second."""
-        return _address_from(text, self._working_folder, _folder_of(place))
+        return _url_from(text, self._working_directory, _directory_of(place))
 
     def _include(self, value: str, place: Location, as_constraints: bool) -> None:
         """Read the file that `-r` or `-c` names, unless another has included it already."""
@@ -207,14 +207,14 @@ class RequirementsReader:
         return read_text(Path(target))
 
     def _read_requirement(self, line: str, place: Location | None, as_constraints: bool) -> Requirement | None:
-        """None for a checkout or a folder with no name before it, which is noted as unpinnable."""
+        """None for a checkout or a directory with no name before it, which is noted as unpinnable."""
         text, hashes = pipsyntax.split_hashes(line)
-        if bare := pipsyntax.BareAddress.parse(text):
-            url = self._address(bare.address, place)
+        if bare := pipsyntax.BareUrl.parse(text):
+            url = self._url(bare.url, place)
             # A git reference can look like a file's name.
             name = None if url.startswith("git+") else project_of_file(url)
             if name is None:
-                self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.address, as_constraints)
+                self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.url, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
         requirement = pipsyntax.parse_requirement(text)
@@ -222,28 +222,28 @@ class RequirementsReader:
 
     def _located(self, requirement: Requirement, place: Location | None) -> Requirement:
         url = requirement.tree.url if requirement.tree else requirement.url
-        return requirement.at(self._address(url, place)) if url else requirement
+        return requirement.at(self._url(url, place)) if url else requirement
 
-    def _unnamed(self, bare: pipsyntax.BareAddress, place: Location | None) -> Requirement:
+    def _unnamed(self, bare: pipsyntax.BareUrl, place: Location | None) -> Requirement:
         """Its name is empty, unless `#egg=` gives it."""
-        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)(\[[^\]]*\])?", bare.address)
-        address = bare.address if is_url(bare.address) else bare.address.partition("#egg=")[0]
+        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)(\[[^\]]*\])?", bare.url)
+        url = bare.url if is_url(bare.url) else bare.url.partition("#egg=")[0]
         extras = bare.extras or (egg and egg[2]) or ""
         marker = f" ; {bare.marker}" if bare.marker.strip() else ""
         conditions = pipsyntax.parse_requirement(f"project{extras}{marker}")
         name = normalize(egg[1]) if egg else ""
-        return replace(conditions, name=name, location=place).at(self._address(address, place))
+        return replace(conditions, name=name, location=place).at(self._url(url, place))
 
     def _read_editable(self, value: str, place: Location | None) -> None:
         """A checkout is installed from its commit like any other: an editable one would point into the cache."""
-        named = pipsyntax.named_address(value)
-        bare = pipsyntax.BareAddress.parse(value) or pipsyntax.BareAddress.parse(f"./{value}")
+        named = pipsyntax.named_url(value)
+        bare = pipsyntax.BareUrl.parse(value) or pipsyntax.BareUrl.parse(f"./{value}")
         assert bare
         requirement = replace(self._located(named, place), location=place) if named else self._unnamed(bare, place)
         tree = requirement.tree
         if tree is None:
             raise ValueError(f"{without_secrets(value)} cannot be editable: it is neither a folder nor a checkout")
-        if tree.kind is TreeKind.FOLDER:
+        if tree.kind is TreeKind.DIRECTORY:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
         else:
             self.ignored.append(Ignored(NotHonoured("--editable"), place or _COMMAND_LINE))
@@ -264,39 +264,39 @@ class RequirementsReader:
         return replace(requirement, index=notes.source, via=notes.via)
 
 
-def _folder_of(place: Location | None) -> Path:
+def _directory_of(place: Location | None) -> Path:
     """What a relative path starts from."""
     return Path(place.file).parent if place and place.file != STDIN else Path()
 
 
 def _included(value: str, place: Location) -> str:
-    """The path or the address of an include, which starts from the file that names it."""
+    """The path or the URL of an include, which starts from the file that names it."""
     if path := local_path(value):
         return str(path)
     if is_url(value):
         return value
     if "://" in place.file:
         return urljoin(place.file, value)
-    if is_url(place.file):  # a variable holds its start, which `urljoin` would take for one folder
+    if is_url(place.file):  # a variable holds its start, which `urljoin` would take for one directory
         return f"{place.file}/../{value}"
-    return str(_folder_of(place) / value)
+    return str(_directory_of(place) / value)
 
 
-def _address_from(text: str, folder: Path, second_folder: Path) -> str:
+def _url_from(text: str, directory: Path, second_directory: Path) -> str:
     if is_url(text):
         return _expanded_if_public(_with_fragment(as_url(text)))
-    is_only_in_second = os.path.exists(second_folder / text) and not os.path.exists(folder / text)
-    return as_url(text, second_folder if is_only_in_second else folder)
+    is_only_in_second = os.path.exists(second_directory / text) and not os.path.exists(directory / text)
+    return as_url(text, second_directory if is_only_in_second else directory)
 
 
 def _with_fragment(url: str) -> str:
-    """A variable that holds a whole address may hold a hash too, which must be seen to be held to."""
+    """A variable that holds a whole URL may hold a hash too, which must be seen to be held to."""
     fragment = expand(url).partition("#")[2]
     return f"{url}#{fragment}" if fragment and "#" not in url else url
 
 
 def _expanded_if_public(url: str) -> str:
-    """In a vendor's address a variable is no secret: it picks the ROCm release, which the rules must see."""
+    """In a vendor's URL a variable is no secret: it picks the ROCm release, which the rules must see."""
     if "${" not in url:
         return url
     from rocmpin.matrix import load_matrix

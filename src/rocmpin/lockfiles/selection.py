@@ -27,7 +27,7 @@ _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
 _LATE_PATCH = 99
 
 LockedFile = tuple[str, str | Mapping[str, str] | None]
-"""A file's address or name, and its hash as `algorithm:digest` or its hashes by algorithm, as the lock has them."""
+"""A file's URL or name, and its hash as `algorithm:digest` or its hashes by algorithm, as the lock has them."""
 
 
 class ProjectUse(NamedTuple):
@@ -107,16 +107,16 @@ class Selection:
         return _admits(marker, self.target, frozenset(map(normalize, extras)), frozenset(map(normalize, groups)))
 
     def with_best_wheel(self, requirement: Requirement, files: Iterable[LockedFile]) -> Requirement:
-        """Narrow a lock's entry to the one of its files (an address or a name, and a hash) that suits the target."""
+        """Narrow a lock's entry to the one of its files (a URL or a name, and a hash) that suits the target."""
         files = list(files)
         if wheel := _best_wheel(files, self.target):
-            address, hashes = wheel
-            return replace(_from_file(requirement, address, hashes), wheels=(filename_of(address),))
-        sdists = [(address, hashes) for address, hashes in files if not filename_of(address).endswith(".whl")]
+            url, hashes = wheel
+            return replace(_from_file(requirement, url, hashes), wheels=(filename_of(url),))
+        sdists = [(url, hashes) for url, hashes in files if not filename_of(url).endswith(".whl")]
         if sdists:
             return replace(_from_file(requirement, *sdists[0]), wheels=())
         # Nothing suits. Keep every name, so that a finding can say what the lock has instead.
-        return replace(requirement, wheels=tuple(filename_of(address) for address, _ in files))
+        return replace(requirement, wheels=tuple(filename_of(url) for url, _ in files))
 
 
 def _pythons_to_try(requirement: str) -> list[Release]:
@@ -164,20 +164,20 @@ def _admits(marker: str, target: Target, extras: frozenset[str], groups: frozens
 
 def _best_wheel(files: Iterable[LockedFile], target: Target) -> LockedFile | None:
     best, best_rank = None, None
-    for address, hashes in files:
+    for url, hashes in files:
         # The tags are at the end, and `filename_of` would be slow over the thousands of files in a lock.
-        rank = target.wheel_rank(address.partition("#")[0].partition("?")[0])
+        rank = target.wheel_rank(url.partition("#")[0].partition("?")[0])
         if rank is not None and (best_rank is None or rank < best_rank):
-            best, best_rank = (address, hashes), rank
+            best, best_rank = (url, hashes), rank
     return best
 
 
-def _from_file(requirement: Requirement, address: str, hashes: str | Mapping[str, str] | None) -> Requirement:
+def _from_file(requirement: Requirement, url: str, hashes: str | Mapping[str, str] | None) -> Requirement:
     """Some locks give only a file's name, which says nothing of where it is."""
     return replace(
         requirement,
-        url=address if "://" in address else requirement.url,
-        hashes=_parse_hashes(hashes) & Hashes.in_address(address),
+        url=url if "://" in url else requirement.url,
+        hashes=_parse_hashes(hashes) & Hashes.in_url(url),
     )
 
 

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.entries import Table, at_stated_address, in_tree, list_at
+from rocmpin.lockfiles.entries import Table, at_stated_url, in_tree, list_at
 from rocmpin.lockfiles.locations import find_line, first_line, key_pattern
 from rocmpin.lockfiles.selection import name_in
 from rocmpin.model import MAIN_INDEX, Location, Requirement, TreeKind, extras_tested_in, normalize
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _MOST_LOCATED = 500
 """Finding an entry's line takes a search of the file, so those of a longer list go without."""
 
-_PROJECT_FOLDER = ("file:///${PROJECT_ROOT}", "{root:uri}")
+_PROJECT_DIRECTORY = ("file:///${PROJECT_ROOT}", "{root:uri}")
 
 _Entries = Sequence[str | Table]
 """Requirements, and in a dependency group also tables that include another group."""
@@ -76,7 +76,7 @@ class Project(NamedTuple):
         return [*self.groups, *self.extras]
 
     def declared(self) -> Iterator[Requirement]:
-        """What its build, extras and groups name, chosen or not. A fault in one that is not chosen is passed over."""
+        """What its build, extras and groups name, chosen or not. A fault in one that is not chosen is skipped."""
         for entries in (*self.extras.values(), *self.groups.values(), self.build_requires):
             for entry in entries:
                 if isinstance(entry, str) and name_in(entry) != self.name:
@@ -186,11 +186,11 @@ def parse_requirements(file: TextFile, texts: Iterable[str], key: str) -> Iterat
 
 
 def _parse_requirement(file: TextFile, text: str) -> Requirement:
-    """Read PEP 508, with the ways in which PDM and Hatch name the project's folder, and PDM's `-e`."""
+    """Read PEP 508, with the ways in which PDM and Hatch name the project's directory, and PDM's `-e`."""
     if "file:" not in text and "{root:" not in text and not text.startswith("-e"):
         return Requirement.parse(text)
     root = as_url(".", Path(file.name).parent)
-    for placeholder in _PROJECT_FOLDER:
+    for placeholder in _PROJECT_DIRECTORY:
         text = text.replace(placeholder, root)
     is_editable, text = text.startswith("-e"), text.removeprefix("-e").strip()
     if by_egg := re.fullmatch(r"(\S+://\S+?)#egg=([^&\s]+)&?(.*)", text):
@@ -198,10 +198,10 @@ def _parse_requirement(file: TextFile, text: str) -> Requirement:
         text = f"{name} @ {url}#{options}"
     requirement = Requirement.parse(text)
     tree = requirement.tree
-    if tree is None or tree.kind is not TreeKind.FOLDER:
+    if tree is None or tree.kind is not TreeKind.DIRECTORY:
         return requirement
-    folder = as_url(str(local_path(tree.address)))  # with no `..` left, so that each folder has one address
-    return in_tree(requirement, tree._replace(address=folder, kind=TreeKind.EDITABLE if is_editable else tree.kind))
+    directory = as_url(str(local_path(tree.base_url)))  # with no `..` left, so that each directory has one URL
+    return in_tree(requirement, tree._replace(base_url=directory, kind=TreeKind.EDITABLE if is_editable else tree.kind))
 
 
 # The indexes that a package's source can name.
@@ -210,15 +210,15 @@ def _parse_requirement(file: TextFile, text: str) -> Requirement:
 MAIN_INDEX_NAME = "pypi"
 
 
-def folder_of(file: TextFile) -> Path:
+def directory_of(file: TextFile) -> Path:
     return Path(file.name).parent
 
 
-def address_in(file: TextFile, value: object) -> str:
-    """An index's address, or a path from the file's folder."""
+def url_in(file: TextFile, value: object) -> str:
+    """An index's URL, or a path from the file's directory."""
     if not isinstance(value, str):
         raise InputError(f"is damaged: {value!r:.80} is not an address", file.name)
-    return as_url(value, folder_of(file))
+    return as_url(value, directory_of(file))
 
 
 class NamedIndexes:
@@ -227,13 +227,13 @@ class NamedIndexes:
         self.urls: dict[str, str] = {}
         for table in tables:
             if "name" in table and "url" in table:
-                self.urls.setdefault(table["name"].lower(), address_in(file, table["url"]))
+                self.urls.setdefault(table["name"].lower(), url_in(file, table["url"]))
 
     def tie(self, requirement: Requirement, source: Table, index_key: str) -> Requirement:
         """The requirement, held to its source. The tools differ only in the key that names an index."""
         if index_key in source:
             return replace(requirement, index=self._url_of(source[index_key], requirement))
-        return at_stated_address(requirement, source, folder_of(self._file))
+        return at_stated_url(requirement, source, directory_of(self._file))
 
     def _url_of(self, name: str, requirement: Requirement) -> str:
         if name.lower() in self.urls:

@@ -17,7 +17,7 @@ from rocmpin.lockfiles.document import Document, Ignored, cutoff_in, ignored_in,
 from rocmpin.lockfiles.entries import Table, as_list, in_tree, list_at
 from rocmpin.lockfiles.locations import damage_at, find_line, key_pattern
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.lockfiles.standard import NamedIndexes, address_in, folder_of, parse_requirements
+from rocmpin.lockfiles.standard import NamedIndexes, directory_of, parse_requirements, url_in
 from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, SourceTree, TreeKind, normalize
 from rocmpin.reasons.notes import OnlyForUvPip
 from rocmpin.urls import as_url, local_path
@@ -89,10 +89,10 @@ class Uv:
             yield _as_dependency(self._at_member(Requirement(name, location=Location(member.file.name))), {})
 
     def _at_member(self, requirement: Requirement) -> Requirement:
-        """One that the workspace lacks gets the root's folder, so that it is an error only if it is needed."""
+        """One that the workspace lacks gets the root's directory, so that it is an error only if it is needed."""
         member = self.members.get(requirement.name)
-        folder = member.folder if member else folder_of(self._root.file)
-        return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", folder)))
+        directory = member.directory if member else directory_of(self._root.file)
+        return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", directory)))
 
     def with_settings(self, document: Document, active: Iterable[str], selection: Selection) -> Document:
         stated = self._requirements("override-dependencies")
@@ -115,12 +115,12 @@ class Uv:
 
 
 def _as_dependency(requirement: Requirement, source: Table) -> Requirement:
-    """uv builds a folder that something depends on, unless the source or else the project says `package = false`."""
+    """uv builds a directory that something depends on, unless the source or else the project says `package = false`."""
     tree = requirement.tree
-    folder = local_path(tree.address) if tree else None
-    if tree is None or folder is None:
+    directory = local_path(tree.base_url) if tree else None
+    if tree is None or directory is None:
         return requirement
-    is_package = source["package"] if "package" in source else uv_table_in(folder).get("package", True)
+    is_package = source["package"] if "package" in source else uv_table_in(directory).get("package", True)
     return in_tree(requirement, tree._replace(is_virtual=not is_package))
 
 
@@ -161,7 +161,7 @@ class UvSettings:
             document = self._with_indexes(document)
         return replace(
             document,
-            find_links=list(map(self._address, list_at(self._file, table, "find-links"))),
+            find_links=list(map(self._url, list_at(self._file, table, "find-links"))),
             no_index=bool(table.get("no-index")),
             pre=table.get("prerelease") == "allow",
             exclude_newer=cutoff_in(table),
@@ -174,18 +174,18 @@ class UvSettings:
         """The default index comes last, wherever it is written."""
         default = self._default_index()
         shared = [index["url"] for index in self._indexes if not (index.get("explicit") or index.get("default"))]
-        order = list(map(self._address, [*shared, *list_at(self._file, self._table, "extra-index-url")]))
+        order = list(map(self._url, [*shared, *list_at(self._file, self._table, "extra-index-url")]))
         main = MAIN_INDEX if self._indexes else None
         if not default:
             order.append(MAIN_INDEX)
         elif default.get("explicit"):
             pass  # nothing comes from it unasked, and nothing takes its place
         elif _is_flat(default):
-            order.append(self._address(default["url"]))
+            order.append(self._url(default["url"]))
         else:
             order.append(MAIN_INDEX)
-            main = self._address(default["url"])
-        flat = frozenset(self._address(index["url"]) for index in self._indexes if _is_flat(index))
+            main = self._url(default["url"])
+        flat = frozenset(self._url(index["url"]) for index in self._indexes if _is_flat(index))
         return replace(document, index_url=main, routing=replace(uv_routing(self._file, self._table, order), flat=flat))
 
     def _default_index(self) -> Table:
@@ -196,8 +196,8 @@ class UvSettings:
             return defaults[0]
         return {"url": self._table["index-url"]} if "index-url" in self._table else {}
 
-    def _address(self, text: str) -> str:
-        return address_in(self._file, text)
+    def _url(self, text: str) -> str:
+        return url_in(self._file, text)
 
     def _ignored(self) -> Iterator[Ignored]:
         file, table = self._file, self._table
@@ -237,7 +237,7 @@ class Member(NamedTuple):
     data: Table
 
     @property
-    def folder(self) -> Path:
+    def directory(self) -> Path:
         return Path(self.file.name).parent
 
 
@@ -246,9 +246,9 @@ def workspace_root(project: UvTable) -> UvTable:
     path = Path(os.path.abspath(project.file.name))
     if path.name != _PYPROJECT or "workspace" in project.table:
         return project
-    for folder in path.parent.parents:
-        if os.path.isfile(folder / _PYPROJECT):
-            return _root_of(path.parent, read_text(folder / _PYPROJECT)) or project
+    for directory in path.parent.parents:
+        if os.path.isfile(directory / _PYPROJECT):
+            return _root_of(path.parent, read_text(directory / _PYPROJECT)) or project
     return project
 
 
@@ -256,26 +256,26 @@ def _root_of(member: Path, file: TextFile) -> UvTable | None:
     if "workspace" not in file.text:
         return None  # and then a fault in the file is no business of ours
     root = UvTable(file, parse_toml(file).get("tool", {}).get("uv", {}))
-    return root if member in _member_folders(root) else None
+    return root if member in _member_directories(root) else None
 
 
-def _member_folders(root: UvTable) -> list[Path]:
+def _member_directories(root: UvTable) -> list[Path]:
     top, workspace = os.path.abspath(Path(root.file.name).parent), root.table.get("workspace", {})
     excluded = [os.path.normpath(pattern) for pattern in list_at(root.file, workspace, "exclude")]
-    folders = []
+    directories = []
     for pattern in list_at(root.file, workspace, "members"):
         for found in sorted(map(os.path.normpath, glob.glob(pattern, root_dir=top, recursive=True))):
             if not any(fnmatchcase(found, one) for one in excluded):
-                folders.append(Path(os.path.normpath(os.path.join(top, found))))
-    return folders
+                directories.append(Path(os.path.normpath(os.path.join(top, found))))
+    return directories
 
 
 def members_of(root: UvTable) -> dict[str, Member]:
     """The projects of a workspace by name, with its root if that is one."""
     members: dict[str, Member] = {}
-    for folder in (Path(root.file.name).parent, *_member_folders(root)):
-        if os.path.isfile(folder / _PYPROJECT):
-            file = read_text(folder / _PYPROJECT)
+    for directory in (Path(root.file.name).parent, *_member_directories(root)):
+        if os.path.isfile(directory / _PYPROJECT):
+            file = read_text(directory / _PYPROJECT)
             data = parse_toml(file)
             with damage_at(Location(file.name)):
                 if name := normalize(data.get("project", {}).get("name", "")):
@@ -283,11 +283,11 @@ def members_of(root: UvTable) -> dict[str, Member]:
     return members
 
 
-def uv_table_in(folder: Path) -> Table:
-    """The [tool.uv] of the project in a folder. It is empty if there is none."""
-    if not os.path.isfile(folder / _PYPROJECT):
+def uv_table_in(directory: Path) -> Table:
+    """The [tool.uv] of the project in a directory. It is empty if there is none."""
+    if not os.path.isfile(directory / _PYPROJECT):
         return {}
-    table: Table = parse_toml(read_text(folder / _PYPROJECT)).get("tool", {}).get("uv", {})
+    table: Table = parse_toml(read_text(directory / _PYPROJECT)).get("tool", {}).get("uv", {})
     return table
 
 

@@ -130,27 +130,27 @@ class _Package(NamedTuple):
 
     def as_member(self) -> Requirement:
         source = self.table["source"]
-        address = as_url(source.get("editable") or source.get("virtual") or ".", self._folder)
-        tree = SourceTree(TreeKind.MEMBER, address, is_virtual=self.is_virtual)
+        url = as_url(source.get("editable") or source.get("virtual") or ".", self._directory)
+        tree = SourceTree(TreeKind.MEMBER, url, is_virtual=self.is_virtual)
         return in_tree(Requirement(self.name, location=self.place), tree)
 
     @property
-    def _folder(self) -> Path:
+    def _directory(self) -> Path:
         return Path(self.place.file).parent
 
     def _at_source(self, requirement: Requirement) -> Requirement:
         source = self.table["source"]
         if "registry" in source:
-            return replace(requirement, index=as_url(source["registry"], self._folder))
+            return replace(requirement, index=as_url(source["registry"], self._directory))
         if "git" in source:
             return in_checkout(requirement, source["git"], {})
         for key in ("path", "directory", "editable", "virtual"):
             if key in source:
-                return at_path(requirement, source[key], self._folder, editable=key == "editable")
+                return at_path(requirement, source[key], self._directory, editable=key == "editable")
         return replace(requirement, url=source["url"])
 
     def _files(self, requirement: Requirement) -> Iterator[tuple[str, str | None]]:
-        """The file of a package that was given by its address has none of its own. A path is within the registry."""
+        """The file of a package that was given by its URL has none of its own. A path is within the registry."""
         files = list(self.table.get("wheels", ()))
         if sdist := self.table.get("sdist"):
             files.append(sdist)

@@ -82,7 +82,7 @@ class Lock:
 
     @property
     def files(self) -> list[Distribution]:
-        """All but the folders and the checkouts, which the header holds."""
+        """All but the directories and the checkouts, which the header holds."""
         return [dist for dist in self.dists if dist.tree is None]
 
     def tree_of(self, dist: Distribution) -> LockedTree | None:
@@ -130,14 +130,14 @@ def write_requirements(lock: Lock) -> str:
     if options:
         lines += [*options, ""]
     for dist in lock.files:
-        by_address = _needs_its_address(dist) or lock.main_is_the_projects
-        lines += _with_hash(f"{dist.name} @ {dist.url}" if by_address else _pin(dist), dist)
+        by_url = _needs_its_url(dist) or lock.main_is_the_projects
+        lines += _with_hash(f"{dist.name} @ {dist.url}" if by_url else _pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=lock.main_is_the_projects)
     return as_text([*lines, *lock.ending])
 
 
 def write_wheelhouse_lock(lock: Lock) -> str:
-    """Every file is in the folder, so each is pinned by version, and only its note tells where it came from."""
+    """Every file is in the directory, so each is pinned by version, and only its note tells where it came from."""
     lines = lock.preamble(*lock.commands(), "rocmpin install --wheelhouse .")
     lines += ["--no-index", "--find-links .", ""]
     for dist in lock.dists:
@@ -151,12 +151,12 @@ def write_constraints(lock: Lock) -> str:
     file = shlex.quote(lock.filename)
     commands = [f"pip install -c {file} ...", f"uv pip install -c {file} ..."]
     lines = lock.header_with_advice("To keep these pins while installing more:", commands)
-    # An editable folder cannot be a constraint, and a path in one would start from wherever pip is run.
+    # An editable directory cannot be a constraint, and a path in one would start from wherever pip is run.
     lines += [f"{tree.name} @ {tree.checkout.url}" for tree in lock.header.trees if tree.checkout]
     for dist in lock.files:
         is_tied = dist.name in lock.tied  # with no hash, a version alone would let any index supply it
-        by_address = _needs_its_address(dist) or is_tied
-        lines.append(f"{dist.name} @ {dist.url}#sha256={dist.sha256}" if by_address else _pin(dist))
+        by_url = _needs_its_url(dist) or is_tied
+        lines.append(f"{dist.name} @ {dist.url}#sha256={dist.sha256}" if by_url else _pin(dist))
         lines += _notes(lock, dist, name_main_index=is_tied)
     return as_text(lines)
 
@@ -165,7 +165,7 @@ def _pin(dist: Distribution) -> str:
     return f"{dist.name}=={dist.version}"
 
 
-def _needs_its_address(dist: Distribution) -> bool:
+def _needs_its_url(dist: Distribution) -> bool:
     """What is on the main index is pinned by version, so that users' mirrors keep working."""
     return dist.index != MAIN_INDEX or bool(dist.version and dist.version.local)
 
@@ -242,7 +242,7 @@ def _pylock_source_of(tree: LockedTree) -> dict[str, Any]:
         return {"directory": {"path": tree.path, "editable": tree.editable}}
     vcs = {
         "type": "git",
-        "url": checkout.address.removeprefix("git+"),
+        "url": checkout.base_url.removeprefix("git+"),
         "requested-revision": checkout.revision,
         "commit-id": checkout.commit,
         "subdirectory": checkout.subdirectory,
@@ -322,7 +322,7 @@ def _metadata(lock: Lock, dist: Distribution) -> dict[str, Any]:
 
 
 def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str, Any]:
-    """Tie each package from elsewhere than the main index to the matrix's index for it, or else to its address."""
+    """Tie each package from elsewhere than the main index to the matrix's index for it, or else to its URL."""
     sources: dict[str, Any] = {}
     indexes: dict[str, Any] = {}
     main = lock.index_url or lock.configured_index
@@ -343,7 +343,7 @@ def _sources_and_indexes(lock: Lock, direct: Sequence[Distribution]) -> dict[str
 
 def _uv_source_of(tree: LockedTree) -> dict[str, Any]:
     if checkout := tree.checkout:
-        repository = checkout.address.removeprefix("git+")
+        repository = checkout.base_url.removeprefix("git+")
         source = {"git": repository, "rev": checkout.commit, "subdirectory": checkout.subdirectory, "lfs": checkout.lfs}
         return without_empty(source)
     return {"path": tree.path, "editable": tree.editable}

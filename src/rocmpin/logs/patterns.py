@@ -123,7 +123,7 @@ def _words_alone(lowered: bytes) -> bytes:
 
 
 def _is_no_number(word: bytes) -> bool:
-    """What is left of hexadecimal addresses would be most of a log's distinct words."""
+    """What is left of hexadecimal URLs would be most of a log's distinct words."""
     return bool(word.strip(b" xabcdef"))
 
 

@@ -31,11 +31,11 @@ def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
     if origin.source.is_main:
         return _absent_from_main_index(matrix, package, dist)
     if origin.source.serves:
-        return False  # its folders go by the add-on's release, and no row lists all that is in one
+        return False  # its directories go by the add-on's release, and no row lists all that is in one
     if _is_for_another_rocm(matrix, origin, dist):
         return True
     is_one_rocms_index = origin.source.kind == "index" and origin.source.has_channels and bool(origin.channel)
-    return is_one_rocms_index and _absent_from_folder(matrix, origin, dist)
+    return is_one_rocms_index and _absent_from_directory(matrix, origin, dist)
 
 
 def _is_for_another_rocm(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
@@ -43,8 +43,8 @@ def _is_for_another_rocm(matrix: Matrix, origin: Origin, dist: Distribution) -> 
     labelled = rocm_named_in(label_of(dist.version))
     if labelled is None:
         return False
-    if origin.source.kind == "listing" and (folder := rocm_named_in(origin.channel)):
-        return folder.series != labelled.series
+    if origin.source.kind == "listing" and (directory := rocm_named_in(origin.channel)):
+        return directory.series != labelled.series
     series = matrix.series_of(labelled)
     is_sdk_index = any(row.sdk_source == origin.source.id for row in matrix.series.values())
     return (
@@ -64,11 +64,11 @@ def _absent_from_main_index(matrix: Matrix, package: Package, dist: Distribution
     return listed is not None and any(listed.contains(ceiling, prereleases=False) for ceiling in _ceilings(dist))
 
 
-def _absent_from_folder(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
+def _absent_from_directory(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
     part, label = matrix.part(dist.name), label_of(dist.version)
     if part is Part.SDK:
-        return False  # the folder links to these, and no row lists them
-    # A build's label is its folder's name. Triton's files are the same in every folder, so its label is no guide.
+        return False  # the directory links to these, and no row lists them
+    # A build's label is its directory's name. Triton's files are the same in every directory, so its label is no guide.
     if label and label != origin.channel and part is not Part.TRITON and names_back_end(origin.channel):
         return True
     if _may_have_come_since(matrix, origin, dist):
@@ -80,10 +80,10 @@ def _absent_from_folder(matrix: Matrix, origin: Origin, dist: Distribution) -> b
 
 
 def _may_have_come_since(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
-    """A folder later than any row's, a new patch of a series that it holds, or an add-on's first build for it."""
+    """A directory later than any row's, a new patch of a series that it holds, or an add-on's first build for it."""
     rows = [row for row in matrix.build_rows if row.source == origin.source.id]
-    folder = rocm_named_in(origin.channel)
-    if folder and all(row.built_for < folder for row in rows if row.built_for):
+    directory = rocm_named_in(origin.channel)
+    if directory and all(row.built_for < directory for row in rows if row.built_for):
         return True
     if matrix.is_add_on(dist.name) and label_of(dist.version):
         return True
@@ -98,7 +98,7 @@ def _is_next_in_line(version: Version, known: Iterable[Version], *, shared: int)
 
 
 def _is_listed_in_full(matrix: Matrix, origin: Origin) -> bool:
-    """Rows vouch for the folders of a build plan, or on a complete source for those from their first to their last."""
+    """Rows vouch for the directories of a build plan, or on a complete source for those from their first to their last."""
     source, rocm = origin.source, rocm_named_in(origin.channel)
     if source.build_plan and rocm:
         return rocm in source.build_plan
@@ -117,7 +117,7 @@ def _is_no_newer(dist: Distribution, newest_known: Version) -> bool:
 
 
 def is_left_behind(matrix: Matrix, origin: Origin, name: str) -> bool:
-    """Whether the source has gone on to build the package's newer releases only in other folders."""
+    """Whether the source has gone on to build the package's newer releases only in other directories."""
     builds = [build for build in matrix.builds(name) if build.row.source == origin.source.id]
     newest = max((public(build.version) for build in builds), default=None)
     is_current = any(origin.holds(build) for build in builds if public(build.version) == newest)
@@ -184,9 +184,9 @@ def stated_requirements(matrix: Matrix, dist: Distribution, target: Target) -> t
     package = matrix.package(dist.name)
     if package is None:
         return ()
-    folder = _gpu_family_folder(matrix, dist)
+    directory = _gpu_family_directory(matrix, dist)
     # An index for one GPU family has its kernels in the libraries, and no package for each GPU.
-    suffix, gpus = (f"-{folder}", ()) if folder else ("", _gpus(matrix, dist, target))
+    suffix, gpus = (f"-{directory}", ()) if directory else ("", _gpus(matrix, dist, target))
     requirements = []
     for template in package.sdist_requires:
         text = template.replace("{version}", str(dist.version)).replace("{-family}", suffix)
@@ -199,11 +199,11 @@ def build_variables(matrix: Matrix, dist: Distribution, target: Target) -> dict[
     package = matrix.package(dist.name)
     if package is None:
         return {}
-    family = _gpu_family_folder(matrix, dist) or next(iter(_gpus(matrix, dist, target)), "")
+    family = _gpu_family_directory(matrix, dist) or next(iter(_gpus(matrix, dist, target)), "")
     return {name: value.replace("{family}", family) for name, value in package.sdist_variables.items()}
 
 
-def _gpu_family_folder(matrix: Matrix, dist: Distribution) -> str:
+def _gpu_family_directory(matrix: Matrix, dist: Distribution) -> str:
     origin = matrix.locate(dist.index or dist.url)
     return origin.channel if origin and origin.source.is_by_gpu_family else ""
 

@@ -86,19 +86,19 @@ class Matrix:
         """Each once, in the order in which the names reach them."""
         return list(dict.fromkeys(filter(None, map(self.family, names))))
 
-    def governs(self, name: str) -> bool:
+    def is_managed(self, name: str) -> bool:
         """CUDA's libraries have a role only so that they give a CUDA build away."""
         return self.part(name) not in (None, Part.CUDA)
 
     def is_add_on(self, name: str) -> bool:
         return self.part(name) is Part.EXTENSION
 
-    def dictates(self, name: str) -> bool:
+    def has_fixed_source(self, name: str) -> bool:
         """Whether it comes from the matrix's sources alone. An add-on is governed, but can come from anywhere."""
-        return self.governs(name) and not self.is_add_on(name)
+        return self.is_managed(name) and not self.is_add_on(name)
 
     def shares_a_slot_with_add_on(self, name: str) -> bool:
-        """An add-on does, and so does a framework of which one is a flavour."""
+        """An add-on does, and so does a framework of which one is a variant."""
         return self.slot(name) in self._add_on_slots
 
     @cached_property
@@ -147,13 +147,13 @@ class Matrix:
         return [(row, [build for name in row.members if (build := self.set_member(row, name))]) for row in self.sets]
 
     def distribution(self, build: Build, gfx: Sequence[str] = ()) -> Distribution:
-        return Distribution(build.name, build.version, self.origin(build, gfx).address, requires=build.requires)
+        return Distribution(build.name, build.version, self.origin(build, gfx).url, requires=build.requires)
 
     # Sources
 
-    def locate(self, address: str | None) -> Origin | None:
-        """The source that an index's or a file's address, or a lock's `source:` note, belongs to."""
-        return self._locator.locate(address) if address else None
+    def locate(self, url: str | None) -> Origin | None:
+        """The source that an index's or a file's URL, or a lock's `source:` note, belongs to."""
+        return self._locator.locate(url) if url else None
 
     def own_source(self, name: str) -> Source | None:
         """The source of an add-on that brings its own framework."""
@@ -168,19 +168,19 @@ class Matrix:
         return self.origin_for_gpus(source, gfx) if source.is_by_gpu_family else Origin(source, build.row.channel)
 
     def origin_for_gpus(self, source: Source, gfx: Sequence[str]) -> Origin:
-        """A source with a folder for each GPU family serves only targets that lie in one family."""
-        folders = {self.gpus[name].sdk_family if name in self.gpus else None for name in gfx}
-        if source.is_by_gpu_family and len(folders) == 1:
-            return Origin(source, folders.pop() or "")
+        """A source with a directory for each GPU family serves only targets that lie in one family."""
+        directories = {self.gpus[name].sdk_family if name in self.gpus else None for name in gfx}
+        if source.is_by_gpu_family and len(directories) == 1:
+            return Origin(source, directories.pop() or "")
         return Origin(source)
 
-    def fixed_address(self, build: Build, python: Release) -> str | None:
+    def fixed_url(self, build: Build, python: Release) -> str | None:
         """Where a source with no index keeps the build's wheel for a Python, if one has been seen."""
         row, origin = build.row, self.origin(build)
         if origin.source.kind != "files" or not (row.tag and row.python) or row.lacks_python(python):
             return None
         tag = row.tag.replace("{py}", f"{python[0]}{python[1]}")
-        return origin.address + quote(f"{build.name.replace('-', '_')}-{build.version}-{tag}.whl")
+        return origin.url + quote(f"{build.name.replace('-', '_')}-{build.version}-{tag}.whl")
 
     # ROCm releases, their libraries, and GPUs
 
@@ -245,7 +245,7 @@ def _completed(family: Family, roles: Iterable[Role]) -> Family:
     return family._replace(lead=family.lead or family.name, module=family.module or family.name, roles=tuple(own))
 
 
-# Where a build comes from: a source's folder, and how an address is traced back to one.
+# Where a build comes from: a source's directory, and how a URL is traced back to one.
 
 
 _PLACEHOLDER = re.compile(r"\{(channel|family)\}")
@@ -254,13 +254,13 @@ _FILE_ENDINGS = (".whl", ".gz", ".html")
 
 
 class Origin(NamedTuple):
-    """A source, narrowed to one of its folders."""
+    """A source, narrowed to one of its directories."""
 
     source: Source
     channel: str = ""
 
     @property
-    def address(self) -> str:
+    def url(self) -> str:
         if self.source.is_main:
             return MAIN_INDEX
         if self.channel:
@@ -273,9 +273,9 @@ class Origin(NamedTuple):
         return f"{self.source.id} {self.channel}".rstrip()
 
     @property
-    def lacks_folder(self) -> bool:
-        """Its source has several folders, and it is not known which is meant."""
-        return self.source.has_folders and not self.channel
+    def lacks_directory(self) -> bool:
+        """Its source has several directories, and it is not known which is meant."""
+        return self.source.has_directories and not self.channel
 
     @property
     def has_pages(self) -> bool:
@@ -284,17 +284,17 @@ class Origin(NamedTuple):
 
     def holds(self, build: Build) -> bool:
         row = build.row
-        # A row with no channel is in every folder, and an origin with none stands for them all.
-        in_this_folder = row.channel == self.channel or not row.channel or not self.channel
-        return row.source == self.source.id and in_this_folder
+        # A row with no channel is in every directory, and an origin with none stands for them all.
+        in_this_directory = row.channel == self.channel or not row.channel or not self.channel
+        return row.source == self.source.id and in_this_directory
 
 
 class _Prefix(NamedTuple):
-    """The start of a source's addresses, in lower case and without a scheme."""
+    """The start of a source's URLs, in lower case and without a scheme."""
 
     text: str
     source: Source
-    folder_follows: bool
+    directory_follows: bool
 
 
 class Locator:
@@ -302,31 +302,32 @@ class Locator:
         self._sources = sources
         self._located: dict[str, Origin | None] = {}
 
-    def locate(self, address: str) -> Origin | None:
-        if address not in self._located:
-            self._located[address] = self._locate(address)
-        return self._located[address]
+    def locate(self, url: str) -> Origin | None:
+        if url not in self._located:
+            self._located[url] = self._locate(url)
+        return self._located[url]
 
-    def _locate(self, address: str) -> Origin | None:
-        if address == MAIN_INDEX:
+    def _locate(self, url: str) -> Origin | None:
+        if url == MAIN_INDEX:
             return next((Origin(source) for source in self._sources.values() if source.is_main), None)
-        if address.startswith(_LOCK_NOTE):
-            name, _, channel = address.removeprefix(_LOCK_NOTE).partition(" ")
+        if url.startswith(_LOCK_NOTE):
+            name, _, channel = url.removeprefix(_LOCK_NOTE).partition(" ")
             return Origin(self._sources[name], channel) if name in self._sources else None
-        if "${" in address:
+        if "${" in url:
             return None  # a variable that is not set here
-        return self._match(address)
+        return self._match(url)
 
-    def _match(self, address: str) -> Origin | None:
-        path = _without_scheme(without_credentials(address)).partition("?")[0].partition("#")[0]
+    def _match(self, url: str) -> Origin | None:
+        path = _without_scheme(without_credentials(url)).partition("?")[0].partition("#")[0]
         if not path.endswith(("/", *_FILE_ENDINGS)):
             path += "/"
         for prefix in self._prefixes:
             if path.lower().startswith(prefix.text):
                 depth = prefix.source.folder.count("/") + 1
-                *folders, _ = path[len(prefix.text) :].split("/", depth)
+                *directories, _ = path[len(prefix.text) :].split("/", depth)
                 return Origin(
-                    prefix.source, "/".join(folders) if len(folders) == depth and prefix.folder_follows else ""
+                    prefix.source,
+                    "/".join(directories) if len(directories) == depth and prefix.directory_follows else "",
                 )
         return None
 

@@ -1,4 +1,4 @@
-"""Recognise a distribution: which build it is, or failing that what its name, label and address give away."""
+"""Recognise a distribution: which build it is, or failing that what its name, label and URL give away."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Profile(NamedTuple):
 
     @property
     def foreign(self) -> bool:
-        """It comes from an address that the matrix does not know, such as a private mirror."""
+        """It comes from a URL that the matrix does not know, such as a private mirror."""
         return self.origin is None and bool(self.dist.url or self.dist.index)
 
     @property
@@ -96,14 +96,14 @@ def predates_plugins(matrix: Matrix, name: str, version: Version) -> bool:
 
 
 def has_same_builder(matrix: Matrix, profile: Profile, other: Build) -> bool:
-    """By its source, or else by a label in the style of the other's, which is the name of a folder."""
+    """By its source, or else by a label in the style of the other's, which is the name of a directory."""
     source = matrix.sources[other.row.source]
     if profile.origin and not profile.origin.source.is_main:
         return profile.origin.source.publisher == source.publisher
     if profile.built_for is None or label_of(other.version) != other.row.channel:
         return False
-    folders = {row.channel for row in matrix.build_rows if row.source == source.id}
-    return (profile.label or f"rocm{profile.built_for}") in {*folders, f"rocm{profile.built_for.series}"}
+    directories = {row.channel for row in matrix.build_rows if row.source == source.id}
+    return (profile.label or f"rocm{profile.built_for}") in {*directories, f"rocm{profile.built_for.series}"}
 
 
 class _Clues:
@@ -112,7 +112,7 @@ class _Clues:
     def __init__(self, matrix: Matrix, dist: Distribution, package: Package, role: Role) -> None:
         self.matrix, self.dist, self.package, self.role = matrix, dist, package, role
         self.label = label_of(dist.version)
-        self.has_address = bool(dist.index or dist.url)
+        self.has_url = bool(dist.index or dist.url)
         self.origin = matrix.locate(dist.index) or matrix.locate(dist.url)
 
     def profile(self) -> Profile:
@@ -137,7 +137,7 @@ class _Clues:
             return max(builds, key=lambda build: bool(origin and origin.holds(build)), default=None)
         if origin:
             return self._build_at(origin, version)
-        if self.has_address and self.package.untagged is Runtime.CUDA:
+        if self.has_url and self.package.untagged is Runtime.CUDA:
             return None  # a private index may mirror the main one, or hold a ROCm build under the same name
         on_main_index = self.matrix.on_main_index
         if self.role.part is Part.TRITON:
@@ -149,7 +149,7 @@ class _Clues:
 
     def _may_be_its_rocm_namesake(self) -> bool:
         """Some add-ons have builds of one version for CUDA and ROCm, or for two HIPs. Only the source tells which."""
-        if self.role.part is not Part.EXTENSION or self.has_address or self.label or self.dist.version is None:
+        if self.role.part is not Part.EXTENSION or self.has_url or self.label or self.dist.version is None:
             return False
         builds = self.matrix.builds(self.dist.name, self.dist.version)
         if self.package.untagged is Runtime.CUDA:
@@ -158,7 +158,7 @@ class _Clues:
 
     def _build_at(self, origin: Origin, version: Version) -> Build | None:
         # pip matches `==2.4.1` to `2.4.1+rocm6.0`, and some locks keep only what was matched.
-        label_is_implied = bool(origin.channel) or not (origin.source.is_main or origin.lacks_folder)
+        label_is_implied = bool(origin.channel) or not (origin.source.is_main or origin.lacks_directory)
         for build in self.matrix.builds(self.dist.name):
             listed = public(build.version) if label_is_implied else build.version
             if listed == version and origin.holds(build):
@@ -167,7 +167,7 @@ class _Clues:
 
     def _from_row(self, build: Build) -> Profile:
         row = build.row
-        origin = self.origin if self.has_address else self.matrix.origin(build)
+        origin = self.origin if self.has_url else self.matrix.origin(build)
         hip = row.hip or self._hip_for(row.built_for)
         return Profile(self.dist, self.role, row.runtime, build, build, origin, row.built_for, hip)
 
@@ -176,12 +176,12 @@ class _Clues:
 
     @property
     def _hint(self) -> str:
-        """Its label, or failing that conda's variant or the folder that it came from."""
+        """Its label, or failing that conda's variant or the directory that it came from."""
         if stated := self.label or self.dist.variant:
             return stated
         if self.origin:
             return self.origin.channel
-        return rocm_folder_in(f"{self.dist.index} {self.dist.url}")
+        return rocm_directory_in(f"{self.dist.index} {self.dist.url}")
 
     def _guessed(self) -> Profile:
         runtime, built_for = self._guess_runtime(), rocm_named_in(self._hint)
@@ -192,7 +192,7 @@ class _Clues:
         guess = self._guessed()
         if self._may_be_its_rocm_namesake() or (guess.runtime is Runtime.CUDA and self._follows_a_portable_release()):
             return guess._replace(runtime=Runtime.UNKNOWN)
-        if self.has_address or self.dist.variant or self._may_be_privately_built():
+        if self.has_url or self.dist.variant or self._may_be_privately_built():
             return guess
         # As with torch, a plain version that names no source is the main index's.
         return guess._replace(origin=self.matrix.locate(MAIN_INDEX))
@@ -206,7 +206,7 @@ class _Clues:
         return newest.row.runtime is not Runtime.CUDA and self.dist.version > newest.version
 
     def _guessed_triton(self) -> Profile:
-        """Triton's runtime model goes with its release, and its folder says nothing: each lists the same file."""
+        """Triton's runtime model goes with its release, and its directory says nothing: each lists the same file."""
         guess = self._guessed()
         if guess.runtime is Runtime.CUDA:
             return guess
@@ -242,7 +242,7 @@ class _Clues:
             return True
         if self.origin is None or self.origin.source.is_main:
             return False
-        # A vendor's source that has no folder for each back end holds ROCm builds alone.
+        # A vendor's source that has no directory for each back end holds ROCm builds alone.
         return "rocm" in self._hint or not self.origin.source.has_channels
 
     def _rocm_runtime(self) -> Runtime:
@@ -262,7 +262,7 @@ class _Clues:
         version = self.dist.version
         if self.label or (version and version.is_prerelease):
             return True
-        return not self.origin.source.is_main if self.origin else self.has_address
+        return not self.origin.source.is_main if self.origin else self.has_url
 
     def _similar_build(self, runtime: Runtime) -> Build | None:
         """A build of the same release, preferring one that is for ROCm if this one may be, and not if not."""
@@ -287,7 +287,7 @@ class _Clues:
         return build.version.release == version.release
 
 
-# What the local label of a version, such as `+rocm6.2`, or the name of an index's folder says of a build.
+# What the local label of a version, such as `+rocm6.2`, or the name of an index's directory says of a build.
 
 
 _DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
@@ -307,14 +307,14 @@ def label_of(version: Version | None) -> str:
 
 
 def rocm_named_in(text: str) -> Release | None:
-    """The release in a label or a folder: `rocm6.2.4`, `rocm570`, `rocm100`, `rocm-rel-7.2`. Labels do not sort."""
+    """The release in a label or a directory: `rocm6.2.4`, `rocm570`, `rocm100`, `rocm-rel-7.2`. Labels do not sort."""
     found = _DOTTED.search(text) or _PACKED.search(text)
     return Release(int(part) for part in found.groups() if part) if found else None
 
 
-def rocm_folder_in(address: str) -> str:
+def rocm_directory_in(url: str) -> str:
     """A private mirror often keeps the ROCm release in its path."""
-    found = _DOTTED.search(unquote(address).lower())
+    found = _DOTTED.search(unquote(url).lower())
     return found[0] if found else ""
 
 
@@ -337,6 +337,6 @@ def names_sdk_preview(label: str) -> bool:
     return _SDK_PREVIEW.match(label) is not None
 
 
-def names_back_end(folder: str) -> bool:
+def names_back_end(directory: str) -> bool:
     """As `rocm6.2`, `cu124` and `cpu` do, and `rocm-preview` does not."""
-    return bool(rocm_named_in(folder)) or names_cuda(folder) or names_no_gpu_of_ours(folder)
+    return bool(rocm_named_in(directory)) or names_cuda(directory) or names_no_gpu_of_ours(directory)

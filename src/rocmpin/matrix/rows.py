@@ -135,19 +135,19 @@ class Source(NamedTuple):
     absent: tuple[int, ...] = (404,)
     complete: bool = False
     build_plan: Span | None = None
-    """The folders whose rows follow a published plan of which release is built for which ROCm."""
+    """The directories whose rows follow a published plan of which release is built for which ROCm."""
     keeps_days: int | None = None
     device_extras: bool = False
     label: str = ""
     """How the label of its builds for a `{rocm}` begins. Only a source that has one is searched for unlisted builds."""
     channel: str = ""
-    """The name of its folder for a `{rocm}`."""
+    """The name of its directory for a `{rocm}`."""
     folder: str = ""
-    """How a channel follows from a build's `{release}` and `{label}`, where each build has a folder of its own."""
+    """How a channel follows from a build's `{release}` and `{label}`, where each build has a directory of its own."""
     serves: str | None = None
     """The add-on that it is there for."""
     supplies: tuple[str, ...] = ()
-    """The packages that this add-on pins, and that must come from the same folder."""
+    """The packages that this add-on pins, and that must come from the same directory."""
     torch_backend: bool | None = None
     """uv's `--torch-backend` names one of its channels."""
 
@@ -157,7 +157,7 @@ class Source(NamedTuple):
 
     @property
     def is_charted(self) -> bool:
-        """Its rows show how it names its folders and pairs its builds, whether or not they list every file."""
+        """Its rows show how it names its directories and pairs its builds, whether or not they list every file."""
         return self.complete or self.build_plan is not None
 
     @property
@@ -167,7 +167,7 @@ class Source(NamedTuple):
 
     @property
     def has_channels(self) -> bool:
-        """It has a folder for each ROCm, or for each release."""
+        """It has a directory for each ROCm, or for each release."""
         return "{channel}" in self.url
 
     @property
@@ -175,7 +175,7 @@ class Source(NamedTuple):
         return "{family}" in self.url
 
     @property
-    def has_folders(self) -> bool:
+    def has_directories(self) -> bool:
         return "{" in self.url
 
 
@@ -422,7 +422,7 @@ class Role(NamedTuple):
     cuda_rule: str | None = None
     """The finding for an add-on's CUDA build, which says how grave that is and what to use instead."""
     flavour_of: str | None = None
-    """The role of a framework that installs the same folder as this add-on."""
+    """The role of a framework that installs the same directory as this add-on."""
 
     def partner_by(self, kind: PairedBy) -> str | None:
         for pairing in self.pairs:
@@ -510,7 +510,7 @@ class Sdk(NamedTuple):
     """The one that holds the runtime. Its version is the ROCm release."""
     core_folder: str
     library_folders: str
-    """A pattern for the folders beside `core_folder` that hold the other libraries."""
+    """A pattern for the directories beside `core_folder` that hold the other libraries."""
     kernel_prefixes: tuple[str, ...]
     """A package named by one of these and a GPU, or a family of GPUs, holds the kernels for it."""
     evidence: Evidence

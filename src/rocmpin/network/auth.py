@@ -19,7 +19,7 @@ from urllib.parse import unquote, urlsplit
 from rocmpin.errors import UsageError
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.urls import (
-    expand_address,
+    expand_url,
     filename_of,
     parse_filename,
     unset_variables,
@@ -30,7 +30,7 @@ from rocmpin.urls import (
 
 logger = logging.getLogger(__name__)
 
-# Logins, kept apart from addresses so that they cannot reach output, locks or the cache.
+# Logins, kept apart from URLs so that they cannot reach output, locks or the cache.
 
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -39,7 +39,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 class Login(NamedTuple):
     user: str
     password: str | None
-    """None if the address gives only a name, or a token in its place."""
+    """None if the URL gives only a name, or a token in its place."""
 
 
 class _Site(NamedTuple):
@@ -48,17 +48,17 @@ class _Site(NamedTuple):
     port: int | None
 
 
-class _Address(NamedTuple):
-    """An address as it is requested, taken apart."""
+class _ParsedUrl(NamedTuple):
+    """A URL as it is requested, taken apart."""
 
     site: _Site
-    folders: list[str]
+    directories: list[str]
     login: Login | None
     url: str
     """Without the login."""
 
     @classmethod
-    def parse(cls, url: str) -> _Address:
+    def parse(cls, url: str) -> _ParsedUrl:
         """Raises `ValueError`, which does not quote it: a password with an unescaped character is the usual cause."""
         try:
             parts = urlsplit(url)
@@ -70,42 +70,42 @@ class _Address(NamedTuple):
             login = Login(unquote(parts.username), parts.password and unquote(parts.password))
         return cls(site, parts.path.strip("/").split("/"), login, without_login(url))
 
-    def closeness(self, other: _Address) -> tuple[int, int]:
+    def closeness(self, other: _ParsedUrl) -> tuple[int, int]:
         """Greater for one that shares more of the path, and then for one that strays less from it."""
         shared = 0
-        for ours, theirs in zip(self.folders, other.folders, strict=False):
+        for ours, theirs in zip(self.directories, other.directories, strict=False):
             if ours != theirs:
                 break
             shared += 1
-        return shared, shared - len(other.folders)
+        return shared, shared - len(other.directories)
 
 
 class Credentials:
     """One host may serve several indexes, each with its own login. A request gets that of the closest."""
 
     def __init__(self) -> None:
-        self._known: dict[_Site, dict[str, _Address]] = {}
+        self._known: dict[_Site, dict[str, _ParsedUrl]] = {}
         self._from_keyring: dict[str, Login | None] = {}
         self._keyring_lock = threading.Lock()
 
     def take_from(self, url: str, *, is_index: bool = False) -> str:
-        """Remember the address and its login, and return the address without that, and with variables for tokens."""
+        """Remember the URL and its login, and return the URL without that, and with variables for tokens."""
         try:
-            address = _Address.parse(expand_address(url))
+            parsed = _ParsedUrl.parse(expand_url(url))
         except ValueError as error:
             unset = unset_variables(url)
             hint = f"set {unset[0]}, which it names" if unset else "percent-encode any / ? # in a password"
             raise UsageError(str(error), hint=hint) from None
-        known = self._known.setdefault(address.site, {})
-        if address.login or (address.url not in known and not parse_filename(filename_of(address.url))):
-            known[address.url] = address
+        known = self._known.setdefault(parsed.site, {})
+        if parsed.login or (parsed.url not in known and not parse_filename(filename_of(parsed.url))):
+            known[parsed.url] = parsed
         return with_variables(without_credentials(url), is_index=is_index)
 
     def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
         """`url` has its variables expanded, and may hold a login."""
         import base64
 
-        login = self._login_for(_Address.parse(url), redirected)
+        login = self._login_for(_ParsedUrl.parse(url), redirected)
         if login is None:
             return {}
         token = base64.b64encode(os.fsencode(f"{login.user}:{login.password or ''}")).decode()
@@ -113,43 +113,43 @@ class Credentials:
 
     def learn_from_keyring(self, url: str, ask: Callable[[str, str | None], Login | None]) -> bool:
         """After a 401, ask for the index's login and then the host's, once each. True if there is one to try."""
-        address = _Address.parse(url)
-        stated = self._stated_login(address)
+        parsed = _ParsedUrl.parse(url)
+        stated = self._stated_login(parsed)
         if stated and stated.password is not None:
             return False
         with self._keyring_lock:  # so that a keyring which prompts does it once
-            for service in self._services(address):
+            for service in self._services(parsed):
                 if service not in self._from_keyring:
                     self._from_keyring[service] = ask(service, stated.user if stated else None)
                 if self._from_keyring[service]:
                     return True
         return False
 
-    def _closest_first(self, address: _Address) -> list[_Address]:
-        on_its_site = list(self._known.get(address.site, {}).values())
-        return sorted(on_its_site, key=address.closeness, reverse=True)
+    def _closest_first(self, parsed: _ParsedUrl) -> list[_ParsedUrl]:
+        on_its_site = list(self._known.get(parsed.site, {}).values())
+        return sorted(on_its_site, key=parsed.closeness, reverse=True)
 
-    def _services(self, address: _Address) -> list[str]:
+    def _services(self, parsed: _ParsedUrl) -> list[str]:
         """The names that pip looks a login up by."""
-        indexes = [index.url.rstrip("/") + "/" for index in self._closest_first(address)[:1]]
-        return [*indexes, urlsplit(address.url).netloc]
+        indexes = [index.url.rstrip("/") + "/" for index in self._closest_first(parsed)[:1]]
+        return [*indexes, urlsplit(parsed.url).netloc]
 
-    def _stated_login(self, address: _Address) -> Login | None:
-        for candidate in (address, *self._closest_first(address)):
+    def _stated_login(self, parsed: _ParsedUrl) -> Login | None:
+        for candidate in (parsed, *self._closest_first(parsed)):
             if candidate.login:
                 return candidate.login
         return None
 
-    def _login_for(self, address: _Address, redirected: bool) -> Login | None:
-        stated = self._stated_login(address)
+    def _login_for(self, parsed: _ParsedUrl, redirected: bool) -> Login | None:
+        stated = self._stated_login(parsed)
         if stated and stated.password is not None:
             return stated
         if self._from_keyring:
-            for service in self._services(address):
+            for service in self._services(parsed):
                 if login := self._from_keyring.get(service):
                     return login
-        if address.site.host in self._netrc:
-            return self._netrc[address.site.host]
+        if parsed.site.host in self._netrc:
+            return self._netrc[parsed.site.host]
         if stated or redirected:
             return stated  # netrc's default is for hosts that the user chose, not for one that a server chose
         return self._netrc.get("default")
@@ -204,8 +204,8 @@ def _from_library(service: str, user: str | None) -> Login | None:
 def _find_program() -> str | None:
     """Not the one beside this Python, which is the library again."""
     own = os.path.realpath(sysconfig.get_path("scripts"))
-    folders = [folder for folder in os.get_exec_path() if os.path.realpath(folder) != own]
-    return shutil.which("keyring", path=os.pathsep.join(folders))
+    directories = [directory for directory in os.get_exec_path() if os.path.realpath(directory) != own]
+    return shutil.which("keyring", path=os.pathsep.join(directories))
 
 
 def _from_program(program: str, service: str, user: str | None) -> Login | None:

@@ -28,7 +28,7 @@ class Cache:
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or cache_root()
 
-    def folder(self, section: str) -> Path:
+    def directory(self, section: str) -> Path:
         return self.root / LAYOUT / section
 
     def path(self, section: str, key: str) -> str:
@@ -41,27 +41,27 @@ class Cache:
 
     def write(self, section: str, key: str, value: object) -> None:
         with contextlib.suppress(OSError):  # the write will fail too, and log it
-            self.folder(section).mkdir(parents=True, exist_ok=True)
+            self.directory(section).mkdir(parents=True, exist_ok=True)
         write_checked(Path(self.path(section, key)), value)
 
     def usage(self) -> dict[str, tuple[int, int]]:
         """The number of files and of bytes in each section."""
         usage = {}
         for section in SECTIONS:
-            sizes = _file_sizes(self.folder(section))
+            sizes = _file_sizes(self.directory(section))
             usage[section] = (len(sizes), sum(sizes))
         return usage
 
     def clear(self) -> None:
-        """Remove rocmpin's own folders only: the root may be one that the user keeps other things in."""
+        """Remove rocmpin's own directories only: the root may be one that the user keeps other things in."""
         for section in SECTIONS:
             self.empty(section)
 
     def empty(self, section: str) -> None:
-        for path in self.folder(section).glob("*"):
+        for path in self.directory(section).glob("*"):
             discard(path)
         with contextlib.suppress(OSError):  # another run may be filling it again
-            self.folder(section).rmdir()
+            self.directory(section).rmdir()
 
 
 def read_checked(path: str | Path) -> Any:
@@ -84,7 +84,7 @@ def write_checked(path: Path, value: object) -> None:
 
 
 def discard(path: Path) -> None:
-    """Remove a file or a folder that other runs may be using. It is renamed first, so they see all of it or none."""
+    """Remove a file or a directory that other runs may be using. It is renamed first, so they see all of it or none."""
     import shutil
 
     doomed = path.with_name(f"removed-{os.urandom(8).hex()}")
@@ -103,8 +103,8 @@ def discard(path: Path) -> None:
 
 def _file_sizes(root: Path) -> list[int]:
     sizes = []
-    for folder, _, names in os.walk(root):
+    for directory, _, names in os.walk(root):
         for name in names:
             with contextlib.suppress(OSError):  # another process may have just moved it
-                sizes.append(os.lstat(os.path.join(folder, name)).st_size)
+                sizes.append(os.lstat(os.path.join(directory, name)).st_size)
     return sizes

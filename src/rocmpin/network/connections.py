@@ -47,7 +47,7 @@ class Connections:
         names = (parts.hostname, f"[{parts.hostname}]", parts.netloc.lower(), f"{parts.hostname}:{parts.port or 443}")
         verify = parts.scheme == "https" and trusted.isdisjoint(names)
         with self._lock:
-            key = (verify, self._proxies.for_address(parts))
+            key = (verify, self._proxies.for_url(parts))
             if key not in self._clients:
                 self._clients[key] = self._new_client(*key)
             return self._clients[key]
@@ -147,12 +147,12 @@ class Proxies:
         self._by_scheme = {} if config.flag("no-proxy-env") else getproxies()
         self._exempt = self._by_scheme.get("no", "").lower().replace(",", " ").split()
 
-    def for_address(self, address: SplitResult) -> str | None:
+    def for_url(self, url: SplitResult) -> str | None:
         """As with pip, its own `proxy` setting holds for every host, whatever `no_proxy` says."""
         if self._configured:
             return _with_scheme(self._configured)
-        proxy = self._by_scheme.get(address.scheme) or self._by_scheme.get("all")
-        if not proxy or any(_covers(entry, address) for entry in self._exempt):
+        proxy = self._by_scheme.get(url.scheme) or self._by_scheme.get("all")
+        if not proxy or any(_covers(entry, url) for entry in self._exempt):
             return None
         return _with_scheme(proxy)
 
@@ -163,13 +163,13 @@ def _with_scheme(proxy: str) -> str:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _covers(entry: str, address: SplitResult) -> bool:
+def _covers(entry: str, url: SplitResult) -> bool:
     """An entry is `*`, an IP address, a network, or a domain with all below it; a host may have a port."""
-    host = address.hostname or ""
+    host = url.hostname or ""
     if entry == "*" or _is_in_network(host, entry):
         return True
     domain = entry.lstrip("*.")
-    return any(name == domain or name.endswith(f".{domain}") for name in (host, address.netloc.lower()))
+    return any(name == domain or name.endswith(f".{domain}") for name in (host, url.netloc.lower()))
 
 
 def _is_in_network(host: str, entry: str) -> bool:

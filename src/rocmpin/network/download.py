@@ -20,7 +20,7 @@ from rocmpin.network.transport import Fatal, Transient, Transport, content_lengt
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.text import format_size
-from rocmpin.urls import expand_address, local_path, without_login
+from rocmpin.urls import expand_url, local_path, without_login
 
 if TYPE_CHECKING:
     import httpx
@@ -46,7 +46,7 @@ class Downloader:
         self._lock = threading.Lock()
 
     def local_source(self, artifact: Artifact) -> Path | None:
-        """The file's path, if its address or its mirror is on this machine."""
+        """The file's path, if its URL or its mirror is on this machine."""
         return local_path(self.transport.mirrors.actual(artifact.url))
 
     def is_at_hand(self, artifact: Artifact) -> bool:
@@ -94,8 +94,8 @@ class Downloader:
         return file
 
     def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
-        """Without a hash, only the server can say that the file at an address is still the same."""
-        key = f"last file at {without_login(expand_address(self.transport.mirrors.actual(artifact.url)))}"
+        """Without a hash, only the server can say that the file at a URL is still the same."""
+        key = f"last file at {without_login(expand_url(self.transport.mirrors.actual(artifact.url)))}"
         stored = cache.read("facts", key) or {}
         cached = self._intact_copy(cache, artifact, stored.get("sha256"))
         if cached and self.transport.offline:
@@ -168,7 +168,7 @@ def _is_readable(path: Path) -> bool:
 
 
 def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:
-    return cache.folder("files") / sha256 / artifact.filename
+    return cache.directory("files") / sha256 / artifact.filename
 
 
 @contextlib.contextmanager
@@ -176,14 +176,14 @@ def _partial_file(cache: Cache, artifact: Artifact) -> Iterator[tuple[Path, Bina
     """The file that an earlier run left, if this process can have it alone; otherwise one of its own."""
     import socket
 
-    folder = cache.folder("partial")
-    folder.mkdir(parents=True, exist_ok=True)
+    directory = cache.directory("partial")
+    directory.mkdir(parents=True, exist_ok=True)
     # The host is in the name because some cluster file systems keep locks for each node.
-    path = folder / digest(f"{artifact.sha256} {socket.gethostname()}")
+    path = directory / digest(f"{artifact.sha256} {socket.gethostname()}")
     stream = _claim(path) if artifact.sha256 else None
     resumable = stream is not None
     if stream is None:
-        path = folder / os.urandom(12).hex()
+        path = directory / os.urandom(12).hex()
         stream = open(path, "x+b")  # noqa: SIM115
     try:
         with stream:

@@ -41,7 +41,7 @@ class PipConfig:
             for name, value in layer.items():
                 if value:
                     values[_setting_name(name)] = value
-        # Only the names: an index's or a proxy's address may hold a login.
+        # Only the names: an index's or a proxy's URL may hold a login.
         logger.debug("pip's settings: %s", sorted(values))
         return cls(values)
 
@@ -77,8 +77,8 @@ def _config_files(prefix: Path) -> Iterator[Path]:
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return
-    for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep):
-        yield Path(folder, "pip", "pip.conf")
+    for directory in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep):
+        yield Path(directory, "pip", "pip.conf")
     yield Path("/etc/pip.conf")
     if not (chosen and os.path.exists(chosen)):
         home = Path(os.path.expanduser("~"))
@@ -168,8 +168,8 @@ def without_pip_settings() -> dict[str, str]:
 def _run_python(*arguments: str, env: Mapping[str, str] | None = None) -> str:
     import subprocess
 
-    # The working folder is on the path of `-c` and `-m`, and may be a project under audit.
-    folder = os.path.dirname(sys.executable)
+    # The working directory is on the path of `-c` and `-m`, and may be a project under audit.
+    directory = os.path.dirname(sys.executable)
     command = [sys.executable, *arguments]
     logger.debug("running %s", command)
-    return subprocess.run(command, capture_output=True, text=True, env=env, cwd=folder).stdout
+    return subprocess.run(command, capture_output=True, text=True, env=env, cwd=directory).stdout

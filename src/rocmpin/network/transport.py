@@ -1,4 +1,4 @@
-"""One HTTP request, seen through to an answer or to an error that names the address and the cause."""
+"""One HTTP request, seen through to an answer or to an error that names the URL and the cause."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rocmpin.files import SIZE_LIMIT
 from rocmpin.network.auth import Credentials
 from rocmpin.network.connections import Connections, is_certificate_failure
 from rocmpin.network.pipconfig import PipConfig
-from rocmpin.urls import Redacted, as_literal, conceal, expand_address, unset_variables, without_login, without_secrets
+from rocmpin.urls import Redacted, as_literal, conceal, expand_url, unset_variables, without_login, without_secrets
 
 if TYPE_CHECKING:
     import httpx
@@ -56,7 +56,7 @@ class _Failure(NamedTuple):
     """What the server asked for."""
     progressed: bool = False
     unreachable: bool = False
-    """It is the host that failed, so its other addresses would too."""
+    """It is the host that failed, so its other URLs would too."""
     hint: str = ""
 
 
@@ -89,7 +89,7 @@ class Transport:
         import httpx
         from socksio import SOCKSError
 
-        host = _host_of(expand_address(self.mirrors.actual(url)))
+        host = _host_of(expand_url(self.mirrors.actual(url)))
         failures = 0
         while host not in self._unreachable:
             try:
@@ -113,13 +113,13 @@ class Transport:
     def _attempt(self, url: str, consume: Callable[[httpx.Response], T], headers: Mapping[str, str]) -> T:
         """Redirects are followed here, not by httpx, so that each hop gets its own mirror and its own login."""
         written = shown = self.mirrors.actual(url)
-        url = expand_address(written)  # here alone: what a server answers is never expanded
+        url = expand_url(written)  # here alone: what a server answers is never expanded
         for hop in range(_MOST_REDIRECTS):
             with self._request(url, headers, redirected=hop > 0) as response:
                 logger.debug("GET %s: %d", Redacted(shown), response.status_code)
                 if response.has_redirect_location:
                     location = self.mirrors.actual(as_literal(urljoin(url, response.headers["location"])))
-                    url, shown = expand_address(location), conceal(location, written)
+                    url, shown = expand_url(location), conceal(location, written)
                     _keep_connection(response)
                     continue
                 if _may_pass(response.status_code):
@@ -186,7 +186,7 @@ class Transport:
 
 
 def _host_of(url: str) -> str:
-    """With its port. A malformed address is left for the request to report."""
+    """With its port. A malformed URL is left for the request to report."""
     return re.split(r"[/?#]", without_login(url).partition("://")[2])[0]
 
 
@@ -281,11 +281,11 @@ class Mirrors:
         self._backwards = _longest_first((mirror, prefix) for prefix, mirror in self.pairs)
 
     def actual(self, url: str) -> str:
-        """Where to fetch an address from."""
+        """Where to fetch a URL from."""
         return _swap_prefix(url, self.pairs) or url
 
     def original(self, url: str) -> str | None:
-        """What an address on a mirror stands for."""
+        """What a URL on a mirror stands for."""
         return _swap_prefix(url, self._backwards)
 
 

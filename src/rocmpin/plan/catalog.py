@@ -34,9 +34,9 @@ def open_catalog(
     transport = _transport(config, pip, credentials, offline=offline)
     sources = Sources(options, pip, Cache())
     routed = [index for index in (*options.routing.shared, *options.routing.tied) if index != MAIN_INDEX]
-    # Before any request: a file's address can be on the index's site, and be fetched with no page before it.
-    for address in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links, *routed)):
-        credentials.take_from(address, is_index=not config.matrix.locate(address))
+    # Before any request: a file's URL can be on the index's site, and be fetched with no page before it.
+    for url in filter(None, (sources.chosen_index, *sources.extra, *sources.find_links, *routed)):
+        credentials.take_from(url, is_index=not config.matrix.locate(url))
     catalog = IndexCatalog(
         config.matrix, sources, transport, progress, refresh=refresh or bool(config.settings.refresh)
     )

@@ -100,8 +100,8 @@ def _without_secrets(word: str) -> str:
 
 
 def _as_arguments(text: str) -> list[str]:
-    folder = text.removeprefix(editable(""))
-    return [text] if folder == text else ["-e", folder]
+    directory = text.removeprefix(editable(""))
+    return [text] if directory == text else ["-e", directory]
 
 
 def _retyped(text: str, retyped: Mapping[str, Requirement]) -> str:
@@ -126,7 +126,7 @@ def _as_a_line(requirement: Requirement) -> str:
     return "".join([str(requirement), marker, *(f" --hash={one}" for one in hashes)])
 
 
-# Restate a command's relative paths for another folder. A header gives them as seen from its lock.
+# Restate a command's relative paths for another directory. A header gives them as seen from its lock.
 
 
 Move = Callable[[str], str]
@@ -137,14 +137,14 @@ _REQUIREMENT = re.compile(
 _ARCHIVES = (".whl", *SDIST_SUFFIXES)
 
 
-def seen_from(folder: Path) -> Move:
-    """From the working folder's point of view to `folder`'s."""
-    return lambda path: os.path.relpath(path, os.path.realpath(folder))
+def seen_from(directory: Path) -> Move:
+    """From the working directory's point of view to `folder`'s."""
+    return lambda path: os.path.relpath(path, os.path.realpath(directory))
 
 
-def found_from(folder: Path) -> Move:
-    """The reverse. Older headers give a path as it was typed, which was usually in a folder above the lock."""
-    start = Path(os.path.realpath(folder))
+def found_from(directory: Path) -> Move:
+    """The reverse. Older headers give a path as it was typed, which was usually in a directory above the lock."""
+    start = Path(os.path.realpath(directory))
 
     def move(path: str) -> str:
         for base in (start, *start.parents, Path()):

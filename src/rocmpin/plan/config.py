@@ -46,7 +46,7 @@ class Config:
     """Each value is parsed when it is first used, so that one which a command does not need cannot fail it."""
 
     def __init__(self, given: Settings | None, *, header: Header | None = None, near: Path | None = None) -> None:
-        """`header` is that of a lock among the inputs, and `near` the folder to look for a pyproject.toml from."""
+        """`header` is that of a lock among the inputs, and `near` the directory to look for a pyproject.toml from."""
         self.given = given or Settings()
         """What the caller itself said, and so what a command that repeats this one must say."""
         self.settings = self.given.completed(header, near)

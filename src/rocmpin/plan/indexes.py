@@ -27,7 +27,7 @@ from rocmpin.resolve.cuda import is_cuda_index
 from rocmpin.urls import as_url, without_credentials
 
 
-class _Addresses(NamedTuple):
+class _Urls(NamedTuple):
     """Those that the user named: by option first, then in files."""
 
     main: list[str]
@@ -37,7 +37,7 @@ class _Addresses(NamedTuple):
     """Those that a file gives a place of their own, or ties a package to."""
 
 
-def _addresses_in(inputs: Inputs) -> _Addresses:
+def _urls_in(inputs: Inputs) -> _Urls:
     settings = inputs.config.settings
     main = [settings.index_url]
     extra, flat = list(settings.extra_index_url or ()), list(settings.find_links or ())
@@ -48,23 +48,23 @@ def _addresses_in(inputs: Inputs) -> _Addresses:
         flat += document.find_links
         routed += [*document.routing.shared, *document.routing.tied]
         routed += [requirement.index for requirement in document.tied_requirements() if not requirement.url]
-    addresses = [url for url in routed if url and "://" in url]
-    return _Addresses([url for url in main if url], extra, flat, addresses)
+    urls = [url for url in routed if url and "://" in url]
+    return _Urls([url for url in main if url], extra, flat, urls)
 
 
 def _main_index_of(document: Document, pip: PipConfig) -> str | None:
     """Pipenv spells out the default index, and other tools' files may. That leaves the user's mirror of it in force."""
-    address = document.index_url
-    if address is None or address == MAIN_INDEX:
+    url = document.index_url
+    if url is None or url == MAIN_INDEX:
         return None
-    if document.routing.tiers is not None and Sources(IndexOptions(), pip, Cache()).is_main(address, only_default=True):
+    if document.routing.tiers is not None and Sources(IndexOptions(), pip, Cache()).is_main(url, only_default=True):
         return None
-    return address
+    return url
 
 
 def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
     """The matrix's ROCm sources among the indexes that were named."""
-    origins = (inputs.matrix.locate(url) for urls in _addresses_in(inputs) for url in urls)
+    origins = (inputs.matrix.locate(url) for urls in _urls_in(inputs) for url in urls)
     return tuple(origin for origin in origins if origin and not origin.source.is_main)
 
 
@@ -78,7 +78,7 @@ def index_options(inputs: Inputs) -> IndexOptions:
 
 def pip_options(inputs: Inputs) -> IndexOptions:
     """A ROCm source that is named as an index is left out: ordinary packages come from the main index."""
-    settings, addresses = inputs.config.settings, _addresses_in(inputs)
+    settings, addresses = inputs.config.settings, _urls_in(inputs)
 
     def ordinary(urls: Sequence[str]) -> tuple[str, ...]:
         return tuple(url for url in dict.fromkeys(urls) if not inputs.matrix.locate(url))
@@ -224,12 +224,12 @@ class Router:
                 yield _Tie(line.name, (line.index,), line.location or whole_file, id(line) in reserved)
 
     def _spelling(self, name: str, index: str) -> str:
-        """pip's default index stands for the user's mirror of it. The matrix knows the main index by no address."""
+        """pip's default index stands for the user's mirror of it. The matrix knows the main index by no URL."""
         if index == MAIN_INDEX or self._matrix.locate(index):
             return index
-        if not self._matrix.dictates(name) and self._options.index_url:
+        if not self._matrix.has_fixed_source(name) and self._options.index_url:
             return index
-        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.dictates(name)) else index
+        return MAIN_INDEX if self._sources.is_main(index, not self._matrix.has_fixed_source(name)) else index
 
     def _is_for_other_hardware(self, tie: _Tie) -> bool:
         """The matrix knows the index, has ROCm builds of the package, and has none there."""
@@ -237,7 +237,7 @@ class Router:
         family, origin = matrix.family(tie.name), matrix.locate(tie.indexes[0])
         if (
             origin is None
-            or not matrix.governs(tie.name)
+            or not matrix.is_managed(tie.name)
             or (family and family.name in self._inputs.config.waivers.cpu)
         ):
             return False
@@ -259,7 +259,7 @@ def _has_cuda_build_of_add_on(matrix: Matrix, origin: Origin, name: str) -> bool
 
 
 def _is_to_be_looked_for(requirement: Requirement) -> bool:
-    """Not if it has an address, or if its index is only a lock's note of where a file once came from."""
+    """Not if it has a URL, or if its index is only a lock's note of where a file once came from."""
     return not requirement.url and not (requirement.index or "").startswith("source: ")
 
 

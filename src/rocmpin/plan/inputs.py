@@ -50,7 +50,7 @@ class Inputs(NamedTuple):
     constraints: Sequence[Document]
     has_header: bool
     tree_metadata: dict[Path, CoreMetadata]
-    """What build back ends have said in this run, by folder. Every catalog shares it, so that each is asked once."""
+    """What build back ends have said in this run, by directory. Every catalog shares it, so that each is asked once."""
     earlier_trees: Sequence[LockedTree] = ()
     """Those of the lock that is to be replaced."""
     lacks_rocm: bool = False
@@ -118,7 +118,7 @@ class InputFiles:
         return _with_options_of_files(inputs)
 
     def _load(self, name: str | Path, pip: PipConfig | None = None) -> TextFile:
-        """As with pip, a file may be given by its address."""
+        """As with pip, a file may be given by its URL."""
         if isinstance(name, Path) or not is_url(name):
             return read_text(name)
         if path := local_path(name):
@@ -132,14 +132,14 @@ class InputFiles:
     def _read(
         self, reader: Callable[[TextFile, Selection], Document], file: TextFile, selection: Selection, pip: PipConfig
     ) -> Document:
-        """Fetch each include that is an address as the reader comes to it."""
+        """Fetch each include that is a URL as the reader comes to it."""
         while True:
             try:
                 return reader(file, selection)
             except NotFetched as include:
-                if without_credentials(include.address) in self._fetched:
+                if without_credentials(include.url) in self._fetched:
                     raise  # this format's reader takes no fetched files
-                self._load(include.address, pip.trusting(include.trusted_hosts))
+                self._load(include.url, pip.trusting(include.trusted_hosts))
 
     def _command_line(self, selection: Selection) -> Document:
         reader = RequirementsReader()
@@ -156,7 +156,7 @@ def _read_file(file: TextFile, selection: Selection) -> Document:
 
 
 def _as_literal(entry: Requirement) -> Requirement:
-    tree = entry.tree and entry.tree._replace(address=as_literal(entry.tree.address))
+    tree = entry.tree and entry.tree._replace(base_url=as_literal(entry.tree.base_url))
     return replace(entry, url=entry.url and as_literal(entry.url), tree=tree)
 
 
@@ -191,7 +191,7 @@ def nothing_asked_for() -> UsageError:
     return UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")
 
 
-# What a command takes when it is asked for nothing: the project in the working folder.
+# What a command takes when it is asked for nothing: the project in the working directory.
 
 
 _PYPROJECT = "pyproject.toml"
@@ -201,7 +201,7 @@ _FILES_TO_LOCK = ("requirements.in", _REQUIREMENTS, "Pipfile")
 """Beside a requirements.in, the requirements.txt is what was compiled from it."""
 
 
-def or_this_project(wanted: Wanted, progress: Progress, *, to_lock: bool = False) -> Wanted:
+def default_to_current_project(wanted: Wanted, progress: Progress, *, to_lock: bool = False) -> Wanted:
     """`wanted` if it names anything, and otherwise with the project, which is announced."""
     if not wanted.is_empty:
         return wanted
@@ -239,8 +239,8 @@ def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
         groups.append("dev")
     if not set(map(normalize, groups)).isdisjoint(map(normalize, wanted.extras)):
         return replace(wanted, requirements=[editable(".")])
-    folder = f".[{','.join(wanted.extras)}]" if wanted.extras else "."
-    return replace(wanted, requirements=[editable(folder)], extras=())
+    directory = f".[{','.join(wanted.extras)}]" if wanted.extras else "."
+    return replace(wanted, requirements=[editable(directory)], extras=())
 
 
 def _is_a_package(pyproject: dict[str, Any]) -> bool:
@@ -271,12 +271,12 @@ def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
     return document
 
 
-# A requirements or constraints file that is given by its address.
+# A requirements or constraints file that is given by its URL.
 
 
-def fetch_file(address: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
+def fetch_file(url: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
     """It gets the login of an index on its host. It is never cached, since it may hold logins itself."""
-    name = credentials.take_from(address)
+    name = credentials.take_from(url)
     options = IndexOptions(config.settings.index_url, tuple(config.settings.extra_index_url or ()))
     with open_catalog(config, options, pip, credentials, Progress()) as catalog:
         data = catalog.transport.get(name, _body_of, dict)

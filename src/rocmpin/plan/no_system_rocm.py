@@ -32,7 +32,7 @@ from rocmpin.target import PYTHONS, Release
 from rocmpin.text import join_words
 
 
-def with_a_runtime(
+def choose_rocm_if_absent(
     inputs: Inputs,
     catalog: IndexCatalog,
     pins: Mapping[str, Distribution],

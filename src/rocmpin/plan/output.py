@@ -104,11 +104,11 @@ class LockOutput:
         if path and path.is_file() and any(os.path.isfile(name) and path.samefile(name) for name in inputs):
             raise UsageError(f"{path} is an input too, and would be overwritten", hint="give -o another name")
 
-    def options(self, *, from_its_folder: bool = False) -> list[str]:
+    def options(self, *, from_its_directory: bool = False) -> list[str]:
         """The options that ask for this output. A header's command is to be run beside the lock."""
         words = []
         if self._path:
-            words += ["-o", self._path.name if from_its_folder else str(self._path)]
+            words += ["-o", self._path.name if from_its_directory else str(self._path)]
         if self._emit_mirror_urls:
             words.append("--emit-mirror-urls")
         if self._format != self._implied_format():
@@ -174,7 +174,7 @@ class LockOutput:
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
         writer = CommandWriter(self._as_recorded(inputs), Invocation("lock"), plan.request)
-        command = writer.for_header(self.options(from_its_folder=True))
+        command = writer.for_header(self.options(from_its_directory=True))
         lock = lock_of(
             inputs.matrix,
             catalog.sources,
@@ -182,7 +182,7 @@ class LockOutput:
             kind=_HEADER_KINDS.get(self._format, "lock"),
             command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
             filename=self._path.name if self._path else self._supposed_name(inputs.wanted),
-            folder=self._path.parent if self._path else Path(),
+            directory=self._path.parent if self._path else Path(),
         )
         trusted = (host for document in inputs.documents for host in document.trusted_hosts)
         lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))
@@ -198,14 +198,14 @@ class LockOutput:
         """A login can be left to the installer's own settings. A variable elsewhere is needed to find the file."""
         logins: set[str] = set()
 
-        def bare(address: str | None) -> str | None:
-            if address is None:
+        def bare(url: str | None) -> str | None:
+            if url is None:
                 return None
-            if found := VARIABLE.search(without_login(address)):
-                message = f"the {self._format} format cannot hold the variable {found[0]} of {address}"
+            if found := VARIABLE.search(without_login(url)):
+                message = f"the {self._format} format cannot hold the variable {found[0]} of {url}"
                 raise UsageError(f"{message}, and its value is not written", hint="use --format requirements")
-            logins.update(VARIABLE.findall(address))
-            return without_login(address)
+            logins.update(VARIABLE.findall(url))
+            return without_login(url)
 
         dists = [replace(dist, url=bare(dist.url), index=bare(dist.index)) for dist in lock.dists]
         configured = bare(lock.configured_index) if self._format == "uv" else None  # a pylock has no use for it
@@ -255,17 +255,17 @@ def _differences(earlier: TextFile | None, lock: Lock) -> Differences | None:
 
 
 def lock_of(
-    matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, folder: Path = Path()
+    matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, directory: Path = Path()
 ) -> Lock:
     """`folder` is where the lock will lie."""
-    # An address in a package's metadata has come this far as it was written.
+    # A URL in a package's metadata has come this far as it was written.
     request, dists = plan.request, [replace(dist, url=dist.url and with_variables(dist.url)) for dist in plan.dists]
     main = _main_index(sources)
     # An index that the user named goes into the lock. One from pip's settings is this machine's business.
     was_named = sources.options.index_url is not None
     header = Header.of(kind, command, matrix.date, request.target, request.waivers)
     return Lock(
-        replace(header, trees=_trees(dists, folder, kind)),
+        replace(header, trees=_trees(dists, directory, kind)),
         request.target,
         dists,
         filename,
@@ -280,9 +280,9 @@ def lock_of(
     )
 
 
-def _trees(dists: Sequence[Distribution], folder: Path, kind: str) -> tuple[LockedTree, ...]:
+def _trees(dists: Sequence[Distribution], directory: Path, kind: str) -> tuple[LockedTree, ...]:
     """A wheelhouse names no path, so that it can be moved."""
-    trees = [LockedTree.of(dist, dist.tree, folder) for dist in dists if dist.tree]
+    trees = [LockedTree.of(dist, dist.tree, directory) for dist in dists if dist.tree]
     return tuple(tree for tree in trees if tree.checkout or kind != "wheelhouse")
 
 
@@ -293,7 +293,7 @@ def _main_index(sources: Sources) -> str | None:
 
 
 def _origins(matrix: Matrix, dists: Sequence[Distribution]) -> dict[str, Origin]:
-    governed = [profile_of(matrix, dist) for dist in dists if matrix.governs(dist.name)]
+    governed = [profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name)]
     return {profile.name: profile.origin for profile in governed if profile.origin}
 
 
@@ -322,7 +322,7 @@ def _left_out(matrix: Matrix, plan: Plan) -> list[str]:
 
 
 def through_mirrors(lock: Lock, catalog: IndexCatalog) -> Lock:
-    """The lock with the addresses that were really fetched from."""
+    """The lock with the URLs that were really fetched from."""
     mirrors = catalog.transport.mirrors
     dists = [
         replace(dist, url=mirrors.actual(dist.url or ""), index=dist.index and mirrors.actual(dist.index))

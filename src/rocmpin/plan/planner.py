@@ -16,7 +16,7 @@ from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.no_system_rocm import with_a_runtime
+from rocmpin.plan.no_system_rocm import choose_rocm_if_absent
 from rocmpin.plan.projects import check_sources_were_read
 from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
@@ -75,7 +75,7 @@ def make_planner(
     and otherwise its entries are resolved like any requirements.
     """
     present = {package.dist.name: package.dist for package in installed}
-    completed = with_a_runtime(inputs, catalog, preferred, progress, invocation, installed=present)
+    completed = choose_rocm_if_absent(inputs, catalog, preferred, progress, invocation, installed=present)
     if isinstance(completed, Report):
         return completed
     request = replace(build_request(completed, preferred), installed=present, externally_managed=externally_managed)
@@ -124,7 +124,7 @@ class Planner:
         """For all of the solution, or for the part of it that an environment lacks."""
         dists = self.solution.dists if dists is None else dists
         files = self.files(dists)
-        # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its address.
+        # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its URL.
         unvouched = [file for file in files if not (file.sha256 and file.index) and not file.tree]
         in_parallel(self._catalog.file, unvouched, DOWNLOADS_AT_ONCE)
         packages = [
@@ -148,10 +148,10 @@ class Planner:
 
     def file(self, dist: Distribution) -> Artifact:
         file = self.solution.artifacts.get(dist.name) or self._find(dist)
-        if self.request.lacks_leave(self._matrix, file):
+        if self.request.needs_build_permission(self._matrix, file):
             refused = SdistNotAllowed(file.name, file.version, file.filename)
             raise InputError(refused.describe(dist.name), *(dist.location or _SOME_LOCK), hint=refused.fix)
-        file = file.held_to(self.request.stated_hashes(dist.name))
+        file = file.verified_against(self.request.expected_hashes(dist.name))
         if file.tree and file.stated:
             raise UsageError(f"a hash is stated for {dist.name}, which is {file.tree.kind.value} and has none")
         if not file.stated.confirmed_by(file.sha256):
@@ -175,25 +175,25 @@ class Planner:
         is_listed = False
         for listing in self._catalog.listing(dist.name, target, origin).in_turn():
             files = [file for file in listing.files if file.version == dist.version]
-            if file := file_with_hash(self._catalog, files, self.request.stated_hashes(dist.name)):
+            if file := file_with_hash(self._catalog, files, self.request.expected_hashes(dist.name)):
                 return replace(file, sha256=file.sha256 or dist.sha256)
             is_listed = is_listed or bool(files)
-        address = self._address_of(dist, origin)
+        url = self._url_of(dist, origin)
         if is_listed:
-            raise NetworkError(address, f"wrong hash: none of its files of {dist} has the lock's")
-        raise NetworkError(address, f"has no file of {dist} for {target}")
+            raise NetworkError(url, f"wrong hash: none of its files of {dist} has the lock's")
+        raise NetworkError(url, f"has no file of {dist} for {target}")
 
     def _origin_to_ask(self, dist: Distribution) -> Origin | None:
         origin = profile_of(self._matrix, dist).origin
         return origin if origin and origin.has_pages and not self._catalog.sources.no_index else None
 
-    def _address_of(self, dist: Distribution, origin: Origin | None) -> str:
+    def _url_of(self, dist: Distribution, origin: Origin | None) -> str:
         sources = self._catalog.sources
         tied = self.request.routing.tied_to(dist.name)
         if tied and tied[0] != MAIN_INDEX and not sources.no_index:
             return tied[0]
         if origin:
-            return origin.address
+            return origin.url
         return next(iter(sources.find_links), "") if sources.no_index else sources.main
 
 

@@ -1,4 +1,4 @@
-"""Read the folders and checkouts that the inputs name, and those that these name in turn.
+"""Read the directories and checkouts that the inputs name, and those that these name in turn.
 
 A project means the same however it is named. What it requires joins the user's own lines, with the sources that it
 gives, just as if its pyproject.toml had been passed with `-r`. A package's metadata would not do: it has no sources.
@@ -53,7 +53,7 @@ def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Select
 
 
 class _Mention(NamedTuple):
-    """A line that names a folder or a checkout, and how that project comes into the request."""
+    """A line that names a directory or a checkout, and how that project comes into the request."""
 
     line: Requirement
     use: ProjectUse
@@ -85,7 +85,7 @@ class _ProjectReader:
         self._earlier = _checkouts_to_keep(inputs, earlier)
         given = [line for document in inputs.requirements if document.is_requirements_file for line in _lines(document)]
         self._given = [line for line in given if line.url and line.applies(inputs.target)]
-        """The user's own lines with an address. These go before any project's source for the same package."""
+        """The user's own lines with a URL. These go before any project's source for the same package."""
 
     def read_all(self) -> Inputs:
         self._inputs = self._inputs._replace(requirements=list(map(self._completed, self._inputs.requirements)))
@@ -101,7 +101,7 @@ class _ProjectReader:
                 document = self._read(mention)
                 self._inputs = self._with(document)
                 pending += self._mentions_in(document)
-        return self._inputs._replace(requirements=list(map(self._with_given_addresses, self._inputs.requirements)))
+        return self._inputs._replace(requirements=list(map(self._with_given_urls, self._inputs.requirements)))
 
     def _with(self, document: Document) -> Inputs:
         return self._inputs._replace(requirements=[*self._inputs.requirements, document])
@@ -118,8 +118,8 @@ class _ProjectReader:
                 yield _Mention.as_dependency(line, is_needed=False)
         # Nobody has asked for these, so none is cloned, and one that is not there is no fault.
         for line in document.reserved:
-            folder = local_path(line.url) if line.url and self._is_another_project(line, document) else None
-            if folder and (folder / "pyproject.toml").is_file():
+            directory = local_path(line.url) if line.url and self._is_another_project(line, document) else None
+            if directory and (directory / "pyproject.toml").is_file():
                 yield _Mention.as_dependency(line, is_needed=False)
 
     def _is_another_project(self, line: Requirement, document: Document) -> bool:
@@ -129,15 +129,15 @@ class _ProjectReader:
         return line.name not in left_out
 
     def _mention(self, line: Requirement, document: Document) -> _Mention:
-        """What is typed is read whole, and so is a folder in a requirements file, which is mostly `-e .`."""
+        """What is typed is read whole, and so is a directory in a requirements file, which is mostly `-e .`."""
         assert line.tree
-        is_folder, is_typed = line.tree.kind is not TreeKind.CHECKOUT, line.location is None
+        is_directory, is_typed = line.tree.kind is not TreeKind.CHECKOUT, line.location is None
         is_in_pips_syntax = document.is_requirements_file or not line.name
-        if not (is_typed or (is_folder and is_in_pips_syntax)):
+        if not (is_typed or (is_directory and is_in_pips_syntax)):
             return _Mention.as_dependency(line)
         wanted = self._inputs.wanted
         chosen = tuple(wanted.extras) if is_typed and not wanted.files else ()
-        return _Mention(line, ProjectUse(is_installed=True, is_working_copy=is_typed and is_folder), chosen)
+        return _Mention(line, ProjectUse(is_installed=True, is_working_copy=is_typed and is_directory), chosen)
 
     # Reading one
 
@@ -148,7 +148,7 @@ class _ProjectReader:
         path = Path(document.name)
         if document.name == STDIN or is_url(document.name) or path.name != "pyproject.toml":
             raise InputError("its dependencies are dynamic", document.name, hint="name the project's folder")
-        metadata = self._ask_back_end(SourceTree(TreeKind.FOLDER, as_url(".", path.parent)), self._inputs)
+        metadata = self._ask_back_end(SourceTree(TreeKind.DIRECTORY, as_url(".", path.parent)), self._inputs)
         use = ProjectUse(metadata=metadata)
         return read_project(path.parent, _selection(self._inputs, self._inputs.wanted.extras, use))
 
@@ -173,7 +173,9 @@ class _ProjectReader:
 
     def _with_the_project_itself(self, document: Document, itself: Requirement) -> Document:
         assert itself.tree
-        if self._inputs.matrix.dictates(itself.name):  # a framework's source, of which the resolver says why not
+        if self._inputs.matrix.has_fixed_source(
+            itself.name
+        ):  # a framework's source, of which the resolver says why not
             return Document(document.name, document.format, self._target, [itself], project=itself.name)
         needs = document.requirements
         if not itself.name or itself.tree.is_virtual:
@@ -185,7 +187,7 @@ class _ProjectReader:
         given = [one for one in self._given if one.name == line.name and line.name]
         return bool(given) and not any(_place_of(one) == _place_of(line) for one in given)
 
-    def _with_given_addresses(self, document: Document) -> Document:
+    def _with_given_urls(self, document: Document) -> Document:
         if document.format != "pyproject.toml":
             return document
         lines = [
@@ -202,7 +204,7 @@ class _ProjectReader:
         try:
             return catalog.trees.locate(tree)
         except (InputError, NetworkError) as error:
-            # It is often a folder or a repository that only its author has.
+            # It is often a directory or a repository that only its author has.
             if line.name and line.location and (isinstance(error, InputError) or not error.hint):
                 error.hint = f"{line.location} names it; to take {line.name} from an index, pass --override {line.name}"
             raise
@@ -215,13 +217,13 @@ class _ProjectReader:
 
 
 def _lines(document: Document) -> Iterator[Requirement]:
-    """Its requirements, and those that it gives by an address alone, which have no name yet."""
+    """Its requirements, and those that it gives by a URL alone, which have no name yet."""
     yield from document.requirements
     for unnamed in document.unpinnable:
         if unnamed.requirement.name or not unnamed.requirement.applies(document.target):
             continue
         if unnamed.requirement.tree is None:
-            message = f"{without_secrets(unnamed.address)} is not a wheel, an sdist, a folder or a git repository"
+            message = f"{without_secrets(unnamed.url)} is not a wheel, an sdist, a folder or a git repository"
             raise InputError(message, *unnamed.place, hint="unpack it and name the folder, or give its git+ address")
         yield unnamed.requirement
 
@@ -247,8 +249,8 @@ def with_earlier_commits(inputs: Inputs, earlier: Mapping[str, Distribution]) ->
 
 
 def _read_tree(local: LocalTree, selection: Selection) -> Document:
-    """A checkout must not be known by its place in the cache, nor any folder by more than the way to it."""
-    document = read_project(local.folder, selection)
+    """A checkout must not be known by its place in the cache, nor any directory by more than the way to it."""
+    document = read_project(local.directory, selection)
     is_checkout = local.tree.kind is TreeKind.CHECKOUT
 
     def as_known(line: Requirement) -> Requirement:
@@ -271,12 +273,12 @@ def check_sources_were_read(matrix: Matrix, catalog: IndexCatalog, request: Requ
 
     That can happen only if a wheel's metadata brings the project, or an extra of it, after the projects were read.
     """
-    from_any_index = {name for name, file in solution.artifacts.items() if file.index and not matrix.governs(name)}
+    from_any_index = {name for name, file in solution.artifacts.items() if file.index and not matrix.is_managed(name)}
     for dist in solution.dists:
         if dist.tree is None or dist.name not in solution.artifacts or _was_read(dist, request):
             continue
         use = _AS_DEPENDENCY._replace(extras=dist.extras, metadata=catalog.trees.metadata(dist.tree, request.target))
-        document = read_project(catalog.trees.locate(dist.tree).folder, Selection(request.target, project=use))
+        document = read_project(catalog.trees.locate(dist.tree).directory, Selection(request.target, project=use))
         tied = {*document.routing.ties, *(line.name for line in document.requirements if line.index or line.url)}
         for name in sorted(tied & from_any_index):
             if not request.routing.tied_to(name):
@@ -297,10 +299,10 @@ def ready_to_fetch(inputs: Inputs, requirement: Requirement) -> Requirement:
         return (
             replace(requirement, url=inputs.credentials.take_from(requirement.url)) if requirement.url else requirement
         )
-    if not tree.address.startswith("git+http"):
-        return requirement  # the user in `git+ssh://git@...` is no secret, and the address does not work without it
-    address = inputs.credentials.take_from(tree.address.removeprefix("git+"))
-    return in_tree(requirement, tree._replace(address=f"git+{address}"))
+    if not tree.base_url.startswith("git+http"):
+        return requirement  # the user in `git+ssh://git@...` is no secret, and the URL does not work without it
+    url = inputs.credentials.take_from(tree.base_url.removeprefix("git+"))
+    return in_tree(requirement, tree._replace(base_url=f"git+{url}"))
 
 
 # The overrides of one run: those of `--override`, and those that a project's own tool would apply.

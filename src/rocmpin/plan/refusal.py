@@ -55,8 +55,8 @@ def report_refusal(
     conflict = _conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    alternatives, setbacks = _alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
-    told = (*(_saying_where_it_looked(finding, asked) for finding in conflict.findings), *setbacks)
+    alternatives, fetch_errors = _alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
+    told = (*(_saying_where_it_looked(finding, asked) for finding in conflict.findings), *fetch_errors)
     report = Report(
         request.target,
         findings=told,
@@ -76,7 +76,7 @@ def report_no_runtime(
 ) -> Report:
     """For a host with no ROCm, where no build of the `families` that meets the request brings one."""
     _retry_less(catalog)
-    alternatives, setbacks = _alternatives(inputs, catalog, request, [finding], families, Unlisted())
+    alternatives, fetch_errors = _alternatives(inputs, catalog, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
     subject = _in_words(lines) if lines else join_words(finding.packages)
@@ -84,7 +84,7 @@ def report_no_runtime(
     hints = (finding.fix,) if not alternatives or system_releases(inputs.matrix, request, at_fault) else ()
     lack = " and no system ROCm" if isinstance(finding.reason, NeedsSystemRocm) else ""
     headline = f"{subject} cannot be used with {request.target}{lack}"
-    report = Report(request.target, findings=(finding, *setbacks), refusal=headline, hints=hints)
+    report = Report(request.target, findings=(finding, *fetch_errors), refusal=headline, hints=hints)
     return _offering(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, alternatives)
 
 
@@ -126,9 +126,9 @@ def _alternatives(
     """Those to offer, and if there are none, what went wrong in the search for them."""
     from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
     from rocmpin.resolve.suggest.no_system_rocm import StandaloneAlternatives
-    from rocmpin.resolve.suggest.trials import Trials, WatchedCatalog
+    from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
 
-    matrix, watched, offline = inputs.matrix, WatchedCatalog(catalog), catalog.transport.offline
+    matrix, watched, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
     trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
     standalone = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
     found = standalone.find(request) if standalone else find_alternatives(trials, request, findings)
@@ -137,7 +137,7 @@ def _alternatives(
     leaner = without_listed_sdists(trials, request, found[0]) if found else None
     if leaner and (standalone is None or standalone.works(leaner.request)):
         found.insert(1, leaner)
-    return found[:_MOST_OFFERED], () if found else watched.setbacks(matrix)
+    return found[:_MOST_OFFERED], () if found else watched.fetch_errors(matrix)
 
 
 def _names_its_python(inputs: Inputs) -> bool:
@@ -192,7 +192,7 @@ def _conflict(
     matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
 ) -> Conflict:
     """The requirements that are at fault, and the findings on those alone."""
-    from rocmpin.resolve.suggest.narrow import Conflict, missing_build, smallest_conflict
+    from rocmpin.resolve.suggest.narrow import Conflict, minimal_conflict, missing_build
     from rocmpin.resolve.suggest.trials import Trials
 
     errors = errors_in(findings)
@@ -200,7 +200,7 @@ def _conflict(
         # Each sdist is a cause by itself, and all of them are to be told.
         return Conflict(_only_blamed(matrix, request, errors), findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN, unlisted=unlisted)
-    conflict = smallest_conflict(trials, Conflict(request, findings))
+    conflict = minimal_conflict(trials, Conflict(request, findings))
     missing = missing_build(trials.renewed(_TRIALS_TO_EXPLAIN), conflict)
     first, *others = [missing] if missing else conflict.findings
     if len(conflict.culprits) <= _MOST_NAMED:
@@ -270,7 +270,7 @@ def _headline(matrix: Matrix, conflict: Conflict) -> str:
         return f"{join_words(filter(None, map(sdist_needed, errors)))} would have to be built from source"
     if first.rule == "gave-up":
         return f"gave up on {subject}"
-    if target.rocm and any(matrix.governs(name) for finding in conflict.findings for name in finding.packages):
+    if target.rocm and any(matrix.is_managed(name) for finding in conflict.findings for name in finding.packages):
         return f"{subject} cannot be used with {target}"
     return f"{subject} cannot be installed for Python {target.python.series}"
 

@@ -21,7 +21,7 @@ from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import found_from, repeated, settings_moved, wanted_moved
 from rocmpin.plan.config import TargetFinder, suggestion, with_recorded
 from rocmpin.plan.indexes import catalog_for
-from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for, or_this_project
+from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
 from rocmpin.plan.projects import with_projects
 from rocmpin.plan.request import pinned_version
 from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_words, recorded_command
@@ -45,13 +45,13 @@ class LockCommand(NamedTuple):
 def implied_output(wanted: Wanted, *, check: bool) -> Path | None:
     """The lock that `-P` and `--check` mean when they come with no requirements and no `-o`."""
     means_a_lock = wanted.is_empty and (check or wanted.upgrade_packages)
-    lock = _lock_in_this_folder() if means_a_lock else None
+    lock = _lock_in_this_directory() if means_a_lock else None
     if check and lock is None:
         raise UsageError("there is no lock to check", hint="name it with -o")
     return lock
 
 
-def _lock_in_this_folder() -> Path | None:
+def _lock_in_this_directory() -> Path | None:
     paths = sorted({path for pattern in _USUAL_LOCKS for path in Path().glob(pattern) if path.is_file()})
     locks = [path for path in paths if _is_our_lock(path)]
     if len(locks) > 1:
@@ -68,12 +68,12 @@ def _is_our_lock(path: Path) -> bool:
 
 
 def completed(given: LockCommand, output: Path | None, progress: Progress, *, check: bool) -> LockCommand:
-    """With the gaps filled from the header of `output`, or else from the project in this folder."""
+    """With the gaps filled from the header of `output`, or else from the project in this directory."""
     if output and output.is_file():
         file = read_text(output)
         if header := header_of(file):
             return _from_header(given, header, file, progress, check=check)
-    return given._replace(wanted=or_this_project(given.wanted, progress, to_lock=True))
+    return given._replace(wanted=default_to_current_project(given.wanted, progress, to_lock=True))
 
 
 def _from_header(given: LockCommand, header: Header, file: TextFile, progress: Progress, *, check: bool) -> LockCommand:
@@ -89,12 +89,12 @@ def _from_header(given: LockCommand, header: Header, file: TextFile, progress: P
     return _with_earlier_choices(given, recorded, file, progress)
 
 
-def _lock_command(header: Header, folder: Path) -> RecordedCommand | None:
-    """With its paths as seen from the working folder."""
+def _lock_command(header: Header, directory: Path) -> RecordedCommand | None:
+    """With its paths as seen from the working directory."""
     recorded = recorded_command(header)
     if recorded is None or recorded.verb != "lock":
         return None
-    move = found_from(folder)
+    move = found_from(directory)
     wanted, settings = wanted_moved(recorded.wanted, move), settings_moved(recorded.settings, move)
     return recorded._replace(wanted=wanted, settings=settings)
 
@@ -201,7 +201,7 @@ def warn_of_idle_upgrades(wanted: Wanted, report: Report, earlier: TextFile | No
 
 
 Pins = Mapping[str, Version | None]
-"""A folder or a checkout has no version in a lock."""
+"""A directory or a checkout has no version in a lock."""
 
 
 class Moved(NamedTuple):

@@ -115,14 +115,14 @@ def _constraints(inputs: Inputs, requirements: Iterable[Requirement]) -> list[Re
     for document in inputs.constraints:
         constraints += [*document.requirements, *document.constraints]
     lines = [line for line in (*requirements, *constraints) if line.applies(inputs.target)]
-    return [*constraints, *_reserved_addresses(inputs, {line.name for line in lines if line.url or line.index})]
+    return [*constraints, *_reserved_urls(inputs, {line.name for line in lines if line.url or line.index})]
 
 
-def _reserved_addresses(inputs: Inputs, settled: set[str]) -> Iterator[Requirement]:
+def _reserved_urls(inputs: Inputs, settled: set[str]) -> Iterator[Requirement]:
     """As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set."""
     for document in inputs.documents:
         for tied in document.tied_requirements():
-            is_a_framework = tied.tree is not None and inputs.matrix.dictates(tied.name)
+            is_a_framework = tied.tree is not None and inputs.matrix.has_fixed_source(tied.name)
             if tied.url and tied.name not in settled and tied in document.reserved and not is_a_framework:
                 settled.add(tied.name)
                 yield replace(tied, specifier=ANY_VERSION, extras=frozenset())
@@ -137,7 +137,7 @@ def _pins_to_keep(
     matrix: Matrix, earlier: Mapping[str, Distribution], upgraded: Collection[str]
 ) -> dict[str, Distribution]:
     """A family's members move together, so upgrading one frees them all."""
-    families = matrix.families_of(filter(matrix.dictates, upgraded))
+    families = matrix.families_of(filter(matrix.has_fixed_source, upgraded))
     return {
         name: dist for name, dist in earlier.items() if name not in upgraded and matrix.family(name) not in families
     }
@@ -179,7 +179,7 @@ def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Has
     for file in possible:
         if hashes.confirmed_by(file.sha256):
             return file
-    # Where the listing gives no hashes, as in a folder, only reading the files tells.
+    # Where the listing gives no hashes, as in a directory, only reading the files tells.
     if len(possible) == 1:
         return possible[0]  # there is no choice to make, and it is checked when it is fetched
     return next((file for file in possible if catalog.matches(file, hashes)), None)
@@ -205,7 +205,7 @@ class _LockReader:
         if tree := ready_to_fetch(self._inputs, entry).tree:
             return self._of_tree(entry, tree)
         dist = self._as_written(entry)
-        if not self._matrix.governs(entry.name):
+        if not self._matrix.is_managed(entry.name):
             index, *_ = self._request.routing.tied_to(entry.name) or [MAIN_INDEX]
             return dist if dist.url else replace(dist, index=self._inputs.credentials.take_from(index))
         # For a governed package the source is part of what it is, and the rules need to know it.
@@ -226,7 +226,7 @@ class _LockReader:
         return replace(dist, wheels=tuple(file.filename for file in files if file.version == dist.version))
 
     def _of_tree(self, entry: Requirement, tree: SourceTree) -> Distribution:
-        """A commit fixes the version. A folder has whichever it has now."""
+        """A commit fixes the version. A directory has whichever it has now."""
         if tree.commit and entry.pin:
             file = Artifact.of_tree(entry.name, entry.pin, tree)
         else:
@@ -253,15 +253,15 @@ class _LockReader:
             location=entry.location,
         )
 
-    def _index_at(self, address: str, entry: Requirement) -> str:
-        if origin := self._matrix.locate(address):
-            return address if "://" in address else origin.address
+    def _index_at(self, url: str, entry: Requirement) -> str:
+        if origin := self._matrix.locate(url):
+            return url if "://" in url else origin.url
         # A site's own main index may well hold labelled builds, which pip's default never does.
         is_labelled = bool(entry.pin and entry.pin.local)
-        return MAIN_INDEX if self._catalog.sources.is_main(address, is_labelled) else address
+        return MAIN_INDEX if self._catalog.sources.is_main(url, is_labelled) else url
 
     def _leaves_source_open(self) -> bool:
-        """Our own locks give an address for all that is not on the main index. pip-compile's only name indexes."""
+        """Our own locks give a URL for all that is not on the main index. pip-compile's only name indexes."""
         lock = self._lock
         if lock.header and lock.header.kind != "wheelhouse":
             return False
@@ -277,9 +277,9 @@ class _LockReader:
             listing = self._catalog.listing(entry.name, self._target, origin)
             files = [file for file in listing.files_in_turn() if entry.allows(file.version)]
             if file := self._file_meant(entry, files, is_last=origin == origins[-1]):
-                return replace(dist, version=file.version, index=origin.address if origin else file.index)
+                return replace(dist, version=file.version, index=origin.url if origin else file.index)
         # The rules may know why none has it; if not, making the plan will say that it is missing.
-        return replace(dist, index=origins[0].address if origins[0] else MAIN_INDEX)
+        return replace(dist, index=origins[0].url if origins[0] else MAIN_INDEX)
 
     def _origins_to_ask(self, entry: Requirement) -> list[Origin | None]:
         """The likeliest first, so that no other need answer. None stands for the indexes that pip would pool."""

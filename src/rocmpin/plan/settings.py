@@ -55,9 +55,9 @@ class Wanted:
         return not (self.requirements or self.files)
 
 
-def editable(folder: str) -> str:
+def editable(directory: str) -> str:
     """The requirement that `-e` stands for, as a line of a requirements file."""
-    return f"-e {folder}"
+    return f"-e {directory}"
 
 
 def add_file_flags(parser: argparse.ArgumentParser) -> None:

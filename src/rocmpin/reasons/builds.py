@@ -115,13 +115,13 @@ class RunsWithOverride(NamedTuple):
 
 
 class IndexForOtherGpus(NamedTuple):
-    folder: str
+    directory: str
     gfx: str
-    own_folder: str
+    own_directory: str
 
     def describe(self, subject: str) -> str:
-        origin = f"{with_verb(subject, 'comes')} from the index for {self.folder}"
-        return f"{origin}, and {self.gfx} needs the one for {self.own_folder}"
+        origin = f"{with_verb(subject, 'comes')} from the index for {self.directory}"
+        return f"{origin}, and {self.gfx} needs the one for {self.own_directory}"
 
 
 class GpuFamilyNotNamed(NamedTuple):
@@ -370,7 +370,7 @@ def index_name(index: str | None) -> str:
 
 
 class NotOnIndex(NamedTuple):
-    address: str
+    url: str
     required_by: str | None
     pruned_after_days: int | None = None
 
@@ -379,7 +379,7 @@ class NotOnIndex(NamedTuple):
         if self.pruned_after_days:
             lacks = f"keeps builds for about {self.pruned_after_days} days, and no longer has"
         asker = f", which {self.required_by} requires" if self.required_by else ""
-        return f"{index_name(self.address)} {lacks} {subject}{asker}"
+        return f"{index_name(self.url)} {lacks} {subject}{asker}"
 
 
 class Withdrawn(NamedTuple):
@@ -388,10 +388,10 @@ class Withdrawn(NamedTuple):
 
 
 class BuildNotInMatrix(NamedTuple):
-    from_unknown_address: bool
+    from_unknown_url: bool
 
     def describe(self, subject: str) -> str:
-        where = " from this address" if self.from_unknown_address else ""
+        where = " from this address" if self.from_unknown_url else ""
         return f"rocmpin does not know this build of {subject}{where}, and can check only names and version numbers"
 
 

@@ -15,13 +15,13 @@ from rocmpin.text import join_words
 
 
 class NotOffered(NamedTuple):
-    address: str | None
+    url: str | None
     target: Target
     by_hash: bool
 
     def describe(self, subject: str) -> str:
         hashed = " with the hash that was asked for" if self.by_hash else ""
-        return f"{index_name(self.address)} offers no {subject} for {self.target}{hashed}"
+        return f"{index_name(self.url)} offers no {subject} for {self.target}{hashed}"
 
 
 class WheelForOtherTarget(NamedTuple):

@@ -19,7 +19,7 @@ class TakenFromIndex(NamedTuple):
     """The subject was paired with a set by its metadata, since the set's row does not give a build that fits."""
 
     anchor: Distribution
-    address: str | None
+    url: str | None
     listed: Distribution | None
     """The build that the row names, if it names one."""
     is_absent: bool
@@ -29,9 +29,7 @@ class TakenFromIndex(NamedTuple):
         if self.listed is None:
             fault = "the matrix lists none for it"
         elif self.is_absent:
-            fault = (
-                f"the matrix lists {self.listed}, but {index_name(self.address)} does not offer that for this target"
-            )
+            fault = f"the matrix lists {self.listed}, but {index_name(self.url)} does not offer that for this target"
         else:
             fault = f"the matrix lists {self.listed}, but that requires another {self.anchor.name}"
         return f"taking {subject}, which fits {self.anchor} by its metadata; {fault}"
@@ -88,11 +86,11 @@ class DependencyConflicts(NamedTuple):
 
 class DependencyNotOffered(NamedTuple):
     own: RequiredBy
-    address: str | None
+    url: str | None
     target: Target
 
     def describe(self, subject: str) -> str:
-        return f"{self.own.describe(subject)}, which {index_name(self.address)} does not offer for {self.target}"
+        return f"{self.own.describe(subject)}, which {index_name(self.url)} does not offer for {self.target}"
 
 
 class NoCompanion(NamedTuple):
@@ -285,22 +283,22 @@ class ForOtherPython(NamedTuple):
 
 class TiedToOtherHardware(NamedTuple):
     name: str
-    address: str
+    url: str
 
     def describe(self, subject: str) -> str:
-        return f"{self.name} is tied to {index_name(self.address)}, which is ignored as it has no ROCm build of it"
+        return f"{self.name} is tied to {index_name(self.url)}, which is ignored as it has no ROCm build of it"
 
 
 # A file has something that an audit cannot judge.
 
 
 class NamesNoPackage(NamedTuple):
-    address: str
+    url: str
     looks_like: str | None
 
     def describe(self, subject: str) -> str:
         hint = f"; it may be {self.looks_like}" if self.looks_like else ""
-        return f"{self.address} does not say which package it holds, so it was not judged{hint}"
+        return f"{self.url} does not say which package it holds, so it was not judged{hint}"
 
 
 class ForWindows(NamedTuple):

@@ -20,14 +20,12 @@ class SameDevice(NamedTuple):
         return f"{subject} and {join_words(self.rivals)} register the same device, and only one of them can"
 
 
-class SameFolder(NamedTuple):
+class SameDirectory(NamedTuple):
     rivals: tuple[Distribution, ...]
-    folder: str
+    directory: str
 
     def describe(self, subject: str) -> str:
-        return (
-            f"{subject} and {join_words(self.rivals)} install the same folder, {self.folder}/, and overwrite each other"
-        )
+        return f"{subject} and {join_words(self.rivals)} install the same folder, {self.directory}/, and overwrite each other"
 
 
 class RequirementUnmet(NamedTuple):

@@ -163,10 +163,10 @@ class AskedInVain(NamedTuple):
 class SourceNotAsked(NamedTuple):
     """The refusal rests on the matrix alone."""
 
-    address: str
+    url: str
 
     def describe(self, subject: str) -> str:
-        return f"{without_secrets(self.address)} could not be read, and may have a build that rocmpin does not know"
+        return f"{without_secrets(self.url)} could not be read, and may have a build that rocmpin does not know"
 
 
 class TriedUnlisted(NamedTuple):
@@ -253,10 +253,10 @@ class NoSdkKnown(NamedTuple):
 
 
 class NoSuchProject(NamedTuple):
-    address: str | None
+    url: str | None
 
     def describe(self, subject: str) -> str:
-        return f"but {self.address or 'the index'} has no {subject} for Linux on x86-64"
+        return f"but {self.url or 'the index'} has no {subject} for Linux on x86-64"
 
     @property
     def fix(self) -> str:
@@ -320,7 +320,7 @@ class NoneFitsTheRest(NamedTuple):
         return f"but no such release of {subject} fits the other requirements"
 
 
-class PassedOver(NamedTuple):
+class Skipped(NamedTuple):
     version: Version
     why: Reason
 
@@ -389,7 +389,7 @@ def root_cause(finding: Finding) -> Reason | None:
         reason = reason.cause
     if isinstance(reason, OnlyFrom):
         reason = reason.cause
-    return reason.why if isinstance(reason, PassedOver) else reason
+    return reason.why if isinstance(reason, Skipped) else reason
 
 
 # Why nothing can be had on a host with a GPU and no ROCm.

@@ -19,7 +19,7 @@ from rocmpin.resolve.graph import OnPackage, PackageCandidate
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.pool import CandidatePool
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder, is_doubt
+from rocmpin.resolve.sets import BuildSet, SetFinder, is_soft
 from rocmpin.rules import errors_in, finding_for
 
 
@@ -109,7 +109,7 @@ class AddOnFinder:
     ) -> Iterator[PackageCandidate]:
         for candidate in candidates:
             findings, row = self.findings(candidate.dist, build_set), profile_of(self._matrix, candidate.dist).row
-            if not (errors_in(findings) or any(map(is_doubt, findings)) or (row and row.avoid)):
+            if not (errors_in(findings) or any(map(is_soft, findings)) or (row and row.avoid)):
                 yield candidate
 
     def _accepting(self, candidates: Iterable[PackageCandidate], build_set: BuildSet) -> Iterator[PackageCandidate]:
@@ -141,11 +141,11 @@ def _wants_older(requirement: Requirement, member: Distribution) -> bool:
     return (requirement.specifier & SpecifierSet(f">={member.version.public}")).is_unsatisfiable()
 
 
-# Which of an add-on's flavours is taken: packages of several names that install the same folder.
-# Nothing is renamed unasked. A flavour stands in for another name only if the user, or some package, named it.
+# Which of an add-on's variants is taken: packages of several names that install the same directory.
+# Nothing is renamed unasked. A variant stands in for another name only if the user, or some package, named it.
 
 
-class _Flavour(IntEnum):
+class _Variant(IntEnum):
     """Of several that are named, the first of these is the one that is meant."""
 
     PARTICULAR = 0
@@ -153,7 +153,7 @@ class _Flavour(IntEnum):
     PLAIN = 2
 
 
-class Flavours:
+class Variants:
     def __init__(self, matrix: Matrix, request: Request) -> None:
         self._matrix = matrix
         typed = [line.name for line in request.requirements if not line.location]
@@ -163,23 +163,23 @@ class Flavours:
 
     def _best_by_slot(self, names: Sequence[str]) -> dict[str, str]:
         best: dict[str, str] = {}
-        for name in sorted(filter(self._matrix.shares_a_slot_with_add_on, names), key=self._flavour):
+        for name in sorted(filter(self._matrix.shares_a_slot_with_add_on, names), key=self._variant):
             best.setdefault(self._matrix.slot(name), name)
         return best
 
-    def _flavour(self, name: str) -> _Flavour:
+    def _variant(self, name: str) -> _Variant:
         if self._matrix.is_add_on(name) and name in self._matrix.roles:
-            return _Flavour.PLAIN
+            return _Variant.PLAIN
         package = self._matrix.package(name)
-        return _Flavour.CUDA if package and package.untagged is Runtime.CUDA else _Flavour.PARTICULAR
+        return _Variant.CUDA if package and package.untagged is Runtime.CUDA else _Variant.PARTICULAR
 
     def takes_any(self, requirement: Requirement) -> bool:
-        """Whether another flavour may meet it."""
+        """Whether another variant may meet it."""
         name = requirement.name
         if requirement.url or not self._matrix.is_add_on(name):
             return False
-        flavour = self._flavour(name)
-        return flavour is _Flavour.PLAIN or (flavour is _Flavour.CUDA and self._matrix.slot(name) in self._chosen)
+        variant = self._variant(name)
+        return variant is _Variant.PLAIN or (variant is _Variant.CUDA and self._matrix.slot(name) in self._chosen)
 
     def name_for(self, dependencies: Sequence[OnPackage]) -> str:
         """The package that is to meet these dependencies on one slot."""
@@ -191,16 +191,16 @@ class Flavours:
 
 
 def stand_ins(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> Iterator[Finding]:
-    """A note for each flavour that meets a requirement on another name."""
+    """A note for each variant that meets a requirement on another name."""
     for dist in dists:
         if matrix.shares_a_slot_with_add_on(dist.name) and (others := _stood_in_for(matrix, request, dists, dist)):
             yield finding_for(matrix, "stands-in", StandsIn(others), subject=str(dist), packages=[dist.name, *others])
 
 
 def _stood_in_for(
-    matrix: Matrix, request: Request, dists: Sequence[Distribution], flavour: Distribution
+    matrix: Matrix, request: Request, dists: Sequence[Distribution], variant: Distribution
 ) -> tuple[str, ...]:
-    askers = [dist for dist in dists if dist.name in flavour.via]
+    askers = [dist for dist in dists if dist.name in variant.via]
     required = {*request.names, *(one.name for asker in askers for one in asker.needs(request.target))}
-    slot = matrix.slot(flavour.name)
-    return tuple(sorted(name for name in required - {flavour.name} if matrix.slot(name) == slot))
+    slot = matrix.slot(variant.name)
+    return tuple(sorted(name for name in required - {variant.name} if matrix.slot(name) == slot))

@@ -57,7 +57,7 @@ class Artifact:
         moment = parse_moment(self.uploaded) if self.uploaded else None
         return moment.date() if moment else None
 
-    def held_to(self, hashes: Hashes) -> Artifact:
+    def verified_against(self, hashes: Hashes) -> Artifact:
         return replace(self, stated=self.stated & hashes) if hashes else self
 
     @property
@@ -68,7 +68,7 @@ class Artifact:
 class Listing(NamedTuple):
     files: tuple[Artifact, ...] = ()
     """Those that suit the target: newest version first, and for each version the best file first."""
-    passed_over: Mapping[str, Reason] = {}
+    skipped: Mapping[str, Reason] = {}
     """The names of other files, with why they do not."""
     fallback: Callable[[], Listing] | None = None
     """Fetches the listing of the indexes that are asked only when none of these files will do."""
@@ -84,8 +84,8 @@ class Listing(NamedTuple):
 
     def whole(self) -> Listing:
         """With all that its fallbacks have."""
-        passed_over = {name: why for listing in self.in_turn() for name, why in listing.passed_over.items()}
-        return Listing(tuple(sorted(self.files_in_turn(), key=lambda file: file.version, reverse=True)), passed_over)
+        skipped = {name: why for listing in self.in_turn() for name, why in listing.skipped.items()}
+        return Listing(tuple(sorted(self.files_in_turn(), key=lambda file: file.version, reverse=True)), skipped)
 
 
 class Metadata(NamedTuple):
@@ -99,10 +99,10 @@ class Catalog(Protocol):
         """A project's files at one source, or with None at the indexes that it may come from. A tie outranks both."""
 
     def supplied(self, name: str, target: Target) -> Listing:
-        """A project's files in the folders that the user gave with --find-links."""
+        """A project's files in the directories that the user gave with --find-links."""
 
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
-        """What a folder or a checkout holds, with the checkout pinned to a commit."""
+        """What a directory or a checkout holds, with the checkout pinned to a commit."""
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         """This may build an sdist, or download a wheel that has to be hashed."""

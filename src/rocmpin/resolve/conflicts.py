@@ -116,7 +116,7 @@ class _Explainer:
         """With the members of each framework's best set in the place of those that were tried."""
         members: dict[str, Distribution] = {}
         for dist in dists:
-            family = self._finder.family(dist.name) if self._matrix.dictates(dist.name) else None
+            family = self._finder.family(dist.name) if self._matrix.has_fixed_source(dist.name) else None
             if family and (best := self._finder.sets(family).best()):
                 members |= best.members
         return [members.get(self._matrix.slot(dist.name), dist) for dist in dists]
@@ -265,7 +265,7 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
 
 
 def _name_several_builds(requirements: Sequence[Requirement]) -> bool:
-    """By different names, or by an address that the others do not agree with."""
+    """By different names, or by a URL that the others do not agree with."""
     return any(requirement.url or requirement.name != requirements[0].name for requirement in requirements)
 
 
@@ -281,7 +281,7 @@ def _only_indexes(finder: CandidateFinder, name: str) -> tuple[str, ...]:
     routing = finder.request.routing
     if tied := routing.tied_to(name):
         return tied
-    if routing.first_index_wins and routing.has_own_indexes and not finder.matrix.dictates(name):
+    if routing.first_index_wins and routing.has_own_indexes and not finder.matrix.has_fixed_source(name):
         found = {file.index for file in finder.catalog.listing(name, finder.target, None).files}
         return tuple(sorted(index for index in found if index and index != MAIN_INDEX))
     return ()
@@ -303,8 +303,8 @@ def _why_not_on_its_index(
         if origin is None:
             return reasons.NoSdkKnown(finder.target)
     listing = finder.catalog.listing(name, finder.target, origin).whole()
-    if not listing.files and not listing.passed_over:
-        return reasons.NoSuchProject(origin.address if origin else None)
+    if not listing.files and not listing.skipped:
+        return reasons.NoSuchProject(origin.url if origin else None)
     if files := [file for file in listing.files if _all_allow(requirements, file.version)]:
         return _why_none_of(finder, files)
     return _why_none_matches(listing, finder.target, requirements)
@@ -317,7 +317,7 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
         return reasons.OnlySdist(name, version, finder.target)
     if all(file.yanked is not None for file in files):
         return reasons.OnlyYanked(name, version)
-    hashes = finder.request.stated_hashes(name)
+    hashes = finder.request.expected_hashes(name)
     if all(hashes.refuted_by(file.sha256) for file in files):
         return reasons.NoFileWithHash(version, finder.target)
     return reasons.NoneFitsTheRest()
@@ -325,15 +325,15 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
 
 def _why_none_matches(listing: Listing, target: Target, requirements: Sequence[Requirement]) -> Reason:
     if wheel := for_newer_glibc(listing, target, lambda version: _all_allow(requirements, version)):
-        return reasons.PassedOver(*wheel)
-    passed_over = []
-    for filename, why in listing.passed_over.items():
+        return reasons.Skipped(*wheel)
+    skipped = []
+    for filename, why in listing.skipped.items():
         parsed = parse_filename(filename)
         if parsed and _all_allow(requirements, parsed[1]):
-            passed_over.append(reasons.PassedOver(parsed[1], why))
-    if passed_over:
+            skipped.append(reasons.Skipped(parsed[1], why))
+    if skipped:
         # Every release has wheels for other platforms, so any other reason says more.
-        return max(passed_over, key=lambda one: (one.version, not isinstance(one.why, ForOtherPlatform)))
+        return max(skipped, key=lambda one: (one.version, not isinstance(one.why, ForOtherPlatform)))
     if any(one.specifier.is_disjoint(other.specifier) for one, other in combinations(requirements, 2)):
         return reasons.Contradictory()
     return reasons.NoReleaseMatches(tuple(dict.fromkeys(file.version for file in listing.files)))

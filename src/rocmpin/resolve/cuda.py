@@ -28,7 +28,7 @@ def for_rocm(matrix: Matrix, requirement: Requirement) -> Requirement:
         return requirement  # a hash names one file, and no other build will do
     if family := _family_served_by(matrix, requirement.name):
         return Requirement(family.lead, marker=requirement.marker, location=requirement.location)
-    if not matrix.governs(requirement.name):
+    if not matrix.is_managed(requirement.name):
         return requirement
     extras = frozenset(extra for extra in requirement.extras if not _EXTRA_FOR_ANOTHER_GPU.fullmatch(extra))
     if version := _cuda_build_named_by(requirement):
@@ -61,7 +61,7 @@ def _is_cuda_library(matrix: Matrix, name: str) -> bool:
     return role is not None and role.part is Part.CUDA and role.gpu_code
 
 
-class Translation:
+class CudaTranslation:
     """A request with its CUDA spellings replaced, and what there is to tell of that once it is resolved."""
 
     def __init__(self, matrix: Matrix, asked: Request) -> None:
@@ -110,7 +110,7 @@ class Translation:
     def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
         for dist in dists:
             # Most packages name no GPU at all, and their requirements need not be parsed again.
-            if not self._matrix.dictates(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
+            if not self._matrix.has_fixed_source(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
                 yield from self._cuda_spellings(dist.needs(self.request.target))
 
     def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:

@@ -184,7 +184,7 @@ class Dependencies:
         """As in pip, a package with extras has a key of its own, which is tied to the plain one."""
         key = Key(Kind.PACKAGE, self.matrix.slot(requirement.name))
         is_any_triton = origin is None and self.matrix.part(requirement.name) is Part.TRITON
-        any_name = is_any_triton or self.finder.flavours.takes_any(requirement)
+        any_name = is_any_triton or self.finder.variants.takes_any(requirement)
         if not requirement.extras:
             return [OnPackage(key, requirement, origin, any_name)]
         return [
@@ -198,7 +198,7 @@ class Dependencies:
             raise StackReached(requirement, source)
 
     def _is_left_out(self, name: str) -> bool:
-        """To do without one flavour of an add-on is not to do without the others."""
+        """To do without one variant of an add-on is not to do without the others."""
         if self.matrix.is_add_on(name):
             return name in self.request.waivers.without
         return self.matrix.slot(name) in self._left_out or name in self.request.virtual
@@ -214,7 +214,7 @@ class Dependencies:
         """The ROCm source that a package came from, if that is one with an index."""
         dist = package.dist
         origin = profile_of(self.matrix, dist).origin if dist.index or dist.url else None
-        return origin if origin and origin.has_pages and not origin.lacks_folder else None
+        return origin if origin and origin.has_pages and not origin.lacks_directory else None
 
 
 def _or_obstacle(package: PackageCandidate, dependencies: Iterator[Dependency]) -> list[Dependency]:
@@ -296,8 +296,8 @@ class Prefetcher:
         requirement = dependency.requirement
         # A governed package's page is known only once its set is.
         place_is_known = dependency.origin is not None or self._comes_from_the_pool(requirement.name)
-        has_address = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
-        if place_is_known and not has_address and requirement.name not in self._finder.request.locked:
+        has_url = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
+        if place_is_known and not has_url and requirement.name not in self._finder.request.locked:
             self._catalog.expect(requirement, self._target, dependency.origin)
         self._usual_dependencies(requirement.name)
 

@@ -18,7 +18,7 @@ from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
 from rocmpin.reasons.candidates import ForNewerGlibc, ForOtherPlatform
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.state import Holds
+from rocmpin.resolve.state import LibraryCutoffs
 from rocmpin.resolve.versions import versions_matching
 from rocmpin.target import Release, Target
 from rocmpin.urls import filename_of, parse_filename, split_hash, without_credentials
@@ -38,9 +38,9 @@ class _Releases(NamedTuple):
     newest_first: Sequence[Version]
 
 
-def file_at(name: str, address: str) -> Artifact:
-    """The file that a requirement gives by its address."""
-    url, sha256 = split_hash(address)
+def file_at(name: str, url_with_hash: str) -> Artifact:
+    """The file that a requirement gives by its URL."""
+    url, sha256 = split_hash(url_with_hash)
     filename = filename_of(url)
     parsed = parse_filename(filename)
     if SourceTree.at(url):
@@ -56,7 +56,7 @@ def file_at(name: str, address: str) -> Artifact:
     found_name, version = parsed
     if found_name != name:
         raise UsageError(f"{name} @ {url}: the file's name says that it is {found_name}")
-    return Artifact(name, version, filename, url, sha256=sha256, stated=Hashes.in_address(address))
+    return Artifact(name, version, filename, url, sha256=sha256, stated=Hashes.in_url(url_with_hash))
 
 
 def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
@@ -64,7 +64,7 @@ def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
 
 
 class FileFinder:
-    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, holds: Holds | None = None) -> None:
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, holds: LibraryCutoffs | None = None) -> None:
         self._matrix, self._catalog, self._request, self._target = matrix, catalog, request, request.target
         self._holds = holds
         # resolvelib asks the same questions again after each step back.
@@ -73,9 +73,9 @@ class FileFinder:
 
     def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
         files = list(listing.files)
-        if self._matrix.dictates(name):  # the sdist of a framework is no ROCm build
-            files = [file for file in files if not self._request.lacks_leave(self._matrix, file)]
-        if hashes := self._request.stated_hashes(name):
+        if self._matrix.has_fixed_source(name):  # the sdist of a framework is no ROCm build
+            files = [file for file in files if not self._request.needs_build_permission(self._matrix, file)]
+        if hashes := self._request.expected_hashes(name):
             # A file that its listing cannot rule out is checked when it is fetched.
             files = [file for file in files if not hashes.refuted_by(file.sha256)]
         return files
@@ -116,7 +116,7 @@ class FileFinder:
         if tied := routing.tied_to(installed.name):
             return installed.index != MAIN_INDEX and _bare(installed.index or "") in map(_bare, tied)
         is_users_own = installed.url and not installed.index
-        if is_users_own or self._matrix.dictates(installed.name) or not self._request.names_own_indexes:
+        if is_users_own or self._matrix.has_fixed_source(installed.name) or not self._request.names_own_indexes:
             return True
         return not any(self._catalog.listing(installed.name, self._target, None).files_in_turn())
 
@@ -159,10 +159,10 @@ class FileFinder:
 
     def _fixed_file(self, dist: Distribution, origin: Origin) -> Artifact | None:
         build = profile_of(self._matrix, dist).build
-        url = self._matrix.fixed_address(build, self._target.python) if build else None
+        url = self._matrix.fixed_url(build, self._target.python) if build else None
         if build is None or url is None or self._target.wheel_rank(url) is None:
             return None
-        return Artifact(dist.name, build.version, filename_of(url), url, origin.address)
+        return Artifact(dist.name, build.version, filename_of(url), url, origin.url)
 
     def prefetch(self, dist: Distribution) -> None:
         origin = self._matrix.locate(dist.index)
@@ -219,7 +219,7 @@ def _stands_in(wheel: Artifact, sdist: Artifact, listing: Listing) -> bool:
 
 def has_wheels_for_others(listing: Listing, version: Version) -> bool:
     """A release with wheels for other Linux machines only was not made for this one, and seldom compiles on it."""
-    wheels = (parse_filename(name) for name in listing.passed_over if "manylinux" in name)
+    wheels = (parse_filename(name) for name in listing.skipped if "manylinux" in name)
     return any(wheel and wheel[1] == version for wheel in wheels)
 
 
@@ -243,7 +243,7 @@ def for_newer_glibc(
 def _wheels_out_of_reach(listing: Listing, target: Target) -> Iterator[tuple[Version, Release]]:
     """Each wheel that the target could install if it had the glibc in that wheel's tag."""
     with_glibc: dict[Release, Target] = {}  # a target works out its tags once
-    for filename, why in listing.passed_over.items():
+    for filename, why in listing.skipped.items():
         minors = _MANYLINUX.findall(filename)
         if minors and isinstance(why, ForOtherPlatform):
             glibc = Release((2, min(map(int, minors))))

@@ -8,14 +8,14 @@ from functools import cache
 from rocmpin.errors import UsageError
 from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime
 from rocmpin.model import Distribution, Finding, Requirement, SourceTree
-from rocmpin.resolve.addons import AddOnFinder, Flavours
+from rocmpin.resolve.addons import AddOnFinder, Variants
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.files import file_at
 from rocmpin.resolve.graph import OnPackage, PackageCandidate
 from rocmpin.resolve.listed_sets import listed_tritons
 from rocmpin.resolve.pool import CandidatePool, Replacements
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import SetFinder, is_doubt
+from rocmpin.resolve.sets import SetFinder, is_soft
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in
 from rocmpin.rules.pairing import family_followed
@@ -40,7 +40,7 @@ class CandidateFinder:
         self.matrix, self.catalog, self.request, self.target = matrix, catalog, request, request.target
         self.state = state
         self.pool = CandidatePool(matrix, catalog, request, state)
-        self.flavours = Flavours(matrix, request)
+        self.variants = Variants(matrix, request)
         self.add_ons = AddOnFinder(self.pool, self._framework_sets)
         self.replacements = Replacements(self.pool)
         self._is_allowed = cache(self._work_out_if_allowed)
@@ -87,7 +87,7 @@ class CandidateFinder:
         return self._is_from_its_source(candidate) and all(one.is_met_by(candidate.dist) for one in constraints)
 
     def _is_from_its_source(self, candidate: PackageCandidate) -> bool:
-        """The catalog keeps to the ties. An installed copy and a dependency's address do not come through it."""
+        """The catalog keeps to the ties. An installed copy and a dependency's URL do not come through it."""
         dist, request = candidate.dist, self.request
         if dist.name in request.locked or not request.routing.tied_to(dist.name):
             return True
@@ -98,7 +98,7 @@ class CandidateFinder:
         return True
 
     def _unconstrained(self, dependencies: Sequence[OnPackage]) -> Iterable[PackageCandidate]:
-        name = self.flavours.name_for(dependencies)
+        name = self.variants.name_for(dependencies)
         requirements = [*(dependency.requirement for dependency in dependencies), *self.constraints(name)]
         part, family = self.matrix.part(name), self.family(name)
         if locked := self._locked.get(self.matrix.slot(name)):
@@ -107,11 +107,11 @@ class CandidateFinder:
             return [self.pool.candidate(member)]
         if family and part is not Part.EXTENSION:
             return self._members_of_sets(name, family)
-        if addressed := self._by_address(name, requirements):
-            return addressed
+        if by_url := self._by_url(name, requirements):
+            return by_url
         return self._by_part(name, dependencies, requirements)
 
-    def _by_address(self, name: str, requirements: Sequence[Requirement]) -> Iterable[PackageCandidate] | None:
+    def _by_url(self, name: str, requirements: Sequence[Requirement]) -> Iterable[PackageCandidate] | None:
         if any(requirement.tree for requirement in requirements):
             # The request's own go first, so that the package is one candidate with and without its extras.
             return self._from_trees(
@@ -190,7 +190,7 @@ class CandidateFinder:
         findings = self._findings[dist]
         if errors := errors_in(findings):
             return errors
-        return [] if any(requirement.pin for requirement in requirements) else list(filter(is_doubt, findings))
+        return [] if any(requirement.pin for requirement in requirements) else list(filter(is_soft, findings))
 
     # The SDK, when it is asked for by name.
 
@@ -200,7 +200,7 @@ class CandidateFinder:
         if series is None or series.sdk_source is None:
             return None
         origin = self.matrix.origin_for_gpus(self.matrix.sources[series.sdk_source], self.target.gfx)
-        return None if origin.lacks_folder else origin
+        return None if origin.lacks_directory else origin
 
     def _sdk_packages(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         origin = next(iter(self.request.named_origins), None) or self.sdk_origin()

@@ -51,7 +51,7 @@ class _Unmet(Exception):
         self.dependency = dependency
 
 
-def descend(provider: Provider, most_rounds: int) -> Pins | None:
+def search_greedily(provider: Provider, most_rounds: int) -> Pins | None:
     """None if two choices conflict, if there is no solution, or if the rounds run out."""
     return _Descent(provider).search(most_rounds)
 
@@ -67,7 +67,7 @@ class _Descent:
         self._hopeless = Hopeless()
         self._unmeetable: set[Dependency] = set()
         self._waiting: list[tuple[bool, Priority]] = []
-        """A heap of ranks. Those that are out of date are left in it, and passed over."""
+        """A heap of ranks. Those that are out of date are left in it, and skipped."""
 
     def search(self, most_rounds: int) -> Pins | None:
         try:

@@ -163,7 +163,7 @@ class _SearchRecord:
                 yield reasons.DependencyConflicts(own, other)
         candidate = next(self._finder.pool.from_index(wanted.name, [wanted], origin), None)
         if candidate is None:
-            yield reasons.DependencyNotOffered(own, origin.address if origin else None, self._request.target)
+            yield reasons.DependencyNotOffered(own, origin.url if origin else None, self._request.target)
         elif origin:
             yield from self._in_the_way_of(candidate)
 

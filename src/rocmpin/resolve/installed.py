@@ -90,7 +90,7 @@ def extras_in_use(matrix: Matrix, request: Request, after: Mapping[str, Distribu
         for requirement in _needs(after[asker], extras[asker], request):
             name = requirement.name
             # The extras of a governed package, such as jax[cuda12], choose a back end, and its set stands in for them.
-            if name in after and not requirement.extras <= extras[name] and not matrix.dictates(name):
+            if name in after and not requirement.extras <= extras[name] and not matrix.has_fixed_source(name):
                 extras[name] |= requirement.extras
                 pending.append(name)
     return extras

@@ -151,7 +151,7 @@ def _facts_about_candidates(dependencies: Dependencies, solution: Solution) -> F
     facts = dependencies.facts
     absent = _missing_unless_packages(dependencies, solution)
     known = (*dependencies.request.original_requirements, *facts.original_requirements)
-    originals = [one for one in dependencies.reader.freed_from(solution.dists) if one not in known]
+    originals = [one for one in dependencies.reader.original_requirements(solution.dists) if one not in known]
     if not absent and not originals:
         return None
     logger.debug("searching again, without %s, and near to %s", sorted(absent), list(map(str, originals)))

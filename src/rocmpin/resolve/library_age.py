@@ -23,7 +23,7 @@ from rocmpin.reasons.notes import HeldBack, NotHeldBack
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution, Solver
-from rocmpin.resolve.state import Era, Holds, SearchState
+from rocmpin.resolve.state import Cutoff, LibraryCutoffs, SearchState
 from rocmpin.rules import finding_for
 from rocmpin.target import Target
 
@@ -54,7 +54,7 @@ class _Holder:
         self._passed_over: dict[str, Version] = {}
         """For each package that was tried, the version that it would have had."""
         self._held: set[str] = set()
-        self._setbacks: dict[str, RocmpinError] = {}
+        self._fetch_errors: dict[str, RocmpinError] = {}
 
     def hold_libraries(self, window_days: int) -> None:
         lead = next((dist for dist in self._newest.dists if dist.name == self._family.lead), None)
@@ -81,20 +81,20 @@ class _Holder:
         earlier = self._asked.preferred.get(dist.name)
         return earlier is not None and earlier.version == dist.version
 
-    def _too_new(self, era: Era, dates: FrameworkDates) -> list[Artifact]:
+    def _too_new(self, era: Cutoff, dates: FrameworkDates) -> list[Artifact]:
         libraries = self._libraries(self.solution)
         untried = (libraries.names | libraries.followers()).difference(self._passed_over)
         late = filter(era.is_before, self._dated(untried))
         return [file for file in late if not dates.are_a_mirrors(era, libraries.releases_beside(file))]
 
-    def _hold_as_many_as_can_be(self, era: Era, files: Sequence[Artifact]) -> None:
+    def _hold_as_many_as_can_be(self, era: Cutoff, files: Sequence[Artifact]) -> None:
         """All at once, which takes one search, or else one by one."""
         self._passed_over |= {file.name: file.version for file in files}
         if not self._hold(era, files) and len(files) > 1:
             for file in files:
                 self._hold(era, [file])
 
-    def _hold(self, era: Era, files: Sequence[Artifact]) -> bool:
+    def _hold(self, era: Cutoff, files: Sequence[Artifact]) -> bool:
         """Hold these files' packages back too, unless that spoils the answer."""
         names = {file.name for file in files}
         logger.debug("searching again, for %s as of %s", sorted(names), era.end)
@@ -103,32 +103,32 @@ class _Holder:
         try:
             solution = self._solver.solve(request, state)
         except RocmpinError as error:
-            self._setbacks |= dict.fromkeys(names, error)
+            self._fetch_errors |= dict.fromkeys(names, error)
             return False
-        self._setbacks = {name: error for name, error in self._setbacks.items() if name not in names}
+        self._fetch_errors = {name: error for name, error in self._fetch_errors.items() if name not in names}
         if not self._is_as_good(solution) or not self._are_still_libraries(solution, names):
             return False
         self.request, self.state, self.solution = request, state, solution
         self._held |= names
         return True
 
-    def _holding(self, era: Era, names: set[str]) -> tuple[Request, SearchState]:
+    def _holding(self, era: Cutoff, names: set[str]) -> tuple[Request, SearchState]:
         asked, start = self._asked, self._start
         eras = {**(start.holds.eras if start.holds else {}), **dict.fromkeys(names, era)}
         sdists = frozenset(file.url for file in self._newest.artifacts.values() if not file.is_wheel)
         pins = [Requirement.pinning(dist.name, dist.version) for dist in self._staying() if dist.version]
-        return asked.constrained_by(pins), replace(start, holds=Holds(eras, asked.upgraded_from, sdists))
+        return asked.constrained_by(pins), replace(start, holds=LibraryCutoffs(eras, asked.upgraded_from, sdists))
 
     def _staying(self) -> Iterator[Distribution]:
         """What an old library's upper bounds must not move. A set needs no pin, since it is decided first."""
         chosen = {dist.name: dist for dist in self._newest.dists}
         for name, earlier in self._asked.preferred.items():
-            if not self._matrix.governs(name) and self._is_kept(chosen.get(name, earlier)):
+            if not self._matrix.is_managed(name) and self._is_kept(chosen.get(name, earlier)):
                 yield earlier
         if self._family.name in self._asked.waivers.cpu:
             yield from (dist for dist in chosen.values() if self._matrix.family(dist.name) is self._family)
 
-    def _prefetch(self, era: Era, files: Sequence[Artifact]) -> None:
+    def _prefetch(self, era: Cutoff, files: Sequence[Artifact]) -> None:
         """The preferred releases' metadata, all at once. The first search has fetched the pages."""
         libraries = self._libraries(self.solution)
         for file in files:
@@ -142,21 +142,21 @@ class _Holder:
         return not solution.refused and same_builds and _concerns(solution) <= _concerns(self._newest)
 
     def _builds_in(self, solution: Solution) -> set[tuple[str, str | None]]:
-        return {(str(dist), dist.index) for dist in solution.dists if self._matrix.governs(dist.name)}
+        return {(str(dist), dist.index) for dist in solution.dists if self._matrix.is_managed(dist.name)}
 
     def _are_still_libraries(self, solution: Solution, names: set[str]) -> bool:
         """A release from before a project took up the framework, or one that only reserved its name, is no gain."""
         were = names & self._libraries(self.solution).names
         return were.intersection(solution.artifacts) <= self._libraries(solution).names
 
-    def _findings(self, lead: Distribution, era: Era) -> Iterator[Finding]:
+    def _findings(self, lead: Distribution, era: Cutoff) -> Iterator[Finding]:
         matrix, subject = self._matrix, str(lead)
         held = [dist for dist in self.solution.dists if dist.name in self._held]
         if older := [dist for dist in held if dist.version and dist.version < self._passed_over[dist.name]]:
             reason = HeldBack(tuple(map(str, older)), era.released)
             yield finding_for(matrix, _RULE, reason, subject=subject, packages=[dist.name for dist in older])
-        if missed := sorted(self._setbacks):
-            failure = NotHeldBack(tuple(missed), str(self._setbacks[missed[0]]))
+        if missed := sorted(self._fetch_errors):
+            failure = NotHeldBack(tuple(missed), str(self._fetch_errors[missed[0]]))
             yield finding_for(
                 matrix, _RULE, failure, subject=subject, packages=missed, severity=Severity.WARNING, fix=failure.fix
             )
@@ -175,7 +175,7 @@ class FrameworkDates:
         self._version = public(version)  # a ROCm build is as old as the release that it was made from
         self._builds = matrix.builds(name)
 
-    def era(self, window_days: int) -> Era | None:
+    def era(self, window_days: int) -> Cutoff | None:
         """None if it is the newest release there is, or if its date is not known."""
         known = [*(build.version for build in self._builds), *(file.version for file in self._files)]
         if all(public(other) <= self._version for other in known):
@@ -185,9 +185,9 @@ class FrameworkDates:
         if released is None:
             return None
         days = min(window_days, (datetime.date.max - released).days)
-        return Era(released, released + datetime.timedelta(days=days))
+        return Cutoff(released, released + datetime.timedelta(days=days))
 
-    def are_a_mirrors(self, era: Era, files: Iterable[Artifact]) -> bool:
+    def are_a_mirrors(self, era: Cutoff, files: Iterable[Artifact]) -> bool:
         """Some mirrors date a file by when they copied it. By such dates, a library's very first release would win."""
         copied = self._day_on_the_index
         return copied is not None and copied > era.end and all(map(era.is_before, files))
@@ -222,7 +222,7 @@ class Libraries:
         self._members = {name for name in self._dists if matrix.family(name) is family}
         # numpy is the framework's own dependency, and so no library's to hold back.
         in_the_set = {name for name in self._members if matrix.part(name) is not Part.EXTENSION}
-        governed = filter(matrix.governs, self._dists)
+        governed = filter(matrix.is_managed, self._dists)
         self._exempt = self._with_dependencies(in_the_set).union(governed, family.keeps_current)
         self.names = self._with_dependents(self._members | set(filter(self._offers_it, self._dists))) - self._exempt
         """Of those that build on the framework."""

@@ -209,7 +209,9 @@ def listed_tritons(
 
     matching = [build for build in builds if _matches(build, request, requirements)]
     matching.sort(key=lambda build: public(build.version), reverse=True)
-    return [_in_nearest_folder(matrix.distribution(build), framework_indexes) for build in sorted(matching, key=rank)]
+    return [
+        _in_nearest_directory(matrix.distribution(build), framework_indexes) for build in sorted(matching, key=rank)
+    ]
 
 
 def _all_builds(matrix: Matrix) -> list[Build]:
@@ -223,8 +225,8 @@ def _matches(build: Build, request: Request, requirements: Sequence[Requirement]
     return all(requirement.allows(build.version) for requirement in requirements)
 
 
-def _in_nearest_folder(triton: Distribution, framework_indexes: Sequence[str]) -> Distribution:
-    """A file at the root of a source is listed only in its folders, so it is looked for in the nearest torch's."""
+def _in_nearest_directory(triton: Distribution, framework_indexes: Sequence[str]) -> Distribution:
+    """A file at the root of a source is listed only in its directories, so it is looked for in the nearest torch's."""
     for index in framework_indexes:
         if index.startswith(triton.index or ""):
             return replace(triton, index=index)

@@ -19,7 +19,7 @@ from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import for_newer_glibc
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PackageCandidate
-from rocmpin.resolve.request import is_freed
+from rocmpin.resolve.request import is_unpinned
 from rocmpin.rules import finding_for
 from rocmpin.rules.completeness import is_rocm_extra
 from rocmpin.urls import without_secrets
@@ -121,14 +121,14 @@ class MetadataReader:
         """The texts are rewritten, so that the check of the whole answer sees what the search saw."""
         matrix, request = self._matrix, self._finder.request
         name = package.dist.name
-        is_a_member = is_freed(matrix, request.freed_families, name) or matrix.own_source(name) is not None
+        is_a_member = is_unpinned(matrix, request.unpinned_families, name) or matrix.own_source(name) is not None
         for text in requires:
             try:
                 original = Requirement.parse(text)
             except InvalidRequirement:
                 yield text
                 continue
-            if is_a_member and is_freed(matrix, request.freed_families, original.name):
+            if is_a_member and is_unpinned(matrix, request.unpinned_families, original.name):
                 yield text  # torch still needs its own Triton, and vLLM its own torch
                 continue
             for requirement in request.overridden(matrix, original, request.overrides):
@@ -143,12 +143,12 @@ class MetadataReader:
         """Its requirements as they were published. None if there is no override."""
         return replace(dist, requires=self._published.get((dist.name, dist.version), ())).needs(self._target)
 
-    def freed_from(self, dists: Iterable[Distribution]) -> list[Requirement]:
+    def original_requirements(self, dists: Iterable[Distribution]) -> list[Requirement]:
         """What these libraries ask of the families that have been freed, and are not held to."""
-        matrix, families = self._matrix, self._finder.request.freed_families
-        libraries = [dist for dist in dists if families and not matrix.dictates(dist.name)]
+        matrix, families = self._matrix, self._finder.request.unpinned_families
+        libraries = [dist for dist in dists if families and not matrix.has_fixed_source(dist.name)]
         asked = [one for dist in libraries for one in self.before_overrides(dist) if not self._is_kept(dist, one)]
-        return [one for one in asked if one.specifier and is_freed(matrix, families, one.name)]
+        return [one for one in asked if one.specifier and is_unpinned(matrix, families, one.name)]
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.pool.find_file(package):
@@ -160,7 +160,7 @@ class MetadataReader:
         if not file.is_wheel and (stated := stated_requirements(self._matrix, package.dist, self._target)):
             self._stated.add(package)
             return Metadata(stated, frozenset(extra for text in stated for extra in extras_tested_in(text)))
-        if self._finder.request.lacks_leave(self._matrix, file):
+        if self._finder.request.needs_build_permission(self._matrix, file):
             metadata = self._finder.catalog.stated_metadata(file)
         else:
             metadata = self._finder.catalog.metadata(file, self._target)
@@ -176,12 +176,12 @@ class MetadataReader:
             if wheel := for_newer_glibc(listing, self._target, lambda version: version == dist.version):
                 return self._unusable("glibc-too-old", package, wheel[1])
         index, *_ = request.routing.tied_to(dist.name) or [dist.index]
-        by_hash = bool(request.stated_hashes(dist.name))
+        by_hash = bool(request.expected_hashes(dist.name))
         reason = reasons.NotOffered(index and without_secrets(index), self._target, by_hash)
         return self._unusable("not-on-index", package, reason)
 
     def _check_installable(self, package: PackageCandidate, file: Artifact) -> None:
-        """A listing's files have been sifted already. One that was given by its address has not."""
+        """A listing's files have been sifted already. One that was given by its URL has not."""
         if file.is_wheel and self._target.wheel_rank(file.filename) is None:
             reason = reasons.WheelForOtherTarget(file.filename, self._target)
             raise self._unusable("python-unsupported", package, reason)

@@ -165,7 +165,7 @@ def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family]
 
 
 def _blames_a_framework(matrix: Matrix, solution: Solution) -> bool:
-    return any(matrix.governs(name) for error in errors_in(solution.findings) for name in error.packages)
+    return any(matrix.is_managed(name) for error in errors_in(solution.findings) for name in error.packages)
 
 
 def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:

@@ -45,12 +45,14 @@ class CandidatePool:
             self._candidates[identity] = PackageCandidate(key, dist, present=present)
         candidate = self._candidates[identity]
         if artifact:
-            # Two dependencies may give one address with different hashes, and both count.
-            candidate.artifact = (candidate.artifact or self._held_to_request(artifact)).held_to(artifact.stated)
+            # Two dependencies may give one URL with different hashes, and both count.
+            candidate.artifact = (candidate.artifact or self._held_to_request(artifact)).verified_against(
+                artifact.stated
+            )
         return candidate
 
     def _held_to_request(self, file: Artifact) -> Artifact:
-        return file.held_to(self.request.stated_hashes(file.name))
+        return file.verified_against(self.request.expected_hashes(file.name))
 
     def from_file(self, file: Artifact) -> PackageCandidate:
         return self.candidate(file.distribution, file)
@@ -76,9 +78,9 @@ class CandidatePool:
         yield from map(self._from_listing, self.files.matching(name, requirements, origin))
 
     def is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
-        if not self.request.stated_hashes(installed.name).confirmed_by(installed.sha256):
+        if not self.request.expected_hashes(installed.name).confirmed_by(installed.sha256):
             return False
-        if origin and origin.address != installed.index:
+        if origin and origin.url != installed.index:
             return False
         return self.files.may_stand_for_its_source(installed)
 
@@ -160,7 +162,7 @@ class Replacements:
 
     def _look_up(self, build_set: BuildSet, role: str) -> PackageCandidate | None:
         origin = self._matrix.locate(_index_for(build_set, role))
-        if origin is None or not origin.has_pages or origin.lacks_folder or self._listed_will_do(build_set, role):
+        if origin is None or not origin.has_pages or origin.lacks_directory or self._listed_will_do(build_set, role):
             return None
         anchor = self._pool.files.file_of(build_set.anchor)
         if anchor is None:

@@ -46,7 +46,7 @@ class Priority(NamedTuple):
     not_in_a_set: bool
     rarely_in_conflict: bool
     not_installed: bool
-    no_address: bool
+    no_url: bool
     no_pin: bool
     no_upper_bound: bool
     place_in_request: int
@@ -113,7 +113,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
             not_in_a_set=not any(self._finder.family(requirement.name) for requirement in requirements),
             rarely_in_conflict=rarely_in_conflict,
             not_installed=slot not in self.dependencies.facts.protected,
-            no_address=not any(requirement.url for requirement in requirements),
+            no_url=not any(requirement.url for requirement in requirements),
             no_pin=not any(requirement.pin for requirement in requirements),
             no_upper_bound=operators.isdisjoint(_UPPER_BOUNDS),
             place_in_request=self._order.get(slot, len(self._order)),
@@ -226,7 +226,7 @@ def describe_causes(causes: Iterable[Cause]) -> str:
 
 def _describe_dependency(dependency: Dependency) -> str:
     if isinstance(dependency, OnPackage):
-        # Without its address, which may hold a token.
+        # Without its URL, which may hold a token.
         return f"requires {dependency.requirement.name}{dependency.requirement.specifier}"
     if isinstance(dependency, OnSet):
         return f"requires a set of {dependency.family.name}"

@@ -53,12 +53,12 @@ class Request:
     lock_entries: tuple[Requirement, ...] = ()
     """The lines that `locked` was made from, for their hashes."""
     routing: Routing = PIPS_WAY
-    """That of the catalog, for judging what does not come through it: an installed copy, a dependency's address."""
+    """That of the catalog, for judging what does not come through it: an installed copy, a dependency's URL."""
     names_own_indexes: bool = False
     """A file of a tool that does not pool its indexes names some, so a namesake from elsewhere will not do."""
     overrides: tuple[Override, ...] = ()
     """Set these through `with_overrides`."""
-    freed_families: tuple[Family, ...] = ()
+    unpinned_families: tuple[Family, ...] = ()
     """Those that a bare `--override` frees from all that is asked of them, except by their own members."""
     original_requirements: tuple[Requirement, ...] = ()
     """What the user asked of those families. Their sets stay near to it."""
@@ -79,11 +79,11 @@ class Request:
         return earlier is not None and earlier.version == dist.version
 
     def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
-        """Each also serves as a constraint, which is how a family's sets learn of a pin or an address."""
+        """Each also serves as a constraint, which is how a family's sets learn of a pin or a URL."""
         bare = [override.requirement.name for override in overrides if is_bare(override)]
-        request = self._freeing(matrix, matrix.families_of(filter(matrix.dictates, bare)))
+        request = self._freeing(matrix, matrix.families_of(filter(matrix.has_fixed_source, bare)))
         requirements = [new for old in request.requirements for new in request.overridden(matrix, old, overrides)]
-        constraints = [freed(matrix, one) if one.name in bare else one for one in request.constraints]
+        constraints = [unpinned(matrix, one) if one.name in bare else one for one in request.constraints]
         return replace(
             request,
             requirements=tuple(requirements),
@@ -92,18 +92,18 @@ class Request:
         )
 
     def _freeing(self, matrix: Matrix, families: Sequence[Family]) -> Request:
-        originals = [one for one in self.lines if is_freed(matrix, families, one.name)]
+        originals = [one for one in self.lines if is_unpinned(matrix, families, one.name)]
         return replace(
             self,
-            constraints=tuple(freed(matrix, one) if one in originals else one for one in self.constraints),
-            freed_families=(*self.freed_families, *families),
+            constraints=tuple(unpinned(matrix, one) if one in originals else one for one in self.constraints),
+            unpinned_families=(*self.unpinned_families, *families),
             original_requirements=(*self.original_requirements, *originals),
         )
 
     def overridden(self, matrix: Matrix, requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
         """What stands in the place of a requirement of the user's, or of a library's."""
-        if is_freed(matrix, self.freed_families, requirement.name):
-            requirement = freed(matrix, requirement)
+        if is_unpinned(matrix, self.unpinned_families, requirement.name):
+            requirement = unpinned(matrix, requirement)
         return overridden(requirement, overrides)
 
     def for_its_target(self) -> Request:
@@ -153,7 +153,7 @@ class Request:
             by_name.setdefault(line.name, []).append(line)
         return by_name
 
-    def stated_hashes(self, name: str) -> Hashes:
+    def expected_hashes(self, name: str) -> Hashes:
         """All that the lines about this package state: requirements, constraints and locks alike."""
         return self._hashes.get(name, NO_HASHES)
 
@@ -178,7 +178,7 @@ class Request:
         package = matrix.package(name)
         return not self.allow_sdist.isdisjoint([name, ALL_SDISTS]) or bool(package and package.sdist_requires)
 
-    def lacks_leave(self, matrix: Matrix, file: Artifact) -> bool:
+    def needs_build_permission(self, matrix: Matrix, file: Artifact) -> bool:
         """Whether it is an sdist that may not be built."""
         return not file.is_wheel and not self.may_build(matrix, file.name)
 
@@ -191,14 +191,14 @@ def is_bare(override: Override) -> bool:
     return override.is_given and not (requirement.specifier or requirement.url or requirement.marker)
 
 
-def is_freed(matrix: Matrix, families: Collection[Family], name: str) -> bool:
+def is_unpinned(matrix: Matrix, families: Collection[Family], name: str) -> bool:
     """Triton goes with the framework that names its own."""
     if matrix.part(name) is Part.TRITON:
         return any(family.brings_triton for family in families)
     return bool(families) and matrix.family(name) in families and not matrix.is_add_on(name)
 
 
-def freed(matrix: Matrix, requirement: Requirement) -> Requirement:
+def unpinned(matrix: Matrix, requirement: Requirement) -> Requirement:
     """It still asks for the package, and a hash on it still counts."""
     family = matrix.family(requirement.name)
     if family and matrix.part(requirement.name) is Part.PLUGIN and not requirement.hashes:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rocmpin.errors import NetworkError
 from rocmpin.matrix import Matrix
 from rocmpin.resolve.catalog import Catalog
-from rocmpin.resolve.cuda import Translation
+from rocmpin.resolve.cuda import CudaTranslation
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.improvements import keep_installed, keep_minimum_versions, prefer_rocm_kernels
 from rocmpin.resolve.learning import search_and_learn
@@ -51,7 +51,7 @@ def resolve(
     Without `explore`, no source is searched for builds that the matrix lacks.
     """
     logger.debug("resolving for %s", request.target)
-    translation = Translation(matrix, request.for_its_target())
+    translation = CudaTranslation(matrix, request.for_its_target())
     solution = _Resolver(matrix, catalog, IMPROVEMENTS, most_rounds, explore).solve(translation.request, state)
     if solution.refused:
         return solution

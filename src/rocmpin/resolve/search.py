@@ -14,7 +14,7 @@ from resolvelib.structs import State
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.exhaustive import OutOfSteps, search_exhaustively
 from rocmpin.resolve.graph import Candidate, Dependency, Key, OnPackage, Pins
-from rocmpin.resolve.greedy import descend
+from rocmpin.resolve.greedy import search_greedily
 from rocmpin.resolve.provider import Cause, Provider, describe_candidate, describe_causes
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class _LoggingRecorder(_Recorder):
 
 def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
     provider = Provider(dependencies)
-    if (pins := descend(provider, most_rounds)) is not None:
+    if (pins := search_greedily(provider, most_rounds)) is not None:
         return _needed(dependencies, pins)
     logger.debug("starting again with resolvelib, which can weigh one choice against another")
     return _backtrack(provider, most_rounds)

@@ -80,7 +80,7 @@ class BuildSet:
         matrix, anchor = self._matrix, self.anchor
         findings = self._finder.check(self.in_use)
         origin = matrix.locate(anchor.index)
-        if origin and origin.source.is_by_gpu_family and origin.lacks_folder:
+        if origin and origin.source.is_by_gpu_family and origin.lacks_directory:
             reason = GpuFamilyNotNamed()
             findings.append(finding_for(matrix, "gfx-missing", reason, subject=str(anchor), packages=[anchor.name]))
         return findings
@@ -223,7 +223,7 @@ class SetFinder:
 
     def _preference(self, members: Members) -> tuple[bool, int, int]:
         """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
-        named = {origin.address for origin in self.request.named_origins}
+        named = {origin.url for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
         kept = [member for member in members.values() if self.request.was_pinned(member)]
         keeps_gpu_code = anchor_of(self.family, members) in kept
@@ -259,7 +259,7 @@ class SetFinder:
         """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
         if errors := errors_in(build_set.findings):
             return errors
-        doubts = [one for one in build_set.findings if is_doubt(one) and not self._is_only_unlisted(build_set, one)]
+        doubts = [one for one in build_set.findings if is_soft(one) and not self._is_only_unlisted(build_set, one)]
         if not doubts or self._stacked or build_set.anchor is self.request.installed.get(build_set.anchor.name):
             return []
         if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
@@ -329,24 +329,24 @@ class AdaptedSets:
     def _places_to_try(self, pin: Requirement, nearest: Sequence[Members]) -> list[Distribution]:
         """The pinned build, once for each index that might have it. No index means those that pip would pool."""
         if pin.url:
-            return _at_address(pin.name, pin.url)
+            return _at_url(pin.name, pin.url)
         version = pin.pin
         assert version
         if self._family.has_plugins:
             return [Distribution(pin.name, version, self._index_in_plugin_family(pin.name, version))]
-        named = [origin.address for origin in self._request.named_origins]
+        named = [origin.url for origin in self._request.named_origins]
         return [Distribution(pin.name, version, index) for index in (*named, *self._likely_indexes(version, nearest))]
 
     def _index_in_plugin_family(self, name: str, version: Version) -> str | None:
         if version.local:
-            return next((origin.address for origin in self._request.named_origins), None)
+            return next((origin.url for origin in self._request.named_origins), None)
         return MAIN_INDEX if self._matrix.part(name) is Part.CORE else None
 
     def _likely_indexes(self, version: Version, nearest: Sequence[Members]) -> list[str | None]:
         if version.local is None:
             return [self._nearest_index(nearest)]
-        if folder := self._folder_named_by_label(version):
-            return [None, folder.address]
+        if directory := self._directory_named_by_label(version):
+            return [None, directory.url]
         return [None]
 
     def _nearest_index(self, nearest: Sequence[Members]) -> str | None:
@@ -358,8 +358,8 @@ class AdaptedSets:
                 return index
         return None
 
-    def _folder_named_by_label(self, version: Version) -> Origin | None:
-        """On an index with a folder for each ROCm, a plain label such as `rocm6.2` is the folder's name."""
+    def _directory_named_by_label(self, version: Version) -> Origin | None:
+        """On an index with a directory for each ROCm, a plain label such as `rocm6.2` is the directory's name."""
         label = version.local or ""
         if label != f"rocm{rocm_named_in(label)}":
             return None
@@ -380,8 +380,8 @@ def _meets(members: Members, role: str, pin: Requirement) -> bool:
     return role in members and pin.is_met_by(members[role])
 
 
-def _at_address(name: str, address: str) -> list[Distribution]:
-    url, sha256 = split_hash(address)
+def _at_url(name: str, url_with_hash: str) -> list[Distribution]:
+    url, sha256 = split_hash(url_with_hash)
     filename = filename_of(url)
     parsed = parse_filename(filename)
     if parsed is None:
@@ -423,7 +423,7 @@ def _as_asked_for(matrix: Matrix, request: Request, dist: Distribution) -> Distr
     return replace(dist, requested=dist.name in request.names) if matrix.is_add_on(dist.name) else dist
 
 
-def is_doubt(finding: Finding) -> bool:
+def is_soft(finding: Finding) -> bool:
     """A reason not to choose a build unasked, though none to refuse it to someone who pins it."""
     if finding.severity is Severity.WARNING:
         return finding.rule in _BUILT_FOR_ANOTHER_ROCM
@@ -447,4 +447,4 @@ def _may_be_brought(matrix: Matrix, request: Request, name: str) -> bool:
     family = matrix.family(name)
     if family is None:
         return bool(starts)
-    return any(matrix.family(start) is family or not matrix.dictates(start) for start in starts)
+    return any(matrix.family(start) is family or not matrix.has_fixed_source(start) for start in starts)

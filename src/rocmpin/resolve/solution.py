@@ -136,12 +136,14 @@ class _Summary:
 
     def _remarks_on(self, package: PackageCandidate, file: Artifact, dist: Distribution) -> Iterator[Finding]:
         matrix, subject = self._matrix, str(dist)
-        if self._request.lacks_leave(matrix, file):
+        if self._request.needs_build_permission(matrix, file):
             reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via, self._wheel_beside(file))
             yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
-        if not self._request.lacks_leave(matrix, file):  # what an unbuilt sdist says of itself may not be all
+        if not self._request.needs_build_permission(
+            matrix, file
+        ):  # what an unbuilt sdist says of itself may not be all
             yield from self._unknown_extras(package, dist)
 
     def _unknown_extras(self, package: PackageCandidate, dist: Distribution) -> Iterator[Finding]:
@@ -165,7 +167,7 @@ class _Summary:
         return self._askers_of_extras.get((package.key, extra))
 
     def _wheel_beside(self, sdist: Artifact) -> ForNewerGlibc | None:
-        if sdist.index is None or self._matrix.dictates(sdist.name):
+        if sdist.index is None or self._matrix.has_fixed_source(sdist.name):
             return None  # it was not chosen from the ordinary indexes
         target = self._request.target
         listing = self._dependencies.finder.catalog.listing(sdist.name, target, None)

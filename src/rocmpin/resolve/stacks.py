@@ -1,6 +1,6 @@
 """An add-on that brings its own framework, as vLLM does.
 
-Each of its builds lies in a folder with the one torch that it was compiled for, and its metadata pins that and some
+Each of its builds lies in a directory with the one torch that it was compiled for, and its metadata pins that and some
 other packages there. So the build is chosen first, and the search runs with that *stack* fixed.
 """
 
@@ -18,7 +18,7 @@ from rocmpin.resolve.files import file_at
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PackageCandidate, StackReached
 from rocmpin.resolve.metadata import MetadataReader, Unusable
-from rocmpin.resolve.sets import is_doubt
+from rocmpin.resolve.sets import is_soft
 from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in
@@ -114,22 +114,24 @@ class _Stacks:
         for candidate in _each_once(chain(pointed_to, others, self._unlisted(wanted))):
             findings = self._finder.add_ons.findings(candidate.dist)
             if errors := errors_in(findings):
-                self._objections.setdefault(self._folder_of(candidate.dist) is not None, errors)
-            elif candidate in pointed_to or not any(map(is_doubt, findings)):
+                self._objections.setdefault(self._directory_of(candidate.dist) is not None, errors)
+            elif candidate in pointed_to or not any(map(is_soft, findings)):
                 yield candidate
             else:
                 doubted.append(candidate)
         yield from doubted
 
     def _pointed_to(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """By an address, by what is installed or was locked before, or by naming its folder as an index."""
+        """By a URL, by what is installed or was locked before, or by naming its directory as an index."""
         if url := next(filter(None, (requirement.url for requirement in wanted)), None):
             file = file_at(self._name, url)
             yield self._finder.pool.candidate(file.distribution, file)
             return
-        folders = [origin for origin in self._request.named_origins if origin.source is self._source and origin.channel]
+        directories = [
+            origin for origin in self._request.named_origins if origin.source is self._source and origin.channel
+        ]
         yield from self._kept(wanted)
-        yield from self._files_in(folders, wanted)
+        yield from self._files_in(directories, wanted)
 
     def _kept(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         earlier = self._request.preferred.get(self._name)
@@ -138,25 +140,25 @@ class _Stacks:
         if earlier is self._request.installed.get(self._name):
             yield self._finder.pool.candidate(earlier)
         if earlier.version and earlier.version.local:
-            yield from self._files_in([self._folder(earlier.version, earlier.version.local)], wanted)
+            yield from self._files_in([self._directory(earlier.version, earlier.version.local)], wanted)
 
     def _unlisted(self, wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """What is asked for and has no row: a pin is looked for under the known labels, and a range at the top."""
         builds = self._matrix.builds(self._name)
         if any(all(one.allows(build.version) and not one.url for one in wanted) for build in builds):
             return
-        folders = [Origin(self._source)]
+        directories = [Origin(self._source)]
         if pin := next(filter(None, (requirement.pin for requirement in wanted)), None):
             labels = [pin.local] if pin.local else [build.version.local for build in reversed(builds)]
-            folders = [self._folder(pin, label) for label in dict.fromkeys(filter(None, labels))]
-        yield from self._files_in(folders, wanted)
+            directories = [self._directory(pin, label) for label in dict.fromkeys(filter(None, labels))]
+        yield from self._files_in(directories, wanted)
 
-    def _folder(self, release: Version, label: str) -> Origin:
+    def _directory(self, release: Version, label: str) -> Origin:
         return Origin(self._source, self._source.folder.format(release=release.public, label=label))
 
-    def _files_in(self, folders: Iterable[Origin], wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        for folder in folders if self._source.id not in self._request.skip_sources else ():
-            for file in self._finder.pool.files.matching(self._name, wanted, folder):
+    def _files_in(self, directories: Iterable[Origin], wanted: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        for directory in directories if self._source.id not in self._request.skip_sources else ():
+            for file in self._finder.pool.files.matching(self._name, wanted, directory):
                 yield self._finder.pool.candidate(file.distribution, file)
 
     # What a build brings
@@ -164,30 +166,30 @@ class _Stacks:
     def _stack_of(self, candidate: PackageCandidate) -> dict[str, Distribution]:
         """By slot. It is empty for a build from elsewhere, which resolves as any add-on does. Raises `Unusable`."""
         requirements = self._reader.requirements(candidate)
-        add_on, folder = candidate.dist, self._folder_of(candidate.dist)
-        if folder is None:
+        add_on, directory = candidate.dist, self._directory_of(candidate.dist)
+        if directory is None:
             return {}
-        members = [self._member(one, candidate, folder) for one in requirements if _is_supplied(self._source, one)]
+        members = [self._member(one, candidate, directory) for one in requirements if _is_supplied(self._source, one)]
         if candidate.present or add_on.index:
             members.append(add_on if candidate.present else Distribution(add_on.name, add_on.version, add_on.index))
         return {self._matrix.slot(member.name): member for member in members}
 
-    def _member(self, pinned: Requirement, add_on: PackageCandidate, folder: Origin) -> Distribution:
+    def _member(self, pinned: Requirement, add_on: PackageCandidate, directory: Origin) -> Distribution:
         installed = self._request.installed.get(pinned.name)
         # Beside another add-on, a version with no label could be a namesake from the main index.
         if installed and installed.version == pinned.pin and add_on.present:
             return installed
-        return Distribution(pinned.name, pinned.pin, folder.address)
+        return Distribution(pinned.name, pinned.pin, directory.url)
 
-    def _folder_of(self, add_on: Distribution) -> Origin | None:
-        """Where its source keeps it. A file's own address, or a copy that pip installed, may not show that."""
+    def _directory_of(self, add_on: Distribution) -> Origin | None:
+        """Where its source keeps it. A file's own URL, or a copy that pip installed, may not show that."""
         profile = profile_of(self._matrix, add_on)
         origin = self._matrix.locate(add_on.index or add_on.url)
         is_from_source = origin is not None and origin.source is self._source
         if origin and is_from_source and add_on.index:
             return origin
         if add_on.version and add_on.version.local and (is_from_source or profile.build):
-            return self._folder(add_on.version, add_on.version.local)
+            return self._directory(add_on.version, add_on.version.local)
         return None
 
 

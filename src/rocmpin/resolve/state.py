@@ -65,7 +65,7 @@ class SearchState:
     # Restrictions, which an improvement tries.
     minimums_kept: frozenset[str] = frozenset()
     """The packages whose minimum versions hold, whatever an override says."""
-    holds: Holds | None = None
+    holds: LibraryCutoffs | None = None
     """The order for the releases of libraries that are held back to their framework's time."""
 
     def without_facts(self) -> SearchState:
@@ -82,7 +82,7 @@ INITIAL = SearchState()
 _STALE_AFTER = datetime.timedelta(days=365)
 
 
-class Era(NamedTuple):
+class Cutoff(NamedTuple):
     released: datetime.date
     """When the framework came out."""
     end: datetime.date
@@ -107,15 +107,15 @@ class Era(NamedTuple):
         return [*recent, *later, *stale]
 
 
-class Holds(NamedTuple):
+class LibraryCutoffs(NamedTuple):
     """What a search for older libraries is told about the answer that it is to improve on."""
 
-    eras: Mapping[str, Era]
+    eras: Mapping[str, Cutoff]
     """For each package that is held back."""
     floors: Mapping[str, Version]
     """The versions that are being upgraded from, which an upgrade must not fall below."""
     sdists: frozenset[str]
-    """The addresses of that answer's sdists. An older library is never worth another."""
+    """The URLs of that answer's sdists. An older library is never worth another."""
 
     def ordered(self, name: str, files: Sequence[Artifact]) -> list[Artifact]:
         """`files` are the best of each matching release, in the order that they would have otherwise."""

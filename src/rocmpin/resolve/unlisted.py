@@ -94,9 +94,7 @@ class _UnlistedFinder:
     @property
     def asked(self) -> tuple[str, ...]:
         """The hosts that have been searched for a framework."""
-        return tuple(
-            dict.fromkeys(urlsplit(place.address).hostname or index_name(place.address) for place in self._places)
-        )
+        return tuple(dict.fromkeys(urlsplit(place.url).hostname or index_name(place.url) for place in self._places))
 
     def next_find(self, refusal: Solution) -> Unlisted | None:
         """From the next place that has anything for a package which is to blame."""
@@ -181,7 +179,7 @@ class _UnlistedFinder:
 
 def _releases_for_rocm(matrix: Matrix, name: str) -> list[Version]:
     """Those that the rows list. The members of a family with plugins are numbered as its plugins are."""
-    family = matrix.family(name) if matrix.dictates(name) else None
+    family = matrix.family(name) if matrix.has_fixed_source(name) else None
     builds = matrix.builds_in(family.anchor_roles[0]) if family and family.has_plugins else matrix.builds(name)
     return [public(build.version) for build in builds if build.row.runtime.uses_rocm]
 
@@ -190,13 +188,13 @@ def _has_a_fault_of_its_own(findings: Sequence[Finding]) -> bool:
     return any(error.rule not in _MENDED_BY_ANOTHER_BUILD for error in errors_in(findings))
 
 
-# Where a build that the matrix lacks may be: which folders of which sources, and under which names.
+# Where a build that the matrix lacks may be: which directories of which sources, and under which names.
 
 
 def rocm_sought(matrix: Matrix, request: Request, family: Family | None) -> Release:
     """The one in a pin's label, as in `torch==2.11.0+rocm7.13.0`, and else the target's."""
     lines = [line for line in request.lines if matrix.family(line.name) is family]
-    labelled = (rocm_named_in(label_of(line.pin)) for line in lines if matrix.dictates(line.name))
+    labelled = (rocm_named_in(label_of(line.pin)) for line in lines if matrix.has_fixed_source(line.name))
     rocm = next(filter(None, labelled), request.target.rocm)
     assert rocm
     return rocm
@@ -214,21 +212,21 @@ def anchor_names(matrix: Matrix, family: Family, rocm: Release) -> list[str]:
 
 
 def places_to_look(matrix: Matrix, request: Request, name: str, rocm: Release) -> list[Origin]:
-    """The sources that the user named, then those for this ROCm, then the folders of its nearest neighbours."""
+    """The sources that the user named, then those for this ROCm, then the directories of its nearest neighbours."""
     sources = _sources_of(matrix, name)
     places = [origin for origin in request.named_origins if origin.has_pages]
     if _main_index_has_rocm_builds(matrix, name) and (main := matrix.locate(MAIN_INDEX)):
         places.append(main)
     for source in sources:
-        places += _folders_for(matrix, source, rocm, request.target.gfx)
+        places += _directories_for(matrix, source, rocm, request.target.gfx)
     for source in sources:
-        places += _neighbouring_folders(matrix, source, name, rocm)
+        places += _neighbouring_directories(matrix, source, name, rocm)
     return _each_usable_one(places, request)
 
 
 def _each_usable_one(places: Sequence[Origin], request: Request) -> list[Origin]:
-    usable = (place for place in places if not place.lacks_folder and place.source.id not in request.skip_sources)
-    return list({place.address: place for place in usable}.values())
+    usable = (place for place in places if not place.lacks_directory and place.source.id not in request.skip_sources)
+    return list({place.url: place for place in usable}.values())
 
 
 def _main_index_has_rocm_builds(matrix: Matrix, name: str) -> bool:
@@ -237,7 +235,7 @@ def _main_index_has_rocm_builds(matrix: Matrix, name: str) -> bool:
 
 
 def _sources_of(matrix: Matrix, name: str) -> list[Source]:
-    """Those that are to be searched. One with a folder for each ROCm is, only for what it is known to publish."""
+    """Those that are to be searched. One with a directory for each ROCm is, only for what it is known to publish."""
     role = matrix.role(name)
     assert role
     publishers = {build.row.source for build in matrix.builds_in(role)}
@@ -247,36 +245,36 @@ def _sources_of(matrix: Matrix, name: str) -> list[Source]:
     return [source for source in searched if source.id in publishers or not source.has_channels]
 
 
-def _folders_for(matrix: Matrix, source: Source, rocm: Release, gfx: Sequence[str]) -> Iterator[Origin]:
+def _directories_for(matrix: Matrix, source: Source, rocm: Release, gfx: Sequence[str]) -> Iterator[Origin]:
     if source.has_channels:
-        # A folder may be named for a series or for one of its patch releases.
+        # A directory may be named for a series or for one of its patch releases.
         spelled = [source.channel.format(rocm=release) for release in (rocm, rocm.series)]
-        channels = (*spelled, *_listed_folders(matrix, source, rocm))
+        channels = (*spelled, *_listed_directories(matrix, source, rocm))
         yield from (Origin(source, channel) for channel in channels if channel)
     elif _may_have_an_sdk(matrix, rocm):
         yield matrix.origin_for_gpus(source, gfx)
 
 
-def _listed_folders(matrix: Matrix, source: Source, rocm: Release) -> list[str]:
+def _listed_directories(matrix: Matrix, source: Source, rocm: Release) -> list[str]:
     rows = (row for row in matrix.build_rows if row.source == source.id)
     return [row.channel for row in rows if row.built_for and row.built_for.agrees_with(rocm)]
 
 
 def _may_have_an_sdk(matrix: Matrix, rocm: Release) -> bool:
-    """An index with no folder for each ROCm holds the SDK and what is built on it."""
+    """An index with no directory for each ROCm holds the SDK and what is built on it."""
     series = matrix.series_of(rocm)
     return series.sdk_source is not None if series else rocm > min(matrix.series, default=())
 
 
-def _neighbouring_folders(matrix: Matrix, source: Source, name: str, rocm: Release) -> list[Origin]:
+def _neighbouring_directories(matrix: Matrix, source: Source, name: str, rocm: Release) -> list[Origin]:
     """A build that brings its ROCm along also runs on others of the same HIP. The nearest comes first."""
     if source.kind != "index" or not matrix.series_of(rocm):
         return []
-    folders = {
+    directories = {
         build.row.channel: build.row.built_for
         for build in matrix.builds(name)
         if build.row.source == source.id and build.row.channel and build.row.built_for
     }
-    near = [channel for channel in folders if matrix.hip_major(folders[channel]) == matrix.hip_major(rocm)]
-    near.sort(key=lambda channel: series_apart(matrix, rocm, folders[channel]))
+    near = [channel for channel in directories if matrix.hip_major(directories[channel]) == matrix.hip_major(rocm)]
+    near.sort(key=lambda channel: series_apart(matrix, rocm, directories[channel]))
     return [Origin(source, channel) for channel in near]

@@ -46,7 +46,7 @@ class UnlistedSets:
         return profile.hip is not None and profile.hip == self._matrix.hip_major(self._rocm)
 
     def _is_labelled_for_rocm(self, file: Artifact, origin: Origin) -> bool:
-        """A ROCm folder also lists files that are for no ROCm, so the label must say so if the name does not."""
+        """A ROCm directory also lists files that are for no ROCm, so the label must say so if the name does not."""
         package, label = self._matrix.package(file.name), label_of(file.version)
         if not label:
             return package is not None and package.untagged.uses_rocm
@@ -179,7 +179,7 @@ def _wheels(finder: FileFinder, request: Request, name: str, origin: Origin) -> 
 
 
 def _build_of(file: Artifact) -> Distribution:
-    """Without its address, as a row would give it, so that the file is chosen as any member's is."""
+    """Without its URL, as a row would give it, so that the file is chosen as any member's is."""
     return Distribution(file.name, file.version, file.index)
 
 

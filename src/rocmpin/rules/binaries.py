@@ -362,7 +362,7 @@ def _named_for_a_rocm(objects: Sequence[SharedObject]) -> list[Backend]:
 
 
 def _last(labels: Iterable[re.Match[str]]) -> re.Match[str] | None:
-    """The folders above an installed package may name a ROCm too."""
+    """The directories above an installed package may name a ROCm too."""
     return max(labels, key=re.Match.start, default=None)
 
 

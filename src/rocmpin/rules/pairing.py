@@ -36,9 +36,9 @@ def _rivalry(role: Role, first: Profile, *rest: Profile) -> Violation:
     if role.part is Part.PLUGIN:
         return Violation("two-plugins", first, reasons.SameDevice(rivals), rest, severity)
     if add_on := next((one.role for one in (first, *rest) if one.part is Part.EXTENSION), None):
-        # Whichever flavour is installed last works, and many environments live with that.
-        return Violation("same-folder", first, reasons.SameFolder(rivals, add_on.name), rest, Severity.WARNING)
-    return Violation("same-folder", first, reasons.SameFolder(rivals, role.name), rest, severity)
+        # Whichever variant is installed last works, and many environments live with that.
+        return Violation("same-folder", first, reasons.SameDirectory(rivals, add_on.name), rest, Severity.WARNING)
+    return Violation("same-folder", first, reasons.SameDirectory(rivals, role.name), rest, severity)
 
 
 def check_pairs(environment: Environment) -> Iterator[Violation]:

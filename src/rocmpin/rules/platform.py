@@ -239,13 +239,13 @@ def _family_of(profile: Profile) -> str | None:
 
 
 def check_sdk_serves(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
-    """By the folder that a build comes from, or where no package of kernels tells, by its ROCm."""
+    """By the directory that a build comes from, or where no package of kernels tells, by its ROCm."""
     matrix, origin = environment.matrix, profile.origin
     series = matrix.series_of(profile.built_for)
     if origin and origin.channel and origin.source.is_by_gpu_family:
-        own_folder = _gpu_family(matrix, gfx)
-        if own_folder and not _serves(matrix, origin.channel, gfx):
-            yield Violation("gfx-missing", profile, reasons.IndexForOtherGpus(origin.channel, gfx, own_folder))
+        own_directory = _gpu_family(matrix, gfx)
+        if own_directory and not _serves(matrix, origin.channel, gfx):
+            yield Violation("gfx-missing", profile, reasons.IndexForOtherGpus(origin.channel, gfx, own_directory))
     elif series and series.gpus and gfx not in series.gpus and gfx not in environment.sdk_kernel_packages:
         reason = reasons.SdkMayLackGpu(series.series, gfx)
         yield Violation("gfx-missing", profile, reason, severity=Severity.UNKNOWN, evidence=[series.evidence])

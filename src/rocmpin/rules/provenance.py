@@ -40,7 +40,7 @@ def _is_plainly_cuda(matrix: Matrix, name: str) -> bool:
 
 
 def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
-    """Only a version that is to be found on an index is looked for. A file's own address is taken on trust."""
+    """Only a version that is to be found on an index is looked for. A file's own URL is taken on trust."""
     dist, origin = profile.dist, profile.origin
     if dist.url or dist.index is None or origin is None:
         return None
@@ -77,7 +77,7 @@ def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
         reason = reasons.OnlyItsSourceTells if _is_plainly_cuda(matrix, profile.name) else reasons.SourceNotStated
         for namesake in matrix.builds(profile.name, profile.version):
             if not matrix.on_main_index(namesake):
-                return reason(matrix.origin(namesake).address)
+                return reason(matrix.origin(namesake).url)
     return reasons.BuildNotInMatrix(profile.foreign)
 
 

@@ -253,7 +253,7 @@ class NewEnvironment(NamedTuple):
     """A virtual or conda environment, which sees nothing that was installed before."""
 
     names: frozenset[str]
-    """The last part of each word of the command that may be its name or its folder."""
+    """The last part of each word of the command that may be its name or its directory."""
     python: str | None
     is_found_by_uv: bool
     """`uv pip` uses it without being told to."""

@@ -18,7 +18,7 @@ from rocmpin.scripts.statements import (
     Statement,
     Subshell,
     UnseenInstall,
-    change_folder,
+    change_directory,
     literal,
 )
 from rocmpin.scripts.words import EMPTY, UNKNOWN, Excerpt, Value, value_of
@@ -33,7 +33,7 @@ _BARE_MOUNT_OPTION = re.compile(r",(?:rw|ro|readwrite|readonly|required)(?=[\s,]
 _HEREDOC_MARKER = re.compile(r"""(?:\S*sh(?: -\w*)* )?<<-?["']?\w+["']?(?: \S*sh(?: -\w+)*)?""")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
 _MOST_PARENTS = 8
-_PACKAGES_FOLDER = re.compile(r"-packages|venv|conda|/usr/local/?$")
+_PACKAGES_DIRECTORY = re.compile(r"-packages|venv|conda|/usr/local/?$")
 
 
 def read_dockerfile(code: Excerpt) -> list[Program]:
@@ -111,7 +111,7 @@ class _Stages:
             case "env_instruction":
                 return [Assignment(name, [value or EMPTY]) for name, value in self._pairs(node)]
             case "workdir_instruction":
-                return [change_folder(self._excerpt(path)) for path in _children(node, "path")]
+                return [change_directory(self._excerpt(path)) for path in _children(node, "path")]
             case "copy_instruction" | "add_instruction":
                 return self._copy(node)
             case "run_instruction":
@@ -136,7 +136,7 @@ class _Stages:
         if len(paths) < 2:
             return []
         if any(self._excerpt(option).text.startswith("--from") for option in _children(node, "param")):
-            return [UnseenInstall()] if _PACKAGES_FOLDER.search(paths[-1].text) else []
+            return [UnseenInstall()] if _PACKAGES_DIRECTORY.search(paths[-1].text) else []
         return [Copy(paths[:-1], paths[-1])]
 
     def _json_strings(self, node: Node) -> list[Excerpt]:

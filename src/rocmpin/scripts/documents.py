@@ -13,7 +13,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.locations import damage_at, find_line
-from rocmpin.lockfiles.pipsyntax import BareAddress, parse_requirement
+from rocmpin.lockfiles.pipsyntax import BareUrl, parse_requirement
 from rocmpin.lockfiles.requirements import RequirementsReader
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.matrix import Matrix, Origin
@@ -108,12 +108,12 @@ class _CommandReader:
             self._unreadable.append(Unreadable(argument, is_index=True))
 
     def _read_torch_backend(self, argument: Argument) -> None:
-        """uv's name for a folder of PyTorch's index. With `auto`, it looks at the machine."""
+        """uv's name for a directory of PyTorch's index. With `auto`, it looks at the machine."""
         source = self._matrix.torch_backend_source
         if source is None or argument.value.text == "auto" or not is_known(argument.value):
             self._unreadable.append(Unreadable(argument, is_index=True))
         else:
-            self._reader.extra_index_urls.insert(0, Origin(source, argument.value.text).address)
+            self._reader.extra_index_urls.insert(0, Origin(source, argument.value.text).url)
 
     def _read_line(self, line: str, argument: Argument) -> bool:
         """Whether it could be read."""
@@ -145,7 +145,7 @@ class _CommandReader:
         if is_known(argument.value) and self._read_project(text):
             return
         count = len(self._reader.requirements)
-        # An index beside a folder is there for that project's dependencies, which could not be read.
+        # An index beside a directory is there for that project's dependencies, which could not be read.
         is_unread_project = text.startswith(".") and not text.endswith(".whl") and self._names_an_index()
         if not (is_unread_project or _WILDCARD_PATH.match(text)) and self._read_line(text, argument):
             self._written += [(requirement, argument) for requirement in self._reader.requirements[count:]]
@@ -157,13 +157,13 @@ class _CommandReader:
         return any(map(self._command.has, INDEX_OPTIONS))
 
     def _read_project(self, text: str) -> bool:
-        """Whether the text is a folder of this repository whose dependencies are written out."""
-        folder = BareAddress.parse(text)
-        if folder is None or not self._checkout.follows_projects:
+        """Whether the text is a directory of this repository whose dependencies are written out."""
+        directory = BareUrl.parse(text)
+        if directory is None or not self._checkout.follows_projects:
             return False
         try:
-            file = self._find(f"{folder.address}/pyproject.toml")
-            dependencies = dependencies_of_project(file, folder.extras) if file else None
+            file = self._find(f"{directory.url}/pyproject.toml")
+            dependencies = dependencies_of_project(file, directory.extras) if file else None
         except InputError:
             return False
         self._reader.requirements += dependencies or ()

@@ -34,14 +34,16 @@ from rocmpin.scripts.statements import (
     UnseenInstall,
     flattened,
 )
-from rocmpin.scripts.words import SCRIPT_FOLDER, Excerpt, Value, Variables, fields_of, names_used_in, value_of
+from rocmpin.scripts.words import SCRIPT_DIRECTORY, Excerpt, Value, Variables, fields_of, names_used_in, value_of
 from rocmpin.target import Platform
 
 MOST_WAYS = 32
 """Each `if` doubles the ways through a script. Past this many, only the first way still forks."""
 _MOST_STATEMENTS = 50_000
-# CI systems and Slurm set these to the checkout, or to some folder in it.
-_PRESET = dict.fromkeys(("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.made_up(SCRIPT_FOLDER),))
+# CI systems and Slurm set these to the checkout, or to some directory in it.
+_PRESET = dict.fromkeys(
+    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.made_up(SCRIPT_DIRECTORY),)
+)
 _PIP_SETTING = re.compile(r"(?:global|install)\.([\w-]+)")
 
 

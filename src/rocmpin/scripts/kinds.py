@@ -53,11 +53,11 @@ _LISTED_PACKAGE = re.compile(r"[A-Za-z0-9][\w.-]*(?:==| +\d| @ )")
 _DEPENDENCY_SYNTAX = re.compile(r"^(?:\[[\w.-]+\]\s*$|dependencies:)|\A\s*[\[{]\s*[\"{]", re.MULTILINE)
 
 
-def kind_by_name(name: str, folder: str) -> Kind | None:
+def kind_by_name(name: str, directory: str) -> Kind | None:
     """`folder` is the last part of the path above the file."""
     if found := _NAME.fullmatch(name.lower()):
         return Kind[str(found.lastgroup)]
-    return Kind.WORKFLOW if folder in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None
+    return Kind.WORKFLOW if directory in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None
 
 
 def kind_of(file: TextFile) -> Kind | None:

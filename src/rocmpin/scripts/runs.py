@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.scripts.commands import PipCommand
-from rocmpin.scripts.words import SCRIPT_FOLDER, UNKNOWN
+from rocmpin.scripts.words import SCRIPT_DIRECTORY, UNKNOWN
 from rocmpin.target import Platform
 
 
@@ -63,17 +63,19 @@ class Run(NamedTuple):
 class Whereabouts(NamedTuple):
     """All that a script has done so far to give a path its meaning."""
 
-    folder: str = "."
+    directory: str = "."
     """Absolute in an image. Otherwise it starts from wherever the script is run."""
     copies: tuple[tuple[str, str], ...] = ()
     """What has been copied into the image, and where to."""
     previous: str = UNKNOWN
-    """The folder before the last change."""
+    """The directory before the last change."""
     overwritten: frozenset[str] = frozenset()
 
-    def after_cd(self, folder: str) -> Whereabouts:
+    def after_cd(self, directory: str) -> Whereabouts:
         """`-` goes back."""
-        return self._replace(folder=self.previous if folder == "-" else self._from_here(folder), previous=self.folder)
+        return self._replace(
+            directory=self.previous if directory == "-" else self._from_here(directory), previous=self.directory
+        )
 
     def after_writing(self, path: str) -> Whereabouts:
         return self._replace(overwritten=self.overwritten | {posixpath.basename(path)})
@@ -84,17 +86,17 @@ class Whereabouts(NamedTuple):
     def _from_here(self, path: str) -> str:
         if UNKNOWN in path or path.startswith("~"):
             return UNKNOWN
-        if path.startswith((SCRIPT_FOLDER, "/")):
-            return posixpath.normpath(path.replace(SCRIPT_FOLDER, "."))
-        return UNKNOWN if self.folder == UNKNOWN else posixpath.normpath(posixpath.join(self.folder, path))
+        if path.startswith((SCRIPT_DIRECTORY, "/")):
+            return posixpath.normpath(path.replace(SCRIPT_DIRECTORY, "."))
+        return UNKNOWN if self.directory == UNKNOWN else posixpath.normpath(posixpath.join(self.directory, path))
 
     def find(self, path: str, script: Path, root: Path) -> Path | None:
-        """No script says where it is run or built from, so each folder from its own up to `root` is tried."""
+        """No script says where it is run or built from, so each directory from its own up to `root` is tried."""
         path, top = self._from_here(path), Path(os.path.realpath(root))
         if path == UNKNOWN or posixpath.basename(path) in self.overwritten:
             return None
         for candidate in self._in_checkout(path):
-            for start in _folders_above(script, top):
+            for start in _directories_above(script, top):
                 found = Path(os.path.normpath(start / candidate))
                 if os.path.isfile(found) and Path(os.path.realpath(found)).is_relative_to(top):
                     return found
@@ -108,7 +110,7 @@ class Whereabouts(NamedTuple):
 
 
 def _origins(path: str, source: str, destination: str) -> Iterator[str]:
-    """What the path was before a copy. Whether `source` is a file or a folder is left to the disk to say."""
+    """What the path was before a copy. Whether `source` is a file or a directory is left to the disk to say."""
     inside = destination.rstrip("/") + "/"
     if path == destination:
         yield source
@@ -119,9 +121,9 @@ def _origins(path: str, source: str, destination: str) -> Iterator[str]:
         yield posixpath.join(source, rest)
 
 
-def _folders_above(script: Path, top: Path) -> Iterator[Path]:
-    folder = script.parent
-    yield folder
-    while top in Path(os.path.realpath(folder)).parents:
-        folder = folder / ".."
-        yield folder
+def _directories_above(script: Path, top: Path) -> Iterator[Path]:
+    directory = script.parent
+    yield directory
+    while top in Path(os.path.realpath(directory)).parents:
+        directory = directory / ".."
+        yield directory

@@ -50,7 +50,7 @@ class Function(NamedTuple):
 
 
 class Subshell(NamedTuple):
-    """What it installs stays. Its variables and its working folder do not."""
+    """What it installs stays. Its variables and its working directory do not."""
 
     body: Sequence[Statement]
     quotes: str = ""
@@ -121,5 +121,5 @@ def literal(value: Excerpt) -> Excerpt:
     return Excerpt.joined([quote, value, quote])
 
 
-def change_folder(word: Excerpt) -> Command:
+def change_directory(word: Excerpt) -> Command:
     return Command([Excerpt.made_up("cd"), word])

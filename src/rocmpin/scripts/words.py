@@ -80,8 +80,8 @@ EMPTY = Excerpt("", ())
 
 UNKNOWN = "\0"
 """Stands in a value for any text. No text file holds it."""
-SCRIPT_FOLDER = "\1"
-"""Stands for the folder of the script itself."""
+SCRIPT_DIRECTORY = "\1"
+"""Stands for the directory of the script itself."""
 
 Value = tuple[Excerpt, ...]
 """An array's elements. A plain variable has one."""
@@ -102,7 +102,7 @@ _TOKEN = re.compile(
 )
 _BRACED = re.compile(r"(?P<name>\w+|[@*])(?:\[[@*]\])?(?P<operator>:?[-=+?]|%%?|\#\#?|//?)?(?P<operand>.*)", re.DOTALL)
 # As in "$(dirname "$0")" and $(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd).
-_OWN_FOLDER = re.compile(r"\$\([^.]{0,40}dirname[^.]{0,40}(?:\$\{?0|BASH_SOURCE)[^.]{0,60}\)")
+_OWN_DIRECTORY = re.compile(r"\$\([^.]{0,40}dirname[^.]{0,40}(?:\$\{?0|BASH_SOURCE)[^.]{0,60}\)")
 _FIELD = re.compile(r"\S+")
 _REFERENCE = re.compile(r"\$\{?(\w+)")
 
@@ -158,9 +158,9 @@ class _Expansion:
         return token.end()
 
     def _take_substitution(self, word: Excerpt, start: int) -> int:
-        if own_folder := _OWN_FOLDER.match(word.text, start):
-            self._add(Excerpt.made_up(SCRIPT_FOLDER))
-            return own_folder.end()
+        if own_directory := _OWN_DIRECTORY.match(word.text, start):
+            self._add(Excerpt.made_up(SCRIPT_DIRECTORY))
+            return own_directory.end()
         self._add(_SOMETHING)
         # What follows the substitution may still tell a program's name, as in $(conda info --base)/bin/pip.
         return max(word.text.rfind(")"), word.text.rfind("`"), start) + 1

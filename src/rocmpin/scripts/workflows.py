@@ -11,7 +11,15 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.safeyaml import Line, load_yaml
 from rocmpin.scripts.runs import BlindSpot
 from rocmpin.scripts.shell import choice_among, parse_shell
-from rocmpin.scripts.statements import Assignment, Program, Statement, Subshell, UnseenInstall, change_folder, literal
+from rocmpin.scripts.statements import (
+    Assignment,
+    Program,
+    Statement,
+    Subshell,
+    UnseenInstall,
+    change_directory,
+    literal,
+)
 from rocmpin.scripts.words import Excerpt, value_of
 from rocmpin.target import Platform, platform_named
 
@@ -99,9 +107,9 @@ class _GitHubJob:
             return [UnseenInstall(BlindSpot.PREPARED)]
         if "run" not in step or step.get("shell") in ("pwsh", "powershell", "cmd", "python"):
             return []
-        folder = step.get("working-directory") or self._defaults.get("working-directory")
+        directory = step.get("working-directory") or self._defaults.get("working-directory")
         setting_up = [*self._assignments(_table(step.get("env")))]
-        setting_up += [change_folder(literal(self._filled_in(folder)))] if folder else []
+        setting_up += [change_directory(literal(self._filled_in(directory)))] if directory else []
         body = [Subshell([*setting_up, *parse_shell(self._filled_in(step["run"]))])]
         condition = str(step.get("if", "")).strip()
         if not condition:

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from rocmpin.errors import InstallError
 from rocmpin.files import sha256_of
 from rocmpin.store.entry import Entry, Placement
-from rocmpin.store.linker import Linker, make_folders_for, usable_cores
+from rocmpin.store.linker import Linker, make_directories_for, usable_cores
 from rocmpin.wheels import record_hash
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Bytecode:
     def hand_out(self, linker: Linker) -> list[Source]:
         """Link what the store has. Returns what is left to compile."""
         files = self.files
-        make_folders_for(file.destination for file in files)
+        make_directories_for(file.destination for file in files)
         self._lacking = self.entry.hand_out(files, linker)
         sources = []
         for name, compiled, _ in self._lacking:
@@ -58,8 +58,8 @@ class Bytecode:
 
 
 def _compiled_path(source: str, tag: str) -> str:
-    folder, _, filename = source.rpartition("/")
-    return f"{folder}/__pycache__/{filename.removesuffix('.py')}.{tag}.pyc"
+    directory, _, filename = source.rpartition("/")
+    return f"{directory}/__pycache__/{filename.removesuffix('.py')}.{tag}.pyc"
 
 
 # Have the environment's own Python compile sources, in several processes.

@@ -1,4 +1,4 @@
-"""A folder of files in the store, with a manifest that says what each must be.
+"""A directory of files in the store, with a manifest that says what each must be.
 
 An environment that has a hard link to a file can change it, and the cache can be cleared at any moment. So nothing
 here is taken on trust or under a lock: each file is checked as it is handed out, and the caller makes up for any that
@@ -19,7 +19,7 @@ from rocmpin.errors import InstallError
 from rocmpin.files import Stamp, has_added_attributes, sha256_of, this_boot, trusted_before
 from rocmpin.network.cache import discard, read_checked, write_checked
 from rocmpin.network.workers import in_parallel
-from rocmpin.store.linker import Linker, make_folders_for, usable_cores
+from rocmpin.store.linker import Linker, make_directories_for, usable_cores
 from rocmpin.wheels import record_hash
 
 logger = logging.getLogger(__name__)
@@ -45,9 +45,9 @@ class _Placed(NamedTuple):
 
 
 class Entry:
-    def __init__(self, folder: Path) -> None:
-        """It is empty until it is loaded or filled. The folder need not exist."""
-        self.folder = folder
+    def __init__(self, directory: Path) -> None:
+        """It is empty until it is loaded or filled. The directory need not exist."""
+        self.directory = directory
         self.digests: dict[str, str] = {}
         """Each file's hash, as RECORD writes it."""
         self.facts: dict[str, Any] = {}
@@ -56,8 +56,8 @@ class Entry:
         """Each file as it was when it was last known to have its hash."""
 
     @classmethod
-    def load(cls, folder: Path) -> Entry:
-        entry, manifest = cls(folder), folder / "manifest"
+    def load(cls, directory: Path) -> Entry:
+        entry, manifest = cls(directory), directory / "manifest"
         if stored := read_checked(manifest):
             entry.digests, entry.facts = stored["digests"], stored["facts"]
             limit = trusted_before(manifest, stored["boot"])
@@ -69,19 +69,19 @@ class Entry:
     def save(self) -> None:
         """If it fails, or another run's manifest replaces this one, the next run has more files to hash."""
         manifest = {"boot": this_boot(), "digests": self.digests, "stamps": self._stamps, "facts": self.facts}
-        path = self.folder / "manifest"
+        path = self.directory / "manifest"
         if os.path.isdir(path):  # no file could replace it
             discard_damaged(path)
         write_checked(path, manifest)
 
-    def moved_to(self, folder: Path) -> Entry:
-        """The same entry, after its folder has been renamed. That leaves its files' stamps as they are."""
-        moved = Entry(folder)
+    def moved_to(self, directory: Path) -> Entry:
+        """The same entry, after its directory has been renamed. That leaves its files' stamps as they are."""
+        moved = Entry(directory)
         moved.digests, moved.facts, moved._stamps = self.digests, self.facts, self._stamps
         return moved
 
     def path_of(self, name: str) -> str:
-        return f"{self.folder}/files/{name}"
+        return f"{self.directory}/files/{name}"
 
     def vouch_for(self, digests: Mapping[str, str]) -> None:
         """Note files that have just been written here."""
@@ -106,7 +106,7 @@ class Entry:
                 self._stamps[placement.name] = doubtful[placement]
             else:
                 lacking.append(placement)
-        logger.debug("%s: hashed %d files, and lacks %d", self.folder, len(doubtful), len(lacking))
+        logger.debug("%s: hashed %d files, and lacks %d", self.directory, len(doubtful), len(lacking))
         return lacking
 
     def _place(self, placement: Placement, linker: Linker) -> _Placed:
@@ -139,17 +139,17 @@ class Entry:
         self.digests.update(digests)
         for placement in placements:
             self._stamps.pop(placement.name, None)
-        if not os.path.isdir(self.folder):
+        if not os.path.isdir(self.directory):
             return
         try:
             self._keep(placements, linker)
         except (IsADirectoryError, NotADirectoryError):  # no file can mend that, so the next run starts afresh
-            discard_damaged(self.folder)
+            discard_damaged(self.directory)
         except OSError as error:
-            logger.debug("%s cannot take files: %s", self.folder, error.strerror)
+            logger.debug("%s cannot take files: %s", self.directory, error.strerror)
 
     def _keep(self, placements: Sequence[Placement], linker: Linker) -> None:
-        make_folders_for(self.path_of(placement.name) for placement in placements)
+        make_directories_for(self.path_of(placement.name) for placement in placements)
         for name, written, is_private in placements:
             original = Stamp.of(written)
             linker.place(written, original, self.path_of(name), is_private=is_private)
@@ -162,14 +162,14 @@ class _Unusable(Exception):
     """The store's file is gone, unreadable or plainly changed."""
 
 
-def discard_damaged(folder: Path) -> None:
+def discard_damaged(directory: Path) -> None:
     with contextlib.suppress(InstallError):  # a read-only cache stays as it is, which costs only the sharing
-        discard(folder)
+        discard(directory)
 
 
-def is_linked(folder: Path) -> bool:
+def is_linked(directory: Path) -> bool:
     """Whether some environment has a hard link to a file of the entry there."""
-    for parent, _, names in os.walk(folder / "files"):
+    for parent, _, names in os.walk(directory / "files"):
         for name in names:
             with contextlib.suppress(OSError):
                 if os.lstat(os.path.join(parent, name)).st_nlink > 1:

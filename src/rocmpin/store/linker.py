@@ -21,19 +21,19 @@ _COPY_AT_ONCE = 64 * 1024 * 1024
 
 
 class Linker:
-    def __init__(self, mode: LinkMode, folder: Path) -> None:
+    def __init__(self, mode: LinkMode, directory: Path) -> None:
         """`folder` is one where the files will go. A trial there shows the owners and mode that a new file gets."""
         self._may_reflink = mode in (LinkMode.AUTO, LinkMode.REFLINK)
         self._may_hard_link = mode is LinkMode.HARDLINK
-        self._folder = folder
-        with _trial_file(folder) as trial:
+        self._directory = directory
+        with _trial_file(directory) as trial:
             self._new_file = Stamp.of(trial)
 
     def can_link_from(self, directory: Path) -> bool:
         """Whether a new file in `directory` could be linked, and not only copied. Only a trial can tell."""
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            with _trial_file(directory) as source, _trial_file(self._folder) as destination:
+            with _trial_file(directory) as source, _trial_file(self._directory) as destination:
                 stamp = Stamp.of(source)
                 if self._may_reflink:
                     return self._reflink(source, stamp, destination)
@@ -121,13 +121,13 @@ def create(path: str, *, is_executable: bool) -> BinaryIO:
     return open(descriptor, "wb", buffering=8192)
 
 
-def make_folders_for(paths: Iterable[str]) -> None:
-    for folder in sorted({path.rpartition("/")[0] for path in paths}):
-        with contextlib.suppress(FileExistsError):  # if that is no folder, making the file will say so
+def make_directories_for(paths: Iterable[str]) -> None:
+    for directory in sorted({path.rpartition("/")[0] for path in paths}):
+        with contextlib.suppress(FileExistsError):  # if that is no directory, making the file will say so
             try:
-                os.mkdir(folder)
+                os.mkdir(directory)
             except FileNotFoundError:
-                os.makedirs(folder)
+                os.makedirs(directory)
 
 
 def usable_cores() -> int:

@@ -71,7 +71,7 @@ class Contents(NamedTuple):
 
     metadata: CoreMetadata
     info: str
-    """The name of its .dist-info folder."""
+    """The name of its .dist-info directory."""
     is_purelib: bool
     entry_points: Sequence[EntryPoint]
     members: Sequence[Member]
@@ -93,7 +93,7 @@ class Contents(NamedTuple):
 
 
 def scheme_of(name: str) -> tuple[str | None, str]:
-    """Which of an environment's folders a member goes to, and its path in there. None stands for the wheel's root."""
+    """Which of an environment's directories a member goes to, and its path in there. None stands for the wheel's root."""
     top, _, rest = name.partition("/")
     if not top.endswith(".data"):
         return None, name
@@ -106,7 +106,7 @@ def read_contents(path: Path) -> Contents:
     try:
         with open_wheel(path) as archive:
             metadata = parse_metadata(read_dist_info(archive, "METADATA"))
-            info = _info_folder(archive, metadata.name)
+            info = _info_directory(archive, metadata.name)
             entry_points = _entry_points(archive, info)
             for name in (*archive.namelist(), *(script.name for script in entry_points)):
                 if _LEADS_OUTSIDE.search(name):
@@ -116,12 +116,12 @@ def read_contents(path: Path) -> Contents:
         raise InstallError(f"{path.name}: {error}") from None
 
 
-def _info_folder(archive: ZipFile, project: str) -> str:
+def _info_directory(archive: ZipFile, project: str) -> str:
     tops = {name.partition("/")[0] for name in archive.namelist()}
-    folders = sorted(top for top in tops if top.endswith(".dist-info"))
-    if len(folders) != 1 or not normalize(folders[0]).startswith(project):
-        raise BadWheel(f"it must have one .dist-info folder, named after {project}, and has {', '.join(folders)}")
-    return folders[0]
+    directories = sorted(top for top in tops if top.endswith(".dist-info"))
+    if len(directories) != 1 or not normalize(directories[0]).startswith(project):
+        raise BadWheel(f"it must have one .dist-info folder, named after {project}, and has {', '.join(directories)}")
+    return directories[0]
 
 
 def _is_purelib(archive: ZipFile) -> bool:
@@ -155,16 +155,16 @@ def _members(archive: ZipFile) -> list[Member]:
     """Of two with one name the later counts, as it does for pip."""
     members = (_member(file) for file in archive.infolist() if not file.filename.endswith("/"))
     by_name = {member.name: member for member in members}
-    _check_folders(by_name)
+    _check_directories(by_name)
     return list(by_name.values())
 
 
-def _check_folders(names: Collection[str]) -> None:
-    for folder in sorted({name.rpartition("/")[0] for name in names}):
-        while folder:
-            if folder in names:
-                raise BadWheel(f"it has {folder} both as a file and as a folder")
-            folder = folder.rpartition("/")[0]
+def _check_directories(names: Collection[str]) -> None:
+    for directory in sorted({name.rpartition("/")[0] for name in names}):
+        while directory:
+            if directory in names:
+                raise BadWheel(f"it has {directory} both as a file and as a folder")
+            directory = directory.rpartition("/")[0]
 
 
 def _member(file: ZipInfo) -> Member:
@@ -198,7 +198,7 @@ class Unzipper:
         self._pool_for_huge.shutdown()
 
     def extract(self, wheel: Path, files: Mapping[Member, str], *, trust_record: bool) -> dict[str, str]:
-        """Write each member to its path, whose folder must exist. Returns their hashes by name, as RECORD has them.
+        """Write each member to its path, whose directory must exist. Returns their hashes by name, as RECORD has them.
 
         With `trust_record`, a large file's hash is taken from the wheel's RECORD, and not computed.
         """

@@ -24,7 +24,7 @@ from rocmpin.network.cache import Cache, digest, discard, read_checked, write_ch
 from rocmpin.network.download import LocalFile
 from rocmpin.progress import Progress
 from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
-from rocmpin.store.linker import Linker, make_folders_for
+from rocmpin.store.linker import Linker, make_directories_for
 from rocmpin.store.unpack import Contents, Unzipper, read_contents
 from rocmpin.target import Release
 from rocmpin.text import format_size
@@ -51,11 +51,11 @@ class StoredWheel(NamedTuple):
 class Store:
     def __init__(self, cache: Cache, link_mode: LinkMode, work: Path, progress: Progress) -> None:
         """`work` is a directory of this run's own, on the environment's file system."""
-        self.folder = cache.folder("unpacked") / LAYOUT
+        self.directory = cache.directory("unpacked") / LAYOUT
         self._work = work
         self.linker = Linker(link_mode, work)
-        self.can_share = self.linker.can_link_from(self.folder)
-        self._downloads = cache.folder("files")
+        self.can_share = self.linker.can_link_from(self.directory)
+        self._downloads = cache.directory("files")
         self._progress = progress
         self._drafts: list[Path] = []
         self._unzipper = Unzipper()
@@ -68,12 +68,12 @@ class Store:
 
     def has(self, sha256: str | None) -> bool:
         """Whether it has this wheel's files."""
-        return sha256 is not None and os.path.isfile(self.folder / sha256 / "contents")
+        return sha256 is not None and os.path.isfile(self.directory / sha256 / "contents")
 
     def find(self, sha256: str, fetch: Callable[[], LocalFile]) -> StoredWheel | None:
-        stored = read_checked(self.folder / sha256 / "contents")
+        stored = read_checked(self.directory / sha256 / "contents")
         logger.debug("cache %s: unpacked wheel %s", "hit" if stored else "miss", sha256)
-        return StoredWheel(Contents.from_json(stored), Entry.load(self.folder / sha256), fetch) if stored else None
+        return StoredWheel(Contents.from_json(stored), Entry.load(self.directory / sha256), fetch) if stored else None
 
     def _new_draft(self, parent: Path) -> Path:
         """Name a directory to unpack into, which `close` will remove."""
@@ -95,22 +95,22 @@ class Store:
                 cause = f"the cache cannot take the files of {wheel.path.name} ({error.strerror})"
                 self._progress.warn(f"{cause}, so they will not be shared")
         unshared = self._new_draft(self._work)
-        entry = Entry.load(self.folder / wheel.sha256)
+        entry = Entry.load(self.directory / wheel.sha256)
         entry.digests = self._unpack(wheel, contents, unshared)
         with contextlib.suppress(OSError):  # its facts and bytecode are then not kept
-            entry.folder.mkdir(parents=True, exist_ok=True)
+            entry.directory.mkdir(parents=True, exist_ok=True)
         return StoredWheel(contents, entry, fetch, is_new=True, unshared=unshared)
 
     def _unpack_into_entry(self, wheel: LocalFile, contents: Contents) -> Entry:
         """Fill a draft and rename it, so that other runs see a whole entry or none."""
-        draft = Entry(self._new_draft(self.folder))
+        draft = Entry(self._new_draft(self.directory))
         try:
-            draft.vouch_for(self._unpack(wheel, contents, draft.folder / "files"))
-            write_checked(draft.folder / "contents", contents)
+            draft.vouch_for(self._unpack(wheel, contents, draft.directory / "files"))
+            write_checked(draft.directory / "contents", contents)
             draft.save()
-            return _publish(draft, self.folder / wheel.sha256)
+            return _publish(draft, self.directory / wheel.sha256)
         finally:
-            shutil.rmtree(draft.folder, ignore_errors=True)
+            shutil.rmtree(draft.directory, ignore_errors=True)
 
     def _unpack(self, wheel: LocalFile, contents: Contents, directory: Path) -> dict[str, str]:
         """Write the wheel's files under a new directory. Returns their hashes by name."""
@@ -120,13 +120,13 @@ class Store:
             shortage = f"{wheel.path.name} needs {format_size(needed)} more, and the disk has {format_size(free)} free"
             raise OSError(errno.ENOSPC, shortage)
         files = {member: f"{directory}/{member.name}" for member in contents.members}
-        make_folders_for(files.values())
+        make_directories_for(files.values())
         digests = self._unzipper.extract(wheel.path, files, trust_record=True)
         self._check_unchanged(wheel)
         return digests
 
     def _check_unchanged(self, wheel: LocalFile) -> None:
-        """A wheel in a folder may have been rebuilt since it was hashed. The old hash must not get the new files."""
+        """A wheel in a directory may have been rebuilt since it was hashed. The old hash must not get the new files."""
         if wheel.path.is_relative_to(self._downloads):  # these are named by their hash
             return
         if may_have_changed_in_this_run(wheel.path) and sha256_of(wheel.path) != wheel.sha256:
@@ -137,7 +137,7 @@ class Store:
         if wheel.unshared:
             _move(wheel.unshared, placements)
             return
-        make_folders_for(placement.destination for placement in placements)
+        make_directories_for(placement.destination for placement in placements)
         if lacking := wheel.entry.hand_out(placements, self.linker):
             members = {member.name: member for member in wheel.contents.members}
             files = {members[placement.name]: placement.destination for placement in lacking}
@@ -145,18 +145,18 @@ class Store:
             wheel.entry.take_in(lacking if self.can_share else [], digests, self.linker)
 
     def bytecode_of(self, wheel: StoredWheel, tag: str) -> Entry:
-        folder = self.folder / f"{wheel.entry.folder.name}-{tag}"
-        if os.path.isdir(wheel.entry.folder):
+        directory = self.directory / f"{wheel.entry.directory.name}-{tag}"
+        if os.path.isdir(wheel.entry.directory):
             with contextlib.suppress(OSError):
-                folder.mkdir(exist_ok=True)
-        return Entry.load(folder)
+                directory.mkdir(exist_ok=True)
+        return Entry.load(directory)
 
 
 def prune_store(cache: Cache) -> None:
     """Remove the entries that no environment has a hard link to, and the drafts of runs that were killed."""
-    for folder in (cache.folder("unpacked") / LAYOUT).glob("*"):
-        if not is_linked(folder):
-            discard(folder)
+    for directory in (cache.directory("unpacked") / LAYOUT).glob("*"):
+        if not is_linked(directory):
+            discard(directory)
 
 
 def _move(unpacked: Path, placements: Sequence[Placement]) -> None:
@@ -171,21 +171,21 @@ def _move(unpacked: Path, placements: Sequence[Placement]) -> None:
             moves = {file.name: file.destination for file in files}
         else:
             moves = {top: target}
-        make_folders_for(moves.values())
+        make_directories_for(moves.values())
         for name, destination in moves.items():
             os.replace(f"{unpacked}/{name}", destination)
 
 
-def _publish(draft: Entry, folder: Path) -> Entry:
-    if os.path.lexists(folder) and not read_checked(folder / "contents"):
-        discard_damaged(folder)
+def _publish(draft: Entry, directory: Path) -> Entry:
+    if os.path.lexists(directory) and not read_checked(directory / "contents"):
+        discard_damaged(directory)
     try:
-        draft.folder.rename(folder)
+        draft.directory.rename(directory)
     except OSError:
-        if not folder.is_dir():
+        if not directory.is_dir():
             raise
-        return Entry.load(folder)  # another run was quicker
-    return draft.moved_to(folder)
+        return Entry.load(directory)  # another run was quicker
+    return draft.moved_to(directory)
 
 
 # The ELF facts of a wheel's libraries: read once, and from then on kept in its entry.
@@ -200,7 +200,7 @@ class Library(NamedTuple):
 
 class RememberingReader(LibraryReader):
     def __init__(self, libraries: Mapping[Path, Sequence[Library]]) -> None:
-        """`libraries` are those of each package that has come from the store, by its .dist-info folder."""
+        """`libraries` are those of each package that has come from the store, by its .dist-info directory."""
         self._libraries = libraries
         self._by_path = {library.path: library for listed in libraries.values() for library in listed}
 

@@ -30,11 +30,11 @@ _DEBIAN_LACKS = (
 
 
 class Machine:
-    def __init__(self, root, gpus, folder):
+    def __init__(self, root, gpus, directory):
         """Commands run in `folder`, which is the same inside and outside."""
-        self.root, self.folder = root, folder
-        self._files, self._kernel_log = folder / "machine", folder / "kernels"
-        self._stand_ins = folder / "stand-ins"
+        self.root, self.directory = root, directory
+        self._files, self._kernel_log = directory / "machine", directory / "kernels"
+        self._stand_ins = directory / "stand-ins"
         self._stand_ins.mkdir(parents=True, exist_ok=True)
         self.plug_in(*gpus)
         self._build_driver()
@@ -49,23 +49,28 @@ class Machine:
         driver, source = self.root / _DRIVER.lstrip("/"), _HERE / "kfd.c"
         if not driver.exists() or driver.stat().st_mtime < source.stat().st_mtime:
             # The kernel's header includes libdrm's, and only for the integer types.
-            write(self.folder / "include/drm/drm.h", "#include <linux/types.h>\n")
+            write(self.directory / "include/drm/drm.h", "#include <linux/types.h>\n")
             options = ["-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-Iinclude", "-pthread"]
             self.check("gcc", *options, "-o", _DRIVER, source, LD_PRELOAD="")
 
     def run(self, *command, **variables):
         """Gives the finished process. Only the variables that reach the index come along from outside."""
         inherited = {name: value for name, value in os.environ.items() if re.match(r"(?i)PIP_|SSL_|.*_PROXY$", name)}
-        own = {"PATH": "/usr/sbin:/usr/bin", "HOME": self.folder, "ROCMPIN_CACHE_DIR": HOME / "cache", **_FOR_THE_MOCK}
+        own = {
+            "PATH": "/usr/sbin:/usr/bin",
+            "HOME": self.directory,
+            "ROCMPIN_CACHE_DIR": HOME / "cache",
+            **_FOR_THE_MOCK,
+        }
         own |= {"LD_PRELOAD": _DRIVER, "LD_LIBRARY_PATH": self._stand_ins, "MOCK_KERNEL_LOG": self._kernel_log}
         settings = [f"{name}={value}" for name, value in (inherited | _ONLY_THE_MAIN_INDEX | own | variables).items()]
         (HOME / "cache").mkdir(exist_ok=True)
-        shared = [*_FOR_THE_NETWORK, *python_prefixes(), sys.prefix, _CHECKOUT, HOME / "cache", self.folder]
+        shared = [*_FOR_THE_NETWORK, *python_prefixes(), sys.prefix, _CHECKOUT, HOME / "cache", self.directory]
         words = ["unshare", "--mount", _HERE / "enter", self.root, self._files, *shared, "--", "env", "-i", *settings]
         self._kernel_log.write_text("")
         return subprocess.run(
             list(map(str, [*words, *command])),
-            cwd=self.folder,
+            cwd=self.directory,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -106,12 +111,14 @@ class Machine:
         return sonames
 
     def stand_in(self, soname, functions, version=None):
-        source = write(self.folder / "failing.c", "".join(f"int {name}(void) {{ return 1; }}\n" for name in functions))
+        source = write(
+            self.directory / "failing.c", "".join(f"int {name}(void) {{ return 1; }}\n" for name in functions)
+        )
         options = []
         if system := re.fullmatch(r"librocm_sysdeps_(.+)", soname):  # the SDK's name for its copy of a system library
             options = ["-Wl,--no-as-needed", f"-l:lib{system[1]}"]
         elif version:
-            versions = write(self.folder / "versions", f"{version} {{ global: *; }};")
+            versions = write(self.directory / "versions", f"{version} {{ global: *; }};")
             options = [f"-Wl,--version-script={versions}"]
         self.check("gcc", "-shared", "-fPIC", "-w", "-o", self._stand_ins / soname, source, *options)
 

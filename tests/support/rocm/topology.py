@@ -16,21 +16,21 @@ _SYSTEM_MEMORY, _PUBLIC_GPU_MEMORY = 0, 1
 _PCI_EXPRESS = 2
 
 
-def write_machine(folder, gpus):
-    """Make `sys` and `dev` in the folder, for GPUs that are named as in `gfx90a`."""
-    topology = folder / "sys" / _TOPOLOGY
+def write_machine(directory, gpus):
+    """Make `sys` and `dev` in the directory, for GPUs that are named as in `gfx90a`."""
+    topology = directory / "sys" / _TOPOLOGY
     write(topology / "generation_id", "1\n")
     _properties(topology / "system_properties", platform_oem=0, platform_id=0, platform_rev=1)
     _cpu_node(topology / "nodes/0", len(gpus))
     for index, gfx in enumerate(gpus):
         _gpu_node(topology / f"nodes/{index + 1}", index, gfx)
         _link(topology / f"nodes/0/io_links/{index}", 0, index + 1)
-        write(folder / f"dev/dri/renderD{FIRST_RENDER_MINOR + index}")
+        write(directory / f"dev/dri/renderD{FIRST_RENDER_MINOR + index}")
     if gpus:
-        write(folder / "dev/kfd")
-    write(folder / "sys/module/amdgpu/initstate", "live\n")
-    (folder / "sys/class/kfd").mkdir(parents=True)
-    (folder / "sys/class/kfd/kfd").symlink_to("../../devices/virtual/kfd/kfd")
+        write(directory / "dev/kfd")
+    write(directory / "sys/module/amdgpu/initstate", "live\n")
+    (directory / "sys/class/kfd").mkdir(parents=True)
+    (directory / "sys/class/kfd/kfd").symlink_to("../../devices/virtual/kfd/kfd")
 
 
 def _cpu_node(node, gpu_count):
@@ -88,9 +88,9 @@ def _gpu_node(node, index, gfx):
     _link(node / "io_links/0", index + 1, 0)
 
 
-def _link(folder, start, end):
+def _link(directory, start, end):
     speeds = {"weight": 20, "min_bandwidth": 312, "max_bandwidth": 32000}
-    _properties(folder / "properties", type=_PCI_EXPRESS, node_from=start, node_to=end, flags=1, **speeds)
+    _properties(directory / "properties", type=_PCI_EXPRESS, node_from=start, node_to=end, flags=1, **speeds)
 
 
 def _properties(path, **values):

@@ -60,7 +60,7 @@ class ReachIndex(_Change):
     supplies_more: bool
     """They have further dependencies there, which only their metadata names."""
     instead_of: str | None
-    """An address of the document's that is no longer needed, and whose place this one should take."""
+    """A URL of the document's that is no longer needed, and whose place this one should take."""
 
     @property
     def is_listing(self) -> bool:
@@ -73,8 +73,8 @@ class ReachIndex(_Change):
         return "--find-links" if self.is_listing else "--extra-index-url"
 
     @property
-    def address(self) -> str:
-        return self.origin.address if self.is_listing else self.origin.address.rstrip("/")
+    def url(self) -> str:
+        return self.origin.url if self.is_listing else self.origin.url.rstrip("/")
 
 
 Change = Replace | Remove | Add | ReachIndex
@@ -91,7 +91,7 @@ def spelled_range(requirement: Requirement) -> str:
     return ",".join(sorted(map(str, requirement.specifier), key=lambda clause: (clause[0] not in ">~", clause)))
 
 
-def same_address(one: str, other: str | None) -> bool:
+def same_url(one: str, other: str | None) -> bool:
     return other is not None and one.rstrip("/") == other.rstrip("/")
 
 
@@ -155,7 +155,7 @@ _BACK_END_EXTRAS = ("rocm", CUDA_EXTRA, "cpu", DEVICE_EXTRA)
 
 
 def pin_for(matrix: Matrix, target: Target, member: Distribution, own_extras: Collection[str] = ()) -> Requirement:
-    """By its version, or by its address if its source has no index. `own_extras` are those of the user's line."""
+    """By its version, or by its URL if its source has no index. `own_extras` are those of the user's line."""
     extras = {extra for extra in own_extras if not extra.startswith(_BACK_END_EXTRAS)}
     if _takes_device_extras(matrix, member):
         devices = {extra for extra in own_extras if extra.startswith(DEVICE_EXTRA)}
@@ -163,7 +163,7 @@ def pin_for(matrix: Matrix, target: Target, member: Distribution, own_extras: Co
             devices.update(DEVICE_EXTRA + gfx for gfx in target.gfx)
         extras |= devices or {ALL_DEVICES}
     build = profile_of(matrix, member).build
-    if url := matrix.fixed_address(build, target.python) if build else None:
+    if url := matrix.fixed_url(build, target.python) if build else None:
         return Requirement(member.name, extras=frozenset(extras), url=url)
     return Requirement(member.name, exactly(member.version), frozenset(extras))
 

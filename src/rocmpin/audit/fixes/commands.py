@@ -67,7 +67,9 @@ class CommandEditor:
         check_uses_indexes(install.document)
         if self._usage.turns_indexes_off:
             raise CannotEdit("the file sets no-index, so the new wheels must first be put where the installer looks")
-        if unread := next((one for one in install.unreadable if not one.name or self._matrix.governs(one.name)), None):
+        if unread := next(
+            (one for one in install.unreadable if not one.name or self._matrix.is_managed(one.name)), None
+        ):
             raise CannotEdit(f"the result could not be judged, as {unread.argument.word.text} cannot be worked out")
         rewriter = Rewriter(self._usage, install.step)
         for change in changes:
@@ -109,23 +111,23 @@ class CommandEditor:
 
     def _reach(self, index: ReachIndex, install: Install, rewriter: Rewriter) -> None:
         document = install.document
-        addresses = [document.index_url, *document.extra_index_urls, *document.find_links]
-        if index.origin in map(self._matrix.locate, addresses):
+        urls = [document.index_url, *document.extra_index_urls, *document.find_links]
+        if index.origin in map(self._matrix.locate, urls):
             return
         for option in install.step.command.options:
             if option.argument and (value := self._in_place_of(option, index)):
                 rewriter.replace(option.argument, value)
                 return
-        rewriter.add_option(index.flag, index.address)
+        rewriter.add_option(index.flag, index.url)
 
     def _in_place_of(self, option: Option, index: ReachIndex) -> str | None:
-        """Another folder of the same publisher gives way, as two would compete for each package."""
+        """Another directory of the same publisher gives way, as two would compete for each package."""
         wanted = index.origin
         if option.name == "--torch-backend":
             return wanted.channel if wanted.source == self._matrix.torch_backend_source else None
         is_same_kind = option.name in INDEX_OPTIONS and (option.name == "--find-links") == index.is_listing
         origin = self._matrix.locate(option.value) if is_same_kind else None
-        return index.address if origin and origin.source.publisher == wanted.source.publisher else None
+        return index.url if origin and origin.source.publisher == wanted.source.publisher else None
 
 
 def _anchor_of(change: Change) -> Requirement:

@@ -20,7 +20,7 @@ from rocmpin.audit.fixes.changes import (
     ReachIndex,
     Remove,
     Replace,
-    same_address,
+    same_url,
     spelled_range,
 )
 from rocmpin.audit.fixes.tables import (
@@ -97,12 +97,12 @@ class Tool(ABC):
         if row := next((one for one in rows if self._matrix.locate(one.get("url")) == index.origin), None):
             return row
         name = _name_for(index, taken=[one.get("name") for one in rows])
-        former = next((one for one in rows if same_address(one.get("url", ""), index.instead_of)), None)
+        former = next((one for one in rows if same_url(one.get("url", ""), index.instead_of)), None)
         if former is None or former.get("name") in needed or not (is_explicit(former) or names_rocm(former["url"])):
             stated = {setting: value for setting, value in settings.items() if value is not None}
-            append_row(table_at(self._toml, "tool", tool), key, {"name": name, "url": index.address, **stated})
+            append_row(table_at(self._toml, "tool", tool), key, {"name": name, "url": index.url, **stated})
             return at(self._toml, "tool", tool, key)[-1]
-        _repoint(former, index.address, name, settings)
+        _repoint(former, index.url, name, settings)
         return former
 
     def _refuse_if_others_would_see(self, index: ReachIndex) -> None:
@@ -112,7 +112,7 @@ class Tool(ABC):
                 if not self._names_its_build(entry):
                     owner = entry.owner
                     other = f"the {owner.kind} {owner.name}" if owner.name else "an install with no extra"
-                    raise CannotEdit(f"with {index.address} in it, {other} would get a ROCm {name} too")
+                    raise CannotEdit(f"with {index.url} in it, {other} would get a ROCm {name} too")
 
     def _names_its_build(self, entry: Entry) -> bool:
         requirement = entry.requirement
@@ -124,9 +124,9 @@ def is_explicit(row: Node) -> bool:
     return bool(row.get("explicit") or row.get("priority") == "explicit")
 
 
-def _repoint(row: Node, address: str, name: str, settings: Node) -> None:
-    """The settings that say how the index is read follow the address. The user's own choice of priority stays."""
-    row["url"] = quoted_like(row["url"], address)
+def _repoint(row: Node, url: str, name: str, settings: Node) -> None:
+    """The settings that say how the index is read follow the URL. The user's own choice of priority stays."""
+    row["url"] = quoted_like(row["url"], url)
     if _NAMES_A_BUILD.search(row.get("name", "")):
         row["name"] = quoted_like(row["name"], name)  # it would say what is no longer so
     for setting, value in settings.items():
@@ -148,7 +148,7 @@ class Pip(Tool):
 
     def reach(self, index: ReachIndex) -> None:
         flag = "--find-links" if index.is_listing else "--extra-index-url"
-        self.install_options.append(f"{flag} {index.address}")
+        self.install_options.append(f"{flag} {index.url}")
 
 
 # uv's way: a `[[tool.uv.index]]`, and a row of `[tool.uv.sources]` for each package that comes from it.
@@ -214,7 +214,7 @@ class Uv(Tool):
         """uv takes any package from the first index that has it, even one with no wheel for the platform."""
         if self._lists.systems.all and all(map(is_explicit, self._rocm_indexes())):
             raise CannotEdit(
-                f"{index.address} would have to serve every platform, unless tool.uv.environments is x86-64 Linux alone"
+                f"{index.url} would have to serve every platform, unless tool.uv.environments is x86-64 Linux alone"
             )
 
     def _set_source_apart(self, name: str, systems: list[System]) -> None:
@@ -282,7 +282,7 @@ def _scope_of(row: Node) -> str | None:
 
 
 def _point(owner: Node, place: str | int, index_name: str) -> None:
-    """Make a source name the index. One that gave an address keeps only its conditions."""
+    """Make a source name the index. One that gave a URL keeps only its conditions."""
     row = owner[place]
     if "index" in row:
         set_key(owner, place, "index", index_name)
@@ -350,7 +350,7 @@ class Poetry(Tool):
 
     def reach(self, index: ReachIndex) -> None:
         if index.is_listing:
-            raise CannotEdit(f"Poetry cannot take packages from a plain list of files, as {index.address} is")
+            raise CannotEdit(f"Poetry cannot take packages from a plain list of files, as {index.url} is")
         for name in index.supplies:
             self._set_apart(name)
         others = [one for one in self._dependencies() if not (one.is_read and normalize(one.key) in index.supplies)]

@@ -28,7 +28,7 @@ from rocmpin.model import Distribution, Finding, Requirement, Severity, Waivers
 from rocmpin.reasons.pairing import BindsNewerRocm
 from rocmpin.resolve.listed_sets import Members, best_first
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder, is_doubt
+from rocmpin.resolve.sets import BuildSet, SetFinder, is_soft
 from rocmpin.resolve.versions import Distance, distance
 from rocmpin.rules import check, errors_in
 from rocmpin.rules.conditions import concerns_target, meets_any, speaks_of, triggers
@@ -65,7 +65,9 @@ class _SetSearch:
         self._target, self._dists = audit.document.target, audit.dists
         self._present = [dist for dist in audit.dists if family_of(matrix, dist.name) is family]
         self._slots = {matrix.slot(dist.name) for dist in self._present}
-        self._has_framework = any(matrix.family(dist.name) and matrix.dictates(dist.name) for dist in self._present)
+        self._has_framework = any(
+            matrix.family(dist.name) and matrix.has_fixed_source(dist.name) for dist in self._present
+        )
         self._excuses = self._excuses_in_file()
 
     def nearest_first(self) -> Iterator[Replacement]:
@@ -191,7 +193,7 @@ class _SetSearch:
         return [dist for dist in named if dist not in self._present]
 
     def _is_excused(self, members: Members) -> bool:
-        """`SetFinder` passes over a rule whose `unless` may yet be met. A file shows whether it is."""
+        """`SetFinder` skips a rule whose `unless` may yet be met. A file shows whether it is."""
         objections = self._objections(members, against=list(members.values()))
         return not any(self._matrix.rules[finding.rule].unless for finding in objections)
 
@@ -199,7 +201,7 @@ class _SetSearch:
         """The errors and doubts that these members would have in the file."""
         names = {dist.name for dist in against}
         findings = check(self._matrix, self._target, [*members.values(), *self._excuses], self._waivers, closed=False)
-        grave = [finding for finding in findings if finding.severity is Severity.ERROR or is_doubt(finding)]
+        grave = [finding for finding in findings if finding.severity is Severity.ERROR or is_soft(finding)]
         return [finding for finding in grave if names.intersection(finding.packages)]
 
 
@@ -365,26 +367,21 @@ class IndexChanges:
         """A source that nothing comes from any more gives way, as the two would compete for each package."""
         document = self._document
         listed = [*document.extra_index_urls, *document.find_links, *document.routing.shared, *document.routing.tied]
-        own = {
-            address: self._matrix.locate(address)
-            for address in filter(None, [*self._tied, document.index_url, *listed])
-        }
-        unused = {
-            address: origin for address, origin in own.items() if origin and origin not in (wanted, *self._in_use)
-        }
-        yielding = [address for address, origin in unused.items() if self._gives_way(address, origin, wanted)]
+        own = {url: self._matrix.locate(url) for url in filter(None, [*self._tied, document.index_url, *listed])}
+        unused = {url: origin for url, origin in own.items() if origin and origin not in (wanted, *self._in_use)}
+        yielding = [url for url, origin in unused.items() if self._gives_way(url, origin, wanted)]
         if not yielding:
             return None
-        # Another folder of the same source goes first.
-        address = min(yielding, key=lambda one: unused[one].source is not wanted.source)
-        self._in_use.append(unused[address])  # its place is taken now
-        return address
+        # Another directory of the same source goes first.
+        url = min(yielding, key=lambda one: unused[one].source is not wanted.source)
+        self._in_use.append(unused[url])  # its place is taken now
+        return url
 
-    def _gives_way(self, address: str, origin: Origin, wanted: Origin) -> bool:
-        if address == self._document.index_url:
-            # All else comes from there too, and only another folder of the same index is sure to have that.
+    def _gives_way(self, url: str, origin: Origin, wanted: Origin) -> bool:
+        if url == self._document.index_url:
+            # All else comes from there too, and only another directory of the same index is sure to have that.
             return (origin.source.publisher, origin.source.kind) == (wanted.source.publisher, wanted.source.kind)
-        if address in self._tied:
+        if url in self._tied:
             return not origin.source.is_main
         # An extra index for CUDA or the CPU stays: another platform's line may need it.
         is_for_rocm = origin.source.label or origin.source.serves or origin.source.keeps_days

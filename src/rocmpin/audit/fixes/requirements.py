@@ -14,7 +14,7 @@ from rocmpin.audit.fixes.changes import (
     Remove,
     Replace,
     check_not_shared,
-    same_address,
+    same_url,
     spelled,
 )
 from rocmpin.files import TextFile, read_text
@@ -31,7 +31,7 @@ class _IndexOption(NamedTuple):
     prefix: str
     """The flag and what follows it, as the file spells them."""
     is_main: bool
-    address: str
+    url: str
 
     @property
     def is_listing(self) -> bool:
@@ -74,12 +74,12 @@ class RequirementsEditor:
             option for name in dict.fromkeys([first_use.file, self._file.name]) for option in self._options(name)
         ]
         live = _not_forgotten(options)
-        if any(self._matrix.locate(option.address) == index.origin for option in live):
+        if any(self._matrix.locate(option.url) == index.origin for option in live):
             return
-        text = f"{index.flag} {index.address}"
-        if former := next((option for option in live if same_address(option.address, index.instead_of)), None):
+        text = f"{index.flag} {index.url}"
+        if former := next((option for option in live if same_url(option.url, index.instead_of)), None):
             lines, number = self._at(former.place)
-            lines.rewrite(number, former.prefix + index.address if former.is_listing == index.is_listing else text)
+            lines.rewrite(number, former.prefix + index.url if former.is_listing == index.is_listing else text)
             return
         if reset := _last_reset(options, first_use):
             lines, number = self._at(reset)
@@ -139,7 +139,7 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 NEWLINE = re.compile(r"\r\n|\r|\n")
 _INDENTED_COMMENT = re.compile(r"[ \t]+#")
 _MARKER = re.compile(r""";(?=\s|[(a-z_"'])""")
-"""Where a requirement's marker begins. An address can hold a semicolon too."""
+"""Where a requirement's marker begins. A URL can hold a semicolon too."""
 _COMMENT_OR_OPTION = re.compile(r"\s(?:#|--[a-z])")
 
 
@@ -172,7 +172,7 @@ class Lines:
         start = len(entry) - len(entry.lstrip())
         tail = entry[_end_of_requirement(entry, start) :]
         if "@" in text and tail.startswith(";"):
-            tail = f" {tail}"  # or the marker would be read as a part of the address
+            tail = f" {tail}"  # or the marker would be read as a part of the URL
         self._clear(first, last)
         self._lines[first] = entry[:start] + text + tail
 

@@ -285,7 +285,7 @@ class _Proposer:
         slot = self._matrix.slot(bound.name)
         for one in reversed(self._requirements):
             if self._matrix.slot(one.name) == slot:
-                return None if self._matrix.family(one.name) and self._matrix.dictates(one.name) else one
+                return None if self._matrix.family(one.name) and self._matrix.has_fixed_source(one.name) else one
         return None
 
 

@@ -20,7 +20,7 @@ def settings_from(options: Namespace) -> Settings:
 
 def wanted_from(options: Namespace) -> Wanted:
     return Wanted(
-        requirements=[*options.requirements, *(editable(folder.lstrip()) for folder in options.editable or ())],
+        requirements=[*options.requirements, *(editable(directory.lstrip()) for directory in options.editable or ())],
         files=options.requirement,
         constraint_files=options.constraint,
         extras=options.extra,

@@ -16,7 +16,7 @@ def main(options: Namespace, console: Console) -> int:
     if options.format == "json":
         console.json(report.to_json())
     elif options.action == "dir":
-        console.show_line(str(report.folder))
+        console.show_line(str(report.directory))
     else:
         console.show(_page(report))
     return exit_status(report, options)
@@ -25,8 +25,8 @@ def main(options: Namespace, console: Console) -> int:
 def _page(report: CacheReport) -> str:
     total = format_size(sum(usage.bytes for usage in report.sections.values()))
     if report.cleared:
-        return f"Removed {total} from {report.folder}"
+        return f"Removed {total} from {report.directory}"
     if report.pruned is not None:
-        return f"Removed {format_size(report.pruned)} of {total} from {report.folder}"
+        return f"Removed {format_size(report.pruned)} of {total} from {report.directory}"
     rows = [[name, counted(usage.files, "file"), format_size(usage.bytes)] for name, usage in report.sections.items()]
-    return f"{report.folder}: {total}\n{table(rows, '  ')}"
+    return f"{report.directory}: {total}\n{table(rows, '  ')}"

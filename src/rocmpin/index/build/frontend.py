@@ -23,11 +23,11 @@ from rocmpin.urls import conceal, expand, without_secrets
 
 logger = logging.getLogger(__name__)
 
-# Build a wheel from an sdist or a folder. This runs its code, so callers must have leave to do it.
+# Build a wheel from an sdist or a directory. This runs its code, so callers must have leave to do it.
 
 
 class Source(NamedTuple):
-    """An sdist, a folder or a checkout that is to be built."""
+    """An sdist, a directory or a checkout that is to be built."""
 
     dist: Distribution
     fetch: Callable[[], Path]
@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
     @property
     def is_immutable(self) -> bool:
-        """A folder is not, and nothing tells all that its build reads. So, as with pip, its wheel is never cached."""
+        """A directory is not, and nothing tells all that its build reads. So, as with pip, its wheel is never cached."""
         return self.dist.tree is None or self.dist.tree.commit is not None
 
 
@@ -49,9 +49,9 @@ def build_wheel(
 ) -> LocalFile:
     """Build it, and store the wheel under `key` in the first cache that can take it."""
     shown = source.shown
-    with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
-        environment.run_pip(["wheel", "--wheel-dir", folder, str(source.fetch())], shown)
-        built = next(Path(folder).glob("*.whl"), None)
+    with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
+        environment.run_pip(["wheel", "--wheel-dir", directory, str(source.fetch())], shown)
+        built = next(Path(directory).glob("*.whl"), None)
         if built is None:
             raise InstallError(f"pip built no wheel from {shown}")
         if target.wheel_rank(built.name) is None:
@@ -75,13 +75,13 @@ def built_before(cache: Cache, key: str) -> LocalFile | None:
     if not stored:
         return None
     filename, sha256 = stored
-    path = cache.folder("built") / key / filename
+    path = cache.directory("built") / key / filename
     return LocalFile(path, sha256) if has_sha256(path, sha256) else None
 
 
 def _store(cache: Cache, key: str, wheel: Path, sha256: str) -> LocalFile:
     """Copied under another name first, so that other processes never see half a wheel."""
-    destination = cache.folder("built") / key / wheel.name
+    destination = cache.directory("built") / key / wheel.name
     destination.parent.mkdir(parents=True, exist_ok=True)
     draft = destination.with_name(os.urandom(8).hex())
     shutil.copyfile(wheel, draft)
@@ -90,7 +90,7 @@ def _store(cache: Cache, key: str, wheel: Path, sha256: str) -> LocalFile:
     return LocalFile(destination, sha256)
 
 
-# The environment of every build, be it of an sdist, a folder or a checkout, and pip run in it.
+# The environment of every build, be it of an sdist, a directory or a checkout, and pip run in it.
 
 
 _LINES_TO_QUOTE = 20
@@ -108,25 +108,25 @@ class BuildEnvironment(NamedTuple):
     constraints: Callable[[], Sequence[str]] = list
     """Gives the lines that hold its requirements to their sources. That may take requests, so it waits for a build."""
     layers: Sequence[Path] = ()
-    """Folders of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
+    """Directories of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
 
     def run_pip(self, arguments: Sequence[str], subject: str) -> None:
         """This runs the code of `subject`. A failure is an `InstallError` with the build's last lines."""
         isolation = ["--use-pep517", "--no-build-isolation"] if self.layers else []
         self._run([*arguments, *isolation, "--no-deps"], f"pip could not build {subject}")
 
-    def install_into(self, folder: Path, arguments: Sequence[str], subject: str) -> None:
-        options = ["--target", str(folder), "--no-compile", "--only-binary", ":all:"]
+    def install_into(self, directory: Path, arguments: Sequence[str], subject: str) -> None:
+        options = ["--target", str(directory), "--no-compile", "--only-binary", ":all:"]
         self._run(["install", *options, *arguments], f"pip could not unpack {subject}")
 
     def _run(self, arguments: Sequence[str], failure: str) -> None:
         command = [*self.pip, *arguments, "--no-cache-dir", "--no-input"]
         logger.debug("running %s", command)  # not the variables: pip's may hold logins
-        with tempfile.TemporaryDirectory(prefix="rocmpin-") as folder:
+        with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
             done = subprocess.run(
                 command,
-                env=self._environment(Path(folder)),
-                cwd=folder,
+                env=self._environment(Path(directory)),
+                cwd=directory,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -141,7 +141,7 @@ class BuildEnvironment(NamedTuple):
         # A fixed date makes a pure wheel the same bytes each time, and so the wheelhouse's lock too.
         env = {"SOURCE_DATE_EPOCH": "315532800", **os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
         env |= {name: expand(value) for name, value in self.variables.items()}
-        # These are about the user's own installs, and would make pip refuse a folder or put it elsewhere.
+        # These are about the user's own installs, and would make pip refuse a directory or put it elsewhere.
         env |= {"PIP_REQUIRE_HASHES": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
         if self.layers:
             env["PYTHONPATH"] = os.pathsep.join(map(str, self.layers))

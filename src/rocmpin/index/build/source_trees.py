@@ -1,4 +1,4 @@
-"""Folders and checkouts: where each lies, what it is and requires, and the wheel that is built from it."""
+"""Directories and checkouts: where each lies, what it is and requires, and the wheel that is built from it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rocmpin.errors import InputError, InstallError
 from rocmpin.index.artifacts import FileStore
 from rocmpin.index.build import static_metadata
 from rocmpin.index.build.frontend import BuildEnvironment, Source
-from rocmpin.index.build.static_metadata import SdistContents, read_folder
+from rocmpin.index.build.static_metadata import SdistContents, read_directory
 from rocmpin.index.build.vcs import Repository
 from rocmpin.model import Distribution, SourceTree, TreeKind, normalize
 from rocmpin.network.download import LocalFile
@@ -30,20 +30,20 @@ from rocmpin.wheels import CoreMetadata
 class LocalTree(NamedTuple):
     tree: SourceTree
     """A checkout has its commit."""
-    folder: Path
+    directory: Path
     root: Path
     """Of a checkout, the top of its repository."""
 
     @property
     def shown(self) -> str:
-        return without_secrets(self.tree.url) if self.tree.commit else str(self.folder)
+        return without_secrets(self.tree.url) if self.tree.commit else str(self.directory)
 
     def beside(self, other: SourceTree) -> SourceTree | None:
-        """Another folder of this checkout, as a part of the repository at the same commit. None if it is not one."""
-        folder = local_path(other.address)
-        if folder is None or not folder.is_relative_to(self.root.resolve()):
+        """Another directory of this checkout, as a part of the repository at the same commit. None if it is not one."""
+        directory = local_path(other.base_url)
+        if directory is None or not directory.is_relative_to(self.root.resolve()):
             return None
-        relative = (folder / (other.subdirectory or "")).relative_to(self.root.resolve()).as_posix()
+        relative = (directory / (other.subdirectory or "")).relative_to(self.root.resolve()).as_posix()
         return self.tree._replace(subdirectory=None if relative == "." else relative, is_virtual=other.is_virtual)
 
 
@@ -52,7 +52,7 @@ class Trees:
         self._store, self._workers = store, workers
         self._cache, self._progress = store.downloader.cache, store.downloader.progress
         self.known_metadata: dict[Path, CoreMetadata] = {}
-        """By folder, what has been read in this run."""
+        """By directory, what has been read in this run."""
 
     def locate(self, tree: SourceTree) -> LocalTree:
         return self._workers.once(("tree", tree), partial(self._locate, tree))
@@ -61,13 +61,13 @@ class Trees:
         if tree.kind is TreeKind.CHECKOUT:
             root, commit = Repository(tree, self._store.downloader).check_out()
             local = LocalTree(tree._replace(commit=commit), root / (tree.subdirectory or ""), root)
-            if not local.folder.resolve().is_relative_to(root.resolve()):
+            if not local.directory.resolve().is_relative_to(root.resolve()):
                 raise InputError("its subdirectory is outside the repository", local.shown)
-        elif folder := local_path(tree.address):
-            local = LocalTree(tree, folder / (tree.subdirectory or ""), folder)
+        elif directory := local_path(tree.base_url):
+            local = LocalTree(tree, directory / (tree.subdirectory or ""), directory)
         else:
-            raise InputError("is neither a folder nor a git repository", without_secrets(tree.address))
-        static_metadata.check_is_project(local.folder, local.shown)
+            raise InputError("is neither a folder nor a git repository", without_secrets(tree.base_url))
+        static_metadata.check_is_project(local.directory, local.shown)
         return local
 
     def artifact(self, name: str, tree: SourceTree, target: Target) -> Artifact:
@@ -77,17 +77,17 @@ class Trees:
         return Artifact.of_tree(name, Version(metadata.version), local.tree)
 
     def contents(self, tree: SourceTree) -> SdistContents:
-        return read_folder(self.locate(tree).folder)
+        return read_directory(self.locate(tree).directory)
 
     def metadata(self, tree: SourceTree, target: Target) -> CoreMetadata:
         local = self.locate(tree)
-        return self._workers.once(("tree metadata", local.folder), partial(self._read, local, target))
+        return self._workers.once(("tree metadata", local.directory), partial(self._read, local, target))
 
     def _read(self, local: LocalTree, target: Target) -> CoreMetadata:
-        if local.folder not in self.known_metadata:
-            metadata = static_metadata.static_metadata(local.folder) or self._built_metadata(local, target)
-            self.known_metadata[local.folder] = metadata
-        return self.known_metadata[local.folder]
+        if local.directory not in self.known_metadata:
+            metadata = static_metadata.static_metadata(local.directory) or self._built_metadata(local, target)
+            self.known_metadata[local.directory] = metadata
+        return self.known_metadata[local.directory]
 
     def _built_metadata(self, local: LocalTree, target: Target) -> CoreMetadata:
         key = _metadata_key(local)
@@ -95,7 +95,7 @@ class Trees:
             name, version, requires, extras, requires_python, *_ = stored
             return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
         metadata = self._ask_back_end(local, target)
-        if key := _metadata_key(local):  # taken again, since a build may write into the folder
+        if key := _metadata_key(local):  # taken again, since a build may write into the directory
             self._cache.write("metadata", key, metadata)
         return metadata
 
@@ -117,7 +117,7 @@ class Trees:
         )
 
     def wheel(self, name: str, tree: SourceTree, target: Target) -> LocalFile:
-        """An ordinary one, also of an editable folder."""
+        """An ordinary one, also of an editable directory."""
         build = partial(self._store.build, self.source(name, tree), target, self.environment(tree, target))
         return self._workers.once(("tree wheel", tree), build)
 
@@ -127,21 +127,21 @@ class Trees:
         return Source(dist, partial(self._to_build, local), local.tree.url, local.shown, self.contents(tree))
 
     def _to_build(self, local: LocalTree) -> Path:
-        """A build writes into its folder, so a checkout is copied: the cache's has to stay as git left it."""
+        """A build writes into its directory, so a checkout is copied: the cache's has to stay as git left it."""
         if not local.tree.commit:
-            return local.folder
-        copy = self._store.downloader.scratch().folder("checkouts") / os.urandom(8).hex()
+            return local.directory
+        copy = self._store.downloader.scratch().directory("checkouts") / os.urandom(8).hex()
         try:
             shutil.copytree(local.root, copy, symlinks=True)
         except OSError as error:
             hint = "free some space, or point TMPDIR at a larger disk"
             raise InstallError(f"{local.shown} cannot be copied for its build: {error}", hint=hint) from None
-        return copy / local.folder.relative_to(local.root)
+        return copy / local.directory.relative_to(local.root)
 
     def environment(self, tree: SourceTree, target: Target) -> BuildEnvironment:
         """An isolated one, which cannot have a framework in it."""
         local = self.locate(tree)
-        name = static_metadata.static_name(local.folder) or local.shown
+        name = static_metadata.static_name(local.directory) or local.shown
         source = self.source(name, tree)
         for requirement in source.contents.build_requirements:
             if requirement.name in self._store.frameworks and requirement.applies(target):
@@ -153,8 +153,8 @@ class Trees:
 
 
 def _metadata_key(local: LocalTree) -> str | None:
-    """Under which its metadata is cached. A folder is asked each time, as by pip, unless it is being worked on."""
+    """Under which its metadata is cached. A directory is asked each time, as by pip, unless it is being worked on."""
     if local.tree.commit:
         return f"tree {local.tree.url}"
-    fingerprint = static_metadata.fingerprint(local.folder) if local.tree.is_editable else None
-    return fingerprint and f"tree {local.folder} {fingerprint}"
+    fingerprint = static_metadata.fingerprint(local.directory) if local.tree.is_editable else None
+    return fingerprint and f"tree {local.directory} {fingerprint}"

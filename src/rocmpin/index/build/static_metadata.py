@@ -24,10 +24,10 @@ from rocmpin.model import Requirement, normalize
 from rocmpin.urls import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
 
-# What an sdist, or a project's folder, says about itself and its build, read without running any of it.
+# What an sdist, or a project's directory, says about itself and its build, read without running any of it.
 
 
-# Below the top folder. The egg-info of a project with a `src` layout lies one deeper.
+# Below the top directory. The egg-info of a project with a `src` layout lies one deeper.
 _TELLING_FILE = re.compile(
     r"(?:\./)?[^/]+/(?:(PKG-INFO|pyproject\.toml|setup\.py)|(?:[^/]+/)?[^/]+\.egg-info/(requires\.txt))"
 )
@@ -56,11 +56,11 @@ def read_sdist(path: Path) -> SdistContents:
     return _contents(files)
 
 
-def read_folder(folder: Path) -> SdistContents:
+def read_directory(directory: Path) -> SdistContents:
     files = {}
     for name in ("pyproject.toml", "setup.py"):
         with contextlib.suppress(OSError):
-            files[name] = (folder / name).read_bytes()
+            files[name] = (directory / name).read_bytes()
     return _contents(files)
 
 
@@ -122,7 +122,7 @@ def _build_requirements(files: Mapping[str, bytes]) -> tuple[Requirement, ...]:
         return _DEFAULT_BUILD_REQUIREMENTS
 
 
-# What a project's folder says without running any of its code, and whether it has changed.
+# What a project's directory says without running any of its code, and whether it has changed.
 
 
 _NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
@@ -132,27 +132,27 @@ _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "me
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", ".pyx", ".pxd", ".rs", ".f90")
 
 
-def check_is_project(folder: Path, shown: str) -> None:
-    if not os.path.isdir(folder):
-        raise InputError("is not a folder" if os.path.exists(folder) else "does not exist", shown)
-    if not any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py")):
+def check_is_project(directory: Path, shown: str) -> None:
+    if not os.path.isdir(directory):
+        raise InputError("is not a folder" if os.path.exists(directory) else "does not exist", shown)
+    if not any(os.path.isfile(directory / name) for name in ("pyproject.toml", "setup.py")):
         raise InputError("has neither a pyproject.toml nor a setup.py, so it cannot be built", shown)
 
 
-def _table(folder: Path, name: str) -> Mapping[str, Any]:
-    path = folder / "pyproject.toml"
+def _table(directory: Path, name: str) -> Mapping[str, Any]:
+    path = directory / "pyproject.toml"
     table = parse_toml(read_text(path)).get(name) if path.is_file() else None
     return table if isinstance(table, dict) else {}
 
 
-def static_name(folder: Path) -> str | None:
-    name = _table(folder, "project").get("name")
+def static_name(directory: Path) -> str | None:
+    name = _table(directory, "project").get("name")
     return normalize(name) if isinstance(name, str) else None
 
 
-def static_metadata(folder: Path) -> CoreMetadata | None:
+def static_metadata(directory: Path) -> CoreMetadata | None:
     """None if only its build can tell. That goes for a faulty table too: the back end says best what is wrong."""
-    project = _table(folder, "project")
+    project = _table(directory, "project")
     try:
         if _NEEDED_TO_RESOLVE.intersection(project.get("dynamic", ())):
             return None
@@ -182,13 +182,13 @@ def _for_extra(text: str, extra: str) -> str:
     return str(requirement)
 
 
-def fingerprint(folder: Path, *, compiled_only: bool = False) -> str | None:
+def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
     """A digest of the state of every file that a build could read. None if there are too many to look at.
 
     A project that is a part of a repository often reads the rest of it, so then the whole repository counts.
     With `compiled_only`, those files are left out that an editable install reads where they lie.
     """
-    top = next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), folder)
+    top = next((parent for parent in (directory, *directory.parents) if os.path.exists(parent / ".git")), directory)
     state = hashlib.sha256()
     for count, path in enumerate(_files_under(top)):
         if count == _MOST_FILES:
@@ -208,21 +208,21 @@ def wheel_contents(wheel: Path) -> str:
 
 
 def _files_under(top: Path) -> Iterator[Path]:
-    """Links to folders are followed, each to its target once."""
+    """Links to directories are followed, each to its target once."""
     seen = set()
-    for parent, folders, files in os.walk(top, followlinks=True):
+    for parent, directories, files in os.walk(top, followlinks=True):
         real = os.path.realpath(parent)
-        if real in seen or (parent != str(top) and _holds_no_source(parent, [*folders, *files])):
-            folders.clear()
+        if real in seen or (parent != str(top) and _holds_no_source(parent, [*directories, *files])):
+            directories.clear()
             continue
         seen.add(real)
         if os.path.basename(parent) == ".git":  # only these decide a version that is taken from git
-            folders[:], files = ["refs"], ["HEAD", "packed-refs"]
-        folders.sort()
+            directories[:], files = ["refs"], ["HEAD", "packed-refs"]
+        directories.sort()
         yield from (Path(parent, name) for name in sorted(files))
 
 
-def _holds_no_source(folder: str, names: Collection[str]) -> bool:
+def _holds_no_source(directory: str, names: Collection[str]) -> bool:
     """It is an environment, a cache, or what setuptools writes at every build."""
     is_marked = any(sign in names for sign in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
-    return is_marked or folder.endswith(("/__pycache__", ".egg-info"))
+    return is_marked or directory.endswith(("/__pycache__", ".egg-info"))

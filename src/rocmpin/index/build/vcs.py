@@ -1,4 +1,4 @@
-"""Check a git repository out into the cache, in one folder for each commit."""
+"""Check a git repository out into the cache, in one directory for each commit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rocmpin.index.build.frontend import last_lines
 from rocmpin.model import SourceTree
 from rocmpin.network.cache import Cache, digest
 from rocmpin.network.download import Downloader
-from rocmpin.urls import conceal, expand_address, without_login, without_secrets
+from rocmpin.urls import conceal, expand_url, without_login, without_secrets
 
 logger = logging.getLogger(__name__)
 
@@ -29,20 +29,20 @@ _DIGEST_FILE = ".git/rocmpin-digest"
 class Repository:
     def __init__(self, tree: SourceTree, downloader: Downloader) -> None:
         self._tree, self._downloader = tree, downloader
-        self._shown = without_secrets(tree.address)
-        if not tree.address.startswith(_SCHEMES):
+        self._shown = without_secrets(tree.base_url)
+        if not tree.base_url.startswith(_SCHEMES):
             hint = "write it as git+https://..., git+ssh://... or git+file://..., or check it out and name the folder"
             raise UsageError(f"{self._shown} is not the address of a git repository", hint=hint)
         if tree.revision and tree.revision.startswith("-"):
             raise UsageError(f"{tree.revision} is not a branch, a tag or a commit of {self._shown}")
-        self._address = downloader.transport.mirrors.actual(tree.address.removeprefix("git+"))
-        self._url = expand_address(self._address)
+        self._unexpanded_url = downloader.transport.mirrors.actual(tree.base_url.removeprefix("git+"))
+        self._url = expand_url(self._unexpanded_url)
 
     def check_out(self) -> tuple[Path, str]:
-        """The folder and its commit. A commit that the cache holds whole needs neither git nor the network."""
+        """The directory and its commit. A commit that the cache holds whole needs neither git nor the network."""
         commit = self._tree.commit or self._advertised_commit()
-        if commit and _is_whole(folder := self._folder_in(self._downloader.cache, commit)):
-            return folder, commit
+        if commit and _is_whole(directory := self._directory_in(self._downloader.cache, commit)):
+            return directory, commit
         self._downloader.progress.say(f"Cloning {self._shown}")
         try:
             return self._clone_into(self._downloader.cache, commit)
@@ -53,8 +53,10 @@ class Repository:
         except OSError as error:
             raise InstallError(f"{self._shown} cannot be stored: {error.strerror}") from None
 
-    def _folder_in(self, cache: Cache, commit: str) -> Path:
-        return cache.folder("checkouts") / digest(f"{self._tree.address} {commit}{' lfs' if self._tree.lfs else ''}")
+    def _directory_in(self, cache: Cache, commit: str) -> Path:
+        return cache.directory("checkouts") / digest(
+            f"{self._tree.base_url} {commit}{' lfs' if self._tree.lfs else ''}"
+        )
 
     def _advertised_commit(self) -> str | None:
         """None if the revision is no branch or tag. It may still be the start of a commit's hash."""
@@ -71,66 +73,66 @@ class Repository:
 
     def _clone_into(self, cache: Cache, commit: str | None) -> tuple[Path, str]:
         """Under another name first, so that other processes never see half a checkout."""
-        private = cache.folder("checkouts") / f"draft-{os.urandom(8).hex()}"
+        private = cache.directory("checkouts") / f"draft-{os.urandom(8).hex()}"
         private.mkdir(mode=0o700, parents=True)  # until `_forget_secrets`, git's own files may hold a token
         draft = private / "new"
         try:
             commit = self._clone(draft, commit)
             self._forget_secrets(draft)
             (draft / _DIGEST_FILE).write_text(_digest_of(draft))
-            folder = self._folder_in(cache, commit)
-            if folder.exists() and not _is_whole(folder):
+            directory = self._directory_in(cache, commit)
+            if directory.exists() and not _is_whole(directory):
                 with contextlib.suppress(FileNotFoundError):
-                    folder.rename(private / "damaged")
+                    directory.rename(private / "damaged")
             try:
-                draft.rename(folder)
+                draft.rename(directory)
             except OSError:
-                if not _is_whole(folder):  # or else another process was quicker
+                if not _is_whole(directory):  # or else another process was quicker
                     raise
-            return folder, commit
+            return directory, commit
         finally:
             shutil.rmtree(private, ignore_errors=True)
 
-    def _clone(self, folder: Path, commit: str | None) -> str:
+    def _clone(self, directory: Path, commit: str | None) -> str:
         """With its history and tags, from which many projects take their version."""
-        self._git("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", self._remote, str(folder))
-        commit = self._find(commit or self._tree.revision or "HEAD", folder)
-        self._git("checkout", "--quiet", "--detach", commit, folder=folder)
-        if (folder / ".gitmodules").exists():
-            self._git("submodule", "update", "--quiet", "--init", "--recursive", folder=folder)
+        self._git("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", self._remote, str(directory))
+        commit = self._find(commit or self._tree.revision or "HEAD", directory)
+        self._git("checkout", "--quiet", "--detach", commit, directory=directory)
+        if (directory / ".gitmodules").exists():
+            self._git("submodule", "update", "--quiet", "--init", "--recursive", directory=directory)
         if self._tree.lfs:
-            self._pull_large_files(folder)
+            self._pull_large_files(directory)
         return commit
 
-    def _pull_large_files(self, folder: Path) -> None:
+    def _pull_large_files(self, directory: Path) -> None:
         if self._run("lfs", "version").returncode:
             message = f"{self._shown} is asked for with `lfs = true`, and Git LFS is not installed"
             raise InstallError(message, hint="install git-lfs, or load its module")
         # Without the first step, a pull leaves the pointers in place for a user who has never set up Git LFS.
         for step in ("install --local --skip-repo", "pull --include= --exclude="):
-            self._git("lfs", *step.split(), folder=folder)
-            self._git("submodule", "--quiet", "foreach", "--recursive", f"git lfs {step}", folder=folder)
+            self._git("lfs", *step.split(), directory=directory)
+            self._git("submodule", "--quiet", "foreach", "--recursive", f"git lfs {step}", directory=directory)
 
     def _forget_secrets(self, clone: Path) -> None:
         """git writes the URL into its settings and its logs, and into those of each submodule."""
-        for parent, folders, files in os.walk(clone / ".git"):
+        for parent, directories, files in os.walk(clone / ".git"):
             if os.path.basename(parent) == "objects":
-                folders.clear()
+                directories.clear()
             elif "HEAD" in files and "config" in files:
                 shutil.rmtree(Path(parent, "logs"), ignore_errors=True)
                 shutil.rmtree(Path(parent, "lfs", "logs"), ignore_errors=True)
                 Path(parent, "FETCH_HEAD").unlink(missing_ok=True)
                 settings = Path(parent, "config")
                 text = os.fsdecode(settings.read_bytes())
-                settings.write_bytes(os.fsencode(without_secrets(conceal(text, self._address))))
+                settings.write_bytes(os.fsencode(without_secrets(conceal(text, self._unexpanded_url))))
 
     def _find(self, revision: str, clone: Path) -> str:
         """A commit that is on no branch, such as a pull request's, does not come with a clone."""
         verify = ("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
-        found = self._run(*verify, folder=clone)
+        found = self._run(*verify, directory=clone)
         if found.returncode:
-            self._run("fetch", "--quiet", "origin", revision, folder=clone)
-            found = self._run(*verify, folder=clone)
+            self._run("fetch", "--quiet", "origin", revision, directory=clone)
+            found = self._run(*verify, directory=clone)
         if found.returncode:
             is_kept = self._tree.commit and self._tree.revision != self._tree.commit
             hint = "if its history was rewritten, pass --upgrade" if is_kept else ""
@@ -146,14 +148,14 @@ class Repository:
         """A password would show in the list of processes, and stay in the clone's settings."""
         return without_login(self._url) if self._is_http else self._url
 
-    def _git(self, *arguments: str, folder: Path | None = None) -> str:
-        done = self._run(*arguments, folder=folder)
+    def _git(self, *arguments: str, directory: Path | None = None) -> str:
+        done = self._run(*arguments, directory=directory)
         if done.returncode:
-            output = last_lines(conceal(done.stderr, self._address))
+            output = last_lines(conceal(done.stderr, self._unexpanded_url))
             raise NetworkError(self._shown, f"git {arguments[0]} failed:\n{output}")
         return done.stdout
 
-    def _run(self, *arguments: str, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    def _run(self, *arguments: str, directory: Path | None = None) -> subprocess.CompletedProcess[str]:
         if self._downloader.transport.offline and not self._url.startswith("file:"):
             raise NetworkError(self._shown, "is not in the cache at a known commit, and this run is offline")
         if shutil.which("git") is None:
@@ -161,7 +163,7 @@ class Repository:
         logger.debug("running git %s for %s", arguments[0], self._shown)
         return subprocess.run(
             ["git", *arguments],
-            cwd=folder,
+            cwd=directory,
             env=self._environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -194,9 +196,9 @@ def _is_whole(checkout: Path) -> bool:
 def _digest_of(checkout: Path) -> str:
     """Of its files' names and contents. Git's own are large and checked by git, so their sizes will do."""
     state = hashlib.sha256()
-    for parent, folders, files in os.walk(checkout):
-        folders.sort()
-        for name in sorted([*folders, *files]):
+    for parent, directories, files in os.walk(checkout):
+        directories.sort()
+        for name in sorted([*directories, *files]):
             path = Path(parent, name)
             relative = path.relative_to(checkout).as_posix()
             if path.is_symlink():

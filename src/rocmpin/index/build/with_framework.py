@@ -1,7 +1,7 @@
 """Build what compiles against a framework, as flash-attn does, with the plan's own build of that framework.
 
 pip's isolated build would have no torch, or the main index's, which is for CUDA. So the plan's wheels are unpacked into
-a scratch folder that the build has on its path. The environment is not touched, and an install stays all or nothing.
+a scratch directory that the build has on its path. The environment is not touched, and an install stays all or nothing.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class FrameworkBuilds:
         frameworks = self._frameworks(source)
         against = f" against {join_words(map(str, frameworks))}" if frameworks else ""
         self._store.downloader.progress.say(f"Building {source.shown}{against}")
-        isolated, tools = self._store.build_environment(source, self._target), self._new_folder()
+        isolated, tools = self._store.build_environment(source, self._target), self._new_directory()
         if lacking := [str(tool) for tool in source.contents.build_requirements if self._is_lacking(tool)]:
             isolated.install_into(tools, lacking, f"the tools that build {source.shown}")
         return isolated._replace(
@@ -70,12 +70,12 @@ class FrameworkBuilds:
 
     @cached_property
     def _planned(self) -> Path:
-        folder = self._new_folder()
+        directory = self._new_directory()
         if self._wheels:
             arguments = ["--no-deps", "--no-index", *map(str, self._wheels)]
-            BuildEnvironment(self._store.pip_command, {}).install_into(folder, arguments, "the plan for a build")
-        return folder
+            BuildEnvironment(self._store.pip_command, {}).install_into(directory, arguments, "the plan for a build")
+        return directory
 
-    def _new_folder(self) -> Path:
+    def _new_directory(self) -> Path:
         """It is removed when the run ends."""
-        return self._store.downloader.scratch().folder("built") / os.urandom(8).hex()
+        return self._store.downloader.scratch().directory("built") / os.urandom(8).hex()

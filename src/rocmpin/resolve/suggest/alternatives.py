@@ -10,10 +10,10 @@ from rocmpin.matrix import Build, Matrix, Part
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers
 from rocmpin.reasons import candidates, refusals
 from rocmpin.resolve.catalog import Catalog
-from rocmpin.resolve.cuda import Translation
+from rocmpin.resolve.cuda import CudaTranslation
 from rocmpin.resolve.listed_sets import best_first, series_apart
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, check_part, is_doubt
+from rocmpin.resolve.sets import BuildSet, check_part, is_soft
 from rocmpin.resolve.suggest.relax import Alternative, Repair, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
@@ -123,7 +123,7 @@ class _Proposals:
     def best_sets(self, request: Request) -> list[BuildSet | None]:
         """For each family that is to blame, and is not meant for the CPU."""
         families = [family for family in self.families if family.name not in request.waivers.cpu]
-        request = Translation(self.matrix, request.as_demanded_in(self._findings)).request
+        request = CudaTranslation(self.matrix, request.as_demanded_in(self._findings)).request
         return [self._trials.sets(request, family).best() for family in families]
 
     def without_triton(self) -> Iterator[Request]:
@@ -181,8 +181,8 @@ class _Proposals:
         """A pin overrules doubts, but nobody should be sent to another ROCm on a doubt."""
         if request.locked:
             findings = check(self.matrix, request.target, list(request.locked.values()), request.waivers)
-            return not errors_in(findings) and not any(map(is_doubt, findings))
-        return all(best and not any(map(is_doubt, best.findings)) for best in self.best_sets(request))
+            return not errors_in(findings) and not any(map(is_soft, findings))
+        return all(best and not any(map(is_soft, best.findings)) for best in self.best_sets(request))
 
 
 def _varies_with_python(finding: Finding) -> bool:
@@ -207,7 +207,7 @@ def _on_other_pythons(request: Request) -> Iterator[Request]:
         yield request.moved_to(request.target.with_python(python))
 
 
-# What to offer for a refused add-on: another of its flavours, or the nearest target that it was built for.
+# What to offer for a refused add-on: another of its variants, or the nearest target that it was built for.
 
 
 _MOST_TRIED = 6
@@ -230,12 +230,12 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
     assert role
     builds = best_first(matrix, None, request.target, matrix.builds_in(role))
     changes = dict.fromkeys(_changes_for(matrix, request, builds))
-    for flavour, target in sorted(
+    for variant, target in sorted(
         changes, key=lambda change: (_distance(request.target, change[1]), change[0] != name)
     ):
         moved = request.moved_to(target)
-        if flavour != name:
-            yield from _with_flavour(moved, name, flavour)
+        if variant != name:
+            yield from _with_variant(moved, name, variant)
             continue
         if target != request.target:
             yield Alternative(moved)
@@ -248,7 +248,7 @@ def _changes_for(matrix: Matrix, request: Request, builds: Iterable[Build]) -> I
     for build in builds:
         for target in _targets_for(build, request.target) if build.row.runtime.uses_rocm else ():
             findings = check_part(matrix, replace(request, target=target), [matrix.distribution(build)])
-            if not errors_in(findings) and not any(map(is_doubt, findings)):
+            if not errors_in(findings) and not any(map(is_soft, findings)):
                 yield build.name, target
                 break
 
@@ -278,14 +278,14 @@ def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alterna
     return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
 
 
-def _with_flavour(request: Request, name: str, flavour: str) -> Iterator[Alternative]:
-    new = Requirement(flavour)
+def _with_variant(request: Request, name: str, variant: str) -> Iterator[Alternative]:
+    new = Requirement(variant)
     typed = [line for line in request.requirements if line.name == name and not (line.location or line.url)]
     request = replace(request, requirements=(*(line for line in request.requirements if line not in typed), new))
     if typed:
         yield Alternative(request, retyped={name: new})
         return
-    # Typed beside a file, it stands in for the file's flavour. Where that one's pin is in the way, it is left out.
+    # Typed beside a file, it stands in for the file's variant. Where that one's pin is in the way, it is left out.
     yield Alternative(request, added=(new,))
     yield Alternative(replace(request, waivers=request.waivers | Waivers(without=frozenset([name]))), added=(new,))
 

@@ -32,7 +32,7 @@ class Conflict(NamedTuple):
         return [*self.request.requirements, *_limits(self.request)]
 
 
-def smallest_conflict(trials: Trials, conflict: Conflict) -> Conflict:
+def minimal_conflict(trials: Trials, conflict: Conflict) -> Conflict:
     """Drop lines for as long as the rest is still refused: first all that no finding names, then ever fewer."""
     narrower = _Narrower(trials, conflict)
     blamed = {name for finding in conflict.findings for name in finding.packages}
@@ -53,7 +53,7 @@ def is_among(matrix: Matrix, name: str, names: set[str]) -> bool:
 
 
 def _limits(request: Request) -> list[Requirement]:
-    """The constraints that can be done without. An address says what a name means, and an override always applies."""
+    """The constraints that can be done without. A URL says what a name means, and an override always applies."""
     overrides = [override.requirement for override in request.overrides]
     return [one for one in request.constraints if one.specifier and not one.url and one not in overrides]
 
@@ -80,12 +80,12 @@ class _Narrower:
             self.conflict = self.conflict._replace(request=smaller, findings=trial.errors)
 
     def _comes_of_dropping(self, error: Finding, smaller: Request) -> bool:
-        """A line can also make things possible: a pin overrules a doubt or a yank, and an address supplies a file."""
+        """A line can also make things possible: a pin overrules a doubt or a yank, and a URL supplies a file."""
         matrix, blamed = self._trials.matrix, set(error.packages[:1])
         kept = Conflict(smaller, ()).culprits
         dropped = [line for line in self._all if is_among(matrix, line.name, blamed) and line not in kept]
-        is_doubt = matrix.rules[error.rule].severity is not Severity.ERROR
-        yields_to_a_pin = is_doubt or sdist_needed(error) or isinstance(root_cause(error), OnlyYanked)
+        is_soft = matrix.rules[error.rule].severity is not Severity.ERROR
+        yields_to_a_pin = is_soft or sdist_needed(error) or isinstance(root_cause(error), OnlyYanked)
         return any(line.url or (line.specifier and yields_to_a_pin) for line in dropped)
 
 

@@ -20,9 +20,9 @@ from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import has_wheels_for_others
-from rocmpin.resolve.request import Request, freed
+from rocmpin.resolve.request import Request, unpinned
 from rocmpin.resolve.sets import BuildSet
-from rocmpin.resolve.suggest.narrow import Conflict, is_among, smallest_conflict
+from rocmpin.resolve.suggest.narrow import Conflict, is_among, minimal_conflict
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.resolve.versions import Distance, bounds_of, distance
 
@@ -45,7 +45,7 @@ def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
 
 
 def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
-    """None where overriding them would break an installed package, or drop an address."""
+    """None where overriding them would break an installed package, or drop a URL."""
     demands = demands_in(finding)
     would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
     if would_break or not any(demand.parent for demand in demands):
@@ -60,38 +60,38 @@ class Repair:
         self._target, self._mover = request.target, Mover(trials, request)
 
     def alternative(self) -> Alternative | None:
-        concessions = Concessions()
+        relaxations = Relaxations()
         for _ in range(_MOST_CONFLICTS):
-            trial = self._run(concessions)
+            trial = self._run(relaxations)
             if trial.works:
-                concessions, trial = self._fewest(concessions, trial)
-                return self._mover.as_alternative(concessions, self._nearest(concessions, trial))
-            more = self._concede(concessions, trial) if trial.errors else None
+                relaxations, trial = self._fewest(relaxations, trial)
+                return self._mover.as_alternative(relaxations, self._nearest(relaxations, trial))
+            more = self._concede(relaxations, trial) if trial.errors else None
             if more is None:
                 break
-            concessions = more
+            relaxations = more
         return None
 
-    def _run(self, concessions: Concessions, conflict: Conflict | None = None) -> Trial:
+    def _run(self, relaxations: Relaxations, conflict: Conflict | None = None) -> Trial:
         """Try the concessions on the whole request, or on the part of it that is in conflict."""
-        request = self._mover.conceding(concessions, conflict.request if conflict else None)
-        minimums_kept = self._mover.minimums_kept(concessions).union(conflict.minimums_kept if conflict else ())
+        request = self._mover.relaxed(relaxations, conflict.request if conflict else None)
+        minimums_kept = self._mover.minimums_kept(relaxations).union(conflict.minimums_kept if conflict else ())
         return self._trials.run(request, minimums_kept)
 
     # One more concession
 
-    def _concede(self, concessions: Concessions, trial: Trial) -> Concessions | None:
+    def _concede(self, relaxations: Relaxations, trial: Trial) -> Relaxations | None:
         sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
-        if sdists - concessions.sdists:
-            return concessions._replace(sdists=concessions.sdists | sdists)
+        if sdists - relaxations.sdists:
+            return relaxations._replace(sdists=relaxations.sdists | sdists)
         conflict = Conflict(trial.request, trial.errors, trial.minimums_kept)
         if trial.is_impossible:
-            conflict = smallest_conflict(self._trials, conflict)
+            conflict = minimal_conflict(self._trials, conflict)
         return (
-            self._waiving(concessions, conflict)
-            or self._leaving_out(concessions, conflict)
-            or self._loosening(concessions, conflict)
-            or self._forcing(concessions, conflict)
+            self._waiving(relaxations, conflict)
+            or self._leaving_out(relaxations, conflict)
+            or self._loosening(relaxations, conflict)
+            or self._forcing(relaxations, conflict)
         )
 
     def _has_wheels_elsewhere(self, error: Finding) -> bool:
@@ -102,35 +102,35 @@ class Repair:
         listing = self._trials.catalog.listing(cause.name, self._target, None)
         return has_wheels_for_others(listing, cause.version)
 
-    def _waiving(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+    def _waiving(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
         """Only a doubt is waived: a rule that a pin would overrule too, never one that says that it fails."""
         rules = frozenset(finding.rule for finding in conflict.findings)
         are_doubts = all(self._matrix.rules[rule].severity is not Severity.ERROR for rule in rules)
         is_known_rocm = self._matrix.series_of(conflict.request.target.rocm) is not None
-        if self._may_waive and are_doubts and is_known_rocm and rules - concessions.waived:
-            return concessions._replace(waived=concessions.waived | rules)
+        if self._may_waive and are_doubts and is_known_rocm and rules - relaxations.waived:
+            return relaxations._replace(waived=relaxations.waived | rules)
         return None
 
-    def _leaving_out(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+    def _leaving_out(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
         """The packages that a rule says to do without."""
         names: set[str] = set()
         for finding in conflict.findings:
             rule = self._matrix.rules[finding.rule]
             if rule.leave_out:
                 names.update(subject.name for subject in rule.when if subject.name in finding.packages)
-        if self._may_waive and names - concessions.left_out:
-            return concessions._replace(left_out=concessions.left_out | names)
+        if self._may_waive and names - relaxations.left_out:
+            return relaxations._replace(left_out=relaxations.left_out | names)
         return None
 
-    def _loosening(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+    def _loosening(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
         """The one package whose bounds are in the way; at best, one that is in the way of everything else too."""
-        names = [name for name in self._movable(conflict) if name not in concessions.loosened]
-        helpful = [concessions.loosening(name) for name in names if self._ends(conflict, Concessions((name,)))]
+        names = [name for name in self._movable(conflict) if name not in relaxations.loosened]
+        helpful = [relaxations.loosening(name) for name in names if self._ends(conflict, Relaxations((name,)))]
         if helpful:
             best = self._best_of(helpful)
             return best._replace(causes={**best.causes, best.loosened[-1]: conflict.findings[0]})
-        if len(names) > 1 and self._ends(conflict, Concessions(tuple(names))):
-            return concessions.loosening(*names)
+        if len(names) > 1 and self._ends(conflict, Relaxations(tuple(names))):
+            return relaxations.loosening(*names)
         return None
 
     def _movable(self, conflict: Conflict) -> list[str]:
@@ -139,34 +139,34 @@ class Repair:
         names = self._mover.movable(conflict.request)
         return sorted(names, key=lambda name: not is_among(self._matrix, name, subjects))
 
-    def _best_of(self, options: Sequence[Concessions]) -> Concessions:
+    def _best_of(self, options: Sequence[Relaxations]) -> Relaxations:
         if len(options) > 1:
             for option in options:
                 if self._run(option).works:
                     return option
         return options[0]
 
-    def _ends(self, conflict: Conflict, concessions: Concessions) -> bool:
-        trial = self._run(concessions, conflict)
+    def _ends(self, conflict: Conflict, relaxations: Relaxations) -> bool:
+        trial = self._run(relaxations, conflict)
         if trial.works:
             return True
         # An sdist further on is another matter, for the next round.
         sdists = _sdists_in(trial.errors)
-        return bool(sdists) and sdists.isdisjoint([*concessions.loosened, *_sdists_in(conflict.findings)])
+        return bool(sdists) and sdists.isdisjoint([*relaxations.loosened, *_sdists_in(conflict.findings)])
 
-    def _forcing(self, concessions: Concessions, conflict: Conflict) -> Concessions | None:
+    def _forcing(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
         """No bound of the user's is in the way, so build an sdist, or set aside what other packages require."""
-        if sdists := _sdists_in(conflict.findings) - concessions.sdists:
-            return concessions._replace(sdists=concessions.sdists | sdists)
-        done = {override.requirement.name for override in concessions.forced}
+        if sdists := _sdists_in(conflict.findings) - relaxations.sdists:
+            return relaxations._replace(sdists=relaxations.sdists | sdists)
+        done = {override.requirement.name for override in relaxations.forced}
         for override in self._overrides_for(conflict):
             name = override.requirement.name
             if name in done:
                 continue
-            trial = self._run(Concessions(forced=(override,)), conflict)
+            trial = self._run(Relaxations(forced=(override,)), conflict)
             subjects = {subject for error in trial.errors for subject in error.packages[:1]}
             if trial.solution and not is_among(self._matrix, name, subjects):
-                return concessions._replace(forced=(*concessions.forced, override))
+                return relaxations._replace(forced=(*relaxations.forced, override))
         return None
 
     def _overrides_for(self, conflict: Conflict) -> Iterator[Override]:
@@ -179,16 +179,16 @@ class Repair:
 
     # Giving up no more than is needed
 
-    def _fewest(self, concessions: Concessions, trial: Trial) -> tuple[Concessions, Trial]:
-        for name in concessions.loosened[:-1]:
-            fewer = concessions._replace(loosened=tuple(other for other in concessions.loosened if other != name))
+    def _fewest(self, relaxations: Relaxations, trial: Trial) -> tuple[Relaxations, Trial]:
+        for name in relaxations.loosened[:-1]:
+            fewer = relaxations._replace(loosened=tuple(other for other in relaxations.loosened if other != name))
             if (attempt := self._run(fewer)).works:
-                concessions, trial = fewer, attempt
-        return concessions, trial
+                relaxations, trial = fewer, attempt
+        return relaxations, trial
 
-    def _nearest(self, concessions: Concessions, trial: Trial) -> Trial:
+    def _nearest(self, relaxations: Relaxations, trial: Trial) -> Trial:
         """The frameworks first, as the libraries follow them."""
-        for name in sorted(concessions.loosened, key=lambda name: self._matrix.family(name) is None):
+        for name in sorted(relaxations.loosened, key=lambda name: self._matrix.family(name) is None):
             family = self._mover.family(name)
             trial = self._with_nearest_set(family, trial) if family else self._with_nearest_release(name, trial)
         return trial
@@ -250,7 +250,7 @@ class Repair:
 # What it means to move a pin: for the search, a bound less; for the user, another argument or an `--override`.
 
 
-class Concessions(NamedTuple):
+class Relaxations(NamedTuple):
     loosened: tuple[str, ...] = ()
     """Packages, and families by their lead, on which the user's own bounds are dropped. Other packages' still hold."""
     forced: tuple[Override, ...] = ()
@@ -261,7 +261,7 @@ class Concessions(NamedTuple):
     causes: Mapping[str, Finding] = {}
     """For those of `loosened` that ended a conflict by themselves, that conflict."""
 
-    def loosening(self, *names: str) -> Concessions:
+    def loosening(self, *names: str) -> Relaxations:
         return self._replace(loosened=(*self.loosened, *names))
 
 
@@ -309,8 +309,8 @@ class Mover:
         projects = [line for line in lines if line.tree and line.name in opened]
         requirements = [line for line in lines if line not in projects]
         constraints = [for_rocm(self._matrix, one) for one in request.constraints if one.applies(request.target)]
-        addresses = [replace(project, extras=frozenset()) for project in projects]
-        return replace(request, requirements=tuple(requirements), constraints=(*constraints, *addresses))
+        urls = [replace(project, extras=frozenset()) for project in projects]
+        return replace(request, requirements=tuple(requirements), constraints=(*constraints, *urls))
 
     def family(self, name: str) -> Family | None:
         """The family that a package moves with."""
@@ -330,7 +330,7 @@ class Mover:
         return list(dict.fromkeys(self.unit(line.name) for line in request.lines if self._can_move(line)))
 
     def _can_move(self, line: Requirement) -> bool:
-        """A hash or an address is the user's word on which file it must be, and another would go against that."""
+        """A hash or a URL is the user's word on which file it must be, and another would go against that."""
         is_bound = bool(line.specifier) or self._matrix.part(line.name) is Part.PLUGIN
         return is_bound and not (line.url or line.hashes)
 
@@ -338,15 +338,15 @@ class Mover:
         lines = [line for line in self._flat.lines if self.unit(line.name) == self.unit(name)]
         return name not in self._asked.locked and not any(line.url or line.hashes for line in lines)
 
-    def conceding(self, concessions: Concessions, request: Request | None = None) -> Request:
+    def relaxed(self, relaxations: Relaxations, request: Request | None = None) -> Request:
         """The request for the search, or a part of it, with the concessions made."""
         request = request or self._flat
 
         def loosened(line: Requirement) -> Requirement:
-            if self.unit(line.name) not in concessions.loosened or not self._can_move(line):
+            if self.unit(line.name) not in relaxations.loosened or not self._can_move(line):
                 return line
             is_tied = self._asked.routing.tied_to(line.name)
-            return replace(line, specifier=ANY_VERSION) if is_tied else freed(self._matrix, line)
+            return replace(line, specifier=ANY_VERSION) if is_tied else unpinned(self._matrix, line)
 
         overrides = [one for one in request.overrides if loosened(one.requirement) is one.requirement]
         request = replace(
@@ -355,11 +355,11 @@ class Mover:
             constraints=tuple(map(loosened, request.constraints)),
             overrides=tuple(overrides),
         )
-        return _permitting(concessions, request).with_overrides(self._matrix, concessions.forced)
+        return _permitting(relaxations, request).with_overrides(self._matrix, relaxations.forced)
 
-    def minimums_kept(self, concessions: Concessions) -> frozenset[str]:
+    def minimums_kept(self, relaxations: Relaxations) -> frozenset[str]:
         """The members of each loosened family. A project's overrides were written for the release that it pinned."""
-        return frozenset().union(*map(self._members_moving_with, concessions.loosened))
+        return frozenset().union(*map(self._members_moving_with, relaxations.loosened))
 
     def _members_moving_with(self, unit: str) -> set[str]:
         family = self.family(unit)
@@ -370,31 +370,31 @@ class Mover:
         assert trial.solution
         return {dist.name: dist.version for dist in trial.solution.dists}.get(name)
 
-    def as_alternative(self, concessions: Concessions, found: Trial) -> Alternative | None:
+    def as_alternative(self, relaxations: Relaxations, found: Trial) -> Alternative | None:
         """Say what the search found in terms of the request as it was made, and prove that too."""
         retyped: dict[str, Requirement] = {}
-        overrides = [override.requirement for override in concessions.forced]
-        for name, new in self._moves(concessions, found).items():
+        overrides = [override.requirement for override in relaxations.forced]
+        for name, new in self._moves(relaxations, found).items():
             if self._is_only_typed(name):
                 retyped[name] = new
             else:
                 overrides += self._overrides_that_move(name, new)
         request = replace(
-            _permitting(concessions, self._asked),
+            _permitting(relaxations, self._asked),
             requirements=tuple(_retyping(self._asked.requirements, retyped)),
             skip_sources=found.request.skip_sources,
         )
         trial = self._trials.run(self._overriding(request, list(dict.fromkeys(overrides))))
         if not trial.works:
             return None
-        forced = tuple(override.requirement.name for override in concessions.forced)
-        causes = {name: cause for name, cause in concessions.causes.items() if name in concessions.loosened}
+        forced = tuple(override.requirement.name for override in relaxations.forced)
+        causes = {name: cause for name, cause in relaxations.causes.items() if name in relaxations.loosened}
         return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
 
-    def _moves(self, concessions: Concessions, found: Trial) -> dict[str, Requirement]:
+    def _moves(self, relaxations: Relaxations, found: Trial) -> dict[str, Requirement]:
         """For each name whose lines the solution does not meet, the pin that it does."""
         moves = {}
-        for unit in concessions.loosened:
+        for unit in relaxations.loosened:
             for line in self.lines_on(unit):
                 version = self.version_in(found, line.name)
                 if version and not line.allows(version):
@@ -416,7 +416,7 @@ class Mover:
         """Only a bare name lifts a constraint, or exchanges a plugin."""
         for line in self._flat.lines_on(name):
             if line.url:
-                yield Requirement(name, url=line.url)  # any other override would drop the address
+                yield Requirement(name, url=line.url)  # any other override would drop the URL
                 return
         if (self._is_constrained(name) or new.name != name) and self.may_override(name):
             yield Requirement(self.unit(name))
@@ -440,9 +440,9 @@ class Mover:
         return request.with_overrides(self._matrix, overrides)
 
 
-def _permitting(concessions: Concessions, request: Request) -> Request:
-    waivers = request.waivers | Waivers(allow=concessions.waived, without=concessions.left_out)
-    return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | concessions.sdists)
+def _permitting(relaxations: Relaxations, request: Request) -> Request:
+    waivers = request.waivers | Waivers(allow=relaxations.waived, without=relaxations.left_out)
+    return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | relaxations.sdists)
 
 
 def _retyping(lines: Iterable[Requirement], retyped: Mapping[str, Requirement]) -> Iterator[Requirement]:

@@ -114,9 +114,9 @@ class Trials:
         members = [member for best in sets if best for member in best.members.values()]
         return Trial(request, Solution(tuple(members)))
 
-    def _without_source(self, request: Request, minimums_kept: frozenset[str], failed_address: str) -> Trial:
+    def _without_source(self, request: Request, minimums_kept: frozenset[str], failed_url: str) -> Trial:
         """An alternative must run as printed, so one that needs a source which is down is tried without it."""
-        origin = self.matrix.locate(failed_address)
+        origin = self.matrix.locate(failed_url)
         if origin and origin.source.id not in request.skip_sources:
             trial = self.run(replace(request, skip_sources=request.skip_sources | {origin.source.id}), minimums_kept)
             if trial.works:  # a failure may be due to the outage, and so shows nothing
@@ -143,7 +143,7 @@ class _TrialCatalog:
         return self._catalog.tree(name, tree, target)
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        if artifact.is_read_whole or self._refused.lacks_leave(self._matrix, artifact):
+        if artifact.is_read_whole or self._refused.needs_build_permission(self._matrix, artifact):
             return self.stated_metadata(artifact)
         return self._catalog.metadata(artifact, target)
 
@@ -162,14 +162,14 @@ class _TrialCatalog:
 _MOST_TOLD = 3
 
 
-class WatchedCatalog:
+class ErrorRecordingCatalog:
     """A catalog that remembers the first failure of each package."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._failures: dict[str, RocmpinError] = {}
 
-    def setbacks(self, matrix: Matrix) -> list[Finding]:
+    def fetch_errors(self, matrix: Matrix) -> list[Finding]:
         return [
             finding_for(
                 matrix, "search-cut-short", CouldNotBeRead(str(error)), subject=name, packages=[name], fix=error.hint
