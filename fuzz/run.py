@@ -5,7 +5,7 @@
     python fuzz/run.py scripts -max_total_time=600
     python fuzz/run.py pages -max_total_time=600
 
-Other arguments go to libFuzzer. An input that gives a traceback is saved as `crash-*` in a temporary directory, which is
+Other arguments go to libFuzzer. An input that gives a traceback is saved as `crash-*` in a temporary directory that is
 named at the start. Nothing here touches the network. Mend what it finds, and add the input to tests/test_bad_input.py.
 """
 

@@ -1,4 +1,4 @@
-"""A small real job for each library. `python jobs.py NAME [FOLDER ...]` runs one, with the packages in those directories.
+"""A small real job for each library. `python jobs.py NAME [DIR ...]` runs one, with the packages in those directories.
 
 A job uses only what every release of its library since 2024 has, so that a failure is the pair's and not the job's.
 It is remembered by its source, so it imports what it needs itself and shares no helpers.

@@ -63,8 +63,8 @@ def is_commit(revision: str) -> bool:
 
 
 class TreeKind(Enum):
-    DIRECTORY = "a folder"
-    EDITABLE = "an editable folder"
+    DIRECTORY = "a directory"
+    EDITABLE = "an editable directory"
     MEMBER = "a part of the project"
     CHECKOUT = "a checkout"
 

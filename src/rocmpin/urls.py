@@ -162,7 +162,7 @@ def as_url(text: str, base: Path | None = None) -> str:
         return text if text.isprintable() else "".join(map(_quote_if_unprintable, text))
     path = (base or Path()) / os.path.expanduser(text)
     if "@" in text and (shown := _without_mistyped_logins(text)) != text and not os.path.exists(path):
-        raise MissingScheme(f"the address {shown} has no scheme", hint="start it with https://")
+        raise MissingScheme(f"the URL {shown} has no scheme", hint="start it with https://")
     return Path(os.path.realpath(path)).as_uri()
 
 

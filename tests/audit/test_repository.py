@@ -124,7 +124,7 @@ def test_ignored_files_and_environments_are_skipped(rocmpin, tmp_path):
     assert rocmpin(f"audit src {TARGET}").out.count("error:") == 1
 
 
-@pytest.mark.parametrize("folder", ["repo", "repo/docker", "{here}/repo"])
+@pytest.mark.parametrize("directory", ["repo", "repo/docker", "{here}/repo"])
 def test_paths_are_from_the_top_of_the_repository(rocmpin, directory):
     write(Path("repo/.git/HEAD"), "")
     write(Path("repo/docker/requirements.txt"), BAD)

@@ -15,7 +15,7 @@ BROKEN = "torch==2.3.1+rocm5.7\n"
 
 
 @pytest.mark.parametrize(
-    "address",
+    "url",
     [
         "http://me:s3cret@127.0.0.1:9/simple",
         "me:s3cret@127.0.0.1:9/simple",

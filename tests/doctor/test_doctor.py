@@ -77,7 +77,7 @@ def test_the_autotuner_flag_is_for_6_0_0_and_never_over_the_users_own(rocmpin, c
 
 
 def test_env_quotes_for_the_shell_and_says_why(rocmpin, env, tmp_path, monkeypatch):
-    root = rocm_tree(tmp_path / "it's $(a) folder", "6.2.4", [HIP6, "librocblas.so.4"])
+    root = rocm_tree(tmp_path / "it's $(a) directory", "6.2.4", [HIP6, "librocblas.so.4"])
     monkeypatch.setenv("ROCM_HOME", str(root))
     install_jax(env)
     script = rocmpin("env").out

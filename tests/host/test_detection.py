@@ -20,7 +20,7 @@ KINDS = {
         "6.3.1",
         "rocm_version.h",
     ),
-    "a versioned folder": ({"opt/rocm-6.4.1/lib/librocm-core.so.1.0.60401": ""}, {}, "6.4.1", "librocm-core"),
+    "a versioned directory": ({"opt/rocm-6.4.1/lib/librocm-core.so.1.0.60401": ""}, {}, "6.4.1", "librocm-core"),
     "TheRock's packages": ({"opt/rocm/core/.info/version": "7.14.0", "opt/rocm/lib/x": ""}, {}, "7.14.0", "rocm/core"),
     "a tarball on PATH": (
         {"rock/.info/version": "10.1.0", "rock/bin/hipconfig": ""},
@@ -49,7 +49,7 @@ KINDS = {
         {"s/hip-6.2.4-abcdef/share/hip/version": "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=41134\n"},
         {"ROCM_PATH": "s/hip-6.2.4-abcdef"},
         "6.2.4",
-        "folder's name",
+        "directory's name",
     ),
     "EasyBuild": (
         {"e/rocm-core/6.4.0/.info/version": "6.4.1"},

@@ -123,7 +123,7 @@ def test_files_may_be_urls(both, rocmpin, index, monkeypatch):
     write(Path("r.txt"), f"-r {index.url}/sub/r.txt\nb\n")
     assert both("-r", f"{index.url}/sub/r.txt") == {"a": "1"}
     assert both("-r", "r.txt") == {"a": "1", "b": "1"}
-    assert "is an address" in rocmpin("audit r.txt --rocm 6.2").err
+    assert "is a URL" in rocmpin("audit r.txt --rocm 6.2").err
     monkeypatch.setenv("PIP_CONSTRAINT", f"{index.url}/c.txt")
     assert both("a") == {"a": "1"}
     monkeypatch.setenv("PIP_CONSTRAINT", f"{index.url}/missing.txt")

@@ -19,11 +19,11 @@ import zipfile
 
 build_without_modes = build_wheel
 
-def build_wheel(folder, config_settings=None, metadata_directory=None):
-    name = build_without_modes(folder)
-    with zipfile.ZipFile(f"{folder}/{name}") as old:
+def build_wheel(directory, config_settings=None, metadata_directory=None):
+    name = build_without_modes(directory)
+    with zipfile.ZipFile(f"{directory}/{name}") as old:
         members = [(member, old.read(member)) for member in old.infolist()]
-    with zipfile.ZipFile(f"{folder}/{name}", "w") as new:
+    with zipfile.ZipFile(f"{directory}/{name}", "w") as new:
         for member, data in members:
             if member.filename.endswith(".py"):
                 member.external_attr = os.stat(f"src/{member.filename}").st_mode << 16
@@ -150,7 +150,7 @@ def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
     assert (rocmpin("install .").status, env.versions) == (3, {})
 
 
-@pytest.mark.parametrize("folder", [".", "-e ."])
+@pytest.mark.parametrize("directory", [".", "-e ."])
 def test_a_directory_is_built_against_the_plans_torch(rocmpin, replica, env, tmp_path, directory):
     backend = project(".", "demo", ["torch"], build_requires=["torch"]) / "backend.py"
     record = f"open({str(tmp_path / 'seen')!r}, 'w').write(__import__('torch').BUILD)"

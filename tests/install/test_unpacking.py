@@ -166,9 +166,9 @@ def test_a_damaged_stream_is_named(rocmpin, env, method):
 @pytest.mark.parametrize(
     ("fault", "told"),
     [
-        ({"files": {"my_kit-1.data/elsewhere/a": ""}}, "in none of the folders"),
-        ({"files": {"other-1.dist-info/INSTALLER": ""}}, "one .dist-info folder"),
-        ({"files": {"a": "", "a/b/c": ""}}, "a both as a file and as a folder"),
+        ({"files": {"my_kit-1.data/elsewhere/a": ""}}, "in none of the directories"),
+        ({"files": {"other-1.dist-info/INSTALLER": ""}}, "one .dist-info directory"),
+        ({"files": {"a": "", "a/b/c": ""}}, "a both as a file and as a directory"),
         ({"entry_points": "kit = my_kit"}, "name = module:function"),
         ({"edit": lambda name, data: data.replace(b"Wheel-Version: 1.0", b"Wheel-Version: 2.0")}, "only 1.x"),
     ],

@@ -18,7 +18,7 @@ def why_no_row(seen):
     if source == "pytorch-test":
         return "a candidate has the name of the release, whose row speaks for it"
     if (source, seen.name) == ("pytorch", "triton"):
-        return "the Triton of PyTorch's CUDA builds shows in every folder, and no ROCm build asks for it"
+        return "the Triton of PyTorch's CUDA builds shows in every directory, and no ROCm build asks for it"
     return None
 
 
@@ -91,7 +91,7 @@ def test_lock_says_which_wheels_it_downloads_only_to_hash_them(rocmpin, replica)
 
 
 @pytest.mark.parametrize(
-    ("folder", "pin", "is_absent"),
+    ("directory", "pin", "is_absent"),
     [
         ("rocm5.6", "2.4.1", True),
         ("rocm6.2", "2.4.1+rocm6.1", True),
@@ -106,7 +106,7 @@ def test_pytorchs_index_lacks_only_what_its_plan_or_the_label_rules_out(rocmpin,
     assert ("not-on-index" in result.rules("error")) is is_absent
 
 
-@pytest.mark.parametrize(("folder", "is_sure"), [("rocm6.2", True), ("rocm10.0", False)])
+@pytest.mark.parametrize(("directory", "is_sure"), [("rocm6.2", True), ("rocm10.0", False)])
 def test_only_a_current_directory_may_have_gained_a_newer_torch(rocmpin, directory, is_sure):
     text = f"--extra-index-url https://download.pytorch.org/whl/{directory}\ntorch==2.16.0\n"
     result = rocmpin(f"audit - --rocm {directory[4:]} --python-version 3.12 --format json", stdin=text.encode())

@@ -34,7 +34,7 @@ def test_the_project_is_found(files, taken, tmp_path, monkeypatch):
 
 def test_a_directory_with_no_project_is_bad_usage(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(UsageError, match="this folder has no project"):
+    with pytest.raises(UsageError, match="this directory has no project"):
         default_to_current_project(Wanted(), Progress())
 
 

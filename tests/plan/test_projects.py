@@ -104,7 +104,7 @@ def test_a_project_that_only_a_wheel_brings_gets_no_namesake(rocmpin, index, pri
 
 
 @pytest.mark.parametrize("asked", [".", "-e ."])
-@pytest.mark.parametrize("source", ["a tie", "the first index", "a folder"])
+@pytest.mark.parametrize("source", ["a tie", "the first index", "a directory"])
 def test_a_build_gets_its_requirements_from_the_projects_sources(rocmpin, index, private, env, asked, source):
     index.add(wheel("helper", "9.0"))
     private.add(wheel("helper", "1.0", ["internal"]))
@@ -112,7 +112,7 @@ def test_a_build_gets_its_requirements_from_the_projects_sources(rocmpin, index,
     settings = {
         "a tie": ties(private, "helper"),
         "the first index": f'[[tool.uv.index]]\nurl = "{private.simple}"',
-        "a folder": '[tool.uv.sources]\nhelper = { path = "tools" }',
+        "a directory": '[tool.uv.sources]\nhelper = { path = "tools" }',
     }
     backend = project(".", "demo", build_requires=["helper"], more=settings[source]) / "backend.py"
     names = "helper, internal" if source == "the first index" else "helper"

@@ -29,7 +29,7 @@ def publish_a_new_app():
         file.save(Path("wheels"))
 
 
-@pytest.mark.parametrize("folder", [".", "locks", "wheels"])
+@pytest.mark.parametrize("directory", [".", "locks", "wheels"])
 def test_the_command_is_repeated_from_any_directory(rocmpin, locked, monkeypatch, directory):
     path = LOCK.absolute()
     monkeypatch.chdir(directory)
@@ -118,7 +118,7 @@ def test_only_paths_among_requirements_are_moved():
 def test_a_projects_day(rocmpin, index, env, monkeypatch, lock):
     index.add(wheel("base", "1"), wheel("more", "1"))
     project(Path.cwd(), "demo", ["base"], extras={"dev": ["more"]})
-    assert "Taking the project in this folder: -e .[dev]" in rocmpin("lock --extra dev -o", lock).err
+    assert "Taking the project in this directory: -e .[dev]" in rocmpin("lock --extra dev -o", lock).err
     path = Path(lock).absolute()
     monkeypatch.chdir("..")
     outcome = rocmpin("lock --check -o", path)

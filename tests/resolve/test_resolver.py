@@ -52,11 +52,11 @@ SCENARIOS = {
         ],
         "a1",
     ),
-    "pre-releases are passed over": ("a", [W("a", "2a1"), W("a", "1")], "a1"),
+    "pre-releases are skipped": ("a", [W("a", "2a1"), W("a", "1")], "a1"),
     "unless there is nothing else": ("a>1", [W("a", "2a1"), W("a", "1")], "a2a1"),
     "or they are named": ("a>=1a1", [W("a", "2a1"), W("a", "1")], "a2a1"),
     "or allowed": ("a --pre", [W("a", "2a1"), W("a", "1")], "a2a1"),
-    "yanks are passed over": ("a", [W("a", "2", yanked=True), W("a", "1")], "a1"),
+    "yanks are skipped": ("a", [W("a", "2", yanked=True), W("a", "1")], "a1"),
     "even when they are all there is": ("a", [W("a", "2", yanked=True)], None),
     "but a pin takes one": ("a==2", [W("a", "2", yanked="broken"), W("a", "1")], "a2"),
     "local versions": ("a==1", [W("a", "1"), W("a", "1+x")], "a1+x"),
@@ -66,7 +66,7 @@ SCENARIOS = {
         [W("a", "3", uploaded="2025-03-02T00:00:00Z"), W("a", "2", uploaded="2025-03-01T23:59:59.5Z"), W("a", "1")],
         "a2",
     ),
-    "malformed metadata is passed over": ("a", [W("a", "2", ["b >= ="]), W("a", "1")], "a1"),
+    "malformed metadata is skipped": ("a", [W("a", "2", ["b >= ="]), W("a", "1")], "a1"),
     "without": ("a --without b", [W("a", "1", ["b"])], "a1"),
 }
 

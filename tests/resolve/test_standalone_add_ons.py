@@ -18,7 +18,7 @@ def lock(rocmpin, replica, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "version", "address"),
+    ("name", "target", "version", "url"),
     [
         ("onnxruntime-rocm", "6.2", "1.18.0", f"{RADEON}6.2/"),
         ("onnxruntime-rocm", "6.4", "1.21.0", f"{RADEON}6.4"),

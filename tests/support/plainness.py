@@ -8,6 +8,7 @@ _JARGON = (
     r"\bneighbour",
     r"\bmain index\b",
     r"\b(flavour|governs|honoured|mends?)\b",
+    r"(?<!same-)\bfolders?\b|\baddress(es)?\b|\bleave to\b|\bpassed over\b",
 )
 _BROKEN = (
     r"; or ",

@@ -8,7 +8,7 @@ from support.hosts import run, write
 BACKEND = """
 import json, os, zipfile
 
-def build(folder, files):
+def build(directory, files):
     if os.path.exists("broken"):
         raise SystemExit("the compiler is on fire")
     facts = json.load(open("facts.json"))
@@ -23,16 +23,16 @@ def build(folder, files):
     files[f"{info}/entry_points.txt"] = f"[console_scripts]\\n{name} = {name}:main\\n"
     files[f"{info}/RECORD"] = "".join(f"{path},,\\n" for path in [*files, f"{info}/RECORD"])
     filename = f"{name}-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(os.path.join(folder, filename), "w") as archive:
+    with zipfile.ZipFile(os.path.join(directory, filename), "w") as archive:
         for path, text in files.items():
             archive.writestr(path, text)
     return filename
 
-def build_wheel(folder, config_settings=None, metadata_directory=None):
-    return build(folder, {name: open(f"src/{name}").read() for name in os.listdir("src") if name.endswith(".py")})
+def build_wheel(directory, config_settings=None, metadata_directory=None):
+    return build(directory, {name: open(f"src/{name}").read() for name in os.listdir("src") if name.endswith(".py")})
 
-def build_editable(folder, config_settings=None, metadata_directory=None):
-    return build(folder, {os.path.basename(os.getcwd()) + ".pth": os.path.abspath("src") + "\\n"})
+def build_editable(directory, config_settings=None, metadata_directory=None):
+    return build(directory, {os.path.basename(os.getcwd()) + ".pth": os.path.abspath("src") + "\\n"})
 """
 
 

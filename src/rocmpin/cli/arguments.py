@@ -96,7 +96,7 @@ def _wanted(parser: Parser) -> None:
     from rocmpin.plan.settings import add_file_flags
 
     parser.add_argument("requirements", nargs="*", metavar="REQ", help="a requirement, such as jax or 'torch<2.4'")
-    _many(parser, "-e", "--editable", metavar="DIR", help="a project's folder, to be installed in editable mode")
+    _many(parser, "-e", "--editable", metavar="DIR", help="a project's directory, to be installed in editable mode")
     add_file_flags(parser)
     _settings(parser, "requirements")
     _switch(parser, "-U", "--upgrade", help="do not keep earlier pins")
@@ -137,7 +137,7 @@ def _lock(parser: Parser) -> None:
     _wanted(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="write here, in the format that the name implies")
     _switch(parser, "--check", help="write nothing, and exit with 1 if the file would change")
-    _switch(parser, "--emit-mirror-urls", help="write the mirrors' addresses, not the original ones")
+    _switch(parser, "--emit-mirror-urls", help="write the mirrors' URLs, not the original ones")
     _resolving(parser, ("requirements", "pylock", "constraints", "uv", "json"))
 
 
@@ -155,7 +155,7 @@ def _install(parser: Parser) -> None:
 
 
 def _sync(parser: Parser) -> None:
-    parser.add_argument("lock", metavar="LOCK", help="a lock, or a wheelhouse's folder")
+    parser.add_argument("lock", metavar="LOCK", help="a lock, or a wheelhouse's directory")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra or a group of another tool's lock")
     _setting(parser, "no_default_groups", help="leave out the groups that it has by default")
     _installing(parser)
@@ -184,7 +184,7 @@ def _audit(parser: Parser) -> None:
         "files",
         nargs="+",
         metavar="PATH",
-        help="a folder, a dependency file, a script or a document; - is standard input",
+        help="a directory, a dependency file, a script or a document; - is standard input",
     )
     _switch(parser, "--only-rocm", help="leave alone those of the files that are not for ROCm, as a search does")
     _many(parser, "--extra", "--group", metavar="NAME", help="an extra, a group or an environment to check")
@@ -243,8 +243,8 @@ def _matrix(parser: Parser) -> None:
     )
     _many(parser, "--source", metavar="ID", help="verify: only this source; draft: the source that has the wheels")
     _switch(parser, "--measure", help="verify: download the wheels and read them again")
-    parser.add_argument("--channel", default="", help="draft: the folder of that source")
-    parser.add_argument("--url", help="draft: where the site serves the wheels (default: their folder)")
+    parser.add_argument("--channel", default="", help="draft: the directory of that source")
+    parser.add_argument("--url", help="draft: where the site serves the wheels (default: their directory)")
     _setting(parser, "matrix")
     _target(parser)
     _settings(parser.add_argument_group("sources"), "network")

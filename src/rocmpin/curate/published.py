@@ -63,7 +63,7 @@ def _parse_argument(matrix: Matrix, argument: str) -> Requirement:
     except InvalidRequirement:
         raise UsageError(f"{argument!r} is neither a wheel nor a requirement") from None
     if requirement.url:
-        raise UsageError(f"{requirement.name} is given by its address", hint="download the wheel, and give its path")
+        raise UsageError(f"{requirement.name} is given by its URL", hint="download the wheel, and give its path")
     if not matrix.is_managed(requirement.name):
         hint = "give it a [[package]] row with a role first"
         raise UsageError(f"{requirement.name} is not a package that the matrix governs", hint=hint)

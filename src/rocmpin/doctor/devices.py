@@ -192,7 +192,7 @@ def _needs_dxg_switch(host: HostEnvironment) -> bool:
     rocm, affected = host.target.rocm, host.matrix.rules["wsl-detection"].rocm
     if _DXG_SWITCH in host.variables or not (rocm and affected and rocm in affected):
         return False
-    return any(os.path.exists(directory / _DXG_LIBRARY) for directory in host.library_folders)
+    return any(os.path.exists(directory / _DXG_LIBRARY) for directory in host.library_directories)
 
 
 def _has_own_hsa_runtime(package: Installed) -> bool:

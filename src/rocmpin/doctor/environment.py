@@ -110,7 +110,7 @@ class HostEnvironment:
         return self.rocm.lld if self.rocm else None
 
     @cached_property
-    def library_folders(self) -> list[Path]:
+    def library_directories(self) -> list[Path]:
         """That install's, and those of its other components where each has a prefix of its own."""
         rocm = self.rocm
         if rocm is None:
@@ -118,7 +118,7 @@ class HostEnvironment:
         directories = []
         for install in self.installs:
             if install is rocm or (install.is_component and install.release.series == rocm.release.series):
-                directories += install.library_folders
+                directories += install.library_directories
         return directories
 
     @cached_property

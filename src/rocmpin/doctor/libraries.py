@@ -94,7 +94,7 @@ def _sonames_in(host: HostEnvironment, packages: Sequence[Installed]) -> set[str
 def check_libraries(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
     """A library that is only off the path needs a variable, and one that is absent may need an administrator."""
     packages = [package for package in host.governed if package.dist.name in missing]
-    absent = {package.dist.name: _missing_for(host, package, also=host.library_folders) for package in packages}
+    absent = {package.dist.name: _missing_for(host, package, also=host.library_directories) for package in packages}
     off_path = {name: missing[name].keys() - absent[name].keys() for name in absent}
     if names := [name for name in off_path if off_path[name]]:
         sonames = join_words(sorted({soname for name in names for soname in off_path[name]}))
@@ -128,7 +128,7 @@ def remedies(host: HostEnvironment) -> Iterator[Remedy]:
 def _extend_library_path(host: HostEnvironment) -> Iterator[Remedy]:
     """Only the directories that supply something are added: each one can hide the system's libraries."""
     current = host.machine.directories_in(_LIBRARY_PATH)
-    offered = [directory for directory in host.library_folders if directory not in current]
+    offered = [directory for directory in host.library_directories if directory not in current]
     added: list[Path] = []
     supplied: set[str] = set()
     # One library, once found, can need another from a further directory.
@@ -170,7 +170,7 @@ def _extend_preload(host: HostEnvironment) -> Iterator[Remedy]:
     if finding is None:
         return
     soname = host.remedy_for(finding)[PRELOAD]
-    library = host.loader.find(soname, after=host.library_folders)
+    library = host.loader.find(soname, after=host.library_directories)
     if library and not is_preloaded(host, soname):
         # LD_PRELOAD has no quoting, so a path with a separator in it must be left to the library path.
         entry = soname if re.search(r"[\s:]", library.path) else library.path

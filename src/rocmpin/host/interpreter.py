@@ -71,7 +71,7 @@ class Interpreter(NamedTuple):
 def describe_interpreter(executable: Path) -> Interpreter:
     """Raises `UsageError` unless it is a Python that rocmpin can install for."""
     command = [str(executable), "-I", "-S", "-c", _QUESTIONS]
-    logger.debug("running %s to ask for its version and folders", executable)
+    logger.debug("running %s to ask for its version and directories", executable)
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=60, stdin=subprocess.DEVNULL)
         return _parse_answer(executable, ast.literal_eval(done.stdout))
@@ -125,7 +125,7 @@ def interpreters_on_path(machine: Machine) -> Iterator[Interpreter]:
         try:
             yield describe_interpreter(Path(path))
         except UsageError as error:
-            logger.debug("passed over: %s", error)
+            logger.debug("skipped: %s", error)
 
 
 def _executables_on_path(machine: Machine) -> list[str]:

@@ -64,7 +64,7 @@ def own_provenance(info: Path) -> Provenance | None:
     if not facts:
         return None
     if facts.get("format", PROVENANCE_FORMAT) != PROVENANCE_FORMAT:
-        logger.debug("passed over %s, which is not in format %d", info / PROVENANCE_FILE, PROVENANCE_FORMAT)
+        logger.debug("skipped %s, which is not in format %d", info / PROVENANCE_FILE, PROVENANCE_FORMAT)
         return None
     return Provenance(
         index=_url(facts.get("index")),

@@ -52,7 +52,7 @@ class RocmInstall(NamedTuple):
         return self.readings[0].release
 
     @property
-    def library_folders(self) -> list[Path]:
+    def library_directories(self) -> list[Path]:
         if self.root is None:
             return []
         roots = [self.root]
@@ -221,7 +221,7 @@ def _versioned_directories(machine: Machine) -> Iterator[_Candidate]:
     roots = [*matches(machine.path("/opt/rocm"), "core-*"), *matches(machine.path("/opt"), "rocm-*")]
     roots.sort(key=lambda root: list(map(int, re.findall(r"\d+", root.name))), reverse=True)
     for root in roots:
-        yield _Candidate(root, "a versioned folder", is_default=False)
+        yield _Candidate(root, "a versioned directory", is_default=False)
 
 
 # Which ROCm release a directory holds. No one file says so in every kind of install, so there are several readings.
@@ -314,7 +314,7 @@ def _patch_clues(machine: Machine, root: Path, hip: _HipVersion) -> Iterator[tup
         yield _debian_version(machine), "dpkg's status file"
     directory_name = Path(os.path.realpath(root)).name
     if _VERSIONED_DIRECTORY.match(directory_name):
-        yield release_in(directory_name), f"{hip.source} and the folder's name"
+        yield release_in(directory_name), f"{hip.source} and the directory's name"
 
 
 def _debian_version(machine: Machine) -> Release | None:

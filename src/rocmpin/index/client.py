@@ -131,7 +131,7 @@ class PageClient:
         for link in page.links:
             absolute = resolver.url_of(link.url)
             if absolute is None:
-                logger.debug("passing over the malformed link to %s", link.filename)
+                logger.debug("skipping the malformed link to %s", link.filename)
             else:
                 links.append(link if absolute == link.url else link._replace(url=absolute))
         return links, resolver.has_signed_links

@@ -190,7 +190,7 @@ class Installer:
         if is_marked(prefix):
             self._progress.say(
                 f"Keeping {prefix}, which has been finished or used since an install was cut off while making it. "
-                "If it lacks pip or bin/activate, `python -m venv` on that folder adds them"
+                "If it lacks pip or bin/activate, `python -m venv` on that directory adds them"
             )
 
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:

@@ -136,7 +136,7 @@ class Journal:
             raise self._refusal(f"names a path outside the environment, {real(path.parent) / path.name}")
 
     def _refusal(self, fault: str) -> InstallError:
-        hint = f"the replaced files are in {self.work}; remove that folder to keep the environment as it is"
+        hint = f"the replaced files are in {self.work}; remove that directory to keep the environment as it is"
         return InstallError(f"{self.path} {fault}", hint=hint)
 
     def clean_up(self) -> None:
@@ -251,7 +251,7 @@ class Swap:
         """A directory that has been linked in from elsewhere is not ours to empty."""
         linked = [directory for directory in directories if not real(directory).is_relative_to(self.prefix)]
         if linked:
-            message = f"{min(linked)} is a link to a folder outside the environment"
+            message = f"{min(linked)} is a link to a directory outside the environment"
             raise InstallError(message, hint="remove the link first")
 
     def _with_emptied_directories(self, paths: set[Path]) -> set[Path]:
@@ -276,7 +276,7 @@ class Swap:
                 yield Move(source, destination)
             elif source.is_dir() != destination.is_dir():
                 raise InstallError(
-                    f"{destination} is in the way: a wheel has a file where it is a folder, or the reverse"
+                    f"{destination} is in the way: a wheel has a file where it is a directory, or the reverse"
                 )
             elif source.is_dir():
                 yield from self._arrivals(source, self._directory_to_merge_into(destination))

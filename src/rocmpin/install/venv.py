@@ -70,7 +70,7 @@ def choose_destination(
         destination = Destination(prefix, base or _best_python(wanted, machine, has_set), exists=False)
     version = destination.interpreter.version
     if wanted and wanted.series != version.series:
-        hint = "name a new folder with --venv, or an interpreter of that version with --python"
+        hint = "name a new directory with --venv, or an interpreter of that version with --python"
         raise UsageError(
             f"the target is Python {wanted}, but {destination.interpreter.executable} is {version}", hint=hint
         )

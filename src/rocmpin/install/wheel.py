@@ -300,7 +300,7 @@ def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Source
 
 
 def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> bool:
-    """Unlike `name @ address`, a lock's entry has a version beside its URL. It need not name the main index."""
+    """Unlike `name @ URL`, a lock's entry has a version beside its URL. It need not name the main index."""
     if line.is_archive:
         return False
     if line.index:

@@ -58,7 +58,7 @@ class Wheelhouse:
         file = read_text(self._lock_path)
         header = header_of(file)
         if header is None or header.kind != "wheelhouse":
-            raise UsageError(f"{self._lock_path} would be overwritten", hint="name another folder with -d")
+            raise UsageError(f"{self._lock_path} would be overwritten", hint="name another directory with -d")
         return file
 
     def fill(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> DownloadReport:
@@ -117,7 +117,7 @@ class Wheelhouse:
             return False
         if not has_sha256(home, wheel.sha256):
             message = f"{home} is not a file that rocmpin wrote, and another wheel of that name is needed"
-            raise UsageError(message, hint="move it away, or name another folder with -d")
+            raise UsageError(message, hint="move it away, or name another directory with -d")
         return True
 
     def _copy_in(self, wheels: Sequence[LocalFile]) -> None:

@@ -98,7 +98,7 @@ def in_tree(requirement: Requirement, tree: SourceTree) -> Requirement:
 
 
 def at_path(requirement: Requirement, path: str, directory: Path, *, editable: bool = False) -> Requirement:
-    """The path is from `folder`, and is that of a wheel, an sdist or a project's directory."""
+    """The path is from `directory`, and is that of a wheel, an sdist or a project's directory."""
     url = as_url(path, directory)
     if filename_of(url).endswith(".whl") or (parse_filename(filename_of(url)) and not editable):
         return replace(requirement, url=url)
@@ -106,7 +106,7 @@ def at_path(requirement: Requirement, path: str, directory: Path, *, editable: b
 
 
 def in_checkout(requirement: Requirement, repository: str, table: Table, system: str = "git") -> Requirement:
-    """`table` is the one that names the repository, and may name a revision and a subfolder."""
+    """`table` is the one that names the repository, and may name a revision and a subdirectory."""
     url = repository if repository.startswith(f"{system}+") else f"{system}+{repository}"
     revisions = [table[key] for key in _REVISION_KEYS if key in table]
     # Poetry and Pipenv take ssh's short form, user@host:path.

@@ -152,7 +152,7 @@ class BareUrl(NamedTuple):
 
 
 def named_url(text: str) -> Requirement | None:
-    """The requirement, if the text is `name @ address`."""
+    """The requirement, if the text is `name @ URL`."""
     return parse_requirement(text) if _NAMED.match(text) and not is_url(text) else None
 
 

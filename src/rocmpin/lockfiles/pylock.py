@@ -119,7 +119,7 @@ class _Package(NamedTuple):
 
 
 def _files_of(package: Table, directory: Path) -> list[LockedFile]:
-    """A path is relative to the lock's `folder`."""
+    """A path is relative to the lock's `directory`."""
     files = list(package.get("wheels", ()))
     files += [package[key] for key in ("sdist", "archive") if key in package]
     return [(file.get("url") or as_url(file["path"], directory), file.get("hashes")) for file in files]

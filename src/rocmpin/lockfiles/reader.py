@@ -207,4 +207,4 @@ def _check_urls(document: Document) -> None:
 def _check_strings(place: Location, *urls: object) -> None:
     for url in urls:
         if not isinstance(url, str | None):
-            raise InputError(f"is damaged: {url!r:.80} is not an address", *place)
+            raise InputError(f"is damaged: {url!r:.80} is not a URL", *place)

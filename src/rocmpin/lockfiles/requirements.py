@@ -43,7 +43,7 @@ class NotFetched(InputError):
     """An include is a URL. Readers use no network, so a caller that does can fetch it and read again."""
 
     def __init__(self, url: str, place: Location, trusted_hosts: Iterable[str]) -> None:
-        super().__init__(f"the include {url} is an address; save it beside this file and include that", *place)
+        super().__init__(f"the include {url} is a URL; save it beside this file and include that", *place)
         self.url = url
         self.trusted_hosts = list(trusted_hosts)
 
@@ -242,7 +242,7 @@ class RequirementsReader:
         requirement = replace(self._located(named, place), location=place) if named else self._unnamed(bare, place)
         tree = requirement.tree
         if tree is None:
-            raise ValueError(f"{without_secrets(value)} cannot be editable: it is neither a folder nor a checkout")
+            raise ValueError(f"{without_secrets(value)} cannot be editable: it is neither a directory nor a checkout")
         if tree.kind is TreeKind.DIRECTORY:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
         else:

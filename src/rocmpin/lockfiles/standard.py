@@ -217,7 +217,7 @@ def directory_of(file: TextFile) -> Path:
 def url_in(file: TextFile, value: object) -> str:
     """An index's URL, or a path from the file's directory."""
     if not isinstance(value, str):
-        raise InputError(f"is damaged: {value!r:.80} is not an address", file.name)
+        raise InputError(f"is damaged: {value!r:.80} is not a URL", file.name)
     return as_url(value, directory_of(file))
 
 

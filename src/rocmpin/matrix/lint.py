@@ -174,7 +174,7 @@ def _keys_missing_from_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:
     source = matrix.sources.get(row.source)
     needs_file_names = source is not None and source.kind == "files" and not row.avoid
     if needs_file_names and not (row.tag and row.python):
-        yield "a build at fixed addresses needs tag and python, from which its file names follow"
+        yield "a build at fixed URLs needs tag and python, from which its file names follow"
     if row.runtime in (Runtime.BUNDLED, Runtime.SDK) and not (row.built_for or row.hip):
         yield f"a {row.runtime} build needs built_for or hip"
 

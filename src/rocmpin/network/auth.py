@@ -64,7 +64,7 @@ class _ParsedUrl(NamedTuple):
             parts = urlsplit(url)
             site = _Site(parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme))
         except ValueError:
-            raise ValueError("an address is malformed") from None
+            raise ValueError("a URL is malformed") from None
         login = None
         if parts.username is not None:
             login = Login(unquote(parts.username), parts.password and unquote(parts.password))

@@ -62,7 +62,7 @@ class Downloader:
             return self._fetch_into(self.cache, artifact)
         except OSError as error:
             self.progress.warn(
-                f"the cache cannot take {artifact.filename} ({error.strerror}); using a temporary folder"
+                f"the cache cannot take {artifact.filename} ({error.strerror}); using a temporary directory"
             )
         try:
             return self._fetch_into(self.scratch(), artifact)

@@ -181,7 +181,7 @@ class Transport:
         if actual != url:
             cause += f" (through the mirror {actual})"
         unset = unset_variables(actual)
-        hint = f"set {unset[0]}, which the address names" if unset else failure.hint
+        hint = f"set {unset[0]}, which the URL names" if unset else failure.hint
         return NetworkError(without_secrets(url), without_secrets(cause), hint=hint)
 
 
@@ -225,7 +225,7 @@ def describe(error: Exception) -> str:
 
 
 def status_of(response: httpx.Response) -> str:
-    advice = "; give a login in the address, in netrc or in a keyring" if response.status_code == 401 else ""
+    advice = "; give a login in the URL, in netrc or in a keyring" if response.status_code == 401 else ""
     return f"HTTP {response.status_code} {response.reason_phrase}".rstrip() + advice
 
 

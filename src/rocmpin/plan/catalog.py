@@ -58,7 +58,7 @@ def _transport(config: Config, pip: PipConfig, credentials: Credentials, *, offl
 def _parse_mirror(text: str, credentials: Credentials) -> tuple[str, str]:
     prefix, _, url = text.partition("=")
     if "://" not in prefix or not url:
-        hint = "the prefix is the start of an address, scheme included"
+        hint = "the prefix is the start of a URL, scheme included"
         raise UsageError(f"--mirror {text} is not PREFIX=URL", hint=hint)
     return prefix, credentials.take_from(as_url(url), is_index=True)
 

@@ -138,7 +138,7 @@ _ARCHIVES = (".whl", *SDIST_SUFFIXES)
 
 
 def seen_from(directory: Path) -> Move:
-    """From the working directory's point of view to `folder`'s."""
+    """From the working directory's point of view to `directory`'s."""
     return lambda path: os.path.relpath(path, os.path.realpath(directory))
 
 

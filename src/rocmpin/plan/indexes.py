@@ -78,15 +78,15 @@ def index_options(inputs: Inputs) -> IndexOptions:
 
 def pip_options(inputs: Inputs) -> IndexOptions:
     """A ROCm source that is named as an index is left out: ordinary packages come from the main index."""
-    settings, addresses = inputs.config.settings, _urls_in(inputs)
+    settings, named = inputs.config.settings, _urls_in(inputs)
 
     def ordinary(urls: Sequence[str]) -> tuple[str, ...]:
         return tuple(url for url in dict.fromkeys(urls) if not inputs.matrix.locate(url))
 
     return IndexOptions(
-        index_url=next(iter(ordinary(addresses.main)), None),
-        extra_index_urls=ordinary(addresses.extra),
-        find_links=ordinary(addresses.flat),
+        index_url=next(iter(ordinary(named.main)), None),
+        extra_index_urls=ordinary(named.extra),
+        find_links=ordinary(named.flat),
         no_index=bool(settings.no_index) or any(document.no_index for document in inputs.documents),
         exclude_newer=_cutoff(inputs),
     )

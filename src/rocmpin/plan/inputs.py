@@ -207,7 +207,7 @@ def default_to_current_project(wanted: Wanted, progress: Progress, *, to_lock: b
         return wanted
     wanted = _with_project(wanted, _FILES_TO_LOCK if to_lock else _FILES_TO_INSTALL)
     words = [*wanted.requirements, *(f"-r {shlex.quote(str(file))}" for file in wanted.files)]
-    progress.say(f"Taking the project in this folder: {' '.join(words)}")
+    progress.say(f"Taking the project in this directory: {' '.join(words)}")
     if wanted.requirements and Path(_REQUIREMENTS).is_file() and not to_lock:
         progress.say(f"Its {_REQUIREMENTS} is not read; for that too, pass -e . -r {_REQUIREMENTS}")
     return wanted
@@ -225,9 +225,9 @@ def _with_project(wanted: Wanted, fallbacks: tuple[str, ...]) -> Wanted:
     if "dependency-groups" in pyproject:
         return replace(wanted, files=[_PYPROJECT])
     raise UsageError(
-        f"nothing was asked for, and this folder has no project: no setup.py, {_REQUIREMENTS} "
+        f"nothing was asked for, and this directory has no project: no setup.py, {_REQUIREMENTS} "
         f"or {_PYPROJECT} with dependencies",
-        hint="name requirements, a file of them with -r, or a folder with -e",
+        hint="name requirements, a file of them with -r, or a directory with -e",
     )
 
 

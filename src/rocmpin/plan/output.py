@@ -257,7 +257,7 @@ def _differences(earlier: TextFile | None, lock: Lock) -> Differences | None:
 def lock_of(
     matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, directory: Path = Path()
 ) -> Lock:
-    """`folder` is where the lock will lie."""
+    """`directory` is where the lock will lie."""
     # A URL in a package's metadata has come this far as it was written.
     request, dists = plan.request, [replace(dist, url=dist.url and with_variables(dist.url)) for dist in plan.dists]
     main = _main_index(sources)

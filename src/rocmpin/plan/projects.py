@@ -147,7 +147,7 @@ class _ProjectReader:
             return document
         path = Path(document.name)
         if document.name == STDIN or is_url(document.name) or path.name != "pyproject.toml":
-            raise InputError("its dependencies are dynamic", document.name, hint="name the project's folder")
+            raise InputError("its dependencies are dynamic", document.name, hint="name the project's directory")
         metadata = self._ask_back_end(SourceTree(TreeKind.DIRECTORY, as_url(".", path.parent)), self._inputs)
         use = ProjectUse(metadata=metadata)
         return read_project(path.parent, _selection(self._inputs, self._inputs.wanted.extras, use))
@@ -223,8 +223,8 @@ def _lines(document: Document) -> Iterator[Requirement]:
         if unnamed.requirement.name or not unnamed.requirement.applies(document.target):
             continue
         if unnamed.requirement.tree is None:
-            message = f"{without_secrets(unnamed.url)} is not a wheel, an sdist, a folder or a git repository"
-            raise InputError(message, *unnamed.place, hint="unpack it and name the folder, or give its git+ address")
+            message = f"{without_secrets(unnamed.url)} is not a wheel, an sdist, a directory or a git repository"
+            raise InputError(message, *unnamed.place, hint="unpack it and name the directory, or give its git+ URL")
         yield unnamed.requirement
 
 

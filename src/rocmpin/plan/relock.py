@@ -55,7 +55,7 @@ def _lock_in_this_directory() -> Path | None:
     paths = sorted({path for pattern in _USUAL_LOCKS for path in Path().glob(pattern) if path.is_file()})
     locks = [path for path in paths if _is_our_lock(path)]
     if len(locks) > 1:
-        raise UsageError(f"this folder has several locks: {join_words(locks)}", hint="name one with -o")
+        raise UsageError(f"this directory has several locks: {join_words(locks)}", hint="name one with -o")
     return locks[0] if locks else None
 
 

@@ -218,7 +218,7 @@ class Settings:
     find_links: Sequence[str] | None = _setting(
         Kind.LIST,
         "sources",
-        "a folder or a page of wheels",
+        "a directory or a page of wheels",
         metavar="URL",
         short="-f",
         recorded=Recorded.FROM_FLAG,
@@ -228,7 +228,7 @@ class Settings:
     mirror: Sequence[str] | None = _setting(
         Kind.LIST,
         "network",
-        "fetch addresses that start with PREFIX from URL",
+        "fetch URLs that start with PREFIX from URL",
         metavar="PREFIX=URL",
         in_suggestions=True,
     )
@@ -248,7 +248,9 @@ class Settings:
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
     )
     pre: bool | None = _setting(Kind.SWITCH, "sources", "allow pre-releases", recorded=Recorded.FROM_FLAG_OR_VARIABLE)
-    offline: bool | None = _setting(Kind.SWITCH, "network", "use only the cache and local folders", in_suggestions=True)
+    offline: bool | None = _setting(
+        Kind.SWITCH, "network", "use only the cache and local directories", in_suggestions=True
+    )
     refresh: bool | None = _setting(Kind.SWITCH, "sources", "ask for cached pages again", after="no_index")
     timeout: str | None = _setting(Kind.NUMBER, "network", "for each read (default: pip's)", metavar="SECONDS")
     retries: str | None = _setting(Kind.NUMBER, "network", "for each request (default: pip's)", metavar="N")

@@ -391,7 +391,7 @@ class BuildNotInMatrix(NamedTuple):
     from_unknown_url: bool
 
     def describe(self, subject: str) -> str:
-        where = " from this address" if self.from_unknown_url else ""
+        where = " from this URL" if self.from_unknown_url else ""
         return f"rocmpin does not know this build of {subject}{where}, and can check only names and version numbers"
 
 
@@ -403,7 +403,7 @@ class SourceNotStated(NamedTuple):
 
     @property
     def fix(self) -> str:
-        return "name its source or its address, as `rocmpin lock` does"
+        return "name its source or its URL, as `rocmpin lock` does"
 
 
 class OnlyItsSourceTells(NamedTuple):
@@ -414,7 +414,7 @@ class OnlyItsSourceTells(NamedTuple):
 
     @property
     def fix(self) -> str:
-        return "take it from there by its address, as `rocmpin lock` does"
+        return "take it from there by its URL, as `rocmpin lock` does"
 
 
 class WinsByLuck(NamedTuple):

@@ -25,7 +25,7 @@ class SameDirectory(NamedTuple):
     directory: str
 
     def describe(self, subject: str) -> str:
-        return f"{subject} and {join_words(self.rivals)} install the same folder, {self.directory}/, and overwrite each other"
+        return f"{subject} and {join_words(self.rivals)} install the same directory, {self.directory}/, and overwrite each other"
 
 
 class RequirementUnmet(NamedTuple):

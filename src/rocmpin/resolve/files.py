@@ -45,13 +45,13 @@ def file_at(name: str, url_with_hash: str) -> Artifact:
     parsed = parse_filename(filename)
     if SourceTree.at(url):
         raise UsageError(
-            f"{name} @ {url}: a framework's own packages are not built from a folder or a checkout",
+            f"{name} @ {url}: a framework's own packages are not built from a directory or a checkout",
             hint="build a wheel with `pip wheel --no-deps`, and name that",
         )
     if parsed is None:
         raise UsageError(
             f"{name} @ {url}: only a wheel or an sdist can be pinned by hash",
-            hint="unpack it and name the folder, or give its git+ address",
+            hint="unpack it and name the directory, or give its git+ URL",
         )
     found_name, version = parsed
     if found_name != name:

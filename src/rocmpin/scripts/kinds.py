@@ -54,7 +54,7 @@ _DEPENDENCY_SYNTAX = re.compile(r"^(?:\[[\w.-]+\]\s*$|dependencies:)|\A\s*[\[{]\
 
 
 def kind_by_name(name: str, directory: str) -> Kind | None:
-    """`folder` is the last part of the path above the file."""
+    """`directory` is the last part of the path above the file."""
     if found := _NAME.fullmatch(name.lower()):
         return Kind[str(found.lastgroup)]
     return Kind.WORKFLOW if directory in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None

@@ -22,7 +22,7 @@ _COPY_AT_ONCE = 64 * 1024 * 1024
 
 class Linker:
     def __init__(self, mode: LinkMode, directory: Path) -> None:
-        """`folder` is one where the files will go. A trial there shows the owners and mode that a new file gets."""
+        """`directory` is one where the files will go. A trial there shows the owners and mode that a new file gets."""
         self._may_reflink = mode in (LinkMode.AUTO, LinkMode.REFLINK)
         self._may_hard_link = mode is LinkMode.HARDLINK
         self._directory = directory

@@ -120,7 +120,9 @@ def _info_directory(archive: ZipFile, project: str) -> str:
     tops = {name.partition("/")[0] for name in archive.namelist()}
     directories = sorted(top for top in tops if top.endswith(".dist-info"))
     if len(directories) != 1 or not normalize(directories[0]).startswith(project):
-        raise BadWheel(f"it must have one .dist-info folder, named after {project}, and has {', '.join(directories)}")
+        raise BadWheel(
+            f"it must have one .dist-info directory, named after {project}, and has {', '.join(directories)}"
+        )
     return directories[0]
 
 
@@ -163,7 +165,7 @@ def _check_directories(names: Collection[str]) -> None:
     for directory in sorted({name.rpartition("/")[0] for name in names}):
         while directory:
             if directory in names:
-                raise BadWheel(f"it has {directory} both as a file and as a folder")
+                raise BadWheel(f"it has {directory} both as a file and as a directory")
             directory = directory.rpartition("/")[0]
 
 
@@ -171,7 +173,7 @@ def _member(file: ZipInfo) -> Member:
     name = posixpath.normpath(file.filename)
     key, path = scheme_of(name)
     if key is not None and not (key in _SCHEME_KEYS and path):
-        raise BadWheel(f"its file {name} is in none of the folders {', '.join(_SCHEME_KEYS)}")
+        raise BadWheel(f"its file {name} is in none of the directories {', '.join(_SCHEME_KEYS)}")
     if is_encrypted(file):
         raise BadWheel("it is encrypted")
     return Member(

@@ -31,7 +31,7 @@ _DEBIAN_LACKS = (
 
 class Machine:
     def __init__(self, root, gpus, directory):
-        """Commands run in `folder`, which is the same inside and outside."""
+        """Commands run in `directory`, which is the same inside and outside."""
         self.root, self.directory = root, directory
         self._files, self._kernel_log = directory / "machine", directory / "kernels"
         self._stand_ins = directory / "stand-ins"

@@ -23,5 +23,5 @@ def main(options: Namespace, console: Console) -> int:
     else:
         console.tell_findings(report, notes=console.verbose)
         console.show_line(f"Saved {counted(len(report.packages), 'wheel')} for {report.target} in {options.dest}")
-        console.say("Copy the folder anywhere, and there run: rocmpin install --wheelhouse DIR")
+        console.say("Copy the directory anywhere, and there run: rocmpin install --wheelhouse DIR")
     return exit_status(report, options)

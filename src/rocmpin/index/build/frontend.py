@@ -55,7 +55,7 @@ def build_wheel(
         if built is None:
             raise InstallError(f"pip built no wheel from {shown}")
         if target.wheel_rank(built.name) is None:
-            hint = "build it on a machine like the target, and pass its folder with --find-links"
+            hint = "build it on a machine like the target, and pass its directory with --find-links"
             raise InstallError(f"{shown} built as {built.name}, which does not suit {target}", hint=hint)
         sha256 = sha256_of(built)
         for cache in caches:

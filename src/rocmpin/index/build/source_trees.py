@@ -66,7 +66,7 @@ class Trees:
         elif directory := local_path(tree.base_url):
             local = LocalTree(tree, directory / (tree.subdirectory or ""), directory)
         else:
-            raise InputError("is neither a folder nor a git repository", without_secrets(tree.base_url))
+            raise InputError("is neither a directory nor a git repository", without_secrets(tree.base_url))
         static_metadata.check_is_project(local.directory, local.shown)
         return local
 

@@ -134,7 +134,7 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", "
 
 def check_is_project(directory: Path, shown: str) -> None:
     if not os.path.isdir(directory):
-        raise InputError("is not a folder" if os.path.exists(directory) else "does not exist", shown)
+        raise InputError("is not a directory" if os.path.exists(directory) else "does not exist", shown)
     if not any(os.path.isfile(directory / name) for name in ("pyproject.toml", "setup.py")):
         raise InputError("has neither a pyproject.toml nor a setup.py, so it cannot be built", shown)
 

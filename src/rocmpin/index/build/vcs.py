@@ -31,8 +31,10 @@ class Repository:
         self._tree, self._downloader = tree, downloader
         self._shown = without_secrets(tree.base_url)
         if not tree.base_url.startswith(_SCHEMES):
-            hint = "write it as git+https://..., git+ssh://... or git+file://..., or check it out and name the folder"
-            raise UsageError(f"{self._shown} is not the address of a git repository", hint=hint)
+            hint = (
+                "write it as git+https://..., git+ssh://... or git+file://..., or check it out and name the directory"
+            )
+            raise UsageError(f"{self._shown} is not the URL of a git repository", hint=hint)
         if tree.revision and tree.revision.startswith("-"):
             raise UsageError(f"{tree.revision} is not a branch, a tag or a commit of {self._shown}")
         self._unexpanded_url = downloader.transport.mirrors.actual(tree.base_url.removeprefix("git+"))

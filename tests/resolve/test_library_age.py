@@ -100,7 +100,7 @@ SCENARIOS = {
         [release("a", "1", THEN), release("a", "2", NOW, "jax"), *old_and_new("b", "jax")],
         "a2 b1",
     ),
-    "a yanked release is passed over": (
+    "a yanked release is skipped": (
         "a",
         [*old_and_new("a", "jax"), release("a", "1.1", THEN, "jax", yanked=True)],
         "a1",
