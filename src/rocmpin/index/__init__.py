@@ -1,1 +1,1 @@
-"""Indexes, files and the cache. This layer gathers facts and never judges them."""
+"""Package indexes: their pages, metadata and files. This layer gathers facts and never judges them."""

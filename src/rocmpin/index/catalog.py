@@ -1,4 +1,4 @@
-"""The resolver's catalog over real indexes: the one door to listings, metadata and files."""
+"""The resolver's catalog over real indexes: the one way to listings, metadata and files, with prefetching."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from rocmpin.errors import InstallError
 from rocmpin.hashes import Hashes
-from rocmpin.index.artifacts import FileStore
+from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.index.client import PageClient
 from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
@@ -27,14 +27,20 @@ from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.build.frontend import Source
-    from rocmpin.index.build.source_trees import Trees
-    from rocmpin.index.build.static_metadata import SdistContents
+    from rocmpin.index.build.frontend import BuildSource
+    from rocmpin.index.build.source_trees import SourceTrees
+    from rocmpin.index.build.static_metadata import SourceContents
     from rocmpin.index.build.with_framework import FrameworkBuilds
 
 
+_SMALL_WHEEL = 32 * 1024 * 1024
+
+
 class IndexCatalog:
-    """Implements `resolve.catalog.Catalog`, and gets the files of a plan. Each thing is fetched once in a run."""
+    """The `resolve.catalog.Catalog` of real indexes, which also gets a plan's files.
+
+    Each thing is fetched once in a run.
+    """
 
     def __init__(
         self, matrix: Matrix, sources: Sources, transport: Transport, progress: Progress, *, refresh: bool = False
@@ -45,7 +51,7 @@ class IndexCatalog:
         pages = PageClient(transport, sources.cache, progress, refresh=refresh)
         self._listings = Listings(matrix, sources, pages, self._workers, progress)
         downloader = Downloader(transport, sources.cache, progress)
-        self._store = FileStore(matrix, sources, downloader, self._workers, self._build_constraints)
+        self._store = ArtifactStore(matrix, sources, downloader, self._workers, self._build_constraints)
         self._metadata = MetadataReader(self._store, self._workers)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)
         self._resolved_with: dict[str, CoreMetadata] = {}
@@ -54,7 +60,7 @@ class IndexCatalog:
 
     @property
     def pip_command(self) -> list[str]:
-        """How to run pip for a build; an install points it at its own interpreter."""
+        """The command that runs pip for a build. An install points it at its own interpreter."""
         return self._store.pip_command
 
     @pip_command.setter
@@ -62,10 +68,10 @@ class IndexCatalog:
         self._store.pip_command = command
 
     @cached_property
-    def trees(self) -> Trees:
-        from rocmpin.index.build.source_trees import Trees
+    def trees(self) -> SourceTrees:
+        from rocmpin.index.build.source_trees import SourceTrees
 
-        return Trees(self._store, self._workers)
+        return SourceTrees(self._store, self._workers)
 
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
         return self.trees.artifact(name, tree, target)
@@ -82,7 +88,7 @@ class IndexCatalog:
         return self._listings.supplied(name, target)
 
     def links(self, name: str, origin: Origin) -> list[Link]:
-        """All that a source lists for a project, whatever the Python."""
+        """Return all that a source lists for a project, whatever the Python."""
         return self._listings.links(name, origin)
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
@@ -91,37 +97,37 @@ class IndexCatalog:
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.tree:
-            return _for_the_resolver(self.trees.metadata(artifact.tree, target))
+            return _resolver_metadata(self.trees.metadata(artifact.tree, target))
         if self.is_built_late(artifact):
             return self.stated_metadata(artifact)  # it cannot be built until the plan is known
         core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
-        return _for_the_resolver(core)
+        return _resolver_metadata(core)
 
     def stated_metadata(self, file: Artifact) -> Metadata:
         if file.is_wheel:
-            return _for_the_resolver(self._resolved_with.get(file.url) or self._metadata.peek(file))
+            return _resolver_metadata(self._resolved_with.get(file.url) or self._metadata.peek(file))
         core = self._store.contents(file).metadata
-        return _for_the_resolver(core) if core else Metadata()
+        return _resolver_metadata(core) if core else Metadata()
 
     def is_built_late(self, artifact: Artifact) -> bool:
-        """Whether its build needs a framework. Its wheel then comes from `framework_builds`."""
+        """Whether the artifact's build needs a framework. Its wheel then comes from `framework_builds`."""
         if artifact.is_wheel and not artifact.tree:
             return False
         return bool(self._contents(artifact).needs_of(self._store.frameworks))
 
-    def _contents(self, artifact: Artifact) -> SdistContents:
+    def _contents(self, artifact: Artifact) -> SourceContents:
         return self.trees.contents(artifact.tree) if artifact.tree else self._store.contents(artifact)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
-        """One file of the wheel's .dist-info directory, without downloading the wheel where that can be helped."""
+        """Return one file of the wheel's .dist-info directory, without downloading the wheel if possible."""
         return self._metadata.read_dist_info(artifact, target, filename)
 
     def file(self, artifact: Artifact) -> LocalFile:
-        """The file on disk, held to the artifact's hash and size."""
+        """Return the file on disk, verified against the artifact's hash and size."""
         return self._store.file(artifact)
 
     def sha256(self, artifact: Artifact) -> str:
-        """The hash that the index states. If it states none, the file is downloaded to learn it."""
+        """Return the hash that the index gives. If it gives none, the file is downloaded to learn it."""
         return artifact.sha256 or self.file(artifact).sha256
 
     def matches(self, artifact: Artifact, hashes: Hashes) -> bool:
@@ -131,21 +137,22 @@ class IndexCatalog:
         return hashes.mismatch(partial(self._store.digest, self.file(artifact))) is None
 
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
-        """The wheel on disk: downloaded, or built from an sdist or a tree."""
+        """Return the wheel on disk: downloaded, or built from an sdist or a source tree."""
         if artifact.tree:
             return self.trees.wheel(artifact.name, artifact.tree, target)
         return self._store.wheel(artifact, target)
 
     def verified_wheel(self, artifact: Artifact, target: Target) -> LocalFile:
-        """As `wheel`, and held against the metadata that the plan was made from, which no hash covered."""
+        """Return the wheel on disk, checked against the metadata that the plan was made from, which no hash covered."""
         wheel = self.wheel(artifact, target)
         self._metadata.check_wheel(artifact, wheel.path, self._resolved_with.get(artifact.url))
         return wheel
 
     def _build_constraints(self, requirements: Sequence[Requirement], target: Target) -> list[str]:
-        """pip's constraints for the build requirements that do not come from the main index, and for theirs in turn.
+        """Return pip's constraints for the build requirements, direct or not, that do not come from the main index.
 
-        pip installs a build's requirements, and knows only the main index. A namesake's code would be run.
+        pip installs a build's requirements and knows only the main index, so it would run the code of a package of the
+        same name there.
         """
         options = self.sources.options
         pending = [requirement for requirement in requirements if requirement.applies(target) and not requirement.url]
@@ -156,7 +163,8 @@ class IndexCatalog:
             if name in urls:
                 continue
             urls[name] = options.urls.get(name)
-            if urls[name] or not (options.routing.tied_to(name) or options.routing.has_own_indexes):
+            may_come_from_elsewhere = options.routing.tied_to(name) or options.routing.has_own_indexes
+            if urls[name] or not may_come_from_elsewhere:
                 continue
             file = self._best_build_requirement(requirement, target)
             if file.index != MAIN_INDEX:
@@ -174,31 +182,37 @@ class IndexCatalog:
     def framework_builds(
         self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
     ) -> FrameworkBuilds:
+        """Return a builder for the packages that compile against the plan's own framework."""
         from rocmpin.index.build.with_framework import FrameworkBuilds
 
         return FrameworkBuilds(self._store, target, dists, wheels)
 
-    def source(self, artifact: Artifact) -> Source:
+    def source(self, artifact: Artifact) -> BuildSource:
+        """Describe an sdist or a source tree for a build."""
         return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
 
     def late_wheel(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
-        """It is held to its name and version. Its requirements may well differ from those that were stated."""
+        """Build a wheel against the plan's framework, and check its name and version.
+
+        Its requirements may well differ from those that were declared.
+        """
         wheel = builds.wheel(self.source(artifact))
         self._metadata.check_wheel(artifact, wheel.path, None)
         return wheel
 
 
-def _for_the_resolver(core: CoreMetadata) -> Metadata:
+def is_ordinary_wheel(file: Artifact) -> bool:
+    """Whether it is a file that can be chosen without the user's asking for it."""
+    return file.is_wheel and file.yanked is None and not file.version.is_prerelease
+
+
+def _resolver_metadata(core: CoreMetadata) -> Metadata:
     return Metadata(core.requires, frozenset(core.extras), core.requires_python)
 
 
-# Fetch the pages and metadata that the resolver is likely to ask for next.
-
-
-_SMALL_WHEEL = 32 * 1024 * 1024
-
-
 class Prefetcher:
+    """Fetches the pages and metadata that the resolver is likely to ask for next."""
+
     def __init__(self, listings: Listings, metadata: MetadataReader, workers: Workers) -> None:
         self._listings = listings
         self._metadata = metadata
@@ -206,10 +220,11 @@ class Prefetcher:
         self._expected: set[Hashable] = set()
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
+        """Queue a prefetch of the requirement's listing, and of the metadata of its `depth` newest versions."""
         key = (requirement.name, requirement.specifier, origin and origin.url, target.python, depth)
         if key not in self._expected:
             self._expected.add(key)
-            self._workers.guess(partial(self._fetch, requirement, target, origin, depth))
+            self._workers.prefetch(partial(self._fetch, requirement, target, origin, depth))
 
     def _fetch(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
         if origin and self._is_supplied(requirement, target):
@@ -219,20 +234,15 @@ class Prefetcher:
             if depth == 1:
                 self._metadata.read(file, target)
             elif _is_cheap_to_read(file):
-                self._workers.guess(partial(self._metadata.read, file, target))
+                self._workers.prefetch(partial(self._metadata.read, file, target))
 
     def _is_supplied(self, requirement: Requirement, target: Target) -> bool:
         files = self._listings.supplied(requirement.name, target).files
         return any(requirement.allows(file.version) for file in files)
 
 
-def is_ordinary_wheel(file: Artifact) -> bool:
-    """Whether it is a file that can be chosen without the user's asking for it."""
-    return file.is_wheel and file.yanked is None and not file.version.is_prerelease
-
-
 def _likeliest(requirement: Requirement, files: Iterable[Artifact], count: int) -> Iterable[Artifact]:
-    """The best file of each of the newest versions that match."""
+    """Return the best file of each of the `count` newest versions that match."""
     best: dict[Version, Artifact] = {}
     for file in files:
         if len(best) == count:
@@ -243,7 +253,10 @@ def _likeliest(requirement: Requirement, files: Iterable[Artifact], count: int) 
 
 
 def _is_cheap_to_read(file: Artifact) -> bool:
-    """With no metadata file, reading the metadata can mean downloading the whole wheel."""
+    """Whether its metadata is a small download.
+
+    With no metadata file, reading it can mean downloading the whole wheel.
+    """
     if file.metadata is not None:
         return True
     return 0 < (file.size or 0) < _SMALL_WHEEL

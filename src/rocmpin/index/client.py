@@ -1,4 +1,4 @@
-"""Fetch index pages: through the cache, from the network or from a directory."""
+"""Fetch index pages, from the cache, the network or a directory, and make their links absolute."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rocmpin.files import SIZE_LIMIT
 from rocmpin.index.pages import BadPage, Link, Page, TruncatedPage, could_suit, parse_page
 from rocmpin.network.auth import Credentials
 from rocmpin.network.cache import Cache
-from rocmpin.network.transport import Fatal, Mirrors, Transient, Transport, has_known_end, read_body, status_of
+from rocmpin.network.transport import Fatal, Mirrors, TransientError, Transport, has_known_end, read_body, status_of
 from rocmpin.progress import Progress
 from rocmpin.urls import (
     Redacted,
@@ -37,21 +37,15 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _CACHE_FORMAT = 3
-"""Older pages may hold tokens, or a `${NAME}` of their own that would pass for the user's."""
+"""The version of cached pages. Older ones may hold tokens, or a `${NAME}` that would pass for the user's."""
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
-
-
-class CachedPage(NamedTuple):
-    """A page with its links made absolute. The names of the fields are the keys that the cache stores."""
-
-    links: list[Link]
-    notices: Sequence[str]
-    fresh_until: float
-    etag: str | None = None
-    modified: str | None = None
+_LEADING_STEPS = re.compile(r"(?:/|(?:\.\./)+)(?!/)")
+_SITE = re.compile(r"(?i:https?)://[^/?#]*")
 
 
 class PageClient:
+    """Gets the links of index pages, and caches them for as long as HTTP allows."""
+
     def __init__(self, transport: Transport, cache: Cache, progress: Progress, *, refresh: bool = False) -> None:
         self.transport = transport
         self._cache = cache
@@ -59,7 +53,10 @@ class PageClient:
         self._refresh = refresh
 
     def links(self, url: str, project: str | None, absent: tuple[int, ...] = (404,)) -> list[Link]:
-        """A page's links. They are empty only if the index says so: any failure raises."""
+        """Return a page's links. There are none only if the index says so: any failure raises.
+
+        `project` is None for a flat listing. `absent` are the HTTP statuses that mean "no such project".
+        """
         if path := local_path(self.transport.mirrors.actual(url)):
             return self._local_links(url, path, project)
         page = self._read_cache(url)
@@ -73,32 +70,35 @@ class PageClient:
         return page.links
 
     def _cache_key(self, url: str) -> str:
-        """A mirror's copy is kept apart: it may lag, and its links depend on the other mirrors."""
+        """Return a page's key in the cache.
+
+        A mirror's copy is kept apart: it may lag, and its links depend on the other mirrors.
+        """
         mirrors = self.transport.mirrors
         actual = mirrors.actual(url)
         key = f"{_CACHE_FORMAT} {url}" if actual == url else f"{_CACHE_FORMAT} {url} {mirrors.pairs}"
         # A variable may choose the index. Only a hash of the key reaches the disk.
         return f"{key} {without_login(expand_url(actual))}" if "${" in actual else key
 
-    def _read_cache(self, url: str) -> CachedPage | None:
+    def _read_cache(self, url: str) -> _CachedPage | None:
         stored = self._cache.read("pages", self._cache_key(url))
         if not stored:
             return None
         links = [Link(*fields) for fields in stored["links"]]
-        return CachedPage(links, stored["notices"], stored["fresh_until"], stored.get("etag"), stored.get("modified"))
+        return _CachedPage(links, stored["notices"], stored["fresh_until"], stored.get("etag"), stored.get("modified"))
 
-    def _is_usable(self, page: CachedPage) -> bool:
+    def _is_usable(self, page: _CachedPage) -> bool:
         if self.transport.offline:
             return True
         return not self._refresh and time.time() < page.fresh_until
 
-    def _fetch(self, url: str, project: str | None, absent: tuple[int, ...], stale: CachedPage | None) -> CachedPage:
-        def consume(response: httpx.Response) -> CachedPage:
+    def _fetch(self, url: str, project: str | None, absent: tuple[int, ...], stale: _CachedPage | None) -> _CachedPage:
+        def consume(response: httpx.Response) -> _CachedPage:
             fresh_until = time.time() + _seconds_fresh(response.headers)
             if response.status_code == 304 and stale:
                 page = stale._replace(fresh_until=fresh_until)
             elif response.status_code in absent:
-                page = CachedPage([], (), fresh_until)
+                page = _CachedPage([], (), fresh_until)
             else:
                 page = self._read_page(response, url, project, fresh_until)
             if "no-store" not in response.headers.get("cache-control", ""):
@@ -107,7 +107,7 @@ class PageClient:
 
         return self.transport.get(url, consume, lambda: _request_headers(stale))
 
-    def _read_page(self, response: httpx.Response, url: str, project: str | None, fresh_until: float) -> CachedPage:
+    def _read_page(self, response: httpx.Response, url: str, project: str | None, fresh_until: float) -> _CachedPage:
         if response.status_code != 200:
             raise Fatal(status_of(response))
         headers = response.headers
@@ -116,17 +116,20 @@ class PageClient:
                 read_body(response), headers.get("content-type", ""), project, is_whole=has_known_end(response)
             )
         except TruncatedPage as error:
-            raise Transient(str(error)) from None
+            raise TransientError(str(error)) from None
         except BadPage as error:
             raise Fatal(str(error)) from None
         links, are_signed = self._absolute_links(page, url, str(response.url))
         if are_signed:  # the cache has them without their tokens, which will do only for working offline
-            return CachedPage(links, page.notices, fresh_until=0)
-        return CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
+            return _CachedPage(links, page.notices, fresh_until=0)
+        return _CachedPage(links, page.notices, fresh_until, headers.get("etag"), headers.get("last-modified"))
 
     def _absolute_links(self, page: Page, url: str, served_from: str) -> tuple[list[Link], bool]:
-        """The links as a lock may record them, at their original URL and with no secret; and if any had a token."""
-        resolver = LinkResolver(url, served_from, page.base, self.transport.mirrors, self.transport.credentials)
+        """Return the links as a lock may record them, and whether any had a token.
+
+        Each is at its original URL, and holds no secret.
+        """
+        resolver = _LinkResolver(url, served_from, page.base, self.transport.mirrors, self.transport.credentials)
         links = []
         for link in page.links:
             absolute = resolver.url_of(link.url)
@@ -152,7 +155,17 @@ class PageClient:
         return links
 
 
-def _request_headers(stale: CachedPage | None) -> dict[str, str]:
+class _CachedPage(NamedTuple):
+    """A page with its links made absolute. The names of the fields are the keys that the cache stores."""
+
+    links: list[Link]
+    notices: Sequence[str]
+    fresh_until: float
+    etag: str | None = None
+    modified: str | None = None
+
+
+def _request_headers(stale: _CachedPage | None) -> dict[str, str]:
     headers = {"Accept": _ACCEPT}
     if stale and stale.etag:
         headers["If-None-Match"] = stale.etag
@@ -162,7 +175,7 @@ def _request_headers(stale: CachedPage | None) -> dict[str, str]:
 
 
 def _seconds_fresh(headers: Mapping[str, str]) -> int:
-    """How long a page may be used without asking again: its lifetime, less the time that it spent in a proxy."""
+    """Return how long a page may be used without asking again: its lifetime, less its time in a proxy."""
     control = headers.get("cache-control", "")
     lifetime = re.search(r"max-age=(\d{1,9})", control)
     if lifetime is None or "no-cache" in control:
@@ -172,7 +185,7 @@ def _seconds_fresh(headers: Mapping[str, str]) -> int:
 
 
 def _read_local_page(path: Path, project: str | None) -> Page:
-    """A directory of distributions, a single one, or an HTML page."""
+    """Read a directory of distributions, a single distribution or an HTML file as a page."""
     if path.is_dir():
         names = sorted(filter(could_suit, os.listdir(path)))  # paths are slow to make and to sort
         directory = path.as_uri().removesuffix("/")
@@ -184,20 +197,16 @@ def _read_local_page(path: Path, project: str | None) -> Page:
     return parse_page(path.read_bytes(), "text/html", project)
 
 
-# From a link as a page writes it to the URL that a lock and the cache may record.
+# Making links absolute
 
 
-_LEADING_STEPS = re.compile(r"(?:/|(?:\.\./)+)(?!/)")
-_SITE = re.compile(r"(?i:https?)://[^/?#]*")
-
-
-class LinkResolver:
-    """For the links of one page."""
+class _LinkResolver:
+    """Turns the links of one page, as it writes them, into the URLs that a lock and the cache may record."""
 
     def __init__(self, page: str, served_from: str, base: str, mirrors: Mirrors, credentials: Credentials) -> None:
-        """`page` is the URL as the user wrote it, and `base` is what the page's `<base>` says."""
+        """Take the page's URL as the user wrote it, the URL that served it, and what its `<base>` says."""
         self._page = page
-        self._asked_at = mirrors.actual(page)
+        self._requested_url = mirrors.actual(page)
         self._is_local = served_from.startswith("file:")
         self.has_signed_links = False
         """Whether a link had a token of its own, whose value lasts only for this run."""
@@ -209,16 +218,19 @@ class LinkResolver:
             self._base = served_from
 
     def url_of(self, href: str) -> str | None:
-        """At its original host, with no login, and with the page's variables. None for a link that is of no use."""
+        """Return a link's absolute URL, or None if it is unusable.
+
+        The URL is at its original host, without credentials, and with the page's variables.
+        """
         try:
             url = as_literal(_join(self._base, href))
             if not (url.isprintable() and self._may_point_at(url)):
                 return None
             if "@" in url:
                 url = self._credentials.take_from(url)
-            if "${" in self._asked_at:
-                url = without_credentials(_as_the_page_writes_it(url, self._asked_at))
-            if self._asked_at != self._page:
+            if "${" in self._requested_url:
+                url = without_credentials(_restore_variables(url, self._requested_url))
+            if self._requested_url != self._page:
                 url = self._at_original_host(url, href)
         except ValueError:
             return None
@@ -227,21 +239,22 @@ class LinkResolver:
         return url.replace(" ", "%20")
 
     def _may_point_at(self, url: str) -> bool:
-        """A page from the network has no business pointing at this machine's files."""
+        """Whether the page may link to this URL. A page from the network must not point at this machine's files."""
         if site := _SITE.match(url):
             return _is_well_formed(site[0])
         return self._is_local and url.startswith("file:")
 
     def _at_original_host(self, url: str, href: str) -> str:
+        """Map the URL of a link on a mirror's page back to the original host."""
         if original := self._mirrors.original(url):
             return original
         # A verbatim copy of a page keeps links that start at the original host's root.
-        on_original = _join(self._page, conceal(as_literal(href), self._asked_at))
+        on_original = _join(self._page, conceal(as_literal(href), self._requested_url))
         return on_original if self._mirrors.actual(on_original) != on_original else url
 
 
 def _join(base: str, href: str) -> str:
-    """A big page has thousands of links into a few directories, and `urljoin` is slow."""
+    """Do what `urljoin` does, but faster: a big page has thousands of links into a few directories."""
     if href.startswith(("https://", "http://")):
         return href
     lead = _LEADING_STEPS.match(href)
@@ -257,13 +270,13 @@ def _directory(base: str, steps: str) -> str:
 
 @lru_cache
 def _is_well_formed(site: str) -> bool:
-    """Raises `ValueError` for a bad port or a stray bracket."""
+    """Whether `scheme://host:port` can be requested. Raises `ValueError` for a bad port or a stray bracket."""
     parts = urlsplit(site)
     return bool(parts.hostname) and parts.port != 0 and " " not in site
 
 
-def _as_the_page_writes_it(url: str, page: str) -> str:
-    """Write the directories that the URL shares with the page as the page writes them."""
+def _restore_variables(url: str, page: str) -> str:
+    """Put the variables of the page's URL back into the directories that a link shares with it."""
     parts = page.partition("?")[0].split("/")
     expanded = without_login(expand_url("/".join(parts)))
     shared = _shared_directories(url, expanded)
@@ -283,7 +296,10 @@ def _as_the_page_writes_it(url: str, page: str) -> str:
 
 
 def _shared_directories(url: str, other: str) -> list[str]:
-    """The scheme, the empty part after it and the host count as directories here."""
+    """Return the leading directories that two URLs share.
+
+    The scheme, the empty part after it and the host count as directories here.
+    """
     shared = []
     for ours, theirs in zip(url.split("/")[:-1], other.split("/"), strict=False):
         if ours != theirs:

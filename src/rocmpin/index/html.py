@@ -1,17 +1,19 @@
-"""The parts of an HTML page that an index client cares about."""
+"""Parse the parts of an HTML page that an index client cares about."""
 
 from __future__ import annotations
 
 import re
 from html.parser import HTMLParser
 
-_MOST_TEXT = 4096
+_MAX_TEXT_LENGTH = 4096
 # Python's parser raises on these two: a character's number of thousands of digits, and an unknown marked section.
 _HUGE_CHARACTER = re.compile(r"&#\d{100,};?")
 _MARKED_SECTION = "<!["
 
 
-class Anchors(HTMLParser):
+class HtmlPage(HTMLParser):
+    """A parser that collects a page's links and meta tags, and the signs that it is no whole index page."""
+
     def __init__(self) -> None:
         super().__init__()
         self.anchors: list[dict[str, str]] = []
@@ -22,11 +24,14 @@ class Anchors(HTMLParser):
         """The start of what a reader would see, by which an empty project is told from a login page."""
         self.has_form = False
         self.unclosed = False
-        """It opens `<html>` or `<body>` and closes neither, which HTML allows."""
+        """Whether the page opens `<html>` or `<body>` and closes neither, which HTML allows."""
         self.ends_in_a_tag = False
 
     def is_cut_short(self, *, is_whole: bool) -> bool:
-        """Closing tags are optional, so their lack tells only where the transfer may have been cut unnoticed."""
+        """Whether the page ends too early.
+
+        Closing tags are optional, so their lack counts only where the transfer may have been cut unnoticed.
+        """
         return self.ends_in_a_tag or (self.unclosed and not is_whole)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -47,12 +52,13 @@ class Anchors(HTMLParser):
             self.unclosed = False
 
     def handle_data(self, data: str) -> None:
-        if len(self.text) < _MOST_TEXT:
+        if len(self.text) < _MAX_TEXT_LENGTH:
             self.text += data
 
 
-def read_anchors(text: str) -> Anchors:
-    parser = Anchors()
+def read_html(text: str) -> HtmlPage:
+    """Parse a page, after taking out what Python's parser would raise on."""
+    parser = HtmlPage()
     parser.feed(_HUGE_CHARACTER.sub("\ufffd", text).replace(_MARKED_SECTION, "<!"))
     parser.ends_in_a_tag = text.rfind("<") > text.rfind(">")
     return parser

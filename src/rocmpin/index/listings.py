@@ -1,4 +1,4 @@
-"""Which of a project's files suit a target, gathered from its indexes and flat listings."""
+"""Decide where to look for a project, and list those of its files that suit a target."""
 
 from __future__ import annotations
 
@@ -33,33 +33,9 @@ _SDIST_RANK = sys.maxsize  # worse than any wheel's
 _BUILD_NUMBER = re.compile(r"\d{1,18}")
 
 
-class Repository(NamedTuple):
-    """Somewhere to look for a project's files."""
-
-    url: str
-    """A URL, which may hold a login, or `MAIN_INDEX`."""
-    is_flat: bool
-    """One page lists the files of every project, as with --find-links."""
-    absent: tuple[int, ...]
-    """The HTTP statuses that mean "no such project" there. Any other failure is an outage."""
-
-    @classmethod
-    def of_index(cls, url: str) -> Repository:
-        return cls(url, is_flat=False, absent=(404,))
-
-    @classmethod
-    def of_origin(cls, origin: Origin) -> Repository:
-        return cls(origin.url, origin.source.kind == "listing", origin.source.absent)
-
-    @classmethod
-    def of_find_links(cls, url: str) -> Repository:
-        return cls(url, is_flat=True, absent=())
-
-
-_Tier = tuple[Repository, ...]
-
-
 class Listings:
+    """Lists a project's files that suit a target, best first, with the reason for each that is skipped."""
+
     def __init__(
         self, matrix: Matrix, sources: Sources, pages: PageClient, workers: Workers, progress: Progress
     ) -> None:
@@ -72,110 +48,127 @@ class Listings:
         self._progress = progress
 
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        """A tie goes before the source that the matrix names, and that before the indexes that any package has."""
+        """List a project's files from wherever it may come from.
+
+        An index that the project is tied to wins over the source that the matrix names, and that over the indexes that
+        every package has.
+        """
         sources = self._sources
         if sources.no_index or (origin and not self._routing.tied_to(name)):
-            return self._listing(name, target, self._repositories(origin))
-        tiers = [tuple(map(self._repository_at, tier)) for tier in sources.tiers_for(name)]
+            return self._listing(name, target, self._locations(origin))
+        tiers = [tuple(map(self._location_at, tier)) for tier in sources.tiers_for(name)]
         if self._routing.first_index_wins:
-            tiers = self._first_to_have(name, tiers)
-        flat = tuple(map(Repository.of_find_links, sources.find_links_for(name)))
+            tiers = self._first_tier_with(name, tiers)
+        flat = tuple(map(_IndexLocation.of_find_links, sources.find_links_for(name)))
         first, *others = tiers or [()]
-        return self._in_turn(name, target, [(*first, *flat), *others])
+        return self._listing_with_fallback(name, target, [(*first, *flat), *others])
 
     def supplied(self, name: str, target: Target) -> Listing:
+        """List a project's files in the --find-links locations that the user gave."""
         directories = () if self._routing.tied_to(name) else self._sources.given_find_links
-        return self._listing(name, target, tuple(map(Repository.of_find_links, directories)))
+        return self._listing(name, target, tuple(map(_IndexLocation.of_find_links, directories)))
 
     def links(self, name: str, origin: Origin) -> list[Link]:
-        return [link for repository in self._repositories(origin) for link in self._links_at(repository, name)]
+        """Return all that a source lists for a project, whatever the target."""
+        return [link for location in self._locations(origin) for link in self._links_at(location, name)]
 
-    def _repositories(self, origin: Origin | None) -> _Tier:
-        """The one source that the matrix names, or the flat listings that stand in for every index."""
+    def _locations(self, origin: Origin | None) -> _Tier:
+        """Return the one source that the matrix names, or the flat listings that stand in for every index."""
         if origin is None or self._sources.no_index:
-            return tuple(map(Repository.of_find_links, self._sources.find_links))
-        return (Repository.of_origin(origin),)
+            return tuple(map(_IndexLocation.of_find_links, self._sources.find_links))
+        return (_IndexLocation.of_origin(origin),)
 
-    def _repository_at(self, index: str) -> Repository:
+    def _location_at(self, index: str) -> _IndexLocation:
         origin = None if index == MAIN_INDEX else self._matrix.locate(index)
         if origin and origin.has_pages and index.rstrip("/") == origin.url.rstrip("/"):
-            return Repository.of_origin(origin)
-        return Repository.of_find_links(index) if index in self._routing.flat else Repository.of_index(index)
+            return _IndexLocation.of_origin(origin)
+        return _IndexLocation.of_find_links(index) if index in self._routing.flat else _IndexLocation.of_index(index)
 
-    def _first_to_have(self, name: str, tiers: list[_Tier]) -> list[_Tier]:
-        """Any file counts, whatever its version or platform. The later indexes are not even told the name."""
+    def _first_tier_with(self, name: str, tiers: list[_Tier]) -> list[_Tier]:
+        """Keep only the first tier that has the project.
+
+        Any file counts, whatever its version or platform, and the later indexes are not even told the name.
+        """
         for tier in tiers[:-1]:
-            if any(self._has_project(repository, name) for repository in tier):
+            if any(self._has_project(location, name) for location in tier):
                 return [tier]
         return tiers[-1:]
 
-    def _has_project(self, repository: Repository, name: str) -> bool:
-        return bool(self._links_for(repository, name))
+    def _has_project(self, location: _IndexLocation, name: str) -> bool:
+        return bool(self._links_for(location, name))
 
-    def _in_turn(self, name: str, target: Target, tiers: list[_Tier]) -> Listing:
+    def _listing_with_fallback(self, name: str, target: Target, tiers: list[_Tier]) -> Listing:
+        """List the first tier, with the other tiers as a lazy fallback."""
         first, *others = tiers
         listing = self._listing(name, target, first)
-        return listing._replace(fallback=partial(self._in_turn, name, target, others)) if others else listing
+        return (
+            listing._replace(fallback=partial(self._listing_with_fallback, name, target, others)) if others else listing
+        )
 
-    def _links_for(self, repository: Repository, name: str) -> list[Link]:
-        """The project's own. A flat listing is sorted into projects once, and not searched again for each."""
-        links = self._links_at(repository, name)
-        if not repository.is_flat:
+    def _links_for(self, location: _IndexLocation, name: str) -> list[Link]:
+        """Return the project's own links.
+
+        A flat listing is grouped by project once, and not searched again for each.
+        """
+        links = self._links_at(location, name)
+        if not location.is_flat:
             return links
-        return self._workers.once(("by project", repository), partial(_by_project, links)).get(name, [])
+        return self._workers.once(("by project", location), partial(_by_project, links)).get(name, [])
 
-    def _links_at(self, repository: Repository, name: str) -> list[Link]:
-        with_login = self._sources.main if repository.url == MAIN_INDEX else repository.url
-        url = self._credentials.take_from(with_login)
+    def _links_at(self, location: _IndexLocation, name: str) -> list[Link]:
+        """Return the links of the page that would list the project. A flat listing has other projects' too."""
+        with_credentials = self._sources.main if location.url == MAIN_INDEX else location.url
+        url = self._credentials.take_from(with_credentials)
         project = None
-        if not repository.is_flat:
+        if not location.is_flat:
             url, project = f"{url.rstrip('/')}/{name}/", name
-        return self._workers.once(url, partial(self._pages.links, url, project, repository.absent))
+        return self._workers.once(url, partial(self._pages.links, url, project, location.absent))
 
-    def _listing(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
+    def _listing(self, name: str, target: Target, locations: tuple[_IndexLocation, ...]) -> Listing:
         # ROCm and the GPUs are no part of the key: they do not decide which files can be installed.
-        key = (name, target.python, target.glibc, target.free_threaded, repositories)
-        return self._workers.once(key, partial(self._gather, name, target, repositories))
+        key = (name, target.python, target.glibc, target.free_threaded, locations)
+        return self._workers.once(key, partial(self._gather, name, target, locations))
 
-    def _gather(self, name: str, target: Target, repositories: tuple[Repository, ...]) -> Listing:
+    def _gather(self, name: str, target: Target, locations: tuple[_IndexLocation, ...]) -> Listing:
         files: list[Artifact] = []
         skipped: dict[str, Reason] = {}
-        for repository in repositories:
-            found = self._select(name, target, repository)
+        for location in locations:
+            found = self._select(name, target, location)
             files += found.files
             skipped.update(found.skipped)
-        # The sort is stable, so of two equal files the one from the earlier repository stays first.
+        # The sort is stable, so of two equal files the one from the earlier location stays first.
         files.sort(key=partial(_preference, target), reverse=True)
         return Listing(tuple(files), skipped)
 
-    def _select(self, name: str, target: Target, repository: Repository) -> Listing:
-        """What one repository offers, in the order of its page."""
-        index = self._recorded_url(repository)
+    def _select(self, name: str, target: Target, location: _IndexLocation) -> Listing:
+        """List what one location offers for the target, in the order of its page."""
+        index = self._recorded_url(location)
         no_wheel = ForOtherPlatform(target.python.series)
         files = []
         skipped: dict[str, Reason] = {}
-        for link in self._links_for(repository, name):
+        for link in self._links_for(location, name):
             # Tags come first, as they rule out most of a big page with no version parsed.
             if _rank(target, link.filename) is None:
-                if not repository.is_flat:  # what happens to lie in a directory says little of a release
+                if not location.is_flat:  # what happens to lie in a directory says little of a release
                     skipped[link.filename] = no_wheel
                 continue
             project, version = parse_filename(link.filename) or (None, None)
             if version is None or project != name:
                 continue
-            if (objection := self._objection(link, target, index)) is not None:
-                skipped[link.filename] = objection
+            if (reason := self._reason_to_skip(link, target, index)) is not None:
+                skipped[link.filename] = reason
             else:
                 files.append(_artifact(name, version, link, index))
         return Listing(tuple(files), skipped)
 
-    def _recorded_url(self, repository: Repository) -> str:
-        """The repository as a lock names it."""
-        if repository.url == MAIN_INDEX:
+    def _recorded_url(self, location: _IndexLocation) -> str:
+        """Return the location's URL as a lock records it."""
+        if location.url == MAIN_INDEX:
             return MAIN_INDEX
-        return self._credentials.take_from(repository.url)
+        return self._credentials.take_from(location.url)
 
-    def _objection(self, link: Link, target: Target, index: str) -> Reason | None:
+    def _reason_to_skip(self, link: Link, target: Target, index: str) -> Reason | None:
+        """Return why a file must be skipped, if it must: its Requires-Python, or its upload date."""
         if link.requires_python and not target.accepts(link.requires_python):
             return RequiresPython(link.requires_python)
         limit = self._sources.options.exclude_newer
@@ -191,6 +184,32 @@ class Listings:
     def _warn_undated(self, index: str) -> None:
         shown = "the main index" if index == MAIN_INDEX else index
         self._progress.warn(f"{shown} does not date its files, so --exclude-newer lets them through")
+
+
+class _IndexLocation(NamedTuple):
+    """An index or a flat listing in which to look for a project's files."""
+
+    url: str
+    """A URL, which may hold credentials, or `MAIN_INDEX`."""
+    is_flat: bool
+    """Whether one page lists the files of every project, as with --find-links."""
+    absent: tuple[int, ...]
+    """The HTTP statuses that mean "no such project" there. Any other failure is an outage."""
+
+    @classmethod
+    def of_index(cls, url: str) -> _IndexLocation:
+        return cls(url, is_flat=False, absent=(404,))
+
+    @classmethod
+    def of_origin(cls, origin: Origin) -> _IndexLocation:
+        return cls(origin.url, origin.source.kind == "listing", origin.source.absent)
+
+    @classmethod
+    def of_find_links(cls, url: str) -> _IndexLocation:
+        return cls(url, is_flat=True, absent=())
+
+
+_Tier = tuple[_IndexLocation, ...]
 
 
 def _by_project(links: list[Link]) -> dict[str, list[Link]]:
@@ -223,21 +242,21 @@ def _rank(target: Target, filename: str) -> int | None:
 
 
 def _preference(target: Target, file: Artifact) -> tuple[Version, int, int]:
-    """Greater is better: the newest version, then the closest tags, then the highest build number."""
+    """Return a sort key, greater for a better file: the newest version, the closest tags, the highest build number."""
     rank = _rank(target, file.filename)
     assert rank is not None
     return file.version, -rank, _build_number(file.filename)
 
 
 def _build_number(filename: str) -> int:
-    """The optional third part of a wheel's name. A file without one ranks below build 0."""
+    """Return the optional third part of a wheel's name. A file without one ranks below build 0."""
     if filename.count("-") != 5:
         return -1
     digits = _BUILD_NUMBER.match(filename.split("-")[2])
     return int(digits[0]) if digits else -1
 
 
-# Where ordinary packages come from: the user's options on top of pip's settings.
+# Where to look
 
 
 @dataclass(frozen=True)
@@ -251,13 +270,16 @@ class IndexOptions:
     exclude_newer: datetime.datetime | None = None
     routing: Routing = PIPS_WAY
     urls: Mapping[str, str] = field(default_factory=dict)
-    """The packages that a project's sources give as a file, a directory or a checkout."""
+    """The URL of each package that a project's sources give as a file, a directory or a VCS checkout."""
     rebuilt: frozenset[str] = frozenset()
     """The packages for which no earlier build will do."""
 
 
 class Sources:
-    """The URLs here may hold logins; whoever fetches from them takes those out first."""
+    """Where ordinary packages come from: the user's options on top of pip's settings.
+
+    The URLs here may hold credentials. Whoever fetches from them takes those out first.
+    """
 
     def __init__(self, options: IndexOptions, config: PipConfig, cache: Cache) -> None:
         self.options = options
@@ -283,7 +305,7 @@ class Sources:
 
     @cached_property
     def given_find_links(self) -> Sequence[str]:
-        """Those from the command line or a file, without those from pip's settings."""
+        """The --find-links locations from the command line or a file, without those from pip's settings."""
         return list(dict.fromkeys(map(as_url, self.options.find_links)))
 
     @cached_property
@@ -291,7 +313,10 @@ class Sources:
         return list(dict.fromkeys([*self.given_find_links, *self._configured("find-links")]))
 
     def tiers_for(self, name: str) -> tuple[Tier, ...]:
-        """The indexes to ask. Where a file does not replace the main index, that is all that pip's settings name."""
+        """Return the indexes to ask for a project, in tiers.
+
+        Where a file does not replace the main index, that stands for all that pip's settings name.
+        """
         routing = self.options.routing
         tiers = routing.tiers_for(name, (MAIN_INDEX, *self.extra))
         if routing.tiers is None or routing.tied_to(name) or self.options.index_url:
@@ -300,14 +325,14 @@ class Sources:
         return tuple((*tier, *configured) if MAIN_INDEX in tier else tier for tier in tiers)
 
     def find_links_for(self, name: str) -> Sequence[str]:
-        """The flat listings that are pooled with whichever indexes are asked."""
+        """Return the flat listings that are pooled with whichever indexes are asked for a project."""
         routing = self.options.routing
         if routing.tied_to(name):
             return []
         return self.given_find_links if routing.has_own_indexes else self.find_links
 
     def _configured(self, setting: str) -> list[str]:
-        return list(filter(_is_there, map(as_url, self.config.words(setting))))
+        return list(filter(_is_available, map(as_url, self.config.words(setting))))
 
     def is_main(self, url: str, only_default: bool) -> bool:
         """Whether an index's or a file's URL is that of pip's default index, or of the one set in its place."""
@@ -323,7 +348,7 @@ class Sources:
         return host is not None and host in (urlsplit(self.default.url).hostname, self.default.file_host)
 
 
-def _is_there(url: str) -> bool:
-    """pip skips a configured directory that this machine does not have."""
+def _is_available(url: str) -> bool:
+    """Whether the URL is remote, or a path that exists. pip skips a configured directory that this machine lacks."""
     path = local_path(url)
     return path is None or os.path.exists(path)

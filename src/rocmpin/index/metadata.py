@@ -1,4 +1,4 @@
-"""An artifact's metadata by the cheapest way on offer: the cache, a PEP 658 file, ranges, or the whole wheel."""
+"""Read an artifact's metadata in the cheapest way: from the cache, a PEP 658 file, ranges or the whole wheel."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, cast
 from packaging.version import Version
 
 from rocmpin.errors import NetworkError
-from rocmpin.index.artifacts import FileStore
+from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.matrix import public
 from rocmpin.network.transport import Fatal, read_body, status_of
 from rocmpin.network.workers import Workers
@@ -28,7 +28,9 @@ logger = logging.getLogger(__name__)
 
 
 class MetadataReader:
-    def __init__(self, store: FileStore, workers: Workers) -> None:
+    """Reads the core metadata of wheels and sdists, each at most once in a run."""
+
+    def __init__(self, store: ArtifactStore, workers: Workers) -> None:
         self._store = store
         self._downloader = store.downloader
         self._transport = store.downloader.transport
@@ -36,37 +38,44 @@ class MetadataReader:
         self._workers = workers
 
     def read(self, artifact: Artifact, target: Target) -> CoreMetadata:
+        """Return an artifact's metadata. An sdist is built to get it."""
         return self._workers.once(("metadata", artifact.url), partial(self._load, artifact, target))
 
     def peek(self, wheel: Artifact) -> CoreMetadata:
-        """For a wheel that is not going to be hashed or installed, so that downloading it would be a waste."""
+        """Return a wheel's metadata by range requests if possible, even if it has no hash.
+
+        This is for a wheel that is not going to be hashed or installed, so that downloading it would be a waste.
+        """
         return self._workers.once(("peek", wheel.url), partial(self._peek, wheel))
 
     def _peek(self, wheel: Artifact) -> CoreMetadata:
         try:
-            data = None if self._transport.offline else self._by_ranges(wheel, "METADATA")
+            data = None if self._transport.offline else self._read_by_ranges(wheel, "METADATA")
             return _parse_for(wheel, data or _read_from(self._whole_wheel(wheel), "METADATA"))
         except BadWheel as error:
             raise NetworkError(wheel.url, str(error)) from None
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
-        """By ranges if the wheel need not be downloaded anyway, as it must be to learn its hash."""
+        """Return one file of the wheel's .dist-info directory.
+
+        It is read by range requests unless the wheel must be downloaded anyway, to learn its hash.
+        """
         if not artifact.is_wheel:
             return _read_from(self._store.wheel(artifact, target).path, filename)
-        data = self._by_ranges(artifact, filename) if artifact.sha256 else None
+        data = self._read_by_ranges(artifact, filename) if artifact.sha256 else None
         return _read_from(self._whole_wheel(artifact), filename) if data is None else data
 
-    def _by_ranges(self, wheel: Artifact, filename: str) -> bytes | None:
-        """None if it is better read whole."""
-        if self._downloader.is_at_hand(wheel):
+    def _read_by_ranges(self, wheel: Artifact, filename: str) -> bytes | None:
+        """Read a .dist-info file by range requests. Return None if the wheel is better read whole."""
+        if self._downloader.is_local_or_cached(wheel):
             return None
-        from rocmpin.network.lazy_wheel import NoRanges, RemoteFile
+        from rocmpin.network.lazy_wheel import RangesUnsupported, RemoteFile
 
         try:
             with open_wheel(cast(IO[bytes], RemoteFile(self._transport, wheel.url, wheel.size))) as archive:
                 return read_dist_info(archive, filename)
-        except (NoRanges, BadWheel):
-            return None  # a download is held to its hash, so it will tell whose fault this is
+        except (RangesUnsupported, BadWheel):
+            return None  # a download is verified against its hash, so it will tell whose fault this is
 
     def check_wheel(self, artifact: Artifact, path: Path, resolved_with: CoreMetadata | None) -> None:
         """Raise unless the wheel is the release that was asked for, with the requirements that were resolved."""
@@ -74,7 +83,7 @@ class MetadataReader:
             own = _parse_for(artifact, _read_from(path, "METADATA"))
         except BadWheel as error:
             raise NetworkError(artifact.url, str(error)) from None
-        if resolved_with is None or _requirements(resolved_with) == _requirements(own):
+        if resolved_with is None or _comparable_requirements(resolved_with) == _comparable_requirements(own):
             return
         if artifact.sha256:
             self._cache.write("metadata", artifact.sha256, own)
@@ -98,15 +107,16 @@ class MetadataReader:
         return metadata
 
     def _metadata_file(self, artifact: Artifact) -> bytes | None:
+        """Download the wheel's PEP 658 metadata file, if the index has one and it is worth asking for."""
         if artifact.metadata is None or not artifact.is_wheel:
             return None
         if self._transport.offline or self._downloader.local_source(artifact):
             return None
         path, mark, query = artifact.url.partition("?")
-        return self._transport.get(f"{path}.metadata{mark}{query}", partial(_checked_body, artifact.metadata), dict)
+        return self._transport.get(f"{path}.metadata{mark}{query}", partial(_verified_body, artifact.metadata), dict)
 
     def _whole_wheel(self, wheel: Artifact) -> Path:
-        """A local wheel is read where it lies. Hashing gigabytes can wait until it has been chosen."""
+        """Return the wheel's path. A local one is not verified here: hashing gigabytes can wait until it is chosen."""
         local = self._downloader.local_source(wheel)
         return local if local and local.is_file() else self._store.file(wheel).path
 
@@ -117,13 +127,14 @@ def _read_from(wheel: Path, filename: str) -> bytes:
 
 
 def _cache_key(artifact: Artifact) -> str | None:
-    """A hash that fixes the metadata. An sdist has none: its metadata depends on the build."""
+    """Return a hash that determines the metadata. An sdist has none, since its metadata depends on the build."""
     if not artifact.is_wheel:
         return None
     return artifact.sha256 or artifact.metadata
 
 
-def _checked_body(sha256: str, response: httpx.Response) -> bytes | None:
+def _verified_body(sha256: str, response: httpx.Response) -> bytes | None:
+    """Return the body of a metadata file, verified against its hash, or None if it is missing."""
     if response.status_code in (403, 404):
         return None  # promised but missing, as on mirrors that copy only the wheels
     if response.status_code != 200:
@@ -135,7 +146,7 @@ def _checked_body(sha256: str, response: httpx.Response) -> bytes | None:
 
 
 def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
-    """Raises `BadWheel` if it is the metadata of another release."""
+    """Parse an artifact's metadata. Raises `BadWheel` if it is that of another release."""
     metadata = parse_metadata(data)
     try:
         # Some builders put the label in the file's name only, or in the metadata only.
@@ -147,6 +158,6 @@ def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
     return metadata
 
 
-def _requirements(metadata: CoreMetadata) -> set[str]:
-    """Without the spaces, brackets and quotes that indexes rewrite."""
+def _comparable_requirements(metadata: CoreMetadata) -> set[str]:
+    """Return the requirements in a comparable form, without the spaces, brackets and quotes that indexes rewrite."""
     return {re.sub(r"[\s()'\"]", "", text) for text in (*metadata.requires, metadata.requires_python)}

@@ -11,9 +11,9 @@ from rocmpin.hashes import Hash, Hashes, is_known_algorithm
 from rocmpin.urls import SDIST_SUFFIXES, as_literal, filename_of, split_hash
 
 if TYPE_CHECKING:
-    from rocmpin.index.html import Anchors
+    from rocmpin.index.html import HtmlPage
 
-NEWEST_API = (1, 4)
+_NEWEST_API = (1, 4)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _LONGEST_NUMBER = 18
 _LONGEST_FIELD = 500
@@ -21,11 +21,11 @@ _DISTRIBUTION_SUFFIXES = (".whl", ".egg", ".exe", *SDIST_SUFFIXES)
 
 
 class BadPage(ValueError):
-    """What was served is not the whole of an index page."""
+    """The response is not a whole index page."""
 
 
 class TruncatedPage(BadPage):
-    """It ends too early, so asking again may help."""
+    """The page ends too early, so asking again may help."""
 
 
 class Link(NamedTuple):
@@ -36,34 +36,29 @@ class Link(NamedTuple):
     sha256: str | None = None
     requires_python: str | None = None
     yanked: str | None = None
-    """The reason, which may be empty, if it is yanked."""
+    """The reason that it was yanked, which may be empty. None if it is not yanked."""
     size: int | None = None
     uploaded: str | None = None
     metadata: str | None = None
     """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
     other_hash: str | None = None
-    """As `algorithm:digest`, where the page gives a hash and no SHA-256."""
+    """A hash as `algorithm:digest`, where the page gives one and no SHA-256."""
 
 
 class Page(NamedTuple):
+    """A parsed page, with its `<base>` URL and the warnings that it calls for."""
+
     links: list[Link]
-    """As the page writes them, and only those that could suit Linux on x86-64."""
+    """The links that could suit Linux on x86-64, as the page writes them."""
     base: str = ""
     notices: tuple[str, ...] = ()
 
 
-def could_suit(filename: str) -> bool:
-    """A quick test by name, which keeps other platforms' wheels out of the cache."""
-    if not filename.endswith(".whl"):
-        return filename.endswith(SDIST_SUFFIXES)
-    if filename.endswith("any.whl"):
-        return True
-    # One wheel may be tagged for both manylinux and musllinux.
-    return "x86_64" in filename and ("manylinux" in filename or "-linux_" in filename or ".linux_" in filename)
-
-
 def parse_page(body: bytes, content_type: str, project: str | None, *, is_whole: bool = True) -> Page:
-    """`project` is None for a flat listing. Unless the body `is_whole` for sure, it must show its own end."""
+    """Parse a JSON or an HTML page, or raise `BadPage`.
+
+    `project` is None for a flat listing. Unless the body `is_whole` for sure, it must show its own end.
+    """
     if "json" not in content_type:
         return _parse_html(body, project, is_whole)
     try:
@@ -74,8 +69,24 @@ def parse_page(body: bytes, content_type: str, project: str | None, *, is_whole:
         raise TruncatedPage("the JSON page is cut short or malformed") from None
 
 
+def could_suit(filename: str) -> bool:
+    """Whether a file's name could suit Linux on x86-64. This keeps other platforms' wheels out of the cache."""
+    if not filename.endswith(".whl"):
+        return filename.endswith(SDIST_SUFFIXES)
+    if filename.endswith("any.whl"):
+        return True
+    # One wheel may be tagged for both manylinux and musllinux.
+    return "x86_64" in filename and ("manylinux" in filename or "-linux_" in filename or ".linux_" in filename)
+
+
+# JSON pages
+
+
 def _json_integer(digits: str) -> int | None:
-    """No size is so large, and Python refuses to convert thousands of digits."""
+    """Parse an integer, or return None for a huge one.
+
+    No size is so large, and Python refuses to convert thousands of digits.
+    """
     return int(digits) if len(digits) <= _LONGEST_NUMBER else None
 
 
@@ -115,23 +126,26 @@ def _json_link(file: Mapping[str, Any]) -> Link:
 
 
 def _json_yanked(value: object) -> str | None:
-    """The page gives a reason, or just true or false."""
+    """Read the `yanked` key, which holds a reason, or just true or false."""
     if not value:
         return None
     return _text(value) or ""
 
 
 def _json_metadata(value: object) -> str | None:
-    """The page gives a table of hashes, or just true or false."""
+    """Read the `core-metadata` key, which holds a table of hashes, or just true or false."""
     if isinstance(value, dict):
         return _hash(value.get("sha256")) or ""
     return "" if value else None
 
 
-def _parse_html(body: bytes, project: str | None, is_whole: bool) -> Page:
-    from rocmpin.index.html import read_anchors
+# HTML pages
 
-    document = read_anchors(body.decode(errors="replace"))
+
+def _parse_html(body: bytes, project: str | None, is_whole: bool) -> Page:
+    from rocmpin.index.html import read_html
+
+    document = read_html(body.decode(errors="replace"))
     links = [_html_link(anchor) for anchor in document.anchors]
     if document.is_cut_short(is_whole=is_whole):
         raise TruncatedPage("the HTML page is cut short")
@@ -142,8 +156,8 @@ def _parse_html(body: bytes, project: str | None, is_whole: bool) -> Page:
     return Page([link for link in links if could_suit(link.filename)], document.base, notices)
 
 
-def _is_empty_project_page(document: Anchors, project: str | None) -> bool:
-    """An index may list a project with no files, but then it says whose page it is, or says nothing."""
+def _is_empty_project_page(document: HtmlPage, project: str | None) -> bool:
+    """Whether a page with no files is the project's own. Such a page names the project, or says nothing."""
     if not project or document.has_form:
         return False
     if not document.text.strip():
@@ -166,23 +180,30 @@ def _html_link(anchor: Mapping[str, str]) -> Link:
     )
 
 
-def _other_hash(url: str, hashes: Mapping[str, Any]) -> str | None:
-    """A malformed one is as good as none: the index, unlike the user, has asked for nothing by it."""
-    if "sha256" in hashes:
-        return None
-    try:
-        stated = [Hash.of(name, str(digest)) for name, digest in hashes.items() if is_known_algorithm(name)]
-        stated += [one for statement in Hashes.in_url(url).statements for one in statement]
-    except ValueError:
-        return None
-    return str(max(stated, key=lambda one: len(one.digest))) if stated else None
-
-
 def _html_metadata(value: str | None) -> str | None:
-    """The attribute holds `sha256=...`, `true`, `false` or nothing."""
+    """Read the `data-core-metadata` attribute, which holds `sha256=...`, `true`, `false` or nothing."""
     if value is None or value == "false":
         return None
     return _hash(value.removeprefix("sha256=")) or ""
+
+
+# Fields of both formats
+
+
+def _other_hash(url: str, hashes: Mapping[str, Any]) -> str | None:
+    """Return the longest hash of a file that has no SHA-256.
+
+    A malformed one counts as none: the index, unlike the user, has asked for nothing by it.
+    """
+    if "sha256" in hashes:
+        return None
+    try:
+        given = [Hash.of(name, str(digest)) for name, digest in hashes.items() if is_known_algorithm(name)]
+        for statement in Hashes.in_url(url).statements:
+            given.extend(statement)
+    except ValueError:
+        return None
+    return str(max(given, key=lambda candidate: len(candidate.digest))) if given else None
 
 
 def _text(value: object) -> str | None:
@@ -190,7 +211,7 @@ def _text(value: object) -> str | None:
 
 
 def _field(value: object) -> str | None:
-    """A version range or a date. As with pip, one that makes no sense is as good as none."""
+    """Return the text of a version range or a date. As with pip, one that makes no sense counts as none."""
     return value if isinstance(value, str) and len(value) <= _LONGEST_FIELD else None
 
 
@@ -203,12 +224,15 @@ def _hash(value: object) -> str | None:
 
 
 def _notices(api_version: str | None, status: str | None) -> tuple[str, ...]:
-    """What to warn of. By PEP 629, a newer minor version of the API is a warning and a newer major one an error."""
+    """Return the warnings that a page calls for.
+
+    By PEP 629, a newer minor version of the API is a warning and a newer major one an error.
+    """
     version = tuple(map(int, re.findall(r"\d{1,4}", api_version or "1.0")[:2]))
-    if version[:1] > NEWEST_API[:1]:
+    if version[:1] > _NEWEST_API[:1]:
         raise BadPage(f"the index speaks version {api_version} of the API, and rocmpin only version 1")
     notices = []
-    if version > NEWEST_API:
+    if version > _NEWEST_API:
         notices.append(f"uses API version {api_version}, which is newer than rocmpin knows")
     if status and status != "active":
         notices.append(f"the project is marked {status}")

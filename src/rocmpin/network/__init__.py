@@ -1,1 +1,1 @@
-"""HTTP as pip would do it: its settings, proxies and logins, with retries, mirrors, downloads and a cache."""
+"""HTTP as pip would do it: its settings, proxies and auth, with retries, mirrors, downloads and a cache."""

@@ -1,4 +1,7 @@
-"""Authentication: logins from URLs, netrc and the keyring, kept apart so that they reach no output, lock or cache."""
+"""HTTP basic auth, with credentials from URLs, netrc and the keyring.
+
+Credentials are kept apart from URLs, so that they reach no output, lock or cache.
+"""
 
 from __future__ import annotations
 
@@ -30,16 +33,115 @@ from rocmpin.urls import (
 
 logger = logging.getLogger(__name__)
 
-# Logins, kept apart from URLs so that they cannot reach output, locks or the cache.
-
-
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_KEYRING_PROVIDERS = ("auto", "import", "subprocess", "disabled")
 
 
-class Login(NamedTuple):
+class Credentials:
+    """The credentials of a run, by URL.
+
+    One host may serve several indexes, each with its own credentials, so a request gets those of the closest URL.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[_Site, dict[str, _ParsedUrl]] = {}
+        self._from_keyring: dict[str, _BasicAuth | None] = {}
+        self._keyring_lock = threading.Lock()
+
+    def take_from(self, url: str, *, is_index: bool = False) -> str:
+        """Remember a URL and its credentials. Return the URL without them, and with variables in place of tokens."""
+        try:
+            parsed = _ParsedUrl.parse(expand_url(url))
+        except ValueError as error:
+            unset = unset_variables(url)
+            hint = f"set {unset[0]}, which it names" if unset else "percent-encode any / ? # in a password"
+            raise UsageError(str(error), hint=hint) from None
+        known = self._known.setdefault(parsed.site, {})
+        if parsed.auth or (parsed.url not in known and not parse_filename(filename_of(parsed.url))):
+            known[parsed.url] = parsed
+        return with_variables(without_credentials(url), is_index=is_index)
+
+    def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
+        """Return the Authorization header for a request, if any.
+
+        `url` has its variables expanded, and may hold credentials.
+        """
+        import base64
+
+        auth = self._auth_for(_ParsedUrl.parse(url), redirected)
+        if auth is None:
+            return {}
+        token = base64.b64encode(os.fsencode(f"{auth.user}:{auth.password or ''}")).decode()
+        return {"Authorization": f"Basic {token}"}
+
+    def learn_from_keyring(self, url: str, ask: Callable[[str, str | None], _BasicAuth | None]) -> bool:
+        """Ask the keyring for credentials after a 401, and return whether there are any to try.
+
+        It is asked about the index and then about the host, once each.
+        """
+        parsed = _ParsedUrl.parse(url)
+        from_url = self._auth_from_urls(parsed)
+        if from_url and from_url.password is not None:
+            return False
+        with self._keyring_lock:  # so that a keyring which prompts does it once
+            for service in self._keyring_services(parsed):
+                if service not in self._from_keyring:
+                    self._from_keyring[service] = ask(service, from_url.user if from_url else None)
+                if self._from_keyring[service]:
+                    return True
+        return False
+
+    def _closest_first(self, parsed: _ParsedUrl) -> list[_ParsedUrl]:
+        on_its_site = list(self._known.get(parsed.site, {}).values())
+        return sorted(on_its_site, key=parsed.closeness, reverse=True)
+
+    def _keyring_services(self, parsed: _ParsedUrl) -> list[str]:
+        """Return the service names under which pip would look the URL up in a keyring."""
+        indexes = [index.url.rstrip("/") + "/" for index in self._closest_first(parsed)[:1]]
+        return [*indexes, urlsplit(parsed.url).netloc]
+
+    def _auth_from_urls(self, parsed: _ParsedUrl) -> _BasicAuth | None:
+        """Return the credentials in the URL itself, or else those of the closest known URL that has any."""
+        for candidate in (parsed, *self._closest_first(parsed)):
+            if candidate.auth:
+                return candidate.auth
+        return None
+
+    def _auth_for(self, parsed: _ParsedUrl, redirected: bool) -> _BasicAuth | None:
+        """Choose the credentials for a request: from a URL with a password, else the keyring, else netrc."""
+        from_url = self._auth_from_urls(parsed)
+        if from_url and from_url.password is not None:
+            return from_url
+        if self._from_keyring:
+            for service in self._keyring_services(parsed):
+                if auth := self._from_keyring.get(service):
+                    return auth
+        if parsed.site.host in self._netrc:
+            return self._netrc[parsed.site.host]
+        if from_url or redirected:
+            return from_url  # netrc's default is for hosts that the user chose, not for one that a server chose
+        return self._netrc.get("default")
+
+    @cached_property
+    def _netrc(self) -> dict[str, _BasicAuth]:
+        import netrc
+
+        try:
+            hosts = netrc.netrc(os.environ.get("NETRC") or os.path.expanduser("~/.netrc")).hosts
+        except (OSError, netrc.NetrcParseError, UnicodeDecodeError):
+            return {}
+        by_host = {}
+        for host, (user, account, password) in hosts.items():
+            by_host[host] = _BasicAuth(user or account or "", password or "")
+        return by_host
+
+
+class _BasicAuth(NamedTuple):
+    """A user name and its password."""
+
     user: str
     password: str | None
-    """None if the URL gives only a name, or a token in its place."""
+    """The password, or None if the URL gives only a user name, or a token in its place."""
 
 
 class _Site(NamedTuple):
@@ -53,25 +155,28 @@ class _ParsedUrl(NamedTuple):
 
     site: _Site
     directories: list[str]
-    login: Login | None
+    auth: _BasicAuth | None
     url: str
-    """Without the login."""
+    """The URL without its credentials."""
 
     @classmethod
     def parse(cls, url: str) -> _ParsedUrl:
-        """Raises `ValueError`, which does not quote it: a password with an unescaped character is the usual cause."""
+        """Split a URL, or raise `ValueError`.
+
+        The error does not quote the URL, since a password with an unescaped character is the usual cause.
+        """
         try:
             parts = urlsplit(url)
             site = _Site(parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme))
         except ValueError:
             raise ValueError("a URL is malformed") from None
-        login = None
+        auth = None
         if parts.username is not None:
-            login = Login(unquote(parts.username), parts.password and unquote(parts.password))
-        return cls(site, parts.path.strip("/").split("/"), login, without_login(url))
+            auth = _BasicAuth(unquote(parts.username), parts.password and unquote(parts.password))
+        return cls(site, parts.path.strip("/").split("/"), auth, without_login(url))
 
     def closeness(self, other: _ParsedUrl) -> tuple[int, int]:
-        """Greater for one that shares more of the path, and then for one that strays less from it."""
+        """Return a sort key that is greater if `other` shares more of the path, and then if it strays less from it."""
         shared = 0
         for ours, theirs in zip(self.directories, other.directories, strict=False):
             if ours != theirs:
@@ -80,108 +185,20 @@ class _ParsedUrl(NamedTuple):
         return shared, shared - len(other.directories)
 
 
-class Credentials:
-    """One host may serve several indexes, each with its own login. A request gets that of the closest."""
-
-    def __init__(self) -> None:
-        self._known: dict[_Site, dict[str, _ParsedUrl]] = {}
-        self._from_keyring: dict[str, Login | None] = {}
-        self._keyring_lock = threading.Lock()
-
-    def take_from(self, url: str, *, is_index: bool = False) -> str:
-        """Remember the URL and its login, and return the URL without that, and with variables for tokens."""
-        try:
-            parsed = _ParsedUrl.parse(expand_url(url))
-        except ValueError as error:
-            unset = unset_variables(url)
-            hint = f"set {unset[0]}, which it names" if unset else "percent-encode any / ? # in a password"
-            raise UsageError(str(error), hint=hint) from None
-        known = self._known.setdefault(parsed.site, {})
-        if parsed.login or (parsed.url not in known and not parse_filename(filename_of(parsed.url))):
-            known[parsed.url] = parsed
-        return with_variables(without_credentials(url), is_index=is_index)
-
-    def header_for(self, url: str, *, redirected: bool) -> dict[str, str]:
-        """`url` has its variables expanded, and may hold a login."""
-        import base64
-
-        login = self._login_for(_ParsedUrl.parse(url), redirected)
-        if login is None:
-            return {}
-        token = base64.b64encode(os.fsencode(f"{login.user}:{login.password or ''}")).decode()
-        return {"Authorization": f"Basic {token}"}
-
-    def learn_from_keyring(self, url: str, ask: Callable[[str, str | None], Login | None]) -> bool:
-        """After a 401, ask for the index's login and then the host's, once each. True if there is one to try."""
-        parsed = _ParsedUrl.parse(url)
-        stated = self._stated_login(parsed)
-        if stated and stated.password is not None:
-            return False
-        with self._keyring_lock:  # so that a keyring which prompts does it once
-            for service in self._services(parsed):
-                if service not in self._from_keyring:
-                    self._from_keyring[service] = ask(service, stated.user if stated else None)
-                if self._from_keyring[service]:
-                    return True
-        return False
-
-    def _closest_first(self, parsed: _ParsedUrl) -> list[_ParsedUrl]:
-        on_its_site = list(self._known.get(parsed.site, {}).values())
-        return sorted(on_its_site, key=parsed.closeness, reverse=True)
-
-    def _services(self, parsed: _ParsedUrl) -> list[str]:
-        """The names that pip looks a login up by."""
-        indexes = [index.url.rstrip("/") + "/" for index in self._closest_first(parsed)[:1]]
-        return [*indexes, urlsplit(parsed.url).netloc]
-
-    def _stated_login(self, parsed: _ParsedUrl) -> Login | None:
-        for candidate in (parsed, *self._closest_first(parsed)):
-            if candidate.login:
-                return candidate.login
-        return None
-
-    def _login_for(self, parsed: _ParsedUrl, redirected: bool) -> Login | None:
-        stated = self._stated_login(parsed)
-        if stated and stated.password is not None:
-            return stated
-        if self._from_keyring:
-            for service in self._services(parsed):
-                if login := self._from_keyring.get(service):
-                    return login
-        if parsed.site.host in self._netrc:
-            return self._netrc[parsed.site.host]
-        if stated or redirected:
-            return stated  # netrc's default is for hosts that the user chose, not for one that a server chose
-        return self._netrc.get("default")
-
-    @cached_property
-    def _netrc(self) -> dict[str, Login]:
-        import netrc
-
-        try:
-            hosts = netrc.netrc(os.environ.get("NETRC") or os.path.expanduser("~/.netrc")).hosts
-        except (OSError, netrc.NetrcParseError, UnicodeDecodeError):
-            return {}
-        logins = {}
-        for host, (user, account, password) in hosts.items():
-            logins[host] = Login(user or account or "", password or "")
-        return logins
+# The keyring
 
 
-# Logins from the user's keyring, which is asked as pip's `keyring-provider` says.
+class KeyringError(Exception):
+    """A keyring's backend raised an error. The message is only the error's type, since its text may quote a secret."""
 
 
-_PROVIDERS = ("auto", "import", "subprocess", "disabled")
-
-
-class KeyringFailed(Exception):
-    """The message is the kind of failure alone: a backend's own words may quote a secret."""
-
-
-def ask_keyring(config: PipConfig, service: str, user: str | None) -> Login | None:
+def ask_keyring(config: PipConfig, service: str, user: str | None) -> _BasicAuth | None:
+    """Look credentials up in the user's keyring, in the way that pip's `keyring-provider` says."""
     provider = config.text("keyring-provider") or "auto"
-    if provider not in _PROVIDERS:
-        raise UsageError(f"pip's setting keyring-provider is {provider!r}", hint=f"use one of {', '.join(_PROVIDERS)}")
+    if provider not in _KEYRING_PROVIDERS:
+        raise UsageError(
+            f"pip's setting keyring-provider is {provider!r}", hint=f"use one of {', '.join(_KEYRING_PROVIDERS)}"
+        )
     if provider == "auto" and config.flag("no-input"):
         return None  # a keyring may ask to be unlocked
     try:
@@ -190,25 +207,25 @@ def ask_keyring(config: PipConfig, service: str, user: str | None) -> Login | No
         if provider in ("auto", "subprocess") and (program := _find_program()):
             return _from_program(program, service, user)
     except Exception as error:  # a backend is anyone's code
-        raise KeyringFailed(type(error).__name__) from None
+        raise KeyringError(type(error).__name__) from None
     return None
 
 
-def _from_library(service: str, user: str | None) -> Login | None:
-    """It is no dependency of ours: whoever uses one installs it with its backend."""
+def _from_library(service: str, user: str | None) -> _BasicAuth | None:
+    """Ask the `keyring` library. It is no dependency of ours: whoever uses it installs it with its backend."""
     logger.debug("asking the keyring library for a login")
     found = import_module("keyring").get_credential(service, user)
-    return Login(found.username, found.password) if found else None
+    return _BasicAuth(found.username, found.password) if found else None
 
 
 def _find_program() -> str | None:
-    """Not the one beside this Python, which is the library again."""
+    """Find a `keyring` program on PATH. The one beside this Python is skipped, since it is the library again."""
     own = os.path.realpath(sysconfig.get_path("scripts"))
     directories = [directory for directory in os.get_exec_path() if os.path.realpath(directory) != own]
     return shutil.which("keyring", path=os.pathsep.join(directories))
 
 
-def _from_program(program: str, service: str, user: str | None) -> Login | None:
+def _from_program(program: str, service: str, user: str | None) -> _BasicAuth | None:
     logger.debug("asking %s for a login", program)
     command = [program, "--mode=creds", "--output=json", "get", service]
     if user:
@@ -218,4 +235,4 @@ def _from_program(program: str, service: str, user: str | None) -> Login | None:
     if done.returncode:
         return None
     found = json.loads(done.stdout)
-    return Login(found["username"], found["password"])
+    return _BasicAuth(found["username"], found["password"])

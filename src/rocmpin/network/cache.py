@@ -16,15 +16,12 @@ from rocmpin.files import LAYOUT, cache_root, write_atomically
 
 logger = logging.getLogger(__name__)
 
-SECTIONS = ("pages", "metadata", "files", "unpacked", "built", "checkouts", "partial", "facts")
-
-
-def digest(text: str) -> str:
-    """A file name for any key."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:40]
+_SECTIONS = ("pages", "metadata", "files", "unpacked", "built", "checkouts", "partial", "facts")
 
 
 class Cache:
+    """The cache directory, with a subdirectory for each section. Small values are stored as JSON, by key."""
+
     def __init__(self, root: Path | None = None) -> None:
         self.root = root or cache_root()
 
@@ -32,11 +29,14 @@ class Cache:
         return self.root / LAYOUT / section
 
     def path(self, section: str, key: str) -> str:
-        """Not a `Path`, which takes longer to make than the file does to read. A search may read thousands."""
+        """Return the path of a key's file.
+
+        It is a string, since a `Path` takes longer to make than the file does to read, and a search may read thousands.
+        """
         return f"{self.root}/{LAYOUT}/{section}/{digest(key)}"
 
     def read(self, section: str, key: str) -> Any:
-        """The value, or None if it is missing or damaged. The next write heals it."""
+        """Return the stored value, or None if it is missing or damaged. The next write replaces a damaged one."""
         return read_checked(self.path(section, key))
 
     def write(self, section: str, key: str, value: object) -> None:
@@ -45,27 +45,33 @@ class Cache:
         write_checked(Path(self.path(section, key)), value)
 
     def usage(self) -> dict[str, tuple[int, int]]:
-        """The number of files and of bytes in each section."""
+        """Return the number of files and of bytes in each section."""
         usage = {}
-        for section in SECTIONS:
+        for section in _SECTIONS:
             sizes = _file_sizes(self.directory(section))
             usage[section] = (len(sizes), sum(sizes))
         return usage
 
     def clear(self) -> None:
         """Remove rocmpin's own directories only: the root may be one that the user keeps other things in."""
-        for section in SECTIONS:
+        for section in _SECTIONS:
             self.empty(section)
 
     def empty(self, section: str) -> None:
+        """Remove one section with all that it holds."""
         for path in self.directory(section).glob("*"):
             discard(path)
         with contextlib.suppress(OSError):  # another run may be filling it again
             self.directory(section).rmdir()
 
 
+def digest(text: str) -> str:
+    """Return a short hash of the text, fit for a file name."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:40]
+
+
 def read_checked(path: str | Path) -> Any:
-    """What `write_checked` wrote, or None if the file is missing or damaged."""
+    """Return what `write_checked` wrote, or None if the file is missing or damaged."""
     try:
         with open(path, "rb", buffering=0) as stream:
             checksum, _, body = stream.read().partition(b"\n")
@@ -75,7 +81,10 @@ def read_checked(path: str | Path) -> Any:
 
 
 def write_checked(path: Path, value: object) -> None:
-    """As JSON, if it can be written. A checksum goes on the first line, which is cheaper than syncing to the disk."""
+    """Write a value as JSON after a line with its checksum, which is cheaper than syncing to the disk.
+
+    A failure is only logged.
+    """
     body = json.dumps(value, separators=(",", ":")).encode()
     try:
         write_atomically(path, b"%x\n%s" % (zlib.crc32(body), body), durable=False)

@@ -33,7 +33,7 @@ _CERTIFICATE_ALERTS = {
 
 
 class Connections:
-    """A client for each proxy, with and without a check of certificates, each made when it is first needed."""
+    """A pool of HTTP clients: one for each proxy, with and without certificate checks, made when first needed."""
 
     def __init__(self, config: PipConfig, timeout: float) -> None:
         self._config = config
@@ -54,7 +54,6 @@ class Connections:
 
     @cached_property
     def _proxies(self) -> Proxies:
-
         return Proxies(self._config)
 
     def close(self) -> None:
@@ -105,7 +104,7 @@ def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
         try:
             context.load_cert_chain(os.path.expanduser(client_certificate))
         except OSError as error:
-            raise _unloadable(client_certificate, error) from None
+            raise _certificate_error(client_certificate, error) from None
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
@@ -117,12 +116,12 @@ def _tls_context(config: PipConfig, verify: bool) -> ssl.SSLContext:
             else:
                 context.load_verify_locations(cafile=store)
         except OSError as error:
-            raise _unloadable(store, error) from None
+            raise _certificate_error(store, error) from None
     return context
 
 
 def _trust_stores(config: PipConfig) -> set[str]:
-    """What pip trusts: the system's store, certifi's roots, and the bundles that its settings name."""
+    """Return the CA stores that pip trusts: the system's, certifi's, and the bundles that its settings name."""
     import ssl
 
     import certifi
@@ -134,25 +133,33 @@ def _trust_stores(config: PipConfig) -> set[str]:
     return {os.path.realpath(os.path.expanduser(store)) for store in stores if store}
 
 
-def _unloadable(path: str, error: OSError) -> UsageError:
+def _certificate_error(path: str, error: OSError) -> UsageError:
     return UsageError(f"{path}: the certificate cannot be loaded: {error.strerror or error}")
 
 
-# Which proxy a request goes through. httpx's own choice takes no networks in `no_proxy`, and fails on some entries.
+# Proxies
 
 
 class Proxies:
+    """Chooses the proxy for a request.
+
+    httpx's own choice takes no networks in `no_proxy`, and fails on some entries.
+    """
+
     def __init__(self, config: PipConfig) -> None:
         self._configured = config.text("proxy")
         self._by_scheme = {} if config.flag("no-proxy-env") else getproxies()
-        self._exempt = self._by_scheme.get("no", "").lower().replace(",", " ").split()
+        self._no_proxy = self._by_scheme.get("no", "").lower().replace(",", " ").split()
 
     def for_url(self, url: SplitResult) -> str | None:
-        """As with pip, its own `proxy` setting holds for every host, whatever `no_proxy` says."""
+        """Return the proxy for a URL, if any.
+
+        As with pip, the `proxy` setting applies to every host, whatever `no_proxy` says.
+        """
         if self._configured:
             return _with_scheme(self._configured)
         proxy = self._by_scheme.get(url.scheme) or self._by_scheme.get("all")
-        if not proxy or any(_covers(entry, url) for entry in self._exempt):
+        if not proxy or any(_matches_no_proxy(entry, url) for entry in self._no_proxy):
             return None
         return _with_scheme(proxy)
 
@@ -163,8 +170,11 @@ def _with_scheme(proxy: str) -> str:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _covers(entry: str, url: SplitResult) -> bool:
-    """An entry is `*`, an IP address, a network, or a domain with all below it; a host may have a port."""
+def _matches_no_proxy(entry: str, url: SplitResult) -> bool:
+    """Whether an entry of `no_proxy` matches the URL.
+
+    An entry is `*`, an IP address, a network, or a domain with all below it; a host may have a port.
+    """
     host = url.hostname or ""
     if entry == "*" or _is_in_network(host, entry):
         return True

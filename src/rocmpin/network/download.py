@@ -1,4 +1,4 @@
-"""Get a file onto the disk, whole and verified, in constant memory, resuming where it was cut."""
+"""Download files into the cache: verified against their hashes, in constant memory, and resumed after a cut."""
 
 from __future__ import annotations
 
@@ -16,7 +16,15 @@ from rocmpin.errors import InstallError, NetworkError
 from rocmpin.files import LONGEST_TICK, Stamp, hash_stream, sha256_of, this_boot, trusted_before
 from rocmpin.host.disk import start_writeback
 from rocmpin.network.cache import Cache, digest
-from rocmpin.network.transport import Fatal, Transient, Transport, content_length, content_range, describe, status_of
+from rocmpin.network.transport import (
+    Fatal,
+    TransientError,
+    Transport,
+    content_length,
+    content_range,
+    describe_http_error,
+    status_of,
+)
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.text import format_size
@@ -28,36 +36,44 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_Reporter = Callable[[int, "int | None"], None]
+
+_WORTH_A_NOTE = 16 * 1024 * 1024
+
+_ProgressCallback = Callable[[int, "int | None"], None]
 
 
 class LocalFile(NamedTuple):
+    """A file on disk, with its hash."""
+
     path: Path
     sha256: str
 
 
 class Downloader:
+    """Gets artifacts onto the disk, from a local path, the cache or the network."""
+
     def __init__(self, transport: Transport, cache: Cache, progress: Progress) -> None:
         self.transport = transport
         self.cache = cache
         self.progress = progress
-        self._hashes = KnownHashes(cache)
+        self._hashes = _KnownHashes(cache)
         self._scratch: Cache | None = None
         self._lock = threading.Lock()
 
     def local_source(self, artifact: Artifact) -> Path | None:
-        """The file's path, if its URL or its mirror is on this machine."""
+        """Return the file's path, if its URL or its mirror is on this machine."""
         return local_path(self.transport.mirrors.actual(artifact.url))
 
-    def is_at_hand(self, artifact: Artifact) -> bool:
+    def is_local_or_cached(self, artifact: Artifact) -> bool:
         """Whether `fetch` is likely to need no network. Nothing is hashed to find out."""
         if self.local_source(artifact):
             return True
         return artifact.sha256 is not None and _is_readable(_cached_path(self.cache, artifact, artifact.sha256))
 
     def fetch(self, artifact: Artifact) -> LocalFile:
+        """Return the artifact's file, verified against its hash and size, and downloaded if need be."""
         if path := self.local_source(artifact):
-            return self._checked_local_file(artifact, path)
+            return self._verify_local_file(artifact, path)
         try:
             return self._fetch_into(self.cache, artifact)
         except OSError as error:
@@ -71,7 +87,7 @@ class Downloader:
             raise InstallError(f"{artifact.filename} cannot be stored: {error.strerror}", hint=hint) from None
 
     def scratch(self) -> Cache:
-        """A cache for this run only."""
+        """Return a temporary cache, which `close` removes."""
         import tempfile
 
         with self._lock:
@@ -94,7 +110,7 @@ class Downloader:
         return file
 
     def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
-        """Without a hash, only the server can say that the file at a URL is still the same."""
+        """Fetch a file that has no expected hash. Only the server can say that a cached copy is still current."""
         key = f"last file at {without_login(expand_url(self.transport.mirrors.actual(artifact.url)))}"
         stored = cache.read("facts", key) or {}
         cached = self._intact_copy(cache, artifact, stored.get("sha256"))
@@ -109,14 +125,17 @@ class Downloader:
     def _download(
         self, cache: Cache, artifact: Artifact, cached: LocalFile | None = None, validator: str | None = None
     ) -> tuple[LocalFile, str | None]:
-        """The file and its validator: `cached` itself, if the server says that `validator` is still current."""
+        """Download a file, and return it with its validator.
+
+        `cached` itself is returned if the server says that `validator` is still current.
+        """
         with (
             _partial_file(cache, artifact) as (path, stream),
             self.progress.transfer(artifact.filename, artifact.size) as report_progress,
         ):
             if artifact.is_wheel and not artifact.sha256:
-                report_progress = self._announcing(artifact, report_progress)
-            transfer = Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
+                report_progress = self._with_announcement(artifact, report_progress)
+            transfer = _Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
             if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
                 assert cached
                 return cached, validator
@@ -127,8 +146,11 @@ class Downloader:
             self._hashes.note_download(destination, transfer.sha256)
         return LocalFile(destination, transfer.sha256), transfer.validator
 
-    def _announcing(self, unhashed: Artifact, report_progress: _Reporter) -> _Reporter:
-        """Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do."""
+    def _with_announcement(self, unhashed: Artifact, report_progress: _ProgressCallback) -> _ProgressCallback:
+        """Wrap a progress callback so that its first call tells the user why a wheel is being downloaded.
+
+        Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do.
+        """
         is_announced = False
 
         def report(done: int, total: int | None) -> None:
@@ -141,17 +163,17 @@ class Downloader:
 
         return report
 
-    def _checked_local_file(self, artifact: Artifact, path: Path) -> LocalFile:
+    def _verify_local_file(self, artifact: Artifact, path: Path) -> LocalFile:
         try:
             sha256, size = self._hashes.sha256_of(path), path.stat().st_size
         except OSError as error:
             raise NetworkError(artifact.url, error.strerror or str(error)) from None
-        if mismatch := mismatch_with(artifact, sha256, size):
+        if mismatch := _describe_mismatch(artifact, sha256, size):
             raise NetworkError(artifact.url, mismatch)
         return LocalFile(path, sha256)
 
     def _intact_copy(self, cache: Cache, artifact: Artifact, sha256: str | None) -> LocalFile | None:
-        """The cache's copy, checked again: anything may have happened to it since it was stored."""
+        """Return the cache's copy if it still has its hash. Anything may have happened to it since it was stored."""
         if sha256:
             path = _cached_path(cache, artifact, sha256)
             with contextlib.suppress(OSError):
@@ -162,8 +184,20 @@ class Downloader:
         return None
 
 
+def _describe_mismatch(artifact: Artifact, sha256: str, size: int) -> str | None:
+    """Describe how a file differs from the artifact's expected hash or size, if it does."""
+    if artifact.sha256 and sha256 != artifact.sha256:
+        return f"wrong hash: expected sha256 {artifact.sha256}, got {sha256}"
+    if artifact.size is not None and size != artifact.size:
+        return f"wrong size: expected {artifact.size} bytes, got {size}"
+    return None
+
+
 def _is_readable(path: Path) -> bool:
-    """Unlike `Path.is_file`, this does not raise where another user's umask has closed a directory."""
+    """Whether it is a readable file.
+
+    Unlike `Path.is_file`, this does not raise where another user's umask has closed a directory.
+    """
     return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
@@ -173,14 +207,14 @@ def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:
 
 @contextlib.contextmanager
 def _partial_file(cache: Cache, artifact: Artifact) -> Iterator[tuple[Path, BinaryIO]]:
-    """The file that an earlier run left, if this process can have it alone; otherwise one of its own."""
+    """Open the file to download into: an earlier run's partial download if it can be locked, else a new one."""
     import socket
 
     directory = cache.directory("partial")
     directory.mkdir(parents=True, exist_ok=True)
     # The host is in the name because some cluster file systems keep locks for each node.
     path = directory / digest(f"{artifact.sha256} {socket.gethostname()}")
-    stream = _claim(path) if artifact.sha256 else None
+    stream = _open_locked(path) if artifact.sha256 else None
     resumable = stream is not None
     if stream is None:
         path = directory / os.urandom(12).hex()
@@ -200,8 +234,8 @@ def _partial_file(cache: Cache, artifact: Artifact) -> Iterator[tuple[Path, Bina
                 path.unlink()
 
 
-def _claim(path: Path) -> BinaryIO | None:
-    """Open and lock the file. None if another process has it, or if locks do not work here."""
+def _open_locked(path: Path) -> BinaryIO | None:
+    """Open and lock the file. Return None if another process has it, or if locks do not work here."""
     stream = open(path, "a+b")  # noqa: SIM115
     try:
         import fcntl
@@ -215,20 +249,14 @@ def _claim(path: Path) -> BinaryIO | None:
     return None
 
 
-# One file's way from a server into an open file, hashed as it comes and resumed where it was cut.
+# One transfer
 
 
-def mismatch_with(artifact: Artifact, sha256: str, size: int) -> str | None:
-    """How a file differs from what was stated of it, if it does."""
-    if artifact.sha256 and sha256 != artifact.sha256:
-        return f"wrong hash: expected sha256 {artifact.sha256}, got {sha256}"
-    if artifact.size is not None and size != artifact.size:
-        return f"wrong size: expected {artifact.size} bytes, got {size}"
-    return None
+class _Transfer:
+    """One download into an open file, hashed as it arrives and resumed where it was cut.
 
-
-class Transfer:
-    """Keeps its place between the attempts of one `Transport.get`, which calls `headers` and `consume` for each."""
+    It keeps its place between the attempts of one `Transport.get`, which calls `headers` and `consume` for each.
+    """
 
     def __init__(
         self,
@@ -238,7 +266,7 @@ class Transfer:
         stopped: threading.Event,
         cached_validator: str | None,
     ) -> None:
-        """`stream` may hold the start of the file already. `cached_validator` is that of a whole copy at hand."""
+        """Continue from what `stream` holds already. `cached_validator` is that of a whole copy in the cache."""
         self._artifact = artifact
         self._stream = stream
         self._report_progress = report_progress
@@ -257,6 +285,7 @@ class Transfer:
         return str(self._hasher.hexdigest())
 
     def headers(self) -> dict[str, str]:
+        """Return the next attempt's headers: a range if it can resume, else a condition if a copy is cached."""
         headers = {"Accept-Encoding": "identity"}
         # Only a hash or a validator can show that the two parts are of one file.
         can_join = self._artifact.sha256 or self.validator
@@ -270,7 +299,7 @@ class Transfer:
         return headers
 
     def consume(self, response: httpx.Response) -> bool:
-        """False if the server says that the copy at hand is current."""
+        """Write the response's body to the file. Return False if the server says that the cached copy is current."""
         if response.status_code == 304 and self._cached_validator:
             return False
         resumed = self._continues(response)
@@ -278,7 +307,7 @@ class Transfer:
             self._begin(response)
         self.validator = _validator_of(response.headers)
         self._receive(response, resumed)
-        if mismatch := mismatch_with(self._artifact, self.sha256, self._received):
+        if mismatch := _describe_mismatch(self._artifact, self.sha256, self._received):
             if resumed:  # the part from before may be what is wrong
                 raise self._start_over(mismatch)
             self._discard()
@@ -309,7 +338,7 @@ class Transfer:
             for chunk in response.iter_raw():
                 self._append(chunk, total)
         except httpx.TransportError as error:
-            raise self._cut_off(describe(error), resumed) from None
+            raise self._cut_off(describe_http_error(error), resumed) from None
         # With no Content-Length, httpx cannot tell a cut from the end.
         if length is None and total and self._received < total:
             raise self._cut_off("the connection closed before the end of the file", resumed)
@@ -327,17 +356,23 @@ class Transfer:
             self._discard()
             raise Fatal(f"wrong size: more than the {self._artifact.size} bytes expected")
 
-    def _cut_off(self, cause: str, resumed: bool) -> Transient:
-        """A download may be cut any number of times, so long as each resumption gets further."""
+    def _cut_off(self, cause: str, resumed: bool) -> TransientError:
+        """Return the error for a cut connection.
+
+        A download may be cut any number of times, so long as each resumption gets further.
+        """
         progressed = resumed and self._received > self._furthest
         self._furthest = max(self._received, self._furthest)
-        return Transient(cause, progressed=progressed)
+        return TransientError(cause, progressed=progressed)
 
-    def _start_over(self, cause: str) -> Transient:
-        """Give up on ranges. That happens only once, so it need not use up a retry."""
+    def _start_over(self, cause: str) -> TransientError:
+        """Give up on ranges, and return the error that restarts the download.
+
+        That happens only once, so it need not use up a retry.
+        """
         self._discard()
         self._may_resume = False
-        return Transient(cause, progressed=True)
+        return TransientError(cause, progressed=True)
 
     def _discard(self) -> None:
         self._stream.seek(0)
@@ -347,24 +382,23 @@ class Transfer:
 
 
 def _validator_of(headers: Mapping[str, str]) -> str | None:
-    """A weak ETag, which starts with W/, cannot be used with ranges."""
+    """Return the strong ETag, or else the date. A weak ETag, which starts with W/, cannot be used with ranges."""
     etag = headers.get("etag", "")
     return etag if etag.startswith('"') else headers.get("last-modified")
 
 
-# The hash of a large wheel, remembered for as long as its stamp shows that it is unchanged.
+# Remembered hashes
 
 
-_WORTH_A_NOTE = 16 * 1024 * 1024
+class _KnownHashes:
+    """The hashes of large files, each remembered for as long as its stamp shows that the file is unchanged."""
 
-
-class KnownHashes:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._learned: dict[str, tuple[Stamp, str]] = {}
 
     def sha256_of(self, path: Path) -> str:
-        """Raises `OSError`."""
+        """Return the file's hash, which is computed unless it is remembered. Raises `OSError`."""
         real = os.path.realpath(path)
         stamp = Stamp.of(real)
         if stamp.size < _WORTH_A_NOTE:
@@ -378,24 +412,27 @@ class KnownHashes:
         return sha256
 
     def note_download(self, path: Path, sha256: str) -> None:
-        """For a file that was hashed as it was written."""
+        """Remember the hash of a file that was hashed as it was written."""
         real = os.path.realpath(path)
         if (stamp := Stamp.of(real)).size >= _WORTH_A_NOTE:
             self._learned[real] = (stamp, sha256)
 
     def save(self) -> None:
-        """At the end of a run, when the clock has moved on from the files' ctimes."""
+        """Write the new hashes to the cache.
+
+        Call it at the end of a run, when the clock has moved on from the files' ctimes.
+        """
         for path, (stamp, sha256) in list(self._learned.items()):
-            self._cache.write("facts", _key(path), [this_boot(), stamp, sha256])
+            self._cache.write("facts", _hash_key(path), [this_boot(), stamp, sha256])
 
     def _recall(self, path: str, stamp: Stamp) -> str | None:
-        note = self._cache.read("facts", _key(path))
+        note = self._cache.read("facts", _hash_key(path))
         if note is None:
             return None
         boot, fields, sha256 = note
-        limit = trusted_before(self._cache.path("facts", _key(path)), boot)
+        limit = trusted_before(self._cache.path("facts", _hash_key(path)), boot)
         return str(sha256) if Stamp._make(fields) == stamp and stamp.changed < limit else None
 
 
-def _key(path: str) -> str:
+def _hash_key(path: str) -> str:
     return f"hash of {path}"

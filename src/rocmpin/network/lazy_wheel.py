@@ -12,21 +12,15 @@ if TYPE_CHECKING:
 
 
 # Enough for the directory and METADATA of all but the largest wheels, in one request.
-_TAIL = 256 * 1024
-_LEAST_READ = 64 * 1024
-
-
-class NoRanges(Exception):
-    """The server does not serve ranges."""
-
-
-class _Piece(NamedTuple):
-    start: int
-    data: bytes
+_TAIL_SIZE = 256 * 1024
+_MIN_READ_SIZE = 64 * 1024
 
 
 class RemoteFile(io.RawIOBase):
-    """Enough of a file for `zipfile`. It starts with the tail, where an archive keeps its directory."""
+    """A seekable file over HTTP, with enough of the interface for `zipfile`.
+
+    It fetches the tail first, where an archive keeps its central directory.
+    """
 
     def __init__(self, transport: Transport, url: str, size: int | None) -> None:
         self._transport = transport
@@ -35,16 +29,16 @@ class RemoteFile(io.RawIOBase):
         self._position = 0
         self._size = 0
         # Some servers refuse a suffix range, so use one only when the size is unknown.
-        self._fetch(f"{max(size - _TAIL, 0)}-{size - 1}" if size else f"-{_TAIL}")
+        self._fetch(f"{max(size - _TAIL_SIZE, 0)}-{size - 1}" if size else f"-{_TAIL_SIZE}")
 
     def _fetch(self, span: str) -> None:
         headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
-        self._pieces.append(self._transport.get(self._url, self._piece, lambda: headers))
+        self._pieces.append(self._transport.get(self._url, self._read_piece, lambda: headers))
 
-    def _piece(self, response: httpx.Response) -> _Piece:
+    def _read_piece(self, response: httpx.Response) -> _Piece:
         status = response.status_code
         length = content_length(response)
-        if status == 200 and length is not None and length <= _TAIL:
+        if status == 200 and length is not None and length <= _TAIL_SIZE:
             # The range was ignored, but the whole file is no larger.
             self._size = length
             return _Piece(0, read_body(response))
@@ -53,7 +47,7 @@ class RemoteFile(io.RawIOBase):
             self._size = span.file_size
             return _Piece(span.start, read_body(response))
         if status in (200, 206, 400, 405, 416, 501):
-            raise NoRanges
+            raise RangesUnsupported
         raise Fatal(status_of(response))
 
     def readable(self) -> bool:
@@ -78,17 +72,29 @@ class RemoteFile(io.RawIOBase):
         end = self._size if size < 0 else min(start + size, self._size)
         if start >= end:
             return b""
-        if self._held(start, end) is None:
-            read_ahead_to = min(max(end, start + _LEAST_READ), self._size)
+        if self._downloaded(start, end) is None:
+            read_ahead_to = min(max(end, start + _MIN_READ_SIZE), self._size)
             self._fetch(f"{start}-{read_ahead_to - 1}")
-        data = self._held(start, end)
+        data = self._downloaded(start, end)
         if data is None:
-            raise NoRanges
+            raise RangesUnsupported
         self._position = end
         return data
 
-    def _held(self, start: int, end: int) -> bytes | None:
+    def _downloaded(self, start: int, end: int) -> bytes | None:
+        """Return the bytes of a range, or None unless one downloaded piece has them all."""
         for piece in self._pieces:
             if piece.start <= start and end <= piece.start + len(piece.data):
                 return piece.data[start - piece.start : end - piece.start]
         return None
+
+
+class RangesUnsupported(Exception):
+    """The server does not answer range requests."""
+
+
+class _Piece(NamedTuple):
+    """A downloaded range of the file."""
+
+    start: int
+    data: bytes

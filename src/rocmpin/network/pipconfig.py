@@ -1,4 +1,4 @@
-"""pip's settings, and its built-in index, which is asked of pip and written down nowhere."""
+"""pip's settings, and its default index. That URL is asked of pip, and is written down nowhere in rocmpin."""
 
 from __future__ import annotations
 
@@ -25,14 +25,17 @@ _ASK_FOR_INDEX = "from pip._internal.models.index import PyPI as p; print(p.simp
 
 
 class PipConfig:
-    """What `pip install` would take from its files and from PIP_* variables."""
+    """The settings that `pip install` would take from its files and from PIP_* variables."""
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = values
 
     @classmethod
     def load(cls, prefix: Path | None = None) -> PipConfig:
-        """`prefix` is the environment whose own pip.conf counts: by default the active one, else rocmpin's."""
+        """Read pip's settings.
+
+        `prefix` is the environment whose own pip.conf counts: by default the active one, else rocmpin's.
+        """
         prefix = prefix or Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix)
         sections = _from_files(prefix) if sys.platform == "linux" else _from_pip()
         variables = {name.removeprefix("PIP_"): value for name, value in os.environ.items() if name.startswith("PIP_")}
@@ -41,14 +44,16 @@ class PipConfig:
             for name, value in layer.items():
                 if value:
                     values[_setting_name(name)] = value
-        # Only the names: an index's or a proxy's URL may hold a login.
+        # Only the names: an index's or a proxy's URL may hold credentials.
         logger.debug("pip's settings: %s", sorted(values))
         return cls(values)
 
     def trusting(self, hosts: Iterable[str]) -> PipConfig:
+        """Return a copy with these hosts added to `trusted-host`."""
         return PipConfig({**self._values, "trusted-host": " ".join([*self.words("trusted-host"), *hosts])})
 
     def without(self, key: str) -> PipConfig:
+        """Return a copy that lacks one setting."""
         return PipConfig({name: value for name, value in self._values.items() if name != key})
 
     def text(self, key: str) -> str | None:
@@ -73,7 +78,10 @@ def _setting_name(spelling: str) -> str:
 
 
 def _config_files(prefix: Path) -> Iterator[Path]:
-    """Weakest first. Reading them takes a millisecond where `pip config list` takes hundreds."""
+    """Yield pip's configuration files, weakest first.
+
+    Reading them takes a millisecond, where `pip config list` takes hundreds.
+    """
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return
@@ -114,7 +122,10 @@ def _parse_file(path: Path) -> RawConfigParser:
 
 
 def _line_of(error: Exception) -> int | None:
-    """configparser's errors have a line number, a list of numbered lines, or neither."""
+    """Return the line that a configparser error is about.
+
+    It has a line number, a list of numbered lines, or neither.
+    """
     line: int | None = getattr(error, "lineno", None)
     if line is None and (bad_lines := getattr(error, "errors", None)):
         line, _ = bad_lines[0]
@@ -122,7 +133,7 @@ def _line_of(error: Exception) -> int | None:
 
 
 def _from_pip() -> dict[str, dict[str, str]]:
-    """Away from Linux the files are in other places, which pip knows best."""
+    """Ask `pip config list` for the settings. Away from Linux the files are in other places, which pip knows best."""
     import ast
 
     sections: dict[str, dict[str, str]] = {}
@@ -132,13 +143,21 @@ def _from_pip() -> dict[str, dict[str, str]]:
     return sections
 
 
+# The default index
+
+
 class DefaultIndex(NamedTuple):
+    """pip's built-in index, and the host that serves its files."""
+
     url: str
     file_host: str
 
 
 def default_index(cache: Cache) -> DefaultIndex:
-    """Asking takes a subprocess, so the answer is kept for as long as pip stays the same."""
+    """Ask pip for its default index.
+
+    That takes a subprocess, so the answer is cached for as long as pip stays the same.
+    """
     spec = PathFinder.find_spec("pip")
     key = ""
     if spec and spec.origin:
@@ -153,14 +172,14 @@ def default_index(cache: Cache) -> DefaultIndex:
 
 
 def _index_from_help() -> list[str]:
-    """Slower, but public, should the private name ever move."""
-    text = _run_python("-m", "pip", "install", "--help", env={**without_pip_settings(), "COLUMNS": "1000"})
+    """Read the default index from pip's help. It is slower, but public, should the private name ever move."""
+    text = _run_python("-m", "pip", "install", "--help", env={**_without_pip_settings(), "COLUMNS": "1000"})
     found = re.search(r"--index-url.*?\(default (https://[^\s)]+)\)", text, re.DOTALL)
     return [found[1], ""] if found else []
 
 
-def without_pip_settings() -> dict[str, str]:
-    """An environment in which pip does only what its command line says."""
+def _without_pip_settings() -> dict[str, str]:
+    """Return environment variables under which pip does only what its command line says."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
     return {**kept, "PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 

@@ -1,4 +1,4 @@
-"""One HTTP request, seen through to an answer or to an error that names the URL and the cause."""
+"""Send HTTP requests through mirrors and redirects, with retries. A failure names the URL and the cause."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from urllib.parse import urljoin
 
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
-from rocmpin.network.auth import Credentials
+from rocmpin.network.auth import Credentials, KeyringError, ask_keyring
 from rocmpin.network.connections import Connections, is_certificate_failure
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.urls import Redacted, as_literal, conceal, expand_url, unset_variables, without_login, without_secrets
@@ -27,40 +27,15 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 60.0
+_MAX_PAUSE = 60.0
 _SHORT_BODY = 16 * 1024
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _RETRIES_WHEN_UNREACHABLE = 2
 
 
-class Transient(Exception):
-    """A failure that may pass. One that `progressed` does not use up a retry."""
-
-    def __init__(self, cause: str, *, pause: float = 0.0, progressed: bool = False) -> None:
-        super().__init__(cause)
-        self.pause = pause
-        self.progressed = progressed
-
-
-class Fatal(Exception):
-    """A failure that trying again will not mend."""
-
-
-class _Failure(NamedTuple):
-    """Why an attempt failed, and what follows from that."""
-
-    cause: str
-    retries: int
-    """How many retries a failure of this kind deserves."""
-    pause: float = 0.0
-    """What the server asked for."""
-    progressed: bool = False
-    unreachable: bool = False
-    """It is the host that failed, so its other URLs would too."""
-    hint: str = ""
-
-
 class Transport:
+    """Sends every GET request of a run, and remembers which hosts are unreachable."""
+
     def __init__(
         self,
         config: PipConfig,
@@ -79,10 +54,14 @@ class Transport:
         self.retries = int(config.number("retries", 5)) if retries is None else retries
         self.on_request: Callable[[], None] = lambda: None
         self.stopped = threading.Event()
-        self._unreachable: dict[str, _Failure] = {}
+        self._unreachable: dict[str, _FailedAttempt] = {}
 
     def get(self, url: str, consume: Callable[[httpx.Response], T], headers: Callable[[], Mapping[str, str]]) -> T:
-        """`consume` reads the answer, and is run again from the start if it fails on the way."""
+        """Request a URL with retries, and return what `consume` makes of the response. Raises `NetworkError`.
+
+        `headers` and `consume` are called afresh for each attempt. `consume` may raise `TransientError` or
+        `FatalError`.
+        """
         if self.offline:
             raise NetworkError(without_secrets(url), "is not in the cache, and --offline was given")
         self.on_request()
@@ -94,7 +73,7 @@ class Transport:
         while host not in self._unreachable:
             try:
                 return self._attempt(url, consume, headers())
-            except (Transient, Fatal, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
+            except (TransientError, Fatal, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
                 failure = self._classify(error)
             failure = failure._replace(cause=conceal(failure.cause, self.mirrors.actual(url)))
             failures = 0 if failure.progressed else failures + 1
@@ -111,63 +90,70 @@ class Transport:
         self._connections.close()
 
     def _attempt(self, url: str, consume: Callable[[httpx.Response], T], headers: Mapping[str, str]) -> T:
-        """Redirects are followed here, not by httpx, so that each hop gets its own mirror and its own login."""
+        """Make one attempt.
+
+        Redirects are followed here, not by httpx, so that each hop gets its own mirror and its own credentials.
+        """
         written = shown = self.mirrors.actual(url)
         url = expand_url(written)  # here alone: what a server answers is never expanded
-        for hop in range(_MOST_REDIRECTS):
+        for hop in range(_MAX_REDIRECTS):
             with self._request(url, headers, redirected=hop > 0) as response:
                 logger.debug("GET %s: %d", Redacted(shown), response.status_code)
                 if response.has_redirect_location:
                     location = self.mirrors.actual(as_literal(urljoin(url, response.headers["location"])))
                     url, shown = expand_url(location), conceal(location, written)
-                    _keep_connection(response)
+                    _drain_body(response)
                     continue
-                if _may_pass(response.status_code):
-                    raise Transient(status_of(response), pause=_retry_after(response.headers.get("retry-after", "")))
+                if _is_retryable(response.status_code):
+                    raise TransientError(
+                        status_of(response), pause=_retry_after(response.headers.get("retry-after", ""))
+                    )
                 result = consume(response)
-                _keep_connection(response)
+                _drain_body(response)
                 return result
-        raise Fatal(f"more than {_MOST_REDIRECTS} redirects")
+        raise Fatal(f"more than {_MAX_REDIRECTS} redirects")
 
     @contextmanager
     def _request(self, url: str, headers: Mapping[str, str], *, redirected: bool) -> Iterator[httpx.Response]:
-        """As with pip, the keyring is asked only once a server has wanted a login."""
-        login = self.credentials.header_for(url, redirected=redirected)
+        """Send one request, and again after a 401 if the keyring has credentials.
+
+        As with pip, the keyring is asked only once a server has wanted them.
+        """
+        auth = self.credentials.header_for(url, redirected=redirected)
         bare = without_login(url)
         stream = partial(self._connections.client_for(bare).stream, "GET", bare)
-        with stream(headers={**headers, **login}) as response:
-            if response.status_code != 401 or not self._keyring_has_login(url):
+        with stream(headers={**headers, **auth}) as response:
+            if response.status_code != 401 or not self._keyring_has_credentials(url):
                 yield response
                 return
-        login = self.credentials.header_for(url, redirected=redirected)
-        with stream(headers={**headers, **login}) as response:
+        auth = self.credentials.header_for(url, redirected=redirected)
+        with stream(headers={**headers, **auth}) as response:
             yield response
 
-    def _keyring_has_login(self, url: str) -> bool:
-        from rocmpin.network.auth import KeyringFailed, ask_keyring
-
+    def _keyring_has_credentials(self, url: str) -> bool:
         try:
             return self.credentials.learn_from_keyring(url, partial(ask_keyring, self._config))
-        except KeyringFailed as error:
+        except KeyringError as error:
             raise Fatal(f"HTTP 401 Unauthorized, and the keyring failed with {error}") from None
 
-    def _classify(self, error: Exception) -> _Failure:
+    def _classify(self, error: Exception) -> _FailedAttempt:
+        """Decide how many retries an error deserves, and how to describe it."""
         import httpx
 
-        if isinstance(error, Transient):
-            return _Failure(str(error), self.retries, error.pause, error.progressed)
+        if isinstance(error, TransientError):
+            return _FailedAttempt(str(error), self.retries, error.pause, error.progressed)
         malformed_request = (ValueError, httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
         if isinstance(error, (Fatal, *malformed_request)):
-            return _Failure(str(error), retries=0)
+            return _FailedAttempt(str(error), retries=0)
         bad_certificate = is_certificate_failure(error)
         hint = "for a private CA, set pip's `cert` or SSL_CERT_FILE" if bad_certificate else ""
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             # A node with no network should say so in a second, and a certificate does not get better.
             retries = 0 if bad_certificate else min(self.retries, _RETRIES_WHEN_UNREACHABLE)
-            return _Failure(describe(error), retries, unreachable=True, hint=hint)
-        return _Failure(describe(error), self.retries, hint=hint)
+            return _FailedAttempt(describe_http_error(error), retries, unreachable=True, hint=hint)
+        return _FailedAttempt(describe_http_error(error), self.retries, hint=hint)
 
-    def _give_up(self, url: str, host: str, failure: _Failure, failures: int) -> NetworkError:
+    def _give_up(self, url: str, host: str, failure: _FailedAttempt, failures: int) -> NetworkError:
         logger.debug("giving up on %s", Redacted(url))
         if failure.unreachable:
             self._unreachable[host] = failure
@@ -175,7 +161,7 @@ class Transport:
             failure = failure._replace(cause=f"{failure.cause} (tried {failures} times)")
         return self._error(url, failure)
 
-    def _error(self, url: str, failure: _Failure) -> NetworkError:
+    def _error(self, url: str, failure: _FailedAttempt) -> NetworkError:
         cause = failure.cause
         actual = self.mirrors.actual(url)
         if actual != url:
@@ -185,34 +171,35 @@ class Transport:
         return NetworkError(without_secrets(url), without_secrets(cause), hint=hint)
 
 
-def _host_of(url: str) -> str:
-    """With its port. A malformed URL is left for the request to report."""
-    return re.split(r"[/?#]", without_login(url).partition("://")[2])[0]
+class TransientError(Exception):
+    """A failure that a retry may fix. One that `progressed` does not use up a retry."""
+
+    def __init__(self, cause: str, *, pause: float = 0.0, progressed: bool = False) -> None:
+        super().__init__(cause)
+        self.pause = pause
+        self.progressed = progressed
 
 
-def _keep_connection(response: httpx.Response) -> None:
-    """httpx hangs up unless a body is read to its end, even the empty one of a 304, and a new handshake is slow."""
-    import httpx
-
-    length = 0 if response.status_code == 304 else content_length(response)
-    if not response.is_success and not response.is_closed and length is not None and length <= _SHORT_BODY:
-        with suppress(httpx.HTTPError, httpx.StreamError):
-            for _ in response.iter_raw():
-                pass
+class Fatal(Exception):
+    """A failure that no retry will fix."""
 
 
-def _may_pass(status: int) -> bool:
-    """A timeout, a rate limit or a server's error. 501 is how some servers refuse a range."""
-    return status in (408, 429) or (status >= 500 and status != 501)
+class _FailedAttempt(NamedTuple):
+    """Why an attempt failed, and what follows from that."""
+
+    cause: str
+    retries: int
+    """How many retries a failure of this kind deserves."""
+    pause: float = 0.0
+    """The seconds that the server asked us to wait."""
+    progressed: bool = False
+    unreachable: bool = False
+    """Whether it is the host that failed, so that its other URLs would too."""
+    hint: str = ""
 
 
-def _pause_after(failure: _Failure, failures: int) -> float:
-    backoff = _FIRST_PAUSE * 2.0 ** (failures - 1) if failures else 0.0
-    return min(_LONGEST_PAUSE, max(failure.pause, backoff))
-
-
-def describe(error: Exception) -> str:
-    """One of httpx's errors in words. Its timeouts have none of their own."""
+def describe_http_error(error: Exception) -> str:
+    """Put one of httpx's errors into words. Its timeouts have none of their own."""
     import httpx
 
     if isinstance(error, httpx.ConnectTimeout):
@@ -224,18 +211,63 @@ def describe(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
+def _host_of(url: str) -> str:
+    """Return the URL's host with its port. A malformed URL is left for the request to report."""
+    return re.split(r"[/?#]", without_login(url).partition("://")[2])[0]
+
+
+def _drain_body(response: httpx.Response) -> None:
+    """Read a short, unwanted body to its end, so that the connection can be reused.
+
+    httpx hangs up otherwise, even after the empty body of a 304, and a new handshake is slow.
+    """
+    import httpx
+
+    length = 0 if response.status_code == 304 else content_length(response)
+    if not response.is_success and not response.is_closed and length is not None and length <= _SHORT_BODY:
+        with suppress(httpx.HTTPError, httpx.StreamError):
+            for _ in response.iter_raw():
+                pass
+
+
+def _is_retryable(status: int) -> bool:
+    """Whether the status is a timeout, a rate limit or a server's error other than 501, which refuses a range."""
+    return status in (408, 429) or (status >= 500 and status != 501)
+
+
+def _pause_after(failure: _FailedAttempt, failures: int) -> float:
+    backoff = _FIRST_PAUSE * 2.0 ** (failures - 1) if failures else 0.0
+    return min(_MAX_PAUSE, max(failure.pause, backoff))
+
+
+def _retry_after(value: str) -> float:
+    """Return the seconds to wait for a Retry-After header, which gives either seconds or a date."""
+    if value.strip().isdecimal():
+        return float(value)
+    from email.utils import mktime_tz, parsedate_tz
+
+    moment = parsedate_tz(value)
+    return mktime_tz(moment) - time.time() if moment else 0.0
+
+
+# Reading a response
+
+
 def status_of(response: httpx.Response) -> str:
+    """Describe a response's status for an error message."""
     advice = "; give a login in the URL, in netrc or in a keyring" if response.status_code == 401 else ""
     return f"HTTP {response.status_code} {response.reason_phrase}".rstrip() + advice
 
 
 class ContentRange(NamedTuple):
+    """Where a partial body starts, and the size of the whole file if the server gives it."""
+
     start: int
     file_size: int | None
 
 
 def content_range(response: httpx.Response) -> ContentRange | None:
-    """Which part of a file the body is, if it is a part."""
+    """Return which part of a file the body is, or None if it is not a part."""
     span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("content-range", ""))
     if response.status_code != 206 or span is None:
         return None
@@ -253,7 +285,7 @@ def has_known_end(response: httpx.Response) -> bool:
 
 
 def read_body(response: httpx.Response) -> bytes:
-    """The decoded body of a page or a metadata file."""
+    """Return the decoded body of a page or a metadata file, which must be within the size limit."""
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
@@ -262,35 +294,27 @@ def read_body(response: httpx.Response) -> bytes:
     return bytes(body)
 
 
-def _retry_after(value: str) -> float:
-    """The header gives either seconds or a date."""
-    if value.strip().isdecimal():
-        return float(value)
-    from email.utils import mktime_tz, parsedate_tz
-
-    moment = parsedate_tz(value)
-    return mktime_tz(moment) - time.time() if moment else 0.0
-
-
-# `--mirror PREFIX=URL`: fetch from one place, and remember the other.
+# Mirrors
 
 
 class Mirrors:
+    """The `--mirror PREFIX=URL` pairs. A URL is fetched from its mirror, and recorded as the original."""
+
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.pairs = _longest_first((prefix.rstrip("/"), mirror.rstrip("/")) for prefix, mirror in pairs)
         self._backwards = _longest_first((mirror, prefix) for prefix, mirror in self.pairs)
 
     def actual(self, url: str) -> str:
-        """Where to fetch a URL from."""
+        """Return the URL to fetch: the mirror's if there is one, else the URL itself."""
         return _swap_prefix(url, self.pairs) or url
 
     def original(self, url: str) -> str | None:
-        """What a URL on a mirror stands for."""
+        """Return the URL that a URL on a mirror stands for, or None if it is on no mirror."""
         return _swap_prefix(url, self._backwards)
 
 
 def _longest_first(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """So that the most specific prefix wins."""
+    """Sort the pairs so that the most specific prefix wins."""
     return sorted(pairs, key=lambda pair: -len(pair[0]))
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import has_sha256, sha256_of
-from rocmpin.index.build.static_metadata import SdistContents
+from rocmpin.index.build.static_metadata import SourceContents
 from rocmpin.model import Distribution
 from rocmpin.network.cache import Cache, digest
 from rocmpin.network.download import LocalFile
@@ -22,32 +22,34 @@ from rocmpin.target import Target
 from rocmpin.urls import conceal, expand, without_secrets
 
 logger = logging.getLogger(__name__)
+_LINES_TO_QUOTE = 20
 
-# Build a wheel from an sdist or a directory. This runs its code, so callers must have leave to do it.
 
-
-class Source(NamedTuple):
-    """An sdist, a directory or a checkout that is to be built."""
+class BuildSource(NamedTuple):
+    """An sdist, a directory or a VCS checkout that is to be built."""
 
     dist: Distribution
     fetch: Callable[[], Path]
-    """Gives its place on disk."""
+    """A function that gives its path on disk."""
     identity: str
-    """The hash of an sdist, or the URL of a tree."""
+    """The hash of an sdist, or the URL of a source tree."""
     shown: str
     """What messages call it."""
-    contents: SdistContents
+    contents: SourceContents
 
     @property
     def is_immutable(self) -> bool:
-        """A directory is not, and nothing tells all that its build reads. So, as with pip, its wheel is never cached."""
+        """Whether it cannot change, so that its wheel may be cached.
+
+        A directory can, and nothing tells all that its build reads. So, as with pip, its wheel is never cached.
+        """
         return self.dist.tree is None or self.dist.tree.commit is not None
 
 
 def build_wheel(
-    source: Source, key: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache]
+    source: BuildSource, key: str, target: Target, environment: BuildEnvironment, caches: Sequence[Cache]
 ) -> LocalFile:
-    """Build it, and store the wheel under `key` in the first cache that can take it."""
+    """Build a wheel, and store it under `key` in the first cache that can take it."""
     shown = source.shown
     with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
         environment.run_pip(["wheel", "--wheel-dir", directory, str(source.fetch())], shown)
@@ -65,12 +67,16 @@ def build_wheel(
 
 
 def build_key(state: str, target: Target, variables: Mapping[str, str]) -> str:
-    """What decides the wheel. pip's own variables only say where the build's requirements come from."""
+    """Return the cache key of a build, from all that decides its wheel.
+
+    pip's own variables are left out: they only say where the build's requirements come from.
+    """
     deciding = sorted((name, value) for name, value in variables.items() if not name.startswith("PIP_"))
     return digest(f"{state} {target.python_label} {deciding}")
 
 
-def built_before(cache: Cache, key: str) -> LocalFile | None:
+def cached_wheel(cache: Cache, key: str) -> LocalFile | None:
+    """Return the wheel that is cached under `key`, if it is intact."""
     stored = cache.read("facts", f"built {key}")
     if not stored:
         return None
@@ -80,7 +86,7 @@ def built_before(cache: Cache, key: str) -> LocalFile | None:
 
 
 def _store(cache: Cache, key: str, wheel: Path, sha256: str) -> LocalFile:
-    """Copied under another name first, so that other processes never see half a wheel."""
+    """Copy a wheel into the cache, under another name first, so that other processes never see half of it."""
     destination = cache.directory("built") / key / wheel.name
     destination.parent.mkdir(parents=True, exist_ok=True)
     draft = destination.with_name(os.urandom(8).hex())
@@ -90,38 +96,39 @@ def _store(cache: Cache, key: str, wheel: Path, sha256: str) -> LocalFile:
     return LocalFile(destination, sha256)
 
 
-# The environment of every build, be it of an sdist, a directory or a checkout, and pip run in it.
-
-
-_LINES_TO_QUOTE = 20
-
-
 class BuildEnvironment(NamedTuple):
-    """`FileStore.build_environment` decides it."""
+    """The pip, variables and constraints that a build runs with. `ArtifactStore.build_environment` decides them."""
 
     pip: Sequence[str]
     """The command that runs pip, and so the Python that builds."""
     variables: Mapping[str, str]
-    """Set on top of this process's."""
+    """The environment variables to set on top of this process's."""
     barred: Sequence[str] = ()
     """Packages that the build must not fetch, since the main index has them for other hardware."""
     constraints: Callable[[], Sequence[str]] = list
-    """Gives the lines that hold its requirements to their sources. That may take requests, so it waits for a build."""
+    """A function that gives the constraint lines for the build's requirements.
+
+    It may make requests, so it is called only for a build.
+    """
     layers: Sequence[Path] = ()
-    """Directories of unpacked packages that the build runs with, in place of the isolated environment that pip makes."""
+    """Directories of unpacked packages that the build runs with, in place of pip's isolated environment."""
 
     def run_pip(self, arguments: Sequence[str], subject: str) -> None:
-        """This runs the code of `subject`. A failure is an `InstallError` with the build's last lines."""
+        """Run a pip command that builds `subject`, and so runs its code.
+
+        A failure is an `InstallError` with the build's last lines.
+        """
         isolation = ["--use-pep517", "--no-build-isolation"] if self.layers else []
         self._run([*arguments, *isolation, "--no-deps"], f"pip could not build {subject}")
 
     def install_into(self, directory: Path, arguments: Sequence[str], subject: str) -> None:
+        """Install wheels into a directory that can serve as one of `layers`."""
         options = ["--target", str(directory), "--no-compile", "--only-binary", ":all:"]
         self._run(["install", *options, *arguments], f"pip could not unpack {subject}")
 
     def _run(self, arguments: Sequence[str], failure: str) -> None:
         command = [*self.pip, *arguments, "--no-cache-dir", "--no-input"]
-        logger.debug("running %s", command)  # not the variables: pip's may hold logins
+        logger.debug("running %s", command)  # not the variables: pip's may hold credentials
         with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
             done = subprocess.run(
                 command,
@@ -155,5 +162,6 @@ class BuildEnvironment(NamedTuple):
 
 
 def last_lines(output: str) -> str:
+    """Return the end of a command's output, without secrets, for an error message."""
     lines = [line for line in output.splitlines() if line.strip()]
     return without_secrets("\n".join(lines[-_LINES_TO_QUOTE:]))

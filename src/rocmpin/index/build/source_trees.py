@@ -1,4 +1,4 @@
-"""Directories and checkouts: where each lies, what it is and requires, and the wheel that is built from it."""
+"""Source trees, which are directories and VCS checkouts: find them on disk, read their metadata and build them."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from rocmpin.errors import InputError, InstallError
-from rocmpin.index.artifacts import FileStore
+from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.index.build import static_metadata
-from rocmpin.index.build.frontend import BuildEnvironment, Source
-from rocmpin.index.build.static_metadata import SdistContents, read_directory
-from rocmpin.index.build.vcs import Repository
+from rocmpin.index.build.frontend import BuildEnvironment, BuildSource
+from rocmpin.index.build.static_metadata import SourceContents, read_directory
+from rocmpin.index.build.vcs import GitRepository
 from rocmpin.model import Distribution, SourceTree, TreeKind, normalize
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import Workers
@@ -27,39 +27,22 @@ from rocmpin.urls import as_literal, local_path, without_secrets
 from rocmpin.wheels import CoreMetadata
 
 
-class LocalTree(NamedTuple):
-    tree: SourceTree
-    """A checkout has its commit."""
-    directory: Path
-    root: Path
-    """Of a checkout, the top of its repository."""
+class SourceTrees:
+    """Locates, reads and builds the source trees of a run, each at most once."""
 
-    @property
-    def shown(self) -> str:
-        return without_secrets(self.tree.url) if self.tree.commit else str(self.directory)
-
-    def beside(self, other: SourceTree) -> SourceTree | None:
-        """Another directory of this checkout, as a part of the repository at the same commit. None if it is not one."""
-        directory = local_path(other.base_url)
-        if directory is None or not directory.is_relative_to(self.root.resolve()):
-            return None
-        relative = (directory / (other.subdirectory or "")).relative_to(self.root.resolve()).as_posix()
-        return self.tree._replace(subdirectory=None if relative == "." else relative, is_virtual=other.is_virtual)
-
-
-class Trees:
-    def __init__(self, store: FileStore, workers: Workers) -> None:
+    def __init__(self, store: ArtifactStore, workers: Workers) -> None:
         self._store, self._workers = store, workers
         self._cache, self._progress = store.downloader.cache, store.downloader.progress
         self.known_metadata: dict[Path, CoreMetadata] = {}
-        """By directory, what has been read in this run."""
+        """The metadata that has been read in this run, by directory."""
 
     def locate(self, tree: SourceTree) -> LocalTree:
+        """Find a source tree on disk, cloning it if it is in a repository."""
         return self._workers.once(("tree", tree), partial(self._locate, tree))
 
     def _locate(self, tree: SourceTree) -> LocalTree:
         if tree.kind is TreeKind.CHECKOUT:
-            root, commit = Repository(tree, self._store.downloader).check_out()
+            root, commit = GitRepository(tree, self._store.downloader).check_out()
             local = LocalTree(tree._replace(commit=commit), root / (tree.subdirectory or ""), root)
             if not local.directory.resolve().is_relative_to(root.resolve()):
                 raise InputError("its subdirectory is outside the repository", local.shown)
@@ -71,15 +54,17 @@ class Trees:
         return local
 
     def artifact(self, name: str, tree: SourceTree, target: Target) -> Artifact:
+        """Return the source tree as an artifact, after checking that its project has this name."""
         local, metadata = self.locate(tree), self.metadata(tree, target)
         if metadata.name != name:
             raise InputError(f"was asked for as {name}, and its project is {metadata.name}", local.shown)
         return Artifact.of_tree(name, Version(metadata.version), local.tree)
 
-    def contents(self, tree: SourceTree) -> SdistContents:
+    def contents(self, tree: SourceTree) -> SourceContents:
         return read_directory(self.locate(tree).directory)
 
     def metadata(self, tree: SourceTree, target: Target) -> CoreMetadata:
+        """Return the project's metadata: from pyproject.toml if it is static there, else from the build backend."""
         local = self.locate(tree)
         return self._workers.once(("tree metadata", local.directory), partial(self._read, local, target))
 
@@ -100,13 +85,16 @@ class Trees:
         return metadata
 
     def _ask_back_end(self, local: LocalTree, target: Target) -> CoreMetadata:
-        """A dry run has the back end prepare the metadata alone, which compiles nothing."""
+        """Get the metadata from the build backend.
+
+        pip's dry run has it prepare the metadata alone, which compiles nothing.
+        """
         environment = self.environment(local.tree, target)
         self._progress.say(f"Building the metadata of {local.shown}")
         with tempfile.TemporaryDirectory(prefix="rocmpin-") as scratch:
             report = Path(scratch, "report.json")
             options = ["--dry-run", "--ignore-installed", "--ignore-requires-python", "--report", str(report)]
-            environment.run_pip(["install", *options, "--use-pep517", str(self._to_build(local))], local.shown)
+            environment.run_pip(["install", *options, "--use-pep517", str(self._build_directory(local))], local.shown)
             fields = json.loads(report.read_bytes())["install"][0]["metadata"]
         return CoreMetadata(
             normalize(fields["name"]),
@@ -117,17 +105,23 @@ class Trees:
         )
 
     def wheel(self, name: str, tree: SourceTree, target: Target) -> LocalFile:
-        """An ordinary one, also of an editable directory."""
+        """Build an ordinary wheel, even of an editable directory."""
         build = partial(self._store.build, self.source(name, tree), target, self.environment(tree, target))
         return self._workers.once(("tree wheel", tree), build)
 
-    def source(self, name: str, tree: SourceTree) -> Source:
+    def source(self, name: str, tree: SourceTree) -> BuildSource:
+        """Describe a source tree for a build."""
         local = self.locate(tree)
         dist = Distribution(name, None, tree=local.tree)
-        return Source(dist, partial(self._to_build, local), local.tree.url, local.shown, self.contents(tree))
+        return BuildSource(
+            dist, partial(self._build_directory, local), local.tree.url, local.shown, self.contents(tree)
+        )
 
-    def _to_build(self, local: LocalTree) -> Path:
-        """A build writes into its directory, so a checkout is copied: the cache's has to stay as git left it."""
+    def _build_directory(self, local: LocalTree) -> Path:
+        """Return the directory to build in.
+
+        A build writes there, so a VCS checkout is copied: the cache's has to stay as git left it.
+        """
         if not local.tree.commit:
             return local.directory
         copy = self._store.downloader.scratch().directory("checkouts") / os.urandom(8).hex()
@@ -139,7 +133,7 @@ class Trees:
         return copy / local.directory.relative_to(local.root)
 
     def environment(self, tree: SourceTree, target: Target) -> BuildEnvironment:
-        """An isolated one, which cannot have a framework in it."""
+        """Return an isolated build environment. Raises `InstallError` if the build needs a framework."""
         local = self.locate(tree)
         name = static_metadata.static_name(local.directory) or local.shown
         source = self.source(name, tree)
@@ -152,8 +146,36 @@ class Trees:
         return self._store.build_environment(source, target)
 
 
+class LocalTree(NamedTuple):
+    """A source tree and its place on disk."""
+
+    tree: SourceTree
+    """The source tree, with its commit if it is a VCS checkout."""
+    directory: Path
+    root: Path
+    """The top of a VCS checkout's repository, or else the directory that the URL names."""
+
+    @property
+    def shown(self) -> str:
+        return without_secrets(self.tree.url) if self.tree.commit else str(self.directory)
+
+    def beside(self, other: SourceTree) -> SourceTree | None:
+        """Express a local directory as a part of this checkout's repository, at the same commit.
+
+        Return None if it lies outside the checkout.
+        """
+        directory = local_path(other.base_url)
+        if directory is None or not directory.is_relative_to(self.root.resolve()):
+            return None
+        relative = (directory / (other.subdirectory or "")).relative_to(self.root.resolve()).as_posix()
+        return self.tree._replace(subdirectory=None if relative == "." else relative, is_virtual=other.is_virtual)
+
+
 def _metadata_key(local: LocalTree) -> str | None:
-    """Under which its metadata is cached. A directory is asked each time, as by pip, unless it is being worked on."""
+    """Return the cache key of a source tree's metadata, or None if it is not to be cached.
+
+    As with pip, a directory is asked each time, unless it is editable.
+    """
     if local.tree.commit:
         return f"tree {local.tree.url}"
     fingerprint = static_metadata.fingerprint(local.directory) if local.tree.is_editable else None

@@ -1,4 +1,4 @@
-"""What an sdist or a source tree says about itself and its build, read without running any of its code."""
+"""What an sdist or a source tree says about itself, and whether it has changed. None of its code is run."""
 
 from __future__ import annotations
 
@@ -24,39 +24,47 @@ from rocmpin.model import Requirement, normalize
 from rocmpin.urls import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
 
-# What an sdist, or a project's directory, says about itself and its build, read without running any of it.
-
-
 # Below the top directory. The egg-info of a project with a `src` layout lies one deeper.
-_TELLING_FILE = re.compile(
+_WANTED_FILE = re.compile(
     r"(?:\./)?[^/]+/(?:(PKG-INFO|pyproject\.toml|setup\.py)|(?:[^/]+/)?[^/]+\.egg-info/(requires\.txt))"
 )
 _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.M)
 _DEFAULT_BUILD_REQUIREMENTS = (Requirement("setuptools"), Requirement("wheel"))
+_NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
+_MOST_FILES = 50_000
+"""The most files that a fingerprint covers.
+
+A data set may lie in a project, or be linked into it, and a build is quicker than a walk through that.
+"""
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "meson.build", "Cargo.toml")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", ".pyx", ".pxd", ".rs", ".f90")
 
 
-class SdistContents(NamedTuple):
+class SourceContents(NamedTuple):
+    """What the files of an sdist or a source tree say about its metadata and its build."""
+
     metadata: CoreMetadata | None
-    """As it was where the sdist was made. A build elsewhere may come to other requirements."""
+    """The metadata from where the sdist was made. A build elsewhere may come to other requirements."""
     build_requirements: tuple[Requirement, ...]
     setup_imports: frozenset[str]
-    """What setup.py imports, which many need without declaring it."""
+    """The modules that setup.py imports, which many projects need without declaring them."""
 
     def needs_of(self, packages: Collection[str]) -> set[str]:
-        """Those of the packages that the build declares or imports."""
+        """Return those of the packages that the build declares or imports."""
         declared = {requirement.name for requirement in self.build_requirements}
         return (declared | self.setup_imports).intersection(packages)
 
 
-def read_sdist(path: Path) -> SdistContents:
-    """What cannot be read is left out, for the build to complain of."""
+def read_sdist(path: Path) -> SourceContents:
+    """Read an sdist's build files. What cannot be read is left out, for the build to complain of."""
     files: dict[str, bytes] = {}
     with contextlib.suppress(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
         files = dict(_from_zip(path) if zipfile.is_zipfile(path) else _from_tar(path))
     return _contents(files)
 
 
-def read_directory(directory: Path) -> SdistContents:
+def read_directory(directory: Path) -> SourceContents:
+    """Read a source tree's build files."""
     files = {}
     for name in ("pyproject.toml", "setup.py"):
         with contextlib.suppress(OSError):
@@ -64,15 +72,15 @@ def read_directory(directory: Path) -> SdistContents:
     return _contents(files)
 
 
-def _contents(files: Mapping[str, bytes]) -> SdistContents:
+def _contents(files: Mapping[str, bytes]) -> SourceContents:
     imports = _IMPORT.findall(files.get("setup.py", b"").decode(errors="replace"))
-    return SdistContents(_metadata(files), _build_requirements(files), frozenset(imports))
+    return SourceContents(_metadata(files), _build_requirements(files), frozenset(imports))
 
 
 def _from_tar(path: Path) -> Iterator[tuple[str, bytes]]:
     with tarfile.open(path) as archive:
         for member in archive:
-            name = _telling_name(member.name, member.size)
+            name = _wanted_name(member.name, member.size)
             if name and member.isfile() and (stream := archive.extractfile(member)):
                 yield name, stream.read()
 
@@ -80,13 +88,16 @@ def _from_tar(path: Path) -> Iterator[tuple[str, bytes]]:
 def _from_zip(path: Path) -> Iterator[tuple[str, bytes]]:
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
-            if name := _telling_name(member.filename, member.file_size):
+            if name := _wanted_name(member.filename, member.file_size):
                 yield name, archive.read(member)
 
 
-def _telling_name(path: str, size: int) -> str | None:
-    match = _TELLING_FILE.fullmatch(path)
-    return match[1] or match[2] if match and size <= SIZE_LIMIT else None
+def _wanted_name(path: str, size: int) -> str | None:
+    """Return the base name of an archive's member, if it is one of the files that are read."""
+    match = _WANTED_FILE.fullmatch(path)
+    if match is None or size > SIZE_LIMIT:
+        return None
+    return match[1] or match[2]
 
 
 def _metadata(files: Mapping[str, bytes]) -> CoreMetadata | None:
@@ -102,7 +113,10 @@ def _metadata(files: Mapping[str, bytes]) -> CoreMetadata | None:
 
 
 def _egg_requirements(text: str) -> Iterator[str]:
-    """A heading such as `[cli:python_version < "3.11"]` gives the lines below it an extra, a marker or both."""
+    """Convert requires.txt to PEP 508.
+
+    A heading such as `[cli:python_version < "3.11"]` gives the lines below it an extra, a marker or both.
+    """
     conditions: list[str] = []
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("["):
@@ -122,17 +136,11 @@ def _build_requirements(files: Mapping[str, bytes]) -> tuple[Requirement, ...]:
         return _DEFAULT_BUILD_REQUIREMENTS
 
 
-# What a project's directory says without running any of its code, and whether it has changed.
-
-
-_NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
-_MOST_FILES = 50_000
-"""A data set may lie in a project, or be linked into it, and a build is quicker than a walk through that."""
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "CMakeLists.txt", "meson.build", "Cargo.toml")
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip", ".pyx", ".pxd", ".rs", ".f90")
+# Static metadata in pyproject.toml
 
 
 def check_is_project(directory: Path, shown: str) -> None:
+    """Raise `InputError` unless the directory holds a project that can be built."""
     if not os.path.isdir(directory):
         raise InputError("is not a directory" if os.path.exists(directory) else "does not exist", shown)
     if not any(os.path.isfile(directory / name) for name in ("pyproject.toml", "setup.py")):
@@ -146,12 +154,16 @@ def _table(directory: Path, name: str) -> Mapping[str, Any]:
 
 
 def static_name(directory: Path) -> str | None:
+    """Return the project's name, if pyproject.toml gives it."""
     name = _table(directory, "project").get("name")
     return normalize(name) if isinstance(name, str) else None
 
 
 def static_metadata(directory: Path) -> CoreMetadata | None:
-    """None if only its build can tell. That goes for a faulty table too: the back end says best what is wrong."""
+    """Return the metadata in pyproject.toml, or None if only a build can tell it.
+
+    That goes for a faulty table too: the build backend says best what is wrong.
+    """
     project = _table(directory, "project")
     try:
         if _NEEDED_TO_RESOLVE.intersection(project.get("dynamic", ())):
@@ -182,11 +194,14 @@ def _for_extra(text: str, extra: str) -> str:
     return str(requirement)
 
 
-def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
-    """A digest of the state of every file that a build could read. None if there are too many to look at.
+# Telling whether a source tree has changed
 
-    A project that is a part of a repository often reads the rest of it, so then the whole repository counts.
-    With `compiled_only`, those files are left out that an editable install reads where they lie.
+
+def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
+    """Return a digest of the state of every file that a build could read, or None if there are too many.
+
+    A project that is a part of a repository often reads the rest of it, so then the whole repository counts. With
+    `compiled_only`, those files are left out that an editable install reads where they lie.
     """
     top = next((parent for parent in (directory, *directory.parents) if os.path.exists(parent / ".git")), directory)
     state = hashlib.sha256()
@@ -201,14 +216,14 @@ def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
 
 
 def wheel_contents(wheel: Path) -> str:
-    """The same for two builds of the same files, whenever they were made."""
+    """Describe a wheel's files in a way that is the same for two builds of them, whenever they were made."""
     with zipfile.ZipFile(wheel) as archive:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
     return str([(member.filename, member.file_size, member.CRC, is_executable(member)) for member in members])
 
 
 def _files_under(top: Path) -> Iterator[Path]:
-    """Links to directories are followed, each to its target once."""
+    """Yield the files that a build could read. Links to directories are followed, each to its target once."""
     seen = set()
     for parent, directories, files in os.walk(top, followlinks=True):
         real = os.path.realpath(parent)
@@ -223,6 +238,6 @@ def _files_under(top: Path) -> Iterator[Path]:
 
 
 def _holds_no_source(directory: str, names: Collection[str]) -> bool:
-    """It is an environment, a cache, or what setuptools writes at every build."""
-    is_marked = any(sign in names for sign in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
-    return is_marked or directory.endswith(("/__pycache__", ".egg-info"))
+    """Whether the directory is an environment, a cache, or what setuptools writes at every build."""
+    has_marker = any(sign in names for sign in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
+    return has_marker or directory.endswith(("/__pycache__", ".egg-info"))

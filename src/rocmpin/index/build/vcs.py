@@ -22,11 +22,13 @@ logger = logging.getLogger(__name__)
 
 _SCHEMES = ("git+https://", "git+http://", "git+ssh://", "git+git://", "git+file:")
 # Set inside a git hook, where they would point every command at the user's own repository.
-_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _DIGEST_FILE = ".git/rocmpin-digest"
 
 
-class Repository:
+class GitRepository:
+    """The git repository of a source tree, which is cloned by running git."""
+
     def __init__(self, tree: SourceTree, downloader: Downloader) -> None:
         self._tree, self._downloader = tree, downloader
         self._shown = without_secrets(tree.base_url)
@@ -41,9 +43,12 @@ class Repository:
         self._url = expand_url(self._unexpanded_url)
 
     def check_out(self) -> tuple[Path, str]:
-        """The directory and its commit. A commit that the cache holds whole needs neither git nor the network."""
+        """Return the checkout's directory and its commit.
+
+        A commit that the cache holds intact needs neither git nor the network.
+        """
         commit = self._tree.commit or self._advertised_commit()
-        if commit and _is_whole(directory := self._directory_in(self._downloader.cache, commit)):
+        if commit and _is_intact(directory := self._directory_in(self._downloader.cache, commit)):
             return directory, commit
         self._downloader.progress.say(f"Cloning {self._shown}")
         try:
@@ -56,15 +61,18 @@ class Repository:
             raise InstallError(f"{self._shown} cannot be stored: {error.strerror}") from None
 
     def _directory_in(self, cache: Cache, commit: str) -> Path:
-        return cache.directory("checkouts") / digest(
-            f"{self._tree.base_url} {commit}{' lfs' if self._tree.lfs else ''}"
-        )
+        lfs = " lfs" if self._tree.lfs else ""
+        return cache.directory("checkouts") / digest(f"{self._tree.base_url} {commit}{lfs}")
 
     def _advertised_commit(self) -> str | None:
-        """None if the revision is no branch or tag. It may still be the start of a commit's hash."""
+        """Ask the remote for the revision's commit.
+
+        Return None if the revision is no branch or tag, though it may still be the start of a commit's hash.
+        """
         revision = self._tree.revision or "HEAD"
         listing = self._git("ls-remote", "--", self._remote, revision, f"{revision}^{{}}")
-        commits = {ref: commit for commit, _, ref in (line.partition("\t") for line in listing.splitlines())}
+        rows = (line.partition("\t") for line in listing.splitlines())
+        commits = {ref: commit for commit, _, ref in rows}
         # `^{}` is the commit behind an annotated tag. As with pip, a name that may be either is first a branch's.
         as_tag = [f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}"]
         refs = as_tag if self._tree.is_tag else [f"refs/heads/{revision}", *as_tag, f"{revision}^{{}}", revision]
@@ -74,31 +82,31 @@ class Repository:
         return commit
 
     def _clone_into(self, cache: Cache, commit: str | None) -> tuple[Path, str]:
-        """Under another name first, so that other processes never see half a checkout."""
+        """Clone into the cache, under another name first, so that other processes never see half a checkout."""
         private = cache.directory("checkouts") / f"draft-{os.urandom(8).hex()}"
-        private.mkdir(mode=0o700, parents=True)  # until `_forget_secrets`, git's own files may hold a token
+        private.mkdir(mode=0o700, parents=True)  # until `_remove_secrets`, git's own files may hold a token
         draft = private / "new"
         try:
             commit = self._clone(draft, commit)
-            self._forget_secrets(draft)
+            self._remove_secrets(draft)
             (draft / _DIGEST_FILE).write_text(_digest_of(draft))
             directory = self._directory_in(cache, commit)
-            if directory.exists() and not _is_whole(directory):
+            if directory.exists() and not _is_intact(directory):
                 with contextlib.suppress(FileNotFoundError):
                     directory.rename(private / "damaged")
             try:
                 draft.rename(directory)
             except OSError:
-                if not _is_whole(directory):  # or else another process was quicker
+                if not _is_intact(directory):  # or else another process was quicker
                     raise
             return directory, commit
         finally:
             shutil.rmtree(private, ignore_errors=True)
 
     def _clone(self, directory: Path, commit: str | None) -> str:
-        """With its history and tags, from which many projects take their version."""
+        """Clone with the history and tags, from which many projects take their version. Return the commit."""
         self._git("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", self._remote, str(directory))
-        commit = self._find(commit or self._tree.revision or "HEAD", directory)
+        commit = self._resolve_revision(commit or self._tree.revision or "HEAD", directory)
         self._git("checkout", "--quiet", "--detach", commit, directory=directory)
         if (directory / ".gitmodules").exists():
             self._git("submodule", "update", "--quiet", "--init", "--recursive", directory=directory)
@@ -115,8 +123,8 @@ class Repository:
             self._git("lfs", *step.split(), directory=directory)
             self._git("submodule", "--quiet", "foreach", "--recursive", f"git lfs {step}", directory=directory)
 
-    def _forget_secrets(self, clone: Path) -> None:
-        """git writes the URL into its settings and its logs, and into those of each submodule."""
+    def _remove_secrets(self, clone: Path) -> None:
+        """Remove the URL's secrets from git's settings and logs, and from those of each submodule."""
         for parent, directories, files in os.walk(clone / ".git"):
             if os.path.basename(parent) == "objects":
                 directories.clear()
@@ -128,8 +136,11 @@ class Repository:
                 text = os.fsdecode(settings.read_bytes())
                 settings.write_bytes(os.fsencode(without_secrets(conceal(text, self._unexpanded_url))))
 
-    def _find(self, revision: str, clone: Path) -> str:
-        """A commit that is on no branch, such as a pull request's, does not come with a clone."""
+    def _resolve_revision(self, revision: str, clone: Path) -> str:
+        """Resolve a revision to a commit, fetching it if need be.
+
+        A commit that is on no branch, such as a pull request's, does not come with a clone.
+        """
         verify = ("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
         found = self._run(*verify, directory=clone)
         if found.returncode:
@@ -147,7 +158,10 @@ class Repository:
 
     @property
     def _remote(self) -> str:
-        """A password would show in the list of processes, and stay in the clone's settings."""
+        """The URL to give git.
+
+        A password in it would show in the list of processes, and stay in the clone's settings.
+        """
         return without_login(self._url) if self._is_http else self._url
 
     def _git(self, *arguments: str, directory: Path | None = None) -> str:
@@ -174,7 +188,7 @@ class Repository:
         )
 
     def _environment(self) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
+        env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
         if not os.isatty(2):
             env.setdefault("GIT_TERMINAL_PROMPT", "0")
         if not self._is_http:
@@ -187,8 +201,8 @@ class Repository:
         return env
 
 
-def _is_whole(checkout: Path) -> bool:
-    """Whether it is as it was cloned. A cluster's purge of old files takes some and leaves others."""
+def _is_intact(checkout: Path) -> bool:
+    """Whether a checkout is as it was cloned. A cluster's purge of old files takes some and leaves others."""
     try:
         return (checkout / _DIGEST_FILE).read_bytes().decode(errors="replace") == _digest_of(checkout)
     except OSError:
@@ -196,7 +210,10 @@ def _is_whole(checkout: Path) -> bool:
 
 
 def _digest_of(checkout: Path) -> str:
-    """Of its files' names and contents. Git's own are large and checked by git, so their sizes will do."""
+    """Hash a checkout's file names and contents.
+
+    Git's own files are large and checked by git, so their sizes will do.
+    """
     state = hashlib.sha256()
     for parent, directories, files in os.walk(checkout):
         directories.sort()
