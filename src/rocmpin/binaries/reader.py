@@ -1,4 +1,4 @@
-"""Read what one shared object says about itself."""
+"""Read a shared object's ELF header and dynamic table: its name, the libraries that it needs, and its search paths."""
 
 from __future__ import annotations
 
@@ -24,11 +24,38 @@ _ELFCLASS64, _ELFDATA2LSB, _EM_X86_64 = 2, 1, 62
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _PF_X = 1
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
-_MOST_TAGS = 4096
+_MAX_TAGS = 4096
 _LONGEST_STRING = 1024 * 1024
 
 
-class _Header(NamedTuple):
+def read_shared_object(
+    path: Path, name: str | None = None, *, symbols: re.Pattern[str] | None = None, gpu_code: bool = False
+) -> SharedObject | None:
+    """Read a shared object's facts. Return None if it is no x86-64 ELF file, and raise `BadElf` if it is damaged.
+
+    With `symbols`, its sections are read too: the imports that match, their versions, and with `gpu_code` the GPUs.
+    """
+    name = name or str(path)
+    with open(path, "rb") as stream:
+        if stream.read(4) != ELF_MAGIC:
+            return None
+        try:
+            header = _ElfHeader._make(_unpack_at(stream, 0, _HEADER))
+            if (header.word_size, header.byte_order, header.machine) != (_ELFCLASS64, _ELFDATA2LSB, _EM_X86_64):
+                return None
+            facts = _from_segments(stream, header, name)
+            if symbols is None:
+                return facts
+            from rocmpin.binaries.sections import with_section_facts
+
+            return with_section_facts(stream, facts, symbols, gpu_code)
+        except Exception as error:  # pyelftools fails on a damaged file in a dozen different ways
+            raise BadElf(f"{name} is a damaged ELF file: {error}") from None
+
+
+class _ElfHeader(NamedTuple):
+    """The fields of Elf64_Ehdr that are needed here."""
+
     word_size: int
     byte_order: int
     machine: int
@@ -38,33 +65,13 @@ class _Header(NamedTuple):
 
 
 class _Segment(NamedTuple):
+    """The fields of Elf64_Phdr that are needed here."""
+
     kind: int
     flags: int
     offset: int
-    url: int
+    address: int
     size: int
-
-
-def read_shared_object(
-    path: Path, name: str | None = None, *, symbols: re.Pattern[str] | None = None, gpu_code: bool = False
-) -> SharedObject | None:
-    """None if it is no x86-64 ELF file. With `symbols`, also its imports that match and their versions."""
-    name = name or str(path)
-    with open(path, "rb") as stream:
-        if stream.read(4) != ELF_MAGIC:
-            return None
-        try:
-            header = _Header._make(_unpack_at(stream, 0, _HEADER))
-            if (header.word_size, header.byte_order, header.machine) != (_ELFCLASS64, _ELFDATA2LSB, _EM_X86_64):
-                return None
-            facts = _from_segments(stream, header, name)
-            if symbols is None:
-                return facts
-            from rocmpin.binaries.sections import with_symbols
-
-            return with_symbols(stream, facts, symbols, gpu_code)
-        except Exception as error:  # pyelftools fails on a damaged file in a dozen different ways
-            raise BadElf(f"{name} is a damaged ELF file: {error}") from None
 
 
 def _unpack_at(stream: IO[bytes], offset: int, layout: struct.Struct) -> tuple[int, ...]:
@@ -75,7 +82,7 @@ def _unpack_at(stream: IO[bytes], offset: int, layout: struct.Struct) -> tuple[i
     return layout.unpack(data)
 
 
-def _from_segments(stream: IO[bytes], header: _Header, name: str) -> SharedObject:
+def _from_segments(stream: IO[bytes], header: _ElfHeader, name: str) -> SharedObject:
     offsets = (header.segments_at + number * header.segment_size for number in range(header.segment_count))
     segments = [_Segment._make(_unpack_at(stream, offset, _SEGMENT)) for offset in offsets]
     dynamic = _DynamicTable(stream, segments)
@@ -104,7 +111,7 @@ class _DynamicTable:
         for segment in segments:
             if segment.kind == _PT_DYNAMIC:
                 stream.seek(segment.offset)
-                table = stream.read(min(segment.size // _TAG.size, _MOST_TAGS) * _TAG.size)
+                table = stream.read(min(segment.size // _TAG.size, _MAX_TAGS) * _TAG.size)
                 self._entries = list(takewhile(lambda entry: entry[0] != _DT_NULL, _TAG.iter_unpack(table)))
 
     def strings(self, wanted: int) -> tuple[str, ...]:
@@ -115,7 +122,7 @@ class _DynamicTable:
         return tuple(filter(None, ":".join(self.strings(wanted)).split(":")))
 
     def _string_at(self, offset: int) -> str:
-        """Empty if it has no end."""
+        """Return a string of the string table, or an empty one if it has no end."""
         self._stream.seek(self._string_table + offset)
         text = b""
         while len(text) < _LONGEST_STRING and (more := self._stream.read(256)):
@@ -126,9 +133,9 @@ class _DynamicTable:
 
     @cached_property
     def _string_table(self) -> int:
-        """Its offset in the file. The table gives only the URL at which it is loaded."""
-        url = dict(self._entries).get(_DT_STRTAB, -1)
+        """The string table's offset in the file. The dynamic table gives only the address at which it is loaded."""
+        address = dict(self._entries).get(_DT_STRTAB, -1)
         for segment in self._segments:
-            if segment.kind == _PT_LOAD and 0 <= url - segment.url < segment.size:
-                return url - segment.url + segment.offset
+            if segment.kind == _PT_LOAD and 0 <= address - segment.address < segment.size:
+                return address - segment.address + segment.offset
         raise ValueError("its string table is in no loaded segment")

@@ -13,17 +13,19 @@ from elftools.elf.elffile import ELFFile
 from rocmpin.target import Release
 from rocmpin.wheels import SharedObject
 
-# What a shared object's sections tell: its imports, their versions, its compiler and its GPU code.
-
-
 _SYMBOLS_AT_ONCE = 65536
 _SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym
 _SHN_UNDEF = 0
 _STB_WEAK = 2
 _SYMBOL_VERSION = re.compile(r"(GLIBC|GLIBCXX|hip)_(\d+\.\d+(?:\.\d+)?)")
+_BLOCK_SIZE = 4 * 1024 * 1024
+_OVERLAP = 1024
 
 
-def with_symbols(stream: IO[bytes], facts: SharedObject, symbols: re.Pattern[str], gpu_code: bool) -> SharedObject:
+def with_section_facts(
+    stream: IO[bytes], facts: SharedObject, symbols: re.Pattern[str], gpu_code: bool
+) -> SharedObject:
+    """Return `facts` with what the sections add: the imports that match, their versions, the compiler and the GPUs."""
     elf: Any = ELFFile(stream)
     sections = {section.name: section for section in elf.iter_sections()}
     if table := sections.get(".dynsym"):
@@ -35,13 +37,16 @@ def with_symbols(stream: IO[bytes], facts: SharedObject, symbols: re.Pattern[str
     fatbin = sections.get(".hip_fatbin")
     # A section of type NOBITS has a size, and no bytes in the file.
     if gpu_code and fatbin and fatbin["sh_type"] != "SHT_NOBITS":
-        code = read_gpu_code(stream, fatbin)
+        code = _read_gpu_code(stream, fatbin)
         facts = facts._replace(gfx=code.targets, gfx_unread=code.has_unread_bundle, has_spirv=code.has_spirv)
     return facts
 
 
 def _imports(stream: IO[bytes], table: Any) -> Iterator[str]:
-    """Unpacked here: pyelftools takes seconds over the hundred thousand symbols of a library like torch's."""
+    """Yield the names of the undefined symbols.
+
+    They are unpacked here, since pyelftools takes seconds over the hundred thousand symbols of a library like torch's.
+    """
     name_offsets = []
     stream.seek(table["sh_offset"])
     remaining = table["sh_size"] - table["sh_size"] % _SYMBOL.size
@@ -55,6 +60,7 @@ def _imports(stream: IO[bytes], table: Any) -> Iterator[str]:
 
 
 def _highest_versions(section: Any) -> dict[str, Release]:
+    """Return the highest symbol version that is needed of glibc, libstdc++ and HIP."""
     highest: dict[str, Release] = {}
     for _, entries in section.iter_versions():
         for entry in entries:
@@ -65,13 +71,27 @@ def _highest_versions(section: Any) -> dict[str, Release]:
 
 
 def _compiler_rocm(stream: IO[bytes], comment: Any) -> Release | None:
-    """AMD's clang signs its work with a tag such as `roc-6.2.0`."""
-    _, text = next(blocks_of(stream, comment), (0, b""))
+    """Return the ROCm release of the compiler. AMD's clang signs its work with a tag such as `roc-6.2.0`."""
+    _, text = next(_blocks_of(stream, comment), (0, b""))
     tags = re.findall(rb"roc-(\d+\.\d+\.\d+)", text)
     return max((Release.parse(tag.decode()) for tag in tags), default=None)
 
 
-# Which GPUs a library has code for, from the offload bundles in its .hip_fatbin section.
+def _blocks_of(stream: IO[bytes], section: Any) -> Iterator[tuple[int, bytes]]:
+    """Yield a section in blocks that overlap, so that no name is cut in two, each with its offset in the file.
+
+    That bounds the memory: a section that holds GPU code can be gigabytes.
+    """
+    for start in range(0, section["sh_size"], _BLOCK_SIZE):
+        offset = section["sh_offset"] + start
+        stream.seek(offset)
+        block = stream.read(min(_BLOCK_SIZE + _OVERLAP, section["sh_size"] - start))
+        if not block:
+            return
+        yield offset, block
+
+
+# GPU code
 
 
 _TARGET = re.compile(rb"-amd-amdhsa-(?:unknown)?-(gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]{3,4}|amdgcnspirv)")
@@ -82,18 +102,19 @@ _ZSTD = b"\x01"
 _BUNDLE_HEAD = 16 * 1024
 
 
-class GpuCode(NamedTuple):
+class _GpuCode(NamedTuple):
     targets: tuple[str, ...]
     has_unread_bundle: bool
     has_spirv: bool
 
 
-def read_gpu_code(stream: IO[bytes], section: Any) -> GpuCode:
+def _read_gpu_code(stream: IO[bytes], section: Any) -> _GpuCode:
+    """Find which GPUs a library has code for, from the offload bundles in its .hip_fatbin section."""
     targets = set()
     has_unread_bundle = False
-    for offset, block in blocks_of(stream, section):
+    for offset, block in _blocks_of(stream, section):
         # A name that starts in the overlap may be cut short, and the next block has the whole of it.
-        targets |= {found[1] for found in _TARGET.finditer(block) if found.start() < BLOCK_SIZE}
+        targets |= {found[1] for found in _TARGET.finditer(block) if found.start() < _BLOCK_SIZE}
         for bundle in _COMPRESSED_BUNDLE.finditer(block):
             stream.seek(offset + bundle.start() + _HEADER_SIZE_BY_VERSION[bundle["version"]])
             named = _TARGET.findall(_bundle_head(stream, bundle["method"]))
@@ -101,11 +122,11 @@ def read_gpu_code(stream: IO[bytes], section: Any) -> GpuCode:
             if not named:
                 has_unread_bundle = True
     gpus = tuple(sorted(target.decode() for target in targets - {_SPIRV}))
-    return GpuCode(gpus, has_unread_bundle, has_spirv=_SPIRV in targets)
+    return _GpuCode(gpus, has_unread_bundle, has_spirv=_SPIRV in targets)
 
 
 def _bundle_head(stream: IO[bytes], method: bytes) -> bytes:
-    """The start of a compressed bundle, which is where it lists its targets."""
+    """Decompress the start of a bundle, which is where it lists its targets."""
     import zstandard
 
     try:
@@ -114,21 +135,3 @@ def _bundle_head(stream: IO[bytes], method: bytes) -> bytes:
         return zlib.decompressobj().decompress(stream.read(_BUNDLE_HEAD), _BUNDLE_HEAD)
     except (zlib.error, zstandard.ZstdError):
         return b""
-
-
-# A section's bytes in bounded memory. One that holds GPU code can be gigabytes.
-
-
-BLOCK_SIZE = 4 * 1024 * 1024
-_OVERLAP = 1024
-
-
-def blocks_of(stream: IO[bytes], section: Any) -> Iterator[tuple[int, bytes]]:
-    """A section in pieces that overlap, so that no name is cut in two, each with its offset in the file."""
-    for start in range(0, section["sh_size"], BLOCK_SIZE):
-        offset = section["sh_offset"] + start
-        stream.seek(offset)
-        block = stream.read(min(BLOCK_SIZE + _OVERLAP, section["sh_size"] - start))
-        if not block:
-            return
-        yield offset, block

@@ -1,4 +1,4 @@
-"""Every shared object of a wheel, one at a time through a temporary file, so that memory stays flat."""
+"""Read the ELF facts of a wheel's shared objects, one at a time through a temporary file, so that memory stays flat."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ from rocmpin.wheels import (
 
 
 def read_wheel(path: Path, symbols: re.Pattern[str]) -> tuple[CoreMetadata, list[SharedObject]]:
+    """Return a wheel's metadata, and its shared objects with their imports that match `symbols`."""
     if not path.is_file():
         raise InputError("is not a file", str(path))
     try:
@@ -44,7 +45,10 @@ def read_wheel(path: Path, symbols: re.Pattern[str]) -> tuple[CoreMetadata, list
 
 
 def _shared_objects(archive: ZipFile, symbols: re.Pattern[str]) -> list[SharedObject]:
-    """Each is unpacked first, because seeking in a compressed member means reading it again from its start."""
+    """Read each shared object of an archive.
+
+    Each is unpacked first, because seeking in a compressed member means reading it again from its start.
+    """
     objects = []
     with tempfile.TemporaryDirectory(prefix="rocmpin-") as directory:
         copy = Path(directory, "object")
@@ -57,18 +61,17 @@ def _shared_objects(archive: ZipFile, symbols: re.Pattern[str]) -> list[SharedOb
                 unpacked.write(ELF_MAGIC)
                 shutil.copyfileobj(packed, unpacked, 1024 * 1024)
             if found := read_shared_object(copy, member.filename, symbols=symbols, gpu_code=True):
-                is_xla = found.filename == LIBRARY
-                objects.append(found._replace(accepts=accepted_gpus(copy)) if is_xla else found)
+                is_xla = found.filename == _XLA_LIBRARY
+                objects.append(found._replace(accepts=_accepted_gpus(copy)) if is_xla else found)
     return objects
 
 
-# XLA's own list of GPUs, read from its library.
-# The list is a constant array of string views. Each is a length and a pointer, which a relocation aims at a name.
+# XLA's list of GPUs
 
 
-LIBRARY = "xla_rocm_plugin.so"
+_XLA_LIBRARY = "xla_rocm_plugin.so"
 
-_NAME = re.compile(rb"(gfx[0-9a-f]{3,4})\0")
+_GFX_NAME = re.compile(rb"(gfx[0-9a-f]{3,4})\0")
 _RELOCATION = struct.Struct("<Q8xq")  # Elf64_Rela: where the pointer is, and what it points to
 _VIEW_SIZE = 16
 # The library has other arrays of GPUs: XLA's for single features, which lack one of these, and LLVM's of all.
@@ -76,8 +79,8 @@ _IN_EVERY_LIST = {"gfx90a", "gfx1030", "gfx1100"}
 _ONLY_IN_LLVMS = "gfx902"
 
 
-def accepted_gpus(library: Path) -> tuple[str, ...]:
-    """Empty unless exactly one list looks like it."""
+def _accepted_gpus(library: Path) -> tuple[str, ...]:
+    """Return XLA's own list of supported GPUs, or nothing unless exactly one array looks like it."""
     arrays: set[tuple[str, ...]] = set()
     with open(library, "rb") as stream, suppress(ELFError, struct.error):
         arrays.update(_arrays_of_gpus(ELFFile(stream)))
@@ -86,17 +89,21 @@ def accepted_gpus(library: Path) -> tuple[str, ...]:
 
 
 def _arrays_of_gpus(elf: Any) -> Iterator[tuple[str, ...]]:
+    """Yield each constant array of string views that name GPUs.
+
+    A view is a length and a pointer, which a relocation aims at a name.
+    """
     strings, relocations = elf.get_section_by_name(".rodata"), elf.get_section_by_name(".rela.dyn")
     if strings is None or relocations is None:
         return
-    names = {strings["sh_addr"] + found.start(): found[1].decode() for found in _NAME.finditer(strings.data())}
-    pointers = {place: names[aim] for place, aim in _RELOCATION.iter_unpack(relocations.data()) if aim in names}
-    for place in pointers:
-        if place - _VIEW_SIZE not in pointers:
-            yield tuple(_array_from(place, pointers))
+    names = {strings["sh_addr"] + found.start(): found[1].decode() for found in _GFX_NAME.finditer(strings.data())}
+    pointers = {at: names[addend] for at, addend in _RELOCATION.iter_unpack(relocations.data()) if addend in names}
+    for address in pointers:
+        if address - _VIEW_SIZE not in pointers:
+            yield tuple(_array_from(address, pointers))
 
 
-def _array_from(place: int, pointers: dict[int, str]) -> Iterator[str]:
-    while place in pointers:
-        yield pointers[place]
-        place += _VIEW_SIZE
+def _array_from(address: int, pointers: dict[int, str]) -> Iterator[str]:
+    while address in pointers:
+        yield pointers[address]
+        address += _VIEW_SIZE

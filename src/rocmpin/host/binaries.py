@@ -13,13 +13,13 @@ from rocmpin.wheels import BadElf, SharedObject
 
 
 class LibraryReader:
-    """Reads each file when it is asked to. An install has one that remembers."""
+    """Reads the shared libraries of installed packages from their files. An install uses a subclass that caches."""
 
     def libraries_of(self, package: Installed) -> Sequence[Path]:
         return package.libraries
 
     def read(self, path: Path, symbols: re.Pattern[str] | None = None, gpu_code: bool = False) -> SharedObject | None:
-        """None if it is no ELF file. Raises `OSError` or `BadElf`."""
+        """Return a library's facts, or None if it is no ELF file. Raises `OSError` or `BadElf`."""
         from rocmpin.binaries.reader import read_shared_object
 
         return read_shared_object(path, symbols=symbols, gpu_code=gpu_code)
@@ -27,6 +27,7 @@ class LibraryReader:
     def read_all(
         self, package: Installed, symbols: re.Pattern[str] | None = None, gpu_code: bool = False
     ) -> list[SharedObject]:
+        """Return the facts of each of a package's libraries that can be read."""
         objects = []
         for path in self.libraries_of(package):
             try:
@@ -44,7 +45,10 @@ def read_binaries(
     gpu_code: bool,
     reader: LibraryReader | None = None,
 ) -> dict[str, Binaries]:
-    """By name, for each of `subjects` that has to do with a GPU. `others` are the rest of the environment."""
+    """Read the binaries of each of `subjects` that has to do with a GPU, and return them by name.
+
+    `others` are the rest of the environment, which may supply ROCm's libraries.
+    """
     reader = reader or LibraryReader()
     supplies = {
         supplier.dist.name: _rocm_libraries_in(matrix, supplier, reader)
@@ -54,8 +58,8 @@ def read_binaries(
     binaries = {}
     for subject in subjects:
         name = subject.dist.name
-        if _has_to_do_with_a_gpu(matrix, subject, reader):
-            supplied = [sonames for supplier, sonames in supplies.items() if _can_count_on(matrix, name, supplier)]
+        if _is_gpu_package(matrix, subject, reader):
+            supplied = [sonames for supplier, sonames in supplies.items() if _can_rely_on(matrix, name, supplier)]
             objects = reader.read_all(subject, rocm_symbols(matrix), gpu_code)
             binaries[name] = Binaries(matrix, objects, set().union(*supplied))
     return binaries
@@ -67,12 +71,16 @@ def _supplies_rocm(matrix: Matrix, name: str) -> bool:
     return part is Part.SDK or (part is Part.CORE and family is not None and family.preloads_runtime)
 
 
-def _can_count_on(matrix: Matrix, name: str, supplier: str) -> bool:
-    """JAX does not import torch, so it cannot count on what torch bundles. A package of no family may import it."""
+def _can_rely_on(matrix: Matrix, name: str, supplier: str) -> bool:
+    """Whether a package can count on the supplier's libraries being loaded.
+
+    JAX does not import torch, so it cannot count on what torch bundles. A package of no family may import it.
+    """
     return matrix.part(supplier) is Part.SDK or matrix.family(name) in (None, matrix.family(supplier))
 
 
 def _rocm_libraries_in(matrix: Matrix, supplier: Installed, reader: LibraryReader) -> set[str]:
+    """Return the names under which a package's ROCm libraries can be found."""
     names: set[str] = set()
     for path in reader.libraries_of(supplier):
         if matrix.is_rocm_library(path.name):
@@ -84,8 +92,11 @@ def _rocm_libraries_in(matrix: Matrix, supplier: Installed, reader: LibraryReade
     return names
 
 
-def _has_to_do_with_a_gpu(matrix: Matrix, package: Installed, reader: LibraryReader) -> bool:
-    """The vendors' own libraries are not judged. A package with no row counts if it links one of them."""
+def _is_gpu_package(matrix: Matrix, package: Installed, reader: LibraryReader) -> bool:
+    """Whether a package's binaries are to be judged.
+
+    The vendors' own libraries are not, and a package with no row is if it links one of them.
+    """
     name = package.dist.name
     if part := matrix.part(name):
         return part not in (Part.SDK, Part.CUDA)

@@ -65,7 +65,7 @@ def start_writeback(stream: BinaryIO, *, written: int, last_write: int) -> None:
 
 @cache
 def _libc() -> CDLL | None:
-    """The C library, for two Linux calls that `os` lacks. None on other systems, or in a Python with no ctypes."""
+    """Load the C library, for two Linux calls that `os` lacks. Return None on other systems, or without ctypes."""
     if os.name != "posix":
         return None
     try:

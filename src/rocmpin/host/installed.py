@@ -1,4 +1,4 @@
-"""The distributions in a site-packages directory, and where each came from."""
+"""The distributions in a site-packages directory: their metadata, their files, and which of those are damaged."""
 
 from __future__ import annotations
 
@@ -24,17 +24,19 @@ HSA_RUNTIME = "libhsa-runtime64.so"
 
 @dataclass(frozen=True)
 class Installed:
+    """A distribution in an environment, or in the stage or the backup of an install."""
+
     dist: Distribution
-    """Its `extras` are those that the user asked for."""
+    """The distribution, whose `extras` are those that the user asked for."""
     info: Path
     """Its .dist-info or .egg-info directory."""
     waivers: Waivers
-    """Those that it was installed under."""
+    """The waivers that it was installed under."""
     place: Path
-    """Where `info` is while it is installed. That differs only in the stage or the backup of an install."""
+    """The path of `info` while it is installed. That differs only in the stage or the backup of an install."""
     is_editable: bool = False
     linked_from: Path | None = None
-    """For a checkout or an egg, the site-packages whose easy-install.pth puts it on the import path."""
+    """For an egg or a `setup.py develop`, the site-packages whose easy-install.pth puts it on the import path."""
 
     @cached_property
     def record(self) -> Mapping[str, RecordEntry] | None:
@@ -50,10 +52,10 @@ class Installed:
     def _record_of_egg(self) -> dict[str, RecordEntry] | None:
         directory = self.info.parent
         if self.linked_from and self.is_editable:
-            # The checkout is the user's. All that was installed is the link to it.
-            links = links_to(directory, self.linked_from)
+            # The source tree is the user's. All that was installed is the link to it.
+            links = _egg_links_to(directory, self.linked_from)
             return {os.path.join(os.path.realpath(link.parent), link.name): _UNHASHED for link in links}
-        files = files_under(directory) if self.linked_from else files_of(self.info, self.place)
+        files = files_under(directory) if self.linked_from else _egg_files(self.info, self.place)
         if files is None:
             return None
         return {self._absolute(os.path.relpath(path, self.place.parent)): _UNHASHED for path in files}
@@ -66,7 +68,10 @@ class Installed:
         return os.path.normpath(os.path.join(self._site, recorded_path))
 
     def is_from_conda(self, prefix: Path) -> bool:
-        """conda's own records outlast a replacement by pip, so they count only where no installer is named."""
+        """Whether conda installed it.
+
+        conda's own records outlast a replacement by pip, so they count only where no installer is named.
+        """
         if installer := read(self.info / "INSTALLER").strip():
             return installer == "conda"
         for path in (prefix / "conda-meta").glob(f"*-{self.dist.version}-*.json"):
@@ -76,14 +81,14 @@ class Installed:
 
     @property
     def fingerprint(self) -> str:
-        """Of the directory that rocmpin built it from, as that was then."""
+        """The fingerprint that its source directory had when rocmpin built it, or an empty string."""
         return read(self.info / FINGERPRINT_FILE).strip()
 
     @property
     def libraries(self) -> list[Path]:
         return [Path(path) for path in self.record or () if is_library_name(path)]
 
-    def holds(self, wheel_record: Mapping[str, RecordEntry]) -> bool:
+    def matches_record(self, wheel_record: Mapping[str, RecordEntry]) -> bool:
         """Whether it was installed from a wheel with this RECORD. Scripts and data move, so they are not compared."""
         installed = self.record or {}
         compared = False
@@ -101,7 +106,7 @@ class Installed:
         return os.path.exists(self.info / PROVENANCE_FILE)
 
     def lost_files(self) -> list[str]:
-        """The files that are missing or have been emptied. It takes one `stat` for each, and reads none."""
+        """Return the files that are missing or have been emptied. It takes one `stat` for each, and reads none."""
         if self.record:
             return [path for path, entry in self.record.items() if is_lost(path, entry)]
         # A RECORD lists at least itself. Some package managers leave it out, but none leaves it empty.
@@ -109,13 +114,105 @@ class Installed:
         return [self._absolute(f"{self.info.name}/RECORD")] if has_lost_record else []
 
     def damaged_files(self) -> list[str]:
-        """The files that are lost, or no longer of the size that was installed."""
+        """Return the files that are lost, or not of the size that was installed."""
         resized = (path for path, entry in (self.record or {}).items() if _is_resized(path, entry))
         return sorted({*self.lost_files(), *resized})
 
 
+def is_metadata_directory(path: Path) -> bool:
+    return path.suffix in (".dist-info", ".egg-info")
+
+
+def read_installed(sites: Iterable[Path]) -> list[Installed]:
+    """Return the installed packages, in the order in which imports find them. Unreadable ones are skipped."""
+    found: list[Installed] = []
+    directories = distinct_directories(sites)
+    already_read = {os.path.realpath(site) for site in directories}
+    for site in directories:
+        found += _read_directory(site)
+        for directory in _linked_directories(site):
+            if str(directory) not in already_read:
+                found += _read_linked(directory, site)
+    return found
+
+
+def read_remains(sites: Iterable[Path]) -> list[Installed]:
+    """Return the packages that `read_installed` skips because their METADATA is lost.
+
+    Their directories' names tell which they are.
+    """
+    remains = []
+    for site in distinct_directories(sites):
+        for info in matches(site, "[!~]*.dist-info"):
+            if os.path.exists(info / "RECORD") and not read(info / "METADATA", most=1):
+                name, _, version = info.stem.partition("-")
+                with contextlib.suppress(InvalidVersion):
+                    remains.append(Installed(Distribution(normalize(name), Version(version)), info, Waivers(), info))
+    return remains
+
+
+def _read_directory(directory: Path) -> Iterator[Installed]:
+    try:
+        names = sorted(os.listdir(directory))
+    except OSError:
+        return
+    for info in (directory / name for name in names):
+        # pip renames a directory to start with ~ while it removes it, and leaves that behind if it is killed.
+        if is_metadata_directory(info) and not info.name.startswith("~") and (package := read_distribution(info, info)):
+            yield package
+
+
+def _read_linked(directory: Path, site: Path) -> Iterator[Installed]:
+    """Yield the egg in a directory, or the projects there that `setup.py develop` has linked."""
+    if egg := read_distribution(directory / "EGG-INFO", directory / "EGG-INFO"):
+        yield replace(egg, linked_from=site)
+    for package in _read_directory(directory):
+        if package.info.suffix == ".egg-info":
+            dist = replace(package.dist, url=directory.as_uri())
+            yield replace(package, dist=dist, is_editable=True, linked_from=site)
+
+
+def read_distribution(info: Path, place: Path) -> Installed | None:
+    """Read one package, or return None if its metadata is unreadable.
+
+    `info` is its metadata directory, and `place` the path which that has while it is installed.
+    """
+    is_egg = place.suffix != ".dist-info"
+    try:
+        metadata = parse_metadata(_egg_metadata(info) if is_egg else (info / "METADATA").read_bytes())
+        version = Version(metadata.version)
+    except (OSError, ValueError):
+        return None
+    provenance = read_provenance(info)
+    recorded = RecordedUrl.read(info) if provenance.url else None
+    tree = recorded.tree if recorded else None
+    dist = Distribution(
+        metadata.name,
+        version,
+        provenance.index,
+        provenance.url,
+        provenance.sha256,
+        extras=provenance.extras,
+        requires=metadata.requires or (_egg_requirements(info) if is_egg else ()),
+        tree=tree,
+    )
+    return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)
+
+
+# Installed files
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """Yield every file under a path, or the path itself if it is a file or a link."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        for child in path.iterdir():
+            yield from files_under(child)
+    elif os.path.lexists(path):
+        yield path
+
+
 def is_wsl_repair(changed_file: str) -> bool:
-    """Removing or replacing a bundled HSA runtime is the fix for WSL, and no damage there."""
+    """Whether the file is a bundled HSA runtime. Removing or replacing that is the fix for WSL, and no damage there."""
     return changed_file.endswith(HSA_RUNTIME)
 
 
@@ -150,98 +247,25 @@ def differs_from(path: str, recorded_digest: str) -> bool:
         return True
 
 
-def is_metadata_directory(path: Path) -> bool:
-    return path.suffix in (".dist-info", ".egg-info")
-
-
-def read_installed(sites: Iterable[Path]) -> list[Installed]:
-    """In the order in which imports find them. Those whose metadata cannot be read are skipped."""
-    found: list[Installed] = []
-    directories = distinct_directories(sites)
-    already_read = {os.path.realpath(site) for site in directories}
-    for site in directories:
-        found += _read_directory(site)
-        for directory in linked_directories(site):
-            if str(directory) not in already_read:
-                found += _read_linked(directory, site)
-    return found
-
-
-def read_remains(sites: Iterable[Path]) -> list[Installed]:
-    """The packages that `read_installed` skips because their METADATA is lost. Their directories' names tell which."""
-    remains = []
-    for info in (info for site in distinct_directories(sites) for info in matches(site, "[!~]*.dist-info")):
-        if os.path.exists(info / "RECORD") and not read(info / "METADATA", most=1):
-            name, _, version = info.stem.partition("-")
-            with contextlib.suppress(InvalidVersion):
-                remains.append(Installed(Distribution(normalize(name), Version(version)), info, Waivers(), info))
-    return remains
-
-
-def _read_directory(directory: Path) -> Iterator[Installed]:
-    try:
-        names = sorted(os.listdir(directory))
-    except OSError:
-        return
-    for info in (directory / name for name in names):
-        # pip renames a directory to start with ~ while it removes it, and leaves that behind if it is killed.
-        if is_metadata_directory(info) and not info.name.startswith("~") and (package := read_distribution(info, info)):
-            yield package
-
-
-def _read_linked(directory: Path, site: Path) -> Iterator[Installed]:
-    """An egg, or what `setup.py develop` has linked."""
-    if egg := read_distribution(directory / "EGG-INFO", directory / "EGG-INFO"):
-        yield replace(egg, linked_from=site)
-    for package in _read_directory(directory):
-        if package.info.suffix == ".egg-info":
-            yield replace(
-                package, dist=replace(package.dist, url=directory.as_uri()), is_editable=True, linked_from=site
-            )
-
-
-def read_distribution(info: Path, place: Path) -> Installed | None:
-    """`info` is its metadata directory, and `place` the path which that has while it is installed."""
-    is_egg = place.suffix != ".dist-info"
-    try:
-        metadata = parse_metadata(metadata_of(info) if is_egg else (info / "METADATA").read_bytes())
-        version = Version(metadata.version)
-    except (OSError, ValueError):
-        return None
-    provenance = read_provenance(info)
-    recorded = RecordedUrl.read(info) if provenance.url else None
-    tree = recorded.tree if recorded else None
-    dist = Distribution(
-        metadata.name,
-        version,
-        provenance.index,
-        provenance.url,
-        provenance.sha256,
-        extras=provenance.extras,
-        requires=metadata.requires or (requirements_of(info) if is_egg else ()),
-        tree=tree,
-    )
-    return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)
-
-
-# What `setup.py install` and `setup.py develop` leave: .egg-info directories, egg links and easy-install.pth.
+# What setuptools leaves: .egg-info directories, egg links and easy-install.pth
 
 
 _PATH_FILE = "easy-install.pth"
 
 
-def linked_directories(site: Path) -> list[Path]:
-    """The checkouts and eggs that setuptools has put on the import path of this site-packages."""
+def _linked_directories(site: Path) -> list[Path]:
+    """Return the source trees and eggs that setuptools has put on the import path of this site-packages."""
     directories = [_target_of(link) for link in matches(site, "*.egg-link")]
     directories += [site / line for line in _lines(site / _PATH_FILE) if not line.startswith(("#", "import "))]
     return distinct_directories(Path(os.path.realpath(directory)) for directory in directories)
 
 
-def links_to(directory: Path, site: Path) -> list[Path]:
+def _egg_links_to(directory: Path, site: Path) -> list[Path]:
+    """Return the .egg-link files that point at a directory."""
     return [link for link in matches(site, "*.egg-link") if Path(os.path.realpath(_target_of(link))) == directory]
 
 
-def take_off_path(directory: Path, site: Path) -> None:
+def remove_from_easy_install_pth(directory: Path, site: Path) -> None:
     """Drop the directory's line from easy-install.pth, as pip does when it uninstalls. Raises `OSError`."""
     path_file = site / _PATH_FILE
     if not path_file.exists():
@@ -256,13 +280,16 @@ def _target_of(link: Path) -> Path:
     return link.parent / lines[0] if lines else link.parent
 
 
-def metadata_of(info: Path) -> bytes:
-    """An .egg-info is a directory, or from distutils the metadata file itself. Raises `OSError`."""
-    return info.read_bytes() if info.is_file() else _member(info, "PKG-INFO")
+def _egg_metadata(info: Path) -> bytes:
+    """Return an egg's PKG-INFO.
+
+    An .egg-info is a directory, or from distutils the metadata file itself. Raises `OSError`.
+    """
+    return info.read_bytes() if info.is_file() else _read_egg_file(info, "PKG-INFO")
 
 
-def _member(info: Path, name: str) -> bytes:
-    """A file of a metadata directory, which may lie in a zipped egg. Empty if it cannot be read."""
+def _read_egg_file(info: Path, name: str) -> bytes:
+    """Read a file of a metadata directory, which may lie in a zipped egg. The result is empty if it cannot be read."""
     try:
         if not info.parent.is_file():
             return (info / name).read_bytes()
@@ -272,10 +299,10 @@ def _member(info: Path, name: str) -> bytes:
         return b""
 
 
-def requirements_of(info: Path) -> tuple[str, ...]:
-    """requires.txt as PEP 508. Its sections are headed `[extra]`, `[:marker]` or `[extra:marker]`."""
+def _egg_requirements(info: Path) -> tuple[str, ...]:
+    """Return an egg's requires.txt as PEP 508. Its sections are headed `[extra]`, `[:marker]` or `[extra:marker]`."""
     requirements, condition = [], ""
-    for line in _lines_of(_member(info, "requires.txt").decode(errors="replace")):
+    for line in _lines_of(_read_egg_file(info, "requires.txt").decode(errors="replace")):
         if line.startswith("["):
             condition = _condition_of(line.strip("[]"))
         else:
@@ -290,8 +317,8 @@ def _condition_of(section: str) -> str:
     return f'extra == "{extra}"' if extra else marker
 
 
-def files_of(info: Path, place: Path) -> list[Path] | None:
-    """What pip would uninstall. None where nothing tells, as after distutils.
+def _egg_files(info: Path, place: Path) -> list[Path] | None:
+    """Return the files that pip would uninstall for an .egg-info, or None where nothing tells, as after distutils.
 
     `place` is where the .egg-info directory is while it is installed.
     """
@@ -307,15 +334,6 @@ def files_of(info: Path, place: Path) -> list[Path] | None:
             files += files_under(place.parent / module)
             files += [*matches(place.parent, f"{module}.py"), *matches(place.parent, f"{module}.*so")]
     return files
-
-
-def files_under(path: Path) -> Iterator[Path]:
-    """The path itself if it is no directory, and nothing if it is not there. A link counts as a file."""
-    if os.path.isdir(path) and not os.path.islink(path):
-        for child in path.iterdir():
-            yield from files_under(child)
-    elif os.path.lexists(path):
-        yield path
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Ask a Python about itself, without running anything that is installed in its environment."""
+"""Find Python interpreters, and ask one about itself without running anything that is installed in its environment."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ _SUPPORTED = "cpython linux x86_64"
 
 
 class Interpreter(NamedTuple):
+    """A Python, with its version and the directories of its environment."""
+
     executable: Path
     version: Release
     free_threaded: bool
@@ -53,7 +55,7 @@ class Interpreter(NamedTuple):
     base_sites: tuple[Path, ...]
 
     def search_path(self, machine: Machine) -> list[Path]:
-        """The directories that hold distributions, in the order in which imports try them."""
+        """Return the directories that hold distributions, in the order in which imports try them."""
         directories = machine.directories_in("PYTHONPATH")
         if self._is_isolated():
             return distinct_directories([*directories, *self.sites])
@@ -69,7 +71,7 @@ class Interpreter(NamedTuple):
 
 
 def describe_interpreter(executable: Path) -> Interpreter:
-    """Raises `UsageError` unless it is a Python that rocmpin can install for."""
+    """Run a Python to learn about it. Raises `UsageError` unless it is one that rocmpin can install for."""
     command = [str(executable), "-I", "-S", "-c", _QUESTIONS]
     logger.debug("running %s to ask for its version and directories", executable)
     try:
@@ -104,7 +106,10 @@ def _parse_answer(executable: Path, facts: dict[str, Any]) -> Interpreter:
 
 
 def find_executable(name: str, machine: Machine) -> Path:
-    """`--python` as a path, an environment's directory or a name on PATH. Links stay: they make a venv's Python."""
+    """Find the Python that `--python` names: by path, by its environment's directory or on PATH.
+
+    Links are not resolved, since they are what makes a venv's Python.
+    """
     path = Path(os.path.abspath(os.path.expanduser(name)))
     if path.is_dir():
         return path / "bin/python"
@@ -119,7 +124,7 @@ def find_executable(name: str, machine: Machine) -> Path:
 
 
 def interpreters_on_path(machine: Machine) -> Iterator[Interpreter]:
-    """rocmpin's own Python, then the others, newest first. Each is run only when it is asked for."""
+    """Yield rocmpin's own Python, then the others on PATH, newest first. Each is run only when it is reached."""
     executables = [sys.executable, *_executables_on_path(machine)]
     for path in dict.fromkeys(map(os.path.realpath, executables)):
         try:

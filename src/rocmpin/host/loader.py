@@ -30,14 +30,20 @@ _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
 class Loader:
+    """A model of glibc's dynamic loader on one machine."""
+
     def __init__(self, machine: Machine, executable: Path | None, objects: dict[Path, SharedObject | None]) -> None:
-        """`objects` are those that have been read. Loaders of one machine with other variables share them."""
+        """Take as `objects` the shared objects that have been read.
+
+        Loaders of one machine with other variables share them.
+        """
         self.machine, self._objects = machine, objects
         self._executable_rpath: list[Path] = []
         if executable and (program := self.read(Path(os.path.realpath(executable)))):
             self._executable_rpath = _rpath_handed_down(program, [])
 
     def read(self, path: Path) -> SharedObject | None:
+        """Return a shared object's facts, or None if it is missing or unusable. Each is read once."""
         if path not in self._objects:
             try:
                 self._objects[path] = read_shared_object(path)
@@ -48,7 +54,7 @@ class Loader:
     def missing(
         self, binary: Path, *, also: Sequence[Path] = (), loaded: Collection[str] = (), opens: Sequence[str] = ()
     ) -> dict[str, str]:
-        """Each library that is not found, with the name of the first object that needs it.
+        """Return each library that would not be found, with the name of the first object that needs it.
 
         `also` are directories taken to follow LD_LIBRARY_PATH, and `loaded` are libraries in the process already.
         `opens` are those that the binary opens by name while it runs, which are searched for in the same way.
@@ -76,7 +82,10 @@ class Loader:
         return missing
 
     def find(self, soname: str, before: Iterable[Path] = (), after: Iterable[Path] = ()) -> SharedObject | None:
-        """`before` and `after` are directories to search on either side of LD_LIBRARY_PATH."""
+        """Find a library by its soname.
+
+        `before` and `after` are directories to search on either side of LD_LIBRARY_PATH.
+        """
         if "/" in soname:
             return self.read(Path(soname))
         paths = [directory / soname for directory in (*before, *self.machine.directories_in("LD_LIBRARY_PATH"), *after)]
@@ -97,7 +106,7 @@ class Loader:
 
     @cached_property
     def _cache(self) -> Mapping[str, str]:
-        """ld.so.cache, read here because ldconfig is not on an ordinary user's PATH."""
+        """The paths in ld.so.cache, by soname. It is read here because ldconfig is not on an ordinary user's PATH."""
         try:
             return _parse_cache(self.machine.path("/etc/ld.so.cache").read_bytes())
         except (OSError, ValueError, struct.error):
@@ -105,7 +114,7 @@ class Loader:
 
 
 def _parse_cache(data: bytes) -> dict[str, str]:
-    """The path of each x86-64 library, by soname."""
+    """Return the path of each x86-64 library, by soname."""
     data = data[data.index(_CACHE_MAGIC) :]  # a table in an older format may come first
 
     def string_at(offset: int) -> str:
@@ -121,12 +130,16 @@ def _parse_cache(data: bytes) -> dict[str, str]:
 
 
 def _rpath_handed_down(library: SharedObject, inherited: list[Path]) -> list[Path]:
-    """An RPATH also serves what the object loads. A RUNPATH does not, and switches the object's own RPATH off."""
+    """Return the RPATH that serves what the object loads.
+
+    A RUNPATH is not handed down, and switches the object's own RPATH off.
+    """
     if library.runpath:
         return inherited
     return [*_directories(library, library.rpath), *inherited]
 
 
 def _directories(library: SharedObject, entries: Iterable[str]) -> list[Path]:
+    """Expand $ORIGIN in the entries of an RPATH or a RUNPATH."""
     origin = os.path.dirname(library.path)
     return [Path(_ORIGIN.sub(lambda _: origin, entry)) for entry in entries]

@@ -15,10 +15,10 @@ from rocmpin.matrix import Matrix
 from rocmpin.matrix.rows import gfx_named_by
 from rocmpin.target import Release
 
-# A view of a machine's files and variables: this one's, or a copy under ROCMPIN_SYSROOT.
-
 
 class Machine:
+    """A view of a machine's files and environment variables."""
+
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self.variables = dict(os.environ if variables is None else variables)
         self._root = Path(self.variables.get("ROCMPIN_SYSROOT") or "/")
@@ -29,10 +29,11 @@ class Machine:
         return other
 
     def path(self, absolute: str) -> Path:
-        """Where a fixed system path is. Paths in variables are taken as they stand."""
+        """Return where a fixed system path is, under any sysroot. Paths in variables are taken as they stand."""
         return self._root / absolute.lstrip("/")
 
     def directories_in(self, variable: str) -> list[Path]:
+        """Return the directories that a variable such as PATH lists."""
         return [Path(part) for part in self.variables.get(variable, "").split(":") if part]
 
     @property
@@ -41,7 +42,7 @@ class Machine:
         return os.path.exists(self.path("/dev/dxg")) or "microsoft" in kernel.lower()
 
     def glibc(self, reported: Release | None) -> Release | None:
-        """What the interpreter reported, unless the machine is a copy with a C library of its own."""
+        """Return the glibc that the interpreter reported, unless the machine is a copy with a C library of its own."""
         if self._root == Path("/"):
             return reported
         libraries = [*matches(self._root, "lib*/libc-2.*.so"), *matches(self._root, "lib*/*/libc-2.*.so")]
@@ -51,7 +52,7 @@ class Machine:
 
 
 def read(path: Path, most: int = 1 << 24) -> str:
-    """A file's text, or nothing if it is missing or hidden, as a device cgroup hides other jobs' GPUs."""
+    """Return a file's text, or nothing if it is missing or hidden, as a device cgroup hides other jobs' GPUs."""
     try:
         with open(path, errors="replace") as stream:
             return stream.read(most)
@@ -60,23 +61,24 @@ def read(path: Path, most: int = 1 << 24) -> str:
 
 
 def distinct_directories(directories: Iterable[Path]) -> list[Path]:
-    """Each real directory once: lib64 is often a link to lib."""
+    """Return each real directory once: lib64 is often a link to lib."""
     return list({os.path.realpath(directory): directory for directory in directories}.values())
 
 
 def matches(directory: Path, pattern: str) -> list[Path]:
-    """The matching paths in order, or none if the directory cannot be read."""
+    """Return the paths that match a glob, sorted, or none if the directory cannot be read."""
     try:
         return sorted(directory.glob(pattern))
     except OSError:
         return []
 
 
-# The GPUs of this machine from sysfs, or of another from saved `rocminfo` output.
+# GPUs
 
 
-ROCR_DEVICES, HIP_DEVICES, CUDA_DEVICES = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
-
+ROCR_DEVICES = "ROCR_VISIBLE_DEVICES"
+_HIP_DEVICES = "HIP_VISIBLE_DEVICES"
+_CUDA_DEVICES = "CUDA_VISIBLE_DEVICES"
 _TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 _PROPERTY = re.compile(r"^(\w+) (\d{1,20})$", re.MULTILINE)
 _AGENT = re.compile(r"(?:Name:\s+(?:amdgcn-amd-amdhsa--)?|^\s*)(gfx[0-9a-f]{3,4})(?![\w-])", re.MULTILINE)
@@ -85,22 +87,33 @@ _CPU_AGENT = "gfx000"
 
 
 class GpuNode(NamedTuple):
+    """One GPU, with the file that told of it."""
+
     gfx: str
     source: str
     render_minor: int | None = None
     number: int = 0
-    """As the runtime counts nodes: with the CPUs, and without the GPUs that it cannot reach."""
+    """Its number as the runtime counts nodes: with the CPUs, and without the GPUs that it cannot reach."""
     uuid: str = ""
 
 
 def find_gpus(machine: Machine) -> list[GpuNode]:
-    """In the runtime's order, whatever the variables that select GPUs say."""
-    paths = sorted(matches(machine.path(_TOPOLOGY), "*/properties"), key=lambda path: path.parent.name.zfill(9))
-    nodes = {path.parent.name: {key: int(value) for key, value in _PROPERTY.findall(read(path))} for path in paths}
+    """Return the GPUs in sysfs, in the runtime's order, whatever the variables that select GPUs say."""
+    nodes = _read_topology(machine)
     # A container's sysfs lists every GPU of its host, and its /dev has only those that it was given.
-    given = [name for name, node in nodes.items() if _has_device(machine, node)]
-    reached = [name for name, node in nodes.items() if node and (name in given or not (given and _is_gpu(node)))]
-    return [_gpu(name, nodes[name], number) for number, name in enumerate(reached) if _is_gpu(nodes[name])]
+    if given := {name for name, node in nodes.items() if _has_device(machine, node)}:
+        nodes = {name: node for name, node in nodes.items() if name in given or not _is_gpu(node)}
+    return [_gpu(name, node, number) for number, (name, node) in enumerate(nodes.items()) if _is_gpu(node)]
+
+
+def _read_topology(machine: Machine) -> dict[str, dict[str, int]]:
+    """Return the properties of each node that can be read, by its name, in numerical order."""
+    paths = sorted(matches(machine.path(_TOPOLOGY), "*/properties"), key=lambda path: path.parent.name.zfill(9))
+    nodes = {}
+    for path in paths:
+        if properties := _PROPERTY.findall(read(path)):
+            nodes[path.parent.name] = {key: int(value) for key, value in properties}
+    return nodes
 
 
 def _is_gpu(node: Mapping[str, int]) -> bool:
@@ -119,17 +132,24 @@ def _gpu(name: str, node: Mapping[str, int], number: int) -> GpuNode:
 
 
 def visible_gpus(gpus: Sequence[GpuNode], variables: Mapping[str, str]) -> list[GpuNode]:
-    """ROCr filters the GPUs first. HIP numbers what is left from 0, and filters that by one variable of its two."""
+    """Return the GPUs that the variables leave visible.
+
+    ROCr filters them first. HIP numbers what is left from 0, and filters that by one variable of its two.
+    """
     left = selected_by(variables.get(ROCR_DEVICES), gpus)
     return selected_by(variables.get(hip_selector(variables)), left)
 
 
 def hip_selector(variables: Mapping[str, str]) -> str:
-    return HIP_DEVICES if HIP_DEVICES in variables else CUDA_DEVICES
+    """Return the name of the variable by which HIP selects GPUs."""
+    return _HIP_DEVICES if _HIP_DEVICES in variables else _CUDA_DEVICES
 
 
 def selected_by(device_list: str | None, gpus: Sequence[GpuNode]) -> list[GpuNode]:
-    """The runtime stops at the first entry that names no GPU."""
+    """Return the GPUs that a list of devices selects.
+
+    Like the runtime, it stops at the first entry that names no GPU.
+    """
     if device_list is None:
         return list(gpus)
     selected: list[GpuNode] = []
@@ -150,7 +170,7 @@ def _named_by(entry: str, gpus: Sequence[GpuNode]) -> Sequence[GpuNode]:
 
 
 def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
-    """Also takes what `rocminfo | grep gfx` and `rocm_agent_enumerator` print."""
+    """Return the GPUs in saved output of `rocminfo`, `rocminfo | grep gfx` or `rocm_agent_enumerator`."""
     targets = _AGENT.findall(_COLOUR.sub("", file.text))
     gpus = [GpuNode(gfx, file.name) for gfx in dict.fromkeys(targets) if gfx != _CPU_AGENT]
     if not gpus:
@@ -159,7 +179,7 @@ def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
 
 
 def working_targets(matrix: Matrix, gpus: Sequence[GpuNode]) -> tuple[str, ...]:
-    """The targets that wheels must cover. An integrated GPU counts only when it is alone."""
+    """Return the gfx targets that wheels must cover. An integrated GPU counts only when it is alone."""
     targets = {gpu.gfx for gpu in gpus}
     integrated = {gfx for gfx, gpu in matrix.gpus.items() if gpu.integrated}
     return tuple(sorted(targets - integrated or targets))

@@ -98,70 +98,25 @@ _IMPORTS = """
 """
 
 
-class Probe(NamedTuple):
-    """What a script found, as far as it got. A crash or a hang is an `error` too."""
-
-    facts: Mapping[str, Any]
-    """As the script printed them, fit for JSON."""
-    log: str = ""
-    """Its standard error."""
-
-    @property
-    def error(self) -> str | None:
-        return self.facts.get("error")
-
-    @property
-    def devices(self) -> Sequence[str] | None:
-        """Each as `platform: model`. None if they were not asked for."""
-        return self.facts.get("devices")
-
-    @property
-    def triton_loads(self) -> bool | None:
-        """None if that was not tried."""
-        return self.facts.get("triton")
-
-    @property
-    def sees_a_gpu(self) -> bool:
-        return any(not device.startswith("cpu") for device in self.devices or ())
-
-    @property
-    def ran_on(self) -> str | None:
-        """Where the kernel gave the right result: `cpu`, a target such as `gfx1100`, or else `gpu`."""
-        return self.facts.get("ran_on")
-
-
-class Probes(NamedTuple):
-    kernels: Mapping[str, Probe] = {}
-    """By family."""
-    imports: Mapping[str, Probe] = {}
-    """By package."""
-    findings: tuple[Finding, ...] = ()
-    successes: tuple[str, ...] = ()
-    """In words, such as `JAX 0.10.0 ran on gfx1100`. The frameworks come last."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "probes": {family: dict(answer.facts) for family, answer in self.kernels.items()},
-            "imports": {name: answer.error for name, answer in self.imports.items()},
-        }
-
-
 class Prober(NamedTuple):
+    """Runs probe scripts with an environment's Python."""
+
     executable: Path
     variables: Mapping[str, str]
     on_gpu: bool
     seconds: float
-    """For each subprocess."""
+    """The time limit for each subprocess."""
 
     def run_kernel(self, family: Family) -> Probe:
-        """A family whose row names no `probe` is only imported."""
+        """Run a small kernel with a family's framework. A family whose row names no `probe` is only imported."""
         logger.debug("running %s to import %s, for at most %g seconds", self.executable, family.module, self.seconds)
         return self._probe(_KERNELS[family.probe] if family.probe else _IMPORT_ONLY, module=family.module)
 
     def import_each(self, modules: Sequence[str], maybe_scripts: Sequence[str]) -> dict[str, Probe]:
-        """Those that do not exist are left out, and so are those that come after a crash.
+        """Import the modules in one process, and return the result for each.
 
-        One of the `maybe_scripts` is imported only if it is a package, since a lone module may start a job.
+        Those that do not exist are left out, and so are those that come after a crash. One of the `maybe_scripts` is
+        imported only if it is a package, since a lone module may start a job.
         """
         answer = self._probe(_IMPORTS, modules=modules, maybe_scripts=maybe_scripts)
         errors, unfinished = dict(answer.facts.get("errors", {})), answer.facts.get("importing")
@@ -184,7 +139,10 @@ class Prober(NamedTuple):
         return Probe(facts, stderr)
 
     def _run(self, directory: str, *arguments: str) -> tuple[int | None, str, str]:
-        """The status is None if it ran out of time. What the script started is ended too, as it may hold the GPU."""
+        """Run Python, and return its status, stdout and stderr. The status is None if it ran out of time.
+
+        What the script started is ended too, as it may hold the GPU.
+        """
         # With a plugin and no GPU, JAX fails unless it is told to use the CPU.
         platform = {} if self.on_gpu else {"JAX_PLATFORMS": "cpu"}
         with subprocess.Popen(
@@ -206,3 +164,53 @@ class Prober(NamedTuple):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
         return process.returncode, stdout, stderr
+
+
+class Probe(NamedTuple):
+    """What a script found, as far as it got. A crash or a hang is an `error` too."""
+
+    facts: Mapping[str, Any]
+    """The facts as the script printed them, fit for JSON."""
+    log: str = ""
+    """The script's standard error."""
+
+    @property
+    def error(self) -> str | None:
+        return self.facts.get("error")
+
+    @property
+    def devices(self) -> Sequence[str] | None:
+        """The devices that it saw, each as `platform: model`. None if they were not asked for."""
+        return self.facts.get("devices")
+
+    @property
+    def triton_loads(self) -> bool | None:
+        """Whether Triton could be loaded. None if that was not tried."""
+        return self.facts.get("triton")
+
+    @property
+    def sees_a_gpu(self) -> bool:
+        return any(not device.startswith("cpu") for device in self.devices or ())
+
+    @property
+    def ran_on(self) -> str | None:
+        """Where the kernel gave the right result: `cpu`, a target such as `gfx1100`, or else `gpu`."""
+        return self.facts.get("ran_on")
+
+
+class Probes(NamedTuple):
+    """The results of probing an environment."""
+
+    kernels: Mapping[str, Probe] = {}
+    """The result of running a kernel, by family."""
+    imports: Mapping[str, Probe] = {}
+    """The result of importing each package, by its name."""
+    findings: tuple[Finding, ...] = ()
+    successes: tuple[str, ...] = ()
+    """What worked, in words such as `JAX 0.10.0 ran on gfx1100`. The frameworks come last."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "probes": {family: dict(answer.facts) for family, answer in self.kernels.items()},
+            "imports": {name: answer.error for name, answer in self.imports.items()},
+        }

@@ -20,28 +20,27 @@ from rocmpin.model import SourceTree, TreeKind, Waivers, is_commit, normalize
 from rocmpin.target import Release
 from rocmpin.urls import without_credentials
 
-# What a .dist-info directory records of where its distribution came from, and of what was asked for with it.
-
-
 logger = logging.getLogger(__name__)
 
 PROVENANCE_FILE = "rocmpin.json"
-PROVENANCE_FORMAT = 1
+_PROVENANCE_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """Where an installed distribution came from, and what was asked for with it."""
+
     index: str | None = None
     url: str | None = None
     sha256: str | None = None
     waivers: Waivers = field(default_factory=Waivers)
     extras: frozenset[str] = frozenset()
-    """Those that the user asked for."""
+    """The extras that the user asked for."""
 
     def to_json(self) -> bytes:
-        """The contents of `PROVENANCE_FILE`."""
+        """Return the contents of `PROVENANCE_FILE`."""
         facts = {
-            "format": PROVENANCE_FORMAT,
+            "format": _PROVENANCE_FORMAT,
             "index": self.index,
             "url": self.url,
             "sha256": self.sha256,
@@ -54,17 +53,23 @@ class Provenance:
 
 
 def read_provenance(info: Path) -> Provenance:
-    """A value of the wrong shape counts as not recorded: one damaged note must not make an environment unusable."""
+    """Read a .dist-info directory's provenance, from rocmpin's own file or else from direct_url.json.
+
+    A value of the wrong shape counts as not recorded: one damaged note must not make an environment unusable.
+    """
     return own_provenance(info) or _from_direct_url(RecordedUrl.read(info))
 
 
 def own_provenance(info: Path) -> Provenance | None:
-    """None if rocmpin did not install it, or wrote a format whose keys may mean something else."""
+    """Read rocmpin's own file.
+
+    Return None if there is none, or if it is in a format whose keys may mean something else.
+    """
     facts = _read_table(info / PROVENANCE_FILE)
     if not facts:
         return None
-    if facts.get("format", PROVENANCE_FORMAT) != PROVENANCE_FORMAT:
-        logger.debug("skipped %s, which is not in format %d", info / PROVENANCE_FILE, PROVENANCE_FORMAT)
+    if facts.get("format", _PROVENANCE_FORMAT) != _PROVENANCE_FORMAT:
+        logger.debug("skipped %s, which is not in format %d", info / PROVENANCE_FILE, _PROVENANCE_FORMAT)
         return None
     return Provenance(
         index=_url(facts.get("index")),
@@ -109,12 +114,12 @@ def _url(value: object) -> str | None:
         return None
 
 
-# direct_url.json (PEP 610): the archive, directory or VCS checkout that a distribution was installed from.
+# direct_url.json
 
 
 DIRECT_URL_FILE = "direct_url.json"
 FINGERPRINT_FILE = "rocmpin-fingerprint"
-"""Beside it: the state of an editable directory when it was built, or the contents of another's wheel."""
+"""The file that holds the state of an editable directory when it was built, or the contents of another's wheel."""
 
 # uv adds this key to `vcs_info`. It is not in the standard, so `DirectUrl` neither reads nor writes it.
 _LFS_KEY = "git_lfs"
@@ -122,19 +127,22 @@ _RELATIVE_FILE_URL = re.compile(r"file:(?!/)")
 
 
 class RecordedUrl(NamedTuple):
-    """The contents of a direct_url.json."""
+    """A direct_url.json (PEP 610): the archive, directory or VCS checkout that a distribution was installed from."""
 
     direct_url: DirectUrl
     uses_lfs: bool = False
 
     @classmethod
     def read(cls, info: Path) -> RecordedUrl | None:
-        """None if the .dist-info directory has none, or a damaged one, which must not make an environment unusable."""
+        """Read a .dist-info directory's file.
+
+        Return None if there is none, or a damaged one, which must not make an environment unusable.
+        """
         try:
             table = json.loads((info / DIRECT_URL_FILE).read_bytes())
             if not isinstance(table, dict):
                 return None
-            direct_url = _validated(table)
+            direct_url = _parse_direct_url(table)
         except (OSError, ValueError, RecursionError, DirectUrlValidationError):
             return None
         return cls(direct_url, direct_url.vcs_info is not None and table["vcs_info"].get(_LFS_KEY) is True)
@@ -147,9 +155,8 @@ class RecordedUrl(NamedTuple):
     def of_tree(cls, tree: SourceTree) -> RecordedUrl:
         url, subdirectory = tree.base_url.removeprefix("git+"), tree.subdirectory or None
         if tree.kind is not TreeKind.CHECKOUT:
-            return cls(
-                DirectUrl(url=url, dir_info=DirInfo(editable=tree.is_editable or None), subdirectory=subdirectory)
-            )
+            dir_info = DirInfo(editable=tree.is_editable or None)
+            return cls(DirectUrl(url=url, dir_info=dir_info, subdirectory=subdirectory))
         assert tree.commit is not None, "a checkout is pinned before it is built"
         vcs_info = VcsInfo(vcs="git", commit_id=tree.commit, requested_revision=tree.revision or None)
         return cls(DirectUrl(url=url, vcs_info=vcs_info, subdirectory=subdirectory), tree.lfs)
@@ -168,7 +175,10 @@ class RecordedUrl(NamedTuple):
 
     @property
     def tree(self) -> SourceTree | None:
-        """None for an archive, and for a checkout whose commit is not one of Git's."""
+        """The source tree that it names.
+
+        None for an archive, and for a VCS checkout whose commit is not one of Git's.
+        """
         url, subdirectory = self.direct_url.url, self.direct_url.subdirectory
         if directory := self.direct_url.dir_info:
             return SourceTree(TreeKind.EDITABLE if directory.editable else TreeKind.DIRECTORY, url, None, subdirectory)
@@ -185,32 +195,34 @@ class RecordedUrl(NamedTuple):
         )
 
 
-def _validated(table: dict[str, Any]) -> DirectUrl:
-    """A requirement may say `file:sub`, and is recorded so. `DirectUrl` would refuse a directory that is relative."""
+def _parse_direct_url(table: dict[str, Any]) -> DirectUrl:
+    """Parse the table as `DirectUrl` does, but allow a relative directory: a requirement may say `file:sub`."""
     url = table.get("url")
     if isinstance(url, str) and _RELATIVE_FILE_URL.match(url):
         return replace(DirectUrl.from_dict({**table, "url": "file:///"}), url=url)
     return DirectUrl.from_dict(table)
 
 
-# The target that an environment was last installed for, kept in a file at its top.
+# The last target
 
 
 TARGET_FILE = "rocmpin-target.json"
-FORMAT = 1
+_TARGET_FORMAT = 1
 
 
 class RememberedTarget(NamedTuple):
+    """The target that an environment was last installed for, kept in a file at its top."""
+
     rocm: Release | None = None
     gfx: tuple[str, ...] = ()
     rocm_was_stated: bool = False
-    """As against found on the host."""
+    """Whether the user gave the ROCm release, as against its being found on the host."""
     gfx_was_stated: bool = False
 
     def save(self, prefix: Path) -> None:
-        """A newer rocmpin's file is left as it is. Raises `OSError`."""
-        if _table_in(prefix).get("format", FORMAT) == FORMAT:
-            table = {"format": FORMAT, **self._asdict(), "rocm": str(self.rocm) if self.rocm else None}
+        """Write the file, unless a newer rocmpin has written it. Raises `OSError`."""
+        if _read_target_table(prefix).get("format", _TARGET_FORMAT) == _TARGET_FORMAT:
+            table = {"format": _TARGET_FORMAT, **self._asdict(), "rocm": str(self.rocm) if self.rocm else None}
             write_atomically(prefix / TARGET_FILE, f"{json.dumps(table, indent=2)}\n".encode())
             flush(prefix)
 
@@ -219,10 +231,10 @@ NO_TARGET = RememberedTarget()
 
 
 def remembered_target(prefix: Path) -> RememberedTarget:
-    """A file that is damaged, or of a newer format, counts as none."""
-    table = _table_in(prefix)
+    """Read an environment's last target. A file that is damaged, or of a newer format, counts as none."""
+    table = _read_target_table(prefix)
     rocm, gfx = table.get("rocm"), table.get("gfx")
-    if table.get("format") != FORMAT or not isinstance(gfx, list) or not _all_match(r"gfx[0-9a-f]{3,4}", gfx):
+    if table.get("format") != _TARGET_FORMAT or not isinstance(gfx, list) or not _all_match(r"gfx[0-9a-f]{3,4}", gfx):
         return NO_TARGET
     if rocm is not None and not _all_match(r"[0-9]{1,3}(\.[0-9]{1,3}){1,2}", [rocm]):
         return NO_TARGET
@@ -234,7 +246,7 @@ def remembered_target(prefix: Path) -> RememberedTarget:
     )
 
 
-def _table_in(prefix: Path) -> dict[str, Any]:
+def _read_target_table(prefix: Path) -> dict[str, Any]:
     try:
         table = json.loads(read(prefix / TARGET_FILE))
     except (ValueError, RecursionError):

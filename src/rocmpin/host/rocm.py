@@ -1,4 +1,4 @@
-"""Find the ROCm installs of a machine, with no root and no GPU, and say how each is known."""
+"""Find the ROCm installs of a machine, with no root and no GPU, read their versions, and compare them with a target."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from rocmpin.text import join_words
 
 logger = logging.getLogger(__name__)
 
+_LIBRARY_DIRECTORIES = ("lib", "lib64", "lib/x86_64-linux-gnu", "lib/rocm_sysdeps/lib")
 _LLD_DIRECTORIES = ("llvm", "lib/llvm", "lib64/rocm/llvm", "", "lib/llvm-*")  # the last is Debian's
 _BITCODE_DIRECTORIES = ("", "lib", "lib/llvm/lib/clang/*/lib", "lib/llvm-*/lib/clang/*")
 BITCODE = "amdgcn/bitcode/opencl.bc"
@@ -30,16 +31,18 @@ _ROOT_VARIABLES = (*_CRAY_VARIABLES, "ROCM_HOME", "ROCM_ROOT")
 
 
 class RocmInstall(NamedTuple):
+    """One install of ROCm, with how it was found and how its version is known."""
+
     root: Path | None
-    """None where a module states a version and no directory."""
+    """Its directory. None where a module states a version and no directory."""
     found_by: str
     """What led to it, in words for a report."""
     readings: tuple[Reading, ...]
-    """The most trusted first."""
+    """What its files say about its release, the most trusted first."""
     is_default: bool = True
-    """Something points at it, rather than its just being one of several."""
+    """Whether something points at it, rather than its just being one of several."""
     is_component: bool = False
-    """It is one of many prefixes that together make a ROCm, as EasyBuild installs it."""
+    """Whether it is one of many prefixes that together make a ROCm, as EasyBuild installs it."""
     sdk_libraries: str | None = None
     """For a directory of the pip SDK: a pattern for the directories beside it that hold the other libraries."""
 
@@ -58,7 +61,7 @@ class RocmInstall(NamedTuple):
         roots = [self.root]
         if self.sdk_libraries:
             roots += matches(self.root.parent, self.sdk_libraries)
-        return [root / name for root in roots for name in LIBRARY_DIRECTORIES if os.path.isdir(root / name)]
+        return [root / name for root in roots for name in _LIBRARY_DIRECTORIES if os.path.isdir(root / name)]
 
     @property
     def lld(self) -> Path | None:
@@ -66,17 +69,17 @@ class RocmInstall(NamedTuple):
 
     @property
     def bitcode_directories(self) -> list[Path]:
-        """Those that have `BITCODE` under them."""
+        """The directories that have `BITCODE` under them."""
         return [path.parents[2] for path in self._files(BITCODE, _BITCODE_DIRECTORIES)]
 
     def _files(self, name: str, directories: Iterable[str]) -> list[Path]:
-        """The directories are patterns. Of one's matches, the newest comes first."""
-        root = self.root
-        return (
-            [path for directory in directories for path in reversed(matches(root, os.path.join(directory, name)))]
-            if root
-            else []
-        )
+        """Find a file in each of the directories, which are glob patterns. Of one's matches, the newest comes first."""
+        if self.root is None:
+            return []
+        files: list[Path] = []
+        for directory in directories:
+            files += reversed(matches(self.root, os.path.join(directory, name)))
+        return files
 
     def __str__(self) -> str:
         reading = self.readings[0]
@@ -97,7 +100,7 @@ class RocmInstall(NamedTuple):
         }
 
 
-class _Candidate(NamedTuple):
+class _PossibleRoot(NamedTuple):
     """A directory that may be the root of an install."""
 
     root: Path
@@ -108,7 +111,7 @@ class _Candidate(NamedTuple):
 
 
 def find_rocm(matrix: Matrix, machine: Machine, sdk: tuple[Version, Path] | None = None) -> list[RocmInstall]:
-    """Every install, the one that programs would use first.
+    """Return every install, with the one that programs would use first.
 
     `sdk` is the version of the pip SDK's core package, and the site-packages directory that holds it.
     """
@@ -130,7 +133,10 @@ def _sdk_install(sdk: Sdk, version: Version, site: Path) -> RocmInstall:
 
 
 def _sdk_libraries_beside(sdk: Sdk | None, root: Path) -> str | None:
-    """A variable may lead to any directory of a pip SDK. Their names differ only in the last word."""
+    """Return the pattern of the pip SDK's library directories, if `root` is a directory of that SDK.
+
+    A variable may lead to any of them, and their names differ only in the last word.
+    """
     if sdk is None:
         return None
     stem = sdk.core_folder.rpartition("_")[0] or sdk.core_folder
@@ -142,7 +148,7 @@ def _system_installs(matrix: Matrix, machine: Machine) -> list[RocmInstall]:
     module_has_root = False
     installs = []
     for candidate in _distinct(_candidates(machine)):
-        readings = readings_of(matrix, machine, candidate.root)
+        readings = _readings_of(matrix, machine, candidate.root)
         if module and candidate.set_by_cray:
             readings.append(module)
             module_has_root = True
@@ -153,7 +159,7 @@ def _system_installs(matrix: Matrix, machine: Machine) -> list[RocmInstall]:
     return installs
 
 
-def _install_at(matrix: Matrix, candidate: _Candidate, readings: Iterable[Reading]) -> RocmInstall:
+def _install_at(matrix: Matrix, candidate: _PossibleRoot, readings: Iterable[Reading]) -> RocmInstall:
     return RocmInstall(
         candidate.root,
         candidate.found_by,
@@ -165,13 +171,13 @@ def _install_at(matrix: Matrix, candidate: _Candidate, readings: Iterable[Readin
 
 
 def _cray_module_reading(machine: Machine) -> Reading | None:
-    release = release_in(machine.variables.get("CRAY_ROCM_VERSION", ""))
+    release = _release_in(machine.variables.get("CRAY_ROCM_VERSION", ""))
     return Reading(release, "CRAY_ROCM_VERSION") if release else None
 
 
-def _distinct(candidates: Iterable[_Candidate]) -> Iterable[_Candidate]:
-    """Each real directory once, by the first way that leads to it."""
-    first: dict[str, _Candidate] = {}
+def _distinct(candidates: Iterable[_PossibleRoot]) -> Iterable[_PossibleRoot]:
+    """Return each real directory once, by the first way that leads to it."""
+    first: dict[str, _PossibleRoot] = {}
     for candidate in candidates:
         root = candidate.root
         if os.path.isdir(root / "core/.info") and not os.path.exists(root / ".info"):
@@ -180,54 +186,55 @@ def _distinct(candidates: Iterable[_Candidate]) -> Iterable[_Candidate]:
     return first.values()
 
 
-def _candidates(machine: Machine) -> Iterator[_Candidate]:
-    """What the user chose comes first, and what merely happens to be installed last."""
+def _candidates(machine: Machine) -> Iterator[_PossibleRoot]:
+    """Yield the possible roots: what the user chose first, and what merely happens to be installed last."""
     yield from _named_by_variables(machine)
     yield from _on_library_path(machine)
-    yield _Candidate(machine.path("/opt/rocm"), "the usual place")
+    yield _PossibleRoot(machine.path("/opt/rocm"), "the usual place")
     yield from _on_path(machine)
     yield from _versioned_directories(machine)
     if conda := machine.variables.get("CONDA_PREFIX"):
-        yield _Candidate(Path(conda), "CONDA_PREFIX")
-    yield _Candidate(machine.path("/usr"), "the distribution's packages")
+        yield _PossibleRoot(Path(conda), "CONDA_PREFIX")
+    yield _PossibleRoot(machine.path("/usr"), "the distribution's packages")
 
 
-def _named_by_variables(machine: Machine) -> Iterator[_Candidate]:
+def _named_by_variables(machine: Machine) -> Iterator[_PossibleRoot]:
     # EasyBuild installs each part of ROCm apart, with a variable for each.
     components = sorted(name for name in machine.variables if name.startswith("EBROOTROCM"))
     easybuild = ("EBROOTROCM", "EBROOTHIP", *components)
     for name in (*_ROOT_VARIABLES, *easybuild, "HIP_PATH"):
         if directory := machine.variables.get(name):
-            yield _Candidate(Path(directory), name, set_by_cray=name in _CRAY_VARIABLES, is_component=name in easybuild)
+            yield _PossibleRoot(
+                Path(directory), name, set_by_cray=name in _CRAY_VARIABLES, is_component=name in easybuild
+            )
 
 
-def _on_library_path(machine: Machine) -> Iterator[_Candidate]:
+def _on_library_path(machine: Machine) -> Iterator[_PossibleRoot]:
     for directory in machine.directories_in("LD_LIBRARY_PATH"):
         if matches(directory, "libamdhip64.so*"):
             lib = directory.parent if directory.name.startswith("x86_64") else directory  # lib/x86_64-linux-gnu
-            yield _Candidate(lib.parent, "LD_LIBRARY_PATH")
+            yield _PossibleRoot(lib.parent, "LD_LIBRARY_PATH")
 
 
-def _on_path(machine: Machine) -> Iterator[_Candidate]:
+def _on_path(machine: Machine) -> Iterator[_PossibleRoot]:
     for directory in machine.directories_in("PATH"):
         # The system's own directories are on every PATH, which shows no choice.
         is_system = directory.parent == machine.path("/usr") or str(directory) == "/bin"
         if not is_system and os.path.exists(directory / "hipconfig"):
-            yield _Candidate(directory.parent, "hipconfig on PATH")
+            yield _PossibleRoot(directory.parent, "hipconfig on PATH")
 
 
-def _versioned_directories(machine: Machine) -> Iterator[_Candidate]:
-    """Newest first."""
+def _versioned_directories(machine: Machine) -> Iterator[_PossibleRoot]:
+    """Yield the versioned directories under /opt, newest first."""
     roots = [*matches(machine.path("/opt/rocm"), "core-*"), *matches(machine.path("/opt"), "rocm-*")]
     roots.sort(key=lambda root: list(map(int, re.findall(r"\d+", root.name))), reverse=True)
     for root in roots:
-        yield _Candidate(root, "a versioned directory", is_default=False)
+        yield _PossibleRoot(root, "a versioned directory", is_default=False)
 
 
-# Which ROCm release a directory holds. No one file says so in every kind of install, so there are several readings.
+# Reading a directory's release
 
 
-LIBRARY_DIRECTORIES = ("lib", "lib64", "lib/x86_64-linux-gnu", "lib/rocm_sysdeps/lib")
 _VERSION_FILES = (".info/version", ".info/version-rocm", ".info/version-dev")
 _VERSION_HEADERS = ("include/rocm-core/rocm_version.h", "include/rocm/rocm_version.h")
 _CONDA_RECORDS = ("conda-meta/hip-runtime-amd-[0-9]*.json", "conda-meta/rocm-core-[0-9]*.json")
@@ -238,28 +245,30 @@ _THREE_NUMBERS = re.compile(r"(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3})(?!\d))?")
 
 
 class Reading(NamedTuple):
+    """A ROCm release, and the file or variable that gave it. No one file gives it in every kind of install."""
+
     release: Release
     source: str
     from_hip: bool = False
-    """Only HIP's version was found, and the ROCm series follows from it."""
+    """Whether only HIP's version was found, and the ROCm series follows from it."""
 
 
 class _HipVersion(NamedTuple):
-    """HIP's version is not ROCm's: its third number is a build's, and ROCm 10 has HIP 7."""
+    """A version of HIP, which is not ROCm's: its third number is a build's, and ROCm 10 has HIP 7."""
 
     series: Release
     source: str
     third_number: str = ""
 
 
-def readings_of(matrix: Matrix, machine: Machine, root: Path) -> list[Reading]:
-    """All that the files under `root` say, the most trusted first."""
+def _readings_of(matrix: Matrix, machine: Machine, root: Path) -> list[Reading]:
+    """Return all that the files under `root` say about its release, the most trusted first."""
     readings = [Reading(release, source) for release, source in _stated_releases(root) if release]
     return readings + [_reading_from_hip(matrix, machine, root, hip) for hip in _hip_versions(root)]
 
 
-def release_in(text: str) -> Release | None:
-    """The first release number near the start of the text."""
+def _release_in(text: str) -> Release | None:
+    """Return the first release number near the start of the text."""
     found = _THREE_NUMBERS.search(text[:200])
     if found is None:
         return None
@@ -267,16 +276,16 @@ def release_in(text: str) -> Release | None:
 
 
 def _stated_releases(root: Path) -> Iterator[tuple[Release | None, str]]:
-    """Each place that may state ROCm's own version, with what it does state."""
+    """Yield what each file that may state ROCm's own version does state, with its name."""
     for name in _VERSION_FILES:
-        yield release_in(read(root / name)), name
+        yield _release_in(read(root / name)), name
     for name in _VERSION_HEADERS:
         yield _from_macros(read(root / name), "ROCM_VERSION", ("MAJOR", "MINOR", "PATCH")), name
     for pattern in _CONDA_RECORDS:
         for record in matches(root, pattern):
-            yield release_in(record.name), f"conda-meta/{record.name}"
+            yield _release_in(record.name), f"conda-meta/{record.name}"
     for library in _libraries(root, "librocm-core.so.1.0.*"):
-        yield _unpack(library.name.rpartition(".")[2]), library.name
+        yield _parse_packed_release(library.name.rpartition(".")[2]), library.name
 
 
 def _hip_versions(root: Path) -> Iterator[_HipVersion]:
@@ -293,7 +302,10 @@ def _hip_versions(root: Path) -> Iterator[_HipVersion]:
 
 
 def _reading_from_hip(matrix: Matrix, machine: Machine, root: Path, hip: _HipVersion) -> Reading:
-    """HIP gives the series. A weaker clue may add the patch release, if it is of that series."""
+    """Derive a ROCm release from HIP's version.
+
+    HIP gives the series, and a weaker clue may add the patch release, if it is of that series.
+    """
     series = _rocm_series(matrix, hip.series)
     for release, source in _patch_clues(machine, root, hip):
         if release and release.series == series:
@@ -309,22 +321,22 @@ def _rocm_series(matrix: Matrix, hip: Release) -> Release:
 
 
 def _patch_clues(machine: Machine, root: Path, hip: _HipVersion) -> Iterator[tuple[Release | None, str]]:
-    yield _unpack(hip.third_number), hip.source
+    yield _parse_packed_release(hip.third_number), hip.source
     if root == machine.path("/usr"):
         yield _debian_version(machine), "dpkg's status file"
     directory_name = Path(os.path.realpath(root)).name
     if _VERSIONED_DIRECTORY.match(directory_name):
-        yield release_in(directory_name), f"{hip.source} and the directory's name"
+        yield _release_in(directory_name), f"{hip.source} and the directory's name"
 
 
 def _debian_version(machine: Machine) -> Release | None:
     status = read(machine.path("/var/lib/dpkg/status"))
     found = re.search(r"^Package: libamdhip64-\d+\n(?:.+\n)*?Version: (\S+)", status, re.MULTILINE)
-    return release_in(found[1]) if found else None
+    return _release_in(found[1]) if found else None
 
 
 def _from_macros(text: str, prefix: str, parts: Iterable[str]) -> Release | None:
-    """From lines such as `#define ROCM_VERSION_MAJOR 6` or `HIP_VERSION_MAJOR=6`."""
+    """Read a release from lines such as `#define ROCM_VERSION_MAJOR 6` or `HIP_VERSION_MAJOR=6`."""
     numbers = []
     for part in parts:
         found = re.search(rf"{prefix}_{part}[ \t=]+(\d{{1,3}})\b", text)
@@ -334,24 +346,27 @@ def _from_macros(text: str, prefix: str, parts: Iterable[str]) -> Release | None
     return Release(numbers)
 
 
-def _unpack(number: str) -> Release | None:
-    """70204 is 7.2.4."""
+def _parse_packed_release(number: str) -> Release | None:
+    """Parse a packed release number: 70204 is 7.2.4."""
     if not re.fullmatch(r"\d{5,6}", number):
         return None
     return Release((int(number[:-4]), int(number[-4:-2]), int(number[-2:])))
 
 
 def _libraries(root: Path, pattern: str) -> list[Path]:
-    return [path for directory in LIBRARY_DIRECTORIES for path in matches(root / directory, pattern)]
+    return [path for directory in _LIBRARY_DIRECTORIES for path in matches(root / directory, pattern)]
 
 
-# Where the target, the host's ROCm installs and their own files disagree. `install` and `doctor` both report it.
+# Comparing the host with a target
 
 
 def compare_with_host(
     matrix: Matrix, target: Target, installs: Sequence[RocmInstall], gfx: Sequence[str]
 ) -> Iterator[Finding]:
-    """`installs` are in the order of `find_rocm`, and `gfx` are the host's GPUs."""
+    """Yield findings where the target, the host's ROCm installs and their own files disagree.
+
+    `installs` are in the order of `find_rocm`, and `gfx` are the host's GPUs. `install` and `doctor` both report these.
+    """
     if installs:
         if target.rocm:
             yield from _compare_rocm(matrix, target.rocm, installs)
@@ -375,7 +390,7 @@ def _compare_rocm(matrix: Matrix, rocm: Release, installs: Sequence[RocmInstall]
 
 
 def _compare_readings(matrix: Matrix, install: RocmInstall) -> Iterator[Finding]:
-    """Files of several releases under one root are the mark of a half-finished upgrade."""
+    """Warn of files of several releases under one root, which are the mark of a half-finished upgrade."""
     trusted = install.readings[0]
     if differing := [reading for reading in install.readings if not reading.release.agrees_with(trusted.release)]:
         said = join_words(f"{reading.source} says {reading.release}" for reading in (trusted, *differing))

@@ -1,1 +1,1 @@
-"""Change an environment all at once or not at all: stage with pip, then swap under a journal."""
+"""Change an environment all at once or not at all: install wheels into a stage, then swap them in under a journal."""

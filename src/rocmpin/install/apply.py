@@ -17,12 +17,12 @@ from rocmpin.host.binaries import LibraryReader, read_binaries
 from rocmpin.host.installed import Installed, read_installed, read_remains
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog, is_ordinary_wheel
-from rocmpin.install.changes import Changes, compare, with_remains
+from rocmpin.install.changes import Changes, compute_changes, with_remains
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.transaction import Editable, carry_out, check_space
 from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
-from rocmpin.install.wheel import Scheme, WheelInstaller, source_files
+from rocmpin.install.wheel import Scheme, WheelInstaller, provenance_files
 from rocmpin.model import Distribution, Finding
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
@@ -39,12 +39,6 @@ if TYPE_CHECKING:
     from rocmpin.index.build.with_framework import FrameworkBuilds
 
 
-def with_urls(plan: Plan) -> Plan:
-    """Each package with the URL of its file, which a lock's entry need not give and the environment records."""
-    packages = [package._replace(dist=replace(package.dist, url=package.file.url)) for package in plan.packages]
-    return plan._replace(packages=packages)
-
-
 def apply_plan(
     proposal: Proposal,
     plan: Plan,
@@ -56,27 +50,30 @@ def apply_plan(
     bytecode: bool,
     progress: Progress,
 ) -> list[Finding]:
-    """If the findings hold an error, or anything is raised, the destination is as it was."""
+    """Install a plan into its destination, and return the findings on its binaries and files.
+
+    If the findings hold an error, or anything is raised, the destination is as it was.
+    """
     should_discard = False
     try:
         with _open_store(catalog, link_mode, journal, progress) as store:
             check_space(destination.prefix, sum(file.size or 0 for file in plan.files if not store.has(file.sha256)))
             pip_wheel = _pip_wheel(catalog, plan)
-            catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
+            catalog.pip_command = _pip_command(destination.interpreter.executable, pip_wheel)
             wheels, editables = gather(catalog, store, plan, proposal.solution.artifacts)
             seeder = partial(seed, store, bytecode=bytecode)
-            interpreter, changes = _prepare(proposal, plan.dists, destination, seeder, journal, progress)
+            interpreter, changes = _prepare_environment(proposal, plan.dists, destination, seeder, journal, progress)
             should_discard = not destination.exists
             findings = carry_out(
                 proposal.inputs.matrix,
                 interpreter,
                 changes,
                 wheels,
-                [editable.built_by(pip_command(interpreter.executable, pip_wheel)) for editable in editables],
+                [editable.built_by(_pip_command(interpreter.executable, pip_wheel)) for editable in editables],
                 store=store,
                 journal=journal,
                 bytecode=bytecode,
-                sources=lambda: {dist.name: source_files(proposal, dist, catalog.sources) for dist in plan.dists},
+                sources=lambda: {dist.name: provenance_files(proposal, dist, catalog.sources) for dist in plan.dists},
                 verify=partial(_check_binaries, proposal, changes.keep),
                 progress=progress,
             )
@@ -88,6 +85,12 @@ def apply_plan(
     finally:
         if should_discard:
             discard_environment(destination.prefix, journal)
+
+
+def with_urls(plan: Plan) -> Plan:
+    """Give each package the URL of its file, which a lock's entry need not give and the environment records."""
+    packages = [package._replace(dist=replace(package.dist, url=package.file.url)) for package in plan.packages]
+    return plan._replace(packages=packages)
 
 
 @contextlib.contextmanager
@@ -106,14 +109,14 @@ def _open_store(catalog: IndexCatalog, link_mode: LinkMode, journal: Journal, pr
 
 
 def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
-    """An older pip, if the plan has something to build and rocmpin's own pip will not run on its Python."""
+    """Fetch an older pip, if the plan has something to build and rocmpin's own pip will not run on its Python."""
     if all(file.is_wheel and not file.tree for file in plan.files):
         return None
     older = older_pip(catalog, plan.request.target)
     return catalog.file(older).path if older else None
 
 
-def _prepare(
+def _prepare_environment(
     proposal: Proposal,
     added: Sequence[Distribution],
     destination: Destination,
@@ -121,6 +124,7 @@ def _prepare(
     journal: Journal,
     progress: Progress,
 ) -> tuple[Interpreter, Changes]:
+    """Make the environment if it does not exist, and return its interpreter with the changes that it needs."""
     if destination.exists:
         remains = read_remains(destination.interpreter.sites)
         changes = with_remains(proposal.changes, remains, proposal.inputs.wanted.reinstalls, on_wsl=proposal.on_wsl)
@@ -130,7 +134,8 @@ def _prepare(
     # A new venv comes with a pip and perhaps a setuptools, which the plan may replace.
     seeded = read_installed(interpreter.sites)
     names = [package.dist.name for package in seeded]
-    return interpreter, compare(proposal.inputs.matrix, added, seeded, names, is_same_build=lambda old, new: False)
+    changes = compute_changes(proposal.inputs.matrix, added, seeded, names, is_same_build=lambda old, new: False)
+    return interpreter, changes
 
 
 def _check_binaries(
@@ -143,22 +148,28 @@ def _check_binaries(
     return news_from_binaries(matrix, check(matrix, request.target, dists, request.waivers, binaries=binaries))
 
 
-# Fetch and unpack a plan's wheels. Each is unpacked while the others are still being downloaded.
+# Fetching and unpacking the wheels
 
 
 _LARGE_WHEEL = 1_000_000
 _LARGE_AT_ONCE = 2
-"""With more, they would share the link and all arrive last, and the largest would then be unpacked by itself."""
+"""How many large wheels are downloaded at once.
+
+With more, they would share the link and all arrive last, and the largest would then be unpacked by itself.
+"""
 
 
-class Gathered(NamedTuple):
+class _Gathered(NamedTuple):
     wheels: list[StoredWheel]
-    """In the plan's order."""
+    """The wheels, in the plan's order."""
     editables: list[Editable]
 
 
-def gather(catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> Gathered:
-    """`resolved` names the packages that were chosen by their metadata, and not taken from a lock."""
+def gather(catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> _Gathered:
+    """Fetch and unpack a plan's wheels. Each is unpacked while the others are still being downloaded.
+
+    `resolved` names the packages that were chosen by their metadata, and not taken from a lock.
+    """
     return _Gatherer(catalog, store, plan, resolved).gather()
 
 
@@ -167,33 +178,38 @@ class _Gatherer:
         self._catalog, self._store, self._resolved = catalog, store, resolved
         self._target = plan.request.target
         self._editables = [file for file in plan.files if file.tree and file.tree.is_editable]
-        self._plan = plan._replace(packages=[one for one in plan.packages if one.file not in self._editables])
+        not_editable = [package for package in plan.packages if package.file not in self._editables]
+        self._plan = plan._replace(packages=not_editable)
         self._wheels: dict[str, StoredWheel] = {}
-        self._is_over = False
+        self._is_stopped = False
 
-    def gather(self) -> Gathered:
-        self._get([package for package in self._plan.packages if not self._catalog.is_built_late(package.file)])
+    def gather(self) -> _Gathered:
+        self._fetch_all([package for package in self._plan.packages if not self._catalog.is_built_late(package.file)])
         wheels = [self._wheels.get(dist.name) or self._build(file) for dist, file in self._plan.packages]
-        return Gathered(wheels, [self._editable(file) for file in self._editables])
+        return _Gathered(wheels, [self._editable(file) for file in self._editables])
 
-    def _get(self, packages: Sequence[Planned]) -> None:
-        lacking = []
+    def _fetch_all(self, packages: Sequence[Planned]) -> None:
+        """Find each package's wheel in the store, or else download it. Large and small wheels take separate lanes."""
+        missing = []
         for package in packages:
             if wheel := self._find(package):
                 self._wheels[package.dist.name] = wheel
             else:
-                lacking.append(package)
-        lacking.sort(key=lambda package: -(package.file.size or 0))  # the largest takes longest, so it starts first
-        large = [package for package in lacking if (package.file.size or 0) >= _LARGE_WHEEL]
+                missing.append(package)
+        missing.sort(key=lambda package: -(package.file.size or 0))  # the largest takes longest, so it starts first
+        large = [package for package in missing if (package.file.size or 0) >= _LARGE_WHEEL]
         small_at_once = DOWNLOADS_AT_ONCE - min(len(large), _LARGE_AT_ONCE)
-        lanes = [(large, _LARGE_AT_ONCE), (lacking[len(large) :], small_at_once)]
+        lanes = [(large, _LARGE_AT_ONCE), (missing[len(large) :], small_at_once)]
         try:
             in_parallel(lambda lane: in_parallel(self._add, *lane), lanes, len(lanes))
         finally:
-            self._is_over = True  # a failure in one lane ends the other
+            self._is_stopped = True  # a failure in one lane ends the other
 
     def _find(self, package: Planned) -> StoredWheel | None:
-        """With no need of the wheel itself. Where there is a doubt, fetching that gives the verdict."""
+        """Return the store's copy if it is plainly the planned wheel.
+
+        Otherwise fetching the wheel gives the verdict.
+        """
         dist, file = package
         if not file.is_wheel or dist.sha256 is None:
             return None
@@ -201,6 +217,7 @@ class _Gatherer:
         return wheel if wheel and self._is_as_planned(wheel.contents.metadata, file) else None
 
     def _is_as_planned(self, own: CoreMetadata, file: Artifact) -> bool:
+        """Whether a stored wheel's own metadata is that which the plan was made from."""
         if own.name != file.name or own.version.partition("+")[0] != file.version.public:
             return False
         if file.name not in self._resolved:
@@ -209,7 +226,7 @@ class _Gatherer:
         return (tuple(planned.requires), planned.requires_python) == (own.requires, own.requires_python)
 
     def _add(self, package: Planned) -> None:
-        if not self._is_over:
+        if not self._is_stopped:
             fetch = partial(self._catalog.verified_wheel, package.file, self._target)
             self._wheels[package.dist.name] = self._store.add(fetch)
 
@@ -219,7 +236,10 @@ class _Gatherer:
 
     @cached_property
     def _builds(self) -> FrameworkBuilds:
-        """pip gives a build its framework, and needs the wheels themselves for that."""
+        """The builder for what needs a framework.
+
+        pip installs that framework for it, and so needs the wheels themselves.
+        """
         files = in_parallel(lambda wheel: wheel.fetch(), list(self._wheels.values()), DOWNLOADS_AT_ONCE)
         return builds_after(self._catalog, self._plan, files)
 
@@ -232,7 +252,7 @@ class _Gatherer:
         return Editable(self._catalog.trees.locate(file.tree).directory, environment)
 
 
-# Give a new venv its pip as any other wheel is installed. ensurepip would take seconds over it.
+# Seeding a new venv with pip
 
 
 _WITHOUT_SETUPTOOLS = (3, 12)
@@ -240,41 +260,46 @@ _ASK_FOR_WHEELS = "import ensurepip, sysconfig; print(sysconfig.get_config_var('
 
 
 def seed(store: Store, base: Interpreter, prefix: Path, root: Path, *, bytecode: bool) -> bool:
-    """Stage under `root` what ensurepip would put in a venv at `prefix`. False if its wheels are not to be found."""
-    paths = _wheels_in(base.stdlib / "ensurepip/_bundled", base) or _wheels_of_the_distribution(base)
+    """Stage under `root` what ensurepip would put in a venv at `prefix`.
+
+    Return False if its wheels are not to be found.
+
+    They are installed as any other wheel is, since ensurepip would take seconds over it.
+    """
+    paths = _seed_wheels_in(base.stdlib / "ensurepip/_bundled", base) or _system_seed_wheels(base)
     if not paths:
         return False
     wheels = [store.add(partial(LocalFile, path, sha256_of(path))) for path in paths]
     site = prefix / f"lib/python{base.version.series}{'t' if base.free_threaded else ''}/site-packages"
     venv = base._replace(executable=prefix / "bin/python", is_venv=True, sites=(site,), scripts=prefix / "bin")
-    placer = WheelInstaller(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
-    placer.install(wheels)
-    placer.save_manifests()
+    installer = WheelInstaller(store, Scheme.of(venv, root), python=base.executable, bytecode=bytecode)
+    installer.install(wheels)
+    installer.save_manifests()
     return True
 
 
-def _wheels_of_the_distribution(base: Interpreter) -> list[Path]:
-    """Debian and Fedora keep them outside the standard library."""
+def _system_seed_wheels(base: Interpreter) -> list[Path]:
+    """Find ensurepip's wheels outside the standard library, where Debian and Fedora keep them."""
     command = [str(base.executable), "-I", "-S", "-c", _ASK_FOR_WHEELS]
     directory = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout.strip()
-    return _wheels_in(Path(directory), base) if directory else []
+    return _seed_wheels_in(Path(directory), base) if directory else []
 
 
-def _wheels_in(directory: Path, base: Interpreter) -> list[Path]:
-    """All or none. Of several versions, ensurepip takes the last by name."""
+def _seed_wheels_in(directory: Path, base: Interpreter) -> list[Path]:
+    """Return ensurepip's wheels in a directory: all or none. Of several versions, it takes the last by name."""
     projects = ["pip"] if base.version >= _WITHOUT_SETUPTOOLS else ["pip", "setuptools"]
     found = [sorted(directory.glob(f"{project}-*.whl")) for project in projects]
     return [versions[-1] for versions in found] if all(found) else []
 
 
-# Which pip does the builds. It runs under the target's Python, and current pip refuses the oldest ones.
+# Choosing the pip that builds
 
 
 # The first Python that every pip which rocmpin can be installed with runs on.
 _ALWAYS_SUPPORTED = (3, 10)
 
 
-def own_pip() -> Path:
+def _own_pip() -> Path:
     spec = PathFinder.find_spec("pip")
     if spec is None or spec.origin is None:
         raise InstallError("pip is missing from rocmpin's own environment", hint="install rocmpin again")
@@ -282,7 +307,10 @@ def own_pip() -> Path:
 
 
 def older_pip(catalog: IndexCatalog, target: Target) -> Artifact | None:
-    """The newest pip wheel that runs on the target, if rocmpin's own pip might not."""
+    """Return the newest pip wheel that runs on the target, if rocmpin's own pip might not.
+
+    A build runs pip under the target's Python, and current pip refuses the oldest ones.
+    """
     own_bounds = _own_pip_bounds()
     own_pip_fits = all(map(target.accepts, own_bounds))
     if own_pip_fits and target.python >= _ALWAYS_SUPPORTED:
@@ -297,11 +325,14 @@ def older_pip(catalog: IndexCatalog, target: Target) -> Artifact | None:
 
 
 def _own_pip_bounds() -> list[str]:
-    """Its Requires-Python, if its metadata is there."""
-    paths = own_pip().parent.glob("pip-*.dist-info/METADATA")
+    """Return the Requires-Python of rocmpin's own pip, if its metadata is there."""
+    paths = _own_pip().parent.glob("pip-*.dist-info/METADATA")
     return [parse_metadata(path.read_bytes()).requires_python for path in paths]
 
 
-def pip_command(python: Path, wheel: Path | None) -> list[str]:
-    """One process, unlike `pip --python`, so that stopping it leaves nothing running."""
-    return [str(python), "-I", str(wheel / "pip" if wheel else own_pip())]
+def _pip_command(python: Path, wheel: Path | None) -> list[str]:
+    """Return the command that runs pip under a Python.
+
+    It is one process, unlike `pip --python`, so that stopping it leaves nothing running.
+    """
+    return [str(python), "-I", str(wheel / "pip" if wheel else _own_pip())]

@@ -1,4 +1,4 @@
-"""The difference between a solution and an environment, the lost files to put back, and the report of what was done."""
+"""The changes that bring an environment to a solution, with repairs of lost files, and the report of an install."""
 
 from __future__ import annotations
 
@@ -22,22 +22,14 @@ if TYPE_CHECKING:
     from rocmpin.host.probe import Probes
 
 
-# The difference between a solution and an environment. pip and uv would take any build of the right version.
-
-
-class Repair(NamedTuple):
-    """An installed package that is to get back the files that it has lost."""
-
-    package: Installed
-    lost: frozenset[str]
-
-
 class Changes(NamedTuple):
+    """The packages to add to an environment, to remove from it and to keep."""
+
     add: list[Distribution]
     remove: list[Installed]
     keep: list[Installed]
     repairs: Sequence[Repair] = ()
-    """Each of these packages is in both `add` and `remove`."""
+    """The packages that only get lost files back. Each of them is in both `add` and `remove`."""
 
     @property
     def any(self) -> bool:
@@ -48,21 +40,25 @@ class Changes(NamedTuple):
         return [repair.package for repair in self.repairs]
 
     def with_repairs(self, repairs: Sequence[Repair], wanted: Sequence[Distribution]) -> Changes:
-        """Replace these packages too, which were to be kept, with their namesakes in `wanted`."""
+        """Return these changes with repairs added: each such package is replaced by its namesake in `wanted`."""
         repaired = [repair.package for repair in repairs]
         names = {dist.name for dist in self.add} | {old.dist.name for old in repaired}
         keep = [old for old in self.keep if old not in repaired]
         return Changes([dist for dist in wanted if dist.name in names], [*self.remove, *repaired], keep, repairs)
 
 
-def compare(
+def compute_changes(
     matrix: Matrix,
     wanted: Sequence[Distribution],
     installed: Sequence[Installed],
     remaining: Collection[str],
     is_same_build: Callable[[Installed, Distribution], bool],
 ) -> Changes:
-    """`remaining` names everything that is to be there afterwards."""
+    """Return the changes that turn what is installed into what is wanted.
+
+    `remaining` names everything that is to be there afterwards. pip and uv would keep any build of the right version,
+    but here `is_same_build` decides.
+    """
     by_name = {dist.name: dist for dist in wanted}
     in_slot = Counter(matrix.slot(old.dist.name) for old in installed)
 
@@ -71,9 +67,9 @@ def compare(
         if name not in by_name:
             return name in remaining
         # With a rival for its directory, or a second .dist-info, its files are no longer all its own.
-        if old.dist.version != by_name[name].version or in_slot[matrix.slot(name)] > 1:
-            return False
-        return is_same_build(old, by_name[name])
+        shares_its_slot = in_slot[matrix.slot(name)] > 1
+        new = by_name[name]
+        return old.dist.version == new.version and not shares_its_slot and is_same_build(old, new)
 
     keep = list(filter(stays, installed))
     remove = [old for old in installed if old not in keep]
@@ -81,20 +77,29 @@ def compare(
     return Changes([dist for dist in wanted if dist.name not in kept], remove, keep)
 
 
-# Put back the files that an installed package has lost, and leave its other files as they are.
-# The package is staged and swapped in like any other, so that a repair is all or nothing too. Just before the swap, the
-# files that the environment still has are taken out of the stage, so the swap cannot undo a user's edit.
+# Repairs
+
+
+class Repair(NamedTuple):
+    """An installed package that is to get back the files that it has lost, while its other files stay as they are.
+
+    It is staged and swapped in like any other, so that a repair is all or nothing too. Just before the swap, the files
+    that the environment still has are taken out of the stage, so the swap cannot undo a user's edit.
+    """
+
+    package: Installed
+    lost: frozenset[str]
 
 
 def files_to_put_back(package: Installed, installed: Sequence[Installed], *, on_wsl: bool) -> frozenset[str]:
-    """Its missing and emptied files, except those that are meant to be so."""
+    """Return a package's missing and emptied files, except those that are meant to be so."""
 
-    def is_meant(path: str) -> bool:
+    def is_intentional(path: str) -> bool:
         directory = os.path.dirname(path)
         is_linked_in = os.path.realpath(directory) != directory  # the user has put a link in a directory's place
         return is_linked_in or (on_wsl and is_wsl_repair(path)) or _is_an_empty_file_of(installed, path)
 
-    return frozenset(path for path in package.lost_files() if not is_meant(path))
+    return frozenset(path for path in package.lost_files() if not is_intentional(path))
 
 
 def _is_an_empty_file_of(installed: Sequence[Installed], path: str) -> bool:
@@ -106,7 +111,7 @@ def _is_an_empty_file_of(installed: Sequence[Installed], path: str) -> bool:
 def with_remains(
     changes: Changes, remains: Sequence[Installed], reinstalls: Callable[[str], bool], *, on_wsl: bool
 ) -> Changes:
-    """Also replace what is left of a package that has lost its METADATA, and so was planned as a new one."""
+    """Add to the changes what is left of each package that has lost its METADATA, and so was planned as a new one."""
     versions = {dist.name: dist.version for dist in changes.add}
     replaced = [old for old in remains if old.dist.name in versions]
     repairs = [
@@ -118,8 +123,11 @@ def with_remains(
     return changes._replace(remove=[*changes.remove, *replaced], repairs=(*changes.repairs, *repairs))
 
 
-def unstage_survivors(repairs: Sequence[Repair], staged: Sequence[Installed]) -> set[str]:
-    """Take out of the stage what the repaired packages do not need. Returns the paths that the swap must leave."""
+def unstage_intact_files(repairs: Sequence[Repair], staged: Sequence[Installed]) -> set[str]:
+    """Take out of the stage the files that the repaired packages still have.
+
+    Return the paths that the swap must leave.
+    """
     if not repairs:
         return set()
     by_name = {repair.package.dist.name: repair for repair in repairs}
@@ -150,6 +158,7 @@ def _survivors(repair: Repair, new: Installed) -> dict[str, str]:
 
 
 def _stays(repair: Repair, path: str, new: RecordEntry) -> bool:
+    """Whether the environment's file at `path` stays, rather than being replaced by the staged one."""
     old = (repair.package.record or {}).get(path)
     if old is None:
         return not is_lost(path, new)
@@ -160,7 +169,10 @@ def _stays(repair: Repair, path: str, new: RecordEntry) -> bool:
 
 
 def _copy_edited_metadata(repair: Repair, new: Installed) -> None:
-    """People edit METADATA to lift a bound. Unlike the installer's own files, it has one hash in both RECORDs."""
+    """Copy the user's edits in the .dist-info directory to the stage.
+
+    People edit METADATA to lift a bound. Unlike the installer's own files, it has one hash in both RECORDs.
+    """
     info, old_record = os.path.realpath(repair.package.info), repair.package.record or {}
     for path, entry in _record_in_place(repair, new).items():
         is_the_wheels_own = path.startswith(info + os.sep) and old_record.get(path) == entry
@@ -169,16 +181,18 @@ def _copy_edited_metadata(repair: Repair, new: Installed) -> None:
 
 
 def _record_in_place(repair: Repair, new: Installed) -> dict[str, RecordEntry]:
-    """The staged package's RECORD, by the paths that its files will have in the environment."""
+    """Return the staged package's RECORD, by the paths that its files will have in the environment."""
     return dict(replace(new, place=repair.package.place).record or {})
 
 
-# The result of `install`.
+# The report
 
 
 class Outcome(Enum):
+    """How far an install went."""
+
     PLANNED = "planned"
-    """Told to `Progress.planned`, before anything is downloaded."""
+    """The outcome that `Progress.planned` is told, before anything is downloaded."""
     DRY_RUN = "dry-run"
     UNCHANGED = "unchanged"
     INSTALLED = "installed"
@@ -186,6 +200,8 @@ class Outcome(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class InstallReport(Report):
+    """The result of `install` or `sync`."""
+
     environment: Path
     outcome: Outcome
     added: tuple[Distribution, ...]
@@ -195,7 +211,7 @@ class InstallReport(Report):
     reinstalled: tuple[str, ...] = ()
     """The names of the added packages that were asked to be installed afresh."""
     needs_variables: bool = False
-    """Programs in this environment should be started with `rocmpin run`."""
+    """Whether programs in this environment should be started with `rocmpin run`."""
     probed: Probes | None = None
 
     def _details(self) -> dict[str, Any]:

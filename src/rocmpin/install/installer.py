@@ -21,7 +21,7 @@ from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal, externally_managed
-from rocmpin.install.venv import Destination, choose_destination, is_environment, is_marked
+from rocmpin.install.venv import Destination, choose_destination, is_environment, is_marked_unfinished
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
@@ -42,6 +42,8 @@ from rocmpin.urls import as_url
 
 
 class Installer:
+    """Runs one `install` or `sync`, from the parsed files to the report."""
+
     def __init__(
         self, files: InputFiles, wheelhouse: Path | None, progress: Progress, proposer: type[Proposal] = Proposal
     ) -> None:
@@ -55,6 +57,7 @@ class Installer:
         self._installed = self._read_installed()
 
     def dry_run(self) -> Report:
+        """Report what an install would change, and change nothing."""
         inputs = self._inputs()
         with self._catalog(inputs) as catalog:
             proposal = self._propose(inputs, catalog, "--dry-run")
@@ -64,6 +67,7 @@ class Installer:
             return self._report(proposal, Outcome.DRY_RUN)
 
     def install(self, *, bytecode: bool) -> Report:
+        """Change the environment, and report what was done or why it was refused."""
         inputs = self._inputs()
         with self._catalog(inputs) as catalog:
             # Most runs that change nothing need not wait for the lease, or be able to write it.
@@ -76,6 +80,7 @@ class Installer:
                 return self._install_under_lease(proposal, catalog, bytecode)
 
     def _install_under_lease(self, earlier: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
+        """Recover and install. The `earlier` proposal is reused if the environment has not changed since."""
         self._recover()
         if earlier and earlier.installed == self._installed:
             return self._apply(earlier, catalog, bytecode)
@@ -83,7 +88,7 @@ class Installer:
         return proposal if isinstance(proposal, Report) else self._apply(proposal, catalog, bytecode)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog, *options: str) -> Proposal | Report:
-        """What the install would change, or the report of its refusal."""
+        """Return what the install would change, or the report of its refusal."""
         prefix, invocation = self._destination.prefix, self._invocation(inputs, options)
         shown = self._proposer.shown_to_resolver(inputs, self._installed)
         pins = {package.dist.name: package.dist for package in shown}
@@ -130,8 +135,8 @@ class Installer:
         return read_installed(self._destination.interpreter.sites) if self._destination.exists else []
 
     @cached_property
-    def _target(self) -> InstallTarget:
-        return InstallTarget(self._config, self._targets, self._destination.prefix, self._installed, self._progress)
+    def _target(self) -> _InstallTarget:
+        return _InstallTarget(self._config, self._targets, self._destination.prefix, self._installed, self._progress)
 
     def _inputs(self) -> Inputs:
         target = self._target.on(self._destination.interpreter)
@@ -144,14 +149,15 @@ class Installer:
         only_there = replace(index_options(inputs), no_index=True, find_links=(as_url(str(self._wheelhouse)),))
         return catalog_for(inputs, self._progress, only_there, offline=True)
 
-    # Changing it
+    # Changing the environment
 
     def _is_in_use(self) -> bool:
-        """By another install, or by what one that was cut off left behind."""
+        """Whether another install is at work in the environment, or one that was cut off has left files there."""
         return os.path.lexists(self._journal.work) or os.path.lexists(self._destination.prefix / LOCK_FILE)
 
     @contextlib.contextmanager
     def _lease(self) -> Iterator[None]:
+        """Hold the environment's lease. The directories that were made for it are removed if they stay empty."""
         prefix = self._destination.prefix
         made_for_the_lease = [directory for directory in (prefix, *prefix.parents) if not directory.exists()]
         try:
@@ -164,7 +170,7 @@ class Installer:
                     directory.rmdir()  # fails, as it should, unless nothing came of it
 
     def _recover(self) -> None:
-        """With the lease taken, whatever another run left behind is ours to finish."""
+        """Undo or clean up whatever another run left behind, which is safe once the lease is taken."""
         if self._journal.unfinished:
             self._undo_unfinished()
         if not self._destination.exists:
@@ -187,7 +193,7 @@ class Installer:
 
     def _remark_on_unfinished_venv(self) -> None:
         prefix = self._destination.prefix
-        if is_marked(prefix):
+        if is_marked_unfinished(prefix):
             self._progress.say(
                 f"Keeping {prefix}, which has been finished or used since an install was cut off while making it. "
                 "If it lacks pip or bin/activate, `python -m venv` on that directory adds them"
@@ -227,22 +233,26 @@ class Installer:
         self._target.remember(self._destination.interpreter, only_to_correct=True)
         return self._report(proposal, Outcome.UNCHANGED)
 
-    # Saying what came of it
+    # Reporting
 
     def _announce(self, planned: InstallReport) -> None:
-        """Before the download, which is of gigabytes, and which a user on WSL may prefer to stop."""
+        """Show the plan before the download, which is of gigabytes, and which a user on WSL may prefer to stop."""
         self._progress.planned(planned)
         for finding in planned.findings:
             if finding.rule == "wsl-runtime" and finding.severity is Severity.WARNING:
                 self._progress.warn(f"{finding.message}; {finding.fix}")
 
     def _report(
-        self, proposal: Proposal, outcome: Outcome, added: Sequence[Distribution] = (), more: Sequence[Finding] = ()
+        self,
+        proposal: Proposal,
+        outcome: Outcome,
+        added: Sequence[Distribution] = (),
+        new_findings: Sequence[Finding] = (),
     ) -> InstallReport:
-        """`added` are the packages as they were installed, with their URLs and hashes."""
+        """Make the report. `added` are the packages as they were installed, with their URLs and hashes."""
         as_installed = {dist.name: dist for dist in added}
-        findings = [*more, *proposal.solution.findings, *proposal.remarks, *self._remarks_on_host(proposal)]
-        if more:
+        findings = [*new_findings, *proposal.solution.findings, *proposal.remarks, *self._remarks_on_host(proposal)]
+        if new_findings:
             from rocmpin.rules.binaries import without_settled_doubts
 
             findings = without_settled_doubts(findings, proposal.solution.dists)
@@ -260,11 +270,11 @@ class Installer:
         )
 
     def _needs_variables(self, dists: Sequence[Distribution], findings: Sequence[Finding]) -> bool:
-        """To find the host's ROCm, to pass for another GPU, or to work around a known bug."""
+        """Whether programs need variables to find the host's ROCm, to pass for another GPU, or to avoid a known bug."""
         matrix = self._matrix
-        governed = (profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name))
+        profiles = (profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name))
         has_remedy = any(matrix.rules[finding.rule].remedy or finding.rule == "gfx-override" for finding in findings)
-        return has_remedy or any(profile.runtime is Runtime.HOST for profile in governed)
+        return has_remedy or any(profile.runtime is Runtime.HOST for profile in profiles)
 
     def _remarks_on_host(self, proposal: Proposal) -> Iterator[Finding]:
         if any(self._matrix.is_managed(dist.name) for dist in proposal.solution.dists):
@@ -273,7 +283,7 @@ class Installer:
             yield from compare_with_host(self._matrix, proposal.request.target, installs, gpus)
         if self._targets.machine.is_wsl:
             repaired = {old.dist.name for old in proposal.changes.repaired}  # these keep the user's HSA runtime
-            yield from remarks_on_wsl(self._matrix, [new for new in proposal.changes.add if new.name not in repaired])
+            yield from _remarks_on_wsl(self._matrix, [new for new in proposal.changes.add if new.name not in repaired])
         if self._journal.unfinished:
             message = "an earlier install was cut off, and undoing it may change this plan"
             yield finding_for(self._matrix, "unfinished-install", message)
@@ -287,7 +297,10 @@ class Installer:
         return Invocation(verb, lambda asked, other: [*self._destination_options(asked, other), *options], operand)
 
     def _destination_options(self, asked: Target, other: Target) -> list[str]:
-        """An alternative goes where this install would have gone, unless it is for another Python."""
+        """Return the --venv and --python of a suggested alternative.
+
+        It goes where this install would have gone, unless it is for another Python.
+        """
         venv, python = self._config.given.venv, self._config.given.python
         if other.python != asked.python:
             python = None
@@ -298,7 +311,7 @@ class Installer:
 
 
 def _check_names_to_reinstall(proposal: Proposal) -> None:
-    """Refuse a name that would have no effect, since the user would take the package for mended."""
+    """Refuse a --reinstall-package that would have no effect, since the user would take the package for repaired."""
     planned = {dist.name for dist in proposal.solution.dists}
     strays = [name for name in proposal.inputs.wanted.reinstall_packages if normalize(name) not in planned]
     if strays:
@@ -306,10 +319,22 @@ def _check_names_to_reinstall(proposal: Proposal) -> None:
         raise UsageError(message, hint="check the name, or ask for the package too")
 
 
-# The target of an install: what is stated now, what was stated for this environment before, and then the host.
+def _remarks_on_wsl(matrix: Matrix, added: Sequence[Distribution]) -> Iterator[Finding]:
+    """Warn of each build that `doctor` would fail under WSL, so that the user hears it before the download."""
+    for dist in added:
+        family = matrix.family(dist.name)
+        is_loaded_first = family and family.preloads_runtime and matrix.part(dist.name) is Part.CORE
+        if is_loaded_first and profile_of(matrix, dist).runtime is Runtime.BUNDLED:
+            message = f"this is WSL, and {dist} bundles an HSA runtime that cannot reach the GPU there"
+            yield finding_for(matrix, "wsl-runtime", message, packages=[dist.name], severity=Severity.WARNING)
 
 
-class InstallTarget:
+class _InstallTarget:
+    """Chooses the target of an install, and records it.
+
+    What is stated for this install wins over what was stated for the environment before, and that over the host.
+    """
+
     def __init__(
         self, config: Config, finder: TargetFinder, prefix: Path, installed: Sequence[Installed], progress: Progress
     ) -> None:
@@ -327,13 +352,17 @@ class InstallTarget:
         return self._finder.detected_rocm(self._finder.rocm_installs(installed), self._earlier.rocm)
 
     def on(self, interpreter: Interpreter) -> Target:
+        """Return the target for an environment with this interpreter."""
         target = self._finder.for_an_environment(interpreter, self._rocm)
         if not self._states_gfx and (self._earlier.gfx_was_stated or not target.gfx):
             return replace(target, gfx=self._earlier.gfx)
         return target
 
     def remember(self, interpreter: Interpreter, *, only_to_correct: bool = False) -> None:
-        """A ROCm that was picked only to go with a self-contained build is not the user's, and is not kept."""
+        """Record the target in the environment.
+
+        A ROCm that was picked only to go with a self-contained build is not the user's, and is not kept.
+        """
         earlier = self._earlier
         record = RememberedTarget(
             self._rocm,
@@ -347,15 +376,3 @@ class InstallTarget:
             record.save(self._prefix)
         except OSError as error:
             self._progress.warn(f"the target cannot be recorded in {self._prefix / TARGET_FILE}: {error.strerror}")
-
-
-# What to do under WSL about a build that `doctor` would fail, said before it is downloaded.
-
-
-def remarks_on_wsl(matrix: Matrix, added: Sequence[Distribution]) -> Iterator[Finding]:
-    for dist in added:
-        family = matrix.family(dist.name)
-        is_loaded_first = family and family.preloads_runtime and matrix.part(dist.name) is Part.CORE
-        if is_loaded_first and profile_of(matrix, dist).runtime is Runtime.BUNDLED:
-            message = f"this is WSL, and {dist} bundles an HSA runtime that cannot reach the GPU there"
-            yield finding_for(matrix, "wsl-runtime", message, packages=[dist.name], severity=Severity.WARNING)

@@ -1,8 +1,8 @@
-"""A list of renames, written down before the first is made, so that any prefix of it can be undone.
+"""Swap a stage into an environment by renames, written down first so that any prefix of them can be undone.
 
-A rename has been made exactly when its source is gone. That is why undoing needs no record of
-progress, and can itself be cut off and run again. That holds while nothing else touches the
-environment; `recovery` deals with a journal that another run has left.
+A rename has been made exactly when its source is gone. That is why undoing needs no record of progress, and can itself
+be cut off and run again. That holds while nothing else touches the environment; `recovery` deals with a journal that
+another run has left.
 """
 
 from __future__ import annotations
@@ -27,18 +27,22 @@ from rocmpin.install.lease import LOCK_FILE, Lease
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+_FORMAT = 1
 WORK_DIRECTORY = ".rocmpin-install"
 
 
 class Move(NamedTuple):
+    """One rename, from the environment to the backup or from the stage to the environment."""
+
     source: Path
     destination: Path
 
 
 class Journal:
+    """The list of an install's renames, kept in a file in the environment until they are committed."""
+
     def __init__(self, prefix: Path, lease: Lease | None = None) -> None:
-        """With a `lease`, nothing in the environment is changed once that has been lost."""
+        """Name the journal of an environment. With a `lease`, nothing there is changed once that has been lost."""
         self.prefix = real(prefix)
         self.work = self.prefix / WORK_DIRECTORY
         self.path = self.work / "journal.json"
@@ -58,6 +62,7 @@ class Journal:
 
     @property
     def unfinished(self) -> bool:
+        """Whether an install has begun its moves, and neither committed nor undone them."""
         return os.path.exists(self.path)
 
     def apply(self, moves: Sequence[Move]) -> None:
@@ -68,7 +73,7 @@ class Journal:
         flush_file_system(self.work)  # a rename can reach the disk long before the contents of what it moves
         self.check_lease()
         try:
-            write_atomically(self.path, json.dumps({"format": FORMAT, "moves": listed}).encode())
+            write_atomically(self.path, json.dumps({"format": _FORMAT, "moves": listed}).encode())
             flush(self.work)
             logger.debug("wrote %s with %d moves", self.path, len(moves))
             for source, destination in moves:
@@ -94,7 +99,7 @@ class Journal:
         if not (self.unfinished and self.has_lease):
             return
         logger.debug("rolling back %s", self.path)
-        with putting_back():
+        with explaining_rollback_errors():
             for source, destination in reversed(self._own_moves):
                 if not os.path.lexists(source) and os.path.lexists(destination):
                     logger.debug("moving %s back to %s", destination, source)
@@ -104,7 +109,7 @@ class Journal:
             self.commit()
 
     def moves(self) -> list[Move]:
-        """Those in the file. All are checked first, so that a journal that is refused changes nothing."""
+        """Read the moves in the file. All are checked first, so that a journal that is refused changes nothing."""
         try:
             moves = [Move(self._absolute(old), self._absolute(new)) for old, new in self._listed()]
         except (ValueError, KeyError, TypeError, RecursionError):
@@ -119,9 +124,9 @@ class Journal:
     def _listed(self) -> list[list[str]]:
         document = json.loads(self.path.read_bytes())
         version, listed = document["format"], document.get("moves")
-        if isinstance(version, int) and version > FORMAT:
+        if isinstance(version, int) and version > _FORMAT:
             raise InstallError(f"{self.path} is in format {version}", hint="upgrade rocmpin to recover")
-        if version != FORMAT or not isinstance(listed, list) or not all(isinstance(move, list) for move in listed):
+        if version != _FORMAT or not isinstance(listed, list) or not all(isinstance(move, list) for move in listed):
             raise ValueError("not a journal")
         return listed
 
@@ -131,7 +136,10 @@ class Journal:
         return Path(os.path.normpath(self.prefix / listed))
 
     def check_inside(self, path: Path) -> None:
-        """A rename follows the links among a path's directories, though not the one that the path itself may be."""
+        """Raise if the path leads outside the environment.
+
+        A rename follows the links among a path's directories, though not the one that the path itself may be.
+        """
         if not real(path.parent).is_relative_to(self.prefix):
             raise self._refusal(f"names a path outside the environment, {real(path.parent) / path.name}")
 
@@ -153,7 +161,8 @@ class Journal:
 
 
 @contextlib.contextmanager
-def putting_back() -> Iterator[None]:
+def explaining_rollback_errors() -> Iterator[None]:
+    """Turn an `OSError` during a rollback into an `InstallError` that says how to go on."""
     try:
         yield
     except OSError as error:
@@ -163,7 +172,10 @@ def putting_back() -> Iterator[None]:
 
 @contextlib.contextmanager
 def signals_ignored() -> Iterator[None]:
-    """For the short steps that a second Ctrl-C must not cut, nor Ctrl-Z suspend until the lease has run out."""
+    """Ignore signals during a short step.
+
+    A second Ctrl-C must not cut it, nor Ctrl-Z suspend it until the lease has run out.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield  # signals do not interrupt other threads, nor can those set handlers
         return
@@ -176,57 +188,45 @@ def signals_ignored() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-# The renames that turn the old environment into the new one.
-# Whole directories move wherever they can. That is quick on a cluster file system, and it means that no directory is ever made
-# or removed, so that undoing the renames restores everything.
-
-
-def check_removable(interpreter: Interpreter, removed: Sequence[Installed]) -> None:
-    """Raise unless each lists its files, and all of them lie in the environment."""
-    prefix = os.path.realpath(interpreter.prefix) + os.sep
-    for old in removed:
-        if old.record is None:
-            hint = "remove it with whatever installed it, or use a new venv"
-            raise InstallError(f"{old.dist} cannot be replaced: {old.info} has no RECORD of its files", hint=hint)
-        for path in old.record:
-            if not path.startswith(prefix):
-                raise InstallError(f"{old.dist} cannot be replaced: its RECORD names {path}, outside the environment")
-
-
-class Overwritten(NamedTuple):
-    """A file of a package that stays, which a new one replaces with other contents."""
-
-    owner: Installed
-    path: Path
+# Working out the renames
 
 
 class Swap:
+    """Works out the renames that turn the old environment into the new one.
+
+    Whole directories move wherever they can. That is quick on a cluster file system, and it means that no directory is
+    ever made or removed, so that undoing the renames restores everything.
+    """
+
     def __init__(
         self, interpreter: Interpreter, removed: Sequence[Installed], kept: Sequence[Installed], spared: Collection[str]
     ) -> None:
-        """`spared` are files of the removed packages that stay, because those are only being repaired."""
+        """Take as `spared` the files of the removed packages that stay, because those are only being repaired."""
         self.prefix = real(interpreter.prefix)
-        self.overwritten: list[Overwritten] = []
-        """Filled in by `moves`."""
+        self.overwritten: list[_Overwritten] = []
+        """The kept packages' files that the swap replaces. `moves` fills it in."""
         self._layout = _layout_of(interpreter)
         pythons = ("bin/python", "bin/python3", f"bin/python{interpreter.version.series}")
-        self._vital = {self.prefix / name for name in ("pyvenv.cfg", WORK_DIRECTORY, LOCK_FILE, *pythons)}
+        self._protected = {self.prefix / name for name in ("pyvenv.cfg", WORK_DIRECTORY, LOCK_FILE, *pythons)}
         self._owners = {path: old for old in kept for path in old.record or ()}
         self._staying = {*self._owners, *spared}
         self._leaving = self._paths_to_remove(removed)
 
     def moves(self, staged_prefix: Path, backup: Path) -> list[Move]:
-        """Old .dist-info directories go first and new ones last, so that a package is listed only while it is whole."""
-        # This comes first, because whatever is in an arrival's way must leave too.
-        arrivals = list(self._arrivals(staged_prefix, self.prefix))
-        arrivals.sort(key=lambda move: (is_metadata_directory(move.destination), move))
+        """Return the renames: the old files to the backup, and then the staged ones into place.
+
+        Old .dist-info directories go first and new ones last, so that a package is listed only while it is whole.
+        """
+        # This comes first, because whatever is in a new file's way must leave too.
+        moves_in = list(self._moves_in(staged_prefix, self.prefix))
+        moves_in.sort(key=lambda move: (is_metadata_directory(move.destination), move))
         leaving = sorted(self._leaving, key=lambda path: (not is_metadata_directory(path), path))
         backup.mkdir()
-        departures = [Move(path, backup / str(number)) for number, path in enumerate(leaving)]
-        return departures + arrivals
+        moves_out = [Move(path, backup / str(number)) for number, path in enumerate(leaving)]
+        return moves_out + moves_in
 
     def _paths_to_remove(self, removed: Sequence[Installed]) -> set[Path]:
-        """The fewest paths that cover the old packages: a directory stands for all that is in it."""
+        """Return the fewest paths that cover the old packages: a directory stands for all that is in it."""
         paths = set(filter(self._can_leave, self._recorded_paths(removed)))
         directories = {path.parent for path in paths}
         self._check_not_linked_in(directories)
@@ -235,42 +235,46 @@ class Swap:
         return {path for path in paths if paths.isdisjoint(path.parents)}
 
     def _recorded_paths(self, removed: Sequence[Installed]) -> Iterator[Path]:
-        """The removed packages' paths, without those that are spared or that a kept package has too."""
+        """Yield the removed packages' paths, without those that are spared or that a kept package has too."""
         for old in removed:
-            if not old.linked_from:  # a checkout's metadata is part of the checkout
+            if not old.linked_from:  # a linked source tree's metadata is part of that tree
                 yield real(old.info.parent) / old.info.name
             yield from (Path(path) for path in old.record or () if path not in self._staying)
 
     def _can_leave(self, path: Path) -> bool:
-        if path in self._vital or not os.path.lexists(path):
+        if path in self._protected or not os.path.lexists(path):
             return False
         # Any other directory that a RECORD names may hold the files of others.
         return is_metadata_directory(path) or not is_directory(path)
 
     def _check_not_linked_in(self, directories: set[Path]) -> None:
-        """A directory that has been linked in from elsewhere is not ours to empty."""
+        """Raise if a directory has been linked in from outside the environment, and so is not ours to empty."""
         linked = [directory for directory in directories if not real(directory).is_relative_to(self.prefix)]
         if linked:
             message = f"{min(linked)} is a link to a directory outside the environment"
             raise InstallError(message, hint="remove the link first")
 
     def _with_emptied_directories(self, paths: set[Path]) -> set[Path]:
-        """Deepest first, so that a directory which holds only emptied directories is emptied too."""
+        """Add the directories that removing these paths would leave empty.
+
+        The deepest come first, so that a directory which holds only emptied directories is added too.
+        """
         leaving = set(paths)
         directories = {parent for path in paths for parent in path.parents} - self._layout
         for directory in sorted(directories, key=lambda directory: -len(directory.parts)):
-            if is_directory(directory) and all(
-                path in leaving or path.name == "__pycache__" for path in directory.iterdir()
-            ):
+            if not is_directory(directory):
+                continue
+            if all(path in leaving or path.name == "__pycache__" for path in directory.iterdir()):
                 leaving.add(directory)
         return leaving
 
-    def _arrivals(self, staged: Path, live: Path) -> Iterator[Move]:
+    def _moves_in(self, staged: Path, live: Path) -> Iterator[Move]:
+        """Yield the moves that merge a staged directory into a live one."""
         for source in staged.iterdir():
             if source.is_symlink():
                 continue  # the stage's own lib64
             destination = live / source.name
-            if destination in self._vital:
+            if destination in self._protected:
                 raise InstallError(f"a wheel would overwrite {destination}, which the environment needs")
             if destination in self._leaving or not os.path.lexists(destination):
                 yield Move(source, destination)
@@ -279,7 +283,7 @@ class Swap:
                     f"{destination} is in the way: a wheel has a file where it is a directory, or the reverse"
                 )
             elif source.is_dir():
-                yield from self._arrivals(source, self._directory_to_merge_into(destination))
+                yield from self._moves_in(source, self._directory_to_merge_into(destination))
             else:
                 self._make_way(source, destination)
                 yield Move(source, destination)
@@ -291,15 +295,34 @@ class Swap:
         return target
 
     def _make_way(self, source: Path, destination: Path) -> None:
-        """The file that is there goes to the backup, so that a rollback can restore it."""
+        """Send the file that is in the way to the backup, so that a rollback can restore it."""
         self._leaving.add(destination)
         owner = self._owners.get(str(destination))
         if owner and source.suffix != ".pyc" and not same_bytes(source, destination):
-            self.overwritten.append(Overwritten(owner, destination))
+            self.overwritten.append(_Overwritten(owner, destination))
+
+
+def check_removable(interpreter: Interpreter, removed: Sequence[Installed]) -> None:
+    """Raise unless each package lists its files, and all of those lie in the environment."""
+    prefix = os.path.realpath(interpreter.prefix) + os.sep
+    for old in removed:
+        if old.record is None:
+            hint = "remove it with whatever installed it, or use a new venv"
+            raise InstallError(f"{old.dist} cannot be replaced: {old.info} has no RECORD of its files", hint=hint)
+        for path in old.record:
+            if not path.startswith(prefix):
+                raise InstallError(f"{old.dist} cannot be replaced: its RECORD names {path}, outside the environment")
+
+
+class _Overwritten(NamedTuple):
+    """A file of a package that stays, which a new one replaces with other contents."""
+
+    owner: Installed
+    path: Path
 
 
 def _layout_of(interpreter: Interpreter) -> set[Path]:
-    """The directories that stay even when they are empty."""
+    """Return the directories that stay even when they are empty."""
     layout: set[Path] = set()
     for directory in map(real, (*interpreter.sites, interpreter.scripts)):
         layout.update([directory], directory.parents)
@@ -307,7 +330,7 @@ def _layout_of(interpreter: Interpreter) -> set[Path]:
 
 
 def _bytecode_of(paths: set[Path], directories: set[Path]) -> set[Path]:
-    """Python writes it on import, so no RECORD need list it."""
+    """Find the bytecode of these sources. Python writes it on import, so no RECORD need list it."""
     bytecode = set()
     for directory in directories:
         if is_directory(cache := directory / "__pycache__"):

@@ -1,4 +1,4 @@
-"""One install at a time in an environment."""
+"""A lease on an environment, which lets one install at a time change it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from rocmpin.progress import Progress
 LOCK_FILE = ".rocmpin-lock"
 LEASE_SECONDS = 60.0
 EMPTY_SECONDS = 2.0
-"""A lock file that stays empty for this long was left by a run that was killed before it could write its name."""
+"""How long a lock file must stay empty to show that its run was killed before it could write its name."""
 
 
 class Lease:
@@ -32,6 +32,7 @@ class Lease:
         self._lock = SoftFileLease(self._path, lease_duration=LEASE_SECONDS)
 
     def acquire(self, progress: Progress) -> None:
+        """Take the lease, waiting for as long as another install holds it."""
         try:
             if not self._acquire_within(0.5):
                 progress.say(f"Waiting for another install into {self._prefix}, which holds {self._path}")
@@ -69,6 +70,7 @@ class Lease:
         return owner is not None and owner.token == self._lock.token
 
     def check(self) -> None:
+        """Raise `InstallError` if the lease has been lost."""
         if not self.is_held():
             raise InstallError(
                 f"this install has lost its lease on {self._prefix}: {self._path} was taken over or removed",
@@ -78,6 +80,7 @@ class Lease:
 
 @contextlib.contextmanager
 def lease_on(prefix: Path, progress: Progress) -> Iterator[Lease]:
+    """Hold the lease on an environment for the length of a `with` block."""
     lease = Lease(prefix)
     try:
         lease.acquire(progress)

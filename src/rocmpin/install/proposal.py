@@ -12,7 +12,7 @@ from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.changes import Changes, Repair, compare, files_to_put_back
+from rocmpin.install.changes import Changes, Repair, compute_changes, files_to_put_back
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Severity, SourceTree
@@ -27,10 +27,14 @@ from rocmpin.rules import finding_for, waive
 from rocmpin.urls import local_path
 from rocmpin.wheels import BadWheel, parse_record
 
-# What an install would do to an environment as it is now. Nothing here changes it.
+_TOOLS = ("pip", "setuptools", "wheel", "rocmpin")
+"""The packages without which the environment could not be changed again in the way that it was made."""
+_LOCKS_OF_A_PROJECT = ("uv.lock", "poetry.lock", "pdm.lock")
 
 
 class Proposal:
+    """What `install` would do: the solution, compared with what is installed."""
+
     VERB = "install"
 
     def __init__(
@@ -42,11 +46,14 @@ class Proposal:
 
     @staticmethod
     def shown_to_resolver(inputs: Inputs, installed: Sequence[Installed]) -> Sequence[Installed]:
-        """The installed packages whose versions and requirements have a say in the solution."""
+        """Return the installed packages whose versions and requirements have a say in the solution."""
         return installed
 
     def extras_asked_for(self, name: str) -> frozenset[str]:
-        """Now or by an earlier install. Those of a governed package follow the target, and are not remembered."""
+        """Return the extras of a package that this install or an earlier one asked for.
+
+        Those of a package with a fixed source follow the target, and are not remembered.
+        """
         if self._matrix.has_fixed_source(name):
             return frozenset()
         request = self.request
@@ -58,14 +65,14 @@ class Proposal:
 
     @cached_property
     def kept_with_new_extras(self) -> list[Installed]:
-        """Only rocmpin's own installs have a place to record them."""
+        """The packages that stay but gain extras. Only rocmpin's own installs have a place to record them."""
         outdated = [old for old in self.changes.keep if self.extras_asked_for(old.dist.name) - old.dist.extras]
         return [old for old in outdated if own_provenance(old.info) and old.record]
 
     @cached_property
     def remarks(self) -> list[Finding]:
         """The findings on packages that leave, or that stay damaged. An error among them refuses the install."""
-        found = remarks_on_removed(
+        found = _remarks_on_removed(
             self._matrix, self.request, self.changes.remove, self.environment_after, self._prefix
         )
         return waive([*found, *self._remarks_on_unrepaired()], self.request.waivers.allow)
@@ -81,17 +88,20 @@ class Proposal:
 
     @cached_property
     def environment_after(self) -> dict[str, Distribution]:
+        """The distributions that will be installed afterwards, by name."""
         return environment_after(self._matrix, self.request, self.solution.dists)
 
     @cached_property
     def changes(self) -> Changes:
-        repairs = [repair for repair in self._damaged if self._can_get_again(repair.package)]
+        repairs = [repair for repair in self._damaged if self._can_refetch(repair.package)]
         return self._changes_of_builds.with_repairs(repairs, self.solution.dists)
 
     @cached_property
     def _changes_of_builds(self) -> Changes:
         """The changes that it would take if no file had been lost."""
-        return compare(self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build)
+        return compute_changes(
+            self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build
+        )
 
     @cached_property
     def _damaged(self) -> list[Repair]:
@@ -101,9 +111,9 @@ class Proposal:
         repairs = (Repair(old, files_to_put_back(old, self.installed, on_wsl=self.on_wsl)) for old in kept)
         return [repair for repair in repairs if repair.lost and not repair.package.is_from_conda(self._prefix)]
 
-    def _can_get_again(self, old: Installed) -> bool:
+    def _can_refetch(self, old: Installed) -> bool:
         """Whether the very build that is installed can be had. A namesake's files must not get in among its own."""
-        if self._is_chosen_anew(old.dist.name):
+        if self._is_newly_chosen(old.dist.name):
             return True  # `_is_same_build` has compared the two
         if old.dist.tree:
             return old.dist.tree.commit is not None  # a directory may have changed, and nobody asked to build it
@@ -115,27 +125,31 @@ class Proposal:
         except (InputError, NetworkError):
             return False
 
-    def _is_chosen_anew(self, name: str) -> bool:
+    def _is_newly_chosen(self, name: str) -> bool:
         """Whether the solution has it from a source or a lock, and not as the installed copy."""
         return name in self.solution.artifacts or name in self.request.locked
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
         if self.inputs.wanted.reinstalls(new.name):
             return False
-        if self._is_chosen_anew(new.name) and (old.dist.tree or new.tree):
+        if self._is_newly_chosen(new.name) and (old.dist.tree or new.tree):
             return new.tree is not None and self._is_built_from(old, new.tree)
         return self._is_same_file(old, new)
 
     def _is_built_from(self, old: Installed, tree: SourceTree) -> bool:
+        """Whether the installed package was built from this source tree, in the state that it has."""
         was = old.dist.tree
         if was is None or not tree.is_met_by(was) or was.is_editable != tree.is_editable:
             return False
-        return tree.commit is not None or (
-            bool(old.fingerprint) and old.fingerprint == self.fingerprint(old.dist, tree)
-        )
+        if tree.commit is not None:
+            return True
+        return bool(old.fingerprint) and old.fingerprint == self.fingerprint(old.dist, tree)
 
     def fingerprint(self, dist: Distribution, tree: SourceTree) -> str | None:
-        """Of what a directory would install now. None if that cannot be told, so that it is installed again."""
+        """Return a fingerprint of what a directory would install.
+
+        None means that this cannot be told, so that it is installed again.
+        """
         from rocmpin.index.build.static_metadata import fingerprint, wheel_contents
 
         trees, target = self._catalog.trees, self.request.target
@@ -150,11 +164,12 @@ class Proposal:
         return digest(wheel_contents(self._catalog.wheel(artifact, target).path))
 
     def _is_same_file(self, old: Installed, new: Distribution) -> bool:
-        # What is installed stands for a stated hash only if its record shows it. Otherwise the file is looked at.
+        """Whether the installed package came from the file that the solution wants."""
+        # What is installed stands for an expected hash only if its record shows it. Otherwise the file is looked at.
         chosen = self.solution.artifacts.get(new.name)
-        stated = self.request.expected_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
-        if stated.confirmed_by(old.dist.sha256):
-            if not self._is_chosen_anew(new.name):
+        expected = self.request.expected_hashes(new.name) & (chosen.stated if chosen else NO_HASHES)
+        if expected.confirmed_by(old.dist.sha256):
+            if not self._is_newly_chosen(new.name):
                 return True  # the resolver chose the installed copy itself
             if old.dist.sha256 and new.sha256:
                 return old.dist.sha256 == new.sha256
@@ -165,25 +180,22 @@ class Proposal:
             return old.dist.sha256 == self._catalog.sha256(file)
         # Something else installed it and left no hash, so compare the two lists of files.
         try:
-            return old.holds(parse_record(self._catalog.read_dist_info(file, self.request.target, "RECORD")))
+            return old.matches_record(parse_record(self._catalog.read_dist_info(file, self.request.target, "RECORD")))
         except BadWheel as error:
             raise NetworkError(file.url, str(error)) from None
 
 
-# What `sync` would do to an environment: install a lock, and remove what it lacks.
-
-
-_TOOLS = ("pip", "setuptools", "wheel", "rocmpin")
-"""Without these, the environment could not be changed again in the way that it was made."""
-_LOCKS_OF_A_PROJECT = ("uv.lock", "poetry.lock", "pdm.lock")
-
-
 class SyncProposal(Proposal):
+    """What `sync` would do: install a lock, and remove what the lock lacks."""
+
     VERB = "sync"
 
     @staticmethod
     def shown_to_resolver(inputs: Inputs, installed: Sequence[Installed]) -> Sequence[Installed]:
-        """Only those that the lock has, since the rest are to go. Anything but a whole lock is an error."""
+        """Return the installed packages that the lock has, since the rest are to go.
+
+        Anything but a whole lock is an error.
+        """
         _, lock, *_ = inputs.requirements
         if not lock.is_lock:
             hint = "make one with `rocmpin lock -r FILE -o LOCK`, or add the file's packages with `rocmpin install -r`"
@@ -200,7 +212,10 @@ class SyncProposal(Proposal):
         return spared | planned
 
     def _spared(self, planned: dict[str, Distribution]) -> list[Distribution]:
-        """What conda installed, the lock's own project, and the tools with all that they need."""
+        """Return the packages that stay though the lock lacks them.
+
+        They are conda's, the lock's own project, and the tools with all that they need.
+        """
         unplanned = {old.dist.name: old.dist for old in self.installed if old.dist.name not in planned}
         spared = [old.dist for old in self.installed if old.is_from_conda(self._prefix)]
         spared += filter(self._is_the_project, unplanned.values())
@@ -212,54 +227,65 @@ class SyncProposal(Proposal):
         return spared
 
     def _is_the_project(self, dist: Distribution) -> bool:
-        """uv, Poetry and PDM lock what a project needs, and keep the project itself installed beside that."""
+        """Whether it is the project that the lock is for.
+
+        uv, Poetry and PDM lock what a project needs, and keep the project itself installed beside that.
+        """
         _, lock, *_ = self.inputs.requirements
         if lock.format not in _LOCKS_OF_A_PROJECT:
             return False
-        is_listed = any(one.name == dist.name and one.tree and not one.tree.is_virtual for one in lock.reserved)
-        return is_listed or (
-            dist.tree is not None and local_path(dist.tree.base_url) == Path(lock.name).resolve().parent
-        )
+        if any(entry.name == dist.name and entry.tree and not entry.tree.is_virtual for entry in lock.reserved):
+            return True
+        return dist.tree is not None and local_path(dist.tree.base_url) == Path(lock.name).resolve().parent
 
     @cached_property
     def remarks(self) -> list[Finding]:
-        """Unlike `install`, this was asked to remove an editable install that the lock lacks. Its checkout stays."""
+        """The findings that `install` would have, without those on editable installs.
+
+        `sync` was asked to remove one that the lock lacks, and its source tree stays.
+        """
         return [finding for finding in super().remarks if not isinstance(finding.reason, ReplacesEditable)]
 
 
 def _check_looks_whole(lock: Document) -> None:
-    """A lock that was cut off would have the rest removed. One with no last line to miss can only show signs of it."""
+    """Raise if the lock shows signs of having been cut off, since the rest of the environment would be removed.
+
+    A lock that promises a last line needs no such guess.
+    """
     if lock.header and lock.header.promises_last_line:
         return
     hint = "restore it or lock again; `rocmpin install -r` takes it as it is, and removes nothing"
     if not lock.requirements and not lock.project:
         raise InputError("lists no packages, so it may have been cut off", lock.name, hint=hint)
+    if not lock.header:
+        return
     names = {entry.name for entry in lock.requirements}
-    for entry in lock.requirements if lock.header else ():
+    for entry in lock.requirements:
         if lacking := sorted(set(entry.via) - names):
             message = f"has {entry.name} for the sake of {lacking[0]}, which it lacks, so it may have been cut off"
             raise InputError(message, lock.name, hint=hint)
 
 
-# Installed packages that another tool or the user looks after: conda's, and editable installs.
+# Editable installs and conda's packages
 
 
 def externally_managed(installed: Sequence[Installed], prefix: Path) -> tuple[str, ...]:
-    """The names of the editable installs, and then of conda's packages."""
+    """Return the names of the packages that the user or another tool looks after: editable installs, then conda's."""
     editable = [package for package in installed if package.is_editable]
     condas = [package for package in installed if package.is_from_conda(prefix)]
     return tuple(dict.fromkeys(package.dist.name for package in (*editable, *condas)))
 
 
 def _stays_editable(old: Distribution, new: Distribution | None) -> bool:
-    """It is only built again, from the same directory."""
+    """Whether an editable install is only built again, from the same directory."""
     tree = new.tree if new else None
     return tree is not None and old.tree is not None and tree.is_editable and tree.is_met_by(old.tree)
 
 
-def remarks_on_removed(
+def _remarks_on_removed(
     matrix: Matrix, request: Request, removed: Sequence[Installed], after: Mapping[str, Distribution], prefix: Path
 ) -> Iterator[Finding]:
+    """Yield a finding for each of conda's packages that would go, and each editable install that would go unasked."""
     asked = set(map(matrix.slot, (*request.requested, *request.locked)))
     successors = {matrix.slot(name): str(dist) for name, dist in after.items()}
     for old in removed:

@@ -19,32 +19,31 @@ from rocmpin.errors import InstallError
 from rocmpin.files import is_bytecode, is_directory, real, same_bytes, sha256_of, source_of
 from rocmpin.host.disk import flush_file_system
 from rocmpin.host.installed import Installed, files_under, is_metadata_directory, read_distribution, read_installed
-from rocmpin.install.journal import Journal, Move, putting_back
+from rocmpin.install.journal import Journal, Move, explaining_rollback_errors
 from rocmpin.model import normalize
 from rocmpin.text import counted, join_words
 from rocmpin.wheels import record_hash
 
 
-class Recovered(NamedTuple):
+class _Recovered(NamedTuple):
+    """What a recovery left in place."""
+
     superseded: list[str]
-    """The packages that were left as they are now."""
+    """The packages that were installed again or removed since, and were left so."""
     users_files: list[Path]
-    """Those of no package, found among the new files and left there."""
+    """The files of no package that were found among the new files, and left there."""
 
 
-class _Package(NamedTuple):
-    name: str
-    digests: Mapping[Path, str]
-    """By the path that each file has when it is installed. Empty if the package does not list its files."""
+def recover(journal: Journal, sites: Sequence[Path]) -> _Recovered:
+    """Undo the install that a journal describes.
 
-
-def recover(journal: Journal, sites: Sequence[Path]) -> Recovered:
-    """Raises `InstallError`, with nothing changed, if undoing it would cost a file that the user has written."""
-    with putting_back():
+    Raises `InstallError`, with nothing changed, if that would cost a file that the user has written.
+    """
+    with explaining_rollback_errors():
         recovery = _Recovery(journal, sites)
         if edited := recovery.edited_files():
             raise _refusal(journal, edited)
-        recovered = Recovered(sorted(recovery.superseded), recovery.users_files())
+        recovered = _Recovered(sorted(recovery.superseded), recovery.users_files())
         recovery.undo()
         flush_file_system(journal.work)
         journal.commit()
@@ -61,7 +60,11 @@ def _refusal(journal: Journal, edited: Sequence[Path]) -> InstallError:
 
 
 class _Moves(NamedTuple):
-    """A journal's moves, by how far the install had got."""
+    """A journal's moves, by how far the install had got.
+
+    An old path departs to the backup, and a new one arrives from the stage. `arrived` are those of `arrivals` that were
+    made.
+    """
 
     departed: list[Move]
     yet_to_depart: list[Move]
@@ -85,6 +88,8 @@ def _sort_moves(journal: Journal) -> _Moves:
 
 
 class _Recovery:
+    """Works out whose each file is, and then undoes the install."""
+
     def __init__(self, journal: Journal, sites: Sequence[Path]) -> None:
         self._journal, self._moves = journal, _sort_moves(journal)
         self._old = [_package_at(backup, live) for live, backup in self._moves.departed if is_metadata_directory(live)]
@@ -100,8 +105,11 @@ class _Recovery:
 
     # What has happened since
 
-    def _new_packages(self) -> tuple[list[_Package], set[Path]]:
-        """Also the metadata directories among them that are in place, and have not been written anew by another tool."""
+    def _new_packages(self) -> tuple[list[_RecordedPackage], set[Path]]:
+        """Return the packages that were being installed, and their metadata directories that are in place.
+
+        A directory that another tool has written anew does not count.
+        """
         packages, in_place = [], set()
         for staged, live in self._moves.arrivals:
             if not is_metadata_directory(live):
@@ -114,27 +122,26 @@ class _Recovery:
         return packages, in_place
 
     def _reinstalled(self) -> set[str]:
-        """Those that have metadata in the environment which is neither the old nor the new."""
+        """Return the names of the packages whose metadata in the environment is neither the old nor the new."""
         names = {package.name for package in self._old}
-        names |= {
-            _name_in(move.destination) for move in self._moves.arrivals if is_metadata_directory(move.destination)
-        }
+        names |= _names_among(move.destination for move in self._moves.arrivals)
         # Metadata that never left, or has been put back, is the old package's own.
-        names -= {_name_in(move.source) for move in self._moves.yet_to_depart if is_metadata_directory(move.source)}
+        names -= _names_among(move.source for move in self._moves.yet_to_depart)
         return names & {package.name for package in self._others}
 
     def _removed(self) -> set[str]:
+        """Return the names of the packages that have been uninstalled since."""
         gone = [move.destination for move in self._moves.arrived if not os.path.lexists(move.destination)]
         gone += [move.source for move in self._moves.yet_to_depart if not os.path.lexists(move.source)]
-        return {_name_in(path) for path in gone if is_metadata_directory(path)}
+        return _names_among(gone)
 
     def _overwritten(self) -> set[str]:
-        """The old packages whose place another has taken, as one Triton takes another's."""
+        """Return the names of the old packages whose place another has taken, as one Triton takes another's."""
         taken = {path for path in self._obstacles() if path in self._claims}
         return {package.name for package in self._old if not taken.isdisjoint(package.digests)}
 
     def edited_files(self) -> list[Path]:
-        """Those that no installer accounts for, where a new file was put or an old one has to go."""
+        """Return the files that no installer accounts for, where a new file was put or an old one has to go."""
         new = _digests_by_path(package for package in self._new if package.name not in self.superseded)
         changed = {path for path in self._arrived_files() if path in new and path not in self._withdrawn}
         changed |= {path for path in self._obstacles() if source_of(path) not in self._abandoned}
@@ -147,7 +154,7 @@ class _Recovery:
         return sorted(path for path in paths if path not in self._claims and not is_bytecode(path))
 
     def _obstacles(self) -> Iterator[Path]:
-        """What stays in the environment at the place of an old file, and differs from it."""
+        """Yield what stays in the environment at the place of an old file, and differs from it."""
         for live, backup in self._moves.departed:
             yield from self._obstacles_to(backup, live)
 
@@ -166,15 +173,15 @@ class _Recovery:
     def _files_yet_to_depart(self) -> list[Path]:
         return [path for move in self._moves.yet_to_depart for path in files_under(move.source)]
 
-    def _superseded(self, packages: Iterable[_Package]) -> list[_Package]:
+    def _superseded(self, packages: Iterable[_RecordedPackage]) -> list[_RecordedPackage]:
         return [package for package in packages if package.name in self.superseded]
 
     def _files_only_of_superseded(self) -> set[Path]:
         returning = _digests_by_path(package for package in self._old if package.name not in self.superseded)
         return _digests_by_path(self._superseded(self._old)).keys() - returning.keys()
 
-    def _files_to_withdraw(self, packages: Iterable[_Package], present: Sequence[Path]) -> set[Path]:
-        """Those of `present` that are as one of the packages had them, and that nothing else relies on."""
+    def _files_to_withdraw(self, packages: Iterable[_RecordedPackage], present: Sequence[Path]) -> set[Path]:
+        """Return those of `present` that are as one of the packages had them, and that nothing else relies on."""
         # A successor that does not list its files may rely on any.
         unlisted = {other.name for other in self._others if not other.digests}
         recorded = _digests_by_path(package for package in packages if package.name not in unlisted)
@@ -182,6 +189,7 @@ class _Recovery:
         return own | {path for path in present if is_bytecode(path) and source_of(path) in own}
 
     def _is_own(self, path: Path, digests: set[str]) -> bool:
+        """Whether a file has one of the `digests`, and no other package claims it."""
         claimed = self._claims.get(path, set())
         if not digests or "" in claimed or digests & claimed:
             return False
@@ -221,7 +229,10 @@ class _Recovery:
                         directory.rmdir()
 
     def _restore(self, backup: Path, live: Path) -> None:
-        """A directory goes back whole where it can, and otherwise file by file around what stays."""
+        """Move a backup into its place.
+
+        A directory goes whole where it can, and otherwise file by file around what stays.
+        """
         places = {source_of(live / path.relative_to(backup)) for path in files_under(backup)}
         is_vacant = not os.path.lexists(live)
         if is_vacant and places.isdisjoint(self._abandoned):
@@ -233,23 +244,33 @@ class _Recovery:
                 self._restore(child, live / child.name)
 
 
-def _packages_besides(own_directories: set[Path], sites: Sequence[Path]) -> list[_Package]:
+class _RecordedPackage(NamedTuple):
+    """A package's name and the hashes in its RECORD."""
+
+    name: str
+    digests: Mapping[Path, str]
+    """Each file's hash, by the path that it has when installed. Empty if the package does not list its files."""
+
+
+def _packages_besides(own_directories: set[Path], sites: Sequence[Path]) -> list[_RecordedPackage]:
     others = [other for other in read_installed(sites) if real(other.info) not in own_directories]
-    # A checkout whose link is in the backup is still on the import path, but has no file here any more.
+    # A source tree whose link is in the backup is still on the import path, but has no file here any more.
     return [_package_of(other) for other in others if other.record != {}]
 
 
-def _package_at(info: Path, place: Path) -> _Package:
-    """`info` is where its metadata directory is now, and `place` where that is while it is installed."""
+def _package_at(info: Path, place: Path) -> _RecordedPackage:
+    """Read a package whose metadata directory is at `info`, and at `place` while it is installed."""
     package = read_distribution(info, place)
-    return _package_of(package) if package else _Package(_name_in(place), {})
+    return _package_of(package) if package else _RecordedPackage(_name_in(place), {})
 
 
-def _package_of(package: Installed) -> _Package:
-    return _Package(package.dist.name, {Path(path): entry.digest for path, entry in (package.record or {}).items()})
+def _package_of(package: Installed) -> _RecordedPackage:
+    return _RecordedPackage(
+        package.dist.name, {Path(path): entry.digest for path, entry in (package.record or {}).items()}
+    )
 
 
-def _digests_by_path(packages: Iterable[_Package]) -> dict[Path, set[str]]:
+def _digests_by_path(packages: Iterable[_RecordedPackage]) -> dict[Path, set[str]]:
     digests: dict[Path, set[str]] = {}
     for package in packages:
         for path, digest in package.digests.items():
@@ -258,13 +279,21 @@ def _digests_by_path(packages: Iterable[_Package]) -> dict[Path, set[str]]:
 
 
 def _has_left(arrival: Move) -> bool:
-    """With the stage itself gone, as after a purge of scratch space, a missing source shows nothing."""
+    """Whether a new path has left the stage.
+
+    With the stage itself gone, as after a purge of scratch space, a missing source shows nothing.
+    """
     return arrival.source.parent.is_dir() and not os.path.lexists(arrival.source)
 
 
 def _installer_is_rocmpin(info: Path) -> bool:
     installer = info / "INSTALLER"
     return installer.is_file() and installer.read_bytes().strip() == b"rocmpin"
+
+
+def _names_among(paths: Iterable[Path]) -> set[str]:
+    """Return the names of the packages whose metadata directories are among the paths."""
+    return {_name_in(path) for path in paths if is_metadata_directory(path)}
 
 
 def _name_in(info: Path) -> str:

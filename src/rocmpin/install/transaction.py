@@ -1,4 +1,4 @@
-"""From unpacked wheels to a changed environment."""
+"""The transaction of an install: stage the wheels, verify them, and swap them into the environment."""
 
 from __future__ import annotations
 
@@ -10,27 +10,18 @@ from typing import NamedTuple
 from rocmpin.errors import InstallError
 from rocmpin.host.binaries import LibraryReader
 from rocmpin.host.disk import flush
-from rocmpin.host.installed import Installed, read_installed, take_off_path
+from rocmpin.host.installed import Installed, read_installed, remove_from_easy_install_pth
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.build.frontend import BuildEnvironment
-from rocmpin.install.changes import Changes, unstage_survivors
+from rocmpin.install.changes import Changes, unstage_intact_files
 from rocmpin.install.journal import Journal, Swap, check_removable, signals_ignored
-from rocmpin.install.wheel import Clash, MetadataFiles, Scheme, WheelInstaller, rewrite, space_needed
+from rocmpin.install.wheel import FileClash, MetadataFiles, Scheme, WheelInstaller, space_needed, update_dist_info
 from rocmpin.matrix import Matrix
 from rocmpin.model import Finding
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for
-from rocmpin.store.wheels import RememberingReader, Store, StoredWheel
+from rocmpin.store.wheels import CachingLibraryReader, Store, StoredWheel
 from rocmpin.text import counted, format_size
-
-
-def check_space(directory: Path, needed: int) -> None:
-    """The directory need not exist yet."""
-    existing = next(path for path in (directory, *directory.parents) if path.exists())
-    free = shutil.disk_usage(existing).free
-    if needed > free:
-        message = f"{directory} needs {format_size(needed)} more, and its disk has {format_size(free)} free"
-        raise InstallError(message, hint="nothing was changed; the old files stay until the new ones are in place")
 
 
 def carry_out(
@@ -47,30 +38,30 @@ def carry_out(
     verify: Callable[[Sequence[Installed], LibraryReader], list[Finding]],
     progress: Progress,
 ) -> list[Finding]:
-    """If the findings hold an error, or anything is raised, the environment is as it was."""
+    """Stage the new packages, verify them and swap them in. Return the findings on their binaries and files.
+
+    If the findings hold an error, or anything is raised, the environment is as it was.
+    """
     # A repair gives a package that has lost its RECORD a new one.
     check_removable(interpreter, [old for old in changes.remove if old.record or old not in changes.repaired])
     check_space(interpreter.prefix, space_needed(store, wheels, bytecode=bytecode))
     try:
-        stage = Stage(journal.scratch / "stage", interpreter)
-        if wheels:
-            amount = counted(len(wheels), "wheel")
-            is_any_new = any(wheel.is_new for wheel in wheels)
-            progress.say(f"Unpacking {amount}" if is_any_new else f"Taking {amount} from the cache")
+        stage = _Stage(journal.scratch / "stage", interpreter)
+        _announce_wheels(wheels, progress)
         stage.make()
-        placer = WheelInstaller(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
-        placer.install(wheels)
+        installer = WheelInstaller(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
+        installer.install(wheels)
         for editable in editables:
             progress.say(f"Building {editable.directory} as editable")
             editable.install_under(stage.root)
         stage.check_inside()
-        stage.record_sources(sources())  # only now, as a build may write into the directory whose state is recorded
+        stage.record_provenance(sources())  # only now, as a build may write into the directory whose state is recorded
         staged = stage.distributions()
-        findings = verify(staged, RememberingReader(placer.libraries))
-        placer.save_manifests()
+        findings = verify(staged, CachingLibraryReader(installer.libraries))
+        installer.save_manifests()
         if errors_in(findings):
             return findings
-        swap = Swap(interpreter, changes.remove, changes.keep, unstage_survivors(changes.repairs, staged))
+        swap = Swap(interpreter, changes.remove, changes.keep, unstage_intact_files(changes.repairs, staged))
         journal.apply(swap.moves(stage.prefix, journal.scratch / "backup"))
         with signals_ignored():
             journal.commit()
@@ -81,15 +72,36 @@ def carry_out(
     finally:
         with signals_ignored():
             journal.roll_back()
-    for old in changes.remove:
+    _take_off_import_path(changes.remove)
+    return findings + _overlaps(matrix, installer.clashes, swap)
+
+
+def check_space(directory: Path, needed: int) -> None:
+    """Raise unless the directory's disk has `needed` bytes free. The directory need not exist yet."""
+    existing = next(path for path in (directory, *directory.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        message = f"{directory} needs {format_size(needed)} more, and its disk has {format_size(free)} free"
+        raise InstallError(message, hint="nothing was changed; the old files stay until the new ones are in place")
+
+
+def _announce_wheels(wheels: Sequence[StoredWheel], progress: Progress) -> None:
+    if wheels:
+        amount = counted(len(wheels), "wheel")
+        is_any_new = any(wheel.is_new for wheel in wheels)
+        progress.say(f"Unpacking {amount}" if is_any_new else f"Taking {amount} from the cache")
+
+
+def _take_off_import_path(removed: Sequence[Installed]) -> None:
+    """Drop the lines that easy-install.pth has for removed eggs and `setup.py develop` installs."""
+    for old in removed:
         if old.linked_from:
-            take_off_path(old.info.parent, old.linked_from)
+            remove_from_easy_install_pth(old.info.parent, old.linked_from)
             flush(old.linked_from)
-    return findings + _overlaps(matrix, placer.clashes, swap)
 
 
-def _overlaps(matrix: Matrix, clashes: Sequence[Clash], swap: Swap) -> list[Finding]:
-    """One finding for each package that lost a file, and each pair that disagree on one, with an example."""
+def _overlaps(matrix: Matrix, clashes: Sequence[FileClash], swap: Swap) -> list[Finding]:
+    """Return a finding, with an example, for each package that lost a file and each pair that disagree on one."""
     examples: dict[tuple[str, ...], str] = {}
     for owner, path in swap.overwritten:
         examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
@@ -99,10 +111,9 @@ def _overlaps(matrix: Matrix, clashes: Sequence[Clash], swap: Swap) -> list[Find
     return [finding_for(matrix, "files-overlap", message, packages=names) for names, message in examples.items()]
 
 
-# A copy of the environment's layout, which takes the new packages while the environment is left alone.
+class _Stage:
+    """A copy of the environment's layout, which takes the new packages while the environment is left alone."""
 
-
-class Stage:
     def __init__(self, root: Path, interpreter: Interpreter) -> None:
         self.root = root
         self.interpreter = interpreter
@@ -119,7 +130,10 @@ class Stage:
             (self.prefix / "lib64").symlink_to("lib")
 
     def check_inside(self) -> None:
-        """The directories on the way down to the staged prefix must hold nothing else."""
+        """Raise if anything was staged outside the prefix.
+
+        The directories on the way down to it must hold nothing else.
+        """
         directory = self.prefix
         while directory != self.root:
             if strays := [path for path in directory.parent.iterdir() if path != directory]:
@@ -129,21 +143,27 @@ class Stage:
     def distributions(self) -> list[Installed]:
         return read_installed(map(self._staged, self.interpreter.sites))
 
-    def record_sources(self, sources: Mapping[str, MetadataFiles]) -> None:
+    def record_provenance(self, sources: Mapping[str, MetadataFiles]) -> None:
+        """Write into each staged .dist-info directory the files that say where its package came from."""
         for staged in self.distributions():
             if files := sources.get(staged.dist.name):
-                rewrite(staged.info, files, durable=False)  # the whole stage is flushed later
-
-
-# An editable directory has no wheel to keep: pip builds one and unpacks it into the stage in one go.
+                update_dist_info(staged.info, files, durable=False)  # the whole stage is flushed later
 
 
 class Editable(NamedTuple):
+    """A directory to install as editable.
+
+    It has no wheel to keep: pip builds one and unpacks it into the stage in one go.
+    """
+
     directory: Path
     environment: BuildEnvironment
 
     def built_by(self, pip: Sequence[str]) -> Editable:
-        """It must be the pip of the very environment, whose layout and interpreter end up in the stage."""
+        """Return a copy that this pip builds.
+
+        It must be the pip of the very environment, whose layout and interpreter end up in the stage.
+        """
         return self._replace(environment=self.environment._replace(pip=pip))
 
     def install_under(self, root: Path) -> None:

@@ -24,31 +24,14 @@ from rocmpin.target import Release
 
 logger = logging.getLogger(__name__)
 
-# Which environment a command means.
-
 
 class Destination(NamedTuple):
+    """The environment that an install goes into, which need not exist yet."""
+
     prefix: Path
     interpreter: Interpreter
-    """The environment's own, or if it does not exist, the one to make it with."""
+    """The environment's own Python, or if it does not exist, the one to make it with."""
     exists: bool
-
-
-def _named_prefix(venv: Path | None, machine: Machine) -> Path:
-    """`--venv`, else the active environment, else ./.venv."""
-    variables = machine.variables
-    # conda's base is active in every shell, so that is no sign that the user means it.
-    conda = variables.get("CONDA_PREFIX") if variables.get("CONDA_DEFAULT_ENV") != "base" else None
-    prefix = venv or variables.get("VIRTUAL_ENV") or conda or ".venv"
-    return Path(os.path.abspath(os.path.expanduser(prefix)))
-
-
-def existing_environment(venv: Path | None, python: str | None, machine: Machine) -> Interpreter | None:
-    """`--venv` or `--python`, else the active environment, else ./.venv."""
-    if python and not venv:
-        return describe_interpreter(find_executable(python, machine))
-    prefix = _named_prefix(venv, machine)
-    return describe_interpreter(prefix / "bin/python") if is_environment(prefix) else None
 
 
 def choose_destination(
@@ -58,7 +41,10 @@ def choose_destination(
     machine: Machine,
     has_set: Callable[[Interpreter], bool],
 ) -> Destination:
-    """`wanted` is the target's Python if the user gave one; otherwise a new venv gets one for which `has_set`."""
+    """Choose the environment to install into, and for a new one its Python.
+
+    `wanted` is the target's Python if the user gave one. Otherwise a new venv gets one for which `has_set`.
+    """
     # Alone, --python names the environment. With --venv, it names the Python to make that from.
     base = describe_interpreter(find_executable(python, machine)) if python and venv else None
     if interpreter := existing_environment(venv, python, machine):
@@ -77,6 +63,23 @@ def choose_destination(
     return destination
 
 
+def existing_environment(venv: Path | None, python: str | None, machine: Machine) -> Interpreter | None:
+    """Return the Python of `--venv` or `--python`, else of the active environment, else of ./.venv, if it exists."""
+    if python and not venv:
+        return describe_interpreter(find_executable(python, machine))
+    prefix = _named_prefix(venv, machine)
+    return describe_interpreter(prefix / "bin/python") if is_environment(prefix) else None
+
+
+def _named_prefix(venv: Path | None, machine: Machine) -> Path:
+    """Return the directory of `--venv`, else of the active environment, else ./.venv."""
+    variables = machine.variables
+    # conda's base is active in every shell, so that is no sign that the user means it.
+    conda = variables.get("CONDA_PREFIX") if variables.get("CONDA_DEFAULT_ENV") != "base" else None
+    prefix = venv or variables.get("VIRTUAL_ENV") or conda or ".venv"
+    return Path(os.path.abspath(os.path.expanduser(prefix)))
+
+
 def _check_existing(interpreter: Interpreter, base: Interpreter | None) -> None:
     if base and base.version.series != interpreter.version.series:
         raise UsageError(f"{interpreter.prefix} has Python {interpreter.version}, and --python is {base.version}")
@@ -86,17 +89,17 @@ def _check_existing(interpreter: Interpreter, base: Interpreter | None) -> None:
 
 def _check_free(prefix: Path) -> None:
     # Another install may have finished making it since it was first looked at.
-    if is_free(prefix) or is_environment(prefix):
+    if _is_free(prefix) or is_environment(prefix):
         return
     message = f"{prefix} exists and is not a virtual environment"
-    if is_marked(prefix) and (found := users_file_in(prefix)):
+    if is_marked_unfinished(prefix) and (found := _find_user_file(prefix)):
         hint = f"finish it with `python -m venv {shlex.quote(str(prefix))}`, or name another with --venv"
         raise UsageError(f"{message}: an install began to make one, and {found} is not of its making", hint=hint)
     raise UsageError(message, hint="name another with --venv")
 
 
 def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[Interpreter], bool]) -> Interpreter:
-    """If none has a set, the first is taken, so that the resolver gets to say why."""
+    """Choose the Python for a new venv. If none has a set, the first is taken, so that the resolver gets to say why."""
     fallback = None
     for interpreter in interpreters_on_path(machine):
         if wanted:
@@ -111,15 +114,18 @@ def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[In
     return fallback
 
 
-# Making a venv, and taking one away again without taking anything that the user put there.
+# Making and discarding a venv
 
 
 Seeder = Callable[[Interpreter, Path, Path], bool]
-"""Takes a Python, a venv's prefix and a root. Stages the venv's pip under that root, and says whether it could."""
+"""A function that stages a venv's pip, and returns whether it could.
+
+It takes a Python, the venv's prefix and a root to stage under.
+"""
 
 _MARK = f"{WORK_DIRECTORY}/being-made"
 _ACTIVATE = "bin/activate"
-"""venv writes this after all else, pip included."""
+"""The file that venv writes after all else, pip included."""
 _MADE_BY_VENV = re.compile(
     r"""
     pyvenv\.cfg | \.gitignore | lib64
@@ -136,18 +142,18 @@ def is_environment(prefix: Path) -> bool:
     """Whether it is a venv or a conda environment, and not one that was left half made."""
     if os.path.exists(prefix / "conda-meta"):
         return True
-    if not is_marked(prefix):
+    if not is_marked_unfinished(prefix):
         return os.path.exists(prefix / "pyvenv.cfg")
     has_python = os.path.exists(prefix / "pyvenv.cfg") and os.path.exists(prefix / "bin/python")
     return has_python and not _is_half_made(prefix)
 
 
-def is_marked(prefix: Path) -> bool:
+def is_marked_unfinished(prefix: Path) -> bool:
     """Whether an install began to make or discard it. That says nothing of what has happened there since."""
     return os.path.exists(prefix / _MARK)
 
 
-def is_free(prefix: Path) -> bool:
+def _is_free(prefix: Path) -> bool:
     """Whether a venv can be made there at no loss to the user."""
     if not os.path.exists(prefix):
         return True
@@ -155,11 +161,11 @@ def is_free(prefix: Path) -> bool:
 
 
 def _is_half_made(prefix: Path) -> bool:
-    return is_marked(prefix) and not os.path.exists(prefix / _ACTIVATE) and users_file_in(prefix) is None
+    return is_marked_unfinished(prefix) and not os.path.exists(prefix / _ACTIVATE) and _find_user_file(prefix) is None
 
 
-def users_file_in(prefix: Path) -> Path | None:
-    """One that `python -m venv` does not write. A directory that cannot be listed counts as one."""
+def _find_user_file(prefix: Path) -> Path | None:
+    """Return some file that `python -m venv` does not write. A directory that cannot be listed counts as one."""
     try:
         for entry in _contents(prefix):
             for path in files_under(entry):
@@ -171,17 +177,18 @@ def users_file_in(prefix: Path) -> Path | None:
 
 
 def _contents(prefix: Path) -> list[Path]:
-    """All but the lease and the work directory."""
+    """List the directory, without the lease and the work directory."""
     return sorted(
         path for path in prefix.iterdir() if path.name != WORK_DIRECTORY and not path.name.startswith(LOCK_FILE)
     )
 
 
 def make_environment(prefix: Path, base: Interpreter, seeder: Seeder, journal: Journal) -> Interpreter:
+    """Make a venv and return its Python. If that fails, the venv is discarded."""
     root = journal.scratch / "seeds"
     has_pip = seeder(base, prefix, root)
     journal.check_lease()
-    if not is_free(prefix):  # it was before the downloads, which take a while
+    if not _is_free(prefix):  # it was before the downloads, which take a while
         raise InstallError(f"something else has put files in {prefix}", hint="nothing was changed; run this again")
     try:
         _empty_out(prefix)
@@ -214,13 +221,16 @@ def _run_venv(prefix: Path, python: Path, *, has_pip: bool) -> None:
 def discard_environment(prefix: Path, journal: Journal) -> None:
     """Undo `make_environment`, unless another install has taken over or someone has put anything there since."""
     with signals_ignored():
-        if journal.has_lease and users_file_in(prefix) is None:
+        if journal.has_lease and _find_user_file(prefix) is None:
             _empty_out(prefix)
             journal.clean_up()
 
 
 def _empty_out(prefix: Path) -> None:
-    """Mark it first, so that the next run, should this one be killed, finds a venv that is half made."""
+    """Empty a venv's directory.
+
+    It is marked first, so that the next run, should this one be killed, finds a venv that is half made.
+    """
     (prefix / WORK_DIRECTORY).mkdir(exist_ok=True)
     (prefix / _MARK).touch()
     (prefix / _ACTIVATE).unlink(missing_ok=True)

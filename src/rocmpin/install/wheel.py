@@ -32,24 +32,105 @@ from rocmpin.model import MAIN_INDEX, Distribution, Requirement, Waivers
 from rocmpin.store.bytecode import Bytecode, compile_sources
 from rocmpin.store.entry import Entry, Placement
 from rocmpin.store.linker import create, make_directories_for
-from rocmpin.store.unpack import Contents, EntryPoint, scheme_of
-from rocmpin.store.wheels import Library, Store, StoredWheel
+from rocmpin.store.unpack import EntryPoint, WheelContents, scheme_of
+from rocmpin.store.wheels import Store, StoredLibrary, StoredWheel
 from rocmpin.urls import without_credentials
 from rocmpin.wheels import CoreMetadata, is_library_name, record_hash
 
-# Install wheels from the store into a set of directories, as pip would from the wheels themselves.
+
+class WheelInstaller:
+    """Installs wheels from the store into a scheme's directories."""
+
+    def __init__(self, store: Store, scheme: Scheme, *, python: Path, bytecode: bool) -> None:
+        """Take as `python` the interpreter that compiles the bytecode."""
+        self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
+        self._linker = store.linker
+        self._entries: list[Entry] = []
+        self.libraries: dict[Path, list[StoredLibrary]] = {}
+        """The shared libraries of each package, by its .dist-info directory."""
+        self.clashes: list[FileClash] = []
+        self._origins: dict[str, _FileOrigin] = {}
+        """The origin of the file that is at each path."""
+
+    def install(self, wheels: Sequence[StoredWheel]) -> None:
+        """Place each wheel's files, compile them, and write its scripts and its RECORD."""
+        placed = [self._place(wheel) for wheel in wheels]
+        compiled = self._compile(wheels, placed) if self._bytecode else [[] for _ in wheels]
+        for wheel, files, bytecode in zip(wheels, placed, compiled, strict=True):
+            self._scheme.write_record(wheel.contents, [*self._finish(wheel, files), *bytecode])
+            self.libraries[self._scheme.info_of(wheel.contents)] = self._libraries_among(files)
+
+    def save_manifests(self) -> None:
+        """Save the store's entries, so that the next install need not hash the same files or learn the same facts."""
+        for entry in self._entries:
+            entry.save()
+
+    def _place(self, wheel: StoredWheel) -> list[Placement]:
+        files = self._scheme.placements(wheel.contents)
+        self._store.place_files(wheel, files)
+        self._entries.append(wheel.entry)
+        for file in files:
+            self._note_origin(file.destination, _FileOrigin(wheel, file.name))
+        return files
+
+    def _note_origin(self, path: str, origin: _FileOrigin) -> None:
+        earlier = self._origins.get(path)
+        if earlier and earlier.digest != origin.digest:
+            self.clashes.append(FileClash(earlier.wheel.contents.metadata, origin.wheel.contents.metadata, origin.name))
+        self._origins[path] = origin
+
+    def _compile(self, wheels: Sequence[StoredWheel], placed: Sequence[Sequence[Placement]]) -> list[list[_RecordRow]]:
+        """Give the wheels their bytecode, and return its rows of RECORD for each.
+
+        All are compiled in one go, so that the work can be shared out evenly.
+        """
+        tag = f"cpython-{self._scheme.series.replace('.', '')}"
+        all_bytecode = [
+            Bytecode(self._store.bytecode_of(wheel, tag), tag, list(self._modules(wheel, files)))
+            for wheel, files in zip(wheels, placed, strict=True)
+        ]
+        jobs = [job for bytecode in all_bytecode for job in bytecode.place_files(self._linker)]
+        compile_sources(self._python, jobs)
+        for bytecode in all_bytecode:
+            bytecode.keep_files(self._linker)
+            self._entries.append(bytecode.entry)
+        return [[_RecordRow(file.destination) for file in bytecode.files] for bytecode in all_bytecode]
+
+    def _modules(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[Placement]:
+        """Yield the wheel's files to compile.
+
+        That leaves out scripts, which nothing imports, and files that another wheel has replaced.
+        """
+        for file in files:
+            if file.name.endswith(".py") and not file.is_private and self._origins[file.destination].wheel is wheel:
+                yield file
+
+    def _libraries_among(self, files: Sequence[Placement]) -> list[StoredLibrary]:
+        origins = {file.destination: self._origins[file.destination] for file in files if is_library_name(file.name)}
+        return [StoredLibrary(Path(path), origin.wheel.entry, origin.name) for path, origin in origins.items()]
+
+    def _finish(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[_RecordRow]:
+        """Add the installer's own files, and yield the rows of RECORD for those and for the wheel's."""
+        contents, scheme = wheel.contents, self._scheme
+        sizes = {member.name: member.size for member in contents.members}
+        for file in files:
+            yield _RecordRow(file.destination, wheel.entry.digests[file.name], sizes[file.name])
+        yield from scheme.write_scripts(contents, files)
+        yield _write_file(f"{scheme.info_of(contents)}/INSTALLER", b"rocmpin\n")
 
 
-class Clash(NamedTuple):
-    """Two wheels have different files for one path."""
+class FileClash(NamedTuple):
+    """A path for which two wheels have different files."""
 
     earlier: CoreMetadata
     later: CoreMetadata
     name: str
-    """In the later wheel, whose file is the one that stays."""
+    """The file's name in the later wheel, whose file is the one that stays."""
 
 
-class _Origin(NamedTuple):
+class _FileOrigin(NamedTuple):
+    """The wheel and the member that an installed file came from."""
+
     wheel: StoredWheel
     name: str
 
@@ -58,79 +139,8 @@ class _Origin(NamedTuple):
         return self.wheel.entry.digests[self.name]
 
 
-class WheelInstaller:
-    def __init__(self, store: Store, scheme: Scheme, *, python: Path, bytecode: bool) -> None:
-        """`python` compiles the bytecode."""
-        self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
-        self._linker = store.linker
-        self._entries: list[Entry] = []
-        self.libraries: dict[Path, list[Library]] = {}
-        """Of each package, by its .dist-info directory."""
-        self.clashes: list[Clash] = []
-        self._origins: dict[str, _Origin] = {}
-        """Of the file that is now at each path."""
-
-    def install(self, wheels: Sequence[StoredWheel]) -> None:
-        placed = [self._place(wheel) for wheel in wheels]
-        compiled = self._compile(wheels, placed) if self._bytecode else [[] for _ in wheels]
-        for wheel, files, bytecode in zip(wheels, placed, compiled, strict=True):
-            self._scheme.write_record(wheel.contents, [*self._finish(wheel, files), *bytecode])
-            self.libraries[self._scheme.info_of(wheel.contents)] = self._libraries_among(files)
-
-    def save_manifests(self) -> None:
-        """So that the next install need not hash what this one has linked, nor learn the same facts."""
-        for entry in self._entries:
-            entry.save()
-
-    def _place(self, wheel: StoredWheel) -> list[Placement]:
-        files = self._scheme.placements(wheel.contents)
-        self._store.hand_out(wheel, files)
-        self._entries.append(wheel.entry)
-        for file in files:
-            self._note_origin(file.destination, _Origin(wheel, file.name))
-        return files
-
-    def _note_origin(self, path: str, origin: _Origin) -> None:
-        earlier = self._origins.get(path)
-        if earlier and earlier.digest != origin.digest:
-            self.clashes.append(Clash(earlier.wheel.contents.metadata, origin.wheel.contents.metadata, origin.name))
-        self._origins[path] = origin
-
-    def _compile(self, wheels: Sequence[StoredWheel], placed: Sequence[Sequence[Placement]]) -> list[list[Written]]:
-        """All wheels in one go, so that the work can be shared out evenly."""
-        tag = f"cpython-{self._scheme.series.replace('.', '')}"
-        all_bytecode = [
-            Bytecode(self._store.bytecode_of(wheel, tag), tag, list(self._modules(wheel, files)))
-            for wheel, files in zip(wheels, placed, strict=True)
-        ]
-        compile_sources(self._python, [source for each in all_bytecode for source in each.hand_out(self._linker)])
-        for bytecode in all_bytecode:
-            bytecode.take_in(self._linker)
-            self._entries.append(bytecode.entry)
-        return [[Written(file.destination) for file in bytecode.files] for bytecode in all_bytecode]
-
-    def _modules(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[Placement]:
-        """Not scripts, which nothing imports, nor a file that another wheel's has replaced."""
-        for file in files:
-            if file.name.endswith(".py") and not file.is_private and self._origins[file.destination].wheel is wheel:
-                yield file
-
-    def _libraries_among(self, files: Sequence[Placement]) -> list[Library]:
-        origins = {file.destination: self._origins[file.destination] for file in files if is_library_name(file.name)}
-        return [Library(Path(path), origin.wheel.entry, origin.name) for path, origin in origins.items()]
-
-    def _finish(self, wheel: StoredWheel, files: Sequence[Placement]) -> Iterator[Written]:
-        """Add the installer's own files. Yields the rows of RECORD for those and for the wheel's."""
-        contents, scheme = wheel.contents, self._scheme
-        sizes = {member.name: member.size for member in contents.members}
-        for file in files:
-            yield Written(file.destination, wheel.entry.digests[file.name], sizes[file.name])
-        yield from scheme.write_scripts(contents, files)
-        yield write_file(f"{scheme.info_of(contents)}/INSTALLER", b"rocmpin\n")
-
-
 def space_needed(store: Store, wheels: Sequence[StoredWheel], *, bytecode: bool) -> int:
-    """The bytes that installing the wheels will add. A link or a move adds none."""
+    """Return the bytes that installing the wheels will add. A link or a move adds none."""
     if store.can_share:
         return 0
     copies = sum(wheel.contents.size for wheel in wheels if not wheel.unshared)
@@ -138,14 +148,14 @@ def space_needed(store: Store, wheels: Sequence[StoredWheel], *, bytecode: bool)
     return copies + (sum(wheel.contents.source_size for wheel in wheels) if bytecode else 0)
 
 
-# Where each file of a wheel goes, and the files that an installer adds: scripts and RECORD.
+# Where files go, and the scripts and RECORD that an installer adds
 
 
 _VERSIONED_PIP = re.compile(r"pip\d+(\.\d+)?")
 _LAUNCHER_SUFFIX = re.compile(r"(\.exe|-script\.py|\.pya)$", re.IGNORECASE)
 
 
-class Written(NamedTuple):
+class _RecordRow(NamedTuple):
     """A row of RECORD, with the whole path."""
 
     path: str
@@ -162,12 +172,12 @@ class Scheme(NamedTuple):
     headers: Path
     data: Path
     python: Path
-    """What its scripts are to be run with."""
+    """The Python that its scripts are to be run with."""
     series: str
 
     @classmethod
     def of(cls, interpreter: Interpreter, root: Path = Path("/")) -> Scheme:
-        """With `root`, the same directories under that one."""
+        """Return an interpreter's scheme, or with `root`, the same directories under that one."""
         series, data = str(interpreter.version.series), interpreter.scripts.parent
         if interpreter.is_venv:
             headers = data / f"include/site/python{series}"
@@ -177,14 +187,17 @@ class Scheme(NamedTuple):
         purelib, platlib, scripts, headers, data = (root / directory.relative_to("/") for directory in directories)
         return cls(purelib, platlib, scripts, headers, data, interpreter.executable, series)
 
-    def site_of(self, wheel: Contents) -> Path:
+    def site_of(self, wheel: WheelContents) -> Path:
         return self.purelib if wheel.is_purelib else self.platlib
 
-    def info_of(self, wheel: Contents) -> Path:
+    def info_of(self, wheel: WheelContents) -> Path:
         return self.site_of(wheel) / wheel.info
 
-    def placements(self, wheel: Contents) -> list[Placement]:
-        """One for each path. Scripts and metadata are private: installers rewrite them, and so do people."""
+    def placements(self, wheel: WheelContents) -> list[Placement]:
+        """Return where each file of a wheel goes, one for each path.
+
+        Scripts and metadata are private: installers rewrite them, and so do people.
+        """
         directories = {
             None: str(self.site_of(wheel)),
             "purelib": str(self.purelib),
@@ -205,18 +218,21 @@ class Scheme(NamedTuple):
                 placements[destination] = Placement(member.name, destination, is_private)
         return list(placements.values())
 
-    def write_scripts(self, wheel: Contents, placed: Iterable[Placement]) -> list[Written]:
-        """Make those of its entry points, and point those that it ships at the environment's Python."""
+    def write_scripts(self, wheel: WheelContents, placed: Iterable[Placement]) -> list[_RecordRow]:
+        """Write the scripts of a wheel's entry points, and point those that it ships at the environment's Python."""
         shipped = [file.destination for file in placed if file.is_private and scheme_of(file.name)[0] == "scripts"]
         written = [self._point_at_python(path) for path in shipped if _asks_for_python(path)]
         for script in self._entry_points(wheel.entry_points):
             path = f"{self.scripts}/{script.name}"
             make_directories_for([path])
-            written.append(write_file(path, self._launcher(script), is_executable=True))
+            written.append(_write_file(path, self._launcher(script), is_executable=True))
         return written
 
     def _entry_points(self, listed: Sequence[EntryPoint]) -> list[EntryPoint]:
-        """pip's wheel serves every Python, and leaves it to the installer to add `pip3.12`."""
+        """Return the scripts to write.
+
+        pip's wheel serves every Python, and leaves it to the installer to add `pip3.12`.
+        """
         pip = next((script for script in listed if script.name == "pip"), None)
         if pip is None:
             return list(listed)
@@ -228,22 +244,22 @@ class Scheme(NamedTuple):
 
         return Script(script.name, script.module, script.function, "console").generate(str(self.python), "posix")[1]
 
-    def _point_at_python(self, path: str) -> Written:
+    def _point_at_python(self, path: str) -> _RecordRow:
         rest = Path(path).read_bytes().partition(b"\n")[2]
         first_line = b"#!" + os.fsencode(self.python) + b"\n"
-        return write_file(path, first_line + rest, is_executable=bool(os.stat(path).st_mode & 0o100))
+        return _write_file(path, first_line + rest, is_executable=bool(os.stat(path).st_mode & 0o100))
 
-    def write_record(self, wheel: Contents, files: Iterable[Written]) -> None:
-        """Of two rows for one path, the later counts."""
+    def write_record(self, wheel: WheelContents, files: Iterable[_RecordRow]) -> None:
+        """Write a wheel's RECORD. Of two rows for one path, the later counts."""
         site = f"{self.site_of(wheel)}/"
-        record = Written(f"{site}{wheel.info}/RECORD")
+        record = _RecordRow(f"{site}{wheel.info}/RECORD")
         rows = {}
         for path, digest, size in (*files, record):
             relative = path.removeprefix(site) if path.startswith(site) else os.path.relpath(path, site)
             rows[relative] = (relative, digest, size)
         text = io.StringIO()
         csv.writer(text).writerows(rows[path] for path in sorted(rows))
-        write_file(record.path, text.getvalue().encode(errors="surrogateescape"))
+        _write_file(record.path, text.getvalue().encode(errors="surrogateescape"))
 
 
 def _asks_for_python(script: str) -> bool:
@@ -251,21 +267,22 @@ def _asks_for_python(script: str) -> bool:
         return stream.read(8) == b"#!python"
 
 
-def write_file(path: str, data: bytes, *, is_executable: bool = False) -> Written:
+def _write_file(path: str, data: bytes, *, is_executable: bool = False) -> _RecordRow:
+    """Write a new file, and return its row of RECORD."""
     with create(path, is_executable=is_executable) as stream:
         stream.write(data)
-    return Written(path, record_hash(hashlib.sha256(data).hexdigest()), len(data))
+    return _RecordRow(path, record_hash(hashlib.sha256(data).hexdigest()), len(data))
 
 
-# What rocmpin writes into a .dist-info directory.
+# Provenance in the .dist-info directory
 
 
 MetadataFiles = Mapping[str, bytes | None]
-"""Contents by file name. None stands for a file that must not be there."""
+"""Files of a .dist-info directory, as contents by name. None stands for a file that must not be there."""
 
 
-def source_files(proposal: Proposal, dist: Distribution, sources: Sources) -> MetadataFiles:
-    """The files that say where a new package came from, and what was asked for with it."""
+def provenance_files(proposal: Proposal, dist: Distribution, sources: Sources) -> MetadataFiles:
+    """Return the files that say where a new package came from, and what was asked for with it."""
     waivers = proposal.request.waivers if proposal.inputs.matrix.role(dist.name) else Waivers()
     provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, proposal.extras_asked_for(dist.name))
     files: dict[str, bytes | None] = {
@@ -300,7 +317,10 @@ def _is_direct(proposal: Proposal, dist: Distribution, url: str, sources: Source
 
 
 def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> bool:
-    """Unlike `name @ URL`, a lock's entry has a version beside its URL. It need not name the main index."""
+    """Whether a requirement's URL is only where a lock found it on an index.
+
+    Unlike `name @ URL`, a lock's entry has a version beside its URL. It need not name the main index.
+    """
     if line.is_archive:
         return False
     if line.index:
@@ -310,17 +330,17 @@ def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> boo
 
 
 def record_new_extras(proposal: Proposal) -> None:
-    """For the packages that stay installed, and so get no new record."""
+    """Record the newly requested extras of the packages that stay installed, and so get no new provenance."""
     for package in proposal.kept_with_new_extras:
         provenance = replace(read_provenance(package.info), extras=proposal.extras_asked_for(package.dist.name))
         try:
-            rewrite(package.info, {PROVENANCE_FILE: provenance.to_json()}, durable=True)
+            update_dist_info(package.info, {PROVENANCE_FILE: provenance.to_json()}, durable=True)
             flush(package.info)
         except OSError as error:
             raise InstallError(f"{package.info}: the extras cannot be recorded: {error.strerror}") from None
 
 
-def rewrite(info: Path, files: MetadataFiles, *, durable: bool) -> None:
+def update_dist_info(info: Path, files: MetadataFiles, *, durable: bool) -> None:
     """Write or remove files of a .dist-info directory, keeping its RECORD true."""
     with open(info / "RECORD", newline="", encoding="utf-8", errors="surrogateescape") as stream:
         rows = [row for row in csv.reader(stream) if row and row[0].removeprefix(f"{info.name}/") not in files]

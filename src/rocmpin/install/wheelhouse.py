@@ -30,20 +30,17 @@ from rocmpin.text import format_size
 from rocmpin.urls import parse_filename
 
 
-@dataclass(frozen=True, kw_only=True)
-class DownloadReport(Report):
-    wheelhouse: Path
-
-    def _details(self) -> dict[str, Any]:
-        return {"wheelhouse": str(self.wheelhouse)}
-
-
 class Wheelhouse:
+    """A directory that `download` fills and `install --wheelhouse` reads."""
+
     def __init__(self, directory: Path) -> None:
         self._directory, self._lock_path = directory, directory / WHEELHOUSE_LOCK
 
     def as_source_of(self, wanted: Wanted) -> Wanted:
-        """With nothing else asked for, all of its lock is wanted. Otherwise the lock limits what is."""
+        """Add the wheelhouse's lock to a request.
+
+        With nothing else asked for, all of the lock is wanted. Otherwise it constrains what is.
+        """
         if not self._lock_path.is_file():
             hint = "make a wheelhouse with `rocmpin download`"
             raise InputError(f"has no {WHEELHOUSE_LOCK}", str(self._directory), hint=hint)
@@ -52,7 +49,10 @@ class Wheelhouse:
         return replace(wanted, files=[self._lock_path])
 
     def earlier_lock(self) -> TextFile | None:
-        """Refuses to replace a file of that name that is not a wheelhouse's lock."""
+        """Return the lock that is there, if any.
+
+        Raises `UsageError` if a file of that name is not a wheelhouse's lock.
+        """
         if not self._lock_path.is_file():
             return None
         file = read_text(self._lock_path)
@@ -62,7 +62,10 @@ class Wheelhouse:
         return file
 
     def fill(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> DownloadReport:
-        """The lock is written last, so a wheelhouse that was cut short is still the old one."""
+        """Put the plan's wheels and their lock here.
+
+        The lock is written last, so a wheelhouse that was cut short is still the old one.
+        """
         target = plan.request.target
         earlier = self.earlier_lock()
         wheels = self._download(catalog, plan, progress)
@@ -94,7 +97,7 @@ class Wheelhouse:
         return fetch_wheels(catalog, plan)
 
     def _own_wheels(self, earlier: TextFile | None, target: Target) -> set[str]:
-        """The names of the wheels that an earlier `download` wrote here, and that are still as it wrote them."""
+        """Return the names of the wheels that an earlier `download` wrote here, and that are still as it wrote them."""
         if earlier is None:
             return set()
         try:
@@ -103,20 +106,21 @@ class Wheelhouse:
             return set()  # --upgrade writes over a lock that cannot be read
         hashes = {(entry.name, entry.pin): entry.hashes.sha256 for entry in lock.requirements}
         found = lock.header.values.get("found", ()) if lock.header else ()
-        listed = (path for path in self._directory.glob("*.whl") if path.name not in found and not path.is_symlink())
-        return {
-            path.name
-            for path in listed
-            if (release := parse_filename(path.name)) in hashes and has_sha256(path, hashes[release] or "")
-        }
+        own = set()
+        for path in self._directory.glob("*.whl"):
+            is_users = path.name in found or path.is_symlink()
+            release = parse_filename(path.name)
+            if not is_users and release in hashes and has_sha256(path, hashes[release] or ""):
+                own.add(path.name)
+        return own
 
     def _is_users(self, wheel: LocalFile, own: Collection[str]) -> bool:
         """Whether the directory has this very wheel from elsewhere. Another file of its name is not ours to replace."""
-        home = self._directory / wheel.path.name
-        if home.name in own or not os.path.lexists(home):
+        destination = self._directory / wheel.path.name
+        if destination.name in own or not os.path.lexists(destination):
             return False
-        if not has_sha256(home, wheel.sha256):
-            message = f"{home} is not a file that rocmpin wrote, and another wheel of that name is needed"
+        if not has_sha256(destination, wheel.sha256):
+            message = f"{destination} is not a file that rocmpin wrote, and another wheel of that name is needed"
             raise UsageError(message, hint="move it away, or name another directory with -d")
         return True
 
@@ -125,12 +129,22 @@ class Wheelhouse:
         try:
             self._directory.mkdir(parents=True, exist_ok=True)
             for wheel in wheels:
-                home = self._directory / wheel.path.name
-                if not has_sha256(home, wheel.sha256):
+                destination = self._directory / wheel.path.name
+                if not has_sha256(destination, wheel.sha256):
                     shutil.copyfile(wheel.path, draft)
-                    os.replace(draft, home)
+                    os.replace(draft, destination)
         except OSError as error:
             raise InstallError(f"{self._directory}: cannot be written: {error.strerror}") from None
         finally:
             if draft.exists():
                 draft.unlink()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DownloadReport(Report):
+    """The result of `download`."""
+
+    wheelhouse: Path
+
+    def _details(self) -> dict[str, Any]:
+        return {"wheelhouse": str(self.wheelhouse)}

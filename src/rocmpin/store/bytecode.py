@@ -22,39 +22,44 @@ logger = logging.getLogger(__name__)
 
 
 class Bytecode:
+    """The bytecode of one wheel for one Python, as it is to be installed in an environment."""
+
     def __init__(self, entry: Entry, tag: str, sources: Sequence[Placement]) -> None:
-        """`tag` is as in `cpython-311`. The entry has the bytecode of `a/b.py` as `a/b.pyc`."""
+        """Take the bytecode's entry, a tag such as `cpython-311`, and the wheel's installed modules.
+
+        The entry has the bytecode of `a/b.py` as `a/b.pyc`.
+        """
         self.entry = entry
         self._failures: list[str] = entry.facts.setdefault("failures", [])
-        """Those whose source this Python cannot compile, which are not tried again."""
+        """The names of the files whose source this Python cannot compile, which are not tried again."""
         self._sources = {f"{source.name}c": source.destination for source in sources}
         self._wanted = [Placement(name, _compiled_path(path, tag)) for name, path in self._sources.items()]
-        self._lacking: list[Placement] = []
+        self._missing: list[Placement] = []
 
     @property
     def files(self) -> list[Placement]:
+        """The bytecode files that the environment gets."""
         failures = set(self._failures)
         return [file for file in self._wanted if file.name not in failures]
 
-    def hand_out(self, linker: Linker) -> list[Source]:
-        """Link what the store has. Returns what is left to compile."""
+    def place_files(self, linker: Linker) -> list[_CompileJob]:
+        """Link the files that the store has, and return the jobs that compile the rest."""
         files = self.files
         make_directories_for(file.destination for file in files)
-        self._lacking = self.entry.hand_out(files, linker)
-        sources = []
-        for name, compiled, _ in self._lacking:
+        self._missing = self.entry.place_files(files, linker)
+        jobs = []
+        for name, compiled, _ in self._missing:
             Path(compiled).unlink(missing_ok=True)  # a damaged one may have been linked before that showed
-            sources.append(
-                Source(self._sources[name], compiled, name.removesuffix("c"), os.path.getsize(self._sources[name]))
-            )
-        return sources
+            source = self._sources[name]
+            jobs.append(_CompileJob(source, compiled, name.removesuffix("c"), os.path.getsize(source)))
+        return jobs
 
-    def take_in(self, linker: Linker) -> None:
-        """Keep what has been compiled since `hand_out`."""
-        compiled = [file for file in self._lacking if os.path.exists(file.destination)]
+    def keep_files(self, linker: Linker) -> None:
+        """Keep in the store what has been compiled since `place_files`."""
+        compiled = [file for file in self._missing if os.path.exists(file.destination)]
         digests = {file.name: record_hash(sha256_of(Path(file.destination))) for file in compiled}
-        self._failures += [file.name for file in self._lacking if file.name not in digests]
-        self.entry.take_in(compiled, digests, linker)
+        self._failures += [file.name for file in self._missing if file.name not in digests]
+        self.entry.keep_files(compiled, digests, linker)
 
 
 def _compiled_path(source: str, tag: str) -> str:
@@ -62,10 +67,10 @@ def _compiled_path(source: str, tag: str) -> str:
     return f"{directory}/__pycache__/{filename.removesuffix('.py')}.{tag}.pyc"
 
 
-# Have the environment's own Python compile sources, in several processes.
+# Compiling
 
 
-_WORTH_A_PROCESS = 200_000  # bytes of source
+_BYTES_PER_PROCESS = 200_000  # bytes of source
 # Runs on Python 3.8 and later. Bytecode that is checked by its source's hash, and not by its date, is valid beside any
 # copy of that source. Python corrects the file name in it on import. As with pip, a source may fail to compile.
 _PROGRAM = """
@@ -82,7 +87,9 @@ for source, compiled, name, _ in json.load(sys.stdin):
 """
 
 
-class Source(NamedTuple):
+class _CompileJob(NamedTuple):
+    """One source file to compile. `_PROGRAM` reads the fields in this order."""
+
     path: str
     compiled: str
     """Where its bytecode goes."""
@@ -90,12 +97,13 @@ class Source(NamedTuple):
     size: int
 
 
-def compile_sources(python: Path, sources: Sequence[Source]) -> None:
-    count = min(usable_cores(), len(sources), 1 + sum(source.size for source in sources) // _WORTH_A_PROCESS)
+def compile_sources(python: Path, sources: Sequence[_CompileJob]) -> None:
+    """Have the environment's own Python compile the sources, in several processes."""
+    count = min(usable_cores(), len(sources), 1 + sum(source.size for source in sources) // _BYTES_PER_PROCESS)
     # Dealt out in order of size, the shares come out about equal.
     by_size = sorted(sources, key=lambda source: -source.size)
     with contextlib.ExitStack() as stack:
-        running = [_start(python, by_size[number::count], stack) for number in range(count)]
+        running = [_start_compiler(python, by_size[number::count], stack) for number in range(count)]
         for process, log in running:
             if status := process.wait():
                 log.seek(0)
@@ -104,10 +112,13 @@ def compile_sources(python: Path, sources: Sequence[Source]) -> None:
                 raise InstallError(f"{python} could not write bytecode: {cause}", hint=hint)
 
 
-def _start(
-    python: Path, sources: Sequence[Source], stack: contextlib.ExitStack
+def _start_compiler(
+    python: Path, sources: Sequence[_CompileJob], stack: contextlib.ExitStack
 ) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-    """It reads and writes files, as a pipe that nobody attends to would fill up. The stack ends it."""
+    """Start a compiler process, which the stack ends, and return it with its log.
+
+    It reads and writes files, as a pipe that nobody attends to would fill up.
+    """
     logger.debug("running %s to compile %d files", python, len(sources))
     jobs, log = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
     jobs.write(json.dumps(sources).encode())

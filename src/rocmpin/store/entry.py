@@ -34,29 +34,25 @@ class Placement(NamedTuple):
     name: str
     destination: str
     is_private: bool = False
-    """It may be rewritten there, and so must not be a hard link."""
-
-
-class _Placed(NamedTuple):
-    stamp: Stamp
-    """What to note of the store's file, once it is known to be intact."""
-    is_unchanged: bool
-    """Its stamp shows that already, so it need not be hashed."""
+    """Whether it may be rewritten there, and so must not be a hard link."""
 
 
 class Entry:
+    """One directory of the store: its files, their hashes, and the facts that were learned from them."""
+
     def __init__(self, directory: Path) -> None:
-        """It is empty until it is loaded or filled. The directory need not exist."""
+        """Make an entry that is empty until it is loaded or filled. The directory need not exist."""
         self.directory = directory
         self.digests: dict[str, str] = {}
         """Each file's hash, as RECORD writes it."""
         self.facts: dict[str, Any] = {}
         """What has been learned from its files, fit for JSON."""
         self._stamps: dict[str, Stamp] = {}
-        """Each file as it was when it was last known to have its hash."""
+        """The stamp that each file had when it was last known to have its hash."""
 
     @classmethod
     def load(cls, directory: Path) -> Entry:
+        """Read an entry's manifest. If that is missing or damaged, the entry is empty."""
         entry, manifest = cls(directory), directory / "manifest"
         if stored := read_checked(manifest):
             entry.digests, entry.facts = stored["digests"], stored["facts"]
@@ -67,7 +63,7 @@ class Entry:
         return entry
 
     def save(self) -> None:
-        """If it fails, or another run's manifest replaces this one, the next run has more files to hash."""
+        """Write the manifest. If that fails, or another run's replaces it, the next run only has more files to hash."""
         manifest = {"boot": this_boot(), "digests": self.digests, "stamps": self._stamps, "facts": self.facts}
         path = self.directory / "manifest"
         if os.path.isdir(path):  # no file could replace it
@@ -75,7 +71,7 @@ class Entry:
         write_checked(path, manifest)
 
     def moved_to(self, directory: Path) -> Entry:
-        """The same entry, after its directory has been renamed. That leaves its files' stamps as they are."""
+        """Return the same entry for its directory's new name. A rename leaves the files' stamps as they are."""
         moved = Entry(directory)
         moved.digests, moved.facts, moved._stamps = self.digests, self.facts, self._stamps
         return moved
@@ -83,50 +79,53 @@ class Entry:
     def path_of(self, name: str) -> str:
         return f"{self.directory}/files/{name}"
 
-    def vouch_for(self, digests: Mapping[str, str]) -> None:
-        """Note files that have just been written here."""
+    def record_files(self, digests: Mapping[str, str]) -> None:
+        """Record the hashes and stamps of files that have just been written here."""
         self.digests.update(digests)
         self._stamps.update({name: Stamp.of(self.path_of(name)) for name in digests})
 
-    def hand_out(self, placements: Iterable[Placement], linker: Linker) -> list[Placement]:
-        """Link or copy the files. Returns those that are missing or damaged, which the caller has to write."""
-        lacking, doubtful = [], {}
+    def place_files(self, placements: Iterable[Placement], linker: Linker) -> list[Placement]:
+        """Link or copy the files. Return those that are missing or damaged, which the caller has to write."""
+        missing, to_verify = [], {}
         for placement in placements:
             try:
                 placed = self._place(placement, linker)
-            except _Unusable:
-                lacking.append(placement)
+            except _DamagedFile:
+                missing.append(placement)
                 continue
             if placed.is_unchanged:
                 self._stamps[placement.name] = placed.stamp
             else:
-                doubtful[placement] = placed.stamp
-        for placement, is_intact in zip(doubtful, self._hash(list(doubtful)), strict=True):
+                to_verify[placement] = placed.stamp
+        for placement, is_intact in zip(to_verify, self._verify_hashes(list(to_verify)), strict=True):
             if is_intact:
-                self._stamps[placement.name] = doubtful[placement]
+                self._stamps[placement.name] = to_verify[placement]
             else:
-                lacking.append(placement)
-        logger.debug("%s: hashed %d files, and lacks %d", self.directory, len(doubtful), len(lacking))
-        return lacking
+                missing.append(placement)
+        logger.debug("%s: hashed %d files, and lacks %d", self.directory, len(to_verify), len(missing))
+        return missing
 
-    def _place(self, placement: Placement, linker: Linker) -> _Placed:
+    def _place(self, placement: Placement, linker: Linker) -> _PlacedFile:
         name, destination, is_private = placement
         source, known = self.path_of(name), self._stamps.get(name)
         try:
             if known is None or not (before := Stamp.of(source)).looks_like(known):
-                raise _Unusable
+                raise _DamagedFile
             is_link = linker.place(source, before, destination, is_private=is_private)
             after = Stamp.of(destination if is_link else source)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            raise _Unusable from None
+            raise _DamagedFile from None
         if is_link:  # our own link has moved the ctime
-            return _Placed(after, is_unchanged=known == before and after.equals_but_for_ctime(before))
-        return _Placed(before, is_unchanged=known == before == after)
+            return _PlacedFile(after, is_unchanged=known == before and after.equals_but_for_ctime(before))
+        return _PlacedFile(before, is_unchanged=known == before == after)
 
-    def _hash(self, placements: Sequence[Placement]) -> list[bool]:
-        """Whether each has its hash. What arrived is read, since the store's file may have been replaced by now."""
+    def _verify_hashes(self, placements: Sequence[Placement]) -> list[bool]:
+        """Tell for each placed file whether it has its hash.
+
+        The destination is read, since the store's file may have been replaced by now.
+        """
 
         def is_intact(placement: Placement) -> bool:
             path = Path(placement.destination)
@@ -134,8 +133,8 @@ class Entry:
 
         return in_parallel(is_intact, placements, usable_cores())
 
-    def take_in(self, placements: Sequence[Placement], digests: Mapping[str, str], linker: Linker) -> None:
-        """Keep files that the caller had to write, if the cache can take them. Their `digests` are noted anyway."""
+    def keep_files(self, placements: Sequence[Placement], digests: Mapping[str, str], linker: Linker) -> None:
+        """Keep files that the caller had to write, if the cache can take them. Their `digests` are recorded anyway."""
         self.digests.update(digests)
         for placement in placements:
             self._stamps.pop(placement.name, None)
@@ -143,7 +142,7 @@ class Entry:
             return
         try:
             self._keep(placements, linker)
-        except (IsADirectoryError, NotADirectoryError):  # no file can mend that, so the next run starts afresh
+        except (IsADirectoryError, NotADirectoryError):  # no file can repair that, so the next run starts afresh
             discard_damaged(self.directory)
         except OSError as error:
             logger.debug("%s cannot take files: %s", self.directory, error.strerror)
@@ -158,11 +157,21 @@ class Entry:
                 self._stamps[name] = kept
 
 
-class _Unusable(Exception):
+class _PlacedFile(NamedTuple):
+    """What linking or copying a file showed about the store's copy."""
+
+    stamp: Stamp
+    """The stamp to record for the store's file, once that is known to be intact."""
+    is_unchanged: bool
+    """Whether the stamp shows that it is intact, so that it need not be hashed."""
+
+
+class _DamagedFile(Exception):
     """The store's file is gone, unreadable or plainly changed."""
 
 
 def discard_damaged(directory: Path) -> None:
+    """Remove a damaged directory from the store, if the cache is writable."""
     with contextlib.suppress(InstallError):  # a read-only cache stays as it is, which costs only the sharing
         discard(directory)
 

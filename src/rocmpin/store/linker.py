@@ -16,13 +16,15 @@ from rocmpin.files import LinkMode, Stamp
 logger = logging.getLogger(__name__)
 
 _FICLONE = 0x40049409  # fcntl names it only from Python 3.12
-_MOST_CORES = 8
+_MAX_CORES = 8
 _COPY_AT_ONCE = 64 * 1024 * 1024
 
 
 class Linker:
+    """Links or copies files into an environment, and stops trying a kind of link once it has failed."""
+
     def __init__(self, mode: LinkMode, directory: Path) -> None:
-        """`directory` is one where the files will go. A trial there shows the owners and mode that a new file gets."""
+        """Take a `directory` where the files will go. A trial there shows the owners and mode that a new file gets."""
         self._may_reflink = mode in (LinkMode.AUTO, LinkMode.REFLINK)
         self._may_hard_link = mode is LinkMode.HARDLINK
         self._directory = directory
@@ -43,7 +45,10 @@ class Linker:
             return False
 
     def place(self, source: str, stamp: Stamp, destination: str, *, is_private: bool = False) -> bool:
-        """True if it made a hard link, which it never does for a private file. What is in the way is replaced."""
+        """Link or copy a file, replacing what is in the way.
+
+        Return whether it made a hard link, which it never does for a private file.
+        """
         if self._may_reflink and self._reflink(source, stamp, destination):
             return False
         if self._may_hard_link and not is_private and self._is_like_new(stamp) and self._hard_link(source, destination):
@@ -52,7 +57,10 @@ class Linker:
         return False
 
     def _is_like_new(self, stamp: Stamp) -> bool:
-        """A link shares its owners and mode. Those of another user, group or umask would be wrong here."""
+        """Whether a file has the owners and mode that a new one would get.
+
+        A hard link shares those, and another user's, group's or umask's would be wrong here.
+        """
         new = self._new_file
         mode = new.mode if _is_executable(stamp) else new.mode & ~0o111
         return (stamp.mode, stamp.owner, stamp.group) == (mode, new.owner, new.group)
@@ -111,7 +119,10 @@ def _copy(source: str, stamp: Stamp, destination: str) -> None:
 
 
 def create(path: str, *, is_executable: bool) -> BinaryIO:
-    """A new file. One that is there is removed and never written to, as it may be a link into the store."""
+    """Open a new file for writing.
+
+    One that is there is removed and never written to, as it may be a link into the store.
+    """
     flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if is_executable else 0o666
     try:
         descriptor = os.open(path, flags, mode)
@@ -122,6 +133,7 @@ def create(path: str, *, is_executable: bool) -> BinaryIO:
 
 
 def make_directories_for(paths: Iterable[str]) -> None:
+    """Make the parent directories of these files."""
     for directory in sorted({path.rpartition("/")[0] for path in paths}):
         with contextlib.suppress(FileExistsError):  # if that is no directory, making the file will say so
             try:
@@ -131,6 +143,6 @@ def make_directories_for(paths: Iterable[str]) -> None:
 
 
 def usable_cores() -> int:
-    """Not all of a login node's hundred, which others share."""
+    """Return how many cores to use, which is not all of a login node's hundred, since others share them."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(_MOST_CORES, allowed or 1)
+    return min(_MAX_CORES, allowed or 1)

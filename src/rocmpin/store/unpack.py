@@ -1,4 +1,7 @@
-"""Check what a wheel holds, and unpack it on several cores in constant memory."""
+"""Read and check what a wheel holds, and unpack it on several cores in constant memory.
+
+zipfile lists the archive, but does not read the usual members: it has no way to use a faster inflater than zlib.
+"""
 
 from __future__ import annotations
 
@@ -35,16 +38,35 @@ if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
 
-# What a wheel holds, read from its archive and checked before anything is unpacked.
-
+try:
+    from isal import isal_zlib as zlib
+except ImportError:  # it has no wheels for this platform
+    import zlib  # type: ignore[no-redef]
 
 _SCHEME_KEYS = ("purelib", "platlib", "scripts", "headers", "data")
 _SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _LEADS_OUTSIDE = re.compile(r"^[/\\]|(^|[/\\])\.\.($|[/\\])")
 _CALLABLE = re.compile(r"(?P<module>[\w.]+)\s*:\s*(?P<function>[\w.]+)\s*(\[.*\])?")
+_LARGE = 1024 * 1024
+"""The size from which a member is worth a thread."""
+HUGE = 64 * _LARGE
+"""The size from which a member can decide how long an install takes."""
+_BLOCK = 1024 * 1024
+"""The size of a block.
+
+Each costs several hand-overs of the GIL, and a larger one would not stay in the processor's cache.
+"""
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+"""What stands before each member: a signature, and the lengths of the name and the extra field that follow it."""
+
+_ReadAt = Callable[[int, int], bytes]
+"""A function that takes a size and a position in the archive, as `os.pread` does. Many threads can share one."""
 
 
-class Member(NamedTuple):
+# What a wheel holds
+
+
+class WheelMember(NamedTuple):
     """A file in the archive."""
 
     name: str
@@ -52,9 +74,9 @@ class Member(NamedTuple):
     crc: int
     is_executable: bool
     method: int
-    """How it is compressed."""
+    """Its compression method, as zipfile numbers them."""
     offset: int
-    """Of its header in the archive."""
+    """The position of its header in the archive."""
     packed_size: int
 
 
@@ -66,21 +88,26 @@ class EntryPoint(NamedTuple):
     function: str
 
 
-class Contents(NamedTuple):
-    """The store keeps these fields, and theirs, in this order."""
+class WheelContents(NamedTuple):
+    """What a wheel holds, read from its archive and checked before anything is unpacked.
+
+    The store keeps these fields, and theirs, in this order.
+    """
 
     metadata: CoreMetadata
     info: str
     """The name of its .dist-info directory."""
     is_purelib: bool
     entry_points: Sequence[EntryPoint]
-    members: Sequence[Member]
+    members: Sequence[WheelMember]
 
     @classmethod
-    def from_json(cls, stored: Any) -> Contents:
+    def from_json(cls, stored: Any) -> WheelContents:
         (name, version, requires, extras, *rest), info, is_purelib, entry_points, members = stored
         metadata = CoreMetadata(name, version, tuple(requires), tuple(extras), *rest)
-        return cls(metadata, info, is_purelib, [*map(EntryPoint._make, entry_points)], [*map(Member._make, members)])
+        return cls(
+            metadata, info, is_purelib, [*map(EntryPoint._make, entry_points)], [*map(WheelMember._make, members)]
+        )
 
     @property
     def size(self) -> int:
@@ -93,7 +120,7 @@ class Contents(NamedTuple):
 
 
 def scheme_of(name: str) -> tuple[str | None, str]:
-    """Which of an environment's directories a member goes to, and its path in there. None stands for the wheel's root."""
+    """Return the scheme key of a member, such as `scripts`, and its path there. None stands for the wheel's root."""
     top, _, rest = name.partition("/")
     if not top.endswith(".data"):
         return None, name
@@ -101,8 +128,11 @@ def scheme_of(name: str) -> tuple[str | None, str]:
     return key, path
 
 
-def read_contents(path: Path) -> Contents:
-    """Refuses a wheel that cannot be installed, or would write outside the environment."""
+def read_contents(path: Path) -> WheelContents:
+    """Read a wheel's contents.
+
+    Raises `InstallError` if it cannot be installed, or would write outside the environment.
+    """
     try:
         with open_wheel(path) as archive:
             metadata = parse_metadata(read_dist_info(archive, "METADATA"))
@@ -111,7 +141,7 @@ def read_contents(path: Path) -> Contents:
             for name in (*archive.namelist(), *(script.name for script in entry_points)):
                 if _LEADS_OUTSIDE.search(name):
                     raise InstallError(f"{path.name} would write outside the environment: {name}")
-            return Contents(metadata, info, _is_purelib(archive), entry_points, _members(archive))
+            return WheelContents(metadata, info, _is_purelib(archive), entry_points, _members(archive))
     except BadWheel as error:
         raise InstallError(f"{path.name}: {error}") from None
 
@@ -137,7 +167,10 @@ def _is_purelib(archive: ZipFile) -> bool:
 
 
 def _entry_points(archive: ZipFile, info: str) -> list[EntryPoint]:
-    """Read line by line, as pip's importlib.metadata does: configparser refuses files that pip installs."""
+    """Return the wheel's scripts.
+
+    The file is read line by line, as pip's importlib.metadata does: configparser refuses files that pip installs.
+    """
     if f"{info}/entry_points.txt" not in archive.namelist():
         return []
     scripts, group = [], ""
@@ -153,8 +186,8 @@ def _entry_points(archive: ZipFile, info: str) -> list[EntryPoint]:
     return scripts
 
 
-def _members(archive: ZipFile) -> list[Member]:
-    """Of two with one name the later counts, as it does for pip."""
+def _members(archive: ZipFile) -> list[WheelMember]:
+    """Return the archive's files. Of two with one name the later counts, as it does for pip."""
     members = (_member(file) for file in archive.infolist() if not file.filename.endswith("/"))
     by_name = {member.name: member for member in members}
     _check_directories(by_name)
@@ -169,19 +202,19 @@ def _check_directories(names: Collection[str]) -> None:
             directory = directory.rpartition("/")[0]
 
 
-def _member(file: ZipInfo) -> Member:
+def _member(file: ZipInfo) -> WheelMember:
     name = posixpath.normpath(file.filename)
     key, path = scheme_of(name)
     if key is not None and not (key in _SCHEME_KEYS and path):
         raise BadWheel(f"its file {name} is in none of the directories {', '.join(_SCHEME_KEYS)}")
     if is_encrypted(file):
         raise BadWheel("it is encrypted")
-    return Member(
+    return WheelMember(
         name, file.file_size, file.CRC, is_executable(file), file.compress_type, file.header_offset, file.compress_size
     )
 
 
-# Write a wheel's members to files, on several cores.
+# Unpacking a wheel
 
 
 class Unzipper:
@@ -194,27 +227,27 @@ class Unzipper:
         self._stopped = threading.Event()
 
     def close(self) -> None:
-        """Nothing is written once this has returned."""
+        """Stop the threads. Nothing is written once this has returned."""
         self._stopped.set()
         self._pool.shutdown()
         self._pool_for_huge.shutdown()
 
-    def extract(self, wheel: Path, files: Mapping[Member, str], *, trust_record: bool) -> dict[str, str]:
-        """Write each member to its path, whose directory must exist. Returns their hashes by name, as RECORD has them.
+    def extract(self, wheel: Path, files: Mapping[WheelMember, str], *, trust_record: bool) -> dict[str, str]:
+        """Write each member to its path, whose directory must exist. Return their hashes by name, as RECORD has them.
 
         With `trust_record`, a large file's hash is taken from the wheel's RECORD, and not computed.
         """
         try:
-            stated = _stated_digests(wheel, list(files)) if trust_record else {}
+            recorded = _recorded_digests(wheel, list(files)) if trust_record else {}
             with open(wheel, "rb") as archive:
                 writer = _Writer(wheel, partial(os.pread, archive.fileno()), self._stopped)
-                return self._run(writer, files, stated)
+                return self._run(writer, files, recorded)
         except BadWheel as error:
             raise InstallError(f"{wheel.name} cannot be unpacked: {error}", hint="nothing was changed") from None
 
-    def _run(self, writer: _Writer, files: Mapping[Member, str], stated: Mapping[str, str]) -> dict[str, str]:
-        def write(batch: Sequence[Member]) -> dict[str, str]:
-            return {member.name: writer.write(member, files[member], stated.get(member.name)) for member in batch}
+    def _run(self, writer: _Writer, files: Mapping[WheelMember, str], recorded: Mapping[str, str]) -> dict[str, str]:
+        def write(batch: Sequence[WheelMember]) -> dict[str, str]:
+            return {member.name: writer.write(member, files[member], recorded.get(member.name)) for member in batch}
 
         tasks = [self._pool_for(batch).submit(write, batch) for batch in _batches(list(files))]
         try:
@@ -223,19 +256,19 @@ class Unzipper:
             writer.is_abandoned = True
             wait(tasks)  # they use the archive's descriptor
 
-    def _pool_for(self, batch: Sequence[Member]) -> ThreadPoolExecutor:
+    def _pool_for(self, batch: Sequence[WheelMember]) -> ThreadPoolExecutor:
         return self._pool_for_huge if any(member.size >= HUGE for member in batch) else self._pool
 
 
 class _Writer:
-    """The members of one wheel. Many threads can use it at once."""
+    """Writes the members of one wheel. Many threads can use it at once."""
 
-    def __init__(self, wheel: Path, read_at: ReadAt, stopped: threading.Event) -> None:
+    def __init__(self, wheel: Path, read_at: _ReadAt, stopped: threading.Event) -> None:
         self._wheel, self._read_at, self._stopped = wheel, read_at, stopped
         self.is_abandoned = False
 
-    def write(self, member: Member, path: str, digest: str | None) -> str:
-        """Returns the file's hash, which is computed unless it is given."""
+    def write(self, member: WheelMember, path: str, digest: str | None) -> str:
+        """Write a member and return its hash, which is computed unless it is given."""
         self._check_still_wanted()
         hasher = hashlib.sha256()
 
@@ -247,24 +280,32 @@ class _Writer:
         write_member(member, self._blocks(member), path, on_block)
         return digest or record_hash(hasher.hexdigest())
 
-    def _blocks(self, member: Member) -> Iterator[bytes]:
-        return blocks_of(member, self._read_at) if is_plainly_packed(member) else blocks_by_zipfile(member, self._wheel)
+    def _blocks(self, member: WheelMember) -> Iterator[bytes]:
+        if _is_stored_or_deflated(member):
+            return _blocks_of(member, self._read_at)
+        return _blocks_by_zipfile(member, self._wheel)
 
     def _check_still_wanted(self) -> None:
         if self.is_abandoned or self._stopped.is_set():
             raise BadWheel("the install was stopped")
 
 
-def _batches(members: Sequence[Member]) -> list[list[Member]]:
-    """Each large file alone, the largest first. Small ones share a thread: more would only fight over the GIL."""
-    large = sorted((member for member in members if member.size >= LARGE), key=lambda member: -member.size)
-    small = [member for member in members if member.size < LARGE]
+def _batches(members: Sequence[WheelMember]) -> list[list[WheelMember]]:
+    """Group the members into tasks: each large file alone, the largest first, and all the small ones together.
+
+    More threads for the small ones would only fight over the GIL.
+    """
+    large = sorted((member for member in members if member.size >= _LARGE), key=lambda member: -member.size)
+    small = [member for member in members if member.size < _LARGE]
     return [small, *([member] for member in large)]
 
 
-def _stated_digests(wheel: Path, members: Sequence[Member]) -> dict[str, str]:
-    """A wrong one does no harm. The file would be taken for damaged, and be unpacked and hashed then."""
-    large = [member for member in members if member.size >= LARGE]
+def _recorded_digests(wheel: Path, members: Sequence[WheelMember]) -> dict[str, str]:
+    """Return the hashes that RECORD gives for the large members.
+
+    A wrong one does no harm: the file would be taken for damaged, and be unpacked and hashed then.
+    """
+    large = [member for member in members if member.size >= _LARGE]
     if not large:
         return {}
     try:
@@ -276,30 +317,11 @@ def _stated_digests(wheel: Path, members: Sequence[Member]) -> dict[str, str]:
     return {name: row.digest for name, row in rows.items() if row.digest.startswith("sha256=")}
 
 
-# Write one member of a wheel to a file, in constant memory.
-# zipfile lists the archive, but does not read the members: it has no way to use a faster inflater than zlib.
+# Unpacking one member
 
 
-try:
-    from isal import isal_zlib as zlib
-except ImportError:  # it has no wheels for this platform
-    import zlib  # type: ignore[no-redef]
-
-LARGE = 1024 * 1024
-"""A member of this size is worth a thread."""
-HUGE = 64 * LARGE
-"""A member of this size can decide how long an install takes."""
-_BLOCK = 1024 * 1024
-"""Each block costs several hand-overs of the GIL, and a larger one would not stay in the processor's cache."""
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-"""What stands before each member: a signature, and the lengths of the name and the extra field that follow it."""
-
-ReadAt = Callable[[int, int], bytes]
-"""Takes a size and a position in the archive, as `os.pread` does. Many threads can share one."""
-
-
-def write_member(member: Member, blocks: Iterable[bytes], path: str, on_block: Callable[[bytes], None]) -> None:
-    """Raises `BadWheel` unless the blocks come to the member's size and checksum."""
+def write_member(member: WheelMember, blocks: Iterable[bytes], path: str, on_block: Callable[[bytes], None]) -> None:
+    """Write a member's blocks to a new file. Raises `BadWheel` unless they come to its size and checksum."""
     crc, size = 0, 0
     with create(path, is_executable=member.is_executable) as stream:
         for block in blocks:
@@ -313,18 +335,19 @@ def write_member(member: Member, blocks: Iterable[bytes], path: str, on_block: C
         raise BadWheel(f"its file {member.name} is damaged")
 
 
-def is_plainly_packed(member: Member) -> bool:
-    """As opposed to bzip2 and LZMA, which hardly any wheel uses."""
+def _is_stored_or_deflated(member: WheelMember) -> bool:
+    """Whether a member is stored or deflated. Hardly any wheel uses bzip2 or LZMA."""
     return member.method in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
 
 
-def blocks_of(member: Member, read_at: ReadAt) -> Iterator[bytes]:
-    """The contents of one that is plainly packed."""
+def _blocks_of(member: WheelMember, read_at: _ReadAt) -> Iterator[bytes]:
+    """Return the contents of a stored or deflated member, in blocks."""
     packed = _packed_blocks(member, read_at)
     return _inflated(packed) if member.method == zipfile.ZIP_DEFLATED else packed
 
 
-def blocks_by_zipfile(member: Member, wheel: Path) -> Iterator[bytes]:
+def _blocks_by_zipfile(member: WheelMember, wheel: Path) -> Iterator[bytes]:
+    """Yield the contents of a member in blocks, whatever its compression."""
     try:
         with open_wheel(wheel) as archive:
             listed = next(file for file in archive.infolist() if file.header_offset == member.offset)
@@ -335,7 +358,7 @@ def blocks_by_zipfile(member: Member, wheel: Path) -> Iterator[bytes]:
         raise BadWheel(f"its file {member.name} cannot be read: {error}") from None
 
 
-def _packed_blocks(member: Member, read_at: ReadAt) -> Iterator[bytes]:
+def _packed_blocks(member: WheelMember, read_at: _ReadAt) -> Iterator[bytes]:
     header = read_at(_LOCAL_HEADER.size, max(member.offset, 0))
     signature, name_length, extra_length = _LOCAL_HEADER.unpack(header.ljust(_LOCAL_HEADER.size))
     if signature != b"PK\x03\x04":

@@ -25,33 +25,37 @@ from rocmpin.network.download import LocalFile
 from rocmpin.progress import Progress
 from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
 from rocmpin.store.linker import Linker, make_directories_for
-from rocmpin.store.unpack import Contents, Unzipper, read_contents
+from rocmpin.store.unpack import Unzipper, WheelContents, read_contents
 from rocmpin.target import Release
 from rocmpin.text import format_size
 from rocmpin.wheels import SharedObject
 
 logger = logging.getLogger(__name__)
 
-LAYOUT = "v1"
-"""A change to what an entry holds, or to how its facts are read from a binary, gets a new one."""
+_LAYOUT = "v1"
+"""The version of the store's layout. It changes with what an entry holds, or with how facts are read from a binary."""
 _DRAFT = "draft-"
 
 
 class StoredWheel(NamedTuple):
-    contents: Contents
+    """An unpacked wheel, ready to be installed."""
+
+    contents: WheelContents
     entry: Entry
     fetch: Callable[[], LocalFile]
-    """Gets the wheel itself, which is needed only for the files that the entry lacks."""
+    """A function that gets the wheel itself, which is needed only for the files that the entry lacks."""
     is_new: bool = False
-    """It was unpacked in this run."""
+    """Whether it was unpacked in this run."""
     unshared: Path | None = None
     """The directory that has its files, if they were unpacked for this environment alone."""
 
 
 class Store:
+    """The unpacked wheels in the cache, as one install sees them."""
+
     def __init__(self, cache: Cache, link_mode: LinkMode, work: Path, progress: Progress) -> None:
-        """`work` is a directory of this run's own, on the environment's file system."""
-        self.directory = cache.directory("unpacked") / LAYOUT
+        """Take as `work` a directory of this run's own, on the environment's file system."""
+        self.directory = cache.directory("unpacked") / _LAYOUT
         self._work = work
         self.linker = Linker(link_mode, work)
         self.can_share = self.linker.can_link_from(self.directory)
@@ -67,13 +71,16 @@ class Store:
             shutil.rmtree(draft, ignore_errors=True)
 
     def has(self, sha256: str | None) -> bool:
-        """Whether it has this wheel's files."""
+        """Whether the store has this wheel's files."""
         return sha256 is not None and os.path.isfile(self.directory / sha256 / "contents")
 
     def find(self, sha256: str, fetch: Callable[[], LocalFile]) -> StoredWheel | None:
+        """Return the wheel with this hash, if the store has its files."""
         stored = read_checked(self.directory / sha256 / "contents")
         logger.debug("cache %s: unpacked wheel %s", "hit" if stored else "miss", sha256)
-        return StoredWheel(Contents.from_json(stored), Entry.load(self.directory / sha256), fetch) if stored else None
+        return (
+            StoredWheel(WheelContents.from_json(stored), Entry.load(self.directory / sha256), fetch) if stored else None
+        )
 
     def _new_draft(self, parent: Path) -> Path:
         """Name a directory to unpack into, which `close` will remove."""
@@ -101,19 +108,19 @@ class Store:
             entry.directory.mkdir(parents=True, exist_ok=True)
         return StoredWheel(contents, entry, fetch, is_new=True, unshared=unshared)
 
-    def _unpack_into_entry(self, wheel: LocalFile, contents: Contents) -> Entry:
+    def _unpack_into_entry(self, wheel: LocalFile, contents: WheelContents) -> Entry:
         """Fill a draft and rename it, so that other runs see a whole entry or none."""
         draft = Entry(self._new_draft(self.directory))
         try:
-            draft.vouch_for(self._unpack(wheel, contents, draft.directory / "files"))
+            draft.record_files(self._unpack(wheel, contents, draft.directory / "files"))
             write_checked(draft.directory / "contents", contents)
             draft.save()
             return _publish(draft, self.directory / wheel.sha256)
         finally:
             shutil.rmtree(draft.directory, ignore_errors=True)
 
-    def _unpack(self, wheel: LocalFile, contents: Contents, directory: Path) -> dict[str, str]:
-        """Write the wheel's files under a new directory. Returns their hashes by name."""
+    def _unpack(self, wheel: LocalFile, contents: WheelContents, directory: Path) -> dict[str, str]:
+        """Write the wheel's files under a new directory, and return their hashes by name."""
         directory.mkdir(parents=True)
         needed, free = contents.size, shutil.disk_usage(directory).free
         if needed > free:
@@ -126,25 +133,26 @@ class Store:
         return digests
 
     def _check_unchanged(self, wheel: LocalFile) -> None:
-        """A wheel in a directory may have been rebuilt since it was hashed. The old hash must not get the new files."""
+        """Raise if a local wheel has been rebuilt since it was hashed. The old hash must not get the new files."""
         if wheel.path.is_relative_to(self._downloads):  # these are named by their hash
             return
         if may_have_changed_in_this_run(wheel.path) and sha256_of(wheel.path) != wheel.sha256:
             raise InstallError(f"{wheel.path} changed during the install", hint="nothing was changed; run this again")
 
-    def hand_out(self, wheel: StoredWheel, placements: Sequence[Placement]) -> None:
+    def place_files(self, wheel: StoredWheel, placements: Sequence[Placement]) -> None:
         """Put the wheel's files in their places. What its entry lacks comes straight from the wheel."""
         if wheel.unshared:
             _move(wheel.unshared, placements)
             return
         make_directories_for(placement.destination for placement in placements)
-        if lacking := wheel.entry.hand_out(placements, self.linker):
+        if lacking := wheel.entry.place_files(placements, self.linker):
             members = {member.name: member for member in wheel.contents.members}
             files = {members[placement.name]: placement.destination for placement in lacking}
             digests = self._unzipper.extract(wheel.fetch().path, files, trust_record=False)
-            wheel.entry.take_in(lacking if self.can_share else [], digests, self.linker)
+            wheel.entry.keep_files(lacking if self.can_share else [], digests, self.linker)
 
     def bytecode_of(self, wheel: StoredWheel, tag: str) -> Entry:
+        """Return the entry for a wheel's bytecode under one Python."""
         directory = self.directory / f"{wheel.entry.directory.name}-{tag}"
         if os.path.isdir(wheel.entry.directory):
             with contextlib.suppress(OSError):
@@ -154,7 +162,7 @@ class Store:
 
 def prune_store(cache: Cache) -> None:
     """Remove the entries that no environment has a hard link to, and the drafts of runs that were killed."""
-    for directory in (cache.directory("unpacked") / LAYOUT).glob("*"):
+    for directory in (cache.directory("unpacked") / _LAYOUT).glob("*"):
         if not is_linked(directory):
             discard(directory)
 
@@ -177,6 +185,7 @@ def _move(unpacked: Path, placements: Sequence[Placement]) -> None:
 
 
 def _publish(draft: Entry, directory: Path) -> Entry:
+    """Rename a draft into its place, or return the entry that another run has put there."""
     if os.path.lexists(directory) and not read_checked(directory / "contents"):
         discard_damaged(directory)
     try:
@@ -188,24 +197,28 @@ def _publish(draft: Entry, directory: Path) -> Entry:
     return draft.moved_to(directory)
 
 
-# The ELF facts of a wheel's libraries: read once, and from then on kept in its entry.
+# Cached ELF facts
 
 
-class Library(NamedTuple):
+class StoredLibrary(NamedTuple):
+    """A shared library that was installed from the store."""
+
     path: Path
     entry: Entry
     name: str
-    """In the entry."""
+    """Its name in the entry."""
 
 
-class RememberingReader(LibraryReader):
-    def __init__(self, libraries: Mapping[Path, Sequence[Library]]) -> None:
-        """`libraries` are those of each package that has come from the store, by its .dist-info directory."""
+class CachingLibraryReader(LibraryReader):
+    """A `LibraryReader` that reads a library's ELF facts once, and from then on keeps them in its wheel's entry."""
+
+    def __init__(self, libraries: Mapping[Path, Sequence[StoredLibrary]]) -> None:
+        """Take the libraries of each package that has come from the store, by its .dist-info directory."""
         self._libraries = libraries
         self._by_path = {library.path: library for listed in libraries.values() for library in listed}
 
     def libraries_of(self, package: Installed) -> Sequence[Path]:
-        """With no need to parse a RECORD of ten thousand rows."""
+        """Return a package's libraries. For one from the store, that takes no RECORD of ten thousand rows."""
         if package.info not in self._libraries:
             return super().libraries_of(package)
         return sorted(library.path for library in self._libraries[package.info])
@@ -214,12 +227,12 @@ class RememberingReader(LibraryReader):
         if path not in self._by_path:
             return super().read(path, symbols, gpu_code)
         _, entry, name = self._by_path[path]
-        question = digest(f"{SharedObject._fields} {symbols.pattern if symbols else None} {gpu_code}")
-        answers = entry.facts.setdefault(question, {})
-        if name in answers:
-            return _from_json(str(path), answers[name]) if answers[name] else None
+        key = digest(f"{SharedObject._fields} {symbols.pattern if symbols else None} {gpu_code}")
+        cached = entry.facts.setdefault(key, {})
+        if name in cached:
+            return _from_json(str(path), cached[name]) if cached[name] else None
         found = super().read(path, symbols, gpu_code)
-        answers[name] = found._replace(path=name) if found else None
+        cached[name] = found._replace(path=name) if found else None
         return found
 
 
