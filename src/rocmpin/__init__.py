@@ -40,7 +40,7 @@ __all__ = [
     "lock_requirements",
     "sync_lock",
 ]
-_HOMES = (
+_PUBLIC_MODULES = (
     "errors",
     "model",
     "progress",
@@ -54,8 +54,10 @@ _HOMES = (
 
 
 def __getattr__(name: str) -> Any:
-    """Start-up is most of a warm run, so nothing is imported until it is asked for."""
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(f"rocmpin.{home}"), name):
-            return getattr(module, name)
+    """Import a public name when it is first used, since importing is most of a warm run."""
+    if name in __all__:
+        for module_name in _PUBLIC_MODULES:
+            module = import_module(f"rocmpin.{module_name}")
+            if hasattr(module, name):
+                return getattr(module, name)
     raise AttributeError(f"module 'rocmpin' has no attribute {name!r}")

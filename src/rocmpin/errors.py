@@ -1,10 +1,23 @@
-"""Failures that rocmpin reports as one line and a hint. A refusal is not one: it is a `Report`."""
+"""The errors that rocmpin reports as one line and a hint, and the limits past which it rejects input.
+
+A refusal is not an error: it is a `Report`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from rocmpin.text import join_words
+
+# Limits on input, past which Python itself would fail or run out of memory.
+MOST_LINES = 2_000_000
+"""Enough lines for a lock of 20,000 packages with a hundred hashes each. Each line costs memory."""
+
+MOST_DIGITS = 600
+"""The longest number allowed. Python can be set to refuse a longer one, and would fail while comparing versions."""
+
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_TOO_MANY_ZEROS = b"0" * (MOST_DIGITS + 1)
 
 
 class RocmpinError(Exception):
@@ -32,7 +45,7 @@ class InputError(UsageError):
 
 
 class NoDependencies(InputError):
-    """A file is sound, and is no list of packages. A search skips it."""
+    """A file is valid, but is not a list of packages. A search for files skips it."""
 
 
 class SeveralForRocm(InputError):
@@ -48,7 +61,7 @@ class NoSuchExtra(InputError):
 
 
 class NetworkError(RocmpinError):
-    """A URL did not give what it should. Never a way to say that a project is absent."""
+    """A request for a URL failed. It never means that a project is absent from an index."""
 
     def __init__(self, address: str, cause: str, *, hint: str = "") -> None:
         super().__init__(f"{address}: {cause}", hint=hint)
@@ -59,21 +72,8 @@ class InstallError(RocmpinError):
     """The disk, pip or the environment failed."""
 
 
-# Bounds on what is read from outside, past which Python itself would fail or run out of memory.
-
-
-MOST_LINES = 2_000_000
-"""A lock of 20,000 packages with a hundred hashes each. Every line costs memory once a file is split."""
-
-MOST_DIGITS = 600
-"""Python can be set to refuse to convert a longer number, and would then do so in the middle of comparing versions."""
-
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_TOO_MANY_ZEROS = b"0" * (MOST_DIGITS + 1)
-
-
 def find_overlong_number(text: str) -> int | None:
-    """The offset of the first run of more than `MOST_DIGITS` digits."""
+    """Return the offset of the first run of more than `MOST_DIGITS` digits, or None."""
     if len(text) <= MOST_DIGITS:
         return None
     # One byte for each character. A regular expression would take several times as long over a large lock.

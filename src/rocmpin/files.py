@@ -1,4 +1,4 @@
-"""Files and paths: reading text as people save it, writing all or nothing, and telling that a file is unchanged."""
+"""Files and paths: reading text, writing atomically, telling that a file is unchanged, and finding the cache."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ import webencodings
 
 from rocmpin.errors import MOST_DIGITS, MOST_LINES, InputError, InstallError, UsageError, find_overlong_number
 
-# Reading text as people save it, and writing it all or not at all.
-
-
 SIZE_LIMIT = 64 * 1024 * 1024
 STDIN = "<stdin>"
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+
+
+# Reading text
 
 
 class TextFile(NamedTuple):
@@ -33,9 +33,10 @@ class TextFile(NamedTuple):
 
     name: str
     raw: str
-    """With its own line ends. A byte that is not valid, as from a Windows code page, is kept as a surrogate."""
+    """The text with its own line endings. An invalid byte, as from a Windows code page, is kept as a surrogate."""
     encoding: str = "utf-8"
     mark: bytes = b""
+    """The byte order mark, if the file has one."""
 
     @property
     def with_line_feeds(self) -> str:
@@ -49,6 +50,7 @@ class TextFile(NamedTuple):
         return text if text.isascii() else _UNDECODED_BYTE.sub("\ufffd", text)
 
     def encode(self, raw: str) -> bytes:
+        """Encode new text with this file's encoding and byte order mark."""
         return self.mark + raw.encode(self.encoding, errors="surrogateescape")
 
 
@@ -59,7 +61,7 @@ def read_text(path: str | Path) -> TextFile:
 
 
 def decode_file(name: str, data: bytes) -> TextFile:
-    """A file is UTF-8, unless its byte order mark says UTF-16. Raises `InputError`."""
+    """Decode a file as UTF-8, or as UTF-16 if its byte order mark says so. Raises `InputError`."""
     try:
         raw, encoding = webencodings.decode(data, "utf-8", errors="surrogateescape")
         body = raw.encode(encoding.name, errors="surrogateescape")
@@ -71,7 +73,7 @@ def decode_file(name: str, data: bytes) -> TextFile:
 
 
 def _check_text(file: TextFile) -> None:
-    """Refuse what no reader could cope with, so that none has to."""
+    """Reject text that no parser could cope with, so that none has to."""
     raw, name = file.raw, file.name
     if "\0" in raw:
         raise InputError("is not a text file: it holds a NUL byte", name, _line_at(raw, raw.index("\0")))
@@ -97,6 +99,7 @@ def _read_bytes(path: str | Path, name: str) -> bytes:
 
 
 def parse_toml(file: TextFile) -> dict[str, Any]:
+    """Parse a file as TOML. Raises `InputError`, with the line if it is known."""
     try:
         return tomli.loads(file.text)
     except tomli.TOMLDecodeError as error:
@@ -105,7 +108,11 @@ def parse_toml(file: TextFile) -> dict[str, Any]:
         raise InputError(f"invalid TOML: {error}", file.name) from None
 
 
+# Hashing
+
+
 def digest_of(path: Path, algorithm: str) -> str:
+    """Return a file's hexadecimal digest under one of hashlib's algorithms."""
     import hashlib
 
     # An index that still gives MD5 must be readable on a machine that forbids it for security's sake.
@@ -117,12 +124,11 @@ def digest_of(path: Path, algorithm: str) -> str:
 
 
 def sha256_of(path: Path) -> str:
-    with open(path, "rb") as stream:
-        return str(hash_stream(stream).hexdigest())
+    return digest_of(path, "sha256")
 
 
 def has_sha256(path: Path, sha256: str) -> bool:
-    """False too if the file cannot be read."""
+    """Whether the file can be read and has this SHA-256."""
     try:
         return sha256_of(path) == sha256
     except OSError:
@@ -130,13 +136,16 @@ def has_sha256(path: Path, sha256: str) -> bool:
 
 
 def hash_stream(stream: BinaryIO) -> Any:
-    """A SHA-256 hasher that has been fed the rest of the stream."""
+    """Return a SHA-256 hasher that has been fed the rest of the stream."""
     import hashlib
 
     hasher = hashlib.sha256()
     while block := stream.read(1024 * 1024):
         hasher.update(block)
     return hasher
+
+
+# Writing
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> None:
@@ -148,8 +157,8 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True, mode: int
     if path.exists() and not path.is_file() and not path.is_dir():
         path.write_bytes(data)  # a device or a pipe, which must not be replaced
         return
-    path = Path(os.path.realpath(path))
-    with _draft_of(path, data, durable=durable, mode=mode) as draft:
+    path = real(path)
+    with _temporary_file(path, data, durable=durable, mode=mode) as draft:
         os.replace(draft, path)
 
 
@@ -159,17 +168,20 @@ def save(path: Path, data: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.is_file():
             write_atomically(path, data)
-        elif not _replace_unnoticed(real := Path(os.path.realpath(path)), data):
-            _overwrite(real, data)
+        elif not _try_replace(real(path), data):
+            _overwrite(real(path), data)
     except OSError as error:
         raise InstallError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _replace_unnoticed(path: Path, data: bytes) -> bool:
-    """Replace a file in one step, if nothing but its content would differ afterwards. Says whether it did."""
+def _try_replace(path: Path, data: bytes) -> bool:
+    """Replace a file in one step, if nothing but its content would differ afterwards.
+
+    Return whether it was replaced.
+    """
     if path.stat().st_nlink > 1:
         return False
-    with _draft_of(path, data) as draft:
+    with _temporary_file(path, data) as draft:
         if _Attributes.of(draft) != _Attributes.of(path):
             return False
         try:
@@ -184,20 +196,23 @@ def _replace_unnoticed(path: Path, data: bytes) -> bool:
 def _overwrite(path: Path, data: bytes) -> None:
     """Write into the file itself. Meanwhile its old content is in a copy beside it, which outlasts a power cut."""
     old = path.read_bytes()
-    with open(path, "r+b", buffering=0) as stream, _draft_of(path, old) as copy:
+    with open(path, "r+b", buffering=0) as stream, _temporary_file(path, old) as copy:
         try:
-            _fill(stream, data)
+            _rewrite(stream, data)
         except BaseException:
             try:
-                _fill(stream, old)
+                _rewrite(stream, old)
             except OSError as error:
                 kept = copy.rename(copy.with_suffix(".orig"))
                 raise OSError(error.errno, f"{error.strerror}; its old content is in {kept}") from None
             raise
 
 
-def _fill(stream: BinaryIO, data: bytes) -> None:
-    """Truncating comes last, so that the old content's room on the disk is there for putting it back."""
+def _rewrite(stream: BinaryIO, data: bytes) -> None:
+    """Write the data over an open file.
+
+    Truncating comes last, so that the disk has room to put the old content back.
+    """
     stream.seek(0)
     while data:
         data = data[stream.write(data) :]
@@ -206,8 +221,8 @@ def _fill(stream: BinaryIO, data: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _draft_of(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> Iterator[Path]:
-    """A temporary file beside `path` that holds the data, with as many of that one's attributes as we may set."""
+def _temporary_file(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o666) -> Iterator[Path]:
+    """Write the data to a temporary file beside `path`, with as many of that path's attributes as we may set."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         attributes, mode = _Attributes.of(path), 0o600  # private until it has the file's own mode
@@ -218,7 +233,7 @@ def _draft_of(path: Path, data: bytes, *, durable: bool = True, mode: int = 0o66
             stream.write(data)
             stream.flush()
             if attributes and os.name == "posix":
-                attributes.give_to(stream.fileno())
+                attributes.apply_to(stream.fileno())
             if durable:
                 os.fsync(stream.fileno())
         yield draft
@@ -243,8 +258,11 @@ class _Attributes(NamedTuple):
                 extended = {name: os.getxattr(path, name) for name in os.listxattr(path)}
         return cls(status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode), extended)
 
-    def give_to(self, descriptor: int) -> None:
-        """Set those that we may on an open file. The mode is last, since a change of owner clears the set-id bits."""
+    def apply_to(self, descriptor: int) -> None:
+        """Set on an open file the attributes that we may.
+
+        The mode is last, since a change of owner clears the set-id bits.
+        """
         with contextlib.suppress(OSError):
             os.chown(descriptor, -1, self.group)  # which a member of the group may do too
             os.chown(descriptor, self.owner, -1)
@@ -254,11 +272,11 @@ class _Attributes(NamedTuple):
         os.chmod(descriptor, self.mode)
 
 
-# Tell that a file is unchanged without reading it.
+# Telling that a file is unchanged without reading it
 
 
 LONGEST_TICK = 2 * 10**9
-"""Of any file system's clock, in nanoseconds. An edit in the tick of the one before does not move the ctime."""
+"""The coarsest tick of any file system's clock, in nanoseconds. Two edits in one tick leave the same ctime."""
 _STARTED = time.time_ns()
 
 
@@ -276,13 +294,19 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, path: str | Path) -> Stamp:
-        found = os.lstat(path)
+        status = os.lstat(path)
         return cls(
-            found.st_size, found.st_mode, found.st_uid, found.st_gid, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
+            status.st_size,
+            status.st_mode,
+            status.st_uid,
+            status.st_gid,
+            status.st_ino,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
         )
 
     def looks_like(self, other: Stamp) -> bool:
-        """The same size, mode and owners."""
+        """Whether both have the same size, mode and owners."""
         return (self.size, self.mode, self.owner, self.group) == (other.size, other.mode, other.owner, other.group)
 
     def equals_but_for_ctime(self, other: Stamp) -> bool:
@@ -290,10 +314,10 @@ class Stamp(NamedTuple):
 
 
 def trusted_before(note: str | Path, written_in_boot: str) -> int:
-    """The stamps in a note count only if their ctime is below this.
+    """Return the ctime below which the stamps stored in the file `note` can be trusted.
 
-    A file system's clock ticks as seldom as once a second, so a file that was stamped in the tick in which the note
-    was written may have been edited since with no change of ctime. A power cut can lose contents and keep the stamp.
+    A file system's clock ticks as seldom as once a second, so a file that was stamped in the tick in which the note was
+    written may have been edited since with no change of ctime. A power cut can lose contents and keep the stamp.
     """
     try:
         return os.stat(note).st_mtime_ns if written_in_boot == this_boot() else 0
@@ -306,7 +330,10 @@ def may_have_changed_in_this_run(path: Path) -> bool:
 
 
 def has_added_attributes(path: Path) -> bool:
-    """As `setfattr` and `setcap` add. Others, such as SELinux's label, are the system's own and on every file."""
+    """Whether the file has extended attributes of the kind that `setfattr` and `setcap` add.
+
+    Others, such as SELinux's label, are the system's own and on every file.
+    """
     try:
         return any(name.startswith(("user.", "security.capability")) for name in os.listxattr(path))
     except OSError:
@@ -315,20 +342,22 @@ def has_added_attributes(path: Path) -> bool:
 
 @cache
 def this_boot() -> str:
+    """Return an id that changes whenever the machine is restarted."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return os.urandom(16).hex()  # so no other run's stamps are trusted
 
 
-# Where the cache is.
+# The cache and its store
 
 
 LAYOUT = "v1"
-"""The directory under the root that holds the sections. A change to what they hold gets a new one."""
+"""The directory under the cache's root that holds its sections. A change to what they hold gets a new one."""
 
 
 def cache_root() -> Path:
+    """Return ROCMPIN_CACHE_DIR if it is set, and else the platform's usual directory for rocmpin's cache."""
     if chosen := os.environ.get("ROCMPIN_CACHE_DIR"):
         return Path(os.path.expanduser(chosen)).absolute()
     from platformdirs import user_cache_path
@@ -336,11 +365,8 @@ def cache_root() -> Path:
     return user_cache_path("rocmpin", appauthor=False)
 
 
-# How an environment gets its files from the store.
-
-
 class LinkMode(Enum):
-    """Where the file system cannot do what a mode names, the environment gets files of its own."""
+    """How an environment gets its files from the store. It gets copies where the file system cannot link."""
 
     AUTO = "auto"
     """A reflink. Never a hard link, through which one environment could change another."""
@@ -356,7 +382,7 @@ class LinkMode(Enum):
             raise UsageError(f"{text!r} is not a link mode", hint="choose auto, reflink, hardlink or copy") from None
 
 
-# Questions about paths that the swap, its recovery and a repair ask.
+# Paths
 
 
 def real(path: Path) -> Path:
@@ -364,7 +390,7 @@ def real(path: Path) -> Path:
 
 
 def is_directory(path: Path) -> bool:
-    """A link to a directory is not one: it moves as a file does."""
+    """Whether the path is a directory, and not a link to one. A link is moved as a file is."""
     return path.is_dir() and not path.is_symlink()
 
 
@@ -373,7 +399,7 @@ def is_bytecode(path: Path) -> bool:
 
 
 def source_of(path: Path) -> Path:
-    """The source that a bytecode file was compiled from. Any other file stands for itself."""
+    """Return the source that a bytecode file was compiled from. Any other file stands for itself."""
     return path.parent.with_name(f"{path.name.partition('.')[0]}.py") if is_bytecode(path) else path
 
 

@@ -1,4 +1,4 @@
-"""The frozen values that pass between the layers."""
+"""The frozen values that pass between the layers: requirements, distributions, findings, reports and index routing."""
 
 from __future__ import annotations
 
@@ -23,22 +23,22 @@ from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.target import Target
 
 MAIN_INDEX = "default"
-"""Stands for the URL of whichever index pip would use."""
+"""A placeholder for the URL of whichever index pip would use."""
 
 ANY_VERSION = SpecifierSet()
 _FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
-_CHECKOUTS = ("git+", "hg+", "svn+", "bzr+")
-_ARCHIVES = (".whl", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_VCS_PREFIXES = ("git+", "hg+", "svn+", "bzr+")
+_ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _SEPARATORS = re.compile(r"[-_.]+")
 
 
 def normalize(name: str) -> str:
-    """The name of a project or an extra, as PEP 503 spells it."""
+    """Normalise the name of a project or an extra, as PEP 503 says."""
     return _SEPARATORS.sub("-", name).lower()
 
 
 class Severity(IntEnum):
-    """Ordered, so that a report is as grave as its worst finding."""
+    """How grave a finding is. The values are ordered, so that a report is as grave as its worst finding."""
 
     NOTE = 0
     UNKNOWN = 1
@@ -50,6 +50,8 @@ class Severity(IntEnum):
 
 
 class Location(NamedTuple):
+    """A file, and the line in it if that is known."""
+
     file: str
     line: int | None = None
 
@@ -58,11 +60,13 @@ class Location(NamedTuple):
 
 
 def is_commit(revision: str) -> bool:
-    """Whether it is a whole hash, which unlike a branch or a tag cannot move."""
+    """Whether a revision is a full commit hash, which unlike a branch or a tag cannot move."""
     return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", revision) is not None
 
 
 class TreeKind(Enum):
+    """The kinds of source tree. Each value is how a message names it."""
+
     DIRECTORY = "a directory"
     EDITABLE = "an editable directory"
     MEMBER = "a part of the project"
@@ -70,7 +74,7 @@ class TreeKind(Enum):
 
 
 class SourceTree(NamedTuple):
-    """Source code that is in no file, and so has no hash and is on no index."""
+    """A project in a local directory or a VCS repository. It is in no archive, so it has no hash and no index."""
 
     kind: TreeKind
     base_url: str
@@ -78,41 +82,41 @@ class SourceTree(NamedTuple):
     revision: str | None = None
     subdirectory: str | None = None
     commit: str | None = None
-    """What `revision` stands for, once that is known."""
+    """The commit that `revision` stands for, once that is known."""
     is_tag: bool = False
-    """The revision is a tag, even if a branch has the same name."""
+    """Whether the revision means a tag, even if a branch has the same name."""
     lfs: bool = False
-    """The files that the repository keeps in Git LFS are needed."""
+    """Whether the files that the repository keeps in Git LFS are needed."""
     is_virtual: bool = False
-    """It is no package, as uv's `package = false` says: only its dependencies are installed."""
+    """Whether only its dependencies are installed, as with uv's `package = false`."""
 
     @classmethod
     def at(cls, url: str) -> SourceTree | None:
-        """The tree that a URL in pip's syntax names. None if it names a file."""
-        if url.startswith(_CHECKOUTS):
+        """Return the source tree that a URL in pip's syntax names, or None if it names a file."""
+        if url.startswith(_VCS_PREFIXES):
             return cls.in_repository(url)
         base_url, _, fragment = url.partition("#")
-        if not base_url.startswith("file:") or base_url.endswith(_ARCHIVES):
+        if not base_url.startswith("file:") or base_url.endswith(_ARCHIVE_SUFFIXES):
             return None
-        return cls(TreeKind.DIRECTORY, base_url.rstrip("/"), subdirectory=_parameter(fragment, "subdirectory"))
+        return cls(TreeKind.DIRECTORY, base_url.rstrip("/"), subdirectory=_query_value(fragment, "subdirectory"))
 
     @classmethod
     def in_repository(cls, url: str) -> SourceTree:
         """Read pip's `git+URL@REVISION#subdirectory=PATH`, or the `git+URL?rev=REVISION#COMMIT` of uv's locks."""
         base_url, _, fragment = url.partition("#")
         base_url, _, query = base_url.partition("?")
-        revision = _parameter(query, "rev", "tag", "branch")
-        # An @ before the path ends a login.
+        revision = _query_value(query, "rev", "tag", "branch")
+        # An @ before the path ends the credentials.
         if found := re.fullmatch(r"([^/]*//[^/]*/.*)@([^@]+)", base_url):
             base_url, revision = found[1], unquote(found[2])
         commits = [text for text in (fragment, revision) if text and is_commit(text)]
-        subdirectory = _parameter(f"{query}&{fragment}", "subdirectory")
-        lfs = _parameter(f"{query}&{fragment}", "lfs") == "true"
+        subdirectory = _query_value(f"{query}&{fragment}", "subdirectory")
+        lfs = _query_value(f"{query}&{fragment}", "lfs") == "true"
         return cls(TreeKind.CHECKOUT, base_url, revision, subdirectory, commits[0] if commits else None, lfs=lfs)
 
     @property
     def url(self) -> str:
-        """In pip's syntax, and as exact as is known. `lfs` is uv's addition, which pip ignores."""
+        """Its URL in pip's syntax, as exact as is known. `lfs` is uv's addition, which pip ignores."""
         revision = self.commit or self.revision
         url = f"{self.base_url}@{revision}" if revision else self.base_url
         options = {"subdirectory": self.subdirectory, "lfs": self.lfs and "true"}
@@ -121,18 +125,19 @@ class SourceTree(NamedTuple):
 
     @property
     def is_editable(self) -> bool:
-        """uv installs the members of a workspace so."""
+        """Whether it is installed in editable mode, as uv installs the members of a workspace too."""
         return self.kind in (TreeKind.EDITABLE, TreeKind.MEMBER)
 
     @property
     def place(self) -> tuple[str, str]:
-        """What two spellings of one project share, whatever the revision."""
+        """The URL and subdirectory, normalised so that they identify the project whatever the revision."""
         base_url = self.base_url.rstrip("/")
         if self.kind is TreeKind.CHECKOUT:
             base_url = base_url.removesuffix(".git")
         return unquote(base_url), self.subdirectory or ""
 
     def is_met_by(self, other: SourceTree) -> bool:
+        """Whether `other` is the same project, at a revision that this one allows."""
         if self.place != other.place or (self.lfs and not other.lfs):
             return False
         if self.commit:
@@ -140,14 +145,14 @@ class SourceTree(NamedTuple):
         return self.revision in (None, other.revision) or (other.commit or "").startswith(str(self.revision))
 
     def keeping_commit_of(self, earlier: SourceTree | None) -> SourceTree:
-        """With the commit that the same branch or tag stood for before."""
+        """Return it pinned to the commit of `earlier`, if that is the same branch or tag of the same project."""
         if earlier and not self.commit and (self.place, self.revision) == (earlier.place, earlier.revision):
             return self._replace(commit=earlier.commit)
         return self
 
 
-def _parameter(query: str, *names: str) -> str | None:
-    """The value of the first of these that is there."""
+def _query_value(query: str, *names: str) -> str | None:
+    """Return the value of the first of these parameters that the query has."""
     values = parse_qs(query)
     for name in names:
         if name in values:
@@ -165,7 +170,7 @@ class Requirement:
     url: str | None = None
     marker: Marker | None = None
     hashes: Hashes = NO_HASHES
-    """Those written beside it. `all_hashes` adds the ones in its URL."""
+    """The hashes written beside it. `all_hashes` adds those in its URL."""
     index: str | None = None
     wheels: tuple[str, ...] = ()
     variant: str | None = None
@@ -174,18 +179,18 @@ class Requirement:
     """The packages that pulled it in; empty if it was asked for."""
     location: Location | None = None
     tree: SourceTree | None = None
-    """If it has one, `url` is the tree's URL."""
+    """The source tree that it names, if any. `url` is then the source tree's."""
     is_archive: bool = False
-    """Its lock says that it was given by its URL, and not found on an index."""
+    """Whether its lock says that it was given by its URL, and not found on an index."""
     groups: frozenset[str] = frozenset()
-    """Of a workspace's member, the dependency groups that are wanted."""
+    """The dependency groups that are wanted, if it names a member of a workspace."""
     declared_by: str | None = None
     """The project that needs it, if that is installed too. Otherwise it is asked for in its own right."""
 
     @staticmethod
     @lru_cache(maxsize=4096)
     def parse(text: str) -> Requirement:
-        """Read PEP 508. Raises `InvalidRequirement`."""
+        """Parse a PEP 508 requirement. Raises `InvalidRequirement`."""
         if has_overlong_number(text):
             raise InvalidRequirement(f"it has a number of more than the limit of {MOST_DIGITS} digits")
         parsed = Pep508(text)
@@ -198,11 +203,11 @@ class Requirement:
 
     @staticmethod
     def pinning(name: str, version: Version | None) -> Requirement:
-        """For this version. None, which is the version of an open requirement, pins nothing."""
+        """Return `name==version`, or the bare name if the version is None, as that of an open requirement is."""
         return Requirement(name, SpecifierSet(f"=={version}") if version else ANY_VERSION)
 
     def at(self, url: str | None) -> Requirement:
-        """With this URL, be it a file's or a tree's."""
+        """Return it with this URL, which may be a file's or a source tree's."""
         if url is None:
             return self
         tree = SourceTree.at(url)
@@ -233,7 +238,10 @@ class Requirement:
         return not self.specifier or self.specifier.contains(version, prereleases=True)
 
     def is_met_by(self, dist: Distribution) -> bool:
-        """By its URL if it has one, else by its version. The name is not compared: Triton has three."""
+        """Whether a distribution has its URL, or else a version that it allows.
+
+        The name is not compared, since Triton has three.
+        """
         if self.tree:
             return dist.tree is not None and self.tree.is_met_by(dist.tree)
         if self.url:
@@ -241,6 +249,7 @@ class Requirement:
         return dist.version is not None and self.allows(dist.version)
 
     def applies(self, target: Target, extras: Iterable[str] = ()) -> bool:
+        """Whether its marker holds on the target, with no extra or with one of these."""
         return self.marker is None or any(holds(self.marker, target, extra=extra) for extra in ("", *extras))
 
     def __str__(self) -> str:
@@ -250,15 +259,16 @@ class Requirement:
 
 
 class Override(NamedTuple):
-    """It takes the place of every requirement on its name, and asks for nothing by itself."""
+    """A requirement that replaces every other on its name, and asks for nothing by itself."""
 
     requirement: Requirement
     keeps_conditions: bool = False
-    """The extras and the marker of what it replaces stay, as with PDM. uv keeps only the test for an extra."""
+    """Whether the original's extras and marker stay, as with PDM. uv keeps only the test for an extra."""
     is_given: bool = False
-    """It comes from `--override`, and not from a file."""
+    """Whether it comes from `--override`, and not from a file."""
 
     def replacing(self, original: Requirement) -> Requirement:
+        """Return the original requirement with this override applied."""
         own = self.requirement
         keeps_marker = self.keeps_conditions or "extra" in str(original.marker)
         # A line's hashes are those of the release that it pins, and count for as long as that can be chosen.
@@ -275,13 +285,13 @@ class Override(NamedTuple):
 
 
 def overridden(requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
-    """What stands in the requirement's place: each override of its name, or else itself."""
+    """Apply each override of the requirement's name. With none, the result is the requirement itself."""
     own = [override for override in overrides if override.requirement.name == requirement.name]
     return [override.replacing(requirement) for override in own] or [requirement]
 
 
 def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:
-    """Parse those that apply to the target with these extras. Raises `InvalidRequirement`."""
+    """Parse the requirements that apply to the target with these extras. Raises `InvalidRequirement`."""
     applying = []
     for text in requirements:
         if _is_for_another_extra(text, extras):
@@ -293,12 +303,15 @@ def applicable(requirements: Iterable[str], target: Target, extras: frozenset[st
 
 
 def extras_tested_in(text: str) -> list[str]:
-    """The extras that a requirement in a package's metadata is for."""
+    """Return the extras that a requirement in a package's metadata is for."""
     return [normalize(name) for name in re.findall(r"""\bextra *== *["']([^"']*)""", text)]
 
 
 def _is_for_another_extra(text: str, extras: frozenset[str]) -> bool:
-    """Most of a big project's requirements belong to extras, and parsing them all would be slow."""
+    """Whether the text alone shows that a requirement is for an extra that was not asked for.
+
+    Most of a big project's requirements belong to extras, and parsing them all would be slow.
+    """
     found = _FOR_ONE_EXTRA.search(text)
     return found is not None and normalize(found[1]) not in extras
 
@@ -317,7 +330,7 @@ class Distribution:
 
     name: str
     version: Version | None
-    """None where a requirement leaves it open; `specifier` then holds what is known."""
+    """Its version, or None where a requirement leaves that open. `specifier` then holds what is known."""
     index: str | None = None
     url: str | None = None
     sha256: str | None = None
@@ -330,17 +343,17 @@ class Distribution:
     wheels: tuple[str, ...] = ()
     variant: str | None = None
     is_open: bool = False
-    """The file gives only `specifier`, and `version` is what an installer would make of it."""
+    """Whether the file gives only `specifier`, and `version` is what an installer would make of it."""
     implied: bool = False
-    """Not written in the file: another package's metadata would bring it."""
+    """Whether it is not written in the file, and another package's metadata would bring it."""
     pooled: bool = False
-    """Chosen among several indexes by a requirement that does not say which build it wants."""
+    """Whether it was chosen among several indexes by a requirement that does not say which build it wants."""
     location: Location | None = None
     tree: SourceTree | None = None
-    """The directory or the checkout that it is built from."""
+    """The directory or VCS checkout that it is built from."""
 
     def needs(self, target: Target) -> list[Requirement]:
-        """Its dependencies on the target. Malformed ones, which only old installs have, are skipped."""
+        """Return its dependencies on the target. Malformed ones, which only old installs have, are skipped."""
         requirements = []
         for text in self.requires:
             with contextlib.suppress(InvalidRequirement):
@@ -369,7 +382,7 @@ class Finding:
     evidence: tuple[str, ...] = ()
     location: Location | None = None
     reason: Reason | None = field(default=None, compare=False, repr=False)
-    """What `message` says, for code to act on. Its types are not part of the public interface."""
+    """What `message` says, as a value for code to act on. Its types are not part of the public interface."""
 
 
 @dataclass(frozen=True)
@@ -392,7 +405,7 @@ class Report:
     packages: tuple[Distribution, ...] = ()
     findings: tuple[Finding, ...] = ()
     refusal: str = ""
-    """What was asked and cannot be had, if so."""
+    """What was asked and cannot be had. Empty unless the request was refused."""
     alternatives: tuple[str, ...] = ()
     """Commands that work instead."""
     text: str = ""
@@ -400,9 +413,9 @@ class Report:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Further facts, fit for JSON. They are a view of the fields that each command's own kind of report adds."""
     hints: tuple[str, ...] = ()
-    """For a refusal, those of its findings' fixes that are worth telling beside the alternatives."""
+    """The fixes of a refusal's findings that are worth showing beside the alternatives."""
     explanations: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By alternative, why it moves the pins that the findings do not account for."""
+    """Why each alternative changes pins that the findings do not account for, keyed by the alternative."""
 
     def __post_init__(self) -> None:
         # `details` is a public field that a caller may pass, so it cannot be a property.
@@ -410,7 +423,7 @@ class Report:
             object.__setattr__(self, "details", view)
 
     def _details(self) -> Mapping[str, Any]:
-        """Each command's own kind of report overrides this."""
+        """Return the value of `details`. Each command's own kind of report overrides this."""
         return {}
 
     @property
@@ -422,7 +435,7 @@ class Report:
         return "ok" if self.severity is Severity.NOTE else str(self.severity)
 
     def to_json(self) -> dict[str, Any]:
-        """The object that `--format json` prints."""
+        """Return the object that `--format json` prints."""
         return {
             "schema": 1,
             "verdict": self.verdict,
@@ -468,29 +481,28 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-# Which indexes a package may come from, and in what order they are asked.
-# pip pools all its indexes. uv, Poetry, PDM, pixi and Pipenv each have a way of their own, and all come down to a
-# `Routing`. An index is a URL, or `MAIN_INDEX`.
+# Index routing
 
 
 Tier = tuple[str, ...]
 """Indexes that are pooled: the best version wins, and of two equal files the one from the earlier index."""
 
 
-def one_by_one(indexes: Iterable[str]) -> tuple[Tier, ...]:
-    return tuple((index,) for index in dict.fromkeys(indexes))
-
-
-def pooled(indexes: Iterable[str]) -> tuple[Tier, ...]:
-    return (tuple(dict.fromkeys(indexes)),)
-
-
 @dataclass(frozen=True)
 class Routing:
+    """Which indexes a package may come from, and in what order they are asked.
+
+    pip pools all its indexes. uv, Poetry, PDM, pixi and Pipenv each have a way of their own, and all come down to this.
+    An index is a URL, or `MAIN_INDEX`.
+    """
+
     tiers: tuple[Tier, ...] | None = None
-    """Each is asked only if no version from those before it will do. None leaves the matter to pip's options."""
+    """The tiers in order, or None to follow pip's options.
+
+    Each is asked only if no earlier one has a version that will do.
+    """
     first_index_wins: bool = False
-    """The first tier that has the project at all is the only one that counts."""
+    """Whether the first tier that has the project at all is the only one that counts."""
     ties: Mapping[str, Tier] = field(default_factory=dict)
     """The only indexes that a name, or a pattern of names, may come from."""
     bans: Mapping[str, Tier] = field(default_factory=dict)
@@ -514,26 +526,37 @@ class Routing:
         return self.tiers is not None and (self.shared != [MAIN_INDEX] or bool(self.bans))
 
     def tied_to(self, name: str) -> Tier:
-        indexes = [*self.ties.get(name, ()), *_matching(self._pattern_ties, name)]
+        """Return the indexes that a name is tied to, by itself or by a pattern."""
+        indexes = [*self.ties.get(name, ()), *_indexes_matching(self._pattern_ties, name)]
         return tuple(dict.fromkeys(indexes))
 
     def tiers_for(self, name: str, pool: Tier) -> tuple[Tier, ...]:
-        """`pool` is what pip would ask."""
+        """Return the tiers to ask for a project. `pool` is what pip would ask."""
         tiers = (pool,) if self.tiers is None else self.tiers
         if tied := self.tied_to(name):
             return one_by_one(tied) if len(tiers) > 1 else (tied,)
-        banned = _matching(self.bans, name)
+        banned = _indexes_matching(self.bans, name)
         allowed = (tuple(index for index in tier if index not in banned) for tier in tiers)
         return tuple(tier for tier in allowed if tier)
 
     @cached_property
     def _pattern_ties(self) -> dict[str, Tier]:
-        """Kept apart, since a lock ties thousands of plain names."""
+        """The ties whose key is a pattern. They are kept apart, since a lock ties thousands of plain names."""
         return {key: indexes for key, indexes in self.ties.items() if not set(key).isdisjoint("*?[")}
 
 
 PIPS_WAY = Routing()
 
 
-def _matching(table: Mapping[str, Tier], name: str) -> list[str]:
+def one_by_one(indexes: Iterable[str]) -> tuple[Tier, ...]:
+    """Return a tier for each index, so that they are asked in order."""
+    return tuple((index,) for index in dict.fromkeys(indexes))
+
+
+def pooled(indexes: Iterable[str]) -> tuple[Tier, ...]:
+    """Return one tier of all the indexes, as pip has."""
+    return (tuple(dict.fromkeys(indexes)),)
+
+
+def _indexes_matching(table: Mapping[str, Tier], name: str) -> list[str]:
     return [index for pattern, indexes in table.items() if fnmatchcase(name, pattern) for index in indexes]

@@ -11,14 +11,15 @@ from itertools import product
 
 from packaging.specifiers import SpecifierSet
 
-# Dotted release numbers (ROCm, HIP, Python, glibc) and the ranges that the matrix writes them in.
-
-
+_MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 _DOTTED = re.compile(r"[0-9]{1,6}(\.[0-9]{1,9}){1,2}")
 
 
 class Release(tuple[int, ...]):
-    """Two or three numbers. With two, it stands for every patch release of that series."""
+    """A release number of ROCm, HIP, Python or glibc.
+
+    It has three parts, or two for every patch release of a series.
+    """
 
     __slots__ = ()
 
@@ -34,6 +35,7 @@ class Release(tuple[int, ...]):
 
     @property
     def series(self) -> Release:
+        """The first two numbers: 6.2 for 6.2.4."""
         return Release(self[:2])
 
     def agrees_with(self, other: Release) -> bool:
@@ -61,7 +63,7 @@ class Span:
             self.ranges.append((low, high))
 
     def __contains__(self, release: Release) -> bool:
-        """Only the numbers that both sides have are compared, so 6.3.4 is in `6.0..6.3`, and 6.2 is in `6.2.4`."""
+        """Compare only the numbers that both sides have, so that 6.3.4 is in `6.0..6.3`, and 6.2 is in `6.2.4`."""
         return any(low[: len(release)] <= release and release[: len(high)] <= high for low, high in self.ranges)
 
     @property
@@ -88,12 +90,11 @@ def _describe_range(low: Release, high: Release, between: str = " to ") -> str:
     return str(low) if low == high else f"{low}{between}{high}"
 
 
-# The machine that a plan is for, which need not be this one.
+# The target
 
 
 DEFAULT_GLIBC = Release((2, 28))
 PYTHONS = [Release((3, minor)) for minor in range(8, 16)]
-_MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Target:
 
     @cached_property
     def markers(self) -> dict[str, str]:
-        """Every marker variable, so that none of this machine's values leaks in."""
+        """The value of every PEP 508 marker variable, so that none of this machine's leaks in."""
         full_version = str(Release((*self.python, 0)[:3]))
         return {
             "implementation_name": "cpython",
@@ -125,10 +126,11 @@ class Target:
         }
 
     def accepts(self, requires_python: str) -> bool:
+        """Whether the target's Python meets a `Requires-Python` specifier."""
         return _is_within(self.markers["python_full_version"], requires_python)
 
     def with_python(self, python: Release) -> Target:
-        """Its ordinary build, which is what `--python-version` means without a `t`."""
+        """Return the target with this Python's ordinary build, as `--python-version` means it without a `t`."""
         return replace(self, python=python, free_threaded=False)
 
     @property
@@ -150,11 +152,11 @@ class Target:
 
     @cached_property
     def _ranks_seen(self) -> dict[tuple[str, ...], int | None]:
-        """A page has thousands of wheels and only a few different tags."""
+        """A cache for `wheel_rank`: a page has thousands of wheels and only a few different tags."""
         return {}
 
     def wheel_rank(self, filename: str) -> int | None:
-        """How well a wheel suits the target, lower being better; None if it cannot be installed."""
+        """Return how well a wheel suits the target, lower being better, or None if it cannot be installed."""
         tags = tuple(filename.removesuffix(".whl").rsplit("-", 3)[1:])
         if len(tags) != 3:
             return None
@@ -163,7 +165,7 @@ class Target:
         return self._ranks_seen[tags]
 
     def _best_rank(self, pythons: str, abis: str, platforms: str) -> int | None:
-        """Each part of a wheel's tag may list several values, as `py2.py3` does."""
+        """Return the best rank in a compressed tag set, whose parts may list several values, as `py2.py3` does."""
         tags = product(pythons.lower().split("."), abis.lower().split("."), platforms.lower().split("."))
         return min((self._tag_ranks[tag] for tag in tags if tag in self._tag_ranks), default=None)
 
@@ -173,7 +175,7 @@ class Target:
 
 
 def _platform_tags(glibc: Release) -> list[str]:
-    """Newest first, down to manylinux1. `packaging` can list them only for the machine that it runs on."""
+    """List the platform tags for a glibc, newest first. `packaging` can do so only for the machine that it runs on."""
     platforms = []
     for minor in range(glibc[1], 4, -1):
         platforms.append(f"manylinux_2_{minor}_x86_64")
@@ -190,7 +192,7 @@ def _is_within(version: str, specifier: str) -> bool:
         return True  # pip too skips a specifier that it cannot read
 
 
-# Which platform a file's name, a heading or a shell's condition speaks of.
+# The platform that a file's name, a heading or a shell condition mentions
 
 
 # `amd64` is a processor, `procmon` has the letters by chance, and `rocmpin` is only our own name.
@@ -204,12 +206,14 @@ _OTHER = re.compile(
 
 
 class Platform(Enum):
+    """The hardware that a name or a heading is about."""
+
     ROCM = "ROCm"
     OTHER = "another platform"
 
 
 def platform_named(text: str) -> Platform | None:
-    """None if the text names neither ROCm nor another platform, or both."""
+    """Return the platform that the text names, or None if it names neither ROCm nor another, or both."""
     is_rocm, is_other = names_rocm(text), _OTHER.search(text.lower()) is not None
     if is_rocm == is_other:
         return None
@@ -221,5 +225,5 @@ def names_rocm(text: str) -> bool:
 
 
 def platform_of_last(texts: list[str]) -> Platform | None:
-    """That of the last to name one. In a path or a chain of headings, the last is the most specific."""
+    """Return the platform of the last text to name one: in a path or a chain of headings, that is the most specific."""
     return next(filter(None, map(platform_named, reversed(texts))), None)

@@ -7,10 +7,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-# Lists, counts and sizes, as a sentence has them.
-
-
 _IRREGULAR_PLURALS = {"is": "are", "was": "were", "has": "have", "goes": "go"}
+_FRACTION = re.compile(r"\.(\d+)")
 
 
 class _Several(str):
@@ -18,7 +16,7 @@ class _Several(str):
 
 
 def join_words(words: Iterable[object], conjunction: str = "and") -> str:
-    """Such as `a, b and c`. What is given twice is said once."""
+    """Join words as in `a, b and c`, leaving out repeats."""
     texts = list(dict.fromkeys(map(str, words)))
     if len(texts) < 2:
         return "".join(texts)
@@ -27,17 +25,18 @@ def join_words(words: Iterable[object], conjunction: str = "and") -> str:
 
 
 def with_verb(subject: str, singular: str) -> str:
-    """`a is`, or `a and b are` for a subject that `join_words` made of several."""
+    """Add a verb to its subject: `a is`, or `a and b are` if `join_words` made the subject of several."""
     plural = _IRREGULAR_PLURALS.get(singular, singular.removesuffix("s"))
     return f"{subject} {plural if isinstance(subject, _Several) else singular}"
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun: `1 file`, `2 files`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def format_size(size: int) -> str:
-    """In decimal units, as pip shows sizes."""
+    """Format a number of bytes in decimal units, as pip does."""
     if size >= 10**9:
         return f"{size / 10**9:.1f} GB"
     if size >= 10**6:
@@ -45,15 +44,9 @@ def format_size(size: int) -> str:
     return f"{size / 10**3:.1f} kB"
 
 
-# ISO 8601 dates, as indexes and users write them.
-
-
-_FRACTION = re.compile(r"\.(\d+)")
-
-
 @lru_cache(maxsize=1024)
 def parse_moment(text: str) -> datetime.datetime | None:
-    """The moment that the text names, or None. A date alone is its midnight, and no zone means UTC."""
+    """Parse an ISO 8601 date or time, or return None. A date alone is its midnight, and no zone means UTC."""
     # Python 3.10 reads no "Z", and only fractions of three or six digits.
     text = _FRACTION.sub(_as_microseconds, text.replace("Z", "+00:00"))
     try:

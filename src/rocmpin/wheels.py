@@ -19,24 +19,23 @@ if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
 
-# What a wheel, or an installed copy of one, says about itself.
-
-
 _FIELD = re.compile(r"^(name|version|requires-dist|requires-python|provides-extra|summary):[ \t]*(.*)$", re.I | re.M)
 
 
 class BadWheel(ValueError):
-    """The message continues a sentence that has named the wheel."""
+    """A wheel is malformed. The message continues a sentence that has named the wheel."""
 
 
 class RecordEntry(NamedTuple):
+    """What RECORD says of one file."""
+
     digest: str
-    """Such as `sha256=...`, or empty."""
+    """The hash as RECORD writes it, such as `sha256=...`, or empty."""
     size: int | None
 
 
 class CoreMetadata(NamedTuple):
-    """The cache stores the fields in this order."""
+    """The fields of a METADATA file that rocmpin uses. The cache stores the fields in this order."""
 
     name: str
     version: str
@@ -47,7 +46,7 @@ class CoreMetadata(NamedTuple):
 
 
 def parse_metadata(data: bytes) -> CoreMetadata:
-    """The few fields that matter. The email parser would cost a warm run more than resolving does."""
+    """Parse a METADATA file. The email parser is not used, as it would cost a warm run more than resolving does."""
     head = data.replace(b"\r\n", b"\n").partition(b"\n\n")[0].decode(errors="replace")
     fields: dict[str, list[str]] = {}
     unfolded = re.sub(r"\n[ \t]+", " ", head)
@@ -69,7 +68,7 @@ def parse_metadata(data: bytes) -> CoreMetadata:
 
 @contextmanager
 def open_wheel(source: Path | IO[bytes]) -> Iterator[ZipFile]:
-    """Raises `BadWheel` for whatever is wrong with the archive, also while it is being read."""
+    """Open a wheel. Raises `BadWheel` for whatever is wrong with the archive, also while it is being read."""
     import zipfile
     import zlib
 
@@ -81,7 +80,7 @@ def open_wheel(source: Path | IO[bytes]) -> Iterator[ZipFile]:
 
 
 def read_dist_info(archive: ZipFile, filename: str) -> bytes:
-    """A file of the wheel's own .dist-info directory. Those of packages that it vendors lie deeper."""
+    """Read a file of the wheel's own .dist-info directory. Those of packages that it vendors lie deeper."""
     members = [
         member
         for member in archive.infolist()
@@ -107,14 +106,14 @@ def is_executable(member: ZipInfo) -> bool:
 
 
 def record_hash(sha256: str) -> str:
-    """A hexadecimal SHA-256 as RECORD writes it."""
+    """Return a hexadecimal SHA-256 as RECORD writes it."""
     import base64
 
     return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(sha256)).rstrip(b"=").decode()
 
 
 def parse_record(data: bytes) -> dict[str, RecordEntry]:
-    """Each path of a RECORD file, with its hash and size where they are given."""
+    """Return each path of a RECORD file, with its hash and size where they are given."""
     import csv
 
     entries = {}
@@ -128,7 +127,7 @@ def parse_record(data: bytes) -> dict[str, RecordEntry]:
     return entries
 
 
-# What one shared object says about itself.
+# Shared objects
 
 
 class BadElf(ValueError):
@@ -136,6 +135,8 @@ class BadElf(ValueError):
 
 
 class SharedObject(NamedTuple):
+    """What an ELF shared object links, calls and has GPU code for."""
+
     path: str
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -148,9 +149,9 @@ class SharedObject(NamedTuple):
     """The highest version that it needs of each kind: GLIBC, GLIBCXX, hip."""
     gfx: tuple[str, ...] = ()
     gfx_unread: bool = False
-    """Some of its GPU code is in a compressed bundle that could not be read."""
+    """Whether some of its GPU code is in a compressed bundle that could not be read."""
     has_spirv: bool = False
-    """It has portable GPU code, which the runtime compiles for whatever GPU it finds."""
+    """Whether it has portable GPU code, which the runtime compiles for whatever GPU it finds."""
     compiler_rocm: Release | None = None
     accepts: tuple[str, ...] = ()
     """The GPUs on the list of a compiler in it. That is read only from a wheel."""
@@ -166,7 +167,7 @@ class SharedObject(NamedTuple):
 
 
 def library_stem(soname: str) -> str:
-    """`libamdhip64` for `libamdhip64.so.6`."""
+    """Return a soname up to its `.so`: `libamdhip64` for `libamdhip64.so.6`."""
     return soname.partition(".so")[0]
 
 
