@@ -9,13 +9,15 @@ from rocmpin.model import MAIN_INDEX, Distribution, Reason
 from rocmpin.target import Release, Span
 from rocmpin.text import join_words, with_verb
 
-# A build has no code for the target's Python, C library or GPU, or its compiler refuses the GPU.
-
-
 _MOST_TAGS_NAMED = 4
 
 
-class NoWheelAmong(NamedTuple):
+# Python, glibc and GPUs
+
+
+class NoListedWheelFits(NamedTuple):
+    """None of the wheels that a lock lists suits the target."""
+
     python: Release
     wheels: tuple[str, ...]
 
@@ -26,6 +28,8 @@ class NoWheelAmong(NamedTuple):
 
 
 class NoWheelForPython(NamedTuple):
+    """The build's row does not list the target's Python."""
+
     python: Release
     offered: Span
     list_is_partial: bool
@@ -54,7 +58,9 @@ class NoGpuCode(NamedTuple):
         return f"{with_verb(subject, 'has')} no code for {self.gfx}{others}"
 
 
-class LikeBuildLacksGpuCode(NamedTuple):
+class SimilarBuildLacksGpuCode(NamedTuple):
+    """The matrix lacks the build, and a similar one from the same builder has no code for the GPU."""
+
     gfx: str
     like: Distribution
 
@@ -63,6 +69,8 @@ class LikeBuildLacksGpuCode(NamedTuple):
 
 
 class GpuCodeAddedLater(NamedTuple):
+    """A nightly may be older than the GPU's support, which came with the release that it leads to."""
+
     gfx: str
     release: Distribution
 
@@ -91,12 +99,14 @@ class CompilerRefusesGpu(NamedTuple):
 
 
 class RunsWithOverride(NamedTuple):
+    """The build does not support the GPU, but HSA_OVERRIDE_GFX_VERSION makes that pass for one that it does."""
+
     lack: Reason
     gfx: str
     override: Release
     passes_for: str
     is_confirmed: bool
-    """Somebody has said that it works. Otherwise it is inferred from similar GPUs."""
+    """Whether somebody has said that it works. Otherwise it is inferred from similar GPUs."""
 
     def describe(self, subject: str) -> str:
         # Which other GPUs would do no longer matters, and they would fill the line.
@@ -115,6 +125,8 @@ class RunsWithOverride(NamedTuple):
 
 
 class IndexForOtherGpus(NamedTuple):
+    """The build comes from the index of another GPU family than the target's."""
+
     directory: str
     gfx: str
     own_directory: str
@@ -155,7 +167,7 @@ class SdkKernelsForOtherGpus(NamedTuple):
         return f"install {self.sdk_package}[device-{self.gfx}], or take the SDK from the index for {self.gpu_family}"
 
 
-# A build does not get the ROCm libraries that it needs.
+# ROCm's libraries
 
 
 class RocmNotInMatrix(NamedTuple):
@@ -167,6 +179,8 @@ class RocmNotInMatrix(NamedTuple):
 
 
 class LinksOtherHip(NamedTuple):
+    """By its row or its label, the build links another HIP major than the ROCm has."""
+
     linked: int
     rocm: Release
     hip: int
@@ -179,6 +193,8 @@ class LinksOtherHip(NamedTuple):
 
 
 class LibrariesAbsent(NamedTuple):
+    """By its row, the build links libraries that the ROCm lacks."""
+
     sonames: tuple[str, ...]
     rocm: Release
 
@@ -205,6 +221,8 @@ class UntestedOnRocm(NamedTuple):
 
 
 class OutsideDriverWindow(NamedTuple):
+    """The build brings a ROCm that the host's kernel driver does not support."""
+
     brought: Release
     host: Release
     window: Span
@@ -217,6 +235,8 @@ class OutsideDriverWindow(NamedTuple):
 
 
 class BringsOtherMajor(NamedTuple):
+    """The build brings a ROCm whose HIP major is not the host's."""
+
     brought: Release
     host: Release
 
@@ -225,6 +245,8 @@ class BringsOtherMajor(NamedTuple):
 
 
 class CarriesOtherHip(NamedTuple):
+    """A Triton bundles a HIP of another major than the host's."""
+
     carried: int
     rocm: Release
     hip: int
@@ -276,7 +298,7 @@ class TwoRocmsInOneProcess(NamedTuple):
         )
 
 
-# What a package's own ELF headers show to be wrong.
+# What a package's own ELF headers show
 
 
 class Measured(NamedTuple):
@@ -294,6 +316,8 @@ class Measured(NamedTuple):
 
 
 class LinksAbsentLibraries(NamedTuple):
+    """The binaries link libraries that the ROCm lacks."""
+
     sonames: tuple[str, ...]
     rocm: Release
 
@@ -321,6 +345,8 @@ class LinksOtherVendor(NamedTuple):
 
 
 class LinksHip(NamedTuple):
+    """The binaries link another HIP major than the ROCm has."""
+
     linked: int
     rocm: Release
     hip: int
@@ -339,6 +365,8 @@ class CallsNewerHip(NamedTuple):
 
 
 class ModulesUnlinked(NamedTuple):
+    """Some modules call ROCm's functions and link none of its libraries."""
+
     modules: tuple[str, ...]
 
     def describe(self, subject: str) -> str:
@@ -362,10 +390,11 @@ class ExecutableStack(NamedTuple):
         )
 
 
-# A build is not one that the matrix knows, or its source does not have it.
+# Unknown builds, and builds that their source lacks
 
 
 def index_name(index: str | None) -> str:
+    """Return how a message names an index."""
     return "pip's default index" if index in (MAIN_INDEX, None) else str(index)
 
 
@@ -378,8 +407,8 @@ class NotOnIndex(NamedTuple):
         lacks = "does not have"
         if self.pruned_after_days:
             lacks = f"keeps builds for about {self.pruned_after_days} days, and no longer has"
-        asker = f", which {self.required_by} requires" if self.required_by else ""
-        return f"{index_name(self.url)} {lacks} {subject}{asker}"
+        parent = f", which {self.required_by} requires" if self.required_by else ""
+        return f"{index_name(self.url)} {lacks} {subject}{parent}"
 
 
 class Withdrawn(NamedTuple):
@@ -396,6 +425,8 @@ class BuildNotInMatrix(NamedTuple):
 
 
 class SourceNotStated(NamedTuple):
+    """A pin names no source, and the matrix has a ROCm build of that version off the main index."""
+
     rocm_index: str
 
     def describe(self, subject: str) -> str:
@@ -406,7 +437,9 @@ class SourceNotStated(NamedTuple):
         return "name its source or its URL, as `rocmpin lock` does"
 
 
-class OnlyItsSourceTells(NamedTuple):
+class SourceNeededForRocm(NamedTuple):
+    """A pin names no source, and the same version on the main index is a CUDA build."""
+
     rocm_index: str
 
     def describe(self, subject: str) -> str:
@@ -417,6 +450,8 @@ class OnlyItsSourceTells(NamedTuple):
         return "take it from there by its URL, as `rocmpin lock` does"
 
 
-class WinsByLuck(NamedTuple):
+class ChosenFromPooledIndexes(NamedTuple):
+    """The ROCm build is chosen among pooled indexes only because none has a higher version yet."""
+
     def describe(self, subject: str) -> str:
         return f"pip picks {subject} only until another index in the file has a higher version, and other tools may not"

@@ -11,10 +11,12 @@ from rocmpin.reasons.builds import index_name
 from rocmpin.target import DEFAULT_GLIBC, Release, Target
 from rocmpin.text import join_words
 
-# What the index and the metadata show about one candidate.
+# Why a candidate was rejected, or earns a warning
 
 
 class NotOffered(NamedTuple):
+    """The index has no file of the build for the target."""
+
     url: str | None
     target: Target
     by_hash: bool
@@ -33,6 +35,8 @@ class WheelForOtherTarget(NamedTuple):
 
 
 class SdistNotAllowed(NamedTuple):
+    """The release would have to be built from its sdist, and `--allow-sdist` does not name it."""
+
     name: str
     version: Version
     filename: str
@@ -53,6 +57,8 @@ class SdistNotAllowed(NamedTuple):
 
 
 class SdistsNotAllowed(NamedTuple):
+    """Several `SdistNotAllowed`, reported as one."""
+
     sdists: tuple[SdistNotAllowed, ...]
 
     def describe(self, subject: str) -> str:
@@ -71,6 +77,8 @@ class InvalidMetadata(NamedTuple):
 
 
 class NoSuchExtra(NamedTuple):
+    """The user asked for extras that the package does not have."""
+
     extras: tuple[str, ...]
 
     def describe(self, subject: str) -> str:
@@ -78,13 +86,13 @@ class NoSuchExtra(NamedTuple):
 
 
 class NoSuchExtraFor(NamedTuple):
-    """The user did not type it, and may be in no position to correct it."""
+    """A parent or a file asked for extras that the package does not have. The user may be unable to fix that."""
 
     extras: tuple[str, ...]
-    asker: Distribution | Location
+    parent: Distribution | Location
 
     def describe(self, subject: str) -> str:
-        return f"{NoSuchExtra(self.extras).describe(subject)}, which {self.asker} asks for"
+        return f"{NoSuchExtra(self.extras).describe(subject)}, which {self.parent} asks for"
 
     @property
     def fix(self) -> str:
@@ -99,7 +107,7 @@ class FileYanked(NamedTuple):
         return f"{subject} was withdrawn (yanked){why}"
 
 
-# Why a file that an index lists is not one of the candidates, or why a package's files could not be seen.
+# Why a listed file was skipped, or could not be read
 
 
 class ForOtherPlatform(NamedTuple):
@@ -112,7 +120,7 @@ class ForOtherPlatform(NamedTuple):
 class ForNewerGlibc(NamedTuple):
     needed: Release
     present: Release | None
-    """None if nobody stated it, so that the default was taken."""
+    """The target's glibc, or None if nobody stated it and the default was assumed."""
 
     def describe(self, subject: str) -> str:
         target = f"the target machine has {self.present}" if self.present else f"{DEFAULT_GLIBC} was assumed"
@@ -138,6 +146,8 @@ class UploadedTooLate(NamedTuple):
 
 
 class CouldNotBeRead(NamedTuple):
+    """A fetch error stopped the search for alternatives."""
+
     failure: str
 
     def describe(self, subject: str) -> str:

@@ -12,7 +12,10 @@ from rocmpin.reasons.builds import index_name
 from rocmpin.target import Release, Target
 from rocmpin.text import counted, join_words
 
-# Why an answer is not the matrix's best set as its rows give it.
+_MOST_NAMED = 3
+
+
+# Why the best set was not taken as listed
 
 
 class TakenFromIndex(NamedTuple):
@@ -23,7 +26,7 @@ class TakenFromIndex(NamedTuple):
     listed: Distribution | None
     """The build that the row names, if it names one."""
     is_absent: bool
-    """Whether the index lacks that build. If not, its metadata asks for another release of the anchor."""
+    """Whether the index lacks that build. Otherwise its metadata asks for another release of the anchor."""
 
     def describe(self, subject: str) -> str:
         if self.listed is None:
@@ -55,11 +58,12 @@ class SetSkipped(NamedTuple):
         return f"nothing; ask for {pin} to see what would have to change"
 
 
-# The causes. The subject of each is the anchor of the set that was skipped.
+# Causes of a `SetSkipped`
+# The subject of each is the anchor of the set that was skipped.
 
 
 class Found(NamedTuple):
-    """A rule, the index or a file's metadata holds this against the set."""
+    """A finding against the set, from a rule, the index or a file's metadata."""
 
     finding: Finding
 
@@ -68,9 +72,11 @@ class Found(NamedTuple):
 
 
 class RequiredBy(NamedTuple):
+    """A requirement, with the package that has it."""
+
     requirement: Requirement
     parent: Distribution | None
-    """None if the user asked for it."""
+    """The package that requires it, or None if the user asked for it."""
 
     def describe(self, subject: str) -> str:
         return f"{self.parent} requires {self.requirement}" if self.parent else f"you asked for {self.requirement}"
@@ -102,6 +108,8 @@ class NoCompanion(NamedTuple):
 
 
 class SharesRocm(NamedTuple):
+    """Another framework in the request is on a different ROCm than the set."""
+
     other: Distribution
     rocm: Release
 
@@ -121,10 +129,12 @@ class ConflictsWithTheRest(NamedTuple):
         return "no choice of the other packages goes with it"
 
 
-# Why a library is not the newest that its metadata allows.
+# Libraries that are held back
 
 
 class HeldBack(NamedTuple):
+    """Libraries were held back to releases from before the framework's cutoff."""
+
     releases: tuple[str, ...]
     framework_released: datetime.date
 
@@ -136,6 +146,8 @@ class HeldBack(NamedTuple):
 
 
 class NotHeldBack(NamedTuple):
+    """Libraries could not be held back, because of a fetch error."""
+
     names: tuple[str, ...]
     error: str
 
@@ -149,13 +161,12 @@ class NotHeldBack(NamedTuple):
         )
 
 
-# What became of a request that was written for NVIDIA.
-
-
-_MOST_NAMED = 3
+# Requests that were written for NVIDIA
 
 
 class TakenForRocm(NamedTuple):
+    """Requirements for CUDA builds were replaced with ROCm's, or left out."""
+
     spellings: tuple[str, ...]
     left_out: tuple[str, ...]
 
@@ -181,6 +192,8 @@ class NeedsCudaLibraries(NamedTuple):
 
 
 class BelowMinimum(NamedTuple):
+    """An override gives a package an older dependency than it requires."""
+
     asker: str
     requirement: Requirement
     given: Version
@@ -196,10 +209,12 @@ def _some_of(names: tuple[str, ...]) -> str:
     return f"{names[0]} and {len(names) - 1} other CUDA libraries"
 
 
-# Why a plan for an environment deserves a remark, or is refused.
+# Changes to an environment
 
 
 class ReplacesCondas(NamedTuple):
+    """The install would replace or remove a package that conda installed."""
+
     successor: str | None
 
     def describe(self, subject: str) -> str:
@@ -215,6 +230,8 @@ class ReplacesEditable(NamedTuple):
 
 
 class CannotRepair(NamedTuple):
+    """An installed package has lost files, and there is nowhere to get them from."""
+
     lost: int
     example: str
 
@@ -231,7 +248,7 @@ def _fate(successor: str | None) -> str:
     return f"replaces it with {successor}" if successor else "removes it"
 
 
-# Why a lock fails `lock --check`.
+# Why a lock fails `lock --check`
 
 
 class LockMissing(NamedTuple):
@@ -248,10 +265,12 @@ class LockOutdated(NamedTuple):
         return f"{subject} is out of date: its versions would stay, but its header, a source or a hash would change"
 
 
-# A file says something that changes its own tool's answer, and that this answer does not follow.
+# Settings that change the answer of a file's own tool, and that rocmpin does not follow
 
 
 class NotHonoured(NamedTuple):
+    """The file has a setting that rocmpin ignores."""
+
     setting: str
 
     def describe(self, subject: str) -> str:
@@ -266,6 +285,8 @@ class OnlyForUvPip(NamedTuple):
 
 
 class OnlyLastAlternative(NamedTuple):
+    """A version constraint has alternatives, of which only the last is tried."""
+
     name: str
     versions: str
 
@@ -282,6 +303,8 @@ class ForOtherPython(NamedTuple):
 
 
 class TiedToOtherHardware(NamedTuple):
+    """The file ties a package to an index that has no ROCm build of it."""
+
     name: str
     url: str
 
@@ -289,7 +312,7 @@ class TiedToOtherHardware(NamedTuple):
         return f"{self.name} is tied to {index_name(self.url)}, which is ignored as it has no ROCm build of it"
 
 
-# A file has something that an audit cannot judge.
+# What an audit cannot judge
 
 
 class NamesNoPackage(NamedTuple):
@@ -307,6 +330,8 @@ class ForWindows(NamedTuple):
 
 
 class NotWorkedOut(NamedTuple):
+    """A script's command has words whose values are known only when it runs."""
+
     words: tuple[str, ...]
 
     def describe(self, subject: str) -> str:
@@ -316,6 +341,8 @@ class NotWorkedOut(NamedTuple):
 
 
 class MayBeInstalled(NamedTuple):
+    """A script relies on its image or an earlier step for a ROCm build."""
+
     name: str
 
     def describe(self, subject: str) -> str:
@@ -323,6 +350,8 @@ class MayBeInstalled(NamedTuple):
 
 
 class ReplacesProvided(NamedTuple):
+    """A script replaces the build that its image or an earlier step provides."""
+
     fault: str
     provider: str
     is_certain: bool

@@ -10,7 +10,7 @@ from rocmpin.model import Distribution, Requirement
 from rocmpin.target import Release
 from rocmpin.text import join_words, with_verb
 
-# Two packages do not belong together.
+# Packages that do not belong together
 
 
 class SameDevice(NamedTuple):
@@ -25,7 +25,8 @@ class SameDirectory(NamedTuple):
     directory: str
 
     def describe(self, subject: str) -> str:
-        return f"{subject} and {join_words(self.rivals)} install the same directory, {self.directory}/, and overwrite each other"
+        rivals = join_words(self.rivals)
+        return f"{subject} and {rivals} install the same directory, {self.directory}/, and overwrite each other"
 
 
 class RequirementUnmet(NamedTuple):
@@ -37,12 +38,14 @@ class RequirementUnmet(NamedTuple):
 
 
 class PinContradicts(NamedTuple):
-    asker: Distribution
+    """A file pins a version that another of its packages does not allow."""
+
+    parent: Distribution
     requirement: Requirement
 
     def describe(self, subject: str) -> str:
         wanted = f"{self.requirement.name}{self.requirement.specifier}"
-        return f"{self.asker} requires {wanted}, not {subject}, so no resolver can install this file"
+        return f"{self.parent} requires {wanted}, not {subject}, so no resolver can install this file"
 
 
 class PartnerNewer(NamedTuple):
@@ -70,6 +73,8 @@ class BuiltForOtherRelease(NamedTuple):
 
 
 class UnmatchedHalves(NamedTuple):
+    """The two halves of a plugin differ in name or in release."""
+
     partner: Distribution
 
     def describe(self, subject: str) -> str:
@@ -108,6 +113,8 @@ class BuiltForDifferentRocms(NamedTuple):
 
 
 class OtherTriton(NamedTuple):
+    """The Triton is not of the series that the framework was built for."""
+
     framework: Distribution
     own: Requirement
     borrowed_from: str | None = None
@@ -127,7 +134,7 @@ class TritonForOtherHip(NamedTuple):
 
 
 class KnownFault(NamedTuple):
-    """A rule of the matrix's own, in its row's words."""
+    """A fault that a row of the matrix describes, in the row's own words."""
 
     summary: str
 
@@ -136,13 +143,13 @@ class KnownFault(NamedTuple):
 
 
 class BoundBroken(NamedTuple):
-    """A rule of the matrix's own that puts a bound on another package, which is the subject."""
+    """The subject is outside the bound that a rule's `needs` sets on behalf of another package."""
 
-    sufferer: Distribution
+    dependent: Distribution
     bound: Requirement
     summary: str
     is_open: bool = False
-    """The subject has no one version, and its range reaches both inside and outside the bound."""
+    """Whether the subject has no one version, and its range reaches both inside and outside the bound."""
 
     def describe(self, subject: str) -> str:
         if self.is_open:
@@ -151,10 +158,10 @@ class BoundBroken(NamedTuple):
             fault = f"does not work with {subject}"
         else:
             fault = f"needs {self.bound}, not {subject}"
-        return f"{self.sufferer} {fault}: {self.summary}"
+        return f"{self.dependent} {fault}: {self.summary}"
 
 
-# A framework is not there whole, or not as a ROCm build.
+# A framework that is incomplete, or is not a ROCm build
 
 
 class MembersMissing(NamedTuple):
@@ -171,6 +178,8 @@ class MembersMissing(NamedTuple):
 
 
 class CpuIsMeant(NamedTuple):
+    """A framework runs on the CPU, and that seems to be intended."""
+
     asked_by: tuple[str, ...]
 
     def describe(self, subject: str) -> str:
@@ -184,6 +193,8 @@ class MayHoldGpuCode(NamedTuple):
 
 
 class FallsBackToCpu(NamedTuple):
+    """A framework has no ROCm plugin, and silently runs on the CPU."""
+
     set_up_for_cuda: bool
 
     def describe(self, subject: str) -> str:
@@ -257,7 +268,7 @@ class DeviceWheelAbsent(NamedTuple):
         return f"ask for {self.framework}[{self.extra}]"
 
 
-# What there is to say of an add-on beyond what its own rules say.
+# Add-ons
 
 
 class BindsNewerRocm(NamedTuple):
@@ -270,6 +281,7 @@ class BindsNewerRocm(NamedTuple):
 
     @property
     def cap(self) -> Requirement:
+        """The requirement that keeps the binding at or below the ROCm's series."""
         major, minor = self.rocm.series
         return Requirement.parse(f"{self.name}<{major}.{minor + 1}")
 
@@ -296,6 +308,8 @@ class RunsOnCpu(NamedTuple):
 
 
 class HoldsBack(NamedTuple):
+    """An add-on does not work with the best set, so a lesser one was taken."""
+
     best: Distribution
     taken: Distribution
 
@@ -304,6 +318,8 @@ class HoldsBack(NamedTuple):
 
 
 class StandsIn(NamedTuple):
+    """A variant of an add-on was taken in the place of the names that were asked for."""
+
     names: tuple[str, ...]
 
     def describe(self, subject: str) -> str:

@@ -17,7 +17,7 @@ from rocmpin.target import Release, Target
 from rocmpin.text import join_words, with_verb
 from rocmpin.urls import without_secrets
 
-_MOST_ASKERS = 4
+_MOST_DEMANDS = 4
 _MOST_SETS = 5
 _MOST_VERSIONS = 4
 
@@ -27,13 +27,14 @@ class Demand(NamedTuple):
 
     requirement: Requirement
     parent: Distribution | None = None
-    """None if the user asked, or if it only keeps an installed package."""
+    """The package that requires it, or None if the user asked or it only keeps an installed package."""
     is_installed: bool = False
     is_overridden: bool = False
-    """The requirement is an override's, and not what the line or the metadata says."""
+    """Whether the requirement is an override's, and not what the line or the metadata says."""
 
     @property
     def is_typed(self) -> bool:
+        """Whether the user gave it on the command line."""
         return not (self.parent or self.is_installed or self.requirement.location)
 
     def __str__(self) -> str:
@@ -58,14 +59,14 @@ class Demands(NamedTuple):
 
     def __str__(self) -> str:
         limits = [f"{limit.location or 'a constraint'} limits it to {limit}" for limit in self.constraints]
-        shown = self.demands[:_MOST_ASKERS]
+        shown = self.demands[:_MOST_DEMANDS]
         typed = [demand for demand in shown if demand.is_typed and not demand.is_overridden]
         asked = [f"you asked for {join_words(demand.requirement for demand in typed)}"] if typed else []
         return join_words([*asked, *(demand for demand in shown if demand not in typed), *limits])
 
 
 class Unsatisfiable(NamedTuple):
-    """No build of the subject meets the demands. `cause` is one of the reasons in the next section."""
+    """No build of the subject meets the demands. `cause` is one of the causes further down."""
 
     demands: Demands
     cause: Reason
@@ -135,6 +136,7 @@ class NoRocmBuild(NamedTuple):
 
 
 def in_short(requirement: Requirement) -> str:
+    """Return a requirement as a headline has it: `torch 2.3.1`, or `torch>=2`."""
     return f"{requirement.name} {requirement.pin}" if requirement.pin else f"{requirement.name}{requirement.specifier}"
 
 
@@ -186,7 +188,31 @@ class DoNotFitTogether(NamedTuple):
         return f"{join_words(self.names)} do not fit together"
 
 
+class GpuUnsupported(NamedTuple):
+    """No known ROCm build supports the host's GPUs."""
+
+    gfx: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{with_verb(join_words(self.gfx), 'is')} not supported by any known ROCm build of {subject}"
+
+
+class NeedsSystemRocm(NamedTuple):
+    """The host has a GPU and no system ROCm, and every build that meets the request needs one."""
+
+    gfx: tuple[str, ...]
+    python: Release
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"no ROCm was found on this host, and no build of {subject} that meets the request runs without one "
+            f"on {join_words(self.gfx)} and Python {self.python}"
+        )
+
+
 class GaveUp(NamedTuple):
+    """The search reached its limit of rounds."""
+
     rounds: int
 
     def describe(self, subject: str) -> str:
@@ -202,10 +228,13 @@ class MetOnTheWay(NamedTuple):
         return f"with the versions that were tried, {self.finding.message}"
 
 
-# Causes. Each continues a sentence that says who requires the subject, which here is a name.
+# Causes of an `Unsatisfiable`
+# Each continues a sentence that says who requires the subject, which here is a name.
 
 
 class LockedOtherwise(NamedTuple):
+    """The lock that is being installed has another version."""
+
     locked: Distribution
 
     def describe(self, subject: str) -> str:
@@ -217,6 +246,8 @@ class LockedOtherwise(NamedTuple):
 
 
 class OnlyOtherSets(NamedTuple):
+    """The rest of the request works only with other releases of the family."""
+
     target: Target
     family: str
     versions: tuple[Version | None, ...]
@@ -229,6 +260,8 @@ class OnlyOtherSets(NamedTuple):
 
 
 class OnlyItsOwnBuild(NamedTuple):
+    """An add-on brings its own build of the subject, and works with no other."""
+
     add_on: Distribution
     brought: Distribution
 
@@ -321,6 +354,8 @@ class NoneFitsTheRest(NamedTuple):
 
 
 class Skipped(NamedTuple):
+    """A release matches, and its file was skipped for the reason `why`."""
+
     version: Version
     why: Reason
 
@@ -348,20 +383,23 @@ class Contradictory(NamedTuple):
         return "but these contradict each other"
 
 
+# Reading a refusal's findings
+
+
 def demands_in(finding: Finding) -> tuple[Demand, ...]:
-    """Who requires the package that a finding is about, if it says."""
+    """Return the demands on the package that a finding is about, if its reason has them."""
     reason = finding.reason
     return reason.demands.demands if isinstance(reason, Demanded | Unsatisfiable) else ()
 
 
 def sdist_needed(finding: Finding) -> str | None:
-    """The package that `--allow-sdist` would have to name."""
+    """Return the package that `--allow-sdist` would have to name."""
     cause = root_cause(finding)
     return cause.name if isinstance(cause, OnlySdist | SdistNotAllowed) else None
 
 
 def glibc_needed(finding: Finding) -> Release | None:
-    """The glibc with which there would have been a wheel."""
+    """Return the glibc with which there would have been a wheel."""
     cause = root_cause(finding)
     if isinstance(cause, SdistNotAllowed):
         cause = cause.wheel
@@ -369,7 +407,7 @@ def glibc_needed(finding: Finding) -> Release | None:
 
 
 def sdists_together(findings: Sequence[Finding]) -> list[Finding]:
-    """For people: one finding in the place of those that each say the same of one sdist."""
+    """Merge the findings that each refuse to build one sdist into one, for people to read."""
     sdists = {finding: finding.reason for finding in findings if isinstance(finding.reason, SdistNotAllowed)}
     alike = {finding: sdist for finding, sdist in sdists.items() if sdist.wheel is None}
     if len(alike) < 2:
@@ -381,7 +419,7 @@ def sdists_together(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def root_cause(finding: Finding) -> Reason | None:
-    """The reason at the bottom of those that only add who asked, or which release it concerns."""
+    """Return a finding's innermost reason, below those that only add who asked or which release it concerns."""
     reason = finding.reason
     if isinstance(reason, Demanded | MetOnTheWay):
         return root_cause(reason.finding)
@@ -390,24 +428,3 @@ def root_cause(finding: Finding) -> Reason | None:
     if isinstance(reason, OnlyFrom):
         reason = reason.cause
     return reason.why if isinstance(reason, Skipped) else reason
-
-
-# Why nothing can be had on a host with a GPU and no ROCm.
-
-
-class GpuUnsupported(NamedTuple):
-    gfx: tuple[str, ...]
-
-    def describe(self, subject: str) -> str:
-        return f"{with_verb(join_words(self.gfx), 'is')} not supported by any known ROCm build of {subject}"
-
-
-class NeedsSystemRocm(NamedTuple):
-    gfx: tuple[str, ...]
-    python: Release
-
-    def describe(self, subject: str) -> str:
-        return (
-            f"no ROCm was found on this host, and no build of {subject} that meets the request runs without one "
-            f"on {join_words(self.gfx)} and Python {self.python}"
-        )

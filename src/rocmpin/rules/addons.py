@@ -12,10 +12,9 @@ from rocmpin.rules.conditions import triggers
 from rocmpin.rules.findings import Environment, Violation, release_of
 from rocmpin.target import Release
 
-# Is each add-on a build that is of use on ROCm, and does a binding suit the library that it binds?
-
 
 def check_add_ons(environment: Environment) -> Iterator[Violation]:
+    """Check that no add-on is a CUDA build, and that each binding suits the ROCm library that it binds."""
     for add_on in environment.of_part(Part.EXTENSION):
         if add_on.runtime is Runtime.CUDA:
             yield _report_cuda_build(environment.matrix, add_on)
@@ -24,7 +23,7 @@ def check_add_ons(environment: Environment) -> Iterator[Violation]:
 
 
 def is_cuda_add_on(matrix: Matrix, profile: Profile) -> bool:
-    """By its row, name or label, or because the rule for its CUDA builds names this release."""
+    """Whether it is an add-on's CUDA build, by its row, name or label, or because its `cuda_rule` names the release."""
     if profile.role is None or profile.part is not Part.EXTENSION:
         return False
     rule = matrix.rules.get(profile.role.cuda_rule or "")
@@ -52,32 +51,33 @@ def _check_binding(matrix: Matrix, add_on: Profile, rocm: Release) -> Iterator[V
         yield Violation("binding-skew", add_on, reasons.BindsOlderRocm(bound, rocm.series), severity=Severity.NOTE)
 
 
-# An add-on that brings its own framework, as vLLM does, needs that very build and answers for what it pins.
+# Stacks
 
 
 def check_stacks(environment: Environment) -> Iterator[Violation]:
+    """Check that an add-on that brings its own framework, as vLLM does, has the very builds that it pins."""
     for add_on in _add_ons_with_stacks(environment):
         for pinned in _pins_of(environment, add_on):
             for member in environment.in_role(environment.matrix.slot(pinned.name)):
-                if member.version and not _may_be(pinned, member):
+                if member.version and not _may_meet_pin(pinned, member):
                     rule = "triton-skew" if member.part is Part.TRITON else "companion-skew"
-                    yield Violation(
-                        rule, add_on, RequirementUnmet(pinned, member.dist), [member], None, add_on.evidence
-                    )
+                    reason = RequirementUnmet(pinned, member.dist)
+                    yield Violation(rule, add_on, reason, others=[member], evidence=add_on.evidence)
 
 
-def _may_be(pinned: Requirement, member: Profile) -> bool:
-    """Some locks keep only the number of a version, and leave the label to the source."""
+def _may_meet_pin(pinned: Requirement, member: Profile) -> bool:
+    """Whether a package may be the pinned build. Some locks leave a version's label out, for the source to imply."""
     assert pinned.pin and member.version
     if pinned.allows(member.version):
         return True
     return not member.label and _is_from_a_stacks_source(member) and member.version.public == pinned.pin.public
 
 
-def without_vouched_for(environment: Environment, violations: Iterable[Violation]) -> list[Violation]:
-    """Its makers rebuild and pair these in their own way, so what is known of their namesakes does not apply.
+def drop_violations_within_stacks(environment: Environment, violations: Iterable[Violation]) -> list[Violation]:
+    """Drop the violations that concern only packages of a stack.
 
-    The framework is judged all the same, as its rows say what it links and which GPUs it has code for.
+    The add-on's makers rebuild and pair these in their own way, so what is known of their namesakes does not apply. The
+    framework is judged all the same, as its rows say what it links and which GPUs it has code for.
     """
     pins = [pinned for add_on in _add_ons_with_stacks(environment) for pinned in _pins_of(environment, add_on)]
 
@@ -102,12 +102,15 @@ def _is_from_a_stacks_source(profile: Profile) -> bool:
 
 
 def _add_ons_with_stacks(environment: Environment) -> list[Profile]:
-    add_ons = environment.of_part(Part.EXTENSION)
-    return [one for one in add_ons if environment.matrix.own_source(one.name) and not one.runtime.is_not_for_rocm]
+    return [
+        add_on
+        for add_on in environment.of_part(Part.EXTENSION)
+        if environment.matrix.own_source(add_on.name) and not add_on.runtime.is_not_for_rocm
+    ]
 
 
 def _pins_of(environment: Environment, add_on: Profile) -> list[Requirement]:
-    """From its own metadata where that has been read, and else from its row."""
+    """Return the pins of an add-on's stack, from its own metadata where that has been read, and else from its row."""
     source = environment.matrix.own_source(add_on.name)
     requirements = add_on.dist.needs(environment.target) or map(Requirement.parse, add_on.requires)
-    return [one for one in requirements if source and one.pin and one.name in source.supplies]
+    return [need for need in requirements if source and need.pin and need.name in source.supplies]

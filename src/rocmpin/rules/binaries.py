@@ -1,4 +1,8 @@
-"""Checks of a package's own ELF headers against the target, whatever the matrix says of the package."""
+"""Checks of a package's own ELF headers against the target, whatever the matrix says of the package.
+
+Two faults are certain, and are errors: Triton 2.x's HIP, and a library that the ROCm is known to lack. The others are
+warnings, since the module at fault may never be loaded.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +25,11 @@ from rocmpin.target import Release, Target
 from rocmpin.text import join_words
 from rocmpin.wheels import SharedObject, library_stem
 
-# Hold a package's own ELF headers against the target, whatever the matrix says of the package.
-# Two faults are certain, and are errors: Triton 2.x's HIP, and a library that the ROCm is known to lack. The others are
-# warnings, since the module at fault may never be loaded.
+_HIP = re.compile(r"libamdhip64\.so\.(\d+)")
+_MAY_BRING_HIP = re.compile(r"hip|roc|torch|nccl")
+_MATCHES_NOTHING = "(?!)"
+# As in libkernels_rocm64.so, libkernels_rocm714.so, rocm100/libkernels.so and rocm-7.2/libkernels.so.
+_ROCM_IN_PATH = re.compile(r"(?:rocm|hip)[-_]?(1\d|[2-9])[._]?(\d{0,2})(?!\d)")
 
 
 class _Fault(NamedTuple):
@@ -33,6 +39,7 @@ class _Fault(NamedTuple):
 
 
 def check_binaries(environment: Environment, binaries: Mapping[str, Binaries]) -> Iterator[Violation]:
+    """Check each package whose shared objects have been read. `binaries` is keyed by name."""
     for profile in environment.profiles:
         if profile.name in binaries:
             for fault in _faults_of(environment, profile, binaries[profile.name]):
@@ -52,13 +59,13 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
         yield from _check_carried_hip(matrix, rocm, profile, binaries)
         yield from _check_linked_rocm(matrix, rocm, binaries)
     if unlinked := binaries.unlinked:
-        yield _Fault("module-unlinked", reasons.ModulesUnlinked(tuple(found.filename for found in unlinked)))
+        yield _Fault("module-unlinked", reasons.ModulesUnlinked(tuple(obj.filename for obj in unlinked)))
     yield from _check_gpu_code(matrix, target, binaries)
     yield from _check_glibc(matrix, target.glibc, binaries)
 
 
 def _rocm_of_framework(matrix: Matrix, name: str, profiles: Sequence[Profile]) -> Release | None:
-    """The ROCm of the framework that is imported before a package, by which that package chooses its back end."""
+    """Return the ROCm of the framework that is imported before a package. The package chooses its back end by that."""
     for profile in profiles:
         family = matrix.family(profile.name)
         if family and family.preloads_runtime and profile.part is Part.CORE and matrix.family(name) in (None, family):
@@ -67,7 +74,10 @@ def _rocm_of_framework(matrix: Matrix, name: str, profiles: Sequence[Profile]) -
 
 
 def _check_vendor(environment: Environment, profile: Profile, binaries: Binaries) -> Iterator[_Fault]:
-    """Only a framework's CUDA libraries are sure to be missing. The others may come from NVIDIA's wheels."""
+    """Check that a package is not built for another vendor's GPUs.
+
+    Only a framework's CUDA libraries are sure to be missing. The others may come from NVIDIA's wheels.
+    """
     matrix = environment.matrix
     platform = binaries.foreign_platform(profile.name)
     if platform is None or profile.part not in (None, Part.EXTENSION) or is_cuda_add_on(matrix, profile):
@@ -121,44 +131,47 @@ def _check_glibc(matrix: Matrix, glibc: Release | None, binaries: Binaries) -> I
     called = binaries.highest("GLIBC")
     if called and glibc and called.series > glibc:
         yield _Fault("glibc-too-old", reasons.CallsNewerGlibc(called, glibc))
-    if modules := tuple(found.filename for found in binaries.objects if found.executable_stack):
+    if modules := tuple(obj.filename for obj in binaries.objects if obj.executable_stack):
         refusing = matrix.rules["executable-stack"].glibc
         is_refused = refusing is not None and glibc is not None and glibc in refusing
         severity = Severity.WARNING if is_refused else Severity.NOTE
         yield _Fault("executable-stack", reasons.ExecutableStack(modules), severity)
 
 
+# Reconciling these findings with the matrix's
+
+
 def is_measured(finding: Finding) -> bool:
-    """Whether it was read from binaries."""
+    """Whether a finding was read from binaries."""
     return isinstance(finding.reason, reasons.Measured)
 
 
 def news_from_binaries(matrix: Matrix, findings: Iterable[Finding]) -> list[Finding]:
-    """Of `check`'s findings, those that were read from binaries and that the matrix had not told already."""
+    """Return those of `check`'s findings that were read from binaries and do not repeat what the matrix says."""
     findings = list(findings)
-    told = {
+    reported = {
         (name, rule_id)
         for finding in findings
         if not is_measured(finding)
         for rule_id in _accounted_for_by(matrix.rules[finding.rule])
         for name in finding.packages
     }
-    return [finding for finding in filter(is_measured, findings) if (finding.packages[0], finding.rule) not in told]
+    return [finding for finding in filter(is_measured, findings) if (finding.packages[0], finding.rule) not in reported]
 
 
 def without_settled_doubts(findings: Sequence[Finding], dists: Iterable[Distribution]) -> list[Finding]:
-    """A build that the matrix lacks is no longer unknown once its binaries show that it is for CUDA."""
+    """Drop `build-unknown` for each build whose binaries show that it is for CUDA."""
     for_cuda = {finding.packages[0] for finding in filter(is_measured, findings) if finding.rule == "links-cuda"}
-    in_doubt = {dist.name: dist for dist in dists if dist.name not in for_cuda}
+    still_unknown = {dist.name: dist for dist in dists if dist.name not in for_cuda}
     kept = []
     for finding in findings:
         is_settled = finding.rule == "build-unknown" and for_cuda.intersection(finding.packages)
-        kept += _narrowed_to(in_doubt, finding) if is_settled else [finding]
+        kept += _narrowed_to(still_unknown, finding) if is_settled else [finding]
     return kept
 
 
 def _narrowed_to(dists: Mapping[str, Distribution], finding: Finding) -> list[Finding]:
-    """The finding as it reads for those of its packages that are among these, if any are."""
+    """Reword a finding for those of its packages that are among `dists`. The list is empty if none is."""
     names = tuple(name for name in finding.packages if name in dists)
     if not names or finding.reason is None:
         return []
@@ -167,7 +180,7 @@ def _narrowed_to(dists: Mapping[str, Distribution], finding: Finding) -> list[Fi
 
 
 def _accounted_for_by(rule: Rule) -> Iterator[str]:
-    """The findings from binaries that would only repeat a finding of this rule."""
+    """Yield the ids of the rules whose findings from binaries would only repeat a finding of this rule."""
     if rule.id != "soname-missing":  # the binaries may name libraries that the row does not
         yield rule.id
     if "LD_PRELOAD" in rule.remedy:
@@ -178,73 +191,75 @@ def _accounted_for_by(rule: Rule) -> Iterator[str]:
         yield "executable-stack"
 
 
-# What the shared objects of one package link, bundle and target, in ROCm's terms.
-
-
-_HIP = re.compile(r"libamdhip64\.so\.(\d+)")
-_MAY_BRING_HIP = re.compile(r"hip|roc|torch|nccl")
-_MATCHES_NOTHING = "(?!)"
+# What a package's shared objects link, bundle and target
 
 
 def rocm_symbols(matrix: Matrix) -> re.Pattern[str]:
-    """What the names of ROCm's functions look like."""
+    """Return a pattern for the names of ROCm's functions."""
     patterns = dict.fromkeys(library.symbols for library in matrix.libraries.values() if library.symbols)
     return re.compile("|".join(patterns) or _MATCHES_NOTHING)
 
 
 def hip_major_in(sonames: Iterable[str]) -> int | None:
-    return max((int(found[1]) for soname in sonames if (found := _HIP.match(soname))), default=None)
+    """Return the highest HIP major among these sonames."""
+    return max((int(match[1]) for soname in sonames if (match := _HIP.match(soname))), default=None)
 
 
 class Binaries:
-    """The shared objects of one package."""
+    """The shared objects of one package, in ROCm's terms.
+
+    `supplied` holds the libraries that other packages of the set bring.
+    """
 
     def __init__(self, matrix: Matrix, objects: Sequence[SharedObject], supplied: Collection[str] = ()) -> None:
-        """`supplied` holds the libraries that other packages of the set bring."""
         self.objects = objects
         self._matrix = matrix
         self._is_rocm = matrix.is_rocm_library
         self._supplied = supplied
-        self._own = {name: found for found in objects for name in found.names}
+        self._own = {name: obj for obj in objects for name in obj.names}
 
     # What is loaded, where the package has a choice
 
     @cached_property
     def backends(self) -> list[Backend]:
         """Its alternatives for different ROCm releases, if it has any."""
-        return rocm_backends(self._matrix, self.objects)
+        return _rocm_backends(self._matrix, self.objects)
 
     def loaded_on(self, rocm: Release | None) -> Binaries:
-        """Without the back ends for other vendors and, if a ROCm is given, without those for other releases."""
-        unused = [found for found in self.objects if self._is_for_another_vendor(found)]
+        """Drop the back ends for other vendors and, if a ROCm is given, those for other releases."""
+        unused = [obj for obj in self.objects if self._is_for_another_vendor(obj)]
         if rocm and self.backends:
             best = min(self.backends, key=lambda backend: (self._misfits(backend, rocm), backend.distance_from(rocm)))
-            unused += [found for backend in self.backends if backend is not best for found in backend.objects]
-        return self.only([found for found in self.objects if found not in unused])
+            unused += [obj for backend in self.backends if backend is not best for obj in backend.objects]
+        return self.only([obj for obj in self.objects if obj not in unused])
 
     def only(self, objects: Sequence[SharedObject]) -> Binaries:
-        """Some of its objects. The libraries among the rest are still there for them."""
+        """Return it narrowed to some of its objects. The libraries among the rest are still there for them."""
         return Binaries(self._matrix, objects, {*self._supplied, *self._own})
 
     def _misfits(self, backend: Backend, rocm: Release) -> tuple[bool, int]:
+        """Rank a back end by whether it links another HIP, and then by how many of its libraries the ROCm lacks."""
         needs, hip = self.only(backend.objects).from_host, self._matrix.hip_major(rocm)
         return hip_major_in(needs) not in (None, hip), sum(self._matrix.lacks(rocm, soname) for soname in needs)
 
-    def _is_for_another_vendor(self, found: SharedObject) -> bool:
-        """A package for one vendor has no choice, so all of it counts."""
-        has_choice = len(self.platforms) + self.links_rocm > 1
-        return has_choice and self._is_foreign(found)
+    def _is_for_another_vendor(self, obj: SharedObject) -> bool:
+        """Whether the object is an unused back end.
 
-    def _is_foreign(self, found: SharedObject) -> bool:
+        A package for only one vendor has no choice, so all of it counts.
+        """
+        has_choice = len(self.platforms) + self.links_rocm > 1
+        return has_choice and self._is_foreign(obj)
+
+    def _is_foreign(self, obj: SharedObject) -> bool:
         """Whether the object is for another vendor's GPUs alone."""
-        return any(map(self._matrix.platform_of, found.needed)) and not any(map(self._shows_rocm, found.needed))
+        return any(map(self._matrix.platform_of, obj.needed)) and not any(map(self._shows_rocm, obj.needed))
 
     # Whose GPUs it is for
 
     @cached_property
     def needed(self) -> list[str]:
-        """All that it needs and does not carry."""
-        return sorted({soname for found in self.objects for soname in found.needed}.difference(self._own))
+        """The sonames that it needs and does not carry."""
+        return sorted({soname for obj in self.objects for soname in obj.needed}.difference(self._own))
 
     @cached_property
     def platforms(self) -> list[Vendor]:
@@ -252,6 +267,7 @@ class Binaries:
         return list(dict.fromkeys(filter(None, map(self._matrix.platform_of, self.needed))))
 
     def needed_of(self, platform: Vendor) -> tuple[str, ...]:
+        """Return the sonames that it needs of another vendor's."""
         return tuple(soname for soname in self.needed if self._matrix.platform_of(soname) is platform)
 
     @cached_property
@@ -262,49 +278,49 @@ class Binaries:
         return self._is_rocm(soname) or any(soname in row.rocm_libraries for row in self._matrix.family_rows)
 
     def foreign_platform(self, name: str) -> Vendor | None:
-        """The vendor that the package of this name is built for, if nothing in it is for ROCm."""
+        """Return the vendor that the package of this name is built for, if nothing in it is for ROCm."""
         platform = next(iter(self.platforms), None)
-        is_excused = self.links_rocm or any(name in row.optional_in for row in self.platforms)
-        return None if is_excused else platform
+        works_on_rocm = self.links_rocm or any(name in row.optional_in for row in self.platforms)
+        return None if works_on_rocm else platform
 
     # What it asks of ROCm and of the system
 
     @property
     def bundled(self) -> list[str]:
         """The ROCm libraries that it carries."""
-        carried = [found for found in self.objects if any(map(self._is_rocm, found.names))]
-        return sorted({found.soname or found.filename for found in carried})
+        carried = [obj for obj in self.objects if any(map(self._is_rocm, obj.names))]
+        return sorted({obj.soname or obj.filename for obj in carried})
 
     @property
     def from_host(self) -> list[str]:
         """The ROCm libraries that it needs and that nothing in the set brings."""
-        needed = {soname for found in self.objects for soname in found.needed if self._is_rocm(soname)}
+        needed = {soname for obj in self.objects for soname in obj.needed if self._is_rocm(soname)}
         return sorted(needed.difference(self._own, self._supplied))
 
     @property
     def gfx(self) -> list[str]:
-        return sorted({gfx for found in self.objects for gfx in found.gfx})
+        return sorted({gfx for obj in self.objects for gfx in obj.gfx})
 
     @property
     def accepts(self) -> list[str]:
-        return [gfx for found in self.objects for gfx in found.accepts]
+        return [gfx for obj in self.objects for gfx in obj.accepts]
 
     @property
     def gfx_unread(self) -> bool:
-        """Some GPU code could not be read, so `gfx` may be short."""
-        return any(found.gfx_unread for found in self.objects)
+        """Whether some GPU code could not be read, so that `gfx` may be incomplete."""
+        return any(obj.gfx_unread for obj in self.objects)
 
     @property
     def has_spirv(self) -> bool:
-        return any(found.has_spirv for found in self.objects)
+        return any(obj.has_spirv for obj in self.objects)
 
     @property
     def compiler_rocm(self) -> Release | None:
-        return max(filter(None, (found.compiler_rocm for found in self.objects)), default=None)
+        return max(filter(None, (obj.compiler_rocm for obj in self.objects)), default=None)
 
     def highest(self, kind: str) -> Release | None:
-        """The newest version of GLIBC, GLIBCXX or hip that any of its imports asks for."""
-        return max(filter(None, (found.symbol_versions.get(kind) for found in self.objects)), default=None)
+        """Return the newest version of GLIBC, GLIBCXX or hip that any of its imports asks for."""
+        return max(filter(None, (obj.symbol_versions.get(kind) for obj in self.objects)), default=None)
 
     @property
     def unlinked(self) -> list[SharedObject]:
@@ -313,10 +329,10 @@ class Binaries:
         Many call HIP without naming it and get it through a math library, which works; so any ROCm
         library clears a module, as does one from another package, which may bring HIP along.
         """
-        return [found for found in self.objects if found.undefined and not self._reaches_rocm(found, set())]
+        return [obj for obj in self.objects if obj.undefined and not self._reaches_rocm(obj, set())]
 
-    def _reaches_rocm(self, found: SharedObject, seen: set[str]) -> bool:
-        for soname in found.needed:
+    def _reaches_rocm(self, obj: SharedObject, seen: set[str]) -> bool:
+        for soname in obj.needed:
             if self._is_rocm(soname) or _MAY_BRING_HIP.search(soname):
                 return True
             if soname in self._own and soname not in seen and self._reaches_rocm(self._own[soname], seen | {soname}):
@@ -324,11 +340,7 @@ class Binaries:
         return False
 
 
-# Which of a package's shared objects are alternatives, of which a process loads only one.
-
-
-# As in libkernels_rocm64.so, libkernels_rocm714.so, rocm100/libkernels.so and rocm-7.2/libkernels.so.
-_ROCM_IN_PATH = re.compile(r"(?:rocm|hip)[-_]?(1\d|[2-9])[._]?(\d{0,2})(?!\d)")
+# Back ends: shared objects that are alternatives, of which a process loads only one
 
 
 class Backend(NamedTuple):
@@ -338,51 +350,60 @@ class Backend(NamedTuple):
     named_for: Release | None
 
     def distance_from(self, rocm: Release) -> tuple[bool, list[int]]:
-        """The nearest at or below that release comes first, and then the nearest above it."""
+        """Return a sort key that puts the nearest at or below that release first, and then the nearest above it."""
         if self.named_for is None:
             return False, []
         is_later = self.named_for > rocm.series
         return is_later, [number if is_later else -number for number in self.named_for]
 
 
-def rocm_backends(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
-    """Empty unless there are several. Their paths give them away, or else the libraries that they need."""
-    return _named_for_a_rocm(objects) or _needing_rival_libraries(matrix, objects)
+def _rocm_backends(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
+    """Return the back ends among these objects, if there are several.
+
+    Their paths give them away, or else the libraries that they need.
+    """
+    return _backends_by_path(objects) or _backends_by_libraries(matrix, objects)
 
 
-def _named_for_a_rocm(objects: Sequence[SharedObject]) -> list[Backend]:
-    """Only paths that differ in nothing but the release count, so that libamdhip64.so is no back end."""
-    named = [(found, label) for found in objects if (label := _last(_ROCM_IN_PATH.finditer(found.path)))]
-    shapes = Counter(_without(label) for _, label in named)
+def _backends_by_path(objects: Sequence[SharedObject]) -> list[Backend]:
+    """Group the objects by the ROCm release in their paths.
+
+    Only paths that differ in nothing but the release count, so that libamdhip64.so is no back end.
+    """
+    named = [(obj, label) for obj in objects if (label := _last_match(_ROCM_IN_PATH.finditer(obj.path)))]
+    shapes = Counter(_path_without(label) for _, label in named)
     by_release: dict[Release, list[SharedObject]] = {}
-    for found, label in named:
-        if shapes[_without(label)] > 1:
-            by_release.setdefault(Release([int(label[1]), int(label[2] or 0)]), []).append(found)
+    for obj, label in named:
+        if shapes[_path_without(label)] > 1:
+            by_release.setdefault(Release([int(label[1]), int(label[2] or 0)]), []).append(obj)
     return [Backend(tuple(group), release) for release, group in sorted(by_release.items())]
 
 
-def _last(labels: Iterable[re.Match[str]]) -> re.Match[str] | None:
-    """The directories above an installed package may name a ROCm too."""
+def _last_match(labels: Iterable[re.Match[str]]) -> re.Match[str] | None:
+    """Return the last match in a path, since the directories above an installed package may name a ROCm too."""
     return max(labels, key=re.Match.start, default=None)
 
 
-def _without(label: re.Match[str]) -> str:
+def _path_without(label: re.Match[str]) -> str:
     return label.string[: label.start()] + label.string[label.end() :]
 
 
-def _needing_rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
-    """No ROCm has two versions of one library, so objects that need different ones are not loaded together."""
+def _backends_by_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> list[Backend]:
+    """Group the objects by which versions of ROCm's libraries they need.
+
+    No ROCm has two versions of one library, so objects that need different ones are not loaded together.
+    """
     rivals = _rival_libraries(matrix, objects)
     by_needs: dict[frozenset[str], list[SharedObject]] = {}
-    for found in objects:
-        if needs := frozenset(rivals.intersection(found.needed)):
-            by_needs.setdefault(needs, []).append(found)
+    for obj in objects:
+        if needs := frozenset(rivals.intersection(obj.needed)):
+            by_needs.setdefault(needs, []).append(obj)
     return [Backend(tuple(group), None) for group in by_needs.values()] if len(by_needs) > 1 else []
 
 
 def _rival_libraries(matrix: Matrix, objects: Sequence[SharedObject]) -> set[str]:
-    """Those of the host's ROCm that are needed in more than one version."""
-    own = {name for found in objects for name in found.names}
-    needed = {soname for found in objects for soname in found.needed if soname in matrix.libraries} - own
+    """Return the libraries of the host's ROCm that are needed in more than one version."""
+    own = {name for obj in objects for name in obj.names}
+    needed = {soname for obj in objects for soname in obj.needed if soname in matrix.libraries} - own
     versions = Counter(map(library_stem, needed))
     return {soname for soname in needed if versions[library_stem(soname)] > 1}

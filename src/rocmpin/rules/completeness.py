@@ -14,19 +14,9 @@ from rocmpin.reasons import pairing as reasons
 from rocmpin.rules.findings import Environment, Violation
 from rocmpin.rules.pairing import family_followed
 
-# Is each framework there as a ROCm build, and with the SDK that it takes its libraries from?
-
-
-def cuda_packages_of(environment: Environment, family: Family) -> list[Profile]:
-    """Those here that come only with the family's CUDA build."""
-    return [
-        package
-        for package in environment.of_part(Part.CUDA)
-        if any(fnmatchcase(package.name, pattern) for pattern in family.cuda_packages)
-    ]
-
 
 def check_built_for_rocm(environment: Environment) -> Iterator[Violation]:
+    """Check that no framework, companion or Triton is a CUDA or CPU build."""
     for profile in environment.with_a_role:
         if profile.runtime.is_not_for_rocm and _should_be_a_rocm_build(environment, profile):
             yield from _report_other_build(environment, profile)
@@ -51,15 +41,14 @@ def _report_other_build(environment: Environment, profile: Profile) -> Iterator[
         return
     others = [framework] if framework and framework.uses_rocm else []
     if profile.runtime is Runtime.CUDA:
-        yield Violation(
-            "cuda-build", profile, reasons.CudaBuild(profile.dist.pooled), others, severity, profile.evidence
-        )
+        reason = reasons.CudaBuild(profile.dist.pooled)
+        yield Violation("cuda-build", profile, reason, others, severity, profile.evidence)
     else:
         yield Violation("cpu-build", profile, reasons.CpuBuild(), others, severity, profile.evidence)
 
 
 def _severity_of_other_build(environment: Environment, profile: Profile, family: Family | None) -> Severity | None:
-    """None where the framework's own finding says it all."""
+    """Return how grave a CUDA or CPU build is, or None where the framework's own finding says it all."""
     framework = environment.framework(family)
     if framework and framework.uses_rocm:
         return Severity.ERROR
@@ -73,23 +62,36 @@ def _severity_of_other_build(environment: Environment, profile: Profile, family:
 
 
 def _severity_beside_a_gpu_framework(profile: Profile, framework: Profile) -> Severity:
-    """JAX projects often take torch only for its data loaders."""
+    """Return the severity where another framework has the GPU.
+
+    JAX projects often take torch only for its data loaders.
+    """
     if profile.runtime is Runtime.CPU:
         return Severity.NOTE
     return Severity.ERROR if framework.dist.requested else Severity.WARNING
 
 
 def _check_unlabelled_framework(environment: Environment, family: Family) -> Iterator[Violation]:
-    """From a private index, a plain version could be any build. NVIDIA's libraries beside it tell which."""
+    """Tell a CUDA build by NVIDIA's libraries beside it. From a private index, a plain version could be any build."""
     framework = environment.framework(family)
     if framework is None or framework.runtime is not Runtime.UNKNOWN or framework.label:
         return
-    libraries = cuda_packages_of(environment, family)
+    libraries = _cuda_packages_of(environment, family)
     if any(not library.dist.via or framework.name in library.dist.via for library in libraries):
         yield Violation("cuda-build", framework, reasons.ComesWithCudaLibrary(libraries[0].name))
 
 
+def _cuda_packages_of(environment: Environment, family: Family) -> list[Profile]:
+    """Return the packages here that come only with the family's CUDA build."""
+    return [
+        package
+        for package in environment.of_part(Part.CUDA)
+        if any(fnmatchcase(package.name, pattern) for pattern in family.cuda_packages)
+    ]
+
+
 def check_sdk_is_whole(environment: Environment) -> Iterator[Violation]:
+    """Check that a framework that runs on the pip SDK has it, with the kernels for some GPU."""
     matrix = environment.matrix
     if matrix.sdk is None or Part.SDK in map(matrix.part, environment.waivers.without):
         return
@@ -117,26 +119,31 @@ def _kernels_would_show(environment: Environment, framework: Profile) -> bool:
     return is_from_a_file and origin is not None and origin.source.device_extras
 
 
-# What is peculiar to JAX: its core is the same everywhere, and without a plugin runs on the CPU and says nothing.
+# Plugins
+# JAX's core is the same everywhere, and without a plugin it silently runs on the CPU.
 # These checks apply to any family that has a role whose part is `plugin`.
 
 
 def is_rocm_extra(extra: str) -> bool:
-    """Such as `jax[rocm]` and `jax[rocm7-local]`, which are meant to bring the plugin."""
+    """Whether an extra is meant to bring the plugin, as in `jax[rocm]` and `jax[rocm7-local]`."""
     return extra.startswith("rocm")
 
 
 def check_plugins(environment: Environment) -> Iterator[Violation]:
+    """Check that each plugin is complete, and that a core with no plugin is meant for the CPU."""
     for family in environment.families:
         plugin_roles = family.roles_of(Part.PLUGIN)
         if plugins := environment.members(plugin_roles):
-            yield from _check_whole(environment, family, plugins[0])
+            yield from _check_plugin_is_whole(environment, family, plugins[0])
         elif plugin_roles and not environment.backend(family) and not environment.is_left_out(plugin_roles[0]):
             yield from _check_cpu_is_meant(environment, family)
 
 
-def _check_whole(environment: Environment, family: Family, plugin: Profile) -> Iterator[Violation]:
-    """No plugin's metadata asks for the core, and not every one asks for its other half."""
+def _check_plugin_is_whole(environment: Environment, family: Family, plugin: Profile) -> Iterator[Violation]:
+    """Check that a plugin has its core and its other half.
+
+    No plugin's metadata asks for the core, and not every one asks for its other half.
+    """
     missing = [
         _name_beside(environment, plugin, role)
         for role in family.roles_of(Part.CORE, Part.PLUGIN)
@@ -154,21 +161,26 @@ def _name_beside(environment: Environment, plugin: Profile, role: Role) -> str:
 
 
 def _check_cpu_is_meant(environment: Environment, family: Family) -> Iterator[Violation]:
-    """There is no ROCm plugin. How grave that is depends on what the file shows of its writer's wishes."""
+    """Report a core that has no ROCm plugin.
+
+    How grave that is depends on what the file shows of its writer's intent.
+    """
     core = environment.members(family.roles_of(Part.CORE))
     if not core:
         return
-    cuda_plugins = cuda_packages_of(environment, family)
+    cuda_plugins = _cuda_packages_of(environment, family)
     if cuda_plugins or any(map(_asks_for_cuda, core)):
         reason = reasons.FallsBackToCpu(set_up_for_cuda=True)
-        yield Violation("cuda-build", core[0], reason, [*core, *cuda_plugins], _severity(environment, family, core))
+        yield Violation(
+            "cuda-build", core[0], reason, [*core, *cuda_plugins], _severity_without_plugin(environment, family, core)
+        )
     elif _cpu_will_do(environment, family, core):
         yield Violation(family.cpu_rule, core[0], reasons.CpuIsMeant(core[0].dist.via), severity=Severity.NOTE)
     elif own_builds := [member for member in core if _may_hold_gpu_code(environment, member)]:
         yield Violation(family.cpu_rule, own_builds[0], reasons.MayHoldGpuCode(), core, Severity.UNKNOWN)
     else:
         reason = reasons.FallsBackToCpu(set_up_for_cuda=False)
-        yield Violation(family.cpu_rule, core[0], reason, core, _severity(environment, family, core))
+        yield Violation(family.cpu_rule, core[0], reason, core, _severity_without_plugin(environment, family, core))
 
 
 def _asks_for_cuda(member: Profile) -> bool:
@@ -182,29 +194,32 @@ def _asks_for_rocm(member: Profile) -> bool:
 def _cpu_will_do(environment: Environment, family: Family, core: Sequence[Profile]) -> bool:
     if _asks_for_rocm(core[0]):
         return False
-    cpu_was_asked_for = "cpu" in core[0].dist.extras and _gpu_is_anothers(environment)
+    cpu_was_asked_for = "cpu" in core[0].dist.extras and _has_other_gpu_framework(environment)
     return cpu_was_asked_for or not _was_asked_for(environment, family, core)
 
 
-def _severity(environment: Environment, family: Family, core: Sequence[Profile]) -> Severity:
-    is_incidental = _gpu_is_anothers(environment) or not _was_asked_for(environment, family, core)
+def _severity_without_plugin(environment: Environment, family: Family, core: Sequence[Profile]) -> Severity:
+    is_incidental = _has_other_gpu_framework(environment) or not _was_asked_for(environment, family, core)
     return Severity.WARNING if is_incidental and not _asks_for_rocm(core[0]) else Severity.ERROR
 
 
-def _gpu_is_anothers(environment: Environment) -> bool:
-    """Another framework here is, or may be, built for ROCm."""
+def _has_other_gpu_framework(environment: Environment) -> bool:
+    """Whether another framework here is, or may be, built for ROCm."""
     return any(not framework.runtime.is_not_for_rocm for framework in environment.frameworks)
 
 
 def _was_asked_for(environment: Environment, family: Family, core: Sequence[Profile]) -> bool:
-    """Whoever asks for a library that is built on JAX is asking for JAX."""
-    askers = [name for member in core for name in member.dist.via]
-    through_a_library = any(family.lead in environment.matrix.depends_on(name) for name in askers)
+    """Whether the user asked for the framework, or for a library that is built on it."""
+    parents = [name for member in core for name in member.dist.via]
+    through_a_library = any(family.lead in environment.matrix.depends_on(name) for name in parents)
     return through_a_library or any(member.dist.requested for member in core)
 
 
 def _may_hold_gpu_code(environment: Environment, member: Profile) -> bool:
-    """Before the plugins, a ROCm jaxlib was one wheel, and a site's own build of it need carry no label."""
+    """Whether a core may be a ROCm build by itself.
+
+    Before the plugins, a ROCm jaxlib was one wheel, and a site's own build of it need carry no label.
+    """
     if not (member.role and member.role.gpu_code and member.version):
         return False
     is_own_build = member.foreign or (member.build is None and member.version.is_prerelease)
@@ -212,7 +227,10 @@ def _may_hold_gpu_code(environment: Environment, member: Profile) -> bool:
 
 
 def check_extras(environment: Environment) -> Iterator[Violation]:
-    """The ROCm extra has come and gone and changed its name, and pip does not mind one that is not there."""
+    """Check that a ROCm extra that is asked for exists.
+
+    It has come and gone and changed its name, and pip does not mind one that is not there.
+    """
     for family in environment.families:
         for lead in environment.in_role(environment.matrix.slot(family.lead)):
             for extra in _absent_rocm_extras(lead):

@@ -1,4 +1,4 @@
-"""The one judge. It does no I/O, and every command's verdict on a set of packages comes from it."""
+"""`check`, from which every command's verdict on a set of packages comes. It does no I/O."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ if TYPE_CHECKING:
 
 _NO_WAIVERS = Waivers()
 
-# Findings of one severity are told in this order: what cannot load, what does not match, what is missing.
+# Findings of one severity are reported in this order: what cannot load, what does not match, what is missing.
 _CHECKS = (
     runtime.check_each_build,
-    pairing.check_bundled_hip,
+    pairing.check_triton_hip,
     runtime.check_sdk_agrees,
     runtime.check_shared_process,
     pairing.check_rivals,
     pairing.check_pairs,
-    pairing.check_suits_framework,
+    pairing.check_triton_suits_framework,
     completeness.check_plugins,
     completeness.check_built_for_rocm,
     addons.check_add_ons,
     addons.check_stacks,
     completeness.check_sdk_is_whole,
     platform.check_device_wheels,
-    pairing.check_present,
+    pairing.check_triton_is_present,
     completeness.check_extras,
     platform.check_python_and_glibc,
     platform.check_gpus,
@@ -60,5 +60,5 @@ def check(
         from rocmpin.rules.binaries import check_binaries
 
         violations += check_binaries(environment, binaries)
-    violations = addons.without_vouched_for(environment, violations)
+    violations = addons.drop_violations_within_stacks(environment, violations)
     return waive(findings_from(matrix, violations), waivers.allow)

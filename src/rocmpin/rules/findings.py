@@ -16,17 +16,20 @@ from rocmpin.model import Distribution, Finding, Location, Reason, Severity, Wai
 from rocmpin.target import Release, Target
 from rocmpin.text import join_words
 
-# The distributions that would share an environment, as the checks look at them.
-
 
 class Environment:
+    """The distributions that would share an environment, as the checks look at them.
+
+    `closed` says that nothing else would be installed with them, so that what is absent is missing.
+    """
+
     def __init__(
         self, matrix: Matrix, target: Target, dists: Sequence[Distribution], waivers: Waivers, *, closed: bool
     ) -> None:
         self.matrix, self.target, self.waivers, self.closed = matrix, target, waivers, closed
         self.profiles = [profile_of(matrix, dist) for dist in dists]
         self.with_a_role: list[Profile] = []
-        """Those that the built-in checks look at. A family that is meant for the CPU is not among them."""
+        """The packages that the built-in checks look at. A family that is meant for the CPU is not among them."""
         self._by_role: dict[str, list[Profile]] = {}
         for profile in self.profiles:
             if profile.role and profile.role.family not in waivers.cpu:
@@ -34,32 +37,33 @@ class Environment:
                 self._by_role.setdefault(profile.role.name, []).append(profile)
 
     def in_role(self, name: str) -> list[Profile]:
-        """More than one means that they are rivals."""
+        """Return the packages in a role. More than one means that they are rivals."""
         return self._by_role.get(name, [])
 
     def member(self, role: str) -> Profile | None:
-        """The package in a role; of rivals, one that is built for ROCm."""
+        """Return the package in a role. Of rivals, it prefers one that is built for ROCm."""
         return max(self.in_role(role), key=lambda profile: profile.uses_rocm, default=None)
 
     def members(self, roles: Sequence[Role]) -> list[Profile]:
-        """The package in each of the roles that is filled."""
+        """Return the package in each of the roles that is filled."""
         return [member for role in roles if (member := self.member(role.name))]
 
     def of_part(self, part: Part) -> list[Profile]:
         return [profile for profile in self.with_a_role if profile.part is part]
 
     def is_left_out(self, role: Role) -> bool:
+        """Whether `--without` names a package of this role."""
         return any(self.matrix.role(name) is role for name in self.waivers.without)
 
     @cached_property
     def families(self) -> list[Family]:
-        """Those that have a member here, other than an add-on."""
+        """The families that have a member here, other than an add-on."""
         roles = [self.matrix.roles[name] for name in self._by_role]
         present = {role.family for role in roles if role.part is not Part.EXTENSION}
         return [family for family in self.matrix.families.values() if family.name in present]
 
     def framework(self, family: Family | None) -> Profile | None:
-        """The package that is a family's core and its GPU code in one, as torch is, however it was built."""
+        """Return the package that is a family's core and its GPU code in one, as torch is, however it was built."""
         if family is None or family.has_plugins:
             return None
         return next(iter(self.members(family.gpu_roles)), None)
@@ -69,14 +73,14 @@ class Environment:
         return [framework for family in self.families if (framework := self.framework(family))]
 
     def backend(self, family: Family) -> Profile | None:
-        """What gives a family its ROCm device: a plugin, or a core with the GPU code built in."""
+        """Return what gives a family its ROCm device: a plugin, or a core with the GPU code built in."""
         for profile in self.with_a_role:
             if profile.uses_rocm and profile.role in family.gpu_roles:
                 return profile
         return None
 
     def backends_beside(self, family: Family | None) -> list[Profile]:
-        """Those of the other families."""
+        """Return the back ends of the other families, or of all if `family` is None."""
         return [backend for other in self.families if other is not family and (backend := self.backend(other))]
 
     @cached_property
@@ -91,23 +95,26 @@ class Environment:
         if self.closed:
             return self.sdk_kernel_packages or self._device_extras()
         # In an open file, each extra and each device wheel brings the SDK's package for its GPU.
-        wheels = {gfx: wheel for one in self.frameworks for gfx, wheel in self.device_wheels(one).items()}
+        wheels: dict[str, Profile] = {}
+        for framework in self.frameworks:
+            wheels |= self.device_wheels(framework)
         single = {gfx: wheel for gfx, wheel in wheels.items() if gfx in self.matrix.gpus}
         return {**single, **self._device_extras(), **self.sdk_kernel_packages}
 
     def device_wheel_prefix(self, framework: Profile) -> str:
-        """The name of a wheel with a multi-arch framework's own kernels, up to the GPU."""
+        """Return the name of a wheel with a multi-arch framework's own kernels, up to the GPU."""
         template = self.matrix.sdk.device_wheel if self.matrix.sdk else ""
         return template.format(name=framework.name, gfx="")
 
     def device_wheels(self, framework: Profile) -> dict[str, Profile]:
-        """Those that are here, by GPU or GPU family."""
+        """Return the framework's device wheels that are here, by GPU or GPU family."""
         prefix = self.device_wheel_prefix(framework)
         wheels = [part for part in self.of_part(Part.SDK) if prefix and part.name.startswith(prefix)]
         return {wheel.name.removeprefix(prefix): wheel for wheel in wheels}
 
     @cached_property
     def sdk_kernel_packages(self) -> dict[str, Profile]:
+        """The SDK's packages of kernels that are here, by GPU or GPU family."""
         prefixes = self.matrix.sdk.kernel_prefixes if self.matrix.sdk else ()
         return {
             part.name.removeprefix(prefix): part
@@ -117,7 +124,10 @@ class Environment:
         }
 
     def _device_extras(self) -> dict[str, Profile]:
-        """In a file that is not a lock, an extra such as `device-gfx942` is all there is to go by."""
+        """Return the GPUs that extras such as `device-gfx942` name.
+
+        A file that is not a lock has nothing else to go by.
+        """
         kernels: dict[str, Profile] = {}
         for profile in self.with_a_role:
             if profile.runtime is Runtime.SDK and profile.part in (Part.CORE, Part.SDK):
@@ -132,12 +142,12 @@ class Environment:
 
 
 def release_of(version: Version) -> Release:
-    """The ROCm release that a version of the SDK is."""
+    """Return the ROCm release that a version of the SDK is."""
     numbers = version.release[:3]
     return Release(numbers if len(numbers) > 1 else (*numbers, 0))
 
 
-# From what the checks report to findings: merged, worded, given their rule's defaults, and waived.
+# From violations to findings: merged, worded, given their rule's defaults, and waived
 
 
 class Violation(NamedTuple):
@@ -157,20 +167,20 @@ class Violation(NamedTuple):
 
 
 def findings_from(matrix: Matrix, violations: Iterable[Violation]) -> list[Finding]:
-    """One finding for each distinct reason, so that a plugin's two halves are not told of twice."""
+    """Make one finding for each distinct reason, so that a plugin's two halves are not reported separately."""
     groups: list[list[Violation]] = []
-    for violation in _eased_where_indirect(matrix, violations):
+    for violation in _soften_indirect(matrix, violations):
         for group in groups:
             if group[0].says_the_same_as(violation):
                 group.append(violation)
                 break
         else:
             groups.append([violation])
-    return [_merged(matrix, group) for group in groups]
+    return [_merge_group(matrix, group) for group in groups]
 
 
-def _eased_where_indirect(matrix: Matrix, violations: Iterable[Violation]) -> Iterator[Violation]:
-    """A library may bring a package that the user's own code never reaches."""
+def _soften_indirect(matrix: Matrix, violations: Iterable[Violation]) -> Iterator[Violation]:
+    """Apply each rule's `indirect`, since a library may bring a package that the user's own code never reaches."""
     for violation in violations:
         indirect = matrix.rules[violation.rule].indirect
         if indirect is None or violation.subject is None or violation.subject.dist.requested:
@@ -179,7 +189,7 @@ def _eased_where_indirect(matrix: Matrix, violations: Iterable[Violation]) -> It
             yield violation._replace(severity=Severity.WARNING)
 
 
-def _merged(matrix: Matrix, group: Sequence[Violation]) -> Finding:
+def _merge_group(matrix: Matrix, group: Sequence[Violation]) -> Finding:
     subjects: list[Profile] = []
     others: list[Profile | str] = []
     for violation in group:
@@ -192,7 +202,7 @@ def _merged(matrix: Matrix, group: Sequence[Violation]) -> Finding:
         group[0].rule,
         group[0].reason,
         subject=join_words(subjects),
-        packages=[*map(_name_of, parties), *_askers_of(subjects)],
+        packages=[*map(_name_of, parties), *_parents_of_implied(subjects)],
         severity=group[0].severity,
         evidence=[cited for violation in group for cited in violation.evidence],
         location=_first_location(parties),
@@ -203,8 +213,8 @@ def _name_of(party: Profile | str) -> str:
     return party if isinstance(party, str) else party.name
 
 
-def _askers_of(subjects: Iterable[Profile]) -> list[str]:
-    """A package that no line of the file names can be changed only through the one that brings it."""
+def _parents_of_implied(subjects: Iterable[Profile]) -> list[str]:
+    """Return the parents of the implied packages. What no line of the file names can be changed only through those."""
     return [name for subject in subjects if subject.dist.implied for name in subject.dist.via]
 
 
@@ -227,7 +237,7 @@ def finding_for(
     evidence: Iterable[Evidence | str] = (),
     location: Location | None = None,
 ) -> Finding:
-    """A finding whose severity, fix and evidence default to those of its rule.
+    """Make a finding whose severity, fix and evidence default to those of its rule.
 
     A remark on the host or on a command's own work, which no code acts on, may be a plain text.
     """

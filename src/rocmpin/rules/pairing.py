@@ -1,4 +1,7 @@
-"""Checks that the members of a family belong together. Each role's row says which kind of pairing applies to it."""
+"""Checks that packages belong together: the members of a family, and a framework and its Triton.
+
+Each role's row says which kind of pairing applies to it.
+"""
 
 from __future__ import annotations
 
@@ -15,33 +18,32 @@ from rocmpin.reasons.pairing import NoTriton, OtherTriton, TritonForOtherHip
 from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.findings import Environment, Violation
 
-# Do the members of a family belong together? Each role's row says which of these ways applies to it.
-
 
 def check_rivals(environment: Environment) -> Iterator[Violation]:
-    """Two distributions in one role, such as two Tritons, overwrite or shut out each other."""
+    """Check that no two distributions share a slot. Two Tritons, for one, overwrite or shut out each other."""
     by_slot: dict[str, dict[str, Profile]] = {}
     for profile in environment.with_a_role:
         by_slot.setdefault(environment.matrix.slot(profile.name), {})[profile.name] = profile
     for slot, role in environment.matrix.roles.items():
         if len(rivals := by_slot.get(slot, {})) > 1:
-            yield _rivalry(role, *sorted(rivals.values(), key=lambda profile: profile.dist.implied))
+            yield _report_rivals(role, *sorted(rivals.values(), key=lambda profile: profile.dist.implied))
 
 
-def _rivalry(role: Role, first: Profile, *rest: Profile) -> Violation:
+def _report_rivals(role: Role, first: Profile, *rest: Profile) -> Violation:
     # A file that names no source may be a freeze of an environment from which the implied one was removed.
-    doubtful = not first.dist.index and any(rival.dist.implied for rival in rest)
-    severity = Severity.WARNING if doubtful else Severity.ERROR
+    may_be_removed = not first.dist.index and any(rival.dist.implied for rival in rest)
+    severity = Severity.WARNING if may_be_removed else Severity.ERROR
     rivals = tuple(rival.dist for rival in rest)
     if role.part is Part.PLUGIN:
         return Violation("two-plugins", first, reasons.SameDevice(rivals), rest, severity)
-    if add_on := next((one.role for one in (first, *rest) if one.part is Part.EXTENSION), None):
+    if add_on := next((rival.role for rival in (first, *rest) if rival.part is Part.EXTENSION), None):
         # Whichever variant is installed last works, and many environments live with that.
         return Violation("same-folder", first, reasons.SameDirectory(rivals, add_on.name), rest, Severity.WARNING)
     return Violation("same-folder", first, reasons.SameDirectory(rivals, role.name), rest, severity)
 
 
 def check_pairs(environment: Environment) -> Iterator[Violation]:
+    """Check each member of a family against the partners that its role's `pairs` names."""
     for family in environment.families:
         # Rivals for a core overwrite each other, so only one is left to pair. Others each stand by themselves.
         subjects = environment.members(family.roles_of(Part.CORE))
@@ -59,25 +61,32 @@ def _check_pairing(environment: Environment, subject: Profile, pairing: Pairing)
     if is_cuda_add_on(environment.matrix, subject):
         return  # the rows pair the builds that can work, and this one has its own finding
     if subject.version and partner.version:
-        yield from _WAYS[pairing.by](_Pair(environment, pairing, subject, subject.version, partner, partner.version))
+        yield from _PAIRING_CHECKS[pairing.by](
+            _Pair(environment, pairing, subject, subject.version, partner, partner.version)
+        )
     if subject.part in (Part.COMPANION, Part.EXTENSION):
         yield from _check_same_rocm(pairing, subject, partner)
 
 
 def _check_same_rocm(pairing: Pairing, subject: Profile, partner: Profile) -> Iterator[Violation]:
-    """These run on their partner's ROCm, so that however their numbers pair, they must be built for it."""
+    """Check that a companion or an add-on is built for its partner's ROCm, on which it runs."""
     if subject.built_for and partner.built_for and subject.built_for.series != partner.built_for.series:
         severity = Severity.WARNING if subject.hip == partner.hip else Severity.ERROR
         mismatch = reasons.BuiltForDifferentRocms(subject.built_for, partner.dist, partner.built_for)
         yield Violation(pairing.rule, subject, mismatch, [partner], severity)
 
 
-class _Stated(NamedTuple):
+# The kinds of pairing: a function for each `PairedBy`
+
+
+class _StatedBound(NamedTuple):
     requirement: Requirement
     evidence: Evidence
 
 
 class _Pair(NamedTuple):
+    """Two packages that must agree, both of known version."""
+
     environment: Environment
     pairing: Pairing
     subject: Profile
@@ -90,8 +99,8 @@ class _Pair(NamedTuple):
     ) -> Violation:
         return Violation(self.pairing.rule, self.subject, reason, [self.partner], severity, evidence)
 
-    def stated_bound(self) -> _Stated | None:
-        """What the subject's upstream release, or else its own build, asks of the partner."""
+    def stated_bound(self) -> _StatedBound | None:
+        """Return what the subject's upstream release, or else its own build, asks of the partner."""
         matrix, name = self.environment.matrix, self.subject.name
         # A pre-release has no row of its own, and goes by the release that it leads to.
         upstream = Version(self.version.base_version) if self.version.is_prerelease else public(self.version)
@@ -100,7 +109,7 @@ class _Pair(NamedTuple):
             for text in (*build.requires, *build.row.enforces.get(name, ())):
                 requirement = Requirement.parse(text)
                 if requirement.name == self.partner.name and requirement.marker is None:
-                    return _Stated(requirement, build.row.evidence)
+                    return _StatedBound(requirement, build.row.evidence)
         return None
 
     def is_listed(self) -> bool:
@@ -115,8 +124,8 @@ class _Pair(NamedTuple):
         return False
 
 
-def _same_release(pair: _Pair) -> Iterator[Violation]:
-    """The release numbers are equal, as a JAX plugin's and jaxlib's must be, though no metadata says so."""
+def _check_same_release(pair: _Pair) -> Iterator[Violation]:
+    """Check that the release numbers are equal, as a JAX plugin's and jaxlib's must be, though no metadata says so."""
     if pair.version.release == pair.partner_version.release or pair.is_listed():
         return
     built_for = f"{pair.pairing.partner} {pair.version.base_version}"
@@ -127,11 +136,11 @@ def _same_release(pair: _Pair) -> Iterator[Violation]:
     yield violation._replace(others=[pair.partner, *leads])
 
 
-def _same_build(pair: _Pair) -> Iterator[Violation]:
-    """They are two halves of one build, as a JAX plugin and its pjrt are: one stem, one release, one label."""
+def _check_same_build(pair: _Pair) -> Iterator[Violation]:
+    """Check that they are halves of one build, as a JAX plugin and its pjrt are: one stem, one release, one label."""
     subject, partner = pair.subject, pair.partner
     if _has_rivals(pair.environment, subject) or _has_rivals(pair.environment, partner):
-        return  # that is told already, and leaves it open which halves are meant to match
+        return  # that is reported already, and leaves it open which halves are meant to match
     same_stem = subject.name.rpartition("-")[0] == partner.name.rpartition("-")[0]
     if not same_stem or pair.version.release != pair.partner_version.release:
         yield pair.violation(reasons.UnmatchedHalves(partner.dist))
@@ -144,7 +153,7 @@ def _has_rivals(environment: Environment, profile: Profile) -> bool:
 
 
 def _check_same_label(pair: _Pair) -> Iterator[Violation]:
-    """The subject's metadata decides. Only where it does not name this very build do the labels count."""
+    """Check the halves by the subject's metadata, and by their labels where that does not name this very build."""
     partner = pair.partner
     stated = [bound for bound in map(Requirement.parse, pair.subject.requires) if bound.name == partner.name]
     for bound in stated:
@@ -155,8 +164,8 @@ def _check_same_label(pair: _Pair) -> Iterator[Violation]:
         yield pair.violation(reasons.DifferentBuilds(partner.dist), Severity.WARNING)
 
 
-def _not_newer(pair: _Pair) -> Iterator[Violation]:
-    """The partner may be as old as the subject says, and never newer. jax checks jaxlib so when it is imported."""
+def _check_not_newer(pair: _Pair) -> Iterator[Violation]:
+    """Check that the partner is no newer than the subject, nor older than it allows, as jax checks jaxlib on import."""
     partner = pair.partner
     if partner.name != pair.pairing.partner:
         return  # a rebuild under another name has numbers of its own
@@ -171,16 +180,19 @@ def _not_newer(pair: _Pair) -> Iterator[Violation]:
         yield pair.violation(reasons.PartnerOlder(partner.dist), Severity.UNKNOWN)
 
 
-def _by_metadata(pair: _Pair) -> Iterator[Violation]:
-    """The subject's metadata names the partner, as torchvision's does torch."""
+def _check_by_metadata(pair: _Pair) -> Iterator[Violation]:
+    """Check the partner against the subject's metadata, as torchvision's names a torch."""
     stated = pair.stated_bound()
-    if stated and _numbers_tell(pair) and not _is_accepted(pair, stated.requirement):
+    if stated and _versions_are_comparable(pair) and not _is_accepted(pair, stated.requirement):
         mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
         yield pair.violation(mismatch, evidence=[stated.evidence])
 
 
-def _numbers_tell(pair: _Pair) -> bool:
-    """Main branches are numbered out of step, and what a user builds from source suits the partner at hand."""
+def _versions_are_comparable(pair: _Pair) -> bool:
+    """Whether the version numbers show if the two fit.
+
+    Main branches are numbered out of step, and what a user builds from source suits the partner at hand.
+    """
     subject = pair.subject
     if pair.partner_version.is_prerelease:
         return subject.uses_rocm and subject.pairs_as_listed and subject.build is not None
@@ -196,8 +208,8 @@ def _is_accepted(pair: _Pair, bound: Requirement) -> bool:
     return is_rebuilt and bound.pin is not None and bound.pin.release[:2] == pair.partner_version.release[:2]
 
 
-def _listed(pair: _Pair) -> Iterator[Violation]:
-    """No metadata ties them, so only the matrix can: by a set, by one row of builds, or by `enforces`."""
+def _check_listed(pair: _Pair) -> Iterator[Violation]:
+    """Check a pair that no metadata ties against the matrix: a set, one row of builds, or `enforces`."""
     stated = pair.stated_bound()
     if stated and not stated.requirement.allows(public(pair.partner_version)) and not pair.is_listed():
         mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
@@ -206,60 +218,66 @@ def _listed(pair: _Pair) -> Iterator[Violation]:
         yield pair.violation(reasons.PairNotListed(pair.partner.dist), Severity.UNKNOWN)
 
 
-_WAYS: dict[PairedBy, Callable[[_Pair], Iterator[Violation]]] = {
-    PairedBy.SAME_RELEASE: _same_release,
-    PairedBy.SAME_BUILD: _same_build,
-    PairedBy.NOT_NEWER: _not_newer,
-    PairedBy.METADATA: _by_metadata,
-    PairedBy.LISTED: _listed,
+_PAIRING_CHECKS: dict[PairedBy, Callable[[_Pair], Iterator[Violation]]] = {
+    PairedBy.SAME_RELEASE: _check_same_release,
+    PairedBy.SAME_BUILD: _check_same_build,
+    PairedBy.NOT_NEWER: _check_not_newer,
+    PairedBy.METADATA: _check_by_metadata,
+    PairedBy.LISTED: _check_listed,
 }
 
 
-# What is peculiar to Triton: it has three names, 2.x carries a HIP of its own, and torch is built for one release.
+# Triton
+# It has three names, 2.x carries a HIP of its own, and torch is built for one release of it.
 
 
 def family_followed(matrix: Matrix) -> Family | None:
-    """The family whose builds each name a Triton of their own."""
+    """Return the family whose builds each name a Triton of their own."""
     return next((family for family in matrix.families.values() if family.brings_triton), None)
 
 
-def framework_followed(environment: Environment) -> Profile | None:
+def _triton_framework(environment: Environment) -> Profile | None:
     return environment.framework(family_followed(environment.matrix))
 
 
 def must_match_host(profile: Profile) -> bool:
-    """Triton 2.x hands its own HIP to kernels that the host's ROCm links, so that no other major will do."""
+    """Whether a package works only with the host's HIP major.
+
+    Triton 2.x hands its own HIP to kernels that the host's ROCm links.
+    """
     return profile.part is Part.TRITON and profile.version is not None and profile.version.major == 2
 
 
-def check_bundled_hip(environment: Environment) -> Iterator[Violation]:
+def check_triton_hip(environment: Environment) -> Iterator[Violation]:
+    """Check that a Triton that bundles HIP has the host's major."""
     rocm = environment.target.rocm
     hip = environment.matrix.hip_major(rocm) if rocm else None
     if rocm is None or hip is None:
         return
     for triton in environment.of_part(Part.TRITON):
         if triton.runtime is Runtime.BUNDLED and triton.hip and triton.hip != hip:
-            asker = _framework_requiring(environment, triton)
-            reason = CarriesOtherHip(triton.hip, rocm, hip, asker.dist if asker else None)
-            yield Violation("triton-hip-major", triton, reason, others=[asker], evidence=triton.evidence)
+            parent = _framework_requiring(environment, triton)
+            reason = CarriesOtherHip(triton.hip, rocm, hip, parent.dist if parent else None)
+            yield Violation("triton-hip-major", triton, reason, others=[parent], evidence=triton.evidence)
 
 
 def _framework_requiring(environment: Environment, triton: Profile) -> Profile | None:
-    framework = framework_followed(environment)
+    framework = _triton_framework(environment)
     return framework if framework and framework.name in triton.dist.via else None
 
 
-def check_suits_framework(environment: Environment) -> Iterator[Violation]:
-    framework = framework_followed(environment)
+def check_triton_suits_framework(environment: Environment) -> Iterator[Violation]:
+    """Check that each Triton is of the series and for the HIP that the framework was built for."""
+    framework = _triton_framework(environment)
     if framework is None or framework.version is None or framework.runtime.is_not_for_rocm:
         return
     # A nightly's Triton moves on between releases, so that the release's own says nothing of it.
     own = None if framework.version.is_prerelease else _own_triton(environment.matrix, framework)
     for triton in environment.of_part(Part.TRITON):
-        yield from _check_one(triton, framework, own)
+        yield from _check_triton(triton, framework, own)
 
 
-def _check_one(triton: Profile, framework: Profile, own: Requirement | None) -> Iterator[Violation]:
+def _check_triton(triton: Profile, framework: Profile, own: Requirement | None) -> Iterator[Violation]:
     if triton.version is None:
         return
     if own and not _is_release_of(own, triton.version):
@@ -270,13 +288,14 @@ def _check_one(triton: Profile, framework: Profile, own: Requirement | None) -> 
 
 
 def _is_release_of(own: Requirement, version: Version) -> bool:
-    """Labels and patch numbers differ between builders of one Triton, so only the series is compared."""
+    """Whether a Triton is of the required series. Labels and patch numbers differ between its builders."""
     if own.pin:
         return own.pin.release[:2] == version.release[:2]
     return own.allows(Version(version.base_version))
 
 
-def check_present(environment: Environment) -> Iterator[Violation]:
+def check_triton_is_present(environment: Environment) -> Iterator[Violation]:
+    """Check that a framework that needs a Triton has one."""
     family = family_followed(environment.matrix)
     framework = environment.framework(family)
     if family is None or framework is None or not framework.uses_rocm or environment.of_part(Part.TRITON):
@@ -288,6 +307,7 @@ def check_present(environment: Environment) -> Iterator[Violation]:
 
 
 def _own_triton(matrix: Matrix, framework: Profile) -> Requirement | None:
+    """Return the framework's requirement on Triton, by its row or a similar build's."""
     for text in framework.similar.requires if framework.similar else ():
         requirement = Requirement.parse(text)
         if matrix.part(requirement.name) is Part.TRITON:

@@ -16,10 +16,10 @@ from rocmpin.reasons.pairing import DeviceWheelAbsent, DifferentBuilds
 from rocmpin.rules.findings import Environment, Violation
 from rocmpin.target import DEFAULT_GLIBC, Release, Target
 
-# Does each build have code for the target's Python and glibc?
-
-
 _NEWEST_GLIBC = Release((2, 99))
+
+
+# Python and glibc
 
 
 def check_python_and_glibc(environment: Environment) -> Iterator[Violation]:
@@ -30,11 +30,11 @@ def check_python_and_glibc(environment: Environment) -> Iterator[Violation]:
 
 
 def _check_python(matrix: Matrix, target: Target, profile: Profile) -> Iterator[Violation]:
-    """The wheels that a lock lists are better evidence than the row."""
+    """Check a build's Pythons by the wheels that a lock lists, which are better evidence, or else by its row."""
     row, wheels, python = profile.row, profile.dist.wheels, target.python.series
     if wheels:
         if not _suits_any(target, wheels):
-            yield Violation("python-unsupported", profile, reasons.NoWheelAmong(python, wheels))
+            yield Violation("python-unsupported", profile, reasons.NoListedWheelFits(python, wheels))
     elif row and row.python and row.lacks_python(python):
         # For a Python that is newer than the matrix, an open requirement may well find a release that is so too.
         is_partial = "python" in row.partial or (profile.dist.is_open and _is_newer_than_rows(matrix, python))
@@ -62,41 +62,44 @@ def _check_glibc(target: Target, profile: Profile) -> Iterator[Violation]:
         yield Violation("glibc-too-old", profile, reason, severity=severity, evidence=[row.evidence])
 
 
-# Does each build have code for the target's GPUs, and does its compiler take them?
+# GPU code and compilers
 
 
 def check_gpus(environment: Environment) -> Iterator[Violation]:
+    """Check that each build has code for each of the target's GPUs, and that its compiler accepts them."""
     for gfx in environment.target.gfx:
         violations = list(_check_gpu(environment, gfx))
         yield from violations
         # The override that one package needs holds for the whole process, so the SDK must serve that target too.
-        for other in sorted(_posed_targets(violation.reason for violation in violations) - {*environment.target.gfx}):
-            yield from check_sdk_kernels(environment, other)
-            yield from check_wheels_for(environment, other)
+        for other in sorted(
+            _override_targets(violation.reason for violation in violations) - {*environment.target.gfx}
+        ):
+            yield from _check_sdk_kernels(environment, other)
+            yield from _check_wheels_for(environment, other)
 
 
 def targets_posed_as(findings: Iterable[Finding]) -> list[str]:
-    """What the GPUs will pass for, once the overrides that these findings ask for are set."""
-    return sorted(_posed_targets(finding.reason for finding in findings))
+    """Return what the GPUs will pass for, once the overrides that these findings ask for are set."""
+    return sorted(_override_targets(finding.reason for finding in findings))
 
 
-def _posed_targets(found: Iterable[Reason | None]) -> set[str]:
+def _override_targets(found: Iterable[Reason | None]) -> set[str]:
     return {reason.passes_for for reason in found if isinstance(reason, reasons.RunsWithOverride)}
 
 
 def _check_gpu(environment: Environment, gfx: str) -> Iterator[Violation]:
     for profile in environment.with_a_role:
         lacks = list(_check_code(environment, profile, gfx)) if _has_gpu_code(profile) else []
-        # A lack of code that is certain says it all, and a doubt about the code gives way to a refusal.
+        # A lack of code that is certain says it all, and one that is uncertain gives way to a compiler's refusal.
         is_settled = any(lack.rule == "gfx-override" or lack.severity is Severity.ERROR for lack in lacks)
         refusal = None if is_settled else _check_compiler(environment, profile, gfx)
         yield from [refusal] if refusal else lacks
-    yield from check_sdk_kernels(environment, gfx)
+    yield from _check_sdk_kernels(environment, gfx)
 
 
 def _check_code(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
     if _is_on_sdk(environment, profile):
-        yield from check_sdk_serves(environment, profile, gfx)
+        yield from _check_sdk_serves(environment, profile, gfx)
     elif violation := _check_own_code(environment, profile, gfx):
         yield violation
 
@@ -107,7 +110,7 @@ def _has_gpu_code(profile: Profile) -> bool:
 
 
 def _is_on_sdk(environment: Environment, profile: Profile) -> bool:
-    """A framework with no row is taken to be so if the SDK of its own ROCm stands beside it."""
+    """Whether a build runs on the pip SDK. A framework with no row is taken to, if its own ROCm's SDK is beside it."""
     if profile.build or profile.part is not Part.CORE or not (environment.sdk_kernels and profile.built_for):
         return profile.runtime is Runtime.SDK
     rocm = environment.rocm
@@ -126,6 +129,10 @@ def _check_own_code(environment: Environment, profile: Profile, gfx: str) -> Vio
         return _absent_from_list(matrix, profile, model, gfx)
     if _is_supported_by(matrix, profile.built_for or environment.rocm, gfx):
         return None
+    return _report_unknown_code(matrix, profile, gfx)
+
+
+def _report_unknown_code(matrix: Matrix, profile: Profile, gfx: str) -> Violation:
     unknown = reasons.GpuCodeUnknown(gfx)
     gpu = _gpu_with_override(matrix, profile, profile.build, gfx)
     # The code may be there after all, so an override that is itself only inferred is not worth its risk.
@@ -135,7 +142,10 @@ def _check_own_code(environment: Environment, profile: Profile, gfx: str) -> Vio
 
 
 def _model_for_gpus(matrix: Matrix, profile: Profile) -> Build | None:
-    """One builder's bundled builds of a release have the same GPUs. Others are known only by their own row."""
+    """Return the build whose list of GPUs stands for this one's.
+
+    One builder's bundled builds of a release have the same GPUs. Others are known only by their own row.
+    """
     similar = profile.similar
     if profile.build is None and profile.runtime is Runtime.BUNDLED and similar:
         return similar if has_same_builder(matrix, profile, similar) else None
@@ -146,14 +156,14 @@ def _absent_from_list(matrix: Matrix, profile: Profile, model: Build, gfx: str) 
     gpu = _gpu_with_override(matrix, profile, model, gfx)
     if model is not profile.build:
         # An override can hang a machine, so a borrowed list never leads to one.
-        borrowed = reasons.LikeBuildLacksGpuCode(gfx, matrix.distribution(model))
+        borrowed = reasons.SimilarBuildLacksGpuCode(gfx, matrix.distribution(model))
         return _lack_of_code(profile, borrowed, Severity.WARNING if gpu else Severity.ERROR)
     lack = reasons.NoGpuCode(gfx, model.row.gfx)
     return _runs_with_override(profile, lack, gpu) if gpu else _lack_of_code(profile, lack, Severity.ERROR)
 
 
 def _is_supported_by(matrix: Matrix, rocm: Release | None, gfx: str) -> bool:
-    """AMD's own builds can be taken to cover the GPUs that their ROCm supports."""
+    """Whether a ROCm release supports a GPU. AMD's own builds for it can then be taken to cover that GPU."""
     series = matrix.series_of(rocm)
     return series is not None and gfx in series.gpus
 
@@ -173,7 +183,7 @@ def _lack_of_code(profile: Profile, lack: Reason, severity: Severity) -> Violati
 
 
 def _check_compiler(environment: Environment, profile: Profile, gfx: str) -> Violation | None:
-    """XLA and Triton each have a list of GPUs, and refuse any other."""
+    """Check a GPU against the build's compiler. XLA and Triton each have a list of GPUs, and refuse any other."""
     matrix = environment.matrix
     model = _model_for_compiler(matrix, profile, gfx)
     if model is None or gfx in model.row.accepts:
@@ -186,30 +196,34 @@ def _check_compiler(environment: Environment, profile: Profile, gfx: str) -> Vio
 
 
 def _model_for_compiler(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
-    """The build whose list stands for this one's."""
+    """Return the build whose compiler's list stands for this one's."""
     if profile.build and profile.build.row.accepts:
         return profile.build
     if profile.row and profile.row.gfx:
         return None  # its row names its GPUs, and a site may well have patched the list
-    return _nearest_plugin_read(matrix, profile, gfx)
+    return _nearest_plugin_with_list(matrix, profile, gfx)
 
 
-def _nearest_plugin_read(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
-    """XLA's list is in its source, so a plugin that was not read has that of its release, or of the last one before.
+def _nearest_plugin_with_list(matrix: Matrix, profile: Profile, gfx: str) -> Build | None:
+    """Return the build of a plugin's release, or of the last one before, whose compiler's list is known.
 
-    Of a release that is newer than any that was read, nothing is assumed.
+    XLA's list is in its source, so builds of one release share it. Of a release that is newer than any whose list is
+    known, nothing is assumed.
     """
     if not (profile.role and profile.part is Part.PLUGIN and profile.uses_rocm and profile.version):
         return None
     release = profile.version.release
-    read = [build for build in matrix.builds_in(profile.role) if build.row.accepts]
-    since = [build for build in read if build.version.release >= release]
-    # AMD adds a new GPU to its own builds of an old release, once their ROCm supports it.
-    is_backported = _is_supported_by(matrix, profile.built_for, gfx) and any(gfx in one.row.accepts for one in since)
-    if not since or is_backported:
+    known = [build for build in matrix.builds_in(profile.role) if build.row.accepts]
+    later = [build for build in known if build.version.release >= release]
+    if not later or _may_be_backported(matrix, profile, gfx, later):
         return None
-    earlier = [build for build in read if build.version.release <= release]
+    earlier = [build for build in known if build.version.release <= release]
     return max(earlier, key=lambda build: (build.version.release, build.name == profile.name), default=None)
+
+
+def _may_be_backported(matrix: Matrix, profile: Profile, gfx: str, later: Sequence[Build]) -> bool:
+    """Whether AMD may have added the GPU to this build of an old release, as it does once the ROCm supports it."""
+    return _is_supported_by(matrix, profile.built_for, gfx) and any(gfx in build.row.accepts for build in later)
 
 
 def _runs_with_override(profile: Profile, lack: Reason, gpu: Gpu) -> Violation:
@@ -222,7 +236,7 @@ def _runs_with_override(profile: Profile, lack: Reason, gpu: Gpu) -> Violation:
 
 
 def _gpu_with_override(matrix: Matrix, profile: Profile, model: Build | None, gfx: str) -> Gpu | None:
-    """The GPU's row, if its override is for this family and this ROCm, and names a target that the model runs on."""
+    """Return the GPU's row, if its override is for this family and ROCm and names a target that the model runs on."""
     gpu = matrix.gpus.get(gfx)
     if not (gpu and gpu.passes_for and model and gpu.has_override_for(_family_of(profile))):
         return None
@@ -235,11 +249,11 @@ def _family_of(profile: Profile) -> str | None:
     return profile.role.family if profile.role else None
 
 
-# With the pip SDK, the names of its packages say which GPUs are served. Are the right ones there?
+# The pip SDK, whose packages' names say which GPUs are served
 
 
-def check_sdk_serves(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
-    """By the directory that a build comes from, or where no package of kernels tells, by its ROCm."""
+def _check_sdk_serves(environment: Environment, profile: Profile, gfx: str) -> Iterator[Violation]:
+    """Check a build on the SDK against a GPU: by its directory, or by its ROCm where no package of kernels tells."""
     matrix, origin = environment.matrix, profile.origin
     series = matrix.series_of(profile.built_for)
     if origin and origin.channel and origin.source.is_by_gpu_family:
@@ -251,12 +265,12 @@ def check_sdk_serves(environment: Environment, profile: Profile, gfx: str) -> It
         yield Violation("gfx-missing", profile, reason, severity=Severity.UNKNOWN, evidence=[series.evidence])
 
 
-def check_sdk_kernels(environment: Environment, gfx: str) -> Iterator[Violation]:
+def _check_sdk_kernels(environment: Environment, gfx: str) -> Iterator[Violation]:
+    """Check that the SDK's kernels here include those for a GPU."""
     matrix, kernels = environment.matrix, environment.sdk_kernels
     if matrix.sdk and kernels and not any(_serves(matrix, group, gfx) for group in kernels):
-        reason = reasons.SdkKernelsForOtherGpus(
-            tuple(kernels), gfx, _gpu_family(matrix, gfx) or gfx, matrix.sdk.package
-        )
+        gpu_family = _gpu_family(matrix, gfx) or gfx
+        reason = reasons.SdkKernelsForOtherGpus(tuple(kernels), gfx, gpu_family, matrix.sdk.package)
         parties = [*kernels.values(), *environment.frameworks]
         yield Violation("gfx-missing", None, reason, others=parties, evidence=[matrix.sdk.evidence])
 
@@ -279,21 +293,21 @@ def _serves(matrix: Matrix, group: str, gfx: str) -> bool:
 
 
 def _stem(group: str) -> str:
-    """A GPU family's suffix has changed between releases: gfx110X-dgpu became gfx110X-all."""
+    """Return a GPU family's name without its suffix. That changes between releases: gfx110X-dgpu became gfx110X-all."""
     return group.lower().partition("-")[0]
 
 
 def check_device_wheels(environment: Environment) -> Iterator[Violation]:
-    """A multi-arch framework has kernels of its own, in a wheel for each GPU beside the SDK's."""
+    """Check the wheels in which a multi-arch framework keeps its own kernels: one for each GPU, of the same build."""
     for framework in environment.frameworks:
         wheels = environment.device_wheels(framework)
         for wheel in wheels.values():
             if _is_of_another_build(wheel, framework):
                 yield Violation("sdk-skew", wheel, DifferentBuilds(framework.dist), others=[framework])
-    yield from check_wheels_for(environment, *environment.target.gfx)
+    yield from _check_wheels_for(environment, *environment.target.gfx)
 
 
-def check_wheels_for(environment: Environment, *gpus: str) -> Iterator[Violation]:
+def _check_wheels_for(environment: Environment, *gpus: str) -> Iterator[Violation]:
     for framework in environment.frameworks:
         if not _is_multi_arch(environment, framework):
             continue
@@ -314,6 +328,7 @@ def _is_of_another_build(wheel: Profile, framework: Profile) -> bool:
 
 
 def _is_multi_arch(environment: Environment, framework: Profile) -> bool:
+    """Whether a framework keeps its kernels in device wheels, by its metadata, its source or its label."""
     prefix, origin = environment.device_wheel_prefix(framework), framework.origin
     if framework.runtime is not Runtime.SDK or not prefix:
         return False
@@ -328,7 +343,7 @@ def _is_multi_arch(environment: Environment, framework: Profile) -> bool:
 
 
 def _gpus_without_wheel(environment: Environment, framework: Profile, gpus: Sequence[str]) -> list[str]:
-    """Of those that the SDK serves here. With no target GPU, a wheel for any one will do."""
+    """Return the GPUs that the SDK serves here and that lack a device wheel. With no `gpus`, any one wheel will do."""
     served = environment.sdk_kernels.keys() - {"all"}
     present = set(environment.device_wheels(framework))
     if not environment.closed:

@@ -1,4 +1,4 @@
-"""Is each build one that the matrix knows, and does its source have it?"""
+"""Checks that each build is one that the matrix knows, and that its source has it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from rocmpin.rules.pairing import family_followed
 
 
 def check_provenance(environment: Environment) -> Iterator[Violation]:
+    """Report each build that is absent from its index, unknown, broken, yanked, or chosen from pooled indexes."""
     for profile in environment.with_a_role:
         if profile.part is Part.CUDA:
             continue
@@ -23,7 +24,7 @@ def check_provenance(environment: Environment) -> Iterator[Violation]:
             continue
         yield from _check_row(environment, profile)
         if profile.dist.pooled and _has_a_cuda_namesake(environment, profile):
-            yield Violation("pooled-indexes", profile, reasons.WinsByLuck())
+            yield Violation("pooled-indexes", profile, reasons.ChosenFromPooledIndexes())
 
 
 def _has_a_cuda_namesake(environment: Environment, profile: Profile) -> bool:
@@ -40,7 +41,7 @@ def _is_plainly_cuda(matrix: Matrix, name: str) -> bool:
 
 
 def _absence_from_index(matrix: Matrix, profile: Profile) -> Violation | None:
-    """Only a version that is to be found on an index is looked for. A file's own URL is taken on trust."""
+    """Report a version that its index does not have. A file's own URL is taken on trust."""
     dist, origin = profile.dist, profile.origin
     if dist.url or dist.index is None or origin is None:
         return None
@@ -74,7 +75,7 @@ def _check_row(environment: Environment, profile: Profile) -> Iterator[Violation
 def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
     is_bare = not (profile.dist.index or profile.dist.url or profile.dist.variant)
     if is_bare and profile.version and matrix.shares_a_slot_with_add_on(profile.name):
-        reason = reasons.OnlyItsSourceTells if _is_plainly_cuda(matrix, profile.name) else reasons.SourceNotStated
+        reason = reasons.SourceNeededForRocm if _is_plainly_cuda(matrix, profile.name) else reasons.SourceNotStated
         for namesake in matrix.builds(profile.name, profile.version):
             if not matrix.on_main_index(namesake):
                 return reason(matrix.origin(namesake).url)
@@ -82,7 +83,7 @@ def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
 
 
 def _is_repaired(environment: Environment, profile: Profile) -> bool:
-    """A wheel whose index lacks its other half works once that half is supplied from elsewhere."""
+    """Whether a wheel whose index lacks its other half has that half from elsewhere, and so works."""
     requirements = [Requirement.parse(text) for text in profile.requires]
     return bool(requirements) and all(_is_supplied(environment, requirement) for requirement in requirements)
 
@@ -96,7 +97,7 @@ def _is_supplied(environment: Environment, requirement: Requirement) -> bool:
 
 
 def _needs_a_row(environment: Environment, profile: Profile) -> bool:
-    """Whether a build that the matrix lacks leaves something in doubt."""
+    """Whether it matters to the verdict that the matrix lacks this build."""
     if profile.runtime.is_not_for_rocm or profile.runtime is Runtime.NEUTRAL or profile.part is Part.SDK:
         return False
     if is_cuda_add_on(environment.matrix, profile) or _any_build_will_do(environment.matrix, profile):
@@ -105,13 +106,13 @@ def _needs_a_row(environment: Environment, profile: Profile) -> bool:
 
 
 def _any_build_will_do(matrix: Matrix, profile: Profile) -> bool:
-    """Even its CUDA build earns only a note, so it does not matter which one a private index has."""
+    """Whether even its CUDA build earns only a note, so that it does not matter which one a private index has."""
     rule = matrix.rules.get(profile.role.cuda_rule or "") if profile.role else None
     return profile.runtime is Runtime.UNKNOWN and rule is not None and rule.severity is Severity.NOTE
 
 
 def _came_with_a_known_framework(environment: Environment, profile: Profile) -> bool:
-    """What came with a known torch, from the same place, is as good as known."""
+    """Whether it is a companion or a Triton from the same origin as a known framework, and so is as good as known."""
     matrix = environment.matrix
     if profile.part not in (Part.COMPANION, Part.TRITON) or profile.origin is None:
         return False

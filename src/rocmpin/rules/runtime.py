@@ -1,4 +1,4 @@
-"""Does each build get the ROCm libraries that it needs: from the host, from itself or from the SDK?"""
+"""Checks that each build gets the ROCm libraries that it needs: from the host, from itself or from the SDK."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rocmpin.target import Release
 
 
 def check_each_build(environment: Environment) -> Iterator[Violation]:
+    """Check each build that has GPU code against the ROCm that it would run on."""
     matrix, rocm, host = environment.matrix, environment.rocm, environment.target.rocm
     builds = [profile for profile in environment.with_a_role if _has_rocm_code(profile)]
     if builds and rocm and not matrix.series_of(rocm):
@@ -29,7 +30,10 @@ def _has_rocm_code(profile: Profile) -> bool:
 
 
 def _check_host_build(matrix: Matrix, build: Profile, rocm: Release | None) -> Iterator[Violation]:
-    """Only the gravest fault is told: a wrong HIP implies missing libraries, and those an unsuitable ROCm."""
+    """Report the gravest fault of a build that links the host's ROCm.
+
+    A wrong HIP implies missing libraries, and those an unsuitable ROCm.
+    """
     if rocm is None:
         return
     hip = matrix.hip_major(rocm)
@@ -44,7 +48,10 @@ def _check_host_build(matrix: Matrix, build: Profile, rocm: Release | None) -> I
 
 
 def _sonames_of(build: Profile) -> tuple[str, ...]:
-    """A build that the matrix lacks borrows a similar one's only if nothing says that it was built otherwise."""
+    """Return the libraries that a build links.
+
+    One that the matrix lacks borrows a similar one's only if nothing says that it was built otherwise.
+    """
     if build.row:
         return build.row.sonames
     if build.similar and build.similar.row.runtime is Runtime.HOST and not build.built_for:
@@ -53,7 +60,10 @@ def _sonames_of(build: Profile) -> tuple[str, ...]:
 
 
 def _own_evidence(build: Profile) -> list[str]:
-    """Without a row, the verdict rests on the build's name and label, and so on the rule's evidence."""
+    """Return the evidence of the build's own row.
+
+    Without a row, the verdict rests on the build's name and label, and so on the rule's evidence.
+    """
     return [str(build.row.evidence)] if build.row else []
 
 
@@ -75,11 +85,11 @@ def _check_rocm_range(build: Profile, rocm: Release) -> Iterator[Violation]:
 
 
 def _check_own_runtime(matrix: Matrix, build: Profile, host: Release | None) -> Iterator[Violation]:
-    """A build that brings its ROCm along is limited only by the host's kernel driver."""
+    """Check a build that brings its ROCm along, which is limited only by the host's kernel driver."""
     brought = build.built_for
     if host is None or brought is None or brought.series == host.series:
         return
-    other_major = _differ(matrix.hip_major(host), build.hip)
+    other_major = _majors_differ(matrix.hip_major(host), build.hip)
     series = matrix.series_of(host)
     window = series.driver_window if series else None
     if window and _clamped_to_table(matrix, brought) not in window:
@@ -89,13 +99,13 @@ def _check_own_runtime(matrix: Matrix, build: Profile, host: Release | None) -> 
         yield Violation("bundled-rocm-major", build, reasons.BringsOtherMajor(brought, host))
 
 
-def _differ(one: int | None, other: int | None) -> bool:
+def _majors_differ(first: int | None, second: int | None) -> bool:
     """Whether two HIP majors are both known, and not the same."""
-    return bool(one and other and one != other)
+    return bool(first and second and first != second)
 
 
 def _clamped_to_table(matrix: Matrix, release: Release) -> Release:
-    """AMD's table of drivers says nothing of later releases, so they are taken for the last one that it has."""
+    """Cap a release at the last in AMD's table of drivers, which says nothing of later ones."""
     windows = [row.driver_window for row in matrix.series.values() if row.driver_window]
     return min(release.series, max(window.ranges[-1][1] for window in windows))
 
@@ -108,6 +118,7 @@ def _severity_outside_window(other_major: bool, *, brings_newer: bool) -> Severi
 
 
 def check_sdk_agrees(environment: Environment) -> Iterator[Violation]:
+    """Check that the SDK's packages are of one release, and that each framework was built for its series."""
     parts = {release_of(part.version): part for part in environment.sdk if part.version}
     if len(parts) > 1:
         first, *rest = parts.values()
@@ -126,7 +137,7 @@ def _check_built_for_sdk(framework: Profile, parts: dict[Release, Profile]) -> I
 
 
 def check_shared_process(environment: Environment) -> Iterator[Violation]:
-    """A process has room for one HIP, which matters where one framework bundles its own."""
+    """Check that a framework that bundles ROCm can share a process with the others. A process has room for one HIP."""
     for first, second in combinations(environment.backends_beside(None), 2):
         bundler, other = (second, first) if second.runtime is Runtime.BUNDLED else (first, second)
         if bundler.runtime is Runtime.BUNDLED and bundler.built_for:
