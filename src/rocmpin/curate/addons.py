@@ -1,4 +1,4 @@
-"""`matrix addons`: does an add-on work on my ROCm, and how do I get it? Answered offline, by the rule engine."""
+"""`matrix addons`: which builds of each add-on work on a ROCm, and how to get them. The rules answer it offline."""
 
 from __future__ import annotations
 
@@ -18,26 +18,28 @@ from rocmpin.resolve.sets import BuildSet, SetFinder, check_part
 from rocmpin.target import Release, Target
 
 USUAL_PYTHONS = (Release([3, 12]), Release([3, 11]), Release([3, 10]))
-"""Unless a Python is given, an answer is for the first of these that has one."""
+"""The Pythons to try if none is given. An answer is for the first of them that has one."""
 
 
-class Choice(NamedTuple):
+class AddOnBuild(NamedTuple):
     """A listed build that nothing speaks against on some ROCm."""
 
     build: str
     python: str
     source: str
     evidence: str
-    """Its kind, such as `measured`."""
+    """The kind of its evidence, such as `measured`."""
     framework: str
     """The release that it goes with, if it cannot go with that ROCm's first choice."""
 
 
 class AddOn(NamedTuple):
+    """An add-on, with its packages, the builds that work, and the rules about it."""
+
     role: Role
     packages: tuple[str, ...]
-    choices: dict[Choice, str]
-    """Each with the ROCm releases that it is for, such as `6.2 to 6.3`."""
+    choices: dict[AddOnBuild, str]
+    """The builds that work, each with the ROCm releases that it is for, such as `6.2 to 6.3`."""
     faults: tuple[Rule, ...]
 
     @property
@@ -67,8 +69,8 @@ class AddOnsReport(Report):
 
 
 def describe_add_ons(matrix: Matrix, target: Target, pythons: Sequence[Release], names: Sequence[str]) -> AddOnsReport:
-    """For a target that names no ROCm, the answer for every series."""
-    chooser = _Chooser(matrix, target, pythons)
+    """Describe the named add-ons, or all. For a target that names no ROCm, the answer covers every series."""
+    chooser = _AddOnBuildChooser(matrix, target, pythons)
     add_ons = []
     for add_on in sorted(_named(list(_add_ons(matrix)), names), key=lambda add_on: add_on.title.lower()):
         add_ons.append(add_on._replace(choices=chooser.choices(add_on.packages)))
@@ -76,7 +78,7 @@ def describe_add_ons(matrix: Matrix, target: Target, pythons: Sequence[Release],
 
 
 def _add_ons(matrix: Matrix) -> Iterator[AddOn]:
-    """A role with no advice is only a part of another add-on."""
+    """Yield the matrix's add-ons. A role with no advice is only a part of another add-on."""
     for role in matrix.roles.values():
         if role.part is Part.EXTENSION and role.advice:
             roles = {role.name, role.flavour_of}
@@ -99,8 +101,8 @@ def _named(add_ons: Sequence[AddOn], names: Sequence[str]) -> list[AddOn]:
     return [add_on for add_on in add_ons if not wanted or any(map(add_on.is_called, wanted))]
 
 
-class _Chooser:
-    """Takes builds in the resolver's order: for the framework's best set first, and then for its others."""
+class _AddOnBuildChooser:
+    """Chooses an add-on's build in the resolver's order: for the framework's best set first, then for the others."""
 
     def __init__(self, matrix: Matrix, target: Target, pythons: Sequence[Release]) -> None:
         self._matrix = matrix
@@ -108,9 +110,9 @@ class _Chooser:
         self._pythons = pythons
         self._sets = cache(self._find_sets)
 
-    def choices(self, packages: Sequence[str]) -> dict[Choice, str]:
+    def choices(self, packages: Sequence[str]) -> dict[AddOnBuild, str]:
         asked = self._target.rocm
-        releases: dict[Choice, list[Release]] = {}
+        releases: dict[AddOnBuild, list[Release]] = {}
         for name in packages:
             for rocm in [asked] if asked else self._matrix.series:
                 targets = (replace(self._target, rocm=rocm, python=python) for python in self._pythons)
@@ -121,7 +123,7 @@ class _Chooser:
     def _find_sets(self, family: str, target: Target) -> list[BuildSet]:
         return list(SetFinder(self._matrix, Request((), target), self._matrix.families[family]).usable())
 
-    def _choose(self, name: str, target: Target) -> Choice | None:
+    def _choose(self, name: str, target: Target) -> AddOnBuild | None:
         matrix, request, family = self._matrix, Request((), target), self._matrix.family(name)
         builds = [
             build
@@ -133,17 +135,16 @@ class _Chooser:
             for build in builds:
                 dist = matrix.distribution(build, target.gfx)
                 if self._suits(request, dist, framework):
-                    verified_against = str(framework[0]) if rank else ""
+                    goes_with = str(framework[0]) if rank else ""
                     python, source = str(target.python.series), matrix.origin(build).label
-                    return Choice(str(build), python, source, build.row.evidence.kind, verified_against)
+                    return AddOnBuild(str(build), python, source, build.row.evidence.kind, goes_with)
         return None
 
     def _frameworks(self, name: str, family: Family | None, target: Target) -> list[list[Distribution]]:
-        """What it could be installed beside, each with its lead first."""
+        """Return the sets that an add-on could be installed beside, each with its lead first."""
         if family is None or not self._matrix.is_add_on(name) or self._matrix.own_source(name):
             return [[]]
-        sets = self._sets(family.name, target)
-        return [[one.lead, *(member for member in one.required if member is not one.lead)] for one in sets]
+        return [_lead_first(build_set) for build_set in self._sets(family.name, target)]
 
     def _suits(self, request: Request, dist: Distribution, framework: Sequence[Distribution]) -> bool:
         own = [dist, *self._add_ons_brought_by(dist, request.target)]
@@ -152,11 +153,18 @@ class _Chooser:
         return not any(names.intersection(finding.packages) and _speaks_against(finding) for finding in findings)
 
     def _add_ons_brought_by(self, dist: Distribution, target: Target) -> Iterator[Distribution]:
-        """One that has nothing but builds to avoid, such as a placeholder, is what an installer would get."""
+        """Yield the add-ons that it requires and that have only builds to avoid, such as placeholders.
+
+        An installer would get one of those builds.
+        """
         for requirement in dist.needs(target):
             builds = self._matrix.builds(requirement.name)
             if self._matrix.is_add_on(requirement.name) and builds and all(build.row.avoid for build in builds):
                 yield self._matrix.distribution(builds[0])
+
+
+def _lead_first(build_set: BuildSet) -> list[Distribution]:
+    return [build_set.lead, *(member for member in build_set.required if member is not build_set.lead)]
 
 
 def _may_suit(row: BuildRow, target: Target) -> bool:
@@ -165,5 +173,5 @@ def _may_suit(row: BuildRow, target: Target) -> bool:
 
 
 def _speaks_against(finding: Finding) -> bool:
-    """A binding for an older ROCm earns only a note, and is still no release to recommend."""
+    """Whether a finding rules out recommending a build. A binding for an older ROCm does, though it is only a note."""
     return finding.severity > Severity.NOTE or isinstance(finding.reason, BindsOlderRocm)

@@ -1,4 +1,4 @@
-"""Turn wheels into rows: for review, or as they stand for a site's overlay."""
+"""`matrix draft`: turn wheels, or a record of `doctor --report`, into rows for review or for a site's overlay."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ from packaging.version import Version
 
 from rocmpin.audit.wheel import InspectedWheel
 from rocmpin.curate.rows import DraftRow, as_shipped_rows, as_site_overlay, pythons_of
-from rocmpin.doctor.probing import FAILED, FORMAT
+from rocmpin.doctor.probing import FAILED, RECORD_FORMAT
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml
-from rocmpin.matrix import Family, Matrix, Part, Runtime, rocm_named_in
-from rocmpin.matrix import schema as read
+from rocmpin.matrix import Family, Matrix, Part, Runtime, rocm_named_in, schema
 from rocmpin.matrix.rows import Gpu
 from rocmpin.model import Requirement
 from rocmpin.rules.binaries import hip_major_in
@@ -25,7 +24,7 @@ _ROCM_IN_SUMMARY = re.compile(r"ROCm:? ?(\d+\.\d+(?:\.\d+)?)")
 
 
 def draft_rows(matrix: Matrix, wheels: Sequence[InspectedWheel], source: str | None, channel: str, url: str) -> str:
-    """With no `source` of the matrix's, the rows describe a flat listing at `url`."""
+    """Return rows for these wheels as TOML. With no `source` of the matrix's, they describe a flat listing at `url`."""
     for wheel in wheels:
         if not matrix.is_managed(wheel.dist.name):
             raise InputError(f"{wheel.dist.name} is not a package that the matrix covers", str(wheel.path))
@@ -39,7 +38,7 @@ def draft_rows(matrix: Matrix, wheels: Sequence[InspectedWheel], source: str | N
 
 
 def vocabulary_rows(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterator[DraftRow]:
-    """Rows for the libraries and GPUs that the matrix lacks, without which a build's row would not load."""
+    """Yield rows for the libraries and GPUs that the matrix lacks, without which a build's row would not load."""
     sonames: set[str] = set()
     gpus: set[str] = set()
     for wheel in wheels:
@@ -53,7 +52,7 @@ def vocabulary_rows(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterato
 
 
 def _by_build(wheels: Sequence[InspectedWheel]) -> list[list[InspectedWheel]]:
-    """One build has a wheel for each Python."""
+    """Group the wheels by name and version, since one build has a wheel for each Python."""
     builds: dict[tuple[str, Version | None], list[InspectedWheel]] = {}
     for wheel in wheels:
         builds.setdefault((wheel.dist.name, wheel.dist.version), []).append(wheel)
@@ -80,12 +79,12 @@ def build_row(
     partial: Sequence[str] = (),
     yanked: bool = False,
 ) -> DraftRow:
-    """What the wheel shows, with what the caller knows of its release."""
+    """Draft a build's row from what its wheel shows, and what the caller knows of its release."""
     name, binaries = wheel.dist.name, wheel.binaries
     built_for = _built_for(wheel)
     runtime = _runtime_of(matrix, wheel)
     rocm = _rocm_range(matrix, wheel)
-    requirements = _governed_requirements(matrix, wheel)
+    requirements = _managed_requirements(matrix, wheel)
     if binaries.gfx_unread or binaries.has_spirv:  # SPIR-V is compiled for whichever GPU is there
         partial = [*partial, "gfx"]
     keys: dict[str, Any] = {
@@ -116,7 +115,7 @@ def _without_empty_values(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _built_for(wheel: InspectedWheel) -> Release | None:
-    """By its label, else by the compiler's note in its binaries, else by its Summary."""
+    """Return the ROCm that a wheel was built for: by its label, else by its compiler's note, else by its Summary."""
     label = wheel.dist.version.local if wheel.dist.version else None
     if release := rocm_named_in(label or "") or wheel.binaries.compiler_rocm:
         return release
@@ -124,13 +123,13 @@ def _built_for(wheel: InspectedWheel) -> Release | None:
     return rocm_named_in(f"rocm{summary[1]}") if summary else None
 
 
-def _governed_requirements(matrix: Matrix, wheel: InspectedWheel) -> list[str]:
+def _managed_requirements(matrix: Matrix, wheel: InspectedWheel) -> list[str]:
     unconditional = [text for text in wheel.dist.requires if "extra" not in text.partition(";")[2]]
     return [text for text in unconditional if matrix.is_managed(Requirement.parse(text).name)]
 
 
 def _runtime_of(matrix: Matrix, wheel: InspectedWheel) -> Runtime:
-    required = [Requirement.parse(text).name for text in _governed_requirements(matrix, wheel)]
+    required = [Requirement.parse(text).name for text in _managed_requirements(matrix, wheel)]
     if _built_for(wheel) and any(matrix.part(name) is Part.SDK for name in required):
         return Runtime.SDK
     if hip_major_in(wheel.binaries.bundled):
@@ -141,7 +140,10 @@ def _runtime_of(matrix: Matrix, wheel: InspectedWheel) -> Runtime:
 
 
 def _rocm_range(matrix: Matrix, *wheels: InspectedWheel) -> str:
-    """The releases that all of these are likely to work on, as a row writes them. Empty if none uses the host's."""
+    """Return the releases that all of these are likely to work on, as a row writes them.
+
+    Empty if none uses the host's.
+    """
     likely = [set(series) for wheel in wheels if (series := _likely_series(matrix, wheel))]
     return describe_runs(set.intersection(*likely), list(matrix.series), "..") if likely else ""
 
@@ -157,7 +159,7 @@ def _likely_series(matrix: Matrix, wheel: InspectedWheel) -> Sequence[Release]:
 
 
 def _site_sets(matrix: Matrix, wheels: Sequence[InspectedWheel]) -> Iterator[DraftRow]:
-    """A plugin needs a set, which joins it to its upstream core and puts it before the shipped sets."""
+    """Yield a set for each plugin, which joins it to its upstream core and puts it before the shipped sets."""
     for family in matrix.families.values():
         own = [wheel for wheel in wheels if matrix.family(wheel.dist.name) is family]
         if family.has_plugins and (row := _site_set(matrix, family, own)):
@@ -185,57 +187,64 @@ def _site_set(matrix: Matrix, family: Family, wheels: Sequence[InspectedWheel]) 
 
 
 def _has_part_of_a_plugin(matrix: Matrix, family: Family, names: Iterable[str]) -> bool:
-    """A set has the whole plugin, or none if its core holds the GPU code itself."""
+    """Whether only some of a plugin's halves are there.
+
+    A set has the whole plugin, or none if its core holds the GPU code itself.
+    """
     filled = set(map(matrix.slot, names))
     present = [role.name in filled for role in family.roles_of(Part.PLUGIN)]
     return any(present) and not all(present)
 
 
-# Turn a record of `doctor --report` into rows: a set that ran, an override that worked, or a rule for what failed.
+# Rows from a record of `doctor --report`
 
 
-_READERS: dict[str, read.Reader] = {
-    "date": read.date,
-    "rocm": read.release,
-    "gfx": read.each(read.gfx),
-    "passes_for": read.each(read.gfx),
-    "probe": read.by_package(read.identifier),
-    "packages": read.versions,
-    "sources": read.by_package(read.identifier),
+_RECORD_READERS: dict[str, schema.Reader] = {
+    "date": schema.read_date,
+    "rocm": schema.read_release,
+    "gfx": schema.list_of(schema.read_gfx),
+    "passes_for": schema.list_of(schema.read_gfx),
+    "probe": schema.table_by_package(schema.read_identifier),
+    "packages": schema.read_versions,
+    "sources": schema.table_by_package(schema.read_identifier),
 }
 
 
-class Record(NamedTuple):
+class _DoctorRecord(NamedTuple):
+    """The keys of a record of `doctor --report` that rows are drafted from."""
+
     date: object
     packages: Mapping[str, Version] = {}
     sources: Mapping[str, str] = {}
-    """Of the builds that the matrix had."""
+    """The source of each build that the matrix had."""
     probe: Mapping[str, str] = {}
     rocm: Release | None = None
     gfx: Sequence[str] = ()
     passes_for: Sequence[str] = ()
 
     @classmethod
-    def parse(cls, file: TextFile) -> Record:
+    def parse(cls, file: TextFile) -> _DoctorRecord:
         table = parse_toml(file)
-        if table.get("format") != FORMAT or "date" not in table:
+        if table.get("format") != RECORD_FORMAT or "date" not in table:
             hint = "`matrix draft` takes wheels, requirements, or what `rocmpin doctor --report` has printed"
-            raise InputError(f"is not a record of format {FORMAT}", file.name, hint=hint)
+            raise InputError(f"is not a record of format {RECORD_FORMAT}", file.name, hint=hint)
         values = {}
-        for key in _READERS.keys() & table.keys():
+        for key in _RECORD_READERS.keys() & table.keys():
             try:
-                values[key] = _READERS[key](table[key])
+                values[key] = _RECORD_READERS[key](table[key])
             except ValueError as error:
                 raise InputError(f"{key}: {error}", file.name) from None
         return cls(**values)
 
     def row(self, table: str, keys: Mapping[str, Any], what: str) -> DraftRow:
+        """Draft a row that cites this record."""
         rocm = f" with ROCm {self.rocm}" if self.rocm else ""
         return DraftRow(table, keys, [f"a record of {self.date}: {what} on {' and '.join(self.gfx)}{rocm}"], "reported")
 
 
 def rows_from_record(matrix: Matrix, file: TextFile) -> list[DraftRow]:
-    record = Record.parse(file)
+    """Draft rows from a record: a set that ran, an override that worked, or a rule for what failed."""
+    record = _DoctorRecord.parse(file)
     families = [family for family in matrix.families.values() if record.gfx and family.name in record.probe]
     rows = [row for family in families for row in _rows_for(matrix, record, family)]
     if not rows:
@@ -245,7 +254,7 @@ def rows_from_record(matrix: Matrix, file: TextFile) -> list[DraftRow]:
     return rows
 
 
-def _rows_for(matrix: Matrix, record: Record, family: Family) -> Iterator[DraftRow]:
+def _rows_for(matrix: Matrix, record: _DoctorRecord, family: Family) -> Iterator[DraftRow]:
     members = {name: str(version) for name, version in record.packages.items() if matrix.is_member(name, family)}
     outcome = record.probe[family.name]
     if not members or not members.keys() <= record.sources.keys():
@@ -253,20 +262,28 @@ def _rows_for(matrix: Matrix, record: Record, family: Family) -> Iterator[DraftR
     if outcome == FAILED:
         yield _rule_row(matrix, record, family, members)
     elif outcome.startswith("g"):  # `gpu`, or its target
-        keys = {
-            "id": f"{family.name}-ran-on-{record.gfx[0]}",
-            "rocm": record.rocm and str(record.rocm.series),
-            "members": members,
-            "sources": {name: record.sources[name] for name in members},
-        }
-        yield record.row("set", keys, "its kernel ran")
-        for gpu in filter(None, map(matrix.gpus.get, record.gfx)):
-            if gpu.passes_for in record.passes_for and not gpu.is_override_confirmed_for(family.name):
-                yield record.row("gpu", _with_override_confirmed(gpu, family), f"{family.name} ran with the override")
+        yield _set_row(record, family, members)
+        yield from _override_rows(matrix, record, family)
 
 
-def _rule_row(matrix: Matrix, record: Record, family: Family, members: Mapping[str, str]) -> DraftRow:
-    """One failure may have a cause on that machine alone, so it is only a warning."""
+def _set_row(record: _DoctorRecord, family: Family, members: Mapping[str, str]) -> DraftRow:
+    keys = {
+        "id": f"{family.name}-ran-on-{record.gfx[0]}",
+        "rocm": record.rocm and str(record.rocm.series),
+        "members": members,
+        "sources": {name: record.sources[name] for name in members},
+    }
+    return record.row("set", keys, "its kernel ran")
+
+
+def _override_rows(matrix: Matrix, record: _DoctorRecord, family: Family) -> Iterator[DraftRow]:
+    for gpu in filter(None, map(matrix.gpus.get, record.gfx)):
+        if gpu.passes_for in record.passes_for and not gpu.is_override_confirmed_for(family.name):
+            yield record.row("gpu", _with_override_confirmed(gpu, family), f"{family.name} ran with the override")
+
+
+def _rule_row(matrix: Matrix, record: _DoctorRecord, family: Family, members: Mapping[str, str]) -> DraftRow:
+    """Draft a rule for a failure. That may have a cause on the one machine alone, so it is only a warning."""
     anchor = next((name for name in members if matrix.role(name) in family.anchor_roles), next(iter(members)))
     keys = {
         "id": f"{family.name}-fails-on-{record.gfx[0]}",
@@ -281,7 +298,10 @@ def _rule_row(matrix: Matrix, record: Record, family: Family, members: Mapping[s
 
 
 def _with_override_confirmed(gpu: Gpu, family: Family) -> dict[str, Any]:
-    """The whole row, since it replaces the earlier one. What that only inferred stays inferred."""
+    """Return a GPU's keys, with its override confirmed for a family.
+
+    They are the whole row, since it replaces the earlier one. What that only inferred stays inferred.
+    """
     families = [*gpu.override_for, *gpu.override_inferred_for]
     confirmed = [name for name in families if gpu.is_override_confirmed_for(name)] + [family.name]
     keys = gpu._asdict() | {

@@ -1,4 +1,4 @@
-"""`matrix show`: what can I have on my ROCm? Answered by the resolver's own choice of sets."""
+"""`matrix show`: what can be had on each ROCm and Python, by the resolver's own choice of sets."""
 
 from __future__ import annotations
 
@@ -19,31 +19,33 @@ from rocmpin.rules import finding_for
 from rocmpin.target import Release, Target
 
 
-class Mark(NamedTuple):
+class _Mark(NamedTuple):
     """What follows a version in the grid, to qualify it."""
 
     sign: str
     meaning: str
 
 
-_OFF_MAIN_INDEX = Mark("*", "some of its wheels are not on PyPI")
-_FOR_NEARBY_ROCM = Mark("~", "built for a nearby ROCm release")
-_NO_TRITON = Mark("-", "no Triton for that Python")
-_NO_SET = Mark(".", "none known")
+_OFF_MAIN_INDEX = _Mark("*", "some of its wheels are not on PyPI")
+_FOR_NEARBY_ROCM = _Mark("~", "built for a nearby ROCm release")
+_NO_TRITON = _Mark("-", "no Triton for that Python")
+_NO_SET = _Mark(".", "none known")
 
 
 class SetSummary(NamedTuple):
+    """What `matrix show` says of one set."""
+
     label: str
     """The version that people know the set by, with its marks."""
     version: Version
-    """The same without them."""
+    """The same version without the marks."""
     members: tuple[Distribution, ...]
     telling_members: tuple[Distribution, ...]
-    """Those that tell one set from another. The versions of the rest follow from theirs."""
+    """The members that tell one set from another. The versions of the rest follow from theirs."""
     source: str | None
     evidence: str | None
     warnings: tuple[str, ...]
-    """The ids of their rules."""
+    """The ids of the rules that warn of it."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -56,11 +58,13 @@ class SetSummary(NamedTuple):
 
 
 class Cell(NamedTuple):
+    """The sets of one family for one ROCm and one Python."""
+
     family: Family
     rocm: Release
     python: Release
     sets: tuple[SetSummary, ...]
-    """The best first."""
+    """The usable sets, the best first."""
 
     @property
     def label(self) -> str:
@@ -72,6 +76,8 @@ class Cell(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """One family's table of ROCm releases and Pythons."""
+
     family: str
     rows: list[list[str]]
     """A heading, then a row for each ROCm, with a column for each Python."""
@@ -84,7 +90,7 @@ class OverviewReport(Report):
     cells: tuple[Cell, ...]
 
     def grids(self) -> Iterator[Grid]:
-        """One for each family."""
+        """Yield a grid for each family."""
         for family in dict.fromkeys(cell.family for cell in self.cells):
             cells = [cell for cell in self.cells if cell.family is family]
             legend = "; ".join(f"{mark.sign} {mark.meaning}" for mark in (*_possible_marks(family), _NO_SET))
@@ -103,7 +109,7 @@ def _rows(cells: Sequence[Cell]) -> list[list[str]]:
 
 
 def overview(matrix: Matrix, target: Target, pythons: Sequence[Release]) -> OverviewReport:
-    """The best set for each family, ROCm and Python. For a target that names its ROCm, every set."""
+    """Find the best set for each family, ROCm and Python. For a target that names its ROCm, find every set."""
     releases = [target.rocm] if target.rocm else list(matrix.series)
     most_sets = None if target.rocm else 1
     cells = []
@@ -133,15 +139,15 @@ def _summary(matrix: Matrix, build_set: BuildSet, rocm: Release) -> SetSummary:
         label=f"{public(build_set.lead.version)}{signs}",
         version=public(build_set.lead.version),
         members=tuple(build_set.members.values()),
-        telling_members=_telling_members(matrix, build_set),
+        telling_members=_key_members(matrix, build_set),
         source=anchor.origin.label if anchor.origin else None,
         evidence=anchor.row.evidence.kind if anchor.row else None,
         warnings=tuple(finding.rule for finding in build_set.findings if finding.severity is Severity.WARNING),
     )
 
 
-def _telling_members(matrix: Matrix, build_set: BuildSet) -> tuple[Distribution, ...]:
-    """All but the companions, and the other half of a package that is built in two."""
+def _key_members(matrix: Matrix, build_set: BuildSet) -> tuple[Distribution, ...]:
+    """Return the members other than the companions and the other half of a package that is built in two."""
     other_halves = {role.partner_by(PairedBy.SAME_BUILD) for role in matrix.roles.values()}
     return tuple(
         member
@@ -150,8 +156,11 @@ def _telling_members(matrix: Matrix, build_set: BuildSet) -> tuple[Distribution,
     )
 
 
-def _possible_marks(family: Family) -> list[Mark]:
-    """A plugin serves a range of releases and may be on the main index. Other builds are made for one release."""
+def _possible_marks(family: Family) -> list[_Mark]:
+    """Return the marks that a family's sets can have.
+
+    A plugin serves a range of releases and may be on the main index. Other builds are made for one release.
+    """
     marks = [_OFF_MAIN_INDEX if family.has_plugins else _FOR_NEARBY_ROCM]
     if family.brings_triton:
         marks.append(_NO_TRITON)

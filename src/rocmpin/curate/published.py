@@ -27,16 +27,30 @@ from rocmpin.text import parse_moment
 _THREADS = 4
 _ANY_GLIBC = Release((2, 99))
 _MANYLINUX = re.compile(r"manylinux_2_(\d+)_")
+_EXTRA = re.compile(r'extra == "([^"]+)"')
 _WITHOUT_ROCM_CODE = (Runtime.NEUTRAL, Runtime.CUDA, Runtime.CPU)
 
 
+class _Described(NamedTuple):
+    """A release, with the requirements in its METADATA."""
+
+    release: ListedRelease
+    requires: Sequence[Requirement]
+
+    @property
+    def name(self) -> str:
+        return self.release.name
+
+
 class _Downloaded(NamedTuple):
+    """A release, with the one of its wheels that was downloaded and inspected."""
+
     release: ListedRelease
     wheel: InspectedWheel
 
 
 def draft_published(matrix: Matrix, catalog: IndexCatalog, arguments: Sequence[str]) -> str:
-    """Rows for the releases that the requirements allow. A bare name means those that have no row yet."""
+    """Return rows for the releases that the requirements allow. A bare name means those that have no row yet."""
     requirements = [_parse_argument(matrix, argument) for argument in arguments]
     origin = matrix.locate(MAIN_INDEX)
     if origin is None:
@@ -47,10 +61,10 @@ def draft_published(matrix: Matrix, catalog: IndexCatalog, arguments: Sequence[s
     if not releases:
         return "# The matrix has a row for every release of these.\n"
 
-    def read(release: ListedRelease) -> Described | _Downloaded:
+    def read(release: ListedRelease) -> _Described | _Downloaded:
         file, target = _newest_wheel(catalog, origin, release)
-        if usual_runtime(matrix, release.name) in _WITHOUT_ROCM_CODE:
-            return Described(release, _parse_all(release, catalog.metadata(file, target).requires))
+        if _usual_runtime(matrix, release.name) in _WITHOUT_ROCM_CODE:
+            return _Described(release, _parse_all(release, catalog.metadata(file, target).requires))
         return _Downloaded(release, InspectedWheel.read(matrix, catalog.file(file).path))
 
     results = list(in_parallel(read, list(releases.values()), _THREADS))
@@ -82,7 +96,7 @@ def _matching(matrix: Matrix, catalog: IndexCatalog, origin: Origin, requirement
 
 
 def _newest_wheel(catalog: IndexCatalog, origin: Origin, release: ListedRelease) -> tuple[Artifact, Target]:
-    """The wheel for the newest Python, and a target that it suits. The other wheels are taken to say the same."""
+    """Return the wheel for the newest Python, and a target that it suits. The others are taken to say the same."""
     for python in reversed(PYTHONS):
         target = Target(python, glibc=_ANY_GLIBC)
         for file in catalog.listing(release.name, target, origin).files:
@@ -98,11 +112,11 @@ def _parse_all(release: ListedRelease, texts: Iterable[str]) -> list[Requirement
         raise UsageError(f"the METADATA of {release} is invalid: {str(error).splitlines()[0]}") from None
 
 
-def _rows(matrix: Matrix, source: str, results: Sequence[Described | _Downloaded]) -> list[DraftRow]:
-    described = [result for result in results if isinstance(result, Described)]
+def _rows(matrix: Matrix, source: str, results: Sequence[_Described | _Downloaded]) -> list[DraftRow]:
+    described = [result for result in results if isinstance(result, _Described)]
     downloaded = [result for result in results if isinstance(result, _Downloaded)]
     rows = list(vocabulary_rows(matrix, [result.wheel for result in downloaded]))
-    rows += metadata_rows(matrix, source, described)
+    rows += _metadata_rows(matrix, source, described)
     for release, wheel in downloaded:
         glibc = _glibc_of(wheel)
         rows.append(build_row(matrix, wheel, source, python=release.python_range, glibc=glibc, yanked=release.yanked))
@@ -110,7 +124,7 @@ def _rows(matrix: Matrix, source: str, results: Sequence[Described | _Downloaded
 
 
 def _glibc_of(wheel: InspectedWheel) -> Release | None:
-    """The oldest that its tags admit, unless its binaries need a newer one."""
+    """Return the oldest glibc that a wheel's tags admit, unless its binaries need a newer one."""
     tags = [Release((2, int(minor))) for minor in _MANYLINUX.findall(wheel.path.name)]
     floors = [min(tags)] if tags else []
     if newest_symbol := wheel.binaries.highest("GLIBC"):
@@ -118,35 +132,21 @@ def _glibc_of(wheel: InspectedWheel) -> Release | None:
     return max(floors, default=None)
 
 
-# Rows for releases that hold no ROCm code, of which the listing and METADATA say all that a row states.
+# Releases with no ROCm code, for whose rows the listing and METADATA are enough
 
 
-_EXTRA = re.compile(r'extra == "([^"]+)"')
+def _metadata_rows(matrix: Matrix, source: str, releases: Sequence[_Described]) -> list[DraftRow]:
+    return [_row(matrix, source, group) for group in _group_into_rows(matrix, releases)]
 
 
-class Described(NamedTuple):
-    """A release, with the requirements in its METADATA."""
-
-    release: ListedRelease
-    requires: Sequence[Requirement]
-
-    @property
-    def name(self) -> str:
-        return self.release.name
-
-
-def metadata_rows(matrix: Matrix, source: str, releases: Sequence[Described]) -> list[DraftRow]:
-    return [_row(matrix, source, group) for group in _built_together(matrix, releases)]
-
-
-def usual_runtime(matrix: Matrix, name: str) -> Runtime:
-    """That of the package's builds on the main index, which have no label."""
+def _usual_runtime(matrix: Matrix, name: str) -> Runtime:
+    """Return the runtime of a package's builds on the main index, which have no label."""
     package = matrix.package(name)
     return package.untagged if package else Runtime.NEUTRAL
 
 
-def _built_together(matrix: Matrix, releases: Sequence[Described]) -> list[list[Described]]:
-    """Each release of a family's lead package starts a row, which the family's other releases may join."""
+def _group_into_rows(matrix: Matrix, releases: Sequence[_Described]) -> list[list[_Described]]:
+    """Group releases into rows. Each release of a family's lead starts one, which the family's others may join."""
     leads = [described for described in releases if _is_lead(matrix, described.name)]
     others = [described for described in releases if described not in leads]
     groups = {str(lead.release): [lead] for lead in leads}
@@ -159,8 +159,8 @@ def _built_together(matrix: Matrix, releases: Sequence[Described]) -> list[list[
     return list(groups.values())
 
 
-def _newest_of_each_first(releases: Sequence[Described]) -> list[Described]:
-    """Of two releases for one lead, the later is a correction and should get the place in its row."""
+def _newest_of_each_first(releases: Sequence[_Described]) -> list[_Described]:
+    """Sort each project's releases newest first. Of two for one lead, the later is a correction and gets the place."""
     names = [described.name for described in releases]
     newest_first = sorted(releases, key=lambda described: described.release.version, reverse=True)
     return sorted(newest_first, key=lambda described: names.index(described.name))
@@ -171,8 +171,8 @@ def _is_lead(matrix: Matrix, name: str) -> bool:
     return family is not None and family.lead == name
 
 
-def _lead_for(matrix: Matrix, member: Described, leads: Sequence[Described]) -> Described | None:
-    """The release that it pins. If it pins none, the one of its own number, or else of its own day."""
+def _lead_for(matrix: Matrix, member: _Described, leads: Sequence[_Described]) -> _Described | None:
+    """Return the lead's release that a member pins, or if it pins none, the one of its own number or else its day."""
     family = matrix.family(member.name)
     candidates = {lead.release.version: lead for lead in leads if matrix.family(lead.name) is family}
     for requirement in member.requires:
@@ -183,19 +183,19 @@ def _lead_for(matrix: Matrix, member: Described, leads: Sequence[Described]) -> 
     return _uploaded_on(member.release.upload_day, list(candidates.values()))
 
 
-def _uploaded_on(day: str | None, leads: Sequence[Described]) -> Described | None:
+def _uploaded_on(day: str | None, leads: Sequence[_Described]) -> _Described | None:
     for lead in leads:
         if day and lead.release.upload_day == day:
             return lead
     return None
 
 
-def _can_join(release: ListedRelease, group: Sequence[Described]) -> bool:
-    """A row has one version of each package, and is yanked as a whole."""
+def _can_join(release: ListedRelease, group: Sequence[_Described]) -> bool:
+    """Whether a release fits in a row, which has one version of each package and is yanked as a whole."""
     return all(release.name != other.name and release.yanked == other.release.yanked for other in group)
 
 
-def _row(matrix: Matrix, source: str, group: Sequence[Described]) -> DraftRow:
+def _row(matrix: Matrix, source: str, group: Sequence[_Described]) -> DraftRow:
     first = group[0]
     packages = {}
     requires = {}
@@ -210,7 +210,7 @@ def _row(matrix: Matrix, source: str, group: Sequence[Described]) -> DraftRow:
         "packages": packages,
         "source": source,
         "released": _release_day(matrix, first),
-        "runtime": str(usual_runtime(matrix, first.name)),
+        "runtime": str(_usual_runtime(matrix, first.name)),
         "python": python or None,
         "requires": requires,
         "extras": _rocm_extras(matrix, first),
@@ -219,8 +219,8 @@ def _row(matrix: Matrix, source: str, group: Sequence[Described]) -> DraftRow:
     return DraftRow("build", keys, ["file listing and METADATA on PyPI"])
 
 
-def _release_day(matrix: Matrix, described: Described) -> datetime.date | None:
-    """Only for a lead whose libraries follow its age."""
+def _release_day(matrix: Matrix, described: _Described) -> datetime.date | None:
+    """Return the day of a release, but only for a lead whose libraries follow its age."""
     family = matrix.family(described.name)
     if family is None or family.lead != described.name or family.window_days is None:
         return None
@@ -228,8 +228,8 @@ def _release_day(matrix: Matrix, described: Described) -> datetime.date | None:
     return moment.date() if moment else None
 
 
-def _family_requirements(matrix: Matrix, described: Described) -> list[str]:
-    """What it requires of its own family: always, and with a ROCm extra."""
+def _family_requirements(matrix: Matrix, described: _Described) -> list[str]:
+    """Return what a release requires of its own family: always, and with a ROCm extra."""
     family = matrix.family(described.name)
     always: dict[str, str] = {}
     with_extra: list[Requirement] = []
@@ -247,12 +247,12 @@ def _family_requirements(matrix: Matrix, described: Described) -> list[str]:
 
 
 def _is_general_rocm_extra(extra: str) -> bool:
-    """There is also an extra for each GPU, and each repeats the requirement of the general one."""
+    """Whether an extra is for ROCm as a whole. That for each GPU only repeats its requirement."""
     return "rocm" in extra and "gfx" not in extra
 
 
-def _rocm_extras(matrix: Matrix, described: Described) -> list[str] | None:
-    """None for a package that does not bring plugins, for which an empty list would claim that it lacks them."""
+def _rocm_extras(matrix: Matrix, described: _Described) -> list[str] | None:
+    """Return a lead's ROCm extras, or None if it brings no plugins: an empty list would claim that it lacks them."""
     family = matrix.family(described.name)
     if family is None or not family.has_plugins or family.lead != described.name:
         return None
@@ -261,13 +261,13 @@ def _rocm_extras(matrix: Matrix, described: Described) -> list[str] | None:
 
 
 def _extra_of(requirement: Requirement) -> str:
-    """The extra that brings it in, or an empty text."""
+    """Return the extra that brings a requirement in, or an empty string."""
     found = _EXTRA.search(str(requirement.marker))
     return found[1] if found else ""
 
 
 def _short_form(requirement: Requirement) -> str:
-    """As the matrix writes it: with the lower bound first, `>=1,<=1` as `==1`, and no marker but the extra."""
+    """Write a requirement as the matrix does: lower bound first, `>=1,<=1` as `==1`, and no marker but the extra."""
     clauses = sorted(requirement.specifier, key=lambda clause: (clause.operator.startswith("<"), str(clause)))
     operators = [clause.operator for clause in clauses]
     if operators == [">=", "<="] and clauses[0].version == clauses[1].version:

@@ -14,11 +14,13 @@ from rocmpin.rules import finding_for
 
 
 class RuleSummary(NamedTuple):
+    """One line of `matrix rules`."""
+
     id: str
     severity: Severity
     summary: str
     evidence: str
-    """Its kind, such as `measured`."""
+    """The kind of its evidence, such as `measured`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ class RulesReport(Report):
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixCheckReport(Report):
-    """A matrix with faults does not load, so that it has only `findings`."""
+    """The result of `matrix check`. A matrix with faults does not load, so its report has only `findings`."""
 
     matrix_date: datetime.date | None = None
     row_counts: Mapping[str, int] = field(default_factory=dict)
@@ -56,7 +58,7 @@ class MatrixCheckReport(Report):
 
     @classmethod
     def of_faulty(cls, error: MatrixError, shipped: Matrix) -> MatrixCheckReport:
-        """The shipped matrix lends the rule that the faults are reported under."""
+        """Report each fault as a finding. The shipped matrix lends the rule that they are reported under."""
         findings = (finding_for(shipped, "matrix-fault", fault, location=place) for place, fault in error.faults)
         return cls(findings=tuple(findings))
 
@@ -77,7 +79,10 @@ class VerifyReport(Report):
 
 @dataclass(frozen=True, kw_only=True)
 class DraftReport(Report):
-    """`text` has the rows as TOML, and `packages` the wheels, if they were drafted from files."""
+    """The result of `matrix draft`.
+
+    `text` has the rows as TOML, and `packages` the wheels, if they were drafted from files.
+    """
 
     def _details(self) -> dict[str, Any]:
         return {"rows": self.text}

@@ -18,13 +18,17 @@ from rocmpin.matrix.parser import Names
 from rocmpin.target import Release, describe_runs
 from rocmpin.urls import parse_filename
 
-# A project's page on an index, read as releases.
-
-
 _FOR_ONE_PYTHON = re.compile(r"-cp3(\d+)-cp3")
+# The shipped file names each list for one key, so that equal lists of different meaning stay apart.
+_NAME_PREFIXES = {"gfx": "gfx-", "accepts": "xla-", "sonames": "links-"}
+
+
+# Releases on an index
 
 
 class ListedRelease(NamedTuple):
+    """One version of a project, with the files that an index lists for it."""
+
     name: str
     version: Version
     files: Sequence[Link]
@@ -43,7 +47,7 @@ class ListedRelease(NamedTuple):
 
     @property
     def python_range(self) -> str:
-        """As a row writes it: `3.11..3.12, 3.14`. Empty if no wheel is compiled for one Python."""
+        """Its Pythons as a row writes them: `3.11..3.12, 3.14`. Empty if no wheel is compiled for one Python."""
         pythons = pythons_of(file.filename for file in self.files)
         if not pythons:
             return ""
@@ -60,7 +64,7 @@ class ListedRelease(NamedTuple):
 
 
 def releases_in(links: Iterable[Link], name: str) -> dict[Version, ListedRelease]:
-    """The oldest first. A flat listing holds other projects too."""
+    """Group a project's links by release, the oldest first. A flat listing holds other projects too."""
     files: dict[Version, list[Link]] = {}
     for link in links:
         parsed = parse_filename(link.filename)
@@ -73,7 +77,7 @@ def releases_in(links: Iterable[Link], name: str) -> dict[Version, ListedRelease
 
 
 def is_new(matrix: Matrix, release: ListedRelease, origin: Origin) -> bool:
-    """Whether it should have a row and has none. What is older than every row was left out on purpose."""
+    """Whether a release should have a row and has none. What is older than every row was left out on purpose."""
     if release.version.is_prerelease or not release.has_usable_wheel:
         return False
     known = {build.version for build in matrix.builds(release.name) if build.row.source == origin.source.id}
@@ -85,34 +89,32 @@ def is_new(matrix: Matrix, release: ListedRelease, origin: Origin) -> bool:
 
 
 def pythons_of(filenames: Iterable[str]) -> list[Release]:
-    """The Pythons that wheels were compiled for. A pure or stable-ABI wheel names none."""
+    """Return the Pythons that wheels were compiled for. A pure or stable-ABI wheel names none."""
     tags = filter(None, map(_FOR_ONE_PYTHON.search, filenames))
     return sorted({Release((3, int(tag[1]))) for tag in tags})
 
 
-# Write drafted rows as TOML, one key to a line, as the shipped file has them.
-
-
-# The shipped file names each list for one key, so that equal lists of different meaning stay apart.
-_NAME_PREFIXES = {"gfx": "gfx-", "accepts": "xla-", "sonames": "links-"}
+# Rows as TOML, one key to a line, as the shipped file has them
 
 
 class DraftRow(NamedTuple):
+    """A row that is yet to be written as TOML."""
+
     table: str
     keys: Mapping[str, Any]
-    """Those that are None are left out."""
+    """Its keys and values. Those that are None are left out."""
     cite: Sequence[str]
     evidence: str = "measured"
 
 
 def as_site_overlay(rows: Sequence[DraftRow]) -> str:
-    """In schema 1, as these rows use no names, and nothing else whose meaning has changed since."""
+    """Write rows as an overlay. It has schema 1, as they use no names, and nothing else whose meaning differs in 2."""
     header = f"schema = 1\ndate = {datetime.date.today()}\n"
     return "\n".join([header, *(_row_text(row, row.keys, "; ".join(row.cite)) for row in rows)])
 
 
 def as_shipped_rows(rows: Sequence[DraftRow]) -> str:
-    """With the shipped file's names. Those that are used are defined above the rows, so it is an overlay too."""
+    """Write rows with the shipped file's names. Those that are used are defined above, so it is an overlay too."""
     names = _ShippedNames()
     texts = []
     for row in rows:
@@ -158,7 +160,7 @@ class _ShippedNames:
 
 
 def _dotted(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """`requires` gets a line for each package."""
+    """Flatten `requires` into dotted keys, so that each package gets a line."""
     lines: dict[str, Any] = {}
     for key, value in keys.items():
         if key == "requires":
@@ -178,7 +180,7 @@ def _assignments(values: Mapping[str, Any]) -> str:
 
 
 def _inline(value: Any) -> str:
-    """tomli_w would spread a list or a table over many lines, so it is given only the scalars."""
+    """Write a value as TOML on one line. tomli_w would spread a list or a table over many, so it gets only scalars."""
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Compare the matrix's rows with what their sources list today."""
+"""`matrix verify`: compare the matrix's rows with what their sources list today."""
 
 from __future__ import annotations
 
@@ -32,50 +32,10 @@ class ProjectPage(NamedTuple):
     builds: Sequence[Build]
 
 
-def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[str]) -> list[ProjectPage]:
-    """The pages at these sources. With no `names`, those of every project."""
-    builds: dict[tuple[Origin, str], list[Build]] = {}
-    for row in matrix.build_rows:
-        if row.source not in sources:
-            continue
-        if row.avoid and matrix.sources[row.source].is_by_gpu_family:
-            continue  # a nightly was seen in one family's directory, and is promised in none
-        for name, version in row.packages.items():
-            if not names or name in names:
-                build = Build(name, version, row)
-                builds.setdefault((_where_to_look(matrix, build), name), []).append(build)
-    return [ProjectPage(origin, name, expected) for (origin, name), expected in builds.items()]
-
-
-def _where_to_look(matrix: Matrix, build: Build) -> Origin:
-    """A build that every directory of its source lists is looked for in one of them."""
-    origin = matrix.origin(build)
-    if not origin.lacks_directory:
-        return origin
-    directories = (
-        _directories_pinning(matrix, build) or _channels_of(matrix, origin.source.id) or _gpu_family_directories(matrix)
-    )
-    return Origin(origin.source, directories[-1]) if directories else origin
-
-
-def _directories_pinning(matrix: Matrix, build: Build) -> list[str]:
-    """A framework that an add-on brings is only in the directories of the add-on's builds that pin it."""
-    add_ons = matrix.builds(matrix.sources[build.row.source].serves or "")
-    return [add_on.row.channel for add_on in add_ons if f"{build.name}=={build.version}" in add_on.requires]
-
-
-def _channels_of(matrix: Matrix, source: str) -> list[str]:
-    return [row.channel for row in matrix.build_rows if row.source == source and row.channel]
-
-
-def _gpu_family_directories(matrix: Matrix) -> list[str]:
-    return [gpu.sdk_family for gpu in matrix.gpus.values() if gpu.sdk_family and gpu.integrated]
-
-
 def verify(
     matrix: Matrix, catalog: IndexCatalog, pages: Sequence[ProjectPage], *, measure: bool
 ) -> tuple[list[Finding], int]:
-    """The findings, and how many builds were compared."""
+    """Compare the pages with the matrix. Return the findings, and how many builds were compared."""
 
     def compare(page: ProjectPage) -> list[str] | NetworkError:
         # Returned, not raised: one source that is down must not hide what the others say.
@@ -96,6 +56,46 @@ def verify(
     for source, error in first_failures.items():
         findings.append(finding_for(matrix, "source-unchecked", f"{source} was not checked in full: {error}"))
     return findings, compared
+
+
+def project_pages(matrix: Matrix, sources: Collection[str], names: Collection[str]) -> list[ProjectPage]:
+    """Return the pages to compare at these sources. With no `names`, those of every project."""
+    builds: dict[tuple[Origin, str], list[Build]] = {}
+    for row in matrix.build_rows:
+        if row.source not in sources:
+            continue
+        if row.avoid and matrix.sources[row.source].is_by_gpu_family:
+            continue  # a nightly was seen in one family's directory, and is promised in none
+        for name, version in row.packages.items():
+            if not names or name in names:
+                build = Build(name, version, row)
+                builds.setdefault((_where_to_look(matrix, build), name), []).append(build)
+    return [ProjectPage(origin, name, expected) for (origin, name), expected in builds.items()]
+
+
+def _where_to_look(matrix: Matrix, build: Build) -> Origin:
+    """Return the origin to ask for a build. One that every directory of its source lists is looked for in just one."""
+    origin = matrix.origin(build)
+    if not origin.lacks_directory:
+        return origin
+    directories = (
+        _directories_pinning(matrix, build) or _channels_of(matrix, origin.source.id) or _gpu_family_directories(matrix)
+    )
+    return Origin(origin.source, directories[-1]) if directories else origin
+
+
+def _directories_pinning(matrix: Matrix, build: Build) -> list[str]:
+    """Return the directories of the add-on's builds that pin this framework build, which is in no others."""
+    add_ons = matrix.builds(matrix.sources[build.row.source].serves or "")
+    return [add_on.row.channel for add_on in add_ons if f"{build.name}=={build.version}" in add_on.requires]
+
+
+def _channels_of(matrix: Matrix, source: str) -> list[str]:
+    return [row.channel for row in matrix.build_rows if row.source == source and row.channel]
+
+
+def _gpu_family_directories(matrix: Matrix) -> list[str]:
+    return [gpu.sdk_family for gpu in matrix.gpus.values() if gpu.sdk_family and gpu.integrated]
 
 
 def _differences(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage, *, measure: bool) -> Iterator[str]:
@@ -123,15 +123,15 @@ def _listing_differences(matrix: Matrix, catalog: IndexCatalog, page: ProjectPag
 
 def _change_to(build: Build, release: ListedRelease | None, place: str) -> str | None:
     if release is None:
-        doubt = " or was never there" if build.row.evidence.kind == "inferred" else ""
-        return f"{build} has vanished from {place}{doubt}"
+        caveat = " or was never there" if build.row.evidence.kind == "inferred" else ""
+        return f"{build} has vanished from {place}{caveat}"
     if release.yanked == build.row.yanked:
         return None
     return f"{build} is yanked on {place}" if release.yanked else f"{build} is no longer yanked on {place}"
 
 
 def _vanished_files(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) -> Iterator[str]:
-    """A source with no index is asked for the first byte of each file."""
+    """Report the files that a source with no index has lost, by asking for the first byte of each."""
 
     def is_there(response: Response) -> bool:
         if response.status_code not in (200, 206, *page.origin.source.absent):
@@ -163,7 +163,7 @@ def _binary_differences(matrix: Matrix, catalog: IndexCatalog, build: Build, ori
 
 
 def _describes_one_wheel(row: BuildRow) -> bool:
-    """In a row of several packages, the lists are true of them together and of no single wheel."""
+    """Whether a row's lists are true of a single wheel. With several packages, they are true only of them together."""
     return row.runtime is Runtime.HOST and len(row.packages) == 1 and bool(row.sonames or row.gfx)
 
 

@@ -1,1 +1,1 @@
-"""An installed environment on a real host: what is wrong, and which variables mend it."""
+"""An installed environment on a real host: what is wrong with it, and which variables fix that."""

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, MendByHand, Remedy, gfx_in
+from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, ManualFix, Remedy, gfx_in
 from rocmpin.host.installed import HSA_RUNTIME, Installed, is_wsl_repair
 from rocmpin.host.machine import ROCR_DEVICES, GpuNode, hip_selector, selected_by, visible_gpus
 from rocmpin.matrix import Runtime, profile_of
@@ -15,13 +15,16 @@ from rocmpin.reasons.builds import RunsWithOverride
 from rocmpin.rules import finding_for
 from rocmpin.text import counted, join_words
 
-# Can a program open the GPUs, and will the runtime show them to it?
-
-
 _MOST_GPUS = 1024
+_DXG_LIBRARY = "librocdxg.so"
+_DXG_SWITCH = "HSA_ENABLE_DXG_DETECTION"
+
+
+# Device files and visibility
 
 
 def check_devices(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that a program can open the GPUs, and that the runtime will show them to it."""
     if host.machine.is_wsl:
         return  # it has none of these devices
     kfd = host.machine.path("/dev/kfd")
@@ -36,13 +39,13 @@ def check_devices(host: HostEnvironment) -> Iterator[Finding]:
 
 
 def _check_access(host: HostEnvironment, kfd: Path) -> Iterator[Finding]:
-    if refusal := _refusal_to_open(kfd):
-        yield finding_for(host.matrix, "kfd-access", refusal)
+    if error := _open_error(kfd):
+        yield finding_for(host.matrix, "kfd-access", error)
         return
-    refusals = [_refusal_to_open(node) for node in _render_nodes(host)]
+    errors = [_open_error(node) for node in _render_nodes(host)]
     # One is enough: a scheduler closes the GPUs of other jobs.
-    if refusals and all(refusals):
-        yield finding_for(host.matrix, "kfd-access", refusals[0])
+    if errors and all(errors):
+        yield finding_for(host.matrix, "kfd-access", errors[0])
 
 
 def _render_nodes(host: HostEnvironment) -> list[Path]:
@@ -50,8 +53,11 @@ def _render_nodes(host: HostEnvironment) -> list[Path]:
     return list(filter(os.path.exists, nodes))
 
 
-def _refusal_to_open(device: Path) -> str:
-    """Empty if it opens. Only trying tells: the owning group varies, and a container can refuse what a mode allows."""
+def _open_error(device: Path) -> str:
+    """Return why a device cannot be opened, or an empty string if it can.
+
+    Only trying tells: the owning group varies, and a container can refuse what a mode allows.
+    """
     try:
         os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:
@@ -66,13 +72,13 @@ def _check_visibility(host: HostEnvironment) -> Iterator[Finding]:
         yield finding_for(host.matrix, "no-gpu", _why_all_are_hidden(host.variables, gpus), severity=Severity.WARNING)
 
 
-def _why_all_are_hidden(variables: Mapping[str, str], gpus: Sequence[GpuNode]) -> MendByHand:
+def _why_all_are_hidden(variables: Mapping[str, str], gpus: Sequence[GpuNode]) -> ManualFix:
     left = selected_by(variables.get(ROCR_DEVICES), gpus)
     name = hip_selector(variables) if left else ROCR_DEVICES
     fault = f"{name} hides every GPU"
     if left and selected_by(variables[name], gpus):
         fault += f": it counts from 0 among the {counted(len(left), 'GPU')} that {ROCR_DEVICES} leaves"
-    return MendByHand(fault, f"unset {name}")
+    return ManualFix(fault, f"unset {name}")
 
 
 def _check_integrated(host: HostEnvironment) -> Iterator[Finding]:
@@ -83,14 +89,16 @@ def _check_integrated(host: HostEnvironment) -> Iterator[Finding]:
         yield finding_for(host.matrix, "integrated-gpu", message)
 
 
-# HSA_OVERRIDE_GFX_VERSION makes every GPU pass for another. With a node's number at its end, it applies to one.
+# HSA_OVERRIDE_GFX_VERSION
+# It makes every GPU pass for another. With a node's number at its end, it applies to that GPU alone.
 
 
-_Needs = Mapping[str, Remedy]
-"""By GPU, the override that it needs, as if it were the only one."""
+_OverrideByGpu = Mapping[str, Remedy]
+"""The override that each GPU needs, as if it were the only one."""
 
 
 def check_override(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that each override that is set is well formed, and is known to work for its GPU."""
     for name, value in host.variables.items():
         if name.startswith(GFX_OVERRIDE) and gfx_in(value) is None:
             message = (
@@ -99,56 +107,65 @@ def check_override(host: HostEnvironment) -> Iterator[Finding]:
             yield finding_for(host.matrix, "gfx-override-wrong", message, severity=Severity.ERROR)
     for gfx in host.target.gfx:
         override = host.override_of(gfx)
-        if override and host.passes_for(gfx) != gfx and not _suits(host, gfx, override[1]):
-            message = f"{override[0]} makes {gfx} pass for {host.passes_for(gfx)}, which is not known to work"
+        if override is None:
+            continue
+        name, value = override
+        if host.passes_for(gfx) != gfx and not _override_suits(host, gfx, value):
+            message = f"{name} makes {gfx} pass for {host.passes_for(gfx)}, which is not known to work"
             yield finding_for(host.matrix, "gfx-override-wrong", message)
 
 
-def _suits(host: HostEnvironment, gfx: str, value: str) -> bool:
+def _override_suits(host: HostEnvironment, gfx: str, value: str) -> bool:
     """Whether the value names this very GPU, or is the usual one for it."""
     gpu = host.matrix.gpus.get(gfx)
     return gfx == gfx_in(value) or (gpu is not None and str(gpu.override) == value)
 
 
 def override_remedies(host: HostEnvironment) -> Iterator[Remedy]:
-    if any(name.startswith(GFX_OVERRIDE) for name in host.variables):
-        return  # the user's choice stands
-    needs = {
-        finding.reason.gfx: Remedy(GFX_OVERRIDE, str(finding.reason.override), finding.message)
-        for finding in reversed(host.findings)
-        if isinstance(finding.reason, RunsWithOverride)
-    }
-    if not needs:
-        return
+    """Yield the overrides that the findings ask for: one for all GPUs if that suits them, and else one for each."""
+    needs = _overrides_needed(host)
+    if not needs or any(name.startswith(GFX_OVERRIDE) for name in host.variables):
+        return  # a user's own choice stands
     nodes = selected_by(host.variables.get(ROCR_DEVICES), host.gpus)
-    if for_all := _one_for_all(host, needs, [*host.target.gfx, *(node.gfx for node in nodes)]):
+    if for_all := _common_override(host, needs, [*host.target.gfx, *(node.gfx for node in nodes)]):
         yield for_all
-    elif _knows_overrides_by_node(host):
+    elif _supports_overrides_by_node(host):
         for node in nodes:
             if node.gfx in needs:
                 yield needs[node.gfx]._replace(variable=f"{GFX_OVERRIDE}_{node.number}")
     else:
-        yield from _with_the_others_hidden(host, needs, nodes)
+        yield from _override_and_hide_others(host, needs, nodes)
 
 
-def _one_for_all(host: HostEnvironment, needs: _Needs, gpus: Sequence[str]) -> Remedy | None:
+def _overrides_needed(host: HostEnvironment) -> _OverrideByGpu:
+    # Reversed, so that the worst finding for a GPU gives the remedy its explanation.
+    return {
+        finding.reason.gfx: Remedy(GFX_OVERRIDE, str(finding.reason.override), finding.message)
+        for finding in reversed(host.findings)
+        if isinstance(finding.reason, RunsWithOverride)
+    }
+
+
+def _common_override(host: HostEnvironment, needs: _OverrideByGpu, gpus: Sequence[str]) -> Remedy | None:
     remedy = next(iter(needs.values()))
-    return remedy if all(_suits(host, gfx, remedy.value) for gfx in gpus) else None
+    return remedy if all(_override_suits(host, gfx, remedy.value) for gfx in gpus) else None
 
 
-def _knows_overrides_by_node(host: HostEnvironment) -> bool:
-    """Every runtime here must: the host's, and any that a wheel carries."""
-    profiles = [profile_of(host.matrix, package.dist) for package in host.governed]
-    runtimes = [one.built_for for one in profiles if one.runtime is Runtime.BUNDLED and one.built_for]
+def _supports_overrides_by_node(host: HostEnvironment) -> bool:
+    """Whether every runtime here takes an override for one node: the host's, and any that a wheel carries."""
+    profiles = [profile_of(host.matrix, package.dist) for package in host.managed]
+    runtimes = [build.built_for for build in profiles if build.runtime is Runtime.BUNDLED and build.built_for]
     if host.target.rocm and (host.host_linked or not runtimes):
         runtimes.append(host.target.rocm)
-    knowing = host.matrix.rules["gfx-override"].rocm
-    return bool(runtimes) and knowing is not None and all(release in knowing for release in runtimes)
+    supporting = host.matrix.rules["gfx-override"].rocm
+    return bool(runtimes) and supporting is not None and all(release in supporting for release in runtimes)
 
 
-def _with_the_others_hidden(host: HostEnvironment, needs: _Needs, nodes: Sequence[GpuNode]) -> Iterator[Remedy]:
-    """An older runtime overrides every GPU that it shows, so it must not show one that the packages are not for."""
-    remedy = _one_for_all(host, needs, host.target.gfx)
+def _override_and_hide_others(
+    host: HostEnvironment, needs: _OverrideByGpu, nodes: Sequence[GpuNode]
+) -> Iterator[Remedy]:
+    """Yield one override, and hide the GPUs that the packages are not for. An older runtime overrides all it shows."""
+    remedy = _common_override(host, needs, host.target.gfx)
     # HIP's own variable counts among the GPUs that are shown, and would then mean others.
     if remedy is None or hip_selector(host.variables) in host.variables:
         return
@@ -158,21 +175,18 @@ def _with_the_others_hidden(host: HostEnvironment, needs: _Needs, nodes: Sequenc
         yield Remedy(ROCR_DEVICES, ",".join(shown), f"this ROCm would apply {GFX_OVERRIDE} to the integrated GPU too")
 
 
-# Under WSL the GPU is behind /dev/dxg, which only the host's own HSA runtime can reach.
-
-
-_DXG_LIBRARY = "librocdxg.so"
-_DXG_SWITCH = "HSA_ENABLE_DXG_DETECTION"
+# WSL
+# There the GPU is behind /dev/dxg, which only the host's own HSA runtime can reach.
 
 
 def check_wsl(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that under WSL the host's runtime looks for the GPU, and that no package loads its own instead."""
     if not host.machine.is_wsl:
         return
     if _needs_dxg_switch(host):
-        yield finding_for(
-            host.matrix, "wsl-detection", f"{_DXG_SWITCH} is not set, and under WSL this ROCm finds no GPU without it"
-        )
-    for package in host.governed:
+        message = f"{_DXG_SWITCH} is not set, and under WSL this ROCm finds no GPU without it"
+        yield finding_for(host.matrix, "wsl-detection", message)
+    for package in host.managed:
         if host.preloads_runtime(package) and _has_own_hsa_runtime(package):
             message = f"this is WSL, and {package.dist} loads its own {HSA_RUNTIME}, which cannot reach the GPU there"
             yield finding_for(host.matrix, "wsl-runtime", message, packages=[package.dist.name])
@@ -184,11 +198,12 @@ def wsl_remedies(host: HostEnvironment) -> Iterator[Remedy]:
 
 
 def is_repaired_for_wsl(host: HostEnvironment, changed_file: str) -> bool:
+    """Whether a changed file is a bundled HSA runtime, which under WSL is meant to be removed or replaced."""
     return host.machine.is_wsl and is_wsl_repair(changed_file)
 
 
 def _needs_dxg_switch(host: HostEnvironment) -> bool:
-    """Some releases have the library that reaches the GPU, and use it only when they are told to."""
+    """Whether this ROCm has the library that reaches the GPU, and needs a variable that is not set to use it."""
     rocm, affected = host.target.rocm, host.matrix.rules["wsl-detection"].rocm
     if _DXG_SWITCH in host.variables or not (rocm and affected and rocm in affected):
         return False

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.doctor.devices import check_devices, check_override, check_wsl
-from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, MendByHand
-from rocmpin.doctor.host import check_install_finished, check_lacks, check_rocm, without_consequences
-from rocmpin.doctor.libraries import Missing, check_binaries, missing_libraries
+from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, ManualFix
+from rocmpin.doctor.host import check_install_finished, check_rocm, check_rocm_components, without_consequences
+from rocmpin.doctor.libraries import MissingLibraries, check_binaries, missing_libraries
 from rocmpin.doctor.packages import check_files, check_shadowing
 from rocmpin.doctor.toolchain import TRITON_LINKER_VARIABLE, XLA_VARIABLES
 from rocmpin.doctor.variables import is_dealt_with
@@ -51,7 +51,7 @@ class HostFacts(NamedTuple):
     kernel: str
     is_wsl: bool
     variables: Mapping[str, str]
-    """Those that are set, of the few that bear on ROCm."""
+    """The environment variables that are set, of the few that bear on ROCm."""
 
     @classmethod
     def of(cls, host: HostEnvironment) -> HostFacts:
@@ -78,15 +78,15 @@ class HostFacts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorReport(Report):
-    """`packages` are the installed ones that the matrix governs."""
+    """The result of `doctor`. `packages` are the installed ones that the matrix manages."""
 
     host: HostFacts
     environment: Path | None
     matrix_date: datetime.date
-    missing_libraries: Mapping[str, Missing]
-    """By package."""
+    missing_libraries: Mapping[str, MissingLibraries]
+    """The libraries that the loader would not find, by the name of the package that needs them."""
     probed: Probes
-    """Empty unless the probe was asked for."""
+    """The probe's results, which are empty unless it was asked for."""
 
     def _details(self) -> dict[str, Any]:
         return {
@@ -99,14 +99,15 @@ class DoctorReport(Report):
 
 
 def diagnosis_of(host: HostEnvironment, probed: Probes) -> DoctorReport:
-    missing = missing_libraries(host, host.governed)
+    """Run every check, and report the findings together with the probe's."""
+    missing = missing_libraries(host, host.managed)
     findings = without_consequences(host, [*_run_checks(host, missing), *probed.findings])
     findings = without_settled_doubts(findings, (package.dist for package in host.importable))
-    # Within one severity, what a command mends comes before what may need an administrator.
+    # Within one severity, what a command fixes comes before what may need an administrator.
     findings.sort(key=lambda finding: not _offers_a_command(host.matrix, finding))
     return DoctorReport(
         host.target,
-        tuple(package.dist for package in host.governed),
+        tuple(package.dist for package in host.managed),
         tuple(waive(findings, host.waivers.allow)),
         host=HostFacts.of(host),
         environment=host.interpreter.prefix if host.interpreter else None,
@@ -116,10 +117,10 @@ def diagnosis_of(host: HostEnvironment, probed: Probes) -> DoctorReport:
     )
 
 
-def _run_checks(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
+def _run_checks(host: HostEnvironment, missing: Mapping[str, MissingLibraries]) -> Iterator[Finding]:
     yield from check_install_finished(host)
     yield from (finding for finding in host.findings if not is_dealt_with(host, finding))
-    yield from check_lacks(host, missing)
+    yield from check_rocm_components(host, missing)
     yield from check_rocm(host)
     yield from check_devices(host)
     yield from check_override(host)
@@ -131,6 +132,6 @@ def _run_checks(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterat
 
 def _offers_a_command(matrix: Matrix, finding: Finding) -> bool:
     # These reasons put a fix of their own in the place of the rule's.
-    if isinstance(finding.reason, MendByHand | SdkKernelsForOtherGpus):
+    if isinstance(finding.reason, ManualFix | SdkKernelsForOtherGpus):
         return False
     return matrix.rules[finding.rule].offers_command

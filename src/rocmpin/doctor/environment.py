@@ -32,51 +32,56 @@ if TYPE_CHECKING:
 
 
 GFX_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+_NAME_ONE = "name one with --venv or --python"
 
 
 @dataclass(frozen=True)
 class HostEnvironment:
+    """An environment's packages, together with the ROCm installs, GPUs and variables of the host that they run on."""
+
     matrix: Matrix
     machine: Machine
     target: Target
     installs: Sequence[RocmInstall]
     gpus: Sequence[GpuNode]
     interpreter: Interpreter | None
-    """None where there is no environment, and only the host is judged."""
+    """The environment's Python, or None where there is none and only the host is judged."""
     visible: Sequence[Installed]
     """Every distribution on the interpreter's path, in the order of that path."""
     waivers: Waivers
     remembered: RememberedTarget = NO_TARGET
     """What the environment was installed for. `target` is what it would run on here."""
     objects_read: dict[Path, SharedObject | None] = field(default_factory=dict)
+    """A cache of the shared objects that the loader has read, which copies of this value share."""
 
     @property
     def variables(self) -> Mapping[str, str]:
         return self.machine.variables
 
     def with_remedies(self, remedies: Iterable[Remedy]) -> HostEnvironment:
-        """As a command that `run` starts would find it."""
-        return replace(self, machine=self.machine.with_variables({one.variable: one.value for one in remedies}))
+        """Return the environment as a command that `run` starts would find it."""
+        variables = {remedy.variable: remedy.value for remedy in remedies}
+        return replace(self, machine=self.machine.with_variables(variables))
 
     # Packages
 
     @cached_property
     def importable(self) -> list[Installed]:
-        """Of each name, the distribution that an import would get."""
+        """The distribution that an import would get, for each name."""
         first: dict[str, Installed] = {}
         for package in self.visible:
             first.setdefault(package.dist.name, package)
         return list(first.values())
 
     @cached_property
-    def governed(self) -> list[Installed]:
-        """Those that the matrix chooses: the frameworks, what is built with them, and the SDK."""
+    def managed(self) -> list[Installed]:
+        """The packages that the matrix manages: the frameworks, what is built with them, and the SDK."""
         return [package for package in self.importable if self.matrix.is_managed(package.dist.name)]
 
     @cached_property
     def host_linked(self) -> list[Installed]:
-        """Those that need a ROCm on the host."""
-        return [package for package in self.governed if profile_of(self.matrix, package.dist).runtime is Runtime.HOST]
+        """The packages that need a ROCm on the host."""
+        return [package for package in self.managed if profile_of(self.matrix, package.dist).runtime is Runtime.HOST]
 
     def row_of(self, package: Installed) -> BuildRow | None:
         return profile_of(self.matrix, package.dist).row
@@ -99,19 +104,19 @@ class HostEnvironment:
         return None
 
     @property
-    def former_rocm(self) -> Release | None:
-        """The one that the environment was installed for, if that is of another series than it would run on."""
+    def original_rocm(self) -> Release | None:
+        """The ROCm that the environment was installed for, if that is of another series than it would run on."""
         earlier, rocm = self.remembered.rocm, self.target.rocm
         return earlier if earlier and rocm and earlier.series != rocm.series else None
 
     @property
     def lld(self) -> Path | None:
-        """That install's linker, which GPU compilers run while the program does."""
+        """The linker of `rocm`, which GPU compilers run while the program does."""
         return self.rocm.lld if self.rocm else None
 
     @cached_property
     def library_directories(self) -> list[Path]:
-        """That install's, and those of its other components where each has a prefix of its own."""
+        """The library directories of `rocm`, and of its other components where each has a prefix of its own."""
         rocm = self.rocm
         if rocm is None:
             return []
@@ -130,12 +135,12 @@ class HostEnvironment:
     # GPUs
 
     def override_of(self, gfx: str) -> tuple[str, str] | None:
-        """The variable that makes such a GPU pass for another, and its value. One for a node goes before the other."""
+        """Return the name and value of the override for such a GPU. One for its node goes before the general one."""
         names = [f"{GFX_OVERRIDE}_{gpu.number}" for gpu in self.gpus if gpu.gfx == gfx]
         return next(((name, self.variables[name]) for name in (*names, GFX_OVERRIDE) if name in self.variables), None)
 
     def passes_for(self, gfx: str) -> str:
-        """The GPU that the runtime will believe it to be."""
+        """Return the target that the runtime will believe a GPU to be."""
         override = self.override_of(gfx)
         return (override and gfx_in(override[1])) or gfx
 
@@ -154,11 +159,11 @@ class HostEnvironment:
         return check(self.matrix, self.runtime_target, [package.dist for package in self.importable], self.waivers)
 
     def remedy_for(self, finding: Finding) -> Mapping[str, str]:
-        """The variables that the finding's rule asks for."""
+        """Return the variables that the finding's rule asks for."""
         return self.matrix.rules[finding.rule].remedy
 
     def finding_that_needs(self, variable: str) -> Finding | None:
-        """The worst of those whose rules ask for this variable."""
+        """Return the worst finding whose rule asks for this variable."""
         for finding in self.findings:
             if variable in self.remedy_for(finding):
                 return finding
@@ -166,12 +171,12 @@ class HostEnvironment:
 
 
 def gfx_in(override: str) -> str | None:
-    """The target that a value of the override names. None if it is malformed."""
+    """Return the GPU target that a value of the override names, or None if it is malformed."""
     is_valid = re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d{1,2}", override)
     return gfx_named_by(Release(map(int, override.split(".")))) if is_valid else None
 
 
-# The two kinds of advice that the checks share: a variable to set, and a fix that is up to the user.
+# The two kinds of advice that the checks share
 
 
 class Remedy(NamedTuple):
@@ -179,12 +184,12 @@ class Remedy(NamedTuple):
 
     variable: str
     value: str
-    """The whole value, with what was there before."""
+    """The whole new value, including what the variable held before."""
     why: str
 
 
-class MendByHand(NamedTuple):
-    """The reason for a finding that the command in its rule's fix would not mend on this host."""
+class ManualFix(NamedTuple):
+    """The reason for a finding that the command in its rule's fix would not fix on this host."""
 
     fault: str
     fix: str
@@ -193,14 +198,11 @@ class MendByHand(NamedTuple):
         return self.fault
 
 
-# Find the environment that the settings mean, and gather what there is to know of it and its host.
-
-
-_NAME_ONE = "name one with --venv or --python"
+# Finding and reading the environment
 
 
 def find_interpreter(settings: Settings) -> Interpreter | None:
-    """The named environment's, else the active one's, else that of `.venv`. A named one must exist."""
+    """Return the Python of the named environment, else of the active one, else of `.venv`. A named one must exist."""
     venv = Path(settings.venv) if settings.venv else None
     interpreter = existing_environment(venv, settings.python, Machine())
     if interpreter is None and settings.venv:
@@ -218,7 +220,10 @@ def require_interpreter(settings: Settings) -> Interpreter:
 def read_environment(
     config: Config, interpreter: Interpreter | None, progress: Progress | None = None
 ) -> HostEnvironment:
-    """With no interpreter there are no packages, and the target takes the Python that runs rocmpin."""
+    """Gather what there is to know of an environment and its host.
+
+    With no interpreter there are no packages, and the target takes the Python that runs rocmpin.
+    """
     finder = TargetFinder(config, progress)
     visible = read_installed(interpreter.search_path(finder.machine)) if interpreter else []
     installs = finder.rocm_installs(visible)
@@ -240,7 +245,7 @@ def read_environment(
 
 
 def _with_patch_number(stated: Release, installs: Sequence[RocmInstall]) -> Release:
-    """Some remedies depend on it, and the host knows it where the user named only a series."""
+    """Complete a stated series with the patch number that the host has, on which some remedies depend."""
     if stated == stated.series:
         for install in installs:
             if install.release.agrees_with(stated):

@@ -7,35 +7,37 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.doctor.libraries import Missing, check_libraries, missing_libraries
+from rocmpin.doctor.libraries import MissingLibraries, check_libraries, missing_libraries
 from rocmpin.doctor.toolchain import check_bitcode, check_triton_linker, check_xla_linker
 from rocmpin.host.rocm import compare_with_host
 from rocmpin.install.journal import Journal
 from rocmpin.model import Finding, Severity
-from rocmpin.rules import finding_for, waive
+from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.text import join_words
 
-# Is there a ROCm, and is the environment in a state to be used?
+_FOR_ANOTHER_ROCM = ("hip-major", "soname-missing", "rocm-too-old")
+_CONSEQUENCES = (*_FOR_ANOTHER_ROCM, "library-missing", "lld-missing", "bitcode-unusable", "probe-failed")
 
 
 def check_install_finished(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that no install into the environment was cut off or is still running."""
     if host.interpreter and Journal(host.interpreter.prefix).unfinished:
         message = f"an install into {host.interpreter.prefix} was cut off, or is still running"
         yield finding_for(host.matrix, "unfinished-install", message)
 
 
 def check_rocm(host: HostEnvironment) -> Iterator[Finding]:
-    """For `doctor`: that the host has a ROCm, and the one that the target names."""
+    """Check, for `doctor`, that the host has a ROCm, and that it is the one that the target names."""
     if not host.installs:
         names = _host_linked_names(host)
         message = "no ROCm was found on this host"
-        if host.governed and not names:
+        if host.managed and not names:
             message += ", and these packages need none"
             yield finding_for(host.matrix, "rocm-not-found", message, severity=Severity.NOTE, fix="nothing to do")
         else:
             yield finding_for(host.matrix, "rocm-not-found", message, packages=names)
     yield from compare_with_host(host.matrix, host.target, host.installs, [gpu.gfx for gpu in host.gpus])
-    if host.governed and (earlier := host.former_rocm) and not misfits_among(host.findings):
+    if host.managed and (earlier := host.original_rocm) and not _rocm_mismatches_in(host.findings):
         message = (
             f"this environment was installed for ROCm {earlier}, but is being checked against ROCm {host.target.rocm}"
         )
@@ -43,14 +45,45 @@ def check_rocm(host: HostEnvironment) -> Iterator[Finding]:
 
 
 def check_rocm_for_run(host: HostEnvironment) -> Iterator[Finding]:
-    """For `env` and `run`: that there is a ROCm for the variables to point at, if anything needs one."""
+    """Check, for `env` and `run`, that there is a ROCm for the variables to point at, if anything needs one."""
     if host.host_linked and host.rocm is None:
         message = "the ROCm that these packages need was not found"
         yield finding_for(host.matrix, "rocm-not-found", message, packages=_host_linked_names(host))
 
 
-def check_headers(host: HostEnvironment) -> Iterator[Finding]:
-    """For what compiles its kernels with ROCm's headers while it runs."""
+def _host_linked_names(host: HostEnvironment) -> list[str]:
+    return [package.dist.name for package in host.host_linked]
+
+
+# What the packages need of this host's ROCm, and will not find
+
+
+def check_rocm_components(host: HostEnvironment, missing: Mapping[str, MissingLibraries]) -> Iterator[Finding]:
+    """Check for the libraries, linkers, bitcode and headers that the packages need.
+
+    `doctor`, `run` and `install` all do.
+    """
+    yield from check_libraries(host, missing)
+    yield from check_xla_linker(host)
+    yield from check_bitcode(host)
+    yield from check_triton_linker(host)
+    yield from _check_headers(host)
+
+
+def warn_of_lacks(host: HostEnvironment) -> list[Finding]:
+    """Return as warnings what is still missing once `run`'s variables are set.
+
+    A host with no ROCm gets none, as it is not the one that the job runs on.
+    """
+    if host.rocm is None:
+        return []
+    # A framework that carries its ROCm has hundreds of libraries, and `run` does not wait for them to be read.
+    lacks = check_rocm_components(host, missing_libraries(host, host.host_linked))
+    return waive((replace(lack, severity=Severity.WARNING) for lack in lacks), host.waivers.allow)
+
+
+def _check_headers(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that ROCm has the headers with which a package compiles its kernels while it runs."""
     root = host.rocm.root if host.rocm else None
     for finding in host.findings if root else ():
         headers = host.matrix.rules[finding.rule].headers
@@ -59,66 +92,41 @@ def check_headers(host: HostEnvironment) -> Iterator[Finding]:
             yield finding_for(host.matrix, finding.rule, message, packages=finding.packages, severity=Severity.WARNING)
 
 
-def _host_linked_names(host: HostEnvironment) -> list[str]:
-    return [package.dist.name for package in host.host_linked]
+# One finding for each cause
 
 
-# What the packages need of this host's ROCm, and will not find. `doctor`, `run` and `install` all tell it.
-
-
-def check_lacks(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
-    yield from check_libraries(host, missing)
-    yield from check_xla_linker(host)
-    yield from check_bitcode(host)
-    yield from check_triton_linker(host)
-    yield from check_headers(host)
-
-
-def warn_of_lacks(mended: HostEnvironment) -> list[Finding]:
-    """Those that are left with `run`'s variables set. A host with no ROCm is not the one that the job runs on."""
-    if mended.rocm is None:
-        return []
-    # A framework that carries its ROCm has hundreds of libraries, and `run` does not wait for them to be read.
-    lacks = check_lacks(mended, missing_libraries(mended, mended.host_linked))
-    return waive((replace(lack, severity=Severity.WARNING) for lack in lacks), mended.waivers.allow)
-
-
-# One cause is one finding. A build for another ROCm also lacks its libraries and its linker, which is no news.
-
-
-_FOR_ANOTHER_ROCM = ("hip-major", "soname-missing", "rocm-too-old")
-_FOLLOW_FROM_THAT = (*_FOR_ANOTHER_ROCM, "library-missing", "lld-missing", "bitcode-unusable", "probe-failed")
-
-
-def misfits_among(findings: Iterable[Finding]) -> list[Finding]:
-    """Those that say that a build cannot work with this ROCm."""
-    return [one for one in findings if one.rule in _FOR_ANOTHER_ROCM and one.severity is Severity.ERROR]
+def _rocm_mismatches_in(findings: Iterable[Finding]) -> list[Finding]:
+    """Return the findings that say that a build cannot work with this ROCm."""
+    return [finding for finding in errors_in(findings) if finding.rule in _FOR_ANOTHER_ROCM]
 
 
 def without_consequences(host: HostEnvironment, findings: Sequence[Finding]) -> list[Finding]:
-    """Of all that follows from a family's or an add-on's being for another ROCm, only the first finding stays."""
+    """Keep only the first finding that a family or an add-on is for another ROCm, and drop those that follow from it.
+
+    Such a build also lacks its libraries and its linker, which tells nothing new.
+    """
     causes: dict[str, Finding] = {}
-    for misfit in misfits_among(host.findings):
-        causes.setdefault(_whole_of(host, misfit.packages[0]), misfit)
+    for mismatch in _rocm_mismatches_in(host.findings):
+        causes.setdefault(_unit_of(host, mismatch.packages[0]), mismatch)
 
     def is_consequence(finding: Finding) -> bool:
-        wholes = {_whole_of(host, name) for name in finding.packages}
-        is_minor = finding.rule in _FOLLOW_FROM_THAT or finding.severity is Severity.NOTE
-        return is_minor and bool(wholes) and wholes <= causes.keys()
+        units = {_unit_of(host, name) for name in finding.packages}
+        is_minor = finding.rule in _CONSEQUENCES or finding.severity is Severity.NOTE
+        return is_minor and bool(units) and units <= causes.keys()
 
-    told = [_with_history(host, cause) for cause in dict.fromkeys(causes.values())]
-    return [*told, *(finding for finding in findings if not is_consequence(finding))]
+    first_causes = [_with_history(host, cause) for cause in dict.fromkeys(causes.values())]
+    return [*first_causes, *(finding for finding in findings if not is_consequence(finding))]
 
 
-def _whole_of(host: HostEnvironment, name: str) -> str:
-    """A framework's packages are replaced together."""
+def _unit_of(host: HostEnvironment, name: str) -> str:
+    """Return the name of what is replaced as one with a package: its family's lead, or else itself."""
     family = host.matrix.family(name)
     return family.lead if family and not host.matrix.is_add_on(name) else name
 
 
 def _with_history(host: HostEnvironment, cause: Finding) -> Finding:
-    """As after a cluster has changed its default module."""
-    earlier = host.former_rocm
+    """Add the ROCm that the environment was installed for, as it may differ after a cluster changes its default."""
+    earlier = host.original_rocm
     if earlier is None:
         return cause
     message = f"{cause.message}; this environment was installed for ROCm {earlier}"

@@ -1,4 +1,4 @@
-"""Will the dynamic loader find what the installed binaries need, and which variables would make it?"""
+"""Checks of the installed binaries on this host: whether they load, and which variables or packages they need to."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.doctor.environment import HostEnvironment, MendByHand, Remedy
+from rocmpin.doctor.environment import HostEnvironment, ManualFix, Remedy
 from rocmpin.doctor.toolchain import is_for_nvidia_back_end
 from rocmpin.host.binaries import read_binaries
 from rocmpin.host.installed import Installed
@@ -21,13 +21,16 @@ from rocmpin.text import join_words, with_verb
 
 PRELOAD = "LD_PRELOAD"
 _LIBRARY_PATH = "LD_LIBRARY_PATH"
+_GENERAL_ADVICE = "load the module that has it, or put a copy on LD_LIBRARY_PATH; failing that, have it installed"
+# For a target these are warnings, since the machine may differ from its description. Here it was looked at.
+_CERTAIN_ON_A_REAL_HOST = ("glibc-too-old", "executable-stack", "hip-major")
 
-Missing = Mapping[str, str]
+MissingLibraries = Mapping[str, str]
 """Each library that the loader would not find, with the first object that needs it."""
 
 
-def missing_libraries(host: HostEnvironment, packages: Sequence[Installed]) -> dict[str, Missing]:
-    """By the package's name, for those that miss any."""
+def missing_libraries(host: HostEnvironment, packages: Sequence[Installed]) -> dict[str, MissingLibraries]:
+    """Return the libraries that the loader would not find, by the name of each package that misses any."""
     by_package = {}
     for package in packages:
         if _needs_all_its_libraries(host, package) and (missing := _missing_for(host, package)):
@@ -36,13 +39,16 @@ def missing_libraries(host: HostEnvironment, packages: Sequence[Installed]) -> d
 
 
 def _needs_all_its_libraries(host: HostEnvironment, package: Installed) -> bool:
-    """An add-on may hold one for each back end, and load few. Its rows judge it, unless it links the host's ROCm."""
+    """Whether every library in a package must load.
+
+    An add-on may hold one for each back end, and load few. Its rows judge it, unless it links the host's ROCm.
+    """
     part = host.matrix.part(package.dist.name)
     return package in host.host_linked if part is Part.EXTENSION else part is not Part.SDK
 
 
-def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> Missing:
-    """`also` are directories to search as if they were on the library path."""
+def _missing_for(host: HostEnvironment, package: Installed, also: Sequence[Path] = ()) -> MissingLibraries:
+    """Return what a package would miss, with the directories in `also` searched as if they were on the library path."""
     loaded = _sonames_in(host, [package, *_imported_before(host, package)])
     opens = _opened_later(host, package)
     missing: dict[str, str] = {}
@@ -59,21 +65,21 @@ def _opened_later(host: HostEnvironment, package: Installed) -> Sequence[str]:
 
 
 def _libraries_in_use(host: HostEnvironment, package: Installed) -> Sequence[Path]:
-    """Of an add-on that has several back ends, only the one for this ROCm."""
+    """Return a package's libraries. Of an add-on that has several back ends, only the one for this ROCm counts."""
     if not host.matrix.is_add_on(package.dist.name):
         return package.libraries
     binaries = Binaries(host.matrix, list(filter(None, map(host.loader.read, package.libraries))))
     rocm = host.rocm.release if host.rocm else host.target.rocm
-    return [Path(found.path) for found in binaries.loaded_on(rocm).objects]
+    return [Path(obj.path) for obj in binaries.loaded_on(rocm).objects]
 
 
 def _imported_before(host: HostEnvironment, package: Installed) -> Iterator[Installed]:
-    """The packages whose libraries are in the process already when this one's are loaded."""
+    """Yield the packages whose libraries are in the process already when this one's are loaded."""
     matrix = host.matrix
     family = matrix.family(package.dist.name)
     if family and family.has_plugins:
         return  # a plugin is opened by itself, and nothing has prepared the way
-    for other in host.governed:
+    for other in host.managed:
         part = matrix.part(other.dist.name)
         if family:
             is_its_framework = part is Part.CORE and matrix.family(other.dist.name) is family
@@ -91,42 +97,66 @@ def _sonames_in(host: HostEnvironment, packages: Sequence[Installed]) -> set[str
     return sonames
 
 
-def check_libraries(host: HostEnvironment, missing: Mapping[str, Missing]) -> Iterator[Finding]:
-    """A library that is only off the path needs a variable, and one that is absent may need an administrator."""
-    packages = [package for package in host.governed if package.dist.name in missing]
-    absent = {package.dist.name: _missing_for(host, package, also=host.library_directories) for package in packages}
-    off_path = {name: missing[name].keys() - absent[name].keys() for name in absent}
-    if names := [name for name in off_path if off_path[name]]:
-        sonames = join_words(sorted({soname for name in names for soname in off_path[name]}))
-        message = f"{with_verb(join_words(names), 'needs')} {sonames}, which ROCm has, but not on the library path"
-        yield finding_for(host.matrix, "library-missing", message, packages=names)
-    if names := [name for name in absent if absent[name]]:
-        yield _report_absent(host, names, dict(ChainMap(*(dict(absent[name]) for name in names))))
+def check_libraries(host: HostEnvironment, missing: Mapping[str, MissingLibraries]) -> Iterator[Finding]:
+    """Report the missing libraries in two groups.
+
+    One that is only off the path needs a variable, and one that is absent may need an administrator.
+    """
+    off_path: dict[str, set[str]] = {}
+    absent: dict[str, MissingLibraries] = {}
+    for package in host.managed:
+        name = package.dist.name
+        if name not in missing:
+            continue
+        still_missing = _missing_for(host, package, also=host.library_directories)
+        if in_rocm := missing[name].keys() - still_missing.keys():
+            off_path[name] = in_rocm
+        if still_missing:
+            absent[name] = still_missing
+    if off_path:
+        yield _report_off_path(host, off_path)
+    if absent:
+        yield _report_absent(host, absent)
 
 
-def _report_absent(host: HostEnvironment, names: Sequence[str], absent: Missing) -> Finding:
+def _report_off_path(host: HostEnvironment, by_package: Mapping[str, set[str]]) -> Finding:
+    sonames = join_words(sorted(set.union(*by_package.values())))
+    message = f"{with_verb(join_words(by_package), 'needs')} {sonames}, which ROCm has, but not on the library path"
+    return finding_for(host.matrix, "library-missing", message, packages=list(by_package))
+
+
+def _report_absent(host: HostEnvironment, by_package: Mapping[str, MissingLibraries]) -> Finding:
+    names = list(by_package)
+    absent = ChainMap(*map(dict, by_package.values()))  # the first package to need a library names its module
     fault = f"{with_verb(join_words(names), 'needs')} {_by_module(absent)}, which this host lacks"
     # An add-on opens many of its modules only when they are used.
     severity = Severity.WARNING if all(map(host.matrix.is_add_on, names)) else None
-    reason = MendByHand(fault, how_to_get(host, sorted(absent)))
+    reason = ManualFix(fault, _how_to_get(host, sorted(absent)))
     return finding_for(host.matrix, "library-missing", reason, packages=names, severity=severity)
 
 
-def _by_module(missing: Missing) -> str:
-    """Each module is named once, after the libraries that it links."""
+def _by_module(missing: MissingLibraries) -> str:
+    """List the libraries, naming each module once after those that it links."""
     sonames: dict[str, list[str]] = {}
     for soname in sorted(missing):
         sonames.setdefault(missing[soname], []).append(soname)
     return join_words(f"{join_words(own)} (for {module})" for module, own in sonames.items())
 
 
-def remedies(host: HostEnvironment) -> Iterator[Remedy]:
+# LD_LIBRARY_PATH and LD_PRELOAD
+
+
+def library_remedies(host: HostEnvironment) -> Iterator[Remedy]:
+    """Yield the additions to LD_LIBRARY_PATH and LD_PRELOAD that the packages need."""
     yield from _extend_library_path(host)
     yield from _extend_preload(host)
 
 
 def _extend_library_path(host: HostEnvironment) -> Iterator[Remedy]:
-    """Only the directories that supply something are added: each one can hide the system's libraries."""
+    """Add ROCm's directories to the library path.
+
+    Only those that supply something are added, as each can hide the system's libraries.
+    """
     current = host.machine.directories_in(_LIBRARY_PATH)
     offered = [directory for directory in host.library_directories if directory not in current]
     added: list[Path] = []
@@ -151,7 +181,7 @@ def _missing_from_host_builds(host: HostEnvironment, also: Sequence[Path]) -> se
 
 
 def _first_supplier(directories: Sequence[Path], missing: Collection[str]) -> tuple[Path, set[str]] | None:
-    """The first directory that has any of the libraries, and which of them it has."""
+    """Return the first directory that has any of the libraries, and which of them it has."""
     for directory in directories:
         if sonames := {soname for soname in missing if os.path.exists(directory / soname)}:
             return directory, sonames
@@ -182,20 +212,21 @@ def is_preloaded(host: HostEnvironment, soname: str) -> bool:
 
 
 def _appended(host: HostEnvironment, variable: str, entries: Sequence[str | Path]) -> str:
-    """The user's own entries stay first. An empty one would mean the current directory."""
+    """Return a variable's value with entries added after the user's own.
+
+    An empty one would mean the current directory.
+    """
     return ":".join(filter(None, [host.variables.get(variable), *map(str, entries)]))
 
 
-# Where this host's user can get a library that it lacks. That depends on how its ROCm was installed.
+# Advice on getting a library that the host lacks
 
 
-_BY_ANY_MEANS = "load the module that has it, or put a copy on LD_LIBRARY_PATH; failing that, have it installed"
-
-
-def how_to_get(host: HostEnvironment, sonames: Sequence[str]) -> str:
+def _how_to_get(host: HostEnvironment, sonames: Sequence[str]) -> str:
+    """Return advice on getting these libraries, which depends on how the host's ROCm was installed."""
     rocm, sdk = host.rocm, host.matrix.sdk
     if rocm is None or not any(map(host.matrix.is_rocm_library, sonames)):
-        return _BY_ANY_MEANS
+        return _GENERAL_ADVICE
     if rocm.is_sdk and sdk:
         return f"run `rocmpin install '{sdk.package}[libraries]'`"
     if rocm.root == host.machine.path("/usr"):
@@ -218,24 +249,20 @@ def _from_debian(host: HostEnvironment, sonames: Sequence[str]) -> str:
     return f"sudo apt install {' '.join(filter(None, packages.values()))}"
 
 
-# Hold the installed binaries' own headers against this host.
-
-
-# For a target these are warnings, since the machine may differ from its description. Here it was looked at.
-_CERTAIN_ON_A_REAL_HOST = ("glibc-too-old", "executable-stack", "hip-major")
+# The binaries' own ELF headers
 
 
 def check_binaries(host: HostEnvironment) -> Iterator[Finding]:
-    """What they show beyond `host.findings`."""
-    for finding in news_from_binaries(host.matrix, [*host.findings, *_measured(host)]):
-        if _is_told_already(host, finding):
+    """Yield what the installed binaries' own headers show beyond `host.findings`."""
+    for finding in news_from_binaries(host.matrix, [*host.findings, *_measured_findings(host)]):
+        if _is_already_reported(host, finding):
             continue
         if finding.rule in _CERTAIN_ON_A_REAL_HOST and finding.severity is Severity.WARNING:
             finding = replace(finding, severity=Severity.ERROR)
         yield finding
 
 
-def _measured(host: HostEnvironment) -> list[Finding]:
+def _measured_findings(host: HostEnvironment) -> list[Finding]:
     target = host.runtime_target
     if host.rocm:
         # This is what they will load, even where the target names no ROCm because the host has several.
@@ -248,8 +275,10 @@ def _measured(host: HostEnvironment) -> list[Finding]:
     return list(filter(is_measured, findings))
 
 
-def _is_told_already(host: HostEnvironment, measured: Finding) -> bool:
+def _is_already_reported(host: HostEnvironment, measured: Finding) -> bool:
     return any(
-        told.rule == measured.rule and measured.packages[0] in told.packages and told.severity >= measured.severity
-        for told in host.findings
+        reported.rule == measured.rule
+        and measured.packages[0] in reported.packages
+        and reported.severity >= measured.severity
+        for reported in host.findings
     )

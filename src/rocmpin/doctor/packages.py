@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from rocmpin.doctor.devices import is_repaired_for_wsl
-from rocmpin.doctor.environment import HostEnvironment, MendByHand
+from rocmpin.doctor.environment import HostEnvironment, ManualFix
 from rocmpin.host.installed import Installed, differs_from, read_remains
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.changes import files_to_put_back
@@ -14,14 +14,12 @@ from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
 from rocmpin.text import counted, join_words
 
-# Are the installed files still those that each package's RECORD lists?
-
-
 _Owners = Mapping[str, set[str]]
-"""For each file, the names of the packages that list it."""
+"""The names of the packages that list each file."""
 
 
 def check_files(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that the installed files are still those that each package's RECORD lists."""
     packages = [*host.importable, *read_remains(host.interpreter.sites if host.interpreter else ())]
     owners = _owners_of_files(packages)
     for package in packages:
@@ -39,7 +37,10 @@ def _owners_of_files(packages: Sequence[Installed]) -> _Owners:
 
 
 def _overwritten_files(package: Installed, owners: _Owners) -> Iterator[str]:
-    """To hash everything would read gigabytes, so only the files that two packages claim are hashed."""
+    """Yield the files that another package has overwritten.
+
+    To hash everything would read gigabytes, so only the files that two packages claim are hashed.
+    """
     for path, entry in (package.record or {}).items():
         is_shared = len(owners[path]) > 1 and not path.endswith(".pyc")
         if is_shared and differs_from(path, entry.digest):
@@ -58,14 +59,12 @@ def _report_damage(host: HostEnvironment, package: Installed, paths: Sequence[st
         is_broken = host.matrix.role(name) or files_to_put_back(package, host.importable, on_wsl=host.machine.is_wsl)
         severity = Severity.ERROR if is_broken else Severity.WARNING
         return finding_for(host.matrix, "files-damaged", message, packages=parties, severity=severity)
-    reason = MendByHand(message, f"pip install --force-reinstall --no-deps {name}=={package.dist.version}")
+    reason = ManualFix(message, f"pip install --force-reinstall --no-deps {name}=={package.dist.version}")
     return finding_for(host.matrix, "files-damaged", reason, packages=parties, severity=Severity.WARNING)
 
 
-# Does an import get the environment's own package, or one from PYTHONPATH, the user's directory or the system?
-
-
 def check_shadowing(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that an import gets the environment's own package, not one from PYTHONPATH, the user site or the system."""
     interpreter = host.interpreter
     if interpreter is None:
         return

@@ -1,4 +1,4 @@
-"""The probe: run a kernel with each framework, import what is most likely not to go with it, and judge the answers."""
+"""`doctor --probe` and `--report`: run a kernel with each framework, try the risky imports, and record the outcome."""
 
 from __future__ import annotations
 
@@ -31,42 +31,62 @@ _AFTER_A_FAILED_IMPORT = (
 )
 _MODULE = re.compile(r"[A-Za-z]\w*(\.\w+)*")
 _NOT_FOR_IMPORT = ("test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "tools")
+RECORD_FORMAT = 1
+"""The version of the record's format."""
+FAILED = "failed"
+"""The outcome that the record gives a framework whose probe failed."""
 
 
 def probe_environment(host: HostEnvironment, seconds: float) -> Probes:
+    """Run a kernel with each framework, and then import the packages that are most likely not to go with it."""
     if host.interpreter is None:
         return Probes()
-    prober = Prober(host.interpreter.executable, host.variables, _has_gpu_for_it(host) or host.machine.is_wsl, seconds)
-    kernels, findings, ran = {}, [], []
+    prober = Prober(host.interpreter.executable, host.variables, _can_use_gpu(host) or host.machine.is_wsl, seconds)
+    kernels, findings, successes = {}, [], []
     for family, lead in _frameworks(host):
         answer = kernels[family.name] = prober.run_kernel(family)
         name = f"{family.title or family.name} {lead.dist.version}"
         if fault := _fault_of(host, family, answer):
-            findings.append(_failure(host, lead, f"{name} {fault}", answer))
+            findings.append(_report_failure(host, lead, f"{name} {fault}", answer))
         else:
-            where = {"cpu": "the CPU", "gpu": "the GPU"}.get(answer.ran_on or "", answer.ran_on)
-            ran.append(f"{name} ran on {where}" if where else f"{name} was imported")
+            successes.append(_describe_success(name, answer))
     # Whatever builds on a framework that fails would fail too, and for the same cause.
     imports = {} if any(answer.error for answer in kernels.values()) else _import_risky_packages(host, prober)
+    findings += _failed_imports(host, imports)
+    return Probes(kernels, imports, tuple(findings), (*_describe_imports(imports), *successes))
+
+
+def _describe_success(name: str, answer: Probe) -> str:
+    where = {"cpu": "the CPU", "gpu": "the GPU"}.get(answer.ran_on or "", answer.ran_on)
+    return f"{name} ran on {where}" if where else f"{name} was imported"
+
+
+def _describe_imports(imports: Mapping[str, Probe]) -> Iterator[str]:
+    if imported := [name for name, answer in imports.items() if not answer.error]:
+        yield f"Imported {counted(len(imported), 'package')}: {', '.join(imported)}"
+
+
+def _failed_imports(host: HostEnvironment, imports: Mapping[str, Probe]) -> Iterator[Finding]:
     for package in host.importable:
-        if (failed := imports.get(package.dist.name)) and failed.error:
-            message = f"{package.dist} cannot be imported: {failed.error}"
-            findings.append(_failure(host, package, message, failed, _AFTER_A_FAILED_IMPORT))
-    imported = [name for name, answer in imports.items() if not answer.error]
-    summary = [f"Imported {counted(len(imported), 'package')}: {', '.join(imported)}"] if imported else []
-    return Probes(kernels, imports, tuple(findings), (*summary, *ran))
+        answer = imports.get(package.dist.name)
+        if answer and answer.error:
+            message = f"{package.dist} cannot be imported: {answer.error}"
+            yield _report_failure(host, package, message, answer, _AFTER_A_FAILED_IMPORT)
 
 
 def _frameworks(host: HostEnvironment) -> Iterator[tuple[Family, Installed]]:
-    """Each family whose leading package is installed, with that package."""
-    for package in host.governed:
+    """Yield each family whose leading package is installed, with that package."""
+    for package in host.managed:
         family = host.matrix.family(package.dist.name)
         if family and family.lead == package.dist.name:
             yield family, package
 
 
-def _has_gpu_for_it(host: HostEnvironment) -> bool:
-    """Not so on a login node, or where the environment is for another machine's GPU or ROCm."""
+def _can_use_gpu(host: HostEnvironment) -> bool:
+    """Whether the packages could run on a GPU here.
+
+    They cannot on a login node, or if they are for another machine's GPU or ROCm.
+    """
     return _has_target_gpu(host) and (host.rocm is not None or not host.host_linked)
 
 
@@ -77,23 +97,17 @@ def _has_target_gpu(host: HostEnvironment) -> bool:
 def _fault_of(host: HostEnvironment, family: Family, answer: Probe) -> str | None:
     if answer.error is not None:
         return f"failed its probe: {answer.error}"
-    if answer.ran_on == "cpu" and _has_gpu_for_it(host) and family.name not in host.waivers.cpu:
+    if answer.ran_on == "cpu" and _can_use_gpu(host) and family.name not in host.waivers.cpu:
         if platforms := host.variables.get("JAX_PLATFORMS") if family.has_plugins else None:
             return f"ran on the CPU, though the host has a GPU, with JAX_PLATFORMS={platforms}"
         return "sees no GPU and ran on the CPU, though the host has one"
     return None
 
 
-def _failure(host: HostEnvironment, package: Installed, message: str, answer: Probe, fix: str = "") -> Finding:
-    """With the cause, if `explain` knows what the probe printed."""
+def _report_failure(host: HostEnvironment, package: Installed, message: str, answer: Probe, fix: str = "") -> Finding:
+    """Make the finding for a failed probe, with its cause if `explain` knows what the probe printed."""
     name, message = package.dist.name, message[:_LONGEST_ERROR]
-    # Once a GPU has been reached, what was logged on the way is about other things, such as an integrated GPU.
-    log = "" if answer.sees_a_gpu else answer.log
-    reading = explain_log(host.matrix, [f"{answer.error or ''}\n{log}\n"], "the probe")
-    # That a framework is on the CPU is what has to be explained, and no explanation.
-    symptoms = {family.cpu_rule for family in host.matrix.families.values()}
-    causes = [one for one in reading.findings if one.severity > Severity.NOTE and one.rule not in symptoms]
-    if cause := next(iter(causes), None):
+    if cause := _likely_cause(host, answer):
         message, fix = f"{message}; `rocmpin explain {cause.rule}` tells the likely cause", cause.fix
     # What needs a GPU or a ROCm even to be imported may well work where the job runs.
     needs_more = package in host.host_linked or host.matrix.is_add_on(name)
@@ -101,7 +115,19 @@ def _failure(host: HostEnvironment, package: Installed, message: str, answer: Pr
     return finding_for(host.matrix, "probe-failed", message, packages=[name], severity=severity, fix=fix)
 
 
+def _likely_cause(host: HostEnvironment, answer: Probe) -> Finding | None:
+    # Once a GPU has been reached, what was logged on the way is about other things, such as an integrated GPU.
+    log = "" if answer.sees_a_gpu else answer.log
+    # That a framework is on the CPU is what has to be explained, and no explanation.
+    symptoms = {family.cpu_rule for family in host.matrix.families.values()}
+    for finding in explain_log(host.matrix, [f"{answer.error or ''}\n{log}\n"], "the probe").findings:
+        if finding.severity > Severity.NOTE and finding.rule not in symptoms:
+            return finding
+    return None
+
+
 def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, Probe]:
+    """Import each risky package's modules, and return one answer for each package."""
     versions = {package.dist.name: package.dist.version for package in host.importable}
     risky = [package for package in host.importable if _is_risky(host, package, versions)]
     package_of = {module: package.dist.name for package in risky for module in _modules_of(package)}
@@ -114,7 +140,10 @@ def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, P
 
 
 def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
-    """An add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden."""
+    """Whether a package is likely not to go with its framework.
+
+    That is an add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden.
+    """
     matrix, dist = host.matrix, package.dist
     if matrix.is_managed(dist.name):
         return matrix.is_add_on(dist.name)
@@ -131,7 +160,7 @@ def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, 
 
 
 def _modules_of(package: Installed) -> list[str]:
-    """The one that has the project's name, or else all that are meant to be imported."""
+    """Return the modules to import: the one that has the project's name, or else all that are meant to be imported."""
     found = _editable_packages(package) if package.is_editable else _outermost_packages(package)
     modules = [name for name in found if name.partition(".")[0] not in _NOT_FOR_IMPORT and _MODULE.fullmatch(name)]
     namesakes = [module for module in modules if normalize(module) == package.dist.name]
@@ -146,34 +175,43 @@ def _outermost_packages(package: Installed) -> list[str]:
 
 
 def _editable_packages(package: Installed) -> list[str]:
-    """Its RECORD has none of its files. setuptools names them, and other tools put a directory on the import path."""
-    directories = [
-        line for path in package.record or () if path.endswith(".pth") for line in read(Path(path)).splitlines()
-    ]
-    inits = [
-        init
-        for directory in directories
-        if os.path.isabs(directory)
-        for init in matches(Path(directory), "*/__init__.py")
-    ]
-    return read(package.info / "top_level.txt").split() or [init.parent.name for init in inits]
+    """Return the import packages of an editable install, whose RECORD has none of its files.
+
+    setuptools names them, and other tools put a directory on the import path.
+    """
+    if named := read(package.info / "top_level.txt").split():
+        return named
+    directories: list[str] = []
+    for path in package.record or ():
+        if path.endswith(".pth"):
+            directories += filter(os.path.isabs, read(Path(path)).splitlines())
+    return [init.parent.name for directory in directories for init in matches(Path(directory), "*/__init__.py")]
 
 
-# `doctor --report`: what ran on which GPU, for its owner to share, and for `matrix draft` to read.
-# It is made of numbers and of the matrix's own words. No message goes into it, as any may hold a name or a path.
-
-
-FORMAT = 1
-FAILED = "failed"
+# The record of `doctor --report`
 
 
 def record_of(host: HostEnvironment, report: DoctorReport) -> str:
-    target = host.target
-    profiles = [profile_of(host.matrix, dist) for dist in report.packages if dist.version]
-    record: dict[str, Any] = {
-        "format": FORMAT,
+    """Return TOML that says what ran on which GPU, for its owner to share and for `matrix draft` to read.
+
+    It is made of numbers and of the matrix's own words. No message goes into it, as any may hold a name or a path.
+    """
+    record = {
+        "format": RECORD_FORMAT,
         "rocmpin": __version__,
         "date": datetime.date.today(),
+        **_machine_keys(host, report),
+        "findings": sorted({finding.rule for finding in report.findings if finding.severity > Severity.NOTE}),
+        "probe": {family: _outcome(host, report.probed, family) for family in report.probed.kernels},
+        **_package_keys(host, report),
+    }
+    stated = {key: value for key, value in record.items() if value}
+    return f"# From `rocmpin doctor --report`.\n{tomli_w.dumps(stated, indent=2)}"
+
+
+def _machine_keys(host: HostEnvironment, report: DoctorReport) -> dict[str, Any]:
+    target = host.target
+    return {
         "rocm": target.rocm and str(target.rocm),
         "gfx": list(target.gfx),
         "passes_for": [gfx for gfx in host.runtime_target.gfx if gfx not in target.gfx],
@@ -181,17 +219,24 @@ def record_of(host: HostEnvironment, report: DoctorReport) -> str:
         "glibc": target.glibc and str(target.glibc),
         "linux": ".".join(re.findall(r"\d+", report.host.kernel)[:2]),  # the rest may name a site
         "wsl": report.host.is_wsl,
-        "findings": sorted({finding.rule for finding in report.findings if finding.severity > Severity.NOTE}),
-        "probe": {family: _outcome(host, report.probed, family) for family in report.probed.kernels},
-        # The label of a build that the matrix lacks may name whoever made it.
-        "packages": {one.name: str(one.version if one.row else public(one.version)) for one in profiles if one.version},
-        "sources": {one.name: one.row.source for one in profiles if one.row},
     }
-    stated = {key: value for key, value in record.items() if value}
-    return f"# From `rocmpin doctor --report`.\n{tomli_w.dumps(stated, indent=2)}"
+
+
+def _package_keys(host: HostEnvironment, report: DoctorReport) -> dict[str, Any]:
+    packages, sources = {}, {}
+    for dist in report.packages:
+        if dist.version is None:
+            continue
+        if row := profile_of(host.matrix, dist).row:
+            packages[dist.name] = str(dist.version)
+            sources[dist.name] = row.source
+        else:
+            # The label of a build that the matrix lacks may name whoever made it.
+            packages[dist.name] = str(public(dist.version))
+    return {"packages": packages, "sources": sources}
 
 
 def _outcome(host: HostEnvironment, probed: Probes, family: str) -> str:
-    """A fall back to the CPU is a failure too."""
+    """Return where a family's kernel ran, or `FAILED`. An unwanted fall back to the CPU is a failure too."""
     has_failed = any(host.matrix.families[family].lead in finding.packages for finding in probed.findings)
     return FAILED if has_failed else probed.kernels[family].ran_on or "imported"

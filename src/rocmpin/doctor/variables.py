@@ -1,4 +1,4 @@
-"""`env` and `run`: the variables that an installed set needs on this host, and the faults that none mends."""
+"""`env` and `run`: the variables that an installed set needs on this host, and the faults that no variable fixes."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ from rocmpin.lockfiles.header import as_comment
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.rules import errors_in
 
-# `env` and `run`: the variables to set, and what is wrong that no variable mends.
+# A rule names these, and their values are found on the host.
+_LINKER_VARIABLES = (XLA_LINKER_VARIABLE, TRITON_LINKER_VARIABLE)
+_FOUND_ON_THE_HOST = (*_LINKER_VARIABLES, libraries.PRELOAD)
+_ROCM_ROOT = "{rocm}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class VariablesReport(Report):
-    """`text` has the variables as lines for a POSIX shell."""
+    """The result of `env`. `text` has the variables as lines for a POSIX shell."""
 
     interpreter: Interpreter
     variables: tuple[Remedy, ...]
@@ -39,13 +42,14 @@ class VariablesReport(Report):
 
 
 def variables_for(host: HostEnvironment, interpreter: Interpreter) -> VariablesReport:
+    """Work out the variables to set, and warn of what would still be wrong with them."""
     variables = tuple(remedies(host))
-    # No variable mends these, but the user may know better, so they do not stop a run.
+    # No variable fixes these, but the user may know better, so they do not stop a run.
     faults = without_consequences(host, [*errors_in(host.findings), *warn_of_lacks(host.with_remedies(variables))])
-    unmended = [replace(fault, severity=Severity.WARNING) for fault in faults if fault.severity > Severity.NOTE]
+    unfixed = [replace(fault, severity=Severity.WARNING) for fault in faults if fault.severity > Severity.NOTE]
     return VariablesReport(
         host.target,
-        findings=(*check_install_finished(host), *check_rocm_for_run(host), *unmended),
+        findings=(*check_install_finished(host), *check_rocm_for_run(host), *unfixed),
         text=_shell_script(variables),
         interpreter=interpreter,
         variables=variables,
@@ -60,20 +64,12 @@ def _shell_script(variables: Sequence[Remedy]) -> str:
     )
 
 
-# The variables that an installed set needs on this host. Each adds to what the user has set, and only once.
-
-
-# A rule names these, and their values are found on the host.
-_LINKER_VARIABLES = (XLA_LINKER_VARIABLE, TRITON_LINKER_VARIABLE)
-_FOUND_ON_THE_HOST = (*_LINKER_VARIABLES, libraries.PRELOAD)
-_ROCM_ROOT = "{rocm}"
-
-
 def remedies(host: HostEnvironment) -> list[Remedy]:
+    """Return every variable to set. Each adds to what the user has set, and only once."""
     return [
         *xla_remedies(host),
         *triton_remedies(host),
-        *libraries.remedies(host),
+        *libraries.library_remedies(host),
         *_stated_by_rules(host),
         *override_remedies(host),
         *wsl_remedies(host),
@@ -81,7 +77,10 @@ def remedies(host: HostEnvironment) -> list[Remedy]:
 
 
 def _stated_by_rules(host: HostEnvironment) -> Iterator[Remedy]:
-    """A flag is added to its variable unless it is there. Any other value is set only if the variable has none."""
+    """Yield the variables whose values the findings' rules state.
+
+    A flag is added to its variable unless it is there. Any other value is set only if the variable has none.
+    """
     values = dict(host.variables)
     for finding in host.findings:
         for variable, wanted in host.remedy_for(finding).items():
@@ -95,7 +94,7 @@ def _stated_by_rules(host: HostEnvironment) -> Iterator[Remedy]:
 
 
 def is_dealt_with(host: HostEnvironment, finding: Finding) -> bool:
-    """Whether its advice has been followed, or is replaced by a check of where the linker or the headers are."""
+    """Whether a finding's advice has been followed, or a check for the linker or the headers takes its place."""
     if host.matrix.rules[finding.rule].headers:
         return host.rocm is not None
     for variable, wanted in host.remedy_for(finding).items():
@@ -113,5 +112,5 @@ def _is_flag(value: str) -> bool:
 
 
 def _has_flag(flags: str, flag: str) -> bool:
-    """With any value: the user's own choice stands."""
+    """Whether a flag is there with any value, since the user's own choice stands."""
     return flag.partition("=")[0] in flags

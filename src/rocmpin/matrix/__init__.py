@@ -1,4 +1,4 @@
-"""compat_matrix.toml: load it, validate it, overlay it, look things up."""
+"""The compatibility matrix: loading compat_matrix.toml and its overlays, validating them, and looking things up."""
 
 from rocmpin.matrix.loader import MatrixError, build_matrix, load_matrix
 from rocmpin.matrix.lookup import Matrix, Origin

@@ -10,16 +10,24 @@ from packaging.version import Version
 
 from rocmpin.matrix.lookup import Matrix, Origin
 from rocmpin.matrix.profile import label_of, names_back_end, names_sdk_preview, public, rocm_named_in
-from rocmpin.matrix.rows import Package, Part
+from rocmpin.matrix.rows import Package, Part, Source
 from rocmpin.model import Distribution
 from rocmpin.target import Release, Target
 
-# What the matrix can say that a source does not have. Where it cannot be sure, the answer is no.
+DEVICE_EXTRA = "device-"
+"""The prefix that, followed by a GPU, names the extra that brings the kernels for it."""
 
+ALL_DEVICES = f"{DEVICE_EXTRA}all"
+OWN_DEVICE = "device"
+"""The SDK's extra for the GPU of the machine that builds it."""
 
 _DATED_NIGHTLY = 2000_00_00
-"""A development number above this is a date, as in 2.6.0.dev20241014."""
+"""The development number above which it is a date, as in 2.6.0.dev20241014."""
 _LAST_NUMBER = 9999
+
+
+# Builds that a source lacks
+# Where the matrix cannot be sure, these do not call a build absent.
 
 
 def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
@@ -39,7 +47,7 @@ def never_listed(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
 
 
 def _is_for_another_rocm(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
-    """Whether the label names a ROCm that this place is not for. That holds however new the release is."""
+    """Whether the label names a ROCm that this origin is not for. That holds however new the release is."""
     labelled = rocm_named_in(label_of(dist.version))
     if labelled is None:
         return False
@@ -47,9 +55,8 @@ def _is_for_another_rocm(matrix: Matrix, origin: Origin, dist: Distribution) -> 
         return directory.series != labelled.series
     series = matrix.series_of(labelled)
     is_sdk_index = any(row.sdk_source == origin.source.id for row in matrix.series.values())
-    return (
-        is_sdk_index and series is not None and not series.sdk_source and not names_sdk_preview(label_of(dist.version))
-    )
+    series_has_no_sdk = series is not None and not series.sdk_source
+    return is_sdk_index and series_has_no_sdk and not names_sdk_preview(label_of(dist.version))
 
 
 def _absent_from_main_index(matrix: Matrix, package: Package, dist: Distribution) -> bool:
@@ -71,24 +78,30 @@ def _absent_from_directory(matrix: Matrix, origin: Origin, dist: Distribution) -
     # A build's label is its directory's name. Triton's files are the same in every directory, so its label is no guide.
     if label and label != origin.channel and part is not Part.TRITON and names_back_end(origin.channel):
         return True
-    if _may_have_come_since(matrix, origin, dist):
-        return False
-    if not _is_listed_in_full(matrix, origin):
+    if _may_be_newer_than_matrix(matrix, origin, dist) or not _is_listed_in_full(matrix, origin):
         return False
     known = [public(build.version) for build in matrix.builds(dist.name) if build.row.source == origin.source.id]
     return _is_no_newer(dist, max(known)) if known else part is not Part.TRITON
 
 
-def _may_have_come_since(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
-    """A directory later than any row's, a new patch of a series that it holds, or an add-on's first build for it."""
-    rows = [row for row in matrix.build_rows if row.source == origin.source.id]
-    directory = rocm_named_in(origin.channel)
-    if directory and all(row.built_for < directory for row in rows if row.built_for):
+def _may_be_newer_than_matrix(matrix: Matrix, origin: Origin, dist: Distribution) -> bool:
+    """Whether the build may have been published after the matrix was written."""
+    if _is_later_than_every_row(matrix, origin):
         return True
     if matrix.is_add_on(dist.name) and label_of(dist.version):
-        return True
+        return True  # it may be the add-on's first build for this directory
+    # Or it may be a new patch release of a series that the directory holds.
     held = [public(build.version) for build in matrix.builds(dist.name) if origin.holds(build)]
     return dist.version is not None and _is_next_in_line(public(dist.version), held, shared=2)
+
+
+def _is_later_than_every_row(matrix: Matrix, origin: Origin) -> bool:
+    rocm = rocm_named_in(origin.channel)
+    return rocm is not None and all(known < rocm for known in _rocms_with_rows(matrix, origin.source))
+
+
+def _rocms_with_rows(matrix: Matrix, source: Source) -> list[Release]:
+    return [row.built_for for row in matrix.build_rows if row.source == source.id and row.built_for]
 
 
 def _is_next_in_line(version: Version, known: Iterable[Version], *, shared: int) -> bool:
@@ -98,18 +111,21 @@ def _is_next_in_line(version: Version, known: Iterable[Version], *, shared: int)
 
 
 def _is_listed_in_full(matrix: Matrix, origin: Origin) -> bool:
-    """Rows vouch for the directories of a build plan, or on a complete source for those from their first to their last."""
+    """Whether the rows list every build in this directory.
+
+    They do for the directories of a build plan, and on a complete source for those from their first to their last.
+    """
     source, rocm = origin.source, rocm_named_in(origin.channel)
     if source.build_plan and rocm:
         return rocm in source.build_plan
     if not source.complete or rocm is None:
         return False
-    covered = [row.built_for for row in matrix.build_rows if row.source == source.id and row.built_for]
+    covered = _rocms_with_rows(matrix, source)
     return bool(covered) and min(covered) <= rocm <= max(covered)
 
 
 def _is_no_newer(dist: Distribution, newest_known: Version) -> bool:
-    """A release after the newest known one may have come since the matrix was written."""
+    """Whether the request stays at or below the newest known release. A later one may have been published since."""
     if not _ceilings(dist) and not dist.specifier.contains(newest_known, prereleases=True):
         return False  # it turns the newest one down, and so waits for the next
     floors = [Version(clause.version) for clause in dist.specifier if clause.operator in (">", ">=")]
@@ -144,7 +160,7 @@ def _matches(dist: Distribution, version: Version) -> bool:
 
 
 def _ceilings(dist: Distribution) -> list[Version]:
-    """The version, or those that cap an open requirement."""
+    """Return the version, or those that cap an open requirement."""
     if dist.version:
         return [dist.version]
     caps = [clause for clause in dist.specifier if clause.operator in ("<", "<=", "==", "~=")]
@@ -152,7 +168,10 @@ def _ceilings(dist: Distribution) -> list[Version]:
 
 
 def _highest_allowed(cap: Specifier) -> Version:
-    """`==2.15.*` and `~=2.15.0` reach every 2.15.x, also those that are yet to come."""
+    """Return the highest version that a clause allows.
+
+    `==2.15.*` and `~=2.15.0` reach every 2.15.x, future ones too.
+    """
     if cap.operator == "~=":
         stem = Version(cap.version).release[:-1]
     elif cap.version.endswith(".*"):
@@ -169,18 +188,15 @@ def is_newer_than_rows(matrix: Matrix, dist: Distribution) -> bool:
     return dist.version is not None and bool(known) and dist.version.release > max(known)
 
 
-# What the matrix states about an sdist that it authorises, so that resolving it runs none of its code.
-
-
-DEVICE_EXTRA = "device-"
-"""Followed by a GPU, this names the extra that brings the kernels for it."""
-ALL_DEVICES = f"{DEVICE_EXTRA}all"
-OWN_DEVICE = "device"
-"""The SDK's extra for the GPU of the machine that builds it."""
+# The SDK's sdist
+# The matrix states its requirements, so that resolving it runs none of its code.
 
 
 def stated_requirements(matrix: Matrix, dist: Distribution, target: Target) -> tuple[str, ...]:
-    """The package row's templates, filled in. One that has `{gfx}` stands once for each GPU."""
+    """Return an sdist's requirements, from its package row's templates.
+
+    One that has `{gfx}` stands once for each GPU.
+    """
     package = matrix.package(dist.name)
     if package is None:
         return ()
@@ -195,7 +211,10 @@ def stated_requirements(matrix: Matrix, dist: Distribution, target: Target) -> t
 
 
 def build_variables(matrix: Matrix, dist: Distribution, target: Target) -> dict[str, str]:
-    """What to set while building it. Left alone, it would look for a GPU on the machine that builds."""
+    """Return the variables to set while building an sdist.
+
+    Without them it looks for a GPU on the machine that builds.
+    """
     package = matrix.package(dist.name)
     if package is None:
         return {}
@@ -209,7 +228,7 @@ def _gpu_family_directory(matrix: Matrix, dist: Distribution) -> str:
 
 
 def _gpus(matrix: Matrix, dist: Distribution, target: Target) -> tuple[str, ...]:
-    """The target's GPUs, then those that this release of the SDK is known to serve, or else all."""
+    """Return the target's GPUs, then those that this release of the SDK is known to serve, or else all."""
     series = matrix.series.get(Release(dist.version.release[:2])) if dist.version else None
     served = series.gpus if series and series.gpus else matrix.gpus
     return tuple(dict.fromkeys((*target.gfx, *served)))

@@ -30,8 +30,8 @@ from rocmpin.model import Requirement
 _UPPER_BOUNDS = ("==", "===", "<", "<=", "~=")
 
 
-def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
-    """Each faulty row, with what is wrong."""
+def find_faults(matrix: Matrix) -> Iterator[tuple[object, str]]:
+    """Yield each faulty row, with what is wrong with it."""
     checks: list[tuple[Iterable[Any], Callable[[Matrix, Any], Iterator[str]]]] = [
         (matrix.series.values(), _series_faults),
         (matrix.gpus.values(), _gpu_faults),
@@ -41,6 +41,7 @@ def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.family_rows, _family_faults),
         (matrix.roles.values(), _role_faults),
         (matrix.roles.values(), _naming_faults),
+        (matrix.roles.values(), _same_build_faults),
         (matrix.roles.values(), _add_on_faults),
         (matrix.packages.values(), _package_faults),
         (matrix.build_rows, _dangling_names_of_build),
@@ -49,7 +50,7 @@ def contradictions(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.build_rows, _range_faults),
         (matrix.sets, _set_faults),
         (matrix.rules.values(), _rule_faults),
-        (matrix.rules.values(), _idle_keys_of_rule),
+        (matrix.rules.values(), _ineffective_keys_of_rule),
     ]
     for rows, faults_of in checks:
         for row in rows:
@@ -134,13 +135,19 @@ def _add_on_faults(matrix: Matrix, role: Role) -> Iterator[str]:
 
 
 def _naming_faults(matrix: Matrix, role: Role) -> Iterator[str]:
-    """The resolver files a role's packages under its name, and asks the main index for a core by a package's."""
+    """Check the names that the resolver relies on.
+
+    It files a role's packages under the role's name, and asks the main index for a core by a package's.
+    """
     names = [package.name for package in matrix.packages.values() if package.role == role.name]
     if role.part is Part.CORE and all("*" in name for name in names):
         yield "a core needs a [[package]] row with this role and a whole name"
     namesake = matrix.packages.get(role.name)
     if namesake and namesake.role != role.name and role.part.is_exclusive:
         yield f"{role.name} is also the name of a package that does not have this role"
+
+
+def _same_build_faults(matrix: Matrix, role: Role) -> Iterator[str]:
     other_half = matrix.roles.get(role.partner_by(PairedBy.SAME_BUILD) or "")
     if other_half and not (role.part is other_half.part is Part.PLUGIN):
         yield "pairs: same-build is for the two halves of a plugin, whose names differ only in their last word"
@@ -180,7 +187,7 @@ def _keys_missing_from_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:
 
 
 def _range_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
-    """A build cannot fit a ROCm that lacks a library which it links."""
+    """Check that a build claims no ROCm that lacks a library which it links."""
     if row.runtime is not Runtime.HOST:
         return
     for soname in row.sonames:
@@ -207,7 +214,7 @@ def _rule_faults(matrix: Matrix, rule: Rule) -> Iterator[str]:
             yield f"when: {condition} has no upper bound, so it would catch releases that nobody has seen"
 
 
-def _idle_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
+def _ineffective_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
     if not rule.when and (rule.conditions or rule.gfx or rule.remedy or rule.headers):
         yield "conditions and remedies have no effect without when"
     if rule.harmless and not rule.blames:

@@ -1,4 +1,4 @@
-"""Load the shipped matrix, with overlays on top."""
+"""Load the shipped matrix with overlays on top, and keep a snapshot of it in the cache."""
 
 from __future__ import annotations
 
@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from rocmpin.matrix.parser import MatrixDocument
 
 
-SHIPPED = Path(__file__).parent.parent / "compat_matrix.toml"
+_PACKAGE = Path(__file__).parent.parent
+SHIPPED = _PACKAGE / "compat_matrix.toml"
+_CHECKSUM_SIZE = 4
 
 
 class MatrixError(UsageError):
-    """Every fault of a matrix, with its place."""
+    """A matrix is invalid. The error lists every fault, with its file and line."""
 
     def __init__(self, faults: Sequence[tuple[Location, str]]) -> None:
         lines = "".join(f"\n  {place}: {fault}" for place, fault in faults)
@@ -39,7 +41,10 @@ class MatrixError(UsageError):
 
 
 def load_matrix(overlays: Iterable[str | Path] = (), *, lint: bool = False) -> Matrix:
-    """The shipped rows are cross-checked by the tests, so only overlays, or `lint`, pay for that here."""
+    """Load the shipped matrix with these overlays. Raises `MatrixError`.
+
+    The tests cross-check the shipped rows, so that is done here only with overlays or `lint`.
+    """
     files = [read_text(path) for path in overlays]
     if files or lint:
         return build_matrix([read_text(SHIPPED), *files])
@@ -57,9 +62,7 @@ def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
     from rocmpin.matrix.schema import TABLES
 
     documents = [MatrixDocument(file) for file in files]
-    for number, document in enumerate(documents):
-        for earlier in reversed(documents[:number]):
-            document.inherit_from(earlier)
+    _inherit_keys(documents)
     date = max(document.date or datetime.date.min for document in documents)
     matrix = Matrix(date, {table: _merged_rows(documents, table) for table in TABLES})
     faults = [fault for document in documents for fault in document.faults]
@@ -70,8 +73,15 @@ def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
     return matrix
 
 
+def _inherit_keys(documents: Sequence[MatrixDocument]) -> None:
+    """Let each file inherit from those before it, the nearest first."""
+    for number, document in enumerate(documents):
+        for earlier in reversed(documents[:number]):
+            document.inherit_from(earlier)
+
+
 def _merged_rows(documents: Sequence[MatrixDocument], table: str) -> list[Any]:
-    """A later file's rows come first, and replace those of the same identity."""
+    """Merge one table of all the files. A later file's rows come first, and replace those of the same identity."""
     rows: dict[str, Any] = {}
     for document in reversed(documents):
         for identity, row in document.tables[table].items():
@@ -80,37 +90,36 @@ def _merged_rows(documents: Sequence[MatrixDocument], table: str) -> list[Any]:
 
 
 def _faults_between_rows(matrix: Matrix, documents: Sequence[MatrixDocument]) -> list[tuple[Location, str]]:
-    from rocmpin.matrix.lint import contradictions
+    from rocmpin.matrix.lint import find_faults
 
     places = {row_id: place for document in documents for row_id, place in document.places.items()}
-    return [(places[id(row)], fault) for row, fault in contradictions(matrix)]
+    return [(places[id(row)], fault) for row, fault in find_faults(matrix)]
 
 
-# The shipped matrix, kept ready-made in the cache: parsing it would be a fifth of a warm run.
-# It is a pickle, which can run code as bytecode can. So it is read only from a file that this user alone could have
-# written. Whatever goes wrong, the matrix is parsed instead.
-
-
-_PACKAGE = Path(__file__).parent.parent
-_CHECKSUM_SIZE = 4
+# The snapshot of the shipped matrix in the cache
 
 
 def remembered(source: Path, parse: Callable[[], Matrix]) -> Matrix:
+    """Return the matrix from its snapshot in the cache, or else parse it and store a snapshot.
+
+    Parsing would be a fifth of a warm run. The snapshot is a pickle, which can run code as bytecode can, so it is read
+    only from a file that this user alone could have written. Whatever goes wrong, the matrix is parsed instead.
+    """
     if not hasattr(os, "getuid"):
         return parse()  # on Windows a file's mode does not tell who could have written it
     path = cache_root() / LAYOUT / "facts" / f"matrix-{os.getuid()}-{zlib.crc32(os.fsencode(source)):08x}"
     stamp = _stamp(source)
     with contextlib.suppress(OSError):
-        if matrix := _read(path, stamp):
+        if matrix := _read_snapshot(path, stamp):
             return matrix
     matrix = parse()
     with contextlib.suppress(OSError):
-        _write(path, stamp, matrix)
+        _write_snapshot(path, stamp, matrix)
     return matrix
 
 
 def _stamp(source: Path) -> bytes:
-    """It changes with the file, and with the code whose objects are in the snapshot."""
+    """Return a key that changes with the file, and with the code whose objects are in the snapshot."""
     files = [source, _PACKAGE / "model.py", _PACKAGE / "target.py", *sorted(Path(__file__).parent.glob("*.py"))]
     states = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, files)]
     return repr((sys.hexversion, packaging.__version__, states)).encode()
@@ -120,7 +129,7 @@ def _checksum(stamp: bytes, body: bytes) -> bytes:
     return zlib.crc32(body, zlib.crc32(stamp)).to_bytes(_CHECKSUM_SIZE, "big")
 
 
-def _read(path: Path, stamp: bytes) -> Matrix | None:
+def _read_snapshot(path: Path, stamp: bytes) -> Matrix | None:
     with open(path, "rb") as stream:
         status = os.fstat(stream.fileno())
         if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
@@ -132,7 +141,7 @@ def _read(path: Path, stamp: bytes) -> Matrix | None:
     return matrix
 
 
-def _write(path: Path, stamp: bytes, matrix: Matrix) -> None:
+def _write_snapshot(path: Path, stamp: bytes, matrix: Matrix) -> None:
     body = pickle.dumps(matrix, pickle.HIGHEST_PROTOCOL)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)  # or the new file would take over the old one's mode

@@ -1,4 +1,4 @@
-"""The validated matrix, and the questions that can be put to it."""
+"""The validated matrix and the lookups on it, including that of the source and directory that a URL belongs to."""
 
 from __future__ import annotations
 
@@ -34,34 +34,41 @@ from rocmpin.target import Release, describe_runs
 from rocmpin.urls import without_credentials
 from rocmpin.wheels import library_stem
 
+_PLACEHOLDER = re.compile(r"\{(channel|family)\}")
+_LOCK_NOTE = "source: "
+_FILE_ENDINGS = (".whl", ".gz", ".html")
+
 
 class Matrix:
+    """The rows of compat_matrix.toml and its overlays, indexed for lookup. A `name` is a normalised project name."""
+
     def __init__(self, date: datetime.date, rows: Mapping[str, Sequence[Any]]) -> None:
         self.date = date
-        self.series: dict[Release, Series] = dict(sorted(_by("series", rows["rocm"]).items()))
-        self.libraries: dict[str, Library] = _by("soname", rows["library"])
+        self.series: dict[Release, Series] = dict(sorted(_index_by("series", rows["rocm"]).items()))
+        self.libraries: dict[str, Library] = _index_by("soname", rows["library"])
         self.platforms: Sequence[Vendor] = rows["platform"]
-        self.gpus: dict[str, Gpu] = _by("gfx", rows["gpu"])
-        self.sources: dict[str, Source] = _by("id", rows["source"])
+        self.gpus: dict[str, Gpu] = _index_by("gfx", rows["gpu"])
+        self.sources: dict[str, Source] = _index_by("id", rows["source"])
         self.torch_backend_source = next((row for row in rows["source"] if row.torch_backend), None)
         self.images: Sequence[Image] = rows["image"]
         self.sdk: Sdk | None = next(iter(rows["sdk"]), None)
-        self.roles: dict[str, Role] = _by("name", rows["role"])
+        self.roles: dict[str, Role] = _index_by("name", rows["role"])
         self.family_rows: Sequence[Family] = rows["family"]
-        self.families = {row.name: _completed(row, self.roles.values()) for row in self.family_rows}
-        self.packages: dict[str, Package] = _by("name", rows["package"])
+        self.families = {row.name: _complete_family(row, self.roles.values()) for row in self.family_rows}
+        self.packages: dict[str, Package] = _index_by("name", rows["package"])
         self.build_rows: Sequence[BuildRow] = rows["build"]
         self.sets: Sequence[SetRow] = rows["set"]
-        self.rules: dict[str, Rule] = _by("id", rows["rule"])
+        self.rules: dict[str, Rule] = _index_by("id", rows["rule"])
 
         self._builds = _builds_by_name(self.build_rows)
         self._patterns = [package for package in self.packages.values() if "*" in package.name]
         self._package_of: dict[str, Package | None] = dict(self.packages)
-        self._locator = Locator(self.sources)
+        self._locator = _Locator(self.sources)
 
     # Packages
 
     def package(self, name: str) -> Package | None:
+        """Return the row with this name, or else the first whose pattern matches it."""
         if name not in self._package_of:
             self._package_of[name] = next((row for row in self._patterns if fnmatchcase(name, row.name)), None)
         return self._package_of[name]
@@ -79,26 +86,29 @@ class Matrix:
         return self.families.get(role.family) if role and role.family else None
 
     def is_member(self, name: str, family: Family) -> bool:
-        """Whether it comes in the family's sets. An extension is chosen afterwards, to suit the set."""
+        """Whether a package comes in the family's sets. An add-on is chosen afterwards, to suit the set."""
         return self.family(name) is family and self.part(name) is not Part.EXTENSION
 
     def families_of(self, names: Iterable[str]) -> list[Family]:
-        """Each once, in the order in which the names reach them."""
+        """Return the families of these packages, each once and in the order of the names."""
         return list(dict.fromkeys(filter(None, map(self.family, names))))
 
     def is_managed(self, name: str) -> bool:
-        """CUDA's libraries have a role only so that they give a CUDA build away."""
+        """Whether the matrix judges a package.
+
+        CUDA's libraries have a role only so that they give a CUDA build away.
+        """
         return self.part(name) not in (None, Part.CUDA)
 
     def is_add_on(self, name: str) -> bool:
         return self.part(name) is Part.EXTENSION
 
     def has_fixed_source(self, name: str) -> bool:
-        """Whether it comes from the matrix's sources alone. An add-on is governed, but can come from anywhere."""
+        """Whether a package comes from the matrix's sources alone. An add-on is managed, but can come from anywhere."""
         return self.is_managed(name) and not self.is_add_on(name)
 
     def shares_a_slot_with_add_on(self, name: str) -> bool:
-        """An add-on does, and so does a framework of which one is a variant."""
+        """Whether a package is an add-on, or a framework of which an add-on is a variant."""
         return self.slot(name) in self._add_on_slots
 
     @cached_property
@@ -106,12 +116,12 @@ class Matrix:
         return frozenset(role.flavour_of or role.name for role in self.roles.values() if role.part is Part.EXTENSION)
 
     def slot(self, name: str) -> str:
-        """What distributions that exclude each other have in common: their role, or else the name."""
+        """Return what distributions that exclude each other have in common: their role, or else the name."""
         role = self.role(name)
         return (role.flavour_of or role.name) if role and role.part.is_exclusive else name
 
     def usual_package(self, role: Role) -> str:
-        """The package that fills a role when nothing says otherwise: the role's namesake, else the first."""
+        """Return the package that fills a role when nothing says otherwise: the role's namesake, else the first."""
         names = [package.name for package in self.packages.values() if package.role == role.name]
         names = [name for name in names if "*" not in name]
         return role.name if role.name in names or not names else names[0]
@@ -136,7 +146,7 @@ class Matrix:
         return self.sources[build.row.source].is_main
 
     def set_member(self, row: SetRow, name: str) -> Build | None:
-        """The build that a set means: from the source it names, else the main index's, else the only one."""
+        """Return the build that a set means: from the source it names, else the main index's, else the only one."""
         builds = self.builds(name, row.members[name])
         if name in row.sources:
             return next((build for build in builds if build.row.source == row.sources[name]), None)
@@ -144,19 +154,21 @@ class Matrix:
 
     @cached_property
     def set_builds(self) -> list[tuple[SetRow, list[Build]]]:
+        """Each set, with the builds of its members."""
         return [(row, [build for name in row.members if (build := self.set_member(row, name))]) for row in self.sets]
 
     def distribution(self, build: Build, gfx: Sequence[str] = ()) -> Distribution:
+        """Return a build as the distribution that a target with these GPUs would install."""
         return Distribution(build.name, build.version, self.origin(build, gfx).url, requires=build.requires)
 
     # Sources
 
     def locate(self, url: str | None) -> Origin | None:
-        """The source that an index's or a file's URL, or a lock's `source:` note, belongs to."""
+        """Return the origin that an index's or a file's URL, or a lock's `source:` note, belongs to."""
         return self._locator.locate(url) if url else None
 
     def own_source(self, name: str) -> Source | None:
-        """The source of an add-on that brings its own framework."""
+        """Return the source of an add-on that brings its own framework."""
         return self._own_sources.get(name)
 
     @cached_property
@@ -164,18 +176,19 @@ class Matrix:
         return {source.serves: source for source in self.sources.values() if source.serves}
 
     def origin(self, build: Build, gfx: Sequence[str] = ()) -> Origin:
+        """Return the source and directory that have a build, for a target with these GPUs."""
         source = self.sources[build.row.source]
         return self.origin_for_gpus(source, gfx) if source.is_by_gpu_family else Origin(source, build.row.channel)
 
     def origin_for_gpus(self, source: Source, gfx: Sequence[str]) -> Origin:
-        """A source with a directory for each GPU family serves only targets that lie in one family."""
+        """Return the source's directory for these GPUs. If it has one for each GPU family, they must all be of one."""
         directories = {self.gpus[name].sdk_family if name in self.gpus else None for name in gfx}
         if source.is_by_gpu_family and len(directories) == 1:
             return Origin(source, directories.pop() or "")
         return Origin(source)
 
     def fixed_url(self, build: Build, python: Release) -> str | None:
-        """Where a source with no index keeps the build's wheel for a Python, if one has been seen."""
+        """Return the URL at which a source with no index keeps the build's wheel for a Python, if one has been seen."""
         row, origin = build.row, self.origin(build)
         if origin.source.kind != "files" or not (row.tag and row.python) or row.lacks_python(python):
             return None
@@ -188,7 +201,7 @@ class Matrix:
         return self.series.get(rocm.series) if rocm else None
 
     def hip_major(self, rocm: Release) -> int | None:
-        """Also for a series that the matrix lacks, where its neighbours or its age leave no doubt."""
+        """Return a ROCm's HIP major, even for a series with no row if its neighbours or its age settle it."""
         if row := self.series_of(rocm):
             return row.hip.major
         for series, row in self.series.items():
@@ -214,7 +227,7 @@ class Matrix:
         return frozenset(map(library_stem, self.libraries))
 
     def platform_of(self, soname: str) -> Vendor | None:
-        """The other vendor's software that a library belongs to."""
+        """Return the other vendor's software that a library belongs to."""
         return next((row for row in self.platforms if library_stem(soname) in row.libraries), None)
 
     def covers(self, built: Sequence[str], gfx: str) -> bool:
@@ -226,7 +239,7 @@ class Matrix:
         return self.covers(row.gfx, gfx) and (not row.accepts or gfx in row.accepts)
 
 
-def _by(key: str, rows: Iterable[Any]) -> dict[Any, Any]:
+def _index_by(key: str, rows: Iterable[Any]) -> dict[Any, Any]:
     return {getattr(row, key): row for row in rows}
 
 
@@ -238,19 +251,14 @@ def _builds_by_name(rows: Iterable[BuildRow]) -> dict[str, list[Build]]:
     return builds
 
 
-def _completed(family: Family, roles: Iterable[Role]) -> Family:
-    """The row with its defaults and its roles filled in."""
+def _complete_family(family: Family, roles: Iterable[Role]) -> Family:
+    """Return the family's row with its defaults and its roles filled in."""
     own = [role for role in roles if role.family == family.name]
     own.sort(key=lambda role: list(Part).index(role.part))
     return family._replace(lead=family.lead or family.name, module=family.module or family.name, roles=tuple(own))
 
 
-# Where a build comes from: a source's directory, and how a URL is traced back to one.
-
-
-_PLACEHOLDER = re.compile(r"\{(channel|family)\}")
-_LOCK_NOTE = "source: "
-_FILE_ENDINGS = (".whl", ".gz", ".html")
+# Origins
 
 
 class Origin(NamedTuple):
@@ -269,20 +277,21 @@ class Origin(NamedTuple):
 
     @property
     def label(self) -> str:
-        """How a lock names it, whichever mirror the file is fetched from."""
+        """The name that a lock gives it, whichever mirror the file is fetched from."""
         return f"{self.source.id} {self.channel}".rstrip()
 
     @property
     def lacks_directory(self) -> bool:
-        """Its source has several directories, and it is not known which is meant."""
+        """Whether its source has several directories, and it is not known which is meant."""
         return self.source.has_directories and not self.channel
 
     @property
     def has_pages(self) -> bool:
-        """It is a vendor's index or listing, which can be asked what it has."""
+        """Whether it is a vendor's index or listing, which can be asked what it has."""
         return self.source.kind in ("index", "listing")
 
     def holds(self, build: Build) -> bool:
+        """Whether the matrix says that a build is here."""
         row = build.row
         # A row with no channel is in every directory, and an origin with none stands for them all.
         in_this_directory = row.channel == self.channel or not row.channel or not self.channel
@@ -296,8 +305,16 @@ class _Prefix(NamedTuple):
     source: Source
     directory_follows: bool
 
+    def channel_in(self, path: str) -> str:
+        """Return the directory that follows this prefix in a path, or "" if the path does not name one in full."""
+        depth = self.source.folder.count("/") + 1
+        *directories, _ = path[len(self.text) :].split("/", depth)
+        return "/".join(directories) if self.directory_follows and len(directories) == depth else ""
 
-class Locator:
+
+class _Locator:
+    """Traces a URL back to its origin, and caches the answer."""
+
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self._sources = sources
         self._located: dict[str, Origin | None] = {}
@@ -323,17 +340,12 @@ class Locator:
             path += "/"
         for prefix in self._prefixes:
             if path.lower().startswith(prefix.text):
-                depth = prefix.source.folder.count("/") + 1
-                *directories, _ = path[len(prefix.text) :].split("/", depth)
-                return Origin(
-                    prefix.source,
-                    "/".join(directories) if len(directories) == depth and prefix.directory_follows else "",
-                )
+                return Origin(prefix.source, prefix.channel_in(path))
         return None
 
     @cached_property
     def _prefixes(self) -> list[_Prefix]:
-        """The longest first, since one source can lie inside another, as PyTorch's nightlies do."""
+        """The sources' prefixes, longest first: one source can lie inside another, as PyTorch's nightlies do."""
         prefixes = [
             _Prefix(_without_scheme(url).partition("{")[0].lower(), source, "{" in url)
             for source in self._sources.values()

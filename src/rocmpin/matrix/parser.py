@@ -11,8 +11,8 @@ from rocmpin.files import TextFile, parse_toml
 from rocmpin.matrix.schema import TABLES, BadRow, Reader, read_row
 from rocmpin.model import Location
 
-SCHEMA = 2
-_READABLE_SCHEMAS = (1, SCHEMA)
+_SCHEMA = 2
+_READABLE_SCHEMAS = (1, _SCHEMA)
 _HEADER = re.compile(r"\n\[\[(\w+)\]\]")
 _DATE_KEYS = ("date", "checked")
 
@@ -25,7 +25,7 @@ class MatrixDocument:
         self._toml = parse_toml(file)
         self.faults: list[tuple[Location, str]] = [(Location(file.name), fault) for fault in self._top_level_faults()]
         self.places: dict[int, Location] = {}
-        """By the `id` of the row: rows hold tables, so they cannot be keys."""
+        """The place of each row, keyed by the row's `id()`: rows hold dicts, so they cannot be keys."""
         if self._toml.get("schema") == 1:
             self._upgrade_from_schema_1()
         self._expand = self._read_names()
@@ -50,13 +50,14 @@ class MatrixDocument:
     def _top_level_faults(self) -> Iterator[str]:
         schema = self._toml.get("schema")
         if schema not in _READABLE_SCHEMAS:
-            yield f"schema must be 1 or {SCHEMA}, the formats that this rocmpin reads; found {schema!r}"
+            yield f"schema must be 1 or {_SCHEMA}, the formats that this rocmpin reads; found {schema!r}"
         for key, value in self._toml.items():
             if fault := _fault_of_entry(key, value):
                 yield fault
 
     def _upgrade_from_schema_1(self) -> None:
-        """Schema 1 had `expects`, which both stated dependencies and had them fetched early, as `depends_on` does."""
+        """Rewrite the rows of schema 1 as those of the current schema."""
+        # Schema 1 had `expects`, which both stated dependencies and had them fetched early, as `depends_on` does.
         for raw in self._raw_rows("package"):
             if "expects" in raw:
                 raw["depends_on"] = raw.pop("expects")
@@ -65,7 +66,7 @@ class MatrixDocument:
             raw.setdefault("offers_command", "`rocmpin" in str(raw.get("fix")))
 
     def _read_names(self) -> Reader:
-        """What replaces the references in a value. In a file with no names, `"@alice"` is only a text."""
+        """Return a function that expands the references in a value. With no `[names]`, `"@alice"` is only a text."""
         definitions = self._toml.get("names")
         if not isinstance(definitions, dict):
             return lambda value: value
@@ -116,7 +117,7 @@ def _is_list_of_rows(value: object) -> bool:
 
 
 def _header_lines(text: str) -> dict[str, list[int]]:
-    """For each table, the line of each `[[table]]`, which tomli does not keep."""
+    """Return the line of each `[[table]]` header, by table. tomli does not keep them."""
     text = f"\n{text}"  # searching for a line break is quicker than for `^`, and this gives the first line one
     lines: dict[str, list[int]] = {}
     line, offset = 0, 0
@@ -127,11 +128,11 @@ def _header_lines(text: str) -> dict[str, list[int]]:
     return lines
 
 
-# `[names]`: a list or a text that several rows share is written once, and referred to as `"@name"`.
-
-
 class Names:
-    """One file's names. They do not reach other files, so an overlay never depends on the shipped ones."""
+    """One file's `[names]`: lists and texts that several rows share, and refer to as `"@name"`.
+
+    They do not reach other files, so an overlay never depends on the shipped ones.
+    """
 
     def __init__(self, definitions: Mapping[str, Any]) -> None:
         self._values: dict[str, Any] = {}
@@ -144,7 +145,7 @@ class Names:
                 self.faults.append(f"names.{name}: {error}")
 
     def expand(self, value: Any) -> Any:
-        """The value with each reference replaced. A named list that stands in a list is spliced into it."""
+        """Return the value with each reference replaced. A named list that stands in a list is spliced into it."""
         if _is_reference(value):
             return self._look_up(value)
         if isinstance(value, dict):

@@ -13,6 +13,12 @@ from rocmpin.matrix.rows import Build, BuildRow, Evidence, Package, Part, Role, 
 from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.target import Release
 
+_DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
+_PACKED = re.compile(r"rocm(10|[4-9])(\d)(\d)?\b")
+_SDK_PREVIEW = re.compile(r"devrocm|rocm\d+\.\d+\.\d+(?:a|rc)\d")
+_CUDA = re.compile(r"cu\d+|cuda")
+_CPU = re.compile(r"cpu|xpu")
+
 
 class Profile(NamedTuple):
     """A distribution, with all that the matrix can tell about it."""
@@ -23,7 +29,7 @@ class Profile(NamedTuple):
     build: Build | None = None
     """The matrix's own row for it."""
     similar: Build | None = None
-    """That row, or else one for the same release built elsewhere."""
+    """The same as `build`, or else a row for the same release built elsewhere."""
     origin: Origin | None = None
     built_for: Release | None = None
     hip: int | None = None
@@ -51,7 +57,7 @@ class Profile(NamedTuple):
 
     @property
     def requires(self) -> tuple[str, ...]:
-        """What the matrix says that it requires of other governed packages."""
+        """What the matrix says that it requires of other managed packages."""
         return self.build.requires if self.build else ()
 
     @property
@@ -60,12 +66,12 @@ class Profile(NamedTuple):
 
     @property
     def foreign(self) -> bool:
-        """It comes from a URL that the matrix does not know, such as a private mirror."""
+        """Whether it comes from a URL that the matrix does not know, such as a private mirror."""
         return self.origin is None and bool(self.dist.url or self.dist.index)
 
     @property
     def pairs_as_listed(self) -> bool:
-        """The matrix lists every way in which its source pairs releases."""
+        """Whether the matrix lists every way in which its source pairs releases."""
         return self.origin is not None and self.origin.source.is_charted
 
     @property
@@ -83,10 +89,11 @@ class Profile(NamedTuple):
 
 
 def profile_of(matrix: Matrix, dist: Distribution) -> Profile:
+    """Recognise a distribution. One that has no role gets an empty profile."""
     package, role = matrix.package(dist.name), matrix.role(dist.name)
     if package is None or role is None:
         return Profile(dist)
-    return _Clues(matrix, dist, package, role).profile()
+    return _Recogniser(matrix, dist, package, role).profile()
 
 
 def predates_plugins(matrix: Matrix, name: str, version: Version) -> bool:
@@ -96,7 +103,10 @@ def predates_plugins(matrix: Matrix, name: str, version: Version) -> bool:
 
 
 def has_same_builder(matrix: Matrix, profile: Profile, other: Build) -> bool:
-    """By its source, or else by a label in the style of the other's, which is the name of a directory."""
+    """Whether a distribution comes from the same publisher as a listed build.
+
+    Its source tells, or else a label in the style of the other's, which is the name of a directory.
+    """
     source = matrix.sources[other.row.source]
     if profile.origin and not profile.origin.source.is_main:
         return profile.origin.source.publisher == source.publisher
@@ -106,8 +116,8 @@ def has_same_builder(matrix: Matrix, profile: Profile, other: Build) -> bool:
     return (profile.label or f"rocm{profile.built_for}") in {*directories, f"rocm{profile.built_for.series}"}
 
 
-class _Clues:
-    """What there is to go by for one governed distribution."""
+class _Recogniser:
+    """Works out the profile of one distribution that has a role, from its version, its label and its URLs."""
 
     def __init__(self, matrix: Matrix, dist: Distribution, package: Package, role: Role) -> None:
         self.matrix, self.dist, self.package, self.role = matrix, dist, package, role
@@ -126,10 +136,11 @@ class _Clues:
         if dist.version and not dist.variant and (build := self._listed_build(dist.version)):
             return self._from_row(build)
         if self.role.part is Part.EXTENSION:
-            return self._guessed_add_on()
-        return self._guessed_triton() if self.role.part is Part.TRITON else self._guessed()
+            return self._guess_add_on()
+        return self._guess_triton() if self.role.part is Part.TRITON else self._guess()
 
     def _listed_build(self, version: Version) -> Build | None:
+        """Return the matrix's build that this distribution is, if that is certain."""
         builds = self.matrix.builds(self.dist.name, version)
         origin = self.origin
         if version.local:
@@ -148,7 +159,10 @@ class _Clues:
         return next(filter(on_main_index, builds), None)
 
     def _may_be_its_rocm_namesake(self) -> bool:
-        """Some add-ons have builds of one version for CUDA and ROCm, or for two HIPs. Only the source tells which."""
+        """Whether it is an add-on with no source, and only the source could tell which build it is.
+
+        Some add-ons have builds of one version for CUDA and ROCm, or for two HIPs.
+        """
         if self.role.part is not Part.EXTENSION or self.has_url or self.label or self.dist.version is None:
             return False
         builds = self.matrix.builds(self.dist.name, self.dist.version)
@@ -181,15 +195,15 @@ class _Clues:
             return stated
         if self.origin:
             return self.origin.channel
-        return rocm_directory_in(f"{self.dist.index} {self.dist.url}")
+        return _rocm_directory_in(f"{self.dist.index} {self.dist.url}")
 
-    def _guessed(self) -> Profile:
+    def _guess(self) -> Profile:
         runtime, built_for = self._guess_runtime(), rocm_named_in(self._hint)
         similar = self._similar_build(runtime)
         return Profile(self.dist, self.role, runtime, None, similar, self.origin, built_for, self._hip_for(built_for))
 
-    def _guessed_add_on(self) -> Profile:
-        guess = self._guessed()
+    def _guess_add_on(self) -> Profile:
+        guess = self._guess()
         if self._may_be_its_rocm_namesake() or (guess.runtime is Runtime.CUDA and self._follows_a_portable_release()):
             return guess._replace(runtime=Runtime.UNKNOWN)
         if self.has_url or self.dist.variant or self._may_be_privately_built():
@@ -198,16 +212,16 @@ class _Clues:
         return guess._replace(origin=self.matrix.locate(MAIN_INDEX))
 
     def _follows_a_portable_release(self) -> bool:
-        """The main index's newest known release is no CUDA build any more, so neither need this one be."""
+        """Whether it is later than the main index's newest known release, and that is not a CUDA build."""
         known = filter(self.matrix.on_main_index, self.matrix.builds(self.dist.name))
         newest = max(known, key=lambda build: build.version, default=None)
         if newest is None or self.label or self.dist.version is None:
             return False
         return newest.row.runtime is not Runtime.CUDA and self.dist.version > newest.version
 
-    def _guessed_triton(self) -> Profile:
-        """Triton's runtime model goes with its release, and its directory says nothing: each lists the same file."""
-        guess = self._guessed()
+    def _guess_triton(self) -> Profile:
+        """Guess a Triton's profile from its release. Its directory says nothing, since each lists the same file."""
+        guess = self._guess()
         if guess.runtime is Runtime.CUDA:
             return guess
         row = guess.similar.row if guess.similar else None
@@ -231,7 +245,10 @@ class _Clues:
         return Runtime.UNKNOWN if self._may_be_privately_built() else Runtime.CUDA
 
     def _is_core_with_gpu_code_built_in(self) -> bool:
-        """As jaxlib 0.4.23+rocm570 is. Later builds of it have such labels too, and leave the GPU to the plugin."""
+        """Whether it is a core from before the plugins, as jaxlib 0.4.23+rocm570 is.
+
+        Later builds have such labels too, and leave the GPU to the plugin.
+        """
         family, version = self.matrix.family(self.dist.name), self.dist.version
         if not (family and family.has_plugins and self.role.part is Part.CORE and self.role.gpu_code):
             return False
@@ -249,7 +266,7 @@ class _Clues:
         if self.role.part is Part.EXTENSION:
             family = self.matrix.family(self.dist.name)
             return Runtime.FOLLOWS if family and family.preloads_runtime else Runtime.HOST
-        if is_lightweight(self.label):
+        if _is_lightweight(self.label):
             return Runtime.HOST
         if names_sdk_preview(self.label):
             return Runtime.SDK
@@ -265,7 +282,7 @@ class _Clues:
         return not self.origin.source.is_main if self.origin else self.has_url
 
     def _similar_build(self, runtime: Runtime) -> Build | None:
-        """A build of the same release, preferring one that is for ROCm if this one may be, and not if not."""
+        """Return a build of the same release, preferring one that is for ROCm if this one may be, and not if not."""
         version = self.dist.version
         if version is None:
             return None
@@ -287,33 +304,31 @@ class _Clues:
         return build.version.release == version.release
 
 
-# What the local label of a version, such as `+rocm6.2`, or the name of an index's directory says of a build.
-
-
-_DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
-_PACKED = re.compile(r"rocm(10|[4-9])(\d)(\d)?\b")
-_SDK_PREVIEW = re.compile(r"devrocm|rocm\d+\.\d+\.\d+(?:a|rc)\d")
-_CUDA = re.compile(r"cu\d+|cuda")
-_CPU = re.compile(r"cpu|xpu")
+# Labels
+# What a local version label, such as `+rocm6.2`, or the name of an index's directory says of a build.
 
 
 def public(version: Version) -> Version:
-    """The version without its label."""
+    """Return the version without its local label."""
     return Version(version.public) if version.local else version
 
 
 def label_of(version: Version | None) -> str:
+    """Return the local label of a version, such as `rocm6.2`, or an empty string."""
     return (version.local if version else None) or ""
 
 
 def rocm_named_in(text: str) -> Release | None:
-    """The release in a label or a directory: `rocm6.2.4`, `rocm570`, `rocm100`, `rocm-rel-7.2`. Labels do not sort."""
+    """Return the ROCm release in a label or a directory: `rocm6.2.4`, `rocm570`, `rocm100`, `rocm-rel-7.2`.
+
+    Compare these, since the labels themselves do not sort.
+    """
     found = _DOTTED.search(text) or _PACKED.search(text)
     return Release(int(part) for part in found.groups() if part) if found else None
 
 
-def rocm_directory_in(url: str) -> str:
-    """A private mirror often keeps the ROCm release in its path."""
+def _rocm_directory_in(url: str) -> str:
+    """Return the part of a URL that names a ROCm release, as a private mirror's path often does."""
     found = _DOTTED.search(unquote(url).lower())
     return found[0] if found else ""
 
@@ -323,20 +338,23 @@ def names_cuda(label: str) -> bool:
 
 
 def names_no_gpu_of_ours(label: str) -> bool:
-    """A CPU build, or Intel's, which on an AMD machine comes to the same."""
+    """Whether a label marks a CPU build, or Intel's, which on an AMD machine comes to the same."""
     return _CPU.match(label) is not None
 
 
-def is_lightweight(label: str) -> bool:
-    """AMD marks with `.lw.` the builds that leave ROCm out and link the host's."""
+def _is_lightweight(label: str) -> bool:
+    """Whether a label has `.lw.`, AMD's mark for a build that leaves ROCm out and links the host's."""
     return "lw" in label.split(".")
 
 
 def names_sdk_preview(label: str) -> bool:
-    """AMD labels its builds on the pip SDK with the SDK's version, so a nightly's is like `rocm7.0.0rc20250815`."""
+    """Whether a label names a preview of the pip SDK, as a nightly's `rocm7.0.0rc20250815` does.
+
+    AMD labels its builds on the SDK with the SDK's version.
+    """
     return _SDK_PREVIEW.match(label) is not None
 
 
 def names_back_end(directory: str) -> bool:
-    """As `rocm6.2`, `cu124` and `cpu` do, and `rocm-preview` does not."""
+    """Whether a directory is named for one back end, as `rocm6.2`, `cu124` and `cpu` are and `rocm-preview` is not."""
     return bool(rocm_named_in(directory)) or names_cuda(directory) or names_no_gpu_of_ours(directory)

@@ -14,24 +14,26 @@ from rocmpin.model import Requirement, Severity
 from rocmpin.target import Release, Span
 
 
-class Word(str, Enum):
+class _Word(str, Enum):
+    """An enum whose members print as the matrix spells them."""
+
     def __str__(self) -> str:
         return str(self.value)
 
 
-class Runtime(Word):
+class Runtime(_Word):
     """Where a build gets its ROCm libraries, if it has any use for them."""
 
     HOST = "host"
-    """It links the ROCm that the machine has."""
+    """The build links the ROCm that the machine has."""
     BUNDLED = "bundled"
-    """It carries its own."""
+    """The build carries its own ROCm."""
     SDK = "sdk"
-    """It takes ROCm from pip packages."""
+    """The build takes ROCm from pip packages."""
     FOLLOWS = "follows"
-    """It uses whichever is in the process already, as Triton 3 does."""
+    """The build uses whichever ROCm is in the process already, as Triton 3 does."""
     NEUTRAL = "neutral"
-    """It has no GPU code, and serves beside any."""
+    """The build has no GPU code, and works beside any."""
     CUDA = "cuda"
     CPU = "cpu"
     UNKNOWN = "unknown"
@@ -42,7 +44,7 @@ class Runtime(Word):
 
     @property
     def is_not_for_rocm(self) -> bool:
-        """It stands where a ROCm build should, and is known to be none."""
+        """Whether the build stands where a ROCm build should, and is known not to be one."""
         return self in (Runtime.CUDA, Runtime.CPU)
 
 
@@ -85,7 +87,7 @@ class Vendor(NamedTuple):
 
     name: str
     libraries: tuple[str, ...]
-    """Their names, up to `.so`."""
+    """The names of its libraries, up to `.so`."""
     evidence: Evidence
     optional_in: tuple[str, ...] = ()
     """Packages that have modules for it, and work without them."""
@@ -103,7 +105,7 @@ class Gpu(NamedTuple):
     override: Release | None = None
     override_for: tuple[str, ...] = ()
     override_inferred_for: tuple[str, ...] = ()
-    """Further families, of which nobody is known to have said that they work with it."""
+    """Further families for the override, which nobody is known to have confirmed."""
     override_rocm: Span | None = None
 
     def has_override_for(self, family: str | None) -> bool:
@@ -119,7 +121,7 @@ class Gpu(NamedTuple):
 
 
 def gfx_named_by(version: Release) -> str:
-    """The target of a version as the driver and HSA_OVERRIDE_GFX_VERSION give it: 9.0.10 is gfx90a."""
+    """Return the GPU target for a version as the driver and HSA_OVERRIDE_GFX_VERSION give it: 9.0.10 is gfx90a."""
     major, minor, stepping = (*version, 0)[:3]
     return f"gfx{major}{minor:x}{stepping:x}"
 
@@ -149,7 +151,7 @@ class Source(NamedTuple):
     supplies: tuple[str, ...] = ()
     """The packages that this add-on pins, and that must come from the same directory."""
     torch_backend: bool | None = None
-    """uv's `--torch-backend` names one of its channels."""
+    """Whether uv's `--torch-backend` names one of its channels."""
 
     @property
     def is_main(self) -> bool:
@@ -157,17 +159,17 @@ class Source(NamedTuple):
 
     @property
     def is_charted(self) -> bool:
-        """Its rows show how it names its directories and pairs its builds, whether or not they list every file."""
+        """Whether its rows show how it names its directories and pairs its builds. They need not list every file."""
         return self.complete or self.build_plan is not None
 
     @property
     def publisher(self) -> str:
-        """The ids of one publisher's sources, such as its releases and its nightlies, start with the same word."""
+        """The first word of its id, which one publisher's sources share, such as its releases and its nightlies."""
         return self.id.partition("-")[0]
 
     @property
     def has_channels(self) -> bool:
-        """It has a directory for each ROCm, or for each release."""
+        """Whether it has a directory for each ROCm, or for each release."""
         return "{channel}" in self.url
 
     @property
@@ -183,11 +185,11 @@ class Image(NamedTuple):
     """Container images of which it is known what they have installed."""
 
     names: tuple[str, ...]
-    """Without tags. A name with `*` stands for many."""
+    """The images' names, without tags. A name with `*` stands for many."""
     evidence: Evidence
     frameworks: tuple[str, ...] = ()
     tag_is_rocm: bool = False
-    """Its tags begin with the number of their ROCm, and not with `rocm`."""
+    """Whether its tags begin with the number of their ROCm, and not with `rocm`."""
 
 
 class Package(NamedTuple):
@@ -200,7 +202,7 @@ class Package(NamedTuple):
     hip: int | None = None
     listed: SpecifierSet | None = None
     binds_rocm: bool = False
-    """Each release binds a library of the ROCm whose number it has."""
+    """Whether each release binds a library of the ROCm whose number it has."""
     conda: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()
     """What every release requires, as far as that bears on a verdict."""
@@ -232,7 +234,7 @@ class BuildRow(NamedTuple):
     opens: tuple[str, ...] = ()
     """The libraries that it does not link, and opens when a program first needs them."""
     bitcode: int | None = None
-    """It compiles with ROCm's device bitcode, and reads that of any LLVM up to this one."""
+    """The newest LLVM whose device bitcode it can read, if it compiles with ROCm's bitcode."""
     requires: Mapping[str, tuple[str, ...]] = {}
     enforces: Mapping[str, tuple[str, ...]] = {}
     extras: tuple[str, ...] | None = None
@@ -299,7 +301,7 @@ class Example(NamedTuple):
     log: str = ""
 
 
-class Indirect(Word):
+class Indirect(_Word):
     """What a rule's finding becomes for a package that only another one asked for."""
 
     WARNING = "warning"
@@ -325,23 +327,23 @@ class Rule(NamedTuple):
     needs: Requirement | None = None
     adds: bool = False
     leave_out: bool = False
-    """The cure is to do without the package, so the resolver moves no other to avoid the rule."""
+    """Whether the fix is to do without the package, so that the resolver changes no other to avoid the rule."""
     in_stacks: bool = False
-    """It is about the file and the machine, and so holds even for a package that an add-on's makers chose."""
+    """Whether it holds even for a package that an add-on's makers chose, being about the file and the machine."""
     rocm: Span | None = None
     gfx: tuple[str, ...] = ()
     python: Span | None = None
     glibc: Span | None = None
     remedy: Mapping[str, str] = {}
     headers: tuple[str, ...] = ()
-    """Those of ROCm's that the package compiles with while it runs."""
+    """The ROCm headers that the package compiles with while it runs."""
     offers_command: bool = False
-    """Its fix names a rocmpin command, so that `doctor` tells it before those that may need an administrator."""
+    """Whether its fix names a rocmpin command. `doctor` shows those before any that may need an administrator."""
     logs: tuple[tuple[str, ...], ...] = ()
     blames: tuple[str, ...] = ()
     """The add-ons that its lines of a log are about. No general rule explains those lines again."""
     harmless: bool = False
-    """Its lines of a log look like errors, and are none."""
+    """Whether its lines of a log only look like errors."""
     example: Example | None = None
 
     @property
@@ -350,18 +352,19 @@ class Rule(NamedTuple):
         return [*self.when, *self.beside, *self.unless, *filter(None, [self.needs])]
 
 
-# The rows that say what a framework is made of. Code knows the kinds of part and of pairing; data chooses.
+# What a framework is made of
+# Code knows the kinds of part and of pairing, and the rows choose among them.
 
 
-class Part(Word):
-    """What a role contributes. The first three belong to a family, an extension may, and the rest do not."""
+class Part(_Word):
+    """What a role contributes. The first three belong to a family, an add-on may, and the rest do not."""
 
     CORE = "core"
-    """In every set of its family, as jaxlib and torch are."""
+    """A package that is in every set of its family, as jaxlib and torch are."""
     PLUGIN = "plugin"
-    """Gives the GPU to a core that would otherwise run on the CPU."""
+    """A package that gives the GPU to a core that would otherwise run on the CPU."""
     COMPANION = "companion"
-    """Built along with the core, and installed only when something asks for it, as torchvision is."""
+    """A package that is built along with the core, and installed only when something asks for it, as torchvision is."""
     EXTENSION = "extension"
     """An add-on. It is built on its own, and any of its releases that the rules allow will do."""
     TRITON = "triton"
@@ -377,16 +380,16 @@ class Part(Word):
 
     @property
     def comes_with_the_set(self) -> bool:
-        """It is installed whether or not anything asks for it."""
+        """Whether it is installed even if nothing asks for it."""
         return self in (Part.CORE, Part.PLUGIN)
 
     @property
     def is_exclusive(self) -> bool:
-        """An environment has room for one distribution in the role."""
+        """Whether an environment has room for only one distribution in the role."""
         return self not in (Part.SDK, Part.CUDA)
 
 
-class PairedBy(Word):
+class PairedBy(_Word):
     """The ways in which two packages can have to agree. `rules/pairing.py` has a function for each."""
 
     SAME_RELEASE = "same-release"
@@ -397,6 +400,8 @@ class PairedBy(Word):
 
 
 class Pairing(NamedTuple):
+    """A way in which a role's package must agree with that of another role."""
+
     partner: str
     """The other package's role."""
     by: PairedBy
@@ -415,30 +420,31 @@ class Role(NamedTuple):
     gpu_code: bool = False
     pairs: tuple[Pairing, ...] = ()
     patches_alike: bool = False
-    """What is known of one patch release may be borrowed for another."""
+    """Whether what is known of one patch release may be borrowed for another."""
     title: str = ""
     advice: str = ""
-    """For an add-on, how to get it on ROCm."""
+    """How to get an add-on on ROCm."""
     cuda_rule: str | None = None
     """The finding for an add-on's CUDA build, which says how grave that is and what to use instead."""
     flavour_of: str | None = None
     """The role of a framework that installs the same directory as this add-on."""
 
     def partner_by(self, kind: PairedBy) -> str | None:
+        """Return the name of the role that this one is paired with in this way."""
         for pairing in self.pairs:
             if pairing.by is kind:
                 return pairing.partner
         return None
 
 
-class Preference(Word):
+class Preference(_Word):
     """Which of the builds that fit a ROCm comes first."""
 
     NEAREST_ROCM = "nearest-rocm"
     NEWEST = "newest"
 
 
-class ProbeScript(Word):
+class ProbeScript(_Word):
     """The small kernels that `doctor --probe` can run. `host/probe.py` has the code of each.
 
     A row only chooses among them: a cloned project can name an overlay, which therefore must not hold code.
@@ -460,7 +466,7 @@ class Family(NamedTuple):
     module: str = ""
     """What `doctor --probe` imports. It defaults to the family's name."""
     probe: ProbeScript | None = None
-    """With None, `doctor --probe` only imports `module`."""
+    """The kernel that `doctor --probe` runs. With None, it only imports `module`."""
     prefers: Preference = Preference.NEAREST_ROCM
     cuda_packages: tuple[str, ...] = ()
     cuda_libraries: tuple[str, ...] = ()
@@ -471,15 +477,15 @@ class Family(NamedTuple):
     brings_triton: bool = False
     preloads_runtime: bool = False
     window_days: int | None = None
-    """What builds on it prefers releases from no later than this long after its own. With None, the newest."""
+    """How long after its own release a library's may be and still be preferred. With None, the newest is."""
     reach: int = 0
     """How many levels of such a library's dependencies are held back with it."""
     in_step_days: int | None = None
-    """A dependency is reached only if the library's minimum for it was no older than this. With None, all are."""
+    """How old a library's minimum for a dependency may be, for that to be held back too. With None, any age."""
     keeps_current: tuple[str, ...] = ()
     """Packages that are never held back."""
     roles: tuple[Role, ...] = ()
-    """Filled in from the [[role]] rows, the core first."""
+    """Its roles, the core first. They are filled in from the [[role]] rows."""
 
     def roles_of(self, *parts: Part) -> list[Role]:
         return [role for role in self.roles if role.part in parts]
@@ -505,23 +511,23 @@ class Sdk(NamedTuple):
     """How ROCm's pip packages are named and laid out."""
 
     package: str
-    """The one that people ask for, which requires the others."""
+    """The package that people ask for, which requires the others."""
     core: str
-    """The one that holds the runtime. Its version is the ROCm release."""
+    """The package that holds the runtime. Its version is the ROCm release."""
     core_folder: str
     library_folders: str
     """A pattern for the directories beside `core_folder` that hold the other libraries."""
     kernel_prefixes: tuple[str, ...]
-    """A package named by one of these and a GPU, or a family of GPUs, holds the kernels for it."""
+    """The prefixes that, followed by a GPU or a GPU family, name the package that holds the kernels for it."""
     evidence: Evidence
     discrete_suffix: str = ""
-    """A GPU family whose name ends so leaves out the integrated GPUs."""
+    """The ending of the name of a GPU family that leaves out the integrated GPUs."""
     device_wheel: str = ""
     """The package in which a multi-arch build of `{name}` keeps its own kernels for `{gfx}`."""
 
 
 def other_half(name: str, own: Role, other: Role) -> str | None:
-    """The name of the other half of a build: jax-rocm7-pjrt for jax-rocm7-plugin, and the reverse.
+    """Return the name of the other half of a build: jax-rocm7-pjrt for jax-rocm7-plugin, and the reverse.
 
     Each half ends in the last word of its role. None if this name does not, and so implies no other.
     """

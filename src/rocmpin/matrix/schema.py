@@ -16,11 +16,13 @@ from rocmpin.matrix.rows import Evidence, Family, PairedBy, Pairing, Part, Prefe
 from rocmpin.model import Requirement, Severity, normalize
 from rocmpin.target import Release, Span
 
-# Readers for the values of a row. Each turns what TOML gave into a typed value, or raises `ValueError`.
-
-
+_EVIDENCE_KINDS = ("measured", "documented", "reported", "inferred")
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
+
+
+# Value readers
+# Each turns what TOML gave into a typed value, or raises `ValueError`.
 
 
 def _of_type(kind: type[T], called: str) -> Callable[[Any], T]:
@@ -33,112 +35,117 @@ def _of_type(kind: type[T], called: str) -> Callable[[Any], T]:
     return read
 
 
-text = _of_type(str, "a quoted string")
-flag = _of_type(bool, "true or false")
-number = _of_type(int, "a whole number")
-date = _of_type(datetime.date, "a date such as 2026-12-25, without quotes")
-array = _of_type(list, "a list")
-table = _of_type(dict, "a table")
+_read_text = _of_type(str, "a quoted string")
+_read_flag = _of_type(bool, "true or false")
+_read_number = _of_type(int, "a whole number")
+read_date = _of_type(datetime.date, "a date such as 2026-12-25, without quotes")
+_read_array = _of_type(list, "a list")
+_read_table = _of_type(dict, "a table")
 
 
-def count(value: Any) -> int:
-    if number(value) < 0:
+def _read_count(value: Any) -> int:
+    if _read_number(value) < 0:
         raise ValueError(f"must be 0 or more, not {value}")
-    return number(value)
+    return _read_number(value)
 
 
-def parsed(parse: Callable[[str], T]) -> Callable[[Any], T]:
-    """Parse each distinct text once: the same few ranges and GPUs stand in hundreds of rows."""
+def _parsed_by(parse: Callable[[str], T]) -> Callable[[Any], T]:
+    """Make a reader that parses each distinct text once: the same few ranges and GPUs stand in hundreds of rows."""
     remembered = cache(parse)
-    return lambda value: remembered(value if type(value) is str else text(value))
+    return lambda value: remembered(value if type(value) is str else _read_text(value))
 
 
-def matching(pattern: str, example: str) -> Callable[[Any], str]:
+def _matching(pattern: str, example: str) -> Callable[[Any], str]:
+    """Make a reader for a text that matches the pattern."""
+
     def parse(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"{value!r} should look like {example}")
         return value
 
-    return parsed(parse)
+    return _parsed_by(parse)
 
 
-def one_of(*choices: T) -> Callable[[Any], T]:
+def _one_of(*choices: T) -> Callable[[Any], T]:
     by_word = {str(choice): choice for choice in choices}
 
     def read(value: Any) -> T:
-        if text(value) not in by_word:
+        if _read_text(value) not in by_word:
             raise ValueError(f"{value!r} is not one of {', '.join(by_word)}")
         return by_word[value]
 
     return read
 
 
-def each(read: Reader) -> Reader:
-    return lambda values: tuple(map(read, array(values)))
+def list_of(read: Reader) -> Reader:
+    """Make a reader for a list."""
+    return lambda values: tuple(map(read, _read_array(values)))
 
 
-def one_or_more(read: Reader) -> Reader:
+def _one_or_more(read: Reader) -> Reader:
+    """Make a reader for a list, or for a single value that stands for a list of one."""
     return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
 
 
-def by_package(read: Reader) -> Reader:
-    return lambda values: {normalize(name): read(value) for name, value in table(values).items()}
+def table_by_package(read: Reader) -> Reader:
+    """Make a reader for a table whose keys are project names."""
+    return lambda values: {normalize(name): read(value) for name, value in _read_table(values).items()}
 
 
-release = parsed(Release.parse)
-span = parsed(Span)
-requirement = parsed(Requirement.parse)
-texts = each(text)
-identifier = matching(r"[a-z0-9]+(-[a-z0-9.]+)*", "lower-case-words")
-gfx = matching(r"gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic", "gfx90a")
-_variable_name = matching(r"[A-Za-z_][A-Za-z0-9_]*", "ROCM_PATH")
-_versions = by_package(parsed(Version))
+read_release = _parsed_by(Release.parse)
+_read_span = _parsed_by(Span)
+_read_requirement = _parsed_by(Requirement.parse)
+_read_texts = list_of(_read_text)
+read_identifier = _matching(r"[a-z0-9]+(-[a-z0-9.]+)*", "lower-case-words")
+read_gfx = _matching(r"gfx[0-9a-f]{3,4}|gfx[0-9-]+-generic", "gfx90a")
+_read_variable_name = _matching(r"[A-Za-z_][A-Za-z0-9_]*", "ROCM_PATH")
+_read_version_table = table_by_package(_parsed_by(Version))
 
 
-def variables(values: Any) -> dict[str, str]:
-    return {_variable_name(name): text(value) for name, value in table(values).items()}
+def _read_variables(values: Any) -> dict[str, str]:
+    return {_read_variable_name(name): _read_text(value) for name, value in _read_table(values).items()}
 
 
-def versions(values: Any) -> Any:
-    if not table(values):
+def read_versions(values: Any) -> Any:
+    if not _read_table(values):
         raise ValueError("must name at least one package")
-    return _versions(values)
+    return _read_version_table(values)
 
 
-def clauses(value: Any) -> str:
-    """A text, or several that are joined, so that a citation can be a row's own and a named one."""
-    return "; ".join(map(text, value)) if isinstance(value, list) else text(value)
+def _read_clauses(value: Any) -> str:
+    """Read a text, or join several, so that a citation can be made of a row's own and a named one."""
+    return "; ".join(map(_read_text, value)) if isinstance(value, list) else _read_text(value)
 
 
-# The tables of the matrix and their keys. docs/matrix.md says what each means.
+# The tables and their keys
 
 
-EVIDENCE_KINDS = ("measured", "documented", "reported", "inferred")
-
-_EVIDENCE: dict[str, Reader] = {"evidence": one_of(*EVIDENCE_KINDS), "cite": clauses, "checked": date}
+_EVIDENCE: dict[str, Reader] = {"evidence": _one_of(*_EVIDENCE_KINDS), "cite": _read_clauses, "checked": read_date}
 _PAIRING: dict[str, Reader] = {
-    "with": identifier,
-    "by": one_of(*PairedBy),
-    "rule": identifier,
-    "unless": identifier,
+    "with": read_identifier,
+    "by": _one_of(*PairedBy),
+    "rule": read_identifier,
+    "unless": read_identifier,
 }
 _EXAMPLE: dict[str, Reader] = {
-    "run": text,
-    "input": texts,
-    "installed": each(requirement),
-    "host": lambda files: {path: text(content) for path, content in table(files).items()},
-    "variables": variables,
-    "fixture": text,
-    "log": text,
+    "run": _read_text,
+    "input": _read_texts,
+    "installed": list_of(_read_requirement),
+    "host": lambda files: {path: _read_text(content) for path, content in _read_table(files).items()},
+    "variables": _read_variables,
+    "fixture": _read_text,
+    "log": _read_text,
 }
-_runtime = one_of(*Runtime)
-_package_name = parsed(normalize)
+_read_runtime = _one_of(*Runtime)
+_read_package_name = _parsed_by(normalize)
 
 
 class Table(NamedTuple):
+    """How to read the rows of one `[[table]]`."""
+
     row_type: Any
     identity: Callable[[Any], str]
-    """Rows with the same identity replace each other."""
+    """A function that names a row. Rows with the same identity replace each other."""
     readers: Mapping[str, Reader]
     inherited: tuple[str, ...] = ()
     """The keys that a row takes from the one that it replaces, if it leaves them out. Their default is None."""
@@ -149,17 +156,17 @@ def _build_identity(row: rows.BuildRow) -> str:
     return f"{name} {version} from {row.source} {row.channel}".rstrip()
 
 
-def _pairing(value: Any) -> Pairing:
-    keys = table(value)
+def _read_pairing(value: Any) -> Pairing:
+    keys = _read_table(value)
     if not {"with", "by"} <= keys.keys() <= _PAIRING.keys():
         raise ValueError("a pairing has the keys with and by, and may have rule and unless")
     values = {key: _PAIRING[key](keys[key]) for key in keys}
     return Pairing(values.pop("with"), **values)
 
 
-def _example(value: Any) -> rows.Example:
+def _read_example(value: Any) -> rows.Example:
     values = {}
-    for key, item in table(value).items():
+    for key, item in _read_table(value).items():
         if key not in _EXAMPLE:
             raise ValueError(f"unknown key {key!r}; the keys are {', '.join(_EXAMPLE)}")
         values[key] = _EXAMPLE[key](item)
@@ -173,98 +180,104 @@ TABLES = {
         rows.Series,
         lambda row: str(row.series),
         {
-            "series": release,
-            "hip": release,
-            "gpus": each(gfx),
-            "driver_window": span,
-            "sdk_source": identifier,
+            "series": read_release,
+            "hip": read_release,
+            "gpus": list_of(read_gfx),
+            "driver_window": _read_span,
+            "sdk_source": read_identifier,
         },
     ),
     "library": Table(
         rows.Library,
         lambda row: row.soname,
-        {"soname": text, "present": span, "absent": span, "symbols": text, "debian": text},
+        {
+            "soname": _read_text,
+            "present": _read_span,
+            "absent": _read_span,
+            "symbols": _read_text,
+            "debian": _read_text,
+        },
     ),
     "platform": Table(
         rows.Vendor,
         lambda row: row.name,
-        {"name": text, "libraries": texts, "optional_in": each(_package_name)},
+        {"name": _read_text, "libraries": _read_texts, "optional_in": list_of(_read_package_name)},
     ),
     "gpu": Table(
         rows.Gpu,
         lambda row: row.gfx,
         {
-            "gfx": gfx,
-            "products": texts,
-            "generic": gfx,
-            "integrated": flag,
-            "sdk_family": text,
-            "override": release,
-            "override_for": each(identifier),
-            "override_inferred_for": each(identifier),
-            "override_rocm": span,
+            "gfx": read_gfx,
+            "products": _read_texts,
+            "generic": read_gfx,
+            "integrated": _read_flag,
+            "sdk_family": _read_text,
+            "override": read_release,
+            "override_for": list_of(read_identifier),
+            "override_inferred_for": list_of(read_identifier),
+            "override_rocm": _read_span,
         },
     ),
     "source": Table(
         rows.Source,
         lambda row: row.id,
         {
-            "id": identifier,
-            "kind": one_of("main", "index", "listing", "files"),
-            "url": matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
-            "aliases": texts,
-            "absent": each(number),
-            "complete": flag,
-            "build_plan": span,
-            "keeps_days": number,
-            "device_extras": flag,
-            "label": matching(r"[a-z0-9.]*\{rocm\}", "rocm{rocm}"),
-            "channel": matching(r"[\w.-]*\{rocm\}[\w.-]*", "rocm-rel-{rocm}"),
-            "folder": matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
-            "serves": _package_name,
-            "supplies": each(_package_name),
-            "torch_backend": flag,
+            "id": read_identifier,
+            "kind": _one_of("main", "index", "listing", "files"),
+            "url": _matching(r"(https?|file)://\S+/", "https://host/path/, with a final slash"),
+            "aliases": _read_texts,
+            "absent": list_of(_read_number),
+            "complete": _read_flag,
+            "build_plan": _read_span,
+            "keeps_days": _read_number,
+            "device_extras": _read_flag,
+            "label": _matching(r"[a-z0-9.]*\{rocm\}", "rocm{rocm}"),
+            "channel": _matching(r"[\w.-]*\{rocm\}[\w.-]*", "rocm-rel-{rocm}"),
+            "folder": _matching(r"([\w./-]|\{release\}|\{label\})+", "{release}/{label}"),
+            "serves": _read_package_name,
+            "supplies": list_of(_read_package_name),
+            "torch_backend": _read_flag,
         },
         inherited=("torch_backend",),
     ),
     "image": Table(
         rows.Image,
         lambda row: " ".join(row.names),
-        {"names": texts, "frameworks": each(identifier), "tag_is_rocm": flag},
+        {"names": _read_texts, "frameworks": list_of(read_identifier), "tag_is_rocm": _read_flag},
     ),
     "sdk": Table(
         Sdk,
         lambda row: "the SDK",
         {
-            "package": _package_name,
-            "core": _package_name,
-            "core_folder": text,
-            "library_folders": text,
-            "kernel_prefixes": texts,
-            "discrete_suffix": text,
-            "device_wheel": matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
+            "package": _read_package_name,
+            "core": _read_package_name,
+            "core_folder": _read_text,
+            "library_folders": _read_text,
+            "kernel_prefixes": _read_texts,
+            "discrete_suffix": _read_text,
+            "device_wheel": _matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
         },
     ),
     "family": Table(
         Family,
         lambda row: row.name,
         {
-            "name": identifier,
-            "title": text,
-            "lead": _package_name,
-            "module": matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
-            "probe": one_of(*ProbeScript),
-            "prefers": one_of(*Preference),
-            "cuda_packages": texts,
-            "cuda_libraries": texts,
-            "rocm_libraries": texts,
-            "cpu_rule": identifier,
-            "brings_triton": flag,
-            "preloads_runtime": flag,
-            "window_days": count,
-            "reach": count,
-            "in_step_days": count,
-            "keeps_current": each(_package_name),
+            "name": read_identifier,
+            "title": _read_text,
+            "lead": _read_package_name,
+            "module": _matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", "tensorflow"),
+            "probe": _one_of(*ProbeScript),
+            "prefers": _one_of(*Preference),
+            "cuda_packages": _read_texts,
+            "cuda_libraries": _read_texts,
+            "rocm_libraries": _read_texts,
+            "cpu_rule": read_identifier,
+            "brings_triton": _read_flag,
+            "preloads_runtime": _read_flag,
+            "window_days": _read_count,
+            "reach": _read_count,
+            "in_step_days": _read_count,
+            "keeps_current": list_of(_read_package_name),
         },
         inherited=("probe",),
     ),
@@ -272,105 +285,105 @@ TABLES = {
         Role,
         lambda row: row.name,
         {
-            "name": identifier,
-            "part": one_of(*Part),
-            "family": identifier,
-            "gpu_code": flag,
-            "pairs": one_or_more(_pairing),
-            "patches_alike": flag,
-            "title": text,
-            "advice": text,
-            "cuda_rule": identifier,
-            "flavour_of": identifier,
+            "name": read_identifier,
+            "part": _one_of(*Part),
+            "family": read_identifier,
+            "gpu_code": _read_flag,
+            "pairs": _one_or_more(_read_pairing),
+            "patches_alike": _read_flag,
+            "title": _read_text,
+            "advice": _read_text,
+            "cuda_rule": read_identifier,
+            "flavour_of": read_identifier,
         },
     ),
     "package": Table(
         rows.Package,
         lambda row: row.name,
         {
-            "name": _package_name,
-            "role": identifier,
-            "untagged": _runtime,
-            "hip": number,
-            "listed": parsed(SpecifierSet),
-            "binds_rocm": flag,
-            "conda": texts,
-            "depends_on": texts,
-            "prefetch": texts,
-            "sdist_requires": texts,
-            "sdist_variables": variables,
+            "name": _read_package_name,
+            "role": read_identifier,
+            "untagged": _read_runtime,
+            "hip": _read_number,
+            "listed": _parsed_by(SpecifierSet),
+            "binds_rocm": _read_flag,
+            "conda": _read_texts,
+            "depends_on": _read_texts,
+            "prefetch": _read_texts,
+            "sdist_requires": _read_texts,
+            "sdist_variables": _read_variables,
         },
     ),
     "build": Table(
         rows.BuildRow,
         _build_identity,
         {
-            "packages": versions,
-            "source": identifier,
-            "channel": text,
-            "tag": text,
-            "runtime": _runtime,
-            "built_for": release,
-            "rocm": span,
-            "hip": number,
-            "python": span,
-            "glibc": release,
-            "gfx": each(gfx),
-            "accepts": each(gfx),
-            "partial": each(one_of("python", "gfx")),
-            "sonames": texts,
-            "opens": texts,
-            "bitcode": number,
-            "requires": by_package(texts),
-            "enforces": by_package(texts),
-            "extras": texts,
-            "broken": text,
-            "yanked": flag,
-            "avoid": flag,
-            "released": date,
+            "packages": read_versions,
+            "source": read_identifier,
+            "channel": _read_text,
+            "tag": _read_text,
+            "runtime": _read_runtime,
+            "built_for": read_release,
+            "rocm": _read_span,
+            "hip": _read_number,
+            "python": _read_span,
+            "glibc": read_release,
+            "gfx": list_of(read_gfx),
+            "accepts": list_of(read_gfx),
+            "partial": list_of(_one_of("python", "gfx")),
+            "sonames": _read_texts,
+            "opens": _read_texts,
+            "bitcode": _read_number,
+            "requires": table_by_package(_read_texts),
+            "enforces": table_by_package(_read_texts),
+            "extras": _read_texts,
+            "broken": _read_text,
+            "yanked": _read_flag,
+            "avoid": _read_flag,
+            "released": read_date,
         },
     ),
     "set": Table(
         rows.SetRow,
         lambda row: row.id,
         {
-            "id": identifier,
-            "members": versions,
-            "rocm": span,
-            "sources": by_package(identifier),
+            "id": read_identifier,
+            "members": read_versions,
+            "rocm": _read_span,
+            "sources": table_by_package(read_identifier),
         },
     ),
     "rule": Table(
         rows.Rule,
         lambda row: row.id,
         {
-            "id": identifier,
-            "summary": text,
-            "fix": text,
-            "severity": one_of(*Severity),
-            "when": one_or_more(requirement),
-            "runtime": each(_runtime),
-            "sources": each(identifier),
-            "built_for": span,
-            "beside": one_or_more(requirement),
-            "beside_built_for": span,
-            "unless": one_or_more(requirement),
-            "needs": requirement,
-            "adds": flag,
-            "leave_out": flag,
-            "in_stacks": flag,
-            "indirect": one_of(*rows.Indirect),
-            "rocm": span,
-            "gfx": each(gfx),
-            "python": span,
-            "glibc": span,
-            "remedy": variables,
-            "headers": texts,
-            "offers_command": flag,
-            "logs": each(one_or_more(text)),
-            "blames": each(_package_name),
-            "harmless": flag,
-            "example": _example,
+            "id": read_identifier,
+            "summary": _read_text,
+            "fix": _read_text,
+            "severity": _one_of(*Severity),
+            "when": _one_or_more(_read_requirement),
+            "runtime": list_of(_read_runtime),
+            "sources": list_of(read_identifier),
+            "built_for": _read_span,
+            "beside": _one_or_more(_read_requirement),
+            "beside_built_for": _read_span,
+            "unless": _one_or_more(_read_requirement),
+            "needs": _read_requirement,
+            "adds": _read_flag,
+            "leave_out": _read_flag,
+            "in_stacks": _read_flag,
+            "indirect": _one_of(*rows.Indirect),
+            "rocm": _read_span,
+            "gfx": list_of(read_gfx),
+            "python": _read_span,
+            "glibc": _read_span,
+            "remedy": _read_variables,
+            "headers": _read_texts,
+            "offers_command": _read_flag,
+            "logs": list_of(_one_or_more(_read_text)),
+            "blames": list_of(_read_package_name),
+            "harmless": _read_flag,
+            "example": _read_example,
         },
     ),
 }
@@ -384,7 +397,7 @@ class BadRow(ValueError):
 
 
 def read_row(table: Table, raw: Mapping[str, Any], expand: Reader) -> Any:
-    """The typed row. `expand` replaces the references to names in a value."""
+    """Read one row, or raise `BadRow`. `expand` replaces the references to names in a value."""
     values, faults = {}, []
     for key, value in raw.items():
         reader = table.readers.get(key) or _EVIDENCE.get(key)
