@@ -1,1 +1,1 @@
-"""From a request to a plan, over a catalog that is passed in. Nothing here does I/O of its own."""
+"""The resolver: from a request to a solution. All its I/O goes through a catalog that is passed in."""

@@ -1,4 +1,4 @@
-"""The candidates for an add-on: its listed builds and then its index's files, put in the order of the framework's sets.
+"""Add-ons: their candidates in the order of the framework's sets, and the choice among their variants.
 
 Unlike a framework, an add-on is not confined to its rows. Any release may be taken, and the rules judge it.
 """
@@ -24,8 +24,12 @@ from rocmpin.rules import errors_in, finding_for
 
 
 class AddOnFinder:
+    """Finds an add-on's candidates: its listed builds, and then its index's files.
+
+    `framework_sets` gives the sets of an add-on's framework, or None if it has none.
+    """
+
     def __init__(self, pool: CandidatePool, framework_sets: Callable[[str], SetFinder | None]) -> None:
-        """`framework_sets` gives the sets of an add-on's framework, or None if it has none."""
         self._framework_sets = framework_sets
         self._pool, self._matrix, self._request = pool, pool.matrix, pool.request
         self._findings: dict[tuple[Distribution, BuildSet | None], list[Finding]] = {}
@@ -33,16 +37,18 @@ class AddOnFinder:
     def candidates(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """The candidates with no error of their own. One may come twice, and no page is fetched before it is needed."""
         everything = chain(
-            self._kept(name, requirements), self._trusted(name, requirements), self.all(name, requirements)
+            self._preferred(name, requirements),
+            self._without_soft_findings(name, requirements),
+            self.all(name, requirements),
         )
         return (candidate for candidate in everything if not errors_in(self.findings(candidate.dist)))
 
     def all(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """Whether they can work or not."""
+        """All the candidates, whether they can work or not."""
         return chain(self._for_rocm(name, requirements), self._unlisted(name, requirements))
 
     def findings(self, add_on: Distribution, build_set: BuildSet | None = None) -> list[Finding]:
-        """On the add-on by itself, or beside a set."""
+        """The findings on the add-on by itself, or beside a set."""
         if (add_on, build_set) not in self._findings:
             found = self._pool.check([*(build_set.required if build_set else ()), add_on])
             self._findings[add_on, build_set] = [finding for finding in found if add_on.name in finding.packages]
@@ -64,11 +70,11 @@ class AddOnFinder:
         return [matrix.distribution(build, request.target.gfx) for build in ranked]
 
     def _for_rocm(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """Its listed builds, and then whatever the ROCm sources that were named, or searched, have of it."""
+        """Yield the listed builds, and then what the ROCm sources that were named or searched have."""
         yield from map(self._pool.candidate, self._listed(name, requirements))
         role = self._matrix.role(name)
         named = self._request.named_origins if role and role.gpu_code else ()
-        searched = [place for add_on, place in self._pool.state.unlisted.add_ons if add_on == name]
+        searched = [origin for add_on, origin in self._pool.state.unlisted.add_ons if add_on == name]
         for origin in (*named, *searched):
             yield from self._pool.from_index(name, requirements, origin)
 
@@ -80,8 +86,8 @@ class AddOnFinder:
 
     # Their order.
 
-    def _kept(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """What is installed, and the builds of the release that was pinned before."""
+    def _preferred(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Yield what is installed, and the builds of the release that was pinned before."""
         earlier = self._request.preferred.get(name)
         if earlier is None:
             return
@@ -92,28 +98,35 @@ class AddOnFinder:
             if candidate.dist.version == earlier.version:
                 yield candidate
 
-    def _trusted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
-        """Those that raise no doubt, for the best set first: avoiding a warning is not worth a worse framework."""
+    def _without_soft_findings(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Yield the candidates with no soft finding, for the best set first.
+
+        Avoiding a warning is not worth a worse framework.
+        """
         sets = self._framework_sets(name)
         if sets is None:
-            yield from self._undoubted(self.all(name, requirements))
+            yield from self._filter_clean(self.all(name, requirements))
             return
-        unlisted = self._undoubted(self._unlisted(name, requirements))
+        unlisted = self._filter_clean(self._unlisted(name, requirements))
         for build_set in sets.usable():
             unlisted, again = tee(unlisted)
-            yield from self._undoubted(self._for_rocm(name, requirements), build_set)
-            yield from self._undoubted(self._accepting(again, build_set), build_set)
+            yield from self._filter_clean(self._for_rocm(name, requirements), build_set)
+            yield from self._filter_clean(self._accepting(again, build_set), build_set)
 
-    def _undoubted(
+    def _filter_clean(
         self, candidates: Iterable[PackageCandidate], build_set: BuildSet | None = None
     ) -> Iterator[PackageCandidate]:
+        """Yield the candidates that have no error or soft finding, and whose row does not say to avoid them."""
         for candidate in candidates:
             findings, row = self.findings(candidate.dist, build_set), profile_of(self._matrix, candidate.dist).row
             if not (errors_in(findings) or any(map(is_soft, findings)) or (row and row.avoid)):
                 yield candidate
 
     def _accepting(self, candidates: Iterable[PackageCandidate], build_set: BuildSet) -> Iterator[PackageCandidate]:
-        """Those whose own metadata allows the set. They come newest first, so one that is too old is the last."""
+        """Yield the candidates whose own metadata allows the set.
+
+        They come newest first, so one that is too old ends it.
+        """
         for candidate in candidates:
             unmet = _unmet(self._requirements_of(candidate), build_set)
             if any(_wants_older(requirement, member) for requirement, member in unmet):
@@ -122,7 +135,7 @@ class AddOnFinder:
                 yield candidate
 
     def _requirements_of(self, candidate: PackageCandidate) -> list[Requirement]:
-        """None for an sdist, which is not fetched or built merely to be ranked."""
+        """The candidate's requirements. An sdist is not fetched or built merely to be ranked, and so shows none."""
         target, file = self._request.target, candidate.artifact
         if file is None or not file.is_wheel:
             return candidate.dist.needs(target)
@@ -141,12 +154,8 @@ def _wants_older(requirement: Requirement, member: Distribution) -> bool:
     return (requirement.specifier & SpecifierSet(f">={member.version.public}")).is_unsatisfiable()
 
 
-# Which of an add-on's variants is taken: packages of several names that install the same directory.
-# Nothing is renamed unasked. A variant stands in for another name only if the user, or some package, named it.
-
-
-class _Variant(IntEnum):
-    """Of several that are named, the first of these is the one that is meant."""
+class _VariantKind(IntEnum):
+    """The kinds of variant. Of several that are named, the first in this order is the one that is meant."""
 
     PARTICULAR = 0
     CUDA = 1
@@ -154,6 +163,11 @@ class _Variant(IntEnum):
 
 
 class Variants:
+    """Chooses among an add-on's variants: packages of several names that install the same directory.
+
+    Nothing is renamed unasked. A variant stands in for another name only if the user, or some package, named it.
+    """
+
     def __init__(self, matrix: Matrix, request: Request) -> None:
         self._matrix = matrix
         typed = [line.name for line in request.requirements if not line.location]
@@ -167,19 +181,21 @@ class Variants:
             best.setdefault(self._matrix.slot(name), name)
         return best
 
-    def _variant(self, name: str) -> _Variant:
+    def _variant(self, name: str) -> _VariantKind:
         if self._matrix.is_add_on(name) and name in self._matrix.roles:
-            return _Variant.PLAIN
+            return _VariantKind.PLAIN
         package = self._matrix.package(name)
-        return _Variant.CUDA if package and package.untagged is Runtime.CUDA else _Variant.PARTICULAR
+        return _VariantKind.CUDA if package and package.untagged is Runtime.CUDA else _VariantKind.PARTICULAR
 
     def takes_any(self, requirement: Requirement) -> bool:
-        """Whether another variant may meet it."""
+        """Whether another variant may meet the requirement."""
         name = requirement.name
         if requirement.url or not self._matrix.is_add_on(name):
             return False
         variant = self._variant(name)
-        return variant is _Variant.PLAIN or (variant is _Variant.CUDA and self._matrix.slot(name) in self._chosen)
+        return variant is _VariantKind.PLAIN or (
+            variant is _VariantKind.CUDA and self._matrix.slot(name) in self._chosen
+        )
 
     def name_for(self, dependencies: Sequence[OnPackage]) -> str:
         """The package that is to meet these dependencies on one slot."""
@@ -190,8 +206,8 @@ class Variants:
         return next(insisted_on, self._chosen.get(self._matrix.slot(first), first))
 
 
-def stand_ins(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> Iterator[Finding]:
-    """A note for each variant that meets a requirement on another name."""
+def notes_on_variants(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Yield a note for each variant that meets a requirement on another name."""
     for dist in dists:
         if matrix.shares_a_slot_with_add_on(dist.name) and (others := _stood_in_for(matrix, request, dists, dist)):
             yield finding_for(matrix, "stands-in", StandsIn(others), subject=str(dist), packages=[dist.name, *others])
@@ -200,7 +216,7 @@ def stand_ins(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -
 def _stood_in_for(
     matrix: Matrix, request: Request, dists: Sequence[Distribution], variant: Distribution
 ) -> tuple[str, ...]:
-    askers = [dist for dist in dists if dist.name in variant.via]
-    required = {*request.names, *(one.name for asker in askers for one in asker.needs(request.target))}
+    parents = [dist for dist in dists if dist.name in variant.via]
+    required = {*request.names, *(need.name for parent in parents for need in parent.needs(request.target))}
     slot = matrix.slot(variant.name)
     return tuple(sorted(name for name in required - {variant.name} if matrix.slot(name) == slot))

@@ -1,4 +1,4 @@
-"""What the resolver needs from the outside world, which it is handed and never reaches for."""
+"""The catalog, through which the resolver learns of indexes and files, and the values that it gives."""
 
 from __future__ import annotations
 
@@ -28,18 +28,21 @@ class Artifact:
     sha256: str | None = None
     size: int | None = None
     yanked: str | None = None
-    """The reason, which may be empty, if it is yanked."""
+    """The reason for which it is yanked, which may be empty. None if it is not yanked."""
     metadata: str | None = None
     """The SHA-256 of its metadata file, empty if that is not given, None if there is no such file."""
     stated: Hashes = NO_HASHES
-    """What else it must match: the user's hashes, and the index's where that is no SHA-256."""
+    """The other hashes that it is expected to have: the user's, and the index's where that is no SHA-256."""
     tree: SourceTree | None = None
     uploaded: str | None = None
-    """As the index wrote it."""
+    """The time of its upload, as the index wrote it."""
 
     @classmethod
     def of_tree(cls, name: str, version: Version, tree: SourceTree) -> Artifact:
-        """The wheel that is yet to be built from it, for whichever target. Unlike an sdist, it needs no permission."""
+        """The wheel that is yet to be built from a source tree, for any target.
+
+        Unlike an sdist, it needs no permission.
+        """
         return cls(name, version, f"{name.replace('-', '_')}-{version}-py3-none-any.whl", tree.url, tree=tree)
 
     @property
@@ -47,17 +50,21 @@ class Artifact:
         return self.filename.endswith(".whl")
 
     @property
-    def is_read_whole(self) -> bool:
-        """A wheel with no hash must be downloaded if it is chosen, so its metadata is taken from that download."""
+    def needs_download_for_metadata(self) -> bool:
+        """Whether its metadata is taken from a whole download.
+
+        A wheel with no hash must be downloaded if it is chosen.
+        """
         return self.is_wheel and not self.tree and not self.sha256 and self.metadata is None
 
     @property
     def day(self) -> datetime.date | None:
-        """Of its upload, if the index tells."""
+        """The day of its upload, if the index tells."""
         moment = parse_moment(self.uploaded) if self.uploaded else None
         return moment.date() if moment else None
 
     def verified_against(self, hashes: Hashes) -> Artifact:
+        """Return the same file, expected to have these hashes too."""
         return replace(self, stated=self.stated & hashes) if hashes else self
 
     @property
@@ -66,14 +73,17 @@ class Artifact:
 
 
 class Listing(NamedTuple):
+    """The files that some indexes have of one project."""
+
     files: tuple[Artifact, ...] = ()
-    """Those that suit the target: newest version first, and for each version the best file first."""
+    """The files that suit the target: newest version first, and for each version the best file first."""
     skipped: Mapping[str, Reason] = {}
-    """The names of other files, with why they do not."""
+    """The names of the other files, each with why it does not suit."""
     fallback: Callable[[], Listing] | None = None
-    """Fetches the listing of the indexes that are asked only when none of these files will do."""
+    """A function that fetches the listing of the indexes that are asked only when none of these files will do."""
 
     def in_turn(self) -> Iterator[Listing]:
+        """Yield this listing and then its fallbacks, each fetched only when it is reached."""
         yield self
         if self.fallback:
             yield from self.fallback().in_turn()
@@ -83,32 +93,42 @@ class Listing(NamedTuple):
             yield from listing.files
 
     def whole(self) -> Listing:
-        """With all that its fallbacks have."""
+        """Return one listing with all that this one and its fallbacks have."""
         skipped = {name: why for listing in self.in_turn() for name, why in listing.skipped.items()}
         return Listing(tuple(sorted(self.files_in_turn(), key=lambda file: file.version, reverse=True)), skipped)
 
 
 class Metadata(NamedTuple):
+    """The fields of a file's core metadata that the resolver reads."""
+
     requires: tuple[str, ...] = ()
     extras: frozenset[str] = frozenset()
     requires_python: str = ""
 
 
 class Catalog(Protocol):
+    """The resolver's only way to the network and the disk."""
+
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        """A project's files at one source, or with None at the indexes that it may come from. A tie outranks both."""
+        """List a project's files at one origin, or with None at the indexes that it may come from.
+
+        An index that the project is tied to outranks both.
+        """
 
     def supplied(self, name: str, target: Target) -> Listing:
-        """A project's files in the directories that the user gave with --find-links."""
+        """List a project's files in the directories that the user gave with --find-links."""
 
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
-        """What a directory or a checkout holds, with the checkout pinned to a commit."""
+        """Return the wheel that a source tree would give, with a VCS checkout pinned to a commit."""
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        """This may build an sdist, or download a wheel that has to be hashed."""
+        """Read a file's metadata. This may build an sdist, or download a wheel that has to be hashed."""
 
     def stated_metadata(self, file: Artifact) -> Metadata:
-        """What a file says of itself, with no code run and as little fetched as can be. An sdist may not say all."""
+        """Read a file's static metadata, with no code run and as little fetched as can be.
+
+        An sdist's may be partial.
+        """
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
-        """A hint that the listing will be asked for, and the metadata of the best `depth` matches."""
+        """Hint that the listing will be asked for, and the metadata of the best `depth` matches."""

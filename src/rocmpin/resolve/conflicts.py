@@ -1,4 +1,4 @@
-"""From the conflicts of a failed search to findings that a person can act on."""
+"""Turn the conflicts of a failed search into findings that a person can act on."""
 
 from __future__ import annotations
 
@@ -28,20 +28,21 @@ from rocmpin.resolve.graph import (
     package_of,
 )
 from rocmpin.resolve.provider import Cause, requirements_in
-from rocmpin.resolve.search import Failure
+from rocmpin.resolve.search import SearchFailure
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.rules import check, errors_in, finding_for
 from rocmpin.target import Target
 from rocmpin.urls import parse_filename, without_secrets
 
 _MOST_FINDINGS = 4
-_FEW_ASKERS = 2
+_FEW_PARENTS = 2
 _GENERIC = "no-solution"
 
 
-def explain_failure(dependencies: Dependencies, failure: Failure) -> list[Finding]:
+def explain_failure(dependencies: Dependencies, failure: SearchFailure) -> list[Finding]:
+    """Return the few findings that say best why a search failed. There is always at least one."""
     matrix, names = dependencies.matrix, dependencies.request.names
-    findings = _Explainer(dependencies).explain(failure.conflicts)
+    findings = _ConflictExplainer(dependencies).explain(failure.conflicts)
     if failure.gave_up_after is not None:
         gave_up = finding_for(matrix, "gave-up", reasons.GaveUp(failure.gave_up_after), packages=names)
         met = [_met_on_the_way(gave_up, finding) for finding in findings]
@@ -50,13 +51,16 @@ def explain_failure(dependencies: Dependencies, failure: Failure) -> list[Findin
 
 
 def _met_on_the_way(gave_up: Finding, conflict: Finding) -> Finding:
-    """What a rule says of a build still holds. That there is no solution has not been shown."""
+    """Reword a conflict for a search that gave up.
+
+    What a rule says of a build still holds. That there is no solution has not been shown.
+    """
     reason = reasons.MetOnTheWay(conflict)
     rule = gave_up.rule if conflict.rule == _GENERIC else conflict.rule
     return replace(conflict, rule=rule, message=reason.describe(""), reason=reason)
 
 
-class _Explainer:
+class _ConflictExplainer:
     def __init__(self, dependencies: Dependencies) -> None:
         self._dependencies, self._finder = dependencies, dependencies.finder
         self._matrix, self._request = dependencies.matrix, dependencies.request
@@ -72,7 +76,10 @@ class _Explainer:
         return sorted(unique.values(), key=lambda finding: finding.rule == _GENERIC)[:_MOST_FINDINGS]
 
     def _first_about_rocm(self, conflicts: Iterable[Sequence[Cause]]) -> list[Finding]:
-        """A rule often starts the backtracking that ends in a clash between ordinary packages."""
+        """The findings of the first conflict that is not about an ordinary package.
+
+        A rule often starts the backtracking that ends in a clash between ordinary packages.
+        """
         for causes in conflicts:
             dependency = causes[0].requirement
             is_ordinary = isinstance(dependency, OnPackage) and not self._matrix.role(dependency.requirement.name)
@@ -81,7 +88,7 @@ class _Explainer:
         return []
 
     def _explain(self, causes: Sequence[Cause]) -> list[Finding]:
-        """The causes all concern one key."""
+        """The findings for causes that all concern one key."""
         match causes[0].requirement:
             case Obstacle(_, finding):
                 return [finding]
@@ -113,7 +120,7 @@ class _Explainer:
         return check(self._matrix, request.target, list(first_of_each.values()), request.waivers, closed=False)
 
     def _with_best_sets(self, dists: Sequence[Distribution]) -> list[Distribution]:
-        """With the members of each framework's best set in the place of those that were tried."""
+        """The distributions, with the members of each framework's best set in the place of those that were tried."""
         members: dict[str, Distribution] = {}
         for dist in dists:
             family = self._finder.family(dist.name) if self._matrix.has_fixed_source(dist.name) else None
@@ -123,12 +130,13 @@ class _Explainer:
 
     def _explain_set(self, family: Family, packages: Sequence[PackageCandidate]) -> list[Finding]:
         sets = self._finder.sets(family)
-        extensions = [one for one in packages if self._matrix.part(one.dist.name) is Part.EXTENSION]
-        pins = [Requirement.pinning(one.dist.name, one.dist.version) for one in packages if one not in extensions]
+        add_ons = [package for package in packages if self._matrix.part(package.dist.name) is Part.EXTENSION]
+        members = [package.dist for package in packages if package not in add_ons]
+        pins = [Requirement.pinning(member.name, member.version) for member in members]
         if findings := self._explain_family(sets, pins):
             return findings
         best = sets.best()
-        return self._dependencies.mismatches(extensions[0], best) if extensions and best else []
+        return self._dependencies.mismatches(add_ons[0], best) if add_ons and best else []
 
     def _explain_package(self, causes: Sequence[Cause]) -> list[Finding]:
         causes = self._essential(causes)
@@ -139,15 +147,18 @@ class _Explainer:
         parties = [name, *(package.dist.name for package in _parents(causes))]
         findings = self._objections(name, requirements, demands if len(parties) > 1 else None)
         if findings:
-            return [replace(one, packages=tuple(dict.fromkeys((*one.packages, *parties)))) for one in findings]
-        reason = reasons.Unsatisfiable(demands, why_unavailable(self._finder, causes, requirements))
+            return [replace(found, packages=tuple(dict.fromkeys((*found.packages, *parties)))) for found in findings]
+        reason = reasons.Unsatisfiable(demands, _why_unavailable(self._finder, causes, requirements))
         location = next(filter(None, (requirement.location for requirement in requirements)), None)
         return [finding_for(self._matrix, _GENERIC, reason, subject=name, packages=parties, location=location)]
 
     def _essential(self, causes: Sequence[Cause]) -> Sequence[Cause]:
-        """Dozens of packages may require NumPy. Those are kept without which some release would do."""
+        """The causes without which some release would do.
+
+        Dozens of packages may require NumPy, and few of them matter.
+        """
         kept = list(causes)
-        if len(kept) <= _FEW_ASKERS or self._can_be_met(kept):
+        if len(kept) <= _FEW_PARENTS or self._can_be_met(kept):
             return kept
         for cause in reversed(causes):
             others = [other for other in kept if other is not cause]
@@ -158,8 +169,9 @@ class _Explainer:
     def _can_be_met(self, causes: Sequence[Cause]) -> bool:
         dependencies = [cause.requirement for cause in causes if isinstance(cause.requirement, OnPackage)]
         plain = [dependency for dependency in dependencies if not dependency.key.extras]
-        candidates = self._finder.find(plain) if plain else None
-        return candidates is None or any(all(one.accepts(candidate) for one in plain) for candidate in candidates)
+        if not plain:
+            return True
+        return any(all(dependency.accepts(found) for dependency in plain) for found in self._finder.find(plain))
 
     def _objections(
         self, name: str, requirements: Sequence[Requirement], demands: reasons.Demands | None
@@ -176,7 +188,10 @@ class _Explainer:
         return self._objections_to_add_on(name, requirements) if part is Part.EXTENSION else []
 
     def _objections_to_add_on(self, name: str, requirements: Sequence[Requirement]) -> list[Finding]:
-        """None if some release is fit for the target, since it is then the other packages that rule it out."""
+        """The errors of the add-on's best release, unless some release fits the target.
+
+        In that case it is the other packages that rule it out.
+        """
         add_ons = self._finder.add_ons
         best = next(add_ons.all(name, requirements), None)
         if best is None or any(add_ons.candidates(name, requirements)):
@@ -194,9 +209,8 @@ class _Explainer:
                 demands[str(requirement)] = reasons.Demand(requirement, None, is_installed, is_overridden)
             elif parent.dist.name != name:
                 is_installed = parent.present and parent.dist.name in self._request.installed
-                demands.setdefault(
-                    parent.dist.name, reasons.Demand(requirement, parent.dist, is_installed, is_overridden)
-                )
+                demand = reasons.Demand(requirement, parent.dist, is_installed, is_overridden)
+                demands.setdefault(parent.dist.name, demand)
         return reasons.Demands(tuple(demands.values()), tuple(self._finder.constraints(name)))
 
     def _explain_family(
@@ -215,7 +229,7 @@ class _Explainer:
 
     def _no_set(self, sets: SetFinder, requirements: Sequence[Requirement]) -> list[Finding]:
         if sets.matching and requirements:
-            return []  # the request has sets, and these requirements rule them out: the caller names the askers
+            return []  # the request has sets, and these requirements rule them out: the caller names the parents
         wanted = (*requirements, *sets.requirements)
         names = [requirement.name for requirement in wanted]
         return [finding_for(self._matrix, _GENERIC, reasons.NoSetKnown(wanted), packages=names)]
@@ -224,7 +238,11 @@ class _Explainer:
 def _nearest(sets: SetFinder, fitting: Sequence[BuildSet]) -> BuildSet:
     """The set that breaks the fewest rules, and a listed one if there is any."""
     listed = [build_set for build_set in fitting if not build_set.adapted]
-    return min(listed or fitting, key=lambda one: len({finding.rule for finding in sets.objections(one)}))
+
+    def rules_broken(build_set: BuildSet) -> int:
+        return len({finding.rule for finding in sets.objections(build_set)})
+
+    return min(listed or fitting, key=rules_broken)
 
 
 def _demanded(finding: Finding, demands: reasons.Demands) -> Finding:
@@ -243,10 +261,10 @@ def _parents(causes: Iterable[Cause]) -> list[PackageCandidate]:
     return [package for cause in causes if (package := package_of(cause.parent))]
 
 
-# Why no version of a package meets what is required of it.
+# Why no version of a package meets what is required of it
 
 
-def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requirements: Sequence[Requirement]) -> Reason:
+def _why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requirements: Sequence[Requirement]) -> Reason:
     name = requirements[0].name
     part, family = finder.matrix.part(name), finder.family(name)
     if locked := finder.request.locked.get(name):
@@ -265,7 +283,7 @@ def why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requiremen
 
 
 def _name_several_builds(requirements: Sequence[Requirement]) -> bool:
-    """By different names, or by a URL that the others do not agree with."""
+    """Whether the requirements differ in their names, or one has a URL that the others do not agree with."""
     return any(requirement.url or requirement.name != requirements[0].name for requirement in requirements)
 
 
@@ -277,7 +295,7 @@ def _why_not_in_stack(finder: CandidateFinder, name: str) -> Reason | None:
 
 
 def _only_indexes(finder: CandidateFinder, name: str) -> tuple[str, ...]:
-    """Those that a package is held to, where the user may expect another index to have been asked."""
+    """The indexes that a package is confined to, where the user may expect another index to have been asked."""
     routing = finder.request.routing
     if tied := routing.tied_to(name):
         return tied
@@ -311,7 +329,7 @@ def _why_not_on_its_index(
 
 
 def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
-    """These suit the target and the requirements, and are newest first."""
+    """Why none of these files was taken, though they suit the target and the requirements. They come newest first."""
     name, version = files[0].name, files[0].version
     if not any(file.is_wheel for file in files) and not finder.request.may_build(finder.matrix, name):
         return reasons.OnlySdist(name, version, finder.target)
@@ -324,6 +342,7 @@ def _why_none_of(finder: CandidateFinder, files: Sequence[Artifact]) -> Reason:
 
 
 def _why_none_matches(listing: Listing, target: Target, requirements: Sequence[Requirement]) -> Reason:
+    """Why the listing has no file that suits both the target and the requirements."""
     if wheel := for_newer_glibc(listing, target, lambda version: _all_allow(requirements, version)):
         return reasons.Skipped(*wheel)
     skipped = []
@@ -333,7 +352,7 @@ def _why_none_matches(listing: Listing, target: Target, requirements: Sequence[R
             skipped.append(reasons.Skipped(parsed[1], why))
     if skipped:
         # Every release has wheels for other platforms, so any other reason says more.
-        return max(skipped, key=lambda one: (one.version, not isinstance(one.why, ForOtherPlatform)))
+        return max(skipped, key=lambda file: (file.version, not isinstance(file.why, ForOtherPlatform)))
     if any(one.specifier.is_disjoint(other.specifier) for one, other in combinations(requirements, 2)):
         return reasons.Contradictory()
     return reasons.NoReleaseMatches(tuple(dict.fromkeys(file.version for file in listing.files)))

@@ -1,4 +1,7 @@
-"""A CUDA spelling means the ROCm build: `jax[cuda12]`, `jax-cuda12-plugin`, `torch==2.8.0+cu128`, a `cu128` index."""
+"""Read CUDA spellings as asking for the ROCm build: `jax[cuda12]`, `jax-cuda12-plugin`, `torch==2.8.0+cu128`.
+
+A `cu128` index is such a spelling too.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,87 @@ from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.urls import filename_of, parse_filename
 
 _EXTRA_FOR_ANOTHER_GPU = re.compile(r".*cuda.*|cu\d+|gpu|tpu.*")
+
+
+class CudaTranslation:
+    """A request with its CUDA spellings replaced, and what there is to tell of that once it is resolved."""
+
+    def __init__(self, matrix: Matrix, asked: Request) -> None:
+        self._matrix = matrix
+        self._on_the_cpu = asked.waivers.cpu
+        self._extras_left_out: dict[str, tuple[str, ...]] = {}
+        """The CUDA extras of the add-ons that have no ROCm build to be taken in their place."""
+        self._spellings = list(self._cuda_spellings(asked.requirements))
+        request = replace(
+            asked,
+            requirements=tuple(for_rocm(matrix, requirement) for requirement in asked.requirements),
+            constraints=tuple(for_rocm(matrix, constraint) for constraint in asked.constraints),
+            named_origins=tuple(origin for origin in asked.named_origins if not is_cuda_index(origin)),
+        )
+        self._indexes = list(dict.fromkeys(origin.channel for origin in filter(is_cuda_index, asked.named_origins)))
+        # A freeze lists the libraries that the CUDA build brought. As constraints, they come only if still needed.
+        self._libraries = self._libraries_in(request)
+        self.request = replace(
+            request,
+            requirements=tuple(line for line in request.requirements if line not in self._libraries),
+            constraints=(*request.constraints, *self._libraries),
+            dropped_cuda_libraries=frozenset(library.name for library in self._libraries),
+        )
+
+    def _libraries_in(self, request: Request) -> list[Requirement]:
+        if not any(map(self._matrix.family, request.names)):
+            return []  # with no framework beside them, they were asked for in their own right
+        return [line for line in request.requirements if _is_cuda_library(self._matrix, line.name)]
+
+    def findings(self, added: Sequence[Distribution]) -> Iterator[Finding]:
+        """Yield what to report of the translation.
+
+        `added` are the solution's distributions that are not there already.
+        """
+        matrix, names = self._matrix, {dist.name for dist in added}
+        spellings = [*self._spellings, *self._spellings_in(added)]
+        if any(map(matrix.family, names)):
+            spellings += [f"the {channel} index" for channel in self._indexes]
+        left_out = tuple(library.name for library in self._libraries if library.name not in names)
+        if names and (spellings or left_out):
+            reason = TakenForRocm(tuple(dict.fromkeys(spellings)), left_out)
+            yield finding_for(
+                matrix, "cuda-replaced", reason, packages=[*sorted(filter(matrix.family, names)), *left_out]
+            )
+        for name, extras in self._extras_left_out.items():
+            yield finding_for(matrix, "cuda-replaced", CudaExtrasLeftOut(extras), subject=name, packages=[name])
+        yield from self._libraries_still_needed(added)
+
+    def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
+        for dist in dists:
+            # Most packages name no GPU at all, and their requirements need not be parsed again.
+            if not self._matrix.has_fixed_source(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
+                yield from self._cuda_spellings(dist.needs(self.request.target))
+
+    def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:
+        """Yield the text of each requirement that is spelled for CUDA, and record the extras that are left out.
+
+        A version that says nothing of CUDA is not shown, since it may be an override's and not the user's own words.
+        """
+        for requirement in requirements:
+            translated = for_rocm(self._matrix, requirement)
+            family = self._matrix.family(translated.name)
+            if translated is requirement or (family and family.name in self._on_the_cpu):
+                continue
+            name, extras = requirement.name, requirement.extras - translated.extras
+            if extras and self._matrix.is_add_on(name) and not self._matrix.builds(name):
+                self._extras_left_out[name] = tuple(sorted(extras))
+                continue
+            yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
+
+    def _libraries_still_needed(self, dists: Sequence[Distribution]) -> Iterator[Finding]:
+        matrix = self._matrix
+        if self.request.target.rocm is None:
+            return
+        for dist, own in _users_of_cuda_libraries(matrix, dists):
+            if not _is_cuda_library(matrix, dist.name) and not _is_judged_as_add_on(matrix, dist):
+                reason = NeedsCudaLibraries(own)
+                yield finding_for(matrix, "cuda-libraries", reason, subject=str(dist), packages=[dist.name, *own])
 
 
 def for_rocm(matrix: Matrix, requirement: Requirement) -> Requirement:
@@ -56,90 +140,15 @@ def is_cuda_index(origin: Origin) -> bool:
 
 
 def _is_cuda_library(matrix: Matrix, name: str) -> bool:
-    """One of those that a CUDA build of a framework brings, as against a tool of NVIDIA's that is used by itself."""
+    """Whether a CUDA build of a framework brings it, as against a tool of NVIDIA's that is used by itself."""
     role = matrix.role(name)
     return role is not None and role.part is Part.CUDA and role.gpu_code
 
 
-class CudaTranslation:
-    """A request with its CUDA spellings replaced, and what there is to tell of that once it is resolved."""
-
-    def __init__(self, matrix: Matrix, asked: Request) -> None:
-        self._matrix = matrix
-        self._on_the_cpu = asked.waivers.cpu
-        self._extras_left_out: dict[str, tuple[str, ...]] = {}
-        """Of add-ons that have no ROCm build to be taken in their place."""
-        self._spellings = list(self._cuda_spellings(asked.requirements))
-        request = replace(
-            asked,
-            requirements=tuple(for_rocm(matrix, requirement) for requirement in asked.requirements),
-            constraints=tuple(for_rocm(matrix, constraint) for constraint in asked.constraints),
-            named_origins=tuple(origin for origin in asked.named_origins if not is_cuda_index(origin)),
-        )
-        self._indexes = list(dict.fromkeys(origin.channel for origin in filter(is_cuda_index, asked.named_origins)))
-        # A freeze lists the libraries that the CUDA build brought. As constraints, they come only if still needed.
-        self._libraries = self._libraries_in(request)
-        self.request = replace(
-            request,
-            requirements=tuple(one for one in request.requirements if one not in self._libraries),
-            constraints=(*request.constraints, *self._libraries),
-            not_for_projects=frozenset(library.name for library in self._libraries),
-        )
-
-    def _libraries_in(self, request: Request) -> list[Requirement]:
-        if not any(map(self._matrix.family, request.names)):
-            return []  # with no framework beside them, they were asked for in their own right
-        return [one for one in request.requirements if _is_cuda_library(self._matrix, one.name)]
-
-    def findings(self, added: Sequence[Distribution]) -> Iterator[Finding]:
-        """`added` are the distributions of the solution that are not there already."""
-        matrix, names = self._matrix, {dist.name for dist in added}
-        spellings = [*self._spellings, *self._spellings_in(added)]
-        if any(map(matrix.family, names)):
-            spellings += [f"the {channel} index" for channel in self._indexes]
-        left_out = tuple(library.name for library in self._libraries if library.name not in names)
-        if names and (spellings or left_out):
-            reason = TakenForRocm(tuple(dict.fromkeys(spellings)), left_out)
-            yield finding_for(
-                matrix, "cuda-replaced", reason, packages=[*sorted(filter(matrix.family, names)), *left_out]
-            )
-        for name, extras in self._extras_left_out.items():
-            yield finding_for(matrix, "cuda-replaced", CudaExtrasLeftOut(extras), subject=name, packages=[name])
-        yield from self._libraries_still_needed(added)
-
-    def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
-        for dist in dists:
-            # Most packages name no GPU at all, and their requirements need not be parsed again.
-            if not self._matrix.has_fixed_source(dist.name) and any(map(_may_name_a_gpu, dist.requires)):
-                yield from self._cuda_spellings(dist.needs(self.request.target))
-
-    def _cuda_spellings(self, requirements: Iterable[Requirement]) -> Iterator[str]:
-        """Without a version that says nothing of CUDA, which may be an override's and not the user's own words."""
-        for requirement in requirements:
-            translated = for_rocm(self._matrix, requirement)
-            family = self._matrix.family(translated.name)
-            if translated is requirement or (family and family.name in self._on_the_cpu):
-                continue
-            name, extras = requirement.name, requirement.extras - translated.extras
-            if extras and self._matrix.is_add_on(name) and not self._matrix.builds(name):
-                self._extras_left_out[name] = tuple(sorted(extras))
-                continue
-            yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
-
-    def _libraries_still_needed(self, dists: Sequence[Distribution]) -> Iterator[Finding]:
-        matrix = self._matrix
-        if self.request.target.rocm is None:
-            return
-        for dist, own in _with_their_cuda_libraries(matrix, dists):
-            if not _is_cuda_library(matrix, dist.name) and not _is_judged_as_add_on(matrix, dist):
-                reason = NeedsCudaLibraries(own)
-                yield finding_for(matrix, "cuda-libraries", reason, subject=str(dist), packages=[dist.name, *own])
-
-
-def _with_their_cuda_libraries(
+def _users_of_cuda_libraries(
     matrix: Matrix, dists: Sequence[Distribution]
 ) -> Iterator[tuple[Distribution, tuple[str, ...]]]:
-    """Those that bring any."""
+    """Yield each distribution that brings CUDA libraries, with their names."""
     libraries = [dist for dist in dists if _is_cuda_library(matrix, dist.name)]
     for dist in dists:
         if own := tuple(library.name for library in libraries if dist.name in library.via):
@@ -147,7 +156,7 @@ def _with_their_cuda_libraries(
 
 
 def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
-    """Its row says that it serves beside any GPU whatever it requires, or its own rule says that it is for CUDA."""
+    """Whether it is an add-on whose row says that it serves beside any GPU, or whose own rule warns of CUDA."""
     if not matrix.is_add_on(dist.name):
         return False
     profile = profile_of(matrix, dist)
@@ -157,4 +166,5 @@ def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
 
 
 def _may_name_a_gpu(text: str) -> bool:
+    """A quick test for `cuda`, `cu128`, `gpu` and `tpu` in a requirement's text."""
     return "cu" in text or "pu" in text

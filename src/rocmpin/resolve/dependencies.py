@@ -18,7 +18,7 @@ from rocmpin.resolve.graph import (
     Exclusion,
     ExtrasCandidate,
     Key,
-    Kind,
+    KeyKind,
     Obstacle,
     OnPackage,
     OnSet,
@@ -29,34 +29,41 @@ from rocmpin.resolve.graph import (
     package_of,
 )
 from rocmpin.resolve.installed import is_met
-from rocmpin.resolve.metadata import MetadataReader, Unusable
+from rocmpin.resolve.metadata import RequirementReader, UnusableCandidate
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, possible_unless_packages
 from rocmpin.resolve.state import Facts
 from rocmpin.rules import errors_in
 from rocmpin.rules.conditions import concerns_target, falls_short, rules_naming, stands_beside, triggers
 
+_RELEASES_AHEAD = 16
+_FIRST_SIGN_OF_BACKTRACKING = 2
+
 
 class Dependencies:
+    """The edges of one search's graph, each worked out when it is first asked for."""
+
     def __init__(self, finder: CandidateFinder) -> None:
-        self.finder, self.reader = finder, MetadataReader(finder)
+        self.finder, self.reader = finder, RequirementReader(finder)
         self.matrix, self.request, self.facts = finder.matrix, finder.request, finder.state.facts
         self._left_out = self.request.slots_left_out(self.matrix)
         asked = [name for name in self.request.names if self.matrix.slot(name) not in self._left_out]
         self.families = tuple(dict.fromkeys([*filter(None, map(finder.family, asked)), *self.facts.families]))
         """The families that the request is known to reach, whose sets are decided first."""
-        self._prefetch = Prefetcher(finder)
-        self._rules_on = cache(partial(steering_rules, self.matrix, self.request, self.facts))
+        self._prefetch = _SearchPrefetcher(finder)
+        self._rules_on = cache(partial(_steering_rules, self.matrix, self.request, self.facts))
         self._known: dict[Candidate, list[Dependency]] = {}
         self._shared: dict[tuple[Requirement, str, Origin | None], list[OnPackage]] = {}
 
     def roots(self) -> list[Dependency]:
+        """The dependencies that a search starts from: the families' sets, the requirements, and what must be kept."""
         kept = map(Requirement, [*self.request.locked, *sorted(self.facts.protected)])
         return [*map(OnSet, self.families), *self._on_packages([*self.request.requirements, *kept], None)]
 
     def of(self, candidate: Candidate) -> list[Dependency]:
+        """The dependencies of a candidate. One that cannot be used has a single `Obstacle`."""
         if candidate not in self._known:
-            self._known[candidate] = self._work_out(candidate)
+            self._known[candidate] = self._compute(candidate)
         return self._known[candidate]
 
     def seen_of(self, package: PackageCandidate) -> list[Dependency]:
@@ -64,7 +71,7 @@ class Dependencies:
         read = (candidate for candidate in self._known if package_of(candidate) is package)
         return [dependency for candidate in read for dependency in self._known[candidate]]
 
-    def _work_out(self, candidate: Candidate) -> list[Dependency]:
+    def _compute(self, candidate: Candidate) -> list[Dependency]:
         if isinstance(candidate, SetCandidate):
             return list(self._of_set(candidate.build_set))
         if isinstance(candidate, ExtrasCandidate):
@@ -86,7 +93,7 @@ class Dependencies:
             self._prefetch.member(triton)
         for number, sets in enumerate(self.facts.clashes):
             if build_set.members in sets:
-                exclusion = Exclusion(Key(Kind.EXCLUSION, f"clash {number}"), len(sets))
+                exclusion = Exclusion(Key(KeyKind.EXCLUSION, f"clash {number}"), len(sets))
                 yield PartyPresent(exclusion, sets.index(build_set.members))
 
     def _of_extras(self, candidate: ExtrasCandidate) -> Iterator[Dependency]:
@@ -104,12 +111,16 @@ class Dependencies:
         profile = profile_of(self.matrix, package.dist)
         for rule in self._rules_on(package.dist.name):
             if len(rule.parties) > 1:
-                yield from rule.roles_played_by(profile)
+                yield from rule.exclusions_on(profile)
             if rule.concerns(profile):
                 yield from self._as_subject_of(rule, package)
 
     def _for_extras_in_use(self, package: PackageCandidate) -> list[Requirement]:
-        """Nobody asks for these extras now, so they bind only what is installed. Another version may want others."""
+        """The requirements of a package's extras that are in use in the environment.
+
+        Nobody asks for these extras in this request, so they bind only what is installed. Another version may want
+        others.
+        """
         extras = self.facts.extras.get(package.dist.name)
         if not extras:
             return []
@@ -119,14 +130,15 @@ class Dependencies:
         return [requirement for requirement in requirements if requirement.name in self.request.installed]
 
     def is_protected(self, package: PackageCandidate) -> bool:
+        """Whether it is the installed copy of a package that is in the search only to keep it working."""
         return package.present and package.dist.name in self.facts.protected
 
     def _could_be_upset(self, requirement: Requirement) -> bool:
-        """An installed package's requirement counts only if it holds now and this request bears on it."""
+        """Whether an installed package's requirement counts: it holds at present, and this request bears on it."""
         return requirement.name in self.facts.reached and is_met(requirement, self.request.installed)
 
     def is_untouchable(self, name: str) -> bool:
-        """An installed framework that the request does not reach is not ours to turn into another build."""
+        """Whether it belongs to an installed framework that the request does not reach, and so must keep its build."""
         family = self.finder.family(name)
         return name in self.facts.protected and family is not None and family not in self.families
 
@@ -142,24 +154,25 @@ class Dependencies:
         is_listed = member is not None and self.finder.pool.candidate(member) is package
         return is_listed or self.finder.replacements.is_replacement(package, build_set)
 
-    def _pairs_with(self, extension: PackageCandidate, build_set: BuildSet) -> bool:
-        return not self.mismatches(extension, build_set)
+    def _pairs_with(self, add_on: PackageCandidate, build_set: BuildSet) -> bool:
+        return not self.mismatches(add_on, build_set)
 
-    def mismatches(self, extension: PackageCandidate, build_set: BuildSet) -> list[Finding]:
-        """Why an extension does not go with a set. A pair that is merely unknown will do for one who pins it."""
-        dist = extension.dist
+    def mismatches(self, add_on: PackageCandidate, build_set: BuildSet) -> list[Finding]:
+        """The findings that keep an add-on from a set. A pair that is merely unknown will do for one who pins it."""
+        dist = add_on.dist
         is_pinned = any(asked.name == dist.name and (asked.pin or asked.url) for asked in self.request.requirements)
         findings = self.finder.add_ons.findings(dist, build_set)
         unlisted = [finding for finding in findings if isinstance(finding.reason, PairNotListed)]
-        return errors_in(findings) + ([] if is_pinned or extension.present else unlisted)
+        return errors_in(findings) + ([] if is_pinned or add_on.present else unlisted)
 
-    def _as_subject_of(self, steering: SteeringRule, package: PackageCandidate) -> Iterator[Dependency]:
+    def _as_subject_of(self, steering: _SteeringRule, package: PackageCandidate) -> Iterator[Dependency]:
+        """Yield what follows for a package that a rule's `when` names: an obstacle, or a package to add."""
         rule = steering.rule
         if len(steering.parties) == 1:
             for finding in self.finder.objections(package.dist, ()):
                 if finding.rule == rule.id:
                     yield Obstacle.of(package, finding)
-        is_certain = not rule.beside and not steering.is_excusable
+        is_certain = not rule.beside and not steering.has_unless_packages
         if rule.adds and rule.needs and is_certain and package.dist.name not in self.request.locked:
             yield from self._on_packages([rule.needs], package)
 
@@ -172,17 +185,20 @@ class Dependencies:
         return dependencies
 
     def _on_package(self, requirement: Requirement, origin: Origin | None) -> list[OnPackage]:
-        """All who ask the same share one object. `>=1` equals `>=1.0`, but a refusal quotes each as it is written."""
+        """The dependencies for one requirement, which all who ask the same share.
+
+        `>=1` equals `>=1.0`, but a refusal quotes each as it is written, so those two are not shared.
+        """
         identity = (requirement, str(requirement.specifier), origin)
         if (shared := self._shared.get(identity)) is None:
-            self._stop_for_stack(requirement)
+            self._raise_if_stack_needed(requirement)
             shared = self._shared[identity] = self._plain_and_with_extras(requirement, origin)
             self._prefetch.dependency(shared[0])
         return shared
 
     def _plain_and_with_extras(self, requirement: Requirement, origin: Origin | None) -> list[OnPackage]:
-        """As in pip, a package with extras has a key of its own, which is tied to the plain one."""
-        key = Key(Kind.PACKAGE, self.matrix.slot(requirement.name))
+        """The dependencies on the plain package and on any extras. As in pip, the extras have a key of their own."""
+        key = Key(KeyKind.PACKAGE, self.matrix.slot(requirement.name))
         is_any_triton = origin is None and self.matrix.part(requirement.name) is Part.TRITON
         any_name = is_any_triton or self.finder.variants.takes_any(requirement)
         if not requirement.extras:
@@ -192,13 +208,13 @@ class Dependencies:
             OnPackage(key._replace(extras=tuple(sorted(requirement.extras))), requirement, origin, any_name),
         ]
 
-    def _stop_for_stack(self, requirement: Requirement) -> None:
+    def _raise_if_stack_needed(self, requirement: Requirement) -> None:
         source = self.matrix.own_source(requirement.name)
         if source and self.finder.state.stack is None and requirement.name not in self.request.locked:
             raise StackReached(requirement, source)
 
     def _is_left_out(self, name: str) -> bool:
-        """To do without one variant of an add-on is not to do without the others."""
+        """Whether the package is not to be installed. To do without one variant is not to do without the others."""
         if self.matrix.is_add_on(name):
             return name in self.request.waivers.without
         return self.matrix.slot(name) in self._left_out or name in self.request.virtual
@@ -220,32 +236,32 @@ class Dependencies:
 def _or_obstacle(package: PackageCandidate, dependencies: Iterator[Dependency]) -> list[Dependency]:
     try:
         return list(dependencies)
-    except Unusable as error:
+    except UnusableCandidate as error:
         return [Obstacle.of(package, error.finding)]
 
 
-# The matrix's rules, put to resolvelib as exclusions so that no answer breaks one.
+# The matrix's rules, put to resolvelib as exclusions so that no answer breaks one
 
 
-class SteeringRule(NamedTuple):
-    """A rule fires exactly when every one of its parties is there. The first is the one that `when` names."""
+class _SteeringRule(NamedTuple):
+    """A rule as a list of parties. It fires exactly when all are there, and the first is the one that `when` names."""
 
     rule: Rule
     parties: list[Callable[[Profile], bool]]
-    is_excusable: bool
+    has_unless_packages: bool
 
     def concerns(self, profile: Profile) -> bool:
         return self.parties[0](profile)
 
-    def roles_played_by(self, profile: Profile) -> Iterator[PartyPresent]:
-        exclusion = Exclusion(Key(Kind.EXCLUSION, self.rule.id), len(self.parties), self.rule.id)
+    def exclusions_on(self, profile: Profile) -> Iterator[PartyPresent]:
+        exclusion = Exclusion(Key(KeyKind.EXCLUSION, self.rule.id), len(self.parties), self.rule.id)
         for number, is_party in enumerate(self.parties):
             if is_party(profile):
                 yield PartyPresent(exclusion, number)
 
 
-def steering_rules(matrix: Matrix, request: Request, facts: Facts, name: str) -> list[SteeringRule]:
-    """Those that a package may be a party to.
+def _steering_rules(matrix: Matrix, request: Request, facts: Facts, name: str) -> list[_SteeringRule]:
+    """The steering rules that a package may be a party to.
 
     Warnings and notes never steer. Rules of severity `unknown` do, while there is a way to heed them.
     """
@@ -259,30 +275,28 @@ def steering_rules(matrix: Matrix, request: Request, facts: Facts, name: str) ->
 
 
 def _steers(matrix: Matrix, rule: Rule) -> bool:
-    """A doubt about an add-on only ranks its candidates, so that it cannot cost a framework its best set."""
+    """Whether the rule may steer the search.
+
+    A soft rule about add-ons only ranks their candidates, so that it cannot cost a framework its best set.
+    """
     is_about_add_ons = all(matrix.is_add_on(condition.name) for condition in rule.when)
     return not rule.leave_out and (rule.severity is Severity.ERROR or not is_about_add_ons)
 
 
-def _steering_rule(matrix: Matrix, rule: Rule, unless: Sequence[Requirement]) -> SteeringRule:
+def _steering_rule(matrix: Matrix, rule: Rule, unless: Sequence[Requirement]) -> _SteeringRule:
     parties: list[Callable[[Profile], bool]] = [partial(triggers, matrix, rule)]
     if rule.needs:
         parties.append(partial(falls_short, matrix, rule.needs))
     if rule.beside:
         parties.append(partial(stands_beside, matrix, rule))
-    # A package that is assumed to come excuses the rule, unless it comes in a version that does not.
+    # An `unless` package that is assumed to come silences the rule, except in a version that falls short.
     parties += [partial(falls_short, matrix, package) for package in unless]
-    return SteeringRule(rule, parties, is_excusable=bool(unless))
+    return _SteeringRule(rule, parties, has_unless_packages=bool(unless))
 
 
-# Tell the catalog what is likely to be asked for, so that its round trips overlap. None of this changes an answer.
+class _SearchPrefetcher:
+    """Tells the catalog what is likely to be asked for, so that its round trips overlap. It changes no answer."""
 
-
-_RELEASES_AHEAD = 16
-_FIRST_SIGN_OF_BACKTRACKING = 2
-
-
-class Prefetcher:
     def __init__(self, finder: CandidateFinder) -> None:
         self._finder, self._matrix, self._catalog, self._target = finder, finder.matrix, finder.catalog, finder.target
         self._tries: Counter[Key] = Counter()
@@ -294,18 +308,18 @@ class Prefetcher:
 
     def dependency(self, dependency: OnPackage) -> None:
         requirement = dependency.requirement
-        # A governed package's page is known only once its set is.
-        place_is_known = dependency.origin is not None or self._comes_from_the_pool(requirement.name)
-        has_url = any(one.url for one in (requirement, *self._finder.constraints(requirement.name)))
-        if place_is_known and not has_url and requirement.name not in self._finder.request.locked:
+        # A managed package's page is known only once its set is.
+        origin_is_known = dependency.origin is not None or self._comes_from_the_pool(requirement.name)
+        has_url = any(line.url for line in (requirement, *self._finder.constraints(requirement.name)))
+        if origin_is_known and not has_url and requirement.name not in self._finder.request.locked:
             self._catalog.expect(requirement, self._target, dependency.origin)
         self._usual_dependencies(requirement.name)
 
     def _comes_from_the_pool(self, name: str) -> bool:
         matrix = self._matrix
-        return matrix.role(name) is None or (
-            matrix.is_add_on(name) and all(map(matrix.on_main_index, matrix.builds(name)))
-        )
+        if matrix.role(name) is None:
+            return True
+        return matrix.is_add_on(name) and all(map(matrix.on_main_index, matrix.builds(name)))
 
     def _usual_dependencies(self, name: str) -> None:
         """Ask at once for the projects that the matrix says this one will lead to."""
@@ -319,7 +333,7 @@ class Prefetcher:
             self._usual_dependencies(other)
 
     def tried(self, package: PackageCandidate) -> None:
-        """A project that keeps being turned down is being walked back through, so fetch its next releases at once."""
+        """Count a try of the package, and fetch its next releases at once if the search is backtracking."""
         self._tries[package.key] += 1
         # Again each time that half of the last batch has been used up.
         is_due = self._tries[package.key] % (_RELEASES_AHEAD // 2) == _FIRST_SIGN_OF_BACKTRACKING

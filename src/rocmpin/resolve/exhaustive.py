@@ -1,7 +1,7 @@
-"""A second opinion, for when resolvelib's answer does not hold together or its refusal may be wrong.
+"""The exhaustive search, for when resolvelib's answer does not hold together or its refusal may be wrong.
 
-resolvelib follows pip's order, but what it learns under one pin it keeps after dropping that pin, so in
-tangled graphs it can miss a solution. Conflict-directed backjumping over the same provider cannot.
+resolvelib follows pip's order, but what it learns under one pin it keeps after dropping that pin, so in tangled graphs
+it can miss a solution. Conflict-directed backjumping over the same provider cannot.
 """
 
 from __future__ import annotations
@@ -14,29 +14,29 @@ from rocmpin.resolve.provider import Provider
 
 
 class OutOfSteps(Exception):
-    """The search was cut short, so that nothing is known."""
+    """Raised when the search is cut short, so that nothing is known."""
 
 
-class _Edge(NamedTuple):
+def search_exhaustively(provider: Provider, most_steps: int) -> Pins | None:
+    """Return the pins, or None if there is no solution. Raises `OutOfSteps` if the budget ends first."""
+    try:
+        outcome = _Backjumper(provider, most_steps).search(_with_edges({}, provider.dependencies.roots(), None), {})
+    except RecursionError:
+        raise OutOfSteps from None
+    return None if isinstance(outcome, _DeadEnd) else outcome
+
+
+class _DependencyEdge(NamedTuple):
     dependency: Dependency
     parent: Key | None
 
 
 class _DeadEnd(NamedTuple):
-    culprits: frozenset[Key | None]
+    conflict_set: frozenset[Key | None]
     """The keys whose pins led here. Changing any other pin cannot help."""
 
 
-_Edges = Mapping[Key, tuple[_Edge, ...]]
-
-
-def search_exhaustively(provider: Provider, most_steps: int) -> Pins | None:
-    """None if there is no solution. Raises `OutOfSteps`."""
-    try:
-        outcome = _Backjumper(provider, most_steps).search(_with({}, provider.dependencies.roots(), None), {})
-    except RecursionError:
-        raise OutOfSteps from None
-    return None if isinstance(outcome, _DeadEnd) else outcome
+_Edges = Mapping[Key, tuple[_DependencyEdge, ...]]
 
 
 class _Backjumper:
@@ -48,16 +48,16 @@ class _Backjumper:
         key = self._next_key(edges, pins)
         if key is None:
             return pins
-        culprits = _askers(key, edges)
+        conflict_set = _parents_of(key, edges)
         for candidate in self._candidates(key, edges):
             outcome = self._try(candidate, edges, {**pins, key: candidate})
-            if not isinstance(outcome, _DeadEnd) or key not in outcome.culprits:
+            if not isinstance(outcome, _DeadEnd) or key not in outcome.conflict_set:
                 return outcome  # solved, or failed for a reason that no other candidate for this key would change
-            culprits |= outcome.culprits
-        return _DeadEnd(frozenset(culprits - {key}))
+            conflict_set |= outcome.conflict_set
+        return _DeadEnd(frozenset(conflict_set - {key}))
 
     def _next_key(self, edges: _Edges, pins: Pins) -> Key | None:
-        """Virtual packages first and Triton last, as in the provider.
+        """The key to pin next: virtual packages first and Triton last, as in the provider.
 
         Between them come the keys that resolvelib stumbled on most, so that a real conflict is met before many
         unrelated pins have been made, and then the one met most recently.
@@ -79,29 +79,32 @@ class _Backjumper:
         if self._steps_left < 0:
             raise OutOfSteps
         dependencies = self._provider.get_dependencies(candidate)
-        extended = _with(edges, dependencies, candidate.key)
+        extended = _with_edges(edges, dependencies, candidate.key)
         for dependency in dependencies:
             key = dependency.key
             clashes = key in pins and not dependency.accepts(pins[key])
             may_be_narrowed = clashes or (key in edges and key not in pins)
             # Where nothing can meet all that is asked of a key, its own pin is not to blame, and is not varied.
             if may_be_narrowed and self._has_no_candidate(key, extended):
-                return _DeadEnd(frozenset(_askers(key, extended)))
+                return _DeadEnd(frozenset(_parents_of(key, extended)))
             if clashes:
                 return _DeadEnd(frozenset([candidate.key, key]))
         return self.search(extended, pins)
 
     def _has_no_candidate(self, key: Key, edges: _Edges) -> bool:
-        """Not asked of Triton, which gains candidates when a framework comes and names its own."""
+        """Whether nothing meets all that is asked of a key.
+
+        Triton is exempt, as it gains candidates when a framework comes and names its own.
+        """
         return not self._provider.is_triton(key) and next(self._candidates(key, edges), None) is None
 
 
-def _askers(key: Key, edges: _Edges) -> set[Key | None]:
+def _parents_of(key: Key, edges: _Edges) -> set[Key | None]:
     return {edge.parent for related in (key, key.base) for edge in edges.get(related, ())}
 
 
-def _with(edges: _Edges, dependencies: Iterable[Dependency], parent: Key | None) -> _Edges:
+def _with_edges(edges: _Edges, dependencies: Iterable[Dependency], parent: Key | None) -> _Edges:
     extended = dict(edges)
     for dependency in dependencies:
-        extended[dependency.key] = (*extended.get(dependency.key, ()), _Edge(dependency, parent))
+        extended[dependency.key] = (*extended.get(dependency.key, ()), _DependencyEdge(dependency, parent))
     return extended

@@ -23,19 +23,148 @@ from rocmpin.resolve.versions import versions_matching
 from rocmpin.target import Release, Target
 from rocmpin.urls import filename_of, parse_filename, split_hash, without_credentials
 
+_MANYLINUX = re.compile(r"manylinux_2_(\d{1,2})_x86_64")
 
-class _Place(NamedTuple):
+
+class _ListingKey(NamedTuple):
     """One of the listings that a project is looked for in."""
 
     name: str
     origin: Origin | None
     tier: int
+    """The listing's position among the fallbacks."""
 
 
 class _Releases(NamedTuple):
     files: Mapping[Version, Artifact]
-    """The best of each version. A yanked one counts only if it is all there is."""
+    """The best file of each version. A yanked one counts only if it is all there is."""
     newest_first: Sequence[Version]
+
+
+class FileFinder:
+    """Chooses among the files of the catalog's listings, for one request."""
+
+    def __init__(
+        self, matrix: Matrix, catalog: Catalog, request: Request, cutoffs: LibraryCutoffs | None = None
+    ) -> None:
+        self._matrix, self._catalog, self._request, self._target = matrix, catalog, request, request.target
+        self._cutoffs = cutoffs
+        # resolvelib asks the same questions again after each step back.
+        self._listings: dict[tuple[str, Origin | None], Listing] = {}
+        self._releases_seen: dict[_ListingKey, _Releases] = {}
+
+    def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
+        files = list(listing.files)
+        if self._matrix.has_fixed_source(name):  # the sdist of a framework is no ROCm build
+            files = [file for file in files if not self._request.needs_build_permission(self._matrix, file)]
+        if hashes := self._request.expected_hashes(name):
+            # A file that its listing cannot rule out is checked when it is fetched.
+            files = [file for file in files if not hashes.refuted_by(file.sha256)]
+        return files
+
+    def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:
+        """Yield the best file of each matching release.
+
+        The pin that is to be kept comes first, and then the others in pip's order and by its rules for pre-releases and
+        yanks.
+        """
+        if (name, origin) not in self._listings:
+            self._listings[name, origin] = self._catalog.listing(name, self._target, origin)
+        for tier, listing in enumerate(self._listings[name, origin].in_turn()):
+            yield from self._matching_at(_ListingKey(name, origin, tier), listing, requirements)
+
+    def _matching_at(
+        self, key: _ListingKey, listing: Listing, requirements: Sequence[Requirement]
+    ) -> Iterator[Artifact]:
+        specifier = combined_specifier(requirements)
+        releases, newest_first = self._releases(key, listing)
+        earlier = self._request.preferred.get(key.name)
+        kept = releases.get(earlier.version) if earlier and earlier.version else None
+        if kept and specifier.contains(kept.version, prereleases=True):
+            yield kept
+        # Every step is lazy, as the first file is mostly all that is wanted.
+        versions = versions_matching(newest_first, specifier, pre=self._request.pre)
+        files = _without_yanked(map(releases.__getitem__, versions), requirements)
+        if not self._request.may_build(self._matrix, key.name):
+            files = _wheels_first(files, listing)
+        yield from self._cutoffs.ordered(key.name, list(files)) if self._cutoffs else files
+
+    def _releases(self, key: _ListingKey, listing: Listing) -> _Releases:
+        if key not in self._releases_seen:
+            best: dict[Version, Artifact] = {}
+            for file in self._eligible(key.name, listing):
+                if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
+                    best[file.version] = file
+            self._releases_seen[key] = _Releases(best, list(best))
+        return self._releases_seen[key]
+
+    def is_from_allowed_index(self, installed: Distribution) -> bool:
+        """Whether an installed copy can be taken to be from an index that its package may come from.
+
+        If not, it stays only if it proves to be the chosen file.
+        """
+        routing = self._request.routing
+        if tied := routing.tied_to(installed.name):
+            return installed.index != MAIN_INDEX and _comparable_url(installed.index or "") in map(
+                _comparable_url, tied
+            )
+        is_users_own = installed.url and not installed.index
+        if is_users_own or self._matrix.has_fixed_source(installed.name) or not self._request.names_own_indexes:
+            return True
+        return not any(self._catalog.listing(installed.name, self._target, None).files_in_turn())
+
+    def file_of(self, dist: Distribution) -> Artifact | None:
+        """The file of a build that is known by its name, version and source. None if that source has none."""
+        if dist.url:
+            return file_at(dist.name, dist.url)
+        origin = self._matrix.locate(dist.index)
+        if supplied := self._supplied_file(dist, origin):
+            return supplied
+        if origin and origin.source.kind == "files" and not self._request.routing.tied_to(dist.name):
+            return self._fixed_file(dist, origin)
+        listing = self._catalog.listing(dist.name, self._target, origin)
+        if self._takes_any_label(dist):
+            return self._best(dist.name, listing, lambda version: dist.version in (version, public(version)))
+        return self._best(dist.name, listing, lambda version: version == dist.version)
+
+    def _supplied_file(self, dist: Distribution, origin: Origin | None) -> Artifact | None:
+        """The build's file in a --find-links directory.
+
+        A label names a build wherever the file lies, and so does the main index's lack of one.
+        """
+        assert dist.version
+        if not (dist.version.local or (origin and origin.source.is_main)):
+            return None
+        supplied = self._catalog.supplied(dist.name, self._target)
+        return self._best(dist.name, supplied, lambda version: version == dist.version)
+
+    def _takes_any_label(self, dist: Distribution) -> bool:
+        """Whether it is a pin such as `torch==2.9.9`, which means whichever label the ROCm index gives that release."""
+        family = self._matrix.family(dist.name)
+        return family is not None and not family.has_plugins and profile_of(self._matrix, dist).build is None
+
+    def _best(self, name: str, listing: Listing, matches: Callable[[Version], bool]) -> Artifact | None:
+        files = []
+        for tier in listing.in_turn():
+            files += [file for file in self._eligible(name, tier) if matches(file.version)]
+            for file in files:
+                if file.yanked is None:
+                    return file
+        takes_yanked = name in self._request.preferred or _has_pin(self._request.lines_on(name))
+        return files[0] if files and takes_yanked else None
+
+    def _fixed_file(self, dist: Distribution, origin: Origin) -> Artifact | None:
+        """The file of a build whose source has no index pages, at the URL that the matrix gives."""
+        build = profile_of(self._matrix, dist).build
+        url = self._matrix.fixed_url(build, self._target.python) if build else None
+        if build is None or url is None or self._target.wheel_rank(url) is None:
+            return None
+        return Artifact(dist.name, build.version, filename_of(url), url, origin.url)
+
+    def prefetch(self, dist: Distribution) -> None:
+        origin = self._matrix.locate(dist.index)
+        if not dist.url and not (origin and origin.source.kind == "files"):
+            self._catalog.expect(Requirement.pinning(dist.name, dist.version), self._target, origin)
 
 
 def file_at(name: str, url_with_hash: str) -> Artifact:
@@ -63,119 +192,12 @@ def combined_specifier(requirements: Sequence[Requirement]) -> SpecifierSet:
     return reduce(SpecifierSet.__and__, (requirement.specifier for requirement in requirements))
 
 
-class FileFinder:
-    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, holds: LibraryCutoffs | None = None) -> None:
-        self._matrix, self._catalog, self._request, self._target = matrix, catalog, request, request.target
-        self._holds = holds
-        # resolvelib asks the same questions again after each step back.
-        self._listings: dict[tuple[str, Origin | None], Listing] = {}
-        self._releases_seen: dict[_Place, _Releases] = {}
-
-    def _eligible(self, name: str, listing: Listing) -> list[Artifact]:
-        files = list(listing.files)
-        if self._matrix.has_fixed_source(name):  # the sdist of a framework is no ROCm build
-            files = [file for file in files if not self._request.needs_build_permission(self._matrix, file)]
-        if hashes := self._request.expected_hashes(name):
-            # A file that its listing cannot rule out is checked when it is fetched.
-            files = [file for file in files if not hashes.refuted_by(file.sha256)]
-        return files
-
-    def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:
-        """The pin that is to be kept, then the others in pip's order and by its rules for pre-releases and yanks."""
-        if (name, origin) not in self._listings:
-            self._listings[name, origin] = self._catalog.listing(name, self._target, origin)
-        for tier, listing in enumerate(self._listings[name, origin].in_turn()):
-            yield from self._matching_at(_Place(name, origin, tier), listing, requirements)
-
-    def _matching_at(self, place: _Place, listing: Listing, requirements: Sequence[Requirement]) -> Iterator[Artifact]:
-        specifier = combined_specifier(requirements)
-        releases, newest_first = self._releases(place, listing)
-        earlier = self._request.preferred.get(place.name)
-        kept = releases.get(earlier.version) if earlier and earlier.version else None
-        if kept and specifier.contains(kept.version, prereleases=True):
-            yield kept
-        # Every step is lazy, as the first file is mostly all that is wanted.
-        versions = versions_matching(newest_first, specifier, pre=self._request.pre)
-        files = _without_yanked(map(releases.__getitem__, versions), requirements)
-        if not self._request.may_build(self._matrix, place.name):
-            files = wheels_first(files, listing)
-        yield from self._holds.ordered(place.name, list(files)) if self._holds else files
-
-    def _releases(self, place: _Place, listing: Listing) -> _Releases:
-        if place not in self._releases_seen:
-            best: dict[Version, Artifact] = {}
-            for file in self._eligible(place.name, listing):
-                if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
-                    best[file.version] = file
-            self._releases_seen[place] = _Releases(best, list(best))
-        return self._releases_seen[place]
-
-    def may_stand_for_its_source(self, installed: Distribution) -> bool:
-        """Whether an installed copy can be kept unseen. If not, it stays only if it proves to be the chosen file."""
-        routing = self._request.routing
-        if tied := routing.tied_to(installed.name):
-            return installed.index != MAIN_INDEX and _bare(installed.index or "") in map(_bare, tied)
-        is_users_own = installed.url and not installed.index
-        if is_users_own or self._matrix.has_fixed_source(installed.name) or not self._request.names_own_indexes:
-            return True
-        return not any(self._catalog.listing(installed.name, self._target, None).files_in_turn())
-
-    def file_of(self, dist: Distribution) -> Artifact | None:
-        """The file of a build that is known by its name, version and source. None if that source has none."""
-        if dist.url:
-            return file_at(dist.name, dist.url)
-        origin = self._matrix.locate(dist.index)
-        if supplied := self._supplied_file(dist, origin):
-            return supplied
-        if origin and origin.source.kind == "files" and not self._request.routing.tied_to(dist.name):
-            return self._fixed_file(dist, origin)
-        listing = self._catalog.listing(dist.name, self._target, origin)
-        if self._takes_any_label(dist):
-            return self._best(dist.name, listing, lambda version: dist.version in (version, public(version)))
-        return self._best(dist.name, listing, lambda version: version == dist.version)
-
-    def _supplied_file(self, dist: Distribution, origin: Origin | None) -> Artifact | None:
-        """From --find-links. A label names a build wherever the file lies, and so does the main index's lack of one."""
-        assert dist.version
-        if not (dist.version.local or (origin and origin.source.is_main)):
-            return None
-        supplied = self._catalog.supplied(dist.name, self._target)
-        return self._best(dist.name, supplied, lambda version: version == dist.version)
-
-    def _takes_any_label(self, dist: Distribution) -> bool:
-        """A pin such as `torch==2.9.9` means whichever label the ROCm index gives that release."""
-        family = self._matrix.family(dist.name)
-        return family is not None and not family.has_plugins and profile_of(self._matrix, dist).build is None
-
-    def _best(self, name: str, listing: Listing, matches: Callable[[Version], bool]) -> Artifact | None:
-        files = []
-        for tier in listing.in_turn():
-            files += [file for file in self._eligible(name, tier) if matches(file.version)]
-            for file in files:
-                if file.yanked is None:
-                    return file
-        takes_yanked = name in self._request.preferred or _has_pin(self._request.lines_on(name))
-        return files[0] if files and takes_yanked else None
-
-    def _fixed_file(self, dist: Distribution, origin: Origin) -> Artifact | None:
-        build = profile_of(self._matrix, dist).build
-        url = self._matrix.fixed_url(build, self._target.python) if build else None
-        if build is None or url is None or self._target.wheel_rank(url) is None:
-            return None
-        return Artifact(dist.name, build.version, filename_of(url), url, origin.url)
-
-    def prefetch(self, dist: Distribution) -> None:
-        origin = self._matrix.locate(dist.index)
-        if not dist.url and not (origin and origin.source.kind == "files"):
-            self._catalog.expect(Requirement.pinning(dist.name, dist.version), self._target, origin)
-
-
-def _bare(index: str) -> str:
+def _comparable_url(index: str) -> str:
     return without_credentials(index).rstrip("/")
 
 
 def _without_yanked(files: Iterable[Artifact], requirements: Sequence[Requirement]) -> Iterator[Artifact]:
-    """A yanked file is taken only for a pin that nothing else meets."""
+    """Yield the files that are not yanked. Yanked ones are taken only for a pin that nothing else meets."""
     yanked, are_all_yanked = [], True
     for file in files:
         if file.yanked is None:
@@ -191,15 +213,16 @@ def _has_pin(requirements: Sequence[Requirement]) -> bool:
     return any(requirement.pin for requirement in requirements)
 
 
-# Where the sdists that the user has not allowed stand among a package's candidates.
-# They are candidates all the same. Leaving them out would lead to an old wheel, or to an old release of the package
-# that needs them, without a word. An answer that holds some is refused, and so names them all at once.
+# Sdists that the user has not allowed
 
 
-def wheels_first(files: Iterator[Artifact], listing: Listing) -> Iterator[Artifact]:
-    """`files` are the best of each matching release, newest first.
+def _wheels_first(files: Iterator[Artifact], listing: Listing) -> Iterator[Artifact]:
+    """Place the sdists that may not be built among the wheels. `files` are the best of each release, newest first.
 
     An sdist stays ahead of the newest wheel unless that wheel is a fair stand-in. One that is older is never taken.
+
+    Such sdists are candidates all the same. Leaving them out would lead to an old wheel, or to an old release of the
+    package that needs them, without a word. An answer that holds some is refused, and so names them all at once.
     """
     newer: list[Artifact] = []
     for file in files:
@@ -218,21 +241,24 @@ def _stands_in(wheel: Artifact, sdist: Artifact, listing: Listing) -> bool:
 
 
 def has_wheels_for_others(listing: Listing, version: Version) -> bool:
-    """A release with wheels for other Linux machines only was not made for this one, and seldom compiles on it."""
+    """Whether the release has wheels for Linux machines other than the target.
+
+    If it has only those, it was not made for this one, and seldom compiles on it.
+    """
     wheels = (parse_filename(name) for name in listing.skipped if "manylinux" in name)
     return any(wheel and wheel[1] == version for wheel in wheels)
 
 
-# Tell when the target's glibc is all that stands between it and a wheel.
-
-
-_MANYLINUX = re.compile(r"manylinux_2_(\d{1,2})_x86_64")
+# Wheels that need a newer glibc
 
 
 def for_newer_glibc(
     listing: Listing, target: Target, is_wanted: Callable[[Version], bool]
 ) -> tuple[Version, ForNewerGlibc] | None:
-    """The oldest glibc that a wanted release has a wheel for, with the newest such release."""
+    """Find a wanted release that only the target's glibc keeps from having a wheel.
+
+    The result is the newest release that has a wheel for the oldest such glibc, with that glibc as a reason.
+    """
     wheels = [(version, glibc) for version, glibc in _wheels_out_of_reach(listing, target) if is_wanted(version)]
     if not wheels:
         return None

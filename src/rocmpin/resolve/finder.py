@@ -23,7 +23,7 @@ from rocmpin.target import Release
 
 
 class RocmNeeded(UsageError):
-    """The search has reached a framework, and the target has no ROCm to choose its build for."""
+    """Raised when a search reaches a framework, and the target has no ROCm to choose its build for."""
 
     def __init__(self, family: Family) -> None:
         super().__init__(
@@ -43,7 +43,7 @@ class CandidateFinder:
         self.variants = Variants(matrix, request)
         self.add_ons = AddOnFinder(self.pool, self._framework_sets)
         self.replacements = Replacements(self.pool)
-        self._is_allowed = cache(self._work_out_if_allowed)
+        self._is_allowed = cache(self._compute_is_allowed)
         self._set_finders: dict[str, SetFinder] = {}
         self._findings: dict[Distribution, list[Finding]] = {}
         self._locked = {matrix.slot(name): dist for name, dist in reversed(list(request.locked.items()))}
@@ -52,13 +52,14 @@ class CandidateFinder:
             self._constraints.setdefault(constraint.name, []).append(constraint)
 
     def family(self, name: str) -> Family | None:
-        """The family whose sets govern a package, unless the user has opted out or locked it."""
+        """The family whose sets decide a package's build, unless the user has opted out or locked it."""
         family = self.matrix.family(name)
         if family is None or family.name in self.request.waivers.cpu or name in self.request.locked:
             return None
         return family
 
     def sets(self, family: Family) -> SetFinder:
+        """The family's sets in this search. Raises `RocmNeeded` if the target has no ROCm."""
         if self.target.rocm is None:
             raise RocmNeeded(family)
         if family.name not in self._set_finders:
@@ -75,24 +76,30 @@ class CandidateFinder:
         return self._constraints.get(name, [])
 
     def find(self, dependencies: Sequence[OnPackage]) -> Iterator[PackageCandidate]:
-        """Lazily, so that no page is fetched while what is installed will do."""
+        """Yield the candidates for these dependencies on one slot, best first.
+
+        It is lazy, so that no page is fetched while what is installed will do.
+        """
         seen = set()
         for candidate in self._unconstrained(dependencies):
             if candidate not in seen and self._is_allowed(candidate):
                 seen.add(candidate)
                 yield candidate
 
-    def _work_out_if_allowed(self, candidate: PackageCandidate) -> bool:
+    def _compute_is_allowed(self, candidate: PackageCandidate) -> bool:
         constraints = self.constraints(candidate.dist.name)
-        return self._is_from_its_source(candidate) and all(one.is_met_by(candidate.dist) for one in constraints)
+        return self._is_from_its_source(candidate) and all(line.is_met_by(candidate.dist) for line in constraints)
 
     def _is_from_its_source(self, candidate: PackageCandidate) -> bool:
-        """The catalog keeps to the ties. An installed copy and a dependency's URL do not come through it."""
+        """Whether the candidate respects the index that its package is tied to.
+
+        The catalog keeps to the ties, but an installed copy and a dependency's URL do not come through it.
+        """
         dist, request = candidate.dist, self.request
         if dist.name in request.locked or not request.routing.tied_to(dist.name):
             return True
         if candidate.present:
-            return self.pool.files.may_stand_for_its_source(dist)
+            return self.pool.files.is_from_allowed_index(dist)
         if dist.url and not dist.index:
             return any(line.url for line in request.lines_on(dist.name))
         return True
@@ -114,16 +121,18 @@ class CandidateFinder:
     def _by_url(self, name: str, requirements: Sequence[Requirement]) -> Iterable[PackageCandidate] | None:
         if any(requirement.tree for requirement in requirements):
             # The request's own go first, so that the package is one candidate with and without its extras.
-            return self._from_trees(
-                name, [one.tree for one in (*self.request.lines_on(name), *requirements) if one.tree]
-            )
+            lines = (*self.request.lines_on(name), *requirements)
+            return self._from_trees(name, [line.tree for line in lines if line.tree])
         for requirement in requirements:
             if requirement.url:
                 return [self.pool.from_file(file_at(name, requirement.url))]
         return None
 
     def _from_trees(self, name: str, trees: Sequence[SourceTree]) -> Iterator[PackageCandidate]:
-        """Of several ways to name one project, the most particular is the likeliest to meet them all."""
+        """Yield the candidate for a source tree.
+
+        Of several ways to name one project, the most particular is the likeliest to meet them all.
+        """
         earlier = self.request.preferred.get(name)
         tree = max(trees, key=lambda tree: (tree.is_editable, bool(tree.commit), bool(tree.revision)))
         tree = tree.keeping_commit_of(earlier.tree if earlier else None)
@@ -171,7 +180,10 @@ class CandidateFinder:
         yield from (candidate for candidate in candidates if not self.objections(candidate.dist, requirements))
 
     def _installed_in_slot(self, name: str) -> Distribution | None:
-        """The one that is to be kept. Of several rivals none is: they have overwritten each other."""
+        """The installed package to keep in this slot.
+
+        Of several rivals none is kept: they have overwritten each other.
+        """
         slot = self.matrix.slot(name)
         installed = [dist for dist in self.request.installed.values() if self.matrix.slot(dist.name) == slot]
         return installed[0] if len(installed) == 1 and installed[0].name in self.request.preferred else None
@@ -184,7 +196,7 @@ class CandidateFinder:
         return listed_tritons(self.matrix, self.request, requirements, indexes)
 
     def objections(self, dist: Distribution, requirements: Iterable[Requirement]) -> list[Finding]:
-        """What speaks against one build on its own: its errors, or else the doubts that no pin overrules."""
+        """The findings against one build on its own: its errors, or else the soft findings that no pin overrules."""
         if dist not in self._findings:
             self._findings[dist] = self.pool.check([dist])
         findings = self._findings[dist]
@@ -195,7 +207,7 @@ class CandidateFinder:
     # The SDK, when it is asked for by name.
 
     def sdk_origin(self) -> Origin | None:
-        """Where the SDK of the target's ROCm is."""
+        """The origin that has the SDK of the target's ROCm, if one is known."""
         series = self.matrix.series_of(self.target.rocm)
         if series is None or series.sdk_source is None:
             return None
@@ -213,9 +225,9 @@ class CandidateFinder:
                 yield candidate
 
     def _series_wanted(self, name: str, requirements: Sequence[Requirement]) -> Release | None:
-        """The target's, for a part of the SDK that is numbered as ROCm is. A pin overrules that."""
+        """The target's ROCm series, for a part of the SDK that is numbered as ROCm is and that nothing pins."""
         package, rocm = self.matrix.package(name), self.target.rocm
-        has_rocms_number = package is not None and package.untagged is Runtime.SDK
-        if rocm is None or not has_rocms_number or any(requirement.pin for requirement in requirements):
+        is_numbered_as_rocm = package is not None and package.untagged is Runtime.SDK
+        if rocm is None or not is_numbered_as_rocm or any(requirement.pin for requirement in requirements):
             return None
         return rocm.series

@@ -17,7 +17,9 @@ from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.sets import BuildSet
 
 
-class Kind(IntEnum):
+class KeyKind(IntEnum):
+    """What a key stands for. All but `PACKAGE` are virtual."""
+
     SET = 0
     EXCLUSION = 1
     OBSTACLE = 2
@@ -27,17 +29,18 @@ class Kind(IntEnum):
 class Key(NamedTuple):
     """What resolvelib chooses one candidate for."""
 
-    kind: Kind
+    kind: KeyKind
     name: str
-    """For a package its slot, so that distributions which exclude each other share a key."""
+    """The name, which for a package is its slot, so that distributions which exclude each other share a key."""
     extras: tuple[str, ...] = ()
 
     @property
     def is_virtual(self) -> bool:
-        return self.kind is not Kind.PACKAGE
+        return self.kind is not KeyKind.PACKAGE
 
     @property
     def base(self) -> Key:
+        """The key of the same package without extras."""
         return Key(self.kind, self.name) if self.extras else self
 
 
@@ -47,7 +50,7 @@ class Exclusion(NamedTuple):
     key: Key
     parties: int
     rule: str | None = None
-    """None if it keeps apart sets that were found to clash."""
+    """The id of its rule, or None if it keeps apart sets that were found to clash."""
 
 
 # Candidates. resolvelib tells them apart by identity, so there is one object for each.
@@ -55,28 +58,36 @@ class Exclusion(NamedTuple):
 
 @dataclass(eq=False)
 class PackageCandidate:
+    """One build of a package."""
+
     key: Key
     dist: Distribution
     artifact: Artifact | None = None
-    """Filled in late for a build that the matrix names, so that a refusal needs no network."""
+    """Its file. That is filled in late for a build that the matrix names, so that a refusal needs no network."""
     present: bool = False
-    """Installed or locked already, so there is no file to find."""
+    """Whether it is installed or locked already, so that there is no file to find."""
 
 
 @dataclass(eq=False)
 class ExtrasCandidate:
+    """A build with some of its extras, which as in pip depends on the plain build."""
+
     key: Key
     base: PackageCandidate
 
 
 @dataclass(eq=False)
 class SetCandidate:
+    """One of a family's sets."""
+
     key: Key
     build_set: BuildSet
 
 
 @dataclass(eq=False)
 class AbsentParty:
+    """A way to satisfy an exclusion: the party with this number stays away."""
+
     key: Key
     party: int
 
@@ -86,6 +97,7 @@ Pins = Mapping[Key, Candidate]
 
 
 def package_of(candidate: Candidate | None) -> PackageCandidate | None:
+    """The build behind a candidate, or None for a virtual one."""
     if isinstance(candidate, ExtrasCandidate):
         return candidate.base
     return candidate if isinstance(candidate, PackageCandidate) else None
@@ -96,13 +108,16 @@ def package_of(candidate: Candidate | None) -> PackageCandidate | None:
 
 @dataclass(eq=False)
 class OnPackage:
+    """A dependency on a real package."""
+
     key: Key
     requirement: Requirement
     origin: Origin | None = None
     """The only source that may supply it."""
     any_name: bool = False
-    """Whichever distribution fills the slot will do."""
+    """Whether any distribution that fills the slot will do."""
     exactly: PackageCandidate | None = None
+    """The only candidate that will do, if there is just one."""
 
     def accepts(self, candidate: Candidate) -> bool:
         if self.exactly:
@@ -115,12 +130,14 @@ class OnPackage:
 
 @dataclass(eq=False)
 class OnSet:
+    """A dependency on a set of this family that suits the parent."""
+
     family: Family
     suits: Callable[[BuildSet], bool] = lambda build_set: True
 
     @property
     def key(self) -> Key:
-        return Key(Kind.SET, self.family.name)
+        return Key(KeyKind.SET, self.family.name)
 
     def accepts(self, candidate: Candidate) -> bool:
         return isinstance(candidate, SetCandidate) and self.suits(candidate.build_set)
@@ -128,7 +145,7 @@ class OnSet:
 
 @dataclass(eq=False)
 class PartyPresent:
-    """Its holder is a party to an exclusion, so that another must be the one to stay away."""
+    """A dependency that says that its parent is a party to an exclusion, so that another party must stay away."""
 
     exclusion: Exclusion
     party: int
@@ -143,24 +160,24 @@ class PartyPresent:
 
 @dataclass(eq=False)
 class Obstacle:
-    """Nothing meets it. It rules its holder out, and carries the reason to the refusal."""
+    """A dependency that nothing meets. It rules its parent out, and carries the reason to the refusal."""
 
     key: Key
     finding: Finding
 
     @classmethod
     def of(cls, package: PackageCandidate, finding: Finding) -> Obstacle:
-        return cls(Key(Kind.OBSTACLE, str(package.dist)), finding)
+        return cls(Key(KeyKind.OBSTACLE, str(package.dist)), finding)
 
     def accepts(self, candidate: Candidate) -> bool:
         return False
 
 
+Dependency = OnPackage | OnSet | PartyPresent | Obstacle
+
+
 class StackReached(Exception):
-    """The search has met an add-on that brings its own framework, and must start again with a build of it chosen."""
+    """Raised when a search meets an add-on that brings its own framework, to start again with a build of it chosen."""
 
     def __init__(self, requirement: Requirement, source: Source) -> None:
         self.requirement, self.source = requirement, source
-
-
-Dependency = OnPackage | OnSet | PartyPresent | Obstacle

@@ -22,8 +22,8 @@ from rocmpin.text import join_words
 HELD_BACK = "held-back"
 
 
-def held_back(dependencies: Dependencies, dists: Sequence[Distribution], taken: BuildSet) -> Finding | None:
-    """The note for an answer that skipped a better set. None if it did not, or if the user chose this one."""
+def explain_held_back(dependencies: Dependencies, dists: Sequence[Distribution], taken: BuildSet) -> Finding | None:
+    """Return the note for an answer that skipped a better set, unless the user chose the one that it has."""
     sets = dependencies.finder.sets(taken.family)
     for best in sets.better_than(taken):
         skipped = SkippedSet(sets, best, taken, dists)
@@ -34,12 +34,11 @@ def held_back(dependencies: Dependencies, dists: Sequence[Distribution], taken: 
 
 def notes_on(taken: Distribution, findings: Iterable[Finding]) -> list[Finding]:
     """The notes among an answer's findings that say why it has this anchor, and not a better one."""
-    return [
-        one for one in findings if isinstance(one.reason, reasons.SetSkipped | HoldsBack) and one.reason.taken == taken
-    ]
+    kinds = (reasons.SetSkipped, HoldsBack)
+    return [note for note in findings if isinstance(note.reason, kinds) and note.reason.taken == taken]
 
 
-def have_one_cause(note: Finding, other: Finding) -> bool:
+def have_same_cause(note: Finding, other: Finding) -> bool:
     """Whether two notes give the same cause, so that one of them is enough."""
     if isinstance(note.reason, reasons.SetSkipped) and isinstance(other.reason, reasons.SetSkipped):
         return note.reason.cause == other.reason.cause
@@ -47,14 +46,14 @@ def have_one_cause(note: Finding, other: Finding) -> bool:
 
 
 class SkippedSet:
-    """A set, beside the answer that has another in its place."""
+    """A better set that was skipped, beside the answer that has another in its place."""
 
     def __init__(self, sets: SetFinder, best: BuildSet, taken: BuildSet, dists: Sequence[Distribution]) -> None:
         self._matrix, self._request, self._sets = sets.matrix, sets.request, sets
         self.best, self._taken = best, taken
         matrix = self._matrix
         self.slots = {matrix.slot(dist.name) for dist in dists}
-        """Those that the answer fills. A companion that nothing needs is no reason to skip a set."""
+        """The slots that the answer fills. A companion that nothing needs is no reason to skip a set."""
         self.others = [dist for dist in dists if not _comes_with_a_set(matrix, dist, taken)]
         """The packages that would be there with either set."""
 
@@ -100,7 +99,7 @@ class SkippedSet:
         return any(add_on.name in finding.packages for finding in errors_in(findings))
 
     def _bounds_against_it(self) -> Iterator[Reason]:
-        return (one for one in self.requirements_of_others() if self._excludes_a_member(one.requirement))
+        return (bound for bound in self.requirements_of_others() if self._excludes_a_member(bound.requirement))
 
     def requirements_of_others(self) -> Iterator[reasons.RequiredBy]:
         for dist in self.others:
@@ -108,7 +107,7 @@ class SkippedSet:
                 yield reasons.RequiredBy(requirement, dist)
 
     def _rules_against_it(self) -> Iterator[Reason]:
-        """The errors that it would have beside the other packages. Other versions of them may have none."""
+        """Yield the errors that the set would have beside the other packages. Other versions of them may have none."""
         members = [member for slot, member in self.best.members.items() if slot in self.slots]
         names = {member.name for member in members}
         for error in errors_in(self._sets.check([*members, *self.others])):
@@ -149,8 +148,10 @@ class _SearchRecord:
     def _why_unmet(self, dependency: Dependency, parent: PackageCandidate) -> Iterator[Reason]:
         if isinstance(dependency, Obstacle):
             yield reasons.Found(dependency.finding)
-        if not isinstance(dependency, OnPackage) or dependency.key.extras or dependency.requirement.url:
-            return
+        elif isinstance(dependency, OnPackage) and not dependency.key.extras and not dependency.requirement.url:
+            yield from self._why_requirement_unmet(dependency, parent)
+
+    def _why_requirement_unmet(self, dependency: OnPackage, parent: PackageCandidate) -> Iterator[Reason]:
         wanted, origin = dependency.requirement, dependency.origin
         own = reasons.RequiredBy(wanted, parent.dist)
         member = self._skipped.best.members.get(dependency.key.name)
@@ -171,7 +172,7 @@ class _SearchRecord:
         """What the user and the other packages require of a package, under any of its names."""
         typed = (reasons.RequiredBy(line, None) for line in self._request.lines)
         every = chain(typed, self._skipped.requirements_of_others())
-        return [one for one in every if self._matrix.slot(one.requirement.name) == self._matrix.slot(name)]
+        return [other for other in every if self._matrix.slot(other.requirement.name) == self._matrix.slot(name)]
 
 
 def _comes_with_a_set(matrix: Matrix, dist: Distribution, build_set: BuildSet) -> bool:

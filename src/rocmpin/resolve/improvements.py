@@ -43,7 +43,8 @@ def _libraries_left_ahead(matrix: Matrix, request: Request, solution: Solution) 
     """
     moved = matrix.families_of(override.requirement.name for override in request.overrides if override.is_given)
     unmet = [finding.reason for finding in solution.findings if isinstance(finding.reason, BelowMinimum)]
-    return {one.asker for one in unmet if matrix.family(one.requirement.name) in moved and not matrix.family(one.asker)}
+    parents = {minimum.asker for minimum in unmet if matrix.family(minimum.requirement.name) in moved}
+    return {name for name in parents if not matrix.family(name)}
 
 
 def prefer_rocm_kernels(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
@@ -85,6 +86,7 @@ def _anchors_to_try(
 
 
 def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, name: str) -> BuildSet | None:
+    """The best usable set for which the matrix lists a build of this add-on that the request allows."""
     lines = request.lines_on(name)
     builds = [build for build in matrix.builds(name) if all(line.allows(build.version) for line in lines)]
     for build_set in sets.usable():
@@ -94,7 +96,7 @@ def _best_set_with_a_build(matrix: Matrix, request: Request, sets: SetFinder, na
 
 
 def _is_made_for(matrix: Matrix, request: Request, build: Build, build_set: BuildSet) -> bool:
-    """The build pins this set, and nothing speaks against the two on this target."""
+    """Whether the build pins this set, and nothing speaks against the two on this target."""
     pins = [line for line in map(Requirement.parse, build.requires) if line.pin]
     if not pins or not build_set.meets(pins):
         return False
@@ -110,7 +112,10 @@ def _warnings_on_add_ons(matrix: Matrix, solution: Solution) -> int:
 def keep_installed(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
     """Pin, one at a time, each externally managed package that the solution would replace."""
     tried: set[str] = set()
-    while not solution.refused and (replaced := [one for one in _replaced_by(solution, request) if one not in tried]):
+    while not solution.refused:
+        replaced = [name for name in _replaced_by(solution, request) if name not in tried]
+        if not replaced:
+            break
         dist = request.installed[replaced[0]]
         tried.add(dist.name)
         pin = for_rocm(solver.matrix, Requirement(dist.name, SpecifierSet(f"=={dist.version}")))

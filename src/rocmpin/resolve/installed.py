@@ -12,6 +12,7 @@ from rocmpin.rules import check, errors_in
 
 
 def is_met(requirement: Requirement, dists: Mapping[str, Distribution]) -> bool:
+    """Whether these distributions, by name, include a version that the requirement allows."""
     return _allows(requirement, dists.get(requirement.name))
 
 
@@ -20,7 +21,7 @@ def _allows(requirement: Requirement, dist: Distribution | None) -> bool:
 
 
 def environment_after(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> dict[str, Distribution]:
-    """What would be installed: the plan, and what it leaves in place."""
+    """Return what would be installed afterwards, by name: the plan, and what it leaves in place."""
     planned = {dist.name: dist for dist in dists}
     taken = set(map(matrix.slot, planned))
     kept = {
@@ -57,6 +58,7 @@ def _cores_leaving(matrix: Matrix, request: Request, planned: Mapping[str, Distr
 def _came_for_a_leaving_core(
     matrix: Matrix, request: Request, sdk_part: Distribution, planned: Mapping[str, Distribution]
 ) -> bool:
+    """Whether an installed part of the SDK served a core that the plan replaces."""
     new_releases = {dist.version for name, dist in planned.items() if matrix.part(name) is Part.SDK}
     if sdk_part.version in new_releases:
         return False  # a part of the new SDK's own release is still of use
@@ -80,16 +82,16 @@ def broken_by(matrix: Matrix, request: Request, after: Mapping[str, Distribution
 
 
 def extras_in_use(matrix: Matrix, request: Request, after: Mapping[str, Distribution]) -> dict[str, frozenset[str]]:
-    """For each package, those that the user has asked for, now or earlier, and those that the others ask of it."""
+    """The extras of each package that the user has asked for, now or earlier, or that the others ask of it."""
     extras = {name: dist.extras for name, dist in after.items()}
     for name in extras.keys() & request.installed.keys():
         extras[name] |= request.installed[name].extras
     pending = list(after)
     while pending:
-        asker = pending.pop()
-        for requirement in _needs(after[asker], extras[asker], request):
+        parent = pending.pop()
+        for requirement in _needs(after[parent], extras[parent], request):
             name = requirement.name
-            # The extras of a governed package, such as jax[cuda12], choose a back end, and its set stands in for them.
+            # The extras of a managed package, such as jax[cuda12], choose a back end, and its set stands in for them.
             if name in after and not requirement.extras <= extras[name] and not matrix.has_fixed_source(name):
                 extras[name] |= requirement.extras
                 pending.append(name)

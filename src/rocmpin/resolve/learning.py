@@ -1,7 +1,7 @@
-"""Learn from the outcome of one search what the next must know.
+"""Run one search, and learn from its outcome what the next must know.
 
 Some things show only in a whole answer: a framework that a library brings, an installed package that would break, two
-sets that clash, or the absence of a package that would excuse a rule. `state.Facts` holds them.
+sets that clash, or the absence of a package that a rule's `unless` names. `state.Facts` holds them.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.graph import PartyPresent, StackReached
 from rocmpin.resolve.installed import broken_by, environment_after, extras_in_use
-from rocmpin.resolve.search import Failure, search
+from rocmpin.resolve.search import SearchFailure, search
 from rocmpin.resolve.sets import possible_unless_packages
 from rocmpin.resolve.solution import Solution, solution_from
 from rocmpin.resolve.state import Facts, SearchState
@@ -28,37 +28,37 @@ _MOST_SEARCHES = 50
 
 
 def search_and_learn(finder: CandidateFinder, most_rounds: int) -> SearchState | Solution | StackReached:
-    """Search once, and give the state to search with next, or the solution if the search showed nothing new.
+    """Search once, and return the state for the next search, or the solution if this one showed nothing new.
 
     A search stops short if it reaches an add-on that brings its own framework, and no build of that has been chosen.
     """
     dependencies, facts = Dependencies(finder), finder.state.facts
     if facts.searches == _MOST_SEARCHES:
-        return _refusal(dependencies, Failure((), gave_up_after=_MOST_SEARCHES))
+        return _refusal(dependencies, SearchFailure((), gave_up_after=_MOST_SEARCHES))
     _log_search(dependencies)
     try:
         outcome = search(dependencies, most_rounds)
     except StackReached as reached:
         return reached
-    if isinstance(outcome, Failure):
+    if isinstance(outcome, SearchFailure):
         if not _involves_a_soft_rule(finder.matrix, outcome):
             return _refusal(dependencies, outcome)
-        return _knowing(finder.state, facts._replace(heed_soft_rules=False))
+        return _next_state(finder.state, facts._replace(heed_soft_rules=False))
     solution = solution_from(dependencies, outcome)
     learnt = (
-        _late_families(dependencies, solution)
-        or _installed_packages_at_risk(dependencies, solution)
-        or _clashing_sets(dependencies, solution)
-        or _facts_about_candidates(dependencies, solution)
+        _learn_late_families(dependencies, solution)
+        or _learn_installed_at_risk(dependencies, solution)
+        or _learn_clashes(dependencies, solution)
+        or _learn_about_candidates(dependencies, solution)
     )
-    return _knowing(finder.state, learnt) if learnt else solution
+    return _next_state(finder.state, learnt) if learnt else solution
 
 
-def _knowing(state: SearchState, facts: Facts) -> SearchState:
+def _next_state(state: SearchState, facts: Facts) -> SearchState:
     return replace(state, facts=facts._replace(searches=facts.searches + 1))
 
 
-def _refusal(dependencies: Dependencies, failure: Failure) -> Solution:
+def _refusal(dependencies: Dependencies, failure: SearchFailure) -> Solution:
     from rocmpin.resolve.conflicts import explain_failure  # only a refusal needs that module
 
     return Solution(findings=tuple(explain_failure(dependencies, failure)))
@@ -77,18 +77,21 @@ def _log_search(dependencies: Dependencies) -> None:
         )
 
 
-def _involves_a_soft_rule(matrix: Matrix, failure: Failure) -> bool:
+def _involves_a_soft_rule(matrix: Matrix, failure: SearchFailure) -> bool:
     """Whether a rule of severity `unknown` stood in the way. Such a rule steers, and never refuses."""
     dependencies = [cause.requirement for causes in failure.conflicts for cause in causes]
     rules = {dependency.exclusion.rule for dependency in dependencies if isinstance(dependency, PartyPresent)}
     return any(matrix.rules[rule].severity is Severity.UNKNOWN for rule in filter(None, rules))
 
 
-# Each of the following gives the facts with one more kind of thing learnt, or None if the solution shows none of it.
+# Each `_learn_` function returns the facts with one kind of thing added, or None if the solution shows none of it.
 
 
-def _late_families(dependencies: Dependencies, solution: Solution) -> Facts | None:
-    """A library that was pinned before its framework came up must not have cost the framework its best set."""
+def _learn_late_families(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """Learn the families that only a library brought, if one of them did not get its best set.
+
+    The library was pinned before its framework came up, which must not cost the framework its best set.
+    """
     late = [build_set for build_set in solution.sets if build_set.family not in dependencies.families]
     if all(build_set is dependencies.finder.sets(build_set.family).best() for build_set in late):
         return None
@@ -99,8 +102,8 @@ def _families_reached(dependencies: Dependencies, solution: Solution) -> tuple[F
     return tuple(dict.fromkeys([*dependencies.families, *(build_set.family for build_set in solution.sets)]))
 
 
-def _installed_packages_at_risk(dependencies: Dependencies, solution: Solution) -> Facts | None:
-    """The installed packages that the solution bears on join the next search, so that they keep working."""
+def _learn_installed_at_risk(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """Learn the installed packages that the solution bears on. They join the next search, and so keep working."""
     matrix, request, facts = dependencies.matrix, dependencies.request, dependencies.facts
     planned = frozenset(dist.name for dist in solution.dists)
     after = environment_after(matrix, request, solution.dists)
@@ -135,8 +138,8 @@ def _with_extras_of(
     return extras
 
 
-def _clashing_sets(dependencies: Dependencies, solution: Solution) -> Facts | None:
-    """Sets that each work alone, and have an error together, are kept apart in the next search."""
+def _learn_clashes(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """Learn which sets work alone and have an error together. The next search keeps them apart."""
     facts, families = dependencies.facts, dependencies.matrix.families_of(_blamed(solution))
     clashing = tuple(build_set.members for build_set in solution.sets if build_set.family in families)
     return facts._replace(clashes=(*facts.clashes, clashing)) if len(clashing) > 1 else None
@@ -146,12 +149,16 @@ def _blamed(solution: Solution) -> set[str]:
     return {name for finding in errors_in(solution.findings) for name in finding.packages}
 
 
-def _facts_about_candidates(dependencies: Dependencies, solution: Solution) -> Facts | None:
-    """These change which builds are usable and their order, so all the other facts have to be learnt again."""
+def _learn_about_candidates(dependencies: Dependencies, solution: Solution) -> Facts | None:
+    """Learn which `unless` packages are absent, and what libraries require of an unpinned family.
+
+    These change which builds are usable and their order, so all the other facts have to be learnt again.
+    """
     facts = dependencies.facts
     absent = _missing_unless_packages(dependencies, solution)
     known = (*dependencies.request.original_requirements, *facts.original_requirements)
-    originals = [one for one in dependencies.reader.original_requirements(solution.dists) if one not in known]
+    found = dependencies.reader.original_requirements(solution.dists)
+    originals = [requirement for requirement in found if requirement not in known]
     if not absent and not originals:
         return None
     logger.debug("searching again, without %s, and near to %s", sorted(absent), list(map(str, originals)))
@@ -159,7 +166,7 @@ def _facts_about_candidates(dependencies: Dependencies, solution: Solution) -> F
 
 
 def _missing_unless_packages(dependencies: Dependencies, solution: Solution) -> set[str]:
-    """The packages that were assumed to come and excuse a rule, where the rule has fired without them."""
+    """The `unless` packages that were assumed to come, where their rule has fired without them."""
     matrix, request, absent = dependencies.matrix, dependencies.request, dependencies.facts.absent
     assumed: set[str] = set()
     for finding in solution.findings:

@@ -1,4 +1,4 @@
-"""The sets that follow from the matrix's rows, in its order of preference for a target."""
+"""The sets and the Tritons that follow from the matrix's rows, in its order of preference for a target."""
 
 from __future__ import annotations
 
@@ -18,55 +18,9 @@ Members = Mapping[str, Distribution]
 """A build for each role of a set, by the role's name."""
 
 
-class Distance(NamedTuple):
-    """How far a build is from the target's ROCm. The fields count in this order, and less is better."""
-
-    other_hip: bool = False
-    unknown: bool = False
-    """Its row says neither what it was built for nor that it fits."""
-    ranked_by_rocm: bool = False
-    """False only in a family that prefers the newest build that fits, for a build that does."""
-    series_away: int = 0
-    newer: bool = False
-    """A driver serves older runtimes more surely than newer ones."""
-    source_rank: int = 0
-    other_patch: bool = False
-    """It links the host's ROCm, and was built for another patch release."""
-
-
-def series_apart(matrix: Matrix, rocm: Release, other: Release) -> tuple[int, bool]:
-    """How many series away the other is, and whether it is newer. So of two equally near, the older sorts first."""
-    every = sorted({*matrix.series, rocm.series, other.series})
-    steps = every.index(other.series) - every.index(rocm.series)
-    return abs(steps), steps > 0
-
-
-def distance(matrix: Matrix, family: Family | None, target: Target, build: Build) -> Distance:
-    row, rocm = build.row, target.rocm
-    source_rank = list(matrix.sources).index(row.source)
-    if row.fits(rocm) and (row.built_for is None or family is None or family.prefers is Preference.NEWEST):
-        return Distance(source_rank=source_rank)
-    if rocm is None or row.built_for is None:
-        return Distance(unknown=True, source_rank=source_rank)
-    series_away, newer = series_apart(matrix, rocm, row.built_for)
-    return Distance(
-        other_hip=matrix.hip_major(row.built_for) != matrix.hip_major(rocm),
-        ranked_by_rocm=True,
-        series_away=series_away,
-        newer=newer,
-        source_rank=source_rank,
-        other_patch=row.runtime is Runtime.HOST and not row.built_for.agrees_with(rocm),
-    )
-
-
-def best_first(matrix: Matrix, family: Family | None, target: Target, builds: Iterable[Build]) -> list[Build]:
-    """The nearest to the target's ROCm first, and of equally near ones the newest. None that is to be avoided."""
-    wanted = [build for build in builds if not build.row.avoid]
-    wanted.sort(key=lambda build: (build.version.release, build.version.post or 0), reverse=True)
-    return sorted(wanted, key=lambda build: distance(matrix, family, target, build))
-
-
 class ListedSets:
+    """Makes a family's sets from the matrix's rows, best first. It judges none of them."""
+
     def __init__(self, matrix: Matrix, family: Family, target: Target) -> None:
         self._matrix, self._family, self._target = matrix, family, target
 
@@ -74,15 +28,15 @@ class ListedSets:
         return self._around_each(self._anchors())
 
     def near_target(self) -> list[Members]:
-        """Without those for another Python or ROCm, which would take long to judge and only be turned down."""
+        """The sets for the target's Python and ROCm. The others would take long to judge, and only be turned down."""
         python = self._target.python
         near = [build for build in self._anchors() if self._is_near_rocm(build)]
-        return self._around_each(
-            [build for build in near if not (self._target.rocm and build.row.lacks_python(python))]
-        )
+        if self._target.rocm:
+            near = [build for build in near if not build.row.lacks_python(python)]
+        return self._around_each(near)
 
     def near_rocm(self) -> list[Members]:
-        """Those that are meant for the target's ROCm, whatever the Python."""
+        """The sets that are meant for the target's ROCm, whatever the Python."""
         return self._around_each([build for build in self._anchors() if self._is_near_rocm(build)])
 
     def _anchors(self) -> list[Build]:
@@ -108,7 +62,10 @@ class ListedSets:
         return sets
 
     def _sets_with(self, anchor: Build) -> list[Members]:
-        """A [[set]] row with no `rocm` only records that its members work together, so it comes last."""
+        """The sets that have this anchor.
+
+        A [[set]] row with no `rocm` only records that its members work together, so it comes last.
+        """
         recommended: list[Members] = []
         tolerated: list[Members] = []
         for row, builds in self._matrix.set_builds:
@@ -124,16 +81,19 @@ class ListedSets:
         matrix = self._matrix
         members = {matrix.slot(build.name): self._distribution(build) for build in builds if self._belongs(build.name)}
         for role in self._family.gpu_roles if self._family.brings_triton else ():
-            if role.name in members and (triton := own_triton(matrix, self._target, members[role.name])):
+            if role.name in members and (triton := _own_triton(matrix, self._target, members[role.name])):
                 members.setdefault(matrix.slot(triton.name), triton)
         return members
 
     def _belongs(self, name: str) -> bool:
-        """A row may also hold an extension, or another family's build, which are chosen apart from this set."""
+        """Whether a row's package is a member of this set.
+
+        An add-on or another family's build is chosen apart from it.
+        """
         return self._matrix.family(name) in (self._family, None) and self._matrix.part(name) is not Part.EXTENSION
 
     def around(self, anchor: Distribution, build: Build | None) -> Members:
-        """A build that holds GPU code, with the partners that its row, or else its number, gives it."""
+        """The set of a build that holds GPU code, with the partners that its row, or else its number, gives it."""
         members = self._members(build.row.builds if build else ())
         members[self._matrix.slot(anchor.name)] = anchor
         for role in self._family.roles:
@@ -158,7 +118,7 @@ class ListedSets:
         return None
 
     def _required_half(self, name: str, anchor: Distribution) -> Distribution:
-        """In the version that the first half pins, and from the same place if that has it."""
+        """A plugin's other half, in the version that the first pins and from the same index if that has it."""
         pins = (Requirement.parse(text).pin for text in anchor.requires)
         version = next(filter(None, pins), anchor.version)
         indexes = [self._distribution(build).index for build in self._matrix.builds(name, version)]
@@ -166,10 +126,58 @@ class ListedSets:
         return Distribution(name, version, index)
 
 
+def best_first(matrix: Matrix, family: Family | None, target: Target, builds: Iterable[Build]) -> list[Build]:
+    """Sort builds by nearness to the target's ROCm and then newest first, leaving out those that are to be avoided."""
+    wanted = [build for build in builds if not build.row.avoid]
+    wanted.sort(key=lambda build: (build.version.release, build.version.post or 0), reverse=True)
+    return sorted(wanted, key=lambda build: _rocm_distance(matrix, family, target, build))
+
+
+def series_apart(matrix: Matrix, rocm: Release, other: Release) -> tuple[int, bool]:
+    """How many series away the other is, and whether it is newer. So of two equally near, the older sorts first."""
+    every = sorted({*matrix.series, rocm.series, other.series})
+    steps = every.index(other.series) - every.index(rocm.series)
+    return abs(steps), steps > 0
+
+
+class _RocmDistance(NamedTuple):
+    """How far a build is from the target's ROCm. The fields count in this order, and less is better."""
+
+    other_hip: bool = False
+    unknown: bool = False
+    """Whether its row says neither what it was built for nor that it fits."""
+    ranked_by_rocm: bool = False
+    """Whether its ROCm ranks it. That is not so for a build that fits, in a family that prefers the newest such."""
+    series_away: int = 0
+    newer: bool = False
+    """Whether it is for a newer ROCm. A driver serves older runtimes more surely than newer ones."""
+    source_rank: int = 0
+    other_patch: bool = False
+    """Whether it links the host's ROCm, and was built for another patch release."""
+
+
+def _rocm_distance(matrix: Matrix, family: Family | None, target: Target, build: Build) -> _RocmDistance:
+    row, rocm = build.row, target.rocm
+    source_rank = list(matrix.sources).index(row.source)
+    if row.fits(rocm) and (row.built_for is None or family is None or family.prefers is Preference.NEWEST):
+        return _RocmDistance(source_rank=source_rank)
+    if rocm is None or row.built_for is None:
+        return _RocmDistance(unknown=True, source_rank=source_rank)
+    series_away, newer = series_apart(matrix, rocm, row.built_for)
+    return _RocmDistance(
+        other_hip=matrix.hip_major(row.built_for) != matrix.hip_major(rocm),
+        ranked_by_rocm=True,
+        series_away=series_away,
+        newer=newer,
+        source_rank=source_rank,
+        other_patch=row.runtime is Runtime.HOST and not row.built_for.agrees_with(rocm),
+    )
+
+
 # Which Triton to take. It goes by three names, and only one of them can be installed.
 
 
-def own_triton(matrix: Matrix, target: Target, framework: Distribution) -> Distribution | None:
+def _own_triton(matrix: Matrix, target: Target, framework: Distribution) -> Distribution | None:
     """The newest Triton that a build requires and that its own source has."""
     origin = matrix.locate(framework.index)
     for requirement in framework.needs(target):
@@ -181,8 +189,8 @@ def own_triton(matrix: Matrix, target: Target, framework: Distribution) -> Distr
     return None
 
 
-class _Rank(NamedTuple):
-    """False is better, and the fields count in this order."""
+class _TritonRank(NamedTuple):
+    """The sort key of a Triton build. False is better, and the fields count in this order."""
 
     other_name: bool
     not_pinned_earlier: bool
@@ -194,13 +202,13 @@ def listed_tritons(
     matrix: Matrix, request: Request, requirements: Sequence[Requirement], framework_indexes: Sequence[str]
 ) -> list[Distribution]:
     """The matrix's Tritons that match, for a request in which no framework names its own."""
-    builds = _all_builds(matrix)
+    builds = _triton_builds(matrix)
     of_age = {build.version.release[:2] for build in builds if build.row.fits(request.target.rocm)}
     names = {requirement.name for requirement in requirements}
     earlier = {(dist.name, dist.version) for dist in request.preferred.values()}
 
-    def rank(build: Build) -> _Rank:
-        return _Rank(
+    def rank(build: Build) -> _TritonRank:
+        return _TritonRank(
             other_name=build.name not in names,
             not_pinned_earlier=(build.name, build.version) not in earlier,
             vendors_own=build.version.local is not None,
@@ -209,12 +217,11 @@ def listed_tritons(
 
     matching = [build for build in builds if _matches(build, request, requirements)]
     matching.sort(key=lambda build: public(build.version), reverse=True)
-    return [
-        _in_nearest_directory(matrix.distribution(build), framework_indexes) for build in sorted(matching, key=rank)
-    ]
+    matching.sort(key=rank)
+    return [_in_nearest_directory(matrix.distribution(build), framework_indexes) for build in matching]
 
 
-def _all_builds(matrix: Matrix) -> list[Build]:
+def _triton_builds(matrix: Matrix) -> list[Build]:
     roles = [role for role in matrix.roles.values() if role.part is Part.TRITON]
     return [build for role in roles for build in matrix.builds_in(role) if not build.row.avoid]
 
@@ -226,7 +233,10 @@ def _matches(build: Build, request: Request, requirements: Sequence[Requirement]
 
 
 def _in_nearest_directory(triton: Distribution, framework_indexes: Sequence[str]) -> Distribution:
-    """A file at the root of a source is listed only in its directories, so it is looked for in the nearest torch's."""
+    """Return the Triton with the index of the nearest torch from its source.
+
+    A file at the root of a source is listed only in that source's directories.
+    """
     for index in framework_indexes:
         if index.startswith(triton.index or ""):
             return replace(triton, index=index)

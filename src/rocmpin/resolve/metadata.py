@@ -1,4 +1,4 @@
-"""What a candidate requires on the target: its metadata, with the GPU's extras filled in."""
+"""What a candidate requires on the target: its metadata, with overrides applied and the GPU's extras filled in."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from packaging.requirements import InvalidRequirement
 from packaging.version import Version
 
-from rocmpin.matrix import Matrix, Part, profile_of
+from rocmpin.matrix import Family, Matrix, Part, profile_of
 from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
 from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable, extras_tested_in
 from rocmpin.reasons import candidates as reasons
@@ -27,14 +27,16 @@ from rocmpin.urls import without_secrets
 _EVIDENCE = "measured: the index's listing and the file's metadata"
 
 
-class Unusable(Exception):
-    """This build cannot be had, though another may."""
+class UnusableCandidate(Exception):
+    """Raised when one build cannot be had, though another may."""
 
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
 
 
-class MetadataReader:
+class RequirementReader:
+    """Reads each candidate's metadata once, and gives its requirements as the search is to see them."""
+
     def __init__(self, finder: CandidateFinder) -> None:
         self._finder, self._matrix, self._target = finder, finder.matrix, finder.target
         self._read: dict[PackageCandidate, Metadata] = {}
@@ -42,36 +44,8 @@ class MetadataReader:
         """The sdists whose metadata is as the matrix states it."""
         self._published: dict[tuple[str, Version | None], tuple[str, ...]] = {}
 
-    def for_this_target(self, requirement: Requirement) -> Requirement:
-        """The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device` or `device-all`."""
-        requirement = for_rocm(self._matrix, requirement)
-        extras = requirement.extras
-        if not extras:
-            return requirement
-        if OWN_DEVICE in extras and self._matrix.part(requirement.name) is Part.SDK:
-            extras = extras - {OWN_DEVICE} | {ALL_DEVICES}
-        family = self._matrix.family(requirement.name)
-        if family and family.has_plugins and requirement.name == family.lead:
-            extras = frozenset(extra for extra in extras if not is_rocm_extra(extra))
-        elif ALL_DEVICES in extras and self._target.gfx and self._matrix.role(requirement.name):
-            extras = extras - {ALL_DEVICES} | self._extras_for_gpus()
-        return replace(requirement, extras=extras)
-
-    def _extras_for_gpus(self) -> frozenset[str]:
-        return frozenset(f"{DEVICE_EXTRA}{gfx}" for gfx in (*self._target.gfx, *self._posed_targets()))
-
-    def _posed_targets(self) -> Iterator[str]:
-        """A GPU that a framework's compiler always refuses passes for another, and then does so for every package."""
-        matrix = self._matrix
-        for gpu in filter(None, map(matrix.gpus.get, self._target.gfx)):
-            for family in self._finder.request.sure_families(matrix) if gpu.passes_for else ():
-                lists = [build.row.accepts for role in family.gpu_roles for build in matrix.builds_in(role)]
-                is_refused = any(lists) and not any(gpu.gfx in accepted for accepted in lists)
-                if is_refused and gpu.passes_for and gpu.has_override_for(family.name):
-                    yield gpu.passes_for
-
     def requirements(self, package: PackageCandidate, extras: frozenset[str] = frozenset()) -> list[Requirement]:
-        """Raises `Unusable`."""
+        """Return what the package, or these extras of it, require on the target. Raises `UnusableCandidate`."""
         if package.dist.name in self._finder.request.locked:
             return []
         metadata = self.metadata(package)
@@ -85,30 +59,73 @@ class MetadataReader:
             raise self._unusable("no-solution", package, reasons.InvalidMetadata(str(error).splitlines()[0])) from None
         if ALL_DEVICES in extras and package.artifact and not package.artifact.is_wheel:
             return self._without_unpublished_devices(package, requirements)
-        return list(self._of_a_project(requirements)) if package.dist.tree else requirements
+        return list(self._for_source_tree(requirements)) if package.dist.tree else requirements
+
+    def for_this_target(self, requirement: Requirement) -> Requirement:
+        """Return the requirement with its extras translated for the target.
+
+        The set stands in for an extra such as `jax[rocm]`, and the target's GPUs for `device` or `device-all`.
+        """
+        requirement = for_rocm(self._matrix, requirement)
+        extras = requirement.extras
+        if not extras:
+            return requirement
+        if OWN_DEVICE in extras and self._matrix.part(requirement.name) is Part.SDK:
+            extras = extras - {OWN_DEVICE} | {ALL_DEVICES}
+        if self._is_lead_with_plugins(requirement.name):
+            extras = frozenset(extra for extra in extras if not is_rocm_extra(extra))
+        elif ALL_DEVICES in extras and self._target.gfx and self._matrix.role(requirement.name):
+            extras = extras - {ALL_DEVICES} | self._extras_for_gpus()
+        return replace(requirement, extras=extras)
+
+    def _is_lead_with_plugins(self, name: str) -> bool:
+        family = self._matrix.family(name)
+        return family is not None and family.has_plugins and name == family.lead
+
+    def _extras_for_gpus(self) -> frozenset[str]:
+        return frozenset(f"{DEVICE_EXTRA}{gfx}" for gfx in (*self._target.gfx, *self._posed_targets()))
+
+    def _posed_targets(self) -> Iterator[str]:
+        """Yield the targets that GPUs pass for because a framework's compiler always refuses their own.
+
+        Such a GPU then does so for every package.
+        """
+        matrix = self._matrix
+        for gpu in filter(None, map(matrix.gpus.get, self._target.gfx)):
+            if not gpu.passes_for:
+                continue
+            for family in self._finder.request.sure_families(matrix):
+                if _always_refuses(matrix, family, gpu.gfx) and gpu.has_override_for(family.name):
+                    yield gpu.passes_for
 
     def _has_unstated(self, stated: Metadata, extras: frozenset[str]) -> bool:
         return any(not extra.startswith(DEVICE_EXTRA) for extra in extras - stated.extras)
 
     def _with_built_extras(self, package: PackageCandidate, stated: Metadata) -> Metadata:
-        """The matrix may not know a newer release's extras. The sdist does, and the matrix lets it be built."""
+        """Add the extras that building the sdist shows to the metadata that the matrix states.
+
+        The matrix may not know a newer release's extras. The sdist does, and the matrix lets it be built.
+        """
         assert package.artifact
         built = self._finder.catalog.metadata(package.artifact, self._target)
-        news = {extra for extra in built.extras - stated.extras if not extra.startswith(OWN_DEVICE)}
-        requires = [text for text in built.requires if news.intersection(extras_tested_in(text))]
-        return Metadata((*stated.requires, *requires), stated.extras | news)
+        new_extras = {extra for extra in built.extras - stated.extras if not extra.startswith(OWN_DEVICE)}
+        requires = [text for text in built.requires if new_extras.intersection(extras_tested_in(text))]
+        return Metadata((*stated.requires, *requires), stated.extras | new_extras)
 
-    def _of_a_project(self, requirements: Iterable[Requirement]) -> Iterator[Requirement]:
-        """A project's own files have been read into the request, and know better than its metadata."""
+    def _for_source_tree(self, requirements: Iterable[Requirement]) -> Iterator[Requirement]:
+        """Yield a source tree's requirements, less what the request has settled.
+
+        A project's own files have been read into the request, and know better than its metadata.
+        """
         request = self._finder.request
         for requirement in requirements:
-            if requirement.name not in request.not_for_projects:
+            if requirement.name not in request.dropped_cuda_libraries:
                 # A build back end writes a path as it was where the build ran.
                 has_a_source = any(line.url for line in request.lines_on(requirement.name))
                 yield replace(requirement, url=None, tree=None) if has_a_source else requirement
 
     def metadata(self, package: PackageCandidate) -> Metadata:
-        """Raises `Unusable`."""
+        """Return the package's metadata, with the overrides applied. Raises `UnusableCandidate`."""
         if package not in self._read:
             metadata = self._read_metadata(package)
             if self._finder.request.overrides:
@@ -118,7 +135,10 @@ class MetadataReader:
         return self._read[package]
 
     def _overridden(self, package: PackageCandidate, requires: tuple[str, ...]) -> Iterator[str]:
-        """The texts are rewritten, so that the check of the whole answer sees what the search saw."""
+        """Yield the requirements' texts with the overrides applied.
+
+        The texts themselves are rewritten, so that the check of the whole answer sees what the search saw.
+        """
         matrix, request = self._matrix, self._finder.request
         name = package.dist.name
         is_a_member = is_unpinned(matrix, request.unpinned_families, name) or matrix.own_source(name) is not None
@@ -137,18 +157,19 @@ class MetadataReader:
                 yield f"{requirement} ; {requirement.marker}" if requirement.marker else str(requirement)
 
     def _is_kept(self, dist: Distribution, requirement: Requirement) -> bool:
+        """Whether the requirement is a minimum version that holds in spite of an override."""
         return requirement.is_minimum and dist.name in self._finder.state.minimums_kept
 
     def before_overrides(self, dist: Distribution) -> list[Requirement]:
-        """Its requirements as they were published. None if there is no override."""
+        """The distribution's requirements as they were published. The list is empty if there is no override."""
         return replace(dist, requires=self._published.get((dist.name, dist.version), ())).needs(self._target)
 
     def original_requirements(self, dists: Iterable[Distribution]) -> list[Requirement]:
-        """What these libraries ask of the families that have been freed, and are not held to."""
+        """The requirements that these libraries have on unpinned families, and that are set aside."""
         matrix, families = self._matrix, self._finder.request.unpinned_families
         libraries = [dist for dist in dists if families and not matrix.has_fixed_source(dist.name)]
-        asked = [one for dist in libraries for one in self.before_overrides(dist) if not self._is_kept(dist, one)]
-        return [one for one in asked if one.specifier and is_unpinned(matrix, families, one.name)]
+        asked = [line for dist in libraries for line in self.before_overrides(dist) if not self._is_kept(dist, line)]
+        return [line for line in asked if line.specifier and is_unpinned(matrix, families, line.name)]
 
     def _read_metadata(self, package: PackageCandidate) -> Metadata:
         if not self._finder.pool.find_file(package):
@@ -168,7 +189,7 @@ class MetadataReader:
             raise self._unusable("python-unsupported", package, RequiresPython(metadata.requires_python))
         return metadata
 
-    def _why_no_file(self, package: PackageCandidate) -> Unusable:
+    def _why_no_file(self, package: PackageCandidate) -> UnusableCandidate:
         dist, request = package.dist, self._finder.request
         if self._matrix.is_add_on(dist.name):
             # Many are built on a recent Ubuntu, whose glibc is newer than the one that is assumed.
@@ -181,13 +202,16 @@ class MetadataReader:
         return self._unusable("not-on-index", package, reason)
 
     def _check_installable(self, package: PackageCandidate, file: Artifact) -> None:
-        """A listing's files have been sifted already. One that was given by its URL has not."""
+        """Raise `UnusableCandidate` for a wheel of another target. Only one that was given by its URL can be such."""
         if file.is_wheel and self._target.wheel_rank(file.filename) is None:
             reason = reasons.WheelForOtherTarget(file.filename, self._target)
             raise self._unusable("python-unsupported", package, reason)
 
     def device_extras(self, package: PackageCandidate) -> frozenset[str]:
-        """On an index that serves every GPU, a build has no kernels unless an extra names the GPU."""
+        """The extras that bring a build's kernels for the target's GPUs.
+
+        On an index that serves every GPU, a build has no kernels unless an extra names the GPU.
+        """
         if not self._needs_device_extras(package):
             return frozenset()
         offered = frozenset(extra for extra in self.metadata(package).extras if extra.startswith(DEVICE_EXTRA))
@@ -208,7 +232,10 @@ class MetadataReader:
     def _without_unpublished_devices(
         self, package: PackageCandidate, requirements: list[Requirement]
     ) -> list[Requirement]:
-        """Stated metadata names every GPU that the matrix knows; a release may have packages for fewer."""
+        """Drop the requirements on device packages that the index lacks.
+
+        The metadata that the matrix states names every GPU that it knows, and a release may have packages for fewer.
+        """
         catalog, origin = self._finder.catalog, profile_of(self._matrix, package.dist).origin
         devices = [requirement for requirement in requirements if f"-{DEVICE_EXTRA}" in requirement.name]
         for device in devices:
@@ -219,18 +246,27 @@ class MetadataReader:
 
         return [requirement for requirement in requirements if requirement not in devices or is_published(requirement)]
 
-    def _unusable(self, rule_id: str, package: PackageCandidate, reason: Reason) -> Unusable:
+    def _unusable(self, rule_id: str, package: PackageCandidate, reason: Reason) -> UnusableCandidate:
         dist = package.dist
-        return Unusable(
+        return UnusableCandidate(
             finding_for(self._matrix, rule_id, reason, subject=str(dist), packages=[dist.name], evidence=[_EVIDENCE])
         )
 
 
-# An override sets aside minimum versions too, and those are seldom idle: the package may not even import.
+def _always_refuses(matrix: Matrix, family: Family, gfx: str) -> bool:
+    """Whether some of the family's builds list the GPUs that they accept, and none lists this one."""
+    lists = [build.row.accepts for role in family.gpu_roles for build in matrix.builds_in(role)]
+    return any(lists) and not any(gfx in accepted for accepted in lists)
 
 
-def unmet_minimums(matrix: Matrix, reader: MetadataReader, dists: Sequence[Distribution]) -> Iterator[Finding]:
-    """Only where a framework is one of the two. Between other packages, an override is the user's own affair."""
+def report_unmet_minimums(
+    matrix: Matrix, reader: RequirementReader, dists: Sequence[Distribution]
+) -> Iterator[Finding]:
+    """Yield a finding for each minimum version that an override has set aside, where a framework is involved.
+
+    Such a minimum is seldom idle: the package may not even import. Between other packages, an override is the user's
+    own affair.
+    """
     chosen = {dist.name: dist for dist in dists}
     for dist in dists:
         for requirement in reader.before_overrides(dist):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
@@ -11,7 +10,7 @@ from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import BuildRow
 from rocmpin.model import Distribution, Finding, Reason, Severity
 from rocmpin.reasons.notes import BundlesRuntimeOnWsl, Found, SetSkipped, SharesRocm
-from rocmpin.resolve.held_back import SkippedSet, have_one_cause, notes_on
+from rocmpin.resolve.held_back import SkippedSet, have_same_cause, notes_on
 from rocmpin.resolve.request import Request, releases_away
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.solution import Solution
@@ -24,6 +23,8 @@ _RANK_LOWER = ("gfx-missing", "gfx-override", "no-triton")
 
 
 class Picked(NamedTuple):
+    """The ROCm release that was picked for a request."""
+
     rocm: Release
     sdk: str | None
     """The requirement to add, if a plugin links a ROCm that it does not bring."""
@@ -31,9 +32,11 @@ class Picked(NamedTuple):
     """The answer on this release, and on each other that was tried."""
 
 
-class Unpicked(NamedTuple):
+class NoRocmPicked(NamedTuple):
+    """The outcome when no release will do."""
+
     families: Sequence[Family]
-    """Those that the request is known to reach."""
+    """The families that the request is known to reach."""
     refused_on: Release | None = None
     """The release whose refusal says why. None if the families have no build that would do."""
 
@@ -45,12 +48,13 @@ def pick_rocm(
     *,
     on_wsl: bool,
     likely: Sequence[Family] = (),
-) -> Picked | Unpicked:
-    """A dependency may bring a framework, or pin it, so only resolving shows which release will do.
+) -> Picked | NoRocmPicked:
+    """Resolve the request on one release after another, and pick the best whose answer needs no system ROCm.
 
-    `likely` are families that a dependency was seen to bring. Their releases are tried first.
+    A dependency may bring a framework, or pin it, so only resolving shows which release will do. `likely` are families
+    that a dependency was seen to bring. Their releases are tried first.
     """
-    picker = _Picker(matrix, request, solve, on_wsl)
+    picker = _RocmPicker(matrix, request, solve, on_wsl)
     families = request.sure_families(matrix)
     first_refused = None
     for rocm in picker.releases(families, likely):
@@ -58,7 +62,7 @@ def pick_rocm(
         if solution.refused:
             first_refused = first_refused or rocm
             if not _blames_a_framework(matrix, solution):
-                return Unpicked(families, rocm)
+                return NoRocmPicked(families, rocm)
         elif _needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
             answer = picker.solution_on(best)
@@ -67,27 +71,27 @@ def pick_rocm(
             return Picked(best, sdk, picker.solutions)
         else:
             families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
-    is_hopeless = bool(families) and not picker.ranked(families)
-    return Unpicked(families, None if is_hopeless else first_refused)
+    has_no_build = bool(families) and not picker.ranked(families)
+    return NoRocmPicked(families, None if has_no_build else first_refused)
 
 
-class _Picker:
+class _RocmPicker:
     """Ranks releases and resolves the request on them, each at most once."""
 
     def __init__(self, matrix: Matrix, request: Request, solve: Callable[[Release], Solution], on_wsl: bool) -> None:
         self._matrix, self._request, self._solve, self._on_wsl = matrix, request, solve, on_wsl
         self.solutions: dict[Release, Solution] = {}
-        self._ranks: dict[tuple[str, ...], list[Rank]] = {}
+        self._ranks: dict[tuple[str, ...], list[_ReleaseRank]] = {}
 
     def solution_on(self, rocm: Release) -> Solution:
         if rocm not in self.solutions:
             self.solutions[rocm] = self._solve(rocm)
         return self.solutions[rocm]
 
-    def ranked(self, families: Sequence[Family]) -> list[Rank]:
+    def ranked(self, families: Sequence[Family]) -> list[_ReleaseRank]:
         names = tuple(family.name for family in families)
         if names not in self._ranks:
-            self._ranks[names] = ranked_releases(self._matrix, self._request, families, on_wsl=self._on_wsl)
+            self._ranks[names] = _ranked_releases(self._matrix, self._request, families, on_wsl=self._on_wsl)
         return self._ranks[names]
 
     def releases(self, sure: Sequence[Family], likely: Sequence[Family]) -> Iterator[Release]:
@@ -103,37 +107,41 @@ class _Picker:
         Only an answer shows every framework that libraries bring, and how far a bound or a missing file sets it back.
         So each release whose best sets would outrank it is tried too. Mostly there is none.
         """
-        reached = [build_set.family for build_set in self.solution_on(working).sets]
-        # The first family counts most in a rank, so those that the request names keep their order.
-        families = [family for family in self._request.sure_families(self._matrix) if family in reached]
-        families += [family for family in reached if family not in families]
+        families = self._families_reached_on(working)
         if not families:
             return working
         best = self._rank_of_answer(working, families)
-        for hope in self.ranked(families):
-            if hope <= best:
+        for possible in self.ranked(families):
+            if possible <= best:
                 break
-            solution = self.solution_on(hope.rocm)
-            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, hope.rocm):
-                best = max(best, self._rank_of_answer(hope.rocm, families))
+            solution = self.solution_on(possible.rocm)
+            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, possible.rocm):
+                best = max(best, self._rank_of_answer(possible.rocm, families))
         return best.rocm
 
-    def _rank_of_answer(self, rocm: Release, families: Sequence[Family]) -> Rank:
-        sets = [one for family in families for one in self.solution_on(rocm).sets if one.family is family]
-        return rank_of(self._matrix, self._request, sets, rocm, on_wsl=self._on_wsl)
+    def _families_reached_on(self, rocm: Release) -> list[Family]:
+        reached = [build_set.family for build_set in self.solution_on(rocm).sets]
+        # The first family counts most in a rank, so those that the request names keep their order.
+        named = [family for family in self._request.sure_families(self._matrix) if family in reached]
+        return [*named, *(family for family in reached if family not in named)]
+
+    def _rank_of_answer(self, rocm: Release, families: Sequence[Family]) -> _ReleaseRank:
+        taken = self.solution_on(rocm).sets
+        sets = [build_set for family in families for build_set in taken if build_set.family is family]
+        return _rank_of(self._matrix, self._request, sets, rocm, on_wsl=self._on_wsl)
 
 
 def why_not_the_best(matrix: Matrix, request: Request, picked: Picked, *, on_wsl: bool) -> Iterator[Finding]:
-    """A note for each framework that has a better build on another release."""
+    """Yield a note for each framework that has a better build on another release than the one that was picked."""
     answer = picked.solutions[picked.rocm]
     for taken in answer.sets:
-        first = first_choice(matrix, request, taken)
+        first = _first_choice(matrix, request, taken)
         if first is None or first.rocm == picked.rocm:
             continue  # within one release, the answer has its own note
         skipped = SkippedSet(first.sets, first.build_set, taken, answer.dists)
         if skipped.needs_a_note:
             note = skipped.note(_causes(matrix, picked, first.build_set, first.rocm, on_wsl))
-            if not any(have_one_cause(note, told) for told in notes_on(taken.anchor, answer.findings)):
+            if not any(have_same_cause(note, told) for told in notes_on(taken.anchor, answer.findings)):
                 yield note
 
 
@@ -154,6 +162,7 @@ def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_ws
 
 
 def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
+    """The releases that may need no system ROCm, best first: for these families, or with none given for any."""
     if families:
         return standalone_releases(matrix, request, families, on_wsl=on_wsl)
     releases: list[Release] = []
@@ -176,34 +185,39 @@ def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
 def _needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
     """Whether the answer brings this release with it, and has code for the GPUs."""
     builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
-    return all(runs_standalone(matrix, build.dist, rocm) for build in builds) and not lacks_gpu_code(solution.findings)
+    return all(_runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
+        solution.findings
+    )
 
 
 def _sdk_for(matrix: Matrix, builds: Sequence[Profile], rocm: Release, gpus: Sequence[str]) -> str | None:
+    """The requirement on the pip SDK, if one of the builds links a ROCm that it does not bring."""
     if not matrix.sdk or not any(build.runtime is Runtime.HOST for build in builds):
         return None
     extras = ",".join(["libraries", *(f"{DEVICE_EXTRA}{gfx}" for gfx in gpus)])
     return f"{matrix.sdk.package}[{extras}]=={rocm}.*"
 
 
-# The ROCm releases for which a request can be had with no ROCm on the host, by the matrix alone.
+# Ranking the releases that need no system ROCm, by the matrix alone
 
 
-class Rank(NamedTuple):
-    """The fields count in this order, and more is better."""
+class _ReleaseRank(NamedTuple):
+    """The sort key of a ROCm release. The fields count in this order, and more is better."""
 
     reaches_the_gpu: bool
     has_own_code: bool
-    """As against running with HSA_OVERRIDE_GFX_VERSION."""
+    """Whether the builds have code for the GPUs, as against running with HSA_OVERRIDE_GFX_VERSION."""
     keeps_the_pins: bool
     nearness: int
-    """To what was asked of a family before it was freed."""
+    """How near the builds are to the original requirements of an unpinned family."""
     has_triton: bool
     versions: tuple[tuple[int, ...], ...]
     rocm: Release
 
 
-class FirstChoice(NamedTuple):
+class _FirstChoice(NamedTuple):
+    """A family's best set on any release, before it is judged."""
+
     rocm: Release
     build_set: BuildSet
     sets: SetFinder
@@ -213,40 +227,41 @@ class FirstChoice(NamedTuple):
 def standalone_releases(
     matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool = False
 ) -> list[Release]:
-    """Those for which each of the families has such a set with code for the GPUs, the newest builds first."""
-    return [rank.rocm for rank in ranked_releases(matrix, request, families, on_wsl=on_wsl)]
+    """The releases on which each family has a set that needs no system ROCm and has code for the GPUs, best first."""
+    return [rank.rocm for rank in _ranked_releases(matrix, request, families, on_wsl=on_wsl)]
 
 
-def ranked_releases(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Rank]:
-    """The same releases, each with the rank of the best sets that it could give."""
+def _ranked_releases(
+    matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool
+) -> list[_ReleaseRank]:
+    """The releases that need no system ROCm, best first, each with the rank of the best sets that it could give."""
     ranks = []
     for rocm in matrix.series:
-        if not all(_may_run_standalone(matrix, family, rocm) for family in families):
+        if not all(_may_run_without_system_rocm(matrix, family, rocm) for family in families):
             continue
-        sets = [_best_hope(matrix, request, family, rocm) for family in families]
-        usable = [one for one in sets if one and runs_standalone(matrix, one.anchor, rocm)]
+        sets = [_best_possible_set(matrix, request, family, rocm) for family in families]
+        usable = [best for best in sets if best and _runs_without_system_rocm(matrix, best.anchor, rocm)]
         if len(usable) == len(families):
-            ranks.append(rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
+            ranks.append(_rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
     return sorted(ranks, reverse=True)
 
 
-def _best_hope(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
+def _best_possible_set(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
     """The best set if its index has each companion that its row does not name, which only resolving can show."""
-    return _best_for_the_gpus(
-        SetFinder(matrix, _on_rocm(request, rocm), family, index_has=lambda build_set, role: True)
-    )
+    sets = SetFinder(matrix, request.on_rocm(rocm), family, index_has=lambda build_set, role: True)
+    return _best_for_the_gpus(sets)
 
 
-def first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> FirstChoice | None:
+def _first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> _FirstChoice | None:
     """What would be picked in this set's place if no GPU, Python, rule or other framework stood in the way."""
     family, choices = taken.family, []
     for rocm in matrix.series:
-        if _may_run_standalone(matrix, family, rocm) and _may_match(matrix, taken, rocm):
-            sets = SetFinder(matrix, _on_rocm(request, rocm), family)
-            if sets.first_choice and runs_standalone(matrix, sets.first_choice.anchor, rocm):
-                choices.append(FirstChoice(rocm, sets.first_choice, sets))
+        if _may_run_without_system_rocm(matrix, family, rocm) and _may_match(matrix, taken, rocm):
+            sets = SetFinder(matrix, request.on_rocm(rocm), family)
+            if sets.first_choice and _runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
+                choices.append(_FirstChoice(rocm, sets.first_choice, sets))
 
-    def rank(choice: FirstChoice) -> tuple[int, tuple[int, ...], Release]:
+    def rank(choice: _FirstChoice) -> tuple[int, tuple[int, ...], Release]:
         version = choice.build_set.lead.version
         nearness = -releases_away(matrix, request.original_requirements, choice.build_set.members)
         return nearness, version.release if version else (), choice.rocm
@@ -263,17 +278,13 @@ def _may_match(matrix: Matrix, taken: BuildSet, rocm: Release) -> bool:
     return any(build.version.release >= taken.anchor.version.release for build in own)
 
 
-def _on_rocm(request: Request, rocm: Release) -> Request:
-    return replace(request, target=replace(request.target, rocm=rocm))
-
-
 def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]) -> list[Release]:
-    """Those that would serve the request if the host had them."""
+    """The releases that would serve the request if the host had them."""
     return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
 
 
-def _may_run_standalone(matrix: Matrix, family: Family, rocm: Release) -> bool:
-    """A look at the rows, which spares judging the sets of most releases."""
+def _may_run_without_system_rocm(matrix: Matrix, family: Family, rocm: Release) -> bool:
+    """Whether the rows leave that possible. This quick test spares judging the sets of most releases."""
     if family.has_plugins and _has_sdk(matrix, rocm):
         return True
     rows = [row for row in _rows_of(matrix, family) if row.runtime is not Runtime.HOST]
@@ -290,31 +301,34 @@ def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
     gpu = matrix.gpus.get(gfx)
     if gpu and gpu.has_override_for(family.name):
         return True
-    lists = [row.accepts for row in _rows_of(matrix, family) if row.accepts]
+    rows = _rows_of(matrix, family)
+    lists = [row.accepts for row in rows if row.accepts]
     if lists and not any(gfx in accepted for accepted in lists):
         return False
-    for row in _rows_of(matrix, family):
-        series = matrix.series_of(row.built_for)
-        if matrix.covers(row.gfx or (series.gpus if series else ()), gfx):
-            return True
-    return False
+    return any(_has_code_for(matrix, row, gfx) for row in rows)
+
+
+def _has_code_for(matrix: Matrix, row: BuildRow, gfx: str) -> bool:
+    """Whether the GPU is among the row's, or among those of its ROCm if the row names none."""
+    series = matrix.series_of(row.built_for)
+    return matrix.covers(row.gfx or (series.gpus if series else ()), gfx)
 
 
 def best_set(matrix: Matrix, request: Request, family: Family, rocm: Release) -> BuildSet | None:
-    """None also if it is in doubt for the GPUs, which a pin would otherwise overrule."""
-    return _best_for_the_gpus(SetFinder(matrix, _on_rocm(request, rocm), family))
+    """The family's best set on this release, or None if it may lack code for the GPUs, even where a pin allows that."""
+    return _best_for_the_gpus(SetFinder(matrix, request.on_rocm(rocm), family))
 
 
 def _best_for_the_gpus(sets: SetFinder) -> BuildSet | None:
     best = sets.best()
-    return best if best and not lacks_gpu_code(best.findings) else None
+    return best if best and not _lacks_gpu_code(best.findings) else None
 
 
-def lacks_gpu_code(findings: Sequence[Finding]) -> bool:
+def _lacks_gpu_code(findings: Sequence[Finding]) -> bool:
     return any(finding.rule == "gfx-missing" and finding.severity > Severity.NOTE for finding in findings)
 
 
-def runs_standalone(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
+def _runs_without_system_rocm(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
     """Whether the build brings this very release, or links one that the pip SDK can stand in for."""
     profile = profile_of(matrix, dist)
     if profile.runtime is Runtime.HOST:
@@ -323,20 +337,22 @@ def runs_standalone(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
 
 
 def _has_sdk(matrix: Matrix, rocm: Release) -> bool:
-    """One that is known to have a package for each GPU."""
+    """Whether the release has a pip SDK that is known to have a package for each GPU."""
     series = matrix.series[rocm]
     return bool(series.sdk_source and series.gpus)
 
 
-def rank_of(matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, *, on_wsl: bool) -> Rank:
-    bundles_runtime = any(profile_of(matrix, one.anchor).runtime is Runtime.BUNDLED for one in sets)
-    rules = {finding.rule for one in sets for finding in one.findings}
-    return Rank(
+def _rank_of(
+    matrix: Matrix, request: Request, sets: Sequence[BuildSet], rocm: Release, *, on_wsl: bool
+) -> _ReleaseRank:
+    bundles_runtime = any(profile_of(matrix, build_set.anchor).runtime is Runtime.BUNDLED for build_set in sets)
+    rules = {finding.rule for build_set in sets for finding in build_set.findings}
+    return _ReleaseRank(
         reaches_the_gpu=not (on_wsl and bundles_runtime),
         has_own_code="gfx-override" not in rules,
-        keeps_the_pins=all(request.was_pinned(one.anchor) for one in sets),
-        nearness=-sum(releases_away(matrix, request.original_requirements, one.members) for one in sets),
-        has_triton=not any(one.lacks_triton for one in sets),
-        versions=tuple(one.lead.version.release for one in sets if one.lead.version),
+        keeps_the_pins=all(request.was_pinned(build_set.anchor) for build_set in sets),
+        nearness=-sum(releases_away(matrix, request.original_requirements, build_set.members) for build_set in sets),
+        has_triton=not any(build_set.lacks_triton for build_set in sets),
+        versions=tuple(build_set.lead.version.release for build_set in sets if build_set.lead.version),
         rocm=rocm,
     )

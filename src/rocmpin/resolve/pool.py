@@ -1,4 +1,4 @@
-"""The candidates of one search: one object for each build, with its file or its installed copy."""
+"""The candidates of one search: one object for each build, and replacements for those that an index does not have."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.notes import TakenFromIndex
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.files import FileFinder, combined_specifier
-from rocmpin.resolve.graph import Key, Kind, PackageCandidate
+from rocmpin.resolve.graph import Key, KeyKind, PackageCandidate
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, check_part
 from rocmpin.resolve.state import SearchState
@@ -22,12 +22,15 @@ if TYPE_CHECKING:
     from rocmpin.resolve.unlisted_sets import PartnerFinder
 
 
+_EVIDENCE = "measured: the index's listing and the files' metadata"
+
+
 class CandidatePool:
     """Makes and remembers the candidates of one search, wherever they come from."""
 
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, state: SearchState) -> None:
         self.matrix, self.catalog, self.request, self.state = matrix, catalog, request, state
-        self.files = FileFinder(matrix, catalog, request, state.holds)
+        self.files = FileFinder(matrix, catalog, request, state.cutoffs)
         self._candidates: dict[Hashable, PackageCandidate] = {}
         self._listed: dict[tuple[str | None, str], PackageCandidate] = {}
         self._asked = set(request.requested)
@@ -37,28 +40,27 @@ class CandidatePool:
         return check_part(self.matrix, self.request, dists, self.state.facts.absent)
 
     def candidate(self, dist: Distribution, artifact: Artifact | None = None) -> PackageCandidate:
-        """The one object for a build."""
+        """Return the one object for a build, and give it this file if it has none."""
         present = dist is self.request.installed.get(dist.name) or dist is self.request.locked.get(dist.name)
         identity = (dist.name, str(dist.version), dist.index, dist.url, dist.tree, present)
         if identity not in self._candidates:
-            key = Key(Kind.PACKAGE, self.matrix.slot(dist.name))
+            key = Key(KeyKind.PACKAGE, self.matrix.slot(dist.name))
             self._candidates[identity] = PackageCandidate(key, dist, present=present)
         candidate = self._candidates[identity]
         if artifact:
             # Two dependencies may give one URL with different hashes, and both count.
-            candidate.artifact = (candidate.artifact or self._held_to_request(artifact)).verified_against(
-                artifact.stated
-            )
+            file = candidate.artifact or self._with_expected_hashes(artifact)
+            candidate.artifact = file.verified_against(artifact.stated)
         return candidate
 
-    def _held_to_request(self, file: Artifact) -> Artifact:
+    def _with_expected_hashes(self, file: Artifact) -> Artifact:
         return file.verified_against(self.request.expected_hashes(file.name))
 
     def from_file(self, file: Artifact) -> PackageCandidate:
         return self.candidate(file.distribution, file)
 
     def _from_listing(self, file: Artifact) -> PackageCandidate:
-        """A search that steps back comes by the same files many times."""
+        """The candidate for a listed file, remembered because a search that backtracks meets it many times."""
         place = (file.index, file.url)
         if place not in self._listed:
             self._listed[place] = self.from_file(file)
@@ -67,6 +69,7 @@ class CandidatePool:
     def from_index(
         self, name: str, requirements: Sequence[Requirement], origin: Origin | None
     ) -> Iterator[PackageCandidate]:
+        """Yield the installed copy if it may be kept, and then the index's matching files, best first."""
         installed = self.request.installed.get(name)
         if installed and _is_within(installed, requirements):
             if self.request.preferred.get(name) is installed and self.is_acceptable_copy(installed, origin):
@@ -74,18 +77,22 @@ class CandidatePool:
             is_users_own = installed.url and not installed.index
             is_tied = origin is not None or self.request.routing.tied_to(name)
             if is_users_own and not is_tied and name not in self._asked:
-                return  # a checkout or a file of the user's own, which an index's namesake must not replace
+                return  # a source tree or a file of the user's own, which an index's namesake must not replace
         yield from map(self._from_listing, self.files.matching(name, requirements, origin))
 
     def is_acceptable_copy(self, installed: Distribution, origin: Origin | None) -> bool:
+        """Whether an installed copy has the expected hash, and is from an index that it may come from."""
         if not self.request.expected_hashes(installed.name).confirmed_by(installed.sha256):
             return False
         if origin and origin.url != installed.index:
             return False
-        return self.files.may_stand_for_its_source(installed)
+        return self.files.is_from_allowed_index(installed)
 
     def find_file(self, candidate: PackageCandidate) -> bool:
-        """Give a build that the matrix names its file, or its installed copy. False if its source offers none."""
+        """Give a build that the matrix names its file, or its installed copy.
+
+        Return False if its source offers none.
+        """
         if candidate.artifact or candidate.present:
             return True
         dist = candidate.dist
@@ -95,7 +102,7 @@ class CandidatePool:
         file = self.files.file_of(dist)
         if file is None:
             return False
-        candidate.artifact = self._held_to_request(replace(file, sha256=file.sha256 or dist.sha256))
+        candidate.artifact = self._with_expected_hashes(replace(file, sha256=file.sha256 or dist.sha256))
         candidate.dist = candidate.artifact.distribution
         return True
 
@@ -110,14 +117,13 @@ def _is_within(dist: Distribution, requirements: Sequence[Requirement]) -> bool:
     return dist.version is not None and combined_specifier(requirements).contains(dist.version, prereleases=True)
 
 
-# Replace a set's companion, or the other half of its plugin, where the index disagrees with the set's row.
-# The index wins. The set keeps its GPU code, and takes the partner from the same place that fits it by their metadata.
-
-
-_EVIDENCE = "measured: the index's listing and the files' metadata"
-
-
 class Replacements:
+    """Replaces a set's companion, or the other half of its plugin, where the index disagrees with the set's row.
+
+    The index wins. The set keeps its GPU code, and takes the partner from the same origin that fits it by their
+    metadata.
+    """
+
     def __init__(self, pool: CandidatePool) -> None:
         self._pool, self._matrix, self._request = pool, pool.matrix, pool.request
         self._found = cache(self._look_up)
@@ -130,12 +136,12 @@ class Replacements:
         return self.find(build_set, role) is not None
 
     def is_replacement(self, package: PackageCandidate, build_set: BuildSet) -> bool:
-        """Whether the package is one of this set's. No other index than the package's own is asked."""
+        """Whether the package is one of this set's replacements. No other index than the package's own is asked."""
         role = package.key.name
         return package.dist.index == _index_for(build_set, role) and self.find(build_set, role) is package
 
     def notes(self, build_set: BuildSet, packages: Iterable[PackageCandidate]) -> Iterator[Finding]:
-        """One for each replacement that an answer newly takes."""
+        """Yield a note for each replacement that an answer newly takes."""
         for package in packages:
             listed = build_set.members.get(package.key.name)
             is_listed = listed is not None and self._pool.candidate(listed) is package
@@ -153,12 +159,15 @@ class Replacements:
             )
 
     def _is_replaceable(self, build_set: BuildSet, role: str) -> bool:
-        """A set that was made of the user's pins, or of an add-on's, is to be had as it is or not at all."""
+        """Whether the role may have a replacement.
+
+        A set that was made of the user's pins, or of an add-on's, is to be had as it is or not at all.
+        """
         if build_set.adapted or self._pool.state.stack:
             return False
         anchor_role = self._matrix.role(build_set.anchor.name)
         is_other_half = anchor_role is not None and role == anchor_role.partner_by(PairedBy.SAME_BUILD)
-        return is_other_half or any(role == one.name for one in build_set.family.roles_of(Part.COMPANION))
+        return is_other_half or any(role == companion.name for companion in build_set.family.roles_of(Part.COMPANION))
 
     def _look_up(self, build_set: BuildSet, role: str) -> PackageCandidate | None:
         origin = self._matrix.locate(_index_for(build_set, role))
@@ -195,5 +204,5 @@ class Replacements:
 
 
 def _index_for(build_set: BuildSet, role: str) -> str | None:
-    """Where the set's row puts the role's build, or else where the GPU code is."""
+    """The index at which the set's row puts the role's build, or else that of the GPU code."""
     return build_set.members.get(role, build_set.anchor).index

@@ -30,8 +30,9 @@ from rocmpin.resolve.graph import (
 )
 
 Cause = RequirementInformation[Dependency, Candidate]
+"""A dependency with its parent, which is None for the request itself."""
 Matches = Callable[[], Iterator[Candidate]]
-"""Each call starts again from the best candidate. The iterator can be copied, to read ahead in it."""
+"""A function that gives a key's candidates, from the best at each call. Its iterator can be copied, to read ahead."""
 C = TypeVar("C", bound=Candidate)
 
 _PROMOTE_AFTER_CONFLICTS = 5
@@ -39,10 +40,10 @@ _UPPER_BOUNDS = ("<", "<=", "~=", "==")
 
 
 class Priority(NamedTuple):
-    """The key with the least is decided first. From `rarely_in_conflict` on, this is much as pip has it."""
+    """The sort key that says which key is decided first. From `rarely_in_conflict` on, it is much as pip has it."""
 
     is_triton: bool
-    """It waits to hear whether a framework names one of its own."""
+    """Whether it is Triton, which waits to hear whether a framework names one of its own."""
     not_in_a_set: bool
     rarely_in_conflict: bool
     not_installed: bool
@@ -55,6 +56,8 @@ class Priority(NamedTuple):
 
 
 class Provider(AbstractProvider[Dependency, Candidate, Key]):
+    """resolvelib's provider, which the greedy and the exhaustive search use too."""
+
     def __init__(self, dependencies: Dependencies) -> None:
         self.dependencies = dependencies
         self._finder, self._matrix = dependencies.finder, dependencies.matrix
@@ -63,8 +66,8 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         self.conflicts: Counter[Key] = Counter()
         # A search asks the same again in each round, and after each step back.
         self._accepts = cache(_accepts)
-        self._priority = cache(self._work_out_priority)
-        self._matches = cache(self._work_out_matches)
+        self._priority = cache(self._compute_priority)
+        self._matches = cache(self._compute_matches)
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.key
@@ -83,7 +86,10 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         information: Mapping[Key, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Iterable[Key]:
-        """Virtual packages first, or resolvelib's backjumping can miss solutions; then whatever last conflicted."""
+        """Choose the keys that may be decided next: the virtual ones, or else those in the last conflict, or else all.
+
+        Unless virtual packages go first, resolvelib's backjumping can miss solutions.
+        """
         keys = list(identifiers)
         blamed = {party.key for cause in backtrack_causes for party in cause if party is not None}
         self.conflicts.update(blamed.difference(resolutions))
@@ -104,7 +110,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
     def priority(self, key: Key, dependencies: Iterable[Dependency]) -> Priority:
         return self._priority(key, tuple(dependencies), self.conflicts.get(key, 0) < _PROMOTE_AFTER_CONFLICTS)
 
-    def _work_out_priority(self, key: Key, dependencies: Sequence[Dependency], rarely_in_conflict: bool) -> Priority:
+    def _compute_priority(self, key: Key, dependencies: Sequence[Dependency], rarely_in_conflict: bool) -> Priority:
         requirements = [dependency.requirement for dependency in dependencies if isinstance(dependency, OnPackage)]
         operators = {clause.operator for requirement in requirements for clause in requirement.specifier}
         slot = "" if key.is_virtual else key.name
@@ -136,9 +142,10 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         return lambda: self._without_repeats(filterfalse(refused.__contains__, matches()))
 
     def _without_repeats(self, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
-        """resolvelib reads on only past one that it has rejected, and would reject any with the same dependencies.
+        """Skip each candidate that has the same dependencies as the one before it.
 
-        Hundreds of botocore's releases in a row need the same things, and are gone through again for each boto3.
+        resolvelib reads on only past one that it has rejected, and would reject those too. Hundreds of botocore's
+        releases in a row need the same things, and are gone through again for each boto3.
         """
         rejected = None
         for candidate in candidates:
@@ -147,10 +154,13 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
                 rejected = self.get_dependencies(candidate)
 
     def matches(self, key: Key, dependencies: Iterable[Dependency], on_base: Iterable[Dependency]) -> Matches:
-        """`on_base` is what is asked of the same package without extras."""
-        return self._matches(key, _each_once(dependencies), _each_once(on_base) if key.extras else ())
+        """The candidates that meet these dependencies.
 
-    def _work_out_matches(self, key: Key, dependencies: Sequence[Dependency], on_base: Sequence[Dependency]) -> Matches:
+        `on_base` is what is asked of the same package without extras.
+        """
+        return self._matches(key, _unique(dependencies), _unique(on_base) if key.extras else ())
+
+    def _compute_matches(self, key: Key, dependencies: Sequence[Dependency], on_base: Sequence[Dependency]) -> Matches:
         def matching() -> Iterator[Candidate]:
             candidates = self._candidates(key, [*dependencies, *on_base])
             if on_base:
@@ -166,11 +176,12 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
     def _candidates(self, key: Key, dependencies: Sequence[Dependency]) -> Iterable[Candidate]:
         match dependencies:
             case [OnSet(family), *_]:
-                return (self._once(one, SetCandidate(key, one)) for one in self._finder.sets(family).usable())
+                usable = self._finder.sets(family).usable()
+                return (self._intern(build_set, SetCandidate(key, build_set)) for build_set in usable)
             case [PartyPresent(exclusion), *_]:
-                return (self._once((key, party), AbsentParty(key, party)) for party in range(exclusion.parties))
+                return (self._intern((key, party), AbsentParty(key, party)) for party in range(exclusion.parties))
             case [OnPackage(), *_] if key.extras:
-                return (self._once((key, base), ExtrasCandidate(key, base)) for base in self._packages(dependencies))
+                return (self._intern((key, base), ExtrasCandidate(key, base)) for base in self._packages(dependencies))
             case [OnPackage(), *_]:
                 return self._packages(dependencies)
         return ()
@@ -182,11 +193,12 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
             return [self._finder.pool.candidate(self._finder.request.installed[name])]
         return self._finder.find(on_package)
 
-    def _once(self, identity: Hashable, candidate: C) -> C:
+    def _intern(self, identity: Hashable, candidate: C) -> C:
+        """Return the one object for a virtual candidate, since resolvelib tells candidates apart by identity."""
         return cast("C", self._virtual.setdefault(identity, candidate))
 
 
-def _each_once(dependencies: Iterable[Dependency]) -> tuple[Dependency, ...]:
+def _unique(dependencies: Iterable[Dependency]) -> tuple[Dependency, ...]:
     return tuple(dict.fromkeys(dependencies))
 
 
@@ -203,7 +215,7 @@ def requirements_in(causes: Iterable[Cause]) -> list[Requirement]:
     return [cause.requirement.requirement for cause in causes if isinstance(cause.requirement, OnPackage)]
 
 
-# Candidates and conflicts in a few words, for the debug log.
+# Candidates and conflicts in a few words, for the debug log
 
 
 def describe_candidate(candidate: Candidate) -> str:
@@ -219,8 +231,8 @@ def describe_candidate(candidate: Candidate) -> str:
 def describe_causes(causes: Iterable[Cause]) -> str:
     clauses = []
     for dependency, parent in causes:
-        holder = describe_candidate(parent) if parent else "the request"
-        clauses.append(f"{holder} {_describe_dependency(dependency)}")
+        who = describe_candidate(parent) if parent else "the request"
+        clauses.append(f"{who} {_describe_dependency(dependency)}")
     return "; ".join(clauses)
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin, Part
@@ -22,10 +22,8 @@ from rocmpin.model import (
     overridden,
 )
 from rocmpin.resolve.catalog import Artifact
-from rocmpin.target import Target
-
-# What the resolver is asked.
-
+from rocmpin.resolve.versions import bounds_of
+from rocmpin.target import PYTHONS, Release, Target
 
 ALL_SDISTS = ":all:"
 
@@ -44,34 +42,37 @@ class Request:
     named_origins: tuple[Origin, ...] = ()
     """ROCm sources that the user named as indexes. Their builds go first; they never join the pool."""
     preferred: Mapping[str, Distribution] = field(default_factory=dict)
-    """Pins to keep while they fit: an earlier lock's, or what is installed."""
+    """The pins to keep while they fit: an earlier lock's, or what is installed."""
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     externally_managed: tuple[str, ...] = ()
     """The installed packages that the user or conda looks after, the most worth keeping first."""
     locked: Mapping[str, Distribution] = field(default_factory=dict)
-    """Taken as they are, without their dependencies."""
+    """The entries of a lock that are taken as they are, without their dependencies."""
     lock_entries: tuple[Requirement, ...] = ()
     """The lines that `locked` was made from, for their hashes."""
     routing: Routing = PIPS_WAY
-    """That of the catalog, for judging what does not come through it: an installed copy, a dependency's URL."""
+    """The catalog's routing, for judging what does not come through it: an installed copy, a dependency's URL."""
     names_own_indexes: bool = False
-    """A file of a tool that does not pool its indexes names some, so a namesake from elsewhere will not do."""
+    """Whether a file of a tool that does not pool its indexes names some.
+
+    A namesake from elsewhere will then not do.
+    """
     overrides: tuple[Override, ...] = ()
-    """Set these through `with_overrides`."""
+    """The overrides, which are to be set through `with_overrides`."""
     unpinned_families: tuple[Family, ...] = ()
-    """Those that a bare `--override` frees from all that is asked of them, except by their own members."""
+    """The families of which a bare `--override` drops all that is asked, except by their own members."""
     original_requirements: tuple[Requirement, ...] = ()
-    """What the user asked of those families. Their sets stay near to it."""
+    """What the user asked of those families before that. Their sets stay near to it."""
     newest_libraries: bool = False
     """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)
     """The earlier pins that are not to be kept."""
     virtual: frozenset[str] = frozenset()
     """The projects that are no packages. What they need is among the requirements, and so they count as met."""
-    not_for_projects: frozenset[str] = frozenset()
+    dropped_cuda_libraries: frozenset[str] = frozenset()
     """The CUDA libraries that the user's projects list, and that come only if another package needs them."""
     remarks: tuple[Finding, ...] = ()
-    """On the inputs themselves, to be told with the answer."""
+    """The findings on the inputs themselves, to be reported with the answer."""
 
     def was_pinned(self, dist: Distribution) -> bool:
         """Whether an earlier lock has this release, or it is installed."""
@@ -79,58 +80,72 @@ class Request:
         return earlier is not None and earlier.version == dist.version
 
     def with_overrides(self, matrix: Matrix, overrides: Sequence[Override]) -> Request:
-        """Each also serves as a constraint, which is how a family's sets learn of a pin or a URL."""
-        bare = [override.requirement.name for override in overrides if is_bare(override)]
-        request = self._freeing(matrix, matrix.families_of(filter(matrix.has_fixed_source, bare)))
+        """Return the request with these overrides applied.
+
+        Each also serves as a constraint, which is how a family's sets learn of a pin or a URL.
+        """
+        bare = [override.requirement.name for override in overrides if _is_bare(override)]
+        request = self._unpinning(matrix, matrix.families_of(filter(matrix.has_fixed_source, bare)))
         requirements = [new for old in request.requirements for new in request.overridden(matrix, old, overrides)]
-        constraints = [unpinned(matrix, one) if one.name in bare else one for one in request.constraints]
+        constraints = [unpinned(matrix, line) if line.name in bare else line for line in request.constraints]
+        constraints += [override.requirement for override in overrides if not _is_bare(override)]
         return replace(
             request,
             requirements=tuple(requirements),
-            constraints=(*constraints, *(one.requirement for one in overrides if not is_bare(one))),
+            constraints=tuple(constraints),
             overrides=(*self.overrides, *overrides),
         )
 
-    def _freeing(self, matrix: Matrix, families: Sequence[Family]) -> Request:
-        originals = [one for one in self.lines if is_unpinned(matrix, families, one.name)]
+    def _unpinning(self, matrix: Matrix, families: Sequence[Family]) -> Request:
+        originals = [line for line in self.lines if is_unpinned(matrix, families, line.name)]
         return replace(
             self,
-            constraints=tuple(unpinned(matrix, one) if one in originals else one for one in self.constraints),
+            constraints=tuple(unpinned(matrix, line) if line in originals else line for line in self.constraints),
             unpinned_families=(*self.unpinned_families, *families),
             original_requirements=(*self.original_requirements, *originals),
         )
 
     def overridden(self, matrix: Matrix, requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
-        """What stands in the place of a requirement of the user's, or of a library's."""
+        """The requirements that take the place of one of the user's, or of a library's."""
         if is_unpinned(matrix, self.unpinned_families, requirement.name):
             requirement = unpinned(matrix, requirement)
         return overridden(requirement, overrides)
 
-    def for_its_target(self) -> Request:
+    def without_inapplicable_lines(self) -> Request:
         """The request without the lines whose markers rule them out."""
         return replace(
             self,
-            requirements=tuple(one for one in self.requirements if one.applies(self.target)),
-            constraints=tuple(one for one in self.constraints if one.applies(self.target)),
+            requirements=tuple(line for line in self.requirements if line.applies(self.target)),
+            constraints=tuple(line for line in self.constraints if line.applies(self.target)),
         )
 
     def constrained_by(self, constraints: Iterable[Requirement]) -> Request:
         return replace(self, constraints=(*self.constraints, *constraints))
 
-    def as_demanded_in(self, findings: Iterable[Finding]) -> Request:
-        """With what a project or a library was found to ask, which is in no line of the request."""
+    def constrained_by_demands_in(self, findings: Iterable[Finding]) -> Request:
+        """Return the request constrained by what the findings show a project or a library to require."""
         from rocmpin.reasons.refusals import demands_in  # a request that is met has no use for that module
 
         return self.constrained_by(demand.requirement for finding in findings for demand in demands_in(finding))
 
     def moved_to(self, target: Target) -> Request:
+        """Return the same request for another target."""
         if target.python == self.target.python:
             return replace(self, target=target)
         return replace(self, target=target, installed={}, preferred={})  # another Python, another environment
 
+    def on_rocm(self, rocm: Release | None) -> Request:
+        return self.moved_to(replace(self.target, rocm=rocm))
+
+    def on_other_pythons(self) -> Iterator[Request]:
+        """Yield the request on each other Python: the nearest first, and of two equally near the newer."""
+        own_minor = self.target.python[1]
+        for python in sorted(PYTHONS, key=lambda python: (abs(python[1] - own_minor), -python[1]))[1:]:
+            yield self.moved_to(self.target.with_python(python))
+
     @property
     def names(self) -> list[str]:
-        """Of the packages that were asked for, and of those that the user's projects need."""
+        """The names of the packages that were asked for, and of those that the user's projects need."""
         return [requirement.name for requirement in self.requirements]
 
     @property
@@ -154,23 +169,24 @@ class Request:
         return by_name
 
     def expected_hashes(self, name: str) -> Hashes:
-        """All that the lines about this package state: requirements, constraints and locks alike."""
+        """All the hashes that are given for this package: by requirements, constraints and locks alike."""
         return self._hashes.get(name, NO_HASHES)
 
     @cached_property
     def _hashes(self) -> dict[str, Hashes]:
-        stated: dict[str, Hashes] = {}
+        expected: dict[str, Hashes] = {}
         for line in (*self.lock_entries, *self.lines):
             if (hashes := line.all_hashes) and line.applies(self.target):
-                stated[line.name] = stated.get(line.name, NO_HASHES) & hashes
-        return stated
+                expected[line.name] = expected.get(line.name, NO_HASHES) & hashes
+        return expected
 
     def sure_families(self, matrix: Matrix) -> list[Family]:
-        """Those that it is known to reach before any metadata is read, and that are meant for the GPU."""
+        """The families that the request is known to reach before any metadata is read, less those meant for the CPU."""
         reached = [other for name in self.names for other in (name, *matrix.depends_on(name))]
         return [family for family in matrix.families_of(reached) if family.name not in self.waivers.cpu]
 
     def slots_left_out(self, matrix: Matrix) -> set[str]:
+        """The slots of the packages that `--without` names."""
         return {matrix.slot(name) for name in self.waivers.without}
 
     def may_build(self, matrix: Matrix, name: str) -> bool:
@@ -179,27 +195,31 @@ class Request:
         return not self.allow_sdist.isdisjoint([name, ALL_SDISTS]) or bool(package and package.sdist_requires)
 
     def needs_build_permission(self, matrix: Matrix, file: Artifact) -> bool:
-        """Whether it is an sdist that may not be built."""
+        """Whether the file is an sdist that may not be built."""
         return not file.is_wheel and not self.may_build(matrix, file.name)
 
 
-# `--override jax`: free a whole family from what is asked of it, and stay as near to that as ROCm allows.
+# Unpinning: a bare `--override jax` drops what is asked of a whole family, which stays as near to that as ROCm allows
 
 
-def is_bare(override: Override) -> bool:
+def _is_bare(override: Override) -> bool:
+    """Whether it is an `--override` that gives a name and nothing else."""
     requirement = override.requirement
     return override.is_given and not (requirement.specifier or requirement.url or requirement.marker)
 
 
 def is_unpinned(matrix: Matrix, families: Collection[Family], name: str) -> bool:
-    """Triton goes with the framework that names its own."""
+    """Whether the package is unpinned along with these families. Triton goes with the framework that names its own."""
     if matrix.part(name) is Part.TRITON:
         return any(family.brings_triton for family in families)
     return bool(families) and matrix.family(name) in families and not matrix.is_add_on(name)
 
 
 def unpinned(matrix: Matrix, requirement: Requirement) -> Requirement:
-    """It still asks for the package, and a hash on it still counts."""
+    """Return the requirement without its specifier or URL.
+
+    It still asks for the package, and its hashes still count.
+    """
     family = matrix.family(requirement.name)
     if family and matrix.part(requirement.name) is Part.PLUGIN and not requirement.hashes:
         # The ROCm in a plugin's name is a pin too.
@@ -207,10 +227,10 @@ def unpinned(matrix: Matrix, requirement: Requirement) -> Requirement:
     return replace(requirement, specifier=ANY_VERSION, url=None, tree=None, hashes=requirement.all_hashes)
 
 
-def releases_away(matrix: Matrix, former: Iterable[Requirement], members: Mapping[str, Distribution]) -> int:
-    """How far a set is from the requirements that its family was freed of, in all."""
+def releases_away(matrix: Matrix, originals: Iterable[Requirement], members: Mapping[str, Distribution]) -> int:
+    """The total number of releases between a set's members and the original requirements of their unpinned family."""
     total = 0
-    for requirement in former:
+    for requirement in originals:
         member = members.get(matrix.slot(requirement.name))
         if member and member.version and matrix.part(member.name) is not Part.TRITON:
             total += _releases_between(matrix, requirement, Version(member.version.base_version))
@@ -218,19 +238,9 @@ def releases_away(matrix: Matrix, former: Iterable[Requirement], members: Mappin
 
 
 def _releases_between(matrix: Matrix, requirement: Requirement, release: Version) -> int:
-    """Counted in known releases, since the numbers themselves jump: 0.5.0 follows 0.4.38."""
-    bounds = set(_versions_in(requirement))
+    """The number of known releases between the two. The numbers themselves jump: 0.5.0 follows 0.4.38."""
+    bounds = {Version(bound.base_version) for bound in bounds_of(requirement, only_inclusive=True)}
     known = {Version(build.version.base_version) for build in matrix.builds(requirement.name)}
     releases = sorted({release, *known, *bounds})
-    wanted = [place for place, one in enumerate(releases) if requirement.allows(one) or one in bounds]
+    wanted = [place for place, version in enumerate(releases) if requirement.allows(version) or version in bounds]
     return min((abs(place - releases.index(release)) for place in wanted), default=0)
-
-
-def _versions_in(requirement: Requirement) -> Iterable[Version]:
-    """Those that its clauses ask for, which the matrix may not know."""
-    for clause in requirement.specifier:
-        if clause.operator in ("==", "===", "~=", ">=", "<="):
-            try:
-                yield Version(Version(clause.version.removesuffix(".*")).base_version)
-            except InvalidVersion:
-                continue

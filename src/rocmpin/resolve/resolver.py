@@ -34,7 +34,10 @@ IMPROVEMENTS: Sequence[Improvement] = (
     hold_back_libraries,  # an old framework gets libraries of its own time
     keep_installed,  # conda's packages and editable installs stay
 )
-"""Each resolves a stricter request, and keeps the result if it is better. Where two conflict, the later one wins."""
+"""The improvements in order. Each resolves a stricter request, and keeps the result if it is better.
+
+Where two conflict, the later one wins.
+"""
 
 
 def resolve(
@@ -51,7 +54,7 @@ def resolve(
     Without `explore`, no source is searched for builds that the matrix lacks.
     """
     logger.debug("resolving for %s", request.target)
-    translation = CudaTranslation(matrix, request.for_its_target())
+    translation = CudaTranslation(matrix, request.without_inapplicable_lines())
     solution = _Resolver(matrix, catalog, IMPROVEMENTS, most_rounds, explore).solve(translation.request, state)
     if solution.refused:
         return solution
@@ -62,6 +65,8 @@ def resolve(
 
 @dataclass(frozen=True)
 class _Resolver:
+    """The procedure, with what stays the same from one search to the next."""
+
     matrix: Matrix
     catalog: Catalog
     improvements: Sequence[Improvement]
@@ -69,11 +74,19 @@ class _Resolver:
     explore: bool
 
     def solve(self, request: Request, state: SearchState) -> Solution:
-        """The whole procedure: one loop of searches, and then one list of improvements."""
+        """Search until there is an answer or a final refusal, and then try to improve on it.
+
+        After each search, the first of these that applies gives the state for the next one:
+
+        1. The result shows a new fact, such as an installed package that would break. Search again knowing it.
+        2. The search reached an add-on that brings its own framework, or refused that *stack*. Try the next stack.
+        3. The request is refused. Add the builds that the next source has and the matrix lacks.
+
+        If none applies, the result stands. Each improvement then solves a stricter request by this same method.
+        """
         start, stacks, sources = state, StackChooser(), None
-        outcome: SearchState | Solution = state
+        outcome: SearchState | Solution = state  # a state means "search again", and a solution ends the loop
         while isinstance(outcome, SearchState):
-            # Each step gives either the state for the next search, or a solution for the next step to look at.
             state = outcome
             finder = CandidateFinder(self.matrix, self.catalog, request, state)
             try:
@@ -83,15 +96,17 @@ class _Resolver:
                     sources = sources or self._source_explorer(request, start)
                     outcome = sources.add_builds_or_refuse(outcome)
             except NetworkError as outage:
+                # If the matrix alone can refuse the request, a source that is down only adds a note to that refusal.
                 if sources is None or sources.are_needed():
                     raise
                 return sources.refuse_despite(outage)
 
+        solution = outcome
         for position, improve in enumerate(self.improvements):
             # A stricter request may bring other packages, so the improvements before this one are made on it too.
-            earlier = replace(self, improvements=self.improvements[:position], explore=False)
-            outcome = improve(earlier, request, state.without_facts(), outcome)
-        return outcome
+            solver = replace(self, improvements=self.improvements[:position], explore=False)
+            solution = improve(solver, request, state.without_facts(), solution)
+        return solution
 
     def _source_explorer(self, request: Request, state: SearchState) -> SourceExplorer:
         from rocmpin.resolve.unlisted import SourceExplorer  # only a refusal needs that module

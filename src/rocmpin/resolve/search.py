@@ -1,4 +1,4 @@
-"""One search: the descent, or else resolvelib's, with its answer verified and its refusal rechecked."""
+"""One search for pins, by the first of three algorithms that settles it: greedy, resolvelib's, and exhaustive."""
 
 from __future__ import annotations
 
@@ -20,69 +20,37 @@ from rocmpin.resolve.provider import Cause, Provider, describe_candidate, descri
 logger = logging.getLogger(__name__)
 
 _ROUNDS_FOR_A_STEP = 4
-"""The recheck is a safety net, and gets this much less than the first search."""
+"""The rounds of budget that buy one step of the exhaustive search, which is only a safety net."""
 _MOST_CONFLICTS_KEPT = 200
 
 
-class Failure(NamedTuple):
+class SearchFailure(NamedTuple):
+    """The outcome of a search that found no pins."""
+
     conflicts: Sequence[Sequence[Cause]]
-    """The final one first, then those met on the way, oldest first. Empty if resolvelib gave up."""
+    """The final conflict, and then those met on the way, oldest first. Empty if resolvelib gave up."""
     gave_up_after: int | None = None
     """The budget that ran out, if one did. There may then be a solution."""
 
 
-class _Recorder(BaseReporter[Dependency, Candidate, Key]):
-    def __init__(self) -> None:
-        self.conflicts: list[list[Cause]] = []
-        """The last conflict often hides the rule that started it, so those along the way are kept."""
-        self.pins: Pins = {}
-        self.has_pinned = False
-
-    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
-        if len(self.conflicts) < _MOST_CONFLICTS_KEPT:
-            self.conflicts.append(list(criterion.information))
-
-    def pinning(self, candidate: Candidate) -> None:
-        self.has_pinned = True
-
-    def failing(self, causes: Iterable[Cause]) -> None:
-        """resolvelib tells no reporter of the conflict that it cannot get round."""
-        self.conflicts.insert(0, list(causes))
-
-    def ending(self, state: State[Dependency, Candidate, Key]) -> None:
-        self.pins = state.mapping
-
-
-class _LoggingRecorder(_Recorder):
-    """Used only for a debug log, so that no other search spends time on describing its steps."""
-
-    def pinning(self, candidate: Candidate) -> None:
-        super().pinning(candidate)
-        logger.debug("pinned %s", describe_candidate(candidate))
-
-    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
-        super().rejecting_candidate(criterion, candidate)
-        logger.debug("rejected %s: %s", describe_candidate(candidate), describe_causes(criterion.information))
-
-    def failing(self, causes: Iterable[Cause]) -> None:
-        super().failing(causes)
-        logger.debug("final conflict: %s", describe_causes(causes))
-
-
-def search(dependencies: Dependencies, most_rounds: int) -> Pins | Failure:
+def search(dependencies: Dependencies, most_rounds: int) -> Pins | SearchFailure:
+    """Return a pin for each key that the request leads to, or the conflicts that prevent that."""
     provider = Provider(dependencies)
     if (pins := search_greedily(provider, most_rounds)) is not None:
-        return _needed(dependencies, pins)
+        return _pruned(dependencies, pins)
     logger.debug("starting again with resolvelib, which can weigh one choice against another")
     return _backtrack(provider, most_rounds)
 
 
-def _backtrack(provider: Provider, most_rounds: int) -> Pins | Failure:
+def _backtrack(provider: Provider, most_rounds: int) -> Pins | SearchFailure:
+    """Search with resolvelib. If its answer does not hold or its refusal may be wrong, search exhaustively."""
     dependencies = provider.dependencies
     recorder = _LoggingRecorder() if logger.isEnabledFor(logging.DEBUG) else _Recorder()
     conflicts: list[list[Cause]] = []
     try:
-        # In a cycle that it has dropped, resolvelib's closing walk never ends. The pins are known by then.
+        # resolvelib ends by tracing each pin back to the request, and recurses forever in a cycle that nothing leads
+        # to any more. The reporter has the pins by then.
+        # See `test_an_orphaned_cycle_is_left_out` in tests/resolve/test_cycles.py.
         with contextlib.suppress(RecursionError):
             Resolver(provider, recorder).resolve(dependencies.roots(), max_rounds=most_rounds)
         if (pins := _reachable(dependencies, recorder.pins)) is not None:
@@ -93,21 +61,24 @@ def _backtrack(provider: Provider, most_rounds: int) -> Pins | Failure:
         recorder.failing(error.causes)
         conflicts = recorder.conflicts
         if not recorder.has_pinned:
-            return Failure(conflicts)  # with no pin made, nothing wrong can have been learnt
-    return _recheck(provider, conflicts, most_rounds)
+            return SearchFailure(conflicts)  # with no pin made, nothing wrong can have been learnt
+    return _fall_back_on_exhaustive_search(provider, conflicts, most_rounds)
 
 
-def _recheck(provider: Provider, conflicts: Sequence[Sequence[Cause]], most_rounds: int) -> Pins | Failure:
+def _fall_back_on_exhaustive_search(
+    provider: Provider, conflicts: Sequence[Sequence[Cause]], most_rounds: int
+) -> Pins | SearchFailure:
     most_steps = most_rounds // _ROUNDS_FOR_A_STEP
     logger.debug("rechecking with an exhaustive search of at most %d steps", most_steps)
     try:
         pins = search_exhaustively(provider, most_steps)
     except OutOfSteps:
-        return Failure(conflicts, gave_up_after=most_steps if conflicts else most_rounds)
-    return Failure(conflicts) if pins is None else _needed(provider.dependencies, pins)
+        return SearchFailure(conflicts, gave_up_after=most_steps if conflicts else most_rounds)
+    return SearchFailure(conflicts) if pins is None else _pruned(provider.dependencies, pins)
 
 
-def _needed(dependencies: Dependencies, pins: Pins) -> Pins:
+def _pruned(dependencies: Dependencies, pins: Pins) -> Pins:
+    """Drop the pins that nothing leads to from an answer that is known to hold."""
     reachable = _reachable(dependencies, pins)
     assert reachable is not None, "only resolvelib can leave a dependency unmet"
     return reachable
@@ -126,3 +97,43 @@ def _reachable(dependencies: Dependencies, pins: Pins) -> Pins | None:
             reached[dependency.key] = candidate
             pending += dependencies.of(candidate)
     return reached
+
+
+class _Recorder(BaseReporter[Dependency, Candidate, Key]):
+    """A reporter that keeps resolvelib's conflicts and its final pins."""
+
+    def __init__(self) -> None:
+        self.conflicts: list[list[Cause]] = []
+        """The conflicts along the way. The last one often hides the rule that started it."""
+        self.pins: Pins = {}
+        self.has_pinned = False
+
+    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
+        if len(self.conflicts) < _MOST_CONFLICTS_KEPT:
+            self.conflicts.append(list(criterion.information))
+
+    def pinning(self, candidate: Candidate) -> None:
+        self.has_pinned = True
+
+    def failing(self, causes: Iterable[Cause]) -> None:
+        """Record the final conflict, of which resolvelib tells no reporter."""
+        self.conflicts.insert(0, list(causes))
+
+    def ending(self, state: State[Dependency, Candidate, Key]) -> None:
+        self.pins = state.mapping
+
+
+class _LoggingRecorder(_Recorder):
+    """A recorder that also writes a debug log. No other search spends time on describing its steps."""
+
+    def pinning(self, candidate: Candidate) -> None:
+        super().pinning(candidate)
+        logger.debug("pinned %s", describe_candidate(candidate))
+
+    def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
+        super().rejecting_candidate(criterion, candidate)
+        logger.debug("rejected %s: %s", describe_candidate(candidate), describe_causes(criterion.information))
+
+    def failing(self, causes: Iterable[Cause]) -> None:
+        super().failing(causes)
+        logger.debug("final conflict: %s", describe_causes(causes))

@@ -22,8 +22,10 @@ from rocmpin.rules import check, errors_in, finding_for
 from rocmpin.target import Target
 from rocmpin.urls import filename_of, parse_filename, split_hash
 
-# These doubts are about the GPU code itself, so that a pin on some other member does not overrule them.
+# These soft findings are about the GPU code itself, so that a pin on some other member does not overrule them.
 _NEED_THE_ANCHOR_PINNED = ("rocm-unknown", "rocm-too-old")
+# These warnings count as soft findings.
+_BUILT_FOR_ANOTHER_ROCM = ("rocm-too-old", "bundled-rocm-major", "driver-window")
 
 
 class BuildSet:
@@ -34,12 +36,12 @@ class BuildSet:
         self.family = finder.family
         self.members = members
         self.adapted = adapted
-        """Bent to fit a pin, rather than listed in the matrix."""
+        """Whether it was made to fit a pin, rather than listed in the matrix."""
 
     @cached_property
     def anchor(self) -> Distribution:
         """The member that holds the GPU code."""
-        return anchor_of(self.family, self.members)
+        return _anchor_of(self.family, self.members)
 
     @property
     def lead(self) -> Distribution:
@@ -54,7 +56,8 @@ class BuildSet:
 
     @property
     def triton(self) -> Distribution | None:
-        return next((one for one in self.members.values() if self._matrix.part(one.name) is Part.TRITON), None)
+        tritons = (member for member in self.members.values() if self._matrix.part(member.name) is Part.TRITON)
+        return next(tritons, None)
 
     @cached_property
     def in_use(self) -> list[Distribution]:
@@ -77,6 +80,7 @@ class BuildSet:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """The findings on the members that are in use."""
         matrix, anchor = self._matrix, self.anchor
         findings = self._finder.check(self.in_use)
         origin = matrix.locate(anchor.index)
@@ -87,19 +91,19 @@ class BuildSet:
 
     @property
     def lacks_triton(self) -> bool:
-        """Its framework has none for this Python."""
+        """Whether its framework has no Triton for this Python."""
         return any(finding.rule == "no-triton" for finding in self.findings)
 
     def meets(self, requirements: Iterable[Requirement]) -> bool:
         return _meet_all(self.members, requirements)
 
 
-def _meet_all(members: Members, requirements: Iterable[Requirement]) -> bool:
-    by_name = {member.name: member for member in members.values()}
-    return all(wanted.name in by_name and wanted.is_met_by(by_name[wanted.name]) for wanted in requirements)
-
-
 class SetFinder:
+    """Lists and judges one family's sets for a request.
+
+    `index_has` tells whether a set's index has a companion that the set's row does not name.
+    """
+
     def __init__(
         self,
         matrix: Matrix,
@@ -109,7 +113,6 @@ class SetFinder:
         *,
         index_has: Callable[[BuildSet, str], bool] = lambda build_set, role: False,
     ) -> None:
-        """`index_has` tells whether a set's index has a companion that the set's row does not name."""
         self.matrix, self.request, self._index_has = matrix, request, index_has
         self.family, self._state = family, state
         self._asked = self._on_members(request.requirements)
@@ -142,6 +145,7 @@ class SetFinder:
         return self._arranged(self._listed.all())
 
     def usable(self) -> Iterator[BuildSet]:
+        """The sets that agree with what was asked and that nothing speaks against, best first."""
         return filter(self._is_usable, self._worth_judging)
 
     def _is_usable(self, build_set: BuildSet) -> bool:
@@ -155,7 +159,8 @@ class SetFinder:
     @cached_property
     def first_choice(self) -> BuildSet | None:
         """The listed set that this ROCm would get if no GPU, Python or rule stood in the way. It is not judged."""
-        return next((one for one in self._arranged(self._listed.near_rocm()) if not one.adapted), None)
+        arranged = self._arranged(self._listed.near_rocm())
+        return next((build_set for build_set in arranged if not build_set.adapted), None)
 
     def better_than(self, taken: BuildSet) -> Iterator[BuildSet]:
         """The usable sets that come before this one, and then the first choice if it is not usable."""
@@ -166,13 +171,13 @@ class SetFinder:
 
     @cached_property
     def _worth_judging(self) -> list[BuildSet]:
-        """Only a pin or a waiver can bring in a build for another Python or ROCm."""
+        """The sets that may be usable. Only a pin or a waiver can bring in a build for another Python or ROCm."""
         if self._pins or self.request.waivers.allow:
             return self._all
         return self._arranged(self._listed.near_target())
 
     def _arranged(self, listed: Sequence[Members]) -> list[BuildSet]:
-        """What is installed and unknown, then the listed sets that match, then those bent to fit the pins."""
+        """The sets in order: an installed and unlisted one, the listed ones that match, and the adapted ones."""
         if self._stacked:
             return [BuildSet(self, self._stacked, adapted=False)]
         listed = list(filter(self._avoids_skipped_sources, [*listed, *self._unlisted]))
@@ -184,7 +189,7 @@ class SetFinder:
 
     @cached_property
     def _unlisted(self) -> list[Members]:
-        """Those that were found on the sources. They come after the matrix's own."""
+        """The family's sets that were found on the sources. They come after the matrix's own."""
         roles = [role.name for role in self.family.anchor_roles]
         return [members for members in self._state.unlisted.sets if any(role in members for role in roles)]
 
@@ -203,7 +208,7 @@ class SetFinder:
         return _meet_all(members, self._binding_on(members))
 
     def _may_agree(self, members: Members) -> bool:
-        """Whether it agrees, apart from any unpinned companion that its row does not name and its index may have."""
+        """Whether the set agrees with the request, apart from any unpinned companion that only its index may have."""
 
         def is_left_to_the_index(wanted: Requirement) -> bool:
             is_companion = self.matrix.part(wanted.name) is Part.COMPANION
@@ -212,6 +217,7 @@ class SetFinder:
         return _meet_all(members, filterfalse(is_left_to_the_index, self._binding_on(members)))
 
     def _binding_on(self, members: Members) -> list[Requirement]:
+        """The requirements and constraints that a set with these members has to meet."""
         names = {member.name for member in members.values()}
         # A constraint on a companion binds only if something brings it, which the resolver will see.
         constraints = [
@@ -222,11 +228,11 @@ class SetFinder:
         return [*self._asked, *constraints]
 
     def _preference(self, members: Members) -> tuple[bool, int, int]:
-        """A named source first, then the set that keeps most earlier pins, then the nearest to overridden ones."""
+        """The sort key: a named source first, then the most earlier pins kept, then the nearest to overridden ones."""
         named = {origin.url for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
         kept = [member for member in members.values() if self.request.was_pinned(member)]
-        keeps_gpu_code = anchor_of(self.family, members) in kept
+        keeps_gpu_code = _anchor_of(self.family, members) in kept
         originals = (*self.request.original_requirements, *self._state.facts.original_requirements)
         distance = releases_away(self.matrix, originals, members)
         return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
@@ -236,53 +242,62 @@ class SetFinder:
         # plugins does not: where the listed plugin is ruled out, the one of another set may still pair with it.
         if not self._pins or (exact and not self.family.has_plugins):
             return []
-        adapted = AdaptedSets(self.matrix, self.family, self.request, self._pins).from_listed(listed)
+        adapted = _AdaptedSets(self.matrix, self.family, self.request, self._pins).from_listed(listed)
         return list(filter(self._agrees, adapted))
 
     def _installed_and_unlisted(self) -> list[Members]:
-        """A ROCm build that the user installed and the matrix lacks stays, as long as nothing speaks against it."""
+        """The installed set, if it may be a ROCm build that the matrix lacks.
+
+        It stays while nothing speaks against it.
+        """
         matrix, members = self.matrix, self._installed_members()
         if not any(role.name in members for role in self.family.anchor_roles):
             return []
-        anchor = profile_of(matrix, anchor_of(self.family, members))
+        anchor = profile_of(matrix, _anchor_of(self.family, members))
         may_use_rocm = anchor.uses_rocm or anchor.runtime is Runtime.UNKNOWN
         is_in_no_set = anchor.row is None or anchor.row.avoid
         return [members] if is_in_no_set and may_use_rocm and self._agrees(members) else []
 
     def _installed_members(self) -> Members:
-        """Those that are to be kept if they can be."""
+        """The family's installed members that are to be kept if they can be."""
         request = self.request
         names = [name for name in request.installed if name in request.preferred and self._is_member(name)]
         return {self.matrix.slot(name): request.installed[name] for name in names}
 
     def objections(self, build_set: BuildSet) -> list[Finding]:
-        """Why a set is not chosen: its errors, or else the doubts that the user has not overruled."""
+        """Why a set is not chosen: its errors, or else the soft findings that the user has not overruled."""
         if errors := errors_in(build_set.findings):
             return errors
-        doubts = [one for one in build_set.findings if is_soft(one) and not self._is_only_unlisted(build_set, one)]
-        if not doubts or self._stacked or build_set.anchor is self.request.installed.get(build_set.anchor.name):
+        soft = [
+            finding for finding in filter(is_soft, build_set.findings) if not self._is_only_unlisted(build_set, finding)
+        ]
+        if not soft or self._stacked or build_set.anchor is self.request.installed.get(build_set.anchor.name):
             return []
-        if self._is_pinned(build_set, doubts) and not self._pin_means_a_failed_build(build_set):
+        if self._is_pinned(build_set, soft) and not self._pin_means_a_failed_build(build_set):
             return []
-        return doubts
+        return soft
 
-    def _is_only_unlisted(self, build_set: BuildSet, doubt: Finding) -> bool:
-        """That the matrix lacks it is no objection to a set that was looked for because the matrix has none."""
+    def _is_only_unlisted(self, build_set: BuildSet, finding: Finding) -> bool:
+        """Whether the finding only says that the matrix lacks a set which was looked for on that account."""
         if build_set.members not in self._unlisted:
             return False
-        if doubt.rule == "rocm-unknown":
+        if finding.rule == "rocm-unknown":
             built_for, rocm = profile_of(self.matrix, build_set.anchor).built_for, self.request.target.rocm
             return built_for is None or (rocm is not None and built_for.series == rocm.series)
-        return doubt.rule == "build-unknown" or isinstance(doubt.reason, GpuCodeUnknown)
+        return finding.rule == "build-unknown" or isinstance(finding.reason, GpuCodeUnknown)
 
-    def _is_pinned(self, build_set: BuildSet, doubts: Sequence[Finding]) -> bool:
+    def _is_pinned(self, build_set: BuildSet, soft: Sequence[Finding]) -> bool:
+        """Whether the user has pinned enough of the set to overrule these soft findings."""
         anchor = build_set.anchor
-        if any(doubt.rule in _NEED_THE_ANCHOR_PINNED for doubt in doubts):
+        if any(finding.rule in _NEED_THE_ANCHOR_PINNED for finding in soft):
             return any(pin.name == anchor.name and (pin.url or pin.pin == anchor.version) for pin in self._pins)
         return not {pin.name for pin in self._pins}.isdisjoint(member.name for member in build_set.in_use)
 
     def _pin_means_a_failed_build(self, build_set: BuildSet) -> bool:
-        """A pin that also matches a better-known build means that one, and is no leave to try a namesake."""
+        """Whether the pin also matches a better-known build that has an error.
+
+        It then means that build, and is no permission to try a namesake.
+        """
         for earlier in takewhile(lambda other: other.members != build_set.members, self._all):
             is_namesake = str(earlier.anchor) == str(build_set.anchor)
             if is_namesake and not earlier.adapted and errors_in(earlier.findings):
@@ -290,10 +305,9 @@ class SetFinder:
         return False
 
 
-# Sets with the user's own pins put in, for a request that no listed set matches as it stands.
+class _AdaptedSets:
+    """Makes sets with the user's own pins put in, for a request that no listed set matches as it stands."""
 
-
-class AdaptedSets:
     def __init__(self, matrix: Matrix, family: Family, request: Request, pins: Sequence[Requirement]) -> None:
         self._matrix, self._family, self._request = matrix, family, request
         # Of two pins for one role, the first counts; the other then turns the set down.
@@ -304,13 +318,13 @@ class AdaptedSets:
             yield self._with_pins(base)
 
     def _around_unlisted_anchors(self, listed: Sequence[Members]) -> Iterator[Members]:
-        """Where the GPU code itself is pinned to a build that is in no set, a set is made around that."""
+        """Yield a set around each build of the GPU code that is pinned and is in no listed set."""
         builder = ListedSets(self._matrix, self._family, self._request.target)
         for role in dict.fromkeys([*self._family.anchor_roles, *self._family.gpu_roles]):
             pin = self._pins.get(role.name)
             if pin is None or any(_meets(members, role.name, pin) for members in listed):
                 continue
-            for anchor in self._places_to_try(pin, listed):
+            for anchor in self._builds_to_try(pin, listed):
                 profile = profile_of(self._matrix, anchor)
                 if profile.uses_rocm or not self._leaves_gpu_to_plugins(role):
                     yield builder.around(replace(anchor, requires=profile.requires), profile.build)
@@ -322,11 +336,11 @@ class AdaptedSets:
         members = dict(base)
         for role, pin in self._pins.items():
             is_met = _meets(base, role, pin) and base[role].name == pin.name
-            if not is_met and (places := self._places_to_try(pin, [base])):
-                members[role] = places[0]
+            if not is_met and (builds := self._builds_to_try(pin, [base])):
+                members[role] = builds[0]
         return members
 
-    def _places_to_try(self, pin: Requirement, nearest: Sequence[Members]) -> list[Distribution]:
+    def _builds_to_try(self, pin: Requirement, nearest: Sequence[Members]) -> list[Distribution]:
         """The pinned build, once for each index that might have it. No index means those that pip would pool."""
         if pin.url:
             return _at_url(pin.name, pin.url)
@@ -350,16 +364,16 @@ class AdaptedSets:
         return [None]
 
     def _nearest_index(self, nearest: Sequence[Members]) -> str | None:
-        """A pin with no label means that release's ROCm build, wherever the best listed one is."""
+        """The index of the best listed set. A pin with no label means that release's ROCm build there."""
         for members in nearest:
-            index = anchor_of(self._family, members).index
+            index = _anchor_of(self._family, members).index
             origin = self._matrix.locate(index)
             if origin and origin.source.kind == "index":
                 return index
         return None
 
     def _directory_named_by_label(self, version: Version) -> Origin | None:
-        """On an index with a directory for each ROCm, a plain label such as `rocm6.2` is the directory's name."""
+        """The directory that a plain label such as `rocm6.2` names, on an index with a directory for each ROCm."""
         label = version.local or ""
         if label != f"rocm{rocm_named_in(label)}":
             return None
@@ -370,10 +384,15 @@ class AdaptedSets:
         return None
 
 
-def anchor_of(family: Family, members: Members) -> Distribution:
+def _anchor_of(family: Family, members: Members) -> Distribution:
     """The member that holds the GPU code."""
     roles = (*family.anchor_roles, *family.gpu_roles)
     return next(members[role.name] for role in roles if role.name in members)
+
+
+def _meet_all(members: Members, requirements: Iterable[Requirement]) -> bool:
+    by_name = {member.name: member for member in members.values()}
+    return all(wanted.name in by_name and wanted.is_met_by(by_name[wanted.name]) for wanted in requirements)
 
 
 def _meets(members: Members, role: str, pin: Requirement) -> bool:
@@ -390,10 +409,7 @@ def _at_url(name: str, url_with_hash: str) -> list[Distribution]:
     return [Distribution(name, parsed[1], url=url, sha256=sha256, wheels=wheels)]
 
 
-# Judge a part of a solution before the rest is known.
-
-
-_BUILT_FOR_ANOTHER_ROCM = ("rocm-too-old", "bundled-rocm-major", "driver-window")
+# Judging a part of a solution before the rest is known
 
 
 def check_part(
@@ -401,7 +417,7 @@ def check_part(
 ) -> list[Finding]:
     """The findings that hold against these distributions whatever joins them.
 
-    A rule does not count if a package that may yet come would excuse it. Those in `absent` are known not to come.
+    A rule does not count if one of its `unless` packages may yet come. Those in `absent` are known not to come.
     """
     as_asked_for = tuple(_as_asked_for(matrix, request, dist) for dist in dists)
     findings = _findings_on(matrix, request.target, as_asked_for, request.waivers)
@@ -414,17 +430,17 @@ def check_part(
 
 @lru_cache(maxsize=4096)
 def _findings_on(matrix: Matrix, target: Target, dists: tuple[Distribution, ...], waivers: Waivers) -> list[Finding]:
-    """Remembered, as each search again and each trial of an alternative judges the same sets."""
+    """Check the distributions, with a cache: each further search and each trial judges the same sets."""
     return check(matrix, target, dists, waivers, closed=False)
 
 
 def _as_asked_for(matrix: Matrix, request: Request, dist: Distribution) -> Distribution:
-    """A candidate does not know who wants it, and some rules on add-ons depend on that."""
+    """Mark whether an add-on was requested. A candidate does not know who wants it, and some rules depend on that."""
     return replace(dist, requested=dist.name in request.names) if matrix.is_add_on(dist.name) else dist
 
 
 def is_soft(finding: Finding) -> bool:
-    """A reason not to choose a build unasked, though none to refuse it to someone who pins it."""
+    """Whether the finding keeps a build from being chosen unasked, but not from someone who pins it."""
     if finding.severity is Severity.WARNING:
         return finding.rule in _BUILT_FOR_ANOTHER_ROCM
     return finding.severity is Severity.UNKNOWN
@@ -438,11 +454,15 @@ def possible_unless_packages(
     Only a whole solution shows that a package is absent. So the resolver first assumes that these will come,
     and tries again without the assumption if they do not.
     """
-    return [one for one in rule.unless if one.name not in absent and _may_be_brought(matrix, request, one.name)]
+    not_ruled_out = (package for package in rule.unless if package.name not in absent)
+    return [package for package in not_ruled_out if _may_be_brought(matrix, request, package.name)]
 
 
 def _may_be_brought(matrix: Matrix, request: Request, name: str) -> bool:
-    """Any package may bring an ordinary one. A framework comes only with its own family, or with a library."""
+    """Whether the request may lead to this package.
+
+    Any package may bring an ordinary one. A framework comes only with its own family, or with a library.
+    """
     starts = [*request.names, *request.installed, *request.locked]
     family = matrix.family(name)
     if family is None:

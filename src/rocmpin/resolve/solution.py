@@ -1,8 +1,8 @@
-"""From a search's pins to distributions, judged as a whole."""
+"""The resolver's answer, and how it is made from a search's pins and judged as a whole."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -10,14 +10,14 @@ from rocmpin.matrix import Matrix, Part, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.model import Distribution, Finding, Location
 from rocmpin.reasons.candidates import FileYanked, ForNewerGlibc, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
-from rocmpin.resolve.addons import stand_ins
+from rocmpin.resolve.addons import notes_on_variants
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.dependencies import Dependencies
 from rocmpin.resolve.files import for_newer_glibc
-from rocmpin.resolve.graph import ExtrasCandidate, Key, PackageCandidate, Pins, SetCandidate, package_of
-from rocmpin.resolve.held_back import held_back
+from rocmpin.resolve.graph import Dependency, ExtrasCandidate, Key, PackageCandidate, Pins, SetCandidate, package_of
+from rocmpin.resolve.held_back import explain_held_back
 from rocmpin.resolve.installed import environment_after
-from rocmpin.resolve.metadata import unmet_minimums
+from rocmpin.resolve.metadata import report_unmet_minimums
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.state import SearchState
@@ -55,10 +55,11 @@ Improvement = Callable[[Solver, Request, SearchState, Solution], Solution]
 
 
 def solution_from(dependencies: Dependencies, pins: Pins) -> Solution:
-    return _Summary(dependencies, pins).solution()
+    """Turn a search's pins into distributions, with their files and every finding on them."""
+    return _SolutionBuilder(dependencies, pins).solution()
 
 
-class _Summary:
+class _SolutionBuilder:
     def __init__(self, dependencies: Dependencies, pins: Pins) -> None:
         self._dependencies, self._reader = dependencies, dependencies.reader
         self._matrix, self._request = dependencies.matrix, dependencies.request
@@ -68,8 +69,8 @@ class _Summary:
         self._packages: list[PackageCandidate] = []
         self._sets: list[BuildSet] = []
         self._extras: dict[Key, set[str]] = {}
-        self._askers: dict[Key, set[str]] = {}
-        self._askers_of_extras: dict[tuple[Key, str], Distribution] = {}
+        self._parents: dict[Key, set[str]] = {}
+        self._parents_of_extras: dict[tuple[Key, str], Distribution] = {}
         for candidate in pins.values():
             if isinstance(candidate, PackageCandidate):
                 self._packages.append(candidate)
@@ -77,14 +78,16 @@ class _Summary:
                 self._sets.append(candidate.build_set)
             elif isinstance(candidate, ExtrasCandidate):
                 self._extras.setdefault(candidate.base.key, set()).update(candidate.key.extras)
-            parent = package_of(candidate)
-            for dependency in dependencies.of(candidate):
-                if parent and dependency.key != parent.key:
-                    self._askers.setdefault(dependency.key, set()).add(parent.dist.name)
-                if parent:
-                    for extra in dependency.key.extras:
-                        self._askers_of_extras.setdefault((dependency.key.base, extra), parent.dist)
+            if parent := package_of(candidate):
+                self._record_parent(parent, dependencies.of(candidate))
         self._packages.sort(key=lambda package: package.dist.name)
+
+    def _record_parent(self, parent: PackageCandidate, dependencies: Iterable[Dependency]) -> None:
+        for dependency in dependencies:
+            if dependency.key != parent.key:
+                self._parents.setdefault(dependency.key, set()).add(parent.dist.name)
+            for extra in dependency.key.extras:
+                self._parents_of_extras.setdefault((dependency.key.base, extra), parent.dist)
 
     def solution(self) -> Solution:
         dists, artifacts = [], {}
@@ -95,20 +98,25 @@ class _Summary:
             if package.artifact and not package.present:
                 artifacts[dist.name] = package.artifact
                 findings += self._remarks_on(package, package.artifact, dist)
-        findings += [*self._verdict(dists), *unmet_minimums(self._matrix, self._reader, dists), *self._request.remarks]
-        findings += stand_ins(self._matrix, self._request, dists)
+        findings += [
+            *self._verdict(dists),
+            *report_unmet_minimums(self._matrix, self._reader, dists),
+            *self._request.remarks,
+        ]
+        findings += notes_on_variants(self._matrix, self._request, dists)
         for build_set in self._sets:
             findings += self._dependencies.finder.replacements.notes(build_set, self._packages)
-            if note := held_back(self._dependencies, dists, build_set):
+            if note := explain_held_back(self._dependencies, dists, build_set):
                 findings.append(note)
         findings = waive(findings, self._request.waivers.allow)
         return Solution(tuple(dists), artifacts, tuple(findings), tuple(self._sets))
 
     def _described(self, package: PackageCandidate) -> Distribution:
+        """The package's distribution, with its requirements, its extras and who brought it filled in."""
         if package.dist.name in self._request.locked:
             return package.dist
         # A project's dependency groups are not in its metadata, so nothing else accounts for what they list.
-        is_only_listed = package.key.name in self._asked and package.key not in self._askers
+        is_only_listed = package.key.name in self._asked and package.key not in self._parents
         return replace(
             package.dist,
             requires=self._reader.metadata(package).requires,
@@ -128,45 +136,45 @@ class _Summary:
         return (file.filename,) if file and file.is_wheel else ()
 
     def _brought_by(self, package: PackageCandidate) -> set[str]:
-        """A member that only its set brings is put down to the package that people know the set by."""
-        if package.key in self._askers or package.key.name in self._asked:
-            return self._askers.get(package.key, set())
+        """The names of the package's parents. A member that only its set brings is put down to the set's lead."""
+        if package.key in self._parents or package.key.name in self._asked:
+            return self._parents.get(package.key, set())
         family = self._matrix.family(package.dist.name)
         return {build_set.lead.name for build_set in self._sets if build_set.family is family} - {package.dist.name}
 
     def _remarks_on(self, package: PackageCandidate, file: Artifact, dist: Distribution) -> Iterator[Finding]:
         matrix, subject = self._matrix, str(dist)
-        if self._request.needs_build_permission(matrix, file):
+        is_unbuilt = self._request.needs_build_permission(matrix, file)
+        if is_unbuilt:
             reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via, self._wheel_beside(file))
             yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
-        if not self._request.needs_build_permission(
-            matrix, file
-        ):  # what an unbuilt sdist says of itself may not be all
+        if not is_unbuilt:  # what an unbuilt sdist says of itself may not be all
             yield from self._unknown_extras(package, dist)
 
     def _unknown_extras(self, package: PackageCandidate, dist: Distribution) -> Iterator[Finding]:
-        by_asker: dict[Distribution | Location | None, tuple[str, ...]] = {}
+        by_parent: dict[Distribution | Location | None, tuple[str, ...]] = {}
         unknown = dist.extras - self._reader.metadata(package).extras
         if self._matrix.part(dist.name) is Part.SDK and not (package.artifact and package.artifact.is_wheel):
             # An index for one family of GPUs has their kernels in the libraries, and no extra for each.
             unknown = frozenset(extra for extra in unknown if not extra.startswith(DEVICE_EXTRA))
         for extra in sorted(unknown):
-            asker = self._asker_of(package, extra)
-            by_asker[asker] = (*by_asker.get(asker, ()), extra)
-        for asker, extras in by_asker.items():
-            reason = NoSuchExtraFor(extras, asker) if asker else NoSuchExtra(extras)
+            parent = self._who_asked_for(package, extra)
+            by_parent[parent] = (*by_parent.get(parent, ()), extra)
+        for parent, extras in by_parent.items():
+            reason = NoSuchExtraFor(extras, parent) if parent else NoSuchExtra(extras)
             yield finding_for(self._matrix, "unknown-extra", reason, subject=str(dist), packages=[dist.name])
 
-    def _asker_of(self, package: PackageCandidate, extra: str) -> Distribution | Location | None:
-        """None if it was typed."""
+    def _who_asked_for(self, package: PackageCandidate, extra: str) -> Distribution | Location | None:
+        """The package or the line of a file that asked for an extra, or None if it was typed."""
         for line in self._request.requirements:
             if line.name == package.dist.name and extra in line.extras:
                 return line.location
-        return self._askers_of_extras.get((package.key, extra))
+        return self._parents_of_extras.get((package.key, extra))
 
     def _wheel_beside(self, sdist: Artifact) -> ForNewerGlibc | None:
+        """The glibc that a wheel of the sdist's release needs, if only that keeps the target from it."""
         if sdist.index is None or self._matrix.has_fixed_source(sdist.name):
             return None  # it was not chosen from the ordinary indexes
         target = self._request.target

@@ -15,6 +15,8 @@ from rocmpin.model import Distribution, Requirement
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.listed_sets import Members
 
+_STALE_AFTER = datetime.timedelta(days=365)
+
 
 class Facts(NamedTuple):
     """What earlier searches for the same request have shown. Each of these shows only in a whole answer."""
@@ -36,7 +38,7 @@ class Facts(NamedTuple):
     extras: Mapping[str, frozenset[str]] = {}
     """The extras of installed packages that are in use, and that an answer would have broken."""
     searches: int = 0
-    """How many searches it took to learn these."""
+    """The number of searches that it took to learn these facts."""
 
 
 class Unlisted(NamedTuple):
@@ -44,7 +46,7 @@ class Unlisted(NamedTuple):
 
     sets: tuple[Members, ...] = ()
     add_ons: tuple[tuple[str, Origin], ...] = ()
-    """Each add-on's name, with a place that has builds of it."""
+    """Each add-on's name, with an origin that has builds of it."""
 
     def joined(self, other: Unlisted) -> Unlisted:
         return Unlisted((*self.sets, *other.sets), (*self.add_ons, *other.add_ons))
@@ -58,14 +60,14 @@ class SearchState:
 
     # Choices, which the resolver makes in turn until one gives an answer.
     stack: Mapping[str, Distribution] | None = None
-    """By slot, an add-on that brings its own framework and the builds that it pins. None until one is reached."""
+    """An add-on that brings its own framework and the builds that it pins, by slot. None until one is reached."""
     unlisted: Unlisted = field(default_factory=Unlisted)
-    """Empty until the listed builds have been refused."""
+    """The builds that were found on the sources. There are none until the listed builds have been refused."""
 
     # Restrictions, which an improvement tries.
     minimums_kept: frozenset[str] = frozenset()
     """The packages whose minimum versions hold, whatever an override says."""
-    holds: LibraryCutoffs | None = None
+    cutoffs: LibraryCutoffs | None = None
     """The order for the releases of libraries that are held back to their framework's time."""
 
     def without_facts(self) -> SearchState:
@@ -76,29 +78,27 @@ class SearchState:
 INITIAL = SearchState()
 
 
-# The time of a framework's release, and the order that it puts a library's releases in.
-
-
-_STALE_AFTER = datetime.timedelta(days=365)
-
-
 class Cutoff(NamedTuple):
+    """The time of a framework's release, which puts a library's releases in an order of preference."""
+
     released: datetime.date
-    """When the framework came out."""
+    """The day on which the framework came out."""
     end: datetime.date
     """The last day on which a library still counts as being of its time."""
 
     def is_before(self, file: Artifact) -> bool:
+        """Whether the file was uploaded after the cutoff."""
         return file.day is not None and file.day > self.end
 
     def is_long_after(self, file: Artifact) -> bool:
+        """Whether the file is stale: over a year older than the framework."""
         return file.day is not None and self.released - file.day > _STALE_AFTER
 
     def ordered(self, files: Sequence[Artifact]) -> list[Artifact]:
-        """`files` come newest first. Those of the era stay so, and the later ones follow, oldest first.
+        """Reorder files that come newest first: those up to the cutoff stay so, and later ones follow, oldest first.
 
-        A library can be too old as well. So stale ones are the last resort, even if the library then lay dormant
-        through the whole era: it is the release that woke it up that knows this framework.
+        A library can be too old as well. So stale files are the last resort, even if the library then lay dormant until
+        after the cutoff: it is the release that woke it up that knows this framework.
         """
         later = [file for file in reversed(files) if self.is_before(file)]
         earlier = [file for file in files if not self.is_before(file)]
@@ -110,19 +110,19 @@ class Cutoff(NamedTuple):
 class LibraryCutoffs(NamedTuple):
     """What a search for older libraries is told about the answer that it is to improve on."""
 
-    eras: Mapping[str, Cutoff]
-    """For each package that is held back."""
+    by_name: Mapping[str, Cutoff]
+    """The cutoff of each package that is held back."""
     floors: Mapping[str, Version]
     """The versions that are being upgraded from, which an upgrade must not fall below."""
     sdists: frozenset[str]
     """The URLs of that answer's sdists. An older library is never worth another."""
 
     def ordered(self, name: str, files: Sequence[Artifact]) -> list[Artifact]:
-        """`files` are the best of each matching release, in the order that they would have otherwise."""
-        if name not in self.eras:
+        """Reorder a package's files, which are the best of each matching release in their usual order."""
+        if name not in self.by_name:
             # To step over an sdist would be to take a far older wheel.
             return list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
         floor = self.floors.get(name)
         wheels = [file for file in files if file.is_wheel]
         backwards = [file for file in wheels if floor and file.version < floor]
-        return [*self.eras[name].ordered(wheels[: len(wheels) - len(backwards)]), *backwards]
+        return [*self.by_name[name].ordered(wheels[: len(wheels) - len(backwards)]), *backwards]

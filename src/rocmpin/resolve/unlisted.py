@@ -1,6 +1,6 @@
 """Look beyond the matrix for a request that its rows cannot meet.
 
-The matrix is what is known, and not all that exists. So after a refusal the sources are asked, one place at a time,
+The matrix is what is known, and not all that exists. So after a refusal the sources are asked, one origin at a time,
 and the search is run again with what each offers.
 """
 
@@ -32,7 +32,7 @@ from rocmpin.target import Release
 
 logger = logging.getLogger(__name__)
 
-_MENDED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "gfx-refused", "not-on-index")
+_FIXED_BY_ANOTHER_BUILD = ("python-unsupported", "gfx-missing", "gfx-refused", "not-on-index")
 
 
 class SourceExplorer:
@@ -42,10 +42,10 @@ class SourceExplorer:
         self._matrix, self._state = matrix, start
         self._finder = _UnlistedFinder(matrix, catalog, request)
         self._refusals: list[Solution] = []
-        """The first is of the listed builds alone."""
+        """The refusals so far, of which the first is of the listed builds alone."""
 
     def add_builds_or_refuse(self, refusal: Solution) -> SearchState | Solution:
-        """A state with the builds of the next place that has any, or else the refusal that stands."""
+        """Return a state with the builds of the next origin that has any, or else the refusal that stands."""
         matrix = self._matrix
         self._refusals.append(refusal)
         if found := self._finder.next_find(refusal):
@@ -72,7 +72,7 @@ def _with_note(matrix: Matrix, refusal: Solution, reason: Reason) -> Solution:
 
 
 def _blamed(matrix: Matrix, solution: Solution) -> dict[str, Family | None]:
-    """What another build might help with: add-ons by their names, and families by their leads'."""
+    """The blamed packages that another build might help with: add-ons by their names, and families by their leads'."""
     errors = [error for error in errors_in(solution.findings) if error.rule != "gave-up" and not sdist_needed(error)]
     blamed: dict[str, Family | None] = {}
     for name in (name for error in errors for name in error.packages):
@@ -89,15 +89,16 @@ class _UnlistedFinder:
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request) -> None:
         self._matrix, self._catalog, self._request = matrix, catalog, request
         self._finds: dict[str, Iterator[Unlisted]] = {}
-        self._places: list[Origin] = []
+        self._searched: list[Origin] = []
 
     @property
     def asked(self) -> tuple[str, ...]:
         """The hosts that have been searched for a framework."""
-        return tuple(dict.fromkeys(urlsplit(place.url).hostname or index_name(place.url) for place in self._places))
+        hosts = (urlsplit(origin.url).hostname or index_name(origin.url) for origin in self._searched)
+        return tuple(dict.fromkeys(hosts))
 
     def next_find(self, refusal: Solution) -> Unlisted | None:
-        """From the next place that has anything for a package which is to blame."""
+        """The builds at the next origin that has any for a package which is to blame, or None if no origin is left."""
         request = self._request
         if request.target.rocm is None:
             return None
@@ -111,27 +112,31 @@ class _UnlistedFinder:
         return None
 
     def _of_family(self, family: Family, refusal: Solution) -> Iterator[Unlisted]:
-        matrix, request = self._matrix, self._request.as_demanded_in(errors_in(refusal.findings))
+        matrix, request = self._matrix, self._request.constrained_by_demands_in(errors_in(refusal.findings))
         if self._is_known_to_fail(SetFinder(matrix, request, family)):
             return
-        rocm = rocm_sought(matrix, request, family)
+        rocm = _rocm_sought(matrix, request, family)
         offered = UnlistedSets(matrix, self._catalog, self._request, family, rocm)
-        for name in anchor_names(matrix, family, rocm):
-            for origin in places_to_look(matrix, request, name, rocm):
+        for name in _anchor_names(matrix, family, rocm):
+            for origin in _origins_to_search(matrix, request, name, rocm):
                 logger.debug("looking for an unlisted %s at %s", name, origin.label)
-                self._places.append(origin)
+                self._searched.append(origin)
                 if sets := [members for members in offered.at(origin, name) if self._is_new(members)]:
                     yield Unlisted(sets=tuple(sets))
 
     def _is_new(self, members: Members) -> bool:
+        """Whether the set has a build, or a wheel for this Python, that the matrix does not list."""
         return any(member.wheels or not profile_of(self._matrix, member).row for member in members.values())
 
     def _of_add_on(self, name: str) -> Iterator[Unlisted]:
-        """One that brings its own framework is looked for in its own way, by `stacks`."""
+        """Yield each origin that has unlisted builds of an add-on.
+
+        One that brings its own framework is left to `stacks`.
+        """
         matrix, request = self._matrix, self._request
         if matrix.own_source(name):
             return
-        for origin in places_to_look(matrix, request, name, rocm_sought(matrix, request, matrix.family(name))):
+        for origin in _origins_to_search(matrix, request, name, _rocm_sought(matrix, request, matrix.family(name))):
             if origin not in request.named_origins and self._has_unlisted(name, origin):
                 yield Unlisted(add_ons=((name, origin),))
 
@@ -142,11 +147,11 @@ class _UnlistedFinder:
     # What the matrix can tell without asking
 
     def _is_known_to_fail(self, sets: SetFinder) -> bool:
-        """The very release that is pinned was built for this ROCm, and a rule says why it cannot work."""
+        """Whether the very release that is pinned was built for this ROCm, and a rule says why it cannot work."""
         if not any(line.pin and line.name == sets.family.lead for line in sets.requirements):
             return False
-        own = [one for one in sets.matching if not one.adapted and self._is_for_this_rocm(one)]
-        return bool(own) and all(_has_a_fault_of_its_own(one.findings) for one in own)
+        own = [build_set for build_set in sets.matching if not build_set.adapted and self._is_for_this_rocm(build_set)]
+        return bool(own) and all(_has_a_fault_of_its_own(build_set.findings) for build_set in own)
 
     def _is_for_this_rocm(self, build_set: BuildSet) -> bool:
         built_for, rocm = profile_of(self._matrix, build_set.anchor).built_for, self._request.target.rocm
@@ -154,7 +159,7 @@ class _UnlistedFinder:
 
     def is_past_the_matrix(self, refusal: Solution) -> bool:
         """Whether the rows have nothing to say of what is asked, so that only the sources could refuse it."""
-        matrix, request = self._matrix, self._request.as_demanded_in(errors_in(refusal.findings))
+        matrix, request = self._matrix, self._request.constrained_by_demands_in(errors_in(refusal.findings))
         if not matrix.series_of(request.target.rocm):
             return True
         blamed = _blamed(matrix, refusal)
@@ -178,21 +183,21 @@ class _UnlistedFinder:
 
 
 def _releases_for_rocm(matrix: Matrix, name: str) -> list[Version]:
-    """Those that the rows list. The members of a family with plugins are numbered as its plugins are."""
+    """The package's releases that the rows list for ROCm. A family with plugins is numbered as its plugins are."""
     family = matrix.family(name) if matrix.has_fixed_source(name) else None
     builds = matrix.builds_in(family.anchor_roles[0]) if family and family.has_plugins else matrix.builds(name)
     return [public(build.version) for build in builds if build.row.runtime.uses_rocm]
 
 
 def _has_a_fault_of_its_own(findings: Sequence[Finding]) -> bool:
-    return any(error.rule not in _MENDED_BY_ANOTHER_BUILD for error in errors_in(findings))
+    return any(error.rule not in _FIXED_BY_ANOTHER_BUILD for error in errors_in(findings))
 
 
-# Where a build that the matrix lacks may be: which directories of which sources, and under which names.
+# Where an unlisted build may be: which directories of which sources, and under which names
 
 
-def rocm_sought(matrix: Matrix, request: Request, family: Family | None) -> Release:
-    """The one in a pin's label, as in `torch==2.11.0+rocm7.13.0`, and else the target's."""
+def _rocm_sought(matrix: Matrix, request: Request, family: Family | None) -> Release:
+    """The ROCm to find builds for: the one in a pin's label, as in `torch==2.11.0+rocm7.13.0`, or else the target's."""
     lines = [line for line in request.lines if matrix.family(line.name) is family]
     labelled = (rocm_named_in(label_of(line.pin)) for line in lines if matrix.has_fixed_source(line.name))
     rocm = next(filter(None, labelled), request.target.rocm)
@@ -200,7 +205,7 @@ def rocm_sought(matrix: Matrix, request: Request, family: Family | None) -> Rele
     return rocm
 
 
-def anchor_names(matrix: Matrix, family: Family, rocm: Release) -> list[str]:
+def _anchor_names(matrix: Matrix, family: Family, rocm: Release) -> list[str]:
     """What the package that holds the family's GPU code is called on this ROCm. A plugin is named for its major."""
     role = family.anchor_roles[0]
     patterns = [row.name for row in matrix.packages.values() if row.role == role.name and "*" in row.name]
@@ -211,22 +216,24 @@ def anchor_names(matrix: Matrix, family: Family, rocm: Release) -> list[str]:
     return list(dict.fromkeys(known)) or [pattern.replace("*", str(rocm.major)) for pattern in patterns]
 
 
-def places_to_look(matrix: Matrix, request: Request, name: str, rocm: Release) -> list[Origin]:
-    """The sources that the user named, then those for this ROCm, then the directories of its nearest neighbours."""
+def _origins_to_search(matrix: Matrix, request: Request, name: str, rocm: Release) -> list[Origin]:
+    """The origins that the user named, then those for this ROCm, then the directories of its nearest neighbours."""
     sources = _sources_of(matrix, name)
-    places = [origin for origin in request.named_origins if origin.has_pages]
+    origins = [origin for origin in request.named_origins if origin.has_pages]
     if _main_index_has_rocm_builds(matrix, name) and (main := matrix.locate(MAIN_INDEX)):
-        places.append(main)
+        origins.append(main)
     for source in sources:
-        places += _directories_for(matrix, source, rocm, request.target.gfx)
+        origins += _directories_for(matrix, source, rocm, request.target.gfx)
     for source in sources:
-        places += _neighbouring_directories(matrix, source, name, rocm)
-    return _each_usable_one(places, request)
+        origins += _neighbouring_directories(matrix, source, name, rocm)
+    return _unique_and_usable(origins, request)
 
 
-def _each_usable_one(places: Sequence[Origin], request: Request) -> list[Origin]:
-    usable = (place for place in places if not place.lacks_directory and place.source.id not in request.skip_sources)
-    return list({place.url: place for place in usable}.values())
+def _unique_and_usable(origins: Sequence[Origin], request: Request) -> list[Origin]:
+    usable = (
+        origin for origin in origins if not origin.lacks_directory and origin.source.id not in request.skip_sources
+    )
+    return list({origin.url: origin for origin in usable}.values())
 
 
 def _main_index_has_rocm_builds(matrix: Matrix, name: str) -> bool:
@@ -235,7 +242,7 @@ def _main_index_has_rocm_builds(matrix: Matrix, name: str) -> bool:
 
 
 def _sources_of(matrix: Matrix, name: str) -> list[Source]:
-    """Those that are to be searched. One with a directory for each ROCm is, only for what it is known to publish."""
+    """The sources to search for a package. One with a directory for each ROCm counts only for what it publishes."""
     role = matrix.role(name)
     assert role
     publishers = {build.row.source for build in matrix.builds_in(role)}
@@ -261,13 +268,13 @@ def _listed_directories(matrix: Matrix, source: Source, rocm: Release) -> list[s
 
 
 def _may_have_an_sdk(matrix: Matrix, rocm: Release) -> bool:
-    """An index with no directory for each ROCm holds the SDK and what is built on it."""
+    """Whether this ROCm may have a pip SDK. An index with no directory for each ROCm holds that and its builds."""
     series = matrix.series_of(rocm)
     return series.sdk_source is not None if series else rocm > min(matrix.series, default=())
 
 
 def _neighbouring_directories(matrix: Matrix, source: Source, name: str, rocm: Release) -> list[Origin]:
-    """A build that brings its ROCm along also runs on others of the same HIP. The nearest comes first."""
+    """The source's directories for ROCms of the same HIP, nearest first. A build that brings its ROCm runs on those."""
     if source.kind != "index" or not matrix.series_of(rocm):
         return []
     directories = {

@@ -19,6 +19,8 @@ from rocmpin.target import Release
 
 
 class UnlistedSets:
+    """Makes a family's sets for one ROCm from the files of an origin."""
+
     def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, family: Family, rocm: Release) -> None:
         self._matrix, self._request, self._family, self._rocm = matrix, request, family, rocm
         self._files = FileFinder(matrix, catalog, request)
@@ -26,10 +28,9 @@ class UnlistedSets:
         self._listed = ListedSets(matrix, family, request.target)
 
     def at(self, origin: Origin, name: str) -> list[Members]:
-        """One around each ROCm build of this package that the request allows, the likeliest to fit first."""
-        anchors = [
-            file for file in _wheels(self._files, self._request, name, origin) if self._is_worth_trying(file, origin)
-        ]
+        """A set around each ROCm build of this package that the request allows, the likeliest to fit first."""
+        wheels = _wheels(self._files, self._request, name, origin)
+        anchors = [file for file in wheels if self._is_worth_trying(file, origin)]
         sets = [self._around(anchor, origin) for anchor in self._best_first(anchors)]
         return [members for members in sets if members]
 
@@ -46,7 +47,10 @@ class UnlistedSets:
         return profile.hip is not None and profile.hip == self._matrix.hip_major(self._rocm)
 
     def _is_labelled_for_rocm(self, file: Artifact, origin: Origin) -> bool:
-        """A ROCm directory also lists files that are for no ROCm, so the label must say so if the name does not."""
+        """Whether the file's label, or else its name, says ROCm.
+
+        A ROCm directory also lists files that are for none.
+        """
         package, label = self._matrix.package(file.name), label_of(file.version)
         if not label:
             return package is not None and package.untagged.uses_rocm
@@ -54,10 +58,10 @@ class UnlistedSets:
         return rocm is not None and label.startswith(origin.source.label.format(rocm=rocm))
 
     def _best_first(self, anchors: Iterable[Artifact]) -> list[Artifact]:
-        """The nearest ROCm, and then the newest release.
+        """Sort the builds by nearness to the ROCm, and then newest first.
 
-        Where nothing says what a build is for, later releases are for later ROCms. So on a ROCm that the matrix
-        knows, the release that is closest to the listed ones comes first.
+        Where nothing says what a build is for, later releases are for later ROCms. So on a ROCm that the matrix knows,
+        the release that is closest to the listed ones comes first.
         """
         is_known_rocm = self._matrix.series_of(self._rocm) is not None
 
@@ -71,7 +75,10 @@ class UnlistedSets:
     # Their partners
 
     def _around(self, anchor: Artifact, origin: Origin) -> Members | None:
-        """Its Triton, its SDK and its device wheels are no members: the search follows its metadata to those."""
+        """The set of this anchor and its partners, or None if the request rules it out.
+
+        Its Triton, its SDK and its device wheels are no members: the search follows its metadata to those.
+        """
         members = dict(self._listed.around(self._member(anchor), None))
         if not all(map(self._may_be_asked_for, members.values())):
             return None
@@ -81,7 +88,10 @@ class UnlistedSets:
         return members
 
     def _may_be_asked_for(self, member: Distribution) -> bool:
-        """No metadata is read for a set that is ruled out. The lead may be a release ahead of the rest."""
+        """Whether the request may allow this member. The lead may be a release ahead of the rest.
+
+        This is asked first, so that no metadata is read for a set that is ruled out.
+        """
         if self._matrix.part(member.name) is not Part.CORE or member.version is None:
             return True
         series = member.version.release[:2]
@@ -91,12 +101,15 @@ class UnlistedSets:
         )
 
     def _member(self, file: Artifact) -> Distribution:
-        """A listed build may have gained a wheel for this Python, and the file is better evidence than the row."""
+        """The file as a member of a set.
+
+        A listed build may have gained a wheel for this Python, and the file is better evidence than the row.
+        """
         build = _build_of(file)
         row = profile_of(self._matrix, build).row
-        return (
-            replace(build, wheels=(file.filename,)) if row and row.lacks_python(self._request.target.python) else build
-        )
+        if row and row.lacks_python(self._request.target.python):
+            return replace(build, wheels=(file.filename,))
+        return build
 
 
 class PartnerFinder:
@@ -113,10 +126,10 @@ class PartnerFinder:
         assert own_role
         if role.part is Part.COMPANION:
             yield from self._companions(role, anchor, origin)
-        elif role.name == own_role.partner_by(PairedBy.SAME_BUILD) and (
-            name := other_half(anchor.name, own_role, role)
-        ):
-            yield from self._other_halves(name, anchor, origin)
+        elif role.name == own_role.partner_by(PairedBy.SAME_BUILD):
+            name = other_half(anchor.name, own_role, role)
+            if name:
+                yield from self._other_halves(name, anchor, origin)
 
     def rules_out(self, companion: Artifact, anchor: Distribution) -> bool:
         """Whether the companion's own metadata asks for another release."""
@@ -130,7 +143,7 @@ class PartnerFinder:
         return sorted(same_release, key=lambda file: file.version != anchor.version)
 
     def _companions(self, role: Role, anchor: Artifact, origin: Origin) -> Iterator[Artifact]:
-        """Those that were made for this release, and then those that only allow it."""
+        """Yield the companions that were made for the anchor's release, and then those that only allow it."""
         tolerant = []
         for file in self._built_with(anchor, self._matrix.usual_package(role), origin):
             if self.rules_out(file, anchor.distribution):
@@ -144,7 +157,10 @@ class PartnerFinder:
         yield from tolerant
 
     def _upstream_bounds(self, companion: Artifact, partner: str) -> list[Requirement]:
-        """A vendor's build may leave out the bound that the same release has on the main index."""
+        """The bounds on the partner that the same release has on the main index.
+
+        A vendor's build may leave them out.
+        """
         version = companion.version
         release = Version(version.base_version) if version.is_prerelease else public(version)
         if builds := self._matrix.builds(companion.name, release):
@@ -154,7 +170,10 @@ class PartnerFinder:
         return _bounds_on(partner, self._needs(namesake)) if namesake else []
 
     def _built_with(self, anchor: Artifact, name: str, origin: Origin) -> Iterator[Artifact]:
-        """From the same place and for the same ROCm. The rest of a label is each package's own commit."""
+        """Yield a package's wheels from the anchor's origin and for its ROCm.
+
+        The rest of a label is each one's commit.
+        """
         rocm = rocm_named_in(label_of(anchor.version))
         for file in self._releases_then_prereleases(name, origin):
             label = label_of(file.version)
@@ -162,7 +181,10 @@ class PartnerFinder:
                 yield file
 
     def _releases_then_prereleases(self, name: str, origin: Origin) -> list[Artifact]:
-        """A vendor may number its only build for a framework as an alpha. A nightly still needs asking for."""
+        """A package's wheels at an origin, with pre-releases last.
+
+        A vendor may number its only build for a framework as an alpha. A nightly still needs asking for.
+        """
         usual = _wheels(self._files, self._request, name, origin)
         every = _wheels(self._files_with_prereleases, self._request, name, origin)
         return [*usual, *(file for file in every if file not in usual and not file.version.is_devrelease)]
@@ -173,13 +195,13 @@ class PartnerFinder:
 
 
 def _wheels(finder: FileFinder, request: Request, name: str, origin: Origin) -> list[Artifact]:
-    """The best of each version that the request allows, newest first."""
+    """The best wheel of each version that the request allows, newest first."""
     files = finder.matching(name, [Requirement(name), *request.lines_on(name)], origin)
     return list({file.version: file for file in files if file.is_wheel}.values())
 
 
 def _build_of(file: Artifact) -> Distribution:
-    """Without its URL, as a row would give it, so that the file is chosen as any member's is."""
+    """The file's build without its URL, as a row would give it, so that the file is chosen as any member's is."""
     return Distribution(file.name, file.version, file.index)
 
 

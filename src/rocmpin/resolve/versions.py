@@ -12,25 +12,31 @@ from packaging.version import InvalidVersion, Version
 
 from rocmpin.model import Requirement
 
-# Find the versions that match a specifier, without trying each of a project's thousands.
-
-
 _Number = tuple[int, tuple[int, ...]]
 """A version's epoch and release. Its pre-releases, post-releases and labels have the same, and sort next to it."""
 
+Distance = tuple[int, ...]
+"""A sort key for how far a version is from a requirement. Less is nearer."""
+
+_PARTS = 3
+_INCLUSIVE_OPERATORS = ("==", "===", "~=", ">=", "<=")
+
 
 def versions_matching(newest_first: Sequence[Version], specifier: SpecifierSet, *, pre: bool) -> Iterator[Version]:
-    """As `specifier.filter` gives them. Bisection only narrows where it looks, so PEP 440 is left to `packaging`."""
+    """Yield what `specifier.filter` would, without trying each of a project's thousands of versions.
+
+    Bisection only narrows where it looks, so PEP 440 is left to `packaging`.
+    """
     count = len(newest_first)
 
     def number_at(age: int) -> _Number:
-        """`bisect` wants the oldest first."""
+        """The number at this position from the oldest, which is the order that `bisect` wants."""
         version = newest_first[count - 1 - age]
         return _number(version.epoch, version.release)
 
     start, stop = 0, count
     for clause in specifier:
-        lowest, highest = _bounds(clause)
+        lowest, highest = _number_range(clause)
         if lowest:
             start = bisect_left(range(count), lowest, start, stop, key=number_at)
         if highest:
@@ -39,8 +45,8 @@ def versions_matching(newest_first: Sequence[Version], specifier: SpecifierSet, 
     return specifier.filter(within, prereleases=pre or None)
 
 
-def _bounds(clause: Specifier) -> tuple[_Number | None, _Number | None]:
-    """No version that the clause allows has a number outside these."""
+def _number_range(clause: Specifier) -> tuple[_Number | None, _Number | None]:
+    """The lowest and the highest number that a version which the clause allows can have. None is no limit."""
     if clause.operator in ("!=", "==="):
         return None, None
     version = Version(clause.version.removesuffix(".*"))
@@ -49,7 +55,9 @@ def _bounds(clause: Specifier) -> tuple[_Number | None, _Number | None]:
         return own, _series_after(version.epoch, version.release[:-1])
     if clause.version.endswith(".*"):
         return own, _series_after(version.epoch, version.release)
-    return None if "<" in clause.operator else own, None if ">" in clause.operator else own
+    lowest = None if "<" in clause.operator else own
+    highest = None if ">" in clause.operator else own
+    return lowest, highest
 
 
 def _series_after(epoch: int, series: tuple[int, ...]) -> _Number:
@@ -57,36 +65,34 @@ def _series_after(epoch: int, series: tuple[int, ...]) -> _Number:
 
 
 def _number(epoch: int, release: tuple[int, ...]) -> _Number:
-    """Without closing zeros, as 1.0 is 1."""
+    """The number without its trailing zeros, as 1.0 is 1."""
     while release and release[-1] == 0:
         release = release[:-1]
     return epoch, release
 
 
-# How far a version is from what a requirement asks for.
+# Distance from a requirement
 
 
-Distance = tuple[int, ...]
-_PARTS = 3
-
-
-def bounds_of(requirement: Requirement) -> list[Version]:
+def bounds_of(requirement: Requirement, *, only_inclusive: bool = False) -> list[Version]:
+    """The versions that a requirement's specifier names. `only_inclusive` leaves out those of `<`, `>` and `!=`."""
     bounds = []
     for clause in requirement.specifier:
-        with contextlib.suppress(InvalidVersion):  # `===` takes any text
-            bounds.append(Version(clause.version.removesuffix(".*")))
+        if clause.operator in _INCLUSIVE_OPERATORS or not only_inclusive:
+            with contextlib.suppress(InvalidVersion):  # `===` takes any text
+                bounds.append(Version(clause.version.removesuffix(".*")))
     return bounds
 
 
 def distance(requirement: Requirement, version: Version) -> Distance:
-    """Less is nearer, and nothing is nearer than a version that is allowed."""
+    """How far a version is from what a requirement asks for. Nothing is nearer than a version that is allowed."""
     if requirement.allows(version):
         return ()
-    return min((_between(bound, version) for bound in bounds_of(requirement)), default=())
+    return min((_distance_between(bound, version) for bound in bounds_of(requirement)), default=())
 
 
-def _between(bound: Version, version: Version) -> Distance:
-    """The first part that differs decides. In another series, its latest release is the one to have."""
+def _distance_between(bound: Version, version: Version) -> Distance:
+    """The distance by the first part that differs. In another series, its latest release is the one to have."""
     wanted, found = _padded(bound), _padded(version)
     for place in range(_PARTS):
         if gap := abs(wanted[place] - found[place]):

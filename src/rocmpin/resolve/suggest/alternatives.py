@@ -21,7 +21,8 @@ from rocmpin.target import DEFAULT_GLIBC, PYTHONS, Release, Target
 
 _MOST_OFFERED = 3
 _TRIES_OF_A_KIND = 3
-_TRIALS_FOR_A_REPAIR = 300
+_TRIES_FOR_AN_ADD_ON = 6
+_TRIALS_FOR_RELAXING = 300
 _TRIALS_FOR_THE_REST = 40
 
 # What another Python may cure.
@@ -38,49 +39,56 @@ _REASONS_THAT_VARY_WITH_PYTHON = (
 
 
 def find_alternatives(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
-    """Changes to the request come before changes to the machine, and the CPU comes last."""
+    """Return a few requests that work in place of a refused one.
+
+    Changes to the request come before changes to the machine, and the CPU comes last.
+    """
     trials = trials.renewed(_TRIALS_FOR_THE_REST)
     if other := _on_python_of_projects(trials.catalog, request):
         trial = trials.run(other)
         return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
-    found = list(_repairs(trials, request))
+    found = list(_relaxations(trials, request))
     proposals = _Proposals(trials, request, findings)
     if proposals.has_no_rocm_build:
         # No other Python or ROCm has it either, and it takes long to try them all.
         return found or _first_that_works(trials, proposals, proposals.on_the_cpu())
-    if not found and (for_an_add_on := for_add_ons(trials, request, findings)):
+    if not found and (for_an_add_on := _for_add_ons(trials, request, findings)):
         return for_an_add_on  # its builds have shown which Python and ROCm will do
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)
-    if found:
-        return found
-    if further := _refusal_behind_the_python(trials, proposals):
-        return find_alternatives(trials, further.request, further.errors)
-    return _last_resort(trials, proposals)
+    return found or _last_resort(trials, proposals)
 
 
 def _on_python_of_projects(catalog: Catalog, request: Request) -> Request | None:
-    """No pin's move helps a project that needs another Python. None if they all take this one, or agree on none."""
+    """The request on the nearest Python that the user's projects all accept, since no other pin would help them.
+
+    The result is None if they all take this Python, or agree on none.
+    """
     target = request.target
     opened = {line.declared_by for line in request.requirements}
-    trees = [
-        catalog.tree(line.name, line.tree, target) for line in request.requirements if line.tree and line.name in opened
-    ]
+    lines = [line for line in request.requirements if line.name in opened]
+    trees = [catalog.tree(line.name, line.tree, target) for line in lines if line.tree]
     bounds = list(filter(None, (catalog.metadata(tree, target).requires_python for tree in trees)))
     return None if all(map(target.accepts, bounds)) else _on_nearest_python(request, bounds)
 
 
 def _last_resort(trials: Trials, proposals: _Proposals) -> list[Alternative]:
+    """The alternatives for a request that no single small change makes work."""
+    if further := _refusal_behind_the_python(trials, proposals):
+        return find_alternatives(trials, further.request, further.errors)
     for kind in (proposals.other_python_and_rocm(), proposals.without_add_ons(), proposals.on_the_cpu()):
         if found := _first_that_works(trials, proposals, kind):
             return found
     return []
 
 
-def _repairs(trials: Trials, request: Request) -> Iterator[Alternative]:
-    """A waiver, or a newer glibc than was assumed, moves no pin and so comes first. Then comes a way without them."""
-    trials = trials.renewed(_TRIALS_FOR_A_REPAIR, on_any_glibc=request.target.glibc is None)
+def _relaxations(trials: Trials, request: Request) -> Iterator[Alternative]:
+    """Yield the request relaxed with waivers, and then without them if that differs.
+
+    A waiver, or a newer glibc than was assumed, moves no pin and so comes first.
+    """
+    trials = trials.renewed(_TRIALS_FOR_RELAXING, on_any_glibc=request.target.glibc is None)
     lenient = Repair(trials, request, may_waive=True).alternative()
     if lenient and lenient.request != request:
         yield lenient
@@ -91,7 +99,7 @@ def _repairs(trials: Trials, request: Request) -> Iterator[Alternative]:
 
 
 def _refusal_behind_the_python(trials: Trials, proposals: _Proposals) -> Trial | None:
-    """Where the Python that a package requires was only the first obstacle, what stands in the way on that Python."""
+    """The refusal on the Python that a package requires, where that requirement was only the first obstacle."""
     other = proposals.python_that_is_required()
     if other is None:
         return None
@@ -100,8 +108,8 @@ def _refusal_behind_the_python(trials: Trials, proposals: _Proposals) -> Trial |
 
 
 def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[Request]) -> list[Alternative]:
-    """The matrix sifts them first, as that costs no request."""
-    plausible = (one for one in requests if one != proposals.request and all(proposals.best_sets(one)))
+    """A list of the first request that resolves, or an empty one. The matrix sifts them first, which costs no fetch."""
+    plausible = (other for other in requests if other != proposals.request and all(proposals.best_sets(other)))
     for request in islice(plausible, _TRIES_OF_A_KIND):
         trial = with_sdists(trials, request)
         # Another Python is no way round an sdist that has to be built there too.
@@ -111,7 +119,7 @@ def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[
 
 
 class _Proposals:
-    """Each method gives one kind of change to the refused request, the smallest first."""
+    """Changes to a refused request that are yet to be tried. Each method gives one kind, the smallest first."""
 
     def __init__(self, trials: Trials, request: Request, findings: Sequence[Finding]) -> None:
         self._trials, self.matrix, self.request, self._findings = trials, trials.matrix, request, findings
@@ -121,9 +129,9 @@ class _Proposals:
         self.families = self.matrix.families_of(sorted(self._blamed))
 
     def best_sets(self, request: Request) -> list[BuildSet | None]:
-        """For each family that is to blame, and is not meant for the CPU."""
+        """The best set, if any, of each family that is to blame and is not meant for the CPU."""
         families = [family for family in self.families if family.name not in request.waivers.cpu]
-        request = CudaTranslation(self.matrix, request.as_demanded_in(self._findings)).request
+        request = CudaTranslation(self.matrix, request.constrained_by_demands_in(self._findings)).request
         return [self._trials.sets(request, family).best() for family in families]
 
     def without_triton(self) -> Iterator[Request]:
@@ -135,7 +143,10 @@ class _Proposals:
                 yield self._waiving(Waivers(without=frozenset([name])))
 
     def without_add_ons(self) -> Iterator[Request]:
-        """A project often runs without them. One that was typed is surely wanted."""
+        """Yield the request without its blamed add-ons.
+
+        A project often runs without them, but a typed one is wanted.
+        """
         typed = {line.name for line in self.request.requirements if not line.location}
         if add_ons := set(filter(self.matrix.is_add_on, self._blamed)) - typed - self.sdists:
             yield self._waiving(Waivers(without=frozenset(add_ons)))
@@ -150,10 +161,10 @@ class _Proposals:
 
     def other_pythons(self) -> Iterator[Request]:
         if any(map(_varies_with_python, self._findings)):
-            yield from _on_other_pythons(self.request)
+            yield from self.request.on_other_pythons()
 
     def python_that_is_required(self) -> Request | None:
-        """The nearest that will do, where a package says that it needs another."""
+        """The request on the nearest Python that will do, where a package says that it needs another."""
         bounds = _python_bounds_in(self._findings)
         return _on_nearest_python(self.request, bounds) if bounds else None
 
@@ -167,18 +178,18 @@ class _Proposals:
             return series_away, not is_newer
 
         others = sorted(self.matrix.series.keys() - {own.series}, key=nearest_then_newer)
-        yield from filter(self._is_known_to_fit, map(self._on_rocm, others))
+        yield from filter(self._is_known_to_fit, map(self.request.on_rocm, others))
 
     def other_python_and_rocm(self) -> Iterator[Request]:
         if self.families and self.request.target.rocm:
             for rocm in reversed(self.matrix.series):
-                yield from filter(self._is_known_to_fit, _on_other_pythons(self._on_rocm(rocm)))
-
-    def _on_rocm(self, rocm: Release) -> Request:
-        return self.request.moved_to(replace(self.request.target, rocm=rocm))
+                yield from filter(self._is_known_to_fit, self.request.on_rocm(rocm).on_other_pythons())
 
     def _is_known_to_fit(self, request: Request) -> bool:
-        """A pin overrules doubts, but nobody should be sent to another ROCm on a doubt."""
+        """Whether the request's builds have no error and no soft finding.
+
+        A pin overrules a soft finding, but nobody should be sent to another ROCm in spite of one.
+        """
         if request.locked:
             findings = check(self.matrix, request.target, list(request.locked.values()), request.waivers)
             return not errors_in(findings) and not any(map(is_soft, findings))
@@ -197,28 +208,21 @@ def _python_bounds_in(findings: Sequence[Finding]) -> list[str]:
 
 
 def _on_nearest_python(request: Request, bounds: Sequence[str]) -> Request | None:
-    return next((one for one in _on_other_pythons(request) if all(map(one.target.accepts, bounds))), None)
+    return next((other for other in request.on_other_pythons() if all(map(other.target.accepts, bounds))), None)
 
 
-def _on_other_pythons(request: Request) -> Iterator[Request]:
-    """The nearest first, and of two equally near the newer."""
-    own_minor = request.target.python[1]
-    for python in sorted(PYTHONS, key=lambda python: (abs(python[1] - own_minor), -python[1]))[1:]:
-        yield request.moved_to(request.target.with_python(python))
+# For a refused add-on: another of its variants, or the nearest target that it was built for
 
 
-# What to offer for a refused add-on: another of its variants, or the nearest target that it was built for.
+def _for_add_ons(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
+    """A list of the first proposal for a blamed add-on that works, or an empty one.
 
-
-_MOST_TRIED = 6
-
-
-def for_add_ons(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
-    """The first that works, if any does. A change to the request comes before a change to the machine."""
+    A change to the request comes before a change to the machine.
+    """
     matrix = trials.matrix
     blamed = dict.fromkeys(name for error in errors_in(findings) for name in error.packages if matrix.is_add_on(name))
     for name in () if request.locked else blamed:
-        for proposal in islice(_proposals_for_add_on(matrix, request, name), _MOST_TRIED):
+        for proposal in islice(_proposals_for_add_on(matrix, request, name), _TRIES_FOR_AN_ADD_ON):
             trial = with_sdists(trials, proposal.request)
             if trial.works and trial.solution:
                 return [proposal._replace(request=trial.request, findings=trial.solution.findings)]
@@ -230,9 +234,12 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
     assert role
     builds = best_first(matrix, None, request.target, matrix.builds_in(role))
     changes = dict.fromkeys(_changes_for(matrix, request, builds))
-    for variant, target in sorted(
-        changes, key=lambda change: (_distance(request.target, change[1]), change[0] != name)
-    ):
+
+    def cost(change: tuple[str, Target]) -> tuple[object, ...]:
+        variant, target = change
+        return _distance(request.target, target), variant != name
+
+    for variant, target in sorted(changes, key=cost):
         moved = request.moved_to(target)
         if variant != name:
             yield from _with_variant(moved, name, variant)
@@ -254,7 +261,10 @@ def _changes_for(matrix: Matrix, request: Request, builds: Iterable[Build]) -> I
 
 
 def _targets_for(build: Build, target: Target) -> Iterator[Target]:
-    """With its Python and glibc: on the user's ROCm, and then on its own. A glibc that was stated is a fact."""
+    """Yield the target with the build's Python and glibc: on the user's ROCm, and then on the build's own.
+
+    A glibc that was stated is a fact, and stays.
+    """
     row = build.row
     if row.lacks_python(target.python):
         pythons = [python for python in PYTHONS if not row.lacks_python(python)]
@@ -268,12 +278,15 @@ def _targets_for(build: Build, target: Target) -> Iterator[Target]:
 
 
 def _distance(asked: Target, offered: Target) -> tuple[bool, bool, tuple[int, ...]]:
-    """Another ROCm needs an administrator, and another Python does not. The oldest glibc is the safest guess."""
+    """The sort key of a change of target.
+
+    Another ROCm needs an administrator, and another Python does not. The oldest glibc is the safest guess.
+    """
     return offered.rocm != asked.rocm, offered.python != asked.python, offered.glibc or DEFAULT_GLIBC
 
 
 def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alternative:
-    """An add-on and the framework that it brings can only move together."""
+    """The alternative that unpins an add-on and the framework that it brings, which can only move together."""
     overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in map(Requirement, names)]
     return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
 
@@ -290,11 +303,14 @@ def _with_variant(request: Request, name: str, variant: str) -> Iterator[Alterna
     yield Alternative(replace(request, waivers=request.waivers | Waivers(without=frozenset([name]))), added=(new,))
 
 
-# Do without the sdists that the user's own files list: a project often runs without its flash-attn.
+# Doing without an sdist that the user's own files list
 
 
 def without_listed_sdists(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
-    """`building` works by allowing sdists. The result is the same, less those that only files and projects ask for."""
+    """Return `building`, which works by allowing sdists, less those that only files and projects ask for.
+
+    A project often runs without its flash-attn. The result is None if there is no such sdist, or it does not work.
+    """
     built = building.request.allow_sdist - asked.allow_sdist
     solution = trials.run(building.request).solution if built else None
     if solution is None:
@@ -310,7 +326,10 @@ def without_listed_sdists(trials: Trials, asked: Request, building: Alternative)
 
 
 def _only_listed(asked: Request, dists: Sequence[Distribution]) -> set[str]:
-    """What was typed is surely wanted, and a library would break without what it requires."""
+    """The packages that only the user's files and projects ask for.
+
+    What was typed is surely wanted, and a library would break without what it requires.
+    """
     typed = {line.name for line in asked.requirements if not line.location}
     projects = {dist.name for dist in dists if dist.tree and dist.requested}
     return {dist.name for dist in dists if projects.issuperset(dist.via)} - typed

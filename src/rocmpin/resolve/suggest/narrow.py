@@ -1,4 +1,4 @@
-"""Narrow a refused request to the lines that cannot hold together."""
+"""Find what a refusal comes down to: a minimal conflict among the request's lines, or a release with no ROCm build."""
 
 from __future__ import annotations
 
@@ -21,15 +21,18 @@ from rocmpin.rules import finding_for
 
 
 class Conflict(NamedTuple):
+    """A request that has been shown to have no solution, with the errors that show it."""
+
     request: Request
-    """It has been shown to have no solution. Unless the budget ran out, it has one without any of its culprits."""
+    """The request. Once it is minimal, it has a solution without any one of its lines, unless the budget ran out."""
     findings: Sequence[Finding]
     minimums_kept: frozenset[str] = frozenset()
-    """As in the trial that showed it."""
+    """The packages whose minimum versions held in the trial that showed the conflict."""
 
     @property
     def culprits(self) -> list[Requirement]:
-        return [*self.request.requirements, *_limits(self.request)]
+        """The lines that are in conflict: the requirements, and the constraints that could be dropped."""
+        return [*self.request.requirements, *_droppable_constraints(self.request)]
 
 
 def minimal_conflict(trials: Trials, conflict: Conflict) -> Conflict:
@@ -41,27 +44,29 @@ def minimal_conflict(trials: Trials, conflict: Conflict) -> Conflict:
     while size > 1 and trials.left:
         size = (size + 1) // 2
         lines = narrower.lines
-        # From the end, so that of two equal culprits the one that was written first is named.
+        # From the end, so that of two lines that conflict alike the one that was written first is named.
         for start in reversed(range(0, len(lines), size)):
             narrower.try_without(lines[start : start + size])
     return narrower.conflict
 
 
 def is_among(matrix: Matrix, name: str, names: set[str]) -> bool:
-    """Itself, or through its family."""
+    """Whether the package is one of these, or is in the family of one."""
     return name in names or matrix.family(name) in matrix.families_of(names)
 
 
-def _limits(request: Request) -> list[Requirement]:
+def _droppable_constraints(request: Request) -> list[Requirement]:
     """The constraints that can be done without. A URL says what a name means, and an override always applies."""
     overrides = [override.requirement for override in request.overrides]
-    return [one for one in request.constraints if one.specifier and not one.url and one not in overrides]
+    return [line for line in request.constraints if line.specifier and not line.url and line not in overrides]
 
 
 class _Narrower:
+    """Holds the smallest conflict so far, and tries it without some of its lines."""
+
     def __init__(self, trials: Trials, conflict: Conflict) -> None:
         self._trials = trials
-        self.conflict = conflict._replace(request=conflict.request.for_its_target())
+        self.conflict = conflict._replace(request=conflict.request.without_inapplicable_lines())
         self._all = self.lines
         # Dropped pins stay as preferences, so that a trial needs no metadata that the whole request does not.
         pins = {line.name: Distribution(line.name, line.pin) for line in self._all if line.pin}
@@ -76,11 +81,14 @@ class _Narrower:
         if not lines or not smaller.requirements:
             return
         trial = self._trials.run(replace(smaller, preferred=self._preferred), self.conflict.minimums_kept)
-        if trial.is_impossible and not any(self._comes_of_dropping(error, smaller) for error in trial.errors):
+        if trial.is_impossible and not any(self._is_caused_by_dropping(error, smaller) for error in trial.errors):
             self.conflict = self.conflict._replace(request=smaller, findings=trial.errors)
 
-    def _comes_of_dropping(self, error: Finding, smaller: Request) -> bool:
-        """A line can also make things possible: a pin overrules a doubt or a yank, and a URL supplies a file."""
+    def _is_caused_by_dropping(self, error: Finding, smaller: Request) -> bool:
+        """Whether the error may be there only because a line was dropped.
+
+        A line can also make things possible: a pin overrules a soft finding or a yank, and a URL supplies a file.
+        """
         matrix, blamed = self._trials.matrix, set(error.packages[:1])
         kept = Conflict(smaller, ()).culprits
         dropped = [line for line in self._all if is_among(matrix, line.name, blamed) and line not in kept]
@@ -90,20 +98,24 @@ class _Narrower:
 
 
 def _without(request: Request, lines: Sequence[Requirement]) -> Request:
-    """By identity, since one line may be there twice, or as both a requirement and a constraint."""
+    """Return the request without these very line objects. An equal line may be there twice, or as a constraint too."""
     dropped = set(map(id, lines))
     return replace(
         request,
-        requirements=tuple(one for one in request.requirements if id(one) not in dropped),
-        constraints=tuple(one for one in request.constraints if id(one) not in dropped),
+        requirements=tuple(line for line in request.requirements if id(line) not in dropped),
+        constraints=tuple(line for line in request.constraints if id(line) not in dropped),
     )
 
 
-# Tell a release that was never built for ROCm from one whose build does not fit.
-# The search bends the nearest set to such a pin and reports how that breaks, which blames a build nobody asked for.
+# Releases that were never built for ROCm
 
 
 def missing_build(trials: Trials, conflict: Conflict) -> Finding | None:
+    """Return a finding if the conflict is over a release that was never built for ROCm.
+
+    The search adapts the nearest set to such a pin and reports how that breaks, which blames a build that nobody asked
+    for.
+    """
     matrix, request = trials.matrix, conflict.request
     if request.locked or not matrix.series_of(request.target.rocm):
         return None
@@ -111,7 +123,7 @@ def missing_build(trials: Trials, conflict: Conflict) -> Finding | None:
         wanted = for_rocm(matrix, demand.requirement)
         family = matrix.family(wanted.name)
         if family and family.name not in request.waivers.cpu and _is_missing(trials, conflict, family, wanted):
-            return _finding(matrix, request, family, demand._replace(requirement=wanted))
+            return _no_build_finding(matrix, request, family, demand._replace(requirement=wanted))
     return None
 
 
@@ -134,23 +146,24 @@ def _demands(conflict: Conflict) -> Iterator[Demand]:
 
 
 def _names_a_release(matrix: Matrix, wanted: Requirement) -> bool:
-    """As against one file, one labelled build or a nightly, of which the search has more to say."""
+    """Whether it asks for a release. Of a file, a labelled build or a nightly, the search has more to say."""
     if wanted.url or not wanted.specifier or matrix.part(wanted.name) not in (Part.CORE, Part.COMPANION, Part.PLUGIN):
         return False
     return wanted.pin is None or not (wanted.pin.local or wanted.pin.is_devrelease)
 
 
 def _built_releases(matrix: Matrix, request: Request, family: Family, name: str) -> set[Version]:
-    """For any ROCm and Python."""
+    """The package's releases that have a ROCm build, for any ROCm and Python."""
     members = [member for listed in ListedSets(matrix, family, request.target).all() for member in listed.values()]
     releases = {public(member.version) for member in members if member.name == name and member.version}
     return releases | {public(build.version) for build in matrix.builds(name) if build.row.runtime.uses_rocm}
 
 
-def _finding(matrix: Matrix, request: Request, family: Family, demand: Demand) -> Finding:
+def _no_build_finding(matrix: Matrix, request: Request, family: Family, demand: Demand) -> Finding:
     wanted = demand.requirement
     unbounded = Request((Requirement(wanted.name),), request.target, waivers=request.waivers)
-    members = (one.members[matrix.slot(wanted.name)] for one in SetFinder(matrix, unbounded, family).usable())
+    usable = SetFinder(matrix, unbounded, family).usable()
+    members = (build_set.members[matrix.slot(wanted.name)] for build_set in usable)
     offered = {public(member.version) for member in members if member.version}
     nearest = sorted(offered, key=lambda version: distance(wanted, version))
     known = _built_releases(matrix, request, family, wanted.name)

@@ -13,38 +13,42 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.relax import Alternative, Repair, pinned, with_sdists
 from rocmpin.resolve.suggest.trials import Trials
-from rocmpin.target import PYTHONS, Release
+from rocmpin.target import Release
 
 _MOST_RELEASES_TRIED = 4
 _MOST_PYTHONS_TRIED = 2
 
 
-class _NothingLearnt(Exception):
-    """A trial ran out of its budget, or met a source that is down."""
+class _Inconclusive(Exception):
+    """Raised when a trial runs out of its budget, or meets a source that is down."""
 
 
 class StandaloneAlternatives:
+    """Finds alternatives for a host with no system ROCm. `families` are those that the request is known to reach."""
+
     def __init__(self, trials: Trials, families: Sequence[Family], *, on_wsl: bool) -> None:
-        """`families` are those that the request is known to reach."""
         self._trials, self._matrix, self._families, self._on_wsl = trials, trials.matrix, families, on_wsl
 
     def find(self, request: Request) -> list[Alternative]:
-        """Other versions come before another Python, and the CPU comes last."""
-        found = self._first_that_works(self._repairs(request))
+        """Return the requests that work. Other versions come before another Python, and the CPU comes last."""
+        found = self._first_that_works(self._relaxations(request))
+        on_other_pythons = list(request.on_rocm(None).on_other_pythons())
         if not self._releases(request):
-            found += self._first_that_works(self._as_it_is(_on_other_pythons(request)))
+            found += self._first_that_works(self._on_best_release(on_other_pythons))
         if not found:
-            hopeful = (other for other in _on_other_pythons(request) if self._releases(self._freed(other)))
-            others = islice(hopeful, _MOST_PYTHONS_TRIED)
-            found = self._first_that_works(repair for other in others for repair in self._repairs(other))
+            possible = (other for other in on_other_pythons if self._releases(self._unpinned(other)))
+            others = islice(possible, _MOST_PYTHONS_TRIED)
+            found = self._first_that_works(relaxed for other in others for relaxed in self._relaxations(other))
         return found or self._first_that_works(self._on_the_cpu(request))
 
     def works(self, request: Request) -> bool:
+        """Whether the request resolves as a command would run it, with its ROCm picked and the SDK added if need be."""
+
         def solve(rocm: Release | None, *more: Requirement) -> Solution:
-            variant = replace(_on_rocm(request, rocm), requirements=(*request.requirements, *more))
+            variant = replace(request.on_rocm(rocm), requirements=(*request.requirements, *more))
             trial = self._trials.run(variant)
             if trial.solution is None or trial.request != variant:
-                raise _NothingLearnt
+                raise _Inconclusive
             return trial.solution
 
         try:
@@ -54,28 +58,31 @@ class StandaloneAlternatives:
             if not isinstance(picked, Picked):
                 return False
             return picked.sdk is None or not solve(picked.rocm, Requirement.parse(picked.sdk)).refused
-        except _NothingLearnt:
+        except _Inconclusive:
             return False
 
     def _first_that_works(self, alternatives: Iterable[Alternative]) -> list[Alternative]:
-        return list(islice((one for one in alternatives if self.works(one.request)), 1))
+        return list(islice((found for found in alternatives if self.works(found.request)), 1))
 
-    def _repairs(self, request: Request) -> Iterator[Alternative]:
-        """No doubt is waived, since a build that is in doubt for the GPU is never picked."""
-        releases = dict.fromkeys(filter(None, [request.target.rocm, *self._releases(self._freed(request))]))
+    def _relaxations(self, request: Request) -> Iterator[Alternative]:
+        """Yield the request relaxed for each likely release.
+
+        No soft finding is waived, since a build that may lack code for the GPU is never picked.
+        """
+        releases = dict.fromkeys(filter(None, [request.target.rocm, *self._releases(self._unpinned(request))]))
         for rocm in islice(releases, _MOST_RELEASES_TRIED):
-            yield from self._repair(_on_rocm(request, rocm))
+            yield from self._relax(request.on_rocm(rocm))
         # The build nearest to a pin may bring another ROCm than the one that a second framework needs.
-        unpinned = replace(self._freed(request), original_requirements=())
+        unpinned = replace(self._unpinned(request), original_requirements=())
         for rocm in self._releases(unpinned)[:1]:
-            yield from self._repair(self._repinned(_on_rocm(request, rocm), unpinned, rocm))
+            yield from self._relax(self._repinned(request.on_rocm(rocm), unpinned, rocm))
 
-    def _repair(self, request: Request) -> Iterator[Alternative]:
-        if repair := Repair(self._trials, request, may_waive=False).alternative():
-            yield repair
+    def _relax(self, request: Request) -> Iterator[Alternative]:
+        if relaxed := Repair(self._trials, request, may_waive=False).alternative():
+            yield relaxed
 
     def _repinned(self, request: Request, unpinned: Request, rocm: Release) -> Request:
-        """Each family that cannot bring this ROCm as it is pinned gets the version that does."""
+        """Return the request with each family whose pin cannot bring this ROCm moved to a version that can."""
         for family in self._families:
             best = best_set(self._matrix, unpinned, family, rocm)
             if best and rocm not in standalone_releases(self._matrix, request, [family]):
@@ -83,10 +90,11 @@ class StandaloneAlternatives:
                 request = request.with_overrides(self._matrix, _as_overrides(lines))
         return request
 
-    def _as_it_is(self, requests: Iterable[Request]) -> Iterator[Alternative]:
+    def _on_best_release(self, requests: Iterable[Request]) -> Iterator[Alternative]:
+        """Yield each request that works on its best release with no pin moved."""
         for request in requests:
             for rocm in self._releases(request)[:1]:
-                if (trial := with_sdists(self._trials, _on_rocm(request, rocm))).works:
+                if (trial := with_sdists(self._trials, request.on_rocm(rocm))).works:
                     yield Alternative.of(trial)
 
     def _on_the_cpu(self, request: Request) -> Iterator[Alternative]:
@@ -95,27 +103,16 @@ class StandaloneAlternatives:
         others = [family for family in self._families if family.name not in names]
         releases = releases_to_try(self._matrix, request, others, on_wsl=self._on_wsl)[:1] if others else [None]
         for rocm in releases if names else ():
-            yield from self._repair(_on_rocm(request, rocm))
+            yield from self._relax(request.on_rocm(rocm))
 
     def _releases(self, request: Request) -> list[Release]:
         return releases_to_try(self._matrix, request, self._families, on_wsl=self._on_wsl)
 
-    def _freed(self, request: Request) -> Request:
-        """Its releases are ranked by how near their builds are to the pins."""
-        return request.with_overrides(self._matrix, _as_overrides(Requirement(one.lead) for one in self._families))
+    def _unpinned(self, request: Request) -> Request:
+        """Return the request with its families unpinned. Its releases are then ranked by nearness to the pins."""
+        leads = [Requirement(family.lead) for family in self._families]
+        return request.with_overrides(self._matrix, _as_overrides(leads))
 
 
 def _as_overrides(lines: Iterable[Requirement]) -> list[Override]:
     return [Override(line, keeps_conditions=True, is_given=True) for line in lines]
-
-
-def _on_rocm(request: Request, rocm: Release | None) -> Request:
-    return replace(request, target=replace(request.target, rocm=rocm))
-
-
-def _on_other_pythons(request: Request) -> Iterator[Request]:
-    """The nearest first, and of two equally near the newer."""
-    own_minor = request.target.python[1]
-    for python in sorted(PYTHONS, key=lambda python: (abs(python[1] - own_minor), -python[1]))[1:]:
-        target = replace(request.target, rocm=None, python=python, free_threaded=False)
-        yield replace(request, target=target, installed={}, preferred={})

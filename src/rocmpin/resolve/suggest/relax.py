@@ -1,7 +1,7 @@
-"""Make a refused request resolve, by giving up as little of it as can be found.
+"""Make a refused request resolve, by relaxing as little of it as can be found.
 
-Each round narrows the request to one conflict and concedes one thing that ends it. Concessions that later ones made
-needless are then taken back, and each package that has to move is brought as near as it can be to what was asked.
+Each round narrows the request to a minimal conflict and relaxes one thing that ends it. Relaxations that later ones
+made needless are then taken back, and each package that has to move is brought as near as it can be to what was asked.
 """
 
 from __future__ import annotations
@@ -30,57 +30,79 @@ _MOST_CONFLICTS = 40
 _MOST_SETS_TRIED = 6
 
 
-def with_sdists(trials: Trials, request: Request) -> Trial:
-    """Allow each sdist that the request is refused for, for as long as more turn up."""
-    while True:
-        trial = trials.run(request)
-        names = _sdists_in(trial.errors) - request.allow_sdist
-        if not names:
-            return trial
-        request = replace(request, allow_sdist=request.allow_sdist | names)
+class Alternative(NamedTuple):
+    """A request that has been resolved, with what a command needs to say it."""
+
+    request: Request
+    findings: Sequence[Finding] = ()
+    """The findings of its solution, among which are the waived ones."""
+    retyped: Mapping[str, Requirement] = {}
+    """What takes the place of the command line's requirement on each name."""
+    forced: tuple[str, ...] = ()
+    """The names on which it goes against other packages' requirements."""
+    causes: Mapping[str, Finding] = {}
+    """The conflict that each pin which it moves was in."""
+    omitted: tuple[str, ...] = ()
+    """The packages that the user's files ask for, and that it does without."""
+    added: tuple[Requirement, ...] = ()
+    """The requirements that the command line gains."""
+
+    @staticmethod
+    def of(trial: Trial) -> Alternative:
+        return Alternative(trial.request, trial.solution.findings if trial.solution else ())
 
 
-def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
-    return frozenset(filter(None, map(sdist_needed, findings)))
+class _Relaxations(NamedTuple):
+    """What has been given up of a request so far."""
 
+    loosened: tuple[str, ...] = ()
+    """The packages, and families by their lead, on which the user's own bounds are dropped.
 
-def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
-    """None where overriding them would break an installed package, or drop a URL."""
-    demands = demands_in(finding)
-    would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
-    if would_break or not any(demand.parent for demand in demands):
-        return []
-    requirements = [demand.requirement for demand in demands]
-    return [Requirement(one.name, one.specifier) for one in requirements if one.specifier]
+    Other packages' still hold.
+    """
+    forced: tuple[Override, ...] = ()
+    """The overrides, which set aside what other packages require too."""
+    waived: frozenset[str] = frozenset()
+    left_out: frozenset[str] = frozenset()
+    sdists: frozenset[str] = frozenset()
+    causes: Mapping[str, Finding] = {}
+    """The conflict that each of `loosened` ended, for those that ended one by themselves."""
+
+    def loosening(self, *names: str) -> _Relaxations:
+        return self._replace(loosened=(*self.loosened, *names))
 
 
 class Repair:
+    """Searches for the least relaxation of a request. With `may_waive`, it may use `--allow` and `--without`."""
+
     def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
         self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
-        self._target, self._mover = request.target, Mover(trials, request)
+        self._target, self._editor = request.target, _RequestEditor(trials, request)
 
     def alternative(self) -> Alternative | None:
-        relaxations = Relaxations()
+        """Return the relaxed request, proved by resolving it, or None if none was found within the budget."""
+        relaxations = _Relaxations()
         for _ in range(_MOST_CONFLICTS):
             trial = self._run(relaxations)
             if trial.works:
-                relaxations, trial = self._fewest(relaxations, trial)
-                return self._mover.as_alternative(relaxations, self._nearest(relaxations, trial))
-            more = self._concede(relaxations, trial) if trial.errors else None
+                relaxations, trial = self._drop_needless(relaxations, trial)
+                return self._editor.as_alternative(relaxations, self._move_nearest(relaxations, trial))
+            more = self._relax_further(relaxations, trial) if trial.errors else None
             if more is None:
                 break
             relaxations = more
         return None
 
-    def _run(self, relaxations: Relaxations, conflict: Conflict | None = None) -> Trial:
-        """Try the concessions on the whole request, or on the part of it that is in conflict."""
-        request = self._mover.relaxed(relaxations, conflict.request if conflict else None)
-        minimums_kept = self._mover.minimums_kept(relaxations).union(conflict.minimums_kept if conflict else ())
+    def _run(self, relaxations: _Relaxations, conflict: Conflict | None = None) -> Trial:
+        """Try the relaxations on the whole request, or on the part of it that is in conflict."""
+        request = self._editor.relaxed(relaxations, conflict.request if conflict else None)
+        minimums_kept = self._editor.minimums_kept(relaxations).union(conflict.minimums_kept if conflict else ())
         return self._trials.run(request, minimums_kept)
 
-    # One more concession
+    # One more relaxation
 
-    def _concede(self, relaxations: Relaxations, trial: Trial) -> Relaxations | None:
+    def _relax_further(self, relaxations: _Relaxations, trial: Trial) -> _Relaxations | None:
+        """Add the mildest relaxation that ends one of the trial's conflicts. Return None if there is none."""
         sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
         if sdists - relaxations.sdists:
             return relaxations._replace(sdists=relaxations.sdists | sdists)
@@ -88,31 +110,34 @@ class Repair:
         if trial.is_impossible:
             conflict = minimal_conflict(self._trials, conflict)
         return (
-            self._waiving(relaxations, conflict)
-            or self._leaving_out(relaxations, conflict)
-            or self._loosening(relaxations, conflict)
-            or self._forcing(relaxations, conflict)
+            self._waive_soft_rules(relaxations, conflict)
+            or self._leave_out_packages(relaxations, conflict)
+            or self._loosen_bounds(relaxations, conflict)
+            or self._force(relaxations, conflict)
         )
 
     def _has_wheels_elsewhere(self, error: Finding) -> bool:
-        """An old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move."""
+        """Whether the error is about the sdist of a release that has wheels for other targets.
+
+        That is an old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move.
+        """
         cause = root_cause(error)
         if not isinstance(cause, OnlySdist | SdistNotAllowed):
             return False
         listing = self._trials.catalog.listing(cause.name, self._target, None)
         return has_wheels_for_others(listing, cause.version)
 
-    def _waiving(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
-        """Only a doubt is waived: a rule that a pin would overrule too, never one that says that it fails."""
+    def _waive_soft_rules(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
+        """Waive the conflict's rules if all are soft: those that a pin would overrule too, and no known failure."""
         rules = frozenset(finding.rule for finding in conflict.findings)
-        are_doubts = all(self._matrix.rules[rule].severity is not Severity.ERROR for rule in rules)
+        are_soft = all(self._matrix.rules[rule].severity is not Severity.ERROR for rule in rules)
         is_known_rocm = self._matrix.series_of(conflict.request.target.rocm) is not None
-        if self._may_waive and are_doubts and is_known_rocm and rules - relaxations.waived:
+        if self._may_waive and are_soft and is_known_rocm and rules - relaxations.waived:
             return relaxations._replace(waived=relaxations.waived | rules)
         return None
 
-    def _leaving_out(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
-        """The packages that a rule says to do without."""
+    def _leave_out_packages(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
+        """Leave out the packages that a rule says to do without."""
         names: set[str] = set()
         for finding in conflict.findings:
             rule = self._matrix.rules[finding.rule]
@@ -122,31 +147,39 @@ class Repair:
             return relaxations._replace(left_out=relaxations.left_out | names)
         return None
 
-    def _loosening(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
-        """The one package whose bounds are in the way; at best, one that is in the way of everything else too."""
+    def _loosen_bounds(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
+        """Drop the user's bounds on one package that is in the way, at best one that is in the way of all else too.
+
+        If no single package will do, the bounds on all those in the conflict are dropped.
+        """
         names = [name for name in self._movable(conflict) if name not in relaxations.loosened]
-        helpful = [relaxations.loosening(name) for name in names if self._ends(conflict, Relaxations((name,)))]
+        helpful = [
+            relaxations.loosening(name) for name in names if self._ends_conflict(conflict, _Relaxations((name,)))
+        ]
         if helpful:
             best = self._best_of(helpful)
             return best._replace(causes={**best.causes, best.loosened[-1]: conflict.findings[0]})
-        if len(names) > 1 and self._ends(conflict, Relaxations(tuple(names))):
+        if len(names) > 1 and self._ends_conflict(conflict, _Relaxations(tuple(names))):
             return relaxations.loosening(*names)
         return None
 
     def _movable(self, conflict: Conflict) -> list[str]:
-        """What the conflict is about comes first, as other conflicts are likely to be about it too."""
+        """The packages whose bounds can be dropped.
+
+        What the conflict is about comes first, as other conflicts are likely to be about it too.
+        """
         subjects = {name for finding in conflict.findings for name in finding.packages[:1]}
-        names = self._mover.movable(conflict.request)
+        names = self._editor.movable(conflict.request)
         return sorted(names, key=lambda name: not is_among(self._matrix, name, subjects))
 
-    def _best_of(self, options: Sequence[Relaxations]) -> Relaxations:
+    def _best_of(self, options: Sequence[_Relaxations]) -> _Relaxations:
         if len(options) > 1:
             for option in options:
                 if self._run(option).works:
                     return option
         return options[0]
 
-    def _ends(self, conflict: Conflict, relaxations: Relaxations) -> bool:
+    def _ends_conflict(self, conflict: Conflict, relaxations: _Relaxations) -> bool:
         trial = self._run(relaxations, conflict)
         if trial.works:
             return True
@@ -154,8 +187,8 @@ class Repair:
         sdists = _sdists_in(trial.errors)
         return bool(sdists) and sdists.isdisjoint([*relaxations.loosened, *_sdists_in(conflict.findings)])
 
-    def _forcing(self, relaxations: Relaxations, conflict: Conflict) -> Relaxations | None:
-        """No bound of the user's is in the way, so build an sdist, or set aside what other packages require."""
+    def _force(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
+        """Allow an sdist, or override what other packages require, where no bound of the user's is in the way."""
         if sdists := _sdists_in(conflict.findings) - relaxations.sdists:
             return relaxations._replace(sdists=relaxations.sdists | sdists)
         done = {override.requirement.name for override in relaxations.forced}
@@ -163,41 +196,48 @@ class Repair:
             name = override.requirement.name
             if name in done:
                 continue
-            trial = self._run(Relaxations(forced=(override,)), conflict)
+            trial = self._run(_Relaxations(forced=(override,)), conflict)
             subjects = {subject for error in trial.errors for subject in error.packages[:1]}
             if trial.solution and not is_among(self._matrix, name, subjects):
                 return relaxations._replace(forced=(*relaxations.forced, override))
         return None
 
     def _overrides_for(self, conflict: Conflict) -> Iterator[Override]:
-        """What one of the packages asks for comes before what none does."""
+        """Yield the overrides to try. What one of the packages asks for comes before what none does."""
         for finding in conflict.findings:
             bounds = _bounds_among_libraries(finding)
-            if bounds and self._mover.may_override(bounds[0].name):
-                for option in (*bounds, Requirement(self._mover.unit(bounds[0].name))):
+            if bounds and self._editor.may_override(bounds[0].name):
+                for option in (*bounds, Requirement(self._editor.unit(bounds[0].name))):
                     yield Override(option, keeps_conditions=True, is_given=True)
 
     # Giving up no more than is needed
 
-    def _fewest(self, relaxations: Relaxations, trial: Trial) -> tuple[Relaxations, Trial]:
+    def _drop_needless(self, relaxations: _Relaxations, trial: Trial) -> tuple[_Relaxations, Trial]:
+        """Restore each dropped bound that later relaxations have made harmless."""
         for name in relaxations.loosened[:-1]:
             fewer = relaxations._replace(loosened=tuple(other for other in relaxations.loosened if other != name))
             if (attempt := self._run(fewer)).works:
                 relaxations, trial = fewer, attempt
         return relaxations, trial
 
-    def _nearest(self, relaxations: Relaxations, trial: Trial) -> Trial:
-        """The frameworks first, as the libraries follow them."""
+    def _move_nearest(self, relaxations: _Relaxations, trial: Trial) -> Trial:
+        """Pin each loosened package as near as it can be to what was asked.
+
+        Frameworks go first, as libraries follow.
+        """
         for name in sorted(relaxations.loosened, key=lambda name: self._matrix.family(name) is None):
-            family = self._mover.family(name)
+            family = self._editor.family(name)
             trial = self._with_nearest_set(family, trial) if family else self._with_nearest_release(name, trial)
         return trial
 
     def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
-        asked = self._mover.lines_on(family.lead)
+        asked = self._editor.lines_on(family.lead)
 
         def cost(build_set: BuildSet) -> tuple[int, bool, list[Distance]]:
-            """Whoever has to move anyway is better off one release further than on a set with a known fault."""
+            """The sort key.
+
+            Whoever has to move anyway is better off one release further than on a set with a known fault.
+            """
             distances = []
             for line in asked:
                 member = build_set.members.get(self._matrix.slot(line.name))
@@ -207,22 +247,23 @@ class Repair:
             return len(distances), has_a_fault, distances
 
         usable = self._trials.sets(trial.request, family).usable()
-        leads = dict.fromkeys(pinned(one.lead.name, one.lead.version) for one in sorted(usable, key=cost))
+        nearest_first = [build_set.lead for build_set in sorted(usable, key=cost)]
+        leads = dict.fromkeys(pinned(lead.name, lead.version) for lead in nearest_first)
         for lead in list(leads)[:_MOST_SETS_TRIED]:
-            if (attempt := self._also(trial, lead)).works:
+            if (attempt := self._run_with_pin(trial, lead)).works:
                 return attempt
         return trial
 
     def _with_nearest_release(self, name: str, trial: Trial) -> Trial:
-        """The search takes the newest that fits. For a pin that has to go up, an earlier series may do."""
-        found = self._mover.version_in(trial, name)
+        """Find the earliest series that works for a pin that has to go up. The search alone takes the newest."""
+        found = self._editor.version_in(trial, name)
         if found is None or self._matrix.part(name) is Part.TRITON:
             return trial
         releases = self._releases_up_to(name, found, trial.request)
         attempts: dict[Version, Trial] = {}
 
         def works(version: Version) -> bool:
-            attempts[version] = self._also(trial, pinned(name, version))
+            attempts[version] = self._run_with_pin(trial, pinned(name, version))
             return attempts[version].works
 
         place = bisect_left(releases, True, key=works)
@@ -230,7 +271,7 @@ class Repair:
 
     def _releases_up_to(self, name: str, found: Version, request: Request) -> Sequence[Version]:
         """The last wheel of each series from the one that was asked for to the one before `found`'s."""
-        lines = self._mover.lines_on(name)
+        lines = self._editor.lines_on(name)
         floor = max((bound for line in lines for bound in bounds_of(line)), default=found)
         try:
             files = self._trials.catalog.listing(name, request.target, None).files
@@ -243,72 +284,28 @@ class Repair:
                 series.setdefault(file.version.release[:2], file.version)
         return sorted(series.values())
 
-    def _also(self, trial: Trial, pin: Requirement) -> Trial:
+    def _run_with_pin(self, trial: Trial, pin: Requirement) -> Trial:
         return self._trials.run(trial.request.constrained_by([pin]), trial.minimums_kept)
 
 
-# What it means to move a pin: for the search, a bound less; for the user, another argument or an `--override`.
+class _RequestEditor:
+    """Applies relaxations to a request: for the search as a bound less, for the user as an argument or `--override`."""
 
-
-class Relaxations(NamedTuple):
-    loosened: tuple[str, ...] = ()
-    """Packages, and families by their lead, on which the user's own bounds are dropped. Other packages' still hold."""
-    forced: tuple[Override, ...] = ()
-    """These set aside what other packages require too."""
-    waived: frozenset[str] = frozenset()
-    left_out: frozenset[str] = frozenset()
-    sdists: frozenset[str] = frozenset()
-    causes: Mapping[str, Finding] = {}
-    """For those of `loosened` that ended a conflict by themselves, that conflict."""
-
-    def loosening(self, *names: str) -> Relaxations:
-        return self._replace(loosened=(*self.loosened, *names))
-
-
-class Alternative(NamedTuple):
-    """A request that has been resolved, with what a command needs to say it."""
-
-    request: Request
-    findings: Sequence[Finding] = ()
-    """Those of its solution, among which are the waived ones."""
-    retyped: Mapping[str, Requirement] = {}
-    """What takes the place of the command line's requirement on each name."""
-    forced: tuple[str, ...] = ()
-    """The names on which it goes against other packages' requirements."""
-    causes: Mapping[str, Finding] = {}
-    """For a package whose pin it moves, the conflict that the pin was in."""
-    omitted: tuple[str, ...] = ()
-    """What the user's files ask for, and it does without."""
-    added: tuple[Requirement, ...] = ()
-    """What the command line asks for as well."""
-
-    @staticmethod
-    def of(trial: Trial) -> Alternative:
-        return Alternative(trial.request, trial.solution.findings if trial.solution else ())
-
-
-def pinned(name: str, version: Version | None) -> Requirement:
-    assert version
-    return Requirement.pinning(name, public(version))
-
-
-def as_retyped(line: Requirement, new: Requirement) -> Requirement:
-    extras = line.extras if new.name == line.name else frozenset()
-    return replace(line, name=new.name, specifier=new.specifier, extras=extras)
-
-
-class Mover:
     def __init__(self, trials: Trials, request: Request) -> None:
         self._trials, self._matrix, self._asked = trials, trials.matrix, request
-        self._flat = self._with_projects_opened(request)
+        self._flat = self._flatten_projects(request)
 
-    def _with_projects_opened(self, request: Request) -> Request:
-        """A project's dependencies are the user's own lines, and can move without setting aside any library's."""
-        lines = [for_rocm(self._matrix, line) for line in request.requirements if line.applies(request.target)]
+    def _flatten_projects(self, request: Request) -> Request:
+        """Return the request with its projects as constraints, so that only their dependencies are requirements.
+
+        Those are the user's own lines, and can move without setting aside any library's.
+        """
+        applicable = request.without_inapplicable_lines()
+        lines = [for_rocm(self._matrix, line) for line in applicable.requirements]
         opened = {line.declared_by for line in lines}
         projects = [line for line in lines if line.tree and line.name in opened]
         requirements = [line for line in lines if line not in projects]
-        constraints = [for_rocm(self._matrix, one) for one in request.constraints if one.applies(request.target)]
+        constraints = [for_rocm(self._matrix, line) for line in applicable.constraints]
         urls = [replace(project, extras=frozenset()) for project in projects]
         return replace(request, requirements=tuple(requirements), constraints=(*constraints, *urls))
 
@@ -320,6 +317,7 @@ class Mover:
         return family
 
     def unit(self, name: str) -> str:
+        """The name under which a package moves: its family's lead, or else its own."""
         family = self.family(name)
         return family.lead if family else name
 
@@ -330,7 +328,10 @@ class Mover:
         return list(dict.fromkeys(self.unit(line.name) for line in request.lines if self._can_move(line)))
 
     def _can_move(self, line: Requirement) -> bool:
-        """A hash or a URL is the user's word on which file it must be, and another would go against that."""
+        """Whether the line has a bound that may be dropped.
+
+        A hash or a URL is the user's word on which file it must be.
+        """
         is_bound = bool(line.specifier) or self._matrix.part(line.name) is Part.PLUGIN
         return is_bound and not (line.url or line.hashes)
 
@@ -338,8 +339,8 @@ class Mover:
         lines = [line for line in self._flat.lines if self.unit(line.name) == self.unit(name)]
         return name not in self._asked.locked and not any(line.url or line.hashes for line in lines)
 
-    def relaxed(self, relaxations: Relaxations, request: Request | None = None) -> Request:
-        """The request for the search, or a part of it, with the concessions made."""
+    def relaxed(self, relaxations: _Relaxations, request: Request | None = None) -> Request:
+        """The request for the search, or a part of it, with the relaxations applied."""
         request = request or self._flat
 
         def loosened(line: Requirement) -> Requirement:
@@ -348,7 +349,9 @@ class Mover:
             is_tied = self._asked.routing.tied_to(line.name)
             return replace(line, specifier=ANY_VERSION) if is_tied else unpinned(self._matrix, line)
 
-        overrides = [one for one in request.overrides if loosened(one.requirement) is one.requirement]
+        overrides = [
+            override for override in request.overrides if loosened(override.requirement) is override.requirement
+        ]
         request = replace(
             request,
             requirements=tuple(map(loosened, request.requirements)),
@@ -357,7 +360,7 @@ class Mover:
         )
         return _permitting(relaxations, request).with_overrides(self._matrix, relaxations.forced)
 
-    def minimums_kept(self, relaxations: Relaxations) -> frozenset[str]:
+    def minimums_kept(self, relaxations: _Relaxations) -> frozenset[str]:
         """The members of each loosened family. A project's overrides were written for the release that it pinned."""
         return frozenset().union(*map(self._members_moving_with, relaxations.loosened))
 
@@ -370,11 +373,11 @@ class Mover:
         assert trial.solution
         return {dist.name: dist.version for dist in trial.solution.dists}.get(name)
 
-    def as_alternative(self, relaxations: Relaxations, found: Trial) -> Alternative | None:
+    def as_alternative(self, relaxations: _Relaxations, found: Trial) -> Alternative | None:
         """Say what the search found in terms of the request as it was made, and prove that too."""
         retyped: dict[str, Requirement] = {}
         overrides = [override.requirement for override in relaxations.forced]
-        for name, new in self._moves(relaxations, found).items():
+        for name, new in self._new_pins(relaxations, found).items():
             if self._is_only_typed(name):
                 retyped[name] = new
             else:
@@ -391,29 +394,31 @@ class Mover:
         causes = {name: cause for name, cause in relaxations.causes.items() if name in relaxations.loosened}
         return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
 
-    def _moves(self, relaxations: Relaxations, found: Trial) -> dict[str, Requirement]:
+    def _new_pins(self, relaxations: _Relaxations, found: Trial) -> dict[str, Requirement]:
         """For each name whose lines the solution does not meet, the pin that it does."""
-        moves = {}
+        pins = {}
         for unit in relaxations.loosened:
             for line in self.lines_on(unit):
                 version = self.version_in(found, line.name)
                 if version and not line.allows(version):
-                    moves[line.name] = pinned(line.name, version)
+                    pins[line.name] = pinned(line.name, version)
                 elif version is None and line.name in self._flat.names:  # the plugin of another ROCm
-                    moves[line.name] = (
-                        pinned(unit, self.version_in(found, unit)) if unit != line.name else Requirement(unit)
-                    )
-        return moves
+                    is_lead = unit == line.name
+                    pins[line.name] = Requirement(unit) if is_lead else pinned(unit, self.version_in(found, unit))
+        return pins
 
     def _is_only_typed(self, name: str) -> bool:
         """Whether all its bounds are arguments of the command, which can simply be given otherwise."""
         is_overridden = any(override.requirement.name == name for override in self._asked.overrides)
-        is_limited = any(one.name == name and self._can_move(one) for one in self._flat.constraints)
+        is_limited = any(line.name == name and self._can_move(line) for line in self._flat.constraints)
         lines = [line for line in self._flat.requirements if line.name == name and self._can_move(line)]
         return not is_overridden and not is_limited and not any(line.location for line in lines)
 
     def _overrides_that_move(self, name: str, new: Requirement) -> Iterator[Requirement]:
-        """Only a bare name lifts a constraint, or exchanges a plugin."""
+        """Yield the overrides that move a package to its new pin.
+
+        Only a bare name lifts a constraint or swaps a plugin.
+        """
         for line in self._flat.lines_on(name):
             if line.url:
                 yield Requirement(name, url=line.url)  # any other override would drop the URL
@@ -423,12 +428,15 @@ class Mover:
         yield new
 
     def _is_constrained(self, name: str) -> bool:
-        """An override is among the constraints too, but gives way to the next."""
+        """Whether a constraint bounds the package.
+
+        An override is among the constraints too, but gives way to the next.
+        """
         overrides = [override.requirement for override in self._asked.overrides]
-        return any(one.name == name and one.specifier and one not in overrides for one in self._asked.constraints)
+        return any(line.name == name and line.specifier and line not in overrides for line in self._asked.constraints)
 
     def _overriding(self, request: Request, requirements: Sequence[Requirement]) -> Request:
-        """As on the command line, these take the place of earlier overrides of their names."""
+        """Return the request with these overrides, which as on the command line replace earlier ones of their names."""
         names = {requirement.name for requirement in requirements}
         replaced = [override.requirement for override in request.overrides if override.requirement.name in names]
         request = replace(
@@ -440,7 +448,46 @@ class Mover:
         return request.with_overrides(self._matrix, overrides)
 
 
-def _permitting(relaxations: Relaxations, request: Request) -> Request:
+def with_sdists(trials: Trials, request: Request) -> Trial:
+    """Run a trial, and allow each sdist that the request is refused for, for as long as more turn up."""
+    while True:
+        trial = trials.run(request)
+        names = _sdists_in(trial.errors) - request.allow_sdist
+        if not names:
+            return trial
+        request = replace(request, allow_sdist=request.allow_sdist | names)
+
+
+def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
+    return frozenset(filter(None, map(sdist_needed, findings)))
+
+
+def _bounds_among_libraries(finding: Finding) -> list[Requirement]:
+    """The bounds that a finding shows libraries to disagree on.
+
+    There are none where overriding them would break an installed package, or drop a URL.
+    """
+    demands = demands_in(finding)
+    would_break = any(demand.is_installed or demand.requirement.url for demand in demands)
+    if would_break or not any(demand.parent for demand in demands):
+        return []
+    requirements = [demand.requirement for demand in demands]
+    return [Requirement(bound.name, bound.specifier) for bound in requirements if bound.specifier]
+
+
+def pinned(name: str, version: Version | None) -> Requirement:
+    """A requirement that pins the package to this version, without its local label."""
+    assert version
+    return Requirement.pinning(name, public(version))
+
+
+def as_retyped(line: Requirement, new: Requirement) -> Requirement:
+    """Return the line with the new requirement's name and specifier. Its extras stay only if the name does."""
+    extras = line.extras if new.name == line.name else frozenset()
+    return replace(line, name=new.name, specifier=new.specifier, extras=extras)
+
+
+def _permitting(relaxations: _Relaxations, request: Request) -> Request:
     waivers = request.waivers | Waivers(allow=relaxations.waived, without=relaxations.left_out)
     return replace(request, waivers=waivers, allow_sdist=request.allow_sdist | relaxations.sdists)
 

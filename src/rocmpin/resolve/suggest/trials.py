@@ -1,4 +1,4 @@
-"""Resolve variants of a refused request: within a budget, and without running code that the user has not allowed."""
+"""Resolve changed forms of a refused request, within a budget and running no code that the user has not allowed."""
 
 from __future__ import annotations
 
@@ -26,13 +26,16 @@ T = TypeVar("T")
 
 _MOST_ROUNDS = 1000
 _ROUNDS_FOR_A_REQUIREMENT = 4
+_MOST_ERRORS_REPORTED = 3
 
 
 class Trial(NamedTuple):
+    """One changed request, and what came of resolving it."""
+
     request: Request
-    """As it was resolved, which may be without a source that is down."""
+    """The request as it was resolved, which may be without a source that is down."""
     solution: Solution | None
-    """None if nothing was learnt."""
+    """The answer or the refusal, or None if the trial was inconclusive."""
     minimums_kept: frozenset[str] = frozenset()
     """The packages whose minimum versions held in it, whatever an override says."""
 
@@ -46,12 +49,15 @@ class Trial(NamedTuple):
 
     @property
     def is_impossible(self) -> bool:
-        """A search that gave up has not shown that."""
+        """Whether the request was shown to have no solution. A search that gave up has not shown that."""
         return bool(self.errors) and all(error.rule != "gave-up" for error in self.errors)
 
 
 class Trials:
-    """Resolves variants of one refused request, until its budget is spent."""
+    """Resolves changed forms of one refused request, until its budget of `most` trials is spent.
+
+    `unlisted` is what the sources offered for the request itself. The trials make do with that.
+    """
 
     def __init__(
         self,
@@ -63,7 +69,6 @@ class Trials:
         unlisted: Unlisted = INITIAL.unlisted,
         offline: bool = False,
     ) -> None:
-        """`unlisted` is what the sources offered for the request itself. Its variants make do with that."""
         self.matrix, self.catalog, self.left = matrix, _TrialCatalog(matrix, catalog, refused), most
         self._state, self._offline, self._on_any_glibc = SearchState(unlisted=unlisted), offline, False
         self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
@@ -82,6 +87,10 @@ class Trials:
         return SetFinder(self.matrix, request, family, self._state)
 
     def run(self, request: Request, minimums_kept: frozenset[str] = frozenset()) -> Trial:
+        """Resolve one request, which spends some of the budget.
+
+        An error makes the trial inconclusive, and is not raised.
+        """
         trial = self._resolve(request, minimums_kept)._replace(minimums_kept=minimums_kept)
         tried = request.target.glibc or DEFAULT_GLIBC
         needed = max(filter(None, map(glibc_needed, trial.errors)), default=tried) if self._on_any_glibc else tried
@@ -107,6 +116,7 @@ class Trials:
         return Trial(request, solution)
 
     def _by_the_matrix_alone(self, request: Request) -> Trial:
+        """Judge the request by its families' best sets, for when no index can be asked."""
         families = request.sure_families(self.matrix) if request.target.rocm else []
         sets = [self.sets(request, family).best() for family in families]
         if not sets or not all(sets):
@@ -115,7 +125,7 @@ class Trials:
         return Trial(request, Solution(tuple(members)))
 
     def _without_source(self, request: Request, minimums_kept: frozenset[str], failed_url: str) -> Trial:
-        """An alternative must run as printed, so one that needs a source which is down is tried without it."""
+        """Try the request without the source that is down, since an alternative must run as printed."""
         origin = self.matrix.locate(failed_url)
         if origin and origin.source.id not in request.skip_sources:
             trial = self.run(replace(request, skip_sources=request.skip_sources | {origin.source.id}), minimums_kept)
@@ -125,9 +135,9 @@ class Trials:
 
 
 class _TrialCatalog:
-    """A trial only proves a request, so it builds and downloads no more than it must.
+    """A catalog that builds and downloads no more than it must, since a trial only proves a request.
 
-    It may allow an sdist that the user has not. That is then taken at its word.
+    A trial may allow an sdist that the user has not. That is then taken at its word.
     """
 
     def __init__(self, matrix: Matrix, catalog: Catalog, refused: Request) -> None:
@@ -143,7 +153,7 @@ class _TrialCatalog:
         return self._catalog.tree(name, tree, target)
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        if artifact.is_read_whole or self._refused.needs_build_permission(self._matrix, artifact):
+        if artifact.needs_download_for_metadata or self._refused.needs_build_permission(self._matrix, artifact):
             return self.stated_metadata(artifact)
         return self._catalog.metadata(artifact, target)
 
@@ -152,57 +162,55 @@ class _TrialCatalog:
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         # A vendor's wheels may have no hash, and to read ahead in one would be to download gigabytes.
-        is_a_vendors = origin is not None and not origin.source.is_main
-        self._catalog.expect(requirement, target, origin, depth=0 if is_a_vendors else depth)
-
-
-# Keep what could not be fetched or read during the trials, which themselves only learn nothing from it.
-
-
-_MOST_TOLD = 3
+        is_from_vendor = origin is not None and not origin.source.is_main
+        self._catalog.expect(requirement, target, origin, depth=0 if is_from_vendor else depth)
 
 
 class ErrorRecordingCatalog:
-    """A catalog that remembers the first failure of each package."""
+    """A catalog that remembers the first error in fetching or reading each package.
+
+    Such an error only makes a trial inconclusive, and would otherwise go unreported.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._failures: dict[str, RocmpinError] = {}
 
     def fetch_errors(self, matrix: Matrix) -> list[Finding]:
+        """A finding for each of the first few errors."""
         return [
             finding_for(
                 matrix, "search-cut-short", CouldNotBeRead(str(error)), subject=name, packages=[name], fix=error.hint
             )
-            for name, error in list(self._failures.items())[:_MOST_TOLD]
+            for name, error in list(self._failures.items())[:_MOST_ERRORS_REPORTED]
         ]
 
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        return self._watch_listing(name, partial(self._catalog.listing, name, target, origin))
+        return self._record_listing_error(name, partial(self._catalog.listing, name, target, origin))
 
     def supplied(self, name: str, target: Target) -> Listing:
-        return self._watch_listing(name, partial(self._catalog.supplied, name, target))
+        return self._record_listing_error(name, partial(self._catalog.supplied, name, target))
 
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
-        return self._watch(name, partial(self._catalog.tree, name, tree, target))
+        return self._record_error(name, partial(self._catalog.tree, name, tree, target))
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        return self._watch(artifact.name, partial(self._catalog.metadata, artifact, target))
+        return self._record_error(artifact.name, partial(self._catalog.metadata, artifact, target))
 
     def stated_metadata(self, file: Artifact) -> Metadata:
-        return self._watch(file.name, partial(self._catalog.stated_metadata, file))
+        return self._record_error(file.name, partial(self._catalog.stated_metadata, file))
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
         self._catalog.expect(requirement, target, origin, depth=depth)
 
-    def _watch_listing(self, name: str, fetch: Callable[[], Listing]) -> Listing:
-        """Its fallback is fetched later, and can fail too."""
-        listing = self._watch(name, fetch)
+    def _record_listing_error(self, name: str, fetch: Callable[[], Listing]) -> Listing:
+        """Fetch a listing, and record an error of its fallback too, which is fetched later."""
+        listing = self._record_error(name, fetch)
         if listing.fallback is None:
             return listing
-        return listing._replace(fallback=partial(self._watch_listing, name, listing.fallback))
+        return listing._replace(fallback=partial(self._record_listing_error, name, listing.fallback))
 
-    def _watch(self, name: str, fetch: Callable[[], T]) -> T:
+    def _record_error(self, name: str, fetch: Callable[[], T]) -> T:
         try:
             return fetch()
         except RocmpinError as error:
