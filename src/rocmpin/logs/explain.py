@@ -1,4 +1,7 @@
-"""`explain`: from an error log, or from a rule's id, to causes and fixes."""
+"""The `explain` command: report the causes that an error log shows, or describe a rule.
+
+A log is read in constant memory, whatever its size, and may be in UTF-8 or UTF-16.
+"""
 
 from __future__ import annotations
 
@@ -19,19 +22,24 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Report, Severity
 from rocmpin.plan.config import names_among
 
+_BLOCK_SIZE = 1024 * 1024
+_LONGEST_LINE = 1024 * 1024
+_OVERLAP = 2048
+"""How many characters the pieces of a longer line share, so that a message at a cut is whole in the next."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainReport(Report):
     """A finding for each cause that a log shows, or one note that describes a rule."""
 
     rule_severity: Severity | None = None
-    """How grave the rule is when it applies. None for a log."""
+    """The severity of the described rule when it applies. None for a log."""
     is_explained: bool = True
-    """False for a log whose cause was not found."""
+    """Whether a cause was found in the log. Always true for a rule."""
 
     @property
     def severity(self) -> Severity:
-        """A log that nothing explains has not been shown to be fine."""
+        """The report's severity. It is unknown for an unexplained log, which has not been shown to be fine."""
         return super().severity if self.is_explained else Severity.UNKNOWN
 
     def _details(self) -> dict[str, Any]:
@@ -39,44 +47,36 @@ class ExplainReport(Report):
 
 
 def causes_in_log(matrix: Matrix, path: str | Path) -> ExplainReport:
-    reading = explain_log(matrix, read_log(path), log_name(path))
+    """Report the likely causes of the errors in a log. The path `-` is standard input."""
+    reading = explain_log(matrix, read_log(path), _log_name(path))
     return ExplainReport(findings=tuple(reading.findings), is_explained=reading.is_explained)
 
 
-def meaning_of_rule(matrix: Matrix, typed: str) -> ExplainReport:
-    """`typed` is what the user gave, which names no file that exists."""
-    if _is_meant_as_a_path(typed):
-        raise InputError("cannot be read: No such file or directory", typed)
+def meaning_of_rule(matrix: Matrix, argument: str) -> ExplainReport:
+    """Describe the rule that the user named. The caller has checked that no file has that name."""
+    if _looks_like_path(argument):
+        raise InputError("cannot be read: No such file or directory", argument)
     # An id may be pasted with its brackets from a finding, or typed as words.
-    spelled = typed.strip("[]").replace(" ", "-").replace(",", "-")
+    spelled = argument.strip("[]").replace(" ", "-").replace(",", "-")
     (rule_id,) = names_among([spelled], matrix.rules, "file or a rule")
     finding = describe_rule(matrix, rule_id)
     # Asking about a rule is no fault, so the finding must not fail the command.
     return ExplainReport(findings=(replace(finding, severity=Severity.NOTE),), rule_severity=finding.severity)
 
 
-def _is_meant_as_a_path(typed: str) -> bool:
-    """A rule's id may hold a version's dot, so only an ending of letters counts as a file's."""
-    has_file_ending = Path(typed).suffix[1:].isalpha()
-    is_blank = not typed.strip("[], ")
-    return os.sep in typed or has_file_ending or is_blank
+def _looks_like_path(argument: str) -> bool:
+    """Whether the user meant a file. A rule's id may hold a version's dot, so only a suffix of letters counts."""
+    has_file_ending = Path(argument).suffix[1:].isalpha()
+    is_blank = not argument.strip("[], ")
+    return os.sep in argument or has_file_ending or is_blank
 
 
-# Read an error log of any size, in UTF-8 or UTF-16, in constant memory.
-
-
-_BLOCK_SIZE = 1024 * 1024
-_LONGEST_LINE = 1024 * 1024
-_OVERLAP = 2048
-"""A longer line comes in pieces that share this many characters, so that a message at a cut is whole in the next."""
-
-
-def log_name(path: str | Path) -> str:
+def _log_name(path: str | Path) -> str:
     return STDIN if path == "-" else str(path)
 
 
 def read_log(path: str | Path) -> Iterator[str]:
-    """Runs of whole lines, about a megabyte at a time, from a file or, for `-`, standard input."""
+    """Yield whole lines, about a megabyte at a time, from a file or, for `-`, standard input."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
             blocks = iter(lambda: stream.read(_BLOCK_SIZE), b"")
@@ -84,10 +84,11 @@ def read_log(path: str | Path) -> Iterator[str]:
             texts, _ = webencodings.iter_decode(blocks, "utf-8", errors="replace")
             yield from _whole_lines(texts)
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", log_name(path)) from None
+        raise InputError(f"cannot be read: {error.strerror}", _log_name(path)) from None
 
 
 def _whole_lines(blocks: Iterator[str]) -> Iterator[str]:
+    """Cut blocks of text again, so that each ends at the end of a line unless that line is too long."""
     unfinished = ""
     for block in blocks:
         text = unfinished + block
