@@ -16,7 +16,7 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.rules import errors_in, waive
 from rocmpin.scripts.commands import PipCommand
-from rocmpin.scripts.documents import INDEX_OPTIONS, Checkout, Install, read_install
+from rocmpin.scripts.documents import INDEX_OPTIONS, InstallCommand, ProjectLookup, read_install
 from rocmpin.scripts.kinds import Kind
 from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import BlindSpot, Run, Step
@@ -28,7 +28,7 @@ from rocmpin.target import PYTHONS, Platform, Release, Target, names_rocm
 class RunAudit(NamedTuple):
     audit: Audit
     """Its document has the lines of all the commands."""
-    installs: Sequence[Install]
+    installs: Sequence[InstallCommand]
     """Those that could be worked out."""
     candidate: Candidate
 
@@ -56,7 +56,7 @@ class ScriptAuditor(NamedTuple):
         return self._replace(auditor=self.auditor.with_edits(edited))
 
     def audits(self, script: Script) -> list[RunAudit]:
-        read: dict[tuple[Step, Checkout], Install] = {}  # runs share most of their steps
+        read: dict[tuple[Step, ProjectLookup], InstallCommand] = {}  # runs share most of their steps
         candidates = list(filter(None, (self._candidate(script, run, read) for run in script.runs)))
         chosen = judged_runs(self.auditor.matrix, script.kind, candidates, self.platform, is_named=self.is_named)
         audits = (self._on_some_python(script, candidate) for candidate in chosen)
@@ -74,7 +74,9 @@ class ScriptAuditor(NamedTuple):
             return self._on_some_python(script, chosen._replace(from_other_steps=run.candidate.from_other_steps))
         return None
 
-    def _candidate(self, script: Script, run: Run, read: dict[tuple[Step, Checkout], Install]) -> Candidate | None:
+    def _candidate(
+        self, script: Script, run: Run, read: dict[tuple[Step, ProjectLookup], InstallCommand]
+    ) -> Candidate | None:
         """None if nothing in or round its commands speaks of ROCm, so that the files they name need not be read."""
         machine = machine_of(self.auditor.matrix, run)
         says_rocm = names_rocm(" ".join(step.command.text for step in run.commands))
@@ -82,12 +84,12 @@ class ScriptAuditor(NamedTuple):
         if not (says_rocm or self.is_named or Platform.ROCM in around):
             return None
         # Elsewhere, a project is as a rule installed on top of a framework that is there already.
-        checkout = Checkout(self.root, bool(run.image) or run.is_own_environment or says_rocm)
+        lookup = ProjectLookup(self.root, bool(run.image) or run.is_own_environment or says_rocm)
         for step in run.commands:
-            if (step, checkout) not in read:
-                read[step, checkout] = read_install(self.auditor.matrix, script, step, self.auditor.selection, checkout)
+            if (step, lookup) not in read:
+                read[step, lookup] = read_install(self.auditor.matrix, script, step, self.auditor.selection, lookup)
         return Candidate(
-            run, machine, [step if isinstance(step, BlindSpot) else read[step, checkout] for step in run.steps]
+            run, machine, [step if isinstance(step, BlindSpot) else read[step, lookup] for step in run.steps]
         )
 
     def _on_some_python(self, script: Script, candidate: Candidate) -> RunAudit | None:
@@ -133,7 +135,7 @@ class ScriptAuditor(NamedTuple):
         return RunAudit(audit._replace(findings=findings, suits=suits), playback.played, candidate)
 
 
-def _as_one(installs: Sequence[Install], lines: Sequence[Requirement]) -> Document:
+def _as_one(installs: Sequence[InstallCommand], lines: Sequence[Requirement]) -> Document:
     """A run's commands as one file, with the indexes of the last that asks for any of these lines."""
     documents = [install.document for install in installs]
     last = next((one for one in reversed(documents) if lines and lines[-1] in one.requirements), documents[-1])
@@ -161,13 +163,13 @@ class Candidate(NamedTuple):
 
     run: Run
     machine: Machine
-    steps: Sequence[Install | BlindSpot]
+    steps: Sequence[InstallCommand | BlindSpot]
     from_other_steps: frozenset[str] = frozenset()
     """In a document, the slots that its other commands fill."""
 
     @property
-    def installs(self) -> list[Install]:
-        return [step for step in self.steps if isinstance(step, Install)]
+    def installs(self) -> list[InstallCommand]:
+        return [step for step in self.steps if isinstance(step, InstallCommand)]
 
     def on(self, target: Target) -> Candidate:
         steps = [
@@ -207,13 +209,13 @@ def _is_for_rocm(matrix: Matrix, candidate: Candidate, by_path: Platform | None)
 
 def _without_others(matrix: Matrix, candidate: Candidate) -> Candidate:
     steps = [
-        BlindSpot.SKIPPED if isinstance(step, Install) and _is_left_alone(matrix, step, candidate) else step
+        BlindSpot.SKIPPED if isinstance(step, InstallCommand) and _is_left_alone(matrix, step, candidate) else step
         for step in candidate.steps
     ]
     return candidate._replace(steps=steps)
 
 
-def _is_left_alone(matrix: Matrix, install: Install, candidate: Candidate) -> bool:
+def _is_left_alone(matrix: Matrix, install: InstallCommand, candidate: Candidate) -> bool:
     """Whether a command in a run for ROCm is meant for another platform, and is no fault."""
     own = platform_of(matrix, install.document)
     if own is Platform.ROCM:
@@ -227,7 +229,7 @@ def _is_left_alone(matrix: Matrix, install: Install, candidate: Candidate) -> bo
     return not _asks_for_cuda_on_rocm(install, candidate.machine)
 
 
-def _asks_for_cuda_on_rocm(install: Install, machine: Machine) -> bool:
+def _asks_for_cuda_on_rocm(install: InstallCommand, machine: Machine) -> bool:
     """A build for the CPU has its uses on a ROCm machine, as for converting a model. One for CUDA has none."""
     document = install.document
     written = [*map(str, document.requirements), document.index_url or "", *document.extra_index_urls]
@@ -248,7 +250,7 @@ def _in_document(matrix: Matrix, candidates: Sequence[Candidate], platform: Plat
     return [_with_other_steps(matrix, candidate, steps) for candidate in for_rocm or plain]
 
 
-def _needs_judging(matrix: Matrix, candidate: Candidate, install: Install) -> bool:
+def _needs_judging(matrix: Matrix, candidate: Candidate, install: InstallCommand) -> bool:
     """Not if it only installs a file that names its own indexes. That is judged by itself, for the project's ROCm."""
     adds_to_the_file = install.written or candidate.machine.rocm or any(map(install.step.command.has, INDEX_OPTIONS))
     if install.included and install.document.names_a_source and not adds_to_the_file:
@@ -256,7 +258,7 @@ def _needs_judging(matrix: Matrix, candidate: Candidate, install: Install) -> bo
     return bool(install.unreadable or _slots_in(matrix, candidate))
 
 
-def _names_framework(matrix: Matrix, install: Install) -> bool:
+def _names_framework(matrix: Matrix, install: InstallCommand) -> bool:
     """In the command itself. One in a file that it reads may be expected to be there already."""
     return any(matrix.has_fixed_source(own.name) and matrix.family(own.name) for own, _ in install.written)
 

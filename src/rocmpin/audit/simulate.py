@@ -23,7 +23,7 @@ from rocmpin.matrix.rows import Image
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity
 from rocmpin.reasons import notes as reasons
 from rocmpin.rules import finding_for, waive
-from rocmpin.scripts.documents import Install
+from rocmpin.scripts.documents import InstallCommand
 from rocmpin.scripts.runs import BlindSpot, Run
 from rocmpin.scripts.words import UNKNOWN
 from rocmpin.target import Platform, Release, platform_named
@@ -35,16 +35,18 @@ _NOT_WORKED_OUT = "not-worked-out"
 
 
 class Playback:
-    def __init__(self, auditor: Auditor, machine: Machine, steps: Sequence[Install | BlindSpot], top: Path) -> None:
+    def __init__(
+        self, auditor: Auditor, machine: Machine, steps: Sequence[InstallCommand | BlindSpot], top: Path
+    ) -> None:
         self._auditor, self._matrix, self._top = auditor, auditor.matrix, top
         self.environment = Environment(auditor.matrix, machine)
-        self.played: list[Install] = []
+        self.played: list[InstallCommand] = []
         self.unknowns: list[Finding] = []
         self._before_a_gap: set[str] = set()
         for step in steps:
             self._play(step)
 
-    def _play(self, step: Install | BlindSpot) -> None:
+    def _play(self, step: InstallCommand | BlindSpot) -> None:
         environment = self.environment
         if isinstance(step, BlindSpot):
             self._note(step)
@@ -53,7 +55,7 @@ class Playback:
         else:
             self._install(step)
 
-    def _install(self, install: Install) -> None:
+    def _install(self, install: InstallCommand) -> None:
         document, environment = install.document, self.environment
         if _can_be_played(install):
             self._bring_in(install)
@@ -70,7 +72,7 @@ class Playback:
         if gap is BlindSpot.UNSEEN:
             self._before_a_gap.update(self.environment.installed)
 
-    def _bring_in(self, install: Install) -> None:
+    def _bring_in(self, install: InstallCommand) -> None:
         # A command that names its builds is judged by those, whatever else may be there unseen.
         is_certain = install.step.command.reinstalls or platform_of(self._matrix, install.document) is not None
         for dist in arrivals(self._auditor, self.environment, install):
@@ -80,7 +82,7 @@ class Playback:
         self.environment.drop_orphans()
         self.played.append(install)
 
-    def _unknown_words(self, install: Install) -> tuple[str, ...]:
+    def _unknown_words(self, install: InstallCommand) -> tuple[str, ...]:
         """The version of an ordinary package, and the index that it comes from, are of no concern."""
         is_managed = self._matrix.is_managed
         unreadable = [one for one in install.unreadable if one.name is None or is_managed(one.name)]
@@ -138,7 +140,7 @@ class Playback:
         return replace(finding, message=f"{finding.message}, as installed by {command._replace(file=name)}")
 
 
-def _can_be_played(install: Install) -> bool:
+def _can_be_played(install: InstallCommand) -> bool:
     """Not if its index is unknown. With none named, any argument that is unknown may be one."""
     if any(one.is_index for one in install.unreadable):
         return False
@@ -148,12 +150,12 @@ def _can_be_played(install: Install) -> bool:
 # What one pip command adds to an environment: of all that an empty one would get, the part that this one lacks.
 
 
-def arrivals(auditor: Auditor, environment: Environment, install: Install) -> list[Distribution]:
+def arrivals(auditor: Auditor, environment: Environment, install: InstallCommand) -> list[Distribution]:
     return _Command(auditor, environment, install).arrivals()
 
 
 class _Command:
-    def __init__(self, auditor: Auditor, environment: Environment, install: Install) -> None:
+    def __init__(self, auditor: Auditor, environment: Environment, install: InstallCommand) -> None:
         self._matrix, self._environment = auditor.matrix, environment
         self._document, self._command = install.document, install.step.command
         self._asked = list(merged_requirements(self._matrix, self._document).values())
@@ -240,7 +242,7 @@ class Environment:
         self._taken_from_image: set[str] = set()
         self.may_hold_more: BlindSpot | None = None if machine.is_known else BlindSpot.UNSEEN
         self.installed: dict[str, Distribution] = {}
-        self.installed_by: dict[str, Install] = {}
+        self.installed_by: dict[str, InstallCommand] = {}
         self.doubts: dict[str, BlindSpot | None] = {}
         """For a package that a command asks for, the gap in which it may have been installed already."""
         self.replaced: dict[str, Replaced] = {}
@@ -272,7 +274,7 @@ class Environment:
             return False
         return requirement.allows(present.version) if present.version else not is_exact(requirement)
 
-    def put(self, dist: Distribution, install: Install, *, is_certain: bool) -> None:
+    def put(self, dist: Distribution, install: InstallCommand, *, is_certain: bool) -> None:
         name = dist.name
         self.doubts[name] = None if is_certain else self._doubt_about(name, install)
         if provided := self.provided(name):
@@ -281,7 +283,7 @@ class Environment:
             self._taken_from_image.add(self._matrix.slot(name))
         self.installed[name], self.installed_by[name] = dist, install
 
-    def _doubt_about(self, name: str, install: Install) -> BlindSpot | None:
+    def _doubt_about(self, name: str, install: InstallCommand) -> BlindSpot | None:
         if self._framework_of(name) or not self._matrix.is_managed(name):
             return None
         if name in self.installed:

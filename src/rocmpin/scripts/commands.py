@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from rocmpin.scripts.words import UNKNOWN, Excerpt, Variables, fields_of
 
-# Recognise a call of pip or `uv pip` among a command's arguments, and sort out its options.
+# pip and `uv pip`
 
 
 _PIP = re.compile(r"(?:.*/|-m)?pip[\d.]*")
 _PYTHON = re.compile(r"(?:python|pip)(3\.\d+)")
 _ACTIONS = ("install", "sync", "uninstall", "config")
-_ONLY_TALK = ("echo", "printf", "grep", "sed", "alias", "git", "log", "info", "warn", "error", "die")
+_NEVER_RUN_PIP = ("echo", "printf", "grep", "sed", "alias", "git", "log", "info", "warn", "error", "die")
 # These hand their arguments on as they are. `eval`, `ssh` and many a script's own function give them to a shell again.
 _PLAIN_WRAPPER = re.compile(r"-.*|\w+=.*|\d+|sudo|env|exec|command|time|timeout|nice|nohup|srun|uv|run")
 _SHORT = {
@@ -79,14 +79,18 @@ SETTING_VARIABLES = frozenset({_NO_INDEX, *(name for names in _FROM_VARIABLES.va
 
 
 class Argument(NamedTuple):
+    """One argument of a command, with its variables filled in."""
+
     value: Excerpt
     word: Excerpt
     """The word that it came from, as it is written."""
 
 
 class Option(NamedTuple):
+    """An option of pip or uv, with its value if it takes one."""
+
     name: str
-    """The long one, as pip spells it."""
+    """The long name, as pip spells it."""
     argument: Argument | None = None
 
     @property
@@ -95,15 +99,17 @@ class Option(NamedTuple):
 
 
 class PipCommand(NamedTuple):
+    """A call of pip or `uv pip`. Its options include those that environment variables set."""
+
     tool: str
     action: str
     operands: tuple[Argument, ...]
     options: tuple[Option, ...]
     words: tuple[Excerpt, ...]
-    """As it is written, from the action on."""
+    """The words as they are written, from the action on."""
     python: str | None = None
     is_run_directly: bool = True
-    """Nothing before it may pass its arguments through a second shell, where their quotes would be gone."""
+    """Whether nothing before it may pass its arguments through a second shell, which would strip their quotes."""
 
     @property
     def arguments(self) -> list[Argument]:
@@ -127,7 +133,7 @@ class PipCommand(NamedTuple):
 
     @property
     def reinstalls(self) -> bool:
-        """What is installed already does not count."""
+        """Whether it ignores what is installed already."""
         return self.has("--force-reinstall") or self.action == "sync"
 
     @property
@@ -138,32 +144,37 @@ class PipCommand(NamedTuple):
         return any(option.name == name for option in self.options)
 
     def last(self, name: str) -> str | None:
+        """Return the last value of an option, which is the one that counts."""
         return next((option.value for option in reversed(self.options) if option.name == name), None)
 
 
-def arguments_of(words: Sequence[Excerpt], variables: Variables) -> list[Argument]:
+def expand_arguments(words: Sequence[Excerpt], variables: Variables) -> list[Argument]:
+    """Expand words into arguments, each of which remembers its word."""
     return [Argument(field, word) for word in words for field in fields_of([word], variables)]
 
 
-def pip_command(arguments: Sequence[Argument], variables: Variables) -> PipCommand | None:
-    """Whatever stands before pip is taken for a wrapper, as `sudo`, `srun`, `conda run -n x` and `python -m` are."""
+def parse_pip_command(arguments: Sequence[Argument], variables: Variables) -> PipCommand | None:
+    """Return the call of pip or `uv pip` among a command's arguments, if there is one.
+
+    Whatever stands before pip is taken for a wrapper, as `sudo`, `srun`, `conda run -n x` and `python -m` are.
+    """
     start = next((number for number, argument in enumerate(arguments) if _is_pip(argument)), None)
-    if start is None or arguments[0].value.text in _ONLY_TALK:
+    if start is None or arguments[0].value.text in _NEVER_RUN_PIP:
         return None
     programs = [argument.value.text.rpartition("/")[2] for argument in arguments[: start + 1]]
     tool = "uv" if "uv" in programs else "pip"
-    operands, options = _parsed(arguments[start + 1 :], tool)
+    operands, options = _parse_arguments(arguments[start + 1 :], tool)
     if not operands or operands[0].value.text not in _ACTIONS:
         return None
     action, *operands = operands
     words = dict.fromkeys(argument.word for argument in arguments[arguments.index(action) :])
-    options = [*_options_from(variables, tool, action.word), *options]
+    options = [*_options_from_variables(variables, tool, action.word), *options]
     python, is_run_directly = _python_of(programs, options), _are_plain_wrappers(programs[:-1])
     return PipCommand(tool, action.value.text, tuple(operands), tuple(options), tuple(words), python, is_run_directly)
 
 
 def _are_plain_wrappers(programs: Sequence[str]) -> bool:
-    """Whatever stands right before `-m` is a Python."""
+    """Whether all these programs pass their arguments on unchanged. What stands right before `-m` is a Python."""
     wrappers = programs[:-2] if programs and programs[-1] == "-m" else programs
     return all(_PLAIN_WRAPPER.fullmatch(program) or program.startswith("python") for program in wrappers)
 
@@ -175,21 +186,22 @@ def _is_pip(argument: Argument) -> bool:
 
 
 def _python_of(programs: Sequence[str], options: Sequence[Option]) -> str | None:
-    """As in `python3.10 -m pip`, `pip3.10` and `--python 3.10`."""
+    """Return the Python version that a command names, as in `python3.10 -m pip`, `pip3.10` and `--python 3.10`."""
     names = [*programs, *(f"python{option.value}" for option in options if option.name == "--python")]
     return next((found[1] for found in map(_PYTHON.fullmatch, names) if found), None)
 
 
-def _options_from(variables: Variables, tool: str, word: Excerpt) -> Iterator[Option]:
+def _options_from_variables(variables: Variables, tool: str, word: Excerpt) -> Iterator[Option]:
     for name, option in _FROM_VARIABLES[tool].items():
         if name in variables:
-            for value in fields_of([Excerpt.made_up(f"${name}")], variables):
+            for value in fields_of([Excerpt.synthetic(f"${name}")], variables):
                 yield Option(option, Argument(value, word))
     if tool == "pip" and any(value.text.lower() not in _FALSE for value in variables.get(_NO_INDEX, ())):
         yield Option("--no-index")
 
 
-def _parsed(arguments: Sequence[Argument], tool: str) -> tuple[list[Argument], list[Option]]:
+def _parse_arguments(arguments: Sequence[Argument], tool: str) -> tuple[list[Argument], list[Option]]:
+    """Sort arguments into operands and options."""
     operands, options = [], []
     remaining = iter(arguments)
     for argument in remaining:
@@ -206,20 +218,20 @@ def _parsed(arguments: Sequence[Argument], tool: str) -> tuple[list[Argument], l
     return operands, options
 
 
-def _spelled_out(name: str) -> str:
-    """pip takes any start of an option that no other shares. Only those about sources and files matter here."""
+def _expand_abbreviation(name: str) -> str:
+    """Return the option that a unique prefix means to pip. Only those about indexes and files matter here."""
     meant = [option for option in _ABBREVIATED if len(name) > 6 and option.startswith(name)]
     return meant[0] if len(meant) == 1 and name not in _WITH_VALUE else name
 
 
 def _options_in(word: Excerpt, tool: str) -> Iterator[tuple[str, Excerpt]]:
-    """Each with whatever follows it in the word. Short ones can be run together, as in `-qUr`."""
+    """Yield each option in a word, with the text after it. Short ones can be run together, as in `-qUr`."""
     if word.text.startswith("--"):
         written = word.text.partition("=")[0]
-        name = _spelled_out(written) if tool == "pip" else written
+        name = _expand_abbreviation(written) if tool == "pip" else written
         # For pip, `--index` is short for `--index-url`. For uv, it adds one.
-        of_index = "--extra-index-url" if tool == "uv" else "--index-url"
-        yield (of_index if name == "--index" else _SYNONYMS.get(name, name)), word.part(len(written) + 1)
+        index_option = "--extra-index-url" if tool == "uv" else "--index-url"
+        yield (index_option if name == "--index" else _SYNONYMS.get(name, name)), word.part(len(written) + 1)
         return
     for position, letter in enumerate(word.text[1:], 2):
         name = _SHORT.get(f"-{letter}", f"-{letter}")
@@ -228,11 +240,11 @@ def _options_in(word: Excerpt, tool: str) -> Iterator[tuple[str, Excerpt]]:
             return
 
 
-# The commands other than pip's that bear on an environment: they make one, enter one, or fill it unseen.
+# Other commands that create an environment, enter one, or fill it unseen
 
 
 _CONDAS = ("conda", "mamba", "micromamba")
-_MAKERS = {("-m", "venv"), ("-m", "virtualenv"), ("uv", "venv"), *((conda, "create") for conda in _CONDAS)}
+_CREATORS = {("-m", "venv"), ("-m", "virtualenv"), ("uv", "venv"), *((conda, "create") for conda in _CONDAS)}
 _INSTALLERS = {
     ("setup.py", "install"),
     ("setup.py", "develop"),
@@ -256,10 +268,10 @@ class NewEnvironment(NamedTuple):
     """The last part of each word of the command that may be its name or its directory."""
     python: str | None
     is_found_by_uv: bool
-    """`uv pip` uses it without being told to."""
+    """Whether `uv pip` uses it without being told to."""
 
     def is_used_by(self, arguments: Sequence[str]) -> bool:
-        """As in `env/bin/pip`, `source env/bin/activate`, `conda activate env` and `conda run -n env`."""
+        """Whether a command uses it, as `env/bin/pip`, `source env/bin/activate` and `conda run -n env` do."""
         if self.is_found_by_uv and _has_any(arguments, {("uv", "pip")}):
             return True
         named = {name.rpartition("/")[2] for option, name in pairwise(arguments) if option in _NAMES_AN_ENVIRONMENT}
@@ -267,17 +279,18 @@ class NewEnvironment(NamedTuple):
         return not self.names.isdisjoint(named | in_paths)
 
 
-def environment_made(arguments: Sequence[str]) -> NewEnvironment | None:
+def environment_created(arguments: Sequence[str]) -> NewEnvironment | None:
+    """Return the environment that a command creates, unless that can see packages from elsewhere."""
     if "--system-site-packages" in arguments or "--clone" in arguments:
         return None
-    if arguments[0] != "virtualenv" and not _has_any(arguments, _MAKERS):
+    if arguments[0] != "virtualenv" and not _has_any(arguments, _CREATORS):
         return None
     names = {argument.rstrip("/").rpartition("/")[2] for argument in arguments[1:] if not argument.startswith("-")}
     python = _PYTHON_OPTION.search(" ".join(arguments))
     return NewEnvironment(frozenset({*names, ".venv"}), python[1] if python else None, "uv" in arguments)
 
 
-def installs_unseen(arguments: Sequence[str], frameworks: Collection[str]) -> bool:
+def may_install_framework(arguments: Sequence[str], frameworks: Collection[str]) -> bool:
     """Whether another tool may be installing one of the frameworks."""
     if _has_any(arguments, _INSTALLERS):
         return True
@@ -286,16 +299,17 @@ def installs_unseen(arguments: Sequence[str], frameworks: Collection[str]) -> bo
     return any(name in asked_for for asked_for in conda_installs for name in frameworks)
 
 
-def may_prepare(arguments: Sequence[str]) -> bool:
+def may_prepare_environment(arguments: Sequence[str]) -> bool:
     """Whether it runs another script or enters an older environment, either of which may bring a framework."""
     return _RUNS_A_SCRIPT.match(" ".join(arguments)) is not None
 
 
 def _has_any(arguments: Sequence[str], pairs: set[tuple[str, str]]) -> bool:
+    """Whether two arguments in a row are one of these pairs, whatever their directories."""
     return not pairs.isdisjoint(pairwise(argument.rpartition("/")[2] for argument in arguments))
 
 
-# The modules of a cluster, under Lmod or Environment Modules.
+# The modules of a cluster, under Lmod or Environment Modules
 
 
 _LOADING = ("load", "add", "try-load")
@@ -305,7 +319,7 @@ _UNLOADING = ("unload", "rm", "del")
 
 
 def modules_after(arguments: Sequence[str], loaded: tuple[str, ...]) -> tuple[str, ...]:
-    """Those that are loaded after a `module` command. The one loaded last comes last."""
+    """Return the modules that are loaded after a `module` command, in the order of their loading."""
     action, names = _module_command(arguments)
     if action in _CLEARING:
         return ()
@@ -319,7 +333,7 @@ def modules_after(arguments: Sequence[str], loaded: tuple[str, ...]) -> tuple[st
 
 
 def _module_command(arguments: Sequence[str]) -> tuple[str, list[str]]:
-    """The action and the modules. Lmod's `ml` loads, unless it is told to do something else."""
+    """Return the action and the modules. Lmod's `ml` loads, unless it is told to do something else."""
     program, *rest = (argument for argument in arguments if not argument.startswith("-"))
     action, *names = rest or [""]
     is_an_action = action in (*_LOADING, *_SWAPPING, *_UNLOADING, *_CLEARING, "use", "avail", "spider", "list")

@@ -1,4 +1,4 @@
-"""Dockerfiles and Apptainer definition files, as one program for each stage."""
+"""Read Dockerfiles and Apptainer definition files, as one program for each stage."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from rocmpin.scripts.statements import (
     change_directory,
     literal,
 )
-from rocmpin.scripts.words import EMPTY, UNKNOWN, Excerpt, Value, value_of
+from rocmpin.scripts.words import EMPTY, UNKNOWN, Excerpt, Value, expand_value
 from rocmpin.target import platform_named
 
-# A Dockerfile, as one program for each stage that no other builds on.
+# Dockerfiles
 
 
 # Docker drops the comments and the blank lines inside an instruction, at which the grammar would end it.
@@ -32,16 +32,17 @@ _COMMENT_OR_CONTINUATION = re.compile(r"^[ \t]*#.*|\\[ \t]*\n(?:[ \t]*(?:#.*)?\n
 _BARE_MOUNT_OPTION = re.compile(r",(?:rw|ro|readwrite|readonly|required)(?=[\s,])")  # the grammar wants a value
 _HEREDOC_MARKER = re.compile(r"""(?:\S*sh(?: -\w*)* )?<<-?["']?\w+["']?(?: \S*sh(?: -\w+)*)?""")
 _VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
-_MOST_PARENTS = 8
+_MAX_PARENTS = 8
 _PACKAGES_DIRECTORY = re.compile(r"-packages|venv|conda|/usr/local/?$")
 
 
 def read_dockerfile(code: Excerpt) -> list[Program]:
+    """Return a program for each stage that no other builds on."""
     code = code.replacing(_COMMENT_OR_CONTINUATION, "").replacing(_BARE_MOUNT_OPTION, "")
     tree = _parser().parse(code.text.encode("ascii", "replace") + b"\n")
-    stages = _Stages(code)
+    stages = _DockerStages(code)
     for instruction in _instructions(tree.root_node):
-        stages.take(instruction)
+        stages.add(instruction)
     return stages.final
 
 
@@ -51,7 +52,7 @@ def _parser() -> Parser:
 
 
 def _instructions(node: Node) -> Iterator[Node]:
-    """Also those that the parser has put under an error."""
+    """Yield the instructions under a node, including those that the parser has put under an error."""
     for child in node.named_children:
         if child.type.endswith("_instruction"):
             yield child
@@ -63,7 +64,9 @@ def _children(node: Node, *types: str) -> list[Node]:
     return [child for child in node.named_children if child.type in types]
 
 
-class _Stages:
+class _DockerStages:
+    """Gathers instructions into stages. A stage has one body for each parent that it may be built on."""
+
     def __init__(self, code: Excerpt) -> None:
         self._code = code
         self._global_arguments: dict[str, Value] = {}
@@ -71,7 +74,7 @@ class _Stages:
         self._bodies: list[list[Statement]] = []
         self.final: list[Program] = []
 
-    def take(self, node: Node) -> None:
+    def add(self, node: Node) -> None:
         if node.type == "from_instruction":
             self._begin_stage(node)
         elif self._bodies:
@@ -81,7 +84,7 @@ class _Stages:
         elif node.type == "arg_instruction":
             for name, default in self._pairs(node):
                 if default is not None:
-                    self._global_arguments[name] = (value_of(default, self._global_arguments),)
+                    self._global_arguments[name] = (expand_value(default, self._global_arguments),)
 
     def _excerpt(self, node: Node | None) -> Excerpt:
         return self._code.part(node.start_byte, node.end_byte) if node else EMPTY
@@ -97,12 +100,12 @@ class _Stages:
         self.final = [*(stage for stage in self.final if stage not in parents), *self._named[name]]
 
     def _parents(self, written: Excerpt) -> list[Program]:
-        """`FROM base-${GPU}` is built on each stage that some value of the argument would name."""
-        image = value_of(written, self._global_arguments).text
+        """Return what a stage builds on. For `FROM base-${GPU}`, that is each stage that some value would name."""
+        image = expand_value(written, self._global_arguments).text
         pattern = _VARIABLE.sub("*", written.text).lower()
         names = [name for name in self._named if pattern.strip("*") and fnmatchcase(name, pattern)]
         stages = [stage for name in names or [image.lower()] for stage in self._named.get(name, ())]
-        return stages[:_MOST_PARENTS] or [Program([], image or UNKNOWN)]
+        return stages[:_MAX_PARENTS] or [Program([], image or UNKNOWN)]
 
     def _statements(self, node: Node) -> Sequence[Statement]:
         match node.type:
@@ -124,7 +127,10 @@ class _Stages:
             yield self._excerpt(pair.child_by_field_name("name")).text, self._excerpt(value) if value else None
 
     def _arguments(self, node: Node) -> Iterator[Assignment]:
-        """One with no default has that of its namesake above the first FROM, or else is left to whoever builds."""
+        """Yield the assignments of an `ARG`.
+
+        One with no default has that of its namesake above the first `FROM`, or else is left to whoever builds.
+        """
         for name, default in self._pairs(node):
             if default is not None:
                 yield Assignment(name, [default])
@@ -143,19 +149,19 @@ class _Stages:
         return [self._excerpt(item) for array in _children(node, "json_string_array") for item in array.named_children]
 
     def _mounts(self, node: Node) -> Iterator[Copy]:
+        """Yield the bind mounts of a `RUN`, which bring in the repository's files as a copy does."""
         for mount in _children(node, "mount_param"):
             text = self._excerpt(mount).text.removeprefix("--mount=")
             options = dict(option.partition("=")[::2] for option in text.split(","))
             if options.get("type", "bind") == "bind" and "from" not in options:
-                source, target = (
-                    options.get("source", options.get("src", ".")),
-                    options.get("target", options.get("dst")),
-                )
-                yield Copy([Excerpt.made_up(source)], Excerpt.made_up(target or "."))
+                source = options.get("source", options.get("src", "."))
+                target = options.get("target", options.get("dst"))
+                yield Copy([Excerpt.synthetic(source)], Excerpt.synthetic(target or "."))
 
     def _commands(self, node: Node) -> list[Statement]:
         if arguments := self._json_strings(node):
-            return parse_shell(Excerpt.joined(part for one in arguments for part in (one, Excerpt.made_up(" "))))
+            space = Excerpt.synthetic(" ")
+            return parse_shell(Excerpt.joined(part for argument in arguments for part in (argument, space)))
         command = self._excerpt(next(iter(_children(node, "shell_command")), None))
         heredocs = _children(node, "heredoc_block")
         if heredocs and _HEREDOC_MARKER.fullmatch(command.text.strip()):
@@ -163,7 +169,7 @@ class _Stages:
         return parse_shell(command)
 
 
-# An Apptainer or Singularity definition file, as one program for each stage.
+# Apptainer and Singularity definition files
 
 
 _STAGE = re.compile(r"(?:\A|^(?=bootstrap:)).+?(?=^bootstrap:|\Z)", re.MULTILINE | re.DOTALL | re.IGNORECASE)
@@ -174,28 +180,30 @@ _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 _COPIED = re.compile(r"^[ \t]*(?P<source>[^#\s]\S*)(?:[ \t]+(?P<destination>\S+))?", re.MULTILINE)
 
 
-def read_definition(code: Excerpt) -> list[Program]:
-    return [_program(_with_arguments(stage)) for stage in code.all(_STAGE)]
+def read_apptainer_definition(code: Excerpt) -> list[Program]:
+    """Return a program for each stage."""
+    return [_stage_program(_fill_in_arguments(stage)) for stage in code.all(_STAGE)]
 
 
 def _sections(stage: Excerpt, name: str) -> Iterator[tuple[str, Excerpt]]:
-    """The options and the body of each section of this name."""
+    """Yield the options and the body of each section of this name."""
     for section in _SECTION.finditer(stage.text):
         if section["name"] == name:
             yield section["options"], stage.group(section, "body")
 
 
-def _with_arguments(stage: Excerpt) -> Excerpt:
+def _fill_in_arguments(stage: Excerpt) -> Excerpt:
+    """Replace each `{{ name }}` with its default, or else with a variable that nothing sets."""
     defaults = {
         default["name"]: body.group(default, "value")
         for _, body in _sections(stage, "arguments")
         for default in _DEFAULT.finditer(body.text)
     }
-    return stage.replacing(_PLACEHOLDER, lambda found: defaults.get(found[1], Excerpt.made_up(f"${{{found[1]}}}")))
+    return stage.replacing(_PLACEHOLDER, lambda found: defaults.get(found[1], Excerpt.synthetic(f"${{{found[1]}}}")))
 
 
-def _program(stage: Excerpt) -> Program:
-    """`%environment` is left out: it is for running the image, and is not in force while it is built."""
+def _stage_program(stage: Excerpt) -> Program:
+    """Return what runs while a stage is built. That leaves out `%environment`, which is for running the image."""
     body: list[Statement] = []
     for options, files in _sections(stage, "files"):
         body += [UnseenInstall()] if "from" in options.split() else _copies(files)

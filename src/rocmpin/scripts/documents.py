@@ -1,4 +1,4 @@
-"""One pip command as a `Document`, with the files that it names."""
+"""Read one pip command as a `Document`, with the requirements files and the projects that it names."""
 
 from __future__ import annotations
 
@@ -24,13 +24,16 @@ from rocmpin.scripts.runs import Step
 from rocmpin.scripts.words import UNKNOWN, is_known
 
 INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
-"""They are read in this order, since the first drops the second in a file, but not on a command line."""
+"""The options that name an index, in the order in which they are read.
+
+In a requirements file the first drops the second, which on a command line it must not.
+"""
 
 _NAME_THEN_UNKNOWN = re.compile(rf"([A-Za-z][A-Za-z0-9._-]*) ?[\[=<>~!@][^{UNKNOWN}]*{UNKNOWN}")
 _WILDCARD_PATH = re.compile(r"[^=<>~!]*\*")
 
 
-class Unreadable(NamedTuple):
+class UnknownArgument(NamedTuple):
     """An argument that cannot be worked out without running the script."""
 
     argument: Argument
@@ -39,44 +42,49 @@ class Unreadable(NamedTuple):
     is_index: bool = False
 
 
-class Install(NamedTuple):
+class InstallCommand(NamedTuple):
+    """A pip command whose arguments have been read as a dependency file would be."""
+
     step: Step
     document: Document
     place: Location
-    unreadable: Sequence[Unreadable]
+    unreadable: Sequence[UnknownArgument]
     included: frozenset[str]
     """The names of the requirements files that it reads."""
     written: Sequence[tuple[Requirement, Argument]]
     """The requirements that stand in the command itself."""
 
 
-class Checkout(NamedTuple):
-    """What a command's paths are looked up in."""
+class ProjectLookup(NamedTuple):
+    """Where a command's paths are looked up, and whether the projects there are read."""
 
     root: Path
     follows_projects: bool = True
-    """`pip install .` asks for the dependencies in the pyproject.toml there."""
+    """Whether `pip install .` asks for the dependencies in the pyproject.toml there."""
 
 
-def read_install(matrix: Matrix, script: Script, step: Step, selection: Selection, checkout: Checkout) -> Install:
-    return _CommandReader(matrix, script, step, selection, checkout).install()
+def read_install(
+    matrix: Matrix, script: Script, step: Step, selection: Selection, lookup: ProjectLookup
+) -> InstallCommand:
+    """Read a step's command. An argument that cannot be worked out is noted in the result, and is no error."""
+    return _CommandReader(matrix, script, step, selection, lookup).install()
 
 
 class _CommandReader:
-    def __init__(self, matrix: Matrix, script: Script, step: Step, selection: Selection, checkout: Checkout) -> None:
+    def __init__(self, matrix: Matrix, script: Script, step: Step, selection: Selection, lookup: ProjectLookup) -> None:
         self._matrix = matrix
-        self._script, self._step, self._selection, self._checkout = script, step, selection, checkout
+        self._script, self._step, self._selection, self._checkout = script, step, selection, lookup
         self._command = step.command
         self._reader = RequirementsReader(selection.edited)
-        self._unreadable: list[Unreadable] = []
+        self._unreadable: list[UnknownArgument] = []
         self._included: set[str] = set()
         self._written: list[tuple[Requirement, Argument]] = []
 
-    def install(self) -> Install:
+    def install(self) -> InstallCommand:
         self._read_indexes()
         self._read_packages()
-        place = self._script.place_of(self._command.words[0])
-        return Install(self._step, self._document(), place, self._unreadable, self._files_read(), self._written)
+        place = self._script.location_of(self._command.words[0])
+        return InstallCommand(self._step, self._document(), place, self._unreadable, self._files_read(), self._written)
 
     def _read_indexes(self) -> None:
         for name in INDEX_OPTIONS:
@@ -95,9 +103,12 @@ class _CommandReader:
             read_operand(argument)
 
     def _files_read(self) -> frozenset[str]:
-        """With those that they include. A pyproject.toml is not among them, as pip reads only a part of it."""
-        lines = (one.location for one in (*self._reader.requirements, *self._reader.constraints) if one.location)
-        names = {*self._included, *(line.file for line in lines)} - {self._script.file.name}
+        """Return the names of its requirements files, and of those that they include.
+
+        A pyproject.toml is not among them, as pip reads only a part of it.
+        """
+        locations = (line.location for line in (*self._reader.requirements, *self._reader.constraints) if line.location)
+        names = {*self._included, *(location.file for location in locations)} - {self._script.file.name}
         return frozenset(name for name in names if not name.endswith(".toml"))
 
     def _arguments_of(self, name: str) -> list[Argument]:
@@ -105,29 +116,29 @@ class _CommandReader:
 
     def _read_index(self, option: str, argument: Argument) -> None:
         if not self._read_line(f"{option} {shlex.quote(argument.value.text)}", argument):
-            self._unreadable.append(Unreadable(argument, is_index=True))
+            self._unreadable.append(UnknownArgument(argument, is_index=True))
 
     def _read_torch_backend(self, argument: Argument) -> None:
-        """uv's name for a directory of PyTorch's index. With `auto`, it looks at the machine."""
+        """Read uv's name for a directory of PyTorch's index. With `auto`, uv looks at the machine."""
         source = self._matrix.torch_backend_source
         if source is None or argument.value.text == "auto" or not is_known(argument.value):
-            self._unreadable.append(Unreadable(argument, is_index=True))
+            self._unreadable.append(UnknownArgument(argument, is_index=True))
         else:
             self._reader.extra_index_urls.insert(0, Origin(source, argument.value.text).url)
 
     def _read_line(self, line: str, argument: Argument) -> bool:
-        """Whether it could be read."""
+        """Read an argument as a line of a requirements file, and return whether that worked."""
         if not is_known(argument.value):
             return False
         try:
-            self._reader.read_line(line, self._script.place_of(argument.word))
+            self._reader.read_line(line, self._script.location_of(argument.word))
         except InputError:
             return False
         return True
 
     def _find(self, path: str) -> TextFile | None:
-        """Raises `InputError`."""
-        found = self._step.whereabouts.find(path, Path(self._script.file.name), self._checkout.root)
+        """Return the repository's file at a path, as edited so far. Raises `InputError` if it is unreadable."""
+        found = self._step.paths.find(path, Path(self._script.file.name), self._checkout.root)
         return None if found is None else self._selection.edited.get(str(found)) or read_text(found)
 
     def _read_file(self, argument: Argument, *, as_constraints: bool = False) -> None:
@@ -138,7 +149,7 @@ class _CommandReader:
                 return
         except InputError:
             pass  # a fault in that file is reported when the file itself is audited
-        self._unreadable.append(Unreadable(argument))
+        self._unreadable.append(UnknownArgument(argument))
 
     def _read_package(self, argument: Argument) -> None:
         text = argument.value.text
@@ -151,19 +162,19 @@ class _CommandReader:
             self._written += [(requirement, argument) for requirement in self._reader.requirements[count:]]
         else:
             named = _NAME_THEN_UNKNOWN.match(text)
-            self._unreadable.append(Unreadable(argument, normalize(named[1]) if named else None))
+            self._unreadable.append(UnknownArgument(argument, normalize(named[1]) if named else None))
 
     def _names_an_index(self) -> bool:
         return any(map(self._command.has, INDEX_OPTIONS))
 
     def _read_project(self, text: str) -> bool:
-        """Whether the text is a directory of this repository whose dependencies are written out."""
+        """Read a local project's dependencies. Return whether the text names a project that writes them out."""
         directory = BareUrl.parse(text)
         if directory is None or not self._checkout.follows_projects:
             return False
         try:
             file = self._find(f"{directory.url}/pyproject.toml")
-            dependencies = dependencies_of_project(file, directory.extras) if file else None
+            dependencies = _project_dependencies(file, directory.extras) if file else None
         except InputError:
             return False
         self._reader.requirements += dependencies or ()
@@ -172,12 +183,11 @@ class _CommandReader:
     def _document(self) -> Document:
         script, command = self._script, self._command
         document = self._reader.document(script.file.name, script.kind.value, self._selection)
-        pools_indexes = command.tool == "pip" or (command.last("--index-strategy") or "").startswith("unsafe")
-        if not pools_indexes:
+        if not self._pools_indexes():
             tiers = one_by_one([*document.extra_index_urls, MAIN_INDEX])
             document = replace(document, routing=Routing(tiers, first_index_wins=True))
         # A requirements file may get its index from whoever installs it. A command has only those that it names.
-        if not document.names_a_source and any(one.pin and one.pin.local for one, _ in self._written):
+        if not document.names_a_source and self._pins_local_version():
             document = replace(document, index_url=MAIN_INDEX)
         return replace(
             document,
@@ -186,9 +196,17 @@ class _CommandReader:
             line_waivers={**document.line_waivers, **self._waivers()},
         )
 
+    def _pools_indexes(self) -> bool:
+        """Whether the best version on any index wins, as with pip. uv's default is the first index with the project."""
+        strategy = self._command.last("--index-strategy") or ""
+        return self._command.tool == "pip" or strategy.startswith("unsafe")
+
+    def _pins_local_version(self) -> bool:
+        return any(requirement.pin and requirement.pin.local for requirement, _ in self._written)
+
     def _waivers(self) -> dict[Location, frozenset[str]]:
-        """A comment at the end of a command, or on the line above it, counts for all its lines."""
-        places = [self._script.place_of(word) for word in self._command.words]
+        """Return the waivers for each line of the command. A comment on any of them, or above them, counts for all."""
+        places = [self._script.location_of(word) for word in self._command.words]
         start = self._script.start_of_statement(places[0])
         written = self._script.waivers
         allowed = frozenset().union(*(written.get(place, ()) for place in (start, *places)))
@@ -198,11 +216,11 @@ class _CommandReader:
         return dict.fromkeys(places, allowed) if allowed else {}
 
 
-# What `pip install .` asks for.
+def _project_dependencies(pyproject: TextFile, extras: str) -> list[Requirement] | None:
+    """Return what `pip install .` asks for, or None if only a build would tell.
 
-
-def dependencies_of_project(pyproject: TextFile, extras: str) -> list[Requirement] | None:
-    """As pip sees them, with none of uv's or Poetry's sources. None if only a build would tell them."""
+    They are as pip sees them, with none of uv's or Poetry's sources.
+    """
     with damage_at(Location(pyproject.name)):
         project = parse_toml(pyproject).get("project")
         if project is None or "dependencies" in project.get("dynamic", ()):
@@ -217,8 +235,8 @@ def dependencies_of_project(pyproject: TextFile, extras: str) -> list[Requiremen
                     waiting |= requirement.extras
                 else:
                     texts.append(text)
-        return [replace(parse_requirement(text), location=_place_of(text, pyproject)) for text in texts]
+        return [replace(parse_requirement(text), location=_find_quoted(text, pyproject)) for text in texts]
 
 
-def _place_of(text: str, file: TextFile) -> Location:
+def _find_quoted(text: str, file: TextFile) -> Location:
     return find_line(file, f"""["']{re.escape(text)}["']""")

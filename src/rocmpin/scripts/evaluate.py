@@ -1,4 +1,8 @@
-"""Follow each way through a program, and note the pip commands on it."""
+"""Follow each way through a program, and note the pip commands on it.
+
+Most of a script does other things, and each `if` among those would double the ways to follow. So the statements that
+cannot bear on what it installs are pruned first.
+"""
 
 from __future__ import annotations
 
@@ -12,43 +16,43 @@ from rocmpin.scripts.commands import (
     Argument,
     NewEnvironment,
     PipCommand,
-    arguments_of,
+    expand_arguments,
     modules_after,
-    pip_command,
+    parse_pip_command,
 )
-from rocmpin.scripts.runs import BlindSpot, Run, Step, Whereabouts
+from rocmpin.scripts.runs import BlindSpot, PathContext, Run, Step
 from rocmpin.scripts.statements import (
     Arm,
-    Aside,
     Assignment,
     Block,
     Branches,
     Command,
     Copy,
+    Deferred,
     Function,
-    Labelled,
     Overwrite,
+    PlatformBlock,
     Program,
     Statement,
     Subshell,
     UnseenInstall,
-    flattened,
+    walk,
 )
-from rocmpin.scripts.words import SCRIPT_DIRECTORY, Excerpt, Value, Variables, fields_of, names_used_in, value_of
+from rocmpin.scripts.words import SCRIPT_DIRECTORY, Excerpt, Value, Variables, expand_value, fields_of, names_used_in
 from rocmpin.target import Platform
 
-MOST_WAYS = 32
-"""Each `if` doubles the ways through a script. Past this many, only the first way still forks."""
-_MOST_STATEMENTS = 50_000
+_MAX_WAYS = 32
+"""How many ways through a script may fork. Each `if` doubles them, so past this only the first one does."""
+_MAX_STATEMENTS = 50_000
 # CI systems and Slurm set these to the checkout, or to some directory in it.
 _PRESET = dict.fromkeys(
-    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.made_up(SCRIPT_DIRECTORY),)
+    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.synthetic(SCRIPT_DIRECTORY),)
 )
 _PIP_SETTING = re.compile(r"(?:global|install)\.([\w-]+)")
 
 
-class TooIntricate(Exception):
-    """Functions that call each other can make a short script endless."""
+class TooComplex(Exception):
+    """The script takes too many steps to follow. Functions that call each other can make a short one endless."""
 
 
 class _Way(NamedTuple):
@@ -56,14 +60,14 @@ class _Way(NamedTuple):
 
     run: Run
     variables: Variables
-    whereabouts: Whereabouts
+    paths: PathContext
     pip_settings: Variables
     """What `pip config` has stored, by the names of the variables that set the same."""
-    made: tuple[NewEnvironment, ...] = ()
-    """The environments that have been made and not yet used."""
+    created: tuple[NewEnvironment, ...] = ()
+    """The environments that have been created and not yet used."""
     exported: frozenset[str] = frozenset()
     leaving: str = ""
-    """`return` or `exit`, until it has reached the end of its function or its shell."""
+    """The `return` or `exit` in progress, until it has reached the end of its function or its shell."""
 
 
 class _Context(NamedTuple):
@@ -75,31 +79,36 @@ class _Context(NamedTuple):
     calls: tuple[str, ...] = ()
 
 
-def trace(program: Program, frameworks: Collection[str]) -> list[Run]:
-    """The runs that install something, each once."""
-    return _Tracer(program._replace(body=pruned(program.body)), frameworks).runs()
+def evaluate(program: Program, frameworks: Collection[str]) -> list[Run]:
+    """Return the program's runs that install something, each once. Raises `TooComplex`."""
+    body = _Pruner(program.body).prune(program.body)
+    return _Evaluator(program._replace(body=body), frameworks).runs()
 
 
-class _Tracer:
+class _Evaluator:
+    """Interprets statements. Each method takes the ways that reach a statement, and returns those after it."""
+
     def __init__(self, program: Program, frameworks: Collection[str]) -> None:
         self._program = program
         self._frameworks = frameworks
-        self._functions = {one.name: one.body for one in flattened(program.body) if isinstance(one, Function)}
+        self._functions = {
+            statement.name: statement.body for statement in walk(program.body) if isinstance(statement, Function)
+        }
         self._uncalled = dict(self._functions)
         self._finished: list[Run] = []
-        self._budget = _MOST_STATEMENTS
+        self._budget = _MAX_STATEMENTS
 
     def runs(self) -> list[Run]:
         program = self._program
         run = Run(image=program.image, python=program.python, platform=program.platform, is_linux=program.is_linux)
-        start = _Way(run, _PRESET, Whereabouts("/" if program.image else "."), pip_settings={})
+        start = _Way(run, _PRESET, PathContext("/" if program.image else "."), pip_settings={})
         ways = self._follow(program.body, [start], _Context())
         self._finished += [way.run for way in ways]
         # A file of functions is there for another script to call, one at a time.
-        afresh = (ways or [start])[0]._replace(run=run, leaving="")
+        fresh = (ways or [start])[0]._replace(run=run, leaving="")
         for name in list(self._functions):
             if name in self._uncalled:
-                self._finished += [way.run for way in self._call(name, [], afresh, _Context(is_conditional=True))]
+                self._finished += [way.run for way in self._call(name, [], fresh, _Context(is_conditional=True))]
         return [run for run in dict.fromkeys(self._finished) if run.commands]
 
     def _follow(self, statements: Sequence[Statement], ways: list[_Way], context: _Context) -> list[_Way]:
@@ -107,7 +116,7 @@ class _Tracer:
         for statement in statements:
             self._budget -= len(ways)
             if self._budget < 0:
-                raise TooIntricate
+                raise TooComplex
             if isinstance(statement, Branches):
                 ways = self._choose(statement.arms, ways, context)
             else:
@@ -121,17 +130,17 @@ class _Tracer:
         for way in ways:
             # A way that has taken another platform's branch does not go on to take ROCm's.
             possible = [arm for arm in arms if (way.run.platform, arm.platform) != (Platform.OTHER, Platform.ROCM)]
-            afters = [after for arm in possible or arms for after in self._take(arm, way, context)]
-            if len(ways) >= MOST_WAYS and way is not ways[0]:
-                afters = afters[:1]
-            outcomes = _distinct([*outcomes, *_with_skips_marked(way, afters)])
+            results = [after for arm in possible or arms for after in self._take(arm, way, context)]
+            if len(ways) >= _MAX_WAYS and way is not ways[0]:
+                results = results[:1]
+            outcomes = _distinct([*outcomes, *_mark_skips(way, results)])
         return outcomes
 
     def _take(self, arm: Arm, way: _Way, context: _Context) -> list[_Way]:
         inside = context._replace(guard=arm.platform or context.guard, is_conditional=True)
-        afters = self._follow(arm.body, [way], inside)
+        results = self._follow(arm.body, [way], inside)
         # An arm that changes nothing of interest says nothing of the platform.
-        return [after if after == way else after._replace(run=_having_taken(arm, after.run)) for after in afters]
+        return [after if after == way else after._replace(run=_after_arm(arm, after.run)) for after in results]
 
     def _execute(self, statement: Statement, way: _Way, context: _Context) -> list[_Way]:
         match statement:
@@ -139,20 +148,20 @@ class _Tracer:
                 return self._command(statement, way, context)
             case Assignment():
                 exported = way.exported | {statement.name} if statement.exports else way.exported
-                return [way._replace(variables=_assigned(way.variables, [statement]), exported=exported)]
+                return [way._replace(variables=_assign(way.variables, [statement]), exported=exported)]
             case Overwrite(path):
-                return [way._replace(whereabouts=way.whereabouts.after_writing(value_of(path, way.variables).text))]
+                return [way._replace(paths=way.paths.after_writing(expand_value(path, way.variables).text))]
             case Subshell():
                 return self._in_subshell(statement, way, context)
-            case Aside(body):
+            case Deferred(body):
                 self._finished += [after.run for after in self._follow(body, [way], context)]
                 return [way]
-            case Labelled(platform, body):
+            case PlatformBlock(platform, body):
                 return self._follow(body, [way], context._replace(guard=platform))
             case Copy(sources, destination):
-                paths = [source.text for source in fields_of(sources, way.variables)]
-                whereabouts = way.whereabouts.after_copy(paths, value_of(destination, way.variables).text)
-                return [way._replace(whereabouts=whereabouts)]
+                copied = [source.text for source in fields_of(sources, way.variables)]
+                paths = way.paths.after_copy(copied, expand_value(destination, way.variables).text)
+                return [way._replace(paths=paths)]
             case UnseenInstall(gap):
                 return [_with_step(way, gap)]
         return [way]
@@ -160,17 +169,17 @@ class _Tracer:
     def _in_subshell(self, subshell: Subshell, way: _Way, context: _Context) -> list[_Way]:
         inside = context._replace(quotes_taken=context.quotes_taken + subshell.quotes)
         return [
-            after._replace(variables=way.variables, exported=way.exported, whereabouts=way.whereabouts, leaving="")
+            after._replace(variables=way.variables, exported=way.exported, paths=way.paths, leaving="")
             for after in self._follow(subshell.body, [way], inside)
         ]
 
     def _command(self, command: Command, way: _Way, context: _Context) -> list[_Way]:
-        arguments = arguments_of(command.words, way.variables)
+        arguments = expand_arguments(command.words, way.variables)
         texts = [argument.value.text for argument in arguments]
         if not texts:
             return [way]
-        way = self._in_environment_used(texts, way)
-        if pip := pip_command(arguments, _seen_by_pip(way, command)):
+        way = self._enter_new_environment(texts, way)
+        if pip := parse_pip_command(arguments, _variables_for_pip(way, command)):
             return [_after_pip(pip, way, context)]
         if texts[0] in self._functions:
             return self._call(texts[0], arguments[1:], way, context)
@@ -178,15 +187,15 @@ class _Tracer:
             return []  # after a failure, nobody uses what has been installed so far
         return [_after_other_command(texts, way, self._frameworks)]
 
-    def _in_environment_used(self, texts: Sequence[str], way: _Way) -> _Way:
-        """The first use of a new environment ends one run and begins another."""
+    def _enter_new_environment(self, texts: Sequence[str], way: _Way) -> _Way:
+        """End the run and begin another, if this command is the first to use a new environment."""
         on_path = [value.text for value in way.variables.get("PATH", ())]
-        used = next((one for one in reversed(way.made) if one.is_used_by([*texts, *on_path])), None)
+        used = next((new for new in reversed(way.created) if new.is_used_by([*texts, *on_path])), None)
         if used is None:
             return way
         self._finished.append(way.run)
         run = way.run._replace(steps=(), python=used.python or way.run.python, is_own_environment=True)
-        return way._replace(run=run, made=tuple(one for one in way.made if one is not used))
+        return way._replace(run=run, created=tuple(new for new in way.created if new is not used))
 
     def _call(self, name: str, arguments: Sequence[Argument], way: _Way, context: _Context) -> list[_Way]:
         if name in context.calls:
@@ -194,43 +203,46 @@ class _Tracer:
         self._uncalled.pop(name, None)
         values = [argument.value for argument in arguments]
         positional = {str(number): (value,) for number, value in enumerate(values, 1)}
-        inside = way._replace(variables={**_named(way.variables), **positional, "@": tuple(values), "*": tuple(values)})
-        afters = self._follow(self._functions[name], [inside], context._replace(calls=(*context.calls, name)))
+        inside = way._replace(
+            variables={**_named_variables(way.variables), **positional, "@": tuple(values), "*": tuple(values)}
+        )
+        results = self._follow(self._functions[name], [inside], context._replace(calls=(*context.calls, name)))
         outside = {name: value for name, value in way.variables.items() if not name.isidentifier()}
-        afters = [after._replace(leaving="") if after.leaving == "return" else after for after in afters]
-        return [after._replace(variables={**_named(after.variables), **outside}) for after in afters]
+        results = [after._replace(leaving="") if after.leaving == "return" else after for after in results]
+        return [after._replace(variables={**_named_variables(after.variables), **outside}) for after in results]
 
 
-def _named(variables: Variables) -> dict[str, Value]:
-    """All but a function's arguments."""
+def _named_variables(variables: Variables) -> dict[str, Value]:
+    """Return the variables without a function's positional parameters."""
     return {name: value for name, value in variables.items() if name.isidentifier()}
 
 
-def _assigned(variables: Variables, assignments: Sequence[Assignment]) -> Variables:
+def _assign(variables: Variables, assignments: Sequence[Assignment]) -> Variables:
     for assignment in assignments:
         before = variables.get(assignment.name, ()) if assignment.appends else ()
         if assignment.is_array:
             value = (*before, *fields_of(assignment.words, variables))
         else:
-            value = (Excerpt.joined([*before, value_of(assignment.words[0], variables)]),)
+            value = (Excerpt.joined([*before, expand_value(assignment.words[0], variables)]),)
         variables = {**variables, assignment.name: value}
     return variables
 
 
-def _seen_by_pip(way: _Way, command: Command) -> Variables:
-    variables = _assigned(way.variables, command.assignments)
+def _variables_for_pip(way: _Way, command: Command) -> Variables:
+    """Return the variables that a command exports to pip, over what `pip config` has stored."""
+    variables = _assign(way.variables, command.assignments)
     names = way.exported.union(assignment.name for assignment in command.assignments)
     return {**way.pip_settings, **{name: variables[name] for name in names if Excerpt.joined(variables[name]).text}}
 
 
 def _after_pip(pip: PipCommand, way: _Way, context: _Context) -> _Way:
     if pip.action != "config":
-        step = Step(pip, way.whereabouts, way.run.modules, context.guard, context.is_conditional, context.quotes_taken)
+        step = Step(pip, way.paths, way.run.modules, context.guard, context.is_conditional, context.quotes_taken)
         return way if pip.has("--dry-run") else _with_step(way, step)
     match pip.operands:
         case (_, key, *setting) if found := _PIP_SETTING.fullmatch(key.value.text):
             # `set` gives a value and `unset` none.
-            name, value = "PIP_" + found[1].upper().replace("-", "_"), tuple(one.value for one in setting)
+            name, value = "PIP_" + found[1].upper().replace("-", "_"), tuple(part.value for part in setting)
             if pip.operands[0].value.text != "get":
                 return way._replace(pip_settings={**way.pip_settings, name: value})
     return way
@@ -240,15 +252,17 @@ def _after_other_command(texts: Sequence[str], way: _Way, frameworks: Collection
     if texts[0] in ("return", "exit"):
         return way._replace(leaving=texts[0])
     if texts[0] in ("cd", "pushd", "popd"):
-        return way._replace(whereabouts=way.whereabouts.after_cd(texts[-1] if texts[1:] else "-"))
+        return way._replace(paths=way.paths.after_cd(texts[-1] if texts[1:] else "-"))
     if texts[0] in ("module", "ml"):
         return way._replace(run=way.run._replace(modules=modules_after(texts, way.run.modules)))
-    if commands.installs_unseen(texts, frameworks):
+    if commands.may_install_framework(texts, frameworks):
         return _with_step(way, BlindSpot.UNSEEN)
-    if made := commands.environment_made(texts):
-        return way._replace(made=(*way.made, made))
+    if created := commands.environment_created(texts):
+        return way._replace(created=(*way.created, created))
     is_entering_own = way.run.is_own_environment and "activate" in " ".join(texts)
-    return _with_step(way, BlindSpot.PREPARED) if commands.may_prepare(texts) and not is_entering_own else way
+    return (
+        _with_step(way, BlindSpot.PREPARED) if commands.may_prepare_environment(texts) and not is_entering_own else way
+    )
 
 
 def _with_step(way: _Way, step: Step | BlindSpot) -> _Way:
@@ -257,16 +271,18 @@ def _with_step(way: _Way, step: Step | BlindSpot) -> _Way:
     return way._replace(run=way.run._replace(steps=(*way.run.steps, step)))
 
 
-def _having_taken(arm: Arm, run: Run) -> Run:
+def _after_arm(arm: Arm, run: Run) -> Run:
     platform = Platform.OTHER if arm.platform is Platform.OTHER else run.platform
     return run._replace(platform=platform, tests_release=run.tests_release or arm.tests_release)
 
 
-def _with_skips_marked(before: _Way, afters: Sequence[_Way]) -> Sequence[_Way]:
-    if all(after.run.commands == before.run.commands for after in afters):
-        return afters
+def _mark_skips(before: _Way, results: Sequence[_Way]) -> Sequence[_Way]:
+    """Add a blind spot to each way that installed nothing in a conditional where another way did."""
+    if all(after.run.commands == before.run.commands for after in results):
+        return results
     return [
-        _with_step(after, BlindSpot.SKIPPED) if after.run.commands == before.run.commands else after for after in afters
+        _with_step(after, BlindSpot.SKIPPED) if after.run.commands == before.run.commands else after
+        for after in results
     ]
 
 
@@ -278,8 +294,7 @@ def _distinct(ways: Iterable[_Way]) -> list[_Way]:
     return kept
 
 
-# Cut a program down to the statements that can bear on what it installs.
-# Most of a script does other things, and each `if` among those would double the ways to follow.
+# Pruning
 
 
 _NAMES_PIP = re.compile(r"pip(?![a-z])", re.IGNORECASE)
@@ -287,36 +302,37 @@ _ACTS_ON_ENVIRONMENT = re.compile(
     r"(?:module|ml|cd|pushd|popd|virtualenv|source|\.|(?:ba)?sh|\S+\.sh) "
     r"|.* (?:venv|create|activate|sync|install|develop) "
 )
-_LEAVES = ("exit", "return")
+_EXITS = ("exit", "return")
 
 
-def pruned(program: Sequence[Statement]) -> list[Statement]:
-    return _Relevance(program).kept(program)
+class _Pruner:
+    """Works out which variables and functions bear on what a program installs, and drops the rest."""
 
-
-class _Relevance:
     def __init__(self, program: Sequence[Statement]) -> None:
-        self._statements = list(flattened(program))
-        self._assignments = [one for one in self._statements if isinstance(one, Assignment)]
-        self._hold_pip = {one.name for one in self._assignments if _NAMES_PIP.search(_joined(one.words))}
+        self._statements = list(walk(program))
+        self._assignments = [statement for statement in self._statements if isinstance(statement, Assignment)]
+        self._pip_variables = {
+            statement.name for statement in self._assignments if _NAMES_PIP.search(_joined(statement.words))
+        }
         self._functions: set[str] = set()
         self._variables = {*SETTING_VARIABLES, "PATH"}
         # What matters uses variables, whose assignments then matter, and so do the functions round those.
-        while self._take_in_more():
+        while self._grow():
             pass
 
-    def _take_in_more(self) -> bool:
+    def _grow(self) -> bool:
+        """Add the functions and variables that the known ones make relevant. Return whether there were any."""
         known = len(self._functions) + len(self._variables)
         # A variable is as a rule set above its use, so that going upwards finds a whole chain at once.
         for statement in reversed(self._statements):
-            if isinstance(statement, Function) and any(map(self._matters, flattened(statement.body))):
+            if isinstance(statement, Function) and any(map(self._matters, walk(statement.body))):
                 self._functions.add(statement.name)
             elif self._matters(statement):
                 self._variables |= names_used_in(_words_of(statement))
         return len(self._functions) + len(self._variables) > known
 
     def _matters(self, statement: Statement) -> bool:
-        """In itself, whatever is inside it."""
+        """Whether a statement is relevant in itself, whatever is inside it."""
         if isinstance(statement, Assignment):
             return statement.name in self._variables
         if isinstance(statement, Command):
@@ -328,27 +344,28 @@ class _Relevance:
         program = line.partition(" ")[0]
         if program in ("echo", "printf", "apt", "apt-get", "dnf", "yum"):
             return False
-        runs_pip = _NAMES_PIP.search(line) or self._hold_pip & names_used_in(words)
+        runs_pip = _NAMES_PIP.search(line) or self._pip_variables & names_used_in(words)
         return bool(runs_pip or program in self._functions or _ACTS_ON_ENVIRONMENT.match(line))
 
-    def kept(self, statements: Sequence[Statement]) -> list[Statement]:
+    def prune(self, statements: Sequence[Statement]) -> list[Statement]:
         kept: list[Statement] = []
         for statement in statements:
             if isinstance(statement, Branches):
-                arms = [arm._replace(body=self.kept(arm.body)) for arm in statement.arms]
+                arms = [arm._replace(body=self.prune(arm.body)) for arm in statement.arms]
                 # A check that only gives up when something is amiss is taken to pass.
-                if not all(_leaves(inner) for arm in arms for inner in arm.body):
+                if not all(_is_exit(inner) for arm in arms for inner in arm.body):
                     kept.append(Branches(arms))
             elif isinstance(statement, Block):
-                body = self.kept(statement.body)
-                kept += [] if all(map(_leaves, body)) else [statement._replace(body=body)]
-            elif self._matters(statement) or _leaves(statement):
+                body = self.prune(statement.body)
+                if not all(map(_is_exit, body)):
+                    kept.append(statement._replace(body=body))
+            elif self._matters(statement) or _is_exit(statement):
                 kept.append(statement)
         return kept
 
 
-def _leaves(statement: Statement) -> bool:
-    return isinstance(statement, Command) and any(word.text in _LEAVES for word in statement.words[:1])
+def _is_exit(statement: Statement) -> bool:
+    return isinstance(statement, Command) and any(word.text in _EXITS for word in statement.words[:1])
 
 
 def _joined(words: Sequence[Excerpt]) -> str:

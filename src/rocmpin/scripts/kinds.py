@@ -11,7 +11,7 @@ from rocmpin.lockfiles.pipsyntax import clean_lines
 
 
 class Kind(Enum):
-    """The values are what a report calls them."""
+    """A kind of script or document. The values are what a report calls them."""
 
     DOCKERFILE = "Dockerfile"
     APPTAINER = "Apptainer definition"
@@ -24,7 +24,7 @@ class Kind(Enum):
 
     @property
     def is_document(self) -> bool:
-        """Its commands are alternatives for a reader to choose among."""
+        """Whether it is prose, whose commands are alternatives for a reader to choose among."""
         return self in (Kind.MARKDOWN, Kind.TEXT)
 
 
@@ -54,14 +54,14 @@ _DEPENDENCY_SYNTAX = re.compile(r"^(?:\[[\w.-]+\]\s*$|dependencies:)|\A\s*[\[{]\
 
 
 def kind_by_name(name: str, directory: str) -> Kind | None:
-    """`directory` is the last part of the path above the file."""
+    """Return the kind that a file's name shows, if any. `directory` is the name of its parent."""
     if found := _NAME.fullmatch(name.lower()):
         return Kind[str(found.lastgroup)]
     return Kind.WORKFLOW if directory in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None
 
 
 def kind_of(file: TextFile) -> Kind | None:
-    """None for what must be a dependency file."""
+    """Return the kind of a script, or None for what must be a dependency file."""
     path = PurePath(file.name)
     if kind := kind_by_name(path.name, path.parent.name):
         return kind
@@ -77,7 +77,10 @@ def kind_of(file: TextFile) -> Kind | None:
 
 
 def _has_commands(text: str) -> bool:
-    """A pasted list of packages may have a prompt or pip's notices round it, and `pip install` in those."""
+    """Whether pasted text is install commands, and not a list of packages.
+
+    Such a list may have a prompt or pip's notices round it, and `pip install` in those.
+    """
     if not _INSTALL.search(text) or _DEPENDENCY_SYNTAX.search(text):
         return False
     lines = clean_lines(text)

@@ -1,4 +1,4 @@
-"""The commands in a document or a notebook, and which of a document's code blocks are instructions."""
+"""Find the commands in documents and notebooks, and tell which of a document's code blocks are instructions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.scripts.kinds import Kind
 from rocmpin.scripts.shell import parse_shell
-from rocmpin.scripts.statements import Labelled, Program, Statement, Subshell
+from rocmpin.scripts.statements import PlatformBlock, Program, Statement, Subshell
 from rocmpin.scripts.words import Excerpt
 from rocmpin.target import Platform, names_rocm, platform_named, platform_of_last
 
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 
-# The commands in a document, or pasted from one, each with the platform that the words above it name.
+# Documents, and text pasted from them
 
 
 _LOGICAL_LINE = re.compile(r"(?:.*\\[ \t]*\n)*.+")
-PROMPT = re.compile(
+_PROMPT = re.compile(
     r"^[ \t]*(?:(?:\([\w.-]{1,80}\) *)*(?:\[[^\]\n]{1,200}\]|[\w.-]{1,64}@\S{1,200}?)?"
     r"(?:[$%>\u276f]|>>>) +|[!%](?=\w))",
     re.MULTILINE,
@@ -43,12 +43,13 @@ _FOR_WINDOWS = ("powershell", "pwsh", "ps1", "bat", "batch", "cmd")
 
 
 def as_typed(text: Excerpt) -> Excerpt:
-    """Without prompts and a web page's typography. A placeholder becomes a variable that nothing sets."""
+    """Remove prompts and a web page's typography. A placeholder becomes a variable that nothing sets."""
     plain = text._replace(text=text.text.translate(_TYPOGRAPHY))
-    return plain.replacing(PROMPT, "").replacing(_PLACEHOLDER, "${placeholder}")
+    return plain.replacing(_PROMPT, "").replacing(_PLACEHOLDER, "${placeholder}")
 
 
 def read_markdown(source: str) -> list[Program]:
+    """Return the commands of a Markdown file, each with the platform that the words above it name."""
     from markdown_it import MarkdownIt
 
     tokens = MarkdownIt("commonmark", {"html": False}).enable("table").parse(source)
@@ -60,19 +61,25 @@ def read_markdown(source: str) -> list[Program]:
             headings = {tag: text for tag, text in headings.items() if tag < before.tag} | {before.tag: token.content}
         elif token.map:
             start, end = (line_starts[line] for line in token.map)
-            if block := _block_in(token, source, start, end):
-                body += _statements(block, platform_of_last(list(headings.values())))
-            else:
-                # A sentence may well warn against its command, which therefore counts only if it names ROCm itself.
-                body += [
-                    one for span in _spans_in(token, source, start, end) for one in _statements(span, Platform.OTHER)
-                ]
+            body += _statements_in(token, source, start, end, list(headings.values()))
     return [Program(body)]
 
 
 def read_plain_text(source: str) -> list[Program]:
-    """For reStructuredText, which has no parser that gives places. A command is a line that begins like one."""
+    """Return the commands of a reStructuredText file: the lines that begin like one.
+
+    That format has no parser that gives positions.
+    """
     return [Program(list(_statements(_commands_among_prose(Excerpt.of(source)), None)))]
+
+
+def _statements_in(token: Token, source: str, start: int, end: int, headings: list[str]) -> Iterator[Statement]:
+    if block := _block_in(token, source, start, end):
+        yield from _statements(block, platform_of_last(headings))
+        return
+    # A sentence may well warn against its command, which therefore counts only if it names ROCm itself.
+    for span in _spans_in(token, source, start, end):
+        yield from _statements(span, Platform.OTHER)
 
 
 def _commands_among_prose(text: Excerpt) -> Excerpt:
@@ -97,29 +104,27 @@ def _spans_in(token: Token, source: str, start: int, end: int) -> Iterator[Excer
 
 
 def _statements(block: Excerpt, platform: Platform | None) -> Iterator[Statement]:
-    """Each line is parsed by itself, since a block may hold output or prose too, with a stray quote in it."""
+    """Parse a block line by line, since it may hold output or prose too, with a stray quote in it."""
     above = platform
     for line in as_typed(block).all(_LOGICAL_LINE):
         code, _, comment = line.text.partition("# ")
         if not code.strip() or (_MODULE_LINE.match(code) and platform_named(code)):
             above = platform_named(line.text) or platform
         if _OF_INTEREST.search(code):
-            yield Labelled(platform_named(comment) or above, parse_shell(line))
+            yield PlatformBlock(platform_named(comment) or above, parse_shell(line))
 
 
-# Tell which code blocks of a document are instructions, and so may be edited.
-# A document also shows commands to warn against them, to record what once was, or to quote a session. Words cannot
-# prove what a block is for, so any sign of one of those rules it out.
+# Which code blocks are instructions, and so may be edited
 
 
 _SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "shell-session", "shellsession", "sh-session", "terminal")
-_RECORD = re.compile(
+_HISTORICAL = re.compile(
     r"change.?log|\bchanges\b|history|\bnews\b|release.?notes?|\b(?:un)?released\b|\breleases\b|what.?s.?new"
     r"|\barchived?\b|\bposts\b|\b\d{4}-\d\d-\d\d|^\W*(?:(?:version|release)\W*)?v?\d+\.\d+(?:\.\d+|\W*$)"
     r"|(?:\bv|^(?:version|release) )\d+\.\d",
     re.IGNORECASE,
 )
-_DOUBT = re.compile(
+_CAUTION = re.compile(
     r"\b(?:not|cannot|never|no longer|dont|avoid\w*|wrong\w*|incorrect\w*|bad|mistakes?|pitfalls?|beware|instead of"
     r"|rather than|warn\w*|caution|danger\w*|br(?:eak|oke)\w*|fail\w*|crash\w*|errors?|bugs?|issues?|problems?"
     r"|reproduc\w+|unsupported|incompatible|deprecated|obsolete|outdated|legacy|old|older|former\w*|previous\w*"
@@ -144,63 +149,75 @@ _RST_HEADING = re.compile(r"(?P<over>\W{3,}\n)?(?P<title>.+)\n(?P<under>[^\w\s])
 _RST_CODE = re.compile(r"\s*\.\. +(?:code-block|code|sourcecode|prompt):: *(?P<language>\S*)")
 
 
-class _Part(NamedTuple):
+class _ProseBlock(NamedTuple):
     """A heading, a paragraph or a code block."""
 
     text: str
     level: int
-    """A heading's rank. For the others, how deep they are nested."""
+    """A heading's rank, or how deep any other block is nested."""
     is_heading: bool = False
     language: str | None = None
-    """None unless it is a code block."""
+    """A code block's language, which may be empty. None for any other block."""
     lines: range = range(0)
 
 
 def instruction_lines(file: TextFile, kind: Kind) -> set[int]:
-    """The numbers of the lines, from 1, that are in a code block for the reader to run."""
-    if any(_RECORD.search(name.replace("_", "-")) for name in Path(file.name).parts[-2:]):
+    """Return the numbers of the lines, from 1, that are in a code block for the reader to run.
+
+    A document also shows commands to warn against them, to record what once was, or to quote a session. Words cannot
+    prove what a block is for, so any sign of one of those rules it out.
+    """
+    if any(_HISTORICAL.search(name.replace("_", "-")) for name in Path(file.name).parts[-2:]):
         return set()
     text = file.text
     if kind is Kind.PASTED:
         return set(range(1, text.count("\n") + 2)) if _holds_only_commands(text) else set()
-    parts = list(_markdown_parts(text) if kind is Kind.MARKDOWN else _rst_parts(text))
-    return {line for block in _instructions_among(parts) for line in block.lines}
+    blocks = list(_markdown_blocks(text) if kind is Kind.MARKDOWN else _rst_blocks(text))
+    return {line for block in _instructions_among(blocks) for line in block.lines}
 
 
-def _instructions_among(parts: Sequence[_Part]) -> Iterator[_Part]:
-    headings: list[_Part] = []
-    leading: list[_Part] = []  # the last paragraph, after those of the lists or directives that it is in
-    for part, following in zip(parts, [*parts[1:], None], strict=False):
-        if part.is_heading:
-            headings, leading = [*(one for one in headings if one.level < part.level), part], []
-        elif part.language is None:
-            leading = [*(one for one in leading if one.level < part.level), part]
-        elif (
-            part.language in _SHELLS
-            and _holds_only_commands(part.text)
-            and not any(_RECORD.search(one.text) or _is_in_doubt(one.text) for one in headings)
-            and _leads_to_an_instruction(" ".join(one.text for one in leading))
-            and not (following and _takes_it_back(following))
-        ):
-            yield part
+def _instructions_among(blocks: Sequence[_ProseBlock]) -> Iterator[_ProseBlock]:
+    headings: list[_ProseBlock] = []
+    leading: list[_ProseBlock] = []  # the last paragraph, after those of the lists or directives that it is in
+    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+        if block.is_heading:
+            headings, leading = _nest(block, headings), []
+        elif block.language is None:
+            leading = _nest(block, leading)
+        elif _is_instruction(block, headings, leading) and not (following and _retracts_block(following)):
+            yield block
 
 
-def _is_in_doubt(text: str) -> bool:
+def _nest(block: _ProseBlock, stack: Sequence[_ProseBlock]) -> list[_ProseBlock]:
+    """Push a block on a stack, in place of those at its own level or deeper."""
+    return [*(outer for outer in stack if outer.level < block.level), block]
+
+
+def _is_instruction(code: _ProseBlock, headings: Sequence[_ProseBlock], leading: Sequence[_ProseBlock]) -> bool:
+    """Whether a code block is there to be run, going by its own text and by all that leads up to it."""
+    if code.language not in _SHELLS or not _holds_only_commands(code.text):
+        return False
+    if any(_HISTORICAL.search(heading.text) or _is_cautionary(heading.text) for heading in headings):
+        return False
+    return _leads_to_an_instruction(" ".join(paragraph.text for paragraph in leading))
+
+
+def _is_cautionary(text: str) -> bool:
     """Whether the words warn, speak of the past or of output, or are in an alphabet in which we could not tell."""
-    return bool(_DOUBT.search(text.replace("_", " ")) or _OTHER_ALPHABET.search(text))
+    return bool(_CAUTION.search(text.replace("_", " ")) or _OTHER_ALPHABET.search(text))
 
 
 def _leads_to_an_instruction(text: str) -> bool:
-    """A block may stand right under its heading. Any words before it must be ones that we know to instruct."""
-    return not text or (bool(_INSTRUCTS.search(text) or names_rocm(text)) and not _is_in_doubt(text))
+    """Whether the words before a block are known to instruct. It may also stand right under its heading."""
+    return not text or (bool(_INSTRUCTS.search(text) or names_rocm(text)) and not _is_cautionary(text))
 
 
-def _takes_it_back(following: _Part) -> bool:
+def _retracts_block(following: _ProseBlock) -> bool:
     """Whether the paragraph after a block casts doubt on it. One that ends in a colon is about the next block."""
     if following.is_heading or following.language is not None:
         return False
     is_about_it = _REFERS_BACK.search(following.text) or not following.text.rstrip("*_ \n").endswith(":")
-    return bool(is_about_it) and _is_in_doubt(following.text)
+    return bool(is_about_it) and _is_cautionary(following.text)
 
 
 def _holds_only_commands(block: str) -> bool:
@@ -208,40 +225,43 @@ def _holds_only_commands(block: str) -> bool:
     commands = []
     for line in _COMMAND.findall(block):
         code, _, comment = line.partition("#")
-        if _DOUBT.search(comment) or _OUTPUT.match(PROMPT.sub("", line)):
+        if _CAUTION.search(comment) or _OUTPUT.match(_PROMPT.sub("", line)):
             return False
         if code.strip() and not code.lstrip().startswith("```"):
             commands.append(line)
     # Where some lines have a prompt, the others are what those printed.
-    return len({PROMPT.match(line) is None for line in commands}) <= 1
+    return len({_PROMPT.match(line) is None for line in commands}) <= 1
 
 
-def _markdown_parts(source: str) -> Iterator[_Part]:
-    """Those that are not quoted, commented out or in a box that warns."""
+def _markdown_blocks(source: str) -> Iterator[_ProseBlock]:
+    """Yield the blocks of a Markdown file, except code that is quoted, commented out or in a box that warns."""
     from markdown_it import MarkdownIt
 
     def blank(found: re.Match[str]) -> str:
         return "\n" * found[0].count("\n")
 
     source = _HTML_COMMENT.sub(blank, source)
-    source = _ADMONITION.sub(lambda box: blank(box) if _DOUBT.search(box[0].partition("\n")[0]) else box[0], source)
+    source = _ADMONITION.sub(lambda box: blank(box) if _CAUTION.search(box[0].partition("\n")[0]) else box[0], source)
     tokens = MarkdownIt("commonmark", {"html": False}).parse(source)
     quotes = 0
     for before, token in zip(tokens[:1] + tokens, tokens, strict=False):
         if token.tag == "blockquote":
             quotes += token.nesting
         elif token.type == "inline" and before.type == "heading_open":
-            yield _Part(token.content, int(before.tag[1]), is_heading=True)
+            yield _ProseBlock(token.content, int(before.tag[1]), is_heading=True)
         elif token.type == "inline":
-            yield _Part(token.content, before.level)
+            yield _ProseBlock(token.content, before.level)
         elif token.type in ("fence", "code_block") and token.map and not quotes:
             # A title after the language may warn too.
-            language = token.info if _DOUBT.search(token.info) else token.info.strip("{.} ").partition(" ")[0]
-            yield _Part(token.content, token.level, language=language.lower(), lines=_lines(*token.map))
+            language = token.info if _CAUTION.search(token.info) else token.info.strip("{.} ").partition(" ")[0]
+            yield _ProseBlock(token.content, token.level, language=language.lower(), lines=_line_numbers(*token.map))
 
 
-def _rst_parts(source: str) -> Iterator[_Part]:
-    """A code block is what is indented below a directive for code, or below a paragraph that ends in `::`."""
+def _rst_blocks(source: str) -> Iterator[_ProseBlock]:
+    """Yield the blocks of a reStructuredText file.
+
+    A code block is what is indented below a directive for code, or below a paragraph that ends in `::`.
+    """
     ranks: dict[tuple[bool, str], int] = {}  # a heading's rank goes by the order in which its style first appears
     language, outer_indent = None, 0
     line, position = 0, 0
@@ -250,25 +270,25 @@ def _rst_parts(source: str) -> Iterator[_Part]:
         line, position = line + source.count("\n", position, found.start()), found.start()
         indent = len(text) - len(text.lstrip())
         if language is not None and indent > outer_indent:
-            yield _Part(text, indent, language=language, lines=_lines(line, line + len(text.splitlines())))
+            yield _ProseBlock(text, indent, language=language, lines=_line_numbers(line, line + len(text.splitlines())))
             continue
         language, outer_indent = None, indent
         if heading := _RST_HEADING.fullmatch(text):
             rank = ranks.setdefault((bool(heading["over"]), heading["under"]), len(ranks))
-            yield _Part(heading["title"], rank, is_heading=True)
+            yield _ProseBlock(heading["title"], rank, is_heading=True)
         elif directive := _RST_CODE.match(text):
-            language = text if _DOUBT.search(text) else directive["language"]
+            language = text if _CAUTION.search(text) else directive["language"]
         else:
-            yield _Part(text, indent)
+            yield _ProseBlock(text, indent)
             language = "" if text.rstrip().endswith("::") and not text.lstrip().startswith("..") else None
 
 
-def _lines(start: int, end: int) -> range:
-    """Lines that are counted from 0, as numbers from 1."""
+def _line_numbers(start: int, end: int) -> range:
+    """Convert a range of lines that is counted from 0 to line numbers from 1."""
     return range(start + 1, end + 1)
 
 
-# A Jupyter notebook, as the shell commands of its code cells, top to bottom.
+# Jupyter notebooks
 
 
 _SHELL_CELL = re.compile(r"\s*%%(?:bash|sh|script (?:ba)?sh)\b.*")
@@ -281,36 +301,37 @@ _ENV_MAGIC = re.compile(r"\Aenv +(?=\w+=)")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
-class _Placed(str):
+class _LocatedString(str):
     """A JSON string that knows where it is written."""
 
     span = (0, 0)
 
 
 def read_notebook(file: TextFile) -> list[Program]:
+    """Return the shell commands of a notebook's code cells, top to bottom."""
     source = file.text
     try:
         parsed = json.loads(source, object_pairs_hook=tuple)  # as pairs, so that a repeated key is not lost
     except json.JSONDecodeError as error:
         raise InputError(f"invalid JSON: {error.msg}", file.name, error.lineno) from None
-    notebook = _with_places(parsed, _JSON_STRING.finditer(source))
+    notebook = _locate_strings(parsed, _JSON_STRING.finditer(source))
     cells = [_code_of(cell, source) for cell in notebook["cells"] if cell["cell_type"] == "code"]
-    return [Program([Labelled(_platform_of(cell), list(_cell_statements(cell))) for cell in cells])]
+    return [Program([PlatformBlock(_platform_of(cell), list(_cell_statements(cell))) for cell in cells])]
 
 
-def _with_places(value: Any, written: Iterator[re.Match[str]]) -> Any:
+def _locate_strings(value: Any, written: Iterator[re.Match[str]]) -> Any:
     """Give each string of a JSON value its place. With the keys, they come in the order in which they are written.
 
     A search for a line's text would not do, since a Markdown cell or an output may hold the same line.
     """
     if isinstance(value, str):
-        placed, quoted = _Placed(value), next(written)
-        placed.span = quoted.start() + 1, quoted.end() - 1
-        return placed
+        located, quoted = _LocatedString(value), next(written)
+        located.span = quoted.start() + 1, quoted.end() - 1
+        return located
     if isinstance(value, list):
-        return [_with_places(item, written) for item in value]
+        return [_locate_strings(item, written) for item in value]
     if isinstance(value, tuple):
-        return {_with_places(key, written): _with_places(item, written) for key, item in value}
+        return {_locate_strings(key, written): _locate_strings(item, written) for key, item in value}
     return value
 
 
@@ -320,7 +341,7 @@ def _code_of(cell: dict[str, Any], source: str) -> Excerpt:
 
 
 def _platform_of(cell: Excerpt) -> Platform | None:
-    """A notebook may have a cell for each platform, under a comment that says which."""
+    """Return the platform that a cell's opening comment names, as a notebook may have a cell for each."""
     return platform_named(cell.text.partition("\n")[0]) if cell.text.startswith("#") else None
 
 
@@ -330,5 +351,8 @@ def _cell_statements(cell: Excerpt) -> Iterator[Statement]:
         return
     for line in _SHELL_LINE.finditer(cell.text):
         code = cell.group(line, "code").replacing(_PYTHON_EXPRESSION, "${python_value}")
-        # A magic acts on the kernel itself, so `%cd` and `%env` last.
-        yield from [Subshell(parse_shell(code))] if line["bang"] else parse_shell(code.replacing(_ENV_MAGIC, ""))
+        if line["bang"]:
+            yield Subshell(parse_shell(code))
+        else:
+            # A magic acts on the kernel itself, so `%cd` and `%env` last.
+            yield from parse_shell(code.replacing(_ENV_MAGIC, ""))

@@ -12,7 +12,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import line_waivers
 from rocmpin.lockfiles.locations import damage_at
 from rocmpin.model import Location
-from rocmpin.scripts.evaluate import TooIntricate, trace
+from rocmpin.scripts.evaluate import TooComplex, evaluate
 from rocmpin.scripts.kinds import Kind
 from rocmpin.scripts.runs import Run
 from rocmpin.scripts.shell import parse_shell
@@ -24,16 +24,18 @@ _FENCE = re.compile(r"^```.*", re.MULTILINE)
 
 
 class Script(NamedTuple):
+    """A script or a document that has been read: its runs, and where its lines are."""
+
     file: TextFile
     kind: Kind
     runs: Sequence[Run]
     runs_off_linux: Sequence[Run]
-    """Those of CI jobs on macOS and Windows. They are not judged, but may share their commands with the others."""
+    """The runs of CI jobs on macOS and Windows. They are not judged, but may share commands with the others."""
     line_starts: Sequence[int]
     lines: Sequence[str]
     waivers: Mapping[Location, frozenset[str]]
 
-    def place_of(self, word: Excerpt) -> Location:
+    def location_of(self, word: Excerpt) -> Location:
         line = None if word.start == NOWHERE else bisect_right(self.line_starts, word.start)
         return Location(self.file.name, line)
 
@@ -42,42 +44,42 @@ class Script(NamedTuple):
         return self.lines[number - 1] if number > 0 else ""
 
     def start_of_statement(self, place: Location) -> Location:
-        """The first of the lines that backslashes join to this one."""
+        """Return the first of the lines that backslashes join to this one."""
         while self.line(above := place._replace(line=(place.line or 1) - 1)).rstrip().endswith("\\"):
             place = above
         return place
 
 
 def read_script(file: TextFile, kind: Kind, frameworks: Collection[str]) -> Script:
-    """`frameworks` are the names of the matrix's families. Raises `InputError`."""
+    """Read a file into its runs, or raise `InputError`. `frameworks` are the names of the matrix's families."""
     if len(file.raw) > _LARGEST_SCRIPT and kind is not Kind.NOTEBOOK:  # most of a large notebook is pictures
         raise InputError("is larger than the limit of 2 MiB for a script or a document", file.name)
     with damage_at(Location(file.name)):
-        runs = _runs(file, kind, frameworks)
+        runs = _evaluate_file(file, kind, frameworks)
     if kind.is_document:
-        runs = [alternative for run in runs for alternative in _one_by_one(run)]
-    line_starts = [0, *(found.end() for found in re.finditer("\n", file.text + "\n"))]
+        runs = [alternative for run in runs for alternative in _split_into_commands(run)]
+    line_starts = [0, *(newline.end() for newline in re.finditer("\n", file.text + "\n"))]
     on_linux = list(dict.fromkeys(run for run in runs if run.is_linux))
     off_linux = [run for run in runs if not run.is_linux]
     return Script(file, kind, on_linux, off_linux, line_starts, file.text.split("\n"), line_waivers(file))
 
 
-def _runs(file: TextFile, kind: Kind, frameworks: Collection[str]) -> list[Run]:
+def _evaluate_file(file: TextFile, kind: Kind, frameworks: Collection[str]) -> list[Run]:
     try:
-        return [run for program in _programs(file, kind) for run in trace(program, frameworks)]
-    except (TooIntricate, RecursionError):
+        return [run for program in _parse_programs(file, kind) for run in evaluate(program, frameworks)]
+    except (TooComplex, RecursionError):
         raise InputError("has too many branches and calls to follow", file.name) from None
 
 
-def _programs(file: TextFile, kind: Kind) -> list[Program]:
+def _parse_programs(file: TextFile, kind: Kind) -> list[Program]:
     if kind is Kind.DOCKERFILE:
         from rocmpin.scripts.containers import read_dockerfile
 
         return read_dockerfile(Excerpt.of(file.text))
     if kind is Kind.APPTAINER:
-        from rocmpin.scripts.containers import read_definition
+        from rocmpin.scripts.containers import read_apptainer_definition
 
-        return read_definition(Excerpt.of(file.text))
+        return read_apptainer_definition(Excerpt.of(file.text))
     if kind is Kind.WORKFLOW:
         from rocmpin.scripts.workflows import read_workflow
 
@@ -92,11 +94,13 @@ def _programs(file: TextFile, kind: Kind) -> list[Program]:
     from rocmpin.scripts import prose
 
     if kind is Kind.PASTED:
-        return [Program(parse_shell(prose.as_typed(Excerpt.of(file.text).replacing(_FENCE, ""))))]
+        unfenced = Excerpt.of(file.text).replacing(_FENCE, "")
+        return [Program(parse_shell(prose.as_typed(unfenced)))]
     return prose.read_markdown(file.text) if kind is Kind.MARKDOWN else prose.read_plain_text(file.text)
 
 
-def _one_by_one(run: Run) -> Iterator[Run]:
+def _split_into_commands(run: Run) -> Iterator[Run]:
+    """Yield a run for each install command, since those of a document are alternatives."""
     for step in run.commands:
         if step.command.action != "uninstall":
             yield Run((step,), modules=step.modules, python=run.python)

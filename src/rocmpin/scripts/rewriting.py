@@ -33,52 +33,55 @@ _BETWEEN_LIST_ITEMS = re.compile(r"[\s\\]*,[\s\\]*")
 _LIST_GOES_ON = re.compile(r'(?<=")[\s\\]*[,\]]')
 _IS_SHARED = "other branches of this file run the same command, for other platforms or versions"
 
+# The last assignment on a line. `torch==` in a value is none.
+_NAME_BEING_SET = re.compile(r"([\w-]+)(?:=(?!=)|:-|: +)(?:(?!\w+=(?!=)).)*$")
+_VARIABLE_USE = re.compile(r"(?:\$\{?[#!]?|\benv\.|\{\{ *)(\w+)")
+_NUMBER_ENDING_IN_ZERO = re.compile(r": +\d+\.\d*0 *(?:[#,}]|$)")
+_PLACEHOLDER_THEN_NEW_LINE = re.compile(r"\{\{.*\n")
+_VariableUse = tuple[PipCommand, Argument]
+"""An argument that takes its value from a variable, with its command."""
+
 
 class CannotRewrite(Exception):
-    """The message says why, as a clause."""
+    """An edit cannot be made safely. The message says why, as a clause."""
 
 
 class Splice(NamedTuple):
-    """The file's text from `start` up to `end` gives way to `text`."""
+    """An edit that replaces the file's text from `start` up to `end` with `text`."""
 
     start: int
     end: int
     text: str
 
 
-class Rewriter:
+class CommandRewriter:
     """Gathers the edits of one command. Raises `CannotRewrite` wherever it is not sure of one."""
 
-    def __init__(self, usage: Usage, step: Step) -> None:
-        _check_may_change(usage, step)
+    def __init__(self, usage: ScriptUsage, step: Step) -> None:
+        _check_editable(usage, step)
         self._usage, self._source, self._original = usage, usage.source, step.command
         self._start = step.command.words[0]
-        self._quotes_taken = step.quotes_taken + usage.quote_round(self._start.start)
+        self._quotes_taken = step.quotes_taken + usage.enclosing_quote(self._start.start)
         self.command = step.command
         """The command that the edits are meant to give."""
         self.in_words: list[Splice] = []
-        self.in_variables: list[tuple[Splice, Reader]] = []
+        self.in_variables: list[tuple[Splice, _VariableUse]] = []
 
     def replace(self, argument: Argument, new: str) -> None:
-        """Only the characters that differ change, and where a variable gives those, they change in its value."""
+        """Give an argument a new value. Only the characters that differ change, in a variable if that gives them."""
         value, word = argument
         if value.text == new:
             return
-        splice = _difference(value, new)
-        is_plain = splice is not None and _NEEDS_NO_QUOTES.fullmatch(splice.text)
+        splice = _minimal_splice(value, new)
         if splice and not self._usage.is_in_word(splice.start, self._original, word):
-            if not is_plain:
-                raise CannotRewrite(f"{word.text} is set elsewhere, and {new} would need quotes there")
-            if self._usage.would_lose_a_zero(splice.start, splice.end, splice.text):
-                raise CannotRewrite(f"{word.text} is set in YAML as a number, which would lose its last zero")
-            self.in_variables.append((splice, (self._original, argument)))
-        elif splice and (is_plain or self._fits_in_quotes(splice.text, word)):
+            self._edit_variable(splice, argument, new)
+        elif splice and (_NEEDS_NO_QUOTES.fullmatch(splice.text) or self._fits_in_quotes(splice.text, word)):
             self._edit_words(splice)
         elif word.text.strip("'\"") == value.text:
             self._edit_words(Splice(*self._span(word), self._as_word(new)))
         else:
             raise CannotRewrite(f"{word.text} is put together from several pieces")
-        self.command = self.command.with_argument(argument, Argument(Excerpt.made_up(new), word))
+        self.command = self.command.with_argument(argument, Argument(Excerpt.synthetic(new), word))
 
     def remove(self, argument: Argument) -> None:
         """Take out an operand, with what parts it from the word before, which may be a continuation."""
@@ -95,14 +98,14 @@ class Rewriter:
 
     def add_operand(self, operand: str, *, after: Argument) -> None:
         self._insert([operand], after.word)
-        added = Argument(Excerpt.made_up(operand), after.word)
+        added = Argument(Excerpt.synthetic(operand), after.word)
         self.command = self.command._replace(operands=(*self.command.operands, added))
 
     def add_option(self, name: str, value: str) -> None:
         words = self._original.words
         after = words[0] if any(word.text == "--" for word in words) else words[-1]
         self._insert([name, value], after)
-        added = Option(name, Argument(Excerpt.made_up(value), after))
+        added = Option(name, Argument(Excerpt.synthetic(value), after))
         self.command = self.command._replace(options=(*self.command.options, added))
 
     @property
@@ -110,13 +113,20 @@ class Rewriter:
         """Whether it is a Dockerfile's `RUN ["pip", "install", ...]`, which no shell reads."""
         return _LIST_GOES_ON.match(self._source, self._start.offsets[-1] + 1) is not None
 
+    def _edit_variable(self, splice: Splice, argument: Argument, new: str) -> None:
+        if not _NEEDS_NO_QUOTES.fullmatch(splice.text):
+            raise CannotRewrite(f"{argument.word.text} is set elsewhere, and {new} would need quotes there")
+        if self._usage.would_lose_a_zero(splice.start, splice.end, splice.text):
+            raise CannotRewrite(f"{argument.word.text} is set in YAML as a number, which would lose its last zero")
+        self.in_variables.append((splice, (self._original, argument)))
+
     def _edit_words(self, splice: Splice) -> None:
         if self._usage.runs_with_other_values(self._original):
             raise CannotRewrite(_IS_SHARED)
         self.in_words.append(splice)
 
     def _insert(self, arguments: Sequence[str], after: Excerpt) -> None:
-        """After a word that is escaped or filled in, no place is sure but the start."""
+        """Insert arguments after a word. If that is escaped or filled in, they go right after the action instead."""
         end = self._span(after if self._is_as_written(after) else self._start)[1]
         gap = ", " if self._is_json_list else " "
         self._edit_words(Splice(end, end, "".join(gap + self._as_word(argument) for argument in arguments)))
@@ -152,7 +162,7 @@ class Rewriter:
         return word.start, word.start + len(word.text)
 
 
-def _check_may_change(usage: Usage, step: Step) -> None:
+def _check_editable(usage: ScriptUsage, step: Step) -> None:
     """Refuse a command that is not there to be run, is not ROCm's alone, or may not be read as we read it."""
     command = step.command
     if not usage.is_instruction(command.words[0].start):
@@ -165,19 +175,20 @@ def _check_may_change(usage: Usage, step: Step) -> None:
         raise CannotRewrite("the shell takes an unquoted < or > for a redirection, so put that bound in quotes")
 
 
-def splices_of(usage: Usage, rewriters: Sequence[Rewriter]) -> list[Splice]:
-    """The edits of several commands, which may share a variable if all want the same of it."""
-    readers: dict[Splice, set[Reader]] = defaultdict(set)
+def combine_splices(usage: ScriptUsage, rewriters: Sequence[CommandRewriter]) -> list[Splice]:
+    """Return the edits of several commands, which may share a variable if all want the same of it."""
+    uses: dict[Splice, set[_VariableUse]] = defaultdict(set)
     for rewriter in rewriters:
-        for splice, reader in rewriter.in_variables:
-            readers[splice].add(reader)
-    for splice, own in readers.items():
+        for splice, use in rewriter.in_variables:
+            uses[splice].add(use)
+    for splice, own in uses.items():
         if not (usage.is_only_for(splice.start, own) and usage.is_instruction(splice.start)):
             raise CannotRewrite("the value comes from a variable or a matrix that may be used elsewhere too")
-    return [*readers, *dict.fromkeys(splice for rewriter in rewriters for splice in rewriter.in_words)]
+    return [*uses, *dict.fromkeys(splice for rewriter in rewriters for splice in rewriter.in_words)]
 
 
-def rewritten(file: TextFile, splices: Iterable[Splice]) -> TextFile:
+def apply_splices(file: TextFile, splices: Iterable[Splice]) -> TextFile:
+    """Return the file with these edits made, and its line ends as they were."""
     # A splice counts a line's end as one character, where the file may have two.
     doubled = [found.start() - number for number, found in enumerate(re.finditer("\r\n", file.raw))]
     pieces, position = [], 0
@@ -187,57 +198,46 @@ def rewritten(file: TextFile, splices: Iterable[Splice]) -> TextFile:
     return file._replace(raw="".join([*pieces, file.raw[position:]]))
 
 
-def _difference(old: Excerpt, new: str) -> Splice | None:
-    """The least splice that makes `new` of `old`. None if the characters that differ do not stand together."""
-    head = _shared_length(old.text, new)
-    tail = _shared_length(old.text[head:][::-1], new[head:][::-1])
+def _minimal_splice(old: Excerpt, new: str) -> Splice | None:
+    """Return the least splice that makes `new` of `old`, or None if the characters that differ are not together."""
+    head = _common_prefix_length(old.text, new)
+    tail = _common_prefix_length(old.text[head:][::-1], new[head:][::-1])
     if head + tail == len(old.text):
         # Nothing goes. The character before the new text is written again, as that tells whose text it is.
         head -= 1
-    gone = old.offsets[head : len(old.text) - tail]
-    if head < 0 or gone[0] == NOWHERE or gone != tuple(range(gone[0], gone[0] + len(gone))):
+    replaced = old.offsets[head : len(old.text) - tail]
+    if head < 0 or replaced[0] == NOWHERE or replaced != tuple(range(replaced[0], replaced[0] + len(replaced))):
         return None
-    return Splice(gone[0], gone[-1] + 1, new[head : len(new) - tail])
+    return Splice(replaced[0], replaced[-1] + 1, new[head : len(new) - tail])
 
 
-def _shared_length(one: str, other: str) -> int:
-    """The length of the start that they have in common."""
-    return len(list(takewhile(bool, map(eq, one, other))))
+def _common_prefix_length(first: str, second: str) -> int:
+    return len(list(takewhile(bool, map(eq, first, second))))
 
 
-# What else in a script depends on the text of a command, worked out once for all its commands.
+# What else in a script depends on the text of a command
 
 
-Reader = tuple[PipCommand, Argument]
-"""An argument that takes its value from a variable, with its command."""
-
-# The last assignment on a line. `torch==` in a value is none.
-_NAME_BEING_SET = re.compile(r"([\w-]+)(?:=(?!=)|:-|: +)(?:(?!\w+=(?!=)).)*$")
-_VARIABLE_USE = re.compile(r"(?:\$\{?[#!]?|\benv\.|\{\{ *)(\w+)")
-_NUMBER_ENDING_IN_ZERO = re.compile(r": +\d+\.\d*0 *(?:[#,}]|$)")
-_PLACEHOLDER_THEN_NEW_LINE = re.compile(r"\{\{.*\n")
-
-
-class Usage:
+class ScriptUsage:
     """An index of a script, so that an edit can be checked without going through all the script again."""
 
     def __init__(self, script: Script) -> None:
         self.script, self.source = script, script.file.text
-        self._readings: dict[Excerpt, set[PipCommand]] = defaultdict(set)
-        self._for_others: set[PipCommand] = set()
+        self._commands_by_word: dict[Excerpt, set[PipCommand]] = defaultdict(set)
+        self._for_other_platforms: set[PipCommand] = set()
         for run in (*script.runs, *script.runs_off_linux):
             for step in run.commands:
-                self._readings[step.command.words[0]].add(step.command)
+                self._commands_by_word[step.command.words[0]].add(step.command)
                 platforms = (run.platform, step.guard, platform_named(run.image or ""))
                 if Platform.OTHER in platforms and not names_rocm(step.command.text):
-                    self._for_others.add(step.command)
+                    self._for_other_platforms.add(step.command)
 
     def serves_another_platform(self, command: PipCommand) -> bool:
-        return command in self._for_others
+        return command in self._for_other_platforms
 
     def runs_with_other_values(self, command: PipCommand) -> bool:
         """Whether the same words are another command on some other way through the script."""
-        return len(self._readings[command.words[0]]) > 1
+        return len(self._commands_by_word[command.words[0]]) > 1
 
     def is_in_word(self, offset: int, command: PipCommand, word: Excerpt) -> bool:
         """Whether a character is written in the command, and is not from a variable or a `{{ placeholder }}`."""
@@ -245,16 +245,16 @@ class Usage:
         is_filled_in = offset < start or _PLACEHOLDER_THEN_NEW_LINE.search(self.source, start, offset)
         return offset in word.offsets and not is_filled_in
 
-    def is_only_for(self, offset: int, readers: set[Reader]) -> bool:
+    def is_only_for(self, offset: int, uses: set[_VariableUse]) -> bool:
         """Whether the variable that is set at an offset serves these arguments, and nothing else in the file."""
         line = self._line_before(offset)
         variable = _NAME_BEING_SET.search(line)
-        if variable is None or not self._readers[offset] <= readers:
+        if variable is None or not self._uses_by_offset[offset] <= uses:
             return False
         name = variable[1]
-        words = {argument.word for _, argument in readers if name in names_used_in([argument.word])}
+        words = {argument.word for _, argument in uses if name in names_used_in([argument.word])}
         # In `V=${V:-2.3.1}`, the variable's own default is no use of it.
-        other_uses = self._uses[name] - len(words) - _VARIABLE_USE.findall(line).count(name)
+        other_uses = self._use_counts[name] - len(words) - _VARIABLE_USE.findall(line).count(name)
         return other_uses <= 0 and (bool(words) or name in SETTING_VARIABLES)
 
     def would_lose_a_zero(self, start: int, end: int, text: str) -> bool:
@@ -271,8 +271,8 @@ class Usage:
         is_prose = kind.is_document or (kind is Kind.PASTED and file.name != STDIN)
         return not is_prose or bisect_right(self.script.line_starts, offset) in self._instruction_lines
 
-    def quote_round(self, offset: int) -> str:
-        """The quote of the JSON or YAML string that a character is in, if there is one."""
+    def enclosing_quote(self, offset: int) -> str:
+        """Return the quote of the JSON or YAML string that a character is in, if there is one."""
         if self.script.kind is not Kind.WORKFLOW:
             return '"' if self.script.kind is Kind.NOTEBOOK else ""
         starts, quotes = self._yaml_scalars
@@ -284,16 +284,16 @@ class Usage:
         return re.search(r"\bno[-_]index *[=:] *(?i:true|yes|on|1)", self.source) is not None
 
     @cached_property
-    def _readers(self) -> dict[int, set[Reader]]:
-        readers: dict[int, set[Reader]] = defaultdict(set)
-        for command in set().union(*self._readings.values()):
+    def _uses_by_offset(self) -> dict[int, set[_VariableUse]]:
+        uses: dict[int, set[_VariableUse]] = defaultdict(set)
+        for command in set().union(*self._commands_by_word.values()):
             for argument in command.arguments:
                 for offset in argument.value.offsets:
-                    readers[offset].add((command, argument))
-        return readers
+                    uses[offset].add((command, argument))
+        return uses
 
     @cached_property
-    def _uses(self) -> Counter[str]:
+    def _use_counts(self) -> Counter[str]:
         return Counter(_VARIABLE_USE.findall(self.source))
 
     @cached_property
@@ -302,7 +302,7 @@ class Usage:
 
     @cached_property
     def _yaml_scalars(self) -> tuple[list[int], list[str]]:
-        """Where each begins, and its quote."""
+        """The offset at which each YAML scalar begins, and the quote of each."""
         import yaml
 
         scalars = [token for token in yaml.scan(self.source) if isinstance(token, yaml.ScalarToken)]

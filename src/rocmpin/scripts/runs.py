@@ -16,23 +16,24 @@ from rocmpin.target import Platform
 
 
 class Step(NamedTuple):
-    """A pip command, in its circumstances."""
+    """A pip command, with the state of the script where it runs."""
 
     command: PipCommand
-    whereabouts: Whereabouts
+    paths: PathContext
     modules: tuple[str, ...] = ()
     guard: Platform | None = None
     """The platform that a condition or a heading above it names."""
     is_conditional: bool = False
+    """Whether it runs only on some condition."""
     quotes_taken: str = ""
     """The quotes that it stands in, as after `bash -c`."""
 
 
 class BlindSpot(Enum):
-    """Packages may have been installed here that no step shows."""
+    """A point in a run where packages may have been installed that no step shows."""
 
     UNSEEN = auto()
-    """By another tool, or in a way that cannot be worked out."""
+    """Another tool installed something, or a command did so in a way that cannot be worked out."""
     PREPARED = auto()
     """Another script ran, or an older environment was entered. It is no reason to doubt what a command spells out."""
     SKIPPED = auto()
@@ -40,16 +41,18 @@ class BlindSpot(Enum):
 
 
 class Run(NamedTuple):
+    """One way through a script, with the steps that build one environment."""
+
     steps: tuple[Step | BlindSpot, ...] = ()
     image: str | None = None
     modules: tuple[str, ...] = ()
     python: str | None = None
     platform: Platform | None = None
-    """The one that its job or stage is named for, or `OTHER` if it took another platform's branch."""
+    """The platform that its job or stage is named for, or `OTHER` if it took another platform's branch."""
     is_own_environment: bool = False
-    """The script made it, so it has nothing of the image's or a module's."""
+    """Whether the script created the environment, which then has nothing of the image's or a module's."""
     tests_release: bool = False
-    """It took a branch for some ROCm release, which need not be that of its image or module."""
+    """Whether it took a branch for some ROCm release, which need not be that of its image or module."""
     is_linux: bool = True
 
     @property
@@ -57,33 +60,34 @@ class Run(NamedTuple):
         return [step for step in self.steps if isinstance(step, Step)]
 
 
-# Which file of the repository a path in a script means.
+# Which file of the repository a path in a script means
 
 
-class Whereabouts(NamedTuple):
+class PathContext(NamedTuple):
     """All that a script has done so far to give a path its meaning."""
 
     directory: str = "."
-    """Absolute in an image. Otherwise it starts from wherever the script is run."""
+    """The working directory. It is absolute in an image, and otherwise relative to wherever the script is run."""
     copies: tuple[tuple[str, str], ...] = ()
     """What has been copied into the image, and where to."""
     previous: str = UNKNOWN
     """The directory before the last change."""
     overwritten: frozenset[str] = frozenset()
+    """The names of the files that the script has written to."""
 
-    def after_cd(self, directory: str) -> Whereabouts:
-        """`-` goes back."""
+    def after_cd(self, directory: str) -> PathContext:
+        """Return the context after `cd`. The directory `-` is the previous one."""
         return self._replace(
-            directory=self.previous if directory == "-" else self._from_here(directory), previous=self.directory
+            directory=self.previous if directory == "-" else self._resolve(directory), previous=self.directory
         )
 
-    def after_writing(self, path: str) -> Whereabouts:
+    def after_writing(self, path: str) -> PathContext:
         return self._replace(overwritten=self.overwritten | {posixpath.basename(path)})
 
-    def after_copy(self, sources: Sequence[str], destination: str) -> Whereabouts:
-        return self._replace(copies=(*self.copies, *((source, self._from_here(destination)) for source in sources)))
+    def after_copy(self, sources: Sequence[str], destination: str) -> PathContext:
+        return self._replace(copies=(*self.copies, *((source, self._resolve(destination)) for source in sources)))
 
-    def _from_here(self, path: str) -> str:
+    def _resolve(self, path: str) -> str:
         if UNKNOWN in path or path.startswith("~"):
             return UNKNOWN
         if path.startswith((SCRIPT_DIRECTORY, "/")):
@@ -91,26 +95,29 @@ class Whereabouts(NamedTuple):
         return UNKNOWN if self.directory == UNKNOWN else posixpath.normpath(posixpath.join(self.directory, path))
 
     def find(self, path: str, script: Path, root: Path) -> Path | None:
-        """No script says where it is run or built from, so each directory from its own up to `root` is tried."""
-        path, top = self._from_here(path), Path(os.path.realpath(root))
+        """Return the file under `root` that a path in the script means, if there is one.
+
+        No script says where it is run or built from, so each directory from its own up to `root` is tried.
+        """
+        path, top = self._resolve(path), Path(os.path.realpath(root))
         if path == UNKNOWN or posixpath.basename(path) in self.overwritten:
             return None
-        for candidate in self._in_checkout(path):
+        for candidate in self._paths_in_repository(path):
             for start in _directories_above(script, top):
                 found = Path(os.path.normpath(start / candidate))
                 if os.path.isfile(found) and Path(os.path.realpath(found)).is_relative_to(top):
                     return found
         return None
 
-    def _in_checkout(self, path: str) -> Iterator[str]:
+    def _paths_in_repository(self, path: str) -> Iterator[str]:
         for source, destination in reversed(self.copies):
-            yield from _origins(path, source.lstrip("/") or ".", destination)
+            yield from _paths_before_copy(path, source.lstrip("/") or ".", destination)
         if not path.startswith("/"):
             yield path
 
 
-def _origins(path: str, source: str, destination: str) -> Iterator[str]:
-    """What the path was before a copy. Whether `source` is a file or a directory is left to the disk to say."""
+def _paths_before_copy(path: str, source: str, destination: str) -> Iterator[str]:
+    """Yield what a path may have been before a copy. Only the disk can say whether `source` is a directory."""
     inside = destination.rstrip("/") + "/"
     if path == destination:
         yield source

@@ -1,4 +1,4 @@
-"""Shell code as statements. tree-sitter finds the structure, and carries on past what is not valid."""
+"""Parse shell code into statements. tree-sitter finds the structure, and carries on past what is not valid."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from tree_sitter import Language, Node, Parser
 from rocmpin.scripts.statements import (
     BOTH_QUOTES,
     Arm,
-    Aside,
     Assignment,
     Branches,
     Command,
+    Deferred,
     Function,
     Overwrite,
     Statement,
@@ -35,12 +35,16 @@ _DEPENDENCY_FILE = re.compile(r"""\.(?:txt|in|toml|conf)["']?$""")
 _QUOTED_INSTALL = re.compile(r"""["'](pip3? install .*)["']""")
 _HOLD_NO_STATEMENTS = ("comment", "test_command")
 
+_NEGATION = re.compile(r"""!|\s-(?:z|ne)\s|(?:=|-eq)\s*["']?(?:0|false|off|no|)["']?\s*(?:\]|\)|$)""", re.IGNORECASE)
+_RELEASE = re.compile(r"\d\.\d|(?:version|ver)\b.*\d", re.IGNORECASE)
+
 
 def parse_shell(code: Excerpt) -> list[Statement]:
+    """Return the statements of shell code, whose words keep their places in the file."""
     code = _without_continuations(code)
     # With one byte for each character, the parser's positions are the text's.
     tree = _parser().parse(code.text.encode("ascii", "replace"))
-    return _Reader(code).statements([tree.root_node])
+    return _SyntaxTreeReader(code).statements([tree.root_node])
 
 
 @cache
@@ -49,11 +53,16 @@ def _parser() -> Parser:
 
 
 def _without_continuations(code: Excerpt) -> Excerpt:
-    """The grammar splits a word at one. A space after the backslash is forgiven, as Docker forgives it."""
+    """Join continued lines, since the grammar splits a word at a backslash.
+
+    A space after the backslash is forgiven, as Docker forgives it.
+    """
     return code.replacing(_COMMENT_OR_CONTINUATION, lambda found: EMPTY if found["continuation"] else code.group(found))
 
 
-class _Reader:
+class _SyntaxTreeReader:
+    """Turns tree-sitter's nodes into statements, with a method for each construct."""
+
     def __init__(self, code: Excerpt) -> None:
         self._code = code
 
@@ -91,7 +100,7 @@ class _Reader:
         return self._code.text[nodes[0].start_byte : nodes[-1].end_byte] if nodes else ""
 
     def _words(self, nodes: Iterable[Node]) -> list[Excerpt]:
-        """Nodes that touch are one word, though the grammar parts `$A-$B/c`."""
+        """Return the words of these nodes. Nodes that touch are one word, though the grammar splits `$A-$B/c`."""
         spans: list[list[int]] = []
         for node in nodes:
             if spans and spans[-1][1] == node.start_byte:
@@ -101,7 +110,7 @@ class _Reader:
         return [self._code.part(start, end) for start, end in spans]
 
     def _command(self, node: Node) -> Sequence[Statement]:
-        assignments = [self._assignment(child) for child in node.children if child.type == "variable_assignment"]
+        assignments = self._assignments(node)
         parts = [child for child in node.children if not child.type.endswith(("_assignment", "_redirect"))]
         words = self._words(parts)
         texts = [word.text for word in words]
@@ -114,12 +123,12 @@ class _Reader:
         return [*unseen, Command(words, assignments)]
 
     def _declaration(self, node: Node) -> Sequence[Statement]:
-        assignments = [self._assignment(child) for child in node.children if child.type == "variable_assignment"]
+        assignments = self._assignments(node)
         if node.children[0].type != "export":
             return [assignment._replace(exports=False) for assignment in assignments]
         names = self._words(child for child in node.children if child.type == "variable_name")
-        as_they_are = [Assignment(name.text, [Excerpt.made_up(f"${{{name.text}-}}")]) for name in names]
-        return [*assignments, *as_they_are, *_launched_later(assignments)]
+        unchanged = [Assignment(name.text, [Excerpt.synthetic(f"${{{name.text}-}}")]) for name in names]
+        return [*assignments, *unchanged, *_deferred_installs(assignments)]
 
     def _redirected(self, node: Node) -> Sequence[Statement]:
         statements = self.statements(node.children_by_field_name("body"))
@@ -137,6 +146,9 @@ class _Reader:
             return [*statements[:-1], Subshell(parse_shell(heredocs[0]))]
         return [*statements[:-1], last._replace(words=[*last.words, *later_words]), *_overwrites(targets)]
 
+    def _assignments(self, node: Node) -> list[Assignment]:
+        return [self._assignment(child) for child in node.children if child.type == "variable_assignment"]
+
     def _assignment(self, node: Node) -> Assignment:
         name, value = self._text(node.children_by_field_name("name")), node.child_by_field_name("value")
         appends = any(child.type == "+=" for child in node.children)
@@ -147,7 +159,7 @@ class _Reader:
 
     def _if(self, node: Node) -> Sequence[Statement]:
         clauses = [node, *(child for child in node.children if child.type == "elif_clause")]
-        parts = [tuple(_condition_and_body(clause)) for clause in clauses]
+        parts = [_condition_and_body(clause) for clause in clauses]
         cases = [(self._text(condition), self.statements(body)) for condition, body in parts]
         otherwise = self.statements(child for child in node.children if child.type == "else_clause")
         # The first condition always runs, and may be an install itself: `if ! pip install ...`.
@@ -165,7 +177,7 @@ class _Reader:
         return [choice_among(cases)]
 
     def _and_or(self, node: Node) -> list[Statement]:
-        """`a && b` is taken for two steps, unless `a` is a test. What follows `||` is only a possibility."""
+        """Read `a && b` as two steps, unless `a` is a test. What follows `||` is only a possibility."""
         links = []
         while node.type == "list" and node.named_child_count >= 2:  # a loop, as a RUN may chain hundreds
             links.append(node)
@@ -182,30 +194,34 @@ class _Reader:
         return statements
 
     def _for(self, node: Node) -> Sequence[Statement]:
-        """Each round is taken by itself."""
+        """Read a loop as a choice among its values, so that each iteration is followed by itself."""
         name, body = self._text(node.children_by_field_name("variable")), node.children_by_field_name("body")
-        values = self._words(node.children_by_field_name("value")) or [Excerpt.made_up("$1")]
+        values = self._words(node.children_by_field_name("value")) or [Excerpt.synthetic("$1")]
         *earlier, last = ([Assignment(name, [value])] for value in values)
         return [choice_among([("", start) for start in earlier], otherwise=last), *self.statements(body)]
 
 
-def _condition_and_body(clause: Node) -> Iterator[list[Node]]:
+def _condition_and_body(clause: Node) -> tuple[list[Node], list[Node]]:
     then = next((child.start_byte for child in clause.children if child.type == "then"), clause.end_byte)
     own = [child for child in clause.named_children if child.type not in ("elif_clause", "else_clause", "comment")]
-    yield [child for child in own if child.start_byte < then]
-    yield [child for child in own if child.start_byte >= then]
+    condition = [child for child in own if child.start_byte < then]
+    body = [child for child in own if child.start_byte >= then]
+    return condition, body
 
 
-def _launched_later(exported: Sequence[Assignment]) -> Iterator[Aside]:
-    """A whole command that is exported is there for a launcher to run."""
+def _deferred_installs(exported: Sequence[Assignment]) -> Iterator[Deferred]:
+    """Yield the pip commands that are exported whole, and so are there for a launcher to run."""
     for assignment in exported:
         for value in assignment.words:
             if _QUOTED_INSTALL.fullmatch(value.text):
-                yield Aside([Subshell(parse_shell(value.part(1, -1)), BOTH_QUOTES)])
+                yield Deferred([Subshell(parse_shell(value.part(1, -1)), BOTH_QUOTES)])
 
 
 def _overwrites(words: Sequence[Excerpt]) -> list[Statement]:
-    """After a change to pip's own settings, there is no telling where a package comes from."""
+    """Return the writes to any dependency files among these words.
+
+    After a change to pip's own settings, there is no telling where a package comes from.
+    """
     return [
         UnseenInstall() if "pip.conf" in word.text else Overwrite(word)
         for word in words
@@ -214,28 +230,27 @@ def _overwrites(words: Sequence[Excerpt]) -> list[Statement]:
 
 
 def _quotes_of(code: Excerpt) -> str:
-    """The quote round the code, or both if the inner shell would not get it just as it is written."""
+    """Return the quote round the code, or both if the inner shell would not get it just as it is written."""
     quote, inside = code.text[0], code.text[1:-1]
     return BOTH_QUOTES if quote in inside or (quote == '"' and "\\" in inside) else quote
 
 
 def _code_passed_to_shell(words: Sequence[Excerpt]) -> Excerpt | None:
-    """The quoted word of `bash -c "..."`."""
+    """Return the quoted word of `bash -c "..."`, if the command is one."""
     for shell, option, code in zip(words, words[1:], words[2:], strict=False):
         if _SHELL.fullmatch(shell.text) and _TAKES_CODE.fullmatch(option.text) and code.text[:1] in ("'", '"'):
             return code
     return None
 
 
-# What the words of a condition say of the platform. Its value is never worked out, as a user can change it.
-
-
-_NEGATION = re.compile(r"""!|\s-(?:z|ne)\s|(?:=|-eq)\s*["']?(?:0|false|off|no|)["']?\s*(?:\]|\)|$)""", re.IGNORECASE)
-_RELEASE = re.compile(r"\d\.\d|(?:version|ver)\b.*\d", re.IGNORECASE)
+# Conditions
 
 
 def choice_among(cases: Sequence[tuple[str, Sequence[Statement]]], otherwise: Sequence[Statement] = ()) -> Branches:
-    """Each case is a condition and what runs if it holds."""
+    """Return the branches for these cases, each of which is a condition and what runs if it holds.
+
+    A condition's words may name a platform. Its value is never worked out, as a user can change it.
+    """
     arms, remainder = [], None
     for written, body in cases:
         condition = " ".join(written.split())[:500]
@@ -247,7 +262,10 @@ def choice_among(cases: Sequence[tuple[str, Sequence[Statement]]], otherwise: Se
 
 
 def _platforms_of(condition: str) -> tuple[Platform | None, Platform | None]:
-    """Where it holds, and where it does not. What is not ROCm is another platform, but what is not CUDA may be any."""
+    """Return the platform where a condition holds, and the one where it does not.
+
+    What is not ROCm is another platform, but what is not CUDA may be any.
+    """
     named = platform_named(condition)
     opposite = Platform.OTHER if named is Platform.ROCM else None
     is_negated = len(_NEGATION.findall(condition)) % 2 == 1

@@ -1,4 +1,4 @@
-"""As much of a script as bears on what it installs. Every kind of file is read into these."""
+"""The statements that every kind of script is parsed into: as much of it as bears on what it installs."""
 
 from __future__ import annotations
 
@@ -14,56 +14,64 @@ BOTH_QUOTES = "'\""
 
 
 class Assignment(NamedTuple):
+    """An assignment to a variable."""
+
     name: str
     words: Sequence[Excerpt]
-    """As they are written. Only an array has other than one."""
+    """The value as it is written. Only an array has more or fewer words than one."""
     is_array: bool = False
     appends: bool = False
     exports: bool = True
-    """A program sees it, as it does every variable of a Dockerfile or a workflow."""
+    """Whether programs see the variable, as they do every variable of a Dockerfile or a workflow."""
 
 
 class Command(NamedTuple):
+    """A simple command: a program and its arguments."""
+
     words: Sequence[Excerpt]
-    """As they are written, with their quotes and variables."""
+    """The words as they are written, with their quotes and variables."""
     assignments: Sequence[Assignment] = ()
-    """Those before it, which hold for it alone."""
+    """The assignments before the command, which hold for it alone."""
 
 
 class Arm(NamedTuple):
+    """One branch of a conditional."""
+
     body: Sequence[Statement]
     platform: Platform | None = None
-    """The one that its condition asks for."""
+    """The platform that its condition tests for."""
     tests_release: bool = False
-    """Its condition picks among ROCm releases, so it need not be for the one that the file states."""
+    """Whether its condition picks among ROCm releases, so that it need not be for the one that the file states."""
 
 
 class Branches(NamedTuple):
-    """Exactly one of the arms runs."""
+    """A conditional, of which exactly one arm runs."""
 
     arms: Sequence[Arm]
 
 
 class Function(NamedTuple):
+    """The definition of a shell function."""
+
     name: str
     body: Sequence[Statement]
 
 
 class Subshell(NamedTuple):
-    """What it installs stays. Its variables and its working directory do not."""
+    """Statements in a shell of their own. What they install stays, but not their variables or directory."""
 
     body: Sequence[Statement]
     quotes: str = ""
-    """Those that its code stands in, as after `bash -c`, and that a new word in it therefore cannot have."""
+    """The quotes round its code, as after `bash -c`, which a new word in it therefore cannot have."""
 
 
-class Aside(NamedTuple):
-    """It is run some other time, and so nothing after it builds on it."""
+class Deferred(NamedTuple):
+    """Statements that run some other time, so that nothing after them builds on them."""
 
     body: Sequence[Statement]
 
 
-class Labelled(NamedTuple):
+class PlatformBlock(NamedTuple):
     """Statements under a heading or a comment, which may name a platform."""
 
     platform: Platform | None
@@ -71,25 +79,25 @@ class Labelled(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """Files of the repository go into an image."""
+    """A copy of the repository's files into an image."""
 
     sources: Sequence[Excerpt]
     destination: Excerpt
 
 
 class Overwrite(NamedTuple):
-    """A file is written or edited, so that what the repository has under its name no longer counts."""
+    """A write to a file, after which what the repository has under that name does not count."""
 
     path: Excerpt
 
 
 class UnseenInstall(NamedTuple):
-    """Packages may arrive in a way that cannot be followed, as when an image copies from another."""
+    """A point where packages may arrive in a way that cannot be followed, as when an image copies from another."""
 
     gap: BlindSpot = BlindSpot.UNSEEN
 
 
-Block = Function | Subshell | Aside | Labelled
+Block = Function | Subshell | Deferred | PlatformBlock
 Statement = Assignment | Command | Branches | Block | Copy | Overwrite | UnseenInstall
 
 
@@ -100,26 +108,26 @@ class Program(NamedTuple):
     image: str | None = None
     python: str | None = None
     platform: Platform | None = None
-    """The one that it is said to be for, as by a job's name."""
+    """The platform that it is said to be for, as by a job's name."""
     is_linux: bool = True
 
 
-def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """Each statement, and all those inside it."""
+def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """Yield each statement, and all those inside it."""
     for statement in statements:
         yield statement
         if isinstance(statement, Block):
-            yield from flattened(statement.body)
+            yield from walk(statement.body)
         elif isinstance(statement, Branches):
             for arm in statement.arms:
-                yield from flattened(arm.body)
+                yield from walk(arm.body)
 
 
 def literal(value: Excerpt) -> Excerpt:
-    """The word that stands for exactly this text."""
-    quote = Excerpt.made_up('"' if "'" in value.text else "'")
+    """Quote a value, so that the word stands for exactly this text."""
+    quote = Excerpt.synthetic('"' if "'" in value.text else "'")
     return Excerpt.joined([quote, value, quote])
 
 
 def change_directory(word: Excerpt) -> Command:
-    return Command([Excerpt.made_up("cd"), word])
+    return Command([Excerpt.synthetic("cd"), word])

@@ -8,18 +8,24 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import NamedTuple
 
-# Text that remembers where each of its characters stands in a file.
-
-
 NOWHERE = -1
 """The offset of a character that the file does not hold."""
+
+UNKNOWN = "\0"
+"""The placeholder in a value for text that only running the script would tell. No text file holds it."""
+SCRIPT_DIRECTORY = "\1"
+"""The placeholder in a value for the directory of the script itself."""
+
 
 # The runs of characters that JSON and YAML write as they are.
 _UNESCAPED = re.compile(r"[!#-&(-\[\]-~]+")
 
 
 class Excerpt(NamedTuple):
-    """Shell code reaches the parser unquoted, unindented and joined up. This leads back to where it is written."""
+    """Text that remembers where each of its characters stands in a file.
+
+    Shell code reaches the parser unquoted, unindented and joined up. The offsets lead back to where it is written.
+    """
 
     text: str
     offsets: tuple[int, ...]
@@ -30,12 +36,13 @@ class Excerpt(NamedTuple):
         return cls(text, tuple(range(start, start + len(text))))
 
     @classmethod
-    def made_up(cls, text: str) -> Excerpt:
+    def synthetic(cls, text: str) -> Excerpt:
+        """Return an excerpt for text that the file does not hold."""
         return cls(text, (NOWHERE,) * len(text))
 
     @classmethod
     def decoded(cls, text: str, source: str, start: int, end: int) -> Excerpt:
-        """`text` is what another parser made of `source[start:end]`. Its words are found there one after another."""
+        """Locate `text`, which another parser made of `source[start:end]`, by finding its words there in order."""
         offsets = [NOWHERE] * len(text)
         for word in _UNESCAPED.finditer(text):
             found = source.find(word[0], start, end)
@@ -58,16 +65,18 @@ class Excerpt(NamedTuple):
         return Excerpt(self.text[start:end], self.offsets[start:end])
 
     def group(self, found: re.Match[str], name: int | str = 0) -> Excerpt:
-        """What a pattern's group matched in this text."""
+        """Return what a pattern's group matched in this text."""
         return self.part(*found.span(name)) if found[name] else EMPTY
 
     def all(self, pattern: re.Pattern[str]) -> Iterator[Excerpt]:
+        """Yield each match of a pattern."""
         return (self.group(found) for found in pattern.finditer(self.text))
 
     def replacing(self, pattern: re.Pattern[str], by: str | Callable[[re.Match[str]], Excerpt]) -> Excerpt:
+        """Replace each match of a pattern, as `re.sub` does. The rest keeps its offsets."""
         parts, position = [], 0
         for found in pattern.finditer(self.text):
-            parts += [self.part(position, found.start()), Excerpt.made_up(by) if isinstance(by, str) else by(found)]
+            parts += [self.part(position, found.start()), Excerpt.synthetic(by) if isinstance(by, str) else by(found)]
             position = found.end()
         return Excerpt.joined([*parts, self.part(position)]) if parts else self
 
@@ -75,20 +84,15 @@ class Excerpt(NamedTuple):
 EMPTY = Excerpt("", ())
 
 
-# A shell word with its quotes removed and its variables filled in. What only running it would tell is `UNKNOWN`.
+# Expansion: a word with its quotes removed and its variables filled in
 
-
-UNKNOWN = "\0"
-"""Stands in a value for any text. No text file holds it."""
-SCRIPT_DIRECTORY = "\1"
-"""Stands for the directory of the script itself."""
 
 Value = tuple[Excerpt, ...]
 """An array's elements. A plain variable has one."""
 Variables = Mapping[str, Value]
 
 _LONGEST_VALUE = 10_000  # a few lines of `A=$A$A` would otherwise fill the memory
-_SOMETHING = Excerpt.made_up(UNKNOWN)
+_UNKNOWN_VALUE = Excerpt.synthetic(UNKNOWN)
 _TOKEN = re.compile(
     r"""
     \\(?P<escaped>.)
@@ -112,21 +116,22 @@ def is_known(value: Excerpt) -> bool:
 
 
 def names_used_in(words: Sequence[Excerpt]) -> set[str]:
+    """Return the names of the variables that these words refer to."""
     return {name for word in words for name in _REFERENCE.findall(word.text)}
 
 
 def fields_of(words: Sequence[Excerpt], variables: Variables) -> list[Excerpt]:
-    """The arguments that a program would get for these words."""
-    return [field for word in words for field in _Expansion(variables, splits=True).fields(word)]
+    """Expand words into the arguments that a program would get."""
+    return [field for word in words for field in _WordExpander(variables, splits=True).fields(word)]
 
 
-def value_of(word: Excerpt, variables: Variables) -> Excerpt:
-    """As on the right of an assignment, where a space parts nothing."""
-    return Excerpt.joined(_Expansion(variables, splits=False).fields(word))
+def expand_value(word: Excerpt, variables: Variables) -> Excerpt:
+    """Expand a word as on the right of an assignment, where a space splits nothing."""
+    return Excerpt.joined(_WordExpander(variables, splits=False).fields(word))
 
 
-class _Expansion:
-    """The fields of one word, as they are gathered from left to right."""
+class _WordExpander:
+    """Expands one word from left to right, gathering its fields."""
 
     def __init__(self, variables: Variables, *, splits: bool) -> None:
         self._variables, self._splits = variables, splits
@@ -136,32 +141,32 @@ class _Expansion:
     def fields(self, word: Excerpt) -> list[Excerpt]:
         position = 0
         while token := _TOKEN.match(word.text, position):
-            position = self._take(word, token)
+            position = self._expand_token(word, token)
         fields = map(Excerpt.joined, self._fields)
-        return [field if len(field.text) <= _LONGEST_VALUE else _SOMETHING for field in fields if field.text]
+        return [field if len(field.text) <= _LONGEST_VALUE else _UNKNOWN_VALUE for field in fields if field.text]
 
-    def _take(self, word: Excerpt, token: re.Match[str]) -> int:
-        """Add what the token stands for, and say where the next begins."""
+    def _expand_token(self, word: Excerpt, token: re.Match[str]) -> int:
+        """Add what the token stands for, and return where the next begins."""
         if token["quote"] and self._quote in ("", token["quote"]):
             self._quote = "" if self._quote else token["quote"]
         elif self._quote == "'":
             self._add(word.part(token.start(), token.start() + 1))
             return token.start() + 1
         elif token["substitution"]:
-            return self._take_substitution(word, token.start())
+            return self._expand_substitution(word, token.start())
         elif token["name"]:
-            self._add_value(self._variables.get(token["name"], (_SOMETHING,)))
+            self._add_value(self._variables.get(token["name"], (_UNKNOWN_VALUE,)))
         elif token["braced"] is not None:
             self._add_value(_braced_value(word.group(token, "braced"), self._variables))
         else:
             self._add(word.group(token, "escaped" if token["escaped"] else 0))
         return token.end()
 
-    def _take_substitution(self, word: Excerpt, start: int) -> int:
+    def _expand_substitution(self, word: Excerpt, start: int) -> int:
         if own_directory := _OWN_DIRECTORY.match(word.text, start):
-            self._add(Excerpt.made_up(SCRIPT_DIRECTORY))
+            self._add(Excerpt.synthetic(SCRIPT_DIRECTORY))
             return own_directory.end()
-        self._add(_SOMETHING)
+        self._add(_UNKNOWN_VALUE)
         # What follows the substitution may still tell a program's name, as in $(conda info --base)/bin/pip.
         return max(word.text.rfind(")"), word.text.rfind("`"), start) + 1
 
@@ -175,46 +180,54 @@ class _Expansion:
             if number and self._splits:
                 self._fields.append([])
             elif number:
-                self._add(Excerpt.made_up(" "))
+                self._add(Excerpt.synthetic(" "))
             self._add(element)
 
 
 def _braced_value(inside: Excerpt, variables: Variables) -> Value:
-    """For `${NAME:-default}` and the like, a variable that the script has not set is taken to be unset."""
+    """Expand `${NAME:-default}` and the like. A variable that the script has not set is taken to be unset."""
     found = _BRACED.fullmatch(inside.text)
     if found is None or (found["operand"] and not found["operator"]):
-        return (_SOMETHING,)
+        return (_UNKNOWN_VALUE,)
     operator = (found["operator"] or "").removeprefix(":")
-    return _after_operator(variables.get(found["name"]), operator, value_of(inside.group(found, "operand"), variables))
+    return _apply_operator(
+        variables.get(found["name"]), operator, expand_value(inside.group(found, "operand"), variables)
+    )
 
 
-def _after_operator(value: Value | None, operator: str, operand: Excerpt) -> Value:
+def _apply_operator(value: Value | None, operator: str, operand: Excerpt) -> Value:
     is_set = bool(Excerpt.joined(value or ()).text)
     if operator in ("-", "=") and not is_set:
         return (operand,)
     if operator == "+":
         return (operand,) if is_set else ()
     if value is None:
-        return (_SOMETHING,)
+        return (_UNKNOWN_VALUE,)
     if operator.startswith(("%", "#", "/")):
-        return tuple(_edited(element, operator, operand.text) for element in value)
+        return tuple(_edit_value(element, operator, operand.text) for element in value)
     return value
 
 
-def _edited(value: Excerpt, operator: str, operand: str) -> Excerpt:
+def _edit_value(value: Excerpt, operator: str, operand: str) -> Excerpt:
+    """Apply `${NAME/old/new}`, `${NAME%suffix}` or `${NAME#prefix}`. With an intricate pattern it is unknown."""
     if UNKNOWN in value.text + operand or operand.count("*") > 2:
-        return _SOMETHING
+        return _UNKNOWN_VALUE
     if operator.startswith("/"):
         old, _, new = operand.partition("/")
         is_plain = old and not set(old) & set("*?[#%")
-        return Excerpt.made_up(value.text.replace(old, new, -1 if operator == "//" else 1)) if is_plain else _SOMETHING
-    return _trimmed(value, operator, operand)
+        return (
+            Excerpt.synthetic(value.text.replace(old, new, -1 if operator == "//" else 1))
+            if is_plain
+            else _UNKNOWN_VALUE
+        )
+    return _trim_affix(value, operator, operand)
 
 
-def _trimmed(value: Excerpt, operator: str, pattern: str) -> Excerpt:
-    """Without the end (`%`) or the start (`#`) that matches: the shortest, or with a doubled operator the longest."""
+def _trim_affix(value: Excerpt, operator: str, pattern: str) -> Excerpt:
+    """Remove the shortest suffix (`%`) or prefix (`#`) that matches, or with a doubled operator the longest."""
     size = len(value.text)
-    for length in reversed(range(size + 1)) if len(operator) == 2 else range(size + 1):
+    lengths = reversed(range(size + 1)) if len(operator) == 2 else range(size + 1)
+    for length in lengths:
         if operator[0] == "%" and fnmatchcase(value.text[size - length :], pattern):
             return value.part(0, size - length)
         if operator[0] == "#" and fnmatchcase(value.text[:length], pattern):

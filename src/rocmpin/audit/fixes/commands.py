@@ -25,8 +25,8 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement
 from rocmpin.scripts.commands import Argument, Option, PipCommand
-from rocmpin.scripts.documents import INDEX_OPTIONS, Install
-from rocmpin.scripts.rewriting import CannotRewrite, Rewriter, Splice, Usage, splices_of
+from rocmpin.scripts.documents import INDEX_OPTIONS, InstallCommand
+from rocmpin.scripts.rewriting import CannotRewrite, CommandRewriter, ScriptUsage, Splice, combine_splices
 
 
 class CommandEdits(NamedTuple):
@@ -42,7 +42,7 @@ class CommandEditor:
     """Each change is made in the command that has the requirement, or in the file that the command reads it from."""
 
     def __init__(
-        self, matrix: Matrix, usage: Usage, installs: Sequence[Install], edited: Mapping[str, TextFile]
+        self, matrix: Matrix, usage: ScriptUsage, installs: Sequence[InstallCommand], edited: Mapping[str, TextFile]
     ) -> None:
         """`edited` has the files that earlier fixes have changed."""
         self._matrix, self._usage, self._script = matrix, usage, usage.script
@@ -50,19 +50,21 @@ class CommandEditor:
 
     def apply(self, changes: Sequence[Change]) -> CommandEdits:
         """Raises `CannotEdit`."""
-        rewriters: dict[PipCommand, Rewriter] = {}
+        rewriters: dict[PipCommand, CommandRewriter] = {}
         in_files: dict[str, list[Change]] = {}
         try:
             for install in self._installs:
                 if own := list(_changes_to(install, changes)):
                     rewriters[install.step.command] = self._rewrite(install, own, in_files)
-            splices = splices_of(self._usage, list(rewriters.values()))
+            splices = combine_splices(self._usage, list(rewriters.values()))
         except CannotRewrite as obstacle:
             raise UnsureEdit(str(obstacle)) from None
         commands = {old: rewriter.command for old, rewriter in rewriters.items() if rewriter.command != old}
         return CommandEdits(splices, commands, self._edit_included(in_files))
 
-    def _rewrite(self, install: Install, changes: Sequence[Change], in_files: dict[str, list[Change]]) -> Rewriter:
+    def _rewrite(
+        self, install: InstallCommand, changes: Sequence[Change], in_files: dict[str, list[Change]]
+    ) -> CommandRewriter:
         """Make the changes that belong in the command, and add the others to `in_files`."""
         check_uses_indexes(install.document)
         if self._usage.turns_indexes_off:
@@ -71,7 +73,7 @@ class CommandEditor:
             (one for one in install.unreadable if not one.name or self._matrix.is_managed(one.name)), None
         ):
             raise CannotEdit(f"the result could not be judged, as {unread.argument.word.text} cannot be worked out")
-        rewriter = Rewriter(self._usage, install.step)
+        rewriter = CommandRewriter(self._usage, install.step)
         for change in changes:
             if name := self._other_file_of(change, install):
                 in_files.setdefault(name, []).append(change)
@@ -79,7 +81,7 @@ class CommandEditor:
                 self._make(change, install, rewriter)
         return rewriter
 
-    def _other_file_of(self, change: Change, install: Install) -> str | None:
+    def _other_file_of(self, change: Change, install: InstallCommand) -> str | None:
         if isinstance(change, ReachIndex) and _index_options(install):
             return None  # the indexes stay together
         place = _anchor_of(change).location
@@ -95,7 +97,7 @@ class CommandEditor:
             files += RequirementsEditor(self._matrix, file, spares_shared=True).apply(list(dict.fromkeys(changes)))
         return [file for file in files if file.after != file.before]
 
-    def _make(self, change: Change, install: Install, rewriter: Rewriter) -> None:
+    def _make(self, change: Change, install: InstallCommand, rewriter: CommandRewriter) -> None:
         match change:
             case Replace(old, new):
                 argument = _argument_of(old, install)
@@ -109,7 +111,7 @@ class CommandEditor:
             case ReachIndex():
                 self._reach(change, install, rewriter)
 
-    def _reach(self, index: ReachIndex, install: Install, rewriter: Rewriter) -> None:
+    def _reach(self, index: ReachIndex, install: InstallCommand, rewriter: CommandRewriter) -> None:
         document = install.document
         urls = [document.index_url, *document.extra_index_urls, *document.find_links]
         if index.origin in map(self._matrix.locate, urls):
@@ -136,7 +138,7 @@ def _anchor_of(change: Change) -> Requirement:
     return change.beside if isinstance(change, Add) else change.old
 
 
-def _changes_to(install: Install, changes: Sequence[Change]) -> Iterator[Change]:
+def _changes_to(install: InstallCommand, changes: Sequence[Change]) -> Iterator[Change]:
     """An index must be known to every command that takes something from it."""
     own = [*install.document.requirements, *install.document.constraints]
     for change in changes:
@@ -148,9 +150,9 @@ def _changes_to(install: Install, changes: Sequence[Change]) -> Iterator[Change]
             yield from (replace(change, needed_by=requirement) for requirement in taken[:1])
 
 
-def _index_options(install: Install) -> list[Option]:
+def _index_options(install: InstallCommand) -> list[Option]:
     return [option for option in install.step.command.options if option.name in (*INDEX_OPTIONS, "--torch-backend")]
 
 
-def _argument_of(requirement: Requirement, install: Install) -> Argument:
+def _argument_of(requirement: Requirement, install: InstallCommand) -> Argument:
     return next(argument for own, argument in install.written if own == requirement)

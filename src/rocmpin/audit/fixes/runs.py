@@ -22,7 +22,7 @@ from rocmpin.rules import finding_for, waive
 from rocmpin.scripts.commands import PipCommand
 from rocmpin.scripts.kinds import Kind
 from rocmpin.scripts.reader import Script, read_script
-from rocmpin.scripts.rewriting import Usage, rewritten
+from rocmpin.scripts.rewriting import ScriptUsage, apply_splices
 from rocmpin.scripts.runs import Run
 from rocmpin.scripts.words import Excerpt
 
@@ -148,7 +148,7 @@ class _Fixer:
 
     def fix_round(self, numbers: Sequence[int]) -> list[int]:
         """Fix these runs, and give those that must wait for another round."""
-        usage, texts = Usage(self.draft.script), self.draft.texts
+        usage, texts = ScriptUsage(self.draft.script), self.draft.texts
         fixes: dict[int, _RunFix] = {}
         changed: set[_Place] = set()
         waiting = []
@@ -164,7 +164,7 @@ class _Fixer:
         self._keep_those_borne_out(fixes)
         return waiting
 
-    def _fix_of(self, number: int, usage: Usage, texts: Mapping[str, TextFile]) -> _RunFix | None:
+    def _fix_of(self, number: int, usage: ScriptUsage, texts: Mapping[str, TextFile]) -> _RunFix | None:
         run, (matrix, _, waivers, _) = self.draft.runs[number], self._auditor.auditor
         editor = CommandEditor(matrix, usage, run.installs, texts)
 
@@ -198,7 +198,7 @@ class _Fixer:
     def _draft_with(self, fixes: Mapping[int, _RunFix]) -> _Draft | None:
         """Read the script with these fixes made. None if it does not parse, or has other ways through it."""
         before = self.draft.script
-        after = rewritten(before.file, (splice for fix in fixes.values() for splice in fix.edits.splices))
+        after = apply_splices(before.file, (splice for fix in fixes.values() for splice in fix.edits.splices))
         files = dict(self.draft.files)
         for file in [EditedFile(before.file, after), *(file for fix in fixes.values() for file in fix.edits.files)]:
             if file.after != file.before:
