@@ -1,11 +1,12 @@
 """From a dependency file to what it would install, and from findings to a better file. All offline.
 
-`review` takes one file through the steps:
+`batch` holds the files of one command: those that were named, and those of a `repository` that `discovery` found.
+`review` takes each dependency file through the steps:
 
-1. `predict` works out what an installer would make of it, from what is `written` there, its `indexes`, the
-   `metadata` that the matrix records and an installer's `choice` among builds.
-2. `judge` puts that to the rules: on the target's ROCm or, in a `survey`, on each.
-3. `fixes` finds the least change that makes it pass, and `advice` words that for each finding.
+1. `predict` works out what an installer would make of it, from its `requirements`, its `indexes` and the matrix.
+2. `file` puts that to the rules, on the target's ROCm or else on each release.
+3. `fixes` finds the least change that makes it pass.
 
-`explanation` starts from the other end: the error log of an environment that did not work.
+For a script, `scripts` chooses the runs that are for ROCm and `simulate` follows their commands. Either way the result
+is a `report`. `wheel` stands apart: it judges a wheel by its binaries, for `inspect`.
 """

@@ -40,17 +40,17 @@ class Audit(NamedTuple):
     suits: Sequence[Release] | None = None
     """With no ROCm given, the series on which the file fares best."""
 
-    def tally(self, severity: Severity) -> int:
+    def count_of(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
 
     @property
     def faults(self) -> list[Finding]:
-        """The errors and warnings: what a user would want mended."""
+        """The errors and warnings, which are what a user would want fixed."""
         return [finding for finding in self.findings if finding.severity >= Severity.WARNING]
 
 
 class Auditor(NamedTuple):
-    """All that a verdict depends on, but for the file."""
+    """Audits dependency files. It holds all that a verdict depends on, but for the file."""
 
     matrix: Matrix
     selection: Selection
@@ -58,34 +58,38 @@ class Auditor(NamedTuple):
     is_main: IsMain
 
     def with_edits(self, edited: Mapping[str, TextFile]) -> Auditor:
-        """One that reads these texts in place of the included files of the same names."""
+        """Return an auditor that reads these texts in place of the included files of the same names."""
         return self._replace(selection=replace(self.selection, edited=edited))
 
     def audit(self, file: TextFile) -> Audit:
+        """Read a file, predict what it would install, and judge that."""
         matrix, document = self.matrix, self._read(file)
         dists = predict(matrix, document, self.is_main, self.waivers.without)
         audit = self.judge(document, dists)
-        is_excused = any(finding.rule == "windows-not-judged" for finding in audit.findings)
-        if audit.faults or is_excused or any(_is_framework(matrix, dist) for dist in dists):
+        is_for_windows = any(finding.rule == "windows-not-judged" for finding in audit.findings)
+        if audit.faults or is_for_windows or any(_is_framework(matrix, dist) for dist in dists):
             return audit
         nothing = replace(_nothing_to_judge(matrix, document, dists), location=Location(file.name))
         return audit._replace(findings=waive([*audit.findings, nothing], self.waivers.allow))
 
     def judge(self, document: Document, dists: Sequence[Distribution], *, is_one_request: bool = True) -> Audit:
-        """What several commands install one after another is not `one request`, and no resolver need meet it."""
+        """Put distributions to the rules.
+
+        What several commands install one after another is not one request, so no resolver need meet all of it at once.
+        """
         matrix = self.matrix
         relevant = _relevant_to_rules(matrix, dists)
-        if windows := windows_finding(matrix, relevant):
+        if windows := _windows_finding(matrix, relevant):
             return self._not_judged(document, dists, windows)
         check_on = partial(self._check, document, relevant, is_one_request)
 
         suits = None
         if document.target.rocm is None and any(matrix.is_managed(dist.name) for dist in relevant):
-            suits, findings = survey(matrix, check_on)
+            suits, findings = _survey_series(matrix, check_on)
         else:
             findings = check_on(document.target.rocm)
-        findings += clashing_lines(matrix, relevant)
-        findings += unnamed_lines(matrix, document)
+        findings += _unsatisfiable_findings(matrix, relevant)
+        findings += _unnamed_findings(matrix, document)
         for ignored in document.ignored:
             findings.append(finding_for(matrix, "setting-ignored", ignored.reason, location=ignored.location))
 
@@ -93,9 +97,9 @@ class Auditor(NamedTuple):
         return Audit(document, dists, waive(located, self.waivers.allow), suits)
 
     def _not_judged(self, document: Document, dists: Sequence[Distribution], why: Finding) -> Audit:
-        """The rows do not apply to the file, so what was predicted from them is left out too."""
+        """Return the audit of a file that the matrix does not apply to, without what was predicted from its rows."""
         written = [dist for dist in dists if not dist.implied]
-        return Audit(document, written, waive(_with_line_waivers(document, dists, [why]), self.waivers.allow))
+        return Audit(document, written, waive(_apply_line_waivers(document, dists, [why]), self.waivers.allow))
 
     def _read(self, file: TextFile) -> Document:
         document = read_document(file, self.selection)
@@ -115,8 +119,39 @@ class Auditor(NamedTuple):
         target = document.target if rocm == document.target.rocm else replace(document.target, rocm=rocm)
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
         if is_one_request:
-            findings = with_unmet_requirements(self.matrix, document, dists, findings)
-        return _with_line_waivers(document, dists, findings)
+            findings = _add_unmet_requirements(self.matrix, document, dists, findings)
+        return _apply_line_waivers(document, dists, findings)
+
+
+class Auditors:
+    """Makes each file's `Auditor`, from the settings in its header and those of the project that it lies in.
+
+    Files with the same settings share one, so that the host is looked at once.
+    """
+
+    def __init__(self, settings: Settings | None, extras: Sequence[str], progress: Progress | None) -> None:
+        self._settings, self._extras, self._progress = settings or Settings(), extras, progress
+        self._auditors: list[tuple[Settings, Auditor]] = []
+        self.rocm_is_given = is_from_caller(self._settings, "rocm")
+
+    def for_file(self, file: TextFile) -> Auditor:
+        return self._auditor_for(file, header_of(file))
+
+    def for_script(self, file: TextFile) -> Auditor:
+        """Return a script's auditor. A document may quote a lock's header, which is ignored."""
+        auditor = self._auditor_for(file, None)
+        return auditor._replace(selection=replace(auditor.selection, extras=()))
+
+    def _auditor_for(self, file: TextFile, header: Header | None) -> Auditor:
+        config = Config(self._settings, header=header, near=None if file.name == STDIN else Path(file.name).parent)
+        for settings, auditor in self._auditors:
+            if settings == config.settings:
+                return auditor
+        target = TargetFinder(config, self._progress).for_a_file()
+        selection = Selection(target, self._extras, python_is_given=config.stated_python is not None, guess_extra=True)
+        auditor = Auditor(config.matrix, selection, config.waivers, MainIndex(config.settings.index_url).is_at)
+        self._auditors.append((config.settings, auditor))
+        return auditor
 
 
 def _is_framework(matrix: Matrix, dist: Distribution) -> bool:
@@ -124,13 +159,15 @@ def _is_framework(matrix: Matrix, dist: Distribution) -> bool:
 
 
 def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Distribution]:
-    """The rest cannot set off any rule, and a lock may have thousands."""
+    """Return the distributions that can set off a rule. A lock may have thousands of others."""
     named = {condition.name for rule in matrix.rules.values() for condition in rule.conditions}
     return [dist for dist in dists if dist.name in named or matrix.role(dist.name)]
 
 
-def _with_line_waivers(document: Document, dists: Sequence[Distribution], findings: Sequence[Finding]) -> list[Finding]:
-    """A `# rocmpin: allow` comment waives a finding if it stands on the line of any party to it."""
+def _apply_line_waivers(
+    document: Document, dists: Sequence[Distribution], findings: Sequence[Finding]
+) -> list[Finding]:
+    """Waive each finding that has a `# rocmpin: allow` comment on the line of any of its packages."""
     allowed_for = {dist.name: document.line_waivers.get(dist.location, ()) for dist in dists if dist.location}
     waived: list[Finding] = []
     for finding in findings:
@@ -140,8 +177,8 @@ def _with_line_waivers(document: Document, dists: Sequence[Distribution], findin
 
 
 def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Finding:
-    """This is a pass only where the file is sure to list everything."""
-    message = f"none of {join_words(_governed_titles(matrix))} is named"
+    """Return the finding that no framework is named. It is a pass only if the file is sure to list everything."""
+    message = f"none of {join_words(_managed_titles(matrix))} is named"
     if not document.closed:
         message += ", though a dependency may bring them"
     is_conclusive = document.closed and bool(dists or document.header)
@@ -149,39 +186,42 @@ def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distri
     return finding_for(matrix, "nothing-to-judge", message, severity=severity)
 
 
-def _governed_titles(matrix: Matrix) -> list[str]:
+def _managed_titles(matrix: Matrix) -> list[str]:
     titles = [family.title for family in matrix.families.values()]
     return titles + [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
 
 
-# Lines that no installer can meet together, whatever the target.
+# Lines that no installer can meet together, whatever the target
 
 
-def clashing_lines(matrix: Matrix, dists: Sequence[Distribution]) -> Iterator[Finding]:
-    """Lines that ask for one package in versions that exclude each other."""
+def _unsatisfiable_findings(matrix: Matrix, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Yield a finding for each package that is asked for in versions that exclude each other."""
     for dist in dists:
         if dist.specifier and dist.specifier.is_unsatisfiable():
             message = f"no version is {dist.name}{dist.specifier}"
             yield finding_for(matrix, "no-solution", message, packages=[dist.name], location=dist.location)
 
 
-def with_unmet_requirements(
+def _add_unmet_requirements(
     matrix: Matrix, document: Document, dists: Sequence[Distribution], findings: Sequence[Finding]
 ) -> list[Finding]:
-    """The findings, with an error wherever a line contradicts a build's own requirement and none says so yet."""
+    """Add an error wherever a line contradicts a build's own requirement, unless the findings have one already."""
     findings = list(findings)
     if _records_an_environment(document):
         return findings
     for unmet in _unmet_requirements(matrix, document, dists):
-        on_the_pair = [finding for finding in findings if set(unmet.packages) <= set(finding.packages)]
-        if all(finding.severity is not Severity.ERROR for finding in on_the_pair):
-            milder = [finding for finding in on_the_pair if finding.rule == unmet.rule]
+        on_both = [finding for finding in findings if set(unmet.packages) <= set(finding.packages)]
+        if all(finding.severity is not Severity.ERROR for finding in on_both):
+            milder = [finding for finding in on_both if finding.rule == unmet.rule]
             findings = [unmet, *(finding for finding in findings if finding not in milder)]
     return findings
 
 
 def _records_an_environment(document: Document) -> bool:
-    """A lock, a list or a freeze, which no resolver is asked to meet. A freeze has only pins, and names no source."""
+    """Whether the file is a lock, a list or a freeze, which no resolver is asked to meet.
+
+    A freeze has only pins, and names no source.
+    """
     if document.closed or document.format == "pip list":
         return True
     is_all_pins = document.is_requirements_file and all(map(is_exact, document.requirements))
@@ -190,26 +230,30 @@ def _records_an_environment(document: Document) -> bool:
 
 def _unmet_requirements(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Iterator[Finding]:
     written = {dist.name: dist for dist in dists if not dist.implied and not dist.variant}
-    for asker in written.values():
-        profile = profile_of(matrix, asker)
-        if asker.is_open or not profile.requires:
+    for parent in written.values():
+        if parent.is_open or not profile_of(matrix, parent).requires:
             continue  # an installer would try other releases, or what this one requires is only borrowed
-        for requirement in dependencies_of(matrix, document, asker):
-            other = written.get(requirement.name)
-            if other and _rules_out(requirement, other):
-                yield finding_for(
-                    matrix,
-                    "triton-skew" if matrix.part(other.name) is Part.TRITON else "no-solution",
-                    PinContradicts(asker, requirement),
-                    subject=f"{other.name}{other.specifier}" if other.is_open else str(other),
-                    packages=[other.name, asker.name],
-                    severity=Severity.ERROR,
-                    evidence=profile.evidence,
-                    location=other.location,
-                )
+        for requirement in dependencies_of(matrix, document, parent):
+            line = written.get(requirement.name)
+            if line and _rules_out(requirement, line):
+                yield _contradiction(matrix, parent, requirement, line)
+
+
+def _contradiction(matrix: Matrix, parent: Distribution, requirement: Requirement, line: Distribution) -> Finding:
+    return finding_for(
+        matrix,
+        "triton-skew" if matrix.part(line.name) is Part.TRITON else "no-solution",
+        PinContradicts(parent, requirement),
+        subject=f"{line.name}{line.specifier}" if line.is_open else str(line),
+        packages=[line.name, parent.name],
+        severity=Severity.ERROR,
+        evidence=profile_of(matrix, parent).evidence,
+        location=line.location,
+    )
 
 
 def _rules_out(requirement: Requirement, line: Distribution) -> bool:
+    """Whether a requirement excludes every version that a line of the file allows."""
     pin = requirement.pin
     if line.is_open or line.version is None:
         if pin:
@@ -220,15 +264,15 @@ def _rules_out(requirement: Requirement, line: Distribution) -> bool:
     return not requirement.allows(line.version)
 
 
-# What an audit cannot judge. It says so, lest silence be taken for a pass.
+# What an audit cannot judge, and reports lest silence be taken for a pass
 
 
-def unnamed_lines(matrix: Matrix, document: Document) -> Iterator[Finding]:
-    """Only fetching or building one would tell which package it is."""
+def _unnamed_findings(matrix: Matrix, document: Document) -> Iterator[Finding]:
+    """Yield a finding for each line whose package only fetching or building it would tell."""
     for line in document.unpinnable:
         if not line.requirement.name and line.requirement.applies(document.target):
-            hinted = _governed_name_in(matrix, line)
-            # A directory, or the checkout of some other project, is as a rule no framework.
+            hinted = _managed_name_in(matrix, line)
+            # A directory, or a VCS checkout of some other project, is as a rule no framework.
             severity = Severity.NOTE if line.requirement.tree and not hinted else Severity.UNKNOWN
             reason = reasons.NamesNoPackage(without_secrets(line.url), hinted)
             packages = [hinted] if hinted else []
@@ -238,8 +282,8 @@ def unnamed_lines(matrix: Matrix, document: Document) -> Iterator[Finding]:
             yield from waive([found], document.line_waivers.get(line.place, frozenset()))
 
 
-def _governed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
-    """The first part of its path that is such a name, as a repository's often is."""
+def _managed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
+    """Return the first part of the line's URL path that names a managed package, as a repository's often does."""
     tree = line.requirement.tree
     if tree and tree.kind is not TreeKind.CHECKOUT:
         return None
@@ -249,13 +293,13 @@ def _governed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
     return next((name for name in names if matrix.is_managed(name) and matrix.part(name) is not Part.SDK), None)
 
 
-def windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | None:
-    """None unless the file is evidently for Windows. One stray wheel among Linux builds is a fault like any other."""
-    governed = [dist for dist in dists if matrix.is_managed(dist.name) and not dist.implied]
-    deciding = [dist for dist in governed if matrix.has_fixed_source(dist.name)] or governed
+def _windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | None:
+    """Return a finding if the file is evidently for Windows. One stray wheel among Linux builds does not count."""
+    managed = [dist for dist in dists if matrix.is_managed(dist.name) and not dist.implied]
+    deciding = [dist for dist in managed if matrix.has_fixed_source(dist.name)] or managed
     if not _only_for("win", deciding) or _only_for("linux", deciding):
         return None
-    for_windows = _only_for("win", governed)
+    for_windows = _only_for("win", managed)
     return finding_for(
         matrix,
         "windows-not-judged",
@@ -267,73 +311,44 @@ def windows_finding(matrix: Matrix, dists: Sequence[Distribution]) -> Finding | 
 
 
 def _only_for(system: str, dists: Sequence[Distribution]) -> list[Distribution]:
-    """Those whose wheels are known, and all have this in their platform tags."""
+    """Return the distributions whose wheels are known, and all have `system` in their platform tags."""
     return [dist for dist in dists if dist.wheels and all(system in name.rpartition("-")[2] for name in dist.wheels)]
 
 
-# With no ROCm given: on which releases would a file work?
+# With no ROCm given: the releases on which a file would work
 
 
-class Survey(NamedTuple):
+class _Survey(NamedTuple):
+    """How a file fares across the ROCm series."""
+
     suits: list[Release]
     """The series on which the file fares best, unless it fails on all."""
     findings: list[Finding]
 
 
-def survey(matrix: Matrix, check_on: Callable[[Release | None], list[Finding]]) -> Survey:
+def _survey_series(matrix: Matrix, check_on: Callable[[Release | None], list[Finding]]) -> _Survey:
     """Judge a file on every series. `check_on(None)` gives what holds whatever the ROCm."""
     everywhere = check_on(None)
     if errors_in(everywhere):
-        return Survey([], everywhere)
+        return _Survey([], everywhere)
 
     findings_on = {series: check_on(series) for series in matrix.series}
     severities = {series: _added_severity(matrix, found, everywhere) for series, found in findings_on.items()}
     mildest = min(severities.values())
     best = [series for series, severity in severities.items() if severity is mildest]
     if mildest is Severity.NOTE:
-        return Survey(best, everywhere)
+        return _Survey(best, everywhere)
     if mildest is not Severity.ERROR:
         # Even the best have something against them, and the newest of them speaks for the rest.
-        return Survey(best, findings_on[best[-1]])
+        return _Survey(best, findings_on[best[-1]])
 
     nearest = min(best, key=lambda series: len(errors_in(findings_on[series])))
     summary = finding_for(matrix, "no-rocm-suits", f"no ROCm release suits this file; the nearest is {nearest}")
-    return Survey([], [summary, *findings_on[nearest]])
+    return _Survey([], [summary, *findings_on[nearest]])
 
 
 def _added_severity(matrix: Matrix, findings: Sequence[Finding], everywhere: Sequence[Finding]) -> Severity:
-    """How bad one series is in itself. What setting a variable remedies does not count against it."""
+    """Return how bad one series is in itself. What setting a variable remedies does not count against it."""
     common = {finding.rule for finding in everywhere}
     added = [finding for finding in findings if finding.rule not in common and not matrix.rules[finding.rule].remedy]
     return max((finding.severity for finding in added), default=Severity.NOTE)
-
-
-# Each file's `Auditor`, from the settings in its header and those of the project that it lies in.
-
-
-class Auditors:
-    """Files with the same settings share one, so that the host is looked at once."""
-
-    def __init__(self, settings: Settings | None, extras: Sequence[str], progress: Progress | None) -> None:
-        self._settings, self._extras, self._progress = settings or Settings(), extras, progress
-        self._made: list[tuple[Settings, Auditor]] = []
-        self.rocm_is_given = is_from_caller(self._settings, "rocm")
-
-    def for_file(self, file: TextFile) -> Auditor:
-        return self._for(file, header_of(file))
-
-    def for_script(self, file: TextFile) -> Auditor:
-        """A document may quote a lock's header, which says nothing of the document."""
-        auditor = self._for(file, None)
-        return auditor._replace(selection=replace(auditor.selection, extras=()))
-
-    def _for(self, file: TextFile, header: Header | None) -> Auditor:
-        config = Config(self._settings, header=header, near=None if file.name == STDIN else Path(file.name).parent)
-        for settings, auditor in self._made:
-            if settings == config.settings:
-                return auditor
-        target = TargetFinder(config, self._progress).for_a_file()
-        selection = Selection(target, self._extras, python_is_given=config.stated_python is not None, guess_extra=True)
-        auditor = Auditor(config.matrix, selection, config.waivers, MainIndex(config.settings.index_url).is_at)
-        self._made.append((config.settings, auditor))
-        return auditor

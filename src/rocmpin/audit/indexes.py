@@ -31,30 +31,33 @@ class Indexes:
     def __init__(self, matrix: Matrix, document: Document, is_main: IsMain) -> None:
         self._matrix, self._document, self._is_main = matrix, document, is_main
         self._routing = document.routing
-        self._ties = {one.name: one.index for one in document.tied_requirements() if one.index and not one.url}
+        self._ties = {line.name: line.index for line in document.tied_requirements() if line.index and not line.url}
         self.pool = self._urls_in(self._routing.shared or [*document.extra_index_urls, MAIN_INDEX])
-        """Where any package is looked for. Empty if the file names no source."""
+        """The URLs where any package is looked for. Empty if the file names no source."""
 
     def urls_for(self, requirement: Requirement) -> Sequence[str]:
-        """The index that the file ties the package to, else the first of its tiers of indexes that may have it."""
+        """Return the index that the file ties a package to, or else the URLs at which its installer would look."""
         routing, name = self._routing, requirement.name
         if tied := requirement.index or self._ties.get(name):
             return [tied]
         if routing.tied_to(name):
-            return list(map(self._spelled_out, routing.tied_to(name)))
+            return list(map(self._actual_url, routing.tied_to(name)))
         tiers = routing.tiers_for(name, tuple(self.pool))
         if routing.tiers is None or not tiers:
             return self.pool
         if routing.first_index_wins:
             return self._urls_in(index for tier in tiers for index in tier)
-        pools = list(map(self._urls_in, tiers))
+        return self._first_pool_with(requirement, list(map(self._urls_in, tiers)))
+
+    def _first_pool_with(self, requirement: Requirement, pools: Sequence[list[str]]) -> list[str]:
+        """Return the first pool of URLs that may have a match, or else the last."""
         for pool in pools:
-            if any(self.may_hold(place, requirement) for place in self.places(pool, requirement)):
+            if any(self.may_have(place, requirement) for place in self.places(pool, requirement)):
                 return pool
         return pools[-1]
 
     def _urls_in(self, indexes: Iterable[str]) -> list[str]:
-        """With the file's flat listings, which go before the main index."""
+        """Return the URLs of these indexes, with the file's flat listings before the main index."""
         document, indexes = self._document, list(indexes)
         if not document.names_a_source:
             return []
@@ -62,15 +65,16 @@ class Indexes:
             return list(document.find_links)  # pip then asks no index, not even an extra one
         position = indexes.index(MAIN_INDEX) if MAIN_INDEX in indexes else len(indexes)
         indexes[position:position] = document.find_links
-        return list(map(self._spelled_out, indexes))
+        return list(map(self._actual_url, indexes))
 
-    def _spelled_out(self, index: str) -> str:
+    def _actual_url(self, index: str) -> str:
         return (self._document.index_url or MAIN_INDEX) if index == MAIN_INDEX else index
 
     def places(self, urls: Iterable[str], requirement: Requirement) -> list[str]:
         return list(dict.fromkeys(self.place(url, requirement) for url in urls))
 
     def place(self, url: str, requirement: Requirement) -> str:
+        """Reduce a URL to its one spelling."""
         if origin := self._matrix.locate(url):
             return origin.url if url.startswith("source: ") else url
         # A site's own main index may well hold labelled builds, which pip's default never does.
@@ -78,19 +82,19 @@ class Indexes:
         return MAIN_INDEX if self._is_main(url, is_labelled) else url
 
     def first_to_have(self, name: str, places: Iterable[str]) -> str:
-        """uv and Poetry stop at the first index that has the project, whether or not it has the version."""
+        """Return the first place that may have a project. uv and Poetry stop there, even if it lacks the version."""
         for place in places:
-            if self.may_hold(place, Requirement(name)):
+            if self.may_have(place, Requirement(name)):
                 return place
         return MAIN_INDEX
 
-    def may_hold(self, place: str, requirement: Requirement) -> bool:
-        """False only where the matrix is sure that nothing there matches."""
+    def may_have(self, place: str, requirement: Requirement) -> bool:
+        """Whether a place may have a match. False only where the matrix is sure that it has none."""
         origin = self._matrix.locate(place)
         return origin is None or not never_listed(self._matrix, origin, as_written(self._matrix, requirement))
 
     def known_candidates(self, requirement: Requirement, places: Iterable[str]) -> Iterator[Distribution]:
-        """The matrix's builds that match, in the order of the places."""
+        """Yield the matrix's builds that match, in the order of the places."""
         for place in places:
             origin = self._matrix.locate(place)
             if origin is None:
@@ -101,24 +105,24 @@ class Indexes:
 
 
 def _is_eligible(build: Build, requirement: Requirement) -> bool:
-    """An installer takes a yanked release or a pre-release only when it is pinned."""
+    """Whether an installer would take a build. It takes a yanked one or a pre-release only when that is pinned."""
     if not requirement.allows(build.version):
         return False
     return requirement.pin is not None or not (build.row.yanked or build.version.is_prerelease)
 
 
-# Recognise the main index in a file that spells out its URL.
-
-
 class MainIndex:
-    """pip's settings are read at the first question, which for most files never comes."""
+    """Recognises the main index in a file that spells out its URL.
+
+    pip's settings are read at the first question, which for most files never comes.
+    """
 
     def __init__(self, index_url: str | None) -> None:
         self._index_url = index_url
         self._answers: dict[tuple[str, bool], bool] = {}
 
     def is_at(self, url: str, labelled: bool) -> bool:
-        """`labelled` says that the version sought there has a local label."""
+        """Whether a URL is the main index's. `labelled` says that the version sought there has a local label."""
         if (url, labelled) not in self._answers:
             self._answers[url, labelled] = self._sources.is_main(url, labelled)
         return self._answers[url, labelled]

@@ -1,6 +1,6 @@
 """What an installer would make of a file, as far as the matrix can tell.
 
-Only the governed packages are chosen and followed. The others are taken as the file writes them.
+Only the managed packages are chosen and followed. The others are taken as the file writes them.
 """
 
 from __future__ import annotations
@@ -23,39 +23,44 @@ from rocmpin.matrix import Matrix, Origin, Part, Runtime, profile_of
 from rocmpin.matrix.availability import is_left_behind, is_newer_than_rows
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
+_LOOK_AHEAD = 3
+"""How many levels of dependencies are tried for a clash. No chain within a family is longer."""
+
 
 def predict(matrix: Matrix, document: Document, is_main: IsMain, left_out: frozenset[str]) -> list[Distribution]:
-    """The distributions by name. `left_out` names those that are not to come as dependencies."""
+    """Return the distributions that a file would install, by name. None in `left_out` comes as a dependency."""
     return _Prediction(matrix, document, is_main, left_out).run()
 
 
 class _Prediction:
+    """Chooses a build for each managed requirement in turn, and then for their dependencies. It never backtracks."""
+
     def __init__(self, matrix: Matrix, document: Document, is_main: IsMain, left_out: frozenset[str]) -> None:
         self._matrix, self._document = matrix, document
         self._left_out = {*map(matrix.slot, left_out), *document.left_out}
         self._requirements = merged_requirements(matrix, document)
         self._indexes = Indexes(matrix, document, is_main)
         self._chosen: dict[str, Distribution] = {}
-        self._chooser = Chooser(matrix, document, self._indexes, self._requirements, self._chosen)
+        self._selector = _BuildSelector(matrix, document, self._indexes, self._requirements, self._chosen)
 
     def run(self) -> list[Distribution]:
         dists: list[Distribution] = []
-        governed: list[Requirement] = []
+        managed: list[Requirement] = []
         for requirement in self._requirements.values():
             if self._matrix.is_managed(requirement.name):
-                governed.append(requirement)
+                managed.append(requirement)
             else:
                 dists.append(as_written(self._matrix, requirement))
 
-        for requirement in sorted(governed, key=self._order_of_choice):
-            self._chosen[requirement.name] = self._chooser.choose(requirement, self._indexes.urls_for(requirement))
+        for requirement in sorted(managed, key=self._order_of_choice):
+            self._chosen[requirement.name] = self._selector.choose(requirement, self._indexes.urls_for(requirement))
         if not self._document.closed:
             self._follow_dependencies()
-            dists += self._left_unbounded()
+            dists += self._unbounded_dependencies()
         return sorted([*dists, *self._chosen.values()], key=lambda dist: dist.name)
 
     def _order_of_choice(self, requirement: Requirement) -> tuple[bool, int, int]:
-        """Pins go first, since the open requirements must fit round them. Then a core goes before its companions."""
+        """Sort pins first, since open requirements must fit round them, and then a core before its companions."""
         roles = list(self._matrix.roles.values())
         role = self._matrix.role(requirement.name)
         assert role
@@ -68,7 +73,7 @@ class _Prediction:
             for dependency in dependencies_of(self._matrix, self._document, parent):
                 name = dependency.name
                 if name in self._chosen:
-                    self._note_asker(self._chosen[name], parent)
+                    self._note_parent(self._chosen[name], parent)
                 elif self._leaves_framework_open(parent, name):
                     continue
                 elif self._left_out.isdisjoint((name, self._matrix.slot(name))):
@@ -76,42 +81,45 @@ class _Prediction:
                     waiting.append(self._chosen[name])
 
     def _leaves_framework_open(self, parent: Distribution, name: str) -> bool:
-        """A file that has an ordinary add-on and not its framework is, as a rule, installed on top of one."""
+        """Whether an ordinary add-on's framework is left out.
+
+        A file without it is, as a rule, installed on top of one.
+        """
         matrix = self._matrix
         return matrix.is_add_on(parent.name) and matrix.has_fixed_source(name) and parent.index in (None, MAIN_INDEX)
 
-    def _note_asker(self, dist: Distribution, parent: Distribution) -> None:
-        """A finding on Triton says whether its framework requires it, also where the file names it too."""
+    def _note_parent(self, dist: Distribution, parent: Distribution) -> None:
+        """Record who requires Triton, even where the file names it too, since a finding on Triton says so."""
         if self._matrix.part(dist.name) is Part.TRITON and parent.name not in dist.via:
             self._chosen[dist.name] = replace(dist, via=(*dist.via, parent.name))
 
-    def _brought_by(self, parent: Distribution, dependency: Requirement) -> Requirement:
-        """It has no line of its own, so a finding on it points at its parent's."""
+    def _as_dependency_of(self, parent: Distribution, dependency: Requirement) -> Requirement:
+        """Return a dependency as the file constrains it. It has no line, so a finding on it points at its parent's."""
         requirement = replace(dependency, via=(parent.name,), location=parent.location, marker=None)
         return constrained(self._matrix, self._document, requirement)
 
     def _choose_dependency(self, dependency: Requirement, parent: Distribution) -> Distribution:
-        requirement = self._brought_by(parent, dependency)
+        requirement = self._as_dependency_of(parent, dependency)
         if not self._indexes.pool:
             # The file names no source, so take it that this comes from wherever its parent did.
             origin = profile_of(self._matrix, parent).origin
             if requirement.pin and not _needs_no_index_option(parent, origin):
                 return self._beside_parent(requirement, origin)
             if origin and not parent.url:
-                return self._chooser.choose(requirement, [origin.url])
-        return self._chooser.choose(requirement, self._indexes.urls_for(requirement) or [MAIN_INDEX])
+                return self._selector.choose(requirement, [origin.url])
+        return self._selector.choose(requirement, self._indexes.urls_for(requirement) or [MAIN_INDEX])
 
     def _beside_parent(self, requirement: Requirement, origin: Origin | None) -> Distribution:
-        """The build that the parent's source has. The source is a guess, so nothing is to be held against it."""
+        """Return the build that the parent's source has. The source is a guess, so nothing is held against it."""
         places = [origin.url] if origin else []
         if known := next(self._indexes.known_candidates(requirement, places), None):
             return replace(known, index=None)
         return as_written(self._matrix, requirement)
 
-    def _left_unbounded(self) -> list[Distribution]:
-        """Dependencies that the matrix has bounds for and the file leaves open, such as NumPy under an old framework.
+    def _unbounded_dependencies(self) -> list[Distribution]:
+        """Return the dependencies that the matrix bounds and the file leaves open, such as NumPy under an old torch.
 
-        Not where it names no source: that may be a few lines of a freeze, whose NumPy is as it should be.
+        There are none if it names no source: that may be a few lines of a freeze, whose NumPy is as it should be.
         """
         if not self._names_a_source():
             return []
@@ -120,7 +128,7 @@ class _Prediction:
         brought = {}
         for parent in self._chosen.values():
             for name in unnamed.intersection(self._matrix.depends_on(parent.name)):
-                brought[name] = as_written(self._matrix, self._brought_by(parent, Requirement(name)))
+                brought[name] = as_written(self._matrix, self._as_dependency_of(parent, Requirement(name)))
         return [replace(dist, implied=True) for dist in brought.values()]
 
     def _names_a_source(self) -> bool:
@@ -128,21 +136,20 @@ class _Prediction:
 
 
 def _needs_no_index_option(dist: Distribution, origin: Origin | None) -> bool:
-    """It comes by its URL or from the main index, so there is no sign of an index that the file omits."""
+    """Whether it comes by its URL or from the main index, so that there is no sign of an index that the file omits."""
     if dist.url and dist.url.startswith("http"):
         return True
     return origin is not None and origin.source.is_main
 
 
-# Which build an installer would take for one requirement, beside those that it has taken already.
+# Which build an installer would take for one requirement
 
 
-_LOOK_AHEAD = 3
-"""How many levels of dependencies are tried for a clash. No chain within a family is longer."""
+class _BuildSelector:
+    """Chooses the build that an installer would take, beside those that it has taken already.
 
-
-class Chooser:
-    """It knows nothing of ROCm, as pip does not: the highest version that can be installed wins."""
+    Like pip, it knows nothing of ROCm: the highest version that can be installed wins.
+    """
 
     def __init__(
         self,
@@ -152,9 +159,9 @@ class Chooser:
         requirements: Mapping[str, Requirement],
         chosen: Mapping[str, Distribution],
     ) -> None:
-        """`requirements` are the file's own. `chosen` belongs to the caller, who adds to it between choices."""
         self._matrix, self._document, self._indexes = matrix, document, indexes
-        self._requirements, self._chosen = requirements, chosen
+        self._requirements = requirements  # the file's own
+        self._chosen = chosen  # the caller adds to it between choices
 
     def choose(self, requirement: Requirement, urls: Sequence[str]) -> Distribution:
         if requirement.variant:
@@ -163,12 +170,12 @@ class Chooser:
             return self._at_url(requirement, requirement.url)
         if self._is_locked_to_main_index(requirement):
             return as_written(self._matrix, requirement, MAIN_INDEX)
-        if requirement.pin is None and (directory := self._stack_that_supplies(requirement.name)):
+        if requirement.pin is None and (directory := self._stack_index_for(requirement.name)):
             return as_written(self._matrix, requirement, directory)
         return self._from_indexes(requirement, self._indexes.places(urls, requirement))
 
-    def _stack_that_supplies(self, name: str) -> str | None:
-        """The directory of an add-on such as vLLM that pins the package there, in a version that its row does not give."""
+    def _stack_index_for(self, name: str) -> str | None:
+        """Return the index of an add-on such as vLLM that pins the package there, in a version that no row gives."""
         for dist in self._chosen.values():
             origin = self._matrix.locate(dist.index)
             if origin and origin.source.serves == dist.name and name in origin.source.supplies:
@@ -177,12 +184,12 @@ class Chooser:
         return None
 
     def _at_url(self, requirement: Requirement, url: str) -> Distribution:
-        """A file's URL shows its source by itself, but for the main index's, which the matrix does not spell."""
+        """Return the distribution at a URL. That shows its source, unless it is the main index, which no row spells."""
         place = self._indexes.place(requirement.index or url, requirement)
         return as_written(self._matrix, requirement, place if requirement.index or place == MAIN_INDEX else None)
 
     def _is_locked_to_main_index(self, requirement: Requirement) -> bool:
-        """A rocmpin lock notes the source of all that comes from elsewhere."""
+        """Whether a rocmpin lock has it with no source. Such a lock notes every source but the main index."""
         header = self._document.header
         return header is not None and header.kind != "wheelhouse" and not requirement.index
 
@@ -200,17 +207,17 @@ class Chooser:
         if requirement.pin is None and self._goes_with_a_newer_release(requirement.name):
             known.clear()
         best = self._best_of(known)
-        for place in self._uncharted(requirement, places, known):
+        for place in self._unknown_places(requirement, places, known):
             if best is None or self._may_outrank(place, best, requirement):
                 best = as_written(self._matrix, requirement, place)
                 break
         if best is None:
-            return as_written(self._matrix, requirement, self._last_resort(requirement, places))
+            return as_written(self._matrix, requirement, self._fallback_place(requirement, places))
         names_its_build = bool(requirement.pin and requirement.pin.local)
         return replace(best, pooled=len(places) > 1 and not names_its_build)
 
     def _goes_with_a_newer_release(self, name: str) -> bool:
-        """Beside a release that is newer than the matrix, an installer finds what came out with it, and no row."""
+        """Whether its family has a release newer than the matrix, so that an installer finds a build with no row."""
         family = self._matrix.family(name)
         relatives = [dist for dist in self._chosen.values() if family and self._matrix.family(dist.name) is family]
         return self._matrix.has_fixed_source(name) and any(
@@ -218,7 +225,7 @@ class Chooser:
         )
 
     def _best_of(self, candidates: Sequence[Distribution]) -> Distribution | None:
-        """If none can be installed, the highest is taken all the same, so that the rules can say what is wrong."""
+        """Return the highest installable candidate. Failing that, the highest, so that the rules can fault it."""
         ranked = sorted(candidates, key=lambda dist: (self._suits_python(dist), dist.version), reverse=True)
         for candidate in ranked:
             if self._is_installable(candidate):
@@ -227,22 +234,27 @@ class Chooser:
             return None  # an installer goes back to a release that has no row
         return ranked[0] if ranked else None
 
-    def _uncharted(self, requirement: Requirement, places: Sequence[str], known: Sequence[Distribution]) -> list[str]:
-        """The places where the matrix knows of no match, and cannot rule one out."""
-        charted = {MAIN_INDEX, *(candidate.index for candidate in known)}
+    def _unknown_places(
+        self, requirement: Requirement, places: Sequence[str], known: Sequence[Distribution]
+    ) -> list[str]:
+        """Return the places where the matrix knows of no match, and cannot rule one out."""
+        accounted_for = {MAIN_INDEX, *(candidate.index for candidate in known)}
         if self._matrix.is_add_on(requirement.name) and MAIN_INDEX in places:
-            charted.update(place for place in places if self._is_named_for_other_packages(place, requirement))
-        return [place for place in places if place not in charted and self._indexes.may_hold(place, requirement)]
+            accounted_for.update(place for place in places if self._is_named_for_other_packages(place, requirement))
+        return [place for place in places if place not in accounted_for and self._indexes.may_have(place, requirement)]
 
     def _is_named_for_other_packages(self, place: str, add_on: Requirement) -> bool:
-        """A vendor's source is there for the framework, unless a label or some row of the add-on points to it."""
+        """Whether a vendor's source is there for the framework alone: no label or row of the add-on points to it."""
         origin = self._matrix.locate(place)
         if origin is None or (add_on.pin and add_on.pin.local):
             return False
         return all(build.row.source != origin.source.id for build in self._matrix.builds(add_on.name))
 
     def _may_outrank(self, place: str, best: Distribution, requirement: Requirement) -> bool:
-        """Whether an uncharted place might hold what an installer prefers. Only a CUDA build is worth the doubt."""
+        """Whether an unknown place may have what an installer prefers.
+
+        That matters only against CUDA or a placeholder.
+        """
         profile = profile_of(self._matrix, best)
         if profile.part is Part.EXTENSION and profile.row and profile.row.broken:
             return requirement.pin is None  # a placeholder's number is lower than any real release's
@@ -257,9 +269,9 @@ class Chooser:
         may_have_it = not origin.source.complete and not is_left_behind(self._matrix, origin, requirement.name)
         return requirement.pin is not None and may_have_it
 
-    def _last_resort(self, requirement: Requirement, places: Sequence[str]) -> str:
-        """The main index may have a release that is newer than the matrix. Else the first place gets the blame."""
-        if MAIN_INDEX in places and self._indexes.may_hold(MAIN_INDEX, requirement):
+    def _fallback_place(self, requirement: Requirement, places: Sequence[str]) -> str:
+        """Return the main index, which may be newer than the matrix, or else the first place, to get the blame."""
+        if MAIN_INDEX in places and self._indexes.may_have(MAIN_INDEX, requirement):
             return MAIN_INDEX
         return places[0]
 
@@ -268,7 +280,7 @@ class Chooser:
         return row is None or "python" in row.partial or not row.lacks_python(self._document.target.python)
 
     def _is_installable(self, candidate: Distribution, depth: int = 0) -> bool:
-        """An installer backs off from a release that clashes with the rest, or needs what its indexes lack."""
+        """Whether an installer would keep a release: it clashes with nothing, and its indexes have what it needs."""
         if not self._suits_python(candidate) or self._is_excluded(candidate):
             return False
         if depth == _LOOK_AHEAD:
@@ -276,7 +288,7 @@ class Chooser:
         return all(self._can_be_met(dependency, depth + 1) for dependency in self._dependencies(candidate))
 
     def _is_excluded(self, candidate: Distribution) -> bool:
-        """By the metadata of something that has been chosen."""
+        """Whether the metadata of something that has been chosen rules it out."""
         assert candidate.version
         for dist in self._chosen.values():
             for dependency in self._dependencies(dist):

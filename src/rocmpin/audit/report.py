@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class FixOutcome(Enum):
+    """What came of a request to fix a file."""
+
     REWRITTEN = auto()
+    """The fix was written."""
     PREVIEWED = auto()
     """There is a fix, and it was not written: only a diff was asked for, or the file is standard input."""
     NONE_FOUND = auto()
@@ -27,9 +30,11 @@ class FixOutcome(Enum):
 
 
 class FixResult(NamedTuple):
+    """What was done to fix a file, or would be."""
+
     outcome: FixOutcome
     diff: str = ""
-    """Made of the `edits` when the report is, since its paths depend on all that was audited."""
+    """The edits as a diff. It is made with the report, since its paths depend on all that was audited."""
     remake: str = ""
     """The command that makes a file again, where it is not rewritable."""
     edits: Sequence[EditedFile] = ()
@@ -50,9 +55,9 @@ class AuditedFile(NamedTuple):
     suits: tuple[Release, ...] | None
     """The ROCm series on which it fares best. None if a ROCm was given, or if there was nothing to judge."""
     suits_summary: str
-    """The same in words, such as "6.0 to 6.4"."""
+    """The series that it suits in words, such as "6.0 to 6.4"."""
     fix: FixResult | None
-    """None if no fix was asked for, or none was needed."""
+    """What was done to fix it. None if no fix was asked for, or none was needed."""
     included: frozenset[str] = frozenset()
     """The requirements files that a script's commands read."""
 
@@ -75,12 +80,15 @@ class AuditedFile(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditReport(Report):
-    """The packages and findings are those of all the files, the target is the first one's, and `text` is the diff."""
+    """The report on every audited file.
+
+    The packages and findings are those of all the files, the target is the first one's, and `text` is the diff.
+    """
 
     files: tuple[AuditedFile, ...]
     fix_requested: bool
     has_unreadable_input: bool = False
-    """A file that was named could not be read."""
+    """Whether a file that was named could not be read."""
 
     @classmethod
     def of(cls, files: Sequence[AuditedFile], *, fix_requested: bool) -> AuditReport:
@@ -100,8 +108,11 @@ class AuditReport(Report):
         return details
 
 
-def each_once(findings: Iterable[Finding]) -> list[Finding]:
-    """Two ways through a script, or two scripts that read one file, find the same. The first one's advice stays."""
+def unique_findings(findings: Iterable[Finding]) -> list[Finding]:
+    """Drop repeated findings, keeping the advice of the first.
+
+    Two ways through a script find the same, and so do two scripts that read one file.
+    """
     first: dict[object, Finding] = {}
     for finding in findings:
         first.setdefault((finding.rule, finding.location, finding.message), finding)

@@ -1,4 +1,4 @@
-"""What a file itself says of each package, before any index is thought of."""
+"""What a file itself says of each package, and what each is likely to require, without asking any index."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from rocmpin.urls import filename_of, parse_filename, split_hash
 
 
 def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Requirement]:
-    """One requirement for each name that applies to the target, with the file's constraints folded in."""
+    """Return one requirement for each name that applies to the target, with the file's constraints folded in."""
     conda_names = _names_by_conda_alias(matrix)
     merged: dict[str, Requirement] = {}
-    for requirement in _with_overrides(document, document.requirements):
+    for requirement in _apply_overrides(document, document.requirements):
         if not requirement.applies(document.target):
             continue
         if requirement.variant and requirement.name in conda_names:
@@ -31,10 +31,16 @@ def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Require
 
 
 def dependencies_of(matrix: Matrix, document: Document, dist: Distribution) -> list[Requirement]:
-    return _with_overrides(document, likely_requirements(matrix, document.target, dist))
+    """Return what a distribution is likely to require of the managed packages, after the file's overrides."""
+    return _apply_overrides(document, _likely_requirements(matrix, document.target, dist))
 
 
-def _with_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
+def family_of(matrix: Matrix, name: str) -> Family | None:
+    """Return the family that a package is installed and replaced with. For Triton, that is the one it follows."""
+    return family_followed(matrix) if matrix.part(name) is Part.TRITON else matrix.family(name)
+
+
+def _apply_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
     return [new for old in requirements for new in overridden(old, document.overrides)]
 
 
@@ -52,7 +58,7 @@ def _merge(earlier: Requirement | None, later: Requirement) -> Requirement:
 
 
 def constrained(matrix: Matrix, document: Document, requirement: Requirement) -> Requirement:
-    """The requirement within the file's constraints, which narrow the version but never ask for a package."""
+    """Apply the file's constraints to a requirement. They narrow the version, but never ask for a package."""
     if requirement.pin and not matrix.is_managed(requirement.name):
         return requirement  # a clash between two pins of an ordinary package is the installer's to report
     for constraint in document.constraints:
@@ -63,7 +69,7 @@ def constrained(matrix: Matrix, document: Document, requirement: Requirement) ->
 
 
 def intersection(first: Requirement, second: Requirement) -> Requirement:
-    """What meets both. It keeps the place of the one that fixes the version, as that is the line to blame."""
+    """Return the requirement that meets both, located at the one that fixes the version: the line to blame."""
     decisive = second if is_exact(second) and not is_exact(first) else first
     # No `via` means that the package was asked for, which stays so whatever else brings it.
     via = (*first.via, *second.via) if first.via and second.via else ()
@@ -73,12 +79,12 @@ def intersection(first: Requirement, second: Requirement) -> Requirement:
 
 
 def is_exact(requirement: Requirement) -> bool:
-    """It names one version or one file, and so leaves an installer no choice of release."""
+    """Whether it names one version or one file, and so leaves an installer no choice of release."""
     return bool(requirement.pin or requirement.url)
 
 
 def as_written(matrix: Matrix, requirement: Requirement, index: str | None = None) -> Distribution:
-    """The distribution of which nothing is known but the requirement, and perhaps where it is looked for."""
+    """Return the distribution of which nothing is known but the requirement, and perhaps where it is looked for."""
     url, sha256 = split_hash(requirement.url) if requirement.url else (None, None)
     filename = filename_of(url) if url else ""
     return Distribution(
@@ -99,7 +105,10 @@ def as_written(matrix: Matrix, requirement: Requirement, index: str | None = Non
 
 
 def _stated_version(matrix: Matrix, requirement: Requirement, filename: str) -> Version | None:
-    """A file's name may have a label that the pin lacks. It is read only where that matters: a lock has thousands."""
+    """Return the version in a requirement's pin or filename.
+
+    A filename may have a label that the pin lacks. It is parsed only where that matters, as a lock has thousands.
+    """
     pin = requirement.pin
     if filename and (pin is None or matrix.is_managed(requirement.name)) and (parsed := parse_filename(filename)):
         return parsed[1]
@@ -107,7 +116,7 @@ def _stated_version(matrix: Matrix, requirement: Requirement, filename: str) -> 
 
 
 def _remaining_specifier(requirement: Requirement) -> SpecifierSet:
-    """A pin's version says it all, unless other lines contradict it: that is kept, to be reported."""
+    """Return the specifier to keep beside the version. A pin needs none, unless there is a contradiction to report."""
     if requirement.pin and not requirement.specifier.is_unsatisfiable():
         return ANY_VERSION
     return requirement.specifier
@@ -119,11 +128,11 @@ def _wheel_names(requirement: Requirement, filename: str) -> tuple[str, ...]:
     return requirement.wheels
 
 
-# What a distribution requires of the other governed packages, told without its metadata at hand.
+# What a distribution requires of the other managed packages, without its metadata at hand
 
 
-def likely_requirements(matrix: Matrix, target: Target, dist: Distribution) -> list[Requirement]:
-    """Those of its own row, else those of the upstream release, else what its role's pairings imply."""
+def _likely_requirements(matrix: Matrix, target: Target, dist: Distribution) -> list[Requirement]:
+    """Return the requirements in its own row, else the upstream release's, else those that its role implies."""
     profile = profile_of(matrix, dist)
     # A variant marks a conda package, whose dependencies are not the wheel's.
     if dist.variant or profile.role is None:
@@ -135,7 +144,7 @@ def likely_requirements(matrix: Matrix, target: Target, dist: Distribution) -> l
 
 
 def _partners(matrix: Matrix, name: str, role: Role) -> list[Requirement]:
-    """What every release brings, whichever an installer takes."""
+    """Return what every release of a package brings, whichever an installer takes."""
     capped = role.partner_by(PairedBy.NOT_NEWER)
     partner = matrix.usual_package(matrix.roles[capped]) if capped else _second_half(matrix, name, role)
     return [Requirement(partner)] if partner else []
@@ -158,19 +167,11 @@ def _requires(matrix: Matrix, profile: Profile, role: Role, version: Version) ->
 
 
 def _second_half(matrix: Matrix, name: str, role: Role) -> str | None:
-    """Of a build in two halves, the first pins the second."""
+    """Return the name of the package that this one pins, if it is the first half of a build in two."""
     partner = role.partner_by(PairedBy.SAME_BUILD)
     return other_half(name, role, matrix.roles[partner]) if partner else None
 
 
 def _is_rebuilt(profile: Profile) -> bool:
-    """By a vendor, whose companions need not pair as upstream's do."""
+    """Whether it is a vendor's rebuild, whose companions need not pair as upstream's do."""
     return bool(profile.label) and not profile.pairs_as_listed
-
-
-# The family that a package is installed and replaced with.
-
-
-def family_of(matrix: Matrix, name: str) -> Family | None:
-    """Triton belongs to none, but goes with the one that it follows."""
-    return family_followed(matrix) if matrix.part(name) is Part.TRITON else matrix.family(name)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rocmpin.audit.discovery import platform_of, rocm_of
 from rocmpin.audit.file import Audit, Auditor
-from rocmpin.audit.simulate import Machine, Playback, machine_of
+from rocmpin.audit.simulate import BaseSystem, Simulation, base_system_of
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
@@ -22,147 +22,15 @@ from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import BlindSpot, Run, Step
 from rocmpin.target import PYTHONS, Platform, Release, Target, names_rocm
 
-# Audit each run of a script that is for ROCm.
+_InstallCache = dict[tuple[Step, ProjectLookup], InstallCommand]
+"""The commands that have been read, since runs share most of their steps."""
 
 
-class RunAudit(NamedTuple):
-    audit: Audit
-    """Its document has the lines of all the commands."""
-    installs: Sequence[InstallCommand]
-    """Those that could be worked out."""
-    candidate: Candidate
-
-    @property
-    def included(self) -> frozenset[str]:
-        """The requirements files that were judged as a part of it."""
-        return frozenset(name for install in self.installs for name in install.included)
-
-
-class ScriptAuditor(NamedTuple):
-    """All that a verdict depends on, but for the script."""
-
-    auditor: Auditor
-    root: Path
-    rocm_is_given: bool
-    """By a flag or a variable, which counts for more than what the script says."""
-    platform: Platform | None
-    """The one that the script's path names."""
-    is_named: bool
-    """It was asked for by name, so it is judged even if nothing in it is for ROCm."""
-    contested: frozenset[str] = frozenset()
-    """The real paths of the files that scripts install on different ROCm releases, and that no fix may edit."""
-
-    def with_edits(self, edited: Mapping[str, TextFile]) -> ScriptAuditor:
-        return self._replace(auditor=self.auditor.with_edits(edited))
-
-    def audits(self, script: Script) -> list[RunAudit]:
-        read: dict[tuple[Step, ProjectLookup], InstallCommand] = {}  # runs share most of their steps
-        candidates = list(filter(None, (self._candidate(script, run, read) for run in script.runs)))
-        chosen = judged_runs(self.auditor.matrix, script.kind, candidates, self.platform, is_named=self.is_named)
-        audits = (self._on_some_python(script, candidate) for candidate in chosen)
-        return [audit for audit in audits if audit]
-
-    def audit_with(self, script: Script, run: RunAudit, commands: Mapping[PipCommand, PipCommand]) -> RunAudit | None:
-        """Audit one run again, with other commands in the place of some. None if it would no longer be judged."""
-        steps = tuple(
-            step._replace(command=commands.get(step.command, step.command)) if isinstance(step, Step) else step
-            for step in run.candidate.run.steps
-        )
-        candidate = self._candidate(script, run.candidate.run._replace(steps=steps), {})
-        candidates = [candidate] if candidate else []
-        for chosen in judged_runs(self.auditor.matrix, script.kind, candidates, self.platform, is_named=self.is_named):
-            return self._on_some_python(script, chosen._replace(from_other_steps=run.candidate.from_other_steps))
-        return None
-
-    def _candidate(
-        self, script: Script, run: Run, read: dict[tuple[Step, ProjectLookup], InstallCommand]
-    ) -> Candidate | None:
-        """None if nothing in or round its commands speaks of ROCm, so that the files they name need not be read."""
-        machine = machine_of(self.auditor.matrix, run)
-        says_rocm = names_rocm(" ".join(step.command.text for step in run.commands))
-        around = [machine.platform, run.platform, self.platform, *(step.guard for step in run.commands)]
-        if not (says_rocm or self.is_named or Platform.ROCM in around):
-            return None
-        # Elsewhere, a project is as a rule installed on top of a framework that is there already.
-        lookup = ProjectLookup(self.root, bool(run.image) or run.is_own_environment or says_rocm)
-        for step in run.commands:
-            if (step, lookup) not in read:
-                read[step, lookup] = read_install(self.auditor.matrix, script, step, self.auditor.selection, lookup)
-        return Candidate(
-            run, machine, [step if isinstance(step, BlindSpot) else read[step, lookup] for step in run.steps]
-        )
-
-    def _on_some_python(self, script: Script, candidate: Candidate) -> RunAudit | None:
-        """A script that does not say which Python it runs on is not faulted for ours."""
-        target = replace(self.auditor.selection.target, rocm=self._rocm_for(script, candidate))
-        if self.auditor.selection.python_is_given:
-            return self._audit(candidate, target)
-        if stated := _python_of(candidate):
-            return self._audit(candidate, replace(target, python=stated))
-        first = self._audit(candidate, target)
-        if not self._faults_the_python(first):
-            return first
-        others = (self._audit(candidate, replace(target, python=python)) for python in reversed(PYTHONS))
-        return next((audit for audit in others if not self._faults_the_python(audit)), first)
-
-    def _faults_the_python(self, run: RunAudit | None) -> bool:
-        rules = [self.auditor.matrix.rules[fault.rule] for fault in errors_in(run.audit.findings)] if run else []
-        return any(rule.python or rule.id == "python-unsupported" for rule in rules)
-
-    def _rocm_for(self, script: Script, candidate: Candidate) -> Release | None:
-        """The project's or the host's ROCm says nothing of a document, which has commands for several."""
-        settled = self.auditor.selection.target.rocm
-        if self.rocm_is_given:
-            return settled
-        named = (rocm_of(self.auditor.matrix, install.document) for install in reversed(candidate.installs))
-        own = next(filter(None, named), None)
-        if script.kind.is_document or candidate.run.tests_release:
-            return candidate.machine.rocm or own or settled
-        return candidate.machine.rocm or settled or own
-
-    def _audit(self, candidate: Candidate, target: Target) -> RunAudit | None:
-        """None if the run asks for nothing that there is a word to say about."""
-        candidate = candidate.on(target)
-        playback = Playback(self.auditor, candidate.machine, candidate.steps, self.root)
-        if not playback.has_anything_to_judge:
-            return None
-        whole, dists = _as_one(candidate.installs, playback.deciding_lines()), playback.environment.dists
-        audit = self.auditor.judge(whole, dists, is_one_request=len(candidate.installs) == 1)
-        own = [one for one in audit.findings if not _is_left_to_others(self.auditor.matrix, one, candidate, dists)]
-        findings = waive([*playback.qualified(own), *playback.unknowns], self.auditor.waivers.allow)
-        # That a fault rules out every ROCm means nothing once the fault itself is in doubt.
-        suits = audit.suits if audit.suits or errors_in(findings) else None
-        return RunAudit(audit._replace(findings=findings, suits=suits), playback.played, candidate)
-
-
-def _as_one(installs: Sequence[InstallCommand], lines: Sequence[Requirement]) -> Document:
-    """A run's commands as one file, with the indexes of the last that asks for any of these lines."""
-    documents = [install.document for install in installs]
-    last = next((one for one in reversed(documents) if lines and lines[-1] in one.requirements), documents[-1])
-    waivers = {place: rules for document in documents for place, rules in document.line_waivers.items()}
-    return replace(last, requirements=lines, line_waivers=waivers, unpinnable=(), ignored=())
-
-
-def _is_left_to_others(matrix: Matrix, finding: Finding, candidate: Candidate, dists: Sequence[Distribution]) -> bool:
-    """A document may install a framework's parts in steps, so that each command lacks what the others bring."""
-    missing = set(map(matrix.slot, finding.packages)).difference(matrix.slot(dist.name) for dist in dists)
-    return not missing.isdisjoint(candidate.from_other_steps)
-
-
-def _python_of(candidate: Candidate) -> Release | None:
-    stated = [*(step.command.python for step in candidate.run.commands), candidate.run.python, candidate.machine.python]
-    known = {str(python): python for python in PYTHONS}
-    return next((known[series] for text in stated if (series := ".".join((text or "").split(".")[:2])) in known), None)
-
-
-# Which runs of a script are for ROCm, and which of their commands.
-
-
-class Candidate(NamedTuple):
+class _ParsedRun(NamedTuple):
     """A run whose commands have been read."""
 
     run: Run
-    machine: Machine
+    system: BaseSystem
     steps: Sequence[InstallCommand | BlindSpot]
     from_other_steps: frozenset[str] = frozenset()
     """In a document, the slots that its other commands fill."""
@@ -171,7 +39,7 @@ class Candidate(NamedTuple):
     def installs(self) -> list[InstallCommand]:
         return [step for step in self.steps if isinstance(step, InstallCommand)]
 
-    def on(self, target: Target) -> Candidate:
+    def for_target(self, target: Target) -> _ParsedRun:
         steps = [
             step if isinstance(step, BlindSpot) else step._replace(document=replace(step.document, target=target))
             for step in self.steps
@@ -179,43 +47,196 @@ class Candidate(NamedTuple):
         return self._replace(steps=steps)
 
 
-def judged_runs(
-    matrix: Matrix, kind: Kind, candidates: Sequence[Candidate], platform: Platform | None, *, is_named: bool
-) -> list[Candidate]:
-    """`platform` is the one that the file's path names. Of a named file with nothing for ROCm, all runs are judged."""
+class RunAudit(NamedTuple):
+    """The audit of one run of a script."""
+
+    audit: Audit
+    """The verdict, whose document has the lines of all the commands."""
+    installs: Sequence[InstallCommand]
+    """The commands that could be worked out."""
+    parsed: _ParsedRun
+
+    @property
+    def included(self) -> frozenset[str]:
+        """The requirements files that were judged as a part of it."""
+        return frozenset(name for install in self.installs for name in install.included)
+
+
+class ScriptAuditor(NamedTuple):
+    """Audits the runs of scripts. It holds all that a verdict depends on, but for the script."""
+
+    auditor: Auditor
+    root: Path
+    rocm_is_given: bool
+    """Whether a flag or a variable gives the ROCm release, which counts for more than what the script says."""
+    platform: Platform | None
+    """The platform that the script's path names."""
+    is_named: bool
+    """Whether the user named the script, so that it is judged even if nothing in it is for ROCm."""
+    contested: frozenset[str] = frozenset()
+    """The real paths of the files that scripts install on different ROCm releases, and that no fix may edit."""
+
+    def with_edits(self, edited: Mapping[str, TextFile]) -> ScriptAuditor:
+        return self._replace(auditor=self.auditor.with_edits(edited))
+
+    def audits(self, script: Script) -> list[RunAudit]:
+        """Audit each run of a script that is for ROCm."""
+        read: _InstallCache = {}
+        parsed_runs = list(filter(None, (self._parse_run(script, run, read) for run in script.runs)))
+        chosen = _select_runs(self.auditor.matrix, script.kind, parsed_runs, self.platform, is_named=self.is_named)
+        audits = (self._audit_on_best_python(script, parsed) for parsed in chosen)
+        return [audit for audit in audits if audit]
+
+    def audit_with(self, script: Script, run: RunAudit, commands: Mapping[PipCommand, PipCommand]) -> RunAudit | None:
+        """Audit one run again, with other commands in the place of some. None if it would no longer be judged."""
+        steps = tuple(
+            step._replace(command=commands.get(step.command, step.command)) if isinstance(step, Step) else step
+            for step in run.parsed.run.steps
+        )
+        parsed = self._parse_run(script, run.parsed.run._replace(steps=steps), {})
+        parsed_runs = [parsed] if parsed else []
+        for chosen in _select_runs(
+            self.auditor.matrix, script.kind, parsed_runs, self.platform, is_named=self.is_named
+        ):
+            return self._audit_on_best_python(script, chosen._replace(from_other_steps=run.parsed.from_other_steps))
+        return None
+
+    def _parse_run(self, script: Script, run: Run, read: _InstallCache) -> _ParsedRun | None:
+        """Read a run's commands and their files. None if nothing in or round them speaks of ROCm."""
+        matrix = self.auditor.matrix
+        system = base_system_of(matrix, run)
+        says_rocm = names_rocm(" ".join(step.command.text for step in run.commands))
+        around = [system.platform, run.platform, self.platform, *(step.guard for step in run.commands)]
+        if not (says_rocm or self.is_named or Platform.ROCM in around):
+            return None
+        # Elsewhere, a project is as a rule installed on top of a framework that is there already.
+        lookup = ProjectLookup(self.root, follows_projects=bool(run.image) or run.is_own_environment or says_rocm)
+        for step in run.commands:
+            if (step, lookup) not in read:
+                read[step, lookup] = read_install(matrix, script, step, self.auditor.selection, lookup)
+        steps = [step if isinstance(step, BlindSpot) else read[step, lookup] for step in run.steps]
+        return _ParsedRun(run, system, steps)
+
+    def _audit_on_best_python(self, script: Script, parsed: _ParsedRun) -> RunAudit | None:
+        """Audit a run on its Python. If nothing says which that is, it is not faulted for ours."""
+        target = replace(self.auditor.selection.target, rocm=self._rocm_for(script, parsed))
+        if self.auditor.selection.python_is_given:
+            return self._audit(parsed, target)
+        if stated := _python_of(parsed):
+            return self._audit(parsed, replace(target, python=stated))
+        first = self._audit(parsed, target)
+        if not self._blames_python(first):
+            return first
+        others = (self._audit(parsed, replace(target, python=python)) for python in reversed(PYTHONS))
+        return next((audit for audit in others if not self._blames_python(audit)), first)
+
+    def _blames_python(self, run: RunAudit | None) -> bool:
+        rules = [self.auditor.matrix.rules[fault.rule] for fault in errors_in(run.audit.findings)] if run else []
+        return any(rule.python or rule.id == "python-unsupported" for rule in rules)
+
+    def _rocm_for(self, script: Script, parsed: _ParsedRun) -> Release | None:
+        """Return the ROCm release to judge a run on.
+
+        The project's or the host's says nothing of a document, which has commands for several.
+        """
+        configured = self.auditor.selection.target.rocm
+        if self.rocm_is_given:
+            return configured
+        named = (rocm_of(self.auditor.matrix, install.document) for install in reversed(parsed.installs))
+        own = next(filter(None, named), None)
+        if script.kind.is_document or parsed.run.tests_release:
+            return parsed.system.rocm or own or configured
+        return parsed.system.rocm or configured or own
+
+    def _audit(self, parsed: _ParsedRun, target: Target) -> RunAudit | None:
+        """Simulate a run and judge the result. None if it asks for nothing that the rules are about."""
+        parsed = parsed.for_target(target)
+        simulation = Simulation(self.auditor, parsed.system, parsed.steps, self.root)
+        if not simulation.has_anything_to_judge:
+            return None
+        whole, dists = _merge_documents(parsed.installs, simulation.deciding_lines()), simulation.environment.dists
+        audit = self.auditor.judge(whole, dists, is_one_request=len(parsed.installs) == 1)
+        matrix = self.auditor.matrix
+        own = [finding for finding in audit.findings if not _is_left_to_others(matrix, finding, parsed, dists)]
+        findings = waive([*simulation.qualify(own), *simulation.unknowns], self.auditor.waivers.allow)
+        # That a fault rules out every ROCm means nothing once the fault itself is uncertain.
+        suits = audit.suits if audit.suits or errors_in(findings) else None
+        return RunAudit(audit._replace(findings=findings, suits=suits), simulation.simulated, parsed)
+
+
+def _merge_documents(installs: Sequence[InstallCommand], lines: Sequence[Requirement]) -> Document:
+    """Return a run's commands as one file, with the indexes of the command that asks for the last of these lines."""
+    documents = [install.document for install in installs]
+    last = next(
+        (document for document in reversed(documents) if lines and lines[-1] in document.requirements), documents[-1]
+    )
+    waivers = {place: rules for document in documents for place, rules in document.line_waivers.items()}
+    return replace(last, requirements=lines, line_waivers=waivers, unpinnable=(), ignored=())
+
+
+def _is_left_to_others(matrix: Matrix, finding: Finding, parsed: _ParsedRun, dists: Sequence[Distribution]) -> bool:
+    """Whether a finding is about a package that another command of the document installs, in a separate step."""
+    missing = set(map(matrix.slot, finding.packages)).difference(matrix.slot(dist.name) for dist in dists)
+    return not missing.isdisjoint(parsed.from_other_steps)
+
+
+def _python_of(parsed: _ParsedRun) -> Release | None:
+    """Return the first known Python that the commands, the run or its base system name."""
+    known = {str(python): python for python in PYTHONS}
+    stated = [*(step.command.python for step in parsed.run.commands), parsed.run.python, parsed.system.python]
+    for version in filter(None, stated):
+        series = ".".join(version.split(".")[:2])
+        if series in known:
+            return known[series]
+    return None
+
+
+# Which runs of a script are for ROCm, and which of their commands
+
+
+def _select_runs(
+    matrix: Matrix, kind: Kind, parsed_runs: Sequence[_ParsedRun], platform: Platform | None, *, is_named: bool
+) -> list[_ParsedRun]:
+    """Return the runs to judge: those for ROCm, or all those of a named file that has none.
+
+    `platform` is the one that the file's path names.
+    """
     if kind.is_document:
-        chosen = _in_document(matrix, candidates, platform)
+        chosen = _select_in_document(matrix, parsed_runs, platform)
     else:
-        chosen = [_without_others(matrix, one) for one in candidates if _is_for_rocm(matrix, one, platform)]
-    chosen = [candidate for candidate in chosen if candidate.installs]
-    return chosen or (list(candidates) if is_named else [])
+        chosen = [
+            _skip_other_platforms(matrix, parsed) for parsed in parsed_runs if _is_for_rocm(matrix, parsed, platform)
+        ]
+    chosen = [parsed for parsed in chosen if parsed.installs]
+    return chosen or (list(parsed_runs) if is_named else [])
 
 
-def _own_platforms(matrix: Matrix, candidate: Candidate) -> list[Platform | None]:
-    return [platform_of(matrix, install.document) for install in candidate.installs]
+def _own_platforms(matrix: Matrix, parsed: _ParsedRun) -> list[Platform | None]:
+    return [platform_of(matrix, install.document) for install in parsed.installs]
 
 
-def _is_for_rocm(matrix: Matrix, candidate: Candidate, by_path: Platform | None) -> bool:
-    """The nearest thing that names a platform decides."""
-    if Platform.ROCM in _own_platforms(matrix, candidate):
+def _is_for_rocm(matrix: Matrix, parsed: _ParsedRun, by_path: Platform | None) -> bool:
+    """Whether a run is for ROCm. The nearest thing that names a platform decides."""
+    if Platform.ROCM in _own_platforms(matrix, parsed):
         return True  # pip install torch --index-url .../rocm6.2
-    if candidate.run.platform is Platform.OTHER:
+    if parsed.run.platform is Platform.OTHER:
         return False  # if nvidia-smi; then ...
-    if any(install.step.guard is Platform.ROCM for install in candidate.installs):
+    if any(install.step.guard is Platform.ROCM for install in parsed.installs):
         return True  # if rocminfo; then ...
     # The image or a module, then the name of the job or the stage, then that of the file.
-    return (candidate.machine.platform or candidate.run.platform or by_path) is Platform.ROCM
+    return (parsed.system.platform or parsed.run.platform or by_path) is Platform.ROCM
 
 
-def _without_others(matrix: Matrix, candidate: Candidate) -> Candidate:
-    steps = [
-        BlindSpot.SKIPPED if isinstance(step, InstallCommand) and _is_left_alone(matrix, step, candidate) else step
-        for step in candidate.steps
-    ]
-    return candidate._replace(steps=steps)
+def _skip_other_platforms(matrix: Matrix, parsed: _ParsedRun) -> _ParsedRun:
+    """Put a blind spot in the place of each command that is for another platform."""
+
+    def is_skipped(step: InstallCommand | BlindSpot) -> bool:
+        return isinstance(step, InstallCommand) and _is_for_another_platform(matrix, step, parsed)
+
+    return parsed._replace(steps=[BlindSpot.SKIPPED if is_skipped(step) else step for step in parsed.steps])
 
 
-def _is_left_alone(matrix: Matrix, install: InstallCommand, candidate: Candidate) -> bool:
+def _is_for_another_platform(matrix: Matrix, install: InstallCommand, parsed: _ParsedRun) -> bool:
     """Whether a command in a run for ROCm is meant for another platform, and is no fault."""
     own = platform_of(matrix, install.document)
     if own is Platform.ROCM:
@@ -224,51 +245,65 @@ def _is_left_alone(matrix: Matrix, install: InstallCommand, candidate: Candidate
         return install.step.guard is Platform.OTHER
     if install.step.is_conditional:
         return True  # it asks for CUDA or the CPU, and only on some condition
-    if candidate.machine.frameworks or Platform.ROCM in _own_platforms(matrix, candidate):
+    if parsed.system.frameworks or Platform.ROCM in _own_platforms(matrix, parsed):
         return False  # it always runs, beside a ROCm build that it may replace
-    return not _asks_for_cuda_on_rocm(install, candidate.machine)
+    return not _asks_for_cuda_on_rocm(install, parsed.system)
 
 
-def _asks_for_cuda_on_rocm(install: InstallCommand, machine: Machine) -> bool:
-    """A build for the CPU has its uses on a ROCm machine, as for converting a model. One for CUDA has none."""
+def _asks_for_cuda_on_rocm(install: InstallCommand, system: BaseSystem) -> bool:
+    """Whether a command for another platform wants CUDA on a ROCm machine.
+
+    A build for the CPU has its uses there, as for converting a model. One for CUDA has none.
+    """
     document = install.document
     written = [*map(str, document.requirements), document.index_url or "", *document.extra_index_urls]
-    return machine.platform is Platform.ROCM and not any("cpu" in text for text in written)
+    return system.platform is Platform.ROCM and not any("cpu" in text for text in written)
 
 
-def _in_document(matrix: Matrix, candidates: Sequence[Candidate], platform: Platform | None) -> list[Candidate]:
-    """A command that names no platform may be a later step after one for ROCm, so it counts only if there is none."""
+def _select_in_document(
+    matrix: Matrix, parsed_runs: Sequence[_ParsedRun], platform: Platform | None
+) -> list[_ParsedRun]:
+    """Return a document's commands for ROCm.
+
+    One that names no platform may be a later step after one for ROCm, so it counts only if there is none.
+    """
     for_rocm, plain = [], []
-    for candidate in candidates:
-        (install,) = candidate.installs
+    for parsed in parsed_runs:
+        (install,) = parsed.installs
         own = platform_of(matrix, install.document)
-        if own is Platform.ROCM and _needs_judging(matrix, candidate, install):
-            for_rocm.append(candidate)
+        if own is Platform.ROCM and _needs_judging(matrix, parsed, install):
+            for_rocm.append(parsed)
         elif own is None and (install.step.guard or platform) is Platform.ROCM and _names_framework(matrix, install):
-            plain.append(candidate)
-    steps = {_slots_in(matrix, one) for one in (*for_rocm, *plain)}
-    return [_with_other_steps(matrix, candidate, steps) for candidate in for_rocm or plain]
+            plain.append(parsed)
+    steps = {_slots_in(matrix, run) for run in (*for_rocm, *plain)}
+    return [_note_other_steps(matrix, parsed, steps) for parsed in for_rocm or plain]
 
 
-def _needs_judging(matrix: Matrix, candidate: Candidate, install: InstallCommand) -> bool:
-    """Not if it only installs a file that names its own indexes. That is judged by itself, for the project's ROCm."""
-    adds_to_the_file = install.written or candidate.machine.rocm or any(map(install.step.command.has, INDEX_OPTIONS))
+def _needs_judging(matrix: Matrix, parsed: _ParsedRun, install: InstallCommand) -> bool:
+    """Whether a document's command is to be judged here.
+
+    It is not if it only installs a file that names its own indexes. That is judged by itself, for the project's ROCm.
+    """
+    adds_to_the_file = install.written or parsed.system.rocm or any(map(install.step.command.has, INDEX_OPTIONS))
     if install.included and install.document.names_a_source and not adds_to_the_file:
         return False
-    return bool(install.unreadable or _slots_in(matrix, candidate))
+    return bool(install.unreadable or _slots_in(matrix, parsed))
 
 
 def _names_framework(matrix: Matrix, install: InstallCommand) -> bool:
-    """In the command itself. One in a file that it reads may be expected to be there already."""
+    """Whether the command itself names a framework. One in a file that it reads may be expected to be there."""
     return any(matrix.has_fixed_source(own.name) and matrix.family(own.name) for own, _ in install.written)
 
 
-def _slots_in(matrix: Matrix, candidate: Candidate) -> frozenset[str]:
-    names = (one.name for install in candidate.installs for one in install.document.requirements)
+def _slots_in(matrix: Matrix, parsed: _ParsedRun) -> frozenset[str]:
+    names = (requirement.name for install in parsed.installs for requirement in install.document.requirements)
     return frozenset(map(matrix.slot, filter(matrix.is_managed, names)))
 
 
-def _with_other_steps(matrix: Matrix, candidate: Candidate, steps: set[frozenset[str]]) -> Candidate:
-    """A command that names some of the same packages is an alternative. One that names only others is a step."""
-    own = _slots_in(matrix, candidate)
-    return candidate._replace(from_other_steps=frozenset().union(*filter(own.isdisjoint, steps)))
+def _note_other_steps(matrix: Matrix, parsed: _ParsedRun, steps: set[frozenset[str]]) -> _ParsedRun:
+    """Note the slots that a document's other steps fill.
+
+    A command that names some of the same packages is an alternative. One that names only others is a step.
+    """
+    own = _slots_in(matrix, parsed)
+    return parsed._replace(from_other_steps=frozenset().union(*filter(own.isdisjoint, steps)))

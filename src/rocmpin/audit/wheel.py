@@ -1,4 +1,4 @@
-"""`inspect`: what a wheel's binaries link, which ROCm releases that fits, and what is wrong with it on one."""
+"""The `inspect` command: what a wheel's binaries link, which ROCm releases that fits, and what is wrong on one."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _MAY_STILL_WORK = ("module-unlinked", "links-cuda")
 
 @dataclass(frozen=True)
 class InspectedWheel:
+    """A wheel on disk, with what its metadata and its binaries show."""
+
     matrix: Matrix
     path: Path
     dist: Distribution
@@ -47,16 +49,16 @@ class InspectedWheel:
         return cls(matrix, path, dist, metadata.summary, Binaries(matrix, objects))
 
     def findings(self, target: Target) -> list[Finding]:
-        """What the binaries show. If they pass, also what the matrix knows of this build on the target's ROCm."""
+        """Return what the binaries show and, if they pass, what the matrix knows of this build on the target."""
         judged = check(self.matrix, target, [self.dist], closed=False, binaries={self.dist.name: self.binaries})
-        findings = [_as_verdict(finding) for finding in judged if is_measured(finding)]
+        findings = [_escalate(finding) for finding in judged if is_measured(finding)]
         if self._may_be_the_listed_build and not errors_in(findings):
-            findings += [finding for finding in judged if self._is_known_of_it(finding, target)]
-            findings += self._beside_its_framework(target)
+            findings += [finding for finding in judged if self._applies_from_matrix(finding, target)]
+            findings += self._findings_beside_framework(target)
         return [replace(finding, location=Location(str(self.path))) for finding in findings]
 
-    def _beside_its_framework(self, target: Target) -> list[Finding]:
-        """An add-on's faults that go by the ROCm of its framework, which is taken to be built for the target's."""
+    def _findings_beside_framework(self, target: Target) -> list[Finding]:
+        """Return an add-on's faults that depend on its framework's ROCm, which is taken to be the target's."""
         family = self.matrix.family(self.dist.name)
         if not (target.rocm and family and self.matrix.is_add_on(self.dist.name)):
             return []
@@ -66,11 +68,12 @@ class InspectedWheel:
 
     @cached_property
     def _may_be_the_listed_build(self) -> bool:
-        """A build of the same version that links other libraries is not the one that the row's rules are about."""
+        """Whether its row's rules apply. A build of the same version that links other libraries is another build."""
         row = profile_of(self.matrix, self.dist).row
         return row is None or not row.sonames or set(row.sonames) == set(self.binaries.from_host)
 
-    def _is_known_of_it(self, finding: Finding, target: Target) -> bool:
+    def _applies_from_matrix(self, finding: Finding, target: Target) -> bool:
+        """Whether a finding that rests on the matrix, and not on the binaries, is to be reported for this wheel."""
         if is_measured(finding) or finding.severity is Severity.NOTE:
             return False
         rule, role = self.matrix.rules[finding.rule], self.matrix.role(self.dist.name)
@@ -96,7 +99,7 @@ class InspectedWheel:
 
     @property
     def fits_summary(self) -> str:
-        """Such as `6.2 to 6.4`."""
+        """The series that it fits in words, such as `6.2 to 6.4`."""
         return self.matrix.describe_series(self.fits)
 
     @property
@@ -111,12 +114,12 @@ class InspectedWheel:
         return [self.binaries.only(backend.objects) for backend in self.binaries.backends]
 
     def highest(self, kind: str) -> Release | None:
-        """The newest GLIBC or GLIBCXX that it asks for on an AMD GPU."""
+        """Return the newest GLIBC or GLIBCXX version that it asks for on an AMD GPU."""
         return self.binaries.loaded_on(None).highest(kind)
 
     @property
     def hip_major(self) -> int | None:
-        """Of the HIP that it bundles or links."""
+        """The major version of the HIP that it bundles or links."""
         return hip_major_in([*self.binaries.bundled, *self.needs])
 
     def to_json(self) -> dict[str, Any]:
@@ -142,8 +145,24 @@ class InspectedWheel:
         }
 
 
-def _as_verdict(finding: Finding) -> Finding:
-    """Here the question is whether the whole wheel fits, so a module that cannot load is an error."""
+@dataclass(frozen=True, kw_only=True)
+class InspectReport(Report):
+    """The result of `inspect`."""
+
+    wheels: tuple[InspectedWheel, ...]
+
+    def _details(self) -> dict[str, Any]:
+        return {"wheels": [wheel.to_json() for wheel in self.wheels]}
+
+
+def judge_wheels(wheels: Sequence[InspectedWheel], target: Target, allowed: frozenset[str]) -> InspectReport:
+    """Judge each wheel by itself, as they need not be meant for one environment."""
+    findings = waive((finding for wheel in wheels for finding in wheel.findings(target)), allowed)
+    return InspectReport(target, tuple(wheel.dist for wheel in wheels), tuple(findings), wheels=tuple(wheels))
+
+
+def _escalate(finding: Finding) -> Finding:
+    """Make an error of a warning that a module cannot load, since the question is whether the whole wheel fits."""
     if finding.severity is Severity.WARNING and finding.rule not in _MAY_STILL_WORK:
         return replace(finding, severity=Severity.ERROR)
     return finding
@@ -167,17 +186,3 @@ def _object_json(found: SharedObject, *, is_unlinked: bool) -> dict[str, Any]:
 
 def _text(release: Release | None) -> str | None:
     return str(release) if release else None
-
-
-@dataclass(frozen=True, kw_only=True)
-class InspectReport(Report):
-    wheels: tuple[InspectedWheel, ...]
-
-    def _details(self) -> dict[str, Any]:
-        return {"wheels": [wheel.to_json() for wheel in self.wheels]}
-
-
-def judge_wheels(wheels: Sequence[InspectedWheel], target: Target, allowed: frozenset[str]) -> InspectReport:
-    """Each by itself: they need not be meant for one environment."""
-    findings = waive((finding for wheel in wheels for finding in wheel.findings(target)), allowed)
-    return InspectReport(target, tuple(wheel.dist for wheel in wheels), tuple(findings), wheels=tuple(wheels))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from rocmpin.logs.patterns import NEAR, Haystack, LogPattern, Passage, passages_of
+from rocmpin.logs.patterns import NEAR, Haystack, LogPattern, Passage, split_passages
 from rocmpin.matrix import Matrix, Rule, Runtime
 from rocmpin.matrix.rows import Library
 from rocmpin.model import Finding, Location, Reason, Severity
@@ -46,7 +46,7 @@ def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> LogReading:
     Each of the `chunks` holds whole lines, so that a log of any size is read in constant memory.
     """
     reader = _LogReader(matrix)
-    for passage in passages_of(chunks):
+    for passage in split_passages(chunks):
         reader.read(passage)
     errors = reader.addon_errors.errors
     findings = list(_blame_addons(matrix, errors, name))

@@ -115,7 +115,7 @@ class Passage(NamedTuple):
         return "".join([*kept, self.text[position : self.end]])
 
 
-def passages_of(chunks: Iterable[str]) -> Iterator[Passage]:
+def split_passages(chunks: Iterable[str]) -> Iterator[Passage]:
     """Yield a passage for each chunk, without its colours, once enough of what follows it has been read."""
     before, line = "", 1
     waiting: list[str] = []

@@ -194,7 +194,7 @@ def _python_of(programs: Sequence[str], options: Sequence[Option]) -> str | None
 def _options_from_variables(variables: Variables, tool: str, word: Excerpt) -> Iterator[Option]:
     for name, option in _FROM_VARIABLES[tool].items():
         if name in variables:
-            for value in fields_of([Excerpt.synthetic(f"${name}")], variables):
+            for value in fields_of([Excerpt.made_up(f"${name}")], variables):
                 yield Option(option, Argument(value, word))
     if tool == "pip" and any(value.text.lower() not in _FALSE for value in variables.get(_NO_INDEX, ())):
         yield Option("--no-index")

@@ -73,7 +73,7 @@ def read_install(
 class _CommandReader:
     def __init__(self, matrix: Matrix, script: Script, step: Step, selection: Selection, lookup: ProjectLookup) -> None:
         self._matrix = matrix
-        self._script, self._step, self._selection, self._checkout = script, step, selection, lookup
+        self._script, self._step, self._selection, self._lookup = script, step, selection, lookup
         self._command = step.command
         self._reader = RequirementsReader(selection.edited)
         self._unreadable: list[UnknownArgument] = []
@@ -107,8 +107,8 @@ class _CommandReader:
 
         A pyproject.toml is not among them, as pip reads only a part of it.
         """
-        locations = (line.location for line in (*self._reader.requirements, *self._reader.constraints) if line.location)
-        names = {*self._included, *(location.file for location in locations)} - {self._script.file.name}
+        lines = (*self._reader.requirements, *self._reader.constraints)
+        names = {*self._included, *(line.location.file for line in lines if line.location)} - {self._script.file.name}
         return frozenset(name for name in names if not name.endswith(".toml"))
 
     def _arguments_of(self, name: str) -> list[Argument]:
@@ -138,7 +138,7 @@ class _CommandReader:
 
     def _find(self, path: str) -> TextFile | None:
         """Return the repository's file at a path, as edited so far. Raises `InputError` if it is unreadable."""
-        found = self._step.paths.find(path, Path(self._script.file.name), self._checkout.root)
+        found = self._step.paths.find(path, Path(self._script.file.name), self._lookup.root)
         return None if found is None else self._selection.edited.get(str(found)) or read_text(found)
 
     def _read_file(self, argument: Argument, *, as_constraints: bool = False) -> None:
@@ -170,7 +170,7 @@ class _CommandReader:
     def _read_project(self, text: str) -> bool:
         """Read a local project's dependencies. Return whether the text names a project that writes them out."""
         directory = BareUrl.parse(text)
-        if directory is None or not self._checkout.follows_projects:
+        if directory is None or not self._lookup.follows_projects:
             return False
         try:
             file = self._find(f"{directory.url}/pyproject.toml")

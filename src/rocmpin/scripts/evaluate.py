@@ -46,7 +46,7 @@ _MAX_WAYS = 32
 _MAX_STATEMENTS = 50_000
 # CI systems and Slurm set these to the checkout, or to some directory in it.
 _PRESET = dict.fromkeys(
-    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.synthetic(SCRIPT_DIRECTORY),)
+    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.made_up(SCRIPT_DIRECTORY),)
 )
 _PIP_SETTING = re.compile(r"(?:global|install)\.([\w-]+)")
 

@@ -81,7 +81,7 @@ class CommandRewriter:
             self._edit_words(Splice(*self._span(word), self._as_word(new)))
         else:
             raise CannotRewrite(f"{word.text} is put together from several pieces")
-        self.command = self.command.with_argument(argument, Argument(Excerpt.synthetic(new), word))
+        self.command = self.command.with_argument(argument, Argument(Excerpt.made_up(new), word))
 
     def remove(self, argument: Argument) -> None:
         """Take out an operand, with what parts it from the word before, which may be a continuation."""
@@ -98,14 +98,14 @@ class CommandRewriter:
 
     def add_operand(self, operand: str, *, after: Argument) -> None:
         self._insert([operand], after.word)
-        added = Argument(Excerpt.synthetic(operand), after.word)
+        added = Argument(Excerpt.made_up(operand), after.word)
         self.command = self.command._replace(operands=(*self.command.operands, added))
 
     def add_option(self, name: str, value: str) -> None:
         words = self._original.words
         after = words[0] if any(word.text == "--" for word in words) else words[-1]
         self._insert([name, value], after)
-        added = Option(name, Argument(Excerpt.synthetic(value), after))
+        added = Option(name, Argument(Excerpt.made_up(value), after))
         self.command = self.command._replace(options=(*self.command.options, added))
 
     @property

@@ -99,13 +99,13 @@ class PathContext(NamedTuple):
 
         No script says where it is run or built from, so each directory from its own up to `root` is tried.
         """
-        path, top = self._resolve(path), Path(os.path.realpath(root))
+        path, real_root = self._resolve(path), Path(os.path.realpath(root))
         if path == UNKNOWN or posixpath.basename(path) in self.overwritten:
             return None
         for candidate in self._paths_in_repository(path):
-            for start in _directories_above(script, top):
+            for start in _directories_above(script, real_root):
                 found = Path(os.path.normpath(start / candidate))
-                if os.path.isfile(found) and Path(os.path.realpath(found)).is_relative_to(top):
+                if os.path.isfile(found) and Path(os.path.realpath(found)).is_relative_to(real_root):
                     return found
         return None
 
@@ -128,9 +128,9 @@ def _paths_before_copy(path: str, source: str, destination: str) -> Iterator[str
         yield posixpath.join(source, rest)
 
 
-def _directories_above(script: Path, top: Path) -> Iterator[Path]:
+def _directories_above(script: Path, real_root: Path) -> Iterator[Path]:
     directory = script.parent
     yield directory
-    while top in Path(os.path.realpath(directory)).parents:
+    while real_root in Path(os.path.realpath(directory)).parents:
         directory = directory / ".."
         yield directory

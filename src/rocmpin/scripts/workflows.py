@@ -29,7 +29,7 @@ _MAX_ENTRIES = 256  # GitHub's own limit for a matrix
 _EXPRESSION = re.compile(r"\$\{\{(.{0,500}?)\}\}")
 _COMPARISON = re.compile(r"(?:\$\{\{\s*)?([\w.-]+)\s*(==|!=)\s*'([^']*)'(?:\s*\}\})?")
 _NOT_LINUX = re.compile(r"windows|macos", re.IGNORECASE)
-_UNKNOWN = Excerpt.synthetic("${unknown}")
+_UNKNOWN = Excerpt.made_up("${unknown}")
 
 
 def read_workflow(file: TextFile) -> list[Program]:
@@ -137,7 +137,7 @@ class _GitHubJob:
 
     def _assignments(self, variables: _Table) -> Iterator[Statement]:
         for name, value in variables.items():
-            quote = Excerpt.synthetic('"')  # so that what is unknown in it stays so
+            quote = Excerpt.made_up('"')  # so that what is unknown in it stays so
             yield Assignment(name, [Excerpt.joined([quote, self._interpolate(value), quote])])
 
     def _interpolate(self, value: object, depth: int = 2) -> Excerpt:

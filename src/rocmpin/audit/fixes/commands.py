@@ -12,13 +12,13 @@ from rocmpin.audit.fixes.changes import (
     CannotEdit,
     Change,
     EditedFile,
-    ReachIndex,
     Remove,
     Replace,
-    UnsureEdit,
+    UnsafeEdit,
+    UseIndex,
     check_not_shared,
     check_uses_indexes,
-    spelled,
+    format_requirement,
 )
 from rocmpin.audit.fixes.requirements import RequirementsEditor, marker_of
 from rocmpin.files import TextFile, read_text
@@ -39,17 +39,19 @@ class CommandEdits(NamedTuple):
 
 
 class CommandEditor:
-    """Each change is made in the command that has the requirement, or in the file that the command reads it from."""
+    """Makes each change in the command that has the requirement, or in the file that the command reads it from.
+
+    `edited` has the files that earlier fixes have changed.
+    """
 
     def __init__(
         self, matrix: Matrix, usage: ScriptUsage, installs: Sequence[InstallCommand], edited: Mapping[str, TextFile]
     ) -> None:
-        """`edited` has the files that earlier fixes have changed."""
         self._matrix, self._usage, self._script = matrix, usage, usage.script
         self._installs, self._edited = installs, edited
 
     def apply(self, changes: Sequence[Change]) -> CommandEdits:
-        """Raises `CannotEdit`."""
+        """Return the edits that make these changes, or raise `CannotEdit`. Nothing is written."""
         rewriters: dict[PipCommand, CommandRewriter] = {}
         in_files: dict[str, list[Change]] = {}
         try:
@@ -58,7 +60,7 @@ class CommandEditor:
                     rewriters[install.step.command] = self._rewrite(install, own, in_files)
             splices = combine_splices(self._usage, list(rewriters.values()))
         except CannotRewrite as obstacle:
-            raise UnsureEdit(str(obstacle)) from None
+            raise UnsafeEdit(str(obstacle)) from None
         commands = {old: rewriter.command for old, rewriter in rewriters.items() if rewriter.command != old}
         return CommandEdits(splices, commands, self._edit_included(in_files))
 
@@ -69,20 +71,19 @@ class CommandEditor:
         check_uses_indexes(install.document)
         if self._usage.turns_indexes_off:
             raise CannotEdit("the file sets no-index, so the new wheels must first be put where the installer looks")
-        if unread := next(
-            (one for one in install.unreadable if not one.name or self._matrix.is_managed(one.name)), None
-        ):
-            raise CannotEdit(f"the result could not be judged, as {unread.argument.word.text} cannot be worked out")
+        for unread in install.unreadable:
+            if not unread.name or self._matrix.is_managed(unread.name):
+                raise CannotEdit(f"the result could not be judged, as {unread.argument.word.text} cannot be worked out")
         rewriter = CommandRewriter(self._usage, install.step)
         for change in changes:
             if name := self._other_file_of(change, install):
                 in_files.setdefault(name, []).append(change)
             else:
-                self._make(change, install, rewriter)
+                self._apply_change(change, install, rewriter)
         return rewriter
 
     def _other_file_of(self, change: Change, install: InstallCommand) -> str | None:
-        if isinstance(change, ReachIndex) and _index_options(install):
+        if isinstance(change, UseIndex) and _index_options(install):
             return None  # the indexes stay together
         place = _anchor_of(change).location
         return place.file if place and place.file != self._script.file.name else None
@@ -94,36 +95,36 @@ class CommandEditor:
             check_not_shared(file)
             if "--hash" in file.raw or not any(name in install.included for install in self._installs):
                 raise CannotEdit(f"it belongs in {os.path.relpath(name)}, which has hashes or is no requirements file")
-            files += RequirementsEditor(self._matrix, file, spares_shared=True).apply(list(dict.fromkeys(changes)))
+            files += RequirementsEditor(self._matrix, file, protect_shared=True).apply(list(dict.fromkeys(changes)))
         return [file for file in files if file.after != file.before]
 
-    def _make(self, change: Change, install: InstallCommand, rewriter: CommandRewriter) -> None:
+    def _apply_change(self, change: Change, install: InstallCommand, rewriter: CommandRewriter) -> None:
         match change:
             case Replace(old, new):
                 argument = _argument_of(old, install)
                 marker = marker_of(argument.value.text, new) if old.marker else ""
-                rewriter.replace(argument, (new.url or spelled(new)) + marker)
+                rewriter.replace(argument, (new.url or format_requirement(new)) + marker)
             case Remove(old):
                 rewriter.remove(_argument_of(old, install))
             case Add(new, beside):
                 marker = f" ; {new.marker}" if new.marker else ""
-                rewriter.add_operand((new.url or spelled(new)) + marker, after=_argument_of(beside, install))
-            case ReachIndex():
-                self._reach(change, install, rewriter)
+                rewriter.add_operand((new.url or format_requirement(new)) + marker, after=_argument_of(beside, install))
+            case UseIndex():
+                self._use_index(change, install, rewriter)
 
-    def _reach(self, index: ReachIndex, install: InstallCommand, rewriter: CommandRewriter) -> None:
+    def _use_index(self, index: UseIndex, install: InstallCommand, rewriter: CommandRewriter) -> None:
         document = install.document
         urls = [document.index_url, *document.extra_index_urls, *document.find_links]
         if index.origin in map(self._matrix.locate, urls):
             return
         for option in install.step.command.options:
-            if option.argument and (value := self._in_place_of(option, index)):
+            if option.argument and (value := self._new_value_for(option, index)):
                 rewriter.replace(option.argument, value)
                 return
         rewriter.add_option(index.flag, index.url)
 
-    def _in_place_of(self, option: Option, index: ReachIndex) -> str | None:
-        """Another directory of the same publisher gives way, as two would compete for each package."""
+    def _new_value_for(self, option: Option, index: UseIndex) -> str | None:
+        """Return an option's new value if it names another index of the same publisher, as the two would compete."""
         wanted = index.origin
         if option.name == "--torch-backend":
             return wanted.channel if wanted.source == self._matrix.torch_backend_source else None
@@ -133,20 +134,21 @@ class CommandEditor:
 
 
 def _anchor_of(change: Change) -> Requirement:
-    if isinstance(change, ReachIndex):
+    """Return the document's requirement at which a change is made."""
+    if isinstance(change, UseIndex):
         return change.needed_by
     return change.beside if isinstance(change, Add) else change.old
 
 
 def _changes_to(install: InstallCommand, changes: Sequence[Change]) -> Iterator[Change]:
-    """An index must be known to every command that takes something from it."""
+    """Yield the changes that concern a command. An index concerns every command that takes something from it."""
     own = [*install.document.requirements, *install.document.constraints]
     for change in changes:
         if _anchor_of(change) in own:
             yield change
-        elif isinstance(change, ReachIndex):
+        elif isinstance(change, UseIndex):
             changed = [_anchor_of(other) for other in changes if isinstance(other, Replace)]
-            taken = [one for one in own if one.name in change.supplies and one in changed]
+            taken = [line for line in own if line.name in change.supplies and line in changed]
             yield from (replace(change, needed_by=requirement) for requirement in taken[:1])
 
 

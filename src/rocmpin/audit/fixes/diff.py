@@ -25,21 +25,21 @@ _NAMED_SECRET = re.compile(
     re.IGNORECASE,
 )
 # What a terminal or a CI runner would obey: a control character, `::name::` and `##[name]`.
-_OBEYED = re.compile(
+_CONTROL_SEQUENCE = re.compile(
     r"[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)|^\s*:(?=:)|#(?=#(?:vso)?\[)"
 )
 _IS_MASKED = "the diff masks part of a changed line, so it does not apply: use --fix"
 _LACKS_CONTEXT = "the diff leaves out a line beside a change, as it may hold a secret: give git apply --unidiff-zero"
 
 
-class Diff(NamedTuple):
+class _Diff(NamedTuple):
     text: str
     caveat: str = ""
     """Why it does not apply as a diff usually does."""
 
 
-class _Change(NamedTuple):
-    """Lines `start` up to `end` of the old text give way to those of the new."""
+class _LineChange(NamedTuple):
+    """The replacement of the old text's lines from `start` up to `end` with those of the new."""
 
     start: int
     end: int
@@ -47,56 +47,58 @@ class _Change(NamedTuple):
     new_end: int
 
 
-def diff_of(before: TextFile, after: TextFile, path: str) -> Diff:
-    """The diff of one file, which it calls `path`."""
+def diff_of(before: TextFile, after: TextFile, path: str) -> _Diff:
+    """Return the diff of one file, which it calls `path`."""
     old, new = _lines_of(before), _lines_of(after)
-    lines, caveats = [f"--- {_quoted(f'a/{path}')}\n", f"+++ {_quoted(f'b/{path}')}\n"], set()
+    lines, caveats = [f"--- {_quote_path(f'a/{path}')}\n", f"+++ {_quote_path(f'b/{path}')}\n"], set()
     for changes in _hunks(old, new):
         first, last = changes[0], changes[-1]
         above, below = _context_of(old, first.start, last.end)
         start, end = first.start - above, last.end + below
-        lines.append(f"@@ -{_range(start, end)} +{_range(first.new_start - above, last.new_end + below)} @@\n")
+        lines.append(
+            f"@@ -{_format_range(start, end)} +{_format_range(first.new_start - above, last.new_end + below)} @@\n"
+        )
         for sign, line in _signed_lines(old, new, changes, start, end):
-            shown = _masked(line)
+            shown = _mask(line)
             lines.append(sign + shown if shown.endswith("\n") else f"{sign}{shown}\n\\ No newline at end of file\n")
             if shown != line:
                 caveats.add(_IS_MASKED)
         # git takes a hunk with no context below it to be at the end of the file.
         if start == end or (not below and end < len(old)):
             caveats.add(_LACKS_CONTEXT)
-    return Diff("".join(lines), _IS_MASKED if _IS_MASKED in caveats else next(iter(caveats), ""))
+    return _Diff("".join(lines), _IS_MASKED if _IS_MASKED in caveats else next(iter(caveats), ""))
 
 
 def _lines_of(file: TextFile) -> list[str]:
     return _LINE.findall(file.encode(file.raw).decode(errors="surrogateescape"))
 
 
-def _masked(line: str) -> str:
-    """The line as it may be shown, which for most is the line itself."""
+def _mask(line: str) -> str:
+    """Return a line with its secrets and control sequences hidden. For most, that is the line itself."""
     plain = line.replace("\0", "")  # UTF-16 has a zero byte beside each ASCII character
-    shown = _OBEYED.sub("?", _NAMED_SECRET.sub(r"\1****", without_secrets(plain)))
+    shown = _CONTROL_SEQUENCE.sub("?", _NAMED_SECRET.sub(r"\1****", without_secrets(plain)))
     return line if shown == plain else shown
 
 
 def _can_be_shown(line: str) -> bool:
-    return _masked(line) == line
+    return _mask(line) == line
 
 
-def _hunks(old: Sequence[str], new: Sequence[str]) -> list[list[_Change]]:
-    """Changes share a hunk if their contexts would meet, unless a line between them cannot be shown."""
-    hunks: list[list[_Change]] = []
+def _hunks(old: Sequence[str], new: Sequence[str]) -> list[list[_LineChange]]:
+    """Group the changes. They share a hunk if their contexts would meet, unless a line between cannot be shown."""
+    hunks: list[list[_LineChange]] = []
     for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         if kind == "equal":
             continue
         between = old[hunks[-1][-1].end : start] if hunks else []
         if not between or len(between) > 2 * _CONTEXT or not all(map(_can_be_shown, between)):
             hunks.append([])
-        hunks[-1].append(_Change(start, end, new_start, new_end))
+        hunks[-1].append(_LineChange(start, end, new_start, new_end))
     return hunks
 
 
 def _context_of(old: Sequence[str], start: int, end: int) -> tuple[int, int]:
-    """How many lines to show above and below. A masked line would not match, so the context stops before one."""
+    """Return how many lines to show above and below. A masked line would not match, so the context stops there."""
     above = len(list(takewhile(_can_be_shown, reversed(old[max(start - _CONTEXT, 0) : start]))))
     below = len(list(takewhile(_can_be_shown, old[end : end + _CONTEXT])))
     # patch takes a hunk with less context below than above to be at the end of the file.
@@ -104,7 +106,7 @@ def _context_of(old: Sequence[str], start: int, end: int) -> tuple[int, int]:
 
 
 def _signed_lines(
-    old: Sequence[str], new: Sequence[str], changes: Sequence[_Change], start: int, end: int
+    old: Sequence[str], new: Sequence[str], changes: Sequence[_LineChange], start: int, end: int
 ) -> Iterator[tuple[str, str]]:
     for change in changes:
         yield from ((" ", line) for line in old[start : change.start])
@@ -114,15 +116,15 @@ def _signed_lines(
     yield from ((" ", line) for line in old[start:end])
 
 
-def _range(start: int, end: int) -> str:
-    """Lines count from 1, and an empty range names the line above it."""
+def _format_range(start: int, end: int) -> str:
+    """Format a hunk's range. Lines count from 1, and an empty range names the line above it."""
     if end - start == 1:
         return str(end)
     return f"{start + 1},{end - start}" if end > start else f"{start},0"
 
 
-def _quoted(path: str) -> str:
-    """As git writes an unusual path: in quotes, with octal escapes."""
+def _quote_path(path: str) -> str:
+    """Quote an unusual path as git does, with octal escapes."""
     if re.fullmatch(r"[\w./+@,=~-]+", path):
         return path
     data = path.encode(errors="surrogateescape")

@@ -17,26 +17,26 @@ from rocmpin.audit.fixes.changes import (
     CannotEdit,
     Change,
     EditedFile,
-    ReachIndex,
     Remove,
     Replace,
+    UseIndex,
+    format_specifier,
     same_url,
-    spelled_range,
 )
 from rocmpin.audit.fixes.tables import (
-    Entry,
-    Lists,
+    ListEntry,
     Node,
-    System,
+    OtherPlatform,
+    RequirementLists,
     add_alternative,
     append_row,
-    at,
+    ensure_table,
+    get_table,
     inline,
     laid_out_like,
     quoted_like,
     set_key,
     split_row,
-    table_at,
 )
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
@@ -48,22 +48,71 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement, normalize
 from rocmpin.target import names_rocm
 
-# What the tools that install a project have in common, and pip, which has no table of its own.
-
-
 _NAMES_A_BUILD = re.compile(r"\d|cu|cpu|xpu")
+_OTHER_BACK_END = re.compile(r"\b(cu\d*|cuda\d*|cpu|xpu|gpu|nvidia)\b")
+_UV_CONDITIONS = ("extra", "group", "marker")
+_POETRY_CONDITIONS = ("optional", "markers", "platform", "python")
 
 
-class Tool(ABC):
-    """It edits one parsed file, and is used once."""
+class PyprojectEditor:
+    """Edits a pyproject.toml: its standard tables, and those of the tool that installs the project."""
 
-    def __init__(self, matrix: Matrix, toml: Node, lists: Lists) -> None:
+    def __init__(self, matrix: Matrix, file: TextFile, document: Document) -> None:
+        self._matrix, self._file, self._document = matrix, file, document
+
+    def apply(self, changes: Sequence[Change]) -> list[EditedFile]:
+        try:
+            return [self._edit(changes)]
+        except TOMLKitError as error:
+            raise CannotEdit(f"its TOML cannot be edited in place: {error}") from None
+        except InvalidMarker as error:
+            raise CannotEdit(f"it has a marker that is not valid: {first_line(error)}") from None
+
+    def _edit(self, changes: Sequence[Change]) -> EditedFile:
+        toml = tomlkit.parse(self._file.with_line_feeds)
+        if get_table(toml, "tool", "uv", "pip").get("no-index"):
+            raise CannotEdit("it sets no-index for uv pip, so the new wheels must first be put where that looks")
+        tool = self._tool_of(toml)(self._matrix, toml, RequirementLists(toml, self._file, self._document))
+        for change in changes:
+            if isinstance(change, UseIndex):
+                tool.use_index(change)
+            else:
+                tool.change(change)
+        after = self._file._replace(raw=laid_out_like(self._file, tomlkit.dumps(toml)))
+        # Beside dotted keys, tomlkit may write a new table under the wrong header.
+        if tomlkit.parse(after.with_line_feeds).unwrap() != toml.unwrap():
+            raise CannotEdit("its tables are laid out in a way that cannot be edited in place")
+        return EditedFile(self._file, after, tuple(tool.install_options))
+
+    def _tool_of(self, toml: tomlkit.TOMLDocument) -> type[_ToolEditor]:
+        """Return the editor for the tool that installs the project. A build back end's table says nothing of that."""
+        signs: dict[type[_ToolEditor], tuple[str, list[str]]] = {
+            _UvEditor: ("uv", ["index", "sources"]),
+            _PoetryEditor: ("poetry", ["dependencies", "group", "source", "package-mode"]),
+            _PdmEditor: ("pdm", ["source", "resolution", "dev-dependencies", "distribution"]),
+        }
+        for tool, (name, keys) in signs.items():
+            if any(key in get_table(toml, "tool", name) for key in keys):
+                return tool
+        for tool, (name, _) in signs.items():
+            if Path(self._file.name).with_name(f"{name}.lock").is_file():
+                return tool
+        return _UvEditor if "uv" in get_table(toml, "tool") else _PipEditor
+
+
+# What the tools that install a project have in common
+
+
+class _ToolEditor(ABC):
+    """Makes changes in one parsed file, in a tool's own way. Each instance is used once."""
+
+    def __init__(self, matrix: Matrix, toml: Node, lists: RequirementLists) -> None:
         self._matrix, self._toml, self._lists = matrix, toml, lists
         self.install_options: list[str] = []
 
     def change(self, change: Replace | Remove | Add) -> None:
         if not isinstance(change, Add):
-            self._set_apart(change.old.name)
+            self._split_off(change.old.name)
         match change:
             case Replace(old, new):
                 self._lists.replace(old, new)
@@ -73,40 +122,43 @@ class Tool(ABC):
                 self._lists.add(new, beside.name)
 
     @abstractmethod
-    def reach(self, index: ReachIndex) -> None: ...
+    def use_index(self, index: UseIndex) -> None: ...
 
-    def _set_apart(self, name: str) -> None:
+    def _split_off(self, name: str) -> None:
         """Leave the other platforms that use a package with what they have, whatever then becomes of it."""
-        self._lists.set_apart(name, self._systems_to_spare(name))
+        self._lists.split_off(name, self._platforms_to_spare(name))
 
-    def _systems_to_spare(self, name: str) -> list[System]:
-        """Those that use the package. One that is given a ROCm build already has nothing to lose."""
-        return [system for system in self._lists.users_without_rocm(name) if not self._has_rocm_source(name, system)]
+    def _platforms_to_spare(self, name: str) -> list[OtherPlatform]:
+        """Return the other platforms that use the package. One that has a ROCm build already has nothing to lose."""
+        return [
+            platform for platform in self._lists.users_without_rocm(name) if not self._has_rocm_source(name, platform)
+        ]
 
-    def _has_rocm_source(self, name: str, system: System) -> bool:
+    def _has_rocm_source(self, name: str, platform: OtherPlatform) -> bool:
         """Whether the tool's own tables take the package from a ROCm index there."""
         return False
 
-    def _define(self, tool: str, key: str, index: ReachIndex, settings: Node, needed: Collection[str] = ()) -> Node:
-        """The index's row in the tool's list, which is added if need be.
+    def _define_index(self, tool: str, key: str, index: UseIndex, settings: Node, needed: Collection[str] = ()) -> Node:
+        """Return the index's row in the tool's list, which is added if need be.
 
-        A former row is not reused if its name is `needed`, or if every platform gets other builds than ROCm's from it.
-        A setting of None is one that the row must not have.
+        The row that it replaces is reused, unless its name is still `needed`. A setting of None is one that the row
+        must not have.
         """
-        rows = at(self._toml, "tool", tool).get(key, [])
-        if row := next((one for one in rows if self._matrix.locate(one.get("url")) == index.origin), None):
-            return row
-        name = _name_for(index, taken=[one.get("name") for one in rows])
-        former = next((one for one in rows if same_url(one.get("url", ""), index.instead_of)), None)
-        if former is None or former.get("name") in needed or not (is_explicit(former) or names_rocm(former["url"])):
-            stated = {setting: value for setting, value in settings.items() if value is not None}
-            append_row(table_at(self._toml, "tool", tool), key, {"name": name, "url": index.url, **stated})
-            return at(self._toml, "tool", tool, key)[-1]
-        _repoint(former, index.url, name, settings)
-        return former
+        rows = get_table(self._toml, "tool", tool).get(key, [])
+        for row in rows:
+            if self._matrix.locate(row.get("url")) == index.origin:
+                return row
+        name = _name_for(index, taken=[row.get("name") for row in rows])
+        replaced = next((row for row in rows if same_url(row.get("url", ""), index.instead_of)), None)
+        if replaced is not None and _is_reusable(replaced, needed):
+            _repoint(replaced, index.url, name, settings)
+            return replaced
+        stated = {setting: value for setting, value in settings.items() if value is not None}
+        append_row(ensure_table(self._toml, "tool", tool), key, {"name": name, "url": index.url, **stated})
+        return get_table(self._toml, "tool", tool, key)[-1]
 
-    def _refuse_if_others_would_see(self, index: ReachIndex) -> None:
-        """For an index that is open to the whole project. Its builds would outrank those that the others mean."""
+    def _check_other_extras_unaffected(self, index: UseIndex) -> None:
+        """Raise `CannotEdit` if an index that is open to the whole project would outrank another extra's builds."""
         for name in index.supplies:
             for entry in self._lists.of_other_users(name):
                 if not self._names_its_build(entry):
@@ -114,18 +166,23 @@ class Tool(ABC):
                     other = f"the {owner.kind} {owner.name}" if owner.name else "an install with no extra"
                     raise CannotEdit(f"with {index.url} in it, {other} would get a ROCm {name} too")
 
-    def _names_its_build(self, entry: Entry) -> bool:
+    def _names_its_build(self, entry: ListEntry) -> bool:
         requirement = entry.requirement
         return bool(requirement.url or (requirement.pin and requirement.pin.local))
 
 
-def is_explicit(row: Node) -> bool:
+def _is_explicit(row: Node) -> bool:
     """Whether an index serves only the packages that name it, in uv's words or Poetry's."""
     return bool(row.get("explicit") or row.get("priority") == "explicit")
 
 
+def _is_reusable(row: Node, needed: Collection[str]) -> bool:
+    """Whether an index's row may get another URL. It may not if every platform gets other builds than ROCm's there."""
+    return row.get("name") not in needed and (_is_explicit(row) or names_rocm(row["url"]))
+
+
 def _repoint(row: Node, url: str, name: str, settings: Node) -> None:
-    """The settings that say how the index is read follow the URL. The user's own choice of priority stays."""
+    """Give an index's row a new URL, and the settings that say how to read it. The user's priority stays."""
     row["url"] = quoted_like(row["url"], url)
     if _NAMES_A_BUILD.search(row.get("name", "")):
         row["name"] = quoted_like(row["name"], name)  # it would say what is no longer so
@@ -136,61 +193,65 @@ def _repoint(row: Node, url: str, name: str, settings: Node) -> None:
             row[setting] = value
 
 
-def _name_for(index: ReachIndex, taken: Collection[str | None]) -> str:
+def _name_for(index: UseIndex, taken: Collection[str | None]) -> str:
     name = re.sub(r"[ /]", "-", index.origin.label).lower()
     while name in taken:
         name += "-rocm"
     return name
 
 
-class Pip(Tool):
-    """The standard has no place for an index. A labelled pin at least fails plainly without it, and takes no CUDA."""
+class _PipEditor(_ToolEditor):
+    """For pip, which has no table: the index is left to its command line.
 
-    def reach(self, index: ReachIndex) -> None:
-        flag = "--find-links" if index.is_listing else "--extra-index-url"
-        self.install_options.append(f"{flag} {index.url}")
+    A labelled pin at least fails plainly without the index, and takes no CUDA build.
+    """
 
-
-# uv's way: a `[[tool.uv.index]]`, and a row of `[tool.uv.sources]` for each package that comes from it.
-
-
-_OTHER_BACK_END = re.compile(r"\b(cu\d*|cuda\d*|cpu|xpu|gpu|nvidia)\b")
-_UV_CONDITIONS = ("extra", "group", "marker")
+    def use_index(self, index: UseIndex) -> None:
+        self.install_options.append(f"{index.flag} {index.url}")
 
 
-class Uv(Tool):
-    def reach(self, index: ReachIndex) -> None:
-        self._refuse_to_move_a_shared_source(index)
+# uv
+
+
+class _UvEditor(_ToolEditor):
+    """Writes a `[[tool.uv.index]]`, and a row of `[tool.uv.sources]` for each package that comes from it."""
+
+    def use_index(self, index: UseIndex) -> None:
+        self._check_source_not_shared(index)
         if index.supplies_more:
-            self._refuse_if_others_would_see(index)
-            self._refuse_to_open_to_other_systems(index)
+            self._check_other_extras_unaffected(index)
+            self._check_other_platforms_unaffected(index)
         # The new rows will name a ROCm index, so the platforms to spare are found before there are any.
-        spared = {name: self._systems_to_spare(name) for name in index.supplies}
-        for name, systems in spared.items():
-            self._set_source_apart(name, systems)
+        spared = {name: self._platforms_to_spare(name) for name in index.supplies}
+        for name, platforms in spared.items():
+            self._split_off_source(name, platforms)
         settings = {"explicit": None if index.supplies_more else True, "format": "flat" if index.is_listing else None}
-        row = self._define("uv", "index", index, settings, needed=self._indexes_of_others(index))
+        row = self._define_index("uv", "index", index, settings, needed=self._indexes_of_others(index))
         if index.supplies_more:
             row.pop("explicit", None)
-        if "name" not in row:
-            return  # no source can name it, and it is open to every package
+        # No source can name an index that has no name, and it is open to every package.
+        if "name" in row:
+            self._tie_all(index, row, spared)
+            self._declare_conflicts(index.supplies[0])
+
+    def _tie_all(self, index: UseIndex, row: Node, spared: dict[str, list[OtherPlatform]]) -> None:
+        """Give each package that comes from an index a source that names the index's row."""
         for name in index.supplies:
             # uv applies a source only to a direct dependency, and an explicit index serves nothing else.
             if not self._lists.find(name) and row.get("explicit"):
                 self._lists.add(Requirement(name), beside=index.supplies[0])
             if self._lists.find(name):
                 self._tie(self._lists.entry_to_tie(name), str(row["name"]), spared[name])
-        self._declare_conflicts(index.supplies[0])
 
     @property
     def _sources(self) -> Node:
-        return at(self._toml, "tool", "uv", "sources")
+        return get_table(self._toml, "tool", "uv", "sources")
 
     def _rows_for(self, name: str) -> list[Node]:
         return [row for key, rows in self._sources.items() if normalize(key) == name for row in as_list(rows)]
 
     def _rocm_indexes(self) -> list[Node]:
-        return [row for row in at(self._toml, "tool", "uv").get("index", []) if names_rocm(row["url"])]
+        return [row for row in get_table(self._toml, "tool", "uv").get("index", []) if names_rocm(row["url"])]
 
     def _is_in_scope(self, row: Node) -> bool:
         scope = _scope_of(row)
@@ -199,34 +260,39 @@ class Uv(Tool):
     def _applies(self, row: Node) -> bool:
         return self._is_in_scope(row) and Selection(self._lists.target).admits(row.get("marker"), self._lists.active)
 
-    def _has_rocm_source(self, name: str, system: System) -> bool:
+    def _has_rocm_source(self, name: str, platform: OtherPlatform) -> bool:
         indexes = self._rocm_indexes()
         for row in self._rows_for(name):
-            if self._is_in_scope(row) and self._lists.systems.admits(row.get("marker"), system):
-                return names_rocm(row.get("url", "")) or any(one.get("name") == row.get("index", "") for one in indexes)
-        return not all(map(is_explicit, indexes))
+            if self._is_in_scope(row) and self._lists.platforms.admits(row.get("marker"), platform):
+                return names_rocm(row.get("url", "")) or any(
+                    index.get("name") == row.get("index", "") for index in indexes
+                )
+        return not all(map(_is_explicit, indexes))
 
-    def _names_its_build(self, entry: Entry) -> bool:
+    def _names_its_build(self, entry: ListEntry) -> bool:
         scopes = {normalize(_scope_of(row) or "") for row in self._rows_for(entry.requirement.name)}
         return not scopes.isdisjoint(["", normalize(entry.owner.name)]) or super()._names_its_build(entry)
 
-    def _refuse_to_open_to_other_systems(self, index: ReachIndex) -> None:
-        """uv takes any package from the first index that has it, even one with no wheel for the platform."""
-        if self._lists.systems.all and all(map(is_explicit, self._rocm_indexes())):
+    def _check_other_platforms_unaffected(self, index: UseIndex) -> None:
+        """Raise `CannotEdit` if an open index would serve other platforms.
+
+        uv takes any package from the first index that has it, even one with no wheel for the platform.
+        """
+        if self._lists.platforms.all and all(map(_is_explicit, self._rocm_indexes())):
             raise CannotEdit(
                 f"{index.url} would have to serve every platform, unless tool.uv.environments is x86-64 Linux alone"
             )
 
-    def _set_source_apart(self, name: str, systems: list[System]) -> None:
+    def _split_off_source(self, name: str, platforms: list[OtherPlatform]) -> None:
         """Give these platforms a row of their own, so that they keep the source that the package has now."""
         for key in [key for key in self._sources if normalize(key) == name]:
             rows = as_list(self._sources[key])
             for position in [position for position, row in enumerate(rows) if self._applies(row)]:
-                if halves := self._lists.systems.split(rows[position].get("marker"), systems):
+                if halves := self._lists.platforms.split(rows[position].get("marker"), platforms):
                     split_row(self._sources, key, position, rows[position], "marker", halves)
 
-    def _refuse_to_move_a_shared_source(self, index: ReachIndex) -> None:
-        """uv lets no extra have a source of its own beside one that is for all."""
+    def _check_source_not_shared(self, index: UseIndex) -> None:
+        """Raise `CannotEdit` if a source is for all extras. uv lets no extra have its own beside such a one."""
         for_rocm = {row.get("name") for row in self._rocm_indexes()}
         for key, rows in self._sources.items():
             if normalize(key) in index.supplies and self._lists.of_other_users(normalize(key)):
@@ -234,8 +300,8 @@ class Uv(Tool):
                 if any(row.get("index") not in for_rocm for row in shared):
                     raise CannotEdit(f"the source of {key} is for all its extras, and ROCm needs one of its own")
 
-    def _indexes_of_others(self, index: ReachIndex) -> set[str]:
-        """The names of those that some package, extra or platform goes on using."""
+    def _indexes_of_others(self, index: UseIndex) -> set[str]:
+        """Return the names of the indexes that some package, extra or platform goes on using."""
         return {
             row.get("index")
             for name, rows in self._sources.items()
@@ -243,45 +309,45 @@ class Uv(Tool):
             if normalize(name) not in index.supplies or not self._applies(row)
         }
 
-    def _tie(self, entry: Entry, index_name: str, spared: list[System]) -> None:
-        sources = table_at(self._toml, "tool", "uv", "sources")
+    def _tie(self, entry: ListEntry, index_name: str, spared: list[OtherPlatform]) -> None:
+        sources = ensure_table(self._toml, "tool", "uv", "sources")
         key = next((key for key in sources if normalize(key) == entry.requirement.name), entry.requirement.name)
         rows = as_list(sources.get(key, []))
         position = next((position for position, row in enumerate(rows) if self._applies(row)), None)
         if position is None:
             add_alternative(sources, key, {"index": index_name, **self._conditions_of(entry, rows, spared)})
         elif isinstance(sources[key], list):
-            _point(sources[key], position, index_name)
+            _point_at_index(sources[key], position, index_name)
         else:
-            _point(sources, key, index_name)
+            _point_at_index(sources, key, index_name)
 
-    def _conditions_of(self, entry: Entry, other_rows: list[Node], spared: list[System]) -> dict[str, str]:
-        """Those that keep a source from other extras, groups and platforms. uv lets no two sources overlap."""
+    def _conditions_of(self, entry: ListEntry, other_rows: list[Node], spared: list[OtherPlatform]) -> dict[str, str]:
+        """Return the keys that keep a source from other extras, groups and platforms. uv lets no two overlap."""
         if not entry.owner.name and any(map(_scope_of, other_rows)):
             raise CannotEdit(f"{entry.requirement.name} has a source for each extra, and none is for ROCm")
         conditions = {entry.owner.kind: entry.owner.name} if entry.owner.name else {}
         marker = entry.requirement.marker if self._lists.on_other_platforms(entry.requirement.name) else None
         elsewhere = "sys_platform == 'linux'" if any("marker" in row for row in other_rows) else None
-        if confined := self._lists.systems.confined(marker or elsewhere, spared):
+        if confined := self._lists.platforms.without_platforms(marker or elsewhere, spared):
             conditions["marker"] = confined
         return conditions
 
     def _declare_conflicts(self, name: str) -> None:
-        """uv locks all extras at once, and lets two have different builds only if it is told that they conflict."""
+        """Declare that the extras for different back ends conflict, as uv otherwise locks one build for all."""
         own = [entry.owner for entry in self._lists.find(name) if entry.owner.name][:1]
         others = [entry.owner for entry in self._lists.elsewhere(name) if _OTHER_BACK_END.search(entry.owner.name)]
-        if own and others and "conflicts" not in at(self._toml, "tool", "uv"):
-            rows = dict.fromkeys(inline({one.kind: one.name}).as_string() for one in (*others, *own))
-            table_at(self._toml, "tool", "uv")["conflicts"] = tomlkit.array(f"[[{', '.join(rows)}]]")
+        if own and others and "conflicts" not in get_table(self._toml, "tool", "uv"):
+            rows = dict.fromkeys(inline({owner.kind: owner.name}).as_string() for owner in (*others, *own))
+            ensure_table(self._toml, "tool", "uv")["conflicts"] = tomlkit.array(f"[[{', '.join(rows)}]]")
 
 
 def _scope_of(row: Node) -> str | None:
-    """The extra or the group that a source is for."""
+    """Return the extra or the group that a source is for."""
     scope: str | None = row.get("extra") or row.get("group")
     return scope
 
 
-def _point(owner: Node, place: str | int, index_name: str) -> None:
+def _point_at_index(owner: Node, place: str | int, index_name: str) -> None:
     """Make a source name the index. One that gave a URL keeps only its conditions."""
     row = owner[place]
     if "index" in row:
@@ -290,13 +356,10 @@ def _point(owner: Node, place: str | int, index_name: str) -> None:
         owner[place] = inline({"index": index_name, **{key: row[key] for key in _UV_CONDITIONS if key in row}})
 
 
-# Poetry's way: dependencies in tables of its own, each of which may name a `[[tool.poetry.source]]`.
+# Poetry
 
 
-_POETRY_CONDITIONS = ("optional", "markers", "platform", "python")
-
-
-class _Dependency(NamedTuple):
+class _PoetryEntry(NamedTuple):
     """An entry of a dependencies table, or one variant of an entry that lists several."""
 
     section: Node
@@ -306,7 +369,7 @@ class _Dependency(NamedTuple):
 
     @property
     def slot(self) -> tuple[Node, str | int]:
-        """What holds its value, and where."""
+        """The table or list that holds its value, and the key or position there."""
         return (self.section, self.key) if self.variant is None else (self.section[self.key], self.variant)
 
     @property
@@ -322,7 +385,7 @@ class _Dependency(NamedTuple):
         return marker
 
     def write(self, table: Node) -> None:
-        """Only what differs is touched, and a plain version stays plain."""
+        """Set its value. Only what differs is touched, and a plain version stays plain."""
         owner, place = self.slot
         if not isinstance(owner[place], dict):
             is_plain = set(table) == {"version"}
@@ -334,7 +397,9 @@ class _Dependency(NamedTuple):
             set_key(owner, place, key, value)
 
 
-class Poetry(Tool):
+class _PoetryEditor(_ToolEditor):
+    """Edits Poetry's own tables of dependencies, each of which may name a `[[tool.poetry.source]]`."""
+
     def change(self, change: Replace | Remove | Add) -> None:
         name = change.beside.name if isinstance(change, Add) else change.old.name
         if self._lists.find(name) or not self._find(name):
@@ -344,18 +409,17 @@ class Poetry(Tool):
         elif isinstance(change, Add):
             self._add(change.new, beside=self._find(name)[0])
         else:
-            self._set_apart(name)
+            self._split_off(name)
             for dependency in self._find(name):
-                self._put(change.new if isinstance(change, Replace) else None, dependency)
+                self._replace_entry(change.new if isinstance(change, Replace) else None, dependency)
 
-    def reach(self, index: ReachIndex) -> None:
+    def use_index(self, index: UseIndex) -> None:
         if index.is_listing:
             raise CannotEdit(f"Poetry cannot take packages from a plain list of files, as {index.url} is")
         for name in index.supplies:
-            self._set_apart(name)
-        others = [one for one in self._dependencies() if not (one.is_read and normalize(one.key) in index.supplies)]
+            self._split_off(name)
         settings = {"priority": "supplemental" if index.supplies_more else "explicit"}
-        row = self._define("poetry", "source", index, settings, needed=[one.table.get("source") for one in others])
+        row = self._define_index("poetry", "source", index, settings, needed=self._sources_of_others(index))
         if index.supplies_more and row.get("priority") == "explicit":
             row["priority"] = "supplemental"
         for name in index.supplies:
@@ -364,45 +428,62 @@ class Poetry(Tool):
                 self.change(Add(Requirement(name), beside=Requirement(index.supplies[0])))
             self._tie(name, str(row["name"]))
 
-    def _set_apart(self, name: str) -> None:
-        systems = [system for system in self._lists.systems.all if not self._has_rocm_source(name, system)]
-        splits = [
-            (one, halves) for one in self._find(name) if (halves := self._lists.systems.split(one.marker, systems))
+    def _sources_of_others(self, index: UseIndex) -> list[str]:
+        """Return the names of the sources that some package, group or platform goes on using."""
+        return [
+            entry.table.get("source")
+            for entry in self._dependencies()
+            if not (entry.is_read and normalize(entry.key) in index.supplies)
         ]
+
+    def _split_off(self, name: str) -> None:
+        splits = list(self._splits_of(name))
         is_in_an_extra = any(entry.owner.kind == "extra" for entry in self._lists.find(name))
+        is_optional = any(dependency.table.get("optional") for dependency, _ in splits)
         # Given a variant for each platform there, Poetry locks two releases of Triton for one of them.
-        if (is_in_an_extra and self._systems_to_spare(name)) or any(one.table.get("optional") for one, _ in splits):
+        if (is_in_an_extra and self._platforms_to_spare(name)) or is_optional:
             raise CannotEdit(f"Poetry cannot lock an extra that has another {name} for each platform")
-        super()._set_apart(name)
+        super()._split_off(name)
         for dependency, halves in splits:
             section, key, variant, _ = dependency
             split_row(section, key, variant or 0, dependency.table, "markers", halves)
 
-    def _has_rocm_source(self, name: str, system: System) -> bool:
-        sources = at(self._toml, "tool", "poetry").get("source", [])
+    def _splits_of(self, name: str) -> Iterator[tuple[_PoetryEntry, Sequence[str]]]:
+        """Yield each entry that also serves a platform with no ROCm source, and the two halves of its marker."""
+        platforms = [platform for platform in self._lists.platforms.all if not self._has_rocm_source(name, platform)]
+        for dependency in self._find(name):
+            if halves := self._lists.platforms.split(dependency.marker, platforms):
+                yield dependency, halves
+
+    def _has_rocm_source(self, name: str, platform: OtherPlatform) -> bool:
+        sources = get_table(self._toml, "tool", "poetry").get("source", [])
         for_rocm = {row["name"]: row.get("priority", "primary") for row in sources if names_rocm(row.get("url", ""))}
         for dependency in self._find(name):
             table = dependency.table
             is_rocm = table.get("source") in for_rocm or names_rocm(f"{name} {table.get('version')} {table.get('url')}")
-            if is_rocm and self._lists.systems.admits(dependency.marker, system):
+            if is_rocm and self._lists.platforms.admits(dependency.marker, platform):
                 return True
         return "primary" in for_rocm.values()
 
-    def _dependencies(self) -> Iterator[_Dependency]:
-        poetry, active = at(self._toml, "tool", "poetry"), self._lists.active
-        groups = [(name, at(group, "dependencies")) for name, group in at(poetry, "group").items()]
+    def _dependencies(self) -> Iterator[_PoetryEntry]:
+        poetry, active = get_table(self._toml, "tool", "poetry"), self._lists.active
+        groups = [(name, get_table(group, "dependencies")) for name, group in get_table(poetry, "group").items()]
         selection = Selection(self._lists.target)
-        for group, section in [("", at(poetry, "dependencies")), ("dev", at(poetry, "dev-dependencies")), *groups]:
+        for group, section in [
+            ("", get_table(poetry, "dependencies")),
+            ("dev", get_table(poetry, "dev-dependencies")),
+            *groups,
+        ]:
             for key, value in section.items():
                 for variant in range(len(value)) if isinstance(value, list) else [None]:
-                    found = _Dependency(section, key, variant, is_read=not group or normalize(group) in active)
+                    found = _PoetryEntry(section, key, variant, is_read=not group or normalize(group) in active)
                     yield found._replace(is_read=found.is_read and variant_applies(found.table, active, selection))
 
-    def _find(self, name: str) -> list[_Dependency]:
-        return [one for one in self._dependencies() if one.is_read and normalize(one.key) == name]
+    def _find(self, name: str) -> list[_PoetryEntry]:
+        return [entry for entry in self._dependencies() if entry.is_read and normalize(entry.key) == name]
 
-    def _put(self, new: Requirement | None, old: _Dependency) -> None:
-        """`new` takes its place. With None it only goes."""
+    def _replace_entry(self, new: Requirement | None, old: _PoetryEntry) -> None:
+        """Put `new` in an entry's place, or with None only remove the entry."""
         if new and new.name == normalize(old.key):
             kept = {key: value for key, value in old.table.items() if key not in ("version", "url", "extras")}
             if new.url:
@@ -413,23 +494,23 @@ class Poetry(Tool):
             self._add(new, beside=old)
         owner, place = old.slot
         del owner[place]
-        for names in at(self._toml, "tool", "poetry", "extras").values() if old.variant is None else ():
+        for names in get_table(self._toml, "tool", "poetry", "extras").values() if old.variant is None else ():
             if old.key in names:
                 names.remove(old.key)
 
-    def _add(self, new: Requirement, beside: _Dependency) -> None:
+    def _add(self, new: Requirement, beside: _PoetryEntry) -> None:
         if new.name in map(normalize, beside.section):
             raise CannotEdit(f"{new.name} is needed, and the project has it for another platform only")
         table = _table_of(new) | {key: beside.table[key] for key in _POETRY_CONDITIONS if key in beside.table}
-        if halves := self._lists.systems.split(beside.marker, self._lists.systems.all):
+        if halves := self._lists.platforms.split(beside.marker, self._lists.platforms.all):
             table["markers"] = halves.for_rocm
         beside.section[new.name] = table["version"] if set(table) == {"version"} else inline(table)
-        for extra, names in at(self._toml, "tool", "poetry", "extras").items():
+        for extra, names in get_table(self._toml, "tool", "poetry", "extras").items():
             if normalize(extra) in self._lists.active and beside.key in names:
                 names.append(new.name)
 
     def _loosen(self, name: str) -> None:
-        """Where [project] has the requirement, a version in Poetry's table would only narrow the new pin."""
+        """Allow any version in Poetry's table, where one would only narrow the new pin in `[project]`."""
         for dependency in self._find(name):
             if "version" in dependency.table:
                 dependency.write({**dependency.table, "version": "*"})
@@ -443,89 +524,46 @@ class Poetry(Tool):
             raise CannotEdit(f"Poetry would lock {name} for ROCm alone, and the project needs it without that too")
         entry = self._lists.entry_to_tie(name)
         path = ("group", entry.owner.name) if entry.owner.kind == "group" else ()
-        section = table_at(self._toml, "tool", "poetry", *path, "dependencies")
+        section = ensure_table(self._toml, "tool", "poetry", *path, "dependencies")
         # Poetry applies a row to every entry of that name, and locks for the row's platforms, not the entry's.
-        systems = [
-            one for one in self._lists.systems.all if not self._lists.systems.admits(entry.requirement.marker, one)
+        platforms = [
+            platform
+            for platform in self._lists.platforms.all
+            if not self._lists.platforms.admits(entry.requirement.marker, platform)
         ]
-        marker = self._lists.systems.confined(None, systems)
+        marker = self._lists.platforms.without_platforms(None, platforms)
         add_alternative(section, name, {"source": source, "markers": marker} if marker else {"source": source})
 
 
 def _table_of(requirement: Requirement) -> dict[str, Node]:
-    """Poetry takes a bare version for a pin."""
-    table: dict[str, Node] = {"version": spelled_range(requirement).removeprefix("==") or "*"}
+    """Return a requirement as Poetry writes it, where a bare version is a pin."""
+    table: dict[str, Node] = {"version": format_specifier(requirement).removeprefix("==") or "*"}
     if requirement.url:
         table = {"url": requirement.url}
     return table | {"extras": sorted(requirement.extras)} if requirement.extras else table
 
 
-# PDM's way: a `[[tool.pdm.source]]`, pooled with the others, so that a labelled pin picks the build.
+# PDM
 
 
-class Pdm(Tool):
-    def reach(self, index: ReachIndex) -> None:
-        self._refuse_if_others_would_see(index)
+class _PdmEditor(_ToolEditor):
+    """Writes a `[[tool.pdm.source]]`. PDM pools it with the others, so a labelled pin picks the build."""
+
+    def use_index(self, index: UseIndex) -> None:
+        self._check_other_extras_unaffected(index)
         for name in index.supplies:
-            self._set_apart(name)
-        row = self._define("pdm", "source", index, {"type": "find_links" if index.is_listing else None})
-        for other in at(self._toml, "tool", "pdm", "source"):
+            self._split_off(name)
+        row = self._define_index("pdm", "source", index, {"type": "find_links" if index.is_listing else None})
+        for other in get_table(self._toml, "tool", "pdm", "source"):
             if other["name"] != row["name"]:
                 # A package that a source includes comes from nowhere else.
                 included = other.get("include_packages", [])
                 for name in [name for name in included if normalize(name) in index.supplies]:
                     included.remove(name)
 
-    def _set_apart(self, name: str) -> None:
-        if self._systems_to_spare(name):
+    def _split_off(self, name: str) -> None:
+        if self._platforms_to_spare(name):
             raise CannotEdit(f"PDM locks one {name} for all platforms, and the project has it for others than ROCm's")
 
-    def _has_rocm_source(self, name: str, system: System) -> bool:
-        return any(names_rocm(row.get("url", "")) for row in at(self._toml, "tool", "pdm").get("source", []))
-
-
-# The editor for pyproject.toml. `lists` has the standard tables, and each tool has its own way to name an index.
-
-
-class PyprojectEditor:
-    def __init__(self, matrix: Matrix, file: TextFile, document: Document) -> None:
-        self._matrix, self._file, self._document = matrix, file, document
-
-    def apply(self, changes: Sequence[Change]) -> list[EditedFile]:
-        try:
-            return [self._edited(changes)]
-        except TOMLKitError as error:
-            raise CannotEdit(f"its TOML cannot be edited in place: {error}") from None
-        except InvalidMarker as error:
-            raise CannotEdit(f"it has a marker that is not valid: {first_line(error)}") from None
-
-    def _edited(self, changes: Sequence[Change]) -> EditedFile:
-        toml = tomlkit.parse(self._file.with_line_feeds)
-        if at(toml, "tool", "uv", "pip").get("no-index"):
-            raise CannotEdit("it sets no-index for uv pip, so the new wheels must first be put where that looks")
-        tool = self._tool_of(toml)(self._matrix, toml, Lists(toml, self._file, self._document))
-        for change in changes:
-            if isinstance(change, ReachIndex):
-                tool.reach(change)
-            else:
-                tool.change(change)
-        after = self._file._replace(raw=laid_out_like(self._file, tomlkit.dumps(toml)))
-        # Beside dotted keys, tomlkit may write a new table under the wrong header.
-        if tomlkit.parse(after.with_line_feeds).unwrap() != toml.unwrap():
-            raise CannotEdit("its tables are laid out in a way that cannot be edited in place")
-        return EditedFile(self._file, after, tuple(tool.install_options))
-
-    def _tool_of(self, toml: tomlkit.TOMLDocument) -> type[Tool]:
-        """The one that installs the project. A table that only sets up a build back end says nothing of that."""
-        signs: dict[type[Tool], tuple[str, list[str]]] = {
-            Uv: ("uv", ["index", "sources"]),
-            Poetry: ("poetry", ["dependencies", "group", "source", "package-mode"]),
-            Pdm: ("pdm", ["source", "resolution", "dev-dependencies", "distribution"]),
-        }
-        for tool, (name, keys) in signs.items():
-            if any(key in at(toml, "tool", name) for key in keys):
-                return tool
-        for tool, (name, _) in signs.items():
-            if Path(self._file.name).with_name(f"{name}.lock").is_file():
-                return tool
-        return Uv if "uv" in at(toml, "tool") else Pip
+    def _has_rocm_source(self, name: str, platform: OtherPlatform) -> bool:
+        return any(names_rocm(row.get("url", "")) for row in get_table(self._toml, "tool", "pdm").get("source", []))

@@ -1,4 +1,4 @@
-"""The working sets that a file could take, nearest to what it has first."""
+"""The working sets that a file could take, nearest first, with the bounds and the indexes that each needs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.audit.file import Audit
-from rocmpin.audit.fixes.changes import ReachIndex
+from rocmpin.audit.fixes.changes import UseIndex
 from rocmpin.audit.requirements import family_of
 from rocmpin.matrix import (
     Build,
@@ -40,17 +40,17 @@ class Replacement(NamedTuple):
 
     family: Family
     members: Members
-    """One with no version is pinned by another member's metadata, and the file must leave it open."""
+    """The packages by slot. One with no version is pinned by another's metadata, and the file must leave it open."""
     triton: Distribution | None = None
-    """The one that the framework brings, whether or not the file has to name it."""
+    """The Triton that the framework brings, whether or not the file has to name it."""
     has_warning: bool = False
 
 
 def replacements_by_family(matrix: Matrix, waivers: Waivers, audit: Audit) -> list[Iterator[Replacement]]:
-    """For each family that the faults blame, the sets that work."""
+    """Return the sets that work, nearest first, for each family that the faults blame."""
     if audit.document.target.rocm is None:
         return []
-    # A broken bound is mended on the bounded package's line, and is no reason to take another set.
+    # A broken bound is fixed on the bounded package's line, and is no reason to take another set.
     faults = [fault for fault in audit.faults if not matrix.rules[fault.rule].needs]
     blamed = [family_of(matrix, name) for fault in faults for name in fault.packages]
     families = [family for family in matrix.families.values() if family in blamed]
@@ -58,7 +58,7 @@ def replacements_by_family(matrix: Matrix, waivers: Waivers, audit: Audit) -> li
 
 
 class _SetSearch:
-    """Among the sets of one family, for one file."""
+    """Searches the sets of one family for those that would work in one file."""
 
     def __init__(self, matrix: Matrix, waivers: Waivers, audit: Audit, family: Family) -> None:
         self._matrix, self._waivers, self._family = matrix, waivers, family
@@ -68,21 +68,23 @@ class _SetSearch:
         self._has_framework = any(
             matrix.family(dist.name) and matrix.has_fixed_source(dist.name) for dist in self._present
         )
-        self._excuses = self._excuses_in_file()
+        self._unless_packages = self._find_unless_packages()
 
     def nearest_first(self) -> Iterator[Replacement]:
         serves_another = any(self._matrix.family(dist.name) not in (None, self._family) for dist in self._dists)
         if self._present_as(Part.TRITON) and serves_another and not self._has_framework:
             return  # it serves another framework here, and these sets say nothing of that
-        bringer = next(filter(self._brings_its_framework, self._present), None)
-        candidates = self._stacks(bringer) if bringer else self._listed_sets()
+        stack_owner = next(filter(self._brings_its_framework, self._present), None)
+        candidates = self._stacks(stack_owner) if stack_owner else self._listed_sets()
         # The sort is stable, so that of equally near sets the matrix's favourite wins.
-        for candidate in sorted(candidates, key=lambda one: self._gap(one.members, has_warning=one.has_warning)):
-            if self._is_excused(candidate.members):
+        for candidate in sorted(
+            candidates, key=lambda option: self._gap(option.members, has_warning=option.has_warning)
+        ):
+            if self._meets_unless_rules(candidate.members):
                 yield candidate
 
-    def _gap(self, members: Members, *, has_warning: bool = False) -> Gap:
-        return gap_between(self._matrix, self._present, members, has_warning=has_warning)
+    def _gap(self, members: Members, *, has_warning: bool = False) -> _Gap:
+        return _gap_between(self._matrix, self._present, members, has_warning=has_warning)
 
     def _present_as(self, part: Part) -> list[Distribution]:
         return [dist for dist in self._present if self._matrix.part(dist.name) is part]
@@ -91,32 +93,34 @@ class _SetSearch:
 
     def _listed_sets(self) -> Iterator[Replacement]:
         # Only names are asked for: the file's versions are what is wrong, and count only towards nearness.
-        asked = [*self._present_as(Part.COMPANION), *self._excuses]
+        asked = [*self._present_as(Part.COMPANION), *self._unless_packages]
         request = Request(tuple(Requirement(dist.name) for dist in asked), self._target, waivers=self._waivers)
         for build_set in SetFinder(self._matrix, request, self._family).usable():
-            if members := self._with_add_ons(self._members_to_name(build_set)):
+            if members := self._fit_add_ons(self._members_to_name(build_set)):
                 triton = build_set.triton if self._has_framework else None
-                yield Replacement(self._family, members, triton, any(map(self._is_lasting, build_set.findings)))
+                yield Replacement(
+                    self._family, members, triton, any(map(self._is_unavoidable_warning, build_set.findings))
+                )
 
-    def _is_lasting(self, finding: Finding) -> bool:
-        """A warning that no bound on another package does away with."""
+    def _is_unavoidable_warning(self, finding: Finding) -> bool:
+        """Whether it is a warning that no bound on another package does away with."""
         return finding.severity is Severity.WARNING and not self._matrix.rules[finding.rule].needs
 
     def _members_to_name(self, build_set: BuildSet) -> Members:
-        """A file with Triton or add-ons alone is not told to take a framework."""
+        """Return the members that the file should name. One with Triton or add-ons alone is not given a framework."""
         required = build_set.required if self._has_framework else []
         return {slot: dist for slot, dist in build_set.members.items() if slot in self._slots or dist in required}
 
     # An add-on that brings its own framework
 
     def _brings_its_framework(self, dist: Distribution) -> bool:
-        """Not one that the user builds, which goes with any."""
+        """Whether it is an add-on with a stack. One that the user builds is not, as it goes with any framework."""
         if self._matrix.own_source(dist.name) is None:
             return False
         return profile_of(self._matrix, dist).uses_rocm or bool(self._errors_of(dist, {}))
 
     def _stacks(self, add_on: Distribution) -> Iterator[Replacement]:
-        """Each build of such an add-on pins its framework, so that no other set will do beside it."""
+        """Yield a replacement for each build of the add-on. It pins its framework, so no other set will do."""
         source = self._matrix.own_source(add_on.name)
         assert source
         for build in best_first(self._matrix, self._family, self._target, self._matrix.builds(add_on.name)):
@@ -124,7 +128,7 @@ class _SetSearch:
                 yield Replacement(self._family, members)
 
     def _stack_of(self, build: Build, source: Source) -> Members | None:
-        """The build, and what it has in place of the file's own lines. None if it does not work here."""
+        """Return the build with what it has in place of the file's own lines, or None if it does not work here."""
         matrix = self._matrix
         add_on = matrix.distribution(build, self._target.gfx)
         pinned = {
@@ -132,7 +136,7 @@ class _SetSearch:
             for needed in add_on.needs(self._target)
             if needed.name in source.supplies
         }
-        if self._objections({**pinned, add_on.name: add_on}, against=[add_on]):
+        if self._blocking_findings({**pinned, add_on.name: add_on}, against=[add_on]):
             return None
         members = {matrix.slot(add_on.name): add_on}
         for dist in self._dists:
@@ -143,8 +147,8 @@ class _SetSearch:
 
     # Other add-ons
 
-    def _with_add_ons(self, members: Members) -> Members | None:
-        """No set lists its add-ons. Each stays as it is, or gives way to a build that goes with this set."""
+    def _fit_add_ons(self, members: Members) -> Members | None:
+        """Extend a set with a build for each add-on that cannot stay as it is. None if some add-on has none."""
         for add_on in self._present_as(Part.EXTENSION):
             if self._matrix.own_source(add_on.name):
                 continue  # none of its builds goes with a listed set
@@ -152,14 +156,19 @@ class _SetSearch:
                 continue
             slot = self._matrix.slot(add_on.name)
             extended = [{**members, slot: build} for build in self._builds_in_place_of(add_on)]
-            if working := [one for one in extended if not self._objections(one, against=[one[slot]])]:
+            if working := [
+                option for option in extended if not self._blocking_findings(option, against=[option[slot]])
+            ]:
                 members = min(working, key=self._gap)
             elif extended or not self._errors_of(add_on, {}):
                 return None  # another set may suit it
         return members
 
     def _may_pin_another_release(self, add_on: Distribution, members: Members) -> bool:
-        """Its metadata pins its framework, and has no row. It is then known to go only with the file's own release."""
+        """Whether an add-on with no row may pin another release of its framework than this set's.
+
+        Its metadata pins one, so it is known to go only with the file's own.
+        """
         profile = profile_of(self._matrix, add_on)
         slot = profile.role.partner_by(PairedBy.METADATA) if profile.role else None
         if add_on.is_open or add_on.url or profile.requires or slot is None or slot not in members:
@@ -171,10 +180,10 @@ class _SetSearch:
         return member.version is not None and public(member.version) in map(public, filter(None, pins))
 
     def _errors_of(self, add_on: Distribution, members: Members) -> list[Finding]:
-        return errors_in(self._objections({**members, add_on.name: add_on}, against=[add_on]))
+        return errors_in(self._blocking_findings({**members, add_on.name: add_on}, against=[add_on]))
 
     def _builds_in_place_of(self, add_on: Distribution) -> list[Distribution]:
-        """Those that a pin can name. One with no label needs its source to be the file's already."""
+        """Return the add-on's builds that a pin can name. One with no label needs a source that the file has."""
         matrix, origin = self._matrix, profile_of(self._matrix, add_on).origin
         builds = [
             build
@@ -185,67 +194,71 @@ class _SetSearch:
 
     # Judging
 
-    def _excuses_in_file(self) -> list[Distribution]:
-        """The packages that some rule's `unless` names, and that stay whichever set is taken."""
+    def _find_unless_packages(self) -> list[Distribution]:
+        """Return the file's packages that some rule's `unless` names, and that stay whichever set is taken."""
         matrix = self._matrix
         conditions = [condition for rule in matrix.rules.values() for condition in rule.unless]
-        named = [dist for dist in self._dists if any(speaks_of(matrix, one, dist.name) for one in conditions)]
+        named = [
+            dist for dist in self._dists if any(speaks_of(matrix, condition, dist.name) for condition in conditions)
+        ]
         return [dist for dist in named if dist not in self._present]
 
-    def _is_excused(self, members: Members) -> bool:
-        """`SetFinder` skips a rule whose `unless` may yet be met. A file shows whether it is."""
-        objections = self._objections(members, against=list(members.values()))
+    def _meets_unless_rules(self, members: Members) -> bool:
+        """Whether the members pass the rules with an `unless`, which `SetFinder` skips and only a file can settle."""
+        objections = self._blocking_findings(members, against=list(members.values()))
         return not any(self._matrix.rules[finding.rule].unless for finding in objections)
 
-    def _objections(self, members: Members, against: Sequence[Distribution]) -> list[Finding]:
-        """The errors and doubts that these members would have in the file."""
+    def _blocking_findings(self, members: Members, against: Sequence[Distribution]) -> list[Finding]:
+        """Return the errors and soft findings that these members would have in the file."""
         names = {dist.name for dist in against}
-        findings = check(self._matrix, self._target, [*members.values(), *self._excuses], self._waivers, closed=False)
-        grave = [finding for finding in findings if finding.severity is Severity.ERROR or is_soft(finding)]
-        return [finding for finding in grave if names.intersection(finding.packages)]
+        findings = check(
+            self._matrix, self._target, [*members.values(), *self._unless_packages], self._waivers, closed=False
+        )
+        blocking = [finding for finding in findings if finding.severity is Severity.ERROR or is_soft(finding)]
+        return [finding for finding in blocking if names.intersection(finding.packages)]
 
 
-# How much a set would change of what a file asks for.
+# How much a set would change of what a file asks for
 
 
-class Gap(NamedTuple):
-    """The fields count in this order, and less is better."""
+class _Gap(NamedTuple):
+    """The distance from a file to a set. The fields count in this order, and less is better."""
 
     leaders_moved: int
-    """People choose a framework's release, or vLLM's, and take the rest to go with it."""
+    """How many leaders change release. People choose a framework's, or vLLM's, and take the rest to go with it."""
     has_warning: bool
-    """A release that has to be left is not left for one with a known fault."""
+    """Whether the set has a known fault. A release that has to be left is not left for such a one."""
     leaders_distance: list[Distance]
     others_moved: int
     others_distance: list[Distance]
     pins_changed: int
-    """These include a pin that only gets another label."""
+    """How many pins change, including those that only get another label."""
 
 
-def gap_between(matrix: Matrix, present: Sequence[Distribution], members: Members, *, has_warning: bool) -> Gap:
-    """`present` is what the file has of the family."""
-    written = [dist for dist in present if _is_at_stake(matrix, dist, members)]
+def _gap_between(matrix: Matrix, present: Sequence[Distribution], members: Members, *, has_warning: bool) -> _Gap:
+    """Return the distance to a set from `present`, which is what the file has of the family."""
+    written = [dist for dist in present if _may_change(matrix, dist, members)]
     leaders = _leaders_among(matrix, written)
-    leaders_moves = _moves(matrix, leaders, members)
-    others_moves = _moves(matrix, [dist for dist in written if dist not in leaders], members)
+    leaders_moves = _version_distances(matrix, leaders, members)
+    others_moves = _version_distances(matrix, [dist for dist in written if dist not in leaders], members)
     offered = {(member.name, member.version) for member in members.values()}
     pins_changed = sum(not dist.is_open and (dist.name, dist.version) not in offered for dist in written)
-    return Gap(len(leaders_moves), has_warning, leaders_moves, len(others_moves), others_moves, pins_changed)
+    return _Gap(len(leaders_moves), has_warning, leaders_moves, len(others_moves), others_moves, pins_changed)
 
 
-def _is_at_stake(matrix: Matrix, dist: Distribution, members: Members) -> bool:
-    """The file itself asks for it, and it is no add-on that stays as it is."""
+def _may_change(matrix: Matrix, dist: Distribution, members: Members) -> bool:
+    """Whether the file itself asks for it, and it is no add-on that stays as it is."""
     return not dist.implied and (matrix.slot(dist.name) in members or not matrix.is_add_on(dist.name))
 
 
 def _leaders_among(matrix: Matrix, dists: Sequence[Distribution]) -> list[Distribution]:
-    """An add-on that brings its own framework, or else the framework."""
-    bringers = [dist for dist in dists if matrix.own_source(dist.name)]
-    return bringers or [dist for dist in dists if matrix.part(dist.name) is Part.CORE]
+    """Return the add-ons that bring their own framework, or else the framework."""
+    stack_owners = [dist for dist in dists if matrix.own_source(dist.name)]
+    return stack_owners or [dist for dist in dists if matrix.part(dist.name) is Part.CORE]
 
 
-def _moves(matrix: Matrix, dists: Sequence[Distribution], members: Members) -> list[Distance]:
-    """How far each goes that does not keep its release or stay in its range. One that is dropped goes no way."""
+def _version_distances(matrix: Matrix, dists: Sequence[Distribution], members: Members) -> list[Distance]:
+    """Return how far each package moves that leaves its release or range. One that is dropped has no distance."""
     moves: list[Distance] = []
     for dist in dists:
         member = members.get(matrix.slot(dist.name))
@@ -257,38 +270,40 @@ def _moves(matrix: Matrix, dists: Sequence[Distribution], members: Members) -> l
 
 
 def _releases_asked_for(dist: Distribution) -> Requirement:
-    """A pin is kept by any build of its release, whatever the label."""
+    """Return the requirement that the file's line comes to. Any build of a pinned release meets it."""
     if dist.is_open or dist.version is None:
         return Requirement(dist.name, dist.specifier)
     return Requirement(dist.name, SpecifierSet(f"=={public(dist.version)}"))
 
 
-# The bounds that the matrix's rules would put on a file's other packages, once it has its replacements.
+# The bounds that the rules would put on a file's other packages
 
 
 class Bound(NamedTuple):
+    """A limit that a rule puts on a package's version."""
+
     requirement: Requirement
     subject: str
     """The package that calls for it."""
     wants_a_line: bool
-    """A replacement calls for it, and the package would be installed even if the file does not name it."""
+    """Whether to add a line: a replacement calls for the bound, and the package comes even if it is not named."""
 
 
 def bounds_after(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> Iterator[Bound]:
-    """Only those that it is an error to break."""
+    """Yield the bounds that it would be an error to break, once the file has its replacements."""
     members = [dist for replacement in replacements for dist in replacement.members.values()]
-    outcome = [profile_of(matrix, dist) for dist in outcome_of(matrix, audit, replacements)]
+    dists_after = [profile_of(matrix, dist) for dist in distributions_after(matrix, audit, replacements)]
     for rule in matrix.rules.values():
         if rule.needs is None or rule.severity is not Severity.ERROR:
             continue
-        if subject := _subject_of(matrix, rule, audit.document.target, outcome):
-            comes_anyway = rule.adds or _is_brought(matrix, rule.needs.name, outcome)
+        if subject := _subject_of(matrix, rule, audit.document.target, dists_after):
+            comes_anyway = rule.adds or _is_brought(matrix, rule.needs.name, dists_after)
             yield Bound(rule.needs, subject.name, wants_a_line=comes_anyway and subject.dist in members)
     yield from _caps_on_bindings(audit)
 
 
 def narrowed(own: SpecifierSet, bound: SpecifierSet) -> SpecifierSet:
-    """The bound, with each of the user's clauses that can hold beside it and still says something."""
+    """Return the bound, with each of the user's clauses that can hold beside it and still says something."""
     if own.is_subset(bound):
         return own
     clauses = [SpecifierSet(str(clause)) for clause in own]
@@ -304,8 +319,8 @@ def _caps_on_bindings(audit: Audit) -> Iterator[Bound]:
             yield Bound(fault.reason.cap, fault.packages[0], wants_a_line=False)
 
 
-def outcome_of(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> list[Distribution]:
-    """What the file would have with the replacements. An add-on stays unless one has a member in its place."""
+def distributions_after(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]) -> list[Distribution]:
+    """Return what the file would have with the replacements. An add-on stays unless a member takes its place."""
     members = {slot: dist for replacement in replacements for slot, dist in replacement.members.items()}
     replaced = [replacement.family for replacement in replacements]
     others = [dist for dist in audit.dists if matrix.slot(dist.name) not in members]
@@ -313,71 +328,73 @@ def outcome_of(matrix: Matrix, audit: Audit, replacements: Sequence[Replacement]
     return [*members.values(), *kept]
 
 
-def _subject_of(matrix: Matrix, rule: Rule, target: Target, outcome: Sequence[Profile]) -> Profile | None:
-    """The package that sets the rule off, unless the target or another package spares it."""
+def _subject_of(matrix: Matrix, rule: Rule, target: Target, dists_after: Sequence[Profile]) -> Profile | None:
+    """Return the package that sets a rule off, unless the target or another package spares it."""
     if not concerns_target(rule, target, target.rocm):
         return None
-    if any(meets_any(matrix, rule.unless, profile) for profile in outcome):
+    if any(meets_any(matrix, rule.unless, profile) for profile in dists_after):
         return None
-    return next((profile for profile in outcome if triggers(matrix, rule, profile)), None)
+    return next((profile for profile in dists_after if triggers(matrix, rule, profile)), None)
 
 
-def _is_brought(matrix: Matrix, name: str, outcome: Sequence[Profile]) -> bool:
-    return any(name in matrix.depends_on(profile.name) for profile in outcome)
+def _is_brought(matrix: Matrix, name: str, dists_after: Sequence[Profile]) -> bool:
+    return any(name in matrix.depends_on(profile.name) for profile in dists_after)
 
 
-# The indexes that a file must reach for its replacements, and those of its own that give way to them.
+# The indexes that a file needs for its replacements
 
 
 class IndexChanges:
-    def __init__(self, matrix: Matrix, audit: Audit, outcome: Sequence[Distribution]) -> None:
-        """`outcome` is all that the file would have after the fix."""
+    """Works out which indexes a file must use, and which of its own they replace."""
+
+    def __init__(self, matrix: Matrix, audit: Audit, dists_after: Sequence[Distribution]) -> None:
         self._matrix, self._document = matrix, audit.document
         self._settled = {(dist.name, dist.version) for dist in audit.dists if not dist.pooled}
-        self._tied = [one.index for one in self._document.requirements if one.index]
-        self._in_use = [matrix.locate(dist.index) for dist in outcome]
+        self._tied = [line.index for line in self._document.requirements if line.index]
+        self._in_use = [matrix.locate(dist.index) for dist in dists_after]
 
-    def to_reach(self, replacement: Replacement, needed_by: Requirement) -> Iterator[ReachIndex]:
+    def changes_for(self, replacement: Replacement, needed_by: Requirement) -> Iterator[UseIndex]:
+        """Yield a change for each index that a replacement's builds come from."""
         dists = [*replacement.members.values(), *filter(None, [replacement.triton])]
         for index in dict.fromkeys(dist.index for dist in dists):
             origin = self._matrix.locate(index)
             if origin is None or not origin.has_pages:
                 continue
             supplied = [dist for dist in dists if dist.index == index]
-            yield ReachIndex(
+            yield UseIndex(
                 origin,
                 needed_by,
                 supplies=tuple(dict.fromkeys(dist.name for dist in supplied)),
                 supplies_more=any(self._needs_more(origin, dist, replacement) for dist in supplied),
-                instead_of=self._take_place_for(origin),
+                instead_of=self._claim_unused_index(origin),
                 essential=any(map(self._is_new, supplied)),
             )
 
     def _is_new(self, dist: Distribution) -> bool:
-        """A file that has a build and no index for it gets that some other way, and so its Triton too."""
+        """Whether the file lacks this build. If it has it and no index, it gets that some other way, and Triton too."""
         return self._matrix.part(dist.name) is not Part.TRITON and (dist.name, dist.version) not in self._settled
 
     def _needs_more(self, origin: Origin, dist: Distribution, replacement: Replacement) -> bool:
-        """The packages of the SDK, those of an add-on's stack, or a vendor's Triton that no row names."""
+        """Whether a build needs more from its index: the SDK, an add-on's stack, or a Triton that no row names."""
         runtime = profile_of(self._matrix, dist).runtime
         lacks_triton = replacement.family.brings_triton and replacement.triton is None
         return runtime is Runtime.SDK or bool(origin.source.serves) or (runtime is Runtime.HOST and lacks_triton)
 
-    def _take_place_for(self, wanted: Origin) -> str | None:
-        """A source that nothing comes from any more gives way, as the two would compete for each package."""
+    def _claim_unused_index(self, wanted: Origin) -> str | None:
+        """Return the URL of a source that nothing comes from any more, as it would compete with the wanted one."""
         document = self._document
         listed = [*document.extra_index_urls, *document.find_links, *document.routing.shared, *document.routing.tied]
         own = {url: self._matrix.locate(url) for url in filter(None, [*self._tied, document.index_url, *listed])}
         unused = {url: origin for url, origin in own.items() if origin and origin not in (wanted, *self._in_use)}
-        yielding = [url for url, origin in unused.items() if self._gives_way(url, origin, wanted)]
-        if not yielding:
+        replaceable = [url for url, origin in unused.items() if self._is_replaceable(url, origin, wanted)]
+        if not replaceable:
             return None
         # Another directory of the same source goes first.
-        url = min(yielding, key=lambda one: unused[one].source is not wanted.source)
+        url = min(replaceable, key=lambda candidate: unused[candidate].source is not wanted.source)
         self._in_use.append(unused[url])  # its place is taken now
         return url
 
-    def _gives_way(self, url: str, origin: Origin, wanted: Origin) -> bool:
+    def _is_replaceable(self, url: str, origin: Origin, wanted: Origin) -> bool:
         if url == self._document.index_url:
             # All else comes from there too, and only another directory of the same index is sure to have that.
             return (origin.source.publisher, origin.source.kind) == (wanted.source.publisher, wanted.source.kind)

@@ -10,12 +10,12 @@ from rocmpin.audit.fixes.changes import (
     Add,
     Change,
     EditedFile,
-    ReachIndex,
     Remove,
     Replace,
+    UseIndex,
     check_not_shared,
+    format_requirement,
     same_url,
-    spelled,
 )
 from rocmpin.files import TextFile, read_text
 from rocmpin.matrix import Matrix
@@ -25,8 +25,116 @@ _OPTION = re.compile(
     r"\s*(?P<prefix>(?P<flag>--extra-index-url|--index(?:-url)?|--find-links|-i|-f)[\s=]*)(?P<url>\S+)"
 )
 
+LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+NEWLINE = re.compile(r"\r\n|\r|\n")
+_INDENTED_COMMENT = re.compile(r"[ \t]+#")
+_MARKER = re.compile(r""";(?=\s|[(a-z_"'])""")
+"""Where a requirement's marker begins. A URL can hold a semicolon too."""
+_COMMENT_OR_OPTION = re.compile(r"\s(?:#|--[a-z])")
+
+
+class RequirementsEditor:
+    """Edits a requirements file and those that it includes.
+
+    Each is read once, so that every attempt starts from the same text. With `protect_shared`, it edits no included file
+    that another platform's may include too.
+    """
+
+    def __init__(self, matrix: Matrix, file: TextFile, *, protect_shared: bool = False) -> None:
+        self._matrix, self._file, self._protect_shared = matrix, file, protect_shared
+        self._originals = {file.name: file}
+        self._drafts: dict[str, _EditableLines] = {}
+
+    def apply(self, changes: Sequence[Change]) -> list[EditedFile]:
+        self._drafts = {}
+        for change in changes:
+            self._apply_change(change)
+        originals = map(self._original, self._drafts)
+        return [EditedFile(file, file._replace(raw=self._drafts[file.name].joined())) for file in originals]
+
+    def _apply_change(self, change: Change) -> None:
+        match change:
+            case Replace(old, new):
+                lines, number = self._draft_at(_location_of(old))
+                lines.rewrite(number, format_requirement(new))
+            case Remove(old):
+                lines, number = self._draft_at(_location_of(old))
+                lines.delete(number)
+            case Add(new, beside):
+                lines, number = self._draft_at(_location_of(beside))
+                lines.insert_below(
+                    number, f"{format_requirement(new)} ; {new.marker}" if new.marker else format_requirement(new)
+                )
+            case UseIndex():
+                self._use_index(change)
+
+    def _use_index(self, index: UseIndex) -> None:
+        first_use = _location_of(index.needed_by)
+        options = [
+            option for name in dict.fromkeys([first_use.file, self._file.name]) for option in self._options(name)
+        ]
+        in_effect = _options_in_effect(options)
+        if any(self._matrix.locate(option.url) == index.origin for option in in_effect):
+            return
+        text = f"{index.flag} {index.url}"
+        if replaced := next((option for option in in_effect if same_url(option.url, index.instead_of)), None):
+            lines, number = self._draft_at(replaced.place)
+            lines.rewrite(number, replaced.prefix + index.url if replaced.is_listing == index.is_listing else text)
+            return
+        if reset := _last_reset(options, first_use):
+            lines, number = self._draft_at(reset)
+            lines.insert_below(number, text)
+        else:
+            lines, number = self._draft_at(first_use)
+            lines.insert_above(number, text)
+
+    def _options(self, name: str) -> Iterator[_IndexOption]:
+        for number, line in enumerate(self._original(name).text.split("\n"), 1):
+            if found := _OPTION.match(line):
+                is_main = found["flag"] in ("-i", "--index", "--index-url")
+                yield _IndexOption(Location(name, number), found["prefix"], is_main, found["url"])
+
+    def _draft_at(self, place: Location) -> tuple[_EditableLines, int]:
+        if self._protect_shared and place.file != self._file.name:
+            check_not_shared(self._original(place.file))
+        if place.file not in self._drafts:
+            self._drafts[place.file] = _EditableLines(self._original(place.file).raw)
+        return self._drafts[place.file], (place.line or 1) - 1
+
+    def _original(self, name: str) -> TextFile:
+        if name not in self._originals:
+            self._originals[name] = read_text(name)
+        return self._originals[name]
+
+
+def _location_of(requirement: Requirement) -> Location:
+    assert requirement.location, "all that is read from a requirements file has one"
+    return requirement.location
+
+
+def _options_in_effect(options: Sequence[_IndexOption]) -> list[_IndexOption]:
+    """Return the options that count. pip forgets the indexes above an `--index-url`, though not the listings."""
+    in_effect: list[_IndexOption] = []
+    for option in options:
+        if option.is_main:
+            in_effect = [earlier for earlier in in_effect if earlier.is_listing]
+        in_effect.append(option)
+    return in_effect
+
+
+def _last_reset(options: Sequence[_IndexOption], first_use: Location) -> Location | None:
+    """Return the place of an `--index-url` that may come after the first use. A new index must go below it."""
+    resets = [option.place for option in options if option.is_main]
+    if not resets:
+        return None
+    last = resets[-1]
+    is_above = last.file == first_use.file and (last.line or 0) <= (first_use.line or 0)
+    return None if is_above else last
+
 
 class _IndexOption(NamedTuple):
+    """A line that names an index or a flat listing."""
+
     place: Location
     prefix: str
     """The flag and what follows it, as the file spells them."""
@@ -38,113 +146,22 @@ class _IndexOption(NamedTuple):
         return self.prefix.startswith(("-f", "--find-links"))
 
 
-class RequirementsEditor:
-    """For a file and those that it includes. Each is read once, so that every attempt starts from the same text."""
-
-    def __init__(self, matrix: Matrix, file: TextFile, *, spares_shared: bool = False) -> None:
-        """One that `spares_shared` edits no included file that another platform's may include too."""
-        self._matrix, self._file, self._spares_shared = matrix, file, spares_shared
-        self._originals = {file.name: file}
-        self._drafts: dict[str, Lines] = {}
-
-    def apply(self, changes: Sequence[Change]) -> list[EditedFile]:
-        self._drafts = {}
-        for change in changes:
-            self._make(change)
-        originals = map(self._original, self._drafts)
-        return [EditedFile(file, file._replace(raw=self._drafts[file.name].joined())) for file in originals]
-
-    def _make(self, change: Change) -> None:
-        match change:
-            case Replace(old, new):
-                lines, number = self._at(_place_of(old))
-                lines.rewrite(number, spelled(new))
-            case Remove(old):
-                lines, number = self._at(_place_of(old))
-                lines.delete(number)
-            case Add(new, beside):
-                lines, number = self._at(_place_of(beside))
-                lines.insert_below(number, f"{spelled(new)} ; {new.marker}" if new.marker else spelled(new))
-            case ReachIndex():
-                self._reach(change)
-
-    def _reach(self, index: ReachIndex) -> None:
-        first_use = _place_of(index.needed_by)
-        options = [
-            option for name in dict.fromkeys([first_use.file, self._file.name]) for option in self._options(name)
-        ]
-        live = _not_forgotten(options)
-        if any(self._matrix.locate(option.url) == index.origin for option in live):
-            return
-        text = f"{index.flag} {index.url}"
-        if former := next((option for option in live if same_url(option.url, index.instead_of)), None):
-            lines, number = self._at(former.place)
-            lines.rewrite(number, former.prefix + index.url if former.is_listing == index.is_listing else text)
-            return
-        if reset := _last_reset(options, first_use):
-            lines, number = self._at(reset)
-            lines.insert_below(number, text)
-        else:
-            lines, number = self._at(first_use)
-            lines.insert_above(number, text)
-
-    def _options(self, name: str) -> Iterator[_IndexOption]:
-        for number, line in enumerate(self._original(name).text.split("\n"), 1):
-            if found := _OPTION.match(line):
-                is_main = found["flag"] in ("-i", "--index", "--index-url")
-                yield _IndexOption(Location(name, number), found["prefix"], is_main, found["url"])
-
-    def _at(self, place: Location) -> tuple[Lines, int]:
-        if self._spares_shared and place.file != self._file.name:
-            check_not_shared(self._original(place.file))
-        if place.file not in self._drafts:
-            self._drafts[place.file] = Lines(self._original(place.file).raw)
-        return self._drafts[place.file], (place.line or 1) - 1
-
-    def _original(self, name: str) -> TextFile:
-        if name not in self._originals:
-            self._originals[name] = read_text(name)
-        return self._originals[name]
+def marker_of(text: str, new: Requirement) -> str:
+    """Return the marker as a requirement's text has it, from its semicolon on, ready to follow `new`."""
+    found = _MARKER.search(text)
+    marker = text[len(text[: found.start()].rstrip()) :] if found else ""
+    # Without a space it would be read as a part of the URL.
+    return f" {marker}" if new.url and marker.startswith(";") else marker
 
 
-def _place_of(requirement: Requirement) -> Location:
-    assert requirement.location, "all that is read from a requirements file has one"
-    return requirement.location
+# Editing lines
 
 
-def _not_forgotten(options: Sequence[_IndexOption]) -> list[_IndexOption]:
-    """pip forgets the indexes above an `--index-url`, though not the listings."""
-    live: list[_IndexOption] = []
-    for option in options:
-        if option.is_main:
-            live = [earlier for earlier in live if earlier.is_listing]
-        live.append(option)
-    return live
+class _EditableLines:
+    """A file being edited, so that all else stays byte for byte.
 
-
-def _last_reset(options: Sequence[_IndexOption], first_use: Location) -> Location | None:
-    """An `--index-url` that may come after the first use, and below which a new index must therefore go."""
-    resets = [option.place for option in options if option.is_main]
-    if not resets:
-        return None
-    last = resets[-1]
-    is_above = last.file == first_use.file and (last.line or 0) <= (first_use.line or 0)
-    return None if is_above else last
-
-
-# Changes to the lines of a requirements file, made so that all else stays byte for byte.
-
-
-LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-NEWLINE = re.compile(r"\r\n|\r|\n")
-_INDENTED_COMMENT = re.compile(r"[ \t]+#")
-_MARKER = re.compile(r""";(?=\s|[(a-z_"'])""")
-"""Where a requirement's marker begins. A URL can hold a semicolon too."""
-_COMMENT_OR_OPTION = re.compile(r"\s(?:#|--[a-z])")
-
-
-class Lines:
-    """A file being edited. No line ever moves, so that every edit can go by the original's numbers, from 0."""
+    No line ever moves, so every edit can go by the original's numbers, from 0.
+    """
 
     def __init__(self, raw: str) -> None:
         found = NEWLINE.search(raw)
@@ -165,7 +182,7 @@ class Lines:
         self._clear(first, self._end_of_notes(first))
 
     def rewrite(self, first: int, text: str) -> None:
-        """The indentation, the marker, the options, the comment and the line end stay."""
+        """Replace an entry's requirement. The indentation, marker, options, comment and line end stay."""
         last = self._end_of_entry(first)
         continued = "".join(line.rstrip().removesuffix("\\") for line in self._lines[first:last])
         entry = continued + self._lines[last]
@@ -181,14 +198,14 @@ class Lines:
             self._lines[number] = ""
 
     def _end_of_entry(self, first: int) -> int:
-        """A backslash continues an entry on the next line."""
+        """Return an entry's last line. A backslash continues it on the next."""
         last = first
         while last + 1 < len(self._lines) and self._lines[last].rstrip().endswith("\\"):
             last += 1
         return last
 
     def _end_of_notes(self, first: int) -> int:
-        """The indented comments under an entry, such as `# via`, belong to it."""
+        """Return an entry's last line, counting the indented comments under it, such as `# via`."""
         last = self._end_of_entry(first)
         while last + 1 < len(self._lines) and _INDENTED_COMMENT.match(self._lines[last + 1]):
             last += 1
@@ -197,14 +214,6 @@ class Lines:
     def joined(self) -> str:
         raw = "".join(map("".join, zip(self._above, self._lines, self._below, strict=True)))
         return raw.removesuffix(self._newline) if self._is_unterminated else raw
-
-
-def marker_of(text: str, new: Requirement) -> str:
-    """The marker as it is written in a requirement's text, from its semicolon on, to go after another requirement."""
-    found = _MARKER.search(text)
-    marker = text[len(text[: found.start()].rstrip()) :] if found else ""
-    # Without a space it would be read as a part of the URL.
-    return f" {marker}" if new.url and marker.startswith(";") else marker
 
 
 def _end_of_requirement(entry: str, start: int) -> int:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rocmpin.audit.file import Audit, Auditor
 from rocmpin.audit.fixes.changes import CannotEdit, Change, EditedFile, write_all
 from rocmpin.audit.fixes.commands import CommandEditor, CommandEdits
-from rocmpin.audit.fixes.search import Search, is_no_worse, not_made
-from rocmpin.audit.report import AuditedFile, FixOutcome, FixResult, each_once
+from rocmpin.audit.fixes.search import FixSearch, fix_failed_finding, is_no_worse
+from rocmpin.audit.report import AuditedFile, FixOutcome, FixResult, unique_findings
 from rocmpin.audit.review import audited_file
 from rocmpin.audit.scripts import RunAudit, ScriptAuditor
 from rocmpin.errors import InputError
@@ -26,42 +26,51 @@ from rocmpin.scripts.rewriting import ScriptUsage, apply_splices
 from rocmpin.scripts.runs import Run
 from rocmpin.scripts.words import Excerpt
 
-# One script from start to finish: judge its runs, fix them if that is asked, and advise on the faults that remain.
+_MAX_ROUNDS = 8
+"""How many rounds of fixes are made. A run waits if another's fix changed its commands or files; few wait twice."""
+_NOT_VERIFIED = "the edited file would not install what is meant, or would fare worse elsewhere"
+_SharedSource = Excerpt | str
+"""What runs can share: a command, by its first word, or a requirements file, by its real path."""
 
 
 def review_script(auditor: ScriptAuditor, file: TextFile, kind: Kind, *, fix: bool, diff: bool) -> list[AuditedFile]:
-    """The file once for each target that it has commands for. Empty if it was found, and has none for ROCm."""
+    """Return the file's audit for each target that it has commands for.
+
+    That is empty if the file was only discovered, and has none for ROCm.
+    """
     script = read_script(file, kind, auditor.auditor.matrix.families)
     runs, result = auditor.audits(script), None
     if (fix or diff) and any(run.audit.faults for run in runs):
-        runs, result = fix_script(auditor, script, runs, write=not diff and file.name != STDIN)
+        runs, result = _fix_script(auditor, script, runs, write=not diff and file.name != STDIN)
     if not runs and auditor.is_named:
         return [_nothing_to_judge(auditor, file, kind)]
-    return list(_by_target(auditor, runs, result))
+    return list(_group_by_target(auditor, runs, result))
 
 
-def _by_target(auditor: ScriptAuditor, runs: Sequence[RunAudit], result: FixResult | None) -> Iterator[AuditedFile]:
+def _group_by_target(
+    auditor: ScriptAuditor, runs: Sequence[RunAudit], result: FixResult | None
+) -> Iterator[AuditedFile]:
     groups: dict[str, list[AuditedFile]] = {}
     for run in runs:
-        file = audited_file(auditor.auditor, _advised(auditor.auditor, run.audit), None)._replace(included=run.included)
+        file = audited_file(auditor.auditor, _advise(auditor.auditor, run.audit), None)._replace(included=run.included)
         groups.setdefault(str(file.target), []).append(file)
     for number, files in enumerate(groups.values(), 1):
-        yield _merged(files)._replace(fix=result if number == len(groups) else None)
+        yield _merge_files(files)._replace(fix=result if number == len(groups) else None)
 
 
-def _advised(auditor: Auditor, audit: Audit) -> Audit:
+def _advise(auditor: Auditor, audit: Audit) -> Audit:
     if not audit.faults:
         return audit
     # This brings in the search for sets, which a run that passes has no use for.
-    from rocmpin.audit.review import with_advice
+    from rocmpin.audit.review import add_advice
 
-    return with_advice(auditor.matrix, auditor.waivers, audit)
+    return add_advice(auditor.matrix, auditor.waivers, audit)
 
 
-def _merged(files: Sequence[AuditedFile]) -> AuditedFile:
-    """Runs share most of their commands, and so of their findings. Alternatives need not suit the same releases."""
+def _merge_files(files: Sequence[AuditedFile]) -> AuditedFile:
+    """Merge the audits of runs, which share most of their findings. Alternatives need not suit the same releases."""
     packages = {(dist.name, dist.version): dist for file in files for dist in file.packages}
-    findings = each_once(finding for file in files for finding in file.findings)
+    findings = unique_findings(finding for file in files for finding in file.findings)
     first = files[0]
     return first._replace(
         packages=tuple(packages.values()),
@@ -83,29 +92,18 @@ def _nothing_to_judge(auditor: ScriptAuditor, file: TextFile, kind: Kind) -> Aud
     return AuditedFile(file.name, kind.value, (), selection.target, (), tuple(findings), None, "", None)
 
 
-# Fix the runs of a script.
-# Reading a script takes as long as the script is, so it is not read again for each attempt. A fix is looked for in its
-# run alone, with the commands as they are meant to be. The fixes that keep out of each other's way make a round. After
-# a round the edited text is read, and only the fixes that it bears out are kept.
+# Fixing
 
 
-_MOST_ROUNDS = 8
-"""A run waits for the next round if another's fix has changed one of its commands or files. Few wait twice."""
-_NOT_BORNE_OUT = "the edited file would not install what is meant, or would fare worse elsewhere"
-
-_Place = Excerpt | str
-"""What runs can share: a command, by its first word, or a requirements file, by its real path."""
-
-
-def fix_script(
+def _fix_script(
     auditor: ScriptAuditor, script: Script, runs: Sequence[RunAudit], *, write: bool
 ) -> tuple[list[RunAudit], FixResult]:
-    """The runs as they are afterwards, and what was done."""
+    """Fix a script's runs. Return them as they are afterwards, and what was done."""
     fixer = _Fixer(auditor, _Draft(script, _by_number(script, runs), {}))
     reported = fixer.draft.runs
     waiting = [number for number, run in reported.items() if run.audit.faults and run.audit.document.target.rocm]
     result = FixResult(FixOutcome.NONE_FOUND if waiting else FixOutcome.NO_TARGET)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         waiting = fixer.fix_round(waiting) if waiting else []
     if files := list(fixer.draft.files.values()):
         if write:
@@ -120,7 +118,7 @@ class _Draft(NamedTuple):
 
     script: Script
     runs: Mapping[int, RunAudit]
-    """Those that are judged, by their places among all the script's runs."""
+    """The runs that are judged, by their positions among all the script's runs."""
     files: Mapping[str, EditedFile]
 
     @property
@@ -129,42 +127,48 @@ class _Draft(NamedTuple):
 
 
 class _RunFix(NamedTuple):
+    """The edits that fix one run."""
+
     edits: CommandEdits
     audit: Audit
-    """Of the run as the edits are meant to leave it."""
+    """The audit of the run as the edits are meant to leave it."""
 
     @property
-    def places(self) -> set[_Place]:
+    def sources(self) -> set[_SharedSource]:
         commands = (command.words[0] for command in self.edits.commands)
         return {*commands, *(os.path.realpath(file.after.name) for file in self.edits.files)}
 
 
 class _Fixer:
-    """Takes a draft through the rounds."""
+    """Fixes a draft in rounds, since reading the script again for each attempt would take too long.
+
+    A fix is looked for in its run alone, with the commands as they are meant to be. The fixes that keep out of each
+    other's way make a round. After a round the edited text is read, and only the fixes that it bears out are kept.
+    """
 
     def __init__(self, auditor: ScriptAuditor, draft: _Draft) -> None:
         self._auditor, self.draft = auditor, draft
         self.remarks: dict[int, Sequence[Finding]] = {}
 
     def fix_round(self, numbers: Sequence[int]) -> list[int]:
-        """Fix these runs, and give those that must wait for another round."""
+        """Fix these runs, and return those that must wait for another round."""
         usage, texts = ScriptUsage(self.draft.script), self.draft.texts
         fixes: dict[int, _RunFix] = {}
-        changed: set[_Place] = set()
+        changed: set[_SharedSource] = set()
         waiting = []
         for number in numbers:
             run = self.draft.runs.get(number)
             if run is None or not run.audit.faults:
                 continue
-            if not changed.isdisjoint(self._places_of(number)):
+            if not changed.isdisjoint(self._sources_of(number)):
                 waiting.append(number)
-            elif fix := self._fix_of(number, usage, texts):
+            elif fix := self._find_fix(number, usage, texts):
                 fixes[number] = fix
-                changed |= fix.places
-        self._keep_those_borne_out(fixes)
+                changed |= fix.sources
+        self._keep_verified(fixes)
         return waiting
 
-    def _fix_of(self, number: int, usage: ScriptUsage, texts: Mapping[str, TextFile]) -> _RunFix | None:
+    def _find_fix(self, number: int, usage: ScriptUsage, texts: Mapping[str, TextFile]) -> _RunFix | None:
         run, (matrix, _, waivers, _) = self.draft.runs[number], self._auditor.auditor
         editor = CommandEditor(matrix, usage, run.installs, texts)
 
@@ -178,22 +182,23 @@ class _Fixer:
                 return edits.files, after.audit
             raise CannotEdit("the edited commands could not be judged")
 
-        fix, self.remarks[number] = Search(matrix, waivers, run.audit, attempt).least_fix()
+        fix, self.remarks[number] = FixSearch(matrix, waivers, run.audit, attempt).minimal_fix()
         return _RunFix(editor.apply(fix.changes), fix.audit) if fix else None
 
-    def _keep_those_borne_out(self, fixes: dict[int, _RunFix]) -> None:
+    def _keep_verified(self, fixes: dict[int, _RunFix]) -> None:
+        """Make the fixes in the draft, dropping those that are to blame until no run regresses."""
         while fixes:
             draft = self._draft_with(fixes)
-            spoilt = self._spoilt_runs(draft, fixes) if draft else list(fixes)
-            if draft and not spoilt:
+            regressed = self._regressed_runs(draft, fixes) if draft else list(fixes)
+            if draft and not regressed:
                 self.draft = draft
                 return
-            places = set().union(*map(self._places_of, spoilt))
-            to_blame = [number for number, fix in fixes.items() if not places.isdisjoint(fix.places)]
+            sources = set().union(*map(self._sources_of, regressed))
+            to_blame = [number for number, fix in fixes.items() if not sources.isdisjoint(fix.sources)]
             for number in to_blame or list(fixes):
                 del fixes[number]
                 matrix, name = self._auditor.auditor.matrix, self.draft.script.file.name
-                self.remarks[number] = [not_made(matrix, name, _NOT_BORNE_OUT)]
+                self.remarks[number] = [fix_failed_finding(matrix, name, _NOT_VERIFIED)]
 
     def _draft_with(self, fixes: Mapping[int, _RunFix]) -> _Draft | None:
         """Read the script with these fixes made. None if it does not parse, or has other ways through it."""
@@ -210,23 +215,19 @@ class _Fixer:
                 return draft._replace(runs=_by_number(draft.script, runs))
         return None
 
-    def _spoilt_runs(self, draft: _Draft, fixes: Mapping[int, _RunFix]) -> list[int]:
-        """Those whose commands are not what was meant, or that fare worse than they were to."""
+    def _regressed_runs(self, draft: _Draft, fixes: Mapping[int, _RunFix]) -> list[int]:
+        """Return the runs whose commands are not what was meant, or that fare worse than expected."""
         meant = {old: new for fix in fixes.values() for old, new in fix.edits.commands.items()}
         edited = {os.path.realpath(file.after.name) for fix in fixes.values() for file in fix.edits.files}
-        spoilt = []
+        regressed = []
         for number, (before, after) in enumerate(zip(self.draft.script.runs, draft.script.runs, strict=True)):
             expected, judged = fixes.get(number) or self.draft.runs.get(number), draft.runs.get(number)
-            if judged:
-                is_worse = not is_no_worse(judged.audit, than=expected.audit) if expected else bool(judged.audit.faults)
-                is_worse = is_worse or not edited.isdisjoint(_read_with_no_index(judged))
-            else:
-                is_worse = number in fixes
+            is_worse = _fares_worse(judged, expected, edited) if judged else number in fixes
             if is_worse or _arguments_in(before, meant) != _arguments_in(after, {}):
-                spoilt.append(number)
-        return spoilt
+                regressed.append(number)
+        return regressed
 
-    def _places_of(self, number: int) -> set[_Place]:
+    def _sources_of(self, number: int) -> set[_SharedSource]:
         commands = (step.command.words[0] for step in self.draft.script.runs[number].commands)
         judged = self.draft.runs.get(number)
         return {*commands, *map(os.path.realpath, judged.included if judged else ())}
@@ -234,19 +235,28 @@ class _Fixer:
 
 def _by_number(script: Script, runs: Sequence[RunAudit]) -> dict[int, RunAudit]:
     numbers = {run: number for number, run in enumerate(script.runs)}
-    return {numbers[run.candidate.run]: run for run in runs}
+    return {numbers[run.parsed.run]: run for run in runs}
 
 
 def _with_remarks(run: RunAudit, remarks: Sequence[Finding]) -> RunAudit:
     return run._replace(audit=run.audit._replace(findings=[*run.audit.findings, *remarks]))
 
 
+def _fares_worse(run: RunAudit, expected: _RunFix | RunAudit | None, edited: set[str]) -> bool:
+    """Whether a run has graver faults than expected, or installs one of the `edited` files with `--no-index`."""
+    if not edited.isdisjoint(_read_with_no_index(run)):
+        return True
+    return not is_no_worse(run.audit, than=expected.audit) if expected else bool(run.audit.faults)
+
+
 def _read_with_no_index(run: RunAudit) -> list[str]:
-    return [os.path.realpath(name) for one in run.installs if one.document.no_index for name in one.included]
+    return [
+        os.path.realpath(name) for install in run.installs if install.document.no_index for name in install.included
+    ]
 
 
 def _arguments_in(run: Run, meant: Mapping[PipCommand, PipCommand]) -> list[list[tuple[str, str]]]:
-    """Each command's options and operands, whatever their order and the kind of quotes in a marker."""
+    """Return each command's options and operands, whatever their order and the kind of quotes in a marker."""
     arguments = []
     for step in run.commands:
         command = meant.get(step.command, step.command)
