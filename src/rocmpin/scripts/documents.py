@@ -83,7 +83,7 @@ class _CommandReader:
     def install(self) -> InstallCommand:
         self._read_indexes()
         self._read_packages()
-        place = self._script.location_of(self._command.words[0])
+        place = self._script.place_of(self._command.words[0])
         return InstallCommand(self._step, self._document(), place, self._unreadable, self._files_read(), self._written)
 
     def _read_indexes(self) -> None:
@@ -131,7 +131,7 @@ class _CommandReader:
         if not is_known(argument.value):
             return False
         try:
-            self._reader.read_line(line, self._script.location_of(argument.word))
+            self._reader.read_line(line, self._script.place_of(argument.word))
         except InputError:
             return False
         return True
@@ -206,7 +206,7 @@ class _CommandReader:
 
     def _waivers(self) -> dict[Location, frozenset[str]]:
         """Return the waivers for each line of the command. A comment on any of them, or above them, counts for all."""
-        places = [self._script.location_of(word) for word in self._command.words]
+        places = [self._script.place_of(word) for word in self._command.words]
         start = self._script.start_of_statement(places[0])
         written = self._script.waivers
         allowed = frozenset().union(*(written.get(place, ()) for place in (start, *places)))

@@ -35,7 +35,7 @@ class Script(NamedTuple):
     lines: Sequence[str]
     waivers: Mapping[Location, frozenset[str]]
 
-    def location_of(self, word: Excerpt) -> Location:
+    def place_of(self, word: Excerpt) -> Location:
         line = None if word.start == NOWHERE else bisect_right(self.line_starts, word.start)
         return Location(self.file.name, line)
 
