@@ -189,7 +189,7 @@ def check_shapes() -> None:
 
 
 @job("jaxopt")
-def search_greedily() -> None:
+def descend() -> None:
     import jaxopt
 
     assert abs(jaxopt.GradientDescent(lambda x: (x - 2) ** 2, stepsize=0.4, maxiter=20).run(0.0).params - 2) < 0.01

@@ -76,7 +76,11 @@ def _check_text(file: TextFile) -> None:
     """Reject text that no parser could cope with, so that none has to."""
     raw, name = file.raw, file.name
     if "\0" in raw:
-        raise InputError("is not a text file: it holds a NUL byte", name, _line_at(raw, raw.index("\0")))
+        line, hint = (
+            _line_at(raw, raw.index("\0")),
+            "if it is UTF-32, or UTF-16 with no byte order mark, save it as UTF-8",
+        )
+        raise InputError("is not a text file: it holds a NUL byte", name, line, hint=hint)
     if max(raw.count("\n"), raw.count("\r")) > MOST_LINES:
         raise InputError(f"has more than the limit of {MOST_LINES:,} lines", name)
     if (offset := find_overlong_number(raw)) is not None:

@@ -304,7 +304,7 @@ def applicable(requirements: Iterable[str], target: Target, extras: frozenset[st
 
 def extras_tested_in(text: str) -> list[str]:
     """Return the extras that a requirement in a package's metadata is for."""
-    return [normalize(name) for name in re.findall(r"""\bextra *== *["']([^"']*)""", text)]
+    return [normalize(name) for name in re.findall(r"""\bextra\s*==\s*["']([^"']*)""", text)]
 
 
 def _is_for_another_extra(text: str, extras: frozenset[str]) -> bool:

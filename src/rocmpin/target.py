@@ -70,6 +70,11 @@ class Span:
     def first(self) -> Release:
         return self.ranges[0][0]
 
+    @property
+    def as_written(self) -> str:
+        """The text that a row gives it as."""
+        return ", ".join(_describe_range(low, high, "..") for low, high in self.ranges)
+
     def __str__(self) -> str:
         return ", ".join(_describe_range(low, high) for low, high in self.ranges)
 

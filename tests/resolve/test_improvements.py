@@ -8,7 +8,7 @@ from itertools import combinations
 import pytest
 
 from support.hosts import write
-from support.wheels import wheel
+from support.wheels import sdist, wheel
 
 THEN, NOW = "2024-11-01", "2026-06-01"
 INSTALL = "install --dry-run --rocm 6.0 --format json"
@@ -89,3 +89,16 @@ def test_an_installed_framework_is_not_exchanged_for_an_add_on(rocmpin, replica,
     result = rocmpin(f"{INSTALL} xformers")
     assert result.versions["torch"] == installed == "2.3.1+rocm6.0"
     assert "xformers-cuda" in result.rules("warning")
+
+
+def test_a_refusal_that_a_kept_minimum_ends_still_gets_the_best_stack(rocmpin, libraries):
+    libraries.add(wheel("eager", "1", ["torch>=2"]), wheel("eager", "2", ["torch>=99", "native"]), sdist("native", "1"))
+    lock = "lock --rocm 7.2 --glibc 2.39 --python-version 3.12 --format json"
+    result = rocmpin(f"{lock} vllm eager --override torch")
+    assert (result.versions["eager"], result.versions["vllm"]) == ("1", rocmpin(f"{lock} vllm").versions["vllm"])
+
+
+def test_an_installed_package_that_is_left_out_does_not_keep_the_search_going(rocmpin, index, env):
+    index.add(wheel("base", "1"), wheel("base", "2"), wheel("app", "1", ["base<2"]))
+    env.unpack(wheel("base", "1"), wheel("app", "1", ["base<2"]))
+    assert rocmpin(f"{INSTALL} base==2 --without app").versions == {"base": "2"}

@@ -152,7 +152,7 @@ def test_resolvelib_alone_gives_the_same_answers(monkeypatch):
     for projects in (random_projects(rng) for _ in range(300)):
         before, ours = len(taken_back), solve(projects, *lines)
         with monkeypatch.context() as plain:
-            plain.setattr(search, "descend", lambda provider, most_rounds: None)
+            plain.setattr(search, "search_greedily", lambda provider, most_rounds: None)
             plain.setattr(Provider, "_without_repeats", lambda provider, candidates: candidates)
             theirs = solve(projects, *lines)
         assert ours.refused or is_a_solution(projects, ours, lines)

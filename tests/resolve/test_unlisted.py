@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from rocmpin.api import locking
+from rocmpin.plan import planner
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix, loader
 from rocmpin.resolve.resolver import resolve
@@ -264,7 +264,7 @@ def requests_for(lock, replica, monkeypatch, tmp_path):
 
     def call(line, *, explore):
         monkeypatch.setenv("ROCMPIN_CACHE_DIR", str(tmp_path / f"cache-{explore}"))
-        monkeypatch.setattr(locking, "resolve", partial(resolve, explore=explore))
+        monkeypatch.setattr(planner, "resolve", partial(resolve, explore=explore))
         replica.requests.clear()
         return lock(line, "3.11").out, sorted(path for path, _ in replica.requests)
 
@@ -283,3 +283,14 @@ def test_the_search_for_alternatives_does_not_explore_again(requests_for):
     further = Counter(paths) - Counter(plain_paths)
     assert out == plain_out and set(further.values()) == {1}
     assert all(re.search(r"/whl/rocm6[.0-9]+/torch/$|/rocm-rel-6\.4[.0-9]*/$", path) for path in further), further
+
+
+def test_an_unlisted_build_is_taken_to_keep_condas_package(rocmpin, replica, index, env, cut_back, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", replica.simple)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index.simple)
+    cut_back("7.2")
+    index.add(wheel("base", "1", ["torch>=2.10"]), wheel("base", "2", ["torch"]))
+    env.unpack(wheel("base", "1", ["torch>=2.10"]))
+    (env.site / "base-1.dist-info/INSTALLER").write_text("conda\n")
+    result = rocmpin("install base --dry-run --rocm 7.2 --glibc 2.39 --format json")
+    assert (result.versions["base"], is_unknown(result)) == ("1", True)

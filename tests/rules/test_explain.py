@@ -36,6 +36,7 @@ from support.replica import MATRIX
 def test_an_error_leads_to_its_rule(rocmpin, log, rule):
     assert rule in rocmpin("explain --format json", stdin=log).rules()
     assert rule in rocmpin("explain --format json", stdin=log.encode("utf-16")).rules()
+    assert rule in rocmpin("explain --format json", stdin=log.encode("utf-16-le")).rules()  # as `tail` leaves it
 
 
 @pytest.mark.parametrize(

@@ -309,6 +309,6 @@ def _with_override_confirmed(gpu: Gpu, family: Family) -> dict[str, Any]:
         "override": str(gpu.override),
         "override_for": confirmed,
         "override_inferred_for": [name for name in families if name not in confirmed],
-        "override_rocm": gpu.override_rocm and str(gpu.override_rocm),
+        "override_rocm": gpu.override_rocm and gpu.override_rocm.as_written,
     }
     return {key: value for key, value in keys.items() if value and key != "evidence"}

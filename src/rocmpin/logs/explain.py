@@ -82,7 +82,8 @@ def read_log(path: str | Path) -> Iterator[str]:
             blocks = iter(lambda: stream.read(_BLOCK_SIZE), b"")
             # A crashing program writes what it likes, and a stray byte must not hide the lines round it.
             texts, _ = webencodings.iter_decode(blocks, "utf-8", errors="replace")
-            yield from _whole_lines(texts)
+            # The tail of a UTF-16 log has no byte order mark. Without its NULs, it reads as the ASCII that it holds.
+            yield from _whole_lines(text.replace("\0", "") for text in texts)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", _log_name(path)) from None
 

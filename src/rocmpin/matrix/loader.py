@@ -120,7 +120,11 @@ def remembered(source: Path, parse: Callable[[], Matrix]) -> Matrix:
 
 def _stamp(source: Path) -> bytes:
     """Return a key that changes with the file, and with the code whose objects are in the snapshot."""
-    files = [source, _PACKAGE / "model.py", _PACKAGE / "target.py", *sorted(Path(__file__).parent.glob("*.py"))]
+    files = [
+        source,
+        *(_PACKAGE / name for name in ("hashes.py", "model.py", "target.py")),
+        *sorted(Path(__file__).parent.glob("*.py")),
+    ]
     states = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, files)]
     return repr((sys.hexversion, packaging.__version__, states)).encode()
 

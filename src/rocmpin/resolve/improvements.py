@@ -19,7 +19,7 @@ from rocmpin.resolve.held_back import HELD_BACK, notes_on
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder, check_part
 from rocmpin.resolve.solution import Solution, Solver
-from rocmpin.resolve.state import SearchState
+from rocmpin.resolve.state import INITIAL, SearchState
 from rocmpin.rules import finding_for
 
 
@@ -120,7 +120,8 @@ def keep_installed(solver: Solver, request: Request, state: SearchState, solutio
         tried.add(dist.name)
         pin = for_rocm(solver.matrix, Requirement(dist.name, SpecifierSet(f"=={dist.version}")))
         stricter = request.constrained_by([pin])
-        other = solver.solve(stricter, replace(state, stack=None))  # another stack may be what keeps it
+        # It may take another stack, or an unlisted build, to keep the package. So every choice is made again.
+        other = solver.solve(stricter, INITIAL, explore=True)
         # Another build of the same version meets the pin too, and keeps nothing.
         if not other.refused and dist.name not in other.artifacts:
             request, solution = stricter, other

@@ -45,13 +45,11 @@ def search_and_learn(finder: CandidateFinder, most_rounds: int) -> SearchState |
             return _refusal(dependencies, outcome)
         return _next_state(finder.state, facts._replace(heed_soft_rules=False))
     solution = solution_from(dependencies, outcome)
-    learnt = (
-        _learn_late_families(dependencies, solution)
-        or _learn_installed_at_risk(dependencies, solution)
-        or _learn_clashes(dependencies, solution)
-        or _learn_about_candidates(dependencies, solution)
-    )
-    return _next_state(finder.state, learnt) if learnt else solution
+    for learn in (_learn_late_families, _learn_installed_at_risk, _learn_clashes, _learn_about_candidates):
+        learnt = learn(dependencies, solution)
+        if learnt is not None and learnt != facts:
+            return _next_state(finder.state, learnt)
+    return solution
 
 
 def _next_state(state: SearchState, facts: Facts) -> SearchState:

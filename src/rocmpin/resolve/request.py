@@ -140,7 +140,8 @@ class Request:
     def on_other_pythons(self) -> Iterator[Request]:
         """Yield the request on each other Python: the nearest first, and of two equally near the newer."""
         own_minor = self.target.python[1]
-        for python in sorted(PYTHONS, key=lambda python: (abs(python[1] - own_minor), -python[1]))[1:]:
+        others = [python for python in PYTHONS if python[1] != own_minor]
+        for python in sorted(others, key=lambda python: (abs(python[1] - own_minor), -python[1])):
             yield self.moved_to(self.target.with_python(python))
 
     @property

@@ -55,7 +55,7 @@ def resolve(
     """
     logger.debug("resolving for %s", request.target)
     translation = CudaTranslation(matrix, request.without_inapplicable_lines())
-    solution = _Resolver(matrix, catalog, IMPROVEMENTS, most_rounds, explore).solve(translation.request, state)
+    solution = _Resolver(matrix, catalog, IMPROVEMENTS, most_rounds).solve(translation.request, state, explore=explore)
     if solution.refused:
         return solution
     added = [dist for dist in solution.dists if dist.name in solution.artifacts]
@@ -71,16 +71,15 @@ class _Resolver:
     catalog: Catalog
     improvements: Sequence[Improvement]
     most_rounds: int
-    explore: bool
 
-    def solve(self, request: Request, state: SearchState) -> Solution:
+    def solve(self, request: Request, state: SearchState, *, explore: bool = False) -> Solution:
         """Search until there is an answer or a final refusal, and then try to improve on it.
 
         After each search, the first of these that applies gives the state for the next one:
 
         1. The result shows a new fact, such as an installed package that would break. Search again knowing it.
         2. The search reached an add-on that brings its own framework, or refused that *stack*. Try the next stack.
-        3. The request is refused. Add the builds that the next source has and the matrix lacks.
+        3. The request is refused. With `explore`, add the builds that the next source has and the matrix lacks.
 
         If none applies, the result stands. Each improvement then solves a stricter request by this same method.
         """
@@ -92,7 +91,7 @@ class _Resolver:
             try:
                 searched = search_and_learn(finder, self.most_rounds)
                 outcome = stacks.accept_or_choose(finder, searched)
-                if isinstance(outcome, Solution) and outcome.refused and self.explore:
+                if isinstance(outcome, Solution) and outcome.refused and explore:
                     sources = sources or self._source_explorer(request, start)
                     outcome = sources.add_builds_or_refuse(outcome)
             except NetworkError as outage:
@@ -101,11 +100,13 @@ class _Resolver:
                     raise
                 return sources.refuse_despite(outage)
 
+        # An improvement starts from the choices that gave the answer. After a refusal, no stack has been chosen.
         solution = outcome
+        chosen = replace(state.without_facts(), stack=start.stack if solution.refused else state.stack)
         for position, improve in enumerate(self.improvements):
             # A stricter request may bring other packages, so the improvements before this one are made on it too.
-            solver = replace(self, improvements=self.improvements[:position], explore=False)
-            solution = improve(solver, request, state.without_facts(), solution)
+            solver = replace(self, improvements=self.improvements[:position])
+            solution = improve(solver, request, chosen, solution)
         return solution
 
     def _source_explorer(self, request: Request, state: SearchState) -> SourceExplorer:
