@@ -1,4 +1,4 @@
-"""What any dependency file comes down to, with the settings and the waivers that it states."""
+"""`Document`, the one form that every dependency file is read into, and the settings that formats share."""
 
 from __future__ import annotations
 
@@ -19,24 +19,11 @@ from rocmpin.reasons.notes import NotHonoured
 from rocmpin.target import Target
 from rocmpin.text import parse_moment
 
-# What any dependency file comes down to.
-
-
-class Ignored(NamedTuple):
-    """Something that a file says and that is not honoured."""
-
-    reason: Reason
-    location: Location
-
-
-class Unnamed(NamedTuple):
-    """What is given by a URL that does not tell its project: a directory, a checkout or some archive."""
-
-    url: str
-    """As it was written."""
-    place: Location
-    requirement: Requirement
-    """Its name is empty, unless `#egg=` gives one; then it is among the requirements too."""
+_LENGTH_OF_A_DATE = len("2026-12-25")
+_AGE = re.compile(r"(?:PT?)?(\d{1,4}) *(w|weeks?|d|days?|h|hours?)", re.IGNORECASE)
+_HOURS = {"w": 7 * 24, "d": 24, "h": 1}
+_STRATEGIES = ("first-index", "unsafe-first-match", "unsafe-best-match")
+_WAIVER = re.compile(r"#.*?\brocmpin: ?(?:allow|ignore)[ =\[]+([\w.-]+(?: *, *[\w.-]+)*)")
 
 
 @dataclass(frozen=True)
@@ -45,12 +32,12 @@ class Document:
 
     name: str
     format: str
-    """As a report names it, such as "uv.lock" or "pip list"."""
+    """The format's name in reports, such as "uv.lock" or "pip list"."""
     target: Target
-    """The one that it was read for, with the file's own Python if none was given."""
+    """The target that it was read for, with the file's own Python if none was given."""
     requirements: Sequence[Requirement]
     closed: bool = False
-    """It lists everything that would be installed, as a lock does."""
+    """Whether it lists everything that would be installed, as a lock does."""
     constraints: Sequence[Requirement] = ()
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
@@ -58,18 +45,19 @@ class Document:
     routing: Routing = PIPS_WAY
     """How its own tool chooses among indexes. `MAIN_INDEX` in it stands for `index_url`."""
     reserved: Sequence[Requirement] = ()
-    """It does not ask for these. If one comes as a dependency, it comes from the index or the URL given here."""
+    """Packages that it does not ask for, with the index or URL that each must come from if something depends on it."""
     overrides: Sequence[Override] = ()
     exclude_newer: datetime.datetime | None = None
-    ignored: Sequence[Ignored] = ()
+    ignored: Sequence[IgnoredSetting] = ()
     resets_indexes: bool = False
-    """It has an `--index-url`, at which pip forgets the extra indexes of its settings and of earlier files."""
+    """Whether it has an `--index-url`, at which pip forgets the extra indexes of its settings and of earlier files."""
     trusted_hosts: Sequence[str] = ()
     no_index: bool = False
     pre: bool = False
     left_out: frozenset[str] = frozenset()
+    """The names that it excludes from the resolution."""
     unpinnable: Sequence[Unnamed] = ()
-    """Checkouts and directories, which have no file to hash."""
+    """VCS checkouts and directories, which have no file to hash."""
     chosen: Sequence[str] = ()
     """The extras, groups or environment that were read."""
     header: Header | None = None
@@ -82,23 +70,27 @@ class Document:
     index_names: Mapping[str, str] = field(default_factory=dict)
     """The URL of each of Poetry's sources."""
     is_dynamic: bool = False
-    """Its requirements are incomplete until it is read again with the metadata that its build back end gives."""
+    """Whether its requirements are incomplete until it is read again with its build back end's metadata."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
+    """The rules that a `# rocmpin: allow` comment waives, by line."""
 
     def tied_requirements(self) -> list[Requirement]:
-        """All that say where a package comes from on this target. Of those that are only reserved, the first counts."""
+        """Return the entries that tie a package to an index or a URL on this target.
+
+        A reserved entry counts only if no entry before it ties the same name.
+        """
         stated = [*self.requirements, *self.constraints, *(override.requirement for override in self.overrides)]
-        tied = [one for one in stated if (one.index or one.url) and one.applies(self.target)]
-        settled = {one.name for one in tied}
-        for one in self.reserved:
-            if one.name not in settled and one.applies(self.target):
-                settled.add(one.name)
-                tied.append(one)
+        tied = [entry for entry in stated if (entry.index or entry.url) and entry.applies(self.target)]
+        settled = {entry.name for entry in tied}
+        for entry in self.reserved:
+            if entry.name not in settled and entry.applies(self.target):
+                settled.add(entry.name)
+                tied.append(entry)
         return tied
 
     @property
     def is_requirements_file(self) -> bool:
-        """Or the requirements on a command line, which are read as one."""
+        """Whether it is in pip's syntax. The requirements on a command line count as such a file."""
         return self.format == "requirements"
 
     @property
@@ -107,12 +99,32 @@ class Document:
 
     @property
     def is_lock(self) -> bool:
-        """It lists everything, and pins each file by hash and each checkout by commit."""
-        if not self.closed or any(not one.requirement.name for one in self.unpinnable):
+        """Whether it lists everything, and pins each file by hash and each VCS checkout by commit."""
+        if not self.closed or any(not unnamed.requirement.name for unnamed in self.unpinnable):
             return False
         if self.header and self.header.kind == "lock":
             return True
         return all(map(_is_pinned_by_hash, self.requirements))
+
+
+class IgnoredSetting(NamedTuple):
+    """A setting in a file that rocmpin does not honour."""
+
+    reason: Reason
+    location: Location
+
+
+class Unnamed(NamedTuple):
+    """A requirement whose URL does not tell its project: a directory, a VCS checkout or an arbitrary archive."""
+
+    url: str
+    """The URL or path as it was written."""
+    place: Location
+    requirement: Requirement
+    """The parsed line.
+
+    Its name is empty unless `#egg=` gives one, in which case the document's `requirements` have it too.
+    """
 
 
 def _is_pinned_by_hash(requirement: Requirement) -> bool:
@@ -123,24 +135,21 @@ def _is_pinned_by_hash(requirement: Requirement) -> bool:
     return bool(requirement.hashes and requirement.pin)
 
 
-# The settings that other tools' manifests share, and the note that is kept of one that rocmpin does not honour.
+# Settings that several tools' manifests share
 
 
-_LENGTH_OF_A_DATE = len("2026-12-25")
-_AGE = re.compile(r"(?:PT?)?(\d{1,4}) *(w|weeks?|d|days?|h|hours?)", re.IGNORECASE)
-_HOURS = {"w": 7 * 24, "d": 24, "h": 1}
-_STRATEGIES = ("first-index", "unsafe-first-match", "unsafe-best-match")
+def ignored_in(file: TextFile, table: Table, harmless: Mapping[str, Collection[object]]) -> Iterator[IgnoredSetting]:
+    """Yield the table's settings that rocmpin ignores.
 
-
-def ignored_in(file: TextFile, table: Table, harmless: Mapping[str, Collection[object]]) -> Iterator[Ignored]:
-    """`harmless` has the keys that rocmpin does not honour, each with the values at which that changes nothing."""
+    `harmless` has the keys that rocmpin does not honour, each with the values at which that changes nothing.
+    """
     for key, values in harmless.items():
         if table.get(key) and table[key] not in values:
-            yield Ignored(NotHonoured(key), find_line(file, key_pattern(key)))
+            yield IgnoredSetting(NotHonoured(key), find_line(file, key_pattern(key)))
 
 
 def uv_routing(file: TextFile, table: Table, indexes: Iterable[str]) -> Routing:
-    """By the table's `index-strategy`, which pixi has from uv."""
+    """Return the routing among `indexes` that the table's `index-strategy` asks for. pixi has that key from uv."""
     strategy = table.get("index-strategy", "first-index")
     if strategy not in _STRATEGIES:
         place = find_line(file, key_pattern("index-strategy"))
@@ -151,7 +160,7 @@ def uv_routing(file: TextFile, table: Table, indexes: Iterable[str]) -> Routing:
 
 
 def parse_cutoff(text: str) -> datetime.datetime | None:
-    """A date means the end of that day, in UTC."""
+    """Parse an `exclude-newer` date or timestamp, or return None. A date means the end of that day, in UTC."""
     moment = parse_moment(text)
     if moment is None or moment.date() == datetime.date.max:
         return None
@@ -159,7 +168,7 @@ def parse_cutoff(text: str) -> datetime.datetime | None:
 
 
 def cutoff_in(table: Table) -> datetime.datetime | None:
-    """The table's `exclude-newer`: a moment, or an age such as `7 days`. None if it has none that can be read."""
+    """Return the table's `exclude-newer`, or None if it cannot be read. It is a moment, or an age such as `7 days`."""
     text = str(table.get("exclude-newer", ""))
     if age := _AGE.fullmatch(text):
         hours = int(age[1]) * _HOURS[age[2][0].lower()]
@@ -167,19 +176,20 @@ def cutoff_in(table: Table) -> datetime.datetime | None:
     return parse_cutoff(text)
 
 
-def unread_cutoff(file: TextFile, table: Table) -> Iterator[Ignored]:
+def unread_cutoff(file: TextFile, table: Table) -> Iterator[IgnoredSetting]:
+    """Yield the table's `exclude-newer` as an ignored setting, if it is there and cannot be read."""
     if cutoff_in(table) is None:
         yield from ignored_in(file, table, {"exclude-newer": ()})
 
 
-# `# rocmpin: allow RULE` on a line.
-
-
-_WAIVER = re.compile(r"#.*?\brocmpin: ?(?:allow|ignore)[ =\[]+([\w.-]+(?: *, *[\w.-]+)*)")
+# Waivers in comments
 
 
 def line_waivers(file: TextFile) -> dict[Location, frozenset[str]]:
-    """By the line on which the requirement starts, since a continued one can end in a comment only."""
+    """Return the rules that each `# rocmpin: allow RULE` comment waives.
+
+    The key is the line on which the requirement starts, since only the last line of a continued one can have a comment.
+    """
     if "rocmpin:" not in file.raw:
         return {}
     waivers: dict[Location, frozenset[str]] = {}

@@ -1,4 +1,4 @@
-"""The steps from a file's entry to a requirement that several formats share."""
+"""Helpers that several formats share for turning a file's entry into a `Requirement`."""
 
 from __future__ import annotations
 
@@ -18,12 +18,11 @@ from rocmpin.lockfiles.locations import find_line, key_pattern
 from rocmpin.model import ANY_VERSION, Requirement, SourceTree, TreeKind, is_commit
 from rocmpin.urls import as_url, filename_of, parse_filename
 
-# The steps from a file's entry to a requirement that several formats share.
-
-
 Table = Mapping[str, Any]
 """A table of TOML, JSON or YAML as it was loaded, with nothing checked."""
 _REPOSITORY_ARCHIVE = re.compile(r"https?://[^/]+/[^/]+/[^/]+/(?:-/)?archive/(?!.*\.whl)")
+_REVISION_KEYS = ("resolved_reference", "commit-id", "revision", "rev", "ref", "tag", "branch")
+"""The keys that can name a VCS revision, the most exact first."""
 
 
 class Edge(NamedTuple):
@@ -34,7 +33,7 @@ class Edge(NamedTuple):
 
 
 def exactly(version: str | Version | None) -> SpecifierSet:
-    """A version from before PEP 440, or from conda, is as good as none."""
+    """Return the specifier `==version`. A version that is not PEP 440, such as one of conda's, allows any."""
     try:
         return SpecifierSet(f"=={version}") if version else ANY_VERSION
     except InvalidSpecifier:
@@ -42,12 +41,12 @@ def exactly(version: str | Version | None) -> SpecifierSet:
 
 
 def as_list(value: Any) -> list[Any]:
-    """For a key that takes either one value or a list of them."""
+    """Return the values of a key that takes either one value or a list of them."""
     return value if isinstance(value, list) else [value]
 
 
 def list_at(file: TextFile, table: Table, key: str) -> list[Any]:
-    """For a key that takes only a list. A text in its place would be read as one item for each letter."""
+    """Return the list under a key, and refuse any other value. A string would be read as one item for each letter."""
     value = table.get(key, [])
     if not isinstance(value, list):
         raise InputError(f"{key} must be a list", *find_line(file, key_pattern(key)))
@@ -55,12 +54,12 @@ def list_at(file: TextFile, table: Table, key: str) -> list[Any]:
 
 
 def as_table(dependency: Any) -> Table:
-    """Poetry and pixi take `name = "1.0"` as short for `name = { version = "1.0" }`."""
+    """Return a dependency as a table. Poetry and pixi take `name = "1.0"` as short for `name = { version = "1.0" }`."""
     return dependency if isinstance(dependency, dict) else {"version": dependency}
 
 
 def project_of_file(url: str) -> str | None:
-    """The name that the URL of a wheel or an sdist gives."""
+    """Return the project's name in the URL of a wheel or an sdist, or None if the URL does not tell it."""
     if _REPOSITORY_ARCHIVE.match(url):
         return None  # it is named after a tag, and JAX's `jaxlib-v0.4.23.tar.gz` holds jax
     parsed = parse_filename(filename_of(url))
@@ -79,35 +78,38 @@ def with_via(
     for parent, child in edges:
         if parent in present and parent != child and child not in requested:
             parents.setdefault(child, []).append(parent)
-    return [_via(requirement, parents.get(requirement.name)) for requirement in requirements]
+    return [_with_parents(requirement, parents.get(requirement.name)) for requirement in requirements]
 
 
-def _via(requirement: Requirement, parents: list[str] | None) -> Requirement:
+def _with_parents(requirement: Requirement, parents: list[str] | None) -> Requirement:
     return replace(requirement, via=tuple(dict.fromkeys(parents))) if parents else requirement
 
 
-# Directories and checkouts, as each format writes them. Such an entry is never looked for on an index.
-
-
-_REVISION_KEYS = ("resolved_reference", "commit-id", "revision", "rev", "ref", "tag", "branch")
-"""The most exact first."""
+# Source trees: directories and VCS checkouts, which are never looked for on an index
 
 
 def in_tree(requirement: Requirement, tree: SourceTree) -> Requirement:
+    """Return the requirement with this source tree as its source."""
     return replace(requirement, url=tree.base_url, index=None, tree=tree)
 
 
 def at_path(requirement: Requirement, path: str, directory: Path, *, editable: bool = False) -> Requirement:
-    """The path is from `directory`, and is that of a wheel, an sdist or a project's directory."""
+    """Return the requirement with a wheel, an sdist or a project's directory as its source.
+
+    `path` is relative to `directory`.
+    """
     url = as_url(path, directory)
     if filename_of(url).endswith(".whl") or (parse_filename(filename_of(url)) and not editable):
         return replace(requirement, url=url)
     return in_tree(requirement, SourceTree(TreeKind.EDITABLE if editable else TreeKind.DIRECTORY, url))
 
 
-def in_checkout(requirement: Requirement, repository: str, table: Table, system: str = "git") -> Requirement:
-    """`table` is the one that names the repository, and may name a revision and a subdirectory."""
-    url = repository if repository.startswith(f"{system}+") else f"{system}+{repository}"
+def in_checkout(requirement: Requirement, repository: str, table: Table, vcs: str = "git") -> Requirement:
+    """Return the requirement with a VCS checkout as its source.
+
+    `table` is the one that names the repository, and may name a revision and a subdirectory.
+    """
+    url = repository if repository.startswith(f"{vcs}+") else f"{vcs}+{repository}"
     revisions = [table[key] for key in _REVISION_KEYS if key in table]
     # Poetry and Pipenv take ssh's short form, user@host:path.
     tree = SourceTree.in_repository(re.sub(r"^(\w+)\+([\w.-]+@[\w.-]+):/?", r"\1+ssh://\2/", url))
@@ -118,17 +120,20 @@ def in_checkout(requirement: Requirement, repository: str, table: Table, system:
 
 
 def in_subdirectory(requirement: Requirement, table: Table) -> Requirement:
-    """With the `subdirectory` that the table of a checkout or a directory names, if it names one."""
+    """Return the requirement with the `subdirectory` of its source tree, if the table names one."""
     if requirement.tree is None or "subdirectory" not in table:
         return requirement
     return in_tree(requirement, requirement.tree._replace(subdirectory=os.fspath(table["subdirectory"])))
 
 
 def at_stated_url(requirement: Requirement, table: Table, directory: Path) -> Requirement:
-    """By the keys that the manifests of uv, Poetry, pixi and Pipenv share with pdm.lock and Pipfile.lock."""
-    for system in ("git", "hg", "svn", "bzr"):
-        if system in table:
-            return in_checkout(requirement, table[system], table, system)
+    """Return the requirement with the VCS, URL or path that the table gives as its source, if any.
+
+    The manifests of uv, Poetry, pixi and Pipenv share these keys with pdm.lock and Pipfile.lock.
+    """
+    for vcs in ("git", "hg", "svn", "bzr"):
+        if vcs in table:
+            return in_checkout(requirement, table[vcs], table, vcs)
     if "url" in table:
         return replace(requirement, url=table["url"])
     if path := table.get("path") or table.get("file"):

@@ -1,4 +1,4 @@
-"""What a rocmpin lock records about itself. docs/locks.md describes the format."""
+"""The header in which a rocmpin lock records how it was made. docs/locks.md describes the format."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ from rocmpin.model import Distribution, Location, Requirement, SourceTree, TreeK
 from rocmpin.target import Target
 from rocmpin.urls import as_url, local_path
 
-FORMAT = 1
-FORMAT_WITH_TREES = 2
-"""A reader of format 1 would install such a lock without its directories and checkouts."""
-FORMAT_WITH_LFS = 3
-"""A reader of format 2 would install Git LFS's pointers in the place of a checkout's large files."""
+_FORMAT = 1
+_FORMAT_WITH_TREES = 2
+"""The format of a lock with source trees, which a reader of format 1 would leave out of the install."""
+_FORMAT_WITH_LFS = 3
+"""The format of a lock that needs Git LFS. A reader of format 2 would install pointers in the place of large files."""
 _FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings), format (\d{1,9})\s*$", re.MULTILINE)
 LAST_LINE = "# end of lock"
 _PROMISE_OF_LAST_LINE = "last line: end of lock"
-"""Any part of a lock from its top is a sound file too, so only this shows one that was cut off."""
+"""The header's line that announces `LAST_LINE`. A truncated lock is a valid file too, so only this reveals one."""
 _LISTS = ("gfx", "without", "allow", "cpu", "found")
 _VALUES = ("command", "matrix", "rocm", "python", "glibc")
 
@@ -39,15 +39,18 @@ class Header:
     """`command`, `matrix`, and the settings that it was made with."""
     trees: tuple[LockedTree, ...] = ()
     promises_last_line: bool = False
-    """The file ends with `LAST_LINE`. Early releases wrote none, and constraints and uv's settings have none."""
+    """Whether the file ends with `LAST_LINE`. Constraints, uv's settings and the locks of early releases do not."""
 
     @property
     def format(self) -> int:
-        """A wheelhouse holds its trees as wheels, and records them only to keep their commits."""
+        """The oldest format that can hold it.
+
+        A wheelhouse has its source trees as wheels, and records only their commits.
+        """
         if not self.trees or self.kind == "wheelhouse":
-            return FORMAT
+            return _FORMAT
         needs_lfs = any(tree.checkout and tree.checkout.lfs for tree in self.trees)
-        return FORMAT_WITH_LFS if needs_lfs else FORMAT_WITH_TREES
+        return _FORMAT_WITH_LFS if needs_lfs else _FORMAT_WITH_TREES
 
     @classmethod
     def of(cls, kind: str, command: str, matrix_date: object, target: Target, waivers: Waivers) -> Header:
@@ -66,7 +69,7 @@ class Header:
         return cls(kind, stated, promises_last_line=kind in ("lock", "wheelhouse"))
 
     def comment(self) -> list[str]:
-        """The lines that `header_in_comments` reads back."""
+        """Return the lines that `header_in_comments` reads back."""
         lines = [f"rocmpin {self.kind}, format {self.format}"]
         lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
         lines += [_PROMISE_OF_LAST_LINE] if self.promises_last_line else []
@@ -74,83 +77,21 @@ class Header:
         return [as_comment(line) for line in lines]
 
     def table(self) -> dict[str, Any]:
-        """The table that `header_in_table` reads back, for formats whose comments a tool may drop."""
+        """Return the table that `header_in_table` reads back, for formats whose comments a tool may drop."""
         trees = {"trees": [tree.table() for tree in self.trees]} if self.trees else {}
         return {"format": self.format, **self.values, **trees}
 
 
-def as_comment(text: str) -> str:
-    """Whatever the text holds, it stays on its line, and does not run on into the next."""
-    return ("# " + "".join(char if char.isprintable() else " " for char in text)).rstrip(" \\")
-
-
-def header_in_comments(text: str, name: str) -> Header | None:
-    """Read the block of `# key: value` lines near the top of the file called `name`, if it has one."""
-    first = _FIRST_LINE.search(text, 0, 4096)
-    if first is None:
-        return None
-    kind, format_number = first.groups()
-    _check_format(int(format_number), name)
-    values: dict[str, Any] = {}
-    trees = []
-    for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
-        if not line.startswith("#"):
-            break
-        key, _, value = line.removeprefix("# ").partition(":")
-        if key in _LISTS:
-            values[key] = value.split()
-        elif key in _VALUES:
-            values[key] = value.strip()
-        elif key == "tree":
-            trees.append(_tree_in(value, name))
-    return Header(kind, values, tuple(trees), _promises_last_line(text))
-
-
-def _promises_last_line(text: str) -> bool:
-    return f"\n# {_PROMISE_OF_LAST_LINE}" in text
-
-
-def check_is_whole(file: TextFile) -> None:
-    """Refuse a lock of ours that has lost its end, as after a full disk or a broken copy."""
-    if _promises_last_line(file.text) and f"\n{LAST_LINE}" not in file.text:
-        hint = "restore it, or write it anew with `rocmpin lock --upgrade -o FILE`; if it is whole, add that line"
-        raise InputError(f"is cut off: it lacks its last line, `{LAST_LINE}`", file.name, hint=hint)
-
-
-def _tree_in(text: str, name: str) -> LockedTree:
-    try:
-        return LockedTree.parse(json.loads(text))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError("is damaged: a `tree` line of its header cannot be read", name) from None
-
-
-def header_in_table(table: Any, name: str) -> Header | None:
-    """Read the table that a pylock or a JSON lock keeps its header in. One with no `format` is someone else's."""
-    if not isinstance(table, dict) or "format" not in table:
-        return None
-    _check_format(table["format"], name)
-    values = {key: str(table[key]) for key in _VALUES if key in table}
-    lists = {key: list(map(str, table[key])) for key in _LISTS if key in table}
-    return Header("lock", {**values, **lists}, tuple(map(LockedTree.parse, table.get("trees", ()))))
-
-
-def _check_format(number: object, name: str) -> None:
-    if number not in (FORMAT, FORMAT_WITH_TREES, FORMAT_WITH_LFS):
-        message = f"is in format {number}, and this rocmpin reads formats {FORMAT} to {FORMAT_WITH_LFS}"
-        raise InputError(message, name, hint="upgrade rocmpin")
-
-
-# A directory or a checkout as the header of a rocmpin lock records it.
-
-
 class LockedTree(NamedTuple):
+    """A source tree, which is a directory or a VCS checkout, as a lock's header records it."""
+
     name: str
     version: str
     path: str | None = None
-    """Of a directory, from the lock's own."""
+    """A directory's path, relative to the lock's directory."""
     editable: bool = False
     git: str | None = None
-    """Of a checkout, as it was asked for: with its branch or tag."""
+    """A VCS checkout's URL as it was asked for, with its branch or tag."""
     commit: str | None = None
     via: tuple[str, ...] = ()
 
@@ -166,7 +107,7 @@ class LockedTree(NamedTuple):
 
     @classmethod
     def parse(cls, table: Table) -> LockedTree:
-        """Raises what `damage_at` reports."""
+        """Read a header's entry. A damaged one raises one of the errors that `damage_at` reports."""
         entry = cls(normalize(table["name"]), str(table["version"]), via=tuple(map(normalize, table.get("via", ()))))
         if "git" not in table:
             return entry._replace(path=os.fspath(table["path"]), editable=table.get("editable") is True)
@@ -188,7 +129,68 @@ class LockedTree(NamedTuple):
         return Requirement(self.name, exactly(self.version), url=tree.base_url, via=self.via, location=place, tree=tree)
 
     def arguments(self) -> list[str]:
-        """What names it to `pip install` and `uv pip install`, run beside the lock."""
+        """Return the arguments that name it to `pip install` and `uv pip install`, run beside the lock."""
         if checkout := self.checkout:
             return [f"{self.name} @ {checkout.url}"]
         return ["-e", str(self.path)] if self.editable else [str(self.path)]
+
+
+def as_comment(text: str) -> str:
+    """Return the text as one comment line, with no line break or final backslash to run on into the next."""
+    return ("# " + "".join(char if char.isprintable() else " " for char in text)).rstrip(" \\")
+
+
+def header_in_comments(text: str, name: str) -> Header | None:
+    """Read the block of `# key: value` lines near the top of the file called `name`, if it has one."""
+    first = _FIRST_LINE.search(text, 0, 4096)
+    if first is None:
+        return None
+    kind, format_number = first.groups()
+    _check_format(int(format_number), name)
+    values: dict[str, Any] = {}
+    trees = []
+    for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
+        if not line.startswith("#"):
+            break
+        key, _, value = line.removeprefix("# ").partition(":")
+        if key in _LISTS:
+            values[key] = value.split()
+        elif key in _VALUES:
+            values[key] = value.strip()
+        elif key == "tree":
+            trees.append(_parse_tree(value, name))
+    return Header(kind, values, tuple(trees), _promises_last_line(text))
+
+
+def header_in_table(table: Any, name: str) -> Header | None:
+    """Read the table that a pylock or a JSON lock keeps its header in. One with no `format` is someone else's."""
+    if not isinstance(table, dict) or "format" not in table:
+        return None
+    _check_format(table["format"], name)
+    values = {key: str(table[key]) for key in _VALUES if key in table}
+    lists = {key: list(map(str, table[key])) for key in _LISTS if key in table}
+    return Header("lock", {**values, **lists}, tuple(map(LockedTree.parse, table.get("trees", ()))))
+
+
+def _check_format(number: object, name: str) -> None:
+    if number not in (_FORMAT, _FORMAT_WITH_TREES, _FORMAT_WITH_LFS):
+        message = f"is in format {number}, and this rocmpin reads formats {_FORMAT} to {_FORMAT_WITH_LFS}"
+        raise InputError(message, name, hint="upgrade rocmpin")
+
+
+def _parse_tree(text: str, name: str) -> LockedTree:
+    try:
+        return LockedTree.parse(json.loads(text))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError("is damaged: a `tree` line of its header cannot be read", name) from None
+
+
+def _promises_last_line(text: str) -> bool:
+    return f"\n# {_PROMISE_OF_LAST_LINE}" in text
+
+
+def check_is_whole(file: TextFile) -> None:
+    """Refuse a lock of ours that has lost its end, as after a full disk or a broken copy."""
+    if _promises_last_line(file.text) and f"\n{LAST_LINE}" not in file.text:
+        hint = "restore it, or write it anew with `rocmpin lock --upgrade -o FILE`; if it is whole, add that line"
+        raise InputError(f"is cut off: it lacks its last line, `{LAST_LINE}`", file.name, hint=hint)

@@ -17,9 +17,6 @@ from rocmpin.lockfiles.pipsyntax import clean_lines
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Location, Requirement, normalize
 
-# What `pip list` and `conda list` print.
-
-
 _HEADING = re.compile(
     r"\s*(package\s+version\b|name\s+version\s+build\b|list of packages in environment)", re.IGNORECASE
 )
@@ -39,24 +36,24 @@ def is_listing(file: TextFile) -> bool:
 
 
 def read_listing(file: TextFile, selection: Selection) -> Document:
-    """A table of names and versions, or what `conda list` prints with `--export` or `--explicit`."""
-    listing = _Listing(from_conda=bool(re.search(_SIGNS_OF_CONDA, file.text)))
+    """Read a table of names and versions, or what `conda list` prints with `--export` or `--explicit`."""
+    reader = _ListingReader(from_conda=bool(re.search(_SIGNS_OF_CONDA, file.text)))
     for number, line in enumerate(clean_lines(file.text), 1):
-        listing.read_line(line.strip(), Location(file.name, number))
-    format_name = "conda list" if listing.from_conda else "pip list"
+        reader.read_line(line.strip(), Location(file.name, number))
+    format_name = "conda list" if reader.from_conda else "pip list"
     # Rows without their heading have been through grep, so what they lack may well be installed.
-    is_whole = listing.from_conda or listing.has_heading
-    return _document(file, format_name, listing.requirements, selection, closed=is_whole)
+    is_whole = reader.from_conda or reader.has_heading
+    return _document(file, format_name, reader.requirements, selection, closed=is_whole)
 
 
 def read_json_listing(file: TextFile, rows: Sequence[Table], selection: Selection) -> Document:
-    """`pip list --format json` and `conda list --json`."""
+    """Read the output of `pip list --format json` or `conda list --json`."""
     requirements = [_json_requirement(row, Location(file.name)) for row in rows]
     return _document(file, "package list", requirements, selection, closed=True)
 
 
-class _Listing:
-    """The rows read so far, and what they have shown of the tool that printed them."""
+class _ListingReader:
+    """Reads a listing line by line, and notes what the rows show of the tool that printed them."""
 
     def __init__(self, *, from_conda: bool) -> None:
         self.from_conda = from_conda
@@ -109,20 +106,20 @@ def _document(
     return Document(file.name, format_name, target, requirements, closed=closed, remake="rocmpin install")
 
 
-# What `rocmpin lock --format json` prints.
+# The output of `rocmpin lock --format json`
 
 
 def read_json_lock(file: TextFile, data: Table, header: Header, selection: Selection) -> Document:
-    """It was made for one target, so every entry applies."""
+    """Read a rocmpin lock in JSON. It was made for one target, so every entry applies."""
     check_count(file, len(data["packages"]))
     sources = data["lock"].get("sources", {})
     trees = {tree.name for tree in header.trees}
     files = [package for package in data["packages"] if package["name"] not in trees]
-    requirements = [_requirement(package, sources, Location(file.name)) for package in files]
+    requirements = [_locked_requirement(package, sources, Location(file.name)) for package in files]
     return Document(file.name, "json", selection.target, requirements, closed=True, header=header)
 
 
-def _requirement(package: Table, sources: Mapping[str, str], place: Location) -> Requirement:
+def _locked_requirement(package: Table, sources: Mapping[str, str], place: Location) -> Requirement:
     name = package["name"]
     return Requirement(
         normalize(name),

@@ -1,4 +1,4 @@
-"""Where in a file a value or a fault is. The TOML and JSON parsers do not keep that."""
+"""Find the line of a value, which the TOML and JSON parsers do not keep, and report a damaged file by its location."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.model import Location
 
-# Find the line that a value came from, which the TOML and JSON parsers do not keep.
+_MOST_PACKAGES = 20_000
 
 
 def lines_of(file: TextFile, pattern: str) -> list[int]:
-    """The lines on which a pattern starts a line, in one pass however many there are."""
+    """Return the number of each line that starts with the pattern, in one pass however many there are."""
     text = "\n" + file.text
     lines = []
     line = counted_to = 0
@@ -25,7 +25,7 @@ def lines_of(file: TextFile, pattern: str) -> list[int]:
     return lines
 
 
-class Places:
+class RowLocations:
     """The line of each `[[table]]` row of a TOML file."""
 
     def __init__(self, file: TextFile, table: str) -> None:
@@ -34,12 +34,12 @@ class Places:
         self._lines = [line + 1 for line in lines_of(file, rf"\[\[{table}\]\]")]
 
     def __getitem__(self, row: int) -> Location:
-        """Rows that are written inline have no header, and so no line."""
+        """Return a row's location. Rows that are written inline have no header, and so no line."""
         return Location(self._name, self._lines[row] if row < len(self._lines) else None)
 
 
 def find_line(file: TextFile, pattern: str, after: str = "") -> Location:
-    """Where a pattern first matches, preferably after the line that `after` matches."""
+    """Return where a pattern first matches, preferably after the line that `after` matches."""
     text = file.text
     section = re.search(after, text, re.MULTILINE)
     compiled = re.compile(pattern, re.IGNORECASE | re.MULTILINE)
@@ -50,19 +50,19 @@ def find_line(file: TextFile, pattern: str, after: str = "") -> Location:
 
 
 def key_pattern(key: str) -> str:
-    """A pattern for the line that sets a TOML key, quoted or not."""
+    """Return a pattern for the line that sets a TOML key, quoted or not."""
     return rf"""^["']?{re.escape(key)}["']? *="""
 
 
-# Turn a damaged or oversized file into an error that names the place.
-
-
-MOST_PACKAGES = 20_000
+# Damaged and oversized files
 
 
 @contextmanager
 def damage_at(place: Location) -> Iterator[None]:
-    """The readers take a lock's shape on trust, for speed, so a damaged entry shows up as one of these errors."""
+    """Turn the errors that a damaged entry causes into an `InputError` at `place`.
+
+    The readers take a lock's shape on trust, for speed, so this is how damage shows.
+    """
     try:
         yield
     except (TypeError, AttributeError) as error:
@@ -75,11 +75,12 @@ def damage_at(place: Location) -> Iterator[None]:
 
 
 def first_line(error: Exception) -> str:
-    """A parser's complaint, without the excerpt that it draws below."""
+    """Return a parser's complaint, without the excerpt that it draws below."""
     lines = str(error).splitlines()
     return lines[0] if lines else ""
 
 
 def check_count(file: TextFile, count: int) -> None:
-    if count > MOST_PACKAGES:
-        raise InputError(f"lists more than the limit of {MOST_PACKAGES:,} packages", file.name)
+    """Refuse a file that lists more packages than the limit."""
+    if count > _MOST_PACKAGES:
+        raise InputError(f"lists more than the limit of {_MOST_PACKAGES:,} packages", file.name)

@@ -10,20 +10,21 @@ from typing import NamedTuple
 from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff
 from rocmpin.lockfiles.entries import Edge, Table, at_stated_url, exactly, with_via
-from rocmpin.lockfiles.locations import Places, check_count, damage_at
+from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, pyproject_beside, requested_beside
 from rocmpin.lockfiles.standard import MAIN_INDEX_NAME, directory_of, parse_requirements
 from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, Routing, Tier, normalize, one_by_one, pooled
 from rocmpin.urls import as_url, is_url
 
-# [tool.pdm]: indexes, the packages that each is or is not the source of, and how PDM resolves.
-
-
 _NOT_HONOURED = {"no-binary": (), "exclude-newer-override": ()}
+_DEFAULT_GROUP = "default"
 
 
-class Pdm:
-    """PDM's settings, which are empty in a project that has none."""
+class PdmConfig:
+    """[tool.pdm]: the indexes, the packages that each includes or excludes, and how PDM resolves.
+
+    It is empty in a project that does not use PDM.
+    """
 
     def __init__(self, file: TextFile, table: Table) -> None:
         self._file = file
@@ -32,6 +33,7 @@ class Pdm:
         self.groups: Mapping[str, Sequence[str]] = table.get("dev-dependencies", {})
 
     def with_settings(self, document: Document) -> Document:
+        """Return the document with PDM's indexes and its settings for resolving."""
         file, resolution = self._file, self._resolution
         return replace(
             self.with_indexes(document),
@@ -43,6 +45,7 @@ class Pdm:
         )
 
     def with_indexes(self, document: Document) -> Document:
+        """Return the document with the routing that [[tool.pdm.source]] describes."""
         if not self._sources:
             return document
         indexes = list(map(self._index_of, self._sources))
@@ -61,7 +64,10 @@ class Pdm:
         return MAIN_INDEX if _is_main(source) else self._url_of(source)
 
     def _url_of(self, source: Table) -> str:
-        """One whose URL is only in the user's own settings for PDM cannot be done without, and is an error."""
+        """Return a source's URL.
+
+        A source whose URL is only in the user's own PDM settings is an error, as it cannot be skipped.
+        """
         return self._url(source["url"])
 
     def _url(self, text: str) -> str:
@@ -69,6 +75,7 @@ class Pdm:
         return as_url(text.replace("file:///${PROJECT_ROOT}", as_url(".", directory)), directory)
 
     def _patterns(self, key: str) -> dict[str, Tier]:
+        """Return the indexes that list each pattern of package names under `key`."""
         indexes: dict[str, Tier] = {}
         for source in self._sources:
             for pattern in map(normalize, source.get(key, ())):
@@ -77,10 +84,13 @@ class Pdm:
 
     def _overrides(self) -> list[Override]:
         texts = [self._as_pep_508(name, value) for name, value in self._resolution.get("overrides", {}).items()]
-        return [Override(one, keeps_conditions=True) for one in parse_requirements(self._file, texts, "overrides")]
+        return [
+            Override(requirement, keeps_conditions=True)
+            for requirement in parse_requirements(self._file, texts, "overrides")
+        ]
 
     def _as_pep_508(self, name: str, value: str) -> str:
-        """The value is a URL, a version or a range."""
+        """Return an override as a requirement. The value is a URL, a version or a range."""
         if is_url(value):
             return f"{name} @ {self._url(value)}"
         return f"{name}=={value}" if value[:1].isdigit() else f"{name}{value}"
@@ -90,13 +100,11 @@ def _is_main(source: Table) -> bool:
     return bool(source.get("name") == MAIN_INDEX_NAME)
 
 
-# pdm.lock, in which each package states its groups and its marker.
-
-
-_DEFAULT_GROUP = "default"
+# pdm.lock
 
 
 def read_pdm_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    """Read a pdm.lock, in which each package states its groups and its marker."""
     lock = _PdmLock.parse(file, data)
     selection = selection.on_python(lock.requires_python)
     chosen = selection.choose(file, lock.groups)
@@ -107,17 +115,17 @@ def read_pdm_lock(file: TextFile, data: Table, selection: Selection) -> Document
     )
     # The lock names no index: PDM looks for each entry in the project's sources.
     if project := pyproject_beside(file):
-        return Pdm(project, parse_toml(project).get("tool", {}).get("pdm", {})).with_indexes(document)
+        return PdmConfig(project, parse_toml(project).get("tool", {}).get("pdm", {})).with_indexes(document)
     return document
 
 
 class _PdmLock(NamedTuple):
     requires_python: str | None
-    """That of the first of the targets that it was made for."""
+    """The Python range of the first target that it was made for."""
     groups: Sequence[str]
-    """All but the default one."""
+    """Every group but the default one."""
     packages: Sequence[Table]
-    places: Places
+    places: RowLocations
 
     @classmethod
     def parse(cls, file: TextFile, data: Table) -> _PdmLock:
@@ -125,10 +133,10 @@ class _PdmLock(NamedTuple):
         check_count(file, len(packages))
         first_target: Table = next(iter(metadata.get("targets", ())), {})
         groups = [group for group in metadata.get("groups", ()) if group != _DEFAULT_GROUP]
-        return cls(first_target.get("requires_python"), groups, packages, Places(file, "package"))
+        return cls(first_target.get("requires_python"), groups, packages, RowLocations(file, "package"))
 
     def applicable(self, active_groups: set[str], selection: Selection) -> tuple[list[Requirement], list[Edge]]:
-        """The packages that would be installed, and what each depends on."""
+        """Return the packages that would be installed, and what each depends on."""
         requirements, edges = [], []
         for row, package in enumerate(self.packages):
             with damage_at(self.places[row]):

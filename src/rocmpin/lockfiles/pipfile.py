@@ -20,7 +20,7 @@ from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize
 
 _DEFAULT_CATEGORY = "default"
-_VARIABLES = ("os_name", "sys_platform", "platform_", "python_", "implementation_")
+_MARKER_VARIABLES = ("os_name", "sys_platform", "platform_", "python_", "implementation_")
 _NOT_CATEGORIES = ("source", "requires", "pipenv", "scripts")
 
 
@@ -61,10 +61,10 @@ class _Pipfile(NamedTuple):
     index_urls: Mapping[str, str]
     categories: Mapping[str, Table]
     place_of: Callable[[str, str], Location]
-    """By category and package."""
+    """Finds an entry's location from its category and its package."""
 
     def document(self, main_category: str, selection: Selection) -> Document:
-        """What names no index comes from the first source, and from no other."""
+        """Read the main category and the chosen ones. An entry that names no index comes from the first source only."""
         python = self.requires.get("python_version")
         selection = selection.on_python(f"=={python}.*" if python else None)
         chosen = selection.choose(self.file, [name for name in self.categories if name != main_category])
@@ -107,12 +107,18 @@ class _Pipfile(NamedTuple):
 
 
 def _markers_of(entry: Table) -> list[str | None]:
-    """A Pipfile may also have a marker's variable as a key, as in `sys_platform = "== 'linux'"`."""
-    return [entry.get("markers"), *(f"{key} {value}" for key, value in entry.items() if key.startswith(_VARIABLES))]
+    """Return an entry's markers. A Pipfile may also have a variable as a key, as in `sys_platform = "== 'linux'"`."""
+    return [
+        entry.get("markers"),
+        *(f"{key} {value}" for key, value in entry.items() if key.startswith(_MARKER_VARIABLES)),
+    ]
 
 
 def _lines_by_entry(file: TextFile) -> dict[tuple[str, str], int]:
-    """Pipenv indents by four, so depth shows in the margin: a category is at four, and a package at eight."""
+    """Return the line of each entry of a Pipfile.lock, by category and package.
+
+    Pipenv indents by four, so depth shows in the margin: a category is at four, and a package at eight.
+    """
     texts = file.text.split("\n")
     lines = {}
     category = ""

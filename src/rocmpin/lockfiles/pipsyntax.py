@@ -30,8 +30,8 @@ _WITH_VALUE = {*_PIP_WITH_VALUE, "-C", "--global-option", "--install-option", "-
 _FLAGS = {*_PIP_FLAGS, "--no-deps", "--no-build-isolation"}
 
 
-class LogicalLine(NamedTuple):
-    """A line that says something, joined at backslashes."""
+class _LogicalLine(NamedTuple):
+    """A requirement or an option, with its continuation lines joined."""
 
     number: int
     parts: list[str]
@@ -49,15 +49,16 @@ class LogicalLine(NamedTuple):
             self.notes.append(comment)
 
 
-def logical_lines(lines: Iterable[str]) -> Iterator[LogicalLine]:
-    current: LogicalLine | None = None
+def logical_lines(lines: Iterable[str]) -> Iterator[_LogicalLine]:
+    """Join continued lines, skip blank ones, and attach each comment to the line that it is about."""
+    current: _LogicalLine | None = None
     continued = False
     for number, line in enumerate(lines, 1):
         text, comment = _split_comment(line)
         if text and not continued:
             if current:
                 yield current
-            current = LogicalLine(number, [], [])
+            current = _LogicalLine(number, [], [])
         if current:
             current.add(text, comment, is_indented=line[:1].isspace())
         continued = text.endswith("\\")
@@ -66,7 +67,10 @@ def logical_lines(lines: Iterable[str]) -> Iterator[LogicalLine]:
 
 
 def _split_comment(line: str) -> tuple[str, str | None]:
-    """A `#` starts a comment only after a space, since a URL can hold one."""
+    """Split a line into its text and its comment.
+
+    A `#` starts a comment only after a space, since a URL can hold one.
+    """
     if "#" in line and (mark := _COMMENT.search(line)):
         return line[: mark.start()].rstrip(), line[mark.end() :].strip()
     return line.rstrip(), None
@@ -85,12 +89,12 @@ def expand_variables(text: str) -> str:
 
 
 def options_in(text: str) -> Iterator[tuple[str, str]]:
-    """Each option by its long name, with its value."""
+    """Yield each option by its long name, with its value."""
     words = iter(shlex.split(text))
     for word in words:
         if word.startswith("--"):
             option, _, value = word.partition("=")
-            option = _spelled_out(option)
+            option = _expand_abbreviation(option)
         else:
             option, value = _SHORT.get(word[:2], word[:2]), word[2:]
         if option in _WITH_VALUE:
@@ -102,8 +106,8 @@ def options_in(text: str) -> Iterator[tuple[str, str]]:
         yield option, value
 
 
-def _spelled_out(option: str) -> str:
-    """pip takes any start of an option that no other shares."""
+def _expand_abbreviation(option: str) -> str:
+    """Expand an abbreviated option. pip takes any prefix that no other option shares."""
     if option in _WITH_VALUE or option in _FLAGS:
         return option
     meant = sorted(name for name in (*_PIP_WITH_VALUE, *_PIP_FLAGS) if name.startswith(option))
@@ -113,7 +117,7 @@ def _spelled_out(option: str) -> str:
 
 
 def split_hashes(line: str) -> tuple[str, Hashes]:
-    """A requirement without the options that follow it, and the hashes among those."""
+    """Return a requirement without the options that follow it, and the hashes among those."""
     first_option = _FIRST_OPTION.search(line)
     if first_option is None:
         return line.strip(), NO_HASHES
@@ -130,12 +134,12 @@ class BareUrl(NamedTuple):
 
     url: str
     extras: str
-    """With their brackets."""
+    """The extras as written, with their brackets."""
     marker: str
 
     @classmethod
     def parse(cls, text: str) -> BareUrl | None:
-        """None if the text is an ordinary requirement."""
+        """Split a bare path or URL into its parts, or return None if the text is an ordinary requirement."""
         # A URL can hold a semicolon, so there only one with a space after it starts a marker.
         url, _, marker = text.partition("; " if is_url(text) else ";")
         url = re.sub(r"\[[\w,. -]*\]$", "", url.strip())
@@ -152,7 +156,7 @@ class BareUrl(NamedTuple):
 
 
 def named_url(text: str) -> Requirement | None:
-    """The requirement, if the text is `name @ URL`."""
+    """Parse `name @ URL`, or return None if the text has another form."""
     return parse_requirement(text) if _NAMED.match(text) and not is_url(text) else None
 
 
@@ -175,7 +179,7 @@ class Notes(NamedTuple):
 
     @classmethod
     def parse(cls, comments: Iterable[str]) -> Notes:
-        """`# via` has its names on the same line, or one to a line below."""
+        """Read a requirement's comments. `# via` has its names on the same line, or one to a line below."""
         source = None
         parents: list[str] = []
         has_via = in_via = False
@@ -191,7 +195,10 @@ class Notes(NamedTuple):
 
 
 def _packages_among(parents: Iterable[str]) -> tuple[str, ...]:
-    """Empty if the user asked for it too, which shows as `-r FILE` or `name (pyproject.toml)`."""
+    """Return the packages that a `# via` note names, or none if the user asked for the requirement too.
+
+    That shows as `-r FILE` or `name (pyproject.toml)`.
+    """
     # A constraint or an override limits a package without bringing it in.
     parents = [parent for parent in parents if not parent.startswith(("-c", "--override"))]
     if any(parent.startswith("-r") or "(" in parent for parent in parents):
@@ -199,7 +206,7 @@ def _packages_among(parents: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(normalize, parents))
 
 
-# Take away what surrounds a list that was copied from a terminal or a web page.
+# Text that was pasted from a terminal or a web page
 
 
 _INVISIBLE = {0xA0: " ", 0x202F: " ", 0x2007: " ", 0x200B: None, 0xFEFF: None, 0x1A: None}
@@ -208,7 +215,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TOOL = r"(?:[\w/.-]*(?:pip[\d.]*|python[\d.]*|uv|conda|mamba|poetry)|cat|type)"
 _ENVIRONMENTS = r"(?:\([^()\n]{1,80}\) *)*"
 # What a shell shows before its prompt sign. The bounds make a long line quick to rule out.
-_WHEREABOUTS = (
+_PROMPT_PREFIXES = (
     r"\[[^\]\n]{1,200}\]",
     r"PS [^>\n]{1,200}",
     r"[A-Z]:\\[^>\n]{0,200}",
@@ -216,14 +223,14 @@ _WHEREABOUTS = (
     r"[~/][^\s$#%]{0,200}",
     r"bash-[\d.]+",
 )
-_PROMPT = rf"{_ENVIRONMENTS}(?:(?:{'|'.join(_WHEREABOUTS)}) ?[$#%>]|[$%>\u276f]|>>>)(?: *{_TOOL}\b.*| *)"
+_PROMPT = rf"{_ENVIRONMENTS}(?:(?:{'|'.join(_PROMPT_PREFIXES)}) ?[$#%>]|[$%>\u276f]|>>>)(?: *{_TOOL}\b.*| *)"
 _COMMAND = r"!?(?:python[\d.]* -m |uv )?(?:pip[\d.]*|conda) (?:list|freeze)\b.*"
 _NOTICE = r"(?:\[notice\]|WARNING:|warning:|DEPRECATION:|Note: |You (?:should|are) |Using Python |```).*"
 _NOISE = rf"[ \t]*(?:{_PROMPT}|{_COMMAND}|{_NOTICE})$"
 
 
 def clean_lines(text: str) -> list[str]:
-    """The lines, with prompts and notices blanked so that the rest keep their numbers."""
+    """Split the text into lines, with shell prompts and notices blanked so that the rest keep their numbers."""
     if not text.isascii() or "\x1a" in text:
         text = text.translate(_INVISIBLE | _QUOTES)
     if "\x1b" in text:

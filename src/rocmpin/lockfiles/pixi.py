@@ -1,4 +1,4 @@
-"""pixi's manifest and its lock."""
+"""pixi's manifest, in pixi.toml or under [tool.pixi] in pyproject.toml, and pixi.lock."""
 
 from __future__ import annotations
 
@@ -32,20 +32,24 @@ from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, normalize
 from rocmpin.urls import as_url
 
-# pixi's manifest, in pixi.toml or under [tool.pixi] in pyproject.toml. An environment is a list of features.
-
-
+_PLATFORM = "linux-64"
+_DEFAULT_ENVIRONMENT = "default"
 _TARGETS = ("unix", "linux", "linux-64")
 """The platform tables that apply. A later one overrides an earlier."""
 _NOT_HONOURED = {"no-binary": (), "prerelease-mode": ("allow", "if-necessary", "if-necessary-or-explicit")}
+_LEADING_NAME = re.compile(r"[\w.-]+")
+
+
+# The manifest
 
 
 def read_pixi_manifest(file: TextFile, manifest: Table, selection: Selection) -> Document:
+    """Read the features of the chosen environments from a pixi.toml or a [tool.pixi] table."""
     chosen = selection.choose(file, manifest.get("environments") or manifest.get("feature", {}))
-    features = _Environment.parse(manifest, chosen).features_in(manifest)
+    features = _PixiEnvironment.parse(manifest, chosen).features_in(manifest)
     workspace = manifest.get("workspace") or manifest.get("project") or {}
     options = _pypi_options(file, workspace, features)
-    # Every feature's word on a package holds.
+    # Where several features list a package, all their requirements apply.
     requirements = [requirement for feature in reversed(features) for requirement in feature.requirements(file)]
     return Document(
         file.name,
@@ -69,20 +73,26 @@ def read_pixi_manifest(file: TextFile, manifest: Table, selection: Selection) ->
 
 
 def read_pixi_pyproject(file: TextFile, data: Table, selection: Selection) -> Document:
-    """In a pyproject.toml, pixi adds to the project's dependencies, and takes its extras as features."""
+    """Read a pyproject.toml with [tool.pixi].
+
+    pixi adds to the project's dependencies, and takes its extras as features.
+    """
     from rocmpin.lockfiles.pyproject import read_pyproject
 
     manifest = data["tool"]["pixi"]
     pixi = read_pixi_manifest(file, manifest, selection)
     offered = {*data.get("project", {}).get("optional-dependencies", ()), *data.get("dependency-groups", ())}
-    extras = [name for name in _Environment.parse(manifest, pixi.chosen).feature_names if name in offered]
+    extras = [name for name in _PixiEnvironment.parse(manifest, pixi.chosen).feature_names if name in offered]
     features = Selection(pixi.target, extras, project=selection.project, default_groups=selection.default_groups)
     standard = read_pyproject(file, data, features)
     return _with_project(pixi, standard)
 
 
 def _with_project(pixi: Document, standard: Document) -> Document:
-    """A project nearly always lists itself as an editable directory, and what that brings is in `standard`."""
+    """Merge the project's standard dependencies into pixi's.
+
+    A project nearly always lists itself as an editable directory, and what that brings is in `standard`.
+    """
     itself = [requirement for requirement in pixi.requirements if requirement.name == standard.project]
     added = [requirement for requirement in pixi.requirements if requirement.name != standard.project]
     from_conda = {requirement.name for requirement in added if requirement.variant}
@@ -97,13 +107,16 @@ def _with_project(pixi: Document, standard: Document) -> Document:
 
 
 class _Feature(NamedTuple):
+    """A named set of dependencies and options, of which environments are made."""
+
     name: str
-    """Empty for the default feature, which is the top of the manifest."""
+    """The feature's name. It is empty for the default feature, which is the top of the manifest."""
     table: Table
 
     def requirements(self, file: TextFile) -> list[Requirement]:
-        """The last word on a package holds. One name can stand for both a conda package and a wheel."""
-        return list({(one.name, bool(one.variant)): one for one in self._stated(file)}.values())
+        """Return the last entry for each package. One name can stand for both a conda package and a wheel."""
+        latest = {(entry.name, bool(entry.variant)): entry for entry in self._stated(file)}
+        return list(latest.values())
 
     def _stated(self, file: TextFile) -> Iterator[Requirement]:
         by_target = self.table.get("target", {})
@@ -119,13 +132,15 @@ class _Feature(NamedTuple):
         return find_line(file, key_pattern(package), section)
 
 
-class _Environment(NamedTuple):
+class _PixiEnvironment(NamedTuple):
+    """One of the manifest's environments, which is a list of features."""
+
     feature_names: Sequence[str]
     has_default_feature: bool = True
 
     @classmethod
-    def parse(cls, manifest: Table, chosen: Sequence[str]) -> _Environment:
-        """Where the manifest has no such environment, the chosen names are those of features."""
+    def parse(cls, manifest: Table, chosen: Sequence[str]) -> _PixiEnvironment:
+        """Combine the chosen environments. A name that is not an environment's is taken as a feature's."""
         environments = manifest.get("environments", {})
         if len(chosen) > 1:
             parts = [cls.parse(manifest, [name]) for name in chosen]
@@ -137,13 +152,16 @@ class _Environment(NamedTuple):
         return cls(environment)
 
     def features_in(self, manifest: Table) -> list[_Feature]:
-        """In the order of their priority."""
+        """Return its features, the highest priority first."""
         named = [_Feature(name, manifest.get("feature", {}).get(name, {})) for name in self.feature_names]
         return [*named, _Feature("", manifest)] if self.has_default_feature else named
 
 
 def _pypi_options(file: TextFile, workspace: Table, features: Iterable[_Feature]) -> Table:
-    """The lists and the overrides add up. Of any other option, the first feature's holds, and the workspace's last."""
+    """Merge the `pypi-options` tables.
+
+    The lists and the overrides add up. For any other option the first feature wins, and the workspace comes last.
+    """
     tables = [*(feature.table.get("pypi-options", {}) for feature in features), workspace.get("pypi-options", {})]
     options: dict[str, Any] = {}
     overrides: dict[str, Any] = {}
@@ -173,15 +191,11 @@ def _pypi_requirement(file: TextFile, name: str, spec: Table, place: Location) -
     return at_stated_url(requirement, spec, Path(file.name).parent)
 
 
-# pixi.lock: the URLs of each environment's packages by platform, and one list of details for them all.
-
-
-_PLATFORM = "linux-64"
-_DEFAULT_ENVIRONMENT = "default"
-_LEADING_NAME = re.compile(r"[\w.-]+")
+# pixi.lock
 
 
 def read_pixi_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    """Read a pixi.lock: the URLs of each environment's packages by platform, and one list of details for them all."""
     lock = _PixiLock.parse(file, data)
     chosen = selection.choose(file, lock.environments, lock.rocm_environments())
     if len(chosen) > 1:
@@ -192,7 +206,9 @@ def read_pixi_lock(file: TextFile, data: Table, selection: Selection) -> Documen
     return Document(file.name, "pixi.lock", target, requirements, closed=True, chosen=chosen, remake="pixi lock")
 
 
-class _Package(NamedTuple):
+class _PixiPackage(NamedTuple):
+    """A conda package or a Python package of pixi.lock."""
+
     url: str
     is_conda: bool
     place: Location
@@ -212,11 +228,12 @@ class _Package(NamedTuple):
             return in_checkout(requirement, url, {})
         requirement = at_path(requirement, url, directory, editable=bool(details.get("editable")))
         if requirement.tree:
-            return None if requirement.url == as_url(".", directory) else requirement  # as in uv.lock, less the project
+            is_the_project = requirement.url == as_url(".", directory)
+            return None if is_the_project else requirement  # as with uv.lock, the project itself is left out
         return selection.with_best_wheel(requirement, [(as_url(url, directory), details.get("sha256"))])
 
     def dependency_names(self) -> Iterator[str]:
-        """Those of a Python package, leaving out what belongs to its extras."""
+        """Yield the names that a Python package depends on, leaving out those of its extras."""
         if self.is_conda:
             return
         for text in self.details.get("requires_dist") or ():
@@ -227,9 +244,9 @@ class _Package(NamedTuple):
 class _PixiLock(NamedTuple):
     file: TextFile
     environments: Mapping[str, Sequence[Table]]
-    """The entries that each has for Linux on x86-64."""
+    """Each environment's entries for Linux on x86-64."""
     details: Mapping[str, Table]
-    """By URL."""
+    """Each package's name, version, hash and dependencies, by its URL."""
 
     @classmethod
     def parse(cls, file: TextFile, data: Table) -> _PixiLock:
@@ -239,7 +256,7 @@ class _PixiLock(NamedTuple):
         return cls(file, environments, details)
 
     def rocm_environments(self) -> list[str]:
-        """Those with a ROCm wheel. None needs choosing if the default is among them."""
+        """Return the environments that have a ROCm wheel, or none if the default has one and so no choice is needed."""
         names = [name for name, entries in self.environments.items() if any(map(_is_rocm_wheel, entries))]
         return [] if _DEFAULT_ENVIRONMENT in names else names
 
@@ -251,14 +268,17 @@ class _PixiLock(NamedTuple):
                 edges += [Edge(requirement.name, child) for child in package.dependency_names()]
         return with_via(requirements, edges)
 
-    def _package(self, entry: Table) -> _Package:
+    def _package(self, entry: Table) -> _PixiPackage:
         url = entry.get("conda") or entry.get("pypi") or entry["conda_source"]
         place = Location(self.file.name, url.line)
-        return _Package(url, "pypi" not in entry, place, self.details.get(url, {}))
+        return _PixiPackage(url, "pypi" not in entry, place, self.details.get(url, {}))
 
 
 def _linux_platforms(data: Table) -> list[str]:
-    """Newer locks give platforms names of their own, each with conda's name as its `subdir`."""
+    """Return the lock's names for Linux on x86-64.
+
+    Newer locks give platforms names of their own, each with conda's name as its `subdir`.
+    """
     platforms = data.get("platforms") or ()
     names = [platform["name"] for platform in platforms if platform.get("subdir", platform["name"]) == _PLATFORM]
     return names or [_PLATFORM]

@@ -11,7 +11,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_subdirectory, with_via
 from rocmpin.lockfiles.header import header_in_table
-from rocmpin.lockfiles.locations import Places, check_count, damage_at
+from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import LockedFile, Selection
 from rocmpin.model import Location, Requirement, normalize
 from rocmpin.urls import as_url
@@ -39,7 +39,7 @@ class _Pylock(NamedTuple):
     created_by: str
     requires_python: str
     environments: Sequence[str]
-    """Markers, of which one must hold."""
+    """The markers of the environments that it is for, of which one must hold."""
     extras: Sequence[str]
     groups: Sequence[str]
     default_groups: Sequence[str]
@@ -63,6 +63,7 @@ class _Pylock(NamedTuple):
         )
 
     def check_is_for(self, selection: Selection) -> None:
+        """Refuse a target whose Python or platform the lock does not cover."""
         python = selection.target.python
         if not selection.target.accepts(self.requires_python):
             raise InputError(
@@ -72,7 +73,10 @@ class _Pylock(NamedTuple):
             raise InputError(f"none of its environments is Linux on x86-64 with Python {python}", self.file.name)
 
     def choose(self, selection: Selection) -> list[str]:
-        """A lock that offers no choice was exported with its extras already in, so none is unknown to it."""
+        """Return the chosen extras and groups.
+
+        A lock that offers none was exported with its extras in, so any name passes.
+        """
         if not self.extras and not self.groups:
             return []
         return selection.choose(self.file, [*self.extras, *self.groups])
@@ -81,25 +85,27 @@ class _Pylock(NamedTuple):
         groups = set(map(normalize, self.groups))
         defaults = self.default_groups if selection.default_groups else ()
         active_groups = [*defaults, *(name for name in chosen if normalize(name) in groups)]
-        places, directory = Places(self.file, "packages"), Path(self.file.name).parent
+        places, directory = RowLocations(self.file, "packages"), Path(self.file.name).parent
         requirements, edges = [], []
         for row, table in enumerate(self.packages):
             with damage_at(places[row]):
                 if selection.admits(table.get("marker"), chosen, active_groups):
-                    package = _Package.parse(table, places[row], directory)
+                    package = _PylockPackage.parse(table, places[row], directory)
                     requirements.append(selection.with_best_wheel(package.requirement, package.files))
                     edges += package.edges
         return with_via(requirements, edges)
 
 
-class _Package(NamedTuple):
+class _PylockPackage(NamedTuple):
+    """One entry of [[packages]]."""
+
     requirement: Requirement
     files: list[LockedFile]
-    """The URL and the SHA-256 of each."""
+    """The URL and the hashes of each wheel, sdist and archive."""
     edges: list[Edge]
 
     @classmethod
-    def parse(cls, table: Table, place: Location, directory: Path) -> _Package:
+    def parse(cls, table: Table, place: Location, directory: Path) -> _PylockPackage:
         name = normalize(table["name"])
         source = table.get("tool", {}).get("rocmpin", {}).get("source")
         requirement = Requirement(
@@ -119,7 +125,7 @@ class _Package(NamedTuple):
 
 
 def _files_of(package: Table, directory: Path) -> list[LockedFile]:
-    """A path is relative to the lock's `directory`."""
+    """Return a package's files. A path is relative to the lock's `directory`."""
     files = list(package.get("wheels", ()))
     files += [package[key] for key in ("sdist", "archive") if key in package]
     return [(file.get("url") or as_url(file["path"], directory), file.get("hashes")) for file in files]

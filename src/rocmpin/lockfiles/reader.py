@@ -47,18 +47,8 @@ def read_project(directory: Path, selection: Selection) -> Document:
     return replace(document, header=None)  # it is no lock, even if it has settings that rocmpin wrote for uv
 
 
-def _with_trees_of_header(document: Document) -> Document:
-    """In every format, it is the header that says all about a lock's directories and checkouts."""
-    header = document.header
-    if header is None or header.kind != "lock" or not header.trees:
-        return document
-    trees = {tree.name: tree.requirement(Location(document.name)) for tree in header.trees}
-    files = [entry for entry in document.requirements if entry.name not in trees]
-    return replace(document, requirements=[*files, *trees.values()])
-
-
 def header_of(file: TextFile) -> Header | None:
-    """What a rocmpin lock records, which must be known before the lock can be read for its target."""
+    """Return a rocmpin lock's header, or None for any other file. It is needed first, as it can name the target."""
     if "rocmpin" not in file.raw:
         return None
     if header := header_in_comments(file.text, file.name):
@@ -71,8 +61,24 @@ def header_of(file: TextFile) -> Header | None:
     return None
 
 
+def _with_trees_of_header(document: Document) -> Document:
+    """Return a rocmpin lock with the source trees that its header records.
+
+    In every format, only the header has all their details.
+    """
+    header = document.header
+    if header is None or header.kind != "lock" or not header.trees:
+        return document
+    trees = {tree.name: tree.requirement(Location(document.name)) for tree in header.trees}
+    files = [entry for entry in document.requirements if entry.name not in trees]
+    return replace(document, requirements=[*files, *trees.values()])
+
+
 def _read(file: TextFile, selection: Selection) -> Document:
-    """Go by the first statement, as standard input has no name and people rename files, and then by the name."""
+    """Choose a reader by the file's first statement, and then by its name.
+
+    The content goes first, since standard input has no name and people rename files.
+    """
     first = _FIRST_STATEMENT.search(file.text)
     if first is None:
         return _read_lines(file, selection)
@@ -113,7 +119,7 @@ def _read_json(file: TextFile, selection: Selection) -> Document:
 
 
 def _read_toml(file: TextFile, selection: Selection) -> Document:
-    """The locks come first, since their keys are the more telling."""
+    """Read a TOML file. The locks are tried first, since their keys are the more telling."""
     data = parse_toml(file)
     if "lock-version" in data:
         from rocmpin.lockfiles.pylock import read_pylock
@@ -139,17 +145,21 @@ def _read_manifest(file: TextFile, data: Table, selection: Selection) -> Documen
         from rocmpin.lockfiles.pipfile import read_pipfile
 
         return read_pipfile(file, data, selection)
-    # pixi's [workspace] used to be called [project], so only its channels tell it from a pyproject.toml.
+    # Older pixi manifests have [project] for [workspace], so only the channels tell one from a pyproject.toml.
     if "channels" in data.get("workspace", data.get("project", {})) or "pypi-dependencies" in data:
         from rocmpin.lockfiles.pixi import read_pixi_manifest
 
         return read_pixi_manifest(file, data, selection)
+    if not _describes_a_project(file, data, selection):
+        raise _unrecognised(file, "TOML")
+    return _read_project(file, data, selection)
+
+
+def _describes_a_project(file: TextFile, data: Table, selection: Selection) -> bool:
     tools = data.get("tool", {})
     lists_dependencies = "project" in data or "dependency-groups" in data or "poetry" in tools
     can_be_built = selection.project is not None and Path(file.name).with_name("setup.py").is_file()
-    if not (lists_dependencies or can_be_built or "workspace" in tools.get("uv", {})):
-        raise _unrecognised(file, "TOML")
-    return _read_project(file, data, selection)
+    return lists_dependencies or can_be_built or "workspace" in tools.get("uv", {})
 
 
 def _read_project(file: TextFile, data: Table, selection: Selection) -> Document:
@@ -195,7 +205,7 @@ def _unrecognised(file: TextFile, syntax: str) -> InputError:
 
 
 def _check_urls(document: Document) -> None:
-    """Readers pass these on unread, so a number or a list in the place of one would fail far from the file."""
+    """Refuse a URL that is not a string. Readers pass URLs on unread, so it would otherwise fail far from the file."""
     whole_file = Location(document.name)
     _check_strings(whole_file, document.index_url, *document.extra_index_urls)
     _check_strings(whole_file, *document.find_links, *document.trusted_hosts)

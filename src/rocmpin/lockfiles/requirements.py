@@ -1,4 +1,4 @@
-"""pip's requirements files, which is also what `pip freeze` and the compilers write."""
+"""Read pip's requirements files, as written by hand, by `pip freeze`, by pip-compile or by uv."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
-from rocmpin.lockfiles.document import Document, Ignored, Unnamed, line_waivers
+from rocmpin.lockfiles.document import Document, IgnoredSetting, Unnamed, line_waivers
 from rocmpin.lockfiles.entries import project_of_file
 from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.locations import check_count
@@ -32,30 +32,15 @@ from rocmpin.urls import (
     without_secrets,
 )
 
-MOST_NESTING = 32
+_MOST_NESTING = 32
 _NOT_HONOURED = ("--no-binary", "--only-final", "--all-releases", "--uploaded-prior-to", "--index-strategy")
 _INDEX_OPTIONS = ("--index-url", "--pypi-url")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]\s*(.+)")
 _COMMAND_LINE = Location("the command line")
 
 
-class NotFetched(InputError):
-    """An include is a URL. Readers use no network, so a caller that does can fetch it and read again."""
-
-    def __init__(self, url: str, place: Location, trusted_hosts: Iterable[str]) -> None:
-        super().__init__(f"the include {url} is a URL; save it beside this file and include that", *place)
-        self.url = url
-        self.trusted_hosts = list(trusted_hosts)
-
-
-def read_constraints(file: TextFile, selection: Selection) -> Document:
-    """A file of `-c`. Its `requirements` are those that it includes with `-r`, which pip installs."""
-    reader = RequirementsReader(selection.edited)
-    reader.read_file(file, as_constraints=True)
-    return reader.document(file.name, "requirements", selection)
-
-
 def read_requirements(file: TextFile, selection: Selection) -> Document:
+    """Read a requirements file with all that it includes, and tell whether it lists everything as a lock does."""
     reader = RequirementsReader(selection.edited)
     reader.read_file(file)
     header = header_in_comments(file.text, file.name)
@@ -73,6 +58,25 @@ def read_requirements(file: TextFile, selection: Selection) -> Document:
     )
 
 
+def read_constraints(file: TextFile, selection: Selection) -> Document:
+    """Read a file given with `-c`. Its `requirements` are those that it includes with `-r`, which pip installs."""
+    reader = RequirementsReader(selection.edited)
+    reader.read_file(file, as_constraints=True)
+    return reader.document(file.name, "requirements", selection)
+
+
+class NotFetched(InputError):
+    """An include is a URL that has not been fetched.
+
+    Readers use no network, so the caller may fetch it and read again.
+    """
+
+    def __init__(self, url: str, place: Location, trusted_hosts: Iterable[str]) -> None:
+        super().__init__(f"the include {url} is a URL; save it beside this file and include that", *place)
+        self.url = url
+        self.trusted_hosts = list(trusted_hosts)
+
+
 class RequirementsReader:
     """Gathers one file and those it includes. conda's `pip:` sections and the command line go through it too."""
 
@@ -85,7 +89,7 @@ class RequirementsReader:
         self.extra_index_urls: list[str] = []
         self.find_links: list[str] = []
         self.trusted_hosts: list[str] = []
-        self.ignored: list[Ignored] = []
+        self.ignored: list[IgnoredSetting] = []
         self.flags: set[str] = set()
         self.waivers: dict[Location, frozenset[str]] = {}
         self.has_via_notes = False
@@ -94,7 +98,7 @@ class RequirementsReader:
         self._done: set[tuple[Path, bool]] = set()
 
     def document(self, name: str, format_name: str, selection: Selection) -> Document:
-        """All that has been read, as one file of this name."""
+        """Return all that has been read, as one file of this name."""
         return Document(
             name,
             format_name,
@@ -131,15 +135,16 @@ class RequirementsReader:
         self._reading.pop()
 
     def read_line(self, text: str, place: Location | None, *, as_constraints: bool = False) -> None:
-        """Read one line, without its comment. One with no `place` is from the command line: no option but -e."""
+        """Read one line, without its comment.
+
+        With no `place` it is from the command line, and the only option is -e.
+        """
         text = pipsyntax.expand_variables(text)
         if not self._reading:
             self._working_directory = _directory_of(place)  # conda runs pip beside its own file
         try:
             if text.startswith("-") and place:
-                # An index comes first, so that it drops the extra ones of earlier lines only.
-                for option, value in sorted(pipsyntax.options_in(text), key=lambda pair: pair[0] not in _INDEX_OPTIONS):
-                    self._apply_option(option, value, place, as_constraints)
+                self._read_options(text, place, as_constraints)
             elif editable := _EDITABLE.fullmatch(text):
                 self._read_editable(editable[1], place)
             elif requirement := self._read_requirement(text, place, as_constraints):
@@ -151,6 +156,12 @@ class RequirementsReader:
 
     def _gathered(self, as_constraints: bool) -> list[Requirement]:
         return self.constraints if as_constraints else self.requirements
+
+    def _read_options(self, text: str, place: Location, as_constraints: bool) -> None:
+        # --index-url goes first, so that it drops the extra indexes of earlier lines only.
+        options = sorted(pipsyntax.options_in(text), key=lambda pair: pair[0] not in _INDEX_OPTIONS)
+        for option, value in options:
+            self._apply_option(option, value, place, as_constraints)
 
     def _apply_option(self, option: str, value: str, place: Location, as_constraints: bool) -> None:
         if option in ("--requirement", "--constraint"):
@@ -178,12 +189,16 @@ class RequirementsReader:
         elif (option, value) == ("--all-releases", ":all:"):
             self.flags.add("--pre")  # its older name
         elif option in _NOT_HONOURED:
-            self.ignored.append(Ignored(NotHonoured(option), place))
+            self.ignored.append(IgnoredSetting(NotHonoured(option), place))
         else:
             self.flags.add(option)
 
     def _url(self, text: str, place: Location | None) -> str:
-        """pip starts a path from where it is run. A file may be read from elsewhere, so beside it comes second."""
+        """Return the URL of a path or a URL.
+
+        pip takes a path from the working directory. A file may be read from elsewhere, so its own directory is tried
+        second.
+        """
         return _url_from(text, self._working_directory, _directory_of(place))
 
     def _include(self, value: str, place: Location, as_constraints: bool) -> None:
@@ -194,8 +209,8 @@ class RequirementsReader:
         if real in self._reading:
             cycle = [*self._reading[self._reading.index(real) :], real]
             raise ValueError(f"the includes form a cycle: {' -> '.join(file.name for file in cycle)}")
-        if len(self._reading) > MOST_NESTING:
-            raise ValueError(f"includes are nested more than the limit of {MOST_NESTING} deep")
+        if len(self._reading) > _MOST_NESTING:
+            raise ValueError(f"includes are nested more than the limit of {_MOST_NESTING} deep")
         if (real, as_constraints) not in self._done:
             self.read_file(self._edited.get(name) or self._load(target, place), as_constraints=as_constraints)
 
@@ -207,7 +222,10 @@ class RequirementsReader:
         return read_text(Path(target))
 
     def _read_requirement(self, line: str, place: Location | None, as_constraints: bool) -> Requirement | None:
-        """None for a checkout or a directory with no name before it, which is noted as unpinnable."""
+        """Parse a requirement with its hashes.
+
+        A source tree with no name before it is noted as unpinnable, and gives None.
+        """
         text, hashes = pipsyntax.split_hashes(line)
         if bare := pipsyntax.BareUrl.parse(text):
             url = self._url(bare.url, place)
@@ -225,7 +243,7 @@ class RequirementsReader:
         return requirement.at(self._url(url, place)) if url else requirement
 
     def _unnamed(self, bare: pipsyntax.BareUrl, place: Location | None) -> Requirement:
-        """Its name is empty, unless `#egg=` gives it."""
+        """Return the requirement for a bare path or URL. Its name is empty, unless `#egg=` gives it."""
         egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)(\[[^\]]*\])?", bare.url)
         url = bare.url if is_url(bare.url) else bare.url.partition("#egg=")[0]
         extras = bare.extras or (egg and egg[2]) or ""
@@ -235,7 +253,10 @@ class RequirementsReader:
         return replace(conditions, name=name, location=place).at(self._url(url, place))
 
     def _read_editable(self, value: str, place: Location | None) -> None:
-        """A checkout is installed from its commit like any other: an editable one would point into the cache."""
+        """Read the value of `-e`.
+
+        A VCS checkout is installed from its commit like any other: an editable one would point into the cache.
+        """
         named = pipsyntax.named_url(value)
         bare = pipsyntax.BareUrl.parse(value) or pipsyntax.BareUrl.parse(f"./{value}")
         assert bare
@@ -246,11 +267,14 @@ class RequirementsReader:
         if tree.kind is TreeKind.DIRECTORY:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
         else:
-            self.ignored.append(Ignored(NotHonoured("--editable"), place or _COMMAND_LINE))
+            self.ignored.append(IgnoredSetting(NotHonoured("--editable"), place or _COMMAND_LINE))
         self._note_unpinnable(requirement, value, as_constraints=False)
 
     def _note_unpinnable(self, requirement: Requirement, written: str, as_constraints: bool) -> None:
-        """It counts as a requirement or a constraint too, if it has a name."""
+        """Record an entry that has no file to hash.
+
+        If it has a name, it counts as a requirement or a constraint too.
+        """
         if requirement.name:
             self._gathered(as_constraints).append(requirement)
         if not as_constraints:
@@ -265,12 +289,12 @@ class RequirementsReader:
 
 
 def _directory_of(place: Location | None) -> Path:
-    """What a relative path starts from."""
+    """Return the directory that a relative path at `place` starts from."""
     return Path(place.file).parent if place and place.file != STDIN else Path()
 
 
 def _included(value: str, place: Location) -> str:
-    """The path or the URL of an include, which starts from the file that names it."""
+    """Return the path or the URL of an include, which is relative to the file that names it."""
     if path := local_path(value):
         return str(path)
     if is_url(value):
@@ -290,13 +314,19 @@ def _url_from(text: str, directory: Path, second_directory: Path) -> str:
 
 
 def _with_fragment(url: str) -> str:
-    """A variable that holds a whole URL may hold a hash too, which must be seen to be held to."""
+    """Append any fragment that a variable in the URL holds.
+
+    It may be a hash, which the file must be verified against.
+    """
     fragment = expand(url).partition("#")[2]
     return f"{url}#{fragment}" if fragment and "#" not in url else url
 
 
 def _expanded_if_public(url: str) -> str:
-    """In a vendor's URL a variable is no secret: it picks the ROCm release, which the rules must see."""
+    """Expand the variables of a URL that belongs to one of the matrix's sources.
+
+    In a vendor's URL a variable is no secret: it picks the ROCm release, which the rules must see.
+    """
     if "${" not in url:
         return url
     from rocmpin.matrix import load_matrix
@@ -311,19 +341,22 @@ def _all_hashed(requirements: list[Requirement]) -> bool:
 
 
 def _compile_command(preamble: str) -> str:
-    """The command that made the file, which the compilers record in its first comments."""
+    """Return the command that made the file, which pip-compile and uv record in its first comments."""
     found = re.search(r"^#\s+((?:uv (?:pip compile|export)|pip-compile)\b.*)$", preamble, re.MULTILINE)
     return found[1] if found else ""
 
 
 def _stated_python(preamble: str) -> str | None:
-    """The Python that the file was compiled on."""
+    """Return a specifier for the Python that the file was compiled on, if its first comments say."""
     stated = re.search(r"(?:with [Pp]ython |--python-version[= ])(3\.\d+)", preamble)
     return f"=={stated[1]}.*" if stated else None
 
 
 def _python_of_wheels(requirements: Iterable[Requirement]) -> str | None:
-    """The Python that the file's wheels are for, if they agree. One with a marker may be one of several."""
+    """Return a specifier for the Python that the file's wheels are for, if they agree.
+
+    A wheel with a marker does not count, as it may be one of several.
+    """
     minors = set()
     for requirement in requirements:
         if not requirement.url or requirement.marker is not None:

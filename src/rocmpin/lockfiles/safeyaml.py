@@ -1,4 +1,4 @@
-"""YAML, with nothing constructed but plain data, and with aliases and nesting bounded."""
+"""Load YAML as plain lists, dictionaries and strings, with limits on aliases and nesting."""
 
 from __future__ import annotations
 
@@ -14,20 +14,8 @@ _MOST_ALIASED = 100_000
 _MOST_DEPTH = 64
 
 
-class Line(str):
-    """A scalar that knows its line, and the offsets between which it is written."""
-
-    line = 0
-    span = (0, 0)
-
-
-def line_of(value: object) -> int | None:
-    """The line of a loaded value. Only scalars have one."""
-    return value.line if isinstance(value, Line) else None
-
-
 def load_yaml(file: TextFile) -> Any:
-    """The file's first document. Every scalar stays a string, so that Python 3.10 does not become 3.1."""
+    """Load the file's first document. Every scalar stays a string, so that Python 3.10 does not become 3.1."""
     builder = _Builder(file.name)
     try:
         for event in yaml.parse(file.text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
@@ -37,6 +25,18 @@ def load_yaml(file: TextFile) -> Any:
         problem = getattr(error, "problem", None) or first_line(error)
         raise InputError(f"invalid YAML: {problem}", file.name, mark.line + 1 if mark else None) from None
     return builder.documents[0] if builder.documents else None
+
+
+class Line(str):
+    """A scalar that knows its line, and the offsets between which it is written."""
+
+    line = 0
+    span = (0, 0)
+
+
+def line_of(value: object) -> int | None:
+    """Return the line of a loaded value. Only scalars have one."""
+    return value.line if isinstance(value, Line) else None
 
 
 class _OpenCollection(NamedTuple):

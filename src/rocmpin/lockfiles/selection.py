@@ -1,4 +1,4 @@
-"""The choices that reading a file takes: which Python, which extras, which entries and which wheels."""
+"""Select the part of a file that applies: which Python, which extras, which entries and which wheels."""
 
 from __future__ import annotations
 
@@ -24,30 +24,11 @@ if TYPE_CHECKING:
 
 
 _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
+_LEADING_NAME = re.compile(r"\s*([\w.-]*)")
 _LATE_PATCH = 99
 
 LockedFile = tuple[str, str | Mapping[str, str] | None]
 """A file's URL or name, and its hash as `algorithm:digest` or its hashes by algorithm, as the lock has them."""
-
-
-class ProjectUse(NamedTuple):
-    """How a project comes into a request, which decides how much of its pyproject.toml counts."""
-
-    is_installed: bool = False
-    """The project itself is wanted, and not only what it lists."""
-    is_working_copy: bool = True
-    """The user works on it, so its default groups and its pixi environment count."""
-    is_dependency: bool = False
-    """Something else brings it, so it says where its own dependencies come from and no more, as with uv."""
-    is_member: bool = False
-    """Of the user's workspace, whose extras and groups uv resolves all at once."""
-    extras: frozenset[str] = frozenset()
-    groups: frozenset[str] = frozenset()
-    """Unlike `Selection.extras`, these two are taken only if the project has them."""
-    index_names: Mapping[str, str] = {}
-    """Those of the projects that bring it. Poetry lets it name these as a source without defining them."""
-    metadata: CoreMetadata | None = None
-    """What its build back end has said, for the fields that are dynamic."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +38,18 @@ class Selection:
     target: Target
     extras: Sequence[str] = ()
     python_is_given: bool = True
-    """If not, the target's Python is only a default, which gives way to the file's."""
+    """Whether the user chose the Python. If not, the target's is only a default, which gives way to the file's."""
     guess_extra: bool = False
-    """With no `extras`, take the one that is evidently for ROCm."""
+    """Whether to take the extra that is evidently for ROCm, when `extras` is empty."""
     edited: Mapping[str, TextFile] = field(default_factory=dict)
-    """Files to take as they would be after a fix, by name."""
+    """Contents to use in the place of these files, by name: as they would be after a fix, or as they were fetched."""
     project: ProjectUse | None = None
-    """None where no build back end can be asked, as in an audit."""
+    """How the project is used. It is None where no build back end can be asked, as in an audit."""
     default_groups: bool = True
-    """Take the groups that the file has by default."""
+    """Whether to take the groups that the file has by default."""
 
     def on_python(self, requirement: str | None) -> Selection:
-        """Unless told otherwise, judge a file on a Python that it allows."""
+        """Return the selection for a Python that meets the file's `requirement`, unless the user chose one."""
         if self.python_is_given or not requirement or self.target.accepts(requirement):
             return self
         for python in _pythons_to_try(requirement):
@@ -80,13 +61,13 @@ class Selection:
         return self
 
     def may_be_on_python(self, requirement: str) -> bool:
-        """A target that names no patch release may be at any."""
+        """Whether the target's Python may meet the requirement. One that names no patch release may be at any."""
         late = replace(self.target, python=Release((*self.target.python, _LATE_PATCH)[:3]))
         pins_a_patch = len(self.target.python) == 2 and f"=={self.target.python}." in requirement
         return self.target.accepts(requirement) or late.accepts(requirement) or pins_a_patch
 
     def choose(self, file: TextFile, offered: Collection[str], rocm_by_content: Collection[str] = ()) -> list[str]:
-        """The extras that were asked for, or else the one that is evidently for ROCm, as the file spells them."""
+        """Return the extras that were asked for, or else the one evidently for ROCm, as the file spells them."""
         spellings = {normalize(name): name for name in offered}
         if self.extras:
             return [_spelling_of(name, spellings, file) for name in self.extras]
@@ -119,8 +100,28 @@ class Selection:
         return replace(requirement, wheels=tuple(filename_of(url) for url, _ in files))
 
 
+class ProjectUse(NamedTuple):
+    """How a project comes into a request, which decides how much of its pyproject.toml counts."""
+
+    is_installed: bool = False
+    """Whether the project itself is wanted, and not only what it lists."""
+    is_working_copy: bool = True
+    """Whether the user works on it, so that its default groups and its pixi environment count."""
+    is_dependency: bool = False
+    """Whether it has a parent. Then, as with uv, it says where its own dependencies come from and no more."""
+    is_member: bool = False
+    """Whether it is in the user's workspace, whose extras and groups uv resolves all at once."""
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    """The groups to take. Unlike `Selection.extras`, these and `extras` are taken only if the project has them."""
+    index_names: Mapping[str, str] = {}
+    """The URLs of its parents' sources, by name. Poetry lets it use these without defining them."""
+    metadata: CoreMetadata | None = None
+    """What its build back end has said, for the fields that are dynamic."""
+
+
 def _pythons_to_try(requirement: str) -> list[Release]:
-    """The newest first, each at a patch release late enough for a bound such as `>=3.10.4`."""
+    """Return the Pythons to try, newest first, each at a patch release late enough for a bound such as `>=3.10.4`."""
     if exact := re.fullmatch(r"==(3\.\d+\.\d+)", requirement):
         return [Release.parse(exact[1])]
     return [Release((*python, _LATE_PATCH)) for python in reversed(PYTHONS)]
@@ -141,7 +142,7 @@ def _likeliest(extras: list[str], rocm: Release | None) -> list[str]:
 
 
 def _named_for(extras: list[str], rocm: Release) -> list[str]:
-    """For ROCm 6.2, `rocm62` and `rocm-6.2.4`, or failing those `rocm6`."""
+    """Return the extras that name this release. For ROCm 6.2, `rocm62` and `rocm-6.2.4`, or failing those `rocm6`."""
     if dotted := [name for name in extras if re.search(rf"(?<!\d){rocm[0]}[._-]{rocm[1]}(?!\d)", name)]:
         return dotted  # by its digits alone, 7.10 would pass for 7.1
     digits = {name: re.sub(r"\D", "", name) for name in extras}
@@ -152,7 +153,10 @@ def _named_for(extras: list[str], rocm: Release) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _admits(marker: str, target: Target, extras: frozenset[str], groups: frozenset[str]) -> bool:
-    """packaging knows one `extra` at a time, so each test of it is first replaced with one of known outcome."""
+    """Evaluate a marker with several extras on.
+
+    packaging knows one `extra` at a time, so each test of it is first replaced with one of known outcome.
+    """
 
     def settle(test: re.Match[str]) -> str:
         operator, extra = test.groups()
@@ -173,7 +177,7 @@ def _best_wheel(files: Iterable[LockedFile], target: Target) -> LockedFile | Non
 
 
 def _from_file(requirement: Requirement, url: str, hashes: str | Mapping[str, str] | None) -> Requirement:
-    """Some locks give only a file's name, which says nothing of where it is."""
+    """Return the requirement with this file's URL and hashes. Some locks give only a filename, which is no URL."""
     return replace(
         requirement,
         url=url if "://" in url else requirement.url,
@@ -191,20 +195,17 @@ def _parse_hashes(hashes: str | Mapping[str, str] | None) -> Hashes:
     return Hashes.all_of(Hash.of(name, hashes[name]) for name in known)
 
 
-# What poetry.lock and pdm.lock share: each is a flat list of packages, with no entry for the project.
-
-
-_LEADING_NAME = re.compile(r"\s*([\w.-]*)")
+# Flat locks: poetry.lock and pdm.lock list packages, with no entry for the project
 
 
 def name_in(requirement: str) -> str:
-    """The name alone. The rest need not be PEP 508: Poetry writes `torch (>=2,<3)`."""
+    """Return a requirement's normalized name. The rest need not be PEP 508: Poetry writes `torch (>=2,<3)`."""
     found = _LEADING_NAME.match(requirement)
     return normalize(found[1]) if found else ""
 
 
 def one_of_each(requirements: Sequence[Requirement]) -> list[Requirement]:
-    """Where an old lock gives no way to tell two entries apart, take the one that is for ROCm, or else the last."""
+    """Keep one entry for each name, where an old lock does not tell them apart: the one for ROCm, or else the last."""
     kept = {requirement.name: requirement for requirement in sorted(requirements, key=_mentions_rocm)}
     return [requirement for requirement in requirements if kept[requirement.name] is requirement]
 
@@ -219,7 +220,7 @@ def pyproject_beside(lock: TextFile) -> TextFile | None:
 
 
 def requested_beside(lock: TextFile) -> set[str]:
-    """The lock does not say which packages the project asked for itself; the pyproject.toml beside it does."""
+    """Return the names that the pyproject.toml beside a lock asks for, which the lock itself does not tell."""
     file = pyproject_beside(lock)
     if file is None:
         return set()

@@ -1,4 +1,4 @@
-"""[project] and [dependency-groups], which mean the same to every tool."""
+"""The parts of a pyproject.toml that tools share: [project], [dependency-groups], and indexes that have names."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from rocmpin.urls import as_url, local_path
 if TYPE_CHECKING:
     from rocmpin.wheels import CoreMetadata
 
-
+MAIN_INDEX_NAME = "pypi"
 _MOST_LOCATED = 500
 """Finding an entry's line takes a search of the file, so those of a longer list go without."""
 
@@ -34,19 +34,24 @@ _Entries = Sequence[str | Table]
 
 
 class Project(NamedTuple):
+    """The dependencies, extras and groups that a pyproject.toml lists in its standard tables."""
+
     file: TextFile
     name: str
     requires_python: str | None
     dependencies: _Entries
     extras: Mapping[str, _Entries]
     groups: Mapping[str, _Entries]
-    """Both are by name as it is first written. An extra and a group may share one."""
+    """The groups, keyed like `extras` by the first spelling of each name. An extra and a group may share a name."""
     dynamic: Sequence[str]
     build_requires: _Entries
 
     @classmethod
     def parse(cls, file: TextFile, data: Table, older_groups: Iterable[Table]) -> Project:
-        """`older_groups` are the tables in which each tool had its groups before there was a standard."""
+        """Read the standard tables.
+
+        `older_groups` are the tables in which each tool had its groups before there was a standard.
+        """
         project = data.get("project", {})
         return cls(
             file,
@@ -60,7 +65,7 @@ class Project(NamedTuple):
         )
 
     def with_metadata(self, metadata: CoreMetadata) -> Project:
-        """With the dependencies and extras that its build back end gave, as if the file had listed them."""
+        """Return the project as if its file listed the dependencies and extras that its build back end gave."""
         dependencies: list[str] = []
         extras: dict[str, list[str]] = {extra: [] for extra in metadata.extras}
         for text in metadata.requires:
@@ -73,10 +78,11 @@ class Project(NamedTuple):
 
     @property
     def list_names(self) -> list[str]:
+        """The names of its groups and extras."""
         return [*self.groups, *self.extras]
 
     def declared(self) -> Iterator[Requirement]:
-        """What its build, extras and groups name, chosen or not. A fault in one that is not chosen is skipped."""
+        """Yield the requirements of its build and of every extra and group, chosen or not. Invalid ones are skipped."""
         for entries in (*self.extras.values(), *self.groups.values(), self.build_requires):
             for entry in entries:
                 if isinstance(entry, str) and name_in(entry) != self.name:
@@ -95,25 +101,25 @@ class Project(NamedTuple):
         extras: Iterable[str] = (),
         groups: Iterable[str] = (),
     ) -> tuple[list[Requirement], set[str]]:
-        """What it needs with these extras and groups, and the names of all those that were taken in.
+        """Return its requirements with these extras and groups, and the names of all that were included.
 
         A `chosen` name stands for both an extra and a group. The marker of a requirement on an `overridden` name
         does not count, as uv replaces that too.
         """
-        expansion = _Expansion(self, target, overridden)
-        expansion.add_entries(self.dependencies, "dependencies")
+        collector = _RequirementCollector(self, target, overridden)
+        collector.add_entries(self.dependencies, "dependencies")
         for name in chosen:
-            expansion.include_extra(name)
-            expansion.include_group(name)
+            collector.include_extra(name)
+            collector.include_group(name)
         for name in sorted(extras):
-            expansion.include_extra(name)
+            collector.include_extra(name)
         for name in sorted(groups):
-            expansion.include_group(name)
-        return expansion.requirements, expansion.included
+            collector.include_group(name)
+        return collector.requirements, collector.included
 
 
 def merged_lists(file: TextFile, tables: Iterable[Table]) -> dict[str, _Entries]:
-    """The lists of several tables by name. Names that differ only in case or punctuation are one name."""
+    """Merge the lists of several tables by name. Names that differ only in case or punctuation are one name."""
     spellings: dict[str, str] = {}
     lists: dict[str, _Entries] = {}
     for table in tables:
@@ -123,7 +129,7 @@ def merged_lists(file: TextFile, tables: Iterable[Table]) -> dict[str, _Entries]
     return lists
 
 
-class _Expansion:
+class _RequirementCollector:
     """Gathers extras and dependency groups, which can include each other. Each is taken once, which ends cycles."""
 
     def __init__(self, project: Project, target: Target, overridden: Collection[str]) -> None:
@@ -204,10 +210,7 @@ def _parse_requirement(file: TextFile, text: str) -> Requirement:
     return in_tree(requirement, tree._replace(base_url=directory, kind=TreeKind.EDITABLE if is_editable else tree.kind))
 
 
-# The indexes that a package's source can name.
-
-
-MAIN_INDEX_NAME = "pypi"
+# Named indexes
 
 
 def directory_of(file: TextFile) -> Path:
@@ -215,13 +218,15 @@ def directory_of(file: TextFile) -> Path:
 
 
 def url_in(file: TextFile, value: object) -> str:
-    """An index's URL, or a path from the file's directory."""
+    """Return an index's URL, which the file may give as a path from its own directory."""
     if not isinstance(value, str):
         raise InputError(f"is damaged: {value!r:.80} is not a URL", file.name)
     return as_url(value, directory_of(file))
 
 
 class NamedIndexes:
+    """The indexes that a file defines, which a package's source can refer to by name."""
+
     def __init__(self, file: TextFile, tables: Iterable[Table]) -> None:
         self._file = file
         self.urls: dict[str, str] = {}
@@ -230,7 +235,7 @@ class NamedIndexes:
                 self.urls.setdefault(table["name"].lower(), url_in(file, table["url"]))
 
     def tie(self, requirement: Requirement, source: Table, index_key: str) -> Requirement:
-        """The requirement, held to its source. The tools differ only in the key that names an index."""
+        """Return the requirement tied to its source. The tools differ only in the key that names an index."""
         if index_key in source:
             return replace(requirement, index=self._url_of(source[index_key], requirement))
         return at_stated_url(requirement, source, directory_of(self._file))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml, read_text
-from rocmpin.lockfiles.document import Document, Ignored, cutoff_in, ignored_in, unread_cutoff, uv_routing
+from rocmpin.lockfiles.document import Document, IgnoredSetting, cutoff_in, ignored_in, unread_cutoff, uv_routing
 from rocmpin.lockfiles.entries import Table, as_list, in_tree, list_at
 from rocmpin.lockfiles.locations import damage_at, find_line, key_pattern
 from rocmpin.lockfiles.selection import Selection
@@ -22,41 +22,39 @@ from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, SourceTre
 from rocmpin.reasons.notes import OnlyForUvPip
 from rocmpin.urls import as_url, local_path
 
-# [tool.uv]: sources, constraints and overrides. A member of a workspace has those of its root too.
+_PYPROJECT = "pyproject.toml"
+_NOT_HONOURED = {
+    "resolution": ("highest",),
+    "prerelease": ("allow", "if-necessary", "if-necessary-or-explicit"),
+    "prerelease-package": (),
+    "exclude-newer-package": (),
+    "dependency-metadata": (),
+    "no-binary": (),
+    "no-binary-package": (),
+    "no-sources": (),
+    "no-sources-package": (),
+}
+_CHOOSE_PACKAGES_FOR_UV_PIP = ("torch-backend", "index-url", "extra-index-url", "find-links", "exclude-newer")
 
 
-class _Source(NamedTuple):
-    """A row of [tool.uv.sources], which can be for one extra, group or platform only."""
+class UvConfig:
+    """[tool.uv]: sources, constraints and overrides. A member of a workspace has those of its root too.
 
-    table: Table
-    indexes: NamedIndexes
-    """Those of the file that it is written in."""
-
-    @property
-    def extra_or_group(self) -> str | None:
-        name: str | None = self.table.get("extra") or self.table.get("group")
-        return name
-
-    def applies(self, active: Collection[str], selection: Selection) -> bool:
-        if self.extra_or_group is not None and normalize(self.extra_or_group) not in active:
-            return False
-        return selection.admits(self.table.get("marker"), active)
-
-
-class Uv:
-    """uv's tables, which are empty in a project that has none."""
+    It is empty in a project that does not use uv.
+    """
 
     def __init__(self, file: TextFile, table: Table) -> None:
-        self._own = UvTable(file, table)
-        self._root = workspace_root(self._own)
+        self._own = _UvTable(file, table)
+        self._root = _workspace_root(self._own)
         self._sources = _sources_in(self._root, self._root) | _sources_in(self._own, self._root)
         self.groups = {"dev": table["dev-dependencies"]} if "dev-dependencies" in table else {}
 
     def overridden(self) -> set[str]:
+        """Return the names that `override-dependencies` lists, whatever their markers."""
         return {override.name for override in self._requirements("override-dependencies")}
 
     def rocm_extras(self) -> list[str]:
-        """The extras and groups that take some package from a ROCm index."""
+        """Return the extras and groups that take some package from a ROCm index."""
         names = []
         for sources in self._sources.values():
             for source in sources:
@@ -81,20 +79,25 @@ class Uv:
         return requirement
 
     @cached_property
-    def members(self) -> dict[str, Member]:
-        return members_of(self._root) if "workspace" in self._root.table else {}
+    def members(self) -> dict[str, WorkspaceMember]:
+        return _members_of(self._root) if "workspace" in self._root.table else {}
 
     def all_members(self) -> Iterator[Requirement]:
+        """Yield a requirement on each member of the workspace."""
         for name, member in self.members.items():
             yield _as_dependency(self._at_member(Requirement(name, location=Location(member.file.name))), {})
 
     def _at_member(self, requirement: Requirement) -> Requirement:
-        """One that the workspace lacks gets the root's directory, so that it is an error only if it is needed."""
+        """Tie a requirement to a workspace member.
+
+        A name that the workspace lacks gets the root's directory, so that it is an error only if it is needed.
+        """
         member = self.members.get(requirement.name)
         directory = member.directory if member else directory_of(self._root.file)
         return in_tree(requirement, SourceTree(TreeKind.MEMBER, as_url(".", directory)))
 
     def with_settings(self, document: Document, active: Iterable[str], selection: Selection) -> Document:
+        """Return the document with uv's constraints, overrides, exclusions and settings for resolving."""
         stated = self._requirements("override-dependencies")
         applying = [override for override in stated if override.applies(selection.target)]
         # An override whose marker does not hold was the older way to exclude a package.
@@ -108,14 +111,42 @@ class Uv:
             left_out=frozenset(left_out),
         )
         member_indexes = [] if self._root is self._own else list_at(*self._own, "index")
-        return UvSettings(settings_of(self._root), member_indexes).apply_to(document)
+        return _UvSettings(_settings_of(self._root), member_indexes).apply_to(document)
 
     def _requirements(self, key: str) -> Iterator[Requirement]:
         return parse_requirements(self._root.file, self._root.table.get(key, ()), key)
 
 
+class _UvTable(NamedTuple):
+    """[tool.uv], or the whole of a uv.toml."""
+
+    file: TextFile
+    table: Table
+
+
+class _UvSource(NamedTuple):
+    """A row of [tool.uv.sources], which can be for one extra, group or platform only."""
+
+    table: Table
+    indexes: NamedIndexes
+    """The indexes that the row can name: those of its own file, and of the workspace's root."""
+
+    @property
+    def extra_or_group(self) -> str | None:
+        name: str | None = self.table.get("extra") or self.table.get("group")
+        return name
+
+    def applies(self, active: Collection[str], selection: Selection) -> bool:
+        if self.extra_or_group is not None and normalize(self.extra_or_group) not in active:
+            return False
+        return selection.admits(self.table.get("marker"), active)
+
+
 def _as_dependency(requirement: Requirement, source: Table) -> Requirement:
-    """uv builds a directory that something depends on, unless the source or else the project says `package = false`."""
+    """Mark the requirement's directory as virtual if uv would not install it.
+
+    uv builds a directory that something depends on, unless the source or else the project says `package = false`.
+    """
     tree = requirement.tree
     directory = local_path(tree.base_url) if tree else None
     if tree is None or directory is None:
@@ -124,34 +155,41 @@ def _as_dependency(requirement: Requirement, source: Table) -> Requirement:
     return in_tree(requirement, tree._replace(is_virtual=not is_package))
 
 
-def _sources_in(owner: UvTable, root: UvTable) -> dict[str, Sequence[_Source]]:
+def _sources_in(owner: _UvTable, root: _UvTable) -> dict[str, Sequence[_UvSource]]:
     indexes = NamedIndexes(owner.file, [*list_at(*owner, "index"), *list_at(*root, "index")])
     return {
-        normalize(name): [_Source(row, indexes) for row in as_list(rows)]
+        normalize(name): [_UvSource(row, indexes) for row in as_list(rows)]
         for name, rows in owner.table.get("sources", {}).items()
     }
 
 
-# uv's settings for resolving, from [tool.uv] or a uv.toml.
+def uv_table_in(directory: Path) -> Table:
+    """Return the [tool.uv] of the project in a directory, or an empty table."""
+    if not os.path.isfile(directory / _PYPROJECT):
+        return {}
+    table: Table = parse_toml(read_text(directory / _PYPROJECT)).get("tool", {}).get("uv", {})
+    return table
 
 
-_NOT_HONOURED = {
-    "resolution": ("highest",),
-    "prerelease": ("allow", "if-necessary", "if-necessary-or-explicit"),
-    "prerelease-package": (),
-    "exclude-newer-package": (),
-    "dependency-metadata": (),
-    "no-binary": (),
-    "no-binary-package": (),
-    "no-sources": (),
-    "no-sources-package": (),
-}
-_CHOOSE_PACKAGES_FOR_UV_PIP = ("torch-backend", "index-url", "extra-index-url", "find-links", "exclude-newer")
+def default_groups(uv: Table, groups: Collection[str], chosen: Collection[str]) -> set[str]:
+    """Return the `groups` that `default-groups` names, less any that is declared to conflict with a `chosen` name."""
+    stated = uv.get("default-groups", [])
+    wanted, chosen = set(map(normalize, groups if stated == "all" else stated)), set(map(normalize, chosen))
+    for conflict in uv.get("conflicts", ()):
+        rivals = {normalize(item.get("group") or item.get("extra") or "") for item in conflict}
+        if rivals & chosen:
+            wanted -= rivals
+    return wanted.intersection(map(normalize, groups))
 
 
-class UvSettings:
-    def __init__(self, settings: UvTable, member_indexes: Sequence[Table]) -> None:
-        """`member_indexes` are those of a workspace's member, which go before the root's."""
+# Settings for resolving
+
+
+class _UvSettings:
+    """uv's settings for resolving, from [tool.uv] or a uv.toml."""
+
+    def __init__(self, settings: _UvTable, member_indexes: Sequence[Table]) -> None:
+        """Read the settings. `member_indexes` are those of a workspace's member, which go before the root's."""
         self._file, self._table = settings
         self._indexes = [*member_indexes, *list_at(self._file, self._table, "index")]
 
@@ -171,7 +209,7 @@ class UvSettings:
         )
 
     def _with_indexes(self, document: Document) -> Document:
-        """The default index comes last, wherever it is written."""
+        """Return the document with uv's order of indexes. The default index comes last, wherever it is written."""
         default = self._default_index()
         shared = [index["url"] for index in self._indexes if not (index.get("explicit") or index.get("default"))]
         order = list(map(self._url, [*shared, *list_at(self._file, self._table, "extra-index-url")]))
@@ -199,37 +237,39 @@ class UvSettings:
     def _url(self, text: str) -> str:
         return url_in(self._file, text)
 
-    def _ignored(self) -> Iterator[Ignored]:
+    def _ignored(self) -> Iterator[IgnoredSetting]:
         file, table = self._file, self._table
         yield from ignored_in(file, table, _NOT_HONOURED)
         yield from unread_cutoff(file, table)
         for index in self._indexes:
             yield from ignored_in(file, index, {"exclude-newer": ()})
         if "torch-backend" in table:
-            yield Ignored(OnlyForUvPip("torch-backend"), find_line(file, key_pattern("torch-backend")))
+            yield IgnoredSetting(OnlyForUvPip("torch-backend"), find_line(file, key_pattern("torch-backend")))
         for key in _CHOOSE_PACKAGES_FOR_UV_PIP:
             if key in table.get("pip", {}):
-                yield Ignored(OnlyForUvPip(f"pip.{key}"), find_line(file, key_pattern(key), r"^\[.*pip\]"))
+                yield IgnoredSetting(OnlyForUvPip(f"pip.{key}"), find_line(file, key_pattern(key), r"^\[.*pip\]"))
+
+
+def _settings_of(root: _UvTable) -> _UvTable:
+    """Return the table that has a workspace's settings.
+
+    A uv.toml takes the place of all the settings in [tool.uv], but not of its sources, overrides or constraints.
+    """
+    path = Path(root.file.name)
+    if path.name != _PYPROJECT or not os.path.isfile(path.with_name("uv.toml")):
+        return root
+    file = read_text(path.with_name("uv.toml"))
+    return _UvTable(file, parse_toml(file))
 
 
 def _is_flat(index: Table) -> bool:
     return bool(index.get("format") == "flat")
 
 
-# The other files that uv reads for a project: the root of its workspace, and the uv.toml there.
+# Workspaces
 
 
-_PYPROJECT = "pyproject.toml"
-
-
-class UvTable(NamedTuple):
-    """[tool.uv], or the whole of a uv.toml."""
-
-    file: TextFile
-    table: Table
-
-
-class Member(NamedTuple):
+class WorkspaceMember(NamedTuple):
     """A project of a workspace."""
 
     name: str
@@ -241,8 +281,11 @@ class Member(NamedTuple):
         return Path(self.file.name).parent
 
 
-def workspace_root(project: UvTable) -> UvTable:
-    """The project itself, unless the nearest project above it counts it as a member."""
+def _workspace_root(project: _UvTable) -> _UvTable:
+    """Return the table of the workspace's root.
+
+    That is the project's own, unless the nearest project above it counts it as a member.
+    """
     path = Path(os.path.abspath(project.file.name))
     if path.name != _PYPROJECT or "workspace" in project.table:
         return project
@@ -252,60 +295,32 @@ def workspace_root(project: UvTable) -> UvTable:
     return project
 
 
-def _root_of(member: Path, file: TextFile) -> UvTable | None:
+def _root_of(member: Path, file: TextFile) -> _UvTable | None:
     if "workspace" not in file.text:
         return None  # and then a fault in the file is no business of ours
-    root = UvTable(file, parse_toml(file).get("tool", {}).get("uv", {}))
+    root = _UvTable(file, parse_toml(file).get("tool", {}).get("uv", {}))
     return root if member in _member_directories(root) else None
 
 
-def _member_directories(root: UvTable) -> list[Path]:
+def _member_directories(root: _UvTable) -> list[Path]:
     top, workspace = os.path.abspath(Path(root.file.name).parent), root.table.get("workspace", {})
     excluded = [os.path.normpath(pattern) for pattern in list_at(root.file, workspace, "exclude")]
     directories = []
     for pattern in list_at(root.file, workspace, "members"):
         for found in sorted(map(os.path.normpath, glob.glob(pattern, root_dir=top, recursive=True))):
-            if not any(fnmatchcase(found, one) for one in excluded):
+            if not any(fnmatchcase(found, exclusion) for exclusion in excluded):
                 directories.append(Path(os.path.normpath(os.path.join(top, found))))
     return directories
 
 
-def members_of(root: UvTable) -> dict[str, Member]:
-    """The projects of a workspace by name, with its root if that is one."""
-    members: dict[str, Member] = {}
+def _members_of(root: _UvTable) -> dict[str, WorkspaceMember]:
+    """Return the projects of a workspace by name, with its root if that is one."""
+    members: dict[str, WorkspaceMember] = {}
     for directory in (Path(root.file.name).parent, *_member_directories(root)):
         if os.path.isfile(directory / _PYPROJECT):
             file = read_text(directory / _PYPROJECT)
             data = parse_toml(file)
             with damage_at(Location(file.name)):
                 if name := normalize(data.get("project", {}).get("name", "")):
-                    members.setdefault(name, Member(name, file, data))
+                    members.setdefault(name, WorkspaceMember(name, file, data))
     return members
-
-
-def uv_table_in(directory: Path) -> Table:
-    """The [tool.uv] of the project in a directory. It is empty if there is none."""
-    if not os.path.isfile(directory / _PYPROJECT):
-        return {}
-    table: Table = parse_toml(read_text(directory / _PYPROJECT)).get("tool", {}).get("uv", {})
-    return table
-
-
-def default_groups(uv: Table, groups: Collection[str], chosen: Collection[str]) -> set[str]:
-    """Those of the `groups` that `default-groups` names, less any that is said to conflict with a `chosen` name."""
-    stated = uv.get("default-groups", [])
-    wanted, chosen = set(map(normalize, groups if stated == "all" else stated)), set(map(normalize, chosen))
-    for conflict in uv.get("conflicts", ()):
-        rivals = {normalize(item.get("group") or item.get("extra") or "") for item in conflict}
-        if rivals & chosen:
-            wanted -= rivals
-    return wanted.intersection(map(normalize, groups))
-
-
-def settings_of(root: UvTable) -> UvTable:
-    """A uv.toml takes the place of all the settings in [tool.uv], but not of its sources, overrides or constraints."""
-    path = Path(root.file.name)
-    if path.name != _PYPROJECT or not os.path.isfile(path.with_name("uv.toml")):
-        return root
-    file = read_text(path.with_name("uv.toml"))
-    return UvTable(file, parse_toml(file))

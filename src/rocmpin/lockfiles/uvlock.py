@@ -14,7 +14,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_tree, with_via
-from rocmpin.lockfiles.locations import Places, check_count, damage_at
+from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.uv import default_groups, uv_table_in
 from rocmpin.model import Location, Override, Requirement, SourceTree, TreeKind
@@ -22,25 +22,19 @@ from rocmpin.urls import as_url, local_path
 
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 _PROJECT = ""
-"""In the place of a parent's name: the project itself, or any member of its workspace."""
+"""Stands in for a parent's name: the project itself, or any member of its workspace."""
 _NO_EXTRA = ""
-"""In the place of an extra's name: what a package always depends on."""
+"""Stands in for an extra's name: what a package always depends on."""
 
 
 def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
+    """Read the packages of a uv.lock that `uv sync` would install for the selection."""
     lock = _UvLock.parse(file, data)
     if selection.project:  # an audit judges the whole workspace
         lock = lock.for_its_root()
     selection = selection.on_python(lock.requires_python)
-    offered = [extra.name for extra in lock.extras]
-    chosen = selection.choose(file, offered, [extra.name for extra in lock.extras if extra.mentions_rocm])
-    reached = _walk(lock, lock.active_extras(chosen, with_defaults=selection.default_groups), selection)
-    requirements = [
-        lock.packages[row].requirement(extras, selection)
-        for row, extras in sorted(reached.extras_by_row.items())
-        if lock.packages[row].is_installed
-    ]
-    requirements = with_via(requirements, reached.edges, reached.requested)
+    chosen = lock.choose(selection)
+    requirements = lock.requirements(chosen, selection)
     return Document(
         file.name,
         "uv.lock",
@@ -48,21 +42,21 @@ def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
         requirements,
         closed=True,
         reserved=[package.as_member() for package in lock.packages if package.is_member or package.is_virtual],
-        overrides=[Override(one) for one in requirements if one.name in lock.overridden],
+        overrides=[Override(entry) for entry in requirements if entry.name in lock.overridden],
         chosen=chosen,
         remake="uv lock",
         project=next((member.name for member in lock.members if member.is_root), ""),
     )
 
 
-class _Dependency(NamedTuple):
+class _UvDependency(NamedTuple):
     name: str
     extras: Sequence[str]
     identity: Table
     """The version and source, which uv gives only where the lock has several packages of this name."""
 
     @classmethod
-    def parse(cls, table: Table) -> _Dependency:
+    def parse(cls, table: Table) -> _UvDependency:
         identity = {key: table[key] for key in ("version", "source") if key in table}
         return cls(table["name"], table.get("extra") or table.get("extras", ()), identity)
 
@@ -81,27 +75,32 @@ class _Extra(NamedTuple):
 
     @property
     def marker_name(self) -> str:
-        """uv writes conflicts as markers on made-up extras, such as extra-8-invokeai-rocm."""
+        """Its name in markers. uv writes conflicts as markers on made-up extras, such as extra-8-invokeai-rocm."""
         return f"{self.kind}-{len(self.member)}-{self.member}-{self.name}"
 
 
-class _Package(NamedTuple):
+class _UvPackage(NamedTuple):
+    """One [[package]] entry."""
+
     row: int
     name: str
     is_member: bool
-    """It is the project or part of its workspace, and so nothing to fetch."""
+    """Whether it is the project or part of its workspace, and so nothing to fetch."""
     place: Location
     table: Table
 
     @classmethod
-    def parse(cls, row: int, table: Table, members: Collection[str], place: Location) -> _Package:
+    def parse(cls, row: int, table: Table, members: Collection[str], place: Location) -> _UvPackage:
         name = table["name"]
         is_member = name in members or "." in (table["source"].get("editable"), table["source"].get("virtual"))
         return cls(row, name, is_member, place, table)
 
     @property
     def is_installed(self) -> bool:
-        """As with `-r pyproject.toml`, the project itself is not. Nor is one that uv never builds."""
+        """Whether it gets installed.
+
+        The project itself does not, as with `-r pyproject.toml`, nor does a virtual one.
+        """
         return not self.is_virtual and not self.is_root
 
     @property
@@ -150,7 +149,10 @@ class _Package(NamedTuple):
         return replace(requirement, url=source["url"])
 
     def _files(self, requirement: Requirement) -> Iterator[tuple[str, str | None]]:
-        """The file of a package that was given by its URL has none of its own. A path is within the registry."""
+        """Yield the URL and the hash of each file.
+
+        A path is relative to the registry. The file of a package that was given by URL has no URL of its own.
+        """
         files = list(self.table.get("wheels", ()))
         if sdist := self.table.get("sdist"):
             files.append(sdist)
@@ -164,9 +166,9 @@ class _Package(NamedTuple):
 class _UvLock(NamedTuple):
     file: TextFile
     requires_python: str | None
-    packages: Sequence[_Package]
-    by_name: Mapping[str, Sequence[_Package]]
-    members: Sequence[_Package]
+    packages: Sequence[_UvPackage]
+    by_name: Mapping[str, Sequence[_UvPackage]]
+    members: Sequence[_UvPackage]
     extras: Sequence[_Extra]
     group_settings: Table
     """`default-groups` and `conflicts`, as in [tool.uv]."""
@@ -178,9 +180,9 @@ class _UvLock(NamedTuple):
     def parse(cls, file: TextFile, data: Table) -> _UvLock:
         tables, manifest = data.get("package", []), data.get("manifest", {})
         check_count(file, len(tables))
-        places, member_names = Places(file, "package"), manifest.get("members", ())
-        packages = [_Package.parse(row, table, member_names, places[row]) for row, table in enumerate(tables)]
-        by_name: dict[str, list[_Package]] = {}
+        places, member_names = RowLocations(file, "package"), manifest.get("members", ())
+        packages = [_UvPackage.parse(row, table, member_names, places[row]) for row, table in enumerate(tables)]
+        by_name: dict[str, list[_UvPackage]] = {}
         for package in packages:
             by_name.setdefault(package.name, []).append(package)
         members = [package for package in packages if package.is_member]
@@ -203,14 +205,32 @@ class _UvLock(NamedTuple):
         )
 
     def for_its_root(self) -> _UvLock:
-        """uv installs the root's dependencies, and every member's only if the root is no project."""
+        """Narrow the lock to the workspace's root.
+
+        uv installs the root's dependencies, and every member's only if the root is no project.
+        """
         root = [member for member in self.members if member.is_root]
         if not root:
             return self
         return self._replace(members=root, extras=[extra for extra in self.extras if extra.member == root[0].name])
 
+    def choose(self, selection: Selection) -> list[str]:
+        offered = [extra.name for extra in self.extras]
+        for_rocm = [extra.name for extra in self.extras if extra.mentions_rocm]
+        return selection.choose(self.file, offered, for_rocm)
+
+    def requirements(self, chosen: Collection[str], selection: Selection) -> list[Requirement]:
+        """Return the packages to install with these extras and groups, in the lock's order."""
+        reached = _walk(self, self.active_extras(chosen, with_defaults=selection.default_groups), selection)
+        requirements = [
+            self.packages[row].requirement(extras, selection)
+            for row, extras in sorted(reached.extras_by_row.items())
+            if self.packages[row].is_installed
+        ]
+        return with_via(requirements, reached.edges, reached.requested)
+
     def active_extras(self, chosen: Collection[str], *, with_defaults: bool) -> list[_Extra]:
-        """Those that were chosen, and the groups that uv adds unasked."""
+        """Return the extras and groups that were chosen, and the groups that uv adds by default."""
         groups = [extra.name for extra in self.extras if extra.kind == "group" and with_defaults]
         defaults = {("group", name) for name in default_groups(self.group_settings, groups, chosen)}
         return [extra for extra in self.extras if extra.name in chosen or (extra.kind, extra.name) in defaults]
@@ -224,11 +244,11 @@ class _UvLock(NamedTuple):
             yield from extra.dependencies
 
     def marker_extras(self, active: Iterable[_Extra]) -> list[str]:
-        """The made-up extras that are on. Members can conflict too, so each has one."""
-        projects = [f"project-{len(one.name)}-{one.name}" for one in self.packages if one.is_member]
+        """Return the made-up extras that are on. Members can conflict too, so each has one."""
+        projects = [f"project-{len(package.name)}-{package.name}" for package in self.packages if package.is_member]
         return [*(extra.marker_name for extra in active), *projects]
 
-    def find(self, dependency: _Dependency, parent: str) -> _Package:
+    def find(self, dependency: _UvDependency, parent: str) -> _UvPackage:
         for package in self.by_name.get(dependency.name, ()):
             if all(package.table.get(key) == value for key, value in dependency.identity.items()):
                 return package
@@ -237,8 +257,11 @@ class _UvLock(NamedTuple):
         )
 
 
-def _stated_default_groups(file: TextFile, manifest: Table, members: Sequence[_Package]) -> object:
-    """Only newer versions of uv copy the setting from the project into its lock."""
+def _stated_default_groups(file: TextFile, manifest: Table, members: Sequence[_UvPackage]) -> object:
+    """Return the project's `default-groups`.
+
+    Only newer versions of uv copy the setting from the project into its lock.
+    """
     beside = uv_table_in(Path(file.name).parent) if Path(file.name).name == "uv.lock" else {}
     for table in (beside, manifest, *(member.table for member in members if member.is_root)):
         if "default-groups" in table:
@@ -247,6 +270,8 @@ def _stated_default_groups(file: TextFile, manifest: Table, members: Sequence[_P
 
 
 class _Reached(NamedTuple):
+    """The packages that a walk reached, each with the extras that it followed, and the edges that led to them."""
+
     extras_by_row: dict[int, set[str]]
     edges: list[Edge]
 
@@ -264,7 +289,7 @@ def _walk(lock: _UvLock, active: Sequence[_Extra], selection: Selection) -> _Rea
         parent, table = pending.pop()
         if not selection.admits(table.get("marker"), marker_extras):
             continue
-        dependency = _Dependency.parse(table)
+        dependency = _UvDependency.parse(table)
         package = lock.find(dependency, parent)
         reached.edges.append(Edge(parent, package.name))
         followed = reached.extras_by_row.setdefault(package.row, set())

@@ -14,10 +14,10 @@ from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 from rocmpin.target import Target
 from rocmpin.urls import VARIABLE, filename_of
 
-# What every writer is given, and the parts of a lock that they share.
-
-
-PLATFORM_MARKER = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+WHEELHOUSE_LOCK = "requirements.txt"
+PROJECT_NAME = "rocm-environment"
+"""The name of the project in the pyproject.toml that is written for uv."""
+_PLATFORM_MARKER = "sys_platform == 'linux' and platform_machine == 'x86_64'"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Lock:
     target: Target
     dists: Sequence[Distribution]
     filename: str
-    """What the commands in its header call it."""
+    """The name by which the commands in its header call it."""
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """The matrix's source of each package that has one."""
     index_url: str | None = None
@@ -36,15 +36,15 @@ class Lock:
     configured_index: str | None = None
     """The main index, if pip's settings name one, which uv will not read."""
     trusted_hosts: Sequence[str] = ()
-    """Those that the input files trust, without which pip could not reach their indexes."""
+    """The hosts that the input files trust, without which pip could not reach their indexes."""
     variables: Mapping[str, str] = field(default_factory=dict)
-    """What building its sdists needs."""
+    """The environment variables that building its sdists needs."""
     left_out: Sequence[str] = ()
     """Names that some package requires and the plan does without, or has under another name."""
     tied: frozenset[str] = frozenset()
     """Names for which the user chose the index, so that the same version from another one will not do."""
     main_is_the_projects: bool = False
-    """A project puts an index of its own in the main one's place, and uv would ask any other index before it."""
+    """Whether a project puts its own index in the main one's place. uv would ask any other index before it."""
     overridden: frozenset[str] = frozenset()
     """Names whose versions need not meet what other packages require."""
 
@@ -53,7 +53,7 @@ class Lock:
         return f"=={self.target.python.series}.*"
 
     def preamble(self, *commands: str) -> list[str]:
-        """The header, and the commands that install the lock."""
+        """Return the header's comment lines, followed by the commands that install the lock."""
         prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in self.variables.items())
         return self.header_with_advice("To install exactly this:", [f"{prefix}{command}" for command in commands])
 
@@ -66,64 +66,67 @@ class Lock:
         return [LAST_LINE] if self.header.promises_last_line else []
 
     def commands(self) -> list[str]:
-        """How pip and uv install a requirements file as it is."""
+        """Return the commands with which pip and uv install it as a requirements file."""
         file = shlex.quote(self.filename)
         index = f"--index-url {_as_configured(self.configured_index)} " if self.configured_index else ""
         with_pip, with_uv = f"pip install --no-deps -r {file}", f"uv pip sync {index}{file}"
         trees = " ".join(_quoted(word) for tree in self.header.trees for word in tree.arguments())
         if not trees or self.header.kind != "lock":
             return [with_pip, with_uv]
-        # Once one requirement has a hash, pip refuses any that has none, so the trees take a command of their own.
-        own_index = self.index_url and f"--index-url {_quoted(self.index_url)} "
+        # Once one requirement has a hash, pip refuses any that has none, so source trees get their own command.
+        own_index = f"--index-url {_quoted(self.index_url)} " if self.index_url else ""
         return [
-            f"{with_pip} && pip install --no-deps {own_index or ''}{trees}",
+            f"{with_pip} && pip install --no-deps {own_index}{trees}",
             f"{with_uv} && uv pip install --no-deps {own_index or index}{trees}",
         ]
 
     @property
     def files(self) -> list[Distribution]:
-        """All but the directories and the checkouts, which the header holds."""
+        """The packages that come from a file. Source trees are in the header instead."""
         return [dist for dist in self.dists if dist.tree is None]
 
     def tree_of(self, dist: Distribution) -> LockedTree | None:
         return next((tree for tree in self.header.trees if tree.name == dist.name), None)
 
     def dependencies_of(self, dist: Distribution) -> list[str]:
-        """The names of the packages that it pulled in."""
+        """Return the names of the packages that `dist` pulled in."""
         return [other.name for other in self.dists if dist.name in other.via]
 
 
 def _as_configured(index: str) -> str:
-    """The index of pip's settings, for a shell. Any path but the usual ones may hold a token, whatever its shape."""
+    """Return a shell word for the index in pip's settings.
+
+    Any path but the usual ones may hold a token, whatever its shape, so the shell is left to look such an index up.
+    """
     if re.fullmatch(r"file:.*|https?://[^/@]+(/(pypi|web|simple))*/?", index):
         return _quoted(index)
     return '"${PIP_INDEX_URL:-$(pip config get global.index-url)}"'
 
 
 def _quoted(word: str) -> str:
-    """For a shell, which is to fill in the variables: pip and uv do that only in a file."""
+    """Quote a word for a shell, but leave its variables to be expanded: pip and uv do that only in a file."""
     return VARIABLE.sub(lambda variable: f"'\"{variable[0]}\"'", shlex.quote(word))
 
 
-def as_text(lines: Iterable[str]) -> str:
+def _as_text(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def as_toml(preamble: Iterable[str], document: Mapping[str, Any]) -> str:
+def _as_toml(preamble: Iterable[str], document: Mapping[str, Any]) -> str:
     import tomli_w
 
-    return as_text(preamble) + tomli_w.dumps(document)
+    return _as_text(preamble) + tomli_w.dumps(document)
 
 
-def without_empty(table: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML has no null, and an empty list says nothing."""
+def _without_empty(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop a table's empty values. TOML has no null, and an empty list says nothing."""
     return {key: value for key, value in table.items() if value}
 
 
-# Locks in the syntax of pip's requirements files: the plain one, a wheelhouse's, and constraints.
+# pip's requirements syntax: a plain lock, a wheelhouse's lock, and constraints
 
 
-def write_requirements(lock: Lock) -> str:
+def _write_requirements(lock: Lock) -> str:
     lines = lock.preamble(*lock.commands())
     options = [f"--index-url {lock.index_url}"] if lock.index_url else []
     options += [f"--trusted-host {shlex.quote(host)}" for host in lock.trusted_hosts if host.isprintable()]
@@ -133,21 +136,27 @@ def write_requirements(lock: Lock) -> str:
         by_url = _needs_its_url(dist) or lock.main_is_the_projects
         lines += _with_hash(f"{dist.name} @ {dist.url}" if by_url else _pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=lock.main_is_the_projects)
-    return as_text([*lines, *lock.ending])
+    return _as_text([*lines, *lock.ending])
 
 
 def write_wheelhouse_lock(lock: Lock) -> str:
-    """Every file is in the directory, so each is pinned by version, and only its note tells where it came from."""
+    """Write the lock that goes into a wheelhouse.
+
+    Every file is in the directory, so each is pinned by version, and only its note tells where it came from.
+    """
     lines = lock.preamble(*lock.commands(), "rocmpin install --wheelhouse .")
     lines += ["--no-index", "--find-links .", ""]
     for dist in lock.dists:
         lines += _with_hash(_pin(dist), dist)
         lines += _notes(lock, dist, name_main_index=True)
-    return as_text([*lines, *lock.ending])
+    return _as_text([*lines, *lock.ending])
 
 
-def write_constraints(lock: Lock) -> str:
-    """No --hash options: one would make pip demand a hash for whatever is installed next."""
+def _write_constraints(lock: Lock) -> str:
+    """Write the pins as a constraints file.
+
+    It has no --hash: one would make pip demand a hash for whatever is installed next.
+    """
     file = shlex.quote(lock.filename)
     commands = [f"pip install -c {file} ...", f"uv pip install -c {file} ..."]
     lines = lock.header_with_advice("To keep these pins while installing more:", commands)
@@ -158,7 +167,7 @@ def write_constraints(lock: Lock) -> str:
         by_url = _needs_its_url(dist) or is_tied
         lines.append(f"{dist.name} @ {dist.url}#sha256={dist.sha256}" if by_url else _pin(dist))
         lines += _notes(lock, dist, name_main_index=is_tied)
-    return as_text(lines)
+    return _as_text(lines)
 
 
 def _pin(dist: Distribution) -> str:
@@ -166,7 +175,7 @@ def _pin(dist: Distribution) -> str:
 
 
 def _needs_its_url(dist: Distribution) -> bool:
-    """What is on the main index is pinned by version, so that users' mirrors keep working."""
+    """Whether to pin by URL. What is on the main index is pinned by version, so that users' mirrors keep working."""
     return dist.index != MAIN_INDEX or bool(dist.version and dist.version.local)
 
 
@@ -175,7 +184,7 @@ def _with_hash(pin: str, dist: Distribution) -> list[str]:
 
 
 def _notes(lock: Lock, dist: Distribution, *, name_main_index: bool = False) -> list[str]:
-    """The comments under a requirement, which `pipsyntax.Notes` reads back."""
+    """Return the comments under a requirement, which `pipsyntax.Notes` reads back."""
     notes = []
     origin = lock.origins.get(dist.name)
     if origin and (name_main_index or dist.index != MAIN_INDEX):
@@ -185,7 +194,7 @@ def _notes(lock: Lock, dist: Distribution, *, name_main_index: bool = False) -> 
 
 
 def _via_notes(dist: Distribution) -> list[str]:
-    """Laid out as pip-compile does it."""
+    """Return the `via` comments, laid out as pip-compile does."""
     parents = ["(requested)", *dist.via] if dist.requested else dist.via
     if not parents:
         return []
@@ -194,18 +203,18 @@ def _via_notes(dist: Distribution) -> list[str]:
     return ["via", *(f"  {parent}" for parent in parents)]
 
 
-# A lock as pylock.toml (PEP 751).
+# pylock.toml (PEP 751)
 
 
-def write_pylock(lock: Lock) -> str:
+def _write_pylock(lock: Lock) -> str:
     from packaging.pylock import Pylock
 
     document = {
         "lock-version": "1.0",
         "created-by": "rocmpin",
         "requires-python": lock.requires_python,
-        "environments": [PLATFORM_MARKER],
-        "packages": [_package(lock, dist) for dist in lock.dists],
+        "environments": [_PLATFORM_MARKER],
+        "packages": [_pylock_package(lock, dist) for dist in lock.dists],
         "tool": {"rocmpin": lock.header.table()},
     }
     Pylock.from_dict(document)  # raises if it breaks the standard
@@ -213,10 +222,10 @@ def write_pylock(lock: Lock) -> str:
     # pip still checks the hashes that there are.
     options = "--no-deps --no-require-hashes" if lock.header.trees else "--no-deps"
     preamble = lock.preamble(f"pip install {options} -r {file}", f"uv pip sync {file}")
-    return as_toml(preamble, document) + as_text(lock.ending)
+    return _as_toml(preamble, document) + _as_text(lock.ending)
 
 
-def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:
+def _pylock_package(lock: Lock, dist: Distribution) -> dict[str, Any]:
     package: dict[str, Any] = {
         "name": dist.name,
         "version": str(dist.version),
@@ -224,16 +233,16 @@ def _package(lock: Lock, dist: Distribution) -> dict[str, Any]:
         "dependencies": [{"name": name} for name in lock.dependencies_of(dist)],
     }
     if tree := lock.tree_of(dist):
-        # The standard forbids a version here, since a tree's can change.
-        return without_empty(package | {"version": None} | _pylock_source_of(tree))
-    file = _file(dist)
+        # The standard forbids a version here, since a source tree's can change.
+        return _without_empty(package | {"version": None} | _pylock_source_of(tree))
+    file = _pylock_file(dist)
     if file["name"].endswith(".whl"):
         package["wheels"] = [file]
     else:
         package["sdist"] = file
     if origin := lock.origins.get(dist.name):
         package["tool"] = {"rocmpin": {"source": origin.label}}
-    return without_empty(package)
+    return _without_empty(package)
 
 
 def _pylock_source_of(tree: LockedTree) -> dict[str, Any]:
@@ -247,77 +256,81 @@ def _pylock_source_of(tree: LockedTree) -> dict[str, Any]:
         "commit-id": checkout.commit,
         "subdirectory": checkout.subdirectory,
     }
-    return {"vcs": without_empty(vcs)}
+    return {"vcs": _without_empty(vcs)}
 
 
-def _file(dist: Distribution) -> dict[str, Any]:
+def _pylock_file(dist: Distribution) -> dict[str, Any]:
     file = {"name": filename_of(dist.url or ""), "url": dist.url, "size": dist.size, "hashes": {"sha256": dist.sha256}}
     return {key: value for key, value in file.items() if value is not None}
 
 
 def _index_of(lock: Lock, dist: Distribution) -> str | None:
-    """The standard's `index` is for a simple index only, which a flat listing is not."""
+    """Return a package's `index`. The standard has it for a simple index only, which a flat listing is not."""
     if dist.index == MAIN_INDEX:
         return lock.index_url
     origin = lock.origins.get(dist.name)
     return dist.index if origin and origin.source.kind == "index" else None
 
 
-# A lock as a pyproject.toml with which uv comes to the same packages.
+# A pyproject.toml for uv
 
 
-PROJECT_NAME = "rocm-environment"
-
-
-def write_uv_settings(lock: Lock) -> str:
+def _write_uv_settings(lock: Lock) -> str:
+    """Write a pyproject.toml with which uv resolves to the same packages."""
     direct = [dist for dist in lock.dists if _must_be_direct(lock, dist)]
     project = {
         "name": PROJECT_NAME,
         "version": "0",
         "requires-python": lock.requires_python,
-        "dependencies": [_dependency(lock, dist) for dist in direct],
+        "dependencies": [_uv_dependency(lock, dist) for dist in direct],
     }
     settings = {
-        "environments": [PLATFORM_MARKER],
+        "environments": [_PLATFORM_MARKER],
         "constraint-dependencies": [f"{dist.name}=={dist.version}" for dist in lock.dists if dist not in direct],
-        "override-dependencies": _overrides(lock),
-        "dependency-metadata": [_metadata(lock, dist) for dist in lock.dists if _has_stated_metadata(lock, dist)],
+        "override-dependencies": _uv_overrides(lock),
+        "dependency-metadata": [_uv_metadata(lock, dist) for dist in lock.dists if _has_stated_metadata(lock, dist)],
         **_sources_and_indexes(lock, direct),
     }
-    return as_toml(lock.preamble("uv sync"), {"project": project, "tool": {"uv": without_empty(settings)}})
+    return _as_toml(lock.preamble("uv sync"), {"project": project, "tool": {"uv": _without_empty(settings)}})
 
 
-def _overrides(lock: Lock) -> list[str]:
+def _uv_overrides(lock: Lock) -> list[str]:
     left_out = [f"{name}; sys_platform == 'never'" for name in lock.left_out]
-    return [*left_out, *(_dependency(lock, dist) for dist in lock.dists if dist.name in lock.overridden)]
+    return [*left_out, *(_uv_dependency(lock, dist) for dist in lock.dists if dist.name in lock.overridden)]
 
 
 def _must_be_direct(lock: Lock, dist: Distribution) -> bool:
-    """uv applies a source only to a direct dependency, so everything off the main index is made one."""
+    """Whether to list a package as a direct dependency.
+
+    uv applies a source only to those, so everything off the main index is made one.
+    """
     has_a_source = dist.index != MAIN_INDEX or dist.name in lock.origins or dist.name in lock.tied
-    return dist.requested or has_a_source or _is_added(lock, dist)
+    return dist.requested or has_a_source or _is_added_by_a_rule(lock, dist)
 
 
-def _is_added(lock: Lock, dist: Distribution) -> bool:
-    """Brought by a rule of the matrix, where no metadata would bring it."""
+def _is_added_by_a_rule(lock: Lock, dist: Distribution) -> bool:
+    """Whether a rule of the matrix brought the package, where no metadata would."""
     for parent in lock.dists:
         if parent.name in dist.via and any(required.name == dist.name for required in parent.needs(lock.target)):
             return False
     return True
 
 
-def _dependency(lock: Lock, dist: Distribution) -> str:
-    """Stated metadata has no extras: what they bring is among its plain dependencies."""
+def _uv_dependency(lock: Lock, dist: Distribution) -> str:
+    """Return a pin with its extras. A package with stated metadata gets none, as that lists what they bring."""
     extras = frozenset() if _has_stated_metadata(lock, dist) else dist.extras
     return f"{Requirement(dist.name, extras=extras)}=={dist.version}"
 
 
 def _has_stated_metadata(lock: Lock, dist: Distribution) -> bool:
-    """That of an sdist is stated, so that uv neither builds it to find out nor takes the packages of every GPU."""
+    """Whether the package is an sdist whose metadata goes into `dependency-metadata`.
+
+    Then uv neither builds it to find out, nor takes the packages of every GPU.
+    """
     return bool(lock.variables) and not dist.tree and not (dist.url or "").endswith(".whl")
 
 
-def _metadata(lock: Lock, dist: Distribution) -> dict[str, Any]:
+def _uv_metadata(lock: Lock, dist: Distribution) -> dict[str, Any]:
     return {"name": dist.name, "version": str(dist.version), "requires-dist": lock.dependencies_of(dist)}
 
 
@@ -345,7 +358,7 @@ def _uv_source_of(tree: LockedTree) -> dict[str, Any]:
     if checkout := tree.checkout:
         repository = checkout.base_url.removeprefix("git+")
         source = {"git": repository, "rev": checkout.commit, "subdirectory": checkout.subdirectory, "lfs": checkout.lfs}
-        return without_empty(source)
+        return _without_empty(source)
     return {"path": tree.path, "editable": tree.editable}
 
 
@@ -359,15 +372,10 @@ def _explicit_index(lock: Lock, dist: Distribution) -> dict[str, Any] | None:
     return index
 
 
-# Write a plan as a lock, in each of the formats that `lock` offers.
-
-
-__all__ = ["WHEELHOUSE_LOCK", "WRITERS", "Lock", "write_wheelhouse_lock"]
-
-WHEELHOUSE_LOCK = "requirements.txt"
 WRITERS = {
-    "requirements": write_requirements,
-    "pylock": write_pylock,
-    "constraints": write_constraints,
-    "uv": write_uv_settings,
+    "requirements": _write_requirements,
+    "pylock": _write_pylock,
+    "constraints": _write_constraints,
+    "uv": _write_uv_settings,
 }
+"""The writer of each text format, by its name in `--format`."""
