@@ -1,4 +1,4 @@
-"""`audit` and `explain`."""
+"""The API of `audit` and `explain`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def audit_files(
 ) -> AuditReport:
     """Judge dependency files, scripts and documents, offline. With `diff`, the report's `text` is what `fix` changes.
 
-    A directory is searched for what is written for ROCm. With `only_rocm`, the files are taken as such a search would.
+    A directory is searched for what is written for ROCm. With `only_rocm`, named files are filtered the same way.
 
     A file that cannot be read is an `unreadable-file` finding, so that the others are still judged. If only files
     were named and none can be read, the first one's `InputError` is raised.
@@ -55,7 +55,7 @@ def _directories_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], lis
 
 
 def explain(subject: str | Path = "-", settings: Settings | None = None) -> ExplainReport:
-    """The likely causes of the errors in a log (`-` is standard input), or what a rule's id means."""
+    """Report the likely causes of the errors in a log (`-` is standard input), or what a rule's id means."""
     from rocmpin.logs.explain import causes_in_log, meaning_of_rule
 
     matrix = Config(settings).matrix

@@ -1,4 +1,4 @@
-"""`cache`."""
+"""The API of `cache`."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ from rocmpin.model import Report
 from rocmpin.network.cache import Cache
 
 
-class SectionUsage(NamedTuple):
+class _SectionUsage(NamedTuple):
     files: int
     bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class CacheReport(Report):
+    """The result of `manage_cache`."""
+
     directory: Path
-    sections: Mapping[str, SectionUsage]
-    """What each held, before it was pruned or cleared if it was."""
+    sections: Mapping[str, _SectionUsage]
+    """What each section of the cache held, before any pruning or clearing."""
     cleared: bool
     pruned: int | None = None
     """How many bytes pruning removed."""
@@ -33,7 +35,7 @@ class CacheReport(Report):
 def manage_cache(*, clear: bool, prune: bool = False) -> CacheReport:
     """Measure the cache, and empty or prune it if asked. Neither harms an environment or a running install."""
     cache = Cache()
-    sections = {name: SectionUsage(*usage) for name, usage in cache.usage().items()}
+    sections = {name: _SectionUsage(*usage) for name, usage in cache.usage().items()}
     pruned = None
     if clear:
         cache.clear()
@@ -45,7 +47,7 @@ def manage_cache(*, clear: bool, prune: bool = False) -> CacheReport:
 
 
 def _prune(cache: Cache) -> None:
-    """Of all that is large, only what takes no space of its own stays, and builds, which can take hours."""
+    """Remove all that is large, except what takes no space of its own, and builds, which can take hours."""
     from rocmpin.store.wheels import prune_store
 
     prune_store(cache)

@@ -1,4 +1,4 @@
-"""The actions of `matrix`. Only `verify` and `draft` use the network, so each imports what it needs."""
+"""The API of `matrix`. Only `verify` and `draft` use the network, so each action imports what it needs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def show_matrix(settings: Settings | None = None) -> OverviewReport:
-    """What `install` would take for each framework, by ROCm and Python."""
+    """Report what `install` would take for each framework, by ROCm and Python."""
     from rocmpin.curate.overview import overview
 
     config = Config(settings)
@@ -36,7 +36,7 @@ def show_matrix(settings: Settings | None = None) -> OverviewReport:
 
 
 def show_add_ons(names: Sequence[str], settings: Settings | None = None) -> AddOnsReport:
-    """Which release of each add-on suits each ROCm, and how to get it. No `names` means all."""
+    """Report which release of each add-on suits each ROCm, and how to get it. No `names` means all."""
     from rocmpin.curate.addons import USUAL_PYTHONS, describe_add_ons
 
     config = Config(settings)
@@ -50,7 +50,7 @@ def list_rules(settings: Settings | None = None) -> RulesReport:
 
 
 def check_matrix(overlays: Sequence[str]) -> MatrixCheckReport:
-    """Lint the shipped matrix with these overlays. Its faults are the result, and no exception."""
+    """Lint the shipped matrix with these overlays. Its faults are reported, and not raised."""
     try:
         matrix = load_matrix(overlays, lint=True)
     except MatrixError as error:
@@ -86,11 +86,14 @@ def draft_matrix_rows(
     url: str | None,
     progress: Progress | None = None,
 ) -> DraftReport:
-    """`arguments` are wheels, or a record of `doctor --report`, or else requirements to look up on the main index."""
+    """Draft rows for the matrix, as the report's `text`.
+
+    `arguments` are wheels, or a record of `doctor --report`, or else requirements to look up on the main index.
+    """
     config = Config(settings)
     if source:
         names_among([source], config.matrix.sources, "source")
-    if len(arguments) == 1 and not arguments[0].endswith(".whl") and Path(arguments[0]).is_file():
+    if _is_a_record(arguments):
         return _draft_from_record(config, arguments[0])
     if _are_wheels(arguments):
         return _draft_from_wheels(config, [Path(argument) for argument in arguments], source, channel, url)
@@ -98,6 +101,10 @@ def draft_matrix_rows(
         hint = "for another source, download the wheels and give their paths"
         raise UsageError("requirements are looked up only on the main index", hint=hint)
     return _draft_from_index(config, arguments, progress)
+
+
+def _is_a_record(arguments: Sequence[str]) -> bool:
+    return len(arguments) == 1 and not arguments[0].endswith(".whl") and Path(arguments[0]).is_file()
 
 
 def _are_wheels(arguments: Sequence[str]) -> bool:
@@ -133,7 +140,7 @@ def _draft_from_index(config: Config, requirements: Sequence[str], progress: Pro
 
 
 def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContextManager[IndexCatalog]:
-    """It asks for every page again: a cached one would hide the very change that is looked for."""
+    """Open a catalog that asks for every page again. A cached one would hide the very change that is looked for."""
     from rocmpin.index.listings import IndexOptions
     from rocmpin.network.auth import Credentials
     from rocmpin.network.pipconfig import PipConfig

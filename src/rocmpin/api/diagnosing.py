@@ -1,4 +1,4 @@
-"""`doctor`, `env` and `run`."""
+"""The API of `doctor`, `env` and `run`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def environment_variables(settings: Settings | None = None, *, progress: Progress | None = None) -> VariablesReport:
-    """The variables that the installed set needs here: in `variables`, and as POSIX lines in `text`."""
+    """Report the variables that the installed set needs here: in `variables`, and as POSIX lines in `text`."""
     config = Config(settings)
     interpreter = require_interpreter(config.settings)
     host = read_environment(config, interpreter, progress)

@@ -1,4 +1,4 @@
-"""`inspect`."""
+"""The API of `inspect`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None) -> InspectReport:
-    """What the wheels' binaries link, bundle and target, and which ROCm releases that means."""
+    """Report what the wheels' binaries link, bundle and target, and which ROCm releases that means."""
     from rocmpin.audit.wheel import InspectedWheel, judge_wheels
 
     config = Config(settings)
@@ -25,6 +25,9 @@ def inspect_wheels(paths: Sequence[str | Path], settings: Settings | None = None
 
 
 def stated_target(config: Config) -> Target:
-    """Nothing of this host goes into it, so that `inspect` and `matrix show` say the same on any machine."""
+    """Return the target that the settings state.
+
+    Nothing of this host goes into it, so that `inspect` and `matrix show` say the same on any machine.
+    """
     python = config.stated_python.release if config.stated_python else PYTHONS[-1]
     return Target(python, config.stated_rocm, TargetFinder(config).gfx(detect=False), config.stated_glibc)

@@ -1,4 +1,4 @@
-"""`install` and `sync`."""
+"""The API of `install` and `sync`."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def install_requirements(
     installer = Installer(files, wheelhouse, progress)
     if dry_run:
         return installer.dry_run()
-    return _tried_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
+    return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
 
 
 def sync_lock(
@@ -75,11 +75,11 @@ def sync_lock(
     installer = Installer(files, wheelhouse, progress, SyncProposal)
     if dry_run:
         return installer.dry_run()
-    return _tried_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
+    return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
 
 
-def _tried_on_host(report: Report, config: Config, probe_seconds: float | None, progress: Progress) -> Report:
-    """With what the environment will lack here when `run` starts it, and with the probe's result."""
+def _check_on_host(report: Report, config: Config, probe_seconds: float | None, progress: Progress) -> Report:
+    """Add to an install's report what the environment will lack when `run` starts it, and the probe's result."""
     if not isinstance(report, InstallReport) or not (probe_seconds or _uses_a_rocm_here(report, config)):
         return report
     from rocmpin.doctor.environment import find_interpreter, read_environment
@@ -94,20 +94,23 @@ def _tried_on_host(report: Report, config: Config, probe_seconds: float | None, 
 
         progress.say("Trying it out; --no-probe skips this")
         probed = probe_environment(host, probe_seconds)
-        report, findings = replace(report, probed=probed), [*findings, *_as_news(report, probed, config)]
+        report, findings = replace(report, probed=probed), [*findings, *_probe_findings(report, probed, config)]
     return replace(report, findings=tuple(waive(findings, host.waivers.allow)))
 
 
 def _uses_a_rocm_here(report: InstallReport, config: Config) -> bool:
-    """On a machine with none there is nothing to look at, and the install need not wait for that."""
+    """Whether the packages use a ROCm that is on this host. If not, the install need not wait for a look at it."""
     has_sdk = any(config.matrix.is_sdk_core(dist.name) for dist in report.packages)
     return report.needs_variables and (has_sdk or bool(TargetFinder(config).rocm_installs()))
 
 
-def _as_news(report: InstallReport, probed: Probes, config: Config) -> Iterator[Finding]:
-    """A package that this install had nothing to do with does not fail it, unless its framework has changed."""
-    bystanders = probed.imports.keys() - {dist.name for dist in report.packages}
+def _probe_findings(report: InstallReport, probed: Probes, config: Config) -> Iterator[Finding]:
+    """Yield the probe's findings, with those on packages outside this install lowered to warnings.
+
+    Such a package does not fail the install, unless its framework has changed.
+    """
+    unrelated = probed.imports.keys() - {dist.name for dist in report.packages}
     has_new_framework = any(config.matrix.is_managed(dist.name) for dist in report.added)
     for finding in probed.findings:
-        is_old_news = not has_new_framework and bystanders.issuperset(finding.packages)
-        yield replace(finding, severity=Severity.WARNING) if is_old_news else finding
+        is_unrelated = not has_new_framework and unrelated.issuperset(finding.packages)
+        yield replace(finding, severity=Severity.WARNING) if is_unrelated else finding

@@ -1,4 +1,4 @@
-"""`lock` and `download`."""
+"""The API of `lock` and `download`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,13 @@ from rocmpin.plan.command import Invocation
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import make_planner
-from rocmpin.plan.relock import LockCommand, completed, implied_output, inputs_for_a_lock, warn_of_idle_upgrades
+from rocmpin.plan.relock import (
+    LockCommand,
+    complete_command,
+    implied_output,
+    read_lock_inputs,
+    warn_of_unknown_upgrades,
+)
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
 
@@ -24,7 +30,7 @@ def lock_requirements(
     check: bool = False,
     progress: Progress | None = None,
 ) -> Report:
-    """Resolve, and give the lock as the report's `text`; with `output`, write it there too.
+    """Resolve, and return the lock as the report's `text`; with `output`, write it there too.
 
     With nothing wanted, it repeats the command in the header of `output`, or takes the project in this directory.
     With `check`, nothing is written, and the verdict is an error if the file would change.
@@ -33,10 +39,10 @@ def lock_requirements(
     progress = progress or Progress()
     output = output or implied_output(wanted, check=check)
     given = LockCommand(wanted, settings or Settings(), format, emit_mirror_urls)
-    command = completed(given, output, progress, check=check)
+    command = complete_command(given, output, progress, check=check)
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
     earlier = destination.earlier_lock(command.wanted, check=check)
-    stated, pins = inputs_for_a_lock(command.wanted, command.settings, progress, earlier)
+    stated, pins = read_lock_inputs(command.wanted, command.settings, progress, earlier)
     if not check:
         destination.check_is_no_input(stated)
     invocation = Invocation("lock", lambda *_: destination.options())
@@ -45,7 +51,7 @@ def lock_requirements(
         if isinstance(planner, Report):
             return planner
         report = destination.report(planner.inputs, catalog, planner.plan(), earlier, progress)
-    warn_of_idle_upgrades(wanted, report, earlier, progress)
+    warn_of_unknown_upgrades(wanted, report, earlier, progress)
     return destination.check(report, planner.inputs, earlier) if check else destination.write(report)
 
 
@@ -60,7 +66,7 @@ def download_wheelhouse(
 
     progress = progress or Progress()
     wheelhouse = Wheelhouse(folder)
-    stated, pins = inputs_for_a_lock(wanted, settings, progress, wheelhouse.earlier_lock())
+    stated, pins = read_lock_inputs(wanted, settings, progress, wheelhouse.earlier_lock())
     invocation = Invocation("download", lambda *_: ["-d", str(folder)])
     with catalog_for(stated, progress) as catalog:
         planner = make_planner(stated, catalog, invocation, progress, preferred=pins)

@@ -24,16 +24,8 @@ _SIGNALLED = 128
 _SIGPIPE = 13
 
 
-class Terminated(BaseException):
-    """SIGTERM or SIGHUP, raised so that it unwinds as Ctrl-C does."""
-
-
-def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    raise Terminated(number)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command line in this process, and give its exit status."""
+    """Run one command line in this process, and return its exit status."""
     from rocmpin.cli.arguments import parse
 
     options = parse(sys.argv[1:] if arguments is None else arguments)
@@ -58,32 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.fail("interrupted")
         return _SIGNALLED + signal.SIGINT
-    except Terminated as stop:
+    except _Terminated as stop:
         console.fail("interrupted")
         return _SIGNALLED + int(stop.args[0])
-
-
-def _run_command(options: Namespace, console: Console) -> int:
-    command: Callable[[Namespace, Console], int] = import_module(f"rocmpin.cli.commands.{options.command}").main
-    if options.verbose < 2:
-        return command(options, console)
-    from rocmpin.cli.debuglog import debug_log
-
-    with debug_log(console):
-        return command(options, console)
-
-
-def _may_have_lines(error: RocmpinError) -> bool:
-    """pip's output and a matrix's faults are lists. In any other message, a line break came from outside."""
-    from rocmpin.matrix.loader import MatrixError
-
-    return isinstance(error, InstallError | MatrixError)
-
-
-def _describe(error: OSError) -> str:
-    if error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error.strerror or error)
 
 
 def run() -> NoReturn:
@@ -97,3 +66,37 @@ def run() -> NoReturn:
     status = main()
     gc.freeze()  # spares the interpreter a last collection on its way out
     sys.exit(status)
+
+
+def _run_command(options: Namespace, console: Console) -> int:
+    command: Callable[[Namespace, Console], int] = import_module(f"rocmpin.cli.commands.{options.command}").main
+    if options.verbose < 2:
+        return command(options, console)
+    from rocmpin.cli.debuglog import debug_log
+
+    with debug_log(console):
+        return command(options, console)
+
+
+def _may_have_lines(error: RocmpinError) -> bool:
+    """Whether an error's message may have several lines.
+
+    pip's output and a matrix's faults are lists. In any other message, a line break came from outside.
+    """
+    from rocmpin.matrix.loader import MatrixError
+
+    return isinstance(error, InstallError | MatrixError)
+
+
+def _describe(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error.strerror or error)
+
+
+class _Terminated(BaseException):
+    """SIGTERM or SIGHUP, raised so that it unwinds as Ctrl-C does."""
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise _Terminated(number)

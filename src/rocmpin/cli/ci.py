@@ -15,17 +15,8 @@ _SARIF_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.
 _GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.UNKNOWN: "notice"}
 
 
-def _message(finding: Finding) -> str:
-    return "\n".join([finding.message, *finding.evidence, f"fix: {finding.fix}"])
-
-
-def _relative(location: Location) -> Path:
-    """Code hosts match paths from the checkout's root, which is where CI runs."""
-    path = Path(os.path.abspath(location.file))
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
 def sarif(report: Report, matrix: Matrix) -> dict[str, Any]:
+    """Return the findings as a SARIF log."""
     examples = {finding.rule: finding for finding in report.findings}
     rules = [_sarif_rule(example, matrix.rules.get(rule)) for rule, example in examples.items()]
     results = [_sarif_result(finding, list(examples).index(finding.rule)) for finding in report.findings]
@@ -37,7 +28,7 @@ def sarif(report: Report, matrix: Matrix) -> dict[str, Any]:
 
 
 def _sarif_rule(example: Finding, row: Rule | None) -> dict[str, Any]:
-    """A rule from one file's own overlay has no row here, so its finding speaks for it."""
+    """Describe a rule. A rule from one file's own overlay has no row here, so its finding speaks for it."""
     summary, fix = (row.summary, row.fix) if row else (example.message, example.fix)
     return {
         "id": example.rule,
@@ -66,7 +57,7 @@ def _sarif_place(location: Location) -> dict[str, Any]:
 
 
 def github(report: Report) -> str:
-    """An annotation for each finding but the notes."""
+    """Return a workflow command that annotates each finding but the notes."""
     return "\n".join(_annotation(finding) for finding in report.findings if finding.severity in _GITHUB_LEVELS)
 
 
@@ -81,9 +72,22 @@ def _annotation(finding: Finding) -> str:
 
 
 def _escape_property(value: str) -> str:
-    """A colon or a comma would end it."""
+    """Escape the value of a workflow command's property, which a colon or a comma would end."""
     return _escape(value).replace(":", "%3A").replace(",", "%2C")
 
 
 def _escape(text: str) -> str:
     return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _message(finding: Finding) -> str:
+    return "\n".join([finding.message, *finding.evidence, f"fix: {finding.fix}"])
+
+
+def _relative(location: Location) -> Path:
+    """Return a file's path from the working directory.
+
+    CI runs at the repository's root, from which code hosts match paths.
+    """
+    path = Path(os.path.abspath(location.file))
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,4 +1,4 @@
-"""Standard output for results, standard error for the rest. Text from outside stays text on both."""
+"""The terminal: results on standard output, and progress, diagnostics and questions on standard error."""
 
 from __future__ import annotations
 
@@ -38,33 +38,35 @@ _NOTES_ALWAYS_TOLD = ("cuda-replaced", "held-back", "library-age")
 
 
 class Console(Progress):
+    """Prints a command's output. It masks secrets, and escapes whatever could steer a terminal or a CI runner."""
+
     def __init__(self, *, quiet: bool = False, verbose: bool = False, as_text: bool = True) -> None:
         self.quiet, self.verbose, self.as_text = quiet, verbose, as_text
         self._bars: rich.progress.Progress | None = None
         self._lock = threading.RLock()  # downloads report from several threads
 
     def document(self, text: str) -> None:
-        """A result for another program, exactly as it is."""
+        """Print a result for another program, exactly as it is."""
         sys.stdout.write(text)
         sys.stdout.flush()
 
     def json(self, value: object) -> None:
-        self.document(json.dumps(_fit_to_show(value), indent=2).replace("##", "#\\u0023") + "\n")
+        self.document(json.dumps(_sanitize_json(value), indent=2).replace("##", "#\\u0023") + "\n")
 
     def show(self, text: str) -> None:
-        """A result for a person."""
+        """Print a result for a person."""
         self._write(sys.stdout, text)
 
     def show_line(self, text: str) -> None:
         self.show(one_line(text))
 
     def annotate(self, commands: str) -> None:
-        """Workflow commands of our own, which are the only ones that get through."""
+        """Print workflow commands of our own, which are the only ones that are not escaped."""
         if commands:
             self.document(_printable(without_secrets(commands), sys.stdout.encoding or "utf-8") + "\n")
 
     def tell(self, text: str) -> None:
-        """A diagnostic, which `--quiet` does not silence."""
+        """Print a diagnostic, which `--quiet` does not silence."""
         self._write(sys.stderr, text)
 
     def tell_findings(self, report: Report, *, notes: bool) -> None:
@@ -78,7 +80,7 @@ class Console(Progress):
         return self.as_text and sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
     def confirm(self, question: str, reasons: Iterable[str]) -> bool:
-        """Anything but a yes is a no."""
+        """Print the reasons and ask a question. Anything but a yes is a no."""
         self._stop_bars()
         self.tell(lines_text(reasons))
         print(_printable(question, sys.stderr.encoding or "utf-8"), end=" [y/N] ", file=sys.stderr, flush=True)
@@ -88,14 +90,17 @@ class Console(Progress):
         if not text:
             return
         text = _printable(without_secrets(text), stream.encoding or "utf-8")
-        text = _CI_COMMAND.sub(_disarmed, text)
+        text = _CI_COMMAND.sub(_escape_ci_command, text)
         if _takes_colour(stream):
             text = _LABEL.sub(_coloured, text)
         with self._lock:
             print(text, file=stream, flush=True)
 
     def fail(self, message: str, hint: str = "", *, has_lines: bool = False) -> None:
-        """The further lines of a message that `has_lines` are marked, so that none can pass for a message itself."""
+        """Print an error and its hint.
+
+        The further lines of a message that `has_lines` are marked, so that none can pass for a message itself.
+        """
         self._stop_bars()
         message = message.replace("\n", "\n  | ") if has_lines else one_line(message)
         self.tell(f"error: {message}\nhint: {one_line(hint)}" if hint else f"error: {message}")
@@ -142,27 +147,28 @@ class Console(Progress):
 
 
 def is_always_told(note: Finding) -> bool:
-    """Other notes are for those who pass `-v`."""
+    """Whether a note is shown even without `-v`."""
     return note.rule in _NOTES_ALWAYS_TOLD or isinstance(note.reason, RunsOnCpu | TakenFromIndex)
 
 
-def _disarmed(command: re.Match[str]) -> str:
+def _escape_ci_command(command: re.Match[str]) -> str:
+    """Put a backslash into a CI runner's command, so that it is only text."""
     return f"{command[1] or command[2]}\\{command[0][-1]}"
 
 
-def _fit_to_show(value: object) -> object:
+def _sanitize_json(value: object) -> object:
     """Mask each string before it is quoted, and spell out undecodable bytes, which strict JSON readers refuse."""
     if isinstance(value, str):
         return without_secrets(value).encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return {_fit_to_show(key): _fit_to_show(item) for key, item in value.items()}
+        return {_sanitize_json(key): _sanitize_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_fit_to_show(item) for item in value]
+        return [_sanitize_json(item) for item in value]
     return value
 
 
 def _printable(text: str, encoding: str) -> str:
-    """Control characters, and those that the encoding lacks, become backslash escapes."""
+    """Replace control characters, and those that the encoding lacks, with backslash escapes."""
     text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -187,13 +193,13 @@ def _start_bars() -> rich.progress.Progress:
     return bars
 
 
-# The one question that rocmpin asks at a terminal: whether sdists may run their code.
+# The one question that rocmpin asks: whether sdists may run their code
 
 
-def asking_for_sdists(command: Callable[[Settings], Report], settings: Settings, console: Console) -> Report:
+def run_with_build_prompt(command: Callable[[Settings], Report], settings: Settings, console: Console) -> Report:
     """Run the command. If only sdists are in its way and the user says yes, run it again with `--allow-sdist`."""
     report = command(settings)
-    while report.refusal and console.can_ask and (names := _sdists_alone(report, settings)):
+    while report.refusal and console.can_ask and (names := _sdists_to_allow(report, settings)):
         from rocmpin.reasons.refusals import sdists_together
 
         reasons = [error.message for error in sdists_together(errors_in(report.findings))]
@@ -204,8 +210,8 @@ def asking_for_sdists(command: Callable[[Settings], Report], settings: Settings,
     return report
 
 
-def _sdists_alone(report: Report, settings: Settings) -> list[str]:
-    """Those that the refusal is for, or none if it has another cause too."""
+def _sdists_to_allow(report: Report, settings: Settings) -> list[str]:
+    """Return the sdists that the refusal is about, or none if it has another cause too."""
     from rocmpin.reasons.refusals import sdist_needed
 
     needed = [sdist_needed(error) for error in errors_in(report.findings)]

@@ -16,6 +16,28 @@ from rocmpin.matrix import load_matrix
 logger = logging.getLogger(__name__)
 
 
+@contextmanager
+def debug_log(console: Console) -> Iterator[None]:
+    """Send rocmpin's log to the console within the block.
+
+    Logging is left as it was found, since `main` may be called many times in one process.
+    """
+    # Never the root logger: httpx logs whole URLs, and a token may be anywhere in one.
+    package = logging.getLogger("rocmpin")
+    handler = _ConsoleHandler(console)
+    level, propagate = package.level, package.propagate
+    package.addHandler(handler)
+    package.setLevel(logging.DEBUG)
+    package.propagate = False  # the root's handlers would mask nothing
+    try:
+        _log_versions()
+        yield
+    finally:
+        package.removeHandler(handler)
+        package.setLevel(level)
+        package.propagate = propagate
+
+
 class _ConsoleHandler(logging.Handler):
     """Writes through the console, which masks secrets and control characters."""
 
@@ -33,25 +55,6 @@ class _ConsoleHandler(logging.Handler):
                 self._console.tell(f"debug: {seconds:.3f} {module}: {line}")
         except Exception:  # a log that cannot be written must not stop an install half way
             self.handleError(record)
-
-
-@contextmanager
-def debug_log(console: Console) -> Iterator[None]:
-    """Logging is left as it was found, since `main` may be called many times in one process."""
-    # Never the root logger: httpx logs whole URLs, and a token may be anywhere in one.
-    package = logging.getLogger("rocmpin")
-    handler = _ConsoleHandler(console)
-    level, propagate = package.level, package.propagate
-    package.addHandler(handler)
-    package.setLevel(logging.DEBUG)
-    package.propagate = False  # the root's handlers would mask nothing
-    try:
-        _log_versions()
-        yield
-    finally:
-        package.removeHandler(handler)
-        package.setLevel(level)
-        package.propagate = propagate
 
 
 def _log_versions() -> None:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from rocmpin.install.changes import InstallReport
 from rocmpin.model import Distribution, Finding, Report, Severity
 from rocmpin.plan.relock import Differences
+from rocmpin.rules import errors_in
 from rocmpin.text import counted, format_size, join_words
 
-# Findings, verdicts and refusals, for people.
-
-
+Row = Sequence[str]
 _LINK = re.compile(r"https?://[^\s;,]*[^\s;,.:)]")
-# Their evidence says where a build was seen, often in a thread about something else, which would explain nothing.
+_MARKDOWN_SYNTAX = re.compile(r"[\\*~|<_`\[]")
+# These rules' evidence says where a build was seen, often in a thread on something else, and so explains nothing.
 _CITING_ONLY_BUILDS = (
     "hip-major",
     "rocm-too-old",
@@ -25,6 +25,9 @@ _CITING_ONLY_BUILDS = (
     "python-unsupported",
     "glibc-too-old",
 )
+
+
+# Findings, verdicts and refusals
 
 
 def findings_text(findings: Iterable[Finding], *, verbose: bool) -> str:
@@ -43,7 +46,10 @@ def _finding_text(finding: Finding, *, verbose: bool) -> str:
 
 
 def _first_link(findings: Iterable[Finding]) -> str | None:
-    """A finding's first evidence is for the fault itself. The rest is for the builds that have it."""
+    """Return the first link that explains a fault.
+
+    A finding's first evidence is for the fault itself. The rest is for the builds that have it.
+    """
     for finding in findings:
         if finding.evidence and finding.rule not in _CITING_ONLY_BUILDS and (link := _LINK.search(finding.evidence[0])):
             return link[0]
@@ -55,7 +61,7 @@ def shown_findings(report: Report, *, notes: bool) -> list[Finding]:
 
 
 def verdict_text(report: Report) -> str:
-    """Such as `found 1 error and 2 warnings`."""
+    """Sum up the findings, as in `found 1 error and 2 warnings`."""
     if not report.findings:
         return "ok"
     counts = Counter(finding.severity for finding in report.findings)
@@ -64,10 +70,10 @@ def verdict_text(report: Report) -> str:
 
 
 def refusal_text(report: Report, *, verbose: bool) -> str:
-    """What was asked, why it cannot work, where to read more, and what to do instead."""
+    """Say what was asked, why it cannot work, where to read more, and what to do instead."""
     from rocmpin.reasons.refusals import sdists_together
 
-    errors = sdists_together([finding for finding in report.findings if finding.severity is Severity.ERROR])
+    errors = sdists_together(errors_in(report.findings))
     rules = ", ".join(dict.fromkeys(finding.rule for finding in errors))
     lines = [f"error: {report.refusal} [{rules}]"]
     for finding in errors:
@@ -82,7 +88,7 @@ def refusal_text(report: Report, *, verbose: bool) -> str:
 
 
 def _beyond_the_headline(finding: Finding) -> str:
-    """That a release has no ROCm build is the headline itself, which lacks only who asked for it."""
+    """Return what an error adds to the headline. For a release with no ROCm build, that is only its parent."""
     from rocmpin.reasons.refusals import NoRocmBuild
 
     if isinstance(finding.reason, NoRocmBuild):
@@ -101,10 +107,11 @@ def _alternatives_lines(report: Report) -> list[str]:
     return lines
 
 
-# What an install is about to add, replace and remove, for people.
+# What an install or a new lock changes
 
 
 def changes_text(report: InstallReport) -> str:
+    """List what an install is about to add, replace and remove."""
     removed = {dist.name: dist for dist in report.removed}
     additions = []
     for dist in report.added:
@@ -133,39 +140,34 @@ def _addition(report: InstallReport, dist: Distribution, replaced: Distribution 
     return ["+", dist.name, str(dist.version), size, note]
 
 
-# What locking again has added, dropped and moved, for people.
-
-
 def differences_text(differences: Differences) -> str:
+    """List what locking again has added, dropped and moved."""
     rows = [["added", name, str(version or "")] for name, version in differences.added.items()]
     rows += [["dropped", name, str(version or "")] for name, version in differences.dropped.items()]
     rows += [["moved", pin.name, f"{pin.old} -> {pin.new}"] for pin in differences.moved]
     return table(rows, "  ") if rows else ""
 
 
-# Tables and paragraphs, as plain text and as Markdown.
-
-
-Row = Sequence[str]
-_MARKDOWN_SYNTAX = re.compile(r"[\\*~|<_`\[]")
+# Tables and paragraphs
 
 
 def one_line(text: str) -> str:
-    """So that a file's name, or any other text from outside, cannot start a line of its own."""
+    """Replace line breaks, so that a file's name or any other text from outside cannot start a line of its own."""
     return text.replace("\n", " ")
 
 
 def lines_text(lines: Iterable[str]) -> str:
-    """Each stays one line, whatever it holds."""
+    """Join lines, each of which stays one line whatever it holds."""
     return "\n".join(map(one_line, lines))
 
 
 def paragraphs(texts: Iterable[str]) -> str:
-    """Empty ones are left out."""
+    """Join the texts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, texts))
 
 
 def table(rows: Sequence[Row], indent: str = "") -> str:
+    """Lay out rows as plain text, in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
@@ -175,7 +177,7 @@ def table(rows: Sequence[Row], indent: str = "") -> str:
 
 
 def markdown_table(rows: Sequence[Row]) -> str:
-    """The first row is the heading."""
+    """Lay out rows as a Markdown table. The first row is the heading."""
     heading, *body = rows
     rule = ["---"] * len(heading)
     return "\n".join(_markdown_row(row) for row in (heading, rule, *body))

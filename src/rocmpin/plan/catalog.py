@@ -30,7 +30,7 @@ def open_catalog(
     offline: bool = False,
     refresh: bool = False,
 ) -> Iterator[IndexCatalog]:
-    """A catalog over the indexes of `options`, which is closed on leaving."""
+    """Open a catalog over the indexes of `options`, and close it when the block ends."""
     transport = _transport(config, pip, credentials, offline=offline)
     sources = Sources(options, pip, Cache())
     routed = [index for index in (*options.routing.shared, *options.routing.tied) if index != MAIN_INDEX]

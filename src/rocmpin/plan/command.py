@@ -1,4 +1,4 @@
-"""Put a request back into words: the command in a lock's header, and those that a refusal offers."""
+"""Write a request as a command line, for a lock's header or a refusal's suggestions, and rebase its paths."""
 
 from __future__ import annotations
 
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 _COPIED_AS_GIVEN = [setting for setting in RECORDED if setting.recorded is not Recorded.FROM_REQUEST]
 _IN_SUGGESTIONS = [setting for setting in SETTINGS.values() if setting.in_suggestions]
+_REQUIREMENT_WITH_PATH = re.compile(
+    r"(?P<lead>-e\s+|[\w.-]+(?:\[[^\]]*\])?\s*@\s*)?(?P<path>[^;]+?)(?P<rest>(?:\[[^\]]*\])?\s*(?:;.*)?)", re.DOTALL
+)
+_ARCHIVES = (".whl", *SDIST_SUFFIXES)
 
 
 class Invocation(NamedTuple):
@@ -32,25 +36,32 @@ class Invocation(NamedTuple):
 
     verb: str
     options_for: Callable[[Target, Target], Sequence[str]] = lambda asked, offered: ()
-    """Its own options, such as `-o FILE`, given the target that was asked for and that of an alternative."""
+    """Gives its own options, such as `-o FILE`, from the target that was asked for and that of an alternative."""
     operand: str | None = None
     """What it takes in the place of `-r FILE`, as `sync` takes its lock."""
 
 
 class CommandWriter:
+    """Writes the `rocmpin` command that makes a request. `asked` is the request as the user wrote it."""
+
     def __init__(self, inputs: Inputs, invocation: Invocation, asked: Request) -> None:
-        """`asked` is the request as the user wrote it."""
         self._invocation, self._asked, self._lacks_rocm = invocation, asked, inputs.lacks_rocm
         self._wanted, self._given = inputs.wanted, inputs.config.given
 
     def for_header(self, more: Sequence[str]) -> str:
-        """It states the whole target, so that it gives the same lock on any machine."""
+        """Return the command for a lock's header.
+
+        It states the whole target, so that it gives the same lock on any machine.
+        """
         request = self._asked
         target = self._target_options(request.target, python=True, glibc=True)
         return self._command(self._wanted.requirements, target, request, more)
 
     def for_alternative(self, alternative: Alternative) -> str:
-        """It is to be run here, and so states what this command stated, and what differs."""
+        """Return the command for an alternative.
+
+        It is to be run on this host, so it states only what this command stated, and what differs.
+        """
         request = alternative.request
         states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
         states_glibc = bool(self._given.glibc) or request.target.glibc != self._asked.target.glibc
@@ -66,6 +77,7 @@ class CommandWriter:
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:
         verb, _, operand = self._invocation
+        overrides = [override.requirement for override in request.overrides if override.is_given]
         words = [
             *(word for text in typed for word in _as_arguments(text)),
             *([operand] if operand else repeated("-r", self._wanted.files)),
@@ -76,7 +88,7 @@ class CommandWriter:
             *repeated("--allow", sorted(request.waivers.allow)),
             *repeated("--cpu", sorted(request.waivers.cpu)),
             *repeated("--skip-source", sorted(request.skip_sources)),
-            *repeated("--override", [_as_a_line(one.requirement) for one in request.overrides if one.is_given]),
+            *repeated("--override", map(_requirement_line, overrides)),
             *(["--rocminfo", str(self._given.rocminfo)] if self._given.rocminfo else []),
             *as_words(self._given, _COPIED_AS_GIVEN),
             *more,
@@ -95,7 +107,7 @@ class CommandWriter:
 
 
 def _without_secrets(word: str) -> str:
-    """With a variable for each token, so that the command works wherever that is set."""
+    """Replace each token with a variable, so that the command works wherever that is set."""
     return without_secrets(re.sub(r"https?://\S+", lambda url: with_variables(url[0]), word))
 
 
@@ -113,82 +125,84 @@ def _retyped(text: str, retyped: Mapping[str, Requirement]) -> str:
         return text  # a path, or a line with hashes
     if requirement.url or requirement.name not in retyped:
         return text
-    return _as_a_line(as_retyped(requirement, retyped[requirement.name]))
+    return _requirement_line(as_retyped(requirement, retyped[requirement.name]))
 
 
 def repeated(option: str, values: Iterable[object]) -> list[str]:
+    """Return the option once for each value, as in `-r a.txt -r b.txt`."""
     return [word for value in values for word in (option, str(value))]
 
 
-def _as_a_line(requirement: Requirement) -> str:
+def _requirement_line(requirement: Requirement) -> str:
     marker = f" ; {requirement.marker}" if requirement.marker else ""
-    hashes = sorted(one for statement in requirement.hashes.statements for one in statement)
-    return "".join([str(requirement), marker, *(f" --hash={one}" for one in hashes)])
+    hashes = sorted(file_hash for statement in requirement.hashes.statements for file_hash in statement)
+    return "".join([str(requirement), marker, *(f" --hash={file_hash}" for file_hash in hashes)])
 
 
-# Restate a command's relative paths for another directory. A header gives them as seen from its lock.
+# Rebasing relative paths. A header gives them relative to its lock.
 
 
-Move = Callable[[str], str]
-
-_REQUIREMENT = re.compile(
-    r"(?P<lead>-e\s+|[\w.-]+(?:\[[^\]]*\])?\s*@\s*)?(?P<path>[^;]+?)(?P<rest>(?:\[[^\]]*\])?\s*(?:;.*)?)", re.DOTALL
-)
-_ARCHIVES = (".whl", *SDIST_SUFFIXES)
+_Rebase = Callable[[str], str]
+"""A function that restates a relative path for another directory."""
 
 
-def seen_from(directory: Path) -> Move:
-    """From the working directory's point of view to `directory`'s."""
+def seen_from(directory: Path) -> _Rebase:
+    """Return a function that rebases a path from the working directory to `directory`."""
     return lambda path: os.path.relpath(path, os.path.realpath(directory))
 
 
-def found_from(directory: Path) -> Move:
-    """The reverse. Older headers give a path as it was typed, which was usually in a directory above the lock."""
+def rebase_from(directory: Path) -> _Rebase:
+    """Return a function that rebases a path from `directory` to the working directory.
+
+    Older headers give a path as it was typed, usually in a directory above the lock, so those are tried too.
+    """
     start = Path(os.path.realpath(directory))
 
-    def move(path: str) -> str:
+    def rebase(path: str) -> str:
         for base in (start, *start.parents, Path()):
             if os.path.exists(base / path):
                 return os.path.relpath(base / path)
         return os.path.relpath(start / path)
 
-    return move
+    return rebase
 
 
-def wanted_moved(wanted: Wanted, move: Move) -> Wanted:
+def wanted_moved(wanted: Wanted, rebase: _Rebase) -> Wanted:
+    """Return `wanted` with each relative path rebased."""
     return replace(
         wanted,
-        requirements=[_requirement_moved(text, move) for text in wanted.requirements],
-        files=[_moved(str(file), move) for file in wanted.files],
-        constraint_files=[_moved(str(file), move) for file in wanted.constraint_files],
+        requirements=[_rebase_requirement(text, rebase) for text in wanted.requirements],
+        files=[_rebase_path(str(file), rebase) for file in wanted.files],
+        constraint_files=[_rebase_path(str(file), rebase) for file in wanted.constraint_files],
     )
 
 
-def settings_moved(settings: Settings, move: Move) -> Settings:
-    moved: dict[str, Any] = {}
+def rebase_settings(settings: Settings, rebase: _Rebase) -> Settings:
+    """Return the settings with each relative path that a header records rebased."""
+    rebased: dict[str, Any] = {}
     for setting in RECORDED:
         if (setting.is_path or setting.is_index) and (value := getattr(settings, setting.name)):
-            paths = [_moved(path, move) for path in as_list(value)]
-            moved[setting.name] = paths if setting.kind is Kind.LIST else paths[0]
-    return replace(settings, **moved)
+            paths = [_rebase_path(path, rebase) for path in as_list(value)]
+            rebased[setting.name] = paths if setting.kind is Kind.LIST else paths[0]
+    return replace(settings, **rebased)
 
 
 def _is_relative(path: str) -> bool:
     return path not in ("", "-") and not is_url(path) and not path.startswith(("/", "~", "$", "file:", "git+"))
 
 
-def _moved(path: str, move: Move) -> str:
-    return move(path) if _is_relative(path) else path
+def _rebase_path(path: str, rebase: _Rebase) -> str:
+    return rebase(path) if _is_relative(path) else path
 
 
-def _requirement_moved(text: str, move: Move) -> str:
-    parts = _REQUIREMENT.fullmatch(text)
+def _rebase_requirement(text: str, rebase: _Rebase) -> str:
+    parts = _REQUIREMENT_WITH_PATH.fullmatch(text)
     if parts is None or not _is_relative(parts["path"]):
         return text
     lead, path = parts["lead"] or "", parts["path"]
     if not (lead or path.startswith(".") or "/" in path or path.endswith(_ARCHIVES)):
         return text  # a package's name
-    path = move(path)
+    path = rebase(path)
     if path.split("/")[0] not in (".", ".."):
         path = f"./{path}"  # or it could pass for a name
     return f"{lead}{path}{parts['rest']}"

@@ -1,4 +1,4 @@
-"""The settings of one run, completed and parsed, with the matrix and the target that they name."""
+"""One run's configuration: its settings completed and parsed, the matrix that they name, and the target."""
 
 from __future__ import annotations
 
@@ -31,24 +31,27 @@ if TYPE_CHECKING:
     from rocmpin.host.rocm import RocmInstall
 
 
-# The settings of one run, completed and parsed, with the matrix that they name.
-
-
 _MOST_CHOICES_LISTED = 19
-
-
-class PythonVersion(NamedTuple):
-    release: Release
-    free_threaded: bool
+_ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
+_PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
+_GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
+_BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics|tm)\b|[^a-z0-9]|^rx")
+_SHORTEST_PART_OF_A_NAME = 3
 
 
 class Config:
-    """Each value is parsed when it is first used, so that one which a command does not need cannot fail it."""
+    """The settings of one run, with the matrix and the waivers that they name.
+
+    Each value is parsed when it is first used, so that one which a command does not need cannot fail it.
+    """
 
     def __init__(self, given: Settings | None, *, header: Header | None = None, near: Path | None = None) -> None:
-        """`header` is that of a lock among the inputs, and `near` the directory to look for a pyproject.toml from."""
+        """Complete the given settings.
+
+        `header` is that of a lock among the inputs, and `near` the directory to look for a pyproject.toml from.
+        """
         self.given = given or Settings()
-        """What the caller itself said, and so what a command that repeats this one must say."""
+        """The settings that the caller passed, which a command that repeats this one must state."""
         self.settings = self.given.completed(header, near)
         self.matrix = load_matrix(self.settings.matrix or ())
         self.waivers = self._parse_waivers(header)
@@ -64,8 +67,8 @@ class Config:
         )
 
     @cached_property
-    def stated_python(self) -> PythonVersion | None:
-        return PythonVersion(*parse_python(self.settings.python_version)) if self.settings.python_version else None
+    def stated_python(self) -> _PythonVersion | None:
+        return _PythonVersion(*parse_python(self.settings.python_version)) if self.settings.python_version else None
 
     @cached_property
     def stated_rocm(self) -> Release | None:
@@ -73,15 +76,20 @@ class Config:
 
     @cached_property
     def stated_glibc(self) -> Release | None:
-        return parse_glibc(self.settings.glibc) if self.settings.glibc else None
+        return _parse_glibc(self.settings.glibc) if self.settings.glibc else None
 
     @cached_property
     def skipped_sources(self) -> frozenset[str]:
         return names_among(self.settings.skip_source, self.matrix.sources, "source")
 
 
+class _PythonVersion(NamedTuple):
+    release: Release
+    free_threaded: bool
+
+
 def names_among(values: Sequence[str] | None, known: Iterable[str], kind: str) -> frozenset[str]:
-    """The names in the values, each of which must be a known one."""
+    """Return the names in the values, and refuse any that is not `known`."""
     names, choices = frozenset(_words(values)), list(known)
     if unknown := names.difference(choices):
         raise UsageError(f"{min(unknown)!r} is not a {kind}", hint=suggestion(min(unknown), choices))
@@ -89,6 +97,7 @@ def names_among(values: Sequence[str] | None, known: Iterable[str], kind: str) -
 
 
 def suggestion(name: str, choices: Sequence[str], most_listed: int = _MOST_CHOICES_LISTED) -> str:
+    """Return a "did you mean" hint with the closest choices, or with all of them if they are few and none is close."""
     import difflib
 
     close: Sequence[str] = difflib.get_close_matches(name, choices, 3)
@@ -101,10 +110,15 @@ def _words(values: Sequence[str] | None) -> list[str]:
     return [word for value in values or () for word in value.replace(",", " ").split()]
 
 
-# The target: what the settings state, with the gaps filled from this host. The host is read only for a gap.
+# The target
 
 
 class TargetFinder:
+    """Works out the target: what the settings state, with the gaps filled from this host.
+
+    The host is read only for a gap.
+    """
+
     def __init__(self, config: Config, progress: Progress | None = None) -> None:
         self._config, self._matrix = config, config.matrix
         self._progress = progress or Progress()
@@ -112,14 +126,18 @@ class TargetFinder:
         self._installs: dict[tuple[Version, Path] | None, list[RocmInstall]] = {}
 
     def for_a_file(self) -> Target:
-        """For `lock` and `audit`, which with --rocm read nothing of the host but this Python's version."""
+        """Return the target of `lock` or `audit`.
+
+        With --rocm, nothing of the host is read but this Python's version.
+        """
         config = self._config
-        python = config.stated_python or PythonVersion(Release(sys.version_info[:3]), _is_free_threaded())
+        python = config.stated_python or _PythonVersion(Release(sys.version_info[:3]), _is_free_threaded())
         rocm = config.stated_rocm or self.detected_rocm(self.rocm_installs())
         gfx = self.gfx(detect=config.stated_rocm is None)
         return Target(python.release, rocm, gfx, config.stated_glibc, python.free_threaded)
 
     def for_an_environment(self, interpreter: Interpreter, rocm: Release | None) -> Target:
+        """Return the target of an environment on this host."""
         glibc = self._config.stated_glibc or self.machine.glibc(interpreter.glibc)
         return Target(interpreter.version, rocm, self.gfx(detect=True), glibc, interpreter.free_threaded)
 
@@ -130,6 +148,7 @@ class TargetFinder:
         return find_gpus(self.machine)
 
     def gfx(self, *, detect: bool) -> tuple[str, ...]:
+        """Return the GPU targets that the settings state, or with `detect`, else those of this host."""
         settings = self._config.settings
         if settings.gfx is not None:
             return parse_gfx(self._matrix, settings.gfx)
@@ -143,7 +162,7 @@ class TargetFinder:
         return working_targets(self._matrix, visible_gpus(self.gpus, self.machine.variables) or self.gpus)
 
     def rocm_installs(self, installed: Sequence[Installed] = ()) -> list[RocmInstall]:
-        """This host's, led by the pip SDK if that is among the installed packages."""
+        """Return this host's ROCm installs, led by the pip SDK if that is among the installed packages."""
         from rocmpin.host.rocm import find_rocm
 
         sdk = self._sdk_among(installed)
@@ -160,9 +179,9 @@ class TargetFinder:
         return None
 
     def detected_rocm(self, installs: Sequence[RocmInstall], remembered: Release | None = None) -> Release | None:
-        """None also where several stand side by side and nothing says which is meant.
+        """Return the ROCm release in use, or None if there is none, or several with nothing to say which is meant.
 
-        What an environment `remembered` picks among them, and stands in where the host shows none.
+        The release that an environment `remembered` picks among several, and stands in where the host shows none.
         """
         if not installs:
             return remembered
@@ -182,18 +201,11 @@ def _is_free_threaded() -> bool:
     return "t" in getattr(sys, "abiflags", "")
 
 
-# Target values as people type them.
-
-
-_ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
-_PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
-_GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
-_BRAND_WORDS = re.compile(r"\b(amd|radeon|instinct|rx|graphics|tm)\b|[^a-z0-9]|^rx")
-_SHORTEST_PART_OF_A_NAME = 3
+# Parsing a target's values as people type them
 
 
 def parse_rocm(matrix: Matrix, text: str) -> Release:
-    """`6.0`, `6.0.2`, `rocm-6.0.2`, `6.0.2-115`. A release that the matrix lacks is still a release."""
+    """Parse a ROCm release, such as `6.0`, `rocm-6.0.2` or `6.0.2-115`. The matrix need not know it."""
     found = _ROCM.fullmatch(text.strip().lower())
     if not found:
         raise UsageError(f"{text!r} is not a ROCm release", hint="write it as 6.2 or 6.2.4")
@@ -204,7 +216,7 @@ def parse_rocm(matrix: Matrix, text: str) -> Release:
 
 
 def parse_python(text: str) -> tuple[Release, bool]:
-    """The release, and whether it is the free-threaded build (`3.13t`)."""
+    """Parse a Python version into its release, and whether it is the free-threaded build (`3.13t`)."""
     found = _PYTHON.fullmatch(text.strip().lower())
     if not found:
         raise UsageError(f"{text!r} is not a Python version", hint="write it as 3.11 or 3.11.7")
@@ -214,14 +226,14 @@ def parse_python(text: str) -> tuple[Release, bool]:
     return release, bool(found[4])
 
 
-def parse_glibc(text: str) -> Release:
+def _parse_glibc(text: str) -> Release:
     if not re.fullmatch(r"2[._]\d{1,2}", text.strip()):
         raise UsageError(f"{text!r} is not a glibc version", hint="write it as 2.28; `ldd --version` prints it")
     return Release.parse(text.strip().replace("_", "."))
 
 
 def parse_gfx(matrix: Matrix, values: Iterable[str]) -> tuple[str, ...]:
-    """Targets from `gfx90a`, `gfx90a:xnack-`, `MI250X` or `RX 7900 XTX`, several to a value if need be."""
+    """Parse GPUs such as `gfx90a:xnack-`, `MI250X` or `RX 7900 XTX` into gfx targets. A value may list several."""
     names = [name.strip() for value in values for name in re.split(r"[,;]|\s+(?=gfx)", value) if name.strip()]
     return tuple(sorted({_gfx_of(matrix, name) for name in names}))
 
@@ -240,7 +252,7 @@ def _gfx_of(matrix: Matrix, name: str) -> str:
 
 
 def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
-    """The products of that name, or else those whose names hold it, each with its target."""
+    """Return the products of that name, or else those whose names contain it, each with its gfx target."""
     wanted = _model_of(name)
     products = {product: gpu.gfx for gpu in matrix.gpus.values() for product in gpu.products}
     exact = {product: gfx for product, gfx in products.items() if _model_of(product) == wanted}
@@ -251,33 +263,36 @@ def _products_called(matrix: Matrix, name: str) -> dict[str, str]:
 
 
 def _model_of(product: str) -> str:
-    """`AMD Radeon RX 7900 XTX` is `7900xtx`."""
+    """Reduce a product's name to its model: `AMD Radeon RX 7900 XTX` is `7900xtx`."""
     return _BRAND_WORDS.sub("", product.lower())
 
 
-# The settings that the caller gave, by flag or by variable, and how they combine with those that a lock records.
+# The caller's settings, and those that a lock records
 
 
 def is_from_caller(given: Settings, name: str) -> bool:
-    """Whether a flag or a variable sets it, which counts for more than anything that a file says."""
+    """Whether a flag or a variable gives this setting, which counts for more than anything that a file says."""
     return _from_caller(given, name) is not None
 
 
 def with_recorded(given: Settings, recorded: Settings) -> Settings:
-    """`given`, with a lock's choices wherever no flag or variable speaks. Permissions and overrides add up."""
+    """Return `given` with a lock's settings wherever no flag or variable gives one.
+
+    Permissions and overrides add up.
+    """
     values: dict[str, Any] = {}
     for setting in RECORDED:
-        earlier, now = getattr(recorded, setting.name), _from_caller(given, setting.name)
-        if now is None:
+        earlier, current = getattr(recorded, setting.name), _from_caller(given, setting.name)
+        if current is None:
             values[setting.name] = earlier
         elif earlier and setting.extends_recorded:
-            restated = set(map(_subject_of, as_list(now)))
-            values[setting.name] = [item for item in earlier if _subject_of(item) not in restated] + as_list(now)
+            restated = set(map(_subject_of, as_list(current)))
+            values[setting.name] = [item for item in earlier if _subject_of(item) not in restated] + as_list(current)
     return replace(given, **values)
 
 
 def as_recorded(given: Settings) -> Settings:
-    """What a header's command states. It names the GPUs themselves, so that it needs no saved rocminfo."""
+    """Return the settings that a header's command states. It names the GPUs, so that it needs no saved rocminfo."""
     names = [setting.name for setting in RECORDED if setting.recorded is Recorded.FROM_FLAG_OR_VARIABLE]
     return replace(given, rocminfo=None, **{name: _from_caller(given, name) for name in names})
 

@@ -1,4 +1,4 @@
-"""The indexes that the inputs name, and the catalog over them."""
+"""The indexes that the inputs name: their order, the packages that are tied to them, and the catalog over them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.listings import IndexOptions, Sources
-from rocmpin.lockfiles.document import Document, Ignored, parse_cutoff
+from rocmpin.lockfiles.document import Document, IgnoredSetting, parse_cutoff
 from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
 from rocmpin.matrix.profile import names_cuda, names_no_gpu_of_ours
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, Tier, normalize, one_by_one
@@ -27,48 +27,8 @@ from rocmpin.resolve.cuda import is_cuda_index
 from rocmpin.urls import as_url, without_credentials
 
 
-class _Urls(NamedTuple):
-    """Those that the user named: by option first, then in files."""
-
-    main: list[str]
-    extra: list[str]
-    flat: list[str]
-    routed: list[str]
-    """Those that a file gives a place of their own, or ties a package to."""
-
-
-def _urls_in(inputs: Inputs) -> _Urls:
-    settings = inputs.config.settings
-    main = [settings.index_url]
-    extra, flat = list(settings.extra_index_url or ()), list(settings.find_links or ())
-    routed: list[str | None] = []
-    for document in inputs.documents:
-        main.append(_main_index_of(document, inputs.pip))
-        extra += document.extra_index_urls
-        flat += document.find_links
-        routed += [*document.routing.shared, *document.routing.tied]
-        routed += [requirement.index for requirement in document.tied_requirements() if not requirement.url]
-    urls = [url for url in routed if url and "://" in url]
-    return _Urls([url for url in main if url], extra, flat, urls)
-
-
-def _main_index_of(document: Document, pip: PipConfig) -> str | None:
-    """Pipenv spells out the default index, and other tools' files may. That leaves the user's mirror of it in force."""
-    url = document.index_url
-    if url is None or url == MAIN_INDEX:
-        return None
-    if document.routing.tiers is not None and Sources(IndexOptions(), pip, Cache()).is_main(url, only_default=True):
-        return None
-    return url
-
-
-def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
-    """The matrix's ROCm sources among the indexes that were named."""
-    origins = (inputs.matrix.locate(url) for urls in _urls_in(inputs) for url in urls)
-    return tuple(origin for origin in origins if origin and not origin.source.is_main)
-
-
 def index_options(inputs: Inputs) -> IndexOptions:
+    """Return `pip_options`, with the routing and the reserved URLs that projects add."""
     options = pip_options(inputs)
     reserved = [line for document in reversed(inputs.documents) for line in document.reserved]
     urls = {line.name: line.tree.url if line.tree else line.url for line in reserved if line.url}
@@ -77,7 +37,10 @@ def index_options(inputs: Inputs) -> IndexOptions:
 
 
 def pip_options(inputs: Inputs) -> IndexOptions:
-    """A ROCm source that is named as an index is left out: ordinary packages come from the main index."""
+    """Return the index options in pip's own terms.
+
+    A ROCm source that is named as an index is left out, since ordinary packages come from the main index.
+    """
     settings, named = inputs.config.settings, _urls_in(inputs)
 
     def ordinary(urls: Sequence[str]) -> tuple[str, ...]:
@@ -96,7 +59,7 @@ def pip_options(inputs: Inputs) -> IndexOptions:
 def catalog_for(
     inputs: Inputs, progress: Progress, options: IndexOptions | None = None, *, offline: bool = False
 ) -> Iterator[IndexCatalog]:
-    """As `open_catalog`. When one of the matrix's sources fails, the error says how to do without it."""
+    """Open the catalog for the inputs. When one of the matrix's sources fails, the error says how to do without it."""
     options = options or index_options(inputs)
     refresh = inputs.wanted.upgrade
     with open_catalog(
@@ -113,8 +76,56 @@ def catalog_for(
             raise
 
 
+def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
+    """Return the matrix's ROCm sources among the indexes that were named."""
+    origins = (inputs.matrix.locate(url) for urls in _urls_in(inputs) for url in urls)
+    return tuple(origin for origin in origins if origin and not origin.source.is_main)
+
+
+class _Urls(NamedTuple):
+    """The index URLs that the user named: by option first, then in files."""
+
+    main: list[str]
+    extra: list[str]
+    flat: list[str]
+    routed: list[str]
+    """The indexes that a file puts in an order of its own, or ties a package to."""
+
+
+def _urls_in(inputs: Inputs) -> _Urls:
+    settings = inputs.config.settings
+    main = [settings.index_url]
+    extra, flat = list(settings.extra_index_url or ()), list(settings.find_links or ())
+    routed: list[str] = []
+    for document in inputs.documents:
+        main.append(_main_index_of(document, inputs.pip))
+        extra += document.extra_index_urls
+        flat += document.find_links
+        routed += _routed_urls(document)
+    return _Urls([url for url in main if url], extra, flat, routed)
+
+
+def _routed_urls(document: Document) -> list[str]:
+    of_packages = [requirement.index for requirement in document.tied_requirements() if not requirement.url]
+    indexes = [*document.routing.shared, *document.routing.tied, *of_packages]
+    return [index for index in indexes if index and "://" in index]
+
+
+def _main_index_of(document: Document, pip: PipConfig) -> str | None:
+    """Return the URL that a file puts in the main index's place, if any.
+
+    Pipenv spells out the default index, and other tools' files may. That leaves the user's mirror of it in force.
+    """
+    url = document.index_url
+    if url is None or url == MAIN_INDEX:
+        return None
+    if document.routing.tiers is not None and Sources(IndexOptions(), pip, Cache()).is_main(url, only_default=True):
+        return None
+    return url
+
+
 def _cutoff(inputs: Inputs) -> datetime.datetime | None:
-    """The option's, or else the earliest that a file gives."""
+    """Return the cutoff of `--exclude-newer`, or else the earliest that a file gives."""
     text = inputs.config.settings.exclude_newer
     if not text:
         return min(filter(None, (document.exclude_newer for document in inputs.documents)), default=None)
@@ -125,20 +136,16 @@ def _cutoff(inputs: Inputs) -> datetime.datetime | None:
     return moment
 
 
-# One routing out of all the inputs: the order of the indexes, and what each name is tied to.
-
-
-class _Tie(NamedTuple):
-    name: str
-    indexes: Tier
-    location: Location
-    is_reserved: bool = False
-    """Its file does not ask for the package, so it gives way to a file that does."""
+# Routing
 
 
 class Router:
+    """Makes one `Routing` out of all the inputs: the order of the indexes, and what each name is tied to.
+
+    `options` are those of `pip_options`.
+    """
+
     def __init__(self, inputs: Inputs, options: IndexOptions) -> None:
-        """`options` are those that the inputs give in pip's own terms."""
         self._inputs, self._matrix, self._options = inputs, inputs.matrix, options
         self._sources = Sources(options, inputs.pip, Cache())
         self._routings = [document.routing for document in inputs.documents]
@@ -150,25 +157,29 @@ class Router:
         return Routing(
             self._tiers(),
             first_index_wins=any(routing.first_index_wins for routing in self._routings),
-            ties=self._ties_that_hold(),
+            ties=self._effective_ties(),
             bans=bans,
             flat=frozenset(index for routing in self._routings for index in routing.flat),
         )
 
-    def ties_set_aside(self) -> list[Ignored]:
-        """A project that was written for NVIDIA ties its framework to an index whose builds would be of no use.
+    def ignored_ties(self) -> list[IgnoredSetting]:
+        """Return a note for each tie that is ignored because its index is for other hardware.
 
-        A CUDA index is only a way of spelling the build, and the resolver tells of it with the others.
+        A project that was written for NVIDIA ties its framework to an index whose builds would be of no use. A tie to
+        a CUDA index gets no note here: it is only a way of spelling the build, and the resolver reports all of those.
         """
         set_aside = [tie for tie in self._ties if self._is_for_other_hardware(tie) and not self._is_to_cuda(tie)]
-        return [Ignored(TiedToOtherHardware(tie.name, tie.indexes[0]), tie.location) for tie in set_aside]
+        return [IgnoredSetting(TiedToOtherHardware(tie.name, tie.indexes[0]), tie.location) for tie in set_aside]
 
     def _is_to_cuda(self, tie: _Tie) -> bool:
         origin = self._matrix.locate(tie.indexes[0])
         return origin is not None and is_cuda_index(origin)
 
     def _tiers(self) -> tuple[Tier, ...] | None:
-        """Extra indexes from the command line or a requirements file go first, as they do with uv."""
+        """Return the order of the indexes, or None if no file gives one.
+
+        Extra indexes from the command line or a requirements file go first, as they do with uv.
+        """
         documents = [document for document in self._inputs.documents if document.routing.tiers is not None]
         if not documents:
             return None
@@ -187,7 +198,10 @@ class Router:
         return ordinary
 
     def _main_index_of(self, document: Document) -> str:
-        """What `MAIN_INDEX` means in this file, which is not the run's main index if another input names one first."""
+        """Return what `MAIN_INDEX` means in this file.
+
+        It is not the run's main index if another input names one first.
+        """
         own = document.index_url
         if own is None or own in (MAIN_INDEX, self._options.index_url) or self._sources.is_main(own, only_default=True):
             return MAIN_INDEX
@@ -196,10 +210,10 @@ class Router:
         return MAIN_INDEX if self._inputs.config.settings.index_url and stands_alone else own
 
     def _without_rocm_sources(self, tier: Tier) -> Tier:
-        """Ordinary packages come from the main index, and not from the copies that a vendor keeps."""
+        """Drop the matrix's sources. Ordinary packages come from the main index, and not from a vendor's copies."""
         return tuple(index for index in tier if index == MAIN_INDEX or not self._matrix.locate(index))
 
-    def _ties_that_hold(self) -> dict[str, Tier]:
+    def _effective_ties(self) -> dict[str, Tier]:
         ties: dict[str, _Tie] = {}
         for tie in self._ties:
             if not self._is_for_other_hardware(tie):
@@ -210,8 +224,12 @@ class Router:
 
     @cached_property
     def _ties(self) -> list[_Tie]:
-        stated = (tie for document in self._inputs.documents for tie in self._ties_in(document))
-        ties = (tie._replace(indexes=tuple(self._spelling(tie.name, one) for one in tie.indexes)) for tie in stated)
+        """Every file's ties, with the reserved ones last."""
+        ties = []
+        for document in self._inputs.documents:
+            for tie in self._ties_in(document):
+                indexes = tuple(self._canonical_index(tie.name, index) for index in tie.indexes)
+                ties.append(tie._replace(indexes=indexes))
         return sorted(ties, key=lambda tie: tie.is_reserved)
 
     def _ties_in(self, document: Document) -> Iterator[_Tie]:
@@ -220,11 +238,14 @@ class Router:
             yield _Tie(pattern, indexes, whole_file)
         reserved = set(map(id, document.reserved))
         for line in document.tied_requirements():
-            if line.index and _is_to_be_looked_for(line):
+            if line.index and _needs_index_lookup(line):
                 yield _Tie(line.name, (line.index,), line.location or whole_file, id(line) in reserved)
 
-    def _spelling(self, name: str, index: str) -> str:
-        """pip's default index stands for the user's mirror of it. The matrix knows the main index by no URL."""
+    def _canonical_index(self, name: str, index: str) -> str:
+        """Return `MAIN_INDEX` for a URL that means it, and any other as it is.
+
+        pip's default index stands for the user's mirror of it, and the matrix knows the main index by no URL.
+        """
         if index == MAIN_INDEX or self._matrix.locate(index):
             return index
         if not self._matrix.has_fixed_source(name) and self._options.index_url:
@@ -232,34 +253,44 @@ class Router:
         return MAIN_INDEX if self._sources.is_main(index, not self._matrix.has_fixed_source(name)) else index
 
     def _is_for_other_hardware(self, tie: _Tie) -> bool:
-        """The matrix knows the index, has ROCm builds of the package, and has none there."""
+        """Whether the matrix knows the index, has ROCm builds of the package, and has none there."""
         matrix = self._matrix
         family, origin = matrix.family(tie.name), matrix.locate(tie.indexes[0])
-        if (
-            origin is None
-            or not matrix.is_managed(tie.name)
-            or (family and family.name in self._inputs.config.waivers.cpu)
-        ):
+        is_meant_for_cpu = family is not None and family.name in self._inputs.config.waivers.cpu
+        if origin is None or not matrix.is_managed(tie.name) or is_meant_for_cpu:
             return False
         if matrix.is_add_on(tie.name):
             return _has_cuda_build_of_add_on(matrix, origin, tie.name)
-        builds = [build for build in matrix.builds(tie.name) if origin.holds(build)]
-        runtimes = {profile_of(matrix, matrix.distribution(build)).runtime for build in builds}
         if origin.source.is_main:
-            return family is not None and not family.has_plugins and runtimes <= {Runtime.CUDA}
+            return family is not None and not family.has_plugins and _has_only_cuda_builds(matrix, origin, tie.name)
         return names_cuda(origin.channel) or names_no_gpu_of_ours(origin.channel)
 
 
+class _Tie(NamedTuple):
+    """A file's statement that a package, or a pattern of names, comes only from these indexes."""
+
+    name: str
+    indexes: Tier
+    location: Location
+    is_reserved: bool = False
+    """Whether its file does not ask for the package, so that it gives way to a file that does."""
+
+
+def _has_only_cuda_builds(matrix: Matrix, origin: Origin, name: str) -> bool:
+    builds = [build for build in matrix.builds(name) if origin.holds(build)]
+    return all(profile_of(matrix, matrix.distribution(build)).runtime is Runtime.CUDA for build in builds)
+
+
 def _has_cuda_build_of_add_on(matrix: Matrix, origin: Origin, name: str) -> bool:
-    """A tie to a CPU index stays, as that build may be the very one to take."""
+    """Whether the index gives the add-on for CUDA. A tie to a CPU index stays, as that build may be the one to take."""
     package = matrix.package(name)
     if origin.source.is_main and package and package.untagged is Runtime.CUDA:
         return not all(map(matrix.on_main_index, matrix.builds(name)))
     return is_cuda_index(origin)
 
 
-def _is_to_be_looked_for(requirement: Requirement) -> bool:
-    """Not if it has a URL, or if its index is only a lock's note of where a file once came from."""
+def _needs_index_lookup(requirement: Requirement) -> bool:
+    """Whether to search its index: not if it has a URL, or if the index is only a lock's `source:` note."""
     return not requirement.url and not (requirement.index or "").startswith("source: ")
 
 
@@ -268,5 +299,5 @@ def _check_agrees(tie: _Tie, earlier: _Tie) -> None:
         return {without_credentials(index).rstrip("/") for index in indexes}
 
     if bare(tie.indexes) != bare(earlier.indexes):
-        here, there = (without_credentials(index_name(one.indexes[0])) for one in (tie, earlier))
+        here, there = (without_credentials(index_name(party.indexes[0])) for party in (tie, earlier))
         raise InputError(f"ties {tie.name} to {here}, and {earlier.location} ties it to {there}", *tie.location)

@@ -1,4 +1,4 @@
-"""The command line's requirements and files, read and then parsed for a target."""
+"""Read the command line's requirements and files for a target, or find the project to take when there are none."""
 
 from __future__ import annotations
 
@@ -34,7 +34,12 @@ if TYPE_CHECKING:
 
 
 _FORMATS_WITHOUT_VARIABLES = ("pylock.toml", "uv.lock", "poetry.lock", "pixi.lock")
-"""Their own tools expand nothing in them, so a `${NAME}` there came from an index's page."""
+"""The formats whose own tools expand nothing, so that a `${NAME}` in one came from an index's page."""
+_PYPROJECT = "pyproject.toml"
+_REQUIREMENTS = "requirements.txt"
+_FILES_TO_INSTALL = (_REQUIREMENTS, "requirements.in", "Pipfile")
+_FILES_TO_LOCK = ("requirements.in", _REQUIREMENTS, "Pipfile")
+"""The files that `lock` looks for, in order. Beside a requirements.in, the requirements.txt is compiled from it."""
 
 
 class Inputs(NamedTuple):
@@ -46,15 +51,18 @@ class Inputs(NamedTuple):
     credentials: Credentials
     target: Target
     requirements: Sequence[Document]
-    """The command line, then each file of `-r`, and then the projects that `with_projects` has read."""
+    """The command line, then each file of `-r`, and then the projects that `read_projects` has read."""
     constraints: Sequence[Document]
     has_header: bool
     tree_metadata: dict[Path, CoreMetadata]
-    """What build back ends have said in this run, by directory. Every catalog shares it, so that each is asked once."""
+    """The metadata that build back ends have given, by directory.
+
+    Every catalog shares it, so that each is asked once.
+    """
     earlier_trees: Sequence[LockedTree] = ()
-    """Those of the lock that is to be replaced."""
+    """The source trees of the lock that is to be replaced."""
     lacks_rocm: bool = False
-    """The host has none and no wheels were found to bring one, so the target's is at most one that was tried."""
+    """Whether the host has no ROCm and no wheels were found to bring one. Any ROCm in the target was only tried."""
 
     @property
     def matrix(self) -> Matrix:
@@ -70,10 +78,16 @@ class Inputs(NamedTuple):
 
 
 class InputFiles:
-    """Reading comes before parsing: a lock's header can name the target, and the target decides what a file says."""
+    """The files of `-r` and `-c`, loaded but not yet parsed.
+
+    Reading comes before parsing: a lock's header can name the target, and the target decides what a file says.
+    """
 
     def __init__(self, wanted: Wanted, settings: Settings | None, *, earlier: Header | None = None) -> None:
-        """`earlier` is the header of the lock that is to be replaced. One among the inputs goes before it."""
+        """Load the files.
+
+        `earlier` is the header of the lock that is to be replaced; one among the inputs goes before it.
+        """
         self._wanted = wanted
         self._settings = settings
         self._credentials = Credentials()
@@ -87,6 +101,7 @@ class InputFiles:
         self.config = Config(settings, header=self._header)
 
     def parse(self, target: Target, pip: PipConfig) -> Inputs:
+        """Parse the command line, the files, and the constraints in pip's settings, for this target."""
         selection = Selection(
             target,
             self._wanted.extras,
@@ -118,7 +133,7 @@ class InputFiles:
         return _with_options_of_files(inputs)
 
     def _load(self, name: str | Path, pip: PipConfig | None = None) -> TextFile:
-        """As with pip, a file may be given by its URL."""
+        """Load a file by its path or, as with pip, by its URL."""
         if isinstance(name, Path) or not is_url(name):
             return read_text(name)
         if path := local_path(name):
@@ -126,13 +141,13 @@ class InputFiles:
 
         shown = without_credentials(name)
         if shown not in self._fetched:
-            self._fetched[shown] = fetch_file(name, Config(self._settings), pip or PipConfig.load(), self._credentials)
+            self._fetched[shown] = _fetch_file(name, Config(self._settings), pip or PipConfig.load(), self._credentials)
         return self._fetched[shown]
 
     def _read(
         self, reader: Callable[[TextFile, Selection], Document], file: TextFile, selection: Selection, pip: PipConfig
     ) -> Document:
-        """Fetch each include that is a URL as the reader comes to it."""
+        """Parse a file, and fetch each include that is a URL as the reader comes to it."""
         while True:
             try:
                 return reader(file, selection)
@@ -148,6 +163,24 @@ class InputFiles:
         return reader.document("the command line", "requirements", selection)
 
 
+def _fetch_file(url: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
+    """Download a requirements or constraints file.
+
+    It gets the credentials of an index on its host. It is never cached, since it may hold credentials itself.
+    """
+    name = credentials.take_from(url)
+    options = IndexOptions(config.settings.index_url, tuple(config.settings.extra_index_url or ()))
+    with open_catalog(config, options, pip, credentials, Progress()) as catalog:
+        data = catalog.transport.get(name, _body_of, dict)
+    return decode_file(name, data)
+
+
+def _body_of(response: httpx.Response) -> bytes:
+    if response.status_code != 200:
+        raise Fatal(status_of(response))
+    return read_body(response)
+
+
 def _read_file(file: TextFile, selection: Selection) -> Document:
     document = read_document(file, selection)
     if document.format not in _FORMATS_WITHOUT_VARIABLES or "${" not in file.raw:
@@ -161,7 +194,7 @@ def _as_literal(entry: Requirement) -> Requirement:
 
 
 def _read_constraints(file: TextFile, selection: Selection) -> Document:
-    """A file of any format will do. In pip's own, some lines mean something else under `-c`."""
+    """Parse a file of `-c`, in any format. In pip's own, some lines mean something else under `-c`."""
     document = _read_file(file, selection)
     if not document.is_requirements_file:
         return document
@@ -170,7 +203,10 @@ def _read_constraints(file: TextFile, selection: Selection) -> Document:
 
 
 def _with_options_of_files(inputs: Inputs) -> Inputs:
-    """pip reads the constraints first, and at each `--index-url` forgets the indexes that it had."""
+    """Apply the files' `--trusted-host` and `--index-url` as pip does.
+
+    It reads the constraints first, and at each `--index-url` forgets the indexes that it had.
+    """
     pip = inputs.pip.trusting(host for document in inputs.documents for host in document.trusted_hosts)
     documents = [*inputs.constraints, *inputs.requirements]
     for position, document in enumerate(documents):
@@ -183,7 +219,7 @@ def _with_options_of_files(inputs: Inputs) -> Inputs:
 
 
 def _without_indexes(document: Document) -> Document:
-    """Other tools' files keep theirs: pip's rule is not about them."""
+    """Drop a requirements file's indexes. Other tools' files keep theirs, as pip's rule is not about them."""
     return replace(document, index_url=None, extra_index_urls=()) if document.is_requirements_file else document
 
 
@@ -191,18 +227,11 @@ def nothing_asked_for() -> UsageError:
     return UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")
 
 
-# What a command takes when it is asked for nothing: the project in the working directory.
-
-
-_PYPROJECT = "pyproject.toml"
-_REQUIREMENTS = "requirements.txt"
-_FILES_TO_INSTALL = (_REQUIREMENTS, "requirements.in", "Pipfile")
-_FILES_TO_LOCK = ("requirements.in", _REQUIREMENTS, "Pipfile")
-"""Beside a requirements.in, the requirements.txt is what was compiled from it."""
+# The project in the working directory, which is the default
 
 
 def default_to_current_project(wanted: Wanted, progress: Progress, *, to_lock: bool = False) -> Wanted:
-    """`wanted` if it names anything, and otherwise with the project, which is announced."""
+    """Return `wanted` if it names anything. Otherwise add the project in the working directory, and say so."""
     if not wanted.is_empty:
         return wanted
     wanted = _with_project(wanted, _FILES_TO_LOCK if to_lock else _FILES_TO_INSTALL)
@@ -232,7 +261,10 @@ def _with_project(wanted: Wanted, fallbacks: tuple[str, ...]) -> Wanted:
 
 
 def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
-    """An extra is part of the package's metadata. A group is only in the file, so it stays an option."""
+    """Ask for the project as an editable.
+
+    An extra is part of the package's metadata. A group is only in the file, so it stays an option.
+    """
     groups = [*_table(pyproject, "dependency-groups"), *_table(pyproject, "tool", "poetry", "group")]
     groups += _table(pyproject, "tool", "pdm", "dev-dependencies")
     if any("dev-dependencies" in _table(pyproject, "tool", tool) for tool in ("uv", "poetry")):
@@ -244,7 +276,10 @@ def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
 
 
 def _is_a_package(pyproject: dict[str, Any]) -> bool:
-    """As uv, Poetry and PDM tell it. Many a pyproject.toml only configures a formatter, or lists what scripts need."""
+    """Whether the project is to be installed, as uv, Poetry and PDM tell it.
+
+    Many a pyproject.toml only configures a formatter, or lists what scripts need.
+    """
     for tool, key in (("uv", "package"), ("poetry", "package-mode"), ("pdm", "distribution")):
         stated = _table(pyproject, "tool", tool).get(key)
         if isinstance(stated, bool):
@@ -264,26 +299,8 @@ def _lists_dependencies(pyproject: dict[str, Any]) -> bool:
 
 
 def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """Empty where there is none. A value of the wrong type is for the file's own reader to report."""
+    """Return a nested table, or an empty one. A value of the wrong type is for the file's own reader to report."""
     for key in keys:
         value = document.get(key)
         document = value if isinstance(value, dict) else {}
     return document
-
-
-# A requirements or constraints file that is given by its URL.
-
-
-def fetch_file(url: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
-    """It gets the login of an index on its host. It is never cached, since it may hold logins itself."""
-    name = credentials.take_from(url)
-    options = IndexOptions(config.settings.index_url, tuple(config.settings.extra_index_url or ()))
-    with open_catalog(config, options, pip, credentials, Progress()) as catalog:
-        data = catalog.transport.get(name, _body_of, dict)
-    return decode_file(name, data)
-
-
-def _body_of(response: httpx.Response) -> bytes:
-    if response.status_code != 200:
-        raise Fatal(status_of(response))
-    return read_body(response)

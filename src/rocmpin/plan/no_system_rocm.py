@@ -41,7 +41,7 @@ def choose_rocm_if_absent(
     *,
     installed: Mapping[str, Distribution] | None = None,
 ) -> Inputs | Report:
-    """The inputs with a ROCm release, and with the pip SDK if a plugin needs it; or else a refusal.
+    """Return the inputs with a ROCm release, and with the pip SDK if a plugin needs it; or else a refusal.
 
     They stay as they are unless the host has no ROCm, the GPU is known, and a framework is to be chosen.
     """
@@ -51,11 +51,11 @@ def choose_rocm_if_absent(
     if finder.rocm_installs():
         return inputs  # there are several, and the user has been asked to choose
     request = replace(build_request(inputs, pins), installed=installed or {})
+    sure = request.sure_families(matrix)
     if not inputs.target.gfx:
-        if request.sure_families(matrix):
+        if sure:
             progress.say("No GPU was found. If you name yours with --gfx, you may not need a system ROCm")
         return inputs
-    sure = request.sure_families(matrix)
     likely = [] if sure else _first_family_reached(matrix, catalog, request)
     if not sure and not likely:
         return inputs
@@ -67,19 +67,19 @@ def choose_rocm_if_absent(
     on_wsl = finder.machine.is_wsl
     pick = pick_rocm(matrix, request, solve, on_wsl=on_wsl, likely=likely)
     if isinstance(pick, Picked):
-        return _completed(inputs, pick, why_not_the_best(matrix, request, pick, on_wsl=on_wsl), progress)
+        return _apply_pick(inputs, pick, why_not_the_best(matrix, request, pick, on_wsl=on_wsl), progress)
     inputs = inputs._replace(lacks_rocm=True)
     if pick.refused_on:
         progress.say(f"No ROCm was found; trying ROCm {pick.refused_on}, which wheels can bring")
         return _for_release(inputs, pick.refused_on)
     from rocmpin.plan.refusal import report_no_runtime
 
-    finding = _why_none(matrix, request, pick.families or list(matrix.families.values()))
+    finding = _no_runtime_finding(matrix, request, pick.families or list(matrix.families.values()))
     return report_no_runtime(inputs, catalog, request, finding, pick.families, invocation)
 
 
 def _first_family_reached(matrix: Matrix, catalog: IndexCatalog, request: Request) -> list[Family]:
-    """The one at which a search with no ROCm stops. It is empty if the request needs no framework."""
+    """Return the family at which a search with no ROCm stops, or none if the request needs no framework."""
     try:
         resolve(matrix, catalog, request)
     except RocmNeeded as stop:
@@ -91,36 +91,40 @@ def _for_release(inputs: Inputs, rocm: Release) -> Inputs:
     return inputs._replace(target=replace(inputs.target, rocm=rocm))
 
 
-def _completed(inputs: Inputs, picked: Picked, notes: Iterable[Finding], progress: Progress) -> Inputs:
+def _apply_pick(inputs: Inputs, picked: Picked, notes: Iterable[Finding], progress: Progress) -> Inputs:
+    """Return the inputs with the picked ROCm and its SDK, and tell the user."""
     rocm, sdk = picked.rocm, picked.sdk
     inputs, gpus = _for_release(inputs, rocm), join_words(inputs.target.gfx)
     how = f"as the pip package {sdk}" if sdk else "which the wheels bring with them"
     progress.say(f"No ROCm was found, and no system ROCm is needed: taking ROCm {rocm} for {gpus}, {how}")
     for note in notes:
         progress.say(f"note: {note.message} [{note.rule}]")
-    return _asking_also_for(inputs, sdk) if sdk else inputs
+    return _add_requirement(inputs, sdk) if sdk else inputs
 
 
-def _why_none(matrix: Matrix, request: Request, families: Sequence[Family]) -> Finding:
-    """It blames the families that cannot be had even alone, or else all of them together."""
+def _no_runtime_finding(matrix: Matrix, request: Request, families: Sequence[Family]) -> Finding:
+    """Return the error that says why no build brings its own ROCm.
+
+    It blames the families that cannot be had even alone, or else all of them together.
+    """
     target = request.target
     families = [family for family in families if not standalone_releases(matrix, request, [family])] or families
-    unsupported = [gfx for gfx in target.gfx if not any(is_supported(matrix, one, gfx) for one in families)]
+    unsupported = [gfx for gfx in target.gfx if not any(is_supported(matrix, family, gfx) for family in families)]
     reason: Reason
     if unsupported:
         rule, reason = "gfx-missing", GpuUnsupported(tuple(unsupported))
         fix = "name another GPU with --gfx, or use builds for the CPU"
     else:
         rule, reason = "rocm-not-found", NeedsSystemRocm(target.gfx, target.python.series)
-        ways_out = _ways_out(matrix, request, families)
-        fix = "; otherwise ".join(ways_out) or "loosen the pins; `rocmpin matrix show` lists the builds"
+        remedies = _remedies(matrix, request, families)
+        fix = "; otherwise ".join(remedies) or "loosen the pins; `rocmpin matrix show` lists the builds"
     names = [family.lead for family in families]
     subject = join_words(names)
     return finding_for(matrix, rule, reason, subject=subject, packages=names, severity=Severity.ERROR, fix=fix)
 
 
-def _ways_out(matrix: Matrix, request: Request, families: Sequence[Family]) -> Iterator[str]:
-    """Those that keep the pins."""
+def _remedies(matrix: Matrix, request: Request, families: Sequence[Family]) -> Iterator[str]:
+    """Yield the remedies that keep the pins: the nearest other Python, and a system ROCm."""
     own = request.target.python.series
     others = [python for python in PYTHONS if python != own]
     for python in sorted(others, key=lambda python: abs(python[1] - own[1])):
@@ -131,8 +135,8 @@ def _ways_out(matrix: Matrix, request: Request, families: Sequence[Family]) -> I
         yield f"install ROCm {matrix.describe_series(releases)}, or name another machine's with --rocm"
 
 
-def _asking_also_for(inputs: Inputs, requirement: str) -> Inputs:
-    """As if it had been typed, so that a lock's header repeats it."""
+def _add_requirement(inputs: Inputs, requirement: str) -> Inputs:
+    """Add a requirement as if it had been typed, so that a lock's header repeats it."""
     wanted = replace(inputs.wanted, requirements=[*inputs.wanted.requirements, requirement])
     added = Document("the command line", "requirements", inputs.target, [Requirement.parse(requirement)])
     return inputs._replace(wanted=wanted, requirements=[*inputs.requirements, added])

@@ -1,4 +1,4 @@
-"""Where `lock` writes, in which format, and its report."""
+"""The output of `lock`: make a `Lock` of a plan, choose its format, and write it or check it against a file."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from rocmpin.lockfiles.writers import PROJECT_NAME, WRITERS, Lock
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.matrix.availability import build_variables
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report
-from rocmpin.plan.command import CommandWriter, Invocation, seen_from, settings_moved, wanted_moved
+from rocmpin.plan.command import CommandWriter, Invocation, rebase_settings, seen_from, wanted_moved
 from rocmpin.plan.config import as_recorded
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import Plan
@@ -33,7 +33,7 @@ from rocmpin.rules import finding_for, waive
 from rocmpin.text import join_words
 from rocmpin.urls import VARIABLE, as_url, stand_ins_in, with_variables, without_credentials, without_login
 
-FORMATS = (*WRITERS, "json")
+_FORMATS = (*WRITERS, "json")
 
 _FORMAT_BY_NAME = {
     r"pyproject\.toml": "uv",
@@ -50,10 +50,12 @@ _HEADER_KINDS = {"constraints": "constraints", "uv": "uv settings"}
 
 @dataclass(frozen=True, kw_only=True)
 class LockReport(Report):
+    """The result of `lock`. Its `text` is the lock in the chosen format."""
+
     lock: Lock
     path: Path | None = None
     differences: Differences | None = None
-    """From the lock that was there, if there was one."""
+    """How it differs from the lock that was there, if there was one."""
 
     def _details(self) -> dict[str, Any]:
         sources = {name: origin.label for name, origin in self.lock.origins.items()}
@@ -64,12 +66,16 @@ class LockReport(Report):
 
 
 class LockOutput:
+    """Where a lock goes, and in which format.
+
+    With no `path`, the lock is only returned. With no `format`, the path's name tells it.
+    """
+
     def __init__(self, path: Path | None, format: str | None, *, emit_mirror_urls: bool) -> None:
-        """With no `path`, the lock is only returned. With no `format`, the path's name tells it."""
         self._path, self._emit_mirror_urls = path, emit_mirror_urls
         self._format = format or self._implied_format()
-        if self._format not in FORMATS:
-            raise UsageError(f"{format!r} is not a format", hint=f"choose {join_words(FORMATS, 'or')}")
+        if self._format not in _FORMATS:
+            raise UsageError(f"{format!r} is not a format", hint=f"choose {join_words(_FORMATS, 'or')}")
         if self._format == "pylock" and path and not re.fullmatch(r"pylock\.([^.]+\.)?toml", path.name):
             hint = "call it pylock.toml or pylock.NAME.toml"
             raise UsageError(f"installers will not take {path.name} for a lock", hint=hint)
@@ -81,7 +87,7 @@ class LockOutput:
         return "requirements"
 
     def earlier_lock(self, wanted: Wanted, *, check: bool) -> TextFile | None:
-        """The file that will be replaced, which must be empty or a lock. With `check`, none is replaced."""
+        """Return the file that is at the path, if any. Unless this is only a `check`, it must be empty or a lock."""
         path = self._path
         if path is None or not path.is_file():
             return None
@@ -95,7 +101,10 @@ class LockOutput:
         return file
 
     def check_is_no_input(self, inputs: Inputs) -> None:
-        """Only once they are read is it known which other files the inputs include."""
+        """Refuse to overwrite an input or a file that one includes.
+
+        The includes are known only once they are read.
+        """
         for document in inputs.documents:
             self._refuse_to_replace([document.name, *document.includes])
 
@@ -105,7 +114,7 @@ class LockOutput:
             raise UsageError(f"{path} is an input too, and would be overwritten", hint="give -o another name")
 
     def options(self, *, from_its_directory: bool = False) -> list[str]:
-        """The options that ask for this output. A header's command is to be run beside the lock."""
+        """Return the options that ask for this output. A header's command is to be run beside the lock."""
         words = []
         if self._path:
             words += ["-o", self._path.name if from_its_directory else str(self._path)]
@@ -118,13 +127,13 @@ class LockOutput:
     def report(
         self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, earlier: TextFile | None, progress: Progress
     ) -> LockReport:
-        """The lock, and how it differs from the `earlier` one. Nothing is written."""
+        """Return the lock, and how it differs from the `earlier` one. Nothing is written."""
         lock = self._lock_of(inputs, catalog, plan)
         if self._format in _CANNOT_HOLD_VARIABLES:
             lock = self._without_variables(lock, progress)
         findings = (*plan.findings, *self._limits_of_format(inputs, plan, lock))
         report = LockReport(lock.target, tuple(lock.dists), findings, lock=lock)
-        report = self._dated_as(earlier, report)
+        report = self._keep_earlier_date(earlier, report)
         text = self._text(report)
         if names := stand_ins_in(text):
             progress.warn(f"the lock has variables in the place of tokens; to install it, set {join_words(names)}")
@@ -136,7 +145,7 @@ class LockOutput:
         return report
 
     def check(self, report: LockReport, inputs: Inputs, earlier: TextFile | None) -> LockReport:
-        """The report, with an error if writing it would change the file."""
+        """Return the report, with an error if writing it would change the file."""
         if earlier and _has_text(earlier, report.text):
             return report
         names = report.differences.names if report.differences else []
@@ -152,8 +161,11 @@ class LockOutput:
             return json.dumps(report.to_json(), indent=2) + "\n"
         return WRITERS[self._format](report.lock)
 
-    def _dated_as(self, earlier: TextFile | None, report: LockReport) -> LockReport:
-        """A newer rocmpin that changes only the header leaves the file alone, or each release would fail `--check`."""
+    def _keep_earlier_date(self, earlier: TextFile | None, report: LockReport) -> LockReport:
+        """Keep the earlier header's date and last line if nothing else differs.
+
+        Otherwise each release of rocmpin would change the file, and fail `--check`.
+        """
         old = header_of(earlier) if earlier else None
         if earlier is None or old is None or "matrix" not in old.values:
             return report
@@ -164,12 +176,12 @@ class LockOutput:
         return backdated if _has_text(earlier, self._text(backdated)) else report
 
     def _as_recorded(self, inputs: Inputs) -> Inputs:
-        """The inputs as the header's command states them, which is to be run beside the lock."""
+        """Return the inputs as the header's command states them, which is to be run beside the lock."""
         wanted, config = inputs.wanted, copy.copy(inputs.config)
         config.given = as_recorded(config.given)
         if self._path:
             move = seen_from(self._path.parent)
-            wanted, config.given = wanted_moved(wanted, move), settings_moved(config.given, move)
+            wanted, config.given = wanted_moved(wanted, move), rebase_settings(config.given, move)
         return inputs._replace(wanted=wanted, config=config)
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
@@ -181,22 +193,29 @@ class LockOutput:
             plan,
             kind=_HEADER_KINDS.get(self._format, "lock"),
             command=command.encode(errors="backslashreplace").decode(),  # a file's name need not be UTF-8
-            filename=self._path.name if self._path else self._supposed_name(inputs.wanted),
+            filename=self._path.name if self._path else self._default_filename(inputs.wanted),
             directory=self._path.parent if self._path else Path(),
         )
         trusted = (host for document in inputs.documents for host in document.trusted_hosts)
         lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))
-        return through_mirrors(lock, catalog) if self._emit_mirror_urls else lock
+        return _with_mirror_urls(lock, catalog) if self._emit_mirror_urls else lock
 
-    def _supposed_name(self, wanted: Wanted) -> str:
-        """What a printed lock calls itself. With an input's name, its advice would install that input."""
+    def _default_filename(self, wanted: Wanted) -> str:
+        """Return the name that a printed lock calls itself.
+
+        With an input's name, its advice would install that input.
+        """
         usual = _USUAL_NAMES.get(self._format, "")
         is_an_input = usual in map(os.path.normpath, (*wanted.files, *wanted.constraint_files))
         return usual.replace(".", ".rocm.") if is_an_input else usual
 
     def _without_variables(self, lock: Lock, progress: Progress) -> Lock:
-        """A login can be left to the installer's own settings. A variable elsewhere is needed to find the file."""
-        logins: set[str] = set()
+        """Strip the variables from a lock's URLs, for a format that cannot hold them.
+
+        Credentials can be left to the installer's own settings. A variable elsewhere is needed to find the file, and is
+        an error.
+        """
+        auth_variables: set[str] = set()
 
         def bare(url: str | None) -> str | None:
             if url is None:
@@ -204,14 +223,14 @@ class LockOutput:
             if found := VARIABLE.search(without_login(url)):
                 message = f"the {self._format} format cannot hold the variable {found[0]} of {url}"
                 raise UsageError(f"{message}, and its value is not written", hint="use --format requirements")
-            logins.update(VARIABLE.findall(url))
+            auth_variables.update(VARIABLE.findall(url))
             return without_login(url)
 
         dists = [replace(dist, url=bare(dist.url), index=bare(dist.index)) for dist in lock.dists]
         configured = bare(lock.configured_index) if self._format == "uv" else None  # a pylock has no use for it
         lock = replace(lock, dists=dists, index_url=bare(lock.index_url), configured_index=configured)
-        if logins:
-            names = join_words(sorted(logins))
+        if auth_variables:
+            names = join_words(sorted(auth_variables))
             progress.warn(f"the {self._format} format cannot hold variables, so the login from {names} is left out")
         return lock
 
@@ -238,7 +257,7 @@ def _is_a_lock(file: TextFile, format: str) -> bool:
 
 
 def _has_text(file: TextFile, text: str) -> bool:
-    """A checkout may have changed the line endings."""
+    """Whether the file has this text, whatever git has done to its line endings."""
     return file.text.splitlines() == text.splitlines()
 
 
@@ -251,13 +270,16 @@ def _differences(earlier: TextFile | None, lock: Lock) -> Differences | None:
         return None  # --upgrade writes over a file that cannot be read
 
 
-# A plan as a lock: with its header, its sources, and what installing it takes.
+# From a plan to a `Lock`
 
 
 def lock_of(
     matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, directory: Path = Path()
 ) -> Lock:
-    """`directory` is where the lock will lie."""
+    """Return a plan as a lock, with its header, its sources and what installing it takes.
+
+    `directory` is where it will lie.
+    """
     # A URL in a package's metadata has come this far as it was written.
     request, dists = plan.request, [replace(dist, url=dist.url and with_variables(dist.url)) for dist in plan.dists]
     main = _main_index(sources)
@@ -281,7 +303,7 @@ def lock_of(
 
 
 def _trees(dists: Sequence[Distribution], directory: Path, kind: str) -> tuple[LockedTree, ...]:
-    """A wheelhouse names no path, so that it can be moved."""
+    """Return the source trees for a header. A wheelhouse names no path, so that it can be moved."""
     trees = [LockedTree.of(dist, dist.tree, directory) for dist in dists if dist.tree]
     return tuple(tree for tree in trees if tree.checkout or kind != "wheelhouse")
 
@@ -293,8 +315,8 @@ def _main_index(sources: Sources) -> str | None:
 
 
 def _origins(matrix: Matrix, dists: Sequence[Distribution]) -> dict[str, Origin]:
-    governed = [profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name)]
-    return {profile.name: profile.origin for profile in governed if profile.origin}
+    managed = [profile_of(matrix, dist) for dist in dists if matrix.is_managed(dist.name)]
+    return {profile.name: profile.origin for profile in managed if profile.origin}
 
 
 def _build_variables(matrix: Matrix, plan: Plan) -> dict[str, str]:
@@ -306,14 +328,16 @@ def _build_variables(matrix: Matrix, plan: Plan) -> dict[str, str]:
 
 
 def _left_out(matrix: Matrix, plan: Plan) -> list[str]:
-    """The names that some package requires and the plan lacks: left out, or there under another name."""
+    """Return the names that some package requires and the plan lacks: left out, or there under another name."""
     request = plan.request
-    required = {requirement.name for dist in plan.dists for requirement in dist.needs(request.target)}
-    lacking = required.difference(dist.name for dist in plan.dists)
-    accounted_for = request.slots_left_out(matrix).union(
-        request.virtual, (matrix.slot(dist.name) for dist in plan.dists)
-    )
-    by_projects = {requirement.name for dist in plan.dists if dist.tree for requirement in dist.needs(request.target)}
+
+    def required_by(dists: Iterable[Distribution]) -> set[str]:
+        return {requirement.name for dist in dists for requirement in dist.needs(request.target)}
+
+    lacking = required_by(plan.dists).difference(dist.name for dist in plan.dists)
+    filled_slots = [matrix.slot(dist.name) for dist in plan.dists]
+    accounted_for = request.slots_left_out(matrix).union(request.virtual, filled_slots)
+    by_projects = required_by(dist for dist in plan.dists if dist.tree)
     return sorted(
         name
         for name in lacking
@@ -321,8 +345,8 @@ def _left_out(matrix: Matrix, plan: Plan) -> list[str]:
     )
 
 
-def through_mirrors(lock: Lock, catalog: IndexCatalog) -> Lock:
-    """The lock with the URLs that were really fetched from."""
+def _with_mirror_urls(lock: Lock, catalog: IndexCatalog) -> Lock:
+    """Return the lock with the mirrors' URLs, which the files were really fetched from."""
     mirrors = catalog.transport.mirrors
     dists = [
         replace(dist, url=mirrors.actual(dist.url or ""), index=dist.index and mirrors.actual(dist.index))

@@ -37,8 +37,10 @@ _SOME_LOCK = Location("the lock")
 
 
 class Planned(NamedTuple):
+    """A package of a plan, with its file."""
+
     dist: Distribution
-    """Its `sha256` is the file's."""
+    """The package, whose `sha256` is the file's."""
     file: Artifact
 
 
@@ -69,7 +71,7 @@ def make_planner(
     externally_managed: tuple[str, ...] = (),
     trust_locks: bool = True,
 ) -> Planner | Report:
-    """Choose a ROCm if the host has none, and resolve. Give the planner of the solution, or the report of a refusal.
+    """Choose a ROCm if the host has none, and resolve. Return the planner of the solution, or the report of a refusal.
 
     `preferred` are the pins to keep while they fit. With `trust_locks`, a lock among the inputs is taken as it is,
     and otherwise its entries are resolved like any requirements.
@@ -121,12 +123,12 @@ class Planner:
         self._matrix, self._catalog = inputs.matrix, catalog
 
     def plan(self, dists: Sequence[Distribution] | None = None) -> Plan:
-        """For all of the solution, or for the part of it that an environment lacks."""
+        """Return the plan for all of the solution, or for the `dists` that an environment lacks."""
         dists = self.solution.dists if dists is None else dists
         files = self.files(dists)
         # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its URL.
-        unvouched = [file for file in files if not (file.sha256 and file.index) and not file.tree]
-        in_parallel(self._catalog.file, unvouched, DOWNLOADS_AT_ONCE)
+        unverified = [file for file in files if not (file.sha256 and file.index) and not file.tree]
+        in_parallel(self._catalog.file, unverified, DOWNLOADS_AT_ONCE)
         packages = [
             Planned(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
             for dist, file in zip(dists, files, strict=True)
@@ -134,7 +136,10 @@ class Planner:
         return Plan(self.request, packages, self.solution.findings)
 
     def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
-        """The file of each, held to every hash that was stated for it. Nothing else is downloaded."""
+        """Return each package's file, verified against every expected hash.
+
+        Only a file that this needs is downloaded.
+        """
         check_sources_were_read(self._matrix, self._catalog, self.request, self.solution)
         settled = {dist.name: self.file(dist) for dist in dists if self._is_settled(dist)}
         others = [dist for dist in dists if dist.name not in settled]
@@ -142,11 +147,12 @@ class Planner:
         return [settled[dist.name] for dist in dists]
 
     def _is_settled(self, dist: Distribution) -> bool:
-        """Most files need no further request, and so no thread."""
+        """Whether its file is known and verified already. Most are, and so need no request and no thread."""
         file = self.solution.artifacts.get(dist.name)
         return file is not None and file.stated.confirmed_by(file.sha256)
 
     def file(self, dist: Distribution) -> Artifact:
+        """Return a package's file, verified against every expected hash. An sdist needs permission to be built."""
         file = self.solution.artifacts.get(dist.name) or self._find(dist)
         if self.request.needs_build_permission(self._matrix, file):
             refused = SdistNotAllowed(file.name, file.version, file.filename)
@@ -155,11 +161,11 @@ class Planner:
         if file.tree and file.stated:
             raise UsageError(f"a hash is stated for {dist.name}, which is {file.tree.kind.value} and has none")
         if not file.stated.confirmed_by(file.sha256):
-            self._catalog.file(file)  # only the file itself can tell, and fetching it holds it to them
+            self._catalog.file(file)  # only the file itself can tell, and fetching it verifies it
         return file
 
     def _find(self, dist: Distribution) -> Artifact:
-        """For a locked or installed package, which the resolver took without looking for its file."""
+        """Find the file of a locked or installed package, which the resolver took without looking for one."""
         assert dist.version
         if dist.tree:
             return Artifact.of_tree(dist.name, dist.version, dist.tree)
@@ -198,7 +204,7 @@ class Planner:
 
 
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
-    """Each file as a wheel on disk: downloaded or built, and held to its hash and to the metadata it was chosen by."""
+    """Download or build each wheel, and verify it against its hash and the metadata that it was chosen by."""
     target = plan.request.target
     early = list(filterfalse(catalog.is_built_late, plan.files))
     fetched = in_parallel(partial(catalog.verified_wheel, target=target), early, DOWNLOADS_AT_ONCE)
@@ -209,6 +215,6 @@ def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
 
 
 def builds_after(catalog: IndexCatalog, plan: Plan, wheels: Sequence[LocalFile]) -> FrameworkBuilds:
-    """For what has to be built with these wheels of the plan, and with what is installed."""
+    """Return the builder of sdists that need the framework, which gets these wheels and what is installed."""
     dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
     return catalog.framework_builds(plan.request.target, dists, [wheel.path for wheel in wheels])

@@ -1,4 +1,4 @@
-"""Read the directories and checkouts that the inputs name, and those that these name in turn.
+"""Read the projects in the source trees that the inputs name, and in those that these name in turn.
 
 A project means the same however it is named. What it requires joins the user's own lines, with the sources that it
 gives, just as if its pyproject.toml had been passed with `-r`. A package's metadata would not do: it has no sources.
@@ -28,6 +28,7 @@ from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeK
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
+from rocmpin.target import Target
 from rocmpin.urls import as_url, is_url, local_path, without_secrets
 from rocmpin.wheels import CoreMetadata
 
@@ -35,13 +36,13 @@ if TYPE_CHECKING:
     from rocmpin.index.build.source_trees import LocalTree
 
 
-OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
+_OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 
 _AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
 
 
-def with_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> Inputs:
-    """The inputs with a document for each project. A checkout stays at the commit that it has in `earlier`.
+def with_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> Inputs:
+    """Return the inputs with a document for each project. A VCS checkout stays at the commit that it has in `earlier`.
 
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
     """
@@ -53,14 +54,14 @@ def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Select
 
 
 class _Mention(NamedTuple):
-    """A line that names a directory or a checkout, and how that project comes into the request."""
+    """A line that names a source tree, and how that project comes into the request."""
 
     line: Requirement
     use: ProjectUse
     chosen: tuple[str, ...] = ()
     """The extras and groups of `--extra`, where that is meant for this project."""
     is_needed: bool = True
-    """If not, it comes only if another package requires it, and so far only its sources matter."""
+    """Whether it is asked for. If not, it comes only if another package requires it, and only its sources matter."""
 
     @classmethod
     def as_dependency(cls, line: Requirement, *, is_needed: bool = True) -> _Mention:
@@ -74,21 +75,23 @@ class _Mention(NamedTuple):
 
     @property
     def identity(self) -> object:
-        """The same for two lines that would be read alike, wherever they are written."""
+        """A key that is equal for two lines that would be read alike, wherever they are written."""
         line = self.line
         return line.tree, line.extras, line.groups, self.use.is_dependency, self.chosen, self.is_needed
 
 
 class _ProjectReader:
-    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> None:
+    """Reads the projects breadth first, and adds each to the inputs as a document."""
+
+    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> None:
         self._inputs, self._target, self._open_catalog = inputs, inputs.target, open_catalog
         self._earlier = _checkouts_to_keep(inputs, earlier)
         given = [line for document in inputs.requirements if document.is_requirements_file for line in _lines(document)]
         self._given = [line for line in given if line.url and line.applies(inputs.target)]
-        """The user's own lines with a URL. These go before any project's source for the same package."""
+        """The user's own lines with a URL. They go before any project's source for the same package."""
 
     def read_all(self) -> Inputs:
-        self._inputs = self._inputs._replace(requirements=list(map(self._completed, self._inputs.requirements)))
+        self._inputs = self._inputs._replace(requirements=list(map(self._fill_in_dynamic, self._inputs.requirements)))
         # A lock has taken its projects into account already.
         documents = [document for document in self._inputs.requirements if not document.is_lock]
         mentions = [mention for document in documents for mention in self._mentions_in(document)]
@@ -96,40 +99,49 @@ class _ProjectReader:
         seen = set()
         while pending:
             mention = pending.pop(0)
-            if mention.identity not in seen and not self._gives_way(mention.line):
+            if mention.identity not in seen and not self._is_superseded(mention.line):
                 seen.add(mention.identity)
                 document = self._read(mention)
-                self._inputs = self._with(document)
+                self._inputs = self._inputs_with(document)
                 pending += self._mentions_in(document)
         return self._inputs._replace(requirements=list(map(self._with_given_urls, self._inputs.requirements)))
 
-    def _with(self, document: Document) -> Inputs:
+    def _inputs_with(self, document: Document) -> Inputs:
         return self._inputs._replace(requirements=[*self._inputs.requirements, document])
 
-    # Which projects there are
+    # Finding the projects
 
     def _mentions_in(self, document: Document) -> Iterator[_Mention]:
+        """Yield the other projects that a document names: first those that it needs."""
         overrides = overrides_in(self._inputs)
-        for line in (new for stated in _lines(document) for new in overridden(stated, overrides)):
-            if self._is_another_project(line, document):
-                yield self._mention(line, document)
+        for stated in _lines(document):
+            for line in overridden(stated, overrides):
+                if self._is_another_project(line, document):
+                    yield self._mention(line, document)
+        for line in self._optional_projects(document):
+            yield _Mention.as_dependency(line, is_needed=False)
+
+    def _optional_projects(self, document: Document) -> Iterator[Requirement]:
+        """Yield the lines that only give a project's source: constraints, overrides and reserved entries."""
         for line in (*document.constraints, *(override.requirement for override in document.overrides)):
             if self._is_another_project(line, document):
-                yield _Mention.as_dependency(line, is_needed=False)
+                yield line
         # Nobody has asked for these, so none is cloned, and one that is not there is no fault.
         for line in document.reserved:
-            directory = local_path(line.url) if line.url and self._is_another_project(line, document) else None
-            if directory and (directory / "pyproject.toml").is_file():
-                yield _Mention.as_dependency(line, is_needed=False)
+            if self._is_another_project(line, document) and _is_a_local_project(line):
+                yield line
 
     def _is_another_project(self, line: Requirement, document: Document) -> bool:
         if line.tree is None or not line.applies(self._target) or (line.name and line.name == document.project):
             return False
-        left_out = self._inputs.config.waivers.without.union(*(one.left_out for one in self._inputs.requirements))
-        return line.name not in left_out
+        is_left_out_by_a_file = any(line.name in other.left_out for other in self._inputs.requirements)
+        return line.name not in self._inputs.config.waivers.without and not is_left_out_by_a_file
 
     def _mention(self, line: Requirement, document: Document) -> _Mention:
-        """What is typed is read whole, and so is a directory in a requirements file, which is mostly `-e .`."""
+        """Decide how a needed project is used.
+
+        What is typed is read whole, and so is a directory in a requirements file, which is mostly `-e .`.
+        """
         assert line.tree
         is_directory, is_typed = line.tree.kind is not TreeKind.CHECKOUT, line.location is None
         is_in_pips_syntax = document.is_requirements_file or not line.name
@@ -139,10 +151,10 @@ class _ProjectReader:
         chosen = tuple(wanted.extras) if is_typed and not wanted.files else ()
         return _Mention(line, ProjectUse(is_installed=True, is_working_copy=is_typed and is_directory), chosen)
 
-    # Reading one
+    # Reading a project
 
-    def _completed(self, document: Document) -> Document:
-        """A pyproject.toml of `-r`, with the dependencies that only its build back end can tell."""
+    def _fill_in_dynamic(self, document: Document) -> Document:
+        """Complete a pyproject.toml of `-r` with the dependencies that only its build back end can tell."""
         if not document.is_dynamic:
             return document
         path = Path(document.name)
@@ -153,16 +165,15 @@ class _ProjectReader:
         return read_project(path.parent, _selection(self._inputs, self._inputs.wanted.extras, use))
 
     def _read(self, mention: _Mention) -> Document:
-        line = ready_to_fetch(self._inputs, mention.line)
+        line = extract_credentials(self._inputs, mention.line)
         with self._open_catalog(self._inputs) as catalog:
             local = self._locate(line, catalog)
             document = _read_tree(local, mention.selection(self._inputs))
             if document.is_dynamic and mention.is_needed:
-                metadata = self._ask_back_end(local.tree, self._with(document))
+                metadata = self._ask_back_end(local.tree, self._inputs_with(document))
                 document = _read_tree(local, mention.selection(self._inputs, metadata))
         if not mention.is_needed:
-            ties = [one for one in document.requirements if one.index or one.url]
-            return replace(document, requirements=(), reserved=[*ties, *document.reserved])
+            return _as_sources_only(document)
         if line.name and line.name != document.project:
             what = f"its project is {document.project}" if document.project else "it is no package"
             raise InputError(f"was asked for as {line.name}, and {what}", local.shown)
@@ -173,25 +184,25 @@ class _ProjectReader:
 
     def _with_the_project_itself(self, document: Document, itself: Requirement) -> Document:
         assert itself.tree
-        if self._inputs.matrix.has_fixed_source(
-            itself.name
-        ):  # a framework's source, of which the resolver says why not
+        if self._inputs.matrix.has_fixed_source(itself.name):
+            # It is a framework's own source tree, and the resolver will say why that is refused.
             return Document(document.name, document.format, self._target, [itself], project=itself.name)
-        needs = document.requirements
         if not itself.name or itself.tree.is_virtual:
             return document
-        return replace(document, requirements=[itself, *(replace(one, declared_by=itself.name) for one in needs)])
+        needs = [replace(line, declared_by=itself.name) for line in document.requirements]
+        return replace(document, requirements=[itself, *needs])
 
-    def _gives_way(self, line: Requirement) -> bool:
-        """Whether it names another source than the user does for the same package."""
-        given = [one for one in self._given if one.name == line.name and line.name]
-        return bool(given) and not any(_place_of(one) == _place_of(line) for one in given)
+    def _is_superseded(self, line: Requirement) -> bool:
+        """Whether the line names another source than the user does for the same package."""
+        given = [other for other in self._given if other.name == line.name and line.name]
+        return bool(given) and not any(_place_of(other) == _place_of(line) for other in given)
 
     def _with_given_urls(self, document: Document) -> Document:
+        """Drop a project's own source for each package to which the user gives another."""
         if document.format != "pyproject.toml":
             return document
         lines = [
-            replace(line, url=None, tree=None, index=None) if self._gives_way(line) else line
+            replace(line, url=None, tree=None, index=None) if self._is_superseded(line) else line
             for line in document.requirements
         ]
         return replace(document, requirements=lines)
@@ -217,7 +228,7 @@ class _ProjectReader:
 
 
 def _lines(document: Document) -> Iterator[Requirement]:
-    """Its requirements, and those that it gives by a URL alone, which have no name yet."""
+    """Yield a document's requirements, and those that it gives by a URL alone, which have no name yet."""
     yield from document.requirements
     for unnamed in document.unpinnable:
         if unnamed.requirement.name or not unnamed.requirement.applies(document.target):
@@ -228,19 +239,30 @@ def _lines(document: Document) -> Iterator[Requirement]:
         yield unnamed.requirement
 
 
+def _is_a_local_project(line: Requirement) -> bool:
+    directory = local_path(line.url) if line.url else None
+    return directory is not None and (directory / "pyproject.toml").is_file()
+
+
+def _as_sources_only(document: Document) -> Document:
+    """Return a document that asks for nothing, and still says where its requirements would come from."""
+    tied = [line for line in document.requirements if line.index or line.url]
+    return replace(document, requirements=(), reserved=[*tied, *document.reserved])
+
+
 def _place_of(line: Requirement) -> object:
     return line.tree.place if line.tree else line.url
 
 
 def _checkouts_to_keep(inputs: Inputs, earlier: Mapping[str, Distribution]) -> list[SourceTree]:
-    """Those of the last lock or of the environment, less what is to be upgraded."""
+    """Return the VCS checkouts of the last lock or of the environment, less those that are to be upgraded."""
     upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
     pins = {} if inputs.wanted.upgrade else with_earlier_commits(inputs, earlier)
     return [dist.tree for name, dist in pins.items() if dist.tree and dist.tree.commit and name not in upgraded]
 
 
 def with_earlier_commits(inputs: Inputs, earlier: Mapping[str, Distribution]) -> dict[str, Distribution]:
-    """The earlier pins, with the checkouts that the header of the last lock records."""
+    """Return the earlier pins, with the VCS checkouts that the header of the last lock records."""
     pins = dict(earlier)
     for entry in inputs.earlier_trees:
         if entry.checkout and not inputs.wanted.upgrade:
@@ -249,7 +271,10 @@ def with_earlier_commits(inputs: Inputs, earlier: Mapping[str, Distribution]) ->
 
 
 def _read_tree(local: LocalTree, selection: Selection) -> Document:
-    """A checkout must not be known by its place in the cache, nor any directory by more than the way to it."""
+    """Read the project in a source tree, and name its files as the user knows them.
+
+    A VCS checkout must not be known by its place in the cache, nor a directory by more than its relative path.
+    """
     document = read_project(local.directory, selection)
     is_checkout = local.tree.kind is TreeKind.CHECKOUT
 
@@ -257,14 +282,14 @@ def _read_tree(local: LocalTree, selection: Selection) -> Document:
         if line.location and (file := Path(line.location.file)).is_relative_to(local.root):
             name = f"{local.shown}/{file.relative_to(local.root)}" if is_checkout else os.path.relpath(file)
             line = replace(line, location=line.location._replace(file=name))
-        tree = line.tree and is_checkout and local.beside(line.tree)  # a part of the same repository
+        tree = local.beside(line.tree) if line.tree and is_checkout else None  # a part of the same repository
         return in_tree(line, tree) if tree else line
 
     return replace(
         document,
         requirements=list(map(as_known, document.requirements)),
         reserved=list(map(as_known, document.reserved)),
-        overrides=[one._replace(requirement=as_known(one.requirement)) for one in document.overrides],
+        overrides=[override._replace(requirement=as_known(override.requirement)) for override in document.overrides],
     )
 
 
@@ -277,14 +302,18 @@ def check_sources_were_read(matrix: Matrix, catalog: IndexCatalog, request: Requ
     for dist in solution.dists:
         if dist.tree is None or dist.name not in solution.artifacts or _was_read(dist, request):
             continue
-        use = _AS_DEPENDENCY._replace(extras=dist.extras, metadata=catalog.trees.metadata(dist.tree, request.target))
-        document = read_project(catalog.trees.locate(dist.tree).directory, Selection(request.target, project=use))
-        tied = {*document.routing.ties, *(line.name for line in document.requirements if line.index or line.url)}
-        for name in sorted(tied & from_any_index):
+        for name in sorted(_names_tied_by(dist.tree, dist.extras, catalog, request.target) & from_any_index):
             if not request.routing.tied_to(name):
                 line = without_secrets(str(Requirement(dist.name, extras=dist.extras).at(dist.tree.url)))
                 message = f"{dist.name} has a source of its own for {name}, and another package is what brings it"
                 raise UsageError(message, hint=f"add {shlex.quote(line)} to the command, so that its sources are read")
+
+
+def _names_tied_by(tree: SourceTree, extras: frozenset[str], catalog: IndexCatalog, target: Target) -> set[str]:
+    """Return the names for which the project in a source tree has a source of its own."""
+    use = _AS_DEPENDENCY._replace(extras=extras, metadata=catalog.trees.metadata(tree, target))
+    document = read_project(catalog.trees.locate(tree).directory, Selection(target, project=use))
+    return {*document.routing.ties, *(line.name for line in document.requirements if line.index or line.url)}
 
 
 def _was_read(dist: Distribution, request: Request) -> bool:
@@ -292,31 +321,34 @@ def _was_read(dist: Distribution, request: Request) -> bool:
     return bool(lines) and dist.extras.issubset(extra for line in lines for extra in line.extras)
 
 
-def ready_to_fetch(inputs: Inputs, requirement: Requirement) -> Requirement:
-    """Its login is kept apart, so that it cannot reach a lock or a message."""
+def extract_credentials(inputs: Inputs, requirement: Requirement) -> Requirement:
+    """Move a URL's credentials into `inputs.credentials`, so that they cannot reach a lock or a message."""
     tree = requirement.tree
     if tree is None:
-        return (
-            replace(requirement, url=inputs.credentials.take_from(requirement.url)) if requirement.url else requirement
-        )
+        if not requirement.url:
+            return requirement
+        return replace(requirement, url=inputs.credentials.take_from(requirement.url))
     if not tree.base_url.startswith("git+http"):
         return requirement  # the user in `git+ssh://git@...` is no secret, and the URL does not work without it
     url = inputs.credentials.take_from(tree.base_url.removeprefix("git+"))
     return in_tree(requirement, tree._replace(base_url=f"git+{url}"))
 
 
-# The overrides of one run: those of `--override`, and those that a project's own tool would apply.
+# Overrides, which can change the projects that are read
 
 
 def overrides_in(inputs: Inputs) -> list[Override]:
-    """One on the command line takes the place of a file's for the same name."""
-    given = [_parse(text) for text in inputs.config.settings.override or ()]
+    """Return the overrides of `--override`, and those that a project's own tool would apply.
+
+    One on the command line takes the place of a file's for the same name.
+    """
+    given = [_parse_override(text) for text in inputs.config.settings.override or ()]
     names = {override.requirement.name for override in given}
     in_files = [override for document in inputs.documents for override in document.overrides]
     return [*given, *(override for override in in_files if override.requirement.name not in names)]
 
 
-def _parse(text: str) -> Override:
+def _parse_override(text: str) -> Override:
     try:
         requirement = Requirement.parse(text)
     except InvalidRequirement as error:

@@ -39,31 +39,34 @@ _MOST_NAMED = 8
 _MOST_OFFERED = 3
 _TRIALS_TO_EXPLAIN = 60
 _TRIALS_TO_OFFER = 400
-_MENDED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
+_FIXED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
+_ABOUT_THE_SEARCH = (SourceNotAsked, TriedUnlisted, AskedInVain)
+"""The reasons that tell where the resolver looked, and are no cause of the refusal."""
 
 
 def report_refusal(
     inputs: Inputs, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], invocation: Invocation
 ) -> Report:
+    """Report a refused request: narrow it to a minimal conflict, and search for commands that work."""
     matrix, writer = inputs.matrix, CommandWriter(inputs, invocation, request)
     if all(isinstance(finding.reason, ReplacesEditable) for finding in errors_in(findings)):
-        return _editables_in_the_way(writer, request, findings)
-    _retry_less(catalog)
+        return _report_replaced_editables(writer, request, findings)
+    _limit_retries(catalog)
     unlisted, notes = _unlisted_builds_tried(findings), _notes_on_the_sources(catalog, findings)
     asked = next((finding.reason.hosts for finding in findings if isinstance(finding.reason, AskedInVain)), ())
-    findings = [one for one in findings if not isinstance(one.reason, SourceNotAsked | TriedUnlisted | AskedInVain)]
-    conflict = _conflict(matrix, catalog, request, findings, unlisted)
+    findings = [finding for finding in findings if not isinstance(finding.reason, _ABOUT_THE_SEARCH)]
+    conflict = _narrow_conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    alternatives, fetch_errors = _alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
-    told = (*(_saying_where_it_looked(finding, asked) for finding in conflict.findings), *fetch_errors)
+    alternatives, fetch_errors = _search_alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
+    reported = (*(_with_hosts_asked(finding, asked) for finding in conflict.findings), *fetch_errors)
     report = Report(
         request.target,
-        findings=told,
+        findings=reported,
         refusal=_headline(matrix, conflict),
-        hints=(*_fixes(told, alternatives), *_ways_on_this_rocm(matrix, request, told, alternatives), *notes),
+        hints=(*_fixes(reported, alternatives), *_fixes_on_this_rocm(matrix, request, reported, alternatives), *notes),
     )
-    return _offering(matrix, report, writer, request, alternatives)
+    return _add_alternatives(matrix, report, writer, request, alternatives)
 
 
 def report_no_runtime(
@@ -74,30 +77,30 @@ def report_no_runtime(
     families: Sequence[Family],
     invocation: Invocation,
 ) -> Report:
-    """For a host with no ROCm, where no build of the `families` that meets the request brings one."""
-    _retry_less(catalog)
-    alternatives, fetch_errors = _alternatives(inputs, catalog, request, [finding], families, Unlisted())
+    """Report that the host has no ROCm, and that no build of the `families` that meets the request brings one."""
+    _limit_retries(catalog)
+    alternatives, fetch_errors = _search_alternatives(inputs, catalog, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
-    subject = _in_words(lines) if lines else join_words(finding.packages)
+    subject = _describe_requirements(lines) if lines else join_words(finding.packages)
     # A system ROCm is the one way out that no command can offer.
     hints = (finding.fix,) if not alternatives or system_releases(inputs.matrix, request, at_fault) else ()
     lack = " and no system ROCm" if isinstance(finding.reason, NeedsSystemRocm) else ""
     headline = f"{subject} cannot be used with {request.target}{lack}"
     report = Report(request.target, findings=(finding, *fetch_errors), refusal=headline, hints=hints)
-    return _offering(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, alternatives)
+    return _add_alternatives(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, alternatives)
 
 
 def _unlisted_builds_tried(findings: Sequence[Finding]) -> Unlisted:
-    """The unlisted builds that the request was refused in spite of, which an alternative can keep."""
+    """Return the unlisted builds that the refused search had found, which an alternative can keep."""
     for finding in findings:
         if isinstance(finding.reason, TriedUnlisted):
             return Unlisted(*finding.reason)
     return Unlisted()
 
 
-def _saying_where_it_looked(finding: Finding, asked: tuple[str, ...]) -> Finding:
-    """A refusal of an unknown ROCm would otherwise read as if nothing had been tried."""
+def _with_hosts_asked(finding: Finding, asked: tuple[str, ...]) -> Finding:
+    """Add the hosts that were asked to a refusal of an unknown ROCm, or it would read as if none had been."""
     if not isinstance(finding.reason, CannotChooseForRocm):
         return finding
     reason = finding.reason._replace(asked=asked)
@@ -105,17 +108,17 @@ def _saying_where_it_looked(finding: Finding, asked: tuple[str, ...]) -> Finding
 
 
 def _notes_on_the_sources(catalog: IndexCatalog, findings: Sequence[Finding]) -> list[str]:
-    """Whoever works offline knows that none was asked."""
+    """Return a note for each source that was not asked, unless the user works offline and knows that none was."""
     unasked = [finding.message for finding in findings if isinstance(finding.reason, SourceNotAsked)]
     return [] if catalog.transport.offline else unasked
 
 
-def _retry_less(catalog: IndexCatalog) -> None:
-    """The answer is known; do not keep it waiting."""
+def _limit_retries(catalog: IndexCatalog) -> None:
+    """Retry each request at most once from here on. The answer is known, and should not be kept waiting."""
     catalog.transport.retries = min(catalog.transport.retries, 1)
 
 
-def _alternatives(
+def _search_alternatives(
     inputs: Inputs,
     catalog: IndexCatalog,
     request: Request,
@@ -123,62 +126,67 @@ def _alternatives(
     families: Sequence[Family],
     unlisted: Unlisted,
 ) -> tuple[list[Alternative], Sequence[Finding]]:
-    """Those to offer, and if there are none, what went wrong in the search for them."""
+    """Return the alternatives to offer, and if there are none, the fetch errors of the search for them."""
     from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
     from rocmpin.resolve.suggest.no_system_rocm import StandaloneAlternatives
     from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
 
-    matrix, watched, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
-    trials = Trials(matrix, watched, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
-    standalone = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
-    found = standalone.find(request) if standalone else find_alternatives(trials, request, findings)
+    matrix, recording, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
+    trials = Trials(matrix, recording, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
+    no_system = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
+    found = no_system.find(request) if no_system else find_alternatives(trials, request, findings)
     if request.locked and _names_its_python(inputs):
-        found = [one for one in found if one.request.target.python == request.target.python]
-    leaner = without_listed_sdists(trials, request, found[0]) if found else None
-    if leaner and (standalone is None or standalone.works(leaner.request)):
+        found = [alternative for alternative in found if alternative.request.target.python == request.target.python]
+    if not found:
+        return [], recording.fetch_errors(matrix)
+    leaner = without_listed_sdists(trials, request, found[0])
+    if leaner and (no_system is None or no_system.works(leaner.request)):
         found.insert(1, leaner)
-    return found[:_MOST_OFFERED], () if found else watched.fetch_errors(matrix)
+    return found[:_MOST_OFFERED], ()
 
 
 def _names_its_python(inputs: Inputs) -> bool:
-    """A lock that does is refused by every other Python."""
+    """Whether a lock among the inputs records its Python, and so is refused by every other."""
     return any(lock.header and "python" in lock.header.values for lock in inputs.locks)
 
 
-def _offering(
+def _add_alternatives(
     matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, alternatives: Sequence[Alternative]
 ) -> Report:
+    """Add each alternative to the report as a command, with its risks and why it moves other pins."""
     risks = [risk for alternative in alternatives for risk in _risks(asked, alternative)]
     hints = tuple(dict.fromkeys([*report.hints, *risks]))
     explanations = {
-        writer.for_alternative(one): tuple(_why_pins_move(matrix, one, report.findings)) for one in alternatives
+        writer.for_alternative(alternative): tuple(_why_pins_move(matrix, alternative, report.findings))
+        for alternative in alternatives
     }
     return replace(report, alternatives=tuple(explanations), hints=hints, explanations=explanations)
 
 
-def _why_pins_move(matrix: Matrix, alternative: Alternative, told: Sequence[Finding]) -> Iterator[str]:
-    """Those that the refusal itself is about need no more words, nor do the others of their framework."""
+def _why_pins_move(matrix: Matrix, alternative: Alternative, reported: Sequence[Finding]) -> Iterator[str]:
+    """Yield why an alternative moves each pin, except in the frameworks and packages that the refusal is about."""
     from rocmpin.resolve.suggest.narrow import is_among
 
-    named = {name for finding in told for name in finding.packages}
+    named = {name for finding in reported for name in finding.packages}
     for name, cause in alternative.causes.items():
         if not is_among(matrix, name, named):
-            yield f"{name} moves: {_crux(cause, name)}"
+            yield f"{name} moves: {_describe_cause(cause, name)}"
 
 
-def _crux(cause: Finding, name: str) -> str:
-    """What the package requires or is required to be, where the conflict is about that."""
+def _describe_cause(cause: Finding, name: str) -> str:
+    """Describe what the package requires or is required to be, or else give the whole message of the conflict."""
     demands = [demand for demand in demands_in(cause) if demand.parent]
     own = [demand for demand in demands if demand.parent and demand.parent.name == name]
     on_it = [demand for demand in demands if demand.requirement.name == name and demand.requirement.specifier]
     return join_words(own or on_it) or cause.message
 
 
-def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
-    """The request has been resolved, and lacks only the user's leave."""
+def _report_replaced_editables(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
+    """Report a request that has been resolved, and lacks only permission to replace an editable install."""
     from rocmpin.resolve.suggest.relax import Alternative
 
-    allowed = replace(request, waivers=request.waivers | Waivers(allow=frozenset(one.rule for one in findings)))
+    rules = frozenset(finding.rule for finding in findings)
+    allowed = replace(request, waivers=request.waivers | Waivers(allow=rules))
     return Report(
         request.target,
         findings=tuple(findings),
@@ -188,10 +196,10 @@ def _editables_in_the_way(writer: CommandWriter, request: Request, findings: Seq
     )
 
 
-def _conflict(
+def _narrow_conflict(
     matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
 ) -> Conflict:
-    """The requirements that are at fault, and the findings on those alone."""
+    """Return the minimal conflict: the requirements that are at fault, and the findings on those alone."""
     from rocmpin.resolve.suggest.narrow import Conflict, minimal_conflict, missing_build
     from rocmpin.resolve.suggest.trials import Trials
 
@@ -213,38 +221,41 @@ def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) ->
     from rocmpin.resolve.suggest.narrow import is_among
 
     blamed = {name for error in errors for name in error.packages}
-    at_fault = tuple(one for one in request.requirements if is_among(matrix, one.name, blamed))
+    at_fault = tuple(line for line in request.requirements if is_among(matrix, line.name, blamed))
     return replace(request, requirements=at_fault or request.requirements, constraints=())
 
 
 def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> list[str]:
-    """A rule's advice is general, so commands that were proved to work take its place where they can."""
+    """Return the rules' own fixes.
+
+    They are general, so commands that were proved to work replace them where they can.
+    """
     errors = errors_in(findings)
     if alternatives:
-        errors = [error for error in errors if _can_be_had_as_asked(error, alternatives[0].request)]
+        errors = [error for error in errors if _is_fixable_as_asked(error, alternatives[0].request)]
     return [error.fix for error in sdists_together(errors)]
 
 
-def _ways_on_this_rocm(
+def _fixes_on_this_rocm(
     matrix: Matrix, asked: Request, findings: Sequence[Finding], alternatives: Sequence[Alternative]
 ) -> list[str]:
-    """Where every command needs another ROCm, an add-on may still be built from source for this one."""
-    if not alternatives or any(one.request.target.rocm == asked.target.rocm for one in alternatives):
+    """Return the fixes that build an add-on from source for this ROCm, where every alternative needs another."""
+    if not alternatives or any(alternative.request.target.rocm == asked.target.rocm for alternative in alternatives):
         return []
     cuda_rules = {role.cuda_rule for role in matrix.roles.values()}
     return [error.fix for error in errors_in(findings) if error.rule in cuda_rules]
 
 
-def _can_be_had_as_asked(finding: Finding, offered: Request) -> bool:
-    """With an overlay, or by building an sdist that the first alternative does without."""
+def _is_fixable_as_asked(finding: Finding, offered: Request) -> bool:
+    """Whether the error can be fixed with an overlay, or by building an sdist that `offered` does without."""
     if finding.rule == "gave-up":
         return False  # its cause is only one that was met on the way
     sdist = sdist_needed(finding)
-    return finding.rule in _MENDED_BY_AN_OVERLAY or (sdist is not None and sdist not in offered.allow_sdist)
+    return finding.rule in _FIXED_BY_AN_OVERLAY or (sdist is not None and sdist not in offered.allow_sdist)
 
 
 def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
-    """What the user takes on by running it."""
+    """Yield what the user takes on by running an alternative."""
     waived = alternative.request.waivers.allow - asked.waivers.allow
     for rule in sorted(waived):
         names = dict.fromkeys(finding.packages[0] for finding in alternative.findings if finding.rule == rule)
@@ -265,7 +276,7 @@ def _headline(matrix: Matrix, conflict: Conflict) -> str:
     first, target = conflict.findings[0], conflict.request.target
     if isinstance(first.reason, NoRocmBuild):
         return first.reason.headline
-    subject = "this lock" if conflict.request.locked else _in_words(conflict.culprits)
+    subject = "this lock" if conflict.request.locked else _describe_requirements(conflict.culprits)
     if all(map(sdist_needed, errors := errors_in(conflict.findings))):
         return f"{join_words(filter(None, map(sdist_needed, errors)))} would have to be built from source"
     if first.rule == "gave-up":
@@ -275,6 +286,10 @@ def _headline(matrix: Matrix, conflict: Conflict) -> str:
     return f"{subject} cannot be installed for Python {target.python.series}"
 
 
-def _in_words(culprits: Sequence[Requirement]) -> str:
-    names = [in_short(replace(one, name=str(Requirement(one.name, extras=one.extras)))) for one in culprits]
+def _describe_requirements(requirements: Sequence[Requirement]) -> str:
+    """List requirements in short, each with its extras. A long list ends in "others"."""
+    names = []
+    for requirement in requirements:
+        name_with_extras = str(Requirement(requirement.name, extras=requirement.extras))
+        names.append(in_short(replace(requirement, name=name_with_extras)))
     return join_words(names if len(names) <= _MOST_NAMED else [*names[: _MOST_NAMED - 1], "others"])

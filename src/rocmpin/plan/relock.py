@@ -1,4 +1,4 @@
-"""Locking again: what the lock that is being replaced lends to the new one, and how the two differ."""
+"""Lock again: take the command, the target and the pins from the lock that is being replaced, and compare the two."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Distribution, Report, normalize
 from rocmpin.network.pipconfig import PipConfig
-from rocmpin.plan.command import found_from, repeated, settings_moved, wanted_moved
+from rocmpin.plan.command import rebase_from, rebase_settings, repeated, wanted_moved
 from rocmpin.plan.config import TargetFinder, suggestion, with_recorded
 from rocmpin.plan.indexes import catalog_for
 from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
@@ -29,13 +29,19 @@ from rocmpin.progress import Progress
 from rocmpin.target import Target
 from rocmpin.text import join_words
 
-# What `lock` is to do, given what it was told now and what the lock that it replaces records.
-
-
 _USUAL_LOCKS = ("requirements*.txt", "*.lock", "*lock*.txt", "pylock*.toml", "*lock*.json")
+_INDEPENDENT_OF_ROCM = ("gfx", "python", "glibc")
+"""The header's values that still hold when another ROCm is named."""
+_Pins = Mapping[str, Version | None]
+"""A lock's versions by name. A source tree has none."""
+
+
+# The command
 
 
 class LockCommand(NamedTuple):
+    """What `lock` is to do, as it was told or as a header records it."""
+
     wanted: Wanted
     settings: Settings
     format: str | None
@@ -43,7 +49,7 @@ class LockCommand(NamedTuple):
 
 
 def implied_output(wanted: Wanted, *, check: bool) -> Path | None:
-    """The lock that `-P` and `--check` mean when they come with no requirements and no `-o`."""
+    """Return the lock that `-P` and `--check` mean when they come with no requirements and no `-o`."""
     means_a_lock = wanted.is_empty and (check or wanted.upgrade_packages)
     lock = _lock_in_this_directory() if means_a_lock else None
     if check and lock is None:
@@ -67,8 +73,8 @@ def _is_our_lock(path: Path) -> bool:
     return header is not None and header.kind == "lock"
 
 
-def completed(given: LockCommand, output: Path | None, progress: Progress, *, check: bool) -> LockCommand:
-    """With the gaps filled from the header of `output`, or else from the project in this directory."""
+def complete_command(given: LockCommand, output: Path | None, progress: Progress, *, check: bool) -> LockCommand:
+    """Fill the command's gaps from the header of `output`, or else from the project in this directory."""
     if output and output.is_file():
         file = read_text(output)
         if header := header_of(file):
@@ -83,25 +89,26 @@ def _from_header(given: LockCommand, header: Header, file: TextFile, progress: P
             raise InputError("its header has no `rocmpin lock` command", file.name, hint="name what to lock")
         return given
     if given.wanted.is_empty:
-        return _repeated(given, recorded, header, file, progress)
+        return _repeat_recorded(given, recorded, header, file, progress)
     if check:
         given = given._replace(format=_format_to_keep(given, recorded))
-    return _with_earlier_choices(given, recorded, file, progress)
+    return _keep_recorded_settings(given, recorded, file, progress)
 
 
 def _lock_command(header: Header, directory: Path) -> RecordedCommand | None:
-    """With its paths as seen from the working directory."""
+    """Return the header's `rocmpin lock` command, if any, with its paths relative to the working directory."""
     recorded = recorded_command(header)
     if recorded is None or recorded.verb != "lock":
         return None
-    move = found_from(directory)
-    wanted, settings = wanted_moved(recorded.wanted, move), settings_moved(recorded.settings, move)
+    move = rebase_from(directory)
+    wanted, settings = wanted_moved(recorded.wanted, move), rebase_settings(recorded.settings, move)
     return recorded._replace(wanted=wanted, settings=settings)
 
 
-def _repeated(
+def _repeat_recorded(
     given: LockCommand, recorded: RecordedCommand, header: Header, file: TextFile, progress: Progress
 ) -> LockCommand:
+    """Return the recorded command, with whatever the given one adds or changes."""
     earlier = recorded.wanted
     if "-" in (*earlier.files, *earlier.constraint_files):
         raise InputError("was made from standard input", file.name, hint="name what to lock")
@@ -123,16 +130,21 @@ def _repeated(
 
 
 def _format_to_keep(given: LockCommand, recorded: RecordedCommand) -> str | None:
-    """Here `--format json` asks for the report, and is no reason to turn the file into one."""
+    """Return the format to write. Here `--format json` asks for the report, and does not turn the file into JSON."""
     return recorded.format if given.format in (None, "json") else given.format
 
 
-def _with_earlier_choices(
+def _keep_recorded_settings(
     given: LockCommand, recorded: RecordedCommand, file: TextFile, progress: Progress
 ) -> LockCommand:
-    """A command that states both its requirements and its ROCm is whole, which is how a choice is taken back."""
+    """Add the recorded settings that the command leaves out.
+
+    A command that states both its requirements and its ROCm gets none, which is how a choice is taken back.
+    """
     settings = with_recorded(given.settings, recorded.settings)
-    unsaid = [one for one in RECORDED if getattr(settings, one.name) != getattr(given.settings, one.name)]
+    unsaid = [
+        setting for setting in RECORDED if getattr(settings, setting.name) != getattr(given.settings, setting.name)
+    ]
     options = shlex.join(as_words(recorded.settings, unsaid))
     if not options:
         return given
@@ -143,23 +155,20 @@ def _with_earlier_choices(
     return given._replace(settings=settings)
 
 
-# Start from the lock that is about to be replaced: it lends its pins and its target.
+# The target and the pins
 
 
-_OUTLAST_THE_ROCM = ("gfx", "python", "glibc")
-
-
-def inputs_for_a_lock(
+def read_lock_inputs(
     wanted: Wanted, settings: Settings | None, progress: Progress, earlier: TextFile | None
 ) -> tuple[Inputs, dict[str, Distribution]]:
-    """With the pins to keep."""
+    """Read the inputs of `lock` or `download`, and return them with the pins to keep from the `earlier` lock."""
     files = InputFiles(wanted, settings, earlier=_header_to_keep(earlier, settings))
     if wanted.is_empty:
         raise nothing_asked_for()
     pip = PipConfig.load()
     target = TargetFinder(files.config, progress).for_a_file()
     try:
-        pins = {} if wanted.upgrade else pins_in(earlier, target)
+        pins = {} if wanted.upgrade else _pins_in(earlier, target)
     except InputError as error:
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
@@ -167,18 +176,20 @@ def inputs_for_a_lock(
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:
-    """Its waivers were for one ROCm, so naming a ROCm drops them."""
+    """Return what still holds of the earlier header. Its waivers were for one ROCm, so naming a ROCm drops them."""
     header = header_of(earlier) if earlier else None
     if header and settings and settings.rocm:
-        return replace(header, values={key: value for key, value in header.values.items() if key in _OUTLAST_THE_ROCM})
+        return replace(
+            header, values={key: value for key, value in header.values.items() if key in _INDEPENDENT_OF_ROCM}
+        )
     return header
 
 
-def pins_in(lock: TextFile | None, target: Target) -> dict[str, Distribution]:
+def _pins_in(lock: TextFile | None, target: Target) -> dict[str, Distribution]:
     return {name: Distribution(name, version) for name, version in versions_in(lock, target).items() if version}
 
 
-def versions_in(lock: TextFile | None, target: Target) -> Pins:
+def versions_in(lock: TextFile | None, target: Target) -> _Pins:
     if lock is None:
         return {}
     document = read_document(lock, Selection(target, python_is_given=False))
@@ -186,8 +197,8 @@ def versions_in(lock: TextFile | None, target: Target) -> Pins:
     return {entry.name: pinned_version(entry) for entry in entries}
 
 
-def warn_of_idle_upgrades(wanted: Wanted, report: Report, earlier: TextFile | None, progress: Progress) -> None:
-    """A mistyped `-P` would otherwise look like a package that is up to date."""
+def warn_of_unknown_upgrades(wanted: Wanted, report: Report, earlier: TextFile | None, progress: Progress) -> None:
+    """Warn of each `-P` that names no package of the lock. A mistyped one would look like one that is up to date."""
     known = {dist.name for dist in report.packages}
     if wanted.upgrade_packages and report.target and not wanted.upgrade:
         known.update(versions_in(earlier, report.target))
@@ -197,34 +208,34 @@ def warn_of_idle_upgrades(wanted: Wanted, report: Report, earlier: TextFile | No
             progress.warn(f"-P {name} does nothing, as no such package is in the lock{hint and '; '}{hint}")
 
 
-# How a new lock's pins differ from those of the one before.
+# The differences
 
 
-Pins = Mapping[str, Version | None]
-"""A directory or a checkout has no version in a lock."""
+class _MovedPin(NamedTuple):
+    """A pin whose version has changed."""
 
-
-class Moved(NamedTuple):
     name: str
     old: Version
     new: Version
 
 
 class Differences(NamedTuple):
-    added: Pins
-    dropped: Pins
-    moved: Sequence[Moved]
+    """How a new lock's pins differ from those of the one before."""
+
+    added: _Pins
+    dropped: _Pins
+    moved: Sequence[_MovedPin]
 
     @classmethod
-    def between(cls, earlier: Pins, dists: Sequence[Distribution]) -> Differences:
-        now = {dist.name: dist.version for dist in dists}
+    def between(cls, earlier: _Pins, dists: Sequence[Distribution]) -> Differences:
+        current = {dist.name: dist.version for dist in dists}
         moved = []
-        for name, new in now.items():
+        for name, new in current.items():
             old = earlier.get(name)
             if old and new and old != new:
-                moved.append(Moved(name, old, new))
-        added = {name: version for name, version in now.items() if name not in earlier}
-        dropped = {name: version for name, version in earlier.items() if name not in now}
+                moved.append(_MovedPin(name, old, new))
+        added = {name: version for name, version in current.items() if name not in earlier}
+        dropped = {name: version for name, version in earlier.items() if name not in current}
         return cls(added, dropped, moved)
 
     @property
@@ -239,5 +250,5 @@ class Differences(NamedTuple):
         }
 
 
-def _listed(pins: Pins) -> list[dict[str, str | None]]:
+def _listed(pins: _Pins) -> list[dict[str, str | None]]:
     return [{"name": name, "version": str(version) if version else None} for name, version in pins.items()]

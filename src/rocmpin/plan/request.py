@@ -1,4 +1,4 @@
-"""From the inputs to the request that the resolver is given."""
+"""Turn the inputs into the resolver's `Request`, and add to it the entries of any lock that is taken as it is."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from rocmpin.model import (
 from rocmpin.plan.config import parse_python
 from rocmpin.plan.indexes import Router, named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
-from rocmpin.plan.projects import overrides_in, ready_to_fetch, with_earlier_commits
+from rocmpin.plan.projects import extract_credentials, overrides_in, with_earlier_commits
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
@@ -35,7 +35,10 @@ from rocmpin.urls import filename_of, parse_filename, split_hash
 
 
 def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Request:
-    """`earlier` holds the pins to keep while they fit: those of the last lock, or what is installed."""
+    """Build the resolver's request from the inputs.
+
+    `earlier` has the pins to keep while they fit: those of the last lock, or what is installed.
+    """
     earlier = with_earlier_commits(inputs, earlier)
     config, settings = inputs.config, inputs.config.settings
     requirements = _requirements(inputs)
@@ -45,24 +48,28 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
     router = Router(inputs, options)
     routing = router.routing()
     kept = _pins_to_keep(inputs.matrix, earlier, _upgraded(inputs, requirements))
+    unpinned = {name: dist.version for name, dist in earlier.items() if dist.version and name not in kept}
+    replaces_main_index = routing.tiers is not None and options.index_url is not None
     request = Request(
-        _all_ready(inputs, requirements),
+        _all_without_credentials(inputs, requirements),
         inputs.target,
-        _all_ready(inputs, _constraints(inputs, requirements)),
+        _all_without_credentials(inputs, _constraints(inputs, requirements)),
         config.waivers | Waivers(without=_left_out_by_files(inputs)),
         pre=_takes_prereleases(inputs),
         allow_sdist=frozenset(map(normalize, settings.allow_sdist or ())),
         skip_sources=config.skipped_sources,
         named_origins=named_origins(inputs),
         preferred=kept,
-        upgraded_from={name: dist.version for name, dist in earlier.items() if dist.version and name not in kept},
+        upgraded_from=unpinned,
         newest_libraries=bool(settings.newest_libraries),
         routing=routing,
-        names_own_indexes=routing.has_own_indexes or (routing.tiers is not None and options.index_url is not None),
+        names_own_indexes=routing.has_own_indexes or replaces_main_index,
         remarks=_remarks(inputs, router),
         virtual=_virtual_projects(inputs) - {line.name for line in requirements if line.tree},
     )
-    return request.with_overrides(inputs.matrix, [_ready(inputs, override) for override in overrides_in(inputs)])
+    return request.with_overrides(
+        inputs.matrix, [_override_without_credentials(inputs, override) for override in overrides_in(inputs)]
+    )
 
 
 def _takes_prereleases(inputs: Inputs) -> bool:
@@ -77,22 +84,27 @@ def _upgraded(inputs: Inputs, requirements: Iterable[Requirement]) -> set[str]:
     return names
 
 
-def _all_ready(inputs: Inputs, requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
-    return tuple(ready_to_fetch(inputs, requirement) for requirement in requirements)
+def _all_without_credentials(inputs: Inputs, requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
+    return tuple(extract_credentials(inputs, requirement) for requirement in requirements)
 
 
-def _ready(inputs: Inputs, override: Override) -> Override:
-    return override._replace(requirement=ready_to_fetch(inputs, override.requirement))
+def _override_without_credentials(inputs: Inputs, override: Override) -> Override:
+    return override._replace(requirement=extract_credentials(inputs, override.requirement))
 
 
 def _remarks(inputs: Inputs, router: Router) -> tuple[Finding, ...]:
-    ignored = [*(one for document in inputs.documents for one in document.ignored), *router.ties_set_aside()]
-    findings = (finding_for(inputs.matrix, "setting-ignored", one.reason, location=one.location) for one in ignored)
+    """Return a finding for each setting of the inputs that is ignored."""
+    ignored = [setting for document in inputs.documents for setting in document.ignored]
+    ignored += router.ignored_ties()
+    findings = (finding_for(inputs.matrix, "setting-ignored", reason, location=place) for reason, place in ignored)
     return tuple(dict.fromkeys(findings))  # a project may be named twice
 
 
 def _requirements(inputs: Inputs) -> list[Requirement]:
-    """An entry with a variant is a conda package, which is not pip's to install."""
+    """Return the requirements to install.
+
+    Virtual projects are left out, and so are conda's packages, which have a variant.
+    """
     stated = [requirement for document in inputs.requirements for requirement in document.requirements]
     lines = [requirement for requirement in stated if not requirement.variant and not _is_virtual(requirement)]
     # A project is read again for each set of extras that something asks of it.
@@ -104,7 +116,10 @@ def _is_virtual(requirement: Requirement) -> bool:
 
 
 def _virtual_projects(inputs: Inputs) -> frozenset[str]:
-    """A lock leaves them out of its entries, and has all that they need."""
+    """Return the names of the projects that are never installed.
+
+    A lock has no entry for them, but has all that they need.
+    """
     lines = [line for document in inputs.requirements for line in document.requirements]
     lines += [line for document in inputs.requirements if document.closed for line in document.reserved]
     return frozenset(line.name for line in lines if _is_virtual(line))
@@ -119,7 +134,10 @@ def _constraints(inputs: Inputs, requirements: Iterable[Requirement]) -> list[Re
 
 
 def _reserved_urls(inputs: Inputs, settled: set[str]) -> Iterator[Requirement]:
-    """As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set."""
+    """Yield the URLs that the files reserve for names that are not `settled`.
+
+    As constraints, these keep an index's namesake out. A framework's own project still gets its ROCm set.
+    """
     for document in inputs.documents:
         for tied in document.tied_requirements():
             is_a_framework = tied.tree is not None and inputs.matrix.has_fixed_source(tied.name)
@@ -129,31 +147,37 @@ def _reserved_urls(inputs: Inputs, settled: set[str]) -> Iterator[Requirement]:
 
 
 def _left_out_by_files(inputs: Inputs) -> frozenset[str]:
-    """A lock of ours has these in its header, and so in the settings already."""
+    """Return the names that the files exclude.
+
+    A rocmpin lock has them in its header, and so in the settings already.
+    """
     return frozenset(name for document in inputs.requirements if not document.header for name in document.left_out)
 
 
 def _pins_to_keep(
     matrix: Matrix, earlier: Mapping[str, Distribution], upgraded: Collection[str]
 ) -> dict[str, Distribution]:
-    """A family's members move together, so upgrading one frees them all."""
+    """Return the earlier pins that are not upgraded.
+
+    A family's members move together, so upgrading one unpins them all.
+    """
     families = matrix.families_of(filter(matrix.has_fixed_source, upgraded))
     return {
         name: dist for name, dist in earlier.items() if name not in upgraded and matrix.family(name) not in families
     }
 
 
-# Take a lock as it is. Nothing is resolved and nothing is guessed: where it is silent, its indexes are asked.
+# Locks that are taken as they are
 
 
 def with_locks(inputs: Inputs, request: Request, catalog: IndexCatalog) -> Request:
-    """The request with the entries of each lock among the inputs moved from `requirements` to `locked`."""
+    """Return the request with the entries of each lock among the inputs moved from `requirements` to `locked`."""
     locked: dict[str, Distribution] = {}
     entries: list[Requirement] = []
     for lock in inputs.locks:
         reader = _LockReader(inputs, request, catalog, lock)
         for entry in reader.entries():
-            dist = reader.with_its_wheels(reader.distribution(entry))
+            dist = reader.add_wheels(reader.distribution(entry))
             _check_agrees(dist, locked.get(dist.name), lock)
             locked.setdefault(dist.name, dist)
             entries.append(entry)
@@ -168,13 +192,13 @@ def _check_agrees(dist: Distribution, earlier: Distribution | None, lock: Docume
 
 
 def pinned_version(entry: Requirement) -> Version | None:
-    """The file's own name is trusted over a pin, which may leave the label out."""
+    """Return an entry's version. Its filename is trusted over its pin, which may leave out the local label."""
     parsed = parse_filename(filename_of(entry.url)) if entry.url and not entry.tree else None
     return parsed[1] if parsed else entry.pin
 
 
 def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Hashes) -> Artifact | None:
-    """The best of the files that has the hashes, or with none stated, the best."""
+    """Return the best of the files that has the expected hashes, or with none expected, the best."""
     possible = [file for file in files if not hashes.refuted_by(file.sha256)]
     for file in possible:
         if hashes.confirmed_by(file.sha256):
@@ -186,12 +210,17 @@ def file_with_hash(catalog: IndexCatalog, files: Sequence[Artifact], hashes: Has
 
 
 class _LockReader:
+    """Turns a lock's entries into distributions.
+
+    Nothing is resolved and nothing is guessed: where the lock is silent, its indexes are asked.
+    """
+
     def __init__(self, inputs: Inputs, request: Request, catalog: IndexCatalog, lock: Document) -> None:
         self._inputs, self._request, self._catalog, self._lock = inputs, request, catalog, lock
         self._matrix, self._target = inputs.matrix, request.target
 
     def entries(self) -> list[Requirement]:
-        """Those for the target, less conda's."""
+        """Return the entries for the target, less conda's."""
         self._check_python()
         return [entry for entry in self._lock.requirements if entry.applies(self._target) and not entry.variant]
 
@@ -202,21 +231,21 @@ class _LockReader:
             raise InputError(f"is for Python {recorded}, not {python}", self._lock.name, hint="lock again")
 
     def distribution(self, entry: Requirement) -> Distribution:
-        if tree := ready_to_fetch(self._inputs, entry).tree:
+        if tree := extract_credentials(self._inputs, entry).tree:
             return self._of_tree(entry, tree)
         dist = self._as_written(entry)
         if not self._matrix.is_managed(entry.name):
             index, *_ = self._request.routing.tied_to(entry.name) or [MAIN_INDEX]
             return dist if dist.url else replace(dist, index=self._inputs.credentials.take_from(index))
-        # For a governed package the source is part of what it is, and the rules need to know it.
+        # For a managed package the source is part of what it is, and the rules need to know it.
         if entry.index:
             return replace(dist, index=self._index_at(entry.index, entry))
         if dist.url:
             return replace(dist, index=MAIN_INDEX) if self._index_at(dist.url, entry) == MAIN_INDEX else dist
-        return self._looked_up(dist, entry) if self._leaves_source_open() else replace(dist, index=MAIN_INDEX)
+        return self._look_up(dist, entry) if self._leaves_source_open() else replace(dist, index=MAIN_INDEX)
 
-    def with_its_wheels(self, dist: Distribution) -> Distribution:
-        """Where the build's row knows of no wheel for the Python that was locked for, its source is asked."""
+    def add_wheels(self, dist: Distribution) -> Distribution:
+        """Fill in `wheels` from the source, where the build's row knows of none for the Python that was locked for."""
         profile = profile_of(self._matrix, dist)
         is_locked_for_it = self._lock.header is not None and "python" in self._lock.header.values
         if dist.wheels or not is_locked_for_it or not (profile.row and profile.row.lacks_python(self._target.python)):
@@ -226,7 +255,7 @@ class _LockReader:
         return replace(dist, wheels=tuple(file.filename for file in files if file.version == dist.version))
 
     def _of_tree(self, entry: Requirement, tree: SourceTree) -> Distribution:
-        """A commit fixes the version. A directory has whichever it has now."""
+        """Return a source tree's distribution. A commit fixes the version, and a directory has whichever it has now."""
         if tree.commit and entry.pin:
             file = Artifact.of_tree(entry.name, entry.pin, tree)
         else:
@@ -261,14 +290,20 @@ class _LockReader:
         return MAIN_INDEX if self._catalog.sources.is_main(url, is_labelled) else url
 
     def _leaves_source_open(self) -> bool:
-        """Our own locks give a URL for all that is not on the main index. pip-compile's only name indexes."""
+        """Whether an entry with no URL may be on another index than the main one.
+
+        Our own locks give a URL for every such package. pip-compile's only name indexes.
+        """
         lock = self._lock
         if lock.header and lock.header.kind != "wheelhouse":
             return False
         return bool(lock.index_url or lock.extra_index_urls or lock.find_links or lock.routing.has_own_indexes)
 
-    def _looked_up(self, dist: Distribution, entry: Requirement) -> Distribution:
-        """The entry's hashes tell which of the indexes' builds it means, and so its label and its source."""
+    def _look_up(self, dist: Distribution, entry: Requirement) -> Distribution:
+        """Find the build that an entry means on the lock's indexes.
+
+        Its hashes tell which, and so its label and source.
+        """
         installed = self._request.installed.get(entry.name)
         if installed and installed.index and entry.hashes and entry.hashes.confirmed_by(installed.sha256):
             return replace(dist, version=installed.version, index=installed.index, sha256=installed.sha256)
@@ -282,13 +317,21 @@ class _LockReader:
         return replace(dist, index=origins[0].url if origins[0] else MAIN_INDEX)
 
     def _origins_to_ask(self, entry: Requirement) -> list[Origin | None]:
-        """The likeliest first, so that no other need answer. None stands for the indexes that pip would pool."""
+        """Return where to look, the likeliest first, so that no other need answer.
+
+        None stands for the indexes that pip would pool.
+        """
         skipped = self._request.skip_sources
-        named = [one for one in self._request.named_origins if one.has_pages and one.source.id not in skipped]
+        named = [
+            origin for origin in self._request.named_origins if origin.has_pages and origin.source.id not in skipped
+        ]
         return [*named, None] if entry.pin and entry.pin.local else [None, *named]
 
     def _file_meant(self, entry: Requirement, files: Sequence[Artifact], *, is_last: bool) -> Artifact | None:
-        """While there is another place to ask, a file counts only once its hash is seen to match."""
+        """Return the entry's file.
+
+        While there is another place to ask, one counts only once its hash is seen to match.
+        """
         file = file_with_hash(self._catalog, files, entry.hashes)
         if file is None or is_last:
             return file

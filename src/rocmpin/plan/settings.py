@@ -41,7 +41,7 @@ class Wanted:
     upgrade: bool = False
     upgrade_packages: Sequence[str] = ()
     reinstall: bool = False
-    """For an install: replace every package that is asked for or needed, even one that is there already."""
+    """Whether an install replaces every package that is asked for or needed, even one that is there already."""
     reinstall_packages: Sequence[str] = ()
 
     def reinstalls(self, name: str) -> bool:
@@ -56,7 +56,7 @@ class Wanted:
 
 
 def editable(directory: str) -> str:
-    """The requirement that `-e` stands for, as a line of a requirements file."""
+    """Return the requirement that `-e` stands for, as a line of a requirements file."""
     return f"-e {directory}"
 
 
@@ -78,9 +78,9 @@ class Kind(Enum):
 
     TEXT = auto()
     NUMBER = auto()
-    """Kept as text, but [tool.rocmpin] may give it without quotes."""
+    """A number. It is kept as text, but [tool.rocmpin] may give it without quotes."""
     LIST = auto()
-    """Its flag may be repeated, and its variable is split at spaces."""
+    """Several values. The flag may be repeated, and the variable is split at spaces."""
     SWITCH = auto()
 
 
@@ -92,10 +92,10 @@ class Recorded(Enum):
     """How a setting gets into the command in a lock's header, from which the next `lock` reads it back."""
 
     FROM_FLAG = auto()
-    """Only when it is given as a flag: its variable describes one machine, and the lock is for others too."""
+    """Recorded only when given as a flag: its variable describes one machine, and the lock is for others too."""
     FROM_FLAG_OR_VARIABLE = auto()
     FROM_REQUEST = auto()
-    """`CommandWriter` spells it out from the request, since a suggested command may need other values."""
+    """Spelled out from the request by `CommandWriter`, since a suggested command may need other values."""
 
 
 class Setting(NamedTuple):
@@ -108,21 +108,21 @@ class Setting(NamedTuple):
     short: str | None = None
     """A second flag, such as `-i`."""
     recorded: Recorded | None = None
-    """Set for whatever changes the packages that are chosen, unless it has a `header_key`."""
+    """How a header's command records it. Set this or `header_key` for whatever changes the choice of packages."""
     header_key: str | None = None
-    """Its own line in a lock's header, which is the default of every command that reads the lock."""
+    """The key of its own line in a lock's header, which is the default of every command that reads the lock."""
     in_suggestions: bool = False
-    """Though it is not recorded, the commands that a refusal suggests repeat it."""
+    """Whether the commands that a refusal suggests repeat it, though it is not recorded."""
     accumulates: bool = False
-    """The lists from all the places that set it are joined. Otherwise the strongest place wins."""
+    """Whether the lists from all the places that set it are joined. Otherwise the strongest place wins."""
     extends_recorded: bool = False
-    """When locking again, new items join those that the lock records, and do not replace them."""
+    """Whether, when locking again, new items join those that the lock records and do not replace them."""
     is_path: bool = False
-    """A relative path is taken from the directory of the pyproject.toml or the lock that holds it."""
+    """Whether it is a path. A relative one starts from the directory of the pyproject.toml or lock that has it."""
     is_index: bool = False
-    """An index may be a directory, whose path a header gives as seen from the lock."""
+    """Whether it is an index. That may be a directory, whose path a header gives relative to the lock."""
     has_spaces: bool = False
-    """An item of this list may contain spaces, so its variable is left for the code that uses it to split."""
+    """Whether an item may contain spaces, so that its variable is left for the code that uses it to split."""
     warns_if_repeated: bool = False
     after: str | None = None
     """The setting that it follows in `--help` and in a header, if not the field above it. Fields cannot move."""
@@ -166,7 +166,7 @@ class _LastOfSeveral(argparse.Action):
 
 
 def _setting(kind: Kind, group: Group, help: str, **details: Any) -> Any:
-    """A field of `Settings`. The arguments are those of `Setting`."""
+    """Declare a field of `Settings`. The arguments are those of `Setting`."""
     return field(default=None, metadata={"setting": Setting(kind, group, help, **details)})
 
 
@@ -175,7 +175,7 @@ def _setting(kind: Kind, group: Group, help: str, **details: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of the same names, with values as people type them. None means not given."""
+    """The command line's options by the same names, with values as people type them. None means not given."""
 
     # The order of the fields is public, so a new one goes last.
     rocm: str | None = _setting(
@@ -321,7 +321,7 @@ class Settings:
 
 
 def _declarations() -> dict[str, Setting]:
-    declared = {one.name: one.metadata["setting"]._replace(name=one.name) for one in fields(Settings)}
+    declared = {member.name: member.metadata["setting"]._replace(name=member.name) for member in fields(Settings)}
     order: list[str] = []
     for name, setting in declared.items():
         order.insert(order.index(setting.after) + 1 if setting.after else len(order), name)
@@ -334,7 +334,7 @@ RECORDED = [setting for setting in SETTINGS.values() if setting.recorded]
 
 
 def as_words(settings: Settings, which: Iterable[Setting]) -> list[str]:
-    """The flags that give these settings their values. One that has no value is left out."""
+    """Return the flags that give these settings their values. One that has no value is left out."""
     words = []
     for setting in which:
         value = getattr(settings, setting.name)
@@ -346,7 +346,7 @@ def as_words(settings: Settings, which: Iterable[Setting]) -> list[str]:
 
 
 def as_list(value: Any) -> list[str]:
-    """A value as a list of strings. A caller or a file may give a single string in the place of a list."""
+    """Return a value as a list of strings. A caller or a file may give a single string in the place of a list."""
     if value is None:
         return []
     return [value] if isinstance(value, str) else [str(item) for item in value]
@@ -372,7 +372,7 @@ def _merged(setting: Setting, layers: Sequence[_Layer]) -> Any:
 
 
 def _choice_of_gpus(layers: Sequence[_Layer]) -> _Layer:
-    """The GPUs of the strongest place that names any, whether it does so with `gfx` or with `rocminfo`."""
+    """Return the GPUs of the strongest place that names any, whether it does so with `gfx` or with `rocminfo`."""
     for layer in layers:
         if layer.get("gfx") is not None or layer.get("rocminfo"):
             return {"gfx": _merged(SETTINGS["gfx"], [layer]), "rocminfo": layer.get("rocminfo")}
@@ -380,7 +380,7 @@ def _choice_of_gpus(layers: Sequence[_Layer]) -> _Layer:
 
 
 def from_variables() -> _Layer:
-    """The values of the ROCMPIN_* variables that are set."""
+    """Return the values of the ROCMPIN_* variables that are set."""
     texts = {name: os.environ.get(setting.variable, "").strip() for name, setting in SETTINGS.items()}
     return {name: _parse_variable(SETTINGS[name], text) for name, text in texts.items() if text}
 
@@ -415,7 +415,7 @@ def _from_project(near: Path | None) -> _Layer:
 
 
 def _nearest_pyproject(near: Path | None) -> Path | None:
-    """The first pyproject.toml upwards from `near`, or else upwards from the working directory."""
+    """Find the first pyproject.toml upwards from `near`, or else upwards from the working directory."""
     for start in filter(None, (near, Path())):
         for directory in (start.absolute(), *start.absolute().parents):
             if os.path.isfile(directory / "pyproject.toml"):
@@ -426,7 +426,7 @@ def _nearest_pyproject(near: Path | None) -> Path | None:
 def _parse_entry(file: TextFile, key: str, value: Any) -> Any:
     setting = SETTINGS.get(key.replace("-", "_"))
     if setting is None:
-        known = ", ".join(SETTINGS[one.name].key for one in fields(Settings))
+        known = ", ".join(SETTINGS[member.name].key for member in fields(Settings))
         raise InputError(f"[tool.rocmpin] has no setting {key!r}", file.name, hint=f"the settings are {known}")
     if setting.kind is Kind.NUMBER:
         return str(value)
@@ -458,7 +458,7 @@ class RecordedCommand(NamedTuple):
     verb: str
     wanted: Wanted
     settings: Settings
-    """Only those of `RECORDED` are set, so that a header cannot say where to write or which Python to run."""
+    """Its settings. Only those of `RECORDED` are set, so a header cannot say where to write or which Python to run."""
     format: str | None
     emit_mirror_urls: bool
 
@@ -501,7 +501,7 @@ def _header_parser() -> _HeaderParser:
 
 
 def _requirements_among(others: Iterable[str]) -> Iterator[str]:
-    """The requirements among the words that the parser left.
+    """Yield the requirements among the words that the parser left.
 
     It leaves `-e DIR` too, since it would lose their order among the rest, and the header would then change.
     """

@@ -10,11 +10,9 @@ from argparse import Namespace
 from rocmpin.model import Report, Severity
 from rocmpin.plan.settings import SETTINGS, Settings, Wanted, editable
 
-# What the parsed options mean: the API's arguments, and the exit status.
-
 
 def settings_from(options: Namespace) -> Settings:
-    """Each setting has its option's name. One that the command has no option for counts as not given."""
+    """Return the settings among the options. One that the command has no option for counts as not given."""
     return Settings(**{name: getattr(options, name, None) for name in SETTINGS})
 
 
@@ -30,5 +28,6 @@ def wanted_from(options: Namespace) -> Wanted:
 
 
 def exit_status(report: Report, options: Namespace) -> int:
+    """Return 1 for a report with an error, or with `--strict` also a warning or an unknown, and otherwise 0."""
     least_that_fails = Severity.UNKNOWN if options.strict else Severity.ERROR
     return 1 if report.severity >= least_that_fails else 0

@@ -73,7 +73,7 @@ def _render(report: AuditReport, console: Console, *, diff_only: bool) -> None:
 
 
 def _readable(diff: str) -> str:
-    """The diff without carriage returns, or the zero bytes of UTF-16."""
+    """Return the diff without carriage returns, or the zero bytes of UTF-16."""
     return diff.replace("\0", "").replace("\r\n", "\n").removesuffix("\n")
 
 
@@ -90,7 +90,10 @@ def _page(report: AuditReport, *, verbose: bool) -> str:
 
 
 def _with_unknowns_folded(findings: Sequence[Finding]) -> list[Finding]:
-    """A Dockerfile that builds from source has dozens of commands that cannot be worked out, and one will do."""
+    """Keep only each file's first `not-worked-out` finding, with a count of the others.
+
+    A Dockerfile that builds from source has dozens of commands that cannot be worked out, and one will do.
+    """
     by_file: dict[str, list[Finding]] = {}
     for finding in findings:
         if finding.rule == "not-worked-out" and finding.severity is Severity.UNKNOWN and finding.location:

@@ -75,6 +75,6 @@ def _probe_text(family: str, probe: Probe) -> str:
 
 
 def _without_home(page: str) -> str:
-    """The page goes into bug reports, which need not name the account."""
+    """Write the home directory as `~`. The page goes into bug reports, which need not name the account."""
     home = os.path.expanduser("~").rstrip("/")
     return page.replace(f"{home}/", "~/") if home else page

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from rocmpin.api.locking import download_wheelhouse
 from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, asking_for_sdists
+from rocmpin.cli.console import Console, run_with_build_prompt
 from rocmpin.cli.render import refusal_text
 from rocmpin.text import counted
 
 
 def main(options: Namespace, console: Console) -> int:
     download = partial(download_wheelhouse, wanted_from(options), Path(options.dest), progress=console)
-    report = asking_for_sdists(download, settings_from(options), console)
+    report = run_with_build_prompt(download, settings_from(options), console)
     if options.format == "json":
         console.json(report.to_json())
     elif report.refusal:

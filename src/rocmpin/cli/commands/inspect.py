@@ -88,7 +88,7 @@ def _object_rows(binaries: Binaries, *, verbose: bool) -> list[Row]:
 
 
 def _listed(items: Sequence[str], *, in_full: bool) -> str:
-    """A build's run paths and mangled symbols can fill a screen, so a long list is cut short."""
+    """Join the items, and cut a long list short. A build's run paths and mangled symbols can fill a screen."""
     if in_full or len(items) <= _MOST_LISTED:
         return " ".join(items)
     first = [item[:_LONGEST_ITEM] for item in items[: _MOST_LISTED - 1]]

@@ -12,7 +12,7 @@ from pathlib import Path
 from rocmpin.api.installing import install_requirements
 from rocmpin.cli.arguments import PROBE_SECONDS
 from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, asking_for_sdists, is_always_told
+from rocmpin.cli.console import Console, is_always_told, run_with_build_prompt
 from rocmpin.cli.render import changes_text, findings_text, refusal_text
 from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.model import Report, Severity
@@ -29,17 +29,21 @@ def main(options: Namespace, console: Console) -> int:
         probe_seconds=probe_seconds(options, console),
         progress=console,
     )
-    return conclude(asking_for_sdists(install, settings_from(options), console), options, console)
+    return conclude(run_with_build_prompt(install, settings_from(options), console), options, console)
 
 
 def probe_seconds(options: Namespace, console: Console) -> float | None:
-    """The probe runs the environment's code, so only somebody who sits at a terminal gets it unasked."""
-    is_watched = console.can_ask and not os.environ.get("CI")
-    return PROBE_SECONDS if (is_watched if options.probe is None else options.probe) else None
+    """Return how long the probe may take, or None for no probe.
+
+    The probe runs the environment's code, so only somebody who sits at a terminal gets it unasked.
+    """
+    is_interactive = console.can_ask and not os.environ.get("CI")
+    wants_probe = is_interactive if options.probe is None else options.probe
+    return PROBE_SECONDS if wants_probe else None
 
 
 def conclude(report: Report, options: Namespace, console: Console) -> int:
-    """Show the report, and give the exit status."""
+    """Show the report, and return the exit status."""
     if options.format == "json":
         console.json(report.to_json())
     elif isinstance(report, InstallReport):
@@ -50,8 +54,10 @@ def conclude(report: Report, options: Namespace, console: Console) -> int:
 
 
 def _render(report: InstallReport, options: Namespace, console: Console) -> None:
-    """An install ends with the probe's result."""
-    failures = [one for one in report.findings if one.rule == "probe-failed" and one.severity > Severity.NOTE]
+    """Show the changes, and end with the probe's result."""
+    failures = [
+        finding for finding in report.findings if finding.rule == "probe-failed" and finding.severity > Severity.NOTE
+    ]
     others = tuple(finding for finding in report.findings if finding not in failures)
     _render_changes(replace(report, findings=others), options, console)
     for success in report.probed.successes if report.probed else ():
@@ -60,7 +66,7 @@ def _render(report: InstallReport, options: Namespace, console: Console) -> None
 
 
 def _render_changes(report: InstallReport, options: Namespace, console: Console) -> None:
-    """The findings come before the summary, which says what was done and what to do next."""
+    """Show the findings, and then the summary, which says what was done and what to do next."""
     if report.outcome is Outcome.DRY_RUN:
         console.show(changes_text(report))
     console.tell_findings(report, notes=console.verbose)
@@ -77,7 +83,7 @@ def _render_changes(report: InstallReport, options: Namespace, console: Console)
 
 
 def _run_command(options: Namespace) -> str:
-    """`run` finds the environment as `install` did, so it needs the same option."""
+    """Return the `rocmpin run` command to suggest. It finds the environment as `install` did, by the same option."""
     place = []
     if options.venv:
         place = ["--venv", options.venv]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocmpin.api.locking import lock_requirements
 from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, asking_for_sdists
+from rocmpin.cli.console import Console, run_with_build_prompt
 from rocmpin.cli.render import differences_text, refusal_text
 from rocmpin.model import Severity
 from rocmpin.plan.output import LockReport
@@ -26,7 +26,7 @@ def main(options: Namespace, console: Console) -> int:
         check=options.check,
         progress=console,
     )
-    report = asking_for_sdists(lock, settings_from(options), console)
+    report = run_with_build_prompt(lock, settings_from(options), console)
     if options.format == "json":
         console.json(report.to_json())
     elif isinstance(report, LockReport):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from rocmpin.matrix import Rule
 from rocmpin.model import Report
 from rocmpin.target import Release, Target, describe_runs
 from rocmpin.text import counted, join_words
+
+_WIDTH = 118
 
 
 class _Result(NamedTuple):
@@ -38,19 +40,17 @@ def main(options: Namespace, console: Console) -> int:
 
 
 def _show(options: Namespace, console: Console) -> _Result:
-
     if options.names:
         raise _wrong_arguments()
     report = curating.show_matrix(settings_from(options))
     if options.format == "markdown":
-        return _Result(report, overview_markdown(report))
-    return _Result(report, overview_text(report, verbose=console.verbose))
+        return _Result(report, _overview_markdown(report))
+    return _Result(report, _overview_text(report, verbose=console.verbose))
 
 
 def _addons(options: Namespace, console: Console) -> _Result:
-
     report = curating.show_add_ons(options.names, settings_from(options))
-    return _Result(report, add_ons_markdown(report) if options.format == "markdown" else add_ons_text(report))
+    return _Result(report, _add_ons_markdown(report) if options.format == "markdown" else _add_ons_text(report))
 
 
 def _rules(options: Namespace, console: Console) -> _Result:
@@ -97,11 +97,11 @@ def _wrong_arguments() -> UsageError:
 _ACTIONS = {"show": _show, "addons": _addons, "rules": _rules, "check": _check, "verify": _verify, "draft": _draft}
 
 
-# The pages of `matrix show`: a grid for each framework or, for one ROCm, what `install` would take.
+# The pages of `matrix show`
 
 
-class _SetRow(NamedTuple):
-    """A set as it is shown. Those of several Pythons that look the same share a row."""
+class _ShownSet(NamedTuple):
+    """A set as it is shown. The sets of several Pythons that look the same share a row."""
 
     members: str
     source: str
@@ -109,19 +109,20 @@ class _SetRow(NamedTuple):
     warnings: str
 
     @classmethod
-    def of(cls, summary: SetSummary) -> _SetRow:
+    def of(cls, summary: SetSummary) -> _ShownSet:
         members = ", ".join(map(str, summary.telling_members))
         return cls(members, summary.source or "", summary.evidence or "", " ".join(summary.warnings))
 
 
-def overview_markdown(report: OverviewReport) -> str:
+def _overview_markdown(report: OverviewReport) -> str:
     parts = []
     for grid in report.grids():
         parts += [f"## {grid.family}", markdown_table(grid.rows), escape_markdown(grid.legend)]
     return paragraphs(parts)
 
 
-def overview_text(report: OverviewReport, *, verbose: bool) -> str:
+def _overview_text(report: OverviewReport, *, verbose: bool) -> str:
+    """Show a grid for each framework or, for one ROCm, what `install` would take."""
     if report.target and report.target.rocm:
         return _one_rocm_text(report.target, report.cells, verbose=verbose)
     parts = []
@@ -132,7 +133,7 @@ def overview_text(report: OverviewReport, *, verbose: bool) -> str:
 
 
 def _one_rocm_text(target: Target, cells: Sequence[Cell], *, verbose: bool) -> str:
-    """The choice for each framework first, and then what a pin can have."""
+    """Show the choice for each framework, and then the other versions that can be pinned."""
     machine = ", ".join([f"ROCm {target.rocm}", *target.gfx])
     if not any(cell.sets for cell in cells):
         return f"No build is known for {machine}."
@@ -141,18 +142,28 @@ def _one_rocm_text(target: Target, cells: Sequence[Cell], *, verbose: bool) -> s
     parts = [f"On {machine}, `rocmpin install` takes:\n{table(choices, '  ')}"]
     if verbose:
         parts += [_sets_text(name, own) for name, own in families.items()]
-    elif others := [[name, versions] for name, own in families.items() if (versions := _other_versions(own))]:
-        parts.append(f"You can also pin these versions (-v lists each build and its Pythons):\n{table(others, '  ')}")
+    else:
+        parts.append(_other_versions_text(families))
     return paragraphs(parts)
 
 
+def _other_versions_text(families: Mapping[str, Sequence[Cell]]) -> str:
+    rows = []
+    for name, cells in families.items():
+        if versions := _other_versions(cells):
+            rows.append([name, versions])
+    if not rows:
+        return ""
+    return f"You can also pin these versions (-v lists each build and its Pythons):\n{table(rows, '  ')}"
+
+
 def _choice_rows(family: str, cells: Sequence[Cell]) -> Iterator[Row]:
-    """One for each run of Pythons that get the same packages. Those that get none are left out."""
+    """Yield a row for each run of Pythons that get the same packages. Those that get none are left out."""
     pythons = [cell.python for cell in cells]
-    chosen: dict[_SetRow, list[Release]] = {}
+    chosen: dict[_ShownSet, list[Release]] = {}
     for cell in cells:
         if cell.sets:
-            chosen.setdefault(_SetRow.of(cell.sets[0]), []).append(cell.python)
+            chosen.setdefault(_ShownSet.of(cell.sets[0]), []).append(cell.python)
     if not chosen:
         yield [family, "", "no build is known"]
     for number, (row, own) in enumerate(reversed(chosen.items())):  # the newest Pythons first
@@ -167,10 +178,10 @@ def _other_versions(cells: Sequence[Cell]) -> str:
 
 
 def _sets_text(family: str, cells: Sequence[Cell]) -> str:
-    """Every set of one family that suits one ROCm."""
-    pythons: dict[_SetRow, set[Release]] = {}
+    """List every set of one family that suits one ROCm."""
+    pythons: dict[_ShownSet, set[Release]] = {}
     for python, summary in _preferred_first(cells):
-        pythons.setdefault(_SetRow.of(summary), set()).add(python)
+        pythons.setdefault(_ShownSet.of(summary), set()).add(python)
     if not pythons:
         return ""
     rows = [["packages", "Python", "source", "evidence", "warnings"]]
@@ -180,20 +191,17 @@ def _sets_text(family: str, cells: Sequence[Cell]) -> str:
 
 
 def _preferred_first(cells: Sequence[Cell]) -> Iterator[tuple[Release, SetSummary]]:
-    """The best set for each Python, then the second best for each, and so on."""
+    """Yield the best set for each Python, then the second best for each, and so on."""
     for rank in range(max(len(cell.sets) for cell in cells)):
         for cell in cells:
             if rank < len(cell.sets):
                 yield cell.python, cell.sets[rank]
 
 
-# The pages of `matrix addons`.
+# The pages of `matrix addons`
 
 
-_WIDTH = 118
-
-
-def add_ons_markdown(report: AddOnsReport) -> str:
+def _add_ons_markdown(report: AddOnsReport) -> str:
     parts = [" · ".join(f"[{add_on.title}](#{_anchor(add_on.title)})" for add_on in report.add_ons)]
     for add_on in report.add_ons:
         parts += [f"## {add_on.title}", textwrap.fill(_prose(add_on.role.advice), _WIDTH, break_on_hyphens=False)]
@@ -204,7 +212,7 @@ def add_ons_markdown(report: AddOnsReport) -> str:
     return paragraphs(parts)
 
 
-def add_ons_text(report: AddOnsReport) -> str:
+def _add_ons_text(report: AddOnsReport) -> str:
     parts = []
     for add_on in report.add_ons:
         advice = textwrap.fill(f"{add_on.title}: {add_on.role.advice}", _WIDTH, break_on_hyphens=False)
@@ -233,7 +241,7 @@ def _fault_row(rule: Rule) -> Row:
 
 
 def _prose(text: str) -> str:
-    """What the matrix puts in backticks stays code."""
+    """Escape text for Markdown, except what the matrix puts in backticks, which stays code."""
     pieces = text.split("`")
     return "`".join(piece if number % 2 else escape_markdown(piece) for number, piece in enumerate(pieces))
 

@@ -39,7 +39,7 @@ def _command_in(words: list[str]) -> list[str]:
 
 
 def _variables(report: VariablesReport) -> dict[str, str]:
-    """Ours, with those that the set needs, and with the environment activated."""
+    """Return the command's environment variables: ours, those that the set needs, and those of activation."""
     variables = os.environ | {remedy.variable: remedy.value for remedy in report.variables}
     scripts, path = str(report.interpreter.scripts), variables.get("PATH", os.defpath)
     variables["PATH"] = path if path.split(":")[0] == scripts else f"{scripts}:{path}"
