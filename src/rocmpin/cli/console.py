@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, TextIO
 
-from rocmpin.cli.render import findings_text, lines_text, one_line, shown_findings
+from rocmpin.cli.render import changes_text, findings_text, lines_text, one_line, shown_findings
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
@@ -113,7 +113,6 @@ class Console(Progress):
         self.tell(f"warning: {one_line(message)}")
 
     def planned(self, report: Report) -> None:
-        from rocmpin.cli.render import changes_text
         from rocmpin.install.changes import InstallReport
 
         assert isinstance(report, InstallReport)  # only `install` tells its plan

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from rocmpin.install.changes import InstallReport
 from rocmpin.model import Distribution, Finding, Report, Severity
-from rocmpin.plan.relock import Differences
 from rocmpin.rules import errors_in
 from rocmpin.text import counted, format_size, join_words
+
+if TYPE_CHECKING:
+    from rocmpin.install.changes import InstallReport
+    from rocmpin.plan.relock import Differences
 
 Row = Sequence[str]
 _LINK = re.compile(r"https?://[^\s;,]*[^\s;,.:)]")

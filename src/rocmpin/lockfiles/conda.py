@@ -14,7 +14,6 @@ from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import Table, exactly
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.requirements import RequirementsReader
-from rocmpin.lockfiles.safeyaml import line_of
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import ANY_VERSION, Location, Requirement, normalize
 from rocmpin.urls import filename_of
@@ -29,6 +28,8 @@ _SPEC = re.compile(
 
 def read_environment(file: TextFile, data: Table, selection: Selection) -> Document:
     """Read an environment.yml: a list of conda's packages, with a requirements file inside it under `pip:`."""
+    from rocmpin.lockfiles.safeyaml import line_of  # `pip list` needs this module too, but no YAML parser
+
     from_conda, pip_reader = [], RequirementsReader()
     for entry in data["dependencies"]:
         if isinstance(entry, dict):
@@ -44,6 +45,8 @@ def read_environment(file: TextFile, data: Table, selection: Selection) -> Docum
 
 
 def _pip_lines(file: TextFile, section: Table) -> Iterator[tuple[str, Location]]:
+    from rocmpin.lockfiles.safeyaml import line_of
+
     for entry in section.get("pip") or ():
         if not isinstance(entry, str):
             first_key = next(iter(section))

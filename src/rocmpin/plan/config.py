@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from rocmpin.errors import UsageError
 from rocmpin.files import read_text
-from rocmpin.host.machine import Machine
 from rocmpin.lockfiles.header import Header
 from rocmpin.matrix import load_matrix
 from rocmpin.matrix.lookup import Matrix
@@ -120,6 +119,8 @@ class TargetFinder:
     """
 
     def __init__(self, config: Config, progress: Progress | None = None) -> None:
+        from rocmpin.host.machine import Machine  # `explain` needs a `Config`, but nothing of the host
+
         self._config, self._matrix = config, config.matrix
         self._progress = progress or Progress()
         self.machine = Machine()

@@ -14,7 +14,6 @@ from rocmpin.plan.config import TargetFinder
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
-from rocmpin.reasons.refusals import GpuUnsupported, NeedsSystemRocm
 from rocmpin.resolve.finder import RocmNeeded
 from rocmpin.resolve.no_system_rocm import (
     Picked,
@@ -107,6 +106,8 @@ def _no_runtime_finding(matrix: Matrix, request: Request, families: Sequence[Fam
 
     It blames the families that cannot be had even alone, or else all of them together.
     """
+    from rocmpin.reasons.refusals import GpuUnsupported, NeedsSystemRocm
+
     target = request.target
     families = [family for family in families if not standalone_releases(matrix, request, [family])] or families
     unsupported = [gfx for gfx in target.gfx if not any(is_supported(matrix, family, gfx) for family in families)]
