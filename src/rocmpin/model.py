@@ -250,7 +250,7 @@ class Requirement:
 
     def applies(self, target: Target, extras: Iterable[str] = ()) -> bool:
         """Whether its marker holds on the target, with no extra or with one of these."""
-        return self.marker is None or any(holds(self.marker, target, extra=extra) for extra in ("", *extras))
+        return self.marker is None or any(marker_holds(self.marker, target, extra=extra) for extra in ("", *extras))
 
     def __str__(self) -> str:
         extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
@@ -284,13 +284,13 @@ class Override(NamedTuple):
         )
 
 
-def overridden(requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
+def apply_overrides(requirement: Requirement, overrides: Iterable[Override]) -> list[Requirement]:
     """Apply each override of the requirement's name. With none, the result is the requirement itself."""
     own = [override for override in overrides if override.requirement.name == requirement.name]
     return [override.replacing(requirement) for override in own] or [requirement]
 
 
-def applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:
+def parse_applicable(requirements: Iterable[str], target: Target, extras: frozenset[str]) -> list[Requirement]:
     """Parse the requirements that apply to the target with these extras. Raises `InvalidRequirement`."""
     applying = []
     for text in requirements:
@@ -316,7 +316,7 @@ def _is_for_another_extra(text: str, extras: frozenset[str]) -> bool:
     return found is not None and normalize(found[1]) not in extras
 
 
-def holds(marker: Marker, target: Target, **variables: Any) -> bool:
+def marker_holds(marker: Marker, target: Target, **variables: Any) -> bool:
     """Evaluate a marker for the target. One that cannot be evaluated does not hold."""
     try:
         return marker.evaluate({**target.markers, **variables})
@@ -357,7 +357,7 @@ class Distribution:
         requirements = []
         for text in self.requires:
             with contextlib.suppress(InvalidRequirement):
-                requirements += applicable([text], target, self.extras)
+                requirements += parse_applicable([text], target, self.extras)
         return requirements
 
     def __str__(self) -> str:
@@ -545,7 +545,7 @@ class Routing:
         return {key: indexes for key, indexes in self.ties.items() if not set(key).isdisjoint("*?[")}
 
 
-PIPS_WAY = Routing()
+PIP_ROUTING = Routing()
 
 
 def one_by_one(indexes: Iterable[str]) -> tuple[Tier, ...]:

@@ -132,7 +132,7 @@ _known_tokens: dict[str, str] = {}
 """The variable for each token that has been found in a path. It is a secret wherever else it turns up."""
 
 
-def without_login(url: str) -> str:
+def without_userinfo(url: str) -> str:
     """Drop the user and password from a URL, even if they hold no secret."""
     return _USERINFO.sub("", url)
 
@@ -178,7 +178,7 @@ def with_variables(url: str, *, is_index: bool = False) -> str:
 
     The variable is named after the host, and expands to the token for the rest of the run.
     """
-    expanded = without_login(expand(url))  # one variable may hold a whole URL, whose token a link then repeats
+    expanded = without_userinfo(expand(url))  # one variable may hold a whole URL, whose token a link then repeats
     if not expanded.startswith(("http://", "https://", "git+http")):
         return url
     host = re.split(r"[:/?#]", expanded.partition("://")[2])[0]
@@ -209,7 +209,7 @@ def _tokens_in_path(url: str, *, is_index: bool) -> Iterator[str]:
 
     A file's path is full of hashes, so only in an index's URL is a token known by its shape.
     """
-    parts = re.split(r"[?#]", without_login(url))[0].split("/")[2:]
+    parts = re.split(r"[?#]", without_userinfo(url))[0].split("/")[2:]
     for before, part in pairwise(parts):
         if len(part) < _SHORTEST_TOKEN or "${" in part or parse_filename(unquote(part)):
             continue

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rocmpin.audit.fixes.diff import diff_of
+from rocmpin.audit.fixes.diff import unified_diff
 from rocmpin.files import TextFile
 from support.audits import PT
 from support.hosts import write
@@ -121,7 +121,7 @@ def test_random_edits_among_logins_apply():
         newline = chance.choice(["\n", "\r\n"])
         end = chance.choice([newline, f"{newline}last"])
         before, after = (TextFile(f"{number}.txt", newline.join(["first", *lines]) + end) for lines in (old, new))
-        diff = diff_of(before, after, before.name)
+        diff = unified_diff(before, after, before.name)
         if before != after and "does not apply" not in diff.caveat:
             write(Path("tree", before.name), before.raw.encode())
             diffs[bool(diff.caveat)] += diff.text

@@ -210,7 +210,7 @@ def test_a_directory_is_not_ours_for_holding_our_work_directory(rocmpin, index, 
     assert (result.status, "not a virtual environment" in result.err, results.exists()) == (2, True, True)
 
 
-@pytest.mark.parametrize("during", ["gather", "carry_out"])
+@pytest.mark.parametrize("during", ["gather", "run_transaction"])
 def test_what_appears_during_an_install_that_fails_is_not_discarded(rocmpin, index, monkeypatch, during):
     index.add(wheel("c", "1", files={"c-1.data/data/pyvenv.cfg": ""}))  # refused at the last step
     step, notes = getattr(apply, during), Path(".venv/notes.txt")

@@ -48,8 +48,8 @@ def hashed(monkeypatch):
 @pytest.fixture
 def slow_install(monkeypatch):
     """The clock ticks between the last link and the manifest, as it does in any install of a real size."""
-    save = entry.Entry.save
-    monkeypatch.setattr(entry.Entry, "save", lambda self: time.sleep(0.02) or save(self))
+    save = entry.StoreEntry.save
+    monkeypatch.setattr(entry.StoreEntry, "save", lambda self: time.sleep(0.02) or save(self))
 
 
 @pytest.fixture(autouse=True)
@@ -330,8 +330,8 @@ def test_a_cache_that_cannot_be_written_costs_only_the_sharing(install, tmp_path
 @pytest.mark.parametrize("mode", ["auto", "hardlink"])
 def test_the_cache_may_be_emptied_during_an_install_and_after(install, monkeypatch, action, mode):
     monkeypatch.setenv("ROCMPIN_LINK_MODE", mode)
-    empty, carry_out = [sys.executable, "-m", "rocmpin", "cache", action], apply.carry_out
-    monkeypatch.setattr(apply, "carry_out", lambda *given, **options: run(empty) and carry_out(*given, **options))
+    empty, run_transaction = [sys.executable, "-m", "rocmpin", "cache", action], apply.run_transaction
+    monkeypatch.setattr(apply, "run_transaction", lambda *given, **options: run(empty) and run_transaction(*given, **options))
     env = install("first")
     run(empty)
     assert (env.evaluate("a.value", "a"), loads_bytecode(env)) == ("right", True)

@@ -7,7 +7,7 @@ import pytest
 from rocmpin.files import TextFile
 from rocmpin.matrix import load_matrix
 from rocmpin.matrix.loader import MatrixError
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.reader import read_script
 from rocmpin.scripts.runs import BlindSpot
 from support.hosts import write
@@ -50,5 +50,5 @@ def test_the_torch_backend_is_a_channel_of_the_overlays_source(rocmpin, more, ve
 @pytest.mark.parametrize(("package", "is_framework"), [("pytorch", True), ("paddlepaddle", True), ("scipy", False)])
 def test_conda_may_have_installed_any_family(package, is_framework):
     script = TextFile("a.sh", f"conda install -y {package}\npip install torchvision\n")
-    (run,) = read_script(script, Kind.SHELL, ["torch", "paddle"]).runs
+    (run,) = read_script(script, ScriptKind.SHELL, ["torch", "paddle"]).runs
     assert (BlindSpot.UNSEEN in run.steps) == is_framework

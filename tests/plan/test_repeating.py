@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin import Wanted
-from rocmpin.plan.command import seen_from, wanted_moved
+from rocmpin.plan.command import rebase_onto, rebase_wanted
 from support.hosts import write
 from support.projects import project
 from support.wheels import sdist, wheel
@@ -110,7 +110,9 @@ def test_rocm_given_twice_is_remarked_on(rocmpin, locked):
 
 def test_only_paths_among_requirements_are_moved():
     kept = ["jax[cuda12]>=0.4", "a @ https://example.org/a.whl", "-e git+https://example.org/a", "/abs/project"]
-    moved = wanted_moved(Wanted(["-e .[dev]", "lib/a ; os_name == 'posix'", "a.whl", *kept]), seen_from(Path("locks")))
+    moved = rebase_wanted(
+        Wanted(["-e .[dev]", "lib/a ; os_name == 'posix'", "a.whl", *kept]), rebase_onto(Path("locks"))
+    )
     assert moved.requirements == ["-e ..[dev]", "../lib/a ; os_name == 'posix'", "../a.whl", *kept]
 
 

@@ -11,11 +11,16 @@ from rocmpin.cli.commands import settings_from
 from rocmpin.files import read_text
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of
-from rocmpin.plan.settings import RECORDED, SETTINGS, Kind, Recorded, as_words, recorded_command
+from rocmpin.plan.settings import RECORDED, SETTINGS, Recorded, SettingKind, as_flags, recorded_command
 from support.hosts import write
 from support.wheels import wheel
 
-VALUES = {Kind.TEXT: "/one", Kind.NUMBER: "7", Kind.LIST: ["/one", "/two"], Kind.SWITCH: True}
+VALUES = {
+    SettingKind.TEXT: "/one",
+    SettingKind.NUMBER: "7",
+    SettingKind.LIST: ["/one", "/two"],
+    SettingKind.SWITCH: True,
+}
 
 
 def each(settings):
@@ -23,7 +28,7 @@ def each(settings):
 
 
 def flags_for(setting, value):
-    return as_words(Settings(**{setting.name: value}), [setting])
+    return as_flags(Settings(**{setting.name: value}), [setting])
 
 
 def set_variable(monkeypatch, setting, value):
@@ -57,11 +62,11 @@ def test_a_variable_gives_its_setting(monkeypatch, setting):
 @each(SETTINGS.values())
 def test_the_projects_table_gives_its_setting(setting):
     value = VALUES[setting.kind]
-    write_table(setting, int(value) if setting.kind is Kind.NUMBER else value)
+    write_table(setting, int(value) if setting.kind is SettingKind.NUMBER else value)
     assert getattr(Settings().completed(), setting.name) == value
 
 
-@each(setting for setting in SETTINGS.values() if setting.kind in (Kind.TEXT, Kind.LIST))
+@each(setting for setting in SETTINGS.values() if setting.kind in (SettingKind.TEXT, SettingKind.LIST))
 def test_only_a_path_is_taken_from_the_projects_directory(setting):
     project = Path("project").absolute()
     write_table(setting, "here", project)
@@ -69,7 +74,7 @@ def test_only_a_path_is_taken_from_the_projects_directory(setting):
     assert getattr(Settings().completed(near=project), setting.name) in (expected, [expected])
 
 
-@each(setting for setting in SETTINGS.values() if setting.kind is Kind.LIST)
+@each(setting for setting in SETTINGS.values() if setting.kind is SettingKind.LIST)
 def test_lists_add_up_or_else_the_strongest_place_wins(monkeypatch, setting):
     write_table(setting, ["/table"])
     set_variable(monkeypatch, setting, ["/variable"])
@@ -101,7 +106,7 @@ def usable_value(index, monkeypatch):
         "cpu": ["jax"],
         "override": ["b==1"],
     }
-    return lambda setting: True if setting.kind is Kind.SWITCH else values[setting.name]
+    return lambda setting: True if setting.kind is SettingKind.SWITCH else values[setting.name]
 
 
 def header_after(rocmpin, *flags):

@@ -14,7 +14,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.suggest import trials
 from rocmpin.resolve.suggest.narrow import Conflict, minimal_conflict
-from rocmpin.resolve.suggest.relax import Repair
+from rocmpin.resolve.suggest.relax import Relaxer
 from rocmpin.target import Release, Target
 from support.hosts import write
 from support.replica import MATRIX
@@ -236,10 +236,10 @@ def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
             continue
         refused += 1
         attempts = trials.Trials(MATRIX, universe, request, most=400)
-        culprits = minimal_conflict(attempts, Conflict(request, solution.findings)).culprits
-        assert not universe.can_meet(culprits), seed
-        assert all(map(universe.can_meet, itertools.combinations(culprits, len(culprits) - 1))), seed
-        alternative = Repair(attempts, request, may_waive=False).alternative()
+        conflicting_lines = minimal_conflict(attempts, Conflict(request, solution.findings)).conflicting_lines
+        assert not universe.can_meet(conflicting_lines), seed
+        assert all(map(universe.can_meet, itertools.combinations(conflicting_lines, len(conflicting_lines) - 1))), seed
+        alternative = Relaxer(attempts, request, may_waive=False).alternative()
         assert not resolve(MATRIX, universe, alternative.request).refused, seed
     assert refused > 10
 

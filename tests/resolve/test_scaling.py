@@ -147,8 +147,10 @@ def is_a_solution(projects, solution, lines):
 def test_resolvelib_alone_gives_the_same_answers(monkeypatch):
     """After a step back it tries the keys in another order, so that it may then find another solution."""
     rng, lines, taken_back = random.Random(0), ("a", "b[x]", "c<3"), []
-    take_back = greedy._Descent._take_back
-    monkeypatch.setattr(greedy._Descent, "_take_back", lambda self, pin: taken_back.append(pin) or take_back(self, pin))
+    take_back = greedy._GreedySearch._take_back
+    monkeypatch.setattr(
+        greedy._GreedySearch, "_take_back", lambda self, pin: taken_back.append(pin) or take_back(self, pin)
+    )
     for projects in (random_projects(rng) for _ in range(300)):
         before, ours = len(taken_back), solve(projects, *lines)
         with monkeypatch.context() as plain:

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from rocmpin.plan import planner
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix, loader
+from rocmpin.plan import planner
 from rocmpin.resolve.resolver import resolve
 from rocmpin.target import Release, Span
 from support.elf import shared_object

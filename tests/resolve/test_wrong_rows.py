@@ -7,7 +7,7 @@ import pytest
 from packaging.version import Version
 
 from rocmpin.model import Requirement
-from rocmpin.resolve.no_system_rocm import standalone_releases
+from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.target import Release, Target
@@ -27,7 +27,7 @@ def request_for(name, rocm):
 
 def best_set(rocm, family="torch"):
     """The members that the matrix gives, so that no test depends on what a row says today."""
-    rocm = rocm or str(standalone_releases(MATRIX, request_for(family, None), [MATRIX.families[family]])[0])
+    rocm = rocm or str(releases_without_system_rocm(MATRIX, request_for(family, None), [MATRIX.families[family]])[0])
     return SetFinder(MATRIX, request_for(family, rocm), MATRIX.families[family]).best().members
 
 

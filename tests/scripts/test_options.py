@@ -3,7 +3,7 @@
 import pytest
 
 from rocmpin.files import TextFile
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.reader import read_script
 
 # Written out, so that a name which is lost from the parser's list is missed.
@@ -24,6 +24,6 @@ WITH_VALUE = """
 @pytest.mark.parametrize("option", WITH_VALUE.split())
 def test_an_option_takes_its_value(option):
     script = TextFile("a.sh", f"pip install a {option} value b\nuv pip install a {option} value b\n")
-    (run,) = read_script(script, Kind.SHELL, frameworks=()).runs
+    (run,) = read_script(script, ScriptKind.SHELL, frameworks=()).runs
     assert [[one.value.text for one in step.command.operands] for step in run.commands] == [["a", "b"]] * 2
     assert [[one.value for one in step.command.options] for step in run.commands] == [["value"]] * 2

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.scripts.kinds import Kind, kind_of
+from rocmpin.scripts.kinds import ScriptKind, kind_of
 from rocmpin.scripts.reader import read_script
-from rocmpin.scripts.words import UNKNOWN, Excerpt, fields_of
+from rocmpin.scripts.words import UNKNOWN, Excerpt, expand_words
 
 
 def read(name, text):
@@ -97,8 +97,8 @@ def test_a_word_expands_as_in_bash(word):
     setting = "".join(f"{name}=({shlex.join(value)}); " for name, value in values.items())
     code = f'{setting}for word in {word}; do echo "$word"; done'
     printed = subprocess.run(["bash", "-c", code], capture_output=True, text=True, check=True).stdout
-    variables = {name: tuple(map(Excerpt.made_up, value)) for name, value in values.items()}
-    assert [field.text for field in fields_of([Excerpt.made_up(word)], variables)] == printed.splitlines()
+    variables = {name: tuple(map(Excerpt.synthetic, value)) for name, value in values.items()}
+    assert [field.text for field in expand_words([Excerpt.synthetic(word)], variables)] == printed.splitlines()
 
 
 def test_what_only_running_would_tell_is_unknown_and_nothing_is_run(tmp_path, monkeypatch):
@@ -279,14 +279,14 @@ def test_each_command_of_a_document_is_a_run_by_itself():
 @pytest.mark.parametrize(
     ("name", "text", "kind"),
     [
-        ("docker/Dockerfile.rocm", "", Kind.DOCKERFILE),
-        ("rocm.dockerfile", "", Kind.DOCKERFILE),
-        ("Dockerfile.md", "", Kind.MARKDOWN),
-        ("guide.qmd", "", Kind.MARKDOWN),
-        ("setup", "#!/usr/bin/env bash\npip install a\n", Kind.SHELL),
-        ("<stdin>", "FROM ubuntu\nRUN pip install a\n", Kind.DOCKERFILE),
-        ("<stdin>", "pip install a==1\n", Kind.PASTED),
-        ("<stdin>", "$ pip install a \\\n  --pre\n", Kind.PASTED),
+        ("docker/Dockerfile.rocm", "", ScriptKind.DOCKERFILE),
+        ("rocm.dockerfile", "", ScriptKind.DOCKERFILE),
+        ("Dockerfile.md", "", ScriptKind.MARKDOWN),
+        ("guide.qmd", "", ScriptKind.MARKDOWN),
+        ("setup", "#!/usr/bin/env bash\npip install a\n", ScriptKind.SHELL),
+        ("<stdin>", "FROM ubuntu\nRUN pip install a\n", ScriptKind.DOCKERFILE),
+        ("<stdin>", "pip install a==1\n", ScriptKind.PASTED),
+        ("<stdin>", "$ pip install a \\\n  --pre\n", ScriptKind.PASTED),
         ("<stdin>", "$ pip install a\n$ pip freeze\na==1\n[notice] To update, run: pip install -U pip\n", None),
         ("<stdin>", "[project]\n[tool.x]\ncommand = 'pip install a'\n", None),
         ("requirements.txt", "# pip install -r requirements.txt\na\n", None),

@@ -33,20 +33,20 @@ def audit_files(
     A file that cannot be read is an `unreadable-file` finding, so that the others are still judged. If only files
     were named and none can be read, the first one's `InputError` is raised.
     """
-    from rocmpin.audit.batch import Batch, report_on
-    from rocmpin.audit.file import Auditors
-    from rocmpin.audit.repository import add_as_found, add_directory
+    from rocmpin.audit.batch import Batch, build_report
+    from rocmpin.audit.file import AuditorFactory
+    from rocmpin.audit.repository import add_directory, add_files_if_for_rocm
 
-    batch = Batch(Auditors(settings, extras, progress), fix=fix, diff=diff)
+    batch = Batch(AuditorFactory(settings, extras, progress), fix=fix, diff=diff)
     directories, files = _directories_and_files(paths)
     for directory in directories:
         add_directory(batch, directory)
     if only_rocm:
-        add_as_found(batch, files)
+        add_files_if_for_rocm(batch, files)
     else:
         for path in files:
             batch.add_file(path)
-    return report_on(batch, directories)
+    return build_report(batch, directories)
 
 
 def _directories_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], list[str | Path]]:
@@ -56,9 +56,9 @@ def _directories_and_files(paths: Sequence[str | Path]) -> tuple[list[Path], lis
 
 def explain(subject: str | Path = "-", settings: Settings | None = None) -> ExplainReport:
     """Report the likely causes of the errors in a log (`-` is standard input), or what a rule's id means."""
-    from rocmpin.logs.explain import causes_in_log, meaning_of_rule
+    from rocmpin.logs.explain import explain_log_file, explain_rule
 
     matrix = Config(settings).matrix
     if subject == "-" or os.path.exists(subject):
-        return causes_in_log(matrix, subject)
-    return meaning_of_rule(matrix, str(subject))
+        return explain_log_file(matrix, subject)
+    return explain_rule(matrix, str(subject))

@@ -142,9 +142,9 @@ def _draft_from_index(config: Config, requirements: Sequence[str], progress: Pro
 def _fresh_catalog(config: Config, progress: Progress | None) -> AbstractContextManager[IndexCatalog]:
     """Open a catalog that asks for every page again. A cached one would hide the very change that is looked for."""
     from rocmpin.index.listings import IndexOptions
-    from rocmpin.network.auth import Credentials
+    from rocmpin.network.auth import CredentialStore
     from rocmpin.network.pipconfig import PipConfig
     from rocmpin.plan.catalog import open_catalog
 
     options = IndexOptions(config.settings.index_url)
-    return open_catalog(config, options, PipConfig.load(), Credentials(), progress or Progress(), refresh=True)
+    return open_catalog(config, options, PipConfig.load(), CredentialStore(), progress or Progress(), refresh=True)

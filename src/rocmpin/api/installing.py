@@ -83,12 +83,12 @@ def _check_on_host(report: Report, config: Config, probe_seconds: float | None, 
     if not isinstance(report, InstallReport) or not (probe_seconds or _uses_a_rocm_here(report, config)):
         return report
     from rocmpin.doctor.environment import find_interpreter, read_environment
-    from rocmpin.doctor.host import warn_of_lacks
+    from rocmpin.doctor.host import missing_component_warnings
     from rocmpin.doctor.variables import remedies
 
     host = read_environment(config, find_interpreter(config.settings))
     host = host.with_remedies(remedies(host))
-    findings = [*report.findings, *warn_of_lacks(host)]
+    findings = [*report.findings, *missing_component_warnings(host)]
     if probe_seconds:
         from rocmpin.doctor.probing import probe_environment
 

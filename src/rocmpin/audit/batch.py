@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocmpin.audit.discovery import relative_path, repository_root
-from rocmpin.audit.file import Auditors
+from rocmpin.audit.file import AuditorFactory
 from rocmpin.audit.report import AuditedFile, AuditReport, FixResult, unique_findings
 from rocmpin.audit.review import review
 from rocmpin.errors import InputError
@@ -18,14 +18,14 @@ from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.matrix import load_matrix
 from rocmpin.model import Finding, Location
 from rocmpin.rules import finding_for
-from rocmpin.scripts.kinds import Kind, kind_of
+from rocmpin.scripts.kinds import ScriptKind, kind_of
 from rocmpin.target import Platform
 
 
 class Batch:
     """The files of one `audit`: those reviewed so far, and those that could not be read."""
 
-    def __init__(self, auditors: Auditors, *, fix: bool, diff: bool) -> None:
+    def __init__(self, auditors: AuditorFactory, *, fix: bool, diff: bool) -> None:
         self.auditors, self.fix, self.diff = auditors, fix, diff
         self.reviewed: list[AuditedFile] = []
         self.unreadable: list[InputError] = []
@@ -45,7 +45,7 @@ class Batch:
     def review_script(
         self,
         file: TextFile,
-        kind: Kind,
+        kind: ScriptKind,
         root: Path,
         platform: Platform | None = None,
         *,
@@ -83,7 +83,7 @@ def _root_for(file: TextFile) -> Path:
 # The report
 
 
-def report_on(batch: Batch, directories: Sequence[Path]) -> AuditReport:
+def build_report(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     """Return the report on a batch. Raises `InputError` if only files were named, and none could be read."""
     if batch.unreadable and not (batch.reviewed or directories):
         raise batch.unreadable[0]
@@ -120,14 +120,14 @@ class _Diffs:
 
     def render(self, fix: FixResult) -> FixResult:
         """Return a fix with its diff, or with a caveat if it overlaps an earlier one."""
-        from rocmpin.audit.fixes.diff import diff_of
+        from rocmpin.audit.fixes.diff import unified_diff
 
         # Two scripts may read one file, and each preview of a fix starts from that file as it is on the disk.
         edits = [edit for edit in fix.edits if self._text_so_far(edit.before) != edit.after.raw]
         if any(self._text_so_far(edit.before) != edit.before.raw for edit in edits):
             return fix._replace(caveat="its change overlaps one in the diff: apply that, and run rocmpin again")
         self._latest |= {self._path_of(edit.after): edit.after for edit in edits}
-        diffs = [diff_of(edit.before, edit.after, self._path_of(edit.after)) for edit in edits]
+        diffs = [unified_diff(edit.before, edit.after, self._path_of(edit.after)) for edit in edits]
         caveat = next((diff.caveat for diff in diffs if diff.caveat), "")
         return fix._replace(diff="".join(diff.text for diff in diffs), caveat=caveat)
 

@@ -16,7 +16,7 @@ from rocmpin.files import SIZE_LIMIT
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix, Part, rocm_named_in
 from rocmpin.model import Requirement
-from rocmpin.scripts.kinds import Kind, kind_by_name
+from rocmpin.scripts.kinds import ScriptKind, kind_by_name
 from rocmpin.target import Platform, Release, names_rocm, platform_named, platform_of_last
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class DiscoveredFile(NamedTuple):
 
     path: str
     """The path to open it by."""
-    kind: Kind | None
+    kind: ScriptKind | None
     """The kind of script, or None for a dependency file."""
     platform: Platform | None
     """The platform that its path names."""
@@ -108,7 +108,7 @@ def _files_among(entries: _Entries, relative: str, rules: _IgnoreRules, *, is_fi
             yield DiscoveredFile(os.path.normpath(entry.path), kind, platform_of_path(path))
 
 
-def _with_kinds(entries: _Entries, directories: Sequence[str]) -> Iterator[tuple[os.DirEntry[str], Kind | None]]:
+def _with_kinds(entries: _Entries, directories: Sequence[str]) -> Iterator[tuple[os.DirEntry[str], ScriptKind | None]]:
     """Yield the scripts with their kinds, and the dependency files with None."""
     for entry in entries:
         name = entry.name
@@ -117,7 +117,7 @@ def _with_kinds(entries: _Entries, directories: Sequence[str]) -> Iterator[tuple
         if (kind := kind_by_name(name, directories[-1])) or _is_dependency_file(name, directories):
             yield entry, kind
         elif "." not in name and _SHEBANG.match(_read_bytes(entry.path, 128) or b""):
-            yield entry, Kind.SHELL
+            yield entry, ScriptKind.SHELL
 
 
 def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
@@ -126,7 +126,7 @@ def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
     return _DEPENDENCY_FILE.fullmatch(name.lower()) is not None
 
 
-def _may_be_for_rocm(path: str, relative: str, kind: Kind | None) -> bool:
+def _may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None) -> bool:
     data = _read_bytes(path, SIZE_LIMIT)
     if data is None:
         return True  # so that it is reported

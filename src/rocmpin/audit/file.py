@@ -14,7 +14,7 @@ from rocmpin.audit.predict import predict
 from rocmpin.audit.requirements import dependencies_of, is_exact
 from rocmpin.errors import NoDependencies
 from rocmpin.files import STDIN, TextFile
-from rocmpin.lockfiles.document import Document, Unnamed
+from rocmpin.lockfiles.document import Document, UnnamedRequirement
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
@@ -123,7 +123,7 @@ class Auditor(NamedTuple):
         return _apply_line_waivers(document, dists, findings)
 
 
-class Auditors:
+class AuditorFactory:
     """Makes each file's `Auditor`, from the settings in its header and those of the project that it lies in.
 
     Files with the same settings share one, so that the host is looked at once.
@@ -282,7 +282,7 @@ def _unnamed_findings(matrix: Matrix, document: Document) -> Iterator[Finding]:
             yield from waive([found], document.line_waivers.get(line.place, frozenset()))
 
 
-def _managed_name_in(matrix: Matrix, line: Unnamed) -> str | None:
+def _managed_name_in(matrix: Matrix, line: UnnamedRequirement) -> str | None:
     """Return the first part of the line's URL path that names a managed package, as a repository's often does."""
     tree = line.requirement.tree
     if tree and tree.kind is not TreeKind.CHECKOUT:

@@ -27,7 +27,7 @@ from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRo
 from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.target import Platform, Release, platform_named
 
 
@@ -37,7 +37,7 @@ def add_directory(batch: Batch, directory: Path) -> None:
     _RepositoryReview(batch, root).review(discover(directory, root))
 
 
-def add_as_found(batch: Batch, paths: Sequence[str | Path]) -> None:
+def add_files_if_for_rocm(batch: Batch, paths: Sequence[str | Path]) -> None:
     """Add the verdicts that a search of the repository gives on these files, and on the scripts that read them."""
     root = repository_root(Path())
     found = {os.path.abspath(file.path): file for file in discover(root, root)}
@@ -113,7 +113,7 @@ class _RepositoryReview:
     def _collecting_errors(self, path: str) -> AbstractContextManager[None]:
         return collect_errors(self._batch.unreadable_discovered if self._is_wanted(path) else [])
 
-    def _review_script(self, found: DiscoveredFile, kind: Kind, contested: frozenset[str]) -> None:
+    def _review_script(self, found: DiscoveredFile, kind: ScriptKind, contested: frozenset[str]) -> None:
         file, may_fix = read_text(found.path), self._is_wanted(found.path)
         audits = self._batch.review_script(file, kind, self._root, found.platform, may_fix=may_fix, contested=contested)
         for audited in audits:

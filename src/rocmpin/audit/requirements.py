@@ -11,8 +11,8 @@ from packaging.version import Version
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Family, Matrix, PairedBy, Part, Profile, Role, profile_of, public
 from rocmpin.matrix.rows import other_half
-from rocmpin.model import ANY_VERSION, Distribution, Requirement, overridden
-from rocmpin.rules.pairing import family_followed
+from rocmpin.model import ANY_VERSION, Distribution, Requirement, apply_overrides
+from rocmpin.rules.pairing import triton_family
 from rocmpin.target import Target
 from rocmpin.urls import filename_of, parse_filename, split_hash
 
@@ -37,11 +37,11 @@ def dependencies_of(matrix: Matrix, document: Document, dist: Distribution) -> l
 
 def family_of(matrix: Matrix, name: str) -> Family | None:
     """Return the family that a package is installed and replaced with. For Triton, that is the one it follows."""
-    return family_followed(matrix) if matrix.part(name) is Part.TRITON else matrix.family(name)
+    return triton_family(matrix) if matrix.part(name) is Part.TRITON else matrix.family(name)
 
 
 def _apply_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
-    return [new for old in requirements for new in overridden(old, document.overrides)]
+    return [new for old in requirements for new in apply_overrides(old, document.overrides)]
 
 
 def _names_by_conda_alias(matrix: Matrix) -> dict[str, str]:

@@ -17,7 +17,7 @@ from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.rules import errors_in, waive
 from rocmpin.scripts.commands import PipCommand
 from rocmpin.scripts.documents import INDEX_OPTIONS, InstallCommand, ProjectLookup, read_install
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import BlindSpot, Run, Step
 from rocmpin.target import PYTHONS, Platform, Release, Target, names_rocm
@@ -195,7 +195,7 @@ def _python_of(parsed: _ParsedRun) -> Release | None:
 
 
 def _select_runs(
-    matrix: Matrix, kind: Kind, parsed_runs: Sequence[_ParsedRun], platform: Platform | None, *, is_named: bool
+    matrix: Matrix, kind: ScriptKind, parsed_runs: Sequence[_ParsedRun], platform: Platform | None, *, is_named: bool
 ) -> list[_ParsedRun]:
     """Return the runs to judge: those for ROCm, or all those of a named file that has none.
 

@@ -68,7 +68,7 @@ class Simulation:
             self._add_packages(install)
         environment.lose_track_of(argument.name for argument in install.unreadable if argument.name)
         if words := self._unknown_words(install):
-            finding = finding_for(self._matrix, _NOT_WORKED_OUT, reasons.NotWorkedOut(words), location=install.place)
+            finding = finding_for(self._matrix, _NOT_WORKED_OUT, reasons.UnresolvedWords(words), location=install.place)
             self.unknowns += waive([finding], document.line_waivers.get(install.place, frozenset()))
         # A directory or a VCS checkout with no name may be a framework's own source.
         if words or any(not line.requirement.name for line in document.unpinnable):

@@ -199,9 +199,9 @@ def run_with_build_prompt(command: Callable[[Settings], Report], settings: Setti
     """Run the command. If only sdists are in its way and the user says yes, run it again with `--allow-sdist`."""
     report = command(settings)
     while report.refusal and console.can_ask and (names := _sdists_to_allow(report, settings)):
-        from rocmpin.reasons.refusals import sdists_together
+        from rocmpin.reasons.refusals import merge_sdist_findings
 
-        reasons = [error.message for error in sdists_together(errors_in(report.findings))]
+        reasons = [error.message for error in merge_sdist_findings(errors_in(report.findings))]
         if not console.confirm(f"Build {join_words(names)} from source?", reasons):
             break
         settings = replace(settings, allow_sdist=(*(settings.allow_sdist or ()), *names))

@@ -74,9 +74,9 @@ def verdict_text(report: Report) -> str:
 
 def refusal_text(report: Report, *, verbose: bool) -> str:
     """Say what was asked, why it cannot work, where to read more, and what to do instead."""
-    from rocmpin.reasons.refusals import sdists_together
+    from rocmpin.reasons.refusals import merge_sdist_findings
 
-    errors = sdists_together(errors_in(report.findings))
+    errors = merge_sdist_findings(errors_in(report.findings))
     rules = ", ".join(dict.fromkeys(finding.rule for finding in errors))
     lines = [f"error: {report.refusal} [{rules}]"]
     for finding in errors:

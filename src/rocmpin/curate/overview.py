@@ -40,7 +40,7 @@ class SetSummary(NamedTuple):
     version: Version
     """The same version without the marks."""
     members: tuple[Distribution, ...]
-    telling_members: tuple[Distribution, ...]
+    key_members: tuple[Distribution, ...]
     """The members that tell one set from another. The versions of the rest follow from theirs."""
     source: str | None
     evidence: str | None
@@ -139,7 +139,7 @@ def _summary(matrix: Matrix, build_set: BuildSet, rocm: Release) -> SetSummary:
         label=f"{public(build_set.lead.version)}{signs}",
         version=public(build_set.lead.version),
         members=tuple(build_set.members.values()),
-        telling_members=_key_members(matrix, build_set),
+        key_members=_key_members(matrix, build_set),
         source=anchor.origin.label if anchor.origin else None,
         evidence=anchor.row.evidence.kind if anchor.row else None,
         warnings=tuple(finding.rule for finding in build_set.findings if finding.severity is Severity.WARNING),

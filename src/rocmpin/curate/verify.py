@@ -13,7 +13,7 @@ from rocmpin.errors import NetworkError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Build, BuildRow, Matrix, Origin, Part, Runtime
 from rocmpin.model import Finding
-from rocmpin.network.transport import Fatal, status_of
+from rocmpin.network.transport import FatalError, describe_status
 from rocmpin.network.workers import in_parallel
 from rocmpin.rules import finding_for
 from rocmpin.rules.binaries import Binaries, rocm_symbols
@@ -135,7 +135,7 @@ def _vanished_files(matrix: Matrix, catalog: IndexCatalog, page: ProjectPage) ->
 
     def is_there(response: Response) -> bool:
         if response.status_code not in (200, 206, *page.origin.source.absent):
-            raise Fatal(status_of(response))
+            raise FatalError(describe_status(response))
         return response.is_success
 
     for build in page.builds:

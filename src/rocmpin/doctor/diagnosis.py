@@ -23,7 +23,7 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import Finding, Report
 from rocmpin.reasons.builds import SdkKernelsForOtherGpus
 from rocmpin.rules import waive
-from rocmpin.rules.binaries import without_settled_doubts
+from rocmpin.rules.binaries import drop_identified_unknowns
 from rocmpin.target import Release
 
 # A list, not a pattern, so that no secret can get into a report by its name.
@@ -102,7 +102,7 @@ def diagnosis_of(host: HostEnvironment, probed: Probes) -> DoctorReport:
     """Run every check, and report the findings together with the probe's."""
     missing = missing_libraries(host, host.managed)
     findings = without_consequences(host, [*_run_checks(host, missing), *probed.findings])
-    findings = without_settled_doubts(findings, (package.dist for package in host.importable))
+    findings = drop_identified_unknowns(findings, (package.dist for package in host.importable))
     # Within one severity, what a command fixes comes before what may need an administrator.
     findings.sort(key=lambda finding: not _offers_a_command(host.matrix, finding))
     return DoctorReport(

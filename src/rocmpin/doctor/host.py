@@ -70,7 +70,7 @@ def check_rocm_components(host: HostEnvironment, missing: Mapping[str, MissingLi
     yield from _check_headers(host)
 
 
-def warn_of_lacks(host: HostEnvironment) -> list[Finding]:
+def missing_component_warnings(host: HostEnvironment) -> list[Finding]:
     """Return as warnings what is still missing once `run`'s variables are set.
 
     A host with no ROCm gets none, as it is not the one that the job runs on.

@@ -16,7 +16,7 @@ from rocmpin.host.installed import Installed
 from rocmpin.matrix import Part
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import check, finding_for
-from rocmpin.rules.binaries import Binaries, is_measured, news_from_binaries
+from rocmpin.rules.binaries import Binaries, is_measured, new_findings_from_binaries
 from rocmpin.text import join_words, with_verb
 
 PRELOAD = "LD_PRELOAD"
@@ -254,7 +254,7 @@ def _from_debian(host: HostEnvironment, sonames: Sequence[str]) -> str:
 
 def check_binaries(host: HostEnvironment) -> Iterator[Finding]:
     """Yield what the installed binaries' own headers show beyond `host.findings`."""
-    for finding in news_from_binaries(host.matrix, [*host.findings, *_measured_findings(host)]):
+    for finding in new_findings_from_binaries(host.matrix, [*host.findings, *_measured_findings(host)]):
         if _is_already_reported(host, finding):
             continue
         if finding.rule in _CERTAIN_ON_A_REAL_HOST and finding.severity is Severity.WARNING:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rocmpin.doctor.devices import is_repaired_for_wsl
 from rocmpin.doctor.environment import HostEnvironment, ManualFix
-from rocmpin.host.installed import Installed, differs_from, read_remains
+from rocmpin.host.installed import Installed, differs_from_record, read_remains
 from rocmpin.host.interpreter import Interpreter
-from rocmpin.install.changes import files_to_put_back
+from rocmpin.install.changes import files_to_restore
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
 from rocmpin.text import counted, join_words
@@ -43,7 +43,7 @@ def _overwritten_files(package: Installed, owners: _Owners) -> Iterator[str]:
     """
     for path, entry in (package.record or {}).items():
         is_shared = len(owners[path]) > 1 and not path.endswith(".pyc")
-        if is_shared and differs_from(path, entry.digest):
+        if is_shared and differs_from_record(path, entry.digest):
             yield path
 
 
@@ -56,7 +56,7 @@ def _report_damage(host: HostEnvironment, package: Installed, paths: Sequence[st
     parties = [name, *rivals]
     if host.matrix.role(name) or package.is_from_rocmpin:
         # A file that has only changed may be the user's own edit.
-        is_broken = host.matrix.role(name) or files_to_put_back(package, host.importable, on_wsl=host.machine.is_wsl)
+        is_broken = host.matrix.role(name) or files_to_restore(package, host.importable, on_wsl=host.machine.is_wsl)
         severity = Severity.ERROR if is_broken else Severity.WARNING
         return finding_for(host.matrix, "files-damaged", message, packages=parties, severity=severity)
     reason = ManualFix(message, f"pip install --force-reinstall --no-deps {name}=={package.dist.version}")

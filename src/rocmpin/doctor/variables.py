@@ -10,7 +10,12 @@ from typing import Any
 from rocmpin.doctor import libraries
 from rocmpin.doctor.devices import override_remedies, wsl_remedies
 from rocmpin.doctor.environment import HostEnvironment, Remedy
-from rocmpin.doctor.host import check_install_finished, check_rocm_for_run, warn_of_lacks, without_consequences
+from rocmpin.doctor.host import (
+    check_install_finished,
+    check_rocm_for_run,
+    missing_component_warnings,
+    without_consequences,
+)
 from rocmpin.doctor.toolchain import TRITON_LINKER_VARIABLE, XLA_LINKER_VARIABLE, triton_remedies, xla_remedies
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.lockfiles.header import as_comment
@@ -45,7 +50,9 @@ def variables_for(host: HostEnvironment, interpreter: Interpreter) -> VariablesR
     """Work out the variables to set, and warn of what would still be wrong with them."""
     variables = tuple(remedies(host))
     # No variable fixes these, but the user may know better, so they do not stop a run.
-    faults = without_consequences(host, [*errors_in(host.findings), *warn_of_lacks(host.with_remedies(variables))])
+    faults = without_consequences(
+        host, [*errors_in(host.findings), *missing_component_warnings(host.with_remedies(variables))]
+    )
     unfixed = [replace(fault, severity=Severity.WARNING) for fault in faults if fault.severity > Severity.NOTE]
     return VariablesReport(
         host.target,

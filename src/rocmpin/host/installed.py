@@ -237,7 +237,7 @@ def _is_resized(path: str, entry: RecordEntry) -> bool:
         return True
 
 
-def differs_from(path: str, recorded_digest: str) -> bool:
+def differs_from_record(path: str, recorded_digest: str) -> bool:
     """Whether the file lacks the hash that a RECORD gives for it. False if that gives none to compare."""
     if not recorded_digest.startswith("sha256="):
         return False

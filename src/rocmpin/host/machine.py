@@ -178,7 +178,7 @@ def gpus_in_rocminfo(file: TextFile) -> list[GpuNode]:
     return gpus
 
 
-def working_targets(matrix: Matrix, gpus: Sequence[GpuNode]) -> tuple[str, ...]:
+def required_gfx_targets(matrix: Matrix, gpus: Sequence[GpuNode]) -> tuple[str, ...]:
     """Return the gfx targets that wheels must cover. An integrated GPU counts only when it is alone."""
     targets = {gpu.gfx for gpu in gpus}
     integrated = {gfx for gfx, gpu in matrix.gpus.items() if gpu.integrated}

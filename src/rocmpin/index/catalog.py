@@ -17,7 +17,7 @@ from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree, applicable
+from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree, parse_applicable
 from rocmpin.network.download import Downloader, LocalFile
 from rocmpin.network.transport import Transport
 from rocmpin.network.workers import Workers
@@ -98,7 +98,7 @@ class IndexCatalog:
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.tree:
             return _resolver_metadata(self.trees.metadata(artifact.tree, target))
-        if self.is_built_late(artifact):
+        if self.needs_framework_to_build(artifact):
             return self.stated_metadata(artifact)  # it cannot be built until the plan is known
         core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
         return _resolver_metadata(core)
@@ -109,7 +109,7 @@ class IndexCatalog:
         core = self._store.contents(file).metadata
         return _resolver_metadata(core) if core else Metadata()
 
-    def is_built_late(self, artifact: Artifact) -> bool:
+    def needs_framework_to_build(self, artifact: Artifact) -> bool:
         """Whether the artifact's build needs a framework. Its wheel then comes from `framework_builds`."""
         if artifact.is_wheel and not artifact.tree:
             return False
@@ -169,7 +169,7 @@ class IndexCatalog:
             file = self._best_build_requirement(requirement, target)
             if file.index != MAIN_INDEX:
                 urls[name] = self.file(file).path.as_uri()
-                pending += applicable(self.stated_metadata(file).requires, target, requirement.extras)
+                pending += parse_applicable(self.stated_metadata(file).requires, target, requirement.extras)
         return [f"{name} @ {url}" for name, url in urls.items() if url]
 
     def _best_build_requirement(self, requirement: Requirement, target: Target) -> Artifact:
@@ -191,7 +191,7 @@ class IndexCatalog:
         """Describe an sdist or a source tree for a build."""
         return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
 
-    def late_wheel(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
+    def build_against_framework(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
         """Build a wheel against the plan's framework, and check its name and version.
 
         Its requirements may well differ from those that were declared.

@@ -15,9 +15,17 @@ from urllib.parse import quote, urljoin, urlsplit
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
 from rocmpin.index.pages import BadPage, Link, Page, TruncatedPage, could_suit, parse_page
-from rocmpin.network.auth import Credentials
+from rocmpin.network.auth import CredentialStore
 from rocmpin.network.cache import Cache
-from rocmpin.network.transport import Fatal, Mirrors, TransientError, Transport, has_known_end, read_body, status_of
+from rocmpin.network.transport import (
+    FatalError,
+    Mirrors,
+    TransientError,
+    Transport,
+    describe_status,
+    has_known_end,
+    read_body,
+)
 from rocmpin.progress import Progress
 from rocmpin.urls import (
     Redacted,
@@ -27,7 +35,7 @@ from rocmpin.urls import (
     local_path,
     with_variables,
     without_credentials,
-    without_login,
+    without_userinfo,
 )
 
 if TYPE_CHECKING:
@@ -78,7 +86,7 @@ class PageClient:
         actual = mirrors.actual(url)
         key = f"{_CACHE_FORMAT} {url}" if actual == url else f"{_CACHE_FORMAT} {url} {mirrors.pairs}"
         # A variable may choose the index. Only a hash of the key reaches the disk.
-        return f"{key} {without_login(expand_url(actual))}" if "${" in actual else key
+        return f"{key} {without_userinfo(expand_url(actual))}" if "${" in actual else key
 
     def _read_cache(self, url: str) -> _CachedPage | None:
         stored = self._cache.read("pages", self._cache_key(url))
@@ -109,7 +117,7 @@ class PageClient:
 
     def _read_page(self, response: httpx.Response, url: str, project: str | None, fresh_until: float) -> _CachedPage:
         if response.status_code != 200:
-            raise Fatal(status_of(response))
+            raise FatalError(describe_status(response))
         headers = response.headers
         try:
             page = parse_page(
@@ -118,7 +126,7 @@ class PageClient:
         except TruncatedPage as error:
             raise TransientError(str(error)) from None
         except BadPage as error:
-            raise Fatal(str(error)) from None
+            raise FatalError(str(error)) from None
         links, are_signed = self._absolute_links(page, url, str(response.url))
         if are_signed:  # the cache has them without their tokens, which will do only for working offline
             return _CachedPage(links, page.notices, fresh_until=0)
@@ -203,7 +211,7 @@ def _read_local_page(path: Path, project: str | None) -> Page:
 class _LinkResolver:
     """Turns the links of one page, as it writes them, into the URLs that a lock and the cache may record."""
 
-    def __init__(self, page: str, served_from: str, base: str, mirrors: Mirrors, credentials: Credentials) -> None:
+    def __init__(self, page: str, served_from: str, base: str, mirrors: Mirrors, credentials: CredentialStore) -> None:
         """Take the page's URL as the user wrote it, the URL that served it, and what its `<base>` says."""
         self._page = page
         self._requested_url = mirrors.actual(page)
@@ -278,7 +286,7 @@ def _is_well_formed(site: str) -> bool:
 def _restore_variables(url: str, page: str) -> str:
     """Put the variables of the page's URL back into the directories that a link shares with it."""
     parts = page.partition("?")[0].split("/")
-    expanded = without_login(expand_url("/".join(parts)))
+    expanded = without_userinfo(expand_url("/".join(parts)))
     shared = _shared_directories(url, expanded)
     # Fewer than three are less than a whole site. Nothing can follow a variable that holds a query.
     if len(shared) < 3 or "?" in expanded:

@@ -18,7 +18,7 @@ from rocmpin.hashes import NO_HASHES, Hash, Hashes
 from rocmpin.index.client import PageClient
 from rocmpin.index.pages import Link
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, PIPS_WAY, Reason, Routing, Tier
+from rocmpin.model import MAIN_INDEX, PIP_ROUTING, Reason, Routing, Tier
 from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import DefaultIndex, PipConfig, default_index
 from rocmpin.network.workers import Workers
@@ -268,7 +268,7 @@ class IndexOptions:
     find_links: tuple[str, ...] = ()
     no_index: bool = False
     exclude_newer: datetime.datetime | None = None
-    routing: Routing = PIPS_WAY
+    routing: Routing = PIP_ROUTING
     urls: Mapping[str, str] = field(default_factory=dict)
     """The URL of each package that a project's sources give as a file, a directory or a VCS checkout."""
     rebuilt: frozenset[str] = frozenset()

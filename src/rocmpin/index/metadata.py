@@ -14,7 +14,7 @@ from packaging.version import Version
 from rocmpin.errors import NetworkError
 from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.matrix import public
-from rocmpin.network.transport import Fatal, read_body, status_of
+from rocmpin.network.transport import FatalError, describe_status, read_body
 from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
@@ -138,10 +138,10 @@ def _verified_body(sha256: str, response: httpx.Response) -> bytes | None:
     if response.status_code in (403, 404):
         return None  # promised but missing, as on mirrors that copy only the wheels
     if response.status_code != 200:
-        raise Fatal(status_of(response))
+        raise FatalError(describe_status(response))
     data = read_body(response)
     if sha256 and hashlib.sha256(data).hexdigest() != sha256:
-        raise Fatal("wrong hash: it is not the metadata file that the index describes")
+        raise FatalError("wrong hash: it is not the metadata file that the index describes")
     return data
 
 

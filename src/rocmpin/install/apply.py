@@ -20,17 +20,17 @@ from rocmpin.index.catalog import IndexCatalog, is_ordinary_wheel
 from rocmpin.install.changes import Changes, compute_changes, with_remains
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.proposal import Proposal
-from rocmpin.install.transaction import Editable, carry_out, check_space
+from rocmpin.install.transaction import Editable, check_space, run_transaction
 from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
 from rocmpin.install.wheel import Scheme, WheelInstaller, provenance_files
 from rocmpin.model import Distribution, Finding
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
-from rocmpin.plan.planner import DOWNLOADS_AT_ONCE, Plan, Planned, builds_after
+from rocmpin.plan.planner import DOWNLOADS_AT_ONCE, Plan, PlannedPackage, framework_builds_for
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.rules import check, errors_in
-from rocmpin.rules.binaries import news_from_binaries
+from rocmpin.rules.binaries import new_findings_from_binaries
 from rocmpin.store.wheels import Store, StoredWheel
 from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata, parse_metadata
@@ -64,7 +64,7 @@ def apply_plan(
             seeder = partial(seed, store, bytecode=bytecode)
             interpreter, changes = _prepare_environment(proposal, plan.dists, destination, seeder, journal, progress)
             should_discard = not destination.exists
-            findings = carry_out(
+            findings = run_transaction(
                 proposal.inputs.matrix,
                 interpreter,
                 changes,
@@ -145,7 +145,7 @@ def _check_binaries(
     matrix, request = proposal.inputs.matrix, proposal.request
     binaries = read_binaries(matrix, staged, kept, gpu_code=bool(request.target.gfx), reader=reader)
     dists = list(proposal.environment_after.values())
-    return news_from_binaries(matrix, check(matrix, request.target, dists, request.waivers, binaries=binaries))
+    return new_findings_from_binaries(matrix, check(matrix, request.target, dists, request.waivers, binaries=binaries))
 
 
 # Fetching and unpacking the wheels
@@ -184,11 +184,13 @@ class _Gatherer:
         self._is_stopped = False
 
     def gather(self) -> _Gathered:
-        self._fetch_all([package for package in self._plan.packages if not self._catalog.is_built_late(package.file)])
+        self._fetch_all(
+            [package for package in self._plan.packages if not self._catalog.needs_framework_to_build(package.file)]
+        )
         wheels = [self._wheels.get(dist.name) or self._build(file) for dist, file in self._plan.packages]
         return _Gathered(wheels, [self._editable(file) for file in self._editables])
 
-    def _fetch_all(self, packages: Sequence[Planned]) -> None:
+    def _fetch_all(self, packages: Sequence[PlannedPackage]) -> None:
         """Find each package's wheel in the store, or else download it. Large and small wheels take separate lanes."""
         missing = []
         for package in packages:
@@ -205,7 +207,7 @@ class _Gatherer:
         finally:
             self._is_stopped = True  # a failure in one lane ends the other
 
-    def _find(self, package: Planned) -> StoredWheel | None:
+    def _find(self, package: PlannedPackage) -> StoredWheel | None:
         """Return the store's copy if it is plainly the planned wheel.
 
         Otherwise fetching the wheel gives the verdict.
@@ -225,13 +227,13 @@ class _Gatherer:
         planned = self._catalog.metadata(file, self._target)
         return (tuple(planned.requires), planned.requires_python) == (own.requires, own.requires_python)
 
-    def _add(self, package: Planned) -> None:
+    def _add(self, package: PlannedPackage) -> None:
         if not self._is_stopped:
             fetch = partial(self._catalog.verified_wheel, package.file, self._target)
             self._wheels[package.dist.name] = self._store.add(fetch)
 
     def _build(self, file: Artifact) -> StoredWheel:
-        wheel = self._catalog.late_wheel(file, self._builds)
+        wheel = self._catalog.build_against_framework(file, self._builds)
         return self._store.add(lambda: wheel)
 
     @cached_property
@@ -241,11 +243,11 @@ class _Gatherer:
         pip installs that framework for it, and so needs the wheels themselves.
         """
         files = in_parallel(lambda wheel: wheel.fetch(), list(self._wheels.values()), DOWNLOADS_AT_ONCE)
-        return builds_after(self._catalog, self._plan, files)
+        return framework_builds_for(self._catalog, self._plan, files)
 
     def _editable(self, file: Artifact) -> Editable:
         assert file.tree
-        if self._catalog.is_built_late(file):
+        if self._catalog.needs_framework_to_build(file):
             environment = self._builds.environment(self._catalog.source(file))
         else:
             environment = self._catalog.trees.environment(file.tree, self._target)

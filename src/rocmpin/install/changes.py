@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.files import source_of
-from rocmpin.host.installed import Installed, differs_from, is_lost, is_wsl_repair
+from rocmpin.host.installed import Installed, differs_from_record, is_lost, is_wsl_repair
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Report
 from rocmpin.wheels import RecordEntry
@@ -91,7 +91,7 @@ class Repair(NamedTuple):
     lost: frozenset[str]
 
 
-def files_to_put_back(package: Installed, installed: Sequence[Installed], *, on_wsl: bool) -> frozenset[str]:
+def files_to_restore(package: Installed, installed: Sequence[Installed], *, on_wsl: bool) -> frozenset[str]:
     """Return a package's missing and emptied files, except those that are meant to be so."""
 
     def is_intentional(path: str) -> bool:
@@ -115,7 +115,7 @@ def with_remains(
     versions = {dist.name: dist.version for dist in changes.add}
     replaced = [old for old in remains if old.dist.name in versions]
     repairs = [
-        Repair(old, files_to_put_back(old, changes.keep, on_wsl=on_wsl))
+        Repair(old, files_to_restore(old, changes.keep, on_wsl=on_wsl))
         for old in replaced
         # With no RECORD either, nothing tells an edit from a file of another build.
         if old.record and old.dist.version == versions[old.dist.name] and not reinstalls(old.dist.name)
@@ -165,7 +165,7 @@ def _stays(repair: Repair, path: str, new: RecordEntry) -> bool:
     if path in repair.lost:
         return False
     # A second build from one source may differ from the first. Its files then replace all but the edited ones.
-    return old.digest == new.digest or differs_from(path, old.digest)
+    return old.digest == new.digest or differs_from_record(path, old.digest)
 
 
 def _copy_edited_metadata(repair: Repair, new: Installed) -> None:
@@ -176,7 +176,7 @@ def _copy_edited_metadata(repair: Repair, new: Installed) -> None:
     info, old_record = os.path.realpath(repair.package.info), repair.package.record or {}
     for path, entry in _record_in_place(repair, new).items():
         is_the_wheels_own = path.startswith(info + os.sep) and old_record.get(path) == entry
-        if is_the_wheels_own and path not in repair.lost and differs_from(path, entry.digest):
+        if is_the_wheels_own and path not in repair.lost and differs_from_record(path, entry.digest):
             shutil.copy(path, new.info / os.path.relpath(path, info))
 
 

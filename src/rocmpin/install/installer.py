@@ -27,13 +27,13 @@ from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.config import Config, TargetFinder
-from rocmpin.plan.indexes import catalog_for, index_options
+from rocmpin.plan.indexes import index_options, open_catalog_for
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
-from rocmpin.plan.projects import with_projects
+from rocmpin.plan.projects import read_projects
 from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
-from rocmpin.resolve.no_system_rocm import standalone_releases
+from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.target import Release, Target
@@ -122,11 +122,11 @@ class Installer:
         on_host = (install.release for install in self._targets.rocm_installs())
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
-        inputs = with_projects(self._files.parse(target, PipConfig.load()), {}, self._catalog)
+        inputs = read_projects(self._files.parse(target, PipConfig.load()), {}, self._catalog)
         request = build_request(inputs, earlier={})
         families = request.sure_families(self._matrix)
         if rocm is None:
-            return not target.gfx or bool(standalone_releases(self._matrix, request, families))
+            return not target.gfx or bool(releases_without_system_rocm(self._matrix, request, families))
         sets = (SetFinder(self._matrix, request, family).best() for family in families)
         # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
         return all(best and not best.lacks_triton for best in sets)
@@ -141,13 +141,13 @@ class Installer:
     def _inputs(self) -> Inputs:
         target = self._target.on(self._destination.interpreter)
         inputs = self._files.parse(target, PipConfig.load(self._destination.prefix))
-        return with_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
+        return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
         if self._wheelhouse is None:
-            return catalog_for(inputs, self._progress)
+            return open_catalog_for(inputs, self._progress)
         only_there = replace(index_options(inputs), no_index=True, find_links=(as_url(str(self._wheelhouse)),))
-        return catalog_for(inputs, self._progress, only_there, offline=True)
+        return open_catalog_for(inputs, self._progress, only_there, offline=True)
 
     # Changing the environment
 
@@ -253,9 +253,9 @@ class Installer:
         as_installed = {dist.name: dist for dist in added}
         findings = [*new_findings, *proposal.solution.findings, *proposal.remarks, *self._remarks_on_host(proposal)]
         if new_findings:
-            from rocmpin.rules.binaries import without_settled_doubts
+            from rocmpin.rules.binaries import drop_identified_unknowns
 
-            findings = without_settled_doubts(findings, proposal.solution.dists)
+            findings = drop_identified_unknowns(findings, proposal.solution.dists)
         return InstallReport(
             proposal.request.target,
             tuple(as_installed.get(dist.name, dist) for dist in proposal.solution.dists),

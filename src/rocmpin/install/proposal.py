@@ -12,14 +12,14 @@ from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.changes import Changes, Repair, compute_changes, files_to_put_back
+from rocmpin.install.changes import Changes, Repair, compute_changes, files_to_restore
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Severity, SourceTree
 from rocmpin.network.cache import digest
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import Planner
-from rocmpin.reasons.notes import CannotRepair, ReplacesCondas, ReplacesEditable
+from rocmpin.reasons.notes import CannotRepair, ReplacesCondaPackage, ReplacesEditable
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
@@ -108,7 +108,7 @@ class Proposal:
         """The solution's packages that are installed, but have lost files. conda looks after its own."""
         names = {dist.name for dist in self.solution.dists}
         kept = [old for old in self._changes_of_builds.keep if old.dist.name in names]
-        repairs = (Repair(old, files_to_put_back(old, self.installed, on_wsl=self.on_wsl)) for old in kept)
+        repairs = (Repair(old, files_to_restore(old, self.installed, on_wsl=self.on_wsl)) for old in kept)
         return [repair for repair in repairs if repair.lost and not repair.package.is_from_conda(self._prefix)]
 
     def _can_refetch(self, old: Installed) -> bool:
@@ -159,7 +159,7 @@ class Proposal:
             return files and digest(f"{files} {trees.metadata(tree, target).requires}")
         # A build may read any file, so only its wheel can tell. One that needs the framework is built later.
         artifact = trees.artifact(dist.name, tree, target)
-        if self._catalog.is_built_late(artifact):
+        if self._catalog.needs_framework_to_build(artifact):
             return None
         return digest(wheel_contents(self._catalog.wheel(artifact, target).path))
 
@@ -295,4 +295,6 @@ def _remarks_on_removed(
             reason = ReplacesEditable(old.dist.url or str(old.info), successor)
             yield finding_for(matrix, "editable-replaced", reason, subject=subject, packages=[name])
         elif old.is_from_conda(prefix):
-            yield finding_for(matrix, "conda-replaced", ReplacesCondas(successor), subject=subject, packages=[name])
+            yield finding_for(
+                matrix, "conda-replaced", ReplacesCondaPackage(successor), subject=subject, packages=[name]
+            )

@@ -24,7 +24,7 @@ from rocmpin.store.wheels import CachingLibraryReader, Store, StoredWheel
 from rocmpin.text import counted, format_size
 
 
-def carry_out(
+def run_transaction(
     matrix: Matrix,
     interpreter: Interpreter,
     changes: Changes,

@@ -30,7 +30,7 @@ from rocmpin.install.proposal import Proposal
 from rocmpin.matrix import profile_of
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, Waivers
 from rocmpin.store.bytecode import Bytecode, compile_sources
-from rocmpin.store.entry import Entry, Placement
+from rocmpin.store.entry import Placement, StoreEntry
 from rocmpin.store.linker import create, make_directories_for
 from rocmpin.store.unpack import EntryPoint, WheelContents, scheme_of
 from rocmpin.store.wheels import Store, StoredLibrary, StoredWheel
@@ -45,7 +45,7 @@ class WheelInstaller:
         """Take as `python` the interpreter that compiles the bytecode."""
         self._store, self._scheme, self._python, self._bytecode = store, scheme, python, bytecode
         self._linker = store.linker
-        self._entries: list[Entry] = []
+        self._entries: list[StoreEntry] = []
         self.libraries: dict[Path, list[StoredLibrary]] = {}
         """The shared libraries of each package, by its .dist-info directory."""
         self.clashes: list[FileClash] = []

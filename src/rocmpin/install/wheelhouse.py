@@ -21,7 +21,7 @@ from rocmpin.model import Report
 from rocmpin.network.download import LocalFile
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.output import lock_of
+from rocmpin.plan.output import make_lock
 from rocmpin.plan.planner import Plan, fetch_wheels
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
@@ -74,7 +74,7 @@ class Wheelhouse:
         if pip := older_pip(catalog, target):
             wheels.append(catalog.verified_wheel(pip, target))
         command = CommandWriter(inputs, Invocation("download"), plan.request).for_header(["-d", "."])
-        lock = lock_of(
+        lock = make_lock(
             inputs.matrix, catalog.sources, plan, kind="wheelhouse", command=command, filename=WHEELHOUSE_LOCK
         )
         own = self._own_wheels(earlier, target)

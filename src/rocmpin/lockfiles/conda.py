@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import Table, exactly
+from rocmpin.lockfiles.entries import Table, exact_specifier
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.requirements import RequirementsReader
 from rocmpin.lockfiles.selection import Selection
@@ -64,7 +64,7 @@ def conda_requirement(name: str, version: str, build: str, place: Location) -> R
     Those that pip put there have the build `pypi_0`.
     """
     variant = None if build.startswith("pypi") else _variant(f"{name} {build}")
-    return Requirement(normalize(name), exactly(version), variant=variant, location=place)
+    return Requirement(normalize(name), exact_specifier(version), variant=variant, location=place)
 
 
 def conda_range(name: str, versions: str, build: str, place: Location) -> Requirement:

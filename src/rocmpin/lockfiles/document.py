@@ -14,8 +14,8 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.entries import Table
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.locations import find_line, key_pattern
-from rocmpin.model import PIPS_WAY, Location, Override, Reason, Requirement, Routing, TreeKind, one_by_one, pooled
-from rocmpin.reasons.notes import NotHonoured
+from rocmpin.model import PIP_ROUTING, Location, Override, Reason, Requirement, Routing, TreeKind, one_by_one, pooled
+from rocmpin.reasons.notes import SettingIgnored
 from rocmpin.target import Target
 from rocmpin.text import parse_moment
 
@@ -42,7 +42,7 @@ class Document:
     index_url: str | None = None
     extra_index_urls: Sequence[str] = ()
     find_links: Sequence[str] = ()
-    routing: Routing = PIPS_WAY
+    routing: Routing = PIP_ROUTING
     """How its own tool chooses among indexes. `MAIN_INDEX` in it stands for `index_url`."""
     reserved: Sequence[Requirement] = ()
     """Packages that it does not ask for, with the index or URL that each must come from if something depends on it."""
@@ -56,7 +56,7 @@ class Document:
     pre: bool = False
     left_out: frozenset[str] = frozenset()
     """The names that it excludes from the resolution."""
-    unpinnable: Sequence[Unnamed] = ()
+    unpinnable: Sequence[UnnamedRequirement] = ()
     """VCS checkouts and directories, which have no file to hash."""
     chosen: Sequence[str] = ()
     """The extras, groups or environment that were read."""
@@ -114,7 +114,7 @@ class IgnoredSetting(NamedTuple):
     location: Location
 
 
-class Unnamed(NamedTuple):
+class UnnamedRequirement(NamedTuple):
     """A requirement whose URL does not tell its project: a directory, a VCS checkout or an arbitrary archive."""
 
     url: str
@@ -145,7 +145,7 @@ def ignored_in(file: TextFile, table: Table, harmless: Mapping[str, Collection[o
     """
     for key, values in harmless.items():
         if table.get(key) and table[key] not in values:
-            yield IgnoredSetting(NotHonoured(key), find_line(file, key_pattern(key)))
+            yield IgnoredSetting(SettingIgnored(key), find_line(file, key_pattern(key)))
 
 
 def uv_routing(file: TextFile, table: Table, indexes: Iterable[str]) -> Routing:

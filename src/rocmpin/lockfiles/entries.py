@@ -32,7 +32,7 @@ class Edge(NamedTuple):
     child: str
 
 
-def exactly(version: str | Version | None) -> SpecifierSet:
+def exact_specifier(version: str | Version | None) -> SpecifierSet:
     """Return the specifier `==version`. A version that is not PEP 440, such as one of conda's, allows any."""
     try:
         return SpecifierSet(f"=={version}") if version else ANY_VERSION

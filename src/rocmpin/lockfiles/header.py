@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.entries import Table, exactly
+from rocmpin.lockfiles.entries import Table, exact_specifier
 from rocmpin.model import Distribution, Location, Requirement, SourceTree, TreeKind, Waivers, is_commit, normalize
 from rocmpin.target import Target
 from rocmpin.urls import as_url, local_path
@@ -126,7 +126,9 @@ class LockedTree(NamedTuple):
     def requirement(self, place: Location) -> Requirement:
         kind = TreeKind.EDITABLE if self.editable else TreeKind.DIRECTORY
         tree = self.checkout or SourceTree(kind, as_url(self.path or ".", Path(place.file).parent))
-        return Requirement(self.name, exactly(self.version), url=tree.base_url, via=self.via, location=place, tree=tree)
+        return Requirement(
+            self.name, exact_specifier(self.version), url=tree.base_url, via=self.via, location=place, tree=tree
+        )
 
     def arguments(self) -> list[str]:
         """Return the arguments that name it to `pip install` and `uv pip install`, run beside the lock."""

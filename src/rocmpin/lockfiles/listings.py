@@ -10,7 +10,7 @@ from rocmpin.files import TextFile
 from rocmpin.hashes import Hash, Hashes
 from rocmpin.lockfiles.conda import conda_requirement, python_pin, requirement_of_conda_url
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import Table, exactly
+from rocmpin.lockfiles.entries import Table, exact_specifier
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.pipsyntax import clean_lines
@@ -95,7 +95,7 @@ def _json_requirement(row: Table, place: Location) -> Requirement:
 
 
 def _pip_requirement(name: str, version: str, place: Location) -> Requirement:
-    return Requirement(normalize(name), exactly(version), location=place)
+    return Requirement(normalize(name), exact_specifier(version), location=place)
 
 
 def _document(
@@ -123,7 +123,7 @@ def _locked_requirement(package: Table, sources: Mapping[str, str], place: Locat
     name = package["name"]
     return Requirement(
         normalize(name),
-        exactly(package["version"]),
+        exact_specifier(package["version"]),
         url=str(package["url"]),
         hashes=Hashes.all_of([Hash.of("sha256", package["sha256"])]),
         index=f"source: {sources[name]}" if name in sources else None,

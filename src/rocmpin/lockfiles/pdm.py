@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff
-from rocmpin.lockfiles.entries import Edge, Table, at_stated_url, exactly, with_via
+from rocmpin.lockfiles.entries import Edge, Table, at_stated_url, exact_specifier, with_via
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, pyproject_beside, requested_beside
 from rocmpin.lockfiles.standard import MAIN_INDEX_NAME, directory_of, parse_requirements
@@ -156,7 +156,7 @@ def _applies(package: Table, active_groups: set[str], selection: Selection) -> b
 
 
 def _requirement(name: str, package: Table, place: Location, selection: Selection) -> Requirement:
-    requirement = Requirement(name, exactly(package.get("version")), location=place)
+    requirement = Requirement(name, exact_specifier(package.get("version")), location=place)
     requirement = at_stated_url(requirement, package, Path(place.file).parent)
     # A file has its URL only in a lock made with the static_urls strategy.
     files = [(file.get("url") or file["file"], file.get("hash")) for file in package.get("files", ())]

@@ -21,7 +21,7 @@ from rocmpin.lockfiles.entries import (
     as_table,
     at_path,
     at_stated_url,
-    exactly,
+    exact_specifier,
     in_checkout,
     list_at,
     project_of_file,
@@ -222,7 +222,7 @@ class _PixiPackage(NamedTuple):
         if name is None:
             return None
         requirement = Requirement(
-            name, exactly(details.get("version")), index=details.get("index"), location=self.place
+            name, exact_specifier(details.get("version")), index=details.get("index"), location=self.place
         )
         if url.startswith("git+"):
             return in_checkout(requirement, url, {})

@@ -15,12 +15,22 @@ from packaging.version import Version
 
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, IgnoredSetting
-from rocmpin.lockfiles.entries import Edge, Table, as_list, as_table, at_path, exactly, in_checkout, list_at, with_via
+from rocmpin.lockfiles.entries import (
+    Edge,
+    Table,
+    as_list,
+    as_table,
+    at_path,
+    exact_specifier,
+    in_checkout,
+    list_at,
+    with_via,
+)
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at, find_line, key_pattern
 from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, requested_beside
 from rocmpin.lockfiles.standard import NamedIndexes, Project, merged_lists, url_in
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize, one_by_one, pooled
-from rocmpin.reasons.notes import NotHonoured, OnlyLastAlternative
+from rocmpin.reasons.notes import OnlyLastAlternative, SettingIgnored
 
 _MAIN_SECTION = "tool.poetry.dependencies"
 _MAIN_GROUP = "main"
@@ -148,7 +158,7 @@ class PoetryConfig:
         for dependency in self._applicable(groups, extras, selection):
             if dependency.table.get("allow-prereleases"):
                 yield IgnoredSetting(
-                    NotHonoured(f"allow-prereleases for {dependency.name}"), dependency.place(self._file)
+                    SettingIgnored(f"allow-prereleases for {dependency.name}"), dependency.place(self._file)
                 )
             if "|" in dependency.version:
                 yield IgnoredSetting(
@@ -323,7 +333,9 @@ class _PoetryPackage(NamedTuple):
 
     def requirement(self, selection: Selection) -> Requirement:
         with damage_at(self.place):
-            requirement = self._at_source(Requirement(self.name, exactly(self.table["version"]), location=self.place))
+            requirement = self._at_source(
+                Requirement(self.name, exact_specifier(self.table["version"]), location=self.place)
+            )
             files = [(file["file"], file.get("hash")) for file in self.table.get("files", ())]
             return selection.with_best_wheel(requirement, files)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_subdirectory, with_via
+from rocmpin.lockfiles.entries import Edge, Table, at_path, exact_specifier, in_checkout, in_subdirectory, with_via
 from rocmpin.lockfiles.header import header_in_table
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import LockedFile, Selection
@@ -110,7 +110,7 @@ class _PylockPackage(NamedTuple):
         source = table.get("tool", {}).get("rocmpin", {}).get("source")
         requirement = Requirement(
             name,
-            exactly(table.get("version")),
+            exact_specifier(table.get("version")),
             index=f"source: {source}" if source else table.get("index"),
             location=place,
             is_archive="archive" in table,

@@ -12,14 +12,14 @@ from urllib.parse import urljoin
 from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
-from rocmpin.lockfiles.document import Document, IgnoredSetting, Unnamed, line_waivers
+from rocmpin.lockfiles.document import Document, IgnoredSetting, UnnamedRequirement, line_waivers
 from rocmpin.lockfiles.entries import project_of_file
 from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.pipsyntax import clean_lines
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Location, Requirement, TreeKind, normalize
-from rocmpin.reasons.notes import NotHonoured
+from rocmpin.reasons.notes import SettingIgnored
 from rocmpin.urls import (
     MissingScheme,
     as_url,
@@ -84,7 +84,7 @@ class RequirementsReader:
         self._edited = edited or {}
         self.requirements: list[Requirement] = []
         self.constraints: list[Requirement] = []
-        self.unpinnable: list[Unnamed] = []
+        self.unpinnable: list[UnnamedRequirement] = []
         self.index_url: str | None = None
         self.extra_index_urls: list[str] = []
         self.find_links: list[str] = []
@@ -189,7 +189,7 @@ class RequirementsReader:
         elif (option, value) == ("--all-releases", ":all:"):
             self.flags.add("--pre")  # its older name
         elif option in _NOT_HONOURED:
-            self.ignored.append(IgnoredSetting(NotHonoured(option), place))
+            self.ignored.append(IgnoredSetting(SettingIgnored(option), place))
         else:
             self.flags.add(option)
 
@@ -267,7 +267,7 @@ class RequirementsReader:
         if tree.kind is TreeKind.DIRECTORY:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
         else:
-            self.ignored.append(IgnoredSetting(NotHonoured("--editable"), place or _COMMAND_LINE))
+            self.ignored.append(IgnoredSetting(SettingIgnored("--editable"), place or _COMMAND_LINE))
         self._note_unpinnable(requirement, value, as_constraints=False)
 
     def _note_unpinnable(self, requirement: Requirement, written: str, as_constraints: bool) -> None:
@@ -278,7 +278,7 @@ class RequirementsReader:
         if requirement.name:
             self._gathered(as_constraints).append(requirement)
         if not as_constraints:
-            self.unpinnable.append(Unnamed(written, requirement.location or _COMMAND_LINE, requirement))
+            self.unpinnable.append(UnnamedRequirement(written, requirement.location or _COMMAND_LINE, requirement))
         elif not requirement.name:
             raise ValueError(f"{written} names no package, so it cannot be a constraint")
 

@@ -27,7 +27,7 @@ def load_yaml(file: TextFile) -> Any:
     return builder.documents[0] if builder.documents else None
 
 
-class Line(str):
+class YamlScalar(str):
     """A scalar that knows its line, and the offsets between which it is written."""
 
     line = 0
@@ -36,7 +36,7 @@ class Line(str):
 
 def line_of(value: object) -> int | None:
     """Return the line of a loaded value. Only scalars have one."""
-    return value.line if isinstance(value, Line) else None
+    return value.line if isinstance(value, YamlScalar) else None
 
 
 class _OpenCollection(NamedTuple):
@@ -65,7 +65,7 @@ class _Builder:
     def take(self, event: yaml.Event) -> None:
         line = event.start_mark.line + 1 if event.start_mark else 0
         if isinstance(event, yaml.ScalarEvent):
-            scalar = Line(event.value)
+            scalar = YamlScalar(event.value)
             scalar.line = line
             if event.start_mark and event.end_mark:
                 scalar.span = event.start_mark.index, event.end_mark.index

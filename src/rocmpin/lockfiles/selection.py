@@ -14,7 +14,7 @@ from packaging.markers import Marker
 from rocmpin.errors import NoSuchExtra, SeveralForRocm
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.hashes import NO_HASHES, Hash, Hashes, is_known_algorithm
-from rocmpin.model import Requirement, holds, normalize
+from rocmpin.model import Requirement, marker_holds, normalize
 from rocmpin.target import PYTHONS, Release, Target, names_rocm
 from rocmpin.text import join_words
 from rocmpin.urls import filename_of
@@ -163,7 +163,7 @@ def _admits(marker: str, target: Target, extras: frozenset[str], groups: frozens
         is_true = (normalize(extra) in extras) == (operator == "==")
         return "os_name == 'posix'" if is_true else "os_name != 'posix'"
 
-    return holds(Marker(_EXTRA_TEST.sub(settle, marker)), target, extras=extras, dependency_groups=groups)
+    return marker_holds(Marker(_EXTRA_TEST.sub(settle, marker)), target, extras=extras, dependency_groups=groups)
 
 
 def _best_wheel(files: Iterable[LockedFile], target: Target) -> LockedFile | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import Edge, Table, at_path, exactly, in_checkout, in_tree, with_via
+from rocmpin.lockfiles.entries import Edge, Table, at_path, exact_specifier, in_checkout, in_tree, with_via
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.uv import default_groups, uv_table_in
@@ -123,7 +123,7 @@ class _UvPackage(NamedTuple):
 
     def requirement(self, extras: set[str], selection: Selection) -> Requirement:
         with damage_at(self.place):
-            specifier, extras = exactly(self.table.get("version")), extras - {_NO_EXTRA}
+            specifier, extras = exact_specifier(self.table.get("version")), extras - {_NO_EXTRA}
             requirement = self._at_source(Requirement(self.name, specifier, frozenset(extras), location=self.place))
             return selection.with_best_wheel(requirement, self._files(requirement))
 

@@ -46,13 +46,13 @@ class ExplainReport(Report):
         return {} if self.rule_severity is None else {"severity": str(self.rule_severity)}
 
 
-def causes_in_log(matrix: Matrix, path: str | Path) -> ExplainReport:
+def explain_log_file(matrix: Matrix, path: str | Path) -> ExplainReport:
     """Report the likely causes of the errors in a log. The path `-` is standard input."""
     reading = explain_log(matrix, read_log(path), _log_name(path))
     return ExplainReport(findings=tuple(reading.findings), is_explained=reading.is_explained)
 
 
-def meaning_of_rule(matrix: Matrix, argument: str) -> ExplainReport:
+def explain_rule(matrix: Matrix, argument: str) -> ExplainReport:
     """Describe the rule that the user named. The caller has checked that no file has that name."""
     if _looks_like_path(argument):
         raise InputError("cannot be read: No such file or directory", argument)

@@ -53,7 +53,7 @@ def load_matrix(overlays: Iterable[str | Path] = (), *, lint: bool = False) -> M
 
 @cache
 def _shipped() -> Matrix:
-    return remembered(SHIPPED, lambda: build_matrix([read_text(SHIPPED)], lint=False))
+    return load_with_snapshot(SHIPPED, lambda: build_matrix([read_text(SHIPPED)], lint=False))
 
 
 def build_matrix(files: Sequence[TextFile], *, lint: bool = True) -> Matrix:
@@ -99,7 +99,7 @@ def _faults_between_rows(matrix: Matrix, documents: Sequence[MatrixDocument]) ->
 # The snapshot of the shipped matrix in the cache
 
 
-def remembered(source: Path, parse: Callable[[], Matrix]) -> Matrix:
+def load_with_snapshot(source: Path, parse: Callable[[], Matrix]) -> Matrix:
     """Return the matrix from its snapshot in the cache, or else parse it and store a snapshot.
 
     Parsing would be a fifth of a warm run. The snapshot is a pickle, which can run code as bytecode can, so it is read

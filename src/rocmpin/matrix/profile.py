@@ -233,7 +233,7 @@ class _Recogniser:
     def _guess_runtime(self) -> Runtime:
         if names_cuda(self._hint):
             return Runtime.CUDA
-        if names_no_gpu_of_ours(self._hint) and self.role.part is not Part.TRITON:
+        if names_cpu_or_xpu(self._hint) and self.role.part is not Part.TRITON:
             return Runtime.CPU
         if self._is_core_with_gpu_code_built_in():
             return Runtime.HOST
@@ -337,7 +337,7 @@ def names_cuda(label: str) -> bool:
     return _CUDA.match(label) is not None
 
 
-def names_no_gpu_of_ours(label: str) -> bool:
+def names_cpu_or_xpu(label: str) -> bool:
     """Whether a label marks a CPU build, or Intel's, which on an AMD machine comes to the same."""
     return _CPU.match(label) is not None
 
@@ -357,4 +357,4 @@ def names_sdk_preview(label: str) -> bool:
 
 def names_back_end(directory: str) -> bool:
     """Whether a directory is named for one back end, as `rocm6.2`, `cu124` and `cpu` are and `rocm-preview` is not."""
-    return bool(rocm_named_in(directory)) or names_cuda(directory) or names_no_gpu_of_ours(directory)
+    return bool(rocm_named_in(directory)) or names_cuda(directory) or names_cpu_or_xpu(directory)

@@ -28,7 +28,7 @@ from rocmpin.urls import (
     unset_variables,
     with_variables,
     without_credentials,
-    without_login,
+    without_userinfo,
 )
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 _KEYRING_PROVIDERS = ("auto", "import", "subprocess", "disabled")
 
 
-class Credentials:
+class CredentialStore:
     """The credentials of a run, by URL.
 
     One host may serve several indexes, each with its own credentials, so a request gets those of the closest URL.
@@ -173,7 +173,7 @@ class _ParsedUrl(NamedTuple):
         auth = None
         if parts.username is not None:
             auth = _BasicAuth(unquote(parts.username), parts.password and unquote(parts.password))
-        return cls(site, parts.path.strip("/").split("/"), auth, without_login(url))
+        return cls(site, parts.path.strip("/").split("/"), auth, without_userinfo(url))
 
     def closeness(self, other: _ParsedUrl) -> tuple[int, int]:
         """Return a sort key that is greater if `other` shares more of the path, and then if it strays less from it."""

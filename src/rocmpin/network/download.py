@@ -17,18 +17,18 @@ from rocmpin.files import LONGEST_TICK, Stamp, hash_stream, sha256_of, this_boot
 from rocmpin.host.disk import start_writeback
 from rocmpin.network.cache import Cache, digest
 from rocmpin.network.transport import (
-    Fatal,
+    FatalError,
     TransientError,
     Transport,
     content_length,
     content_range,
     describe_http_error,
-    status_of,
+    describe_status,
 )
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.text import format_size
-from rocmpin.urls import expand_url, local_path, without_login
+from rocmpin.urls import expand_url, local_path, without_userinfo
 
 if TYPE_CHECKING:
     import httpx
@@ -111,7 +111,7 @@ class Downloader:
 
     def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
         """Fetch a file that has no expected hash. Only the server can say that a cached copy is still current."""
-        key = f"last file at {without_login(expand_url(self.transport.mirrors.actual(artifact.url)))}"
+        key = f"last file at {without_userinfo(expand_url(self.transport.mirrors.actual(artifact.url)))}"
         stored = cache.read("facts", key) or {}
         cached = self._intact_copy(cache, artifact, stored.get("sha256"))
         if cached and self.transport.offline:
@@ -311,7 +311,7 @@ class _Transfer:
             if resumed:  # the part from before may be what is wrong
                 raise self._start_over(mismatch)
             self._discard()
-            raise Fatal(mismatch)
+            raise FatalError(mismatch)
         return True
 
     def _continues(self, response: httpx.Response) -> bool:
@@ -323,7 +323,7 @@ class _Transfer:
         if response.status_code in (206, 416) and "range" in response.request.headers:
             raise self._start_over("the server did not resume where it was asked to")
         if response.status_code != 200:
-            raise Fatal(status_of(response))
+            raise FatalError(describe_status(response))
         self._discard()
 
     def _receive(self, response: httpx.Response, resumed: bool) -> None:
@@ -345,7 +345,7 @@ class _Transfer:
 
     def _append(self, chunk: bytes, total: int | None) -> None:
         if self._stopped.is_set():
-            raise Fatal("stopped")
+            raise FatalError("stopped")
         self._stream.write(chunk)
         self._stream.flush()
         self._hasher.update(chunk)
@@ -354,7 +354,7 @@ class _Transfer:
         self._report_progress(self._received, total)
         if self._artifact.size is not None and self._received > self._artifact.size:
             self._discard()
-            raise Fatal(f"wrong size: more than the {self._artifact.size} bytes expected")
+            raise FatalError(f"wrong size: more than the {self._artifact.size} bytes expected")
 
     def _cut_off(self, cause: str, resumed: bool) -> TransientError:
         """Return the error for a cut connection.

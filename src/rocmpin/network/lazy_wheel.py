@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.network.transport import Fatal, Transport, content_length, content_range, read_body, status_of
+from rocmpin.network.transport import FatalError, Transport, content_length, content_range, describe_status, read_body
 
 if TYPE_CHECKING:
     import httpx
@@ -48,7 +48,7 @@ class RemoteFile(io.RawIOBase):
             return _Piece(span.start, read_body(response))
         if status in (200, 206, 400, 405, 416, 501):
             raise RangesUnsupported
-        raise Fatal(status_of(response))
+        raise FatalError(describe_status(response))
 
     def readable(self) -> bool:
         return True

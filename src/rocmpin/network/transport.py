@@ -14,10 +14,10 @@ from urllib.parse import urljoin
 
 from rocmpin.errors import NetworkError
 from rocmpin.files import SIZE_LIMIT
-from rocmpin.network.auth import Credentials, KeyringError, ask_keyring
+from rocmpin.network.auth import CredentialStore, KeyringError, ask_keyring
 from rocmpin.network.connections import Connections, is_certificate_failure
 from rocmpin.network.pipconfig import PipConfig
-from rocmpin.urls import Redacted, as_literal, conceal, expand_url, unset_variables, without_login, without_secrets
+from rocmpin.urls import Redacted, as_literal, conceal, expand_url, unset_variables, without_secrets, without_userinfo
 
 if TYPE_CHECKING:
     import httpx
@@ -39,7 +39,7 @@ class Transport:
     def __init__(
         self,
         config: PipConfig,
-        credentials: Credentials,
+        credentials: CredentialStore,
         mirrors: Mirrors,
         *,
         offline: bool = False,
@@ -73,7 +73,7 @@ class Transport:
         while host not in self._unreachable:
             try:
                 return self._attempt(url, consume, headers())
-            except (TransientError, Fatal, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
+            except (TransientError, FatalError, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ValueError) as error:
                 failure = self._classify(error)
             failure = failure._replace(cause=conceal(failure.cause, self.mirrors.actual(url)))
             failures = 0 if failure.progressed else failures + 1
@@ -106,12 +106,12 @@ class Transport:
                     continue
                 if _is_retryable(response.status_code):
                     raise TransientError(
-                        status_of(response), pause=_retry_after(response.headers.get("retry-after", ""))
+                        describe_status(response), pause=_retry_after(response.headers.get("retry-after", ""))
                     )
                 result = consume(response)
                 _drain_body(response)
                 return result
-        raise Fatal(f"more than {_MAX_REDIRECTS} redirects")
+        raise FatalError(f"more than {_MAX_REDIRECTS} redirects")
 
     @contextmanager
     def _request(self, url: str, headers: Mapping[str, str], *, redirected: bool) -> Iterator[httpx.Response]:
@@ -120,7 +120,7 @@ class Transport:
         As with pip, the keyring is asked only once a server has wanted them.
         """
         auth = self.credentials.header_for(url, redirected=redirected)
-        bare = without_login(url)
+        bare = without_userinfo(url)
         stream = partial(self._connections.client_for(bare).stream, "GET", bare)
         with stream(headers={**headers, **auth}) as response:
             if response.status_code != 401 or not self._keyring_has_credentials(url):
@@ -134,7 +134,7 @@ class Transport:
         try:
             return self.credentials.learn_from_keyring(url, partial(ask_keyring, self._config))
         except KeyringError as error:
-            raise Fatal(f"HTTP 401 Unauthorized, and the keyring failed with {error}") from None
+            raise FatalError(f"HTTP 401 Unauthorized, and the keyring failed with {error}") from None
 
     def _classify(self, error: Exception) -> _FailedAttempt:
         """Decide how many retries an error deserves, and how to describe it."""
@@ -143,7 +143,7 @@ class Transport:
         if isinstance(error, TransientError):
             return _FailedAttempt(str(error), self.retries, error.pause, error.progressed)
         malformed_request = (ValueError, httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
-        if isinstance(error, (Fatal, *malformed_request)):
+        if isinstance(error, (FatalError, *malformed_request)):
             return _FailedAttempt(str(error), retries=0)
         bad_certificate = is_certificate_failure(error)
         hint = "for a private CA, set pip's `cert` or SSL_CERT_FILE" if bad_certificate else ""
@@ -180,7 +180,7 @@ class TransientError(Exception):
         self.progressed = progressed
 
 
-class Fatal(Exception):
+class FatalError(Exception):
     """A failure that no retry will fix."""
 
 
@@ -213,7 +213,7 @@ def describe_http_error(error: Exception) -> str:
 
 def _host_of(url: str) -> str:
     """Return the URL's host with its port. A malformed URL is left for the request to report."""
-    return re.split(r"[/?#]", without_login(url).partition("://")[2])[0]
+    return re.split(r"[/?#]", without_userinfo(url).partition("://")[2])[0]
 
 
 def _drain_body(response: httpx.Response) -> None:
@@ -253,7 +253,7 @@ def _retry_after(value: str) -> float:
 # Reading a response
 
 
-def status_of(response: httpx.Response) -> str:
+def describe_status(response: httpx.Response) -> str:
     """Describe a response's status for an error message."""
     advice = "; give a login in the URL, in netrc or in a keyring" if response.status_code == 401 else ""
     return f"HTTP {response.status_code} {response.reason_phrase}".rstrip() + advice
@@ -290,7 +290,7 @@ def read_body(response: httpx.Response) -> bytes:
     for chunk in response.iter_bytes():
         body += chunk
         if len(body) > SIZE_LIMIT:
-            raise Fatal("is larger than the limit of 64 MiB")
+            raise FatalError("is larger than the limit of 64 MiB")
     return bytes(body)
 
 

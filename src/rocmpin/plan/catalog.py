@@ -10,7 +10,7 @@ from rocmpin.errors import UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.model import MAIN_INDEX
-from rocmpin.network.auth import Credentials
+from rocmpin.network.auth import CredentialStore
 from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.network.transport import Mirrors, Transport
@@ -24,7 +24,7 @@ def open_catalog(
     config: Config,
     options: IndexOptions,
     pip: PipConfig,
-    credentials: Credentials,
+    credentials: CredentialStore,
     progress: Progress,
     *,
     offline: bool = False,
@@ -46,7 +46,7 @@ def open_catalog(
         catalog.close()
 
 
-def _transport(config: Config, pip: PipConfig, credentials: Credentials, *, offline: bool) -> Transport:
+def _transport(config: Config, pip: PipConfig, credentials: CredentialStore, *, offline: bool) -> Transport:
     settings = config.settings
     mirrors = Mirrors(_parse_mirror(text, credentials) for text in settings.mirror or ())
     timeout = None if settings.timeout is None else _parse_number("--timeout", settings.timeout)
@@ -55,7 +55,7 @@ def _transport(config: Config, pip: PipConfig, credentials: Credentials, *, offl
     return Transport(pip, credentials, mirrors, offline=offline, timeout=timeout, retries=retries)
 
 
-def _parse_mirror(text: str, credentials: Credentials) -> tuple[str, str]:
+def _parse_mirror(text: str, credentials: CredentialStore) -> tuple[str, str]:
     prefix, _, url = text.partition("=")
     if "://" not in prefix or not url:
         hint = "the prefix is the start of a URL, scheme included"

@@ -14,7 +14,17 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.model import Requirement
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.settings import RECORDED, SETTINGS, Kind, Recorded, Settings, Wanted, as_list, as_words, editable
+from rocmpin.plan.settings import (
+    RECORDED,
+    SETTINGS,
+    Recorded,
+    SettingKind,
+    Settings,
+    Wanted,
+    as_flags,
+    as_list,
+    editable,
+)
 from rocmpin.resolve.request import Request
 from rocmpin.target import Target
 from rocmpin.urls import SDIST_SUFFIXES, is_url, with_variables, without_secrets
@@ -72,7 +82,7 @@ class CommandWriter:
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
         typed |= dict.fromkeys(map(str, alternative.added))
-        unrecorded = as_words(self._given, _IN_SUGGESTIONS)
+        unrecorded = as_flags(self._given, _IN_SUGGESTIONS)
         return self._command(typed, target, request, [*sdists, *unrecorded, *more])
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> str:
@@ -90,7 +100,7 @@ class CommandWriter:
             *repeated("--skip-source", sorted(request.skip_sources)),
             *repeated("--override", map(_requirement_line, overrides)),
             *(["--rocminfo", str(self._given.rocminfo)] if self._given.rocminfo else []),
-            *as_words(self._given, _COPIED_AS_GIVEN),
+            *as_flags(self._given, _COPIED_AS_GIVEN),
             *more,
         ]
         return shlex.join(["rocmpin", verb, *map(_without_secrets, words)])
@@ -146,7 +156,7 @@ _Rebase = Callable[[str], str]
 """A function that restates a relative path for another directory."""
 
 
-def seen_from(directory: Path) -> _Rebase:
+def rebase_onto(directory: Path) -> _Rebase:
     """Return a function that rebases a path from the working directory to `directory`."""
     return lambda path: os.path.relpath(path, os.path.realpath(directory))
 
@@ -167,7 +177,7 @@ def rebase_from(directory: Path) -> _Rebase:
     return rebase
 
 
-def wanted_moved(wanted: Wanted, rebase: _Rebase) -> Wanted:
+def rebase_wanted(wanted: Wanted, rebase: _Rebase) -> Wanted:
     """Return `wanted` with each relative path rebased."""
     return replace(
         wanted,
@@ -183,7 +193,7 @@ def rebase_settings(settings: Settings, rebase: _Rebase) -> Settings:
     for setting in RECORDED:
         if (setting.is_path or setting.is_index) and (value := getattr(settings, setting.name)):
             paths = [_rebase_path(path, rebase) for path in as_list(value)]
-            rebased[setting.name] = paths if setting.kind is Kind.LIST else paths[0]
+            rebased[setting.name] = paths if setting.kind is SettingKind.LIST else paths[0]
     return replace(settings, **rebased)
 
 

@@ -155,12 +155,12 @@ class TargetFinder:
             return parse_gfx(self._matrix, settings.gfx)
         if not (detect or settings.rocminfo):
             return ()
-        from rocmpin.host.machine import gpus_in_rocminfo, visible_gpus, working_targets
+        from rocmpin.host.machine import gpus_in_rocminfo, required_gfx_targets, visible_gpus
 
         if settings.rocminfo:
-            return working_targets(self._matrix, gpus_in_rocminfo(read_text(settings.rocminfo)))
+            return required_gfx_targets(self._matrix, gpus_in_rocminfo(read_text(settings.rocminfo)))
         # A shell that hides every GPU, as for a run on the CPU, says nothing of which one the packages are for.
-        return working_targets(self._matrix, visible_gpus(self.gpus, self.machine.variables) or self.gpus)
+        return required_gfx_targets(self._matrix, visible_gpus(self.gpus, self.machine.variables) or self.gpus)
 
     def rocm_installs(self, installed: Sequence[Installed] = ()) -> list[RocmInstall]:
         """Return this host's ROCm installs, led by the pip SDK if that is among the installed packages."""

@@ -14,7 +14,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.lockfiles.document import Document, IgnoredSetting, parse_cutoff
 from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
-from rocmpin.matrix.profile import names_cuda, names_no_gpu_of_ours
+from rocmpin.matrix.profile import names_cpu_or_xpu, names_cuda
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, Tier, normalize, one_by_one
 from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import PipConfig
@@ -56,7 +56,7 @@ def pip_options(inputs: Inputs) -> IndexOptions:
 
 
 @contextmanager
-def catalog_for(
+def open_catalog_for(
     inputs: Inputs, progress: Progress, options: IndexOptions | None = None, *, offline: bool = False
 ) -> Iterator[IndexCatalog]:
     """Open the catalog for the inputs. When one of the matrix's sources fails, the error says how to do without it."""
@@ -263,7 +263,7 @@ class Router:
             return _has_cuda_build_of_add_on(matrix, origin, tie.name)
         if origin.source.is_main:
             return family is not None and not family.has_plugins and _has_only_cuda_builds(matrix, origin, tie.name)
-        return names_cuda(origin.channel) or names_no_gpu_of_ours(origin.channel)
+        return names_cuda(origin.channel) or names_cpu_or_xpu(origin.channel)
 
 
 class _Tie(NamedTuple):

@@ -18,9 +18,9 @@ from rocmpin.lockfiles.requirements import NotFetched, RequirementsReader, read_
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
 from rocmpin.model import Requirement, normalize
-from rocmpin.network.auth import Credentials
+from rocmpin.network.auth import CredentialStore
 from rocmpin.network.pipconfig import PipConfig
-from rocmpin.network.transport import Fatal, read_body, status_of
+from rocmpin.network.transport import FatalError, describe_status, read_body
 from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.config import Config
 from rocmpin.plan.settings import Settings, Wanted, editable
@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
     wanted: Wanted
     config: Config
     pip: PipConfig
-    credentials: Credentials
+    credentials: CredentialStore
     target: Target
     requirements: Sequence[Document]
     """The command line, then each file of `-r`, and then the projects that `read_projects` has read."""
@@ -90,7 +90,7 @@ class InputFiles:
         """
         self._wanted = wanted
         self._settings = settings
-        self._credentials = Credentials()
+        self._credentials = CredentialStore()
         self._earlier_trees = earlier.trees if earlier else ()
         self._fetched: dict[str, TextFile] = {}
         self._tree_metadata: dict[Path, CoreMetadata] = {}
@@ -163,7 +163,7 @@ class InputFiles:
         return reader.document("the command line", "requirements", selection)
 
 
-def _fetch_file(url: str, config: Config, pip: PipConfig, credentials: Credentials) -> TextFile:
+def _fetch_file(url: str, config: Config, pip: PipConfig, credentials: CredentialStore) -> TextFile:
     """Download a requirements or constraints file.
 
     It gets the credentials of an index on its host. It is never cached, since it may hold credentials itself.
@@ -177,7 +177,7 @@ def _fetch_file(url: str, config: Config, pip: PipConfig, credentials: Credentia
 
 def _body_of(response: httpx.Response) -> bytes:
     if response.status_code != 200:
-        raise Fatal(status_of(response))
+        raise FatalError(describe_status(response))
     return read_body(response)
 
 

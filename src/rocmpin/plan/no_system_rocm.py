@@ -16,12 +16,12 @@ from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
 from rocmpin.resolve.finder import RocmNeeded
 from rocmpin.resolve.no_system_rocm import (
-    Picked,
-    is_supported,
+    PickedRocm,
+    explain_skipped_releases,
+    is_gpu_supported,
     pick_rocm,
-    standalone_releases,
+    releases_without_system_rocm,
     system_releases,
-    why_not_the_best,
 )
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
@@ -65,8 +65,8 @@ def choose_rocm_if_absent(
 
     on_wsl = finder.machine.is_wsl
     pick = pick_rocm(matrix, request, solve, on_wsl=on_wsl, likely=likely)
-    if isinstance(pick, Picked):
-        return _apply_pick(inputs, pick, why_not_the_best(matrix, request, pick, on_wsl=on_wsl), progress)
+    if isinstance(pick, PickedRocm):
+        return _apply_pick(inputs, pick, explain_skipped_releases(matrix, request, pick, on_wsl=on_wsl), progress)
     inputs = inputs._replace(lacks_rocm=True)
     if pick.refused_on:
         progress.say(f"No ROCm was found; trying ROCm {pick.refused_on}, which wheels can bring")
@@ -90,7 +90,7 @@ def _for_release(inputs: Inputs, rocm: Release) -> Inputs:
     return inputs._replace(target=replace(inputs.target, rocm=rocm))
 
 
-def _apply_pick(inputs: Inputs, picked: Picked, notes: Iterable[Finding], progress: Progress) -> Inputs:
+def _apply_pick(inputs: Inputs, picked: PickedRocm, notes: Iterable[Finding], progress: Progress) -> Inputs:
     """Return the inputs with the picked ROCm and its SDK, and tell the user."""
     rocm, sdk = picked.rocm, picked.sdk
     inputs, gpus = _for_release(inputs, rocm), join_words(inputs.target.gfx)
@@ -109,8 +109,10 @@ def _no_runtime_finding(matrix: Matrix, request: Request, families: Sequence[Fam
     from rocmpin.reasons.refusals import GpuUnsupported, NeedsSystemRocm
 
     target = request.target
-    families = [family for family in families if not standalone_releases(matrix, request, [family])] or families
-    unsupported = [gfx for gfx in target.gfx if not any(is_supported(matrix, family, gfx) for family in families)]
+    families = [
+        family for family in families if not releases_without_system_rocm(matrix, request, [family])
+    ] or families
+    unsupported = [gfx for gfx in target.gfx if not any(is_gpu_supported(matrix, family, gfx) for family in families)]
     reason: Reason
     if unsupported:
         rule, reason = "gfx-missing", GpuUnsupported(tuple(unsupported))
@@ -129,7 +131,9 @@ def _remedies(matrix: Matrix, request: Request, families: Sequence[Family]) -> I
     own = request.target.python.series
     others = [python for python in PYTHONS if python != own]
     for python in sorted(others, key=lambda python: abs(python[1] - own[1])):
-        if standalone_releases(matrix, replace(request, target=replace(request.target, python=python)), families):
+        if releases_without_system_rocm(
+            matrix, replace(request, target=replace(request.target, python=python)), families
+        ):
             yield f"use Python {python}, for which no system ROCm is needed"
             break
     if releases := system_releases(matrix, request, families):

@@ -21,7 +21,7 @@ from rocmpin.lockfiles.writers import PROJECT_NAME, WRITERS, Lock
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.matrix.availability import build_variables
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report
-from rocmpin.plan.command import CommandWriter, Invocation, rebase_settings, seen_from, wanted_moved
+from rocmpin.plan.command import CommandWriter, Invocation, rebase_onto, rebase_settings, rebase_wanted
 from rocmpin.plan.config import as_recorded
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import Plan
@@ -31,7 +31,7 @@ from rocmpin.progress import Progress
 from rocmpin.reasons.notes import LockMissing, LockOutdated
 from rocmpin.rules import finding_for, waive
 from rocmpin.text import join_words
-from rocmpin.urls import VARIABLE, as_url, stand_ins_in, with_variables, without_credentials, without_login
+from rocmpin.urls import VARIABLE, as_url, stand_ins_in, with_variables, without_credentials, without_userinfo
 
 _FORMATS = (*WRITERS, "json")
 
@@ -180,14 +180,14 @@ class LockOutput:
         wanted, config = inputs.wanted, copy.copy(inputs.config)
         config.given = as_recorded(config.given)
         if self._path:
-            move = seen_from(self._path.parent)
-            wanted, config.given = wanted_moved(wanted, move), rebase_settings(config.given, move)
+            move = rebase_onto(self._path.parent)
+            wanted, config.given = rebase_wanted(wanted, move), rebase_settings(config.given, move)
         return inputs._replace(wanted=wanted, config=config)
 
     def _lock_of(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan) -> Lock:
         writer = CommandWriter(self._as_recorded(inputs), Invocation("lock"), plan.request)
         command = writer.for_header(self.options(from_its_directory=True))
-        lock = lock_of(
+        lock = make_lock(
             inputs.matrix,
             catalog.sources,
             plan,
@@ -220,11 +220,11 @@ class LockOutput:
         def bare(url: str | None) -> str | None:
             if url is None:
                 return None
-            if found := VARIABLE.search(without_login(url)):
+            if found := VARIABLE.search(without_userinfo(url)):
                 message = f"the {self._format} format cannot hold the variable {found[0]} of {url}"
                 raise UsageError(f"{message}, and its value is not written", hint="use --format requirements")
             auth_variables.update(VARIABLE.findall(url))
-            return without_login(url)
+            return without_userinfo(url)
 
         dists = [replace(dist, url=bare(dist.url), index=bare(dist.index)) for dist in lock.dists]
         configured = bare(lock.configured_index) if self._format == "uv" else None  # a pylock has no use for it
@@ -273,7 +273,7 @@ def _differences(earlier: TextFile | None, lock: Lock) -> Differences | None:
 # From a plan to a `Lock`
 
 
-def lock_of(
+def make_lock(
     matrix: Matrix, sources: Sources, plan: Plan, *, kind: str, command: str, filename: str, directory: Path = Path()
 ) -> Lock:
     """Return a plan as a lock, with its header, its sources and what installing it takes.

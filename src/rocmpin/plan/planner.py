@@ -36,7 +36,7 @@ DOWNLOADS_AT_ONCE = 6
 _SOME_LOCK = Location("the lock")
 
 
-class Planned(NamedTuple):
+class PlannedPackage(NamedTuple):
     """A package of a plan, with its file."""
 
     dist: Distribution
@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     """What `lock` writes down, `download` fetches and `install` installs."""
 
     request: Request
-    packages: Sequence[Planned]
+    packages: Sequence[PlannedPackage]
     findings: tuple[Finding, ...]
 
     @property
@@ -130,7 +130,7 @@ class Planner:
         unverified = [file for file in files if not (file.sha256 and file.index) and not file.tree]
         in_parallel(self._catalog.file, unverified, DOWNLOADS_AT_ONCE)
         packages = [
-            Planned(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
+            PlannedPackage(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
             for dist, file in zip(dists, files, strict=True)
         ]
         return Plan(self.request, packages, self.solution.findings)
@@ -206,15 +206,15 @@ class Planner:
 def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
     """Download or build each wheel, and verify it against its hash and the metadata that it was chosen by."""
     target = plan.request.target
-    early = list(filterfalse(catalog.is_built_late, plan.files))
+    early = list(filterfalse(catalog.needs_framework_to_build, plan.files))
     fetched = in_parallel(partial(catalog.verified_wheel, target=target), early, DOWNLOADS_AT_ONCE)
     if len(early) == len(plan.files):
         return fetched
-    wheels, builds = dict(zip(early, fetched, strict=True)), builds_after(catalog, plan, fetched)
-    return [wheels.get(file) or catalog.late_wheel(file, builds) for file in plan.files]
+    wheels, builds = dict(zip(early, fetched, strict=True)), framework_builds_for(catalog, plan, fetched)
+    return [wheels.get(file) or catalog.build_against_framework(file, builds) for file in plan.files]
 
 
-def builds_after(catalog: IndexCatalog, plan: Plan, wheels: Sequence[LocalFile]) -> FrameworkBuilds:
+def framework_builds_for(catalog: IndexCatalog, plan: Plan, wheels: Sequence[LocalFile]) -> FrameworkBuilds:
     """Return the builder of sdists that need the framework, which gets these wheels and what is installed."""
     dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
     return catalog.framework_builds(plan.request.target, dists, [wheel.path for wheel in wheels])

@@ -24,7 +24,7 @@ from rocmpin.lockfiles.entries import in_tree
 from rocmpin.lockfiles.reader import read_project
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, normalize, overridden
+from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, apply_overrides, normalize
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
@@ -41,7 +41,7 @@ _OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 _AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
 
 
-def with_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> Inputs:
+def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> Inputs:
     """Return the inputs with a document for each project. A VCS checkout stays at the commit that it has in `earlier`.
 
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
@@ -115,7 +115,7 @@ class _ProjectReader:
         """Yield the other projects that a document names: first those that it needs."""
         overrides = overrides_in(self._inputs)
         for stated in _lines(document):
-            for line in overridden(stated, overrides):
+            for line in apply_overrides(stated, overrides):
                 if self._is_another_project(line, document):
                     yield self._mention(line, document)
         for line in self._optional_projects(document):

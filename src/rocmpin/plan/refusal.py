@@ -14,16 +14,16 @@ from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.notes import ReplacesEditable
 from rocmpin.reasons.refusals import (
-    AskedInVain,
     CannotChooseForRocm,
     NeedsSystemRocm,
     NoRocmBuild,
+    NothingUnlistedFound,
     SourceNotAsked,
     TriedUnlisted,
     demands_in,
     in_short,
+    merge_sdist_findings,
     sdist_needed,
-    sdists_together,
 )
 from rocmpin.resolve.no_system_rocm import system_releases
 from rocmpin.resolve.request import Request
@@ -40,7 +40,7 @@ _MOST_OFFERED = 3
 _TRIALS_TO_EXPLAIN = 60
 _TRIALS_TO_OFFER = 400
 _FIXED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
-_ABOUT_THE_SEARCH = (SourceNotAsked, TriedUnlisted, AskedInVain)
+_ABOUT_THE_SEARCH = (SourceNotAsked, TriedUnlisted, NothingUnlistedFound)
 """The reasons that tell where the resolver looked, and are no cause of the refusal."""
 
 
@@ -53,7 +53,7 @@ def report_refusal(
         return _report_replaced_editables(writer, request, findings)
     _limit_retries(catalog)
     unlisted, notes = _unlisted_builds_tried(findings), _notes_on_the_sources(catalog, findings)
-    asked = next((finding.reason.hosts for finding in findings if isinstance(finding.reason, AskedInVain)), ())
+    asked = next((finding.reason.hosts for finding in findings if isinstance(finding.reason, NothingUnlistedFound)), ())
     findings = [finding for finding in findings if not isinstance(finding.reason, _ABOUT_THE_SEARCH)]
     conflict = _narrow_conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
@@ -128,12 +128,12 @@ def _search_alternatives(
 ) -> tuple[list[Alternative], Sequence[Finding]]:
     """Return the alternatives to offer, and if there are none, the fetch errors of the search for them."""
     from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
-    from rocmpin.resolve.suggest.no_system_rocm import StandaloneAlternatives
+    from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
     from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
 
     matrix, recording, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
     trials = Trials(matrix, recording, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
-    no_system = StandaloneAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
+    no_system = NoSystemRocmAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
     found = no_system.find(request) if no_system else find_alternatives(trials, request, findings)
     if request.locked and _names_its_python(inputs):
         found = [alternative for alternative in found if alternative.request.target.python == request.target.python]
@@ -200,7 +200,7 @@ def _narrow_conflict(
     matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
 ) -> Conflict:
     """Return the minimal conflict: the requirements that are at fault, and the findings on those alone."""
-    from rocmpin.resolve.suggest.narrow import Conflict, minimal_conflict, missing_build
+    from rocmpin.resolve.suggest.narrow import Conflict, explain_missing_build, minimal_conflict
     from rocmpin.resolve.suggest.trials import Trials
 
     errors = errors_in(findings)
@@ -209,10 +209,10 @@ def _narrow_conflict(
         return Conflict(_only_blamed(matrix, request, errors), findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN, unlisted=unlisted)
     conflict = minimal_conflict(trials, Conflict(request, findings))
-    missing = missing_build(trials.renewed(_TRIALS_TO_EXPLAIN), conflict)
+    missing = explain_missing_build(trials.with_budget(_TRIALS_TO_EXPLAIN), conflict)
     first, *others = [missing] if missing else conflict.findings
-    if len(conflict.culprits) <= _MOST_NAMED:
-        parties = dict.fromkeys([*first.packages, *(line.name for line in conflict.culprits)])
+    if len(conflict.conflicting_lines) <= _MOST_NAMED:
+        parties = dict.fromkeys([*first.packages, *(line.name for line in conflict.conflicting_lines)])
         first = replace(first, packages=tuple(parties))
     return conflict._replace(findings=[first, *others])
 
@@ -233,7 +233,7 @@ def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> 
     errors = errors_in(findings)
     if alternatives:
         errors = [error for error in errors if _is_fixable_as_asked(error, alternatives[0].request)]
-    return [error.fix for error in sdists_together(errors)]
+    return [error.fix for error in merge_sdist_findings(errors)]
 
 
 def _fixes_on_this_rocm(
@@ -276,7 +276,7 @@ def _headline(matrix: Matrix, conflict: Conflict) -> str:
     first, target = conflict.findings[0], conflict.request.target
     if isinstance(first.reason, NoRocmBuild):
         return first.reason.headline
-    subject = "this lock" if conflict.request.locked else _describe_requirements(conflict.culprits)
+    subject = "this lock" if conflict.request.locked else _describe_requirements(conflict.conflicting_lines)
     if all(map(sdist_needed, errors := errors_in(conflict.findings))):
         return f"{join_words(filter(None, map(sdist_needed, errors)))} would have to be built from source"
     if first.rule == "gave-up":

@@ -18,13 +18,13 @@ from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Distribution, Report, normalize
 from rocmpin.network.pipconfig import PipConfig
-from rocmpin.plan.command import rebase_from, rebase_settings, repeated, wanted_moved
+from rocmpin.plan.command import rebase_from, rebase_settings, rebase_wanted, repeated
 from rocmpin.plan.config import TargetFinder, suggestion, with_recorded
-from rocmpin.plan.indexes import catalog_for
+from rocmpin.plan.indexes import open_catalog_for
 from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
-from rocmpin.plan.projects import with_projects
+from rocmpin.plan.projects import read_projects
 from rocmpin.plan.request import pinned_version
-from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_words, recorded_command
+from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_flags, recorded_command
 from rocmpin.progress import Progress
 from rocmpin.target import Target
 from rocmpin.text import join_words
@@ -101,7 +101,7 @@ def _lock_command(header: Header, directory: Path) -> RecordedCommand | None:
     if recorded is None or recorded.verb != "lock":
         return None
     move = rebase_from(directory)
-    wanted, settings = wanted_moved(recorded.wanted, move), rebase_settings(recorded.settings, move)
+    wanted, settings = rebase_wanted(recorded.wanted, move), rebase_settings(recorded.settings, move)
     return recorded._replace(wanted=wanted, settings=settings)
 
 
@@ -123,7 +123,7 @@ def _repeat_recorded(
     if settings.rocm == header.values.get("rocm"):
         settings = replace(settings, rocm=None)  # only another ROCm drops the waivers
     asked = " ".join([*wanted.requirements, *repeated("-r", wanted.files)])
-    options = shlex.join(as_words(settings, RECORDED))
+    options = shlex.join(as_flags(settings, RECORDED))
     progress.say(f"Repeating the command in {file.name}: {asked} {options}".rstrip())
     emit_mirror_urls = given.emit_mirror_urls or recorded.emit_mirror_urls
     return LockCommand(wanted, settings, _format_to_keep(given, recorded), emit_mirror_urls)
@@ -145,7 +145,7 @@ def _keep_recorded_settings(
     unsaid = [
         setting for setting in RECORDED if getattr(settings, setting.name) != getattr(given.settings, setting.name)
     ]
-    options = shlex.join(as_words(recorded.settings, unsaid))
+    options = shlex.join(as_flags(recorded.settings, unsaid))
     if not options:
         return given
     if given.settings.rocm and not given.wanted.upgrade_packages:
@@ -172,7 +172,7 @@ def read_lock_inputs(
     except InputError as error:
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
-    return with_projects(files.parse(target, pip), pins, partial(catalog_for, progress=progress)), pins
+    return read_projects(files.parse(target, pip), pins, partial(open_catalog_for, progress=progress)), pins
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:

@@ -73,7 +73,7 @@ def add_file_flags(parser: argparse.ArgumentParser) -> None:
 # How a setting is declared
 
 
-class Kind(Enum):
+class SettingKind(Enum):
     """The kind of value that a setting takes."""
 
     TEXT = auto()
@@ -101,7 +101,7 @@ class Recorded(Enum):
 class Setting(NamedTuple):
     """The declaration of one setting."""
 
-    kind: Kind
+    kind: SettingKind
     group: Group
     help: str
     metavar: str | None = None
@@ -146,10 +146,10 @@ class Setting(NamedTuple):
         """Add its flag to an argparse parser, or to one of its groups."""
         flags = [self.short, self.flag] if self.short else [self.flag]
         how: dict[str, Any]
-        if self.kind is Kind.SWITCH:
+        if self.kind is SettingKind.SWITCH:
             # Left out, it is None and not False, so that a variable or a file can still set it.
             how = {"action": "store_true", "default": None}
-        elif self.kind is Kind.LIST:
+        elif self.kind is SettingKind.LIST:
             how = {"action": "append", "metavar": self.metavar}
         else:
             how = {"action": _LastOfSeveral if self.warns_if_repeated else "store", "metavar": self.metavar}
@@ -165,7 +165,7 @@ class _LastOfSeveral(argparse.Action):
         setattr(options, self.dest, value)
 
 
-def _setting(kind: Kind, group: Group, help: str, **details: Any) -> Any:
+def _setting(kind: SettingKind, group: Group, help: str, **details: Any) -> Any:
     """Declare a field of `Settings`. The arguments are those of `Setting`."""
     return field(default=None, metadata={"setting": Setting(kind, group, help, **details)})
 
@@ -179,7 +179,7 @@ class Settings:
 
     # The order of the fields is public, so a new one goes last.
     rocm: str | None = _setting(
-        Kind.TEXT,
+        SettingKind.TEXT,
         "target",
         "such as 6.0 or 6.0.2 (default: this host's)",
         metavar="VERSION",
@@ -187,19 +187,23 @@ class Settings:
         warns_if_repeated=True,
     )
     gfx: Sequence[str] | None = _setting(
-        Kind.LIST, "target", "such as gfx90a or MI250X", metavar="GPU", header_key="gfx", has_spaces=True
+        SettingKind.LIST, "target", "such as gfx90a or MI250X", metavar="GPU", header_key="gfx", has_spaces=True
     )
     rocminfo: str | None = _setting(
-        Kind.TEXT, "target", "take the GPUs from saved rocminfo output", metavar="FILE", is_path=True
+        SettingKind.TEXT, "target", "take the GPUs from saved rocminfo output", metavar="FILE", is_path=True
     )
     python_version: str | None = _setting(
-        Kind.TEXT, "target", "(default: this Python's)", metavar="X.Y", header_key="python"
+        SettingKind.TEXT, "target", "(default: this Python's)", metavar="X.Y", header_key="python"
     )
     glibc: str | None = _setting(
-        Kind.TEXT, "target", "(default: 2.28, or the host's for a real environment)", metavar="X.Y", header_key="glibc"
+        SettingKind.TEXT,
+        "target",
+        "(default: 2.28, or the host's for a real environment)",
+        metavar="X.Y",
+        header_key="glibc",
     )
     index_url: str | None = _setting(
-        Kind.TEXT,
+        SettingKind.TEXT,
         "network",
         "the index for ordinary packages (default: pip's)",
         metavar="URL",
@@ -208,7 +212,7 @@ class Settings:
         is_index=True,
     )
     extra_index_url: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "sources",
         "another index for ordinary packages",
         metavar="URL",
@@ -216,7 +220,7 @@ class Settings:
         is_index=True,
     )
     find_links: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "sources",
         "a directory or a page of wheels",
         metavar="URL",
@@ -224,16 +228,18 @@ class Settings:
         recorded=Recorded.FROM_FLAG,
         is_path=True,
     )
-    no_index: bool | None = _setting(Kind.SWITCH, "sources", "use only --find-links", recorded=Recorded.FROM_FLAG)
+    no_index: bool | None = _setting(
+        SettingKind.SWITCH, "sources", "use only --find-links", recorded=Recorded.FROM_FLAG
+    )
     mirror: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "network",
         "fetch URLs that start with PREFIX from URL",
         metavar="PREFIX=URL",
         in_suggestions=True,
     )
     skip_source: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "network",
         "do without one of the matrix's sources",
         metavar="ID",
@@ -241,21 +247,23 @@ class Settings:
         extends_recorded=True,
     )
     exclude_newer: str | None = _setting(
-        Kind.TEXT,
+        SettingKind.TEXT,
         "sources",
         "ignore files uploaded after this day (UTC)",
         metavar="DATE",
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
     )
-    pre: bool | None = _setting(Kind.SWITCH, "sources", "allow pre-releases", recorded=Recorded.FROM_FLAG_OR_VARIABLE)
-    offline: bool | None = _setting(
-        Kind.SWITCH, "network", "use only the cache and local directories", in_suggestions=True
+    pre: bool | None = _setting(
+        SettingKind.SWITCH, "sources", "allow pre-releases", recorded=Recorded.FROM_FLAG_OR_VARIABLE
     )
-    refresh: bool | None = _setting(Kind.SWITCH, "sources", "ask for cached pages again", after="no_index")
-    timeout: str | None = _setting(Kind.NUMBER, "network", "for each read (default: pip's)", metavar="SECONDS")
-    retries: str | None = _setting(Kind.NUMBER, "network", "for each request (default: pip's)", metavar="N")
+    offline: bool | None = _setting(
+        SettingKind.SWITCH, "network", "use only the cache and local directories", in_suggestions=True
+    )
+    refresh: bool | None = _setting(SettingKind.SWITCH, "sources", "ask for cached pages again", after="no_index")
+    timeout: str | None = _setting(SettingKind.NUMBER, "network", "for each read (default: pip's)", metavar="SECONDS")
+    retries: str | None = _setting(SettingKind.NUMBER, "network", "for each request (default: pip's)", metavar="N")
     matrix: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "policy",
         "a file of your own builds and rules, added to rocmpin's",
         metavar="FILE",
@@ -263,13 +271,18 @@ class Settings:
         is_path=True,
     )
     allow: Sequence[str] | None = _setting(
-        Kind.LIST, "policy", "make this rule's findings notes", metavar="RULE", header_key="allow", accumulates=True
+        SettingKind.LIST,
+        "policy",
+        "make this rule's findings notes",
+        metavar="RULE",
+        header_key="allow",
+        accumulates=True,
     )
     without: Sequence[str] | None = _setting(
-        Kind.LIST, "policy", "leave this package out", metavar="NAME", header_key="without", accumulates=True
+        SettingKind.LIST, "policy", "leave this package out", metavar="NAME", header_key="without", accumulates=True
     )
     allow_sdist: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "sources",
         "let this package be built, which runs its code",
         metavar="NAME",
@@ -277,14 +290,14 @@ class Settings:
         extends_recorded=True,
     )
     cpu: Sequence[str] | None = _setting(
-        Kind.LIST, "policy", "JAX is meant to run on the CPU", metavar="jax", header_key="cpu", accumulates=True
+        SettingKind.LIST, "policy", "JAX is meant to run on the CPU", metavar="jax", header_key="cpu", accumulates=True
     )
-    venv: str | None = _setting(Kind.TEXT, "environment", "a virtual environment", metavar="DIR", is_path=True)
+    venv: str | None = _setting(SettingKind.TEXT, "environment", "a virtual environment", metavar="DIR", is_path=True)
     python: str | None = _setting(
-        Kind.TEXT, "environment", "an environment's Python; with --venv, the one to make it with", metavar="EXE"
+        SettingKind.TEXT, "environment", "an environment's Python; with --venv, the one to make it with", metavar="EXE"
     )
     override: Sequence[str] | None = _setting(
-        Kind.LIST,
+        SettingKind.LIST,
         "sources",
         "use this in place of every requirement on its name; a bare name drops their bounds",
         metavar="REQ",
@@ -292,17 +305,17 @@ class Settings:
         extends_recorded=True,
     )
     newest_libraries: bool | None = _setting(
-        Kind.SWITCH,
+        SettingKind.SWITCH,
         "sources",
         "do not hold what builds on an old JAX to releases of its time",
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
         after="pre",
     )
     link_mode: str | None = _setting(
-        Kind.TEXT, "install", "auto (a reflink where possible), reflink, hardlink or copy", metavar="MODE"
+        SettingKind.TEXT, "install", "auto (a reflink where possible), reflink, hardlink or copy", metavar="MODE"
     )
     no_default_groups: bool | None = _setting(
-        Kind.SWITCH,
+        SettingKind.SWITCH,
         "requirements",
         "leave out the groups that a project or its lock has by default",
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
@@ -333,12 +346,12 @@ SETTINGS = _declarations()
 RECORDED = [setting for setting in SETTINGS.values() if setting.recorded]
 
 
-def as_words(settings: Settings, which: Iterable[Setting]) -> list[str]:
+def as_flags(settings: Settings, which: Iterable[Setting]) -> list[str]:
     """Return the flags that give these settings their values. One that has no value is left out."""
     words = []
     for setting in which:
         value = getattr(settings, setting.name)
-        if value and setting.kind is Kind.SWITCH:
+        if value and setting.kind is SettingKind.SWITCH:
             words.append(setting.flag)
         elif value:
             words += [word for item in as_list(value) for word in (setting.flag, item)]
@@ -368,7 +381,7 @@ def _merged(setting: Setting, layers: Sequence[_Layer]) -> Any:
         return [item for value in values for item in as_list(value)]
     if not values:
         return None
-    return as_list(values[0]) if setting.kind is Kind.LIST else values[0]
+    return as_list(values[0]) if setting.kind is SettingKind.LIST else values[0]
 
 
 def _choice_of_gpus(layers: Sequence[_Layer]) -> _Layer:
@@ -386,11 +399,11 @@ def from_variables() -> _Layer:
 
 
 def _parse_variable(setting: Setting, text: str) -> Any:
-    if setting.kind is Kind.SWITCH:
+    if setting.kind is SettingKind.SWITCH:
         if text.lower() not in _TRUTH:
             raise UsageError(f"{setting.variable} is {text!r}", hint="set it to 1 or 0")
         return _TRUTH[text.lower()]
-    return text.split() if setting.kind is Kind.LIST and not setting.has_spaces else text
+    return text.split() if setting.kind is SettingKind.LIST and not setting.has_spaces else text
 
 
 def _from_header(header: Header | None) -> _Layer:
@@ -428,13 +441,13 @@ def _parse_entry(file: TextFile, key: str, value: Any) -> Any:
     if setting is None:
         known = ", ".join(SETTINGS[member.name].key for member in fields(Settings))
         raise InputError(f"[tool.rocmpin] has no setting {key!r}", file.name, hint=f"the settings are {known}")
-    if setting.kind is Kind.NUMBER:
+    if setting.kind is SettingKind.NUMBER:
         return str(value)
-    if setting.kind is Kind.SWITCH:
+    if setting.kind is SettingKind.SWITCH:
         if not isinstance(value, bool):
             raise InputError(f"[tool.rocmpin] {key} must be true or false", file.name)
         return value
-    if setting.kind is Kind.LIST and isinstance(value, list):
+    if setting.kind is SettingKind.LIST and isinstance(value, list):
         return [_parse_text(file, key, item, is_path=setting.is_path) for item in value]
     return _parse_text(file, key, value, is_path=setting.is_path)
 

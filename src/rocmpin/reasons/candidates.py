@@ -76,7 +76,7 @@ class InvalidMetadata(NamedTuple):
         return f"{subject} has invalid metadata: {self.fault}"
 
 
-class NoSuchExtra(NamedTuple):
+class UnknownExtra(NamedTuple):
     """The user asked for extras that the package does not have."""
 
     extras: tuple[str, ...]
@@ -85,14 +85,14 @@ class NoSuchExtra(NamedTuple):
         return f"{subject} has no extra {join_words(self.extras, 'or')}"
 
 
-class NoSuchExtraFor(NamedTuple):
+class UnknownExtraOfParent(NamedTuple):
     """A parent or a file asked for extras that the package does not have. The user may be unable to fix that."""
 
     extras: tuple[str, ...]
     parent: Distribution | Location
 
     def describe(self, subject: str) -> str:
-        return f"{NoSuchExtra(self.extras).describe(subject)}, which {self.parent} asks for"
+        return f"{UnknownExtra(self.extras).describe(subject)}, which {self.parent} asks for"
 
     @property
     def fix(self) -> str:

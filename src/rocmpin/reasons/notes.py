@@ -62,7 +62,7 @@ class SetSkipped(NamedTuple):
 # The subject of each is the anchor of the set that was skipped.
 
 
-class Found(NamedTuple):
+class RejectedByFinding(NamedTuple):
     """A finding against the set, from a rule, the index or a file's metadata."""
 
     finding: Finding
@@ -212,7 +212,7 @@ def _some_of(names: tuple[str, ...]) -> str:
 # Changes to an environment
 
 
-class ReplacesCondas(NamedTuple):
+class ReplacesCondaPackage(NamedTuple):
     """The install would replace or remove a package that conda installed."""
 
     successor: str | None
@@ -268,7 +268,7 @@ class LockOutdated(NamedTuple):
 # Settings that change the answer of a file's own tool, and that rocmpin does not follow
 
 
-class NotHonoured(NamedTuple):
+class SettingIgnored(NamedTuple):
     """The file has a setting that rocmpin ignores."""
 
     setting: str
@@ -329,7 +329,7 @@ class ForWindows(NamedTuple):
         return f"{subject}: built for Windows, and rocmpin does not judge Windows"
 
 
-class NotWorkedOut(NamedTuple):
+class UnresolvedWords(NamedTuple):
     """A script's command has words whose values are known only when it runs."""
 
     words: tuple[str, ...]

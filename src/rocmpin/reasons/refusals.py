@@ -153,7 +153,7 @@ class CannotChooseForRocm(NamedTuple):
         return f"{unknown}, so it cannot choose a build"
 
 
-class AskedInVain(NamedTuple):
+class NothingUnlistedFound(NamedTuple):
     """The sources were searched for a build that the matrix lacks, and the refusal stands."""
 
     hosts: tuple[str, ...]
@@ -219,7 +219,7 @@ class GaveUp(NamedTuple):
         return f"the search was stopped after {self.rounds} rounds; a solution may still exist"
 
 
-class MetOnTheWay(NamedTuple):
+class ConflictBeforeGivingUp(NamedTuple):
     """A conflict in a search that gave up, which other versions might have avoided."""
 
     finding: Finding
@@ -406,7 +406,7 @@ def glibc_needed(finding: Finding) -> Release | None:
     return cause.needed if isinstance(cause, ForNewerGlibc) else None
 
 
-def sdists_together(findings: Sequence[Finding]) -> list[Finding]:
+def merge_sdist_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Merge the findings that each refuse to build one sdist into one, for people to read."""
     sdists = {finding: finding.reason for finding in findings if isinstance(finding.reason, SdistNotAllowed)}
     alike = {finding: sdist for finding, sdist in sdists.items() if sdist.wheel is None}
@@ -421,7 +421,7 @@ def sdists_together(findings: Sequence[Finding]) -> list[Finding]:
 def root_cause(finding: Finding) -> Reason | None:
     """Return a finding's innermost reason, below those that only add who asked or which release it concerns."""
     reason = finding.reason
-    if isinstance(reason, Demanded | MetOnTheWay):
+    if isinstance(reason, Demanded | ConflictBeforeGivingUp):
         return root_cause(reason.finding)
     if isinstance(reason, Unsatisfiable):
         reason = reason.cause

@@ -55,7 +55,7 @@ def _met_on_the_way(gave_up: Finding, conflict: Finding) -> Finding:
 
     What a rule says of a build still holds. That there is no solution has not been shown.
     """
-    reason = reasons.MetOnTheWay(conflict)
+    reason = reasons.ConflictBeforeGivingUp(conflict)
     rule = gave_up.rule if conflict.rule == _GENERIC else conflict.rule
     return replace(conflict, rule=rule, message=reason.describe(""), reason=reason)
 

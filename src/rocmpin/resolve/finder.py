@@ -18,7 +18,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder, is_soft
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in
-from rocmpin.rules.pairing import family_followed
+from rocmpin.rules.pairing import triton_family
 from rocmpin.target import Release
 
 
@@ -190,7 +190,7 @@ class CandidateFinder:
 
     def listed_tritons(self, requirements: Sequence[Requirement]) -> list[Distribution]:
         """The matrix's builds of Triton that match, whether they can work or not."""
-        followed = family_followed(self.matrix)
+        followed = triton_family(self.matrix)
         sets = self.sets(followed).matching if followed else []
         indexes = [build_set.anchor.index or "" for build_set in sets]
         return listed_tritons(self.matrix, self.request, requirements, indexes)

@@ -33,7 +33,7 @@ Hundreds of packages may need numpy, in only a few different ways.
 
 def search_greedily(provider: Provider, most_rounds: int) -> Pins | None:
     """Return the pins, or None if two choices conflict, if there is no solution, or if the rounds run out."""
-    return _Descent(provider).search(most_rounds)
+    return _GreedySearch(provider).search(most_rounds)
 
 
 class _KeyState(NamedTuple):
@@ -59,7 +59,7 @@ class _Unmet(Exception):
         self.dependency = dependency
 
 
-class _Descent:
+class _GreedySearch:
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._keys: dict[Key, _KeyState] = {}

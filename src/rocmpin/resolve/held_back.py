@@ -68,7 +68,7 @@ class SkippedSet:
         """The note with the plainest cause. `seen` holds the causes that only a search can show."""
         best, taken = self.best.anchor, self._taken.anchor
         if objections := self._sets.objections(self.best):
-            return self._note_for(reasons.Found(objections[0]))
+            return self._note_for(reasons.RejectedByFinding(objections[0]))
         if add_ons := self._add_ons_against_it():
             names = [*(add_on.name for add_on in add_ons), taken.name]
             subject = join_words(add_ons, "or")
@@ -79,7 +79,7 @@ class SkippedSet:
     def _note_for(self, cause: Reason) -> Finding:
         taken = self._taken.anchor
         reason = reasons.SetSkipped(self.best.anchor, taken, cause)
-        evidence = cause.finding.evidence if isinstance(cause, reasons.Found) else ()
+        evidence = cause.finding.evidence if isinstance(cause, reasons.RejectedByFinding) else ()
         return finding_for(self._matrix, HELD_BACK, reason, packages=[*_parties(cause), taken.name], evidence=evidence)
 
     def _excludes_a_member(self, requirement: Requirement) -> bool:
@@ -112,7 +112,7 @@ class SkippedSet:
         names = {member.name for member in members}
         for error in errors_in(self._sets.check([*members, *self.others])):
             if names.intersection(error.packages):
-                yield reasons.Found(error)
+                yield reasons.RejectedByFinding(error)
 
 
 class _SearchRecord:
@@ -147,7 +147,7 @@ class _SearchRecord:
 
     def _why_unmet(self, dependency: Dependency, parent: PackageCandidate) -> Iterator[Reason]:
         if isinstance(dependency, Obstacle):
-            yield reasons.Found(dependency.finding)
+            yield reasons.RejectedByFinding(dependency.finding)
         elif isinstance(dependency, OnPackage) and not dependency.key.extras and not dependency.requirement.url:
             yield from self._why_requirement_unmet(dependency, parent)
 
@@ -184,7 +184,7 @@ def _comes_with_a_set(matrix: Matrix, dist: Distribution, build_set: BuildSet) -
 def _parties(cause: Reason) -> Sequence[str]:
     """The names of the packages that a cause is about."""
     match cause:
-        case reasons.Found(finding):
+        case reasons.RejectedByFinding(finding):
             return finding.packages
         case reasons.RequiredBy(requirement, parent):
             return [parent.name, requirement.name] if parent else [requirement.name]

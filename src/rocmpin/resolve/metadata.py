@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from rocmpin.matrix import Family, Matrix, Part, profile_of
 from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
-from rocmpin.model import Distribution, Finding, Reason, Requirement, applicable, extras_tested_in
+from rocmpin.model import Distribution, Finding, Reason, Requirement, extras_tested_in, parse_applicable
 from rocmpin.reasons import candidates as reasons
 from rocmpin.reasons.candidates import RequiresPython
 from rocmpin.reasons.notes import BelowMinimum
@@ -54,7 +54,7 @@ class RequirementReader:
             metadata = self._read[package] = self._with_built_extras(package, metadata)
         extras = extras or self.device_extras(package)
         try:
-            requirements = applicable(metadata.requires, self._target, extras)
+            requirements = parse_applicable(metadata.requires, self._target, extras)
         except InvalidRequirement as error:
             raise self._unusable("no-solution", package, reasons.InvalidMetadata(str(error).splitlines()[0])) from None
         if ALL_DEVICES in extras and package.artifact and not package.artifact.is_wheel:
@@ -217,7 +217,7 @@ class RequirementReader:
         offered = frozenset(extra for extra in self.metadata(package).extras if extra.startswith(DEVICE_EXTRA))
         wanted = self._extras_for_gpus()
         if offered and (lacking := wanted - offered):
-            raise self._unusable("gfx-missing", package, reasons.NoSuchExtra((min(lacking),)))
+            raise self._unusable("gfx-missing", package, reasons.UnknownExtra((min(lacking),)))
         if wanted:
             return wanted & offered
         return frozenset([ALL_DEVICES]) if ALL_DEVICES in offered else offered

@@ -9,20 +9,20 @@ from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import BuildRow
 from rocmpin.model import Distribution, Finding, Reason, Severity
-from rocmpin.reasons.notes import BundlesRuntimeOnWsl, Found, SetSkipped, SharesRocm
+from rocmpin.reasons.notes import BundlesRuntimeOnWsl, RejectedByFinding, SetSkipped, SharesRocm
 from rocmpin.resolve.held_back import SkippedSet, have_same_cause, notes_on
 from rocmpin.resolve.request import Request, releases_away
 from rocmpin.resolve.sets import BuildSet, SetFinder
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in
-from rocmpin.rules.platform import targets_posed_as
+from rocmpin.rules.platform import override_targets_in
 from rocmpin.target import Release
 
 # A set with one of these findings may be usable, but any release whose set has none is picked before it.
 _RANK_LOWER = ("gfx-missing", "gfx-override", "no-triton")
 
 
-class Picked(NamedTuple):
+class PickedRocm(NamedTuple):
     """The ROCm release that was picked for a request."""
 
     rocm: Release
@@ -48,7 +48,7 @@ def pick_rocm(
     *,
     on_wsl: bool,
     likely: Sequence[Family] = (),
-) -> Picked | NoRocmPicked:
+) -> PickedRocm | NoRocmPicked:
     """Resolve the request on one release after another, and pick the best whose answer needs no system ROCm.
 
     A dependency may bring a framework, or pin it, so only resolving shows which release will do. `likely` are families
@@ -66,9 +66,9 @@ def pick_rocm(
         elif _needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
             answer = picker.solution_on(best)
-            gpus = dict.fromkeys([*request.target.gfx, *targets_posed_as(answer.findings)])
+            gpus = dict.fromkeys([*request.target.gfx, *override_targets_in(answer.findings)])
             sdk = _sdk_for(matrix, _gpu_builds(matrix, answer), best, list(gpus))
-            return Picked(best, sdk, picker.solutions)
+            return PickedRocm(best, sdk, picker.solutions)
         else:
             families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
     has_no_build = bool(families) and not picker.ranked(families)
@@ -131,7 +131,9 @@ class _RocmPicker:
         return _rank_of(self._matrix, self._request, sets, rocm, on_wsl=self._on_wsl)
 
 
-def why_not_the_best(matrix: Matrix, request: Request, picked: Picked, *, on_wsl: bool) -> Iterator[Finding]:
+def explain_skipped_releases(
+    matrix: Matrix, request: Request, picked: PickedRocm, *, on_wsl: bool
+) -> Iterator[Finding]:
     """Yield a note for each framework that has a better build on another release than the one that was picked."""
     answer = picked.solutions[picked.rocm]
     for taken in answer.sets:
@@ -145,17 +147,17 @@ def why_not_the_best(matrix: Matrix, request: Request, picked: Picked, *, on_wsl
                 yield note
 
 
-def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_wsl: bool) -> Iterator[Reason]:
+def _causes(matrix: Matrix, picked: PickedRocm, best: BuildSet, rocm: Release, on_wsl: bool) -> Iterator[Reason]:
     """Why the release of this set was ranked lower, or else what happened when it was tried."""
     if on_wsl and profile_of(matrix, best.anchor).runtime is Runtime.BUNDLED:
         yield BundlesRuntimeOnWsl()
-    yield from (Found(finding) for finding in best.findings if finding.rule in _RANK_LOWER)
+    yield from (RejectedByFinding(finding) for finding in best.findings if finding.rule in _RANK_LOWER)
     tried = picked.solutions.get(rocm, Solution())
     for finding in tried.findings:
         # There the search may have begun with another set, if this one lacks a companion that was asked for.
         if isinstance(finding.reason, SetSkipped) and matrix.family(finding.reason.best.name) is best.family:
             yield finding.reason.cause
-    yield from map(Found, errors_in(tried.findings))
+    yield from map(RejectedByFinding, errors_in(tried.findings))
     for other in picked.solutions[picked.rocm].sets:
         if other.family is not best.family:
             yield SharesRocm(other.anchor, picked.rocm)
@@ -164,12 +166,12 @@ def _causes(matrix: Matrix, picked: Picked, best: BuildSet, rocm: Release, on_ws
 def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
     """The releases that may need no system ROCm, best first: for these families, or with none given for any."""
     if families:
-        return standalone_releases(matrix, request, families, on_wsl=on_wsl)
+        return releases_without_system_rocm(matrix, request, families, on_wsl=on_wsl)
     releases: list[Release] = []
     # Those that suit every framework come first, as it is not yet known which one is reached.
     every = list(matrix.families.values())
     for some in (every, *([family] for family in every)):
-        releases += standalone_releases(matrix, request, some, on_wsl=on_wsl)
+        releases += releases_without_system_rocm(matrix, request, some, on_wsl=on_wsl)
     return list(dict.fromkeys(releases))
 
 
@@ -224,7 +226,7 @@ class _FirstChoice(NamedTuple):
     """All the sets of that release."""
 
 
-def standalone_releases(
+def releases_without_system_rocm(
     matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool = False
 ) -> list[Release]:
     """The releases on which each family has a set that needs no system ROCm and has code for the GPUs, best first."""
@@ -296,7 +298,7 @@ def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
     return [build.row for build in builds if build.row.runtime.uses_rocm]
 
 
-def is_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
+def is_gpu_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
     """Whether any build may run on the GPU, whatever the ROCm, the Python and the pins."""
     gpu = matrix.gpus.get(gfx)
     if gpu and gpu.has_override_for(family.name):

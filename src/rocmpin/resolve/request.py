@@ -12,14 +12,14 @@ from rocmpin.hashes import NO_HASHES, Hashes
 from rocmpin.matrix import Family, Matrix, Origin, Part
 from rocmpin.model import (
     ANY_VERSION,
-    PIPS_WAY,
+    PIP_ROUTING,
     Distribution,
     Finding,
     Override,
     Requirement,
     Routing,
     Waivers,
-    overridden,
+    apply_overrides,
 )
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.versions import bounds_of
@@ -50,7 +50,7 @@ class Request:
     """The entries of a lock that are taken as they are, without their dependencies."""
     lock_entries: tuple[Requirement, ...] = ()
     """The lines that `locked` was made from, for their hashes."""
-    routing: Routing = PIPS_WAY
+    routing: Routing = PIP_ROUTING
     """The catalog's routing, for judging what does not come through it: an installed copy, a dependency's URL."""
     names_own_indexes: bool = False
     """Whether a file of a tool that does not pool its indexes names some.
@@ -109,7 +109,7 @@ class Request:
         """The requirements that take the place of one of the user's, or of a library's."""
         if is_unpinned(matrix, self.unpinned_families, requirement.name):
             requirement = unpinned(matrix, requirement)
-        return overridden(requirement, overrides)
+        return apply_overrides(requirement, overrides)
 
     def without_inapplicable_lines(self) -> Request:
         """The request without the lines whose markers rule them out."""

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from rocmpin.matrix import Matrix, Part, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.model import Distribution, Finding, Location
-from rocmpin.reasons.candidates import FileYanked, ForNewerGlibc, NoSuchExtra, NoSuchExtraFor, SdistNotAllowed
+from rocmpin.reasons.candidates import FileYanked, ForNewerGlibc, SdistNotAllowed, UnknownExtra, UnknownExtraOfParent
 from rocmpin.resolve.addons import notes_on_variants
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.dependencies import Dependencies
@@ -163,7 +163,7 @@ class _SolutionBuilder:
             parent = self._who_asked_for(package, extra)
             by_parent[parent] = (*by_parent.get(parent, ()), extra)
         for parent, extras in by_parent.items():
-            reason = NoSuchExtraFor(extras, parent) if parent else NoSuchExtra(extras)
+            reason = UnknownExtraOfParent(extras, parent) if parent else UnknownExtra(extras)
             yield finding_for(self._matrix, "unknown-extra", reason, subject=str(dist), packages=[dist.name])
 
     def _who_asked_for(self, package: PackageCandidate, extra: str) -> Distribution | Location | None:

@@ -18,7 +18,7 @@ from rocmpin.matrix import Family, Matrix, Origin, Source, profile_of, public, r
 from rocmpin.matrix.profile import label_of
 from rocmpin.model import MAIN_INDEX, Finding, Reason, Requirement, Severity
 from rocmpin.reasons.builds import index_name
-from rocmpin.reasons.refusals import AskedInVain, SourceNotAsked, TriedUnlisted, sdist_needed
+from rocmpin.reasons.refusals import NothingUnlistedFound, SourceNotAsked, TriedUnlisted, sdist_needed
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.listed_sets import Members, series_apart
 from rocmpin.resolve.request import Request
@@ -53,7 +53,7 @@ class SourceExplorer:
             return self._state
         first, asked = self._refusals[0], self._finder.asked
         if _blamed(matrix, refusal).keys() >= _blamed(matrix, first).keys():
-            return _with_note(matrix, first, AskedInVain(asked)) if asked else first
+            return _with_note(matrix, first, NothingUnlistedFound(asked)) if asked else first
         # A build was found, and what is in the way now is something else.
         return _with_note(matrix, refusal, TriedUnlisted(*self._state.unlisted))
 

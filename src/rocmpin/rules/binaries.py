@@ -146,7 +146,7 @@ def is_measured(finding: Finding) -> bool:
     return isinstance(finding.reason, reasons.Measured)
 
 
-def news_from_binaries(matrix: Matrix, findings: Iterable[Finding]) -> list[Finding]:
+def new_findings_from_binaries(matrix: Matrix, findings: Iterable[Finding]) -> list[Finding]:
     """Return those of `check`'s findings that were read from binaries and do not repeat what the matrix says."""
     findings = list(findings)
     reported = {
@@ -159,7 +159,7 @@ def news_from_binaries(matrix: Matrix, findings: Iterable[Finding]) -> list[Find
     return [finding for finding in filter(is_measured, findings) if (finding.packages[0], finding.rule) not in reported]
 
 
-def without_settled_doubts(findings: Sequence[Finding], dists: Iterable[Distribution]) -> list[Finding]:
+def drop_identified_unknowns(findings: Sequence[Finding], dists: Iterable[Distribution]) -> list[Finding]:
     """Drop `build-unknown` for each build whose binaries show that it is for CUDA."""
     for_cuda = {finding.packages[0] for finding in filter(is_measured, findings) if finding.rule == "links-cuda"}
     still_unknown = {dist.name: dist for dist in dists if dist.name not in for_cuda}

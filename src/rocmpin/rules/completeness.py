@@ -12,7 +12,7 @@ from rocmpin.matrix.rows import other_half
 from rocmpin.model import Severity
 from rocmpin.reasons import pairing as reasons
 from rocmpin.rules.findings import Environment, Violation
-from rocmpin.rules.pairing import family_followed
+from rocmpin.rules.pairing import triton_family
 
 
 def check_built_for_rocm(environment: Environment) -> Iterator[Violation]:
@@ -34,7 +34,7 @@ def _should_be_a_rocm_build(environment: Environment, profile: Profile) -> bool:
 
 def _report_other_build(environment: Environment, profile: Profile) -> Iterator[Violation]:
     matrix = environment.matrix
-    family = matrix.family(profile.name) or family_followed(matrix)
+    family = matrix.family(profile.name) or triton_family(matrix)
     framework = environment.framework(family)
     severity = _severity_of_other_build(environment, profile, family)
     if severity is None:

@@ -231,13 +231,13 @@ _PAIRING_CHECKS: dict[PairedBy, Callable[[_Pair], Iterator[Violation]]] = {
 # It has three names, 2.x carries a HIP of its own, and torch is built for one release of it.
 
 
-def family_followed(matrix: Matrix) -> Family | None:
+def triton_family(matrix: Matrix) -> Family | None:
     """Return the family whose builds each name a Triton of their own."""
     return next((family for family in matrix.families.values() if family.brings_triton), None)
 
 
 def _triton_framework(environment: Environment) -> Profile | None:
-    return environment.framework(family_followed(environment.matrix))
+    return environment.framework(triton_family(environment.matrix))
 
 
 def must_match_host(profile: Profile) -> bool:
@@ -296,7 +296,7 @@ def _is_release_of(own: Requirement, version: Version) -> bool:
 
 def check_triton_is_present(environment: Environment) -> Iterator[Violation]:
     """Check that a framework that needs a Triton has one."""
-    family = family_followed(environment.matrix)
+    family = triton_family(environment.matrix)
     framework = environment.framework(family)
     if family is None or framework is None or not framework.uses_rocm or environment.of_part(Part.TRITON):
         return

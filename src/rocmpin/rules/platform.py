@@ -78,7 +78,7 @@ def check_gpus(environment: Environment) -> Iterator[Violation]:
             yield from _check_wheels_for(environment, other)
 
 
-def targets_posed_as(findings: Iterable[Finding]) -> list[str]:
+def override_targets_in(findings: Iterable[Finding]) -> list[str]:
     """Return what the GPUs will pass for, once the overrides that these findings ask for are set."""
     return sorted(_override_targets(finding.reason for finding in findings))
 

@@ -11,7 +11,7 @@ from rocmpin.reasons import builds as reasons
 from rocmpin.reasons.pairing import KnownFault
 from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.findings import Environment, Violation
-from rocmpin.rules.pairing import family_followed
+from rocmpin.rules.pairing import triton_family
 
 
 def check_provenance(environment: Environment) -> Iterator[Violation]:
@@ -116,5 +116,5 @@ def _came_with_a_known_framework(environment: Environment, profile: Profile) -> 
     matrix = environment.matrix
     if profile.part not in (Part.COMPANION, Part.TRITON) or profile.origin is None:
         return False
-    framework = environment.framework(matrix.family(profile.name) or family_followed(matrix))
+    framework = environment.framework(matrix.family(profile.name) or triton_family(matrix))
     return framework is not None and framework.build is not None and framework.origin == profile.origin

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from rocmpin.scripts.words import UNKNOWN, Excerpt, Variables, fields_of
+from rocmpin.scripts.words import UNKNOWN, Excerpt, Variables, expand_words
 
 # pip and `uv pip`
 
@@ -150,7 +150,7 @@ class PipCommand(NamedTuple):
 
 def expand_arguments(words: Sequence[Excerpt], variables: Variables) -> list[Argument]:
     """Expand words into arguments, each of which remembers its word."""
-    return [Argument(field, word) for word in words for field in fields_of([word], variables)]
+    return [Argument(field, word) for word in words for field in expand_words([word], variables)]
 
 
 def parse_pip_command(arguments: Sequence[Argument], variables: Variables) -> PipCommand | None:
@@ -194,7 +194,7 @@ def _python_of(programs: Sequence[str], options: Sequence[Option]) -> str | None
 def _options_from_variables(variables: Variables, tool: str, word: Excerpt) -> Iterator[Option]:
     for name, option in _FROM_VARIABLES[tool].items():
         if name in variables:
-            for value in fields_of([Excerpt.made_up(f"${name}")], variables):
+            for value in expand_words([Excerpt.synthetic(f"${name}")], variables):
                 yield Option(option, Argument(value, word))
     if tool == "pip" and any(value.text.lower() not in _FALSE for value in variables.get(_NO_INDEX, ())):
         yield Option("--no-index")

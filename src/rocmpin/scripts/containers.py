@@ -156,11 +156,11 @@ class _DockerStages:
             if options.get("type", "bind") == "bind" and "from" not in options:
                 source = options.get("source", options.get("src", "."))
                 target = options.get("target", options.get("dst"))
-                yield Copy([Excerpt.made_up(source)], Excerpt.made_up(target or "."))
+                yield Copy([Excerpt.synthetic(source)], Excerpt.synthetic(target or "."))
 
     def _commands(self, node: Node) -> list[Statement]:
         if arguments := self._json_strings(node):
-            space = Excerpt.made_up(" ")
+            space = Excerpt.synthetic(" ")
             return parse_shell(Excerpt.joined(part for argument in arguments for part in (argument, space)))
         command = self._excerpt(next(iter(_children(node, "shell_command")), None))
         heredocs = _children(node, "heredoc_block")
@@ -199,7 +199,7 @@ def _fill_in_arguments(stage: Excerpt) -> Excerpt:
         for _, body in _sections(stage, "arguments")
         for default in _DEFAULT.finditer(body.text)
     }
-    return stage.replacing(_PLACEHOLDER, lambda found: defaults.get(found[1], Excerpt.made_up(f"${{{found[1]}}}")))
+    return stage.replacing(_PLACEHOLDER, lambda found: defaults.get(found[1], Excerpt.synthetic(f"${{{found[1]}}}")))
 
 
 def _stage_program(stage: Excerpt) -> Program:

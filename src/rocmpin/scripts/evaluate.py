@@ -38,7 +38,7 @@ from rocmpin.scripts.statements import (
     UnseenInstall,
     walk,
 )
-from rocmpin.scripts.words import SCRIPT_DIRECTORY, Excerpt, Value, Variables, expand_value, fields_of, names_used_in
+from rocmpin.scripts.words import SCRIPT_DIRECTORY, Excerpt, Value, Variables, expand_value, expand_words, names_used_in
 from rocmpin.target import Platform
 
 _MAX_WAYS = 32
@@ -46,7 +46,7 @@ _MAX_WAYS = 32
 _MAX_STATEMENTS = 50_000
 # CI systems and Slurm set these to the checkout, or to some directory in it.
 _PRESET = dict.fromkeys(
-    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.made_up(SCRIPT_DIRECTORY),)
+    ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "SLURM_SUBMIT_DIR"), (Excerpt.synthetic(SCRIPT_DIRECTORY),)
 )
 _PIP_SETTING = re.compile(r"(?:global|install)\.([\w-]+)")
 
@@ -159,7 +159,7 @@ class _Evaluator:
             case PlatformBlock(platform, body):
                 return self._follow(body, [way], context._replace(guard=platform))
             case Copy(sources, destination):
-                copied = [source.text for source in fields_of(sources, way.variables)]
+                copied = [source.text for source in expand_words(sources, way.variables)]
                 paths = way.paths.after_copy(copied, expand_value(destination, way.variables).text)
                 return [way._replace(paths=paths)]
             case UnseenInstall(gap):
@@ -221,7 +221,7 @@ def _assign(variables: Variables, assignments: Sequence[Assignment]) -> Variable
     for assignment in assignments:
         before = variables.get(assignment.name, ()) if assignment.appends else ()
         if assignment.is_array:
-            value = (*before, *fields_of(assignment.words, variables))
+            value = (*before, *expand_words(assignment.words, variables))
         else:
             value = (Excerpt.joined([*before, expand_value(assignment.words[0], variables)]),)
         variables = {**variables, assignment.name: value}

@@ -10,7 +10,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.pipsyntax import clean_lines
 
 
-class Kind(Enum):
+class ScriptKind(Enum):
     """A kind of script or document. The values are what a report calls them."""
 
     DOCKERFILE = "Dockerfile"
@@ -25,42 +25,42 @@ class Kind(Enum):
     @property
     def is_document(self) -> bool:
         """Whether it is prose, whose commands are alternatives for a reader to choose among."""
-        return self in (Kind.MARKDOWN, Kind.TEXT)
+        return self in (ScriptKind.MARKDOWN, ScriptKind.TEXT)
 
 
 # The first that matches counts: Dockerfile.md is a document.
 _BY_NAME = {
-    Kind.MARKDOWN: r".*\.(?:md|mdx|qmd|markdown)",
-    Kind.TEXT: r".*\.rst",
-    Kind.NOTEBOOK: r".*\.ipynb",
-    Kind.SHELL: r".*\.(?:sh|bash|zsh|slurm|sbatch|sl|job|pbs|lsf)",
-    Kind.WORKFLOW: r"action\.ya?ml|.*gitlab-ci.*\.ya?ml",
-    Kind.DOCKERFILE: r"(?:.*[._-])?(?:docker|container)file(?!.*\.(?:dockerignore|py|ya?ml|png|json)$)(?:[._-].*)?",
-    Kind.APPTAINER: r".*\.def|(?:singularity|apptainer)(?:file)?(?:\.(?!py$|ya?ml$).*)?",
+    ScriptKind.MARKDOWN: r".*\.(?:md|mdx|qmd|markdown)",
+    ScriptKind.TEXT: r".*\.rst",
+    ScriptKind.NOTEBOOK: r".*\.ipynb",
+    ScriptKind.SHELL: r".*\.(?:sh|bash|zsh|slurm|sbatch|sl|job|pbs|lsf)",
+    ScriptKind.WORKFLOW: r"action\.ya?ml|.*gitlab-ci.*\.ya?ml",
+    ScriptKind.DOCKERFILE: r"(?:.*[._-])?(?:docker|container)file(?!.*\.(?:dockerignore|py|ya?ml|png|json)$)(?:[._-].*)?",
+    ScriptKind.APPTAINER: r".*\.def|(?:singularity|apptainer)(?:file)?(?:\.(?!py$|ya?ml$).*)?",
 }
 _NAME = re.compile("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in _BY_NAME.items()))
 _DEPENDENCY_SUFFIXES = (".toml", ".lock")
 
 _BY_CONTENT = {
-    Kind.SHELL: r"\A#!.*sh\b",
-    Kind.NOTEBOOK: r'\A\s*\{[\s\S]*"cell_type"',
-    Kind.APPTAINER: r"^(?i:bootstrap):",
-    Kind.DOCKERFILE: r"\A(?:(?:#|ARG ).*\n|\n)*FROM \S",
-    Kind.WORKFLOW: r"^jobs:\s*$|^ +script:",
+    ScriptKind.SHELL: r"\A#!.*sh\b",
+    ScriptKind.NOTEBOOK: r'\A\s*\{[\s\S]*"cell_type"',
+    ScriptKind.APPTAINER: r"^(?i:bootstrap):",
+    ScriptKind.DOCKERFILE: r"\A(?:(?:#|ARG ).*\n|\n)*FROM \S",
+    ScriptKind.WORKFLOW: r"^jobs:\s*$|^ +script:",
 }
 _INSTALL = re.compile(r"^[^#\n]{0,200}?\b(?:pip[\d.]*(?: +-\S+)* +install|uv pip sync)\b", re.MULTILINE)
 _LISTED_PACKAGE = re.compile(r"[A-Za-z0-9][\w.-]*(?:==| +\d| @ )")
 _DEPENDENCY_SYNTAX = re.compile(r"^(?:\[[\w.-]+\]\s*$|dependencies:)|\A\s*[\[{]\s*[\"{]", re.MULTILINE)
 
 
-def kind_by_name(name: str, directory: str) -> Kind | None:
+def kind_by_name(name: str, directory: str) -> ScriptKind | None:
     """Return the kind that a file's name shows, if any. `directory` is the name of its parent."""
     if found := _NAME.fullmatch(name.lower()):
-        return Kind[str(found.lastgroup)]
-    return Kind.WORKFLOW if directory in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None
+        return ScriptKind[str(found.lastgroup)]
+    return ScriptKind.WORKFLOW if directory in ("workflows", ".gitlab") and name.endswith((".yml", ".yaml")) else None
 
 
-def kind_of(file: TextFile) -> Kind | None:
+def kind_of(file: TextFile) -> ScriptKind | None:
     """Return the kind of a script, or None for what must be a dependency file."""
     path = PurePath(file.name)
     if kind := kind_by_name(path.name, path.parent.name):
@@ -73,7 +73,7 @@ def kind_of(file: TextFile) -> Kind | None:
             return kind
     if not _has_commands(text):
         return None
-    return Kind.MARKDOWN if "\n```" in text.strip().strip("`") else Kind.PASTED
+    return ScriptKind.MARKDOWN if "\n```" in text.strip().strip("`") else ScriptKind.PASTED
 
 
 def _has_commands(text: str) -> bool:

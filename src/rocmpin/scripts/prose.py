@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.shell import parse_shell
 from rocmpin.scripts.statements import PlatformBlock, Program, Statement, Subshell
 from rocmpin.scripts.words import Excerpt
@@ -161,7 +161,7 @@ class _ProseBlock(NamedTuple):
     lines: range = range(0)
 
 
-def instruction_lines(file: TextFile, kind: Kind) -> set[int]:
+def instruction_lines(file: TextFile, kind: ScriptKind) -> set[int]:
     """Return the numbers of the lines, from 1, that are in a code block for the reader to run.
 
     A document also shows commands to warn against them, to record what once was, or to quote a session. Words cannot
@@ -170,9 +170,9 @@ def instruction_lines(file: TextFile, kind: Kind) -> set[int]:
     if any(_HISTORICAL.search(name.replace("_", "-")) for name in Path(file.name).parts[-2:]):
         return set()
     text = file.text
-    if kind is Kind.PASTED:
+    if kind is ScriptKind.PASTED:
         return set(range(1, text.count("\n") + 2)) if _holds_only_commands(text) else set()
-    blocks = list(_markdown_blocks(text) if kind is Kind.MARKDOWN else _rst_blocks(text))
+    blocks = list(_markdown_blocks(text) if kind is ScriptKind.MARKDOWN else _rst_blocks(text))
     return {line for block in _instructions_among(blocks) for line in block.lines}
 
 

@@ -13,7 +13,7 @@ from rocmpin.lockfiles.document import line_waivers
 from rocmpin.lockfiles.locations import damage_at
 from rocmpin.model import Location
 from rocmpin.scripts.evaluate import TooComplex, evaluate
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.runs import Run
 from rocmpin.scripts.shell import parse_shell
 from rocmpin.scripts.statements import Program
@@ -27,7 +27,7 @@ class Script(NamedTuple):
     """A script or a document that has been read: its runs, and where its lines are."""
 
     file: TextFile
-    kind: Kind
+    kind: ScriptKind
     runs: Sequence[Run]
     runs_off_linux: Sequence[Run]
     """The runs of CI jobs on macOS and Windows. They are not judged, but may share commands with the others."""
@@ -50,9 +50,9 @@ class Script(NamedTuple):
         return place
 
 
-def read_script(file: TextFile, kind: Kind, frameworks: Collection[str]) -> Script:
+def read_script(file: TextFile, kind: ScriptKind, frameworks: Collection[str]) -> Script:
     """Read a file into its runs, or raise `InputError`. `frameworks` are the names of the matrix's families."""
-    if len(file.raw) > _LARGEST_SCRIPT and kind is not Kind.NOTEBOOK:  # most of a large notebook is pictures
+    if len(file.raw) > _LARGEST_SCRIPT and kind is not ScriptKind.NOTEBOOK:  # most of a large notebook is pictures
         raise InputError("is larger than the limit of 2 MiB for a script or a document", file.name)
     with damage_at(Location(file.name)):
         runs = _evaluate_file(file, kind, frameworks)
@@ -64,39 +64,39 @@ def read_script(file: TextFile, kind: Kind, frameworks: Collection[str]) -> Scri
     return Script(file, kind, on_linux, off_linux, line_starts, file.text.split("\n"), line_waivers(file))
 
 
-def _evaluate_file(file: TextFile, kind: Kind, frameworks: Collection[str]) -> list[Run]:
+def _evaluate_file(file: TextFile, kind: ScriptKind, frameworks: Collection[str]) -> list[Run]:
     try:
         return [run for program in _parse_programs(file, kind) for run in evaluate(program, frameworks)]
     except (TooComplex, RecursionError):
         raise InputError("has too many branches and calls to follow", file.name) from None
 
 
-def _parse_programs(file: TextFile, kind: Kind) -> list[Program]:
-    if kind is Kind.DOCKERFILE:
+def _parse_programs(file: TextFile, kind: ScriptKind) -> list[Program]:
+    if kind is ScriptKind.DOCKERFILE:
         from rocmpin.scripts.containers import read_dockerfile
 
         return read_dockerfile(Excerpt.of(file.text))
-    if kind is Kind.APPTAINER:
+    if kind is ScriptKind.APPTAINER:
         from rocmpin.scripts.containers import read_apptainer_definition
 
         return read_apptainer_definition(Excerpt.of(file.text))
-    if kind is Kind.WORKFLOW:
+    if kind is ScriptKind.WORKFLOW:
         from rocmpin.scripts.workflows import read_workflow
 
         return read_workflow(file)
-    if kind is Kind.NOTEBOOK:
+    if kind is ScriptKind.NOTEBOOK:
         from rocmpin.scripts.prose import read_notebook
 
         return read_notebook(file)
-    if kind is Kind.SHELL:
+    if kind is ScriptKind.SHELL:
         return [Program(parse_shell(Excerpt.of(file.text)))]
 
     from rocmpin.scripts import prose
 
-    if kind is Kind.PASTED:
+    if kind is ScriptKind.PASTED:
         unfenced = Excerpt.of(file.text).replacing(_FENCE, "")
         return [Program(parse_shell(prose.as_typed(unfenced)))]
-    return prose.read_markdown(file.text) if kind is Kind.MARKDOWN else prose.read_plain_text(file.text)
+    return prose.read_markdown(file.text) if kind is ScriptKind.MARKDOWN else prose.read_plain_text(file.text)
 
 
 def _split_into_commands(run: Run) -> Iterator[Run]:

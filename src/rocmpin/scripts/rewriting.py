@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from rocmpin.files import STDIN, TextFile
 from rocmpin.scripts.commands import SETTING_VARIABLES, Argument, Option, PipCommand
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.prose import instruction_lines
 from rocmpin.scripts.reader import Script
 from rocmpin.scripts.runs import Step
@@ -81,7 +81,7 @@ class CommandRewriter:
             self._edit_words(Splice(*self._span(word), self._as_word(new)))
         else:
             raise CannotRewrite(f"{word.text} is put together from several pieces")
-        self.command = self.command.with_argument(argument, Argument(Excerpt.made_up(new), word))
+        self.command = self.command.with_argument(argument, Argument(Excerpt.synthetic(new), word))
 
     def remove(self, argument: Argument) -> None:
         """Take out an operand, with what parts it from the word before, which may be a continuation."""
@@ -98,14 +98,14 @@ class CommandRewriter:
 
     def add_operand(self, operand: str, *, after: Argument) -> None:
         self._insert([operand], after.word)
-        added = Argument(Excerpt.made_up(operand), after.word)
+        added = Argument(Excerpt.synthetic(operand), after.word)
         self.command = self.command._replace(operands=(*self.command.operands, added))
 
     def add_option(self, name: str, value: str) -> None:
         words = self._original.words
         after = words[0] if any(word.text == "--" for word in words) else words[-1]
         self._insert([name, value], after)
-        added = Option(name, Argument(Excerpt.made_up(value), after))
+        added = Option(name, Argument(Excerpt.synthetic(value), after))
         self.command = self.command._replace(options=(*self.command.options, added))
 
     @property
@@ -260,7 +260,7 @@ class ScriptUsage:
     def would_lose_a_zero(self, start: int, end: int, text: str) -> bool:
         """Whether this text in the place of the file's own makes a YAML value such as 7.0, which CI reads as 7."""
         line = self._line_before(start) + text + self.source[end : end + 500].partition("\n")[0]
-        return self.script.kind is Kind.WORKFLOW and _NUMBER_ENDING_IN_ZERO.search(line) is not None
+        return self.script.kind is ScriptKind.WORKFLOW and _NUMBER_ENDING_IN_ZERO.search(line) is not None
 
     def _line_before(self, offset: int) -> str:
         return self.source[max(offset - 500, 0) : offset].rpartition("\n")[2]
@@ -268,13 +268,13 @@ class ScriptUsage:
     def is_instruction(self, offset: int) -> bool:
         """Whether a character is in code that is there to be run, as all of a script is."""
         kind, file = self.script.kind, self.script.file
-        is_prose = kind.is_document or (kind is Kind.PASTED and file.name != STDIN)
+        is_prose = kind.is_document or (kind is ScriptKind.PASTED and file.name != STDIN)
         return not is_prose or bisect_right(self.script.line_starts, offset) in self._instruction_lines
 
     def enclosing_quote(self, offset: int) -> str:
         """Return the quote of the JSON or YAML string that a character is in, if there is one."""
-        if self.script.kind is not Kind.WORKFLOW:
-            return '"' if self.script.kind is Kind.NOTEBOOK else ""
+        if self.script.kind is not ScriptKind.WORKFLOW:
+            return '"' if self.script.kind is ScriptKind.NOTEBOOK else ""
         starts, quotes = self._yaml_scalars
         return quotes[bisect_right(starts, offset) - 1]
 

@@ -127,7 +127,7 @@ class _SyntaxTreeReader:
         if node.children[0].type != "export":
             return [assignment._replace(exports=False) for assignment in assignments]
         names = self._words(child for child in node.children if child.type == "variable_name")
-        unchanged = [Assignment(name.text, [Excerpt.made_up(f"${{{name.text}-}}")]) for name in names]
+        unchanged = [Assignment(name.text, [Excerpt.synthetic(f"${{{name.text}-}}")]) for name in names]
         return [*assignments, *unchanged, *_deferred_installs(assignments)]
 
     def _redirected(self, node: Node) -> Sequence[Statement]:
@@ -196,7 +196,7 @@ class _SyntaxTreeReader:
     def _for(self, node: Node) -> Sequence[Statement]:
         """Read a loop as a choice among its values, so that each iteration is followed by itself."""
         name, body = self._text(node.children_by_field_name("variable")), node.children_by_field_name("body")
-        values = self._words(node.children_by_field_name("value")) or [Excerpt.made_up("$1")]
+        values = self._words(node.children_by_field_name("value")) or [Excerpt.synthetic("$1")]
         *earlier, last = ([Assignment(name, [value])] for value in values)
         return [choice_among([("", start) for start in earlier], otherwise=last), *self.statements(body)]
 

@@ -125,9 +125,9 @@ def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
 
 def literal(value: Excerpt) -> Excerpt:
     """Quote a value, so that the word stands for exactly this text."""
-    quote = Excerpt.made_up('"' if "'" in value.text else "'")
+    quote = Excerpt.synthetic('"' if "'" in value.text else "'")
     return Excerpt.joined([quote, value, quote])
 
 
 def change_directory(word: Excerpt) -> Command:
-    return Command([Excerpt.made_up("cd"), word])
+    return Command([Excerpt.synthetic("cd"), word])

@@ -36,7 +36,7 @@ class Excerpt(NamedTuple):
         return cls(text, tuple(range(start, start + len(text))))
 
     @classmethod
-    def made_up(cls, text: str) -> Excerpt:
+    def synthetic(cls, text: str) -> Excerpt:
         """Return an excerpt for text that the file does not hold."""
         return cls(text, (NOWHERE,) * len(text))
 
@@ -76,7 +76,7 @@ class Excerpt(NamedTuple):
         """Replace each match of a pattern, as `re.sub` does. The rest keeps its offsets."""
         parts, position = [], 0
         for found in pattern.finditer(self.text):
-            parts += [self.part(position, found.start()), Excerpt.made_up(by) if isinstance(by, str) else by(found)]
+            parts += [self.part(position, found.start()), Excerpt.synthetic(by) if isinstance(by, str) else by(found)]
             position = found.end()
         return Excerpt.joined([*parts, self.part(position)]) if parts else self
 
@@ -92,7 +92,7 @@ Value = tuple[Excerpt, ...]
 Variables = Mapping[str, Value]
 
 _LONGEST_VALUE = 10_000  # a few lines of `A=$A$A` would otherwise fill the memory
-_UNKNOWN_VALUE = Excerpt.made_up(UNKNOWN)
+_UNKNOWN_VALUE = Excerpt.synthetic(UNKNOWN)
 _TOKEN = re.compile(
     r"""
     \\(?P<escaped>.)
@@ -120,7 +120,7 @@ def names_used_in(words: Sequence[Excerpt]) -> set[str]:
     return {name for word in words for name in _REFERENCE.findall(word.text)}
 
 
-def fields_of(words: Sequence[Excerpt], variables: Variables) -> list[Excerpt]:
+def expand_words(words: Sequence[Excerpt], variables: Variables) -> list[Excerpt]:
     """Expand words into the arguments that a program would get."""
     return [field for word in words for field in _WordExpander(variables, splits=True).fields(word)]
 
@@ -164,7 +164,7 @@ class _WordExpander:
 
     def _expand_substitution(self, word: Excerpt, start: int) -> int:
         if own_directory := _OWN_DIRECTORY.match(word.text, start):
-            self._add(Excerpt.made_up(SCRIPT_DIRECTORY))
+            self._add(Excerpt.synthetic(SCRIPT_DIRECTORY))
             return own_directory.end()
         self._add(_UNKNOWN_VALUE)
         # What follows the substitution may still tell a program's name, as in $(conda info --base)/bin/pip.
@@ -180,7 +180,7 @@ class _WordExpander:
             if number and self._splits:
                 self._fields.append([])
             elif number:
-                self._add(Excerpt.made_up(" "))
+                self._add(Excerpt.synthetic(" "))
             self._add(element)
 
 
@@ -216,7 +216,9 @@ def _edit_value(value: Excerpt, operator: str, operand: str) -> Excerpt:
         old, _, new = operand.partition("/")
         is_plain = old and not set(old) & set("*?[#%")
         return (
-            Excerpt.made_up(value.text.replace(old, new, -1 if operator == "//" else 1)) if is_plain else _UNKNOWN_VALUE
+            Excerpt.synthetic(value.text.replace(old, new, -1 if operator == "//" else 1))
+            if is_plain
+            else _UNKNOWN_VALUE
         )
     return _trim_affix(value, operator, operand)
 

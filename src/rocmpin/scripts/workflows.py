@@ -8,7 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.safeyaml import Line, load_yaml
+from rocmpin.lockfiles.safeyaml import YamlScalar, load_yaml
 from rocmpin.scripts.runs import BlindSpot
 from rocmpin.scripts.shell import choice_among, parse_shell
 from rocmpin.scripts.statements import (
@@ -29,7 +29,7 @@ _MAX_ENTRIES = 256  # GitHub's own limit for a matrix
 _EXPRESSION = re.compile(r"\$\{\{(.{0,500}?)\}\}")
 _COMPARISON = re.compile(r"(?:\$\{\{\s*)?([\w.-]+)\s*(==|!=)\s*'([^']*)'(?:\s*\}\})?")
 _NOT_LINUX = re.compile(r"windows|macos", re.IGNORECASE)
-_UNKNOWN = Excerpt.made_up("${unknown}")
+_UNKNOWN = Excerpt.synthetic("${unknown}")
 
 
 def read_workflow(file: TextFile) -> list[Program]:
@@ -53,7 +53,7 @@ def _items(value: object) -> list[Any]:
 
 
 def _excerpt(value: object, source: str) -> Excerpt:
-    return Excerpt.decoded(value, source, *value.span) if isinstance(value, Line) else _UNKNOWN
+    return Excerpt.decoded(value, source, *value.span) if isinstance(value, YamlScalar) else _UNKNOWN
 
 
 # GitHub Actions
@@ -137,7 +137,7 @@ class _GitHubJob:
 
     def _assignments(self, variables: _Table) -> Iterator[Statement]:
         for name, value in variables.items():
-            quote = Excerpt.made_up('"')  # so that what is unknown in it stays so
+            quote = Excerpt.synthetic('"')  # so that what is unknown in it stays so
             yield Assignment(name, [Excerpt.joined([quote, self._interpolate(value), quote])])
 
     def _interpolate(self, value: object, depth: int = 2) -> Excerpt:

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.files import sha256_of
-from rocmpin.store.entry import Entry, Placement
+from rocmpin.store.entry import Placement, StoreEntry
 from rocmpin.store.linker import Linker, make_directories_for, usable_cores
 from rocmpin.wheels import record_hash
 
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 class Bytecode:
     """The bytecode of one wheel for one Python, as it is to be installed in an environment."""
 
-    def __init__(self, entry: Entry, tag: str, sources: Sequence[Placement]) -> None:
+    def __init__(self, entry: StoreEntry, tag: str, sources: Sequence[Placement]) -> None:
         """Take the bytecode's entry, a tag such as `cpython-311`, and the wheel's installed modules.
 
         The entry has the bytecode of `a/b.py` as `a/b.pyc`.

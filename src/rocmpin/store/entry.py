@@ -37,7 +37,7 @@ class Placement(NamedTuple):
     """Whether it may be rewritten there, and so must not be a hard link."""
 
 
-class Entry:
+class StoreEntry:
     """One directory of the store: its files, their hashes, and the facts that were learned from them."""
 
     def __init__(self, directory: Path) -> None:
@@ -51,7 +51,7 @@ class Entry:
         """The stamp that each file had when it was last known to have its hash."""
 
     @classmethod
-    def load(cls, directory: Path) -> Entry:
+    def load(cls, directory: Path) -> StoreEntry:
         """Read an entry's manifest. If that is missing or damaged, the entry is empty."""
         entry, manifest = cls(directory), directory / "manifest"
         if stored := read_checked(manifest):
@@ -70,9 +70,9 @@ class Entry:
             discard_damaged(path)
         write_checked(path, manifest)
 
-    def moved_to(self, directory: Path) -> Entry:
+    def moved_to(self, directory: Path) -> StoreEntry:
         """Return the same entry for its directory's new name. A rename leaves the files' stamps as they are."""
-        moved = Entry(directory)
+        moved = StoreEntry(directory)
         moved.digests, moved.facts, moved._stamps = self.digests, self.facts, self._stamps
         return moved
 

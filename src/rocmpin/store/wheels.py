@@ -23,7 +23,7 @@ from rocmpin.host.installed import Installed
 from rocmpin.network.cache import Cache, digest, discard, read_checked, write_checked
 from rocmpin.network.download import LocalFile
 from rocmpin.progress import Progress
-from rocmpin.store.entry import Entry, Placement, discard_damaged, is_linked
+from rocmpin.store.entry import Placement, StoreEntry, discard_damaged, is_linked
 from rocmpin.store.linker import Linker, make_directories_for
 from rocmpin.store.unpack import Unzipper, WheelContents, read_contents
 from rocmpin.target import Release
@@ -41,7 +41,7 @@ class StoredWheel(NamedTuple):
     """An unpacked wheel, ready to be installed."""
 
     contents: WheelContents
-    entry: Entry
+    entry: StoreEntry
     fetch: Callable[[], LocalFile]
     """A function that gets the wheel itself, which is needed only for the files that the entry lacks."""
     is_new: bool = False
@@ -79,7 +79,9 @@ class Store:
         stored = read_checked(self.directory / sha256 / "contents")
         logger.debug("cache %s: unpacked wheel %s", "hit" if stored else "miss", sha256)
         return (
-            StoredWheel(WheelContents.from_json(stored), Entry.load(self.directory / sha256), fetch) if stored else None
+            StoredWheel(WheelContents.from_json(stored), StoreEntry.load(self.directory / sha256), fetch)
+            if stored
+            else None
         )
 
     def _new_draft(self, parent: Path) -> Path:
@@ -102,15 +104,15 @@ class Store:
                 cause = f"the cache cannot take the files of {wheel.path.name} ({error.strerror})"
                 self._progress.warn(f"{cause}, so they will not be shared")
         unshared = self._new_draft(self._work)
-        entry = Entry.load(self.directory / wheel.sha256)
+        entry = StoreEntry.load(self.directory / wheel.sha256)
         entry.digests = self._unpack(wheel, contents, unshared)
         with contextlib.suppress(OSError):  # its facts and bytecode are then not kept
             entry.directory.mkdir(parents=True, exist_ok=True)
         return StoredWheel(contents, entry, fetch, is_new=True, unshared=unshared)
 
-    def _unpack_into_entry(self, wheel: LocalFile, contents: WheelContents) -> Entry:
+    def _unpack_into_entry(self, wheel: LocalFile, contents: WheelContents) -> StoreEntry:
         """Fill a draft and rename it, so that other runs see a whole entry or none."""
-        draft = Entry(self._new_draft(self.directory))
+        draft = StoreEntry(self._new_draft(self.directory))
         try:
             draft.record_files(self._unpack(wheel, contents, draft.directory / "files"))
             write_checked(draft.directory / "contents", contents)
@@ -151,13 +153,13 @@ class Store:
             digests = self._unzipper.extract(wheel.fetch().path, files, trust_record=False)
             wheel.entry.keep_files(lacking if self.can_share else [], digests, self.linker)
 
-    def bytecode_of(self, wheel: StoredWheel, tag: str) -> Entry:
+    def bytecode_of(self, wheel: StoredWheel, tag: str) -> StoreEntry:
         """Return the entry for a wheel's bytecode under one Python."""
         directory = self.directory / f"{wheel.entry.directory.name}-{tag}"
         if os.path.isdir(wheel.entry.directory):
             with contextlib.suppress(OSError):
                 directory.mkdir(exist_ok=True)
-        return Entry.load(directory)
+        return StoreEntry.load(directory)
 
 
 def prune_store(cache: Cache) -> None:
@@ -184,7 +186,7 @@ def _move(unpacked: Path, placements: Sequence[Placement]) -> None:
             os.replace(f"{unpacked}/{name}", destination)
 
 
-def _publish(draft: Entry, directory: Path) -> Entry:
+def _publish(draft: StoreEntry, directory: Path) -> StoreEntry:
     """Rename a draft into its place, or return the entry that another run has put there."""
     if os.path.lexists(directory) and not read_checked(directory / "contents"):
         discard_damaged(directory)
@@ -193,7 +195,7 @@ def _publish(draft: Entry, directory: Path) -> Entry:
     except OSError:
         if not directory.is_dir():
             raise
-        return Entry.load(directory)  # another run was quicker
+        return StoreEntry.load(directory)  # another run was quicker
     return draft.moved_to(directory)
 
 
@@ -204,7 +206,7 @@ class StoredLibrary(NamedTuple):
     """A shared library that was installed from the store."""
 
     path: Path
-    entry: Entry
+    entry: StoreEntry
     name: str
     """Its name in the entry."""
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from rocmpin.errors import InstallError
 from rocmpin.files import TextFile, read_text, save
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import exactly
+from rocmpin.lockfiles.entries import exact_specifier
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA
 from rocmpin.model import Distribution, Requirement
@@ -98,7 +98,7 @@ def pin_for(matrix: Matrix, target: Target, member: Distribution, own_extras: Co
     build = profile_of(matrix, member).build
     if url := matrix.fixed_url(build, target.python) if build else None:
         return Requirement(member.name, extras=frozenset(extras), url=url)
-    return Requirement(member.name, exactly(member.version), frozenset(extras))
+    return Requirement(member.name, exact_specifier(member.version), frozenset(extras))
 
 
 def _takes_device_extras(matrix: Matrix, member: Distribution) -> bool:

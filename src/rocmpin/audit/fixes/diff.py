@@ -47,7 +47,7 @@ class _LineChange(NamedTuple):
     new_end: int
 
 
-def diff_of(before: TextFile, after: TextFile, path: str) -> _Diff:
+def unified_diff(before: TextFile, after: TextFile, path: str) -> _Diff:
     """Return the diff of one file, which it calls `path`."""
     old, new = _lines_of(before), _lines_of(after)
     lines, caveats = [f"--- {_quote_path(f'a/{path}')}\n", f"+++ {_quote_path(f'b/{path}')}\n"], set()

@@ -20,7 +20,7 @@ from rocmpin.files import STDIN, TextFile
 from rocmpin.model import Finding, Location
 from rocmpin.rules import finding_for, waive
 from rocmpin.scripts.commands import PipCommand
-from rocmpin.scripts.kinds import Kind
+from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.scripts.reader import Script, read_script
 from rocmpin.scripts.rewriting import ScriptUsage, apply_splices
 from rocmpin.scripts.runs import Run
@@ -33,7 +33,9 @@ _SharedSource = Excerpt | str
 """What runs can share: a command, by its first word, or a requirements file, by its real path."""
 
 
-def review_script(auditor: ScriptAuditor, file: TextFile, kind: Kind, *, fix: bool, diff: bool) -> list[AuditedFile]:
+def review_script(
+    auditor: ScriptAuditor, file: TextFile, kind: ScriptKind, *, fix: bool, diff: bool
+) -> list[AuditedFile]:
     """Return the file's audit for each target that it has commands for.
 
     That is empty if the file was only discovered, and has none for ROCm.
@@ -80,7 +82,7 @@ def _merge_files(files: Sequence[AuditedFile]) -> AuditedFile:
     )
 
 
-def _nothing_to_judge(auditor: ScriptAuditor, file: TextFile, kind: Kind) -> AuditedFile:
+def _nothing_to_judge(auditor: ScriptAuditor, file: TextFile, kind: ScriptKind) -> AuditedFile:
     matrix, selection, waivers, _ = auditor.auditor
     finding = finding_for(
         matrix,

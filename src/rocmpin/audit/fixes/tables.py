@@ -20,7 +20,7 @@ from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import as_list
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import Project
-from rocmpin.model import Requirement, holds, normalize
+from rocmpin.model import Requirement, marker_holds, normalize
 from rocmpin.target import Target, names_rocm
 
 # Small steps with tomlkit, which keeps comments and layout
@@ -176,7 +176,9 @@ class _OtherPlatforms:
         if not marker:
             return True
         parsed = Marker(str(marker))
-        return any(holds(parsed, self._target, extra=extra, **platform._asdict()) for extra in ("", *self._extras))
+        return any(
+            marker_holds(parsed, self._target, extra=extra, **platform._asdict()) for extra in ("", *self._extras)
+        )
 
     def split(self, marker: Marker | str | None, platforms: Iterable[OtherPlatform]) -> _SplitMarker | None:
         """Take these platforms out of a marker. None if it holds on none of them."""

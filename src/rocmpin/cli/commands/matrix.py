@@ -110,7 +110,7 @@ class _ShownSet(NamedTuple):
 
     @classmethod
     def of(cls, summary: SetSummary) -> _ShownSet:
-        members = ", ".join(map(str, summary.telling_members))
+        members = ", ".join(map(str, summary.key_members))
         return cls(members, summary.source or "", summary.evidence or "", " ".join(summary.warnings))
 
 

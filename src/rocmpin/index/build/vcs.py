@@ -16,7 +16,7 @@ from rocmpin.index.build.frontend import last_lines
 from rocmpin.model import SourceTree
 from rocmpin.network.cache import Cache, digest
 from rocmpin.network.download import Downloader
-from rocmpin.urls import conceal, expand_url, without_login, without_secrets
+from rocmpin.urls import conceal, expand_url, without_secrets, without_userinfo
 
 logger = logging.getLogger(__name__)
 
@@ -162,7 +162,7 @@ class GitRepository:
 
         A password in it would show in the list of processes, and stay in the clone's settings.
         """
-        return without_login(self._url) if self._is_http else self._url
+        return without_userinfo(self._url) if self._is_http else self._url
 
     def _git(self, *arguments: str, directory: Path | None = None) -> str:
         done = self._run(*arguments, directory=directory)

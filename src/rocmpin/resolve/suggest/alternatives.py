@@ -14,7 +14,7 @@ from rocmpin.resolve.cuda import CudaTranslation
 from rocmpin.resolve.listed_sets import best_first, series_apart
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, check_part, is_soft
-from rocmpin.resolve.suggest.relax import Alternative, Repair, with_sdists
+from rocmpin.resolve.suggest.relax import Alternative, Relaxer, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
 from rocmpin.target import DEFAULT_GLIBC, PYTHONS, Release, Target
@@ -43,7 +43,7 @@ def find_alternatives(trials: Trials, request: Request, findings: Sequence[Findi
 
     Changes to the request come before changes to the machine, and the CPU comes last.
     """
-    trials = trials.renewed(_TRIALS_FOR_THE_REST)
+    trials = trials.with_budget(_TRIALS_FOR_THE_REST)
     if other := _on_python_of_projects(trials.catalog, request):
         trial = trials.run(other)
         return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
@@ -88,13 +88,13 @@ def _relaxations(trials: Trials, request: Request) -> Iterator[Alternative]:
 
     A waiver, or a newer glibc than was assumed, moves no pin and so comes first.
     """
-    trials = trials.renewed(_TRIALS_FOR_RELAXING, on_any_glibc=request.target.glibc is None)
-    lenient = Repair(trials, request, may_waive=True).alternative()
+    trials = trials.with_budget(_TRIALS_FOR_RELAXING, on_any_glibc=request.target.glibc is None)
+    lenient = Relaxer(trials, request, may_waive=True).alternative()
     if lenient and lenient.request != request:
         yield lenient
     if lenient and (lenient.request.waivers, lenient.request.target) == (request.waivers, request.target):
         return
-    if strict := Repair(trials.renewed(trials.left), request, may_waive=False).alternative():
+    if strict := Relaxer(trials.with_budget(trials.left), request, may_waive=False).alternative():
         yield strict
 
 

@@ -30,7 +30,7 @@ class Conflict(NamedTuple):
     """The packages whose minimum versions held in the trial that showed the conflict."""
 
     @property
-    def culprits(self) -> list[Requirement]:
+    def conflicting_lines(self) -> list[Requirement]:
         """The lines that are in conflict: the requirements, and the constraints that could be dropped."""
         return [*self.request.requirements, *_droppable_constraints(self.request)]
 
@@ -74,7 +74,7 @@ class _Narrower:
 
     @property
     def lines(self) -> list[Requirement]:
-        return self.conflict.culprits
+        return self.conflict.conflicting_lines
 
     def try_without(self, lines: Sequence[Requirement]) -> None:
         smaller = _without(self.conflict.request, lines)
@@ -90,7 +90,7 @@ class _Narrower:
         A line can also make things possible: a pin overrules a soft finding or a yank, and a URL supplies a file.
         """
         matrix, blamed = self._trials.matrix, set(error.packages[:1])
-        kept = Conflict(smaller, ()).culprits
+        kept = Conflict(smaller, ()).conflicting_lines
         dropped = [line for line in self._all if is_among(matrix, line.name, blamed) and line not in kept]
         is_soft = matrix.rules[error.rule].severity is not Severity.ERROR
         yields_to_a_pin = is_soft or sdist_needed(error) or isinstance(root_cause(error), OnlyYanked)
@@ -110,7 +110,7 @@ def _without(request: Request, lines: Sequence[Requirement]) -> Request:
 # Releases that were never built for ROCm
 
 
-def missing_build(trials: Trials, conflict: Conflict) -> Finding | None:
+def explain_missing_build(trials: Trials, conflict: Conflict) -> Finding | None:
     """Return a finding if the conflict is over a release that was never built for ROCm.
 
     The search adapts the nearest set to such a pin and reports how that breaks, which blames a build that nobody asked
@@ -136,11 +136,11 @@ def _is_missing(trials: Trials, conflict: Conflict, family: Family, wanted: Requ
         return False
     # A pin can take a build that the matrix does not list.
     alone = Request((wanted,), request.target, waivers=request.waivers, named_origins=request.named_origins)
-    return conflict.culprits == [wanted] or not trials.run(alone).works
+    return conflict.conflicting_lines == [wanted] or not trials.run(alone).works
 
 
 def _demands(conflict: Conflict) -> Iterator[Demand]:
-    yield from map(Demand, conflict.culprits)
+    yield from map(Demand, conflict.conflicting_lines)
     for finding in conflict.findings:
         yield from demands_in(finding)
 

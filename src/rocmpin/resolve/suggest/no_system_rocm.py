@@ -8,10 +8,16 @@ from itertools import islice
 
 from rocmpin.matrix import Family
 from rocmpin.model import Override, Requirement, Waivers
-from rocmpin.resolve.no_system_rocm import Picked, best_set, pick_rocm, releases_to_try, standalone_releases
+from rocmpin.resolve.no_system_rocm import (
+    PickedRocm,
+    best_set,
+    pick_rocm,
+    releases_to_try,
+    releases_without_system_rocm,
+)
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
-from rocmpin.resolve.suggest.relax import Alternative, Repair, pinned, with_sdists
+from rocmpin.resolve.suggest.relax import Alternative, Relaxer, pinned, with_sdists
 from rocmpin.resolve.suggest.trials import Trials
 from rocmpin.target import Release
 
@@ -23,7 +29,7 @@ class _Inconclusive(Exception):
     """Raised when a trial runs out of its budget, or meets a source that is down."""
 
 
-class StandaloneAlternatives:
+class NoSystemRocmAlternatives:
     """Finds alternatives for a host with no system ROCm. `families` are those that the request is known to reach."""
 
     def __init__(self, trials: Trials, families: Sequence[Family], *, on_wsl: bool) -> None:
@@ -55,7 +61,7 @@ class StandaloneAlternatives:
             if request.target.rocm is None:
                 return not solve(None).refused
             picked = pick_rocm(self._matrix, request, solve, on_wsl=self._on_wsl)
-            if not isinstance(picked, Picked):
+            if not isinstance(picked, PickedRocm):
                 return False
             return picked.sdk is None or not solve(picked.rocm, Requirement.parse(picked.sdk)).refused
         except _Inconclusive:
@@ -78,14 +84,14 @@ class StandaloneAlternatives:
             yield from self._relax(self._repinned(request.on_rocm(rocm), unpinned, rocm))
 
     def _relax(self, request: Request) -> Iterator[Alternative]:
-        if relaxed := Repair(self._trials, request, may_waive=False).alternative():
+        if relaxed := Relaxer(self._trials, request, may_waive=False).alternative():
             yield relaxed
 
     def _repinned(self, request: Request, unpinned: Request, rocm: Release) -> Request:
         """Return the request with each family whose pin cannot bring this ROCm moved to a version that can."""
         for family in self._families:
             best = best_set(self._matrix, unpinned, family, rocm)
-            if best and rocm not in standalone_releases(self._matrix, request, [family]):
+            if best and rocm not in releases_without_system_rocm(self._matrix, request, [family]):
                 lines = [Requirement(family.lead), pinned(family.lead, best.lead.version)]
                 request = request.with_overrides(self._matrix, _as_overrides(lines))
         return request

@@ -72,7 +72,7 @@ class _Relaxations(NamedTuple):
         return self._replace(loosened=(*self.loosened, *names))
 
 
-class Repair:
+class Relaxer:
     """Searches for the least relaxation of a request. With `may_waive`, it may use `--allow` and `--without`."""
 
     def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:

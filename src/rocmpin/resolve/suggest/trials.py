@@ -73,7 +73,7 @@ class Trials:
         self._state, self._offline, self._on_any_glibc = SearchState(unlisted=unlisted), offline, False
         self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
 
-    def renewed(self, most: int, *, on_any_glibc: bool = False) -> Trials:
+    def with_budget(self, most: int, *, on_any_glibc: bool = False) -> Trials:
         """The same trials with a budget of their own.
 
         `on_any_glibc` is for a target whose glibc was only assumed. A trial then takes the oldest that has its wheels.
