@@ -331,7 +331,9 @@ def test_a_cache_that_cannot_be_written_costs_only_the_sharing(install, tmp_path
 def test_the_cache_may_be_emptied_during_an_install_and_after(install, monkeypatch, action, mode):
     monkeypatch.setenv("ROCMPIN_LINK_MODE", mode)
     empty, run_transaction = [sys.executable, "-m", "rocmpin", "cache", action], apply.run_transaction
-    monkeypatch.setattr(apply, "run_transaction", lambda *given, **options: run(empty) and run_transaction(*given, **options))
+    monkeypatch.setattr(
+        apply, "run_transaction", lambda *given, **options: run(empty) and run_transaction(*given, **options)
+    )
     env = install("first")
     run(empty)
     assert (env.evaluate("a.value", "a"), loads_bytecode(env)) == ("right", True)

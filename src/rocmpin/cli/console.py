@@ -9,17 +9,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, TextIO
 
 from rocmpin.cli.render import changes_text, findings_text, lines_text, one_line, shown_findings
 from rocmpin.model import Finding, Report, Severity
-from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
 from rocmpin.reasons.notes import TakenFromIndex
 from rocmpin.reasons.pairing import RunsOnCpu
-from rocmpin.rules import errors_in
-from rocmpin.text import join_words
 from rocmpin.urls import without_secrets
 
 if TYPE_CHECKING:
@@ -190,29 +186,3 @@ def _start_bars() -> rich.progress.Progress:
     )
     bars.start()
     return bars
-
-
-# The one question that rocmpin asks: whether sdists may run their code
-
-
-def run_with_build_prompt(command: Callable[[Settings], Report], settings: Settings, console: Console) -> Report:
-    """Run the command. If only sdists are in its way and the user says yes, run it again with `--allow-sdist`."""
-    report = command(settings)
-    while report.refusal and console.can_ask and (names := _sdists_to_allow(report, settings)):
-        from rocmpin.reasons.refusals import merge_sdist_findings
-
-        reasons = [error.message for error in merge_sdist_findings(errors_in(report.findings))]
-        if not console.confirm(f"Build {join_words(names)} from source?", reasons):
-            break
-        settings = replace(settings, allow_sdist=(*(settings.allow_sdist or ()), *names))
-        report = command(settings)
-    return report
-
-
-def _sdists_to_allow(report: Report, settings: Settings) -> list[str]:
-    """Return the sdists that the refusal is about, or none if it has another cause too."""
-    from rocmpin.reasons.refusals import sdist_needed
-
-    needed = [sdist_needed(error) for error in errors_in(report.findings)]
-    names = [name for name in needed if name and name not in (settings.allow_sdist or ())]
-    return names if len(names) == len(needed) else []

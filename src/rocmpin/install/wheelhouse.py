@@ -12,7 +12,7 @@ from typing import Any
 from rocmpin.errors import InputError, InstallError, UsageError
 from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.apply import older_pip
+from rocmpin.install.pip import older_pip
 from rocmpin.install.transaction import check_space
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection

@@ -13,10 +13,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from rocmpin.errors import InputError
-from rocmpin.files import TextFile
+from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.locations import find_line, key_pattern
-from rocmpin.model import ANY_VERSION, Requirement, SourceTree, TreeKind, is_commit
+from rocmpin.model import ANY_VERSION, Requirement, SourceTree, TreeKind, is_commit, normalize
 from rocmpin.urls import as_url, filename_of, parse_filename
+
+_LEADING_NAME = re.compile(r"\s*([\w.-]*)")
 
 Table = Mapping[str, Any]
 """A table of TOML, JSON or YAML as it was loaded, with nothing checked."""
@@ -140,3 +142,40 @@ def at_stated_url(requirement: Requirement, table: Table, directory: Path) -> Re
         editable = bool(table.get("editable") or table.get("develop"))
         return in_subdirectory(at_path(requirement, path, directory, editable=editable), table)
     return requirement
+
+
+# Flat locks: poetry.lock and pdm.lock list packages, with no entry for the project
+
+
+def name_in(requirement: str) -> str:
+    """Return a requirement's normalized name. The rest need not be PEP 508: Poetry writes `torch (>=2,<3)`."""
+    found = _LEADING_NAME.match(requirement)
+    return normalize(found[1]) if found else ""
+
+
+def one_of_each(requirements: Sequence[Requirement]) -> list[Requirement]:
+    """Keep one entry for each name, where an old lock does not tell them apart: the one for ROCm, or else the last."""
+    kept = {requirement.name: requirement for requirement in sorted(requirements, key=_mentions_rocm)}
+    return [requirement for requirement in requirements if kept[requirement.name] is requirement]
+
+
+def _mentions_rocm(requirement: Requirement) -> bool:
+    return "rocm" in f"{requirement.specifier} {requirement.index} {requirement.url}"
+
+
+def pyproject_beside(lock: TextFile) -> TextFile | None:
+    path = Path(lock.name).with_name("pyproject.toml")
+    return read_text(path) if path.is_file() else None
+
+
+def requested_beside(lock: TextFile) -> set[str]:
+    """Return the names that the pyproject.toml beside a lock asks for, which the lock itself does not tell."""
+    file = pyproject_beside(lock)
+    if file is None:
+        return set()
+    data = parse_toml(file)
+    project, poetry = data.get("project", {}), data.get("tool", {}).get("poetry", {})
+    requirements = [*project.get("dependencies", ()), *poetry.get("dependencies", ())]
+    for extra in project.get("optional-dependencies", {}).values():
+        requirements += extra
+    return set(map(name_in, requirements))

@@ -9,9 +9,19 @@ from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml
 from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff
-from rocmpin.lockfiles.entries import Edge, Table, at_stated_url, exact_specifier, with_via
+from rocmpin.lockfiles.entries import (
+    Edge,
+    Table,
+    at_stated_url,
+    exact_specifier,
+    name_in,
+    one_of_each,
+    pyproject_beside,
+    requested_beside,
+    with_via,
+)
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
-from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, pyproject_beside, requested_beside
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import MAIN_INDEX_NAME, directory_of, parse_requirements
 from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, Routing, Tier, normalize, one_by_one, pooled
 from rocmpin.urls import as_url, is_url

@@ -24,10 +24,13 @@ from rocmpin.lockfiles.entries import (
     exact_specifier,
     in_checkout,
     list_at,
+    name_in,
+    one_of_each,
+    requested_beside,
     with_via,
 )
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at, find_line, key_pattern
-from rocmpin.lockfiles.selection import Selection, name_in, one_of_each, requested_beside
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import NamedIndexes, Project, merged_lists, url_in
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, normalize, one_by_one, pooled
 from rocmpin.reasons.notes import OnlyLastAlternative, SettingIgnored

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from rocmpin.errors import NoDependencies
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, IgnoredSetting
-from rocmpin.lockfiles.entries import Table, in_tree
+from rocmpin.lockfiles.entries import Table, in_tree, name_in
 from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.locations import check_count, find_line
 from rocmpin.lockfiles.pdm import PdmConfig
 from rocmpin.lockfiles.poetry import PoetryConfig
-from rocmpin.lockfiles.selection import ProjectUse, Selection, name_in
+from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.lockfiles.standard import Project, directory_of
 from rocmpin.lockfiles.uv import UvConfig, WorkspaceMember, default_groups
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, SourceTree, Tier, TreeKind, normalize

@@ -6,13 +6,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.markers import Marker
 
 from rocmpin.errors import NoSuchExtra, SeveralForRocm
-from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.files import TextFile
 from rocmpin.hashes import NO_HASHES, Hash, Hashes, is_known_algorithm
 from rocmpin.model import Requirement, marker_holds, normalize
 from rocmpin.target import PYTHONS, Release, Target, names_rocm
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 
 _EXTRA_TEST = re.compile(r"""\bextra\s*(==|!=)\s*["']([^"']*)["']""")
-_LEADING_NAME = re.compile(r"\s*([\w.-]*)")
 _LATE_PATCH = 99
 
 LockedFile = tuple[str, str | Mapping[str, str] | None]
@@ -193,40 +191,3 @@ def _parse_hashes(hashes: str | Mapping[str, str] | None) -> Hashes:
     # A table may have any algorithm in it, beside one that every installer can check.
     known = [name for name in hashes if is_known_algorithm(name)] or list(hashes)
     return Hashes.all_of(Hash.of(name, hashes[name]) for name in known)
-
-
-# Flat locks: poetry.lock and pdm.lock list packages, with no entry for the project
-
-
-def name_in(requirement: str) -> str:
-    """Return a requirement's normalized name. The rest need not be PEP 508: Poetry writes `torch (>=2,<3)`."""
-    found = _LEADING_NAME.match(requirement)
-    return normalize(found[1]) if found else ""
-
-
-def one_of_each(requirements: Sequence[Requirement]) -> list[Requirement]:
-    """Keep one entry for each name, where an old lock does not tell them apart: the one for ROCm, or else the last."""
-    kept = {requirement.name: requirement for requirement in sorted(requirements, key=_mentions_rocm)}
-    return [requirement for requirement in requirements if kept[requirement.name] is requirement]
-
-
-def _mentions_rocm(requirement: Requirement) -> bool:
-    return "rocm" in f"{requirement.specifier} {requirement.index} {requirement.url}"
-
-
-def pyproject_beside(lock: TextFile) -> TextFile | None:
-    path = Path(lock.name).with_name("pyproject.toml")
-    return read_text(path) if path.is_file() else None
-
-
-def requested_beside(lock: TextFile) -> set[str]:
-    """Return the names that the pyproject.toml beside a lock asks for, which the lock itself does not tell."""
-    file = pyproject_beside(lock)
-    if file is None:
-        return set()
-    data = parse_toml(file)
-    project, poetry = data.get("project", {}), data.get("tool", {}).get("poetry", {})
-    requirements = [*project.get("dependencies", ()), *poetry.get("dependencies", ())]
-    for extra in project.get("optional-dependencies", {}).values():
-        requirements += extra
-    return set(map(name_in, requirements))

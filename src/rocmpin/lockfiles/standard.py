@@ -13,9 +13,8 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.entries import Table, at_stated_url, in_tree, list_at
+from rocmpin.lockfiles.entries import Table, at_stated_url, in_tree, list_at, name_in
 from rocmpin.lockfiles.locations import find_line, first_line, key_pattern
-from rocmpin.lockfiles.selection import name_in
 from rocmpin.model import MAIN_INDEX, Location, Requirement, TreeKind, extras_tested_in, normalize
 from rocmpin.target import Target
 from rocmpin.urls import as_url, local_path

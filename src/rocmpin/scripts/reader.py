@@ -85,7 +85,7 @@ def _parse_programs(file: TextFile, kind: ScriptKind) -> list[Program]:
 
         return read_workflow(file)
     if kind is ScriptKind.NOTEBOOK:
-        from rocmpin.scripts.prose import read_notebook
+        from rocmpin.scripts.notebook import read_notebook
 
         return read_notebook(file)
     if kind is ScriptKind.SHELL:

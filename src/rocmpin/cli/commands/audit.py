@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from rocmpin.api.auditing import audit_files
 from rocmpin.audit.report import AuditedFile, AuditReport, FixOutcome, FixResult
-from rocmpin.cli.commands import exit_status, settings_from
+from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import findings_text, one_line, shown_findings, verdict_text
 from rocmpin.errors import InputError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.caching import CacheReport, manage_cache
-from rocmpin.cli.commands import exit_status
+from rocmpin.cli.commands.common import exit_status
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import table
 from rocmpin.text import counted, format_size

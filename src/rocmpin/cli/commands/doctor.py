@@ -8,7 +8,7 @@ from argparse import Namespace
 from rocmpin import __version__
 from rocmpin.api.diagnosing import diagnose
 from rocmpin.cli.arguments import PROBE_SECONDS
-from rocmpin.cli.commands import exit_status, settings_from
+from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import Row, findings_text, paragraphs, table, verdict_text
 from rocmpin.doctor.diagnosis import DoctorReport, HostFacts

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import download_wheelhouse
-from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, run_with_build_prompt
+from rocmpin.cli.commands.common import exit_status, run_with_build_prompt, settings_from, wanted_from
+from rocmpin.cli.console import Console
 from rocmpin.cli.render import refusal_text
 from rocmpin.text import counted
 

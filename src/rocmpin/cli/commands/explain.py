@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.auditing import explain
-from rocmpin.cli.commands import exit_status, settings_from
+from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import findings_text, paragraphs
 from rocmpin.model import Finding, Severity

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rocmpin.api.inspecting import inspect_wheels
 from rocmpin.audit.wheel import InspectedWheel, InspectReport
-from rocmpin.cli.commands import exit_status, settings_from
+from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import Row, findings_text, one_line, paragraphs, table, verdict_text
 from rocmpin.rules.binaries import Binaries

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from rocmpin.api.installing import install_requirements
 from rocmpin.cli.arguments import PROBE_SECONDS
-from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, is_always_told, run_with_build_prompt
+from rocmpin.cli.commands.common import exit_status, run_with_build_prompt, settings_from, wanted_from
+from rocmpin.cli.console import Console, is_always_told
 from rocmpin.cli.render import changes_text, findings_text, refusal_text
 from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.model import Report, Severity

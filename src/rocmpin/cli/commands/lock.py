@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from rocmpin.api.locking import lock_requirements
-from rocmpin.cli.commands import exit_status, settings_from, wanted_from
-from rocmpin.cli.console import Console, run_with_build_prompt
+from rocmpin.cli.commands.common import exit_status, run_with_build_prompt, settings_from, wanted_from
+from rocmpin.cli.console import Console
 from rocmpin.cli.render import differences_text, refusal_text
 from rocmpin.model import Severity
 from rocmpin.plan.output import LockReport

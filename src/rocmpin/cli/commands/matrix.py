@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rocmpin.api import curating
-from rocmpin.cli.commands import exit_status, settings_from
+from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
 from rocmpin.cli.render import Row, escape_markdown, markdown_table, paragraphs, table, verdict_text
 from rocmpin.curate.addons import AddOn, AddOnsReport

@@ -7,7 +7,7 @@ import signal
 from argparse import Namespace
 
 from rocmpin.api.diagnosing import environment_variables
-from rocmpin.cli.commands import settings_from
+from rocmpin.cli.commands.common import settings_from
 from rocmpin.cli.console import Console
 from rocmpin.doctor.variables import VariablesReport
 from rocmpin.errors import UsageError

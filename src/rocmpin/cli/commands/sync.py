@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from rocmpin.api.installing import sync_lock
-from rocmpin.cli.commands import settings_from
+from rocmpin.cli.commands.common import settings_from
 from rocmpin.cli.commands.install import conclude, probe_seconds
 from rocmpin.cli.console import Console
 
