@@ -80,7 +80,7 @@ def test_an_audit_loads_no_heavy_library(tmp_path):
     path = ROOT / "tests/data/pip-freeze.txt"
     arguments = ["audit", str(path), "--rocm", "6.2"]
     program = f"import sys; from rocmpin.cli import main; main({arguments}); print(*sys.modules)"
-    assert not {"httpx", "rich", "yaml", "elftools", "resolvelib", "filelock"} & set(
+    assert not {"httpx", "rich", "yaml", "elftools", "resolvelib", "filelock", "rocmpin.resolve"} & set(
         run([sys.executable, "-c", program]).split()
     )
 

@@ -9,7 +9,7 @@ import pytest
 from rocmpin.host import interpreter
 from support.wheels import wheel
 
-HEAVY_LIBRARIES = ["httpx", "rich", "filelock", "yaml", "tomlkit", "tree_sitter", "markdown_it", "zstandard"]
+HEAVY_LIBRARIES = ["httpx", "ssl", "rich", "filelock", "yaml", "tomlkit", "tree_sitter", "markdown_it", "zstandard"]
 PARSING_THE_MATRIX = ["rocmpin.matrix.parser", "rocmpin.matrix.schema", "rocmpin.matrix.lint"]
 RESOLVING = ["resolvelib", "rocmpin.resolve", "rocmpin.index"]
 REFUSING = ["rocmpin.resolve.conflicts", "rocmpin.resolve.suggest.alternatives", "rocmpin.resolve.suggest.trials"]

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from rocmpin.cli.console import Console
+from rocmpin.curate.draft import _with_override_confirmed
 from rocmpin.matrix import load_matrix
+from rocmpin.target import Span
 from support.hosts import add_gpu, needs_rocm7_wheels, rocm_tree, write
 from support.projects import project
 from support.wheels import wheel
@@ -203,3 +205,9 @@ def test_a_bad_record_is_named(rocmpin, text, fault):
     write(Path("record.toml"), text)
     outcome = rocmpin("matrix draft record.toml")
     assert (outcome.status, fault in outcome.err) == (2, True)
+
+
+def test_a_drafted_gpu_keeps_the_range_of_its_override():
+    gpu = load_matrix().gpus["gfx1102"]._replace(override_rocm=Span("5.2..5.4, 6.0"))
+    keys = _with_override_confirmed(gpu, load_matrix().families["jax"])
+    assert Span(keys["override_rocm"]).ranges == gpu.override_rocm.ranges

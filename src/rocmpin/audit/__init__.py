@@ -7,6 +7,6 @@
 2. `file` puts that to the rules, on the target's ROCm or else on each release.
 3. `fixes` finds the least change that makes it pass.
 
-For a script, `scripts` chooses the runs that are for ROCm and `simulate` follows their commands. Either way the result
-is a `report`. `wheel` stands apart: it judges a wheel by its binaries, for `inspect`.
+`review_script` does the same for a script, where `scripts` chooses the runs that are for ROCm and `simulate` follows
+their commands. Either way the result is a `report`. `wheel` judges a wheel by its binaries, for `inspect`.
 """

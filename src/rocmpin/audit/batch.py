@@ -55,7 +55,7 @@ class Batch:
     ) -> list[AuditedFile]:
         """Return a script's audits, without adding them to the batch."""
         # These bring in the parsers, which an audit of a lock has no use for.
-        from rocmpin.audit.fixes.runs import review_script
+        from rocmpin.audit.review_script import review_script
         from rocmpin.audit.scripts import ScriptAuditor
 
         auditor = ScriptAuditor(

@@ -8,7 +8,6 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
-from urllib.request import getproxies
 
 from rocmpin import __version__
 from rocmpin.errors import UsageError
@@ -147,6 +146,8 @@ class Proxies:
     """
 
     def __init__(self, config: PipConfig) -> None:
+        from urllib.request import getproxies  # it loads ssl and email, which a warm run has no use for
+
         self._configured = config.text("proxy")
         self._by_scheme = {} if config.flag("no-proxy-env") else getproxies()
         self._no_proxy = self._by_scheme.get("no", "").lower().replace(",", " ").split()

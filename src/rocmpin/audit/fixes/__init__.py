@@ -5,5 +5,5 @@
 3. An editor writes changes in one format: `requirements`, `pyproject` (with `tables`) or a script's `commands`.
 4. `search` audits the edited texts, and keeps the fewest changes that pass.
 
-`runs` does that for each run of a script, and `diff` shows the result. A new format needs only an editor.
+`diff` shows the result, and `advice` words it for a file that is not edited. A new format needs only an editor.
 """

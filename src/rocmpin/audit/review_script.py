@@ -64,7 +64,7 @@ def _advise(auditor: Auditor, audit: Audit) -> Audit:
     if not audit.faults:
         return audit
     # This brings in the search for sets, which a run that passes has no use for.
-    from rocmpin.audit.review import add_advice
+    from rocmpin.audit.fixes.advice import add_advice
 
     return add_advice(auditor.matrix, auditor.waivers, audit)
 
