@@ -41,6 +41,7 @@ def test_an_installed_package_with_such_a_version_is_passed_over(rocmpin, env):
     assert rocmpin("doctor --rocm 6.2 --format json").versions == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["\n", "\r", "\r\n"])
 def test_the_largest_file_of_blank_lines_fits_in_a_gigabyte(ending):
     write(Path("blank.txt"), ending * (64 * 1024 * 1024 // len(ending)))

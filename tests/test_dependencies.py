@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+import pytest
 import tomli
 from packaging.requirements import Requirement
 
@@ -23,6 +24,7 @@ def imported_modules():
     return {module.partition(".")[0] for module in modules}
 
 
+@pytest.mark.slow
 def test_every_imported_package_is_declared():
     project = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = [distribution(Requirement(text).name) for text in project["dependencies"]]

@@ -36,3 +36,10 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 def test_the_readme_links_to_every_page():
     assert set(MANUAL) - {file for file, _ in local_links(README)} == set()
+
+
+def test_the_architecture_names_only_modules_that_exist():
+    places = [ROOT, ROOT / "src/rocmpin", ROOT / "src/rocmpin/resolve"]
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", prose(ROOT / "docs/architecture.md"))
+    assert len(paths) > 40
+    assert [path for path in paths if not any((place / path).exists() for place in places)] == []

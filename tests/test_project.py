@@ -38,6 +38,7 @@ def imports_by_part():
                 yield from ((part, getattr(node, "module", None) or alias.name) for alias in node.names)
 
 
+@pytest.mark.slow
 def test_each_layer_imports_only_from_those_above_and_the_judges_do_no_io():
     depth = {part: number for number, layer in enumerate(LAYERS) for part in layer}
     for part, module in imports_by_part():
@@ -47,6 +48,7 @@ def test_each_layer_imports_only_from_those_above_and_the_judges_do_no_io():
         assert not (part in ("reasons", "rules", "resolve") and top in DOES_IO), f"{part} imports {module}"
 
 
+@pytest.mark.slow
 def test_no_imports_form_a_circle():
     """Those inside functions and under TYPE_CHECKING count too."""
     graph = {}

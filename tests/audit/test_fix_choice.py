@@ -69,12 +69,14 @@ def sample(count):
     return random.Random(0).sample(all_cases(), count)
 
 
+@pytest.mark.slow
 def test_every_fix_and_all_advice_pass_the_audit(rocmpin):
     outcomes = [(case, lines, audited(rocmpin, case, lines)[0].status) for case, lines in mended(rocmpin, sample(80))]
     assert len(outcomes) > 40
     assert [(case, lines) for case, lines, status in outcomes if status] == []
 
 
+@pytest.mark.slow
 def test_pip_resolves_them(rocmpin, replica):
     # The replica's main index has only a few of the CUDA releases of xformers.
     cases = [case._replace(python=PYTHON) for case in sample(14) if "xformers" not in case.lines[-1]]

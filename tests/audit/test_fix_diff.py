@@ -52,6 +52,7 @@ def assert_applies(*paths, tools=(GIT, PATCH)):
     return preview
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -73,6 +74,7 @@ def test_the_diff_applies_however_the_file_is_saved(data):
     assert_applies("r.txt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     ["export HF_TOKEN=s3cret", "hf login --token s3cret", "API_KEY='a s3cret'", "echo '\x1b[2J##[error]s3cret'"],
@@ -82,6 +84,7 @@ def test_context_with_another_kind_of_secret_or_a_control_sequence_is_left_out(l
     assert_applies("a.sh")
 
 
+@pytest.mark.slow
 def test_the_paths_are_those_that_the_tools_take():
     names = ["deep/down/r.txt", 'a "b" é.txt', "absolute.txt", "real.txt"]
     for name in names:
@@ -90,6 +93,7 @@ def test_the_paths_are_those_that_the_tools_take():
     assert_applies("./deep/../deep/down/r.txt", names[1], Path("tree/absolute.txt").resolve(), "link.txt")
 
 
+@pytest.mark.slow
 def test_a_file_that_two_scripts_read_is_in_the_diff_once():
     for name in ("a.sh", "b.sh"):
         write(Path("tree", name), "pip install -r requirements-rocm.txt\n")
@@ -97,6 +101,7 @@ def test_a_file_that_two_scripts_read_is_in_the_diff_once():
     assert assert_applies(".").stdout.count(b"+++ ") == 1
 
 
+@pytest.mark.slow
 def test_a_login_right_below_a_change_takes_an_option_of_gits():
     write(Path("tree/r.txt"), f"{PLAIN}{LOGIN}\n")
     assert b"--unidiff-zero" in assert_applies("r.txt", tools=([*GIT, "--unidiff-zero"], PATCH)).stderr

@@ -94,6 +94,7 @@ PROJECTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROJECTS)
 def test_other_platforms_get_what_they_got_before(rocmpin, uv, name):
     before, rocm, torch = PROJECTS[name]
@@ -108,6 +109,7 @@ def test_other_platforms_get_what_they_got_before(rocmpin, uv, name):
     uv(after, "sync", "--dry-run", "--all-extras", "--python-platform", "macos")
 
 
+@pytest.mark.slow
 def test_an_older_rocm_source_for_linux_gives_way_and_macos_keeps_its_release(rocmpin, uv):
     tables = source("""{ index = "amd", marker = "sys_platform == 'linux'" }""") + index_row("amd", f"{PT}/rocm5.7")
     path = write(Path("pyproject.toml"), project("torch==2.3.1", more=tables))

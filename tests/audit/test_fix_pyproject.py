@@ -131,6 +131,7 @@ def test_comments_order_quotes_and_line_ends_stay(rocmpin, before, after, newlin
     assert (result.status, text) == (0, after.replace("\n", newline))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "options", "builds"),
     [

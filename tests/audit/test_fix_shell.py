@@ -121,6 +121,7 @@ def fix(rocmpin, name, text, rocm):
     return rocmpin(f"audit {name} --fix --rocm {rocm} --python-version 3.11 --format json"), path.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FILES)
 def test_pip_gets_what_the_fix_means_or_the_file_stays_as_it_is(rocmpin, kind):
     name, put_in, take_out = FILES[kind]

@@ -298,6 +298,7 @@ def test_runs_that_share_a_command_are_all_fixed(rocmpin):
     assert after == template.format(f"2.5.1{index}", f"0.20.1{index}", f"2.5.1{index}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "command"),
     [

@@ -84,6 +84,7 @@ def newest(torch, vision, triton, jax, xformers):
     return slots | dict.fromkeys(("jax", "jaxlib", "jax-plugin", "jax-pjrt"), jax)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("date", "rocm", "releases"),
     [

@@ -110,6 +110,7 @@ def test_compressed_gpu_code_is_read_or_said_to_be_unread(inspect):
     )
 
 
+@pytest.mark.slow
 def test_damage_is_exit_2(rocmpin, inspect):
     assert rocmpin("inspect", write(Path("x-1-py3-none-any.whl"), "not a zip")).status == 2
     whole = shared_object(

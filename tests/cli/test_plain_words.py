@@ -67,6 +67,7 @@ def test_the_snapshots_speak_plainly():
     assert faults_in(*(path.read_text() for path in snapshots)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("asked", REQUESTS)
 def test_locks_and_refusals_speak_plainly(rocmpin, replica, asked, target):
@@ -102,6 +103,7 @@ def test_an_install_that_needs_no_variable_ends_with_what_it_installed(rocmpin, 
     assert result.err == "Unpacking 1 wheel\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "version", "target", "cited"),
     [

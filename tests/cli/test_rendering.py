@@ -36,5 +36,6 @@ def test_members_that_follow_from_the_others_are_only_in_the_json(rocmpin, name)
 def test_a_command_imports_no_other():
     program = "import sys; from rocmpin.cli import main; main(['cache', 'dir']); print(*sys.modules)"
     modules = run([sys.executable, "-c", program]).split()
-    assert [name for name in modules if name.startswith("rocmpin.cli.commands.")] == ["rocmpin.cli.commands.cache"]
+    commands = {name.rpartition(".")[2] for name in modules if name.startswith("rocmpin.cli.commands.")}
+    assert commands == {"cache", "common"}
     assert "rocmpin.cli.debuglog" not in modules

@@ -33,6 +33,7 @@ run()
     return modules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "unused"),
     [

@@ -19,6 +19,7 @@ def test_the_grid_answers_at_a_glance(rocmpin):
     assert ("jax 0.5.0" in one, "jax 0.4.35" in one) == (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "command"),
     [("compatibility.md", "matrix show"), ("rules.md", "matrix rules"), ("addons.md", "matrix addons")],
@@ -27,6 +28,7 @@ def test_the_generated_docs_are_current(rocmpin, page, command):
     assert rocmpin(f"{command} --format markdown").out in (ROOT / "docs" / page).read_text(), "run docs/generate"
 
 
+@pytest.mark.slow
 def test_verify_is_clean_against_a_faithful_copy(rocmpin, replica):
     result = rocmpin("matrix verify --format json")
     assert (result.json["findings"], result.json["compared"] > 400) == ([], True)

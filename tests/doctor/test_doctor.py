@@ -85,6 +85,7 @@ def test_env_quotes_for_the_shell_and_says_why(rocmpin, env, tmp_path, monkeypat
     assert run(["sh", "-c", script + 'echo "$ROCM_PATH|$LD_PRELOAD"']) == f"{root}|{HIP6}\n"
 
 
+@pytest.mark.slow
 def test_run_uses_the_environment_and_passes_on_status_and_signals(env, sysroot):
     env.unpack(wheel("torch", "2.5.1+rocm6.2"))
     add_gpu(sysroot, 1, 100301)
@@ -194,6 +195,7 @@ def test_overrides(rocmpin, sysroot, env, monkeypatch, value, rules):
     assert rocmpin("doctor --rocm 6.4 --format json").rules("error", "warning") == rules
 
 
+@pytest.mark.slow
 def test_packages_from_outside_the_environment(rocmpin, tmp_path, monkeypatch):
     env = Env(Path(".venv").absolute(), system_site_packages=True)
     env.unpack(wheel("jaxlib", "0.4.35"), site=tmp_path / f"home/.local/lib/python{PYTHON}/site-packages")
@@ -205,6 +207,7 @@ def test_packages_from_outside_the_environment(rocmpin, tmp_path, monkeypatch):
     assert (["torch"] in shadowed, ["jaxlib"] in shadowed, "cuda-build" in result.rules("error")) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_files_that_another_package_overwrote_or_removed(rocmpin, env):
     env.unpack(
         wheel("pytorch-triton-rocm", "3.1.0", files={"triton/__init__.py": "a"}),

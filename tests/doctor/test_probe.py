@@ -83,6 +83,7 @@ def test_a_wrong_result_or_a_fall_back_to_the_cpu_fails(rocmpin, jax, gpu, monke
     assert (outcome.status, fault in outcome.finding("probe-failed")["message"]) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "fault"),
     [
@@ -96,6 +97,7 @@ def test_a_hang_a_crash_and_a_known_error_are_told(rocmpin, jax, gpu, env, code,
     assert fault in rocmpin("doctor --probe 2 --format json").finding("probe-failed")["message"]
 
 
+@pytest.mark.slow
 def test_what_may_not_go_with_the_framework_is_imported(rocmpin, jax, gpu, env):
     env.unpack(
         library("optax"),

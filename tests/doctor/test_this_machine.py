@@ -78,6 +78,7 @@ def test_only_the_gpus_that_need_it_are_overridden(rocmpin, sysroot, env, monkey
     assert not rocmpin("doctor --format json").rules() & {"gfx-override", "gfx-override-wrong", "gfx-missing"}
 
 
+@pytest.mark.slow
 @needs_rocm7_wheels
 @pytest.mark.parametrize("command", ["install jax", "sync lock.txt"])
 def test_install_and_run_warn_of_what_the_rocm_here_lacks(rocmpin, replica, sysroot, env, command):

@@ -32,6 +32,7 @@ def cached_checkout(tmp_path):
     return checkout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_checkout_is_cloned_again(rocmpin, tool, env, tmp_path, damage):
     url = f"git+{tool.as_uri()}@{commit(tool)}"
@@ -42,6 +43,7 @@ def test_a_damaged_checkout_is_cloned_again(rocmpin, tool, env, tmp_path, damage
     assert (outcome.status, "Cloning" in outcome.err, env.evaluate("other.VALUE", "other")) == (0, True, "5")
 
 
+@pytest.mark.slow
 def test_a_build_leaves_the_cached_checkout_as_it_was(rocmpin, tool, env, tmp_path):
     write(tool / "backend.py", f"open('litter', 'w')\n{(tool / 'backend.py').read_text()}")
     url = f"git+{tool.as_uri()}@{commit(tool)}"
@@ -62,6 +64,7 @@ def with_large_file(tool):
     return f'[tool.uv.sources]\ntool = {{ git = "{tool.as_uri()}", lfs = LFS }}'
 
 
+@pytest.mark.slow
 def test_large_files_are_fetched_where_a_source_asks_for_them(rocmpin, with_large_file, env, monkeypatch, tmp_path):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     project(".", "demo", ["tool"], more=with_large_file.replace("LFS", "false"))
@@ -88,6 +91,7 @@ def test_large_files_need_git_lfs(rocmpin, tool, monkeypatch, tmp_path):
     assert (outcome.status, "Git LFS is not installed" in outcome.err) == (3, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", ["${TOKEN}", TOKEN])
 def test_git_leaves_no_token_in_the_cache(rocmpin, tool, env, monkeypatch, tmp_path, written):
     part = project(tmp_path / "part", "part")

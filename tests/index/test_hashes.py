@@ -48,6 +48,7 @@ def test_a_cached_file_that_was_altered_is_downloaded_again(rocmpin, index, hash
     assert Path("second", GENUINE.filename).read_bytes() == GENUINE.data
 
 
+@pytest.mark.slow
 def test_a_built_wheel_that_was_altered_is_built_again(rocmpin, index):
     index.add(sdist("a", "1"))
     assert rocmpin("download a --allow-sdist a -d first").status == 0

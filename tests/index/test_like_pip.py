@@ -68,18 +68,21 @@ def require_logins(server, monkeypatch, logins):
     monkeypatch.setattr(server, "_reply_to", reply_to)
 
 
+@pytest.mark.slow
 def test_a_wheel_for_both_c_libraries_is_seen(both, index):
     index.add(wheel("a", "1", tag="py3-none-manylinux1_x86_64.musllinux_1_1_x86_64"))
     index.add(wheel("a", "2", tag="py3-none-musllinux_1_1_x86_64"))
     assert both("a") == {"a": "1"}
 
 
+@pytest.mark.slow
 def test_a_page_need_not_close_its_body(both, index):
     index.add(A1)
     index.routes["/simple/a/"] = Reply(f"<html><body>{anchor(A1, '/files/')}".encode(), headers=HTML)
     assert both("a") == {"a": "1"}
 
 
+@pytest.mark.slow
 def test_an_index_url_drops_earlier_extra_indexes(both, index, other, monkeypatch):
     index.add(A1)
     other.add(A2)
@@ -93,6 +96,7 @@ def test_an_index_url_drops_earlier_extra_indexes(both, index, other, monkeypatc
     assert both("-r", "main.txt") == {"a": "1"}
 
 
+@pytest.mark.slow
 def test_options_may_be_abbreviated(both, index, other):
     other.add(A1)
     write(Path("r.txt"), f"--extra {other.simple}\na --has=sha256:{A1.sha256}\n")
@@ -101,12 +105,14 @@ def test_options_may_be_abbreviated(both, index, other):
     assert both("-r", "r.txt") is None
 
 
+@pytest.mark.slow
 def test_all_releases_means_pre(both, index):
     index.add(A1, wheel("a", "2rc1"))
     write(Path("r.txt"), "--all-releases :all:\na\n")
     assert both("-r", "r.txt") == {"a": "2rc1"}
 
 
+@pytest.mark.slow
 def test_only_find_links_starts_from_the_file(both, index):
     for directory, file in (("w", A1), ("sub/w", A2), ("only", B1)):
         Path(directory).mkdir(parents=True)
@@ -117,6 +123,7 @@ def test_only_find_links_starts_from_the_file(both, index):
     assert both("-r", "sub/path.txt") == {"a": "1"}
 
 
+@pytest.mark.slow
 def test_files_may_be_urls(both, rocmpin, index, monkeypatch):
     index.add(A1, A2, B1)
     index.routes |= {"/c.txt": Reply(b"a<2\n"), "/sub/r.txt": Reply(b"-c ../c.txt\na\n")}
@@ -130,6 +137,7 @@ def test_files_may_be_urls(both, rocmpin, index, monkeypatch):
     assert both("a") is None
 
 
+@pytest.mark.slow
 def test_lines_of_a_constraints_file(both, index):
     index.add(A1, B1)
     write(Path("b.txt"), "b\n")
@@ -141,6 +149,7 @@ def test_lines_of_a_constraints_file(both, index):
     assert both("a", "-c", "c.txt") is both("-r", "nested.txt") is None
 
 
+@pytest.mark.slow
 def test_each_index_of_a_host_has_its_own_login(both, index, monkeypatch):
     for name, file in (("one", A1), ("two", B1)):
         index.routes[f"/{name}/simple/{file.project}/"] = json_page([file], f"/{name}/files/")
@@ -151,6 +160,7 @@ def test_each_index_of_a_host_has_its_own_login(both, index, monkeypatch):
     assert both("a", "b", *options) == {"a": "1", "b": "1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "works"), [("subprocess", True), ("auto", False), ("import", False), ("disabled", False)]
 )
@@ -186,6 +196,7 @@ def secure(tmp_path):
     server.close()
 
 
+@pytest.mark.slow
 def test_a_files_trusted_host(both, secure):
     write(Path("r.txt"), f"-i {secure.simple}\n--trusted-host {secure.url.removeprefix('https://')}\na\n")
     assert both("-r", "r.txt") == {"a": "1"}
@@ -226,6 +237,7 @@ def test_no_proxy(monkeypatch, exempt, host, is_direct):
     assert (Proxies(PipConfig({})).for_url(urlsplit(f"http://{host}/")) is None) == is_direct
 
 
+@pytest.mark.slow
 def test_networks_in_no_proxy(both, index, monkeypatch):
     index.add(A1)
     monkeypatch.setenv("NO_PROXY", "::1,fe80::/10,[::1],127.0.0.0/8")
@@ -251,7 +263,7 @@ def test_a_socks_proxy(rocmpin, index, monkeypatch):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
         proxy.daemon_threads = True
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_url[1]}")
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_address[1]}")
         result = rocmpin("lock a --format json -i http://127.0.0.1:9/simple")
         proxy.shutdown()
     assert result.versions == {"a": "1"}

@@ -62,6 +62,7 @@ def test_a_directory_too_big_for_one_range_takes_more(rocmpin, index):
     assert all("Range" in asked for asked in index.hits(many.filename))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [PAGE, FILE, f"{FILE}.metadata"])
 @pytest.mark.parametrize("fault", ["503", "cut", "stall"])
 def test_passing_faults_are_retried(rocmpin, served, path, fault):
@@ -92,6 +93,7 @@ LOGIN = b'<html><body><form action="/login?next=/simple/a/"><input type="passwor
 WHOLE = html_page([anchor(wheel("a", "1"), "/files/"), anchor(BIG, "/files/")]).body
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "reply", "cause"),
     [
@@ -276,6 +278,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(rocmpin, served, tmp_pat
     assert downloaded(rocmpin) == BIG.data
 
 
+@pytest.mark.slow
 def test_many_processes_share_the_cache(served):
     runs = [subprocess.Popen([sys.executable, "-m", "rocmpin", "download", "a", "-q", "-d", f"w{n}"]) for n in range(5)]
     assert [process.wait() for process in runs] == [0] * 5
@@ -290,6 +293,7 @@ def test_the_cache_is_shown_and_cleared_and_nothing_else_in_its_directory(rocmpi
     assert [path for path in Cache().root.rglob("*") if path.is_file()] == [mine]
 
 
+@pytest.mark.slow
 def test_pips_configuration_is_read_as_pip_reads_it(tmp_path, monkeypatch):
     write(
         tmp_path / "etc/pip/pip.conf",
@@ -313,6 +317,7 @@ def test_pips_configuration_is_read_as_pip_reads_it(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_both_ways_of_asking_pip_for_its_index_agree():
     assert default_index(Cache()).url == _index_from_help()[0]
 

@@ -49,6 +49,7 @@ def install_with(tool, lock, directory):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -116,6 +117,7 @@ def test_a_variable_in_a_vendors_url_picks_the_release(rocmpin, monkeypatch):
     assert rocmpin("audit - --rocm 6.2 --format json", stdin=text).versions["torch"] == "2.5.1+rocm6.2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["link", "redirect", "metadata", "pylock"])
 def test_foreign_variables_are_never_expanded(rocmpin, index, monkeypatch, source):
     monkeypatch.setenv("TOKEN", TOKEN)
@@ -155,6 +157,7 @@ def unnamed(private, monkeypatch):
     return private
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "variable"),
     [
@@ -181,6 +184,7 @@ def test_a_token_that_is_written_out_becomes_a_variable(rocmpin, unnamed, tmp_pa
         assert Path(tool, "a/__init__.py").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("token", [TOKEN, "abc"])
 @pytest.mark.parametrize("setting", ["variable", "file"])
 def test_the_lock_does_not_spell_out_pips_index(rocmpin, unnamed, env, tmp_path, monkeypatch, token, setting):

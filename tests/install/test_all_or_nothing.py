@@ -70,6 +70,7 @@ def restore(env, saved):
     shutil.copytree(saved, env.path, symlinks=True)
 
 
+@pytest.mark.slow
 def test_sigkill_at_every_step_of_the_swap(rocmpin, upgrade, tmp_path):
     old, saved = upgrade.snapshot(), shutil.copytree(upgrade.path, tmp_path / "old", symlinks=True)
     rocmpin(UPGRADE)
@@ -89,6 +90,7 @@ def test_sigkill_at_every_step_of_the_swap(rocmpin, upgrade, tmp_path):
     assert upgrade.snapshot() == new
 
 
+@pytest.mark.slow
 def test_sigkill_at_every_step_of_the_recovery(rocmpin, upgrade, tmp_path):
     old = upgrade.snapshot()
     interrupted(signal.SIGKILL, 12)
@@ -104,6 +106,7 @@ def test_sigkill_at_every_step_of_the_recovery(rocmpin, upgrade, tmp_path):
     assert step > 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("step", [0, 3, 12])
 def test_a_signal_leaves_the_environment_exactly_as_it_was(upgrade, number, step):
@@ -135,12 +138,14 @@ def test_a_wheel_that_cannot_be_unpacked_changes_nothing(rocmpin, index, upgrade
     assert (result.status, "c.py is damaged" in result.err, upgrade.snapshot()) == (3, True, old)
 
 
+@pytest.mark.slow
 def test_a_venv_that_was_made_for_a_failed_install_goes_again(rocmpin, index):
     index.add(wheel("a", "1", files={"a-1.data/data/pyvenv.cfg": ""}))
     assert rocmpin("install a --venv envs/new").status == 3
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_venv_whose_making_was_killed_is_made_again(rocmpin, index):
     index.add(wheel("a", "1"))
     write(Path(".venv/pyvenv.cfg"))
@@ -190,6 +195,7 @@ def test_a_journal_of_format_1_is_rolled_back(rocmpin, env):
     assert (rocmpin("install a").status, env.snapshot()) == (0, old)
 
 
+@pytest.mark.slow
 def test_installs_into_one_new_environment_take_turns_without_flock(index):
     index.add(
         wheel("base", "1"), wheel("base", "2"), wheel("a", "1", ["base<2"]), wheel("b", "1", ["base"]), wheel("c", "1")
@@ -205,6 +211,7 @@ def test_installs_into_one_new_environment_take_turns_without_flock(index):
     assert not list(env.path.glob(".rocmpin*"))
 
 
+@pytest.mark.slow
 def test_a_living_holder_keeps_its_turn_past_the_lease_and_a_lost_node_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.6)
     order = []

@@ -91,6 +91,7 @@ def used(mount_point):
     return shutil.disk_usage(mount_point).used
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["xfs", "btrfs"])
 @pytest.mark.parametrize("option", ["", "--link-mode reflink"])
 def test_reflinks_share_the_disk_and_no_edit(rocmpin, disks, monkeypatch, kind, option):
@@ -125,6 +126,7 @@ def test_a_disk_with_room_for_the_wheel_and_not_for_its_files(rocmpin, disks, mo
     assert (result.status, "needs 20" in result.err, env.snapshot()) == (3, True, before), result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "mode"), [("ext4", "auto"), ("ext4", "hardlink"), ("xfs", "auto")])
 def test_what_has_reported_success_survives_a_power_cut(rocmpin, disks, monkeypatch, kind, mode):
     root = disks.new(kind)
@@ -137,6 +139,7 @@ def test_what_has_reported_success_survives_a_power_cut(rocmpin, disks, monkeypa
         assert not journal.Journal(survivor).unfinished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [0, 3, 6], ids="after {} renames".format)
 def test_a_power_cut_during_the_swap_is_undone(rocmpin, disks, monkeypatch, step):
     root, survivors = disks.new("ext4"), []

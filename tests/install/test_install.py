@@ -26,6 +26,7 @@ def from_main(name, version):
     )
 
 
+@pytest.mark.slow
 @needs_rocm60_wheels
 def test_the_main_job(rocmpin, replica):
     first = rocmpin("install jax --rocm 6.0")
@@ -42,6 +43,7 @@ def test_the_main_job(rocmpin, replica):
     assert (env.snapshot(), replica.requests) == (before, [])
 
 
+@pytest.mark.slow
 def test_scripts_data_and_records_are_as_pip_would_leave_them(rocmpin, index, env):
     before = env.snapshot()
     files = {"a/__init__.py": "def main(): print('ran')", "a-1.data/data/share/a/table": "x"}
@@ -81,6 +83,7 @@ def test_a_dry_run_changes_nothing(rocmpin, index):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 @needs_rocm60_wheels
 def test_a_new_rocm_swaps_the_plugin_family_and_what_it_would_break(rocmpin, replica, env):
     rocmpin("install flax --rocm 7.2")
@@ -150,6 +153,7 @@ def test_a_later_install_honours_what_was_left_out(rocmpin, replica, env):
     assert (env.versions["torch"], "pytorch-triton-rocm" in env.versions) == ("2.3.1+rocm5.7", False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["requirements.txt", "pylock.toml", "lock.json"])
 def test_a_lock_is_taken_as_it_is(rocmpin, replica, env, name):
     rocmpin(f"lock torchvision --rocm 6.3 --without filelock -o {name}")
@@ -215,6 +219,7 @@ def test_binaries_are_checked_where_the_matrix_is_wrong(rocmpin, replica, env):
     assert result.finding("triton-hip-major")["evidence"][0].startswith("measured")
 
 
+@pytest.mark.slow
 def test_a_wheel_that_the_matrix_has_never_seen_is_checked_too(rocmpin, replica, env, tmp_path):
     def kernels(version, **facts):
         return wheel("kernels", version, files={"kernels/_C.so": shared_object(None, **facts)}).save(tmp_path)
@@ -244,6 +249,7 @@ def test_leaving_triton_out_removes_one_that_does_not_fit(rocmpin, replica, env)
     assert "pytorch-triton-rocm" not in env.versions
 
 
+@pytest.mark.slow
 def test_the_sdk_follows_the_gpu_and_leaves_with_its_torch(rocmpin, replica, env):
     rocmpin("download torch --rocm 7.14 --gfx gfx942 -d wheels")
     assert rocmpin("install torch --wheelhouse wheels").status == 0
@@ -253,6 +259,7 @@ def test_the_sdk_follows_the_gpu_and_leaves_with_its_torch(rocmpin, replica, env
     assert not [name for name in env.versions if name.startswith("rocm")]
 
 
+@pytest.mark.slow
 @needs_rocm60_wheels
 def test_a_plugin_leaves_with_its_jaxlib(rocmpin, replica, env):
     rocmpin("install jax --rocm 6.2")

@@ -119,12 +119,14 @@ def test_a_package_moves_with_what_its_extra_needs_and_keeps_the_extra(rocmpin, 
     assert rocmpin("install base==3").status == 1
 
 
+@pytest.mark.slow
 def test_a_recorded_allow_holds_while_the_build_stays(rocmpin, replica, env):
     assert rocmpin("install torch==2.9.1+rocm6.3 --rocm 5.4 --allow driver-window --no-compile").status == 0
     assert rocmpin("install torch --rocm 5.4 --format json").json["outcome"] == "unchanged"
     assert "driver-window" in rocmpin("install torch==2.9.1+rocm6.4 --rocm 5.4 --format json").rules("error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lock", [None, "pylock.toml"])
 def test_pip_freeze_names_what_was_found_by_name(rocmpin, replica, env, lock):
     if lock:
@@ -143,6 +145,7 @@ def test_pip_freeze_gives_the_url_only_of_what_was_given_by_url(rocmpin, index, 
     assert (by_url.startswith(f"direct @ {direct.as_uri()}"), by_name) == (True, "linked==1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rocmpin.json", "direct_url.json"])
 @pytest.mark.parametrize("value", [None, 1, "http://[", "\ud800", [[]], [1], {"hashes": {"sha256": 1}}])
 def test_a_record_of_another_shape_counts_as_none(rocmpin, replica, env, name, value):

@@ -71,6 +71,7 @@ def resume(process):
     return process.returncode, "has lost its lease" in error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("contents", ["", "\0" * 80, "half a rec"], ids=["empty", "zeros", "cut"])
 def test_a_lock_file_with_no_holder_in_it_is_taken_over(rocmpin, env, monkeypatch, contents):
     monkeypatch.setattr(lease, "EMPTY_SECONDS", 0.1)
@@ -85,6 +86,7 @@ def test_a_lock_file_that_cannot_be_used_is_named(rocmpin, env):
     assert (result.status, lease.LOCK_FILE in result.err) == (3, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", MOMENTS.values(), ids=MOMENTS)
 def test_an_install_that_has_lost_its_lease_changes_nothing(rocmpin, env, suspend, moment):
     rocmpin("install a==1")
@@ -95,6 +97,7 @@ def test_an_install_that_has_lost_its_lease_changes_nothing(rocmpin, env, suspen
     assert (env.versions, sorted(os.listdir(env.site / "a"))) == ({"a": "3"}, ["__init__.py", "only3.py"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [("os.mkdir", "/seeds/", 0), ("os.mkdir", "/stage/", 0)], ids=["pip", "staging"])
 def test_it_does_not_discard_the_venv_that_it_began(rocmpin, suspend, moment):
     first = suspend(moment, "install a==2")
@@ -104,6 +107,7 @@ def test_it_does_not_discard_the_venv_that_it_began(rocmpin, suspend, moment):
     assert (resume(first), env.snapshot()) == ((3, True), after_the_second)
 
 
+@pytest.mark.slow
 def test_it_leaves_the_swap_of_the_install_that_took_over_alone(rocmpin, env, suspend):
     rocmpin("install a==1")
     first = suspend(MOMENTS["while staging"], "install a==2")
@@ -112,6 +116,7 @@ def test_it_leaves_the_swap_of_the_install_that_took_over_alone(rocmpin, env, su
     assert (resume(second), env.versions) == ((0, False), {"a": "3"})
 
 
+@pytest.mark.slow
 def test_a_stage_that_is_still_whole_is_not_swapped_in_either(rocmpin, env, suspend):
     rocmpin("install a==1")
     before, first = env.snapshot(), suspend(MOMENTS["before the journal"], "install a==2")
@@ -120,6 +125,7 @@ def test_a_stage_that_is_still_whole_is_not_swapped_in_either(rocmpin, env, susp
     assert env.snapshot() == before
 
 
+@pytest.mark.slow
 def test_a_recovery_that_has_lost_its_lease_stops_too(rocmpin, env, suspend):
     rocmpin("install a==1")
     killed = suspend(MOMENTS["before the commit"], "install a==2")

@@ -69,6 +69,7 @@ def test_static_metadata_runs_no_code(rocmpin, packages):
     assert rocmpin("lock .[more] --format json").versions == {"a": "1", "b": "1", "demo": "1.0"}
 
 
+@pytest.mark.slow
 def test_a_directory_is_installed_with_its_extras(rocmpin, packages, env):
     directory = project("demo", "demo", ["a"], extras={"more": ["b"]}, static=False)
     assert rocmpin("install ./demo[more]").status == 0
@@ -79,6 +80,7 @@ def test_a_directory_is_installed_with_its_extras(rocmpin, packages, env):
     assert env.snapshot() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["demo/source", "demo/.hidden", "demo/build", "elsewhere"])
 def test_a_directory_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp_path, place):
     directory = project("demo", "demo")
@@ -91,6 +93,7 @@ def test_a_directory_is_built_from_what_it_reads_now(rocmpin, packages, env, tmp
     assert [one.evaluate("demo.VALUE", "demo") for one in (env, other)] == ["2", "2"]
 
 
+@pytest.mark.slow
 def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env):
     directory = project("demo", "demo")
     script = directory / "src/demo.py"
@@ -102,18 +105,21 @@ def test_a_file_that_became_executable_is_installed_again(rocmpin, packages, env
     assert os.access(env.site / "demo.py", os.X_OK)
 
 
+@pytest.mark.slow
 def test_an_editable_directory_that_is_too_large_to_look_at_is_built_again(rocmpin, packages, env, monkeypatch):
     monkeypatch.setattr("rocmpin.index.build.static_metadata._MOST_FILES", 2)
     project("demo", "demo")
     assert [rocmpin("install -e ./demo --format json").json["outcome"] for _ in range(2)] == ["installed"] * 2
 
 
+@pytest.mark.slow
 def test_reinstall_package_builds_a_checkout_again(rocmpin, packages, env, tool):
     rocmpin(f"install {tool[1]}")
     assert "Building" not in rocmpin(f"install {tool[1]} --reinstall").err
     assert "Building" in rocmpin(f"install {tool[1]} --reinstall-package tool").err
 
 
+@pytest.mark.slow
 def test_an_editable_install_is_as_pip_leaves_it(rocmpin, packages, env, tmp_path):
     directory = project(".", "demo", ["a"])
     assert rocmpin("install -e .").status == 0
@@ -131,6 +137,7 @@ def test_an_editable_install_is_as_pip_leaves_it(rocmpin, packages, env, tmp_pat
     assert "Requires-Dist: b" in (env.site / "demo-1.0.dist-info/METADATA").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("asked", "static"), [("-e .", True), (".", True), (".", False)])
 def test_a_failed_build_changes_nothing(rocmpin, packages, env, asked, static):
     write(project(".", "demo", ["a"], static=static) / "broken")
@@ -140,6 +147,7 @@ def test_a_failed_build_changes_nothing(rocmpin, packages, env, asked, static):
     assert "the compiler is on fire" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
     index.add(wheel("torch", "2.8.0"), wheel("helper", "1", ["torch"]))
     project(".", "demo", build_requires=["torch"], static=False)
@@ -150,6 +158,7 @@ def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
     assert (rocmpin("install .").status, env.versions) == (3, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("directory", [".", "-e ."])
 def test_a_directory_is_built_against_the_plans_torch(rocmpin, replica, env, tmp_path, directory):
     backend = project(".", "demo", ["torch"], build_requires=["torch"]) / "backend.py"
@@ -195,6 +204,7 @@ def test_tags_short_hashes_and_subdirectories(rocmpin, packages, tool):
     assert rocmpin(f"lock {url}#subdirectory=sub --format json").versions == {"inner": "1.0"}
 
 
+@pytest.mark.slow
 def test_a_git_url_in_metadata(rocmpin, packages, tool, env, tmp_path):
     directory, url = tool
     packages.add(wheel("user", "1", [f"tool @ {url}@main"]))
@@ -208,6 +218,7 @@ def test_a_git_url_in_metadata(rocmpin, packages, tool, env, tmp_path):
     assert env.versions["tool"] == "2.0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["-e .", "-r pyproject.toml"])
 def test_members_of_a_workspace(rocmpin, packages, env, asked):
     uv = '[tool.uv.workspace]\nmembers = ["libs/*"]\n[tool.uv.sources]\nlib = { workspace = true }'
@@ -219,6 +230,7 @@ def test_members_of_a_workspace(rocmpin, packages, env, asked):
     assert direct_url(env, "deep") == {"url": deep.as_uri(), "dir_info": {"editable": True}}
 
 
+@pytest.mark.slow
 def test_the_trees_of_a_uv_lock(rocmpin, packages, tool, env):
     directory, _ = tool
     sources = f'[tool.uv.sources]\nlib = {{ workspace = true }}\ntool = {{ git = "{directory.as_uri()}" }}'
@@ -230,6 +242,7 @@ def test_the_trees_of_a_uv_lock(rocmpin, packages, tool, env):
     assert env.versions == {"a": "1", "b": "1", "lib": "1.0", "tool": "1.0"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filename", ["lock.txt", "pylock.toml", "lock.json"])
 def test_a_lock_installs_wherever_it_is_moved(rocmpin, packages, tool, tmp_path, monkeypatch, filename):
     project(".", "demo", ["a"])
@@ -267,6 +280,7 @@ def test_only_a_lock_with_trees_has_the_newer_format(rocmpin, packages):
     assert "is damaged" in rocmpin("install -r lock.txt").err
 
 
+@pytest.mark.slow
 def test_a_wheelhouse_holds_built_wheels(rocmpin, packages, tool, env):
     directory = project("demo", "demo", ["a"])
     write(Path("requirements.in"), f"-e demo\n{tool[1]}")

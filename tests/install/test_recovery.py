@@ -66,6 +66,7 @@ def assert_holds_exactly(env, *files):
     assert not list(env.path.glob(".rocmpin*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", range(RENAMES + 1))
 def test_what_pip_or_uv_has_mended_stays_and_the_rest_is_put_back(rocmpin, old, index, tmp_path, step):
     assert killed(step)
@@ -86,6 +87,7 @@ def test_what_pip_or_uv_has_mended_stays_and_the_rest_is_put_back(rocmpin, old, 
         assert_holds_exactly(old, *expected)
 
 
+@pytest.mark.slow
 def test_the_user_is_told_what_was_left(rocmpin, old):
     killed(RENAMES - 1)
     old.pip("install", "--force-reinstall", "a==2")
@@ -96,6 +98,7 @@ def test_the_user_is_told_what_was_left(rocmpin, old):
     assert (old.versions, notes.read_text()) == ({"a": "2", "b": "1", "c": "1"}, "mine")
 
 
+@pytest.mark.slow
 def test_recovery_around_a_mended_package_can_be_killed_at_every_step(rocmpin, old, tmp_path):
     killed(RENAMES - 1)
     old.pip("install", "--force-reinstall", "a==1")
@@ -110,6 +113,7 @@ def test_recovery_around_a_mended_package_can_be_killed_at_every_step(rocmpin, o
     assert step > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "gone", "staying"), [(1, "b", "a"), (RENAMES, "a", "b")])
 def test_what_was_uninstalled_since_does_not_come_back(rocmpin, old, step, gone, staying):
     killed(step)
@@ -118,6 +122,7 @@ def test_what_was_uninstalled_since_does_not_come_back(rocmpin, old, step, gone,
     assert_holds_exactly(old, OLD[staying])
 
 
+@pytest.mark.slow
 def test_a_rival_that_took_the_directory_since_stays(rocmpin, old):
     killed(5)
     rival = wheel("rival", "1", files={"b.py": "rival"})
@@ -126,6 +131,7 @@ def test_a_rival_that_took_the_directory_since_stays(rocmpin, old):
     assert_holds_exactly(old, OLD["a"], rival)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a/__init__.py", "a/new.py", "b.py"])
 def test_a_file_that_was_written_by_hand_stops_the_recovery(rocmpin, old, name):
     killed(RENAMES - 1)
@@ -185,6 +191,7 @@ def half_made(index):
     return Env(Path(".venv").absolute(), make=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_finished", [True, False])
 def test_a_venv_that_the_user_went_on_to_fill_is_kept(rocmpin, half_made, is_finished):
     if is_finished:
@@ -196,6 +203,7 @@ def test_a_venv_that_the_user_went_on_to_fill_is_kept(rocmpin, half_made, is_fin
     assert (notes.read_text(), half_made.versions["a"], half_made.versions["c"]) == ("mine", "1", "1")
 
 
+@pytest.mark.slow
 def test_a_venv_that_nobody_touched_is_made_again(rocmpin, half_made):
     assert rocmpin("install c").status == 0
     assert ((half_made.path / "bin/activate").exists(), "pip" in half_made.versions) == (True, True)
@@ -210,6 +218,7 @@ def test_a_directory_is_not_ours_for_holding_our_work_directory(rocmpin, index, 
     assert (result.status, "not a virtual environment" in result.err, results.exists()) == (2, True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during", ["gather", "run_transaction"])
 def test_what_appears_during_an_install_that_fails_is_not_discarded(rocmpin, index, monkeypatch, during):
     index.add(wheel("c", "1", files={"c-1.data/data/pyvenv.cfg": ""}))  # refused at the last step

@@ -58,6 +58,7 @@ def damage_found(rocmpin):
     return {finding["severity"] for finding in findings if finding["rule"] == "files-damaged"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("lose", LOSSES.values(), ids=LOSSES)
 def test_lost_files_are_noticed_and_put_back(rocmpin, whole, env, command, lose):
@@ -95,6 +96,7 @@ def edit(env):
     return env.snapshot()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("loss", ["a module", "an emptied module", "a script"])
 def test_edits_outlast_an_install_and_a_repair(rocmpin, whole, env, command, loss):
@@ -155,6 +157,7 @@ def test_a_shared_file_that_one_package_has_empty_is_not_lost(rocmpin, index, en
     assert "error" not in damage_found(rocmpin)
 
 
+@pytest.mark.slow
 def test_what_pip_installed_is_repaired_from_the_same_wheel(rocmpin, index, env):
     index.add(A, B)
     env.pip("install", "a")
@@ -199,6 +202,7 @@ run()
 """
 
 
+@pytest.mark.slow
 def test_a_repair_can_be_killed_at_every_step(rocmpin, whole, env):
     whole("install a --no-compile")
     write(env.site / "a/edited.py", "mine")
@@ -217,6 +221,7 @@ def test_a_repair_can_be_killed_at_every_step(rocmpin, whole, env):
 # On request
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize(("option", "names"), [("--reinstall", ["a", "b"]), ("--reinstall-package A", ["a"])])
 def test_reinstall_undoes_edits_and_keeps_the_versions(rocmpin, whole, index, env, command, option, names):
@@ -252,6 +257,7 @@ def test_a_name_that_would_not_be_reinstalled_is_bad_usage(rocmpin, whole):
     assert (result.status, "--reinstall-package names a" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "lost"), [("./tool", "tool.py"), ("-e ./tool", "tool.pth")])
 def test_a_project_is_repaired_and_reinstalled_too(rocmpin, index, env, line, lost):
     project("tool", "tool")

@@ -19,6 +19,7 @@ def first_alternative(outcome):
     return outcome.json["alternatives"][0].removeprefix("rocmpin ")
 
 
+@pytest.mark.slow
 def test_one_refusal_names_every_sdist_and_its_command_works(rocmpin, index, tmp_path):
     ran = leaves_a_mark(tmp_path / "ran")
     index.add(sdist("a", "1", ["b", "c"], first=ran), sdist("b", "1", first=ran), wheel("c", "1", ["d"]))
@@ -71,6 +72,7 @@ def test_an_old_sdist_does_not_hide_a_conflict(rocmpin, index):
     assert (refused.status, "from source" in refused.err) == (1, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "status"), [("y\n", 0), ("Yes\n", 0), ("n\n", 1), ("\n", 1), ("", 1)])
 def test_a_terminal_is_asked(rocmpin, index, monkeypatch, answer, status):
     class Terminal(io.TextIOWrapper):
@@ -92,6 +94,7 @@ def test_a_pipe_is_not_asked(rocmpin, index):
     assert (outcome.status, "[y/N]" in outcome.err) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_lock_remembers_the_leave(rocmpin, index, env):
     index.add(sdist("a", "1"))
     assert rocmpin("lock a --allow-sdist a -o lock.txt").status == 0
@@ -114,6 +117,7 @@ def extras(tmp_path):
     return tmp_path / "extras"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [DECLARED, IMPORTED])
 def test_it_is_built_against_the_plans_torch(rocmpin, replica, env, extras, tmp_path, options):
     kernels(tmp_path / "seen", **options).save(extras)
@@ -124,6 +128,7 @@ def test_it_is_built_against_the_plans_torch(rocmpin, replica, env, extras, tmp_
     assert "+rocm6.3" in env.versions["torch"]
 
 
+@pytest.mark.slow
 def test_it_is_built_against_the_installed_torch_and_again_for_another(rocmpin, replica, env, extras, tmp_path):
     kernels(tmp_path / "seen", **DECLARED).save(extras)
     assert rocmpin("install torch --rocm 6.3 --no-compile").status == 0
@@ -133,6 +138,7 @@ def test_it_is_built_against_the_installed_torch_and_again_for_another(rocmpin, 
     assert "+rocm6.1" in (tmp_path / "seen").read_text()
 
 
+@pytest.mark.slow
 def test_a_failed_build_leaves_torch_uninstalled_too(rocmpin, replica, env, extras):
     sdist("kernels", "1", ["torch"], first="raise SystemExit('hipcc: not found')", **DECLARED).save(extras)
     failed = rocmpin("install kernels --rocm 6.3 --allow-sdist kernels -f", extras)
@@ -152,6 +158,7 @@ def test_several_are_told_of_in_one_sentence(rocmpin, index):
     assert told.count("building them") == 1 and "building it" not in told
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["-r in.txt", "-e ."])
 def test_doing_without_is_offered_for_what_only_the_users_files_list(rocmpin, index, tmp_path, asked):
     index.add(sdist("kernels", "1", ["part"]), sdist("part", "1"), sdist("needed", "1"))

@@ -58,6 +58,7 @@ def close(rocmpin, index):
         path.chmod(0o755)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link_mode", ["auto", "hardlink"])
 @pytest.mark.parametrize(("patterns", "permissions"), CLOSED.values(), ids=CLOSED)
 def test_the_second_user_can_install(close, env, link_mode, patterns, permissions):
@@ -66,6 +67,7 @@ def test_the_second_user_can_install(close, env, link_mode, patterns, permission
     assert (done.returncode, env.evaluate("a.__version__, b.__version__", "a, b")) == (0, "1 1"), done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["lock a", "download a -d wheels", "doctor --format json", "cache"])
 def test_and_can_use_the_other_commands(close, env, line):
     close("auto", *CLOSED["each section"])

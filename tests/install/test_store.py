@@ -199,6 +199,7 @@ def test_an_install_says_whether_it_had_to_unpack(rocmpin, install):
     assert told == ["Unpacking 1 wheel", "Taking 1 wheel from the cache"]
 
 
+@pytest.mark.slow
 def test_a_new_venv_has_its_pip_from_the_store(rocmpin, install):
     for name in ("first", "second"):
         assert rocmpin(f"install a --no-compile --venv {name}").status == 0
@@ -229,6 +230,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["hardlink", "copy"])
 @pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
 def test_an_edit_never_reaches_a_new_environment(install, slow_install, edit, mode):
@@ -326,6 +328,7 @@ def test_a_cache_that_cannot_be_written_costs_only_the_sharing(install, tmp_path
     assert (env.evaluate("a.value", "a"), loads_bytecode(env)) == ("right", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["clear", "prune"])
 @pytest.mark.parametrize("mode", ["auto", "hardlink"])
 def test_the_cache_may_be_emptied_during_an_install_and_after(install, monkeypatch, action, mode):
@@ -350,6 +353,7 @@ def test_prune_keeps_what_an_environment_links(rocmpin, install, index):
     assert module(install("second", "a --offline")).samefile(module(first))
 
 
+@pytest.mark.slow
 def test_many_processes_fill_one_store_without_flock(install):
     program = (
         "import fcntl, errno\ndef no(*a): raise OSError(errno.ENOSYS, 'no')\nfcntl.flock = no\nimport rocmpin.__main__"

@@ -76,6 +76,7 @@ def record(env):
         return {path: (digest, size) for path, digest, size in csv.reader(stream)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-compile"]])
 def test_the_tree_equals_pips(rocmpin, options):
     path, theirs = packed(), Env(Path("pip").absolute())

@@ -174,6 +174,7 @@ def test_includes_and_sizes_have_limits(rocmpin):
     assert "limit of 64 MiB" in rocmpin("audit huge").err
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     name=st.sampled_from(FILES),
@@ -196,6 +197,7 @@ def test_no_damage_gives_a_traceback(rocmpin, name, cuts):
     assert result.err.startswith("error: <stdin>") if result.status == 2 else result.json["packages"]
 
 
+@pytest.mark.slow
 @given(
     pins=st.permutations(list(SET.items())),
     spell=st.sampled_from(

@@ -64,6 +64,7 @@ def test_lock_refuses_with_a_command_that_works(rocmpin, asked, rule, alternativ
     assert alternative in result.json["alternatives"][0]
 
 
+@pytest.mark.slow
 def test_an_extension_is_held_to_the_gpu(rocmpin):
     result = rocmpin("lock kernels --rocm 6.4 --gfx gfx942 --python-version 3.11 --format json")
     assert result.finding("gfx-missing")["packages"] == ["kernels"]
@@ -87,6 +88,7 @@ def test_audit(rocmpin, lines, errors):
     assert result.rules("error") == errors
 
 
+@pytest.mark.slow
 def test_doctor_judges_the_framework_on_this_host(rocmpin, env, sysroot):
     rocm_tree(sysroot / "opt/rocm", "6.3.1", ["libamdhip64.so.6"])
     assert rocmpin("install flow flow-text").status == 0
@@ -96,6 +98,7 @@ def test_doctor_judges_the_framework_on_this_host(rocmpin, env, sysroot):
     assert "flow" in rocmpin("doctor --format json").finding("hip-major")["packages"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason=f"torch 2.8 has no wheel for Python {PYTHON}")
 def test_doctor_and_install_keep_the_extension_with_its_torch(rocmpin, env):
     env.unpack(wheel("torch", "2.8.0+rocm6.4"), wheel("kernels", "1.0+rocm6.2"))

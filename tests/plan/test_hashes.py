@@ -33,6 +33,7 @@ def changed_nothing(env):
     return not (Path("out.txt").exists() or Path("out").exists() or (env.site / "a").exists())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("algorithm", ["sha256", "sha512"])
 @pytest.mark.parametrize("hashed", [True, False], ids=["listed with a hash", "listed without"])

@@ -6,7 +6,7 @@ import pytest
 
 from rocmpin import Progress, UsageError, Wanted
 from rocmpin.cli.arguments import parse
-from rocmpin.cli.commands import wanted_from
+from rocmpin.cli.commands.common import wanted_from
 from rocmpin.plan.inputs import default_to_current_project
 
 PROJECT = '[project]\nname = "demo"\nversion = "1"\ndependencies = ["jax"]\n'

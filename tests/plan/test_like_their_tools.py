@@ -66,6 +66,7 @@ def without_the_project(answer):
     return answer and {name: place for name, place in answer.items() if not place.endswith(" ./.")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("generator", [generators.Uv, generators.UvWorkspace, generators.Poetry, generators.Pdm])
 def test_every_way_of_naming_a_project_gives_what_its_tool_gives(rocmpin, indexes, monkeypatch, generator, seed):

@@ -36,6 +36,7 @@ def install_as_the_header_says(path, tmp_path, replica):
     return results[0][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "name"),
     [
@@ -112,6 +113,7 @@ def test_locking_again_keeps_a_set_while_it_fits(rocmpin, replica):
         assert f"\njax=={jax} " in Path("lock.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_refusal_leaves_the_old_lock(rocmpin, replica):
     assert rocmpin("lock numpy==1.26.4 --python-version 3.11 -o lock.txt").status == 0
     before = Path("lock.txt").read_text()
@@ -125,6 +127,7 @@ def test_pylock_is_valid_and_named_as_installers_need(rocmpin, replica):
     assert rocmpin("lock torch --rocm 6.3 -o lock.toml").status == 2
 
 
+@pytest.mark.slow
 def test_constraints_hold_torch_through_the_next_install(rocmpin, replica, env):
     rocmpin("lock torch torchvision --rocm 6.3 --emit-mirror-urls -o constraints.txt")
     env.pip("install", "-c", "constraints.txt", "timm")
@@ -133,6 +136,7 @@ def test_constraints_hold_torch_through_the_next_install(rocmpin, replica, env):
     assert "constraints-cannot-exclude" in warned.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -155,6 +159,7 @@ def test_a_project_of_the_users_own_is_never_overwritten(rocmpin, replica):
     assert "mine" in Path("pyproject.toml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["torch torchvision --rocm 6.3", "torch --rocm 7.14 --gfx gfx942"])
 def test_a_moved_wheelhouse_installs_with_no_connection(rocmpin, replica, tmp_path, monkeypatch, env, line):
     expected = rocmpin(f"download {line} -d wheels --format json").versions
@@ -198,6 +203,7 @@ def test_downloading_again_drops_only_the_wheels_it_replaces(rocmpin, index):
     assert sorted(path.name[:6] for path in Path("wheels").glob("*.whl")) == ["a-2-py", "mine-1"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     asked=st.sets(
@@ -229,6 +235,7 @@ def test_every_lock_passes_its_audit(rocmpin, replica, asked, rocm, python, opti
         assert (audit.status, audit.json["target"]["rocm"]) == (0, rocm), audit.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

@@ -34,6 +34,7 @@ def dynamic(directory, requires, more):
     return project(directory, "demo", requires, static=False, more=table + more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["", ".", "-e .", "-r pyproject.toml"])
 def test_an_install_keeps_to_a_tie_of_dynamic_dependencies(rocmpin, private, env, asked):
     dynamic(".", ["internal"], ties(private))
@@ -42,6 +43,7 @@ def test_an_install_keeps_to_a_tie_of_dynamic_dependencies(rocmpin, private, env
     assert outcome.err.count("Building the metadata") == 1
 
 
+@pytest.mark.slow
 def test_a_project_with_no_project_table_keeps_to_its_ties(rocmpin, private):
     project(".", "demo", ["internal"], static=False, more=ties(private))
     assert rocmpin("lock . --format json").versions == {"demo": "1.0", "internal": "1.0"}
@@ -103,6 +105,7 @@ def test_a_project_that_only_a_wheel_brings_gets_no_namesake(rocmpin, index, pri
     assert rocmpin("lock user --format json", line).versions["internal"] == "1.0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", [".", "-e ."])
 @pytest.mark.parametrize("source", ["a tie", "the first index", "a directory"])
 def test_a_build_gets_its_requirements_from_the_projects_sources(rocmpin, index, private, env, asked, source):
@@ -154,6 +157,7 @@ def test_a_poetry_project_that_is_no_package_is_not_built(rocmpin, private, env)
     assert (rocmpin("install ./app").status, env.versions) == (0, {"a": "1"})
 
 
+@pytest.mark.slow
 def test_a_pylocks_directory_may_have_a_subdirectory(rocmpin, private, env):
     project("repo", "outer")
     project("repo/python", "demo")

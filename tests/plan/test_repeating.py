@@ -97,6 +97,7 @@ def test_another_command_in_a_header_is_bad_input(rocmpin, locked, command):
     assert "has no `rocmpin lock` command" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_lock_carries_its_permission_to_build(rocmpin, index, env):
     index.add(sdist("source", "1"))
     assert rocmpin("lock source --allow-sdist source -o lock.txt").status == 0
@@ -116,6 +117,7 @@ def test_only_paths_among_requirements_are_moved():
     assert moved.requirements == ["-e ..[dev]", "../lib/a ; os_name == 'posix'", "../a.whl", *kept]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lock", ["locks/lock.txt", "locks/pylock.toml", "lock.json"])
 def test_a_projects_day(rocmpin, index, env, monkeypatch, lock):
     index.add(wheel("base", "1"), wheel("more", "1"))

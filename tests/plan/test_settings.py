@@ -7,7 +7,7 @@ import pytest
 
 from rocmpin import Settings
 from rocmpin.cli.arguments import parse
-from rocmpin.cli.commands import settings_from
+from rocmpin.cli.commands.common import settings_from
 from rocmpin.files import read_text
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of

@@ -145,6 +145,7 @@ WITH_UV = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", WITH_UV)
 def test_a_project_gives_what_uv_gives(rocmpin, indexes, case):
     files, expected = WITH_UV[case]
@@ -207,6 +208,7 @@ WITH_OTHERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", WITH_OTHERS)
 def test_a_project_gives_what_its_tool_gave(rocmpin, indexes, case):
     files, expected = WITH_OTHERS[case]
@@ -301,6 +303,7 @@ def test_two_files_cannot_tie_one_name_apart(rocmpin, indexes):
     assert (result.status, "ties internal to" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_framework_keeps_to_its_tie(rocmpin, replica):
     tied = project("torch") + TIED.replace("internal", "torch")
 
@@ -336,6 +339,7 @@ def pixi_lock(url):
     return f"version: 6\n{listed}packages:\n- pypi: {url}\n  name: internal\n  version: '1.0'\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["lock -o out.txt", "download -d out", "install"])
 @pytest.mark.parametrize(
     "files",
@@ -392,6 +396,7 @@ def test_the_project_itself_is_never_fetched_by_name(rocmpin, indexes):
     assert '"path": ".", "editable": true' in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [TIED, uv("a", "AAA", "default = true")], ids=["tied", "default"])
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 @pytest.mark.parametrize("name", ["out.txt", "pylock.toml", "constraints.txt"])

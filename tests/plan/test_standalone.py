@@ -15,6 +15,7 @@ from support.wheels import sdist, wheel
 LOCK = "lock --python-version 3.12 --format json"
 
 
+@pytest.mark.slow
 def test_the_newest_build_is_taken_and_doctor_agrees(rocmpin, replica, env, sysroot):
     add_gpu(sysroot, 1, 110000)
     outcome = rocmpin("install torch")
@@ -25,6 +26,7 @@ def test_the_newest_build_is_taken_and_doctor_agrees(rocmpin, replica, env, sysr
     assert "Nothing to do" in rocmpin("install torch").out
 
 
+@pytest.mark.slow
 def test_a_bundled_build_needs_nothing_of_the_host(rocmpin, replica, env, sysroot):
     add_gpu(sysroot, 1, 110000)
     assert rocmpin("install torch==2.8.0").status == 0
@@ -34,6 +36,7 @@ def test_a_bundled_build_needs_nothing_of_the_host(rocmpin, replica, env, sysroo
     assert "Nothing to do" in rocmpin("install torch").out
 
 
+@pytest.mark.slow
 def test_a_dependency_may_bring_and_pin_the_framework(rocmpin, replica):
     wheel("app", "1", ["torch==2.8.0"]).save(Path("wheels"))
     assert rocmpin(f"{LOCK} app -f wheels --gfx gfx1100").versions["torch"] == "2.8.0+rocm6.4"
@@ -50,12 +53,14 @@ def test_jax_gets_the_sdk_and_its_lock_can_be_repeated(rocmpin, replica):
     assert rocmpin("lock --check").status == 0
 
 
+@pytest.mark.slow
 def test_a_jax_that_no_sdk_serves_is_refused(rocmpin, replica):
     outcome = rocmpin(f"{LOCK} jax==0.4.35 --gfx gfx1100")
     assert outcome.status == 1
     assert "install ROCm 6." in outcome.finding("rocm-not-found")["fix"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_an_unsupported_gpu_is_said_to_be(rocmpin, replica, framework):
     outcome = rocmpin(f"{LOCK} {framework} --gfx", "RX 580")
@@ -104,6 +109,7 @@ def test_a_project_that_needs_jax_gets_the_sdk(rocmpin, replica):
     assert rocmpin("lock --check").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "offered"),
     [
@@ -125,6 +131,7 @@ def test_a_refusal_offers_a_command_that_brings_its_own_rocm(rocmpin, replica, s
     assert "rocm-sdk-device-gfx1100" in rocmpin("", *shlex.split(command)[1:]).versions
 
 
+@pytest.mark.slow
 @needs_old_torch_wheels
 def test_a_refused_install_offers_the_nearest_torch_for_the_same_place(rocmpin, replica, sysroot):
     add_gpu(sysroot, 1, 110000)
@@ -135,6 +142,7 @@ def test_a_refused_install_offers_the_nearest_torch_for_the_same_place(rocmpin, 
     assert "no system ROCm is needed" in rocmpin(command).err
 
 
+@pytest.mark.slow
 def test_a_bare_override_takes_the_nearest_build_and_not_the_newest(rocmpin, replica):
     assert rocmpin(f"{LOCK} torch==2.4.7 --override torch --gfx gfx1100").versions["torch"].startswith("2.5.0+")
 
@@ -145,6 +153,7 @@ def test_on_an_unsupported_gpu_jax_is_offered_for_the_cpu(rocmpin, replica):
     assert rocmpin("", *shlex.split(command)[1:]).status == 0
 
 
+@pytest.mark.slow
 @needs_rocm7_wheels
 def test_doctor_passes_a_jax_on_the_sdk(rocmpin, replica, env, sysroot):
     add_gpu(sysroot, 1, 110000)
@@ -163,6 +172,7 @@ def test_an_installed_package_with_only_an_sdist_does_not_cost_jax_its_sdk(rocmp
     assert "rocm-sdk-core" in rocmpin("install jax gym -f wheels -n --format json").versions
 
 
+@pytest.mark.slow
 def test_a_pinned_torch_is_moved_to_the_rocm_that_jax_needs(rocmpin, replica):
     command, *_ = rocmpin(f"{LOCK} jax torch==2.8.0 --gfx gfx1100").json["alternatives"]
     assert "--python-version 3.12" in command
@@ -184,5 +194,6 @@ def test_each_extra_of_the_sdk_brings_its_package(rocmpin, replica, extra, rocm,
     assert not replica.hits(f"/simple/{brought}/")
 
 
+@pytest.mark.slow
 def test_an_extra_that_the_sdk_lacks_is_named(rocmpin, replica):
     assert "unknown-extra" in rocmpin("lock rocm[profile] --rocm 7.14 --gfx gfx1100 --format json").rules()

@@ -71,6 +71,7 @@ def test_a_project_with_our_block_merged_in_is_not_overwritten(rocmpin):
     assert (rocmpin("lock a -o pyproject.toml").status, Path("pyproject.toml").read_text()) == (2, merged)
 
 
+@pytest.mark.slow
 def test_a_download_does_not_replace_another_wheel_of_the_name(rocmpin):
     path = MINE.save(Path("house"))
     outcome = rocmpin("download a app -d house")
@@ -96,6 +97,7 @@ def test_a_download_deletes_only_what_it_wrote(rocmpin, whose):
     assert sorted(os.listdir("house")) == [path.name, "base-2.10-py3-none-any.whl", "requirements.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lock.txt", "pylock.toml", "lock.json"])
 def test_no_part_of_a_lock_passes_for_the_whole(rocmpin, env, name):
     assert rocmpin(f"lock a app -o {name}").status == rocmpin("sync", name).status == 0
@@ -127,6 +129,7 @@ def test_a_lock_with_no_last_line_is_still_current_and_shows_a_cut_by_its_notes(
         assert ("may have been cut off" in rocmpin("sync lock.txt").err, env.versions) == (True, {"a": "1", "z": "1"})
 
 
+@pytest.mark.slow
 def test_sync_keeps_the_project_of_a_uv_lock(rocmpin, packages, env):
     project(".", "demo", ["a"])
     env.uv("lock", "--default-index", packages.simple)
@@ -134,6 +137,7 @@ def test_sync_keeps_the_project_of_a_uv_lock(rocmpin, packages, env):
     assert env.versions == {"a": "1", "demo": "1.0"}
 
 
+@pytest.mark.slow
 def test_sync_keeps_the_project_beside_a_poetry_lock(rocmpin, env):
     project(".", "demo", ["a"])
     file = wheel("a", "1")

@@ -59,6 +59,7 @@ def test_lock_chooses_what_fits(rocmpin, asked, expected, rules):
     assert (result.status, rules_on_add_ons(result)) == (0, set(rules.split()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "rule", "alternative"),
     [
@@ -81,6 +82,7 @@ def test_a_refusal_offers_a_command_that_works(rocmpin, asked, rule, alternative
     assert alternative in result.json["alternatives"][0]
 
 
+@pytest.mark.slow
 def test_a_file_can_do_without_an_add_on_that_has_no_code_for_the_gpu(rocmpin):
     write(Path("requirements.txt"), "torch\nbitsandbytes\n")
     result = rocmpin(f"lock -r requirements.txt --rocm 6.2 --gfx gfx906 {AS_JSON}")

@@ -29,6 +29,7 @@ def publish(replica):
     return add
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lines",
     [
@@ -94,6 +95,7 @@ def test_with_no_framework_it_was_asked_for_in_its_own_right(lock):
     assert list(lock(["nvidia-cublas-cu12"], "--rocm 6.4").versions) == ["nvidia-cublas-cu12"]
 
 
+@pytest.mark.slow
 def test_a_hash_keeps_a_cuda_build_from_being_replaced(lock):
     assert lock([f"torch==2.8.0+cu128 --hash=sha256:{'0' * 64}"], "--rocm 6.4").status != 0
 
@@ -154,6 +156,7 @@ def test_a_bare_name_frees_constraints_too_and_asks_for_nothing(lock):
     assert list(lock(["filelock"], "-c c.txt --override filelock --override torch").versions) == ["filelock"]
 
 
+@pytest.mark.slow
 def test_a_hash_goes_with_the_release_that_an_override_rules_out(lock):
     hashed = [f"jax==0.5.3 --hash=sha256:{'0' * 64}"]
     assert lock(hashed, "--rocm 6.3").finding("not-on-index")["fix"].endswith("pass --override jax==0.5.0")

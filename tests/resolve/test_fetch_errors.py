@@ -38,6 +38,7 @@ def test_once_it_can_be_cloned_there_is_a_command(rocmpin, tool):
     assert "jax==0.5.0" in result.json["alternatives"][0]
 
 
+@pytest.mark.slow
 def test_a_checkout_that_does_not_build_is_told(rocmpin, tool):
     (project(tool, "tool", static=False) / "broken").touch()
     commit(tool)

@@ -64,11 +64,13 @@ def test_a_newer_glibc_is_offered_before_a_pin_is_moved(rocmpin, offered, index)
     assert offered("-e", ".", "--glibc", "2.28") == ["--glibc 2.28 --override viewer==2"]
 
 
+@pytest.mark.slow
 def test_one_command_meets_every_wheel_and_sdist(offered, index):
     index.add(needing(31, "viewer", "1", ["codec", "keys"]), needing(34, "codec", "1"), sdist("keys", "1"))
     assert offered("viewer") == ["--glibc 2.34 --allow-sdist keys"]
 
 
+@pytest.mark.slow
 def test_it_is_offered_before_building_the_same_release(offered, index):
     index.add(needing(31, "viewer", "1"), sdist("viewer", "1"))
     assert offered("viewer") == ["--glibc 2.31", "--allow-sdist viewer"]

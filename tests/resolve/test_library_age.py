@@ -146,6 +146,7 @@ SCENARIOS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "files", "expected"), SCENARIOS.values(), ids=SCENARIOS)
 def test_scenarios(rocmpin, libraries, line, files, expected):
     libraries.add(*files)
@@ -209,6 +210,7 @@ def test_one_line_says_what_why_and_how_to_turn_it_off(rocmpin, libraries):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [

@@ -58,6 +58,7 @@ def as_arguments(*lines):
     return shlex.join(lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [as_arguments, in_a_file, in_a_project, in_a_library])
 @pytest.mark.parametrize(
     ("pins", "headline"),
@@ -76,6 +77,7 @@ def test_a_release_that_was_never_built_is_said_to_be_so(refuse, replica, place,
     assert "--rocm 6.3" in commands[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "rocm", "overrides"),
     [
@@ -92,6 +94,7 @@ def test_the_first_command_keeps_the_file_and_moves_the_fewest_pins(refuse, repl
     assert (kept, sorted(moved)) == (f"-r in.txt --rocm {rocm}", overrides.split())
 
 
+@pytest.mark.slow
 def test_a_directories_pins_move_as_a_files_do(refuse, replica):
     in_a_project("jax[cuda12]==0.5.3", "flax==0.10.6", "numpy==1.26.4")
     text, commands = refuse("-e . --rocm 6.3")
@@ -114,11 +117,13 @@ def test_a_pin_that_has_to_move_is_not_moved_onto_a_known_fault(refuse, replica)
     assert refuse("jax==0.5.3 --rocm 7.2")[1][0] == "jax==0.6.0 --rocm 7.2"
 
 
+@pytest.mark.slow
 def test_another_rocm_is_found_for_a_pin_that_is_in_a_library(refuse, replica):
     library = in_a_library("jax==0.9.1")
     assert f"{library} --rocm 7.2" in refuse(f"{library} --rocm 6.0")[1]
 
 
+@pytest.mark.slow
 def test_a_python_that_is_required_does_not_hide_the_pins_that_have_to_move(refuse, replica):
     in_a_project("jax==0.5.3")
     with Path("pyproject.toml").open("a") as project:
@@ -126,6 +131,7 @@ def test_a_python_that_is_required_does_not_hide_the_pins_that_have_to_move(refu
     assert refuse("-e . --rocm 6.3")[1] == ["-e . --rocm 6.3 --python-version 3.12 --override jax==0.5.0"]
 
 
+@pytest.mark.slow
 def test_a_waiver_is_offered_with_its_risk_and_a_way_without_it(refuse, replica):
     text, commands = refuse("torch~=2.8.0 --rocm 7.1")
     assert commands[:2] == ["'torch~=2.8.0' --rocm 7.1 --allow rocm-untested", "torch==2.9.1 --rocm 7.1"]
@@ -151,6 +157,7 @@ def test_libraries_that_disagree_get_an_override_that_suits_one_of_them(refuse, 
     assert "goes against what other packages require" in text
 
 
+@pytest.mark.slow
 def test_every_sdist_is_in_the_command_and_none_is_built_to_find_it(rocmpin, index):
     index.add(wheel("app", "1", ["two"]), sdist("one", "1"), sdist("two", "1"))
     (command,) = rocmpin("lock app one --format json").json["alternatives"]
@@ -169,6 +176,7 @@ def test_a_pin_that_takes_a_yanked_release_is_not_dropped_to_blame_its_user(refu
     assert refuse("a b==1 c==2")[0].startswith("error: b 1 and c 2 cannot")
 
 
+@pytest.mark.slow
 def test_a_file_of_100_pins_takes_few_searches(refuse, index, monkeypatch):
     index.add(*(wheel(f"p{number}", "1", ["base"]) for number in range(98)))
     index.add(wheel("base", "1"), wheel("base", "2"), wheel("late", "1", ["middle"]), wheel("middle", "1", ["base>1"]))
@@ -225,6 +233,7 @@ class Universe:
         return False
 
 
+@pytest.mark.slow
 def test_the_named_requirements_alone_are_unsatisfiable_and_each_is_needed():
     refused = 0
     for seed in range(40):
@@ -274,6 +283,7 @@ def test_a_file_is_not_said_to_ask_for_what_an_override_put_there(refuse, index)
     assert "in.txt:1 asks for a==2 (as overridden)" in refuse(f"{in_a_file('a==1')} --override a==2")[0]
 
 
+@pytest.mark.slow
 def test_a_pin_that_the_refusal_does_not_name_is_told_why_it_moves(refuse, replica):
     text, _ = refuse(f"{in_a_file('jax==0.5.3', 'flax==0.10.6', 'scipy==1.12.0', 'numpy==2.2.6')} --rocm 6.3")
     comments = [line.strip() for line in text.splitlines() if line.startswith("    # ")]
@@ -282,6 +292,7 @@ def test_a_pin_that_the_refusal_does_not_name_is_told_why_it_moves(refuse, repli
     assert len(comments) == 2
 
 
+@pytest.mark.slow
 def test_a_librarys_pin_on_another_rocms_jax_is_overridden_before_the_rocm_is_changed(refuse, replica):
     assert refuse(f"{in_a_library('jax==0.4.35')} --rocm 7.14")[1][0].endswith("--rocm 7.14 --override jax")
 

@@ -141,6 +141,7 @@ def holds(matrix, projects, roots, chosen):
     return not errors_in(check(matrix, TARGET, [Distribution(name, Version(str(v))) for name, v in chosen.items()]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_the_resolver_agrees_with_brute_force(seed):
     rng, solved = random.Random(seed), 0

@@ -56,6 +56,7 @@ def late_conflict(size):
     return chain(size) | {f"p{size}": {1: [], 2: ["broken"]}, "broken": {1: ["p0>1"]}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [chain, fan, releases_that_fail_further_down, late_conflict])
 def test_the_work_grows_as_the_graph_does(shape):
     (small, _), (big, solution) = (calls_in(solve, shape(size), "p0") for size in (30, 300))
@@ -112,6 +113,7 @@ def test_resolvelib_rejects_releases_with_the_same_dependencies_together(monkeyp
     assert 0 < len(rejected) <= 2 * len(versions)  # and not their square
 
 
+@pytest.mark.slow
 def test_a_flat_directory_is_not_searched_again_for_each_project(rocmpin, tmp_path):
     def calls_for(size):
         directory = tmp_path / str(size)
@@ -144,6 +146,7 @@ def is_a_solution(projects, solution, lines):
     return all(need.name in chosen and need.allows(chosen[need.name]) for need in plain)
 
 
+@pytest.mark.slow
 def test_resolvelib_alone_gives_the_same_answers(monkeypatch):
     """After a step back it tries the keys in another order, so that it may then find another solution."""
     rng, lines, taken_back = random.Random(0), ("a", "b[x]", "c<3"), []

@@ -36,6 +36,7 @@ def lock(rocmpin, replica):
     return lambda line, python="3.11": rocmpin("lock --format json --python-version", python, *shlex.split(line))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rocm", "pythons", "jax", "anchor", "off_index"), JAX_ANSWERS)
 def test_jax_gets_the_best_evidenced_set(lock, replica, rocm, pythons, jax, anchor, off_index):
     for python in pythons.split():
@@ -60,6 +61,7 @@ def test_the_main_index_jaxlib_is_warned_of_where_amds_has_no_wheel(lock):
     assert lock("jax --rocm 7.0", "3.11").rules("warning") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -155,6 +157,7 @@ REFUSALS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "python", "rule", "way_out"), REFUSALS)
 def test_a_refusal_has_its_cause_its_evidence_and_ways_out_that_work(lock, rocmpin, line, python, rule, way_out):
     result = lock(line, python)
@@ -214,6 +217,7 @@ def test_jax_needs_a_rocm(rocmpin, replica, sysroot):
     assert rocmpin("lock jax --python-version 3.11 --format json").json["target"]["rocm"] == "6.0.2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", [str(series) for series in MATRIX.series])
 @pytest.mark.parametrize("family", ["jax", "torch"])
 def test_every_target_gets_a_set_that_passes_its_audit_or_a_way_out(rocmpin, replica, family, rocm):

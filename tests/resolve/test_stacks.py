@@ -38,6 +38,7 @@ def test_what_it_pins_comes_from_its_directory_and_the_rest_from_the_main_index(
     assert {"torchvision", "triton", "flash-attn", "amd-aiter", "amdsmi"} < from_its_index(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "version"),
     [
@@ -78,6 +79,7 @@ def test_its_torch_is_never_taken_without_it(lock, rocm):
     assert not from_its_index(lock(f"serves-with-vllm --without vllm --rocm {rocm} --glibc 2.39"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "rule", "change"),
     [
@@ -102,6 +104,7 @@ def test_a_refusal_gives_the_reason_and_a_command_that_works(lock, rocmpin, aske
     assert "vllm" in from_its_index(rocmpin("", *shlex.split(command)[1:], "--format", "json"))
 
 
+@pytest.mark.slow
 def test_a_clash_with_its_torch_names_it(lock):
     message = lock(f"vllm==0.18.0 torch==2.10.0 {FITTING}").finding("no-solution")["message"]
     assert "vllm 0.18.0+rocm700 works only with its own torch 2.9.1+git8907517" in message

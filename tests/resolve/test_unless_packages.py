@@ -21,6 +21,7 @@ def test_a_set_is_taken_when_its_excuse_is_in_the_solution(rocmpin, replica, exc
     assert (result.json["verdict"], result.versions["jax"]) == ("ok", "0.4.35")
 
 
+@pytest.mark.slow
 def test_without_its_excuse_the_rule_refuses(rocmpin, replica):
     site = rule("jax==0.4.35", "flax")
     result = rocmpin("lock jax==0.4.35 --rocm 6.0 --python-version 3.11 --format json --matrix", site)

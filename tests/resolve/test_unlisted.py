@@ -94,6 +94,7 @@ def is_unknown(result):
     return result.status == 0 and "build-unknown" in result.rules("unknown") and not result.rules("error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("last_rocm", "line", "expected"),
     [

@@ -44,6 +44,7 @@ def variants_in(result):
     return {name: version for name, version in result.versions.items() if not name.endswith("app")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "taken", "rules"),
     [

@@ -72,6 +72,7 @@ def lock(rocmpin, replica):
 # A companion that the matrix has wrong
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["6.4", "10.2", None])
 @pytest.mark.parametrize("asked", ["torch torchvision", "timm"])
 @pytest.mark.parametrize("number", ["0.77.0", "0.77.0a0"])
@@ -109,6 +110,7 @@ def row_without_companions(replica, monkeypatch):
     return torch.index
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["10.2", None])
 @pytest.mark.parametrize("is_typed", [True, False])
 def test_a_companion_that_the_row_does_not_name(lock, replica, row_without_companions, rocm, is_typed):
@@ -167,6 +169,7 @@ def test_an_outage_is_not_read_as_a_missing_companion(rocmpin, replica, rocm):
     assert outcome.status == 3 and "503" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["6.4", "10.2", None])
 @pytest.mark.parametrize("file", ["lock.txt", "pylock.toml"])
 def test_the_lock_audits_and_is_stable(rocmpin, replica, rocm, file):
@@ -177,6 +180,7 @@ def test_the_lock_audits_and_is_stable(rocmpin, replica, rocm, file):
     assert rocmpin(f"lock -o {file} --check").status == 0
 
 
+@pytest.mark.slow
 def test_it_is_downloaded_installed_and_then_left_alone(rocmpin, replica, env):
     version = renumber(replica, best_set("6.4"), "torchvision", "0.77.0")
     assert notes(rocmpin("download torch torchvision --rocm 6.4 -d wheelhouse"), "not-on-index")
@@ -190,6 +194,7 @@ def test_it_is_downloaded_installed_and_then_left_alone(rocmpin, replica, env):
 # The line that says why the best set was not taken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["6.4", "10.0", None])
 @pytest.mark.parametrize("name", ["torch", "torchvision"])
 def test_a_missing_file_is_named(lock, replica, rocm, name):
@@ -223,6 +228,7 @@ def test_a_companion_with_no_build_is_named(lock, row_without_companions, replic
     assert "+rocm10.2.0: " in note and "no torchaudio" in note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -279,6 +285,7 @@ def test_an_earlier_lock_needs_no_line(rocmpin, replica):
     assert again.status == 0 and not notes(again, "held-back")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wanted", ["torch", "torch<2.15", "torch<2.12", "jax", "jax torch"])
 def test_a_framework_gets_the_same_rocm_through_a_library_as_when_typed(lock, wanted):
     typed, _ = lock(f"{wanted} {GPU}")
@@ -322,6 +329,7 @@ def disagree(replica, chance, best, companions):
     return is_whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_the_best_set_is_taken_if_the_index_allows_or_a_line_says_why_not(rocmpin, replica, seed):
     chance = random.Random(seed)

@@ -9,6 +9,7 @@ REFUSED = ("gfx1010", "gfx1152", "gfx1153")
 ON_312 = "--python-version 3.12 --format json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["6.4", "7.2", "7.14", "10.1", "10.2"])
 @pytest.mark.parametrize("gfx", [*OVERRIDDEN, *REFUSED])
 def test_a_gpu_that_xla_refuses_gets_an_override_or_a_refusal(rocmpin, replica, rocm, gfx):
@@ -21,6 +22,7 @@ def test_a_gpu_that_xla_refuses_gets_an_override_or_a_refusal(rocmpin, replica, 
         assert (f"={OVERRIDDEN[gfx]}" in warning["fix"], "unconfirmed" in warning["message"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_build_that_accepts_the_gpu_is_chosen_and_offered(rocmpin, replica):
     target = f"--rocm 7.2 --gfx gfx906 {ON_312}"
     assert rocmpin(f"lock jax --strict {target}").versions["jax-rocm7-pjrt"] == "0.10.1.post1"

@@ -97,6 +97,7 @@ def test_without_dates_the_rows_alone_steer(rocmpin, replica, jax, library, fail
     assert (result.versions["jax"], result.versions[library]) == (jax, runs)
 
 
+@pytest.mark.slow
 @each_boundary
 def test_a_pinned_bad_pair_is_refused_with_commands_that_work(rocmpin, replica, jax, library, fails, runs, rule):
     options = f"--rocm {ROCM[jax]} {undated(library, fails, runs)} --format json"

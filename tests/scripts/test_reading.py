@@ -296,6 +296,7 @@ def test_the_kind_is_told_from_the_name_or_else_the_content(name, text, kind):
     assert kind_of(TextFile(name, text)) is kind
 
 
+@pytest.mark.slow
 def test_functions_that_multiply_are_refused_and_not_followed_for_ever():
     text = "f0() { pip install a; }\n" + "".join(f"f{n + 1}() {{ f{n}; f{n}; }}\n" for n in range(40)) + "f40\n"
     with pytest.raises(InputError, match="too many branches and calls"):
