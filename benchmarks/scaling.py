@@ -113,7 +113,7 @@ SHAPES = {
     "backtracking": Shape(backtracking, 100, "versions"),
     "ranges": Shape(ranges, 100, "versions"),
     "files": Shape(many_files, 50, "files a version"),
-    "folder": Shape(crowd, 1000, "files", "folder"),
+    "directory": Shape(crowd, 1000, "files", "directory"),
     "listing": Shape(crowd, 1000, "files", "listing"),
 }
 
@@ -131,7 +131,7 @@ def write_wheel(path: Path, metadata: str | bytes) -> str:
 def publish(shape: Shape, size: int, store: Path, index: str) -> list[str]:
     """Put the wheels where the replica serves them from. Returns the options that lead a tool to them."""
     hashes = {wheel.filename: write_wheel(store / wheel.filename, wheel.metadata) for wheel in shape.wheels(size)}
-    if shape.served_as == "folder":
+    if shape.served_as == "directory":
         return ["--no-index", "--find-links", str(store)]
     if shape.served_as == "listing":
         link = '<a href="{0}#sha256={1}" data-core-metadata="true">{0}</a>\n'

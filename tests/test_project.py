@@ -87,6 +87,7 @@ def test_an_audit_loads_no_heavy_library(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_built_wheel_holds_the_matrix_and_works_outside_the_checkout(tmp_path):
     run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")

@@ -177,6 +177,7 @@ def for_strix_halo(rocm, torch, vision):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["7.11", "7.12", "7.13", "7.14"])
 @pytest.mark.parametrize("asked", ["torch==2.10.0 --rocm {}", "torch==2.10.0+rocm{}.0 --rocm 7.2"])
 def test_amds_index_for_one_gpu_family(lock, publish, cut_back, rocm, asked):
@@ -222,6 +223,7 @@ def test_an_unlisted_build_that_links_another_hip_is_not_installed(rocmpin, publ
     assert env.snapshot() == before
 
 
+@pytest.mark.slow
 def test_a_cuda_or_cpu_build_is_no_way_out(lock, publish):
     others = [wheel("torch", f"2.99.0{label}", tag=TAG) for label in ("", "+cpu", "+cu130")]
     publish("download.pytorch.org/whl/rocm7.2", *others)

@@ -135,6 +135,7 @@ def test_the_other_half_of_a_plugin_is_replaced(rocmpin, replica):
     assert rocmpin("lock -o lock.txt --check").status == 0
 
 
+@pytest.mark.slow
 def test_a_renumbered_triton_follows_from_torchs_own_metadata(lock, replica):
     best = best_set("10.0")
     torch, triton = best["torch"], best["triton"]
@@ -213,12 +214,14 @@ def test_a_missing_triton_is_named(lock, replica):
     assert f"requires {triton.name}=={triton.version}, which" in note and "does not offer" in note
 
 
+@pytest.mark.slow
 def test_a_missing_part_of_the_sdk_is_named(lock, replica):
     replica.remove("rocm-sdk-device-gfx1100", "10.2.0")
     (note,) = notes(lock(f"torch {flags('10.2')}")[1], "held-back")
     assert "requires rocm-sdk-device-gfx1100==10.2.0, which" in note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rocm", ["10.2", None])
 def test_a_companion_with_no_build_is_named(lock, row_without_companions, replica, rocm):
     for build in MATRIX.builds("torchaudio"):
@@ -257,10 +260,12 @@ def test_a_dependency_of_torch_that_a_library_rules_out(lock, replica):
     assert f"{torch} requires numpy>=2, but library 1 requires numpy<2" in note
 
 
+@pytest.mark.slow
 def test_two_frameworks_are_said_to_share_a_rocm(lock):
     assert "must share one ROCm" in notes(lock(f"jax torch {GPU}")[1], "held-back")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
