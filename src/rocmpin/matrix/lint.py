@@ -18,6 +18,7 @@ from rocmpin.matrix.rows import (
     Package,
     PairedBy,
     Part,
+    Recipe,
     Role,
     Rule,
     Runtime,
@@ -27,6 +28,7 @@ from rocmpin.matrix.rows import (
 )
 from rocmpin.model import Requirement
 
+_RECIPE_PLACEHOLDERS = ("{gfx}", "{gfx_commas}", "{root}")
 _UPPER_BOUNDS = ("==", "===", "<", "<=", "~=")
 
 
@@ -44,6 +46,7 @@ def find_faults(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.roles.values(), _same_build_faults),
         (matrix.roles.values(), _add_on_faults),
         (matrix.packages.values(), _package_faults),
+        (matrix.recipes, _recipe_faults),
         (matrix.build_rows, _dangling_names_of_build),
         (matrix.build_rows, _requirement_faults),
         (matrix.build_rows, _keys_missing_from_build),
@@ -155,6 +158,14 @@ def _same_build_faults(matrix: Matrix, role: Role) -> Iterator[str]:
 
 def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
     yield from _dangling("role", [package.role], matrix.roles)
+
+
+def _recipe_faults(matrix: Matrix, recipe: Recipe) -> Iterator[str]:
+    yield from _dangling("family", [recipe.framework], matrix.families)
+    yield from _dangling("gpu", recipe.gfx, matrix.gpus)
+    for name, template in recipe.variables.items():
+        for unknown in sorted(set(re.findall(r"\{\w*\}", template)).difference(_RECIPE_PLACEHOLDERS)):
+            yield f"variables: {name} has {unknown}; the placeholders are {', '.join(_RECIPE_PLACEHOLDERS)}"
 
 
 def _dangling_names_of_build(matrix: Matrix, row: BuildRow) -> Iterator[str]:

@@ -21,6 +21,7 @@ from rocmpin.matrix.rows import (
     Library,
     Package,
     Part,
+    Recipe,
     Role,
     Rule,
     Sdk,
@@ -56,6 +57,7 @@ class Matrix:
         self.family_rows: Sequence[Family] = rows["family"]
         self.families = {row.name: _complete_family(row, self.roles.values()) for row in self.family_rows}
         self.packages: dict[str, Package] = _index_by("name", rows["package"])
+        self.recipes: Sequence[Recipe] = rows["recipe"]
         self.build_rows: Sequence[BuildRow] = rows["build"]
         self.sets: Sequence[SetRow] = rows["set"]
         self.rules: dict[str, Rule] = _index_by("id", rows["rule"])

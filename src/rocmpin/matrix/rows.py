@@ -212,6 +212,25 @@ class Package(NamedTuple):
     sdist_variables: Mapping[str, str] = {}
 
 
+class Recipe(NamedTuple):
+    """What a build from source is told. Every row that applies counts, and a later one overrules an earlier one."""
+
+    id: str
+    evidence: Evidence
+    packages: tuple[str, ...] = ()
+    """The packages that it is for. With none, it is for all."""
+    framework: str | None = None
+    """The family that the package has to be built against."""
+    gfx: tuple[str, ...] = ()
+    """The GPUs that it is for. It applies if they include all of the target's."""
+    variables: Mapping[str, str] = {}
+    """Templates, which may hold `{gfx}`, `{gfx_commas}` and `{root}`."""
+    requires: tuple[Requirement, ...] = ()
+    """Build requirements that the package needs and does not declare."""
+    gpu_code: bool | None = None
+    """Whether the build must compile GPU code. If no row says, its source files tell."""
+
+
 class BuildRow(NamedTuple):
     """Packages that were built together. The first one names the row."""
 
@@ -524,6 +543,10 @@ class Sdk(NamedTuple):
     """The ending of the name of a GPU family that leaves out the integrated GPUs."""
     device_wheel: str = ""
     """The package in which a multi-arch build of `{name}` keeps its own kernels for `{gfx}`."""
+    devel_extra: str | None = None
+    """The extra of `package` that brings what a build from source needs."""
+    root_command: tuple[str, ...] | None = None
+    """The command that unpacks what that extra brings, and prints the root of a whole ROCm."""
 
 
 def other_half(name: str, own: Role, other: Role) -> str | None:

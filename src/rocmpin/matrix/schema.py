@@ -255,8 +255,11 @@ TABLES = {
             "library_folders": _read_text,
             "kernel_prefixes": _read_texts,
             "discrete_suffix": _read_text,
+            "devel_extra": _read_text,
+            "root_command": _read_texts,
             "device_wheel": _matching(r"[\w-]*\{name\}[\w-]*\{gfx\}", "amd-{name}-device-{gfx}"),
         },
+        inherited=("devel_extra", "root_command"),
     ),
     "family": Table(
         Family,
@@ -312,6 +315,19 @@ TABLES = {
             "prefetch": _read_texts,
             "sdist_requires": _read_texts,
             "sdist_variables": _read_variables,
+        },
+    ),
+    "recipe": Table(
+        rows.Recipe,
+        lambda row: row.id,
+        {
+            "id": read_identifier,
+            "packages": list_of(_read_package_name),
+            "framework": read_identifier,
+            "gfx": list_of(read_gfx),
+            "variables": _read_variables,
+            "requires": list_of(_read_requirement),
+            "gpu_code": _read_flag,
         },
     ),
     "build": Table(
