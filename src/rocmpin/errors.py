@@ -5,9 +5,9 @@ A refusal is not an error: it is a `Report`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from rocmpin.text import join_words
+from rocmpin.text import join_words, split_words
 
 # Limits on input, past which Python itself would fail or run out of memory.
 MOST_LINES = 2_000_000
@@ -18,6 +18,7 @@ MOST_DIGITS = 600
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _TOO_MANY_ZEROS = b"0" * (MOST_DIGITS + 1)
+_MOST_CHOICES_LISTED = 19
 
 
 class RocmpinError(Exception):
@@ -72,6 +73,13 @@ class InstallError(RocmpinError):
     """The disk, pip or the environment failed."""
 
 
+class NeedsFramework(InstallError):
+    """A build asks for a framework that it has not been given. A caller that can give it tries again."""
+
+    def __init__(self, shown: str, name: str) -> None:
+        super().__init__(f"{shown} is built against {name}, which was not asked for", hint=f"add {name} to the command")
+
+
 def find_overlong_number(text: str) -> int | None:
     """Return the offset of the first run of more than `MOST_DIGITS` digits, or None."""
     if len(text) <= MOST_DIGITS:
@@ -83,3 +91,21 @@ def find_overlong_number(text: str) -> int | None:
 
 def has_overlong_number(text: str) -> bool:
     return find_overlong_number(text) is not None
+
+
+def names_among(values: Sequence[str] | None, known: Iterable[str], kind: str) -> frozenset[str]:
+    """Return the names in the values, and refuse any that is not `known`."""
+    names, choices = frozenset(split_words(values)), list(known)
+    if unknown := names.difference(choices):
+        raise UsageError(f"{min(unknown)!r} is not a {kind}", hint=suggestion(min(unknown), choices))
+    return names
+
+
+def suggestion(name: str, choices: Sequence[str], most_listed: int = _MOST_CHOICES_LISTED) -> str:
+    """Return a "did you mean" hint with the closest choices, or with all of them if they are few and none is close."""
+    import difflib
+
+    close: Sequence[str] = difflib.get_close_matches(name, choices, 3)
+    if not close and len(choices) <= most_listed:
+        close = choices
+    return f"did you mean {join_words(close, 'or')}?" if close else ""

@@ -49,6 +49,30 @@ class Severity(IntEnum):
         return self.name.lower()
 
 
+class BuildSettings(NamedTuple):
+    """What the user says about building a package from source."""
+
+    package: str
+    """Its name, or the URL of its source tree. It is empty if this is for every package."""
+    config_settings: tuple[tuple[str, str], ...] = ()
+    variables: Mapping[str, str] = {}
+    requires: tuple[Requirement, ...] = ()
+    """Build requirements that it does not declare."""
+    sees_plan: bool = False
+    """Whether it is built with the rest of the install on its path."""
+
+
+class BuiltAgainst(NamedTuple):
+    """What the binaries of a package that was built from source are tied to."""
+
+    frameworks: Mapping[str, str]
+    """The version of each framework, by name."""
+    rocm: str | None
+    """The ROCm series, if it has GPU code."""
+    gfx: tuple[str, ...]
+    """The GPUs that it has code for."""
+
+
 class Location(NamedTuple):
     """A file, and the line in it if that is known."""
 
@@ -89,6 +113,8 @@ class SourceTree(NamedTuple):
     """Whether the files that the repository keeps in Git LFS are needed."""
     is_virtual: bool = False
     """Whether only its dependencies are installed, as with uv's `package = false`."""
+    as_editable: bool = False
+    """Whether a VCS checkout was named with `-e`, so that an install makes a working copy of it."""
 
     @classmethod
     def at(cls, url: str) -> SourceTree | None:

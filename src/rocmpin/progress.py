@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rocmpin.model import Report
 
@@ -24,3 +25,8 @@ class Progress:
     def transfer(self, filename: str, size: int | None) -> Iterator[Callable[[int, int | None], None]]:
         """Report a download. The yielded function is called with the bytes so far and the total."""
         yield lambda done, total: None
+
+    @contextmanager
+    def building(self, subject: str, log: Path) -> Iterator[Callable[[str], None]]:
+        """Report a build from source. The yielded function is called with each line that it prints."""
+        yield lambda line: None

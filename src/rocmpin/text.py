@@ -60,3 +60,8 @@ def parse_moment(text: str) -> datetime.datetime | None:
 
 def _as_microseconds(fraction: re.Match[str]) -> str:
     return "." + fraction[1][:6].ljust(6, "0")
+
+
+def split_words(values: Iterable[str] | None) -> list[str]:
+    """Split the values of a repeated flag at spaces and commas."""
+    return [word for value in values or () for word in value.replace(",", " ").split()]

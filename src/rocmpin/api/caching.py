@@ -53,3 +53,4 @@ def _prune(cache: Cache) -> None:
     prune_store(cache)
     cache.empty("files")
     cache.empty("partial")
+    cache.empty("logs")

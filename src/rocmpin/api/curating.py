@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from rocmpin.api.inspecting import stated_target
 from rocmpin.curate.reports import DraftReport, MatrixCheckReport, RulesReport, VerifyReport
-from rocmpin.errors import UsageError
+from rocmpin.errors import UsageError, names_among
 from rocmpin.files import read_text
 from rocmpin.matrix import MatrixError, load_matrix
 from rocmpin.model import normalize
-from rocmpin.plan.config import Config, names_among
+from rocmpin.plan.config import Config
 from rocmpin.plan.settings import Settings
 from rocmpin.progress import Progress
 from rocmpin.target import PYTHONS

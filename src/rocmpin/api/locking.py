@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from rocmpin.model import Report
+from rocmpin.plan.builds import BuildRefused, open_building_catalog
 from rocmpin.plan.command import Invocation
-from rocmpin.plan.indexes import open_catalog_for
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.relock import (
@@ -46,7 +46,7 @@ def lock_requirements(
     if not check:
         destination.check_is_no_input(stated)
     invocation = Invocation("lock", lambda *_: destination.options())
-    with open_catalog_for(stated, progress) as catalog:
+    with open_building_catalog(stated, progress, earlier=pins) as catalog:
         planner = make_planner(stated, catalog, invocation, progress, preferred=pins, trust_locks=False)
         if isinstance(planner, Report):
             return planner
@@ -68,8 +68,11 @@ def download_wheelhouse(
     wheelhouse = Wheelhouse(folder)
     stated, pins = read_lock_inputs(wanted, settings, progress, wheelhouse.earlier_lock())
     invocation = Invocation("download", lambda *_: ["-d", str(folder)])
-    with open_catalog_for(stated, progress) as catalog:
+    with open_building_catalog(stated, progress, earlier=pins) as catalog:
         planner = make_planner(stated, catalog, invocation, progress, preferred=pins)
         if isinstance(planner, Report):
             return planner
-        return wheelhouse.fill(planner.inputs, catalog, planner.plan(), progress)
+        try:
+            return wheelhouse.fill(planner, catalog, progress)
+        except BuildRefused as refused:
+            return refused.report

@@ -7,8 +7,10 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from rocmpin.cli.render import changes_text, findings_text, lines_text, one_line, shown_findings
@@ -20,6 +22,9 @@ from rocmpin.urls import without_secrets
 
 if TYPE_CHECKING:
     import rich.progress
+
+_FIRST_BUILD_REPORT_SECONDS = 10
+_BUILD_REPORT_SECONDS = 60
 
 
 # What could steer a terminal or reorder a line, and the surrogates that stand for undecodable bytes.
@@ -133,6 +138,29 @@ class Console(Progress):
                 bars.remove_task(task)
                 if not bars.tasks:
                     self._stop_bars()
+
+    @contextmanager
+    def building(self, subject: str, log: Path) -> Iterator[Callable[[str], None]]:
+        """Show a build's every line with `-v`. Otherwise say once a minute how far it is, which suits a CI log too."""
+        started, last_line, done = time.monotonic(), "", threading.Event()
+
+        def on_line(line: str) -> None:
+            nonlocal last_line
+            last_line = line.strip() or last_line
+            if self.verbose:
+                self.say(f"  | {line.rstrip()}")
+
+        def report_until_done() -> None:
+            if not done.wait(_FIRST_BUILD_REPORT_SECONDS):
+                self.say(f"  its log is {log}")
+            while not done.wait(_BUILD_REPORT_SECONDS):
+                self.say(f"  {(time.monotonic() - started) / 60:.0f} min: {last_line[:100]}")
+
+        threading.Thread(target=report_until_done, daemon=True).start()
+        try:
+            yield on_line
+        finally:
+            done.set()
 
     def _stop_bars(self) -> None:
         with self._lock:

@@ -13,7 +13,7 @@ from rocmpin.doctor.devices import check_devices, check_override, check_wsl
 from rocmpin.doctor.environment import GFX_OVERRIDE, HostEnvironment, ManualFix
 from rocmpin.doctor.host import check_install_finished, check_rocm, check_rocm_components, without_consequences
 from rocmpin.doctor.libraries import MissingLibraries, check_binaries, missing_libraries
-from rocmpin.doctor.packages import check_files, check_shadowing
+from rocmpin.doctor.packages import check_builds, check_files, check_shadowing
 from rocmpin.doctor.toolchain import TRITON_LINKER_VARIABLE, XLA_VARIABLES
 from rocmpin.doctor.variables import is_dealt_with
 from rocmpin.host.machine import GpuNode
@@ -128,6 +128,7 @@ def _run_checks(host: HostEnvironment, missing: Mapping[str, MissingLibraries]) 
     yield from check_binaries(host)
     yield from check_shadowing(host)
     yield from check_files(host)
+    yield from check_builds(host)
 
 
 def _offers_a_command(matrix: Matrix, finding: Finding) -> bool:

@@ -12,6 +12,7 @@ from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.changes import files_to_restore
 from rocmpin.model import Finding, Severity
 from rocmpin.rules import finding_for
+from rocmpin.rules.built import check_still_suits
 from rocmpin.text import counted, join_words
 
 _Owners = Mapping[str, set[str]]
@@ -26,6 +27,14 @@ def check_files(host: HostEnvironment) -> Iterator[Finding]:
         changed = {*package.damaged_files(), *_overwritten_files(package, owners)}
         if paths := sorted(path for path in changed if not is_repaired_for_wsl(host, path)):
             yield _report_damage(host, package, paths, owners)
+
+
+def check_builds(host: HostEnvironment) -> Iterator[Finding]:
+    """Check that what was built from source still has the framework, the ROCm and the GPUs that it was built for."""
+    dists = {package.dist.name: package.dist for package in host.importable}
+    for package in host.importable:
+        if package.built_against:
+            yield from check_still_suits(host.matrix, host.target, package.dist, package.built_against, dists)
 
 
 def _owners_of_files(packages: Sequence[Installed]) -> _Owners:

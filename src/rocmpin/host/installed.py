@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from rocmpin.files import sha256_of, write_atomically
 from rocmpin.host.machine import distinct_directories, matches, read
 from rocmpin.host.provenance import FINGERPRINT_FILE, PROVENANCE_FILE, RecordedUrl, read_provenance
-from rocmpin.model import Distribution, Waivers, normalize
+from rocmpin.model import BuiltAgainst, Distribution, Waivers, normalize
 from rocmpin.wheels import BadWheel, RecordEntry, is_library_name, open_wheel, parse_metadata, parse_record, record_hash
 
 _UNHASHED = RecordEntry("", None)
@@ -37,6 +37,7 @@ class Installed:
     is_editable: bool = False
     linked_from: Path | None = None
     """For an egg or a `setup.py develop`, the site-packages whose easy-install.pth puts it on the import path."""
+    built_against: BuiltAgainst | None = None
 
     @cached_property
     def record(self) -> Mapping[str, RecordEntry] | None:
@@ -196,7 +197,8 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
         requires=metadata.requires or (_egg_requirements(info) if is_egg else ()),
         tree=tree,
     )
-    return Installed(dist, info, provenance.waivers, place, tree is not None and tree.is_editable)
+    is_editable = tree is not None and tree.is_editable
+    return Installed(dist, info, provenance.waivers, place, is_editable, built_against=provenance.built_against)
 
 
 # Installed files

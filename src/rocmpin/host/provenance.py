@@ -16,7 +16,7 @@ from packaging.direct_url import ArchiveInfo, DirectUrl, DirectUrlValidationErro
 from rocmpin.files import write_atomically
 from rocmpin.host.disk import flush
 from rocmpin.host.machine import read
-from rocmpin.model import SourceTree, TreeKind, Waivers, is_commit, normalize
+from rocmpin.model import BuiltAgainst, SourceTree, TreeKind, Waivers, is_commit, normalize
 from rocmpin.target import Release
 from rocmpin.urls import without_credentials
 
@@ -36,10 +36,12 @@ class Provenance:
     waivers: Waivers = field(default_factory=Waivers)
     extras: frozenset[str] = frozenset()
     """The extras that the user asked for."""
+    built_against: BuiltAgainst | None = None
+    """What its binaries are tied to, if it was built from source."""
 
     def to_json(self) -> bytes:
         """Return the contents of `PROVENANCE_FILE`."""
-        facts = {
+        facts: dict[str, Any] = {
             "format": _PROVENANCE_FORMAT,
             "index": self.index,
             "url": self.url,
@@ -49,6 +51,8 @@ class Provenance:
             "cpu": sorted(self.waivers.cpu),
             "extras": sorted(self.extras),
         }
+        if self.built_against:
+            facts["built_against"] = self.built_against._asdict()
         return json.dumps(facts, indent=1).encode() + b"\n"
 
 
@@ -77,7 +81,16 @@ def own_provenance(info: Path) -> Provenance | None:
         sha256=_sha256(facts.get("sha256")),
         waivers=Waivers(_names(facts.get("allow")), _names(facts.get("without")), _names(facts.get("cpu"))),
         extras=frozenset(map(normalize, _names(facts.get("extras")))),
+        built_against=_built_against(facts.get("built_against")),
     )
+
+
+def _built_against(value: object) -> BuiltAgainst | None:
+    if not isinstance(value, dict) or not isinstance(frameworks := value.get("frameworks"), dict):
+        return None
+    rocm = value["rocm"] if isinstance(value.get("rocm"), str) else None
+    versions = {name: str(version) for name, version in frameworks.items()}
+    return BuiltAgainst(versions, rocm, tuple(sorted(_names(value.get("gfx")))))
 
 
 def _from_direct_url(recorded: RecordedUrl | None) -> Provenance:

@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from rocmpin.errors import InstallError
+from rocmpin.errors import InstallError, NeedsFramework
 from rocmpin.hashes import Hashes
-from rocmpin.index.artifacts import ArtifactStore
+from rocmpin.index.artifacts import ArtifactStore, BuildOptions, BuildPlan
 from rocmpin.index.client import PageClient
 from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree, parse_applicable
+from rocmpin.model import MAIN_INDEX, Requirement, SourceTree, parse_applicable
 from rocmpin.network.download import Downloader, LocalFile
 from rocmpin.network.transport import Transport
 from rocmpin.network.workers import Workers
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
-from rocmpin.wheels import CoreMetadata
+from rocmpin.wheels import CoreMetadata, parse_metadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.build.frontend import BuildSource
+    from rocmpin.index.build.builder import Builder, BuiltWheel
+    from rocmpin.index.build.configuration import BuildConfiguration
     from rocmpin.index.build.source_trees import SourceTrees
-    from rocmpin.index.build.static_metadata import SourceContents
-    from rocmpin.index.build.with_framework import FrameworkBuilds
+    from rocmpin.index.build.static_metadata import BuildSource
 
 
 _SMALL_WHEEL = 32 * 1024 * 1024
+_ALWAYS_SUPPORTED = (3, 10)
+"""The first Python that every pip which rocmpin can be installed with runs on."""
 
 
 class IndexCatalog:
@@ -47,31 +51,31 @@ class IndexCatalog:
     ) -> None:
         self.sources = sources
         self.transport = transport
+        self.build_options = BuildOptions()
+        self._matrix = matrix
         self._workers = Workers()
         pages = PageClient(transport, sources.cache, progress, refresh=refresh)
         self._listings = Listings(matrix, sources, pages, self._workers, progress)
         downloader = Downloader(transport, sources.cache, progress)
-        self._store = ArtifactStore(matrix, sources, downloader, self._workers, self._build_constraints)
-        self._metadata = MetadataReader(self._store, self._workers)
+        self._store = ArtifactStore(downloader, self._workers)
+        self._metadata = MetadataReader(self._store, self._workers, self.wheel)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)
         self._resolved_with: dict[str, CoreMetadata] = {}
         # Prefetching starts with the first real request, so a run from a warm cache has no threads.
         transport.on_request = self._workers.wake
 
-    @property
-    def pip_command(self) -> list[str]:
-        """The command that runs pip for a build. An install points it at its own interpreter."""
-        return self._store.pip_command
+    @cached_property
+    def builder(self) -> Builder:
+        from rocmpin.index.build.builder import Builder, Installers
 
-    @pip_command.setter
-    def pip_command(self, command: list[str]) -> None:
-        self._store.pip_command = command
+        installers = Installers(self._pip_for, self._pip_variables, self._build_constraints)
+        return Builder(self._matrix, self._store, self.build_options, installers)
 
     @cached_property
     def trees(self) -> SourceTrees:
         from rocmpin.index.build.source_trees import SourceTrees
 
-        return SourceTrees(self._store, self._workers)
+        return SourceTrees(self._store, self._workers, lambda: self.builder)
 
     def tree(self, name: str, tree: SourceTree, target: Target) -> Artifact:
         return self.trees.artifact(name, tree, target)
@@ -97,26 +101,22 @@ class IndexCatalog:
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
         if artifact.tree:
-            return _resolver_metadata(self.trees.metadata(artifact.tree, target))
-        if self.needs_framework_to_build(artifact):
-            return self.stated_metadata(artifact)  # it cannot be built until the plan is known
-        core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
-        return _resolver_metadata(core)
+            core = self.trees.metadata(artifact.tree, target)
+        else:
+            with suppress(NeedsFramework):
+                if not self.needs_plan_to_build(artifact, target):
+                    core = self._resolved_with[artifact.url] = self._metadata.read(artifact, target)
+                    return _resolver_metadata(core)
+            # It cannot be built until the plan is known, so it is taken at its word if it gives one.
+            source = self.source(artifact)
+            core = source.contents.metadata or self.builder.metadata(source, target, lambda: "an sdist")
+        return _resolver_metadata(self.builder.with_frameworks(core, self.source(artifact), target))
 
     def stated_metadata(self, file: Artifact) -> Metadata:
         if file.is_wheel:
             return _resolver_metadata(self._resolved_with.get(file.url) or self._metadata.peek(file))
         core = self._store.contents(file).metadata
         return _resolver_metadata(core) if core else Metadata()
-
-    def needs_framework_to_build(self, artifact: Artifact) -> bool:
-        """Whether the artifact's build needs a framework. Its wheel then comes from `framework_builds`."""
-        if artifact.is_wheel and not artifact.tree:
-            return False
-        return bool(self._contents(artifact).needs_of(self._store.frameworks))
-
-    def _contents(self, artifact: Artifact) -> SourceContents:
-        return self.trees.contents(artifact.tree) if artifact.tree else self._store.contents(artifact)
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
         """Return one file of the wheel's .dist-info directory, without downloading the wheel if possible."""
@@ -138,15 +138,72 @@ class IndexCatalog:
 
     def wheel(self, artifact: Artifact, target: Target) -> LocalFile:
         """Return the wheel on disk: downloaded, or built from an sdist or a source tree."""
-        if artifact.tree:
-            return self.trees.wheel(artifact.name, artifact.tree, target)
-        return self._store.wheel(artifact, target)
+        return self.builder.wheel(self.source(artifact), target).file if artifact.is_source else self.file(artifact)
 
     def verified_wheel(self, artifact: Artifact, target: Target) -> LocalFile:
         """Return the wheel on disk, checked against the metadata that the plan was made from, which no hash covered."""
         wheel = self.wheel(artifact, target)
         self._metadata.check_wheel(artifact, wheel.path, self._resolved_with.get(artifact.url))
         return wheel
+
+    # Building from source
+
+    def source(self, artifact: Artifact) -> BuildSource:
+        """Describe an sdist or a source tree for a build. An sdist is fetched and verified first."""
+        return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
+
+    def build_configuration(self, artifact: Artifact, target: Target) -> BuildConfiguration:
+        return self.builder.configuration(self.source(artifact), target)
+
+    def needs_plan_to_build(self, artifact: Artifact, target: Target) -> bool:
+        """Whether the artifact can be built only against the rest of its plan."""
+        return artifact.is_source and self.build_configuration(artifact, target).needs_plan
+
+    def build(self, artifact: Artifact, target: Target, plan: BuildPlan | None = None) -> BuiltWheel:
+        """Build a wheel, and check that it is the release that was planned.
+
+        Against a plan, its requirements may well differ from those that were declared.
+        """
+        built = self.builder.wheel(self.source(artifact), target, plan)
+        resolved_with = None if plan else self._resolved_with.get(artifact.url)
+        return built._replace(requires=self._metadata.check_wheel(artifact, built.file.path, resolved_with).requires)
+
+    def older_pip(self, target: Target) -> Artifact | None:
+        """Return the newest pip wheel that runs on the target, if rocmpin's own pip might not.
+
+        pip installs a build's requirements under the target's Python, and current pip refuses the oldest ones.
+        """
+        own_bounds = _own_pip_bounds()
+        own_pip_fits = all(map(target.accepts, own_bounds))
+        if own_pip_fits and target.python >= _ALWAYS_SUPPORTED:
+            return None
+        # Below that, a wheelhouse needs a pip even if this one fits: the rocmpin that installs it may have a newer one.
+        for file in self.listing("pip", target, None).files:
+            if is_ordinary_wheel(file) and target.accepts(self.metadata(file, target).requires_python):
+                return file
+        if own_bounds and own_pip_fits:
+            return None
+        raise InstallError(f"no pip that runs on Python {target.python.series} was found on the index")
+
+    def _pip_for(self, target: Target) -> Path:
+        """Return the pip package that runs under the Python that builds."""
+        older = self.older_pip(target) if self.build_options.python else None
+        return self.file(older).path / "pip" if older else _own_pip()
+
+    def _pip_variables(self) -> dict[str, str]:
+        """Return the PIP_* variables that make a build take its requirements from where this run takes its packages."""
+        sources, transport = self.sources, self.transport
+        variables = {"PIP_FIND_LINKS": " ".join(sources.find_links)}
+        if sources.no_index or transport.offline:
+            variables["PIP_NO_INDEX"] = "1"
+        else:
+            main = transport.mirrors.actual(sources.main)
+            if sources.chosen_index or main != sources.main:
+                variables["PIP_INDEX_URL"] = main
+            variables["PIP_EXTRA_INDEX_URL"] = " ".join(sources.extra)
+        if trusted := sources.config.text("trusted-host"):
+            variables["PIP_TRUSTED_HOST"] = trusted
+        return variables
 
     def _build_constraints(self, requirements: Sequence[Requirement], target: Target) -> list[str]:
         """Return pip's constraints for the build requirements, direct or not, that do not come from the main index.
@@ -179,31 +236,23 @@ class IndexCatalog:
                 return best
         raise InstallError(f"a build requires {requirement}, which is on none of the indexes that it may come from")
 
-    def framework_builds(
-        self, target: Target, dists: Mapping[str, Distribution], wheels: Sequence[Path]
-    ) -> FrameworkBuilds:
-        """Return a builder for the packages that compile against the plan's own framework."""
-        from rocmpin.index.build.with_framework import FrameworkBuilds
-
-        return FrameworkBuilds(self._store, target, dists, wheels)
-
-    def source(self, artifact: Artifact) -> BuildSource:
-        """Describe an sdist or a source tree for a build."""
-        return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
-
-    def build_against_framework(self, artifact: Artifact, builds: FrameworkBuilds) -> LocalFile:
-        """Build a wheel against the plan's framework, and check its name and version.
-
-        Its requirements may well differ from those that were declared.
-        """
-        wheel = builds.wheel(self.source(artifact))
-        self._metadata.check_wheel(artifact, wheel.path, None)
-        return wheel
-
 
 def is_ordinary_wheel(file: Artifact) -> bool:
     """Whether it is a file that can be chosen without the user's asking for it."""
     return file.is_wheel and file.yanked is None and not file.version.is_prerelease
+
+
+def _own_pip() -> Path:
+    spec = PathFinder.find_spec("pip")
+    if spec is None or spec.origin is None:
+        raise InstallError("pip is missing from rocmpin's own environment", hint="install rocmpin again")
+    return Path(spec.origin).parent
+
+
+def _own_pip_bounds() -> list[str]:
+    """Return the Requires-Python of rocmpin's own pip, if its metadata is there."""
+    paths = _own_pip().parent.glob("pip-*.dist-info/METADATA")
+    return [parse_metadata(path.read_bytes()).requires_python for path in paths]
 
 
 def _resolver_metadata(core: CoreMetadata) -> Metadata:

@@ -271,8 +271,6 @@ class IndexOptions:
     routing: Routing = PIP_ROUTING
     urls: Mapping[str, str] = field(default_factory=dict)
     """The URL of each package that a project's sources give as a file, a directory or a VCS checkout."""
-    rebuilt: frozenset[str] = frozenset()
-    """The packages for which no earlier build will do."""
 
 
 class Sources:

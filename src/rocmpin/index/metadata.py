@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
@@ -14,6 +15,7 @@ from packaging.version import Version
 from rocmpin.errors import NetworkError
 from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.matrix import public
+from rocmpin.network.download import LocalFile
 from rocmpin.network.transport import FatalError, describe_status, read_body
 from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
@@ -30,7 +32,8 @@ logger = logging.getLogger(__name__)
 class MetadataReader:
     """Reads the core metadata of wheels and sdists, each at most once in a run."""
 
-    def __init__(self, store: ArtifactStore, workers: Workers) -> None:
+    def __init__(self, store: ArtifactStore, workers: Workers, build: Callable[[Artifact, Target], LocalFile]) -> None:
+        self._build = build
         self._store = store
         self._downloader = store.downloader
         self._transport = store.downloader.transport
@@ -61,7 +64,7 @@ class MetadataReader:
         It is read by range requests unless the wheel must be downloaded anyway, to learn its hash.
         """
         if not artifact.is_wheel:
-            return _read_from(self._store.wheel(artifact, target).path, filename)
+            return _read_from(self._build(artifact, target).path, filename)
         data = self._read_by_ranges(artifact, filename) if artifact.sha256 else None
         return _read_from(self._whole_wheel(artifact), filename) if data is None else data
 
@@ -77,14 +80,14 @@ class MetadataReader:
         except (RangesUnsupported, BadWheel):
             return None  # a download is verified against its hash, so it will tell whose fault this is
 
-    def check_wheel(self, artifact: Artifact, path: Path, resolved_with: CoreMetadata | None) -> None:
-        """Raise unless the wheel is the release that was asked for, with the requirements that were resolved."""
+    def check_wheel(self, artifact: Artifact, path: Path, resolved_with: CoreMetadata | None) -> CoreMetadata:
+        """Return the wheel's metadata, or raise unless it is the release and the requirements that were resolved."""
         try:
             own = _parse_for(artifact, _read_from(path, "METADATA"))
         except BadWheel as error:
             raise NetworkError(artifact.url, str(error)) from None
         if resolved_with is None or _comparable_requirements(resolved_with) == _comparable_requirements(own):
-            return
+            return own
         if artifact.sha256:
             self._cache.write("metadata", artifact.sha256, own)
         hint = "run the command again: the wheel's own metadata is now in the cache"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rocmpin.errors import InstallError
 from rocmpin.files import LinkMode
@@ -16,15 +16,18 @@ from rocmpin.host.installed import Installed, read_installed, read_remains
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compute_changes, with_remains
+from rocmpin.install.editable import EditableBuilds
 from rocmpin.install.journal import Journal, signals_ignored
-from rocmpin.install.pip import older_pip, pip_command, seed
+from rocmpin.install.pip import seed
 from rocmpin.install.proposal import Proposal
-from rocmpin.install.transaction import Editable, check_space, run_transaction
+from rocmpin.install.transaction import check_space, run_transaction
 from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
 from rocmpin.install.wheel import provenance_files
 from rocmpin.model import Distribution, Finding
+from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
-from rocmpin.plan.planner import DOWNLOADS_AT_ONCE, Plan, PlannedPackage, framework_builds_for
+from rocmpin.plan.builds import DOWNLOADS_AT_ONCE
+from rocmpin.plan.planner import Plan, PlannedPackage
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.rules import check, errors_in
@@ -33,7 +36,7 @@ from rocmpin.store.wheels import Store, StoredWheel
 from rocmpin.wheels import CoreMetadata
 
 if TYPE_CHECKING:
-    from rocmpin.index.build.with_framework import FrameworkBuilds
+    from rocmpin.index.build.builder import BuiltWheel
 
 
 def apply_plan(
@@ -49,39 +52,59 @@ def apply_plan(
 ) -> list[Finding]:
     """Install a plan into its destination, and return the findings on its binaries and files.
 
-    If the findings hold an error, or anything is raised, the destination is as it was.
+    If the findings hold an error, or anything is raised, the destination and editable directories are as they were.
     """
     should_discard = False
     try:
-        with _open_store(catalog, link_mode, journal, progress) as store:
+        with _open_store(catalog, link_mode, journal, progress) as store, contextlib.ExitStack() as undo:
             check_space(destination.prefix, sum(file.size or 0 for file in plan.files if not store.has(file.sha256)))
-            pip_wheel = _pip_wheel(catalog, plan)
-            catalog.pip_command = pip_command(destination.interpreter.executable, pip_wheel)
-            wheels, editables = gather(catalog, store, plan, proposal.solution.artifacts)
+            wheels = _Downloads(catalog, store, plan, proposal.solution.artifacts).fetch_all()
+            builds = proposal.planner.builds(partial(_files_of, list(wheels.values())))
+            builds.build_wheels([file for file in plan.files if file.is_source and not _is_editable(file)])
             seeder = partial(seed, store, bytecode=bytecode)
             interpreter, changes = _prepare_environment(proposal, plan.dists, destination, seeder, journal, progress)
             should_discard = not destination.exists
+            editables = EditableBuilds(catalog, builds, destination.prefix, journal.scratch, undo, progress)
+            dists = [editables.build(dist, file) if _is_editable(file) else dist for dist, file in plan.packages]
+            wheels |= {name: store.add(partial(_file_of, built)) for name, built in builds.built.items()}
+            against = {name: built.against for name, built in builds.built.items()}
             findings = run_transaction(
                 proposal.inputs.matrix,
                 interpreter,
                 changes,
-                wheels,
-                [editable.built_by(pip_command(interpreter.executable, pip_wheel)) for editable in editables],
+                [wheels[dist.name] for dist in dists],
                 store=store,
                 journal=journal,
                 bytecode=bytecode,
-                sources=lambda: {dist.name: provenance_files(proposal, dist, catalog.sources) for dist in plan.dists},
+                sources={
+                    dist.name: provenance_files(proposal, dist, catalog.sources, against.get(dist.name))
+                    for dist in dists
+                },
                 verify=partial(_check_binaries, proposal, changes.keep),
                 progress=progress,
             )
             if not errors_in(findings):
                 should_discard = False
-            return findings
+                undo.pop_all()
+            return [*builds.findings, *findings]
     except OSError as error:
         raise InstallError(f"{error.filename or destination.prefix}: {error.strerror}") from None
     finally:
         if should_discard:
             discard_environment(destination.prefix, journal)
+
+
+def _is_editable(file: Artifact) -> bool:
+    return file.tree is not None and (file.tree.is_editable or file.tree.as_editable)
+
+
+def _file_of(built: BuiltWheel) -> LocalFile:
+    return built.file
+
+
+def _files_of(wheels: Sequence[StoredWheel]) -> list[Path]:
+    """Return the wheels themselves, for pip to install where a build can see them."""
+    return [file.path for file in in_parallel(lambda wheel: wheel.fetch(), wheels, DOWNLOADS_AT_ONCE)]
 
 
 def with_urls(plan: Plan) -> Plan:
@@ -103,14 +126,6 @@ def _open_store(catalog: IndexCatalog, link_mode: LinkMode, journal: Journal, pr
             if store:
                 store.close()
             journal.clean_up()
-
-
-def _pip_wheel(catalog: IndexCatalog, plan: Plan) -> Path | None:
-    """Fetch an older pip, if the plan has something to build and rocmpin's own pip will not run on its Python."""
-    if all(file.is_wheel and not file.tree for file in plan.files):
-        return None
-    older = older_pip(catalog, plan.request.target)
-    return catalog.file(older).path if older else None
 
 
 def _prepare_environment(
@@ -156,41 +171,21 @@ With more, they would share the link and all arrive last, and the largest would 
 """
 
 
-class _Gathered(NamedTuple):
-    wheels: list[StoredWheel]
-    """The wheels, in the plan's order."""
-    editables: list[Editable]
+class _Downloads:
+    """Fetches and unpacks a plan's ready-made wheels. Each is unpacked while the others are still being downloaded."""
 
-
-def gather(catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> _Gathered:
-    """Fetch and unpack a plan's wheels. Each is unpacked while the others are still being downloaded.
-
-    `resolved` names the packages that were chosen by their metadata, and not taken from a lock.
-    """
-    return _Gatherer(catalog, store, plan, resolved).gather()
-
-
-class _Gatherer:
     def __init__(self, catalog: IndexCatalog, store: Store, plan: Plan, resolved: Collection[str]) -> None:
+        """`resolved` names the packages that were chosen by their metadata, and not taken from a lock."""
         self._catalog, self._store, self._resolved = catalog, store, resolved
         self._target = plan.request.target
-        self._editables = [file for file in plan.files if file.tree and file.tree.is_editable]
-        not_editable = [package for package in plan.packages if package.file not in self._editables]
-        self._plan = plan._replace(packages=not_editable)
+        self._packages = [package for package in plan.packages if not package.file.is_source]
         self._wheels: dict[str, StoredWheel] = {}
         self._is_stopped = False
 
-    def gather(self) -> _Gathered:
-        self._fetch_all(
-            [package for package in self._plan.packages if not self._catalog.needs_framework_to_build(package.file)]
-        )
-        wheels = [self._wheels.get(dist.name) or self._build(file) for dist, file in self._plan.packages]
-        return _Gathered(wheels, [self._editable(file) for file in self._editables])
-
-    def _fetch_all(self, packages: Sequence[PlannedPackage]) -> None:
+    def fetch_all(self) -> dict[str, StoredWheel]:
         """Find each package's wheel in the store, or else download it. Large and small wheels take separate lanes."""
         missing = []
-        for package in packages:
+        for package in self._packages:
             if wheel := self._find(package):
                 self._wheels[package.dist.name] = wheel
             else:
@@ -203,6 +198,7 @@ class _Gatherer:
             in_parallel(lambda lane: in_parallel(self._add, *lane), lanes, len(lanes))
         finally:
             self._is_stopped = True  # a failure in one lane ends the other
+        return self._wheels
 
     def _find(self, package: PlannedPackage) -> StoredWheel | None:
         """Return the store's copy if it is plainly the planned wheel.
@@ -210,7 +206,7 @@ class _Gatherer:
         Otherwise fetching the wheel gives the verdict.
         """
         dist, file = package
-        if not file.is_wheel or dist.sha256 is None:
+        if dist.sha256 is None:
             return None
         wheel = self._store.find(dist.sha256, partial(self._catalog.verified_wheel, file, self._target))
         return wheel if wheel and self._is_as_planned(wheel.contents.metadata, file) else None
@@ -228,24 +224,3 @@ class _Gatherer:
         if not self._is_stopped:
             fetch = partial(self._catalog.verified_wheel, package.file, self._target)
             self._wheels[package.dist.name] = self._store.add(fetch)
-
-    def _build(self, file: Artifact) -> StoredWheel:
-        wheel = self._catalog.build_against_framework(file, self._builds)
-        return self._store.add(lambda: wheel)
-
-    @cached_property
-    def _builds(self) -> FrameworkBuilds:
-        """The builder for what needs a framework.
-
-        pip installs that framework for it, and so needs the wheels themselves.
-        """
-        files = in_parallel(lambda wheel: wheel.fetch(), list(self._wheels.values()), DOWNLOADS_AT_ONCE)
-        return framework_builds_for(self._catalog, self._plan, files)
-
-    def _editable(self, file: Artifact) -> Editable:
-        assert file.tree
-        if self._catalog.needs_framework_to_build(file):
-            environment = self._builds.environment(self._catalog.source(file))
-        else:
-            environment = self._catalog.trees.environment(file.tree, self._target)
-        return Editable(self._catalog.trees.locate(file.tree).directory, environment)

@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from rocmpin.errors import UsageError
+from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.files import LinkMode
 from rocmpin.host.installed import Installed, read_installed
 from rocmpin.host.interpreter import Interpreter
@@ -18,6 +18,7 @@ from rocmpin.host.provenance import NO_TARGET, TARGET_FILE, RememberedTarget, re
 from rocmpin.host.rocm import compare_with_host
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import InstallReport, Outcome
+from rocmpin.install.editable import with_working_copies
 from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal, externally_managed
@@ -25,9 +26,10 @@ from rocmpin.install.venv import Destination, choose_destination, is_environment
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
+from rocmpin.plan.builds import BuildRefused, open_building_catalog
 from rocmpin.plan.command import Invocation, repeated
 from rocmpin.plan.config import Config, TargetFinder
-from rocmpin.plan.indexes import index_options, open_catalog_for
+from rocmpin.plan.indexes import index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import read_projects
@@ -63,7 +65,10 @@ class Installer:
             proposal = self._propose(inputs, catalog, "--dry-run")
             if isinstance(proposal, Report):
                 return proposal
-            proposal.planner.files(proposal.changes.add)  # they must be there
+            try:
+                self._check_files(proposal)
+            except BuildRefused as refused:
+                return refused.report
             return self._report(proposal, Outcome.DRY_RUN)
 
     def install(self, *, bytecode: bool) -> Report:
@@ -77,7 +82,10 @@ class Installer:
             if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
                 return self._unchanged(proposal)
             with self._lease():
-                return self._install_under_lease(proposal, catalog, bytecode)
+                try:
+                    return self._install_under_lease(proposal, catalog, bytecode)
+                except BuildRefused as refused:
+                    return refused.report
 
     def _install_under_lease(self, earlier: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
         """Recover and install. The `earlier` proposal is reused if the environment has not changed since."""
@@ -105,6 +113,19 @@ class Installer:
 
             return report_refusal(planner.inputs, catalog, planner.request, errors, invocation)
         return proposal
+
+    def _check_files(self, proposal: Proposal) -> None:
+        """Check, before any large download, that each new package has a file, and that a source can be built."""
+        planner = proposal.planner
+        for dist in (dist for dist in proposal.changes.add if dist.name in planner.stale):
+            reason = planner.stale[dist.name].message
+            self._progress.say(f"{reason}, so it has to be built again")
+            try:
+                planner.check_can_build([planner.file(dist)])
+            except (InputError, NetworkError) as error:
+                error.hint = f"{reason}; put its source back, uninstall it, or keep it with --allow stale-build"
+                raise
+        planner.check_can_build(planner.files(proposal.changes.add))
 
     def _is_in_place(self, proposal: Proposal) -> bool:
         return self._destination.exists and not proposal.changes.any
@@ -140,14 +161,18 @@ class Installer:
 
     def _inputs(self) -> Inputs:
         target = self._target.on(self._destination.interpreter)
-        inputs = self._files.parse(target, PipConfig.load(self._destination.prefix))
+        prefix = self._destination.prefix
+        inputs = with_working_copies(self._files.parse(target, PipConfig.load(prefix)), prefix)
         return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
+        installed = {package.dist.name: package.dist for package in self._installed}
+        python, exists = self._destination.interpreter, self._destination.exists
+        open_catalog = partial(open_building_catalog, earlier=installed, python=python, is_existing=exists)
         if self._wheelhouse is None:
-            return open_catalog_for(inputs, self._progress)
+            return open_catalog(inputs, self._progress)
         only_there = replace(index_options(inputs), no_index=True, find_links=(as_url(str(self._wheelhouse)),))
-        return open_catalog_for(inputs, self._progress, only_there, offline=True)
+        return open_catalog(inputs, self._progress, only_there, offline=True)
 
     # Changing the environment
 
@@ -208,6 +233,7 @@ class Installer:
             record_new_extras(proposal)
             return self._unchanged(proposal)
         self._announce(self._report(proposal, Outcome.PLANNED))
+        self._check_files(proposal)
         plan = proposal.planner.plan(proposal.changes.add)
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
             plan = with_urls(plan)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from rocmpin.errors import InputError, NetworkError
+from rocmpin.errors import InputError, NeedsFramework, NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
 from rocmpin.host.provenance import own_provenance
@@ -94,14 +95,18 @@ class Proposal:
     @cached_property
     def changes(self) -> Changes:
         repairs = [repair for repair in self._damaged if self._can_refetch(repair.package)]
-        return self._changes_of_builds.with_repairs(repairs, self.solution.dists)
+        return self._changes_of_builds.with_repairs(repairs, self._wanted)
 
     @cached_property
     def _changes_of_builds(self) -> Changes:
         """The changes that it would take if no file had been lost."""
-        return compute_changes(
-            self._matrix, self.solution.dists, self.installed, self.environment_after, self._is_same_build
-        )
+        return compute_changes(self._matrix, self._wanted, self.installed, self.environment_after, self._is_same_build)
+
+    @cached_property
+    def _wanted(self) -> list[Distribution]:
+        """The solution's packages, and those beside it that have to be built again."""
+        others = self.planner.stale.keys() - {dist.name for dist in self.solution.dists}
+        return [*self.solution.dists, *(self.environment_after[name] for name in sorted(others))]
 
     @cached_property
     def _damaged(self) -> list[Repair]:
@@ -130,7 +135,7 @@ class Proposal:
         return name in self.solution.artifacts or name in self.request.locked
 
     def _is_same_build(self, old: Installed, new: Distribution) -> bool:
-        if self.inputs.wanted.reinstalls(new.name):
+        if self.inputs.wanted.reinstalls(new.name) or new.name in self.planner.stale:
             return False
         if self._is_newly_chosen(new.name) and (old.dist.tree or new.tree):
             return new.tree is not None and self._is_built_from(old, new.tree)
@@ -139,7 +144,7 @@ class Proposal:
     def _is_built_from(self, old: Installed, tree: SourceTree) -> bool:
         """Whether the installed package was built from this source tree, in the state that it has."""
         was = old.dist.tree
-        if was is None or not tree.is_met_by(was) or was.is_editable != tree.is_editable:
+        if was is None or not tree.is_met_by(was) or was.is_editable != tree.is_editable or tree.as_editable:
             return False
         if tree.commit is not None:
             return True
@@ -159,9 +164,10 @@ class Proposal:
             return files and digest(f"{files} {trees.metadata(tree, target).requires}")
         # A build may read any file, so only its wheel can tell. One that needs the framework is built later.
         artifact = trees.artifact(dist.name, tree, target)
-        if self._catalog.needs_framework_to_build(artifact):
-            return None
-        return digest(wheel_contents(self._catalog.wheel(artifact, target).path))
+        with suppress(NeedsFramework):
+            if not self._catalog.needs_plan_to_build(artifact, target):
+                return digest(wheel_contents(self._catalog.wheel(artifact, target).path))
+        return None
 
     def _is_same_file(self, old: Installed, new: Distribution) -> bool:
         """Whether the installed package came from the file that the solution wants."""

@@ -5,14 +5,12 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from rocmpin.errors import InstallError
 from rocmpin.host.binaries import LibraryReader
 from rocmpin.host.disk import flush
 from rocmpin.host.installed import Installed, read_installed, remove_from_easy_install_pth
 from rocmpin.host.interpreter import Interpreter
-from rocmpin.index.build.frontend import BuildEnvironment
 from rocmpin.install.changes import Changes, unstage_intact_files
 from rocmpin.install.journal import Journal, Swap, check_removable, signals_ignored
 from rocmpin.install.wheel import FileClash, MetadataFiles, Scheme, WheelInstaller, space_needed, update_dist_info
@@ -29,12 +27,11 @@ def run_transaction(
     interpreter: Interpreter,
     changes: Changes,
     wheels: Sequence[StoredWheel],
-    editables: Sequence[Editable],
     *,
     store: Store,
     journal: Journal,
     bytecode: bool,
-    sources: Callable[[], Mapping[str, MetadataFiles]],
+    sources: Mapping[str, MetadataFiles],
     verify: Callable[[Sequence[Installed], LibraryReader], list[Finding]],
     progress: Progress,
 ) -> list[Finding]:
@@ -51,11 +48,8 @@ def run_transaction(
         stage.make()
         installer = WheelInstaller(store, stage.scheme, python=interpreter.executable, bytecode=bytecode)
         installer.install(wheels)
-        for editable in editables:
-            progress.say(f"Building {editable.directory} as editable")
-            editable.install_under(stage.root)
         stage.check_inside()
-        stage.record_provenance(sources())  # only now, as a build may write into the directory whose state is recorded
+        stage.record_provenance(sources)
         staged = stage.distributions()
         findings = verify(staged, CachingLibraryReader(installer.libraries))
         installer.save_manifests()
@@ -148,25 +142,3 @@ class _Stage:
         for staged in self.distributions():
             if files := sources.get(staged.dist.name):
                 update_dist_info(staged.info, files, durable=False)  # the whole stage is flushed later
-
-
-class Editable(NamedTuple):
-    """A directory to install as editable.
-
-    It has no wheel to keep: pip builds one and unpacks it into the stage in one go.
-    """
-
-    directory: Path
-    environment: BuildEnvironment
-
-    def built_by(self, pip: Sequence[str]) -> Editable:
-        """Return a copy that this pip builds.
-
-        It must be the pip of the very environment, whose layout and interpreter end up in the stage.
-        """
-        return self._replace(environment=self.environment._replace(pip=pip))
-
-    def install_under(self, root: Path) -> None:
-        # Without PEP 517 an older pip runs `setup.py develop`, which writes into the environment itself.
-        options = ["--root", str(root), "--ignore-installed", "--no-warn-script-location", "--use-pep517"]
-        self.environment.run_pip(["install", *options, "--editable", str(self.directory)], str(self.directory))

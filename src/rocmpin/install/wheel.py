@@ -28,7 +28,7 @@ from rocmpin.host.provenance import (
 from rocmpin.index.listings import Sources
 from rocmpin.install.proposal import Proposal
 from rocmpin.matrix import profile_of
-from rocmpin.model import MAIN_INDEX, Distribution, Requirement, Waivers
+from rocmpin.model import MAIN_INDEX, BuiltAgainst, Distribution, Requirement, Waivers
 from rocmpin.store.bytecode import Bytecode, compile_sources
 from rocmpin.store.entry import Placement, StoreEntry
 from rocmpin.store.linker import create, make_directories_for
@@ -281,10 +281,13 @@ MetadataFiles = Mapping[str, bytes | None]
 """Files of a .dist-info directory, as contents by name. None stands for a file that must not be there."""
 
 
-def provenance_files(proposal: Proposal, dist: Distribution, sources: Sources) -> MetadataFiles:
+def provenance_files(
+    proposal: Proposal, dist: Distribution, sources: Sources, built_against: BuiltAgainst | None
+) -> MetadataFiles:
     """Return the files that say where a new package came from, and what was asked for with it."""
     waivers = proposal.request.waivers if proposal.inputs.matrix.role(dist.name) else Waivers()
-    provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, proposal.extras_asked_for(dist.name))
+    extras = proposal.extras_asked_for(dist.name)
+    provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, extras, built_against)
     files: dict[str, bytes | None] = {
         PROVENANCE_FILE: provenance.to_json(),
         DIRECT_URL_FILE: _direct_url(proposal, dist, sources),

@@ -12,7 +12,6 @@ from typing import Any
 from rocmpin.errors import InputError, InstallError, UsageError
 from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
-from rocmpin.install.pip import older_pip
 from rocmpin.install.transaction import check_space
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
@@ -20,9 +19,8 @@ from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
 from rocmpin.model import Report
 from rocmpin.network.download import LocalFile
 from rocmpin.plan.command import CommandWriter, Invocation
-from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.output import make_lock
-from rocmpin.plan.planner import Plan, fetch_wheels
+from rocmpin.plan.planner import Plan, Planner
 from rocmpin.plan.settings import Wanted
 from rocmpin.progress import Progress
 from rocmpin.target import Target
@@ -61,17 +59,19 @@ class Wheelhouse:
             raise UsageError(f"{self._lock_path} would be overwritten", hint="name another directory with -d")
         return file
 
-    def fill(self, inputs: Inputs, catalog: IndexCatalog, plan: Plan, progress: Progress) -> DownloadReport:
+    def fill(self, planner: Planner, catalog: IndexCatalog, progress: Progress) -> DownloadReport:
         """Put the plan's wheels and their lock here.
 
         The lock is written last, so a wheelhouse that was cut short is still the old one.
         """
-        target = plan.request.target
-        earlier = self.earlier_lock()
-        wheels = self._download(catalog, plan, progress)
+        inputs, target, earlier = planner.inputs, planner.request.target, self.earlier_lock()
+        planner.check_can_build(planner.files(planner.solution.dists))
+        plan = planner.plan()
+        self._prepare_for(plan, progress)
+        wheels, findings = planner.fetch_wheels(plan)
         # An sdist is here as the wheel that was built from it, so the lock gives that one's hash.
         dists = [replace(dist, sha256=wheel.sha256) for dist, wheel in zip(plan.dists, wheels, strict=True)]
-        if pip := older_pip(catalog, target):
+        if pip := catalog.older_pip(target):
             wheels.append(catalog.verified_wheel(pip, target))
         command = CommandWriter(inputs, Invocation("download"), plan.request).for_header(["-d", "."])
         lock = make_lock(
@@ -87,14 +87,13 @@ class Wheelhouse:
         # `pip install --find-links` could pick an old wheel over the new ones.
         for name in own.difference(wheel.path.name for wheel in wheels):
             (self._directory / name).unlink(missing_ok=True)
-        return DownloadReport(target, tuple(dists), plan.findings, wheelhouse=self._directory)
+        return DownloadReport(target, tuple(dists), (*plan.findings, *findings), wheelhouse=self._directory)
 
-    def _download(self, catalog: IndexCatalog, plan: Plan, progress: Progress) -> list[LocalFile]:
+    def _prepare_for(self, plan: Plan, progress: Progress) -> None:
         size = sum(file.size or 0 for file in plan.files if not (self._directory / file.filename).exists())
         check_space(self._directory.absolute(), size)
         amount = f", {format_size(size)} or more" if size else ""
         progress.say(f"Downloading {len(plan.files)} wheels{amount}")
-        return fetch_wheels(catalog, plan)
 
     def _own_wheels(self, earlier: TextFile | None, target: Target) -> set[str]:
         """Return the names of the wheels that an earlier `download` wrote here, and that are still as it wrote them."""

@@ -14,7 +14,18 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.entries import Table
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.locations import find_line, key_pattern
-from rocmpin.model import PIP_ROUTING, Location, Override, Reason, Requirement, Routing, TreeKind, one_by_one, pooled
+from rocmpin.model import (
+    PIP_ROUTING,
+    BuildSettings,
+    Location,
+    Override,
+    Reason,
+    Requirement,
+    Routing,
+    TreeKind,
+    one_by_one,
+    pooled,
+)
 from rocmpin.reasons.notes import SettingIgnored
 from rocmpin.target import Target
 from rocmpin.text import parse_moment
@@ -73,6 +84,8 @@ class Document:
     """Whether its requirements are incomplete until it is read again with its build back end's metadata."""
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
     """The rules that a `# rocmpin: allow` comment waives, by line."""
+    build_settings: Sequence[BuildSettings] = ()
+    """The `--config-settings` on its lines."""
 
     def tied_requirements(self) -> list[Requirement]:
         """Return the entries that tie a package to an index or a URL on this target.

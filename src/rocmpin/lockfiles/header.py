@@ -100,7 +100,7 @@ class LockedTree(NamedTuple):
         entry = cls(dist.name, str(dist.version), via=() if dist.requested else dist.via)
         directory = local_path(tree.base_url)
         if directory is None:
-            return entry._replace(git=tree._replace(commit=None).url, commit=tree.commit)
+            return entry._replace(git=tree._replace(commit=None).url, commit=tree.commit, editable=tree.as_editable)
         path = os.path.relpath(directory / (tree.subdirectory or ""), os.path.realpath(lock_directory))
         is_plainly_a_path = path.partition("/")[0] in (".", "..")  # pip would take a bare name for a package's
         return entry._replace(path=path if is_plainly_a_path else f"./{path}", editable=tree.is_editable)
@@ -113,7 +113,7 @@ class LockedTree(NamedTuple):
             return entry._replace(path=os.fspath(table["path"]), editable=table.get("editable") is True)
         if not table["git"].startswith("git+") or not is_commit(table["commit"]):
             raise ValueError(f"{entry.name} is not pinned to a commit of a git repository")
-        return entry._replace(git=table["git"], commit=table["commit"])
+        return entry._replace(git=table["git"], commit=table["commit"], editable=table.get("editable") is True)
 
     def table(self) -> dict[str, Any]:
         fields = self._asdict() | {"via": list(self.via)}
@@ -121,7 +121,8 @@ class LockedTree(NamedTuple):
 
     @property
     def checkout(self) -> SourceTree | None:
-        return SourceTree.in_repository(self.git)._replace(commit=self.commit) if self.git else None
+        tree = SourceTree.in_repository(self.git) if self.git else None
+        return tree._replace(commit=self.commit, as_editable=self.editable) if tree else None
 
     def requirement(self, place: Location) -> Requirement:
         kind = TreeKind.EDITABLE if self.editable else TreeKind.DIRECTORY

@@ -129,6 +129,16 @@ def split_hashes(line: str) -> tuple[str, Hashes]:
     return text.strip(), Hashes.any_of(Hash.of(*found) for found in _HASH.findall(options))
 
 
+def config_settings_in(line: str) -> tuple[tuple[str, str], ...]:
+    """Return the key and the value of each `--config-settings` that follows a requirement."""
+    first_option = _FIRST_OPTION.search(line) if "-C" in line or "--config" in line else None
+    options = options_in(line[first_option.start() :]) if first_option else ()
+    settings = [value.partition("=") for option, value in options if option in ("-C", "--config-settings")]
+    if not all(key and equals for key, equals, _ in settings):
+        raise ValueError("--config-settings takes KEY=VALUE")
+    return tuple((key, value) for key, _, value in settings)
+
+
 class BareUrl(NamedTuple):
     """A path or a URL with no name before it, which pip takes although PEP 508 does not."""
 

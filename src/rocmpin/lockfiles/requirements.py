@@ -18,7 +18,7 @@ from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.pipsyntax import clean_lines
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import Location, Requirement, TreeKind, normalize
+from rocmpin.model import BuildSettings, Location, Requirement, TreeKind, normalize
 from rocmpin.reasons.notes import SettingIgnored
 from rocmpin.urls import (
     MissingScheme,
@@ -90,6 +90,7 @@ class RequirementsReader:
         self.find_links: list[str] = []
         self.trusted_hosts: list[str] = []
         self.ignored: list[IgnoredSetting] = []
+        self.build_settings: list[BuildSettings] = []
         self.flags: set[str] = set()
         self.waivers: dict[Location, frozenset[str]] = {}
         self.has_via_notes = False
@@ -115,6 +116,7 @@ class RequirementsReader:
             unpinnable=self.unpinnable,
             ignored=self.ignored,
             line_waivers=self.waivers,
+            build_settings=self.build_settings,
             includes=[path for path, _ in self._done],
         )
 
@@ -142,6 +144,7 @@ class RequirementsReader:
         text = pipsyntax.expand_variables(text)
         if not self._reading:
             self._working_directory = _directory_of(place)  # conda runs pip beside its own file
+        named, unnamed = len(self.requirements), len(self.unpinnable)
         try:
             if text.startswith("-") and place:
                 self._read_options(text, place, as_constraints)
@@ -149,6 +152,9 @@ class RequirementsReader:
                 self._read_editable(editable[1], place)
             elif requirement := self._read_requirement(text, place, as_constraints):
                 self._gathered(as_constraints).append(requirement)
+            if pairs := pipsyntax.config_settings_in(text):
+                added = [*self.requirements[named:], *(entry.requirement for entry in self.unpinnable[unnamed:])]
+                self.build_settings += [BuildSettings(line.name or line.url or "", pairs) for line in added[:1]]
         except ValueError as error:
             raise InputError(str(error), *(place or _COMMAND_LINE)) from None
         except MissingScheme as error:
@@ -253,10 +259,7 @@ class RequirementsReader:
         return replace(conditions, name=name, location=place).at(self._url(url, place))
 
     def _read_editable(self, value: str, place: Location | None) -> None:
-        """Read the value of `-e`.
-
-        A VCS checkout is installed from its commit like any other: an editable one would point into the cache.
-        """
+        """Read the value of `-e`. A VCS checkout is resolved like any other, and an install makes a working copy."""
         named = pipsyntax.named_url(value)
         bare = pipsyntax.BareUrl.parse(value) or pipsyntax.BareUrl.parse(f"./{value}")
         assert bare
@@ -267,7 +270,7 @@ class RequirementsReader:
         if tree.kind is TreeKind.DIRECTORY:
             requirement = replace(requirement, tree=tree._replace(kind=TreeKind.EDITABLE))
         else:
-            self.ignored.append(IgnoredSetting(SettingIgnored("--editable"), place or _COMMAND_LINE))
+            requirement = replace(requirement, tree=tree._replace(as_editable=True))
         self._note_unpinnable(requirement, value, as_constraints=False)
 
     def _note_unpinnable(self, requirement: Requirement, written: str, as_constraints: bool) -> None:

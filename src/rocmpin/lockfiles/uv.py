@@ -18,7 +18,7 @@ from rocmpin.lockfiles.entries import Table, as_list, in_tree, list_at
 from rocmpin.lockfiles.locations import damage_at, find_line, key_pattern
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import NamedIndexes, directory_of, parse_requirements, url_in
-from rocmpin.model import MAIN_INDEX, Location, Override, Requirement, SourceTree, TreeKind, normalize
+from rocmpin.model import MAIN_INDEX, BuildSettings, Location, Override, Requirement, SourceTree, TreeKind, normalize
 from rocmpin.reasons.notes import OnlyForUvPip
 from rocmpin.urls import as_url, local_path
 
@@ -264,6 +264,43 @@ def _settings_of(root: _UvTable) -> _UvTable:
 
 def _is_flat(index: Table) -> bool:
     return bool(index.get("format") == "flat")
+
+
+# Builds from source
+
+
+def build_settings_in(directory: Path) -> list[BuildSettings]:
+    """Return what uv's settings for a project's directory say of builds from source."""
+    if not os.path.isfile(directory / _PYPROJECT):
+        return []
+    project = read_text(directory / _PYPROJECT)
+    with damage_at(Location(project.name)):
+        file, table = _settings_of(
+            _workspace_root(_UvTable(project, parse_toml(project).get("tool", {}).get("uv", {})))
+        )
+    with damage_at(Location(file.name)):
+        return list(_build_settings(file, table))
+
+
+def _build_settings(file: TextFile, table: Table) -> Iterator[BuildSettings]:
+    yield BuildSettings("", _pairs(table.get("config-settings", {})), sees_plan=bool(table.get("no-build-isolation")))
+    for name, settings in table.get("config-settings-package", {}).items():
+        yield BuildSettings(normalize(name), _pairs(settings))
+    for name, variables in table.get("extra-build-variables", {}).items():
+        yield BuildSettings(normalize(name), variables={key: str(value) for key, value in variables.items()})
+    for name in list_at(file, table, "no-build-isolation-package"):
+        yield BuildSettings(normalize(name), sees_plan=True)
+    extra_dependencies = table.get("extra-build-dependencies", {})
+    for name in extra_dependencies:
+        entries = [{"requirement": it} if isinstance(it, str) else it for it in list_at(file, extra_dependencies, name)]
+        requires = tuple(parse_requirements(file, [entry["requirement"] for entry in entries], name))
+        # A build that sees the plan finds its own version of the package there.
+        matches_runtime = any(entry.get("match-runtime") for entry in entries)
+        yield BuildSettings(normalize(name), requires=requires, sees_plan=matches_runtime)
+
+
+def _pairs(settings: Table) -> tuple[tuple[str, str], ...]:
+    return tuple((key, str(value)) for key, values in settings.items() for value in as_list(values))
 
 
 # Workspaces

@@ -15,12 +15,11 @@ from typing import Any
 
 import webencodings
 
-from rocmpin.errors import InputError
+from rocmpin.errors import InputError, names_among
 from rocmpin.files import STDIN
 from rocmpin.logs.match import describe_rule, explain_log
 from rocmpin.matrix import Matrix
 from rocmpin.model import Report, Severity
-from rocmpin.plan.config import names_among
 
 _BLOCK_SIZE = 1024 * 1024
 _LONGEST_LINE = 1024 * 1024

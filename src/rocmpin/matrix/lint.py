@@ -163,7 +163,7 @@ def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
 def _recipe_faults(matrix: Matrix, recipe: Recipe) -> Iterator[str]:
     yield from _dangling("family", [recipe.framework], matrix.families)
     yield from _dangling("gpu", recipe.gfx, matrix.gpus)
-    for name, template in recipe.variables.items():
+    for name, template in (*recipe.variables.items(), *recipe.gpu_variables.items()):
         for unknown in sorted(set(re.findall(r"\{\w*\}", template)).difference(_RECIPE_PLACEHOLDERS)):
             yield f"variables: {name} has {unknown}; the placeholders are {', '.join(_RECIPE_PLACEHOLDERS)}"
 

@@ -228,7 +228,11 @@ class Recipe(NamedTuple):
     requires: tuple[Requirement, ...] = ()
     """Build requirements that the package needs and does not declare."""
     gpu_code: bool | None = None
-    """Whether the build must compile GPU code. If no row says, its source files tell."""
+    """Whether the build must compile GPU code. If no row says, `marks` tell."""
+    marks: tuple[str, ...] = ()
+    """Words that show, in a setup.py, that it compiles GPU code."""
+    gpu_variables: Mapping[str, str] = {}
+    """Variables that are set only for a build that is to compile GPU code."""
 
 
 class BuildRow(NamedTuple):

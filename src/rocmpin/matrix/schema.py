@@ -326,6 +326,8 @@ TABLES = {
             "framework": read_identifier,
             "gfx": list_of(read_gfx),
             "variables": _read_variables,
+            "gpu_variables": _read_variables,
+            "marks": _read_texts,
             "requires": list_of(_read_requirement),
             "gpu_code": _read_flag,
         },

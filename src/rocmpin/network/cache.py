@@ -16,7 +16,7 @@ from rocmpin.files import LAYOUT, cache_root, write_atomically
 
 logger = logging.getLogger(__name__)
 
-_SECTIONS = ("pages", "metadata", "files", "unpacked", "built", "checkouts", "partial", "facts")
+_SECTIONS = ("pages", "metadata", "files", "unpacked", "built", "checkouts", "partial", "facts", "logs")
 
 
 class Cache:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.errors import UsageError
+from rocmpin.errors import UsageError, names_among
 from rocmpin.files import read_text
 from rocmpin.lockfiles.header import Header
 from rocmpin.matrix import load_matrix
@@ -21,7 +22,7 @@ from rocmpin.model import Waivers, normalize
 from rocmpin.plan.settings import RECORDED, Recorded, Settings, as_list, from_variables
 from rocmpin.progress import Progress
 from rocmpin.target import PYTHONS, Release, Target
-from rocmpin.text import join_words
+from rocmpin.text import join_words, split_words
 
 if TYPE_CHECKING:
     from rocmpin.host.installed import Installed
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from rocmpin.host.rocm import RocmInstall
 
 
-_MOST_CHOICES_LISTED = 19
 _ROCM = re.compile(r"(?:rocm[-_/ ]?)?v?(\d{1,3})(?:\.(\d{1,3}))?(?:\.(\d{1,3}|x|\*))?(?:[-.+~][\w.~-]+|(?:a|rc)\d+)?")
 _PYTHON = re.compile(r"(?:cp|py|python ?)?(3)\.?(\d{1,2})(?:\.(\d{1,3}))?(t?)")
 _GFX = re.compile(r"(?:amdgcn-amd-amdhsa--)?(gfx[0-9a-f]{3,4})(?::[a-z]+[+-]?)*")
@@ -61,7 +61,7 @@ class Config:
         can_run_on_cpu = [family.name for family in self.matrix.families.values() if family.has_plugins]
         return Waivers(
             allow=names_among(self.settings.allow, [*self.matrix.rules, *recorded], "rule"),
-            without=frozenset(map(normalize, _words(self.settings.without))),
+            without=frozenset(map(normalize, split_words(self.settings.without))),
             cpu=names_among(self.settings.cpu, can_run_on_cpu, "choice for --cpu"),
         )
 
@@ -85,28 +85,6 @@ class Config:
 class _PythonVersion(NamedTuple):
     release: Release
     free_threaded: bool
-
-
-def names_among(values: Sequence[str] | None, known: Iterable[str], kind: str) -> frozenset[str]:
-    """Return the names in the values, and refuse any that is not `known`."""
-    names, choices = frozenset(_words(values)), list(known)
-    if unknown := names.difference(choices):
-        raise UsageError(f"{min(unknown)!r} is not a {kind}", hint=suggestion(min(unknown), choices))
-    return names
-
-
-def suggestion(name: str, choices: Sequence[str], most_listed: int = _MOST_CHOICES_LISTED) -> str:
-    """Return a "did you mean" hint with the closest choices, or with all of them if they are few and none is close."""
-    import difflib
-
-    close: Sequence[str] = difflib.get_close_matches(name, choices, 3)
-    if not close and len(choices) <= most_listed:
-        close = choices
-    return f"did you mean {join_words(close, 'or')}?" if close else ""
-
-
-def _words(values: Sequence[str] | None) -> list[str]:
-    return [word for value in values or () for word in value.replace(",", " ").split()]
 
 
 # The target
@@ -136,6 +114,11 @@ class TargetFinder:
         rocm = config.stated_rocm or self.detected_rocm(self.rocm_installs())
         gfx = self.gfx(detect=config.stated_rocm is None)
         return Target(python.release, rocm, gfx, config.stated_glibc, python.free_threaded)
+
+    def on_this_python(self, target: Target) -> Target:
+        """Return the target with the Python and the glibc that rocmpin itself runs on."""
+        glibc = self.machine.glibc(Release.parse(version) if (version := platform.libc_ver()[1]) else None)
+        return Target(Release(sys.version_info[:3]), target.rocm, target.gfx, glibc, _is_free_threaded())
 
     def for_an_environment(self, interpreter: Interpreter, rocm: Release | None) -> Target:
         """Return the target of an environment on this host."""

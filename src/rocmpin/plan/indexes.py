@@ -15,7 +15,7 @@ from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.lockfiles.document import Document, IgnoredSetting, parse_cutoff
 from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
 from rocmpin.matrix.profile import names_cpu_or_xpu, names_cuda
-from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, Tier, normalize, one_by_one
+from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, Tier, one_by_one
 from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.catalog import open_catalog
@@ -32,8 +32,7 @@ def index_options(inputs: Inputs) -> IndexOptions:
     options = pip_options(inputs)
     reserved = [line for document in reversed(inputs.documents) for line in document.reserved]
     urls = {line.name: line.tree.url if line.tree else line.url for line in reserved if line.url}
-    rebuilt = frozenset(map(normalize, inputs.wanted.reinstall_packages))
-    return replace(options, routing=Router(inputs, options).routing(), urls=urls, rebuilt=rebuilt)
+    return replace(options, routing=Router(inputs, options).routing(), urls=urls)
 
 
 def pip_options(inputs: Inputs) -> IndexOptions:
@@ -65,8 +64,6 @@ def open_catalog_for(
     with open_catalog(
         inputs.config, options, inputs.pip, inputs.credentials, progress, offline=offline, refresh=refresh
     ) as catalog:
-        if inputs.tree_metadata:  # most runs have none, and no use for the code that builds
-            catalog.trees.known_metadata |= inputs.tree_metadata
         try:
             yield catalog
         except NetworkError as error:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix, Origin, profile_of
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Waivers
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Requirement, Waivers
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
+from rocmpin.plan.builds import (
+    DOWNLOADS_AT_ONCE,
+    BuildRefused,
+    PlanBuilds,
+    check_for_compiler,
+    has_sdk_compiler,
+    needing_a_compiler,
+)
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.no_system_rocm import choose_rocm_if_absent
@@ -22,17 +30,18 @@ from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
+from rocmpin.rules import errors_in, waive
+from rocmpin.rules.built import check_still_suits
 from rocmpin.urls import filename_of
 
 if TYPE_CHECKING:
     from rocmpin.host.installed import Installed
-    from rocmpin.index.build.with_framework import FrameworkBuilds
 
 _PAGES_AT_ONCE = 16
-DOWNLOADS_AT_ONCE = 6
 _SOME_LOCK = Location("the lock")
 
 
@@ -88,7 +97,42 @@ def make_planner(
         from rocmpin.plan.refusal import report_refusal
 
         return report_refusal(completed, catalog, request, solution.findings, invocation)
-    return Planner(completed, catalog, request, solution)
+    stale = _stale_builds(inputs.matrix, request, solution, installed)
+    # Whoever had a package built once has agreed to run its code.
+    request = replace(request, allow_sdist=request.allow_sdist | stale.keys())
+    recompiles = any(old.built_against and old.built_against.rocm for old in installed if old.dist.name in stale)
+    solution = _with_sdk_compiler(inputs.matrix, catalog, request, solution, recompiles=recompiles)
+    return Planner(completed, catalog, request, solution, stale)
+
+
+def _stale_builds(
+    matrix: Matrix, request: Request, solution: Solution, installed: Sequence[Installed]
+) -> dict[str, Finding]:
+    """Return what has to be built from source again, by name, since it would no longer suit its surroundings."""
+    built = [(old.dist, old.built_against) for old in installed if old.built_against]
+    after = environment_after(matrix, request, solution.dists) if built else {}
+    findings = [
+        finding
+        for dist, against in built
+        if dist.name in after and after[dist.name].version == dist.version
+        for finding in check_still_suits(matrix, request.target, dist, against, after)
+    ]
+    return {finding.packages[0]: finding for finding in errors_in(waive(findings, request.waivers.allow))}
+
+
+def _with_sdk_compiler(
+    matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution, *, recompiles: bool
+) -> Solution:
+    """Add the pip SDK's compiler to a solution that has its ROCm from there and has GPU code to compile."""
+    sdk, dists = matrix.sdk, environment_after(matrix, request, solution.dists)
+    if sdk is None or sdk.devel_extra is None or sdk.package not in dists or sdk.package in request.locked:
+        return solution
+    compiles = recompiles or needing_a_compiler(catalog, list(solution.artifacts.values()), request.target)
+    if not compiles or has_sdk_compiler(matrix, dists, request.target):
+        return solution
+    devel = Requirement.parse(f"{sdk.package}[{sdk.devel_extra}]=={dists[sdk.package].version}")
+    with_compiler = resolve(matrix, catalog, replace(request, requirements=(*request.requirements, devel)))
+    return solution if with_compiler.refused else with_compiler
 
 
 def _solve_with_recorded_waivers(
@@ -118,8 +162,12 @@ def _keeps_the_builds(matrix: Matrix, solution: Solution, installed: Sequence[In
 class Planner:
     """A request with its solution. It finds files only when asked, since an install needs those of few packages."""
 
-    def __init__(self, inputs: Inputs, catalog: IndexCatalog, request: Request, solution: Solution) -> None:
+    def __init__(
+        self, inputs: Inputs, catalog: IndexCatalog, request: Request, solution: Solution, stale: Mapping[str, Finding]
+    ) -> None:
         self.inputs, self.request, self.solution = inputs, request, solution
+        self.stale = stale
+        """The installed packages that are to be built again, each with the reason."""
         self._matrix, self._catalog = inputs.matrix, catalog
 
     def plan(self, dists: Sequence[Distribution] | None = None) -> Plan:
@@ -145,6 +193,25 @@ class Planner:
         others = [dist for dist in dists if dist.name not in settled]
         settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}
         return [settled[dist.name] for dist in dists]
+
+    def check_can_build(self, files: Sequence[Artifact]) -> None:
+        """Raise `BuildRefused` if one of the files has GPU code to compile, and no compiler for it."""
+        after = environment_after(self._matrix, self.request, self.solution.dists)
+        findings = check_for_compiler(self._matrix, self._catalog, files, after, self.request.target)
+        if errors := errors_in(waive(list(findings), self.request.waivers.allow)):
+            raise BuildRefused(self.request.target, errors)
+
+    def builds(self, fetch_wheels: Callable[[], Sequence[Path]]) -> PlanBuilds:
+        return PlanBuilds(self._matrix, self._catalog, self.request, self.solution, fetch_wheels)
+
+    def fetch_wheels(self, plan: Plan) -> tuple[list[LocalFile], list[Finding]]:
+        """Download or build each wheel, and verify it. Return the wheels, and the findings on those that were built."""
+        ready = [file for file in plan.files if not file.is_source]
+        fetch = partial(self._catalog.verified_wheel, target=self.request.target)
+        wheels = dict(zip((file.name for file in ready), in_parallel(fetch, ready, DOWNLOADS_AT_ONCE), strict=True))
+        builds = self.builds(lambda: [wheel.path for wheel in wheels.values()])
+        builds.build_wheels([file for file in plan.files if file.is_source])
+        return [wheels.get(file.name) or builds.built[file.name].file for file in plan.files], builds.findings
 
     def _is_settled(self, dist: Distribution) -> bool:
         """Whether its file is known and verified already. Most are, and so need no request and no thread."""
@@ -201,20 +268,3 @@ class Planner:
         if origin:
             return origin.url
         return next(iter(sources.find_links), "") if sources.no_index else sources.main
-
-
-def fetch_wheels(catalog: IndexCatalog, plan: Plan) -> list[LocalFile]:
-    """Download or build each wheel, and verify it against its hash and the metadata that it was chosen by."""
-    target = plan.request.target
-    early = list(filterfalse(catalog.needs_framework_to_build, plan.files))
-    fetched = in_parallel(partial(catalog.verified_wheel, target=target), early, DOWNLOADS_AT_ONCE)
-    if len(early) == len(plan.files):
-        return fetched
-    wheels, builds = dict(zip(early, fetched, strict=True)), framework_builds_for(catalog, plan, fetched)
-    return [wheels.get(file) or catalog.build_against_framework(file, builds) for file in plan.files]
-
-
-def framework_builds_for(catalog: IndexCatalog, plan: Plan, wheels: Sequence[LocalFile]) -> FrameworkBuilds:
-    """Return the builder of sdists that need the framework, which gets these wheels and what is installed."""
-    dists = {**plan.request.installed, **{dist.name: dist for dist in plan.dists}}
-    return catalog.framework_builds(plan.request.target, dists, [wheel.path for wheel in wheels])

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.errors import InputError, UsageError
+from rocmpin.errors import InputError, UsageError, suggestion
 from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import Distribution, Report, normalize
 from rocmpin.network.pipconfig import PipConfig
+from rocmpin.plan.builds import open_building_catalog
 from rocmpin.plan.command import rebase_from, rebase_settings, rebase_wanted, repeated
-from rocmpin.plan.config import TargetFinder, suggestion, with_recorded
-from rocmpin.plan.indexes import open_catalog_for
+from rocmpin.plan.config import TargetFinder, with_recorded
 from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
 from rocmpin.plan.projects import read_projects
 from rocmpin.plan.request import pinned_version
@@ -172,7 +172,8 @@ def read_lock_inputs(
     except InputError as error:
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
-    return read_projects(files.parse(target, pip), pins, partial(open_catalog_for, progress=progress)), pins
+    open_catalog = partial(open_building_catalog, progress=progress, earlier=pins)
+    return read_projects(files.parse(target, pip), pins, open_catalog), pins
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:

@@ -321,15 +321,35 @@ class Settings:
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
         after="newest_libraries",
     )
+    config_settings: Sequence[str] | None = _setting(
+        SettingKind.LIST,
+        "sources",
+        "a setting for the backend of every build from source",
+        metavar="KEY=VALUE",
+        short="-C",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+        after="allow_sdist",
+    )
+    config_settings_package: Sequence[str] | None = _setting(
+        SettingKind.LIST,
+        "sources",
+        "a setting for the backend of one package's build",
+        metavar="NAME:KEY=VALUE",
+        recorded=Recorded.FROM_FLAG_OR_VARIABLE,
+        after="config_settings",
+    )
 
     def completed(self, header: Header | None = None, near: Path | None = None) -> Settings:
         """Fill the gaps from ROCMPIN_* variables, then a lock's header, then [tool.rocmpin]. Waivers add up."""
         layers = [vars(self), from_variables(), _from_header(header), _from_project(near)]
         values = {name: _merged(setting, layers) for name, setting in SETTINGS.items()}
         values |= _choice_of_gpus(layers)
-        if (recorded := recorded_command(header)) and recorded.settings.allow_sdist:
-            # Whoever installs a lock needs the permission that it was made with.
-            values["allow_sdist"] = [*as_list(values["allow_sdist"]), *recorded.settings.allow_sdist]
+        if recorded := recorded_command(header):
+            # Whoever installs a lock needs the permission that it was made with, and builds in the same way.
+            if recorded.settings.allow_sdist:
+                values["allow_sdist"] = [*as_list(values["allow_sdist"]), *recorded.settings.allow_sdist]
+            for name in ("config_settings", "config_settings_package"):
+                values[name] = values[name] or getattr(recorded.settings, name)
         return Settings(**values)
 
 

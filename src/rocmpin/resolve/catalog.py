@@ -46,6 +46,11 @@ class Artifact:
         return cls(name, version, f"{name.replace('-', '_')}-{version}-py3-none-any.whl", tree.url, tree=tree)
 
     @property
+    def is_source(self) -> bool:
+        """Whether it has to be built: it is an sdist or a source tree."""
+        return self.tree is not None or not self.is_wheel
+
+    @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
 

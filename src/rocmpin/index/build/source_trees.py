@@ -1,38 +1,37 @@
-"""Source trees, which are directories and VCS checkouts: find them on disk, read their metadata and build them."""
+"""Source trees, which are directories and VCS checkouts: find them on disk, read their metadata and copy them."""
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
 from rocmpin.errors import InputError, InstallError
 from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.index.build import static_metadata
-from rocmpin.index.build.frontend import BuildEnvironment, BuildSource
-from rocmpin.index.build.static_metadata import SourceContents, read_directory
+from rocmpin.index.build.static_metadata import BuildSource, SourceContents, read_directory
 from rocmpin.index.build.vcs import GitRepository
-from rocmpin.model import Distribution, SourceTree, TreeKind, normalize
-from rocmpin.network.download import LocalFile
+from rocmpin.model import Distribution, SourceTree, TreeKind
 from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
-from rocmpin.urls import as_literal, local_path, without_secrets
+from rocmpin.urls import local_path, without_secrets
 from rocmpin.wheels import CoreMetadata
+
+if TYPE_CHECKING:
+    from rocmpin.index.build.builder import Builder
 
 
 class SourceTrees:
-    """Locates, reads and builds the source trees of a run, each at most once."""
+    """Locates and reads the source trees of a run, each at most once."""
 
-    def __init__(self, store: ArtifactStore, workers: Workers) -> None:
-        self._store, self._workers = store, workers
-        self._cache, self._progress = store.downloader.cache, store.downloader.progress
+    def __init__(self, store: ArtifactStore, workers: Workers, builder: Callable[[], Builder]) -> None:
+        self._store, self._workers, self._builder = store, workers, builder
         self.known_metadata: dict[Path, CoreMetadata] = {}
         """The metadata that has been read in this run, by directory."""
 
@@ -70,44 +69,16 @@ class SourceTrees:
 
     def _read(self, local: LocalTree, target: Target) -> CoreMetadata:
         if local.directory not in self.known_metadata:
-            metadata = static_metadata.static_metadata(local.directory) or self._built_metadata(local, target)
+            metadata = static_metadata.static_metadata(local.directory) or self._ask_backend(local, target)
             self.known_metadata[local.directory] = metadata
         return self.known_metadata[local.directory]
 
-    def _built_metadata(self, local: LocalTree, target: Target) -> CoreMetadata:
-        key = _metadata_key(local)
-        if key and (stored := self._cache.read("metadata", key)) and not self._store.must_rebuild(stored[0]):
-            name, version, requires, extras, requires_python, *_ = stored
-            return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
-        metadata = self._ask_back_end(local, target)
-        if key := _metadata_key(local):  # taken again, since a build may write into the directory
-            self._cache.write("metadata", key, metadata)
-        return metadata
-
-    def _ask_back_end(self, local: LocalTree, target: Target) -> CoreMetadata:
-        """Get the metadata from the build backend.
-
-        pip's dry run has it prepare the metadata alone, which compiles nothing.
-        """
-        environment = self.environment(local.tree, target)
-        self._progress.say(f"Building the metadata of {local.shown}")
-        with tempfile.TemporaryDirectory(prefix="rocmpin-") as scratch:
-            report = Path(scratch, "report.json")
-            options = ["--dry-run", "--ignore-installed", "--ignore-requires-python", "--report", str(report)]
-            environment.run_pip(["install", *options, "--use-pep517", str(self._build_directory(local))], local.shown)
-            fields = json.loads(report.read_bytes())["install"][0]["metadata"]
-        return CoreMetadata(
-            normalize(fields["name"]),
-            fields["version"],
-            tuple(map(as_literal, fields.get("requires_dist", ()))),
-            tuple(map(normalize, fields.get("provides_extra", ()))),
-            fields.get("requires_python", ""),
-        )
-
-    def wheel(self, name: str, tree: SourceTree, target: Target) -> LocalFile:
-        """Build an ordinary wheel, even of an editable directory."""
-        build = partial(self._store.build, self.source(name, tree), target, self.environment(tree, target))
-        return self._workers.once(("tree wheel", tree), build)
+    def _ask_backend(self, local: LocalTree, target: Target) -> CoreMetadata:
+        """Get the metadata from the build backend. An unpacked sdist that needs a framework is taken at its word."""
+        builder, source = self._builder(), self.source(static_metadata.static_name(local.directory) or "", local.tree)
+        if source.contents.metadata and builder.configuration(source, target).required_frameworks:
+            return source.contents.metadata
+        return builder.metadata(source, target, partial(_state_of, local))
 
     def source(self, name: str, tree: SourceTree) -> BuildSource:
         """Describe a source tree for a build."""
@@ -131,19 +102,6 @@ class SourceTrees:
             hint = "free some space, or point TMPDIR at a larger disk"
             raise InstallError(f"{local.shown} cannot be copied for its build: {error}", hint=hint) from None
         return copy / local.directory.relative_to(local.root)
-
-    def environment(self, tree: SourceTree, target: Target) -> BuildEnvironment:
-        """Return an isolated build environment. Raises `InstallError` if the build needs a framework."""
-        local = self.locate(tree)
-        name = static_metadata.static_name(local.directory) or local.shown
-        source = self.source(name, tree)
-        for requirement in source.contents.build_requirements:
-            if requirement.name in self._store.frameworks and requirement.applies(target):
-                raise InstallError(
-                    f"{name} needs {requirement} even to tell what it requires, and would get the CUDA build",
-                    hint="state its version and dependencies under [project], or name its sdist instead",
-                )
-        return self._store.build_environment(source, target)
 
 
 class LocalTree(NamedTuple):
@@ -171,12 +129,9 @@ class LocalTree(NamedTuple):
         return self.tree._replace(subdirectory=None if relative == "." else relative, is_virtual=other.is_virtual)
 
 
-def _metadata_key(local: LocalTree) -> str | None:
-    """Return the cache key of a source tree's metadata, or None if it is not to be cached.
+def _state_of(local: LocalTree) -> str | None:
+    """Return what tells that a source tree is unchanged, or None if its metadata is not to be cached.
 
     As with pip, a directory is asked each time, unless it is editable.
     """
-    if local.tree.commit:
-        return f"tree {local.tree.url}"
-    fingerprint = static_metadata.fingerprint(local.directory) if local.tree.is_editable else None
-    return fingerprint and f"tree {local.directory} {fingerprint}"
+    return local.tree.commit or (static_metadata.fingerprint(local.directory) if local.tree.is_editable else None)

@@ -6,10 +6,12 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +20,9 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement as Pep508
 from packaging.version import Version
 
-from rocmpin.errors import InputError
+from rocmpin.errors import InputError, InstallError
 from rocmpin.files import SIZE_LIMIT, parse_toml, read_text
-from rocmpin.model import Requirement, normalize
+from rocmpin.model import Distribution, Requirement, normalize
 from rocmpin.urls import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
 
@@ -28,7 +30,7 @@ from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
 _WANTED_FILE = re.compile(
     r"(?:\./)?[^/]+/(?:(PKG-INFO|pyproject\.toml|setup\.py)|(?:[^/]+/)?[^/]+\.egg-info/(requires\.txt))"
 )
-_IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.M)
+_IMPORT = re.compile(r"^([ \t]*)(?:import|from)[ \t]+(\w+)", re.M)
 _DEFAULT_BUILD_REQUIREMENTS = (Requirement("setuptools"), Requirement("wheel"))
 _NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
 _MOST_FILES = 50_000
@@ -46,13 +48,58 @@ class SourceContents(NamedTuple):
     metadata: CoreMetadata | None
     """The metadata from where the sdist was made. A build elsewhere may come to other requirements."""
     build_requirements: tuple[Requirement, ...]
-    setup_imports: frozenset[str]
-    """The modules that setup.py imports, which many projects need without declaring them."""
+    setup_script: str
+    """The text of setup.py, if there is one."""
 
-    def needs_of(self, packages: Collection[str]) -> set[str]:
-        """Return those of the packages that the build declares or imports."""
-        declared = {requirement.name for requirement in self.build_requirements}
-        return (declared | self.setup_imports).intersection(packages)
+    @property
+    def imports(self) -> set[str]:
+        """The modules that setup.py imports, which many projects need without declaring them."""
+        return {module for _, module in _IMPORT.findall(self.setup_script)}
+
+    @property
+    def required_imports(self) -> set[str]:
+        """The modules that setup.py imports at its top level, where no `try` or `if` can guard them."""
+        return {module for indent, module in _IMPORT.findall(self.setup_script) if not indent}
+
+
+class BuildSource(NamedTuple):
+    """An sdist, a directory or a VCS checkout that is to be built."""
+
+    dist: Distribution
+    fetch: Callable[[], Path]
+    """A function that gives a directory to build in. That is a new copy, unless the source is the user's directory."""
+    identity: str
+    """The hash of an sdist, or the URL of a source tree."""
+    shown: str
+    """What messages call it."""
+    contents: SourceContents
+
+    @property
+    def url(self) -> str | None:
+        """The URL of its source tree, without a revision."""
+        return self.dist.tree.base_url if self.dist.tree else None
+
+    @property
+    def is_immutable(self) -> bool:
+        """Whether it cannot change, so that its wheel may be cached.
+
+        A directory can, and nothing tells all that its build reads. So, as with pip, its wheel is never cached.
+        """
+        return self.dist.tree is None or self.dist.tree.commit is not None
+
+
+def unpack_sdist(path: Path, destination: Path) -> Path:
+    """Unpack an sdist, and return the directory of its project. Raises `InstallError`."""
+    try:
+        if zipfile.is_zipfile(path):
+            shutil.unpack_archive(path, destination, "zip")
+        else:
+            with tarfile.open(path) as archive:
+                archive.extractall(destination, filter="data")
+        entries = list(destination.iterdir())
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+        raise InstallError(f"{path.name} cannot be unpacked: {error}") from None
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else destination
 
 
 def read_sdist(path: Path) -> SourceContents:
@@ -66,15 +113,16 @@ def read_sdist(path: Path) -> SourceContents:
 def read_directory(directory: Path) -> SourceContents:
     """Read a source tree's build files."""
     files = {}
-    for name in ("pyproject.toml", "setup.py"):
+    for name in ("pyproject.toml", "setup.py", "PKG-INFO"):
         with contextlib.suppress(OSError):
             files[name] = (directory / name).read_bytes()
     return _contents(files)
 
 
 def _contents(files: Mapping[str, bytes]) -> SourceContents:
-    imports = _IMPORT.findall(files.get("setup.py", b"").decode(errors="replace"))
-    return SourceContents(_metadata(files), _build_requirements(files), frozenset(imports))
+    return SourceContents(
+        _metadata(files), _build_requirements(files), files.get("setup.py", b"").decode(errors="replace")
+    )
 
 
 def _from_tar(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -213,6 +261,15 @@ def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
                 status = path.stat()
                 state.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0{status.st_ctime_ns}\0"))
     return state.hexdigest()
+
+
+def shared_objects_under(directory: Path) -> dict[Path, tuple[int, int]]:
+    """Return the shared objects in a project's directory, each with what changes when it is written."""
+    states = {}
+    for path in islice(_files_under(directory), _MOST_FILES):
+        if path.suffix == ".so" and path.is_file() and not path.is_symlink():
+            states[path] = (path.stat().st_mtime_ns, path.stat().st_ctime_ns)
+    return states
 
 
 def wheel_contents(wheel: Path) -> str:

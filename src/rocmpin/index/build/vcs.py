@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rocmpin.errors import InstallError, NetworkError, UsageError
 from rocmpin.files import sha256_of
-from rocmpin.index.build.frontend import last_lines
+from rocmpin.index.build.environment import last_lines
 from rocmpin.model import SourceTree
 from rocmpin.network.cache import Cache, digest
 from rocmpin.network.download import Downloader

@@ -1,0 +1,71 @@
+"""Checks of what is built from source: it has code for the target's GPUs, and still suits its surroundings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rocmpin.matrix import Matrix
+from rocmpin.model import BuiltAgainst, Distribution, Finding, Severity
+from rocmpin.rules.findings import finding_for
+from rocmpin.target import Target
+from rocmpin.text import join_words
+from rocmpin.wheels import SharedObject
+
+
+def check_built_wheel(
+    matrix: Matrix, name: str, objects: Sequence[SharedObject], gfx: Sequence[str], *, expected: bool, is_stated: bool
+) -> list[Finding]:
+    """Check the binaries of a fresh build against the GPUs that it was to be for.
+
+    `expected` says that it should have GPU code, and `is_stated` that a recipe says so, and not only its setup.py.
+    """
+    built = _gpus_with_code(objects)
+    if any(binary.has_spirv or binary.gfx_unread for binary in objects):
+        return []
+    if lacking := [gpu for gpu in gfx if built and not matrix.covers(built, gpu)]:
+        message = f"{name} was built for {join_words(built)}, and has no code for {join_words(lacking, 'or')}"
+        return [finding_for(matrix, "built-for-other-gpu", message, packages=[name])]
+    if built or not expected:
+        return []
+    if objects or is_stated:
+        return [finding_for(matrix, "built-without-gpu-code", f"{name} was built for the CPU only", packages=[name])]
+    # Some projects compile their kernels only on request, or when they are first used.
+    message = f"{name} can compile GPU kernels, and its build compiled nothing"
+    return [finding_for(matrix, "built-without-gpu-code", message, packages=[name], severity=Severity.WARNING)]
+
+
+def built_against(
+    objects: Sequence[SharedObject], frameworks: Sequence[Distribution], target: Target
+) -> BuiltAgainst | None:
+    """Return what a build's binaries are tied to, or None if they would run with any framework, ROCm and GPU."""
+    gpus = _gpus_with_code(objects)
+    has_gpu_code = bool(gpus) or any(binary.has_spirv or binary.gfx_unread for binary in objects)
+    if not objects or not (frameworks or has_gpu_code):
+        return None
+    rocm = str(target.rocm.series) if has_gpu_code and target.rocm else None
+    is_portable = any(binary.has_spirv or binary.gfx_unread for binary in objects)
+    return BuiltAgainst({dist.name: str(dist.version) for dist in frameworks}, rocm, () if is_portable else gpus)
+
+
+def _gpus_with_code(objects: Sequence[SharedObject]) -> tuple[str, ...]:
+    return tuple(sorted({gpu for binary in objects for gpu in binary.gfx}))
+
+
+def check_still_suits(
+    matrix: Matrix, target: Target, dist: Distribution, against: BuiltAgainst, others: Mapping[str, Distribution]
+) -> Iterator[Finding]:
+    """Check a package that was built from source against the packages, the ROCm and the GPUs that it now has."""
+    if change := next(_changes_since(matrix, target, against, others), None):
+        yield finding_for(matrix, "stale-build", f"{dist} {change}", packages=[dist.name])
+
+
+def _changes_since(
+    matrix: Matrix, target: Target, against: BuiltAgainst, others: Mapping[str, Distribution]
+) -> Iterator[str]:
+    for name, version in against.frameworks.items():
+        if name in others and str(others[name].version) != version:
+            yield f"was built against {name} {version}, and not {others[name]}"
+    if against.rocm and target.rocm and against.rocm != str(target.rocm.series):
+        yield f"was built for ROCm {against.rocm}, and not {target.rocm.series}"
+    if lacking := [gpu for gpu in target.gfx if against.gfx and not matrix.covers(against.gfx, gpu)]:
+        yield f"was built for {join_words(against.gfx)}, and not {join_words(lacking, 'or')}"
