@@ -36,7 +36,7 @@ def test_it_changes_nothing_but_standard_error(rocmpin, index):
 def test_it_tells_the_resolvers_attempts_pins_and_conflicts(rocmpin, index):
     index.add(wheel("a", "2", ["b>=2"]), wheel("a", "1", ["b"]), wheel("b", "1"))
     log = rocmpin("lock a --rocm 6.0 -vv").err
-    assert "attempt 1:" in log
+    assert "search 1:" in log
     assert "rejected a 2: a 2 requires b>=2" in log
     assert "pinned a 1" in log
     assert "final conflict: the request requires a==9" in rocmpin("lock a==9 --rocm 6.0 -vv").err

@@ -20,7 +20,7 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
-from rocmpin.install.proposal import Proposal, externally_managed
+from rocmpin.install.proposal import Proposal, not_ours_to_replace
 from rocmpin.install.venv import Destination, choose_destination, is_environment, is_marked_unfinished
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
@@ -92,9 +92,9 @@ class Installer:
         prefix, invocation = self._destination.prefix, self._invocation(inputs, options)
         shown = self._proposer.shown_to_resolver(inputs, self._installed)
         pins = {package.dist.name: package.dist for package in shown}
-        managed = externally_managed(shown, prefix)
+        managed = not_ours_to_replace(shown, prefix)
         planner = make_planner(
-            inputs, catalog, invocation, self._progress, preferred=pins, installed=shown, externally_managed=managed
+            inputs, catalog, invocation, self._progress, preferred=pins, installed=shown, not_ours_to_replace=managed
         )
         if isinstance(planner, Report):
             return planner

@@ -269,7 +269,7 @@ def _check_looks_whole(lock: Document) -> None:
 # Editable installs and conda's packages
 
 
-def externally_managed(installed: Sequence[Installed], prefix: Path) -> tuple[str, ...]:
+def not_ours_to_replace(installed: Sequence[Installed], prefix: Path) -> tuple[str, ...]:
     """Return the names of the packages that the user or another tool looks after: editable installs, then conda's."""
     editable = [package for package in installed if package.is_editable]
     condas = [package for package in installed if package.is_from_conda(prefix)]

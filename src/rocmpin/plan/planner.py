@@ -68,7 +68,7 @@ def make_planner(
     *,
     preferred: Mapping[str, Distribution],
     installed: Sequence[Installed] = (),
-    externally_managed: tuple[str, ...] = (),
+    not_ours_to_replace: tuple[str, ...] = (),
     trust_locks: bool = True,
 ) -> Planner | Report:
     """Choose a ROCm if the host has none, and resolve. Return the planner of the solution, or the report of a refusal.
@@ -80,7 +80,7 @@ def make_planner(
     completed = choose_rocm_if_absent(inputs, catalog, preferred, progress, invocation, installed=present)
     if isinstance(completed, Report):
         return completed
-    request = replace(build_request(completed, preferred), installed=present, externally_managed=externally_managed)
+    request = replace(build_request(completed, preferred), installed=present, not_ours_to_replace=not_ours_to_replace)
     if trust_locks:
         request = with_locks(completed, request, catalog)
     request, solution = _solve_with_recorded_waivers(inputs.matrix, catalog, request, installed)

@@ -1,6 +1,6 @@
-"""What resolvelib moves about: dependencies, the candidates that can meet them, and the keys that join the two.
+"""The types of the dependency graph: dependencies, the candidates that can meet them, and the keys that join the two.
 
-Beside real packages there are two kinds of virtual one. A family's *set* makes its members agree. An *exclusion*
+Beside real packages there are virtual ones, chiefly these two. A family's *set* makes its members agree. An *exclusion*
 forbids some packages to be there all at once; unlike a dependency between them, it brings in none.
 """
 

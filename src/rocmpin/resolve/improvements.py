@@ -131,4 +131,4 @@ def keep_installed(solver: Solver, request: Request, state: SearchState, solutio
 def _replaced_by(solution: Solution, request: Request) -> list[str]:
     """The externally managed packages that the solution has a file for, less those that the user asked to upgrade."""
     files = {name for name, artifact in solution.artifacts.items() if artifact.tree is None}
-    return [name for name in request.externally_managed if name in files and name in request.preferred]
+    return [name for name in request.not_ours_to_replace if name in files and name in request.preferred]

@@ -66,7 +66,7 @@ def _log_search(dependencies: Dependencies) -> None:
     if logger.isEnabledFor(logging.DEBUG):
         facts = dependencies.facts
         logger.debug(
-            "attempt %d: families %s, protected %s, %d clashes, doubts %s",
+            "search %d: families %s, protected %s, %d clashes, soft rules %s",
             facts.searches + 1,
             [family.name for family in dependencies.families],
             sorted(facts.protected),

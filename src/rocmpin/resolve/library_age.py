@@ -88,7 +88,7 @@ class _LibraryHolder:
         """The files of the libraries and their followers that are past the cutoff, and have not been tried yet."""
         libraries = self._libraries(self.solution)
         untried = (libraries.names | libraries.followers()).difference(self._newest_versions)
-        late = filter(cutoff.is_before, self._dated_wheels(untried))
+        late = filter(cutoff.is_too_new, self._dated_wheels(untried))
         return [file for file in late if not dates.look_mirrored(cutoff, libraries.releases_beside(file))]
 
     def _hold_where_possible(self, cutoff: Cutoff, files: Sequence[Artifact]) -> None:
@@ -199,7 +199,7 @@ class _FrameworkDates:
         By such dates, a library's very first release would win.
         """
         copied = self._day_on_the_index
-        return copied is not None and copied > cutoff.end and all(map(cutoff.is_before, files))
+        return copied is not None and copied > cutoff.end and all(map(cutoff.is_too_new, files))
 
     @cached_property
     def _day_on_the_index(self) -> datetime.date | None:

@@ -1,4 +1,4 @@
-"""Pick the ROCm for a host that has none: the best release for which the whole request resolves and brings it."""
+"""Pick the ROCm for a host that has none: the best release for which the request resolves to wheels that bring ROCm."""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ class Request:
     preferred: Mapping[str, Distribution] = field(default_factory=dict)
     """The pins to keep while they fit: an earlier lock's, or what is installed."""
     installed: Mapping[str, Distribution] = field(default_factory=dict)
-    externally_managed: tuple[str, ...] = ()
+    not_ours_to_replace: tuple[str, ...] = ()
     """The installed packages that the user or conda looks after, the most worth keeping first."""
     locked: Mapping[str, Distribution] = field(default_factory=dict)
     """The entries of a lock that are taken as they are, without their dependencies."""
@@ -53,9 +53,9 @@ class Request:
     routing: Routing = PIP_ROUTING
     """The catalog's routing, for judging what does not come through it: an installed copy, a dependency's URL."""
     names_own_indexes: bool = False
-    """Whether a file of a tool that does not pool its indexes names some.
+    """Whether a file for uv, Poetry or PDM names indexes. Unlike pip, those tools take a package from one index only.
 
-    A namesake from elsewhere will then not do.
+    A package of the same name from elsewhere will then not do.
     """
     overrides: tuple[Override, ...] = ()
     """The overrides, which are to be set through `with_overrides`."""
@@ -68,7 +68,7 @@ class Request:
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)
     """The earlier pins that are not to be kept."""
     virtual: frozenset[str] = frozenset()
-    """The projects that are no packages. What they need is among the requirements, and so they count as met."""
+    """The projects that are not installed themselves. What they need is required, so they count as met."""
     dropped_cuda_libraries: frozenset[str] = frozenset()
     """The CUDA libraries that the user's projects list, and that come only if another package needs them."""
     remarks: tuple[Finding, ...] = ()

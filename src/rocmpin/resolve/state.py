@@ -86,11 +86,11 @@ class Cutoff(NamedTuple):
     end: datetime.date
     """The last day on which a library still counts as being of its time."""
 
-    def is_before(self, file: Artifact) -> bool:
+    def is_too_new(self, file: Artifact) -> bool:
         """Whether the file was uploaded after the cutoff."""
         return file.day is not None and file.day > self.end
 
-    def is_long_after(self, file: Artifact) -> bool:
+    def is_stale(self, file: Artifact) -> bool:
         """Whether the file is stale: over a year older than the framework."""
         return file.day is not None and self.released - file.day > _STALE_AFTER
 
@@ -100,15 +100,15 @@ class Cutoff(NamedTuple):
         A library can be too old as well. So stale files are the last resort, even if the library then lay dormant until
         after the cutoff: it is the release that woke it up that knows this framework.
         """
-        later = [file for file in reversed(files) if self.is_before(file)]
-        earlier = [file for file in files if not self.is_before(file)]
-        recent = [file for file in earlier if not self.is_long_after(file)]
-        stale = [file for file in earlier if self.is_long_after(file)]
+        later = [file for file in reversed(files) if self.is_too_new(file)]
+        earlier = [file for file in files if not self.is_too_new(file)]
+        recent = [file for file in earlier if not self.is_stale(file)]
+        stale = [file for file in earlier if self.is_stale(file)]
         return [*recent, *later, *stale]
 
 
 class LibraryCutoffs(NamedTuple):
-    """What a search for older libraries is told about the answer that it is to improve on."""
+    """The date cutoff and the lowest version of each library, for a search that prefers older releases."""
 
     by_name: Mapping[str, Cutoff]
     """The cutoff of each package that is held back."""

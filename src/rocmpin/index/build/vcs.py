@@ -1,4 +1,4 @@
-"""Check a git repository out into the cache, in one directory for each commit."""
+"""VCS URLs: check a git repository out into the cache, in one directory for each commit."""
 
 from __future__ import annotations
 

@@ -103,7 +103,7 @@ class Trials:
             return Trial(request, None)
         self.left -= 1
         # The age of libraries, and what is installed, have no bearing on whether there is an answer.
-        plain = replace(request, newest_libraries=True, externally_managed=())
+        plain = replace(request, newest_libraries=True, not_ours_to_replace=())
         state = replace(self._state, minimums_kept=minimums_kept)
         try:
             solution = resolve(self.matrix, self.catalog, plain, state, most_rounds=self._most_rounds, explore=False)
