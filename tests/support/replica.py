@@ -18,7 +18,7 @@ from rocmpin.target import PYTHONS, Release
 from support.elf import shared_object
 from support.observed import OBSERVED, seen_on
 from support.server import Reply, Server, anchor, html_page, json_page
-from support.stack_sources import STACK_HOSTS, STANDALONE_ADD_ONS, stack_page
+from support.stack_sources import STACK_HOSTS, STANDALONE_ADD_ONS, port_files, stack_page
 from support.wheels import File, sdist, wheel
 
 MATRIX = load_matrix()
@@ -81,7 +81,12 @@ _ORDINARY = {
         ("0.4.1", ">=3.12", "jax>=0.11.0", "triton>=3.7"),
     ],
 }
-_SDISTS = {"flash-attn": [("2.8.3", "torch")]}
+_SDISTS = {
+    "flash-attn": [("2.6.3", "torch"), ("2.8.3", "torch")],
+    "llama-cpp-python": [("0.3.9", "numpy"), ("0.3.31", "numpy")],
+    "mamba-ssm": [("2.3.2.post1", "torch", "quack-kernels", "triton>=3.5")],
+    "torch-scatter": [("2.1.0",), ("2.1.2",)],
+}
 
 
 class Offer(NamedTuple):
@@ -324,7 +329,7 @@ def _version_of(file):
 def _amd_offers(index, place, name):
     source = MATRIX.locate(index)
     built = _built(source.source.id, "", name) if source and source.source.id != "amd-nightly" else []
-    files = [*built, *_sdk_files(place, name)]
+    files = [*built, *_sdk_files(place, name), *(port_files(source.source.id, name) if source else ())]
     return _offers(index, name, [Offer(file, index, "//repo.amd.com/" not in index) for file in files])
 
 

@@ -7,7 +7,7 @@ from support.server import anchor, html_page
 from support.wheels import wheel
 
 MATRIX = load_matrix()
-STACK_HOSTS = ("wheels.vllm.ai", "pypi.amd.com", "docs.sglang.io")
+STACK_HOSTS = ("wheels.vllm.ai", "pypi.amd.com", "docs.sglang.io", "rocm.frameworks.amd.com", "abetlen.github.io")
 
 # The main index has these beside the releases that the matrix lists: version, Requires-Python and requirements.
 STANDALONE_ADD_ONS = {
@@ -27,7 +27,40 @@ STANDALONE_ADD_ONS = {
     "faiss-cpu": [("1.16.1", None)],
     "transformer-engine": [("2.21.0", None)],
     "mpi4jax": [("0.9.1", None, "jax")],
+    "apex": [("0.9.9", None)],
+    "amd-hipdf": [("0.0.2", None)],
+    "amd-hipmm": [("0.0.2", None)],
+    "nunchaku": [("0.16.1", None)],
+    "tensorrt": [("10.0.1", None)],
+    "needs-tensorrt": [("1.0", None), ("2.0", None, "tensorrt")],
+    "quack-kernels": [("0.3.4", None)],
+    "sageattention": [("1.0.6", None)],
+    "warp-lang": [("1.19.0", None)],
+    "openmm": [("8.6.1", None, "openmm-cuda-12==8.6.1; extra == 'cuda12'")],
+    "openmm-cuda-12": [("8.6.1", None)],
+    "openmm-hip-6": [("8.6.1", None)],
+    "openmm-hip-7": [("8.6.1", None)],
 }
+
+# What the ports' directories have: version, tag and requirements. Where the matrix cites no version, it is made up.
+_CP312, _CP314 = "cp312-cp312-linux_x86_64", "cp314-cp314-linux_x86_64"
+_PORTS = {
+    ("vllm-rdna", "flash-attn"): [("2.8.3", "py3-none-any", "torch")],
+    ("vllm-cdna", "flash-attn"): [("2.8.3", _CP314, "torch")],
+    ("vllm", "flash-attn"): [("2.8.3", _CP314, "torch")],
+    ("rocm72", "llama-cpp-python"): [("0.3.30", "py3-none-linux_x86_64", "numpy")],
+    ("rocm-7.2.1", "amd-hipdf"): [("3.0.0", _CP312, "amd-hipmm")],
+    ("rocm-7.2.1", "amd-hipmm"): [("3.0.0", _CP312)],
+    ("rocm-7.0.0", "amd-gsplat"): [("1.5.3", _CP312)],
+    ("amd-multi-arch", "apex"): [("1.11.0+rocm7.14.0", _CP312), ("1.12.0+rocm7.14.0", _CP312)],
+}
+
+
+@cache
+def port_files(directory, name):
+    """`directory` is a channel, or the id of a source that has none."""
+    return [wheel(name, version, requires, tag=tag) for version, tag, *requires in _PORTS.get((directory, name), ())]
+
 
 # What each of vLLM's directories has beside the pins in its row. The versions are made up.
 _ALSO_PINNED = ("flash-attn==2.8.3", "amd-aiter==0.1.19", "amdsmi==26.2.2+c2d9476115")
@@ -60,7 +93,8 @@ def stack_page(serve, built, sdk_files, host, place, name):
     """vLLM's pages have no hashes, and link to files in a directory of their own. Its top lists one release."""
     if host != "wheels.vllm.ai":
         origin = MATRIX.locate(f"https://{host}/{place}/")
-        files = origin and serve(host, f"{place}/{name}", built(origin.source.id, origin.channel, name))
+        files = origin and [*built(origin.source.id, origin.channel, name), *port_files(origin.channel, name)]
+        files = files and serve(host, f"{place}/{name}", files)
         return files and html_page(anchor(file, "") for file in files)
     channel = place.removeprefix("rocm").strip("/") or list(_STACKS)[-1]
     files = [file for file in _vllm_directory(channel) if file.project == name]

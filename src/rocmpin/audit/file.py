@@ -18,7 +18,7 @@ from rocmpin.lockfiles.document import Document, UnnamedRequirement
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.matrix import Matrix, Part, profile_of, public
+from rocmpin.matrix import Matrix, Part, Verdict, profile_of, public
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, TreeKind, Waivers, normalize
 from rocmpin.plan.config import Config, TargetFinder, is_from_caller
 from rocmpin.plan.settings import Settings
@@ -26,6 +26,7 @@ from rocmpin.progress import Progress
 from rocmpin.reasons import notes as reasons
 from rocmpin.reasons.pairing import PinContradicts
 from rocmpin.rules import check, errors_in, finding_for, waive
+from rocmpin.rules.cuda_signs import is_cuda_library, where_it_says_cuda
 from rocmpin.target import Release
 from rocmpin.text import join_words
 from rocmpin.urls import without_secrets
@@ -66,11 +67,26 @@ class Auditor(NamedTuple):
         matrix, document = self.matrix, self._read(file)
         dists = predict(matrix, document, self.is_main, self.waivers.without)
         audit = self.judge(document, dists)
+        if document.header is None:
+            audit = audit._replace(findings=self._with_builds_left_to_pip(document, dists, audit.findings))
         is_for_windows = any(finding.rule == "windows-not-judged" for finding in audit.findings)
         if audit.faults or is_for_windows or any(_is_framework(matrix, dist) for dist in dists):
             return audit
         nothing = replace(_nothing_to_judge(matrix, document, dists), location=Location(file.name))
         return audit._replace(findings=waive([*audit.findings, nothing], self.waivers.allow))
+
+    def _with_builds_left_to_pip(
+        self, document: Document, dists: Sequence[Distribution], findings: Sequence[Finding]
+    ) -> list[Finding]:
+        """Raise each note on a build from source to a warning, since pip and uv tell that build nothing of ROCm.
+
+        A script may set the variables itself, and rocmpin does so for its own locks.
+        """
+        raised = [
+            replace(finding, severity=Severity.WARNING) if finding.rule == Verdict.SOURCE else finding
+            for finding in findings
+        ]
+        return waive(_apply_line_waivers(document, dists, raised), self.waivers.allow)
 
     def judge(self, document: Document, dists: Sequence[Distribution], *, is_one_request: bool = True) -> Audit:
         """Put distributions to the rules.
@@ -102,7 +118,7 @@ class Auditor(NamedTuple):
         return Audit(document, written, waive(_apply_line_waivers(document, dists, [why]), self.waivers.allow))
 
     def _read(self, file: TextFile) -> Document:
-        document = read_document(file, self.selection)
+        document = _naming_upstreams(self.matrix, read_document(file, self.selection))
         if document.requirements:
             return document
         if document.constraints:
@@ -154,6 +170,18 @@ class AuditorFactory:
         return auditor
 
 
+def _naming_upstreams(matrix: Matrix, document: Document) -> Document:
+    """Return the document with a name for each line that gives only the URL of an add-on's own repository."""
+    named, unnamed = [], []
+    for line in document.unpinnable:
+        requirement = line.requirement
+        if requirement.tree and not requirement.name and (name := matrix.package_published_at(requirement.url)):
+            named.append(replace(requirement, name=name, location=line.place))
+        else:
+            unnamed.append(line)
+    return replace(document, requirements=[*document.requirements, *named], unpinnable=unnamed) if named else document
+
+
 def _is_framework(matrix: Matrix, dist: Distribution) -> bool:
     return matrix.has_fixed_source(dist.name) or profile_of(matrix, dist).uses_rocm
 
@@ -161,7 +189,8 @@ def _is_framework(matrix: Matrix, dist: Distribution) -> bool:
 def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Distribution]:
     """Return the distributions that can set off a rule. A lock may have thousands of others."""
     named = {condition.name for rule in matrix.rules.values() for condition in rule.conditions}
-    return [dist for dist in dists if dist.name in named or matrix.role(dist.name)]
+    named.update(parent for dist in dists if is_cuda_library(matrix, dist.name) for parent in dist.via)
+    return [dist for dist in dists if dist.name in named or matrix.role(dist.name) or where_it_says_cuda(matrix, dist)]
 
 
 def _apply_line_waivers(

@@ -19,7 +19,7 @@ from rocmpin.audit.requirements import (
     merged_requirements,
 )
 from rocmpin.lockfiles.document import Document
-from rocmpin.matrix import Matrix, Origin, Part, Runtime, profile_of
+from rocmpin.matrix import Matrix, Origin, Part, Runtime, Verdict, profile_of
 from rocmpin.matrix.availability import is_left_behind, is_newer_than_rows
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement
 
@@ -56,6 +56,7 @@ class _Prediction:
             self._chosen[requirement.name] = self._selector.choose(requirement, self._indexes.urls_for(requirement))
         if not self._document.closed:
             self._follow_dependencies()
+            self._follow_libraries(dists)
             dists += self._unbounded_dependencies()
         return sorted([*dists, *self._chosen.values()], key=lambda dist: dist.name)
 
@@ -79,6 +80,18 @@ class _Prediction:
                 elif self._left_out.isdisjoint((name, self._matrix.slot(name))):
                     self._chosen[name] = replace(self._choose_dependency(dependency, parent), implied=True)
                     waiting.append(self._chosen[name])
+
+    def _follow_libraries(self, libraries: Sequence[Distribution]) -> None:
+        """Add the add-ons that ordinary libraries are known to bring, and their Triton where it would meet another."""
+        matrix = self._matrix
+        has_triton = Part.TRITON in map(matrix.part, self._chosen)
+        for library in libraries:
+            for name in () if library.variant else matrix.depends_on(library.name):
+                counts = matrix.is_add_on(name) or (has_triton and matrix.part(name) is Part.TRITON)
+                if counts and name not in self._chosen and self._left_out.isdisjoint((name, matrix.slot(name))):
+                    requirement = self._as_dependency_of(library, Requirement(name))
+                    chosen = self._selector.choose(requirement, self._indexes.urls_for(requirement) or [MAIN_INDEX])
+                    self._chosen[name] = replace(chosen, implied=True)
 
     def _leaves_framework_open(self, parent: Distribution, name: str) -> bool:
         """Whether an ordinary add-on's framework is left out.
@@ -247,6 +260,11 @@ class _BuildSelector:
         """Whether a vendor's source is there for the framework alone: no label or row of the add-on points to it."""
         origin = self._matrix.locate(place)
         if origin is None or (add_on.pin and add_on.pin.local):
+            return False
+        package = self._matrix.package(add_on.name)
+        if package and any(ruling.verdict is Verdict.NAMESAKE for ruling in package.rulings):
+            return bool(origin.source.torch_backend)  # any of AMD's sources may have the real one
+        if self._matrix.port_at(add_on.name, origin):
             return False
         return all(build.row.source != origin.source.id for build in self._matrix.builds(add_on.name))
 

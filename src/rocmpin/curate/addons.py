@@ -125,9 +125,11 @@ class _AddOnBuildChooser:
 
     def _choose(self, name: str, target: Target) -> AddOnBuild | None:
         matrix, request, family = self._matrix, Request((), target), self._matrix.family(name)
+        # A port that goes with a framework holds it to releases that only its index can tell.
+        ports = [port.build() for port in matrix.ports_of(name) if not port.enforces]
         builds = [
             build
-            for build in best_first(matrix, family, target, matrix.builds(name))
+            for build in (*best_first(matrix, family, target, matrix.builds(name)), *ports)
             # Judging every build beside every set takes seconds, and a row rules most of them out.
             if _may_suit(build.row, target)
         ]
@@ -137,7 +139,8 @@ class _AddOnBuildChooser:
                 if self._suits(request, dist, framework):
                     goes_with = str(framework[0]) if rank else ""
                     python, source = str(target.python.series), matrix.origin(build).label
-                    return AddOnBuild(str(build), python, source, build.row.evidence.kind, goes_with)
+                    release = name if build in ports else str(build)
+                    return AddOnBuild(release, python, source, build.row.evidence.kind, goes_with)
         return None
 
     def _frameworks(self, name: str, family: Family | None, target: Target) -> list[list[Distribution]]:

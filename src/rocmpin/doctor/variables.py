@@ -109,7 +109,8 @@ def is_dealt_with(host: HostEnvironment, finding: Finding) -> bool:
             return True
         if variable == libraries.PRELOAD and libraries.is_preloaded(host, wanted):
             return True
-        if _is_flag(wanted) and _has_flag(host.variables.get(variable, ""), wanted):
+        current = host.variables.get(variable, "")
+        if _has_flag(current, wanted) if _is_flag(wanted) else current == wanted:
             return True
     return False
 

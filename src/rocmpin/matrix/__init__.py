@@ -3,7 +3,20 @@
 from rocmpin.matrix.loader import MatrixError, build_matrix, load_matrix
 from rocmpin.matrix.lookup import Matrix, Origin
 from rocmpin.matrix.profile import Profile, profile_of, public, rocm_named_in
-from rocmpin.matrix.rows import Build, BuildRow, Evidence, Family, PairedBy, Pairing, Part, Role, Rule, Runtime, Source
+from rocmpin.matrix.rows import (
+    Build,
+    BuildRow,
+    Evidence,
+    Family,
+    PairedBy,
+    Pairing,
+    Part,
+    Role,
+    Rule,
+    Runtime,
+    Source,
+    Verdict,
+)
 
 __all__ = [
     "Build",
@@ -21,6 +34,7 @@ __all__ = [
     "Rule",
     "Runtime",
     "Source",
+    "Verdict",
     "build_matrix",
     "load_matrix",
     "profile_of",

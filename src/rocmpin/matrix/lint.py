@@ -18,6 +18,7 @@ from rocmpin.matrix.rows import (
     Package,
     PairedBy,
     Part,
+    Port,
     Recipe,
     Role,
     Rule,
@@ -25,6 +26,7 @@ from rocmpin.matrix.rows import (
     Series,
     SetRow,
     Source,
+    Verdict,
 )
 from rocmpin.model import Requirement
 
@@ -51,6 +53,7 @@ def find_faults(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.build_rows, _requirement_faults),
         (matrix.build_rows, _keys_missing_from_build),
         (matrix.build_rows, _range_faults),
+        (matrix.ports, _port_faults),
         (matrix.sets, _set_faults),
         (matrix.rules.values(), _rule_faults),
         (matrix.rules.values(), _ineffective_keys_of_rule),
@@ -135,6 +138,13 @@ def _add_on_faults(matrix: Matrix, role: Role) -> Iterator[str]:
     yield from _dangling("role", [role.flavour_of], matrix.roles)
     if role.part is not Part.EXTENSION and (role.cuda_rule or role.flavour_of):
         yield "cuda_rule and flavour_of are for a role whose part is extension"
+    if role.part is not Part.EXTENSION and (role.packages or role.apart or role.upstream or role.replaced_by):
+        yield "packages, apart, upstream and replaced_by are for a role whose part is extension"
+    if not role.advice and any(ruling.verdict is not Verdict.WORKS for ruling in role.packages):
+        yield "packages: a verdict needs advice, which is its finding's fix"
+    for name in role.replaced_by:
+        if matrix.role(name) is not role:
+            yield f"replaced_by: {name} is not a package of this role"
 
 
 def _naming_faults(matrix: Matrix, role: Role) -> Iterator[str]:
@@ -204,6 +214,14 @@ def _range_faults(matrix: Matrix, row: BuildRow) -> Iterator[str]:
     for soname in row.sonames:
         if lacking := [series for series in matrix.series if row.fits(series) and matrix.lacks(series, soname)]:
             yield f"rocm includes {matrix.describe_series(lacking)}, which lacks {soname}"
+
+
+def _port_faults(matrix: Matrix, port: Port) -> Iterator[str]:
+    if not matrix.is_add_on(port.package):
+        yield f"{port.package} must be a package whose role is an extension"
+    yield from _dangling("source", [port.source], matrix.sources)
+    yield from _dangling("gpu", port.gfx, matrix.gpus)
+    yield from _requirement_faults(matrix, port.build().row)
 
 
 def _set_faults(matrix: Matrix, row: SetRow) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,9 +21,11 @@ from rocmpin.matrix.rows import (
     Library,
     Package,
     Part,
+    Port,
     Recipe,
     Role,
     Rule,
+    Runtime,
     Sdk,
     Series,
     SetRow,
@@ -57,13 +59,17 @@ class Matrix:
         self.family_rows: Sequence[Family] = rows["family"]
         self.families = {row.name: _complete_family(row, self.roles.values()) for row in self.family_rows}
         self.packages: dict[str, Package] = _index_by("name", rows["package"])
+        self.packages |= {row.name: row for row in _packages_of(rows["role"]) if row.name not in self.packages}
         self.recipes: Sequence[Recipe] = rows["recipe"]
         self.build_rows: Sequence[BuildRow] = rows["build"]
+        self.ports: Sequence[Port] = rows["port"]
         self.sets: Sequence[SetRow] = rows["set"]
         self.rules: dict[str, Rule] = _index_by("id", rows["rule"])
 
         self._builds = _builds_by_name(self.build_rows)
-        self._patterns = [package for package in self.packages.values() if "*" in package.name]
+        # A role's own patterns are narrower than such a row as nvidia-*.
+        patterns = [package for package in self.packages.values() if "*" in package.name]
+        self._patterns = sorted(patterns, key=lambda package: not package.rulings)
         self._package_of: dict[str, Package | None] = dict(self.packages)
         self._locator = _Locator(self.sources)
 
@@ -120,13 +126,17 @@ class Matrix:
     def slot(self, name: str) -> str:
         """Return what distributions that exclude each other have in common: their role, or else the name."""
         role = self.role(name)
-        return (role.flavour_of or role.name) if role and role.part.is_exclusive else name
+        return (role.flavour_of or role.name) if role and role.part.is_exclusive and not role.apart else name
 
     def usual_package(self, role: Role) -> str:
         """Return the package that fills a role when nothing says otherwise: the role's namesake, else the first."""
         names = [package.name for package in self.packages.values() if package.role == role.name]
         names = [name for name in names if "*" not in name]
         return role.name if role.name in names or not names else names[0]
+
+    def package_published_at(self, url: str | None) -> str | None:
+        """Return the name of the add-on whose makers' own repository this is."""
+        return next((self.usual_package(role) for role in self.roles.values() if role.is_upstream(url)), None)
 
     def depends_on(self, name: str) -> tuple[str, ...]:
         package = self.package(name)
@@ -143,6 +153,14 @@ class Matrix:
 
     def builds_in(self, role: Role) -> list[Build]:
         return [build for name, builds in self._builds.items() if self.role(name) is role for build in builds]
+
+    def ports_of(self, name: str) -> list[Port]:
+        return [port for port in self.ports if port.package == name]
+
+    def port_at(self, name: str, origin: Origin | None) -> Port | None:
+        """Return the row that says that this origin has ROCm builds of an add-on."""
+        place = (origin.source.id, origin.channel) if origin else None
+        return next((port for port in self.ports_of(name) if (port.source, port.channel) == place), None)
 
     def on_main_index(self, build: Build) -> bool:
         return self.sources[build.row.source].is_main
@@ -243,6 +261,15 @@ class Matrix:
 
 def _index_by(key: str, rows: Iterable[Any]) -> dict[Any, Any]:
     return {getattr(row, key): row for row in rows}
+
+
+def _packages_of(roles: Iterable[Role]) -> Iterator[Package]:
+    """Yield a row for each name in the roles' `packages`."""
+    for role in roles:
+        for name in dict.fromkeys(ruling.name for ruling in role.packages):
+            rulings = tuple(ruling for ruling in role.packages if ruling.name == name)
+            is_cuda = all(ruling.verdict.is_cuda for ruling in rulings)
+            yield Package(name, role.evidence, role.name, Runtime.CUDA if is_cuda else Runtime.NEUTRAL, rulings=rulings)
 
 
 def _builds_by_name(rows: Iterable[BuildRow]) -> dict[str, list[Build]]:

@@ -9,14 +9,17 @@ from urllib.parse import unquote
 from packaging.version import Version
 
 from rocmpin.matrix.lookup import Matrix, Origin
-from rocmpin.matrix.rows import Build, BuildRow, Evidence, Package, Part, Role, Runtime
+from rocmpin.matrix.rows import Build, BuildRow, Evidence, Package, Part, Role, Ruling, Runtime, Verdict
 from rocmpin.model import MAIN_INDEX, Distribution
 from rocmpin.target import Release
 
 _DOTTED = re.compile(r"rocm(?:-rel-)?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?")
 _PACKED = re.compile(r"rocm(10|[4-9])(\d)(\d)?\b")
 _SDK_PREVIEW = re.compile(r"devrocm|rocm\d+\.\d+\.\d+(?:a|rc)\d")
-_CUDA = re.compile(r"cu\d+|cuda")
+# As in cu128, cu12torch2.8, pt113cu117 and torch2.5.cuda12.
+_CUDA = re.compile(r"^(?:cu\d|cuda)|(?<![a-z])cu(?:da)?\d\d")
+_CUDA_DIRECTORY = re.compile(r"[/+_]cu\d{2,3}(?:/|\.html|$)")
+_CUDA_IN_NAME = re.compile(r"(?:^|(?<!\bno)(?<!\bnon)-)(?:cu\d{2,3}x?|cuda\d*x?)(?:-|$)")
 _CPU = re.compile(r"cpu|xpu")
 
 
@@ -34,6 +37,8 @@ class Profile(NamedTuple):
     built_for: Release | None = None
     hip: int | None = None
     """The HIP major that it links or carries."""
+    verdict: Verdict | None = None
+    """What its role's `packages` says of it, if that is about this build."""
 
     @property
     def name(self) -> str:
@@ -136,7 +141,7 @@ class _Recogniser:
         if dist.version and not dist.variant and (build := self._listed_build(dist.version)):
             return self._from_row(build)
         if self.role.part is Part.EXTENSION:
-            return self._guess_add_on()
+            return self._add_on()
         return self._guess_triton() if self.role.part is Part.TRITON else self._guess()
 
     def _listed_build(self, version: Version) -> Build | None:
@@ -201,6 +206,64 @@ class _Recogniser:
         runtime, built_for = self._guess_runtime(), rocm_named_in(self._hint)
         similar = self._similar_build(runtime)
         return Profile(self.dist, self.role, runtime, None, similar, self.origin, built_for, self._hip_for(built_for))
+
+    def _presumed_origin(self) -> Origin | None:
+        """Return its origin. A plain version that names no source is the main index's."""
+        return self.origin if self.has_url or self.label or self.dist.variant else self.matrix.locate(MAIN_INDEX)
+
+    def _add_on(self) -> Profile:
+        if port := self.matrix.port_at(self.dist.name, self._presumed_origin()):
+            return self._from_row(port.build(self.dist.version))
+        return self._by_rulings() if self.package.rulings else self._guess_add_on()
+
+    def _by_rulings(self) -> Profile:
+        """Apply the role's verdict. A fault holds of the makers' own release, and is unknown of anyone else's."""
+        dist, guess, origin = self.dist, self._guess(), self._presumed_origin()
+        is_upstream = any(map(self.role.is_upstream, (dist.url, dist.index)))
+        is_from_main = origin is not None and origin.source.is_main and not self.label
+        verdict = next((ruling.verdict for ruling in self.package.rulings if self._holds(ruling, is_from_main)), None)
+        if verdict is None and is_upstream:
+            verdict = Verdict.CUDA_ONLY  # only its namesake has a verdict, and this is the real one
+        is_plain = is_from_main or is_upstream or name_says_cuda(dist.name)
+        # Rules about the main index's releases hold for the makers' other places too.
+        guess = guess._replace(origin=self.origin or (self.matrix.locate(MAIN_INDEX) if is_plain else None))
+
+        if verdict and verdict.is_cuda and (is_plain or self._is_cuda_wheel()):
+            return guess._replace(runtime=Runtime.CUDA, verdict=verdict)
+        if self._is_cuda_wheel():
+            return guess._replace(runtime=Runtime.CUDA)
+        if verdict is None or (verdict.is_a_fault and not is_plain):
+            return guess._replace(runtime=Runtime.UNKNOWN)
+        if verdict is Verdict.SOURCE and self._is_prebuilt():
+            verdict = None
+        return guess._replace(runtime=Runtime.NEUTRAL, verdict=verdict)
+
+    def _holds(self, ruling: Ruling, is_from_main: bool) -> bool:
+        version, allowed = self.dist.version, self.dist.specifier
+        if ruling.verdict is Verdict.NAMESAKE and not is_from_main:
+            return False
+        if version:
+            return ruling.specifier.contains(version, prereleases=True)
+        if ruling.verdict is Verdict.NAMESAKE:
+            return not allowed.is_disjoint(ruling.specifier)  # the main index has no other release to take
+        return not ruling.specifier or allowed.is_subset(ruling.specifier)
+
+    def _is_cuda_wheel(self) -> bool:
+        """Whether its label says CUDA, or the directory that it is in, as some makers' wheels have no label."""
+        dist = self.dist
+        if names_cuda(self.label or dist.variant or ""):
+            return True
+        if dist.url and (not dist.url.endswith(".whl") or dist.url.endswith("-any.whl")):
+            return False
+        # A CUDA index that is named for the framework's sake need not have this package.
+        is_its_own = dist.index and (dist.name in dist.index or self.role.is_upstream(dist.index))
+        places = [dist.url, dist.index if is_its_own else None]
+        return any(_CUDA_DIRECTORY.search(unquote(place)) for place in places if place)
+
+    def _is_prebuilt(self) -> bool:
+        dist = self.dist
+        is_from_a_vendor = self.origin is not None and not self.origin.source.is_main
+        return bool(self.label or dist.variant or is_from_a_vendor or (dist.url or "").endswith(".whl"))
 
     def _guess_add_on(self) -> Profile:
         guess = self._guess()
@@ -334,7 +397,12 @@ def _rocm_directory_in(url: str) -> str:
 
 
 def names_cuda(label: str) -> bool:
-    return _CUDA.match(label) is not None
+    return _CUDA.search(label) is not None
+
+
+def name_says_cuda(name: str) -> bool:
+    """Whether a word of a project's name is CUDA, as in `cudf-cu12`, `mxnet-cu112` and `dask-cuda`."""
+    return "cu" in name and _CUDA_IN_NAME.search(name) is not None
 
 
 def names_cpu_or_xpu(label: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
@@ -90,7 +91,7 @@ class Vendor(NamedTuple):
     """The names of its libraries, up to `.so`."""
     evidence: Evidence
     optional_in: tuple[str, ...] = ()
-    """Packages that have modules for it, and work without them."""
+    """Packages that have modules for it or are named after it, and work without it."""
 
 
 class Gpu(NamedTuple):
@@ -192,6 +193,38 @@ class Image(NamedTuple):
     """Whether its tags begin with the number of their ROCm, and not with `rocm`."""
 
 
+class Verdict(_Word):
+    """What an add-on's own release comes to on an AMD GPU. Each but the first is the id of the rule that says so."""
+
+    WORKS = "works"
+    LIMITED = "works-with-limits"
+    SOURCE = "source-build"
+    CPU = "runs-on-cpu"
+    CUDA_KERNELS = "cuda-kernels"
+    """Its kernels are for CUDA, and the rest of it works."""
+    CUDA_PART = "cuda-part"
+    """It is for CUDA alone, and the libraries that require it mostly run without it."""
+    CUDA_ONLY = "cuda-only"
+    NAMESAKE = "namesake"
+    """The main index's project of this name is a placeholder, or has nothing to do with it."""
+
+    @property
+    def is_cuda(self) -> bool:
+        return self in (Verdict.CUDA_PART, Verdict.CUDA_ONLY)
+
+    @property
+    def is_a_fault(self) -> bool:
+        return self not in (Verdict.WORKS, Verdict.LIMITED, Verdict.SOURCE)
+
+
+class Ruling(NamedTuple):
+    """A verdict on some releases of a package. A name with `*` stands for many."""
+
+    name: str
+    specifier: SpecifierSet
+    verdict: Verdict
+
+
 class Package(NamedTuple):
     """What holds for every release of a project. A name with `*` stands for many."""
 
@@ -210,6 +243,8 @@ class Package(NamedTuple):
     """Other projects that it usually leads to. They are only fetched early."""
     sdist_requires: tuple[str, ...] = ()
     sdist_variables: Mapping[str, str] = {}
+    rulings: tuple[Ruling, ...] = ()
+    """Its entries in its role's `packages`. The first that matches a release counts."""
 
 
 class Recipe(NamedTuple):
@@ -289,6 +324,32 @@ class Build(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
+
+
+class Port(NamedTuple):
+    """A directory that has ROCm builds of an add-on. Its keys are a build's, and hold for every release there."""
+
+    package: str
+    source: str
+    runtime: Runtime
+    rocm: Span
+    evidence: Evidence
+    channel: str = ""
+    built_for: Release | None = None
+    python: Span | None = None
+    gfx: tuple[str, ...] = ()
+    enforces: tuple[str, ...] = ()
+    """Requirements, in which `{minor}` is the second number of the release."""
+    supplies: tuple[str, ...] = ()
+    """Patterns for those of its dependencies that must come from the same directory."""
+
+    def build(self, version: Version | None = None) -> Build:
+        """Return a release that is there, or with no version, a build that stands for them all."""
+        version = version or Version("0")
+        enforces = tuple(text.replace("{minor}", str(version.minor)) for text in self.enforces)
+        shared = {key: getattr(self, key) for key in self._fields if key in BuildRow._fields}
+        row = BuildRow({self.package: version}, **shared)._replace(enforces={self.package: enforces})
+        return Build(self.package, version, row)
 
 
 class SetRow(NamedTuple):
@@ -447,6 +508,22 @@ class Role(NamedTuple):
     """The finding for an add-on's CUDA build, which says how grave that is and what to use instead."""
     flavour_of: str | None = None
     """The role of a framework that installs the same directory as this add-on."""
+    packages: tuple[Ruling, ...] = ()
+    """An add-on's packages with their verdicts. They need no rows of their own."""
+    apart: bool = False
+    """Whether its packages only share their advice, and so are no variants of each other."""
+    upstream: tuple[str, ...] = ()
+    """Where its makers publish besides the main index, as the starts of URLs without a scheme."""
+    replaced_by: tuple[str, ...] = ()
+    """The variants that are taken unasked in place of its CUDA build. The first that suits the target counts."""
+
+    def is_upstream(self, url: str | None) -> bool:
+        """Whether a URL is its makers' own, and so no fork's."""
+        if not (url and self.upstream):
+            return False
+        # A repository is written as https://host/path, as ssh://git@host/path.git, and with @ before a revision.
+        place = re.sub(r"^[^/]*//([^/]*@)?", "", url.lower())
+        return any(re.match(rf"{re.escape(start.lower())}(\.git)?($|[/@#?])", place) for start in self.upstream)
 
     def partner_by(self, kind: PairedBy) -> str | None:
         """Return the name of the role that this one is paired with in this way."""

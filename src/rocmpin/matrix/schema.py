@@ -137,6 +137,7 @@ _EXAMPLE: dict[str, Reader] = {
     "log": _read_text,
 }
 _read_runtime = _one_of(*Runtime)
+_read_verdict = _one_of(*rows.Verdict)
 _read_package_name = _parsed_by(normalize)
 
 
@@ -162,6 +163,17 @@ def _read_pairing(value: Any) -> Pairing:
         raise ValueError("a pairing has the keys with and by, and may have rule and unless")
     values = {key: _PAIRING[key](keys[key]) for key in keys}
     return Pairing(values.pop("with"), **values)
+
+
+def _read_rulings(value: Any) -> tuple[rows.Ruling, ...]:
+    """Read a table of verdicts. Each key is a name or a pattern, and may go on with versions."""
+    rulings = []
+    for key, verdict in _read_table(value).items():
+        name, specifier = re.split(r"(?=[<>=!~])|$", key, maxsplit=1)
+        if not re.fullmatch(r"[\w.*-]+", name):
+            raise ValueError(f"{key!r} should look like spconv-cu* or apex<1")
+        rulings.append(rows.Ruling(normalize(name), SpecifierSet(specifier), _read_verdict(verdict)))
+    return tuple(rulings)
 
 
 def _read_example(value: Any) -> rows.Example:
@@ -298,6 +310,10 @@ TABLES = {
             "advice": _read_text,
             "cuda_rule": read_identifier,
             "flavour_of": read_identifier,
+            "packages": _read_rulings,
+            "apart": _read_flag,
+            "upstream": _read_texts,
+            "replaced_by": list_of(_read_package_name),
         },
     ),
     "package": Table(
@@ -357,6 +373,22 @@ TABLES = {
             "yanked": _read_flag,
             "avoid": _read_flag,
             "released": read_date,
+        },
+    ),
+    "port": Table(
+        rows.Port,
+        lambda row: f"{row.package} from {row.source} {row.channel}".rstrip(),
+        {
+            "package": _read_package_name,
+            "source": read_identifier,
+            "channel": _read_text,
+            "runtime": _read_runtime,
+            "built_for": read_release,
+            "rocm": _read_span,
+            "python": _read_span,
+            "gfx": list_of(read_gfx),
+            "enforces": _read_texts,
+            "supplies": _read_texts,
         },
     ),
     "set": Table(

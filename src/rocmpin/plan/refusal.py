@@ -29,6 +29,7 @@ from rocmpin.resolve.no_system_rocm import system_releases
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
 from rocmpin.rules import errors_in
+from rocmpin.rules.addons import is_ruled_out
 from rocmpin.text import join_words
 
 if TYPE_CHECKING:
@@ -204,8 +205,9 @@ def _narrow_conflict(
     from rocmpin.resolve.suggest.trials import Trials
 
     errors = errors_in(findings)
-    if request.locked or errors[0].rule == "gave-up" or all(map(sdist_needed, errors)):
-        # Each sdist is a cause by itself, and all of them are to be told.
+    are_apart = all(sdist_needed(error) or is_ruled_out(error) for error in errors)
+    if request.locked or errors[0].rule == "gave-up" or are_apart:
+        # Each sdist, and each package that is ruled out, is a cause by itself, and all of them are to be told.
         return Conflict(_only_blamed(matrix, request, errors), findings)
     trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN, unlisted=unlisted)
     conflict = minimal_conflict(trials, Conflict(request, findings))
@@ -247,7 +249,9 @@ def _fixes_on_this_rocm(
 
 
 def _is_fixable_as_asked(finding: Finding, offered: Request) -> bool:
-    """Whether the error can be fixed with an overlay, or by building an sdist that `offered` does without."""
+    """Whether the error can be fixed with an overlay, by its add-on's advice, or by an sdist that `offered` omits."""
+    if is_ruled_out(finding):
+        return True
     if finding.rule == "gave-up":
         return False  # its cause is only one that was met on the way
     sdist = sdist_needed(finding)

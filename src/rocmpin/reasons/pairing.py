@@ -324,3 +324,53 @@ class StandsIn(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"{subject} stands in for {join_words(self.names)}"
+
+
+class Ruled(NamedTuple):
+    """A verdict of the matrix on an add-on, with the advice of its role."""
+
+    summary: str
+    fix: str
+    required_by: tuple[str, ...] = ()
+
+    def describe(self, subject: str) -> str:
+        parents = f" (for {join_words(self.required_by)})" if self.required_by else ""
+        return f"{subject}{parents}: {self.summary}"
+
+
+class NotTheMakersOwn(NamedTuple):
+    """An add-on whose own release has a fault comes from somewhere else, and so may be a port."""
+
+    fix: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject} may be a port to ROCm, but nothing shows that it is"
+
+
+class LooksLikeCuda(NamedTuple):
+    """A package that the matrix lacks has CUDA in its name or its version."""
+
+    where: str
+
+    def describe(self, subject: str) -> str:
+        return f"{subject}: probably for NVIDIA GPUs only, going by the {self.where}"
+
+
+class Replaced(NamedTuple):
+    """A variant of an add-on was taken, unasked, in place of its CUDA build."""
+
+    names: tuple[str, ...]
+    is_for_the_cpu: bool
+
+    def describe(self, subject: str) -> str:
+        loss = "; it runs on the CPU only" if self.is_for_the_cpu else ""
+        return f"taking {subject} in place of {join_words(self.names)}{loss}"
+
+
+class TakenFromPort(NamedTuple):
+    """An add-on comes from a directory of ROCm builds that the user did not name."""
+
+    url: str
+
+    def describe(self, subject: str) -> str:
+        return f"taking the ROCm build of {subject} from {self.url}"

@@ -7,19 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from functools import cache
 from itertools import chain, islice, tee
 
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.matrix import Matrix, Runtime, profile_of
-from rocmpin.model import Distribution, Finding, Requirement
-from rocmpin.reasons.pairing import StandsIn
+from rocmpin.matrix import Build, Matrix, Role, Runtime, profile_of
+from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.reasons.pairing import Replaced, StandsIn
 from rocmpin.resolve.files import combined_specifier
 from rocmpin.resolve.graph import OnPackage, PackageCandidate
 from rocmpin.resolve.listed_sets import best_first
 from rocmpin.resolve.pool import CandidatePool
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import BuildSet, SetFinder, is_soft
+from rocmpin.resolve.sets import BuildSet, SetFinder, check_part, is_soft
 from rocmpin.rules import errors_in, finding_for
 
 
@@ -38,6 +39,7 @@ class AddOnFinder:
         """The candidates with no error of their own. One may come twice, and no page is fetched before it is needed."""
         everything = chain(
             self._preferred(name, requirements),
+            self._prebuilt_for_any_set(name, requirements),
             self._without_soft_findings(name, requirements),
             self.all(name, requirements),
         )
@@ -77,6 +79,20 @@ class AddOnFinder:
         searched = [origin for add_on, origin in self._pool.state.unlisted.add_ons if add_on == name]
         for origin in (*named, *searched):
             yield from self._pool.from_index(name, requirements, origin)
+        yield from self._from_ports(name, requirements)
+
+    def _from_ports(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Yield what the ports for this target have, unless the user has named an index or asked for a build."""
+        matrix, request = self._matrix, self._request
+        if request.routing.tied_to(name) or name in request.allow_sdist:
+            return
+        builds = [port.build() for port in matrix.ports_of(name)]
+        builds = [build for build in builds if not matrix.on_main_index(build) and build.row.fits(request.target.rocm)]
+        if len(builds) > 1 and not request.target.gfx:
+            return  # each is for other GPUs
+        for build in builds:
+            if _suits(matrix, request, build):
+                yield from self._pool.from_index(name, requirements, matrix.origin(build))
 
     def _unlisted(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         listed = {(dist.version, dist.index) for dist in self._listed(name, requirements)}
@@ -97,6 +113,13 @@ class AddOnFinder:
         for candidate in chain(self._for_rocm(name, requirements), islice(self._unlisted(name, requirements), 1)):
             if candidate.dist.version == earlier.version:
                 yield candidate
+
+    def _prebuilt_for_any_set(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
+        """Yield the ports' builds. Such a wheel is worth an older framework, unless one is installed or locked."""
+        sets = self._framework_sets(name) if self._matrix.ports_of(name) else None
+        if sets and sets.family.lead not in self._request.preferred:
+            for build_set in sets.usable():
+                yield from self._filter_clean(self._from_ports(name, requirements), build_set)
 
     def _without_soft_findings(self, name: str, requirements: Sequence[Requirement]) -> Iterator[PackageCandidate]:
         """Yield the candidates with no soft finding, for the best set first.
@@ -143,6 +166,14 @@ class AddOnFinder:
         return Distribution(file.name, file.version, requires=requires).needs(target)
 
 
+def _suits(matrix: Matrix, request: Request, build: Build) -> bool:
+    """Whether a build is for the target's ROCm, and nothing speaks against it by itself."""
+    if build.row.source in request.skip_sources or not build.row.fits(request.target.rocm):
+        return False
+    findings = check_part(matrix, request, [matrix.distribution(build)])
+    return not errors_in(findings) and not any(map(is_soft, findings))
+
+
 def _unmet(requirements: Iterable[Requirement], build_set: BuildSet) -> list[tuple[Requirement, Distribution]]:
     members = {member.name: member for member in build_set.required}
     pairs = [(requirement, members[requirement.name]) for requirement in requirements if requirement.name in members]
@@ -165,11 +196,12 @@ class _VariantKind(IntEnum):
 class Variants:
     """Chooses among an add-on's variants: packages of several names that install the same directory.
 
-    Nothing is renamed unasked. A variant stands in for another name only if the user, or some package, named it.
+    A variant stands in for another name only if the user or some package named it, or its role's `replaced_by` does.
     """
 
     def __init__(self, matrix: Matrix, request: Request) -> None:
-        self._matrix = matrix
+        self._matrix, self._request = matrix, request
+        self._replacement_in = cache(self._find_replacement)
         typed = [line.name for line in request.requirements if not line.location]
         others = [*request.locked, *request.names, *request.installed, *request.preferred]
         # What was typed overrules what a file asks for and what is there already.
@@ -193,9 +225,35 @@ class Variants:
         if requirement.url or not self._matrix.is_add_on(name):
             return False
         variant = self._variant(name)
-        return variant is _VariantKind.PLAIN or (
-            variant is _VariantKind.CUDA and self._matrix.slot(name) in self._chosen
-        )
+        if variant is _VariantKind.CUDA:
+            return self._matrix.slot(name) in self._chosen or self.replacement_for(name) is not None
+        return variant is _VariantKind.PLAIN
+
+    def has_stand_in(self, requirement: Requirement) -> bool:
+        """Whether a package of another name is to meet the requirement."""
+        name = requirement.name
+        chosen = self.replacement_for(name) or self._chosen.get(self._matrix.slot(name), name)
+        return self.takes_any(requirement) and chosen != name
+
+    def replacement_for(self, name: str) -> str | None:
+        """The variant to take unasked in place of this one. A hash, a tie, a URL or a waiver insists on the name."""
+        role, request = self._matrix.role(name), self._request
+        if role is None or not role.replaced_by or self._variant(name) is _VariantKind.PARTICULAR:
+            return None
+        is_meant = request.expected_hashes(name) or request.routing.tied_to(name) or name in request.allow_sdist
+        if is_meant or any(line.url for line in request.lines_on(name)) or role.cuda_rule in request.waivers.allow:
+            return None
+        return self._replacement_in(role.name)
+
+    def _find_replacement(self, role: str) -> str | None:
+        """The first of a role's replacements that suits the target. One with no builds has no GPU code, and does."""
+        matrix, request = self._matrix, self._request
+        for name in matrix.roles[role].replaced_by if request.target.rocm else ():
+            builds = [*matrix.builds(name), *(port.build() for port in matrix.ports_of(name))]
+            suits = not builds or any(_suits(matrix, request, build) for build in builds)
+            if suits and name not in request.waivers.without:
+                return name
+        return None
 
     def name_for(self, dependencies: Sequence[OnPackage]) -> str:
         """The package that is to meet these dependencies on one slot."""
@@ -209,14 +267,33 @@ class Variants:
 def notes_on_variants(matrix: Matrix, request: Request, dists: Sequence[Distribution]) -> Iterator[Finding]:
     """Yield a note for each variant that meets a requirement on another name."""
     for dist in dists:
-        if matrix.shares_a_slot_with_add_on(dist.name) and (others := _stood_in_for(matrix, request, dists, dist)):
-            yield finding_for(matrix, "stands-in", StandsIn(others), subject=str(dist), packages=[dist.name, *others])
+        role = matrix.role(dist.name)
+        if role and matrix.shares_a_slot_with_add_on(dist.name):
+            names = _names_met_by(matrix, request, dists, dist)
+            if names - {dist.name}:
+                yield _note_on_variant(matrix, role, dist, names)
 
 
-def _stood_in_for(
-    matrix: Matrix, request: Request, dists: Sequence[Distribution], variant: Distribution
-) -> tuple[str, ...]:
+def _note_on_variant(matrix: Matrix, role: Role, variant: Distribution, names: set[str]) -> Finding:
+    others = tuple(sorted(names - {variant.name}))
+    subject, packages = str(variant), [variant.name, *others]
+    if variant.name in names or variant.name not in role.replaced_by:
+        return finding_for(matrix, "stands-in", StandsIn(others), subject=subject, packages=packages)
+    is_for_the_cpu = profile_of(matrix, variant).runtime is Runtime.NEUTRAL
+    return finding_for(
+        matrix,
+        "cuda-replaced",
+        Replaced(others, is_for_the_cpu),
+        subject=subject,
+        packages=packages,
+        severity=Severity.WARNING if is_for_the_cpu else None,
+        fix=role.advice,
+        evidence=[role.evidence],
+    )
+
+
+def _names_met_by(matrix: Matrix, request: Request, dists: Sequence[Distribution], variant: Distribution) -> set[str]:
     parents = [dist for dist in dists if dist.name in variant.via]
     required = {*request.names, *(need.name for parent in parents for need in parent.needs(request.target))}
     slot = matrix.slot(variant.name)
-    return tuple(sorted(name for name in required - {variant.name} if matrix.slot(name) == slot))
+    return {name for name in required if matrix.slot(name) == slot}

@@ -13,13 +13,15 @@ from fnmatch import fnmatchcase
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime, profile_of, public
+from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime, Verdict, profile_of, public
 from rocmpin.matrix.profile import label_of, names_cuda
 from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.notes import CudaExtrasLeftOut, NeedsCudaLibraries, TakenForRocm
+from rocmpin.reasons.pairing import TakenFromPort
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for
 from rocmpin.rules.addons import is_cuda_add_on
+from rocmpin.rules.cuda_signs import is_cuda_library, required_among
 from rocmpin.urls import filename_of, parse_filename
 
 _EXTRA_FOR_ANOTHER_GPU = re.compile(r".*cuda.*|cu\d+|gpu|tpu.*")
@@ -53,7 +55,7 @@ class CudaTranslation:
     def _libraries_in(self, request: Request) -> list[Requirement]:
         if not any(map(self._matrix.family, request.names)):
             return []  # with no framework beside them, they were asked for in their own right
-        return [line for line in request.requirements if _is_cuda_library(self._matrix, line.name)]
+        return [line for line in request.requirements if is_cuda_library(self._matrix, line.name)]
 
     def findings(self, added: Sequence[Distribution]) -> Iterator[Finding]:
         """Yield what to report of the translation.
@@ -72,7 +74,19 @@ class CudaTranslation:
             )
         for name, extras in self._extras_left_out.items():
             yield finding_for(matrix, "cuda-replaced", CudaExtrasLeftOut(extras), subject=name, packages=[name])
+        yield from self._ports_taken(added)
         yield from self._libraries_still_needed(added)
+
+    def _ports_taken(self, dists: Iterable[Distribution]) -> Iterator[Finding]:
+        matrix = self._matrix
+        for dist in dists:
+            origin = matrix.locate(dist.index) if matrix.is_add_on(dist.name) else None
+            port = matrix.port_at(dist.name, origin)
+            if port and origin and not origin.source.is_main and origin not in self.request.named_origins:
+                reason, cited = TakenFromPort(origin.url), [port.evidence]
+                yield finding_for(
+                    matrix, "cuda-replaced", reason, subject=str(dist), packages=[dist.name], evidence=cited
+                )
 
     def _spellings_in(self, dists: Iterable[Distribution]) -> Iterator[str]:
         for dist in dists:
@@ -97,11 +111,14 @@ class CudaTranslation:
             yield str(requirement if _cuda_build_named_by(requirement) else replace(requirement, specifier=ANY_VERSION))
 
     def _libraries_still_needed(self, dists: Sequence[Distribution]) -> Iterator[Finding]:
-        matrix = self._matrix
-        if self.request.target.rocm is None:
+        """Warn of each package with a role that brings CUDA libraries. The rules warn of the other packages."""
+        matrix, target = self._matrix, self.request.target
+        if target.rocm is None:
             return
-        for dist, own in _users_of_cuda_libraries(matrix, dists):
-            if not _is_cuda_library(matrix, dist.name) and not _is_judged_as_add_on(matrix, dist):
+        libraries = [dist for dist in dists if is_cuda_library(matrix, dist.name)]
+        for dist in dists:
+            own = required_among(libraries, dist, target) if matrix.role(dist.name) and dist not in libraries else ()
+            if own and not _is_judged_as_add_on(matrix, dist):
                 reason = NeedsCudaLibraries(own)
                 yield finding_for(matrix, "cuda-libraries", reason, subject=str(dist), packages=[dist.name, *own])
 
@@ -114,10 +131,19 @@ def for_rocm(matrix: Matrix, requirement: Requirement) -> Requirement:
         return Requirement(family.lead, marker=requirement.marker, location=requirement.location)
     if not matrix.is_managed(requirement.name):
         return requirement
+    if _is_nvidias_own_with_a_port(matrix, requirement):
+        return replace(requirement, url=None, tree=None)
     extras = frozenset(extra for extra in requirement.extras if not _EXTRA_FOR_ANOTHER_GPU.fullmatch(extra))
     if version := _cuda_build_named_by(requirement):
         return replace(requirement, extras=extras, specifier=SpecifierSet(f"=={public(version)}"), url=None)
     return requirement if extras == requirement.extras else replace(requirement, extras=extras)
+
+
+def _is_nvidias_own_with_a_port(matrix: Matrix, requirement: Requirement) -> bool:
+    """Whether it is a CUDA-only project by its makers' URL, of which a port has the same name, as with apex."""
+    if not (requirement.url and matrix.ports_of(requirement.name)):
+        return False
+    return profile_of(matrix, Distribution(requirement.name, None, url=requirement.url)).verdict is Verdict.CUDA_ONLY
 
 
 def _family_served_by(matrix: Matrix, name: str) -> Family | None:
@@ -139,22 +165,6 @@ def is_cuda_index(origin: Origin) -> bool:
     return names_cuda(origin.channel)
 
 
-def _is_cuda_library(matrix: Matrix, name: str) -> bool:
-    """Whether a CUDA build of a framework brings it, as against a tool of NVIDIA's that is used by itself."""
-    role = matrix.role(name)
-    return role is not None and role.part is Part.CUDA and role.gpu_code
-
-
-def _users_of_cuda_libraries(
-    matrix: Matrix, dists: Sequence[Distribution]
-) -> Iterator[tuple[Distribution, tuple[str, ...]]]:
-    """Yield each distribution that brings CUDA libraries, with their names."""
-    libraries = [dist for dist in dists if _is_cuda_library(matrix, dist.name)]
-    for dist in dists:
-        if own := tuple(library.name for library in libraries if dist.name in library.via):
-            yield dist, own
-
-
 def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
     """Whether it is an add-on whose row says that it serves beside any GPU, or whose own rule warns of CUDA."""
     if not matrix.is_add_on(dist.name):
@@ -162,7 +172,7 @@ def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
     profile = profile_of(matrix, dist)
     rule = matrix.rules.get(profile.role.cuda_rule or "") if profile.role else None
     is_warned_of = rule is not None and rule.severity > Severity.NOTE and is_cuda_add_on(matrix, profile)
-    return is_warned_of or profile.runtime is Runtime.NEUTRAL
+    return is_warned_of or profile.verdict is not None or profile.runtime is Runtime.NEUTRAL
 
 
 def _may_name_a_gpu(text: str) -> bool:

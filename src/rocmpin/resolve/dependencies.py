@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -53,6 +54,8 @@ class Dependencies:
         self._prefetch = _SearchPrefetcher(finder)
         self._rules_on = cache(partial(_steering_rules, self.matrix, self.request, self.facts))
         self._known: dict[Candidate, list[Dependency]] = {}
+        self.ruled_out: dict[Requirement, Distribution] = {}
+        """The requirements met so far that nothing may fulfil, each with what it would bring."""
         self._shared: dict[tuple[Requirement, str, Origin | None], list[OnPackage]] = {}
 
     def roots(self) -> list[Dependency]:
@@ -179,8 +182,12 @@ class Dependencies:
     def _on_packages(self, requirements: Iterable[Requirement], parent: PackageCandidate | None) -> list[Dependency]:
         dependencies: list[Dependency] = []
         for requirement in map(self.reader.for_this_target, requirements):
-            if not self._is_left_out(requirement.name):
-                origin = self._own_source(parent) if parent and self._is_tied(requirement, parent) else None
+            if self._is_left_out(requirement.name):
+                continue
+            origin = self._own_source(parent) if parent and self._is_tied(requirement, parent) else None
+            if origin is None and (dist := self.finder.ruled_out(requirement)):
+                self.ruled_out[requirement] = dist
+            else:
                 dependencies += self._on_package(requirement, origin)
         return dependencies
 
@@ -224,7 +231,12 @@ class Dependencies:
         part, family = self.matrix.part(requirement.name), self.matrix.family(parent.dist.name)
         if part is Part.TRITON:
             return family is not None and family.brings_triton and self.matrix.part(parent.dist.name) is Part.CORE
-        return part is Part.SDK
+        if part is Part.SDK or not self.matrix.is_add_on(parent.dist.name):
+            return part is Part.SDK
+        # What a port brings from its own directory does the same in turn.
+        origin = self._own_source(parent)
+        ports = [port for port in self.matrix.ports if origin and origin.holds(port.build())]
+        return any(fnmatchcase(requirement.name, pattern) for port in ports for pattern in port.supplies)
 
     def _own_source(self, package: PackageCandidate) -> Origin | None:
         """The ROCm source that a package came from, if that is one with an index."""

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from rocmpin.errors import UsageError
 from rocmpin.hashes import Hashes
-from rocmpin.matrix import Matrix, Origin, profile_of, public
+from rocmpin.matrix import Matrix, Origin, Runtime, profile_of, public
 from rocmpin.model import MAIN_INDEX, Distribution, Requirement, SourceTree
 from rocmpin.reasons.candidates import ForNewerGlibc, ForOtherPlatform
 from rocmpin.resolve.catalog import Artifact, Catalog, Listing
@@ -59,8 +59,14 @@ class FileFinder:
             files = [file for file in files if not self._request.needs_build_permission(self._matrix, file)]
         if hashes := self._request.expected_hashes(name):
             # A file that its listing cannot rule out is checked when it is fetched.
-            files = [file for file in files if not hashes.refuted_by(file.sha256)]
-        return files
+            return [file for file in files if not hashes.refuted_by(file.sha256)]
+        # A CUDA wheel of an add-on would hide the sdist that can be built for ROCm.
+        role = self._matrix.role(name)
+        return [file for file in files if not self._is_cuda_wheel(file)] or files if role and role.packages else files
+
+    def _is_cuda_wheel(self, file: Artifact) -> bool:
+        profile = profile_of(self._matrix, file.distribution)
+        return profile.runtime is Runtime.CUDA and profile.verdict is None
 
     def matching(self, name: str, requirements: Sequence[Requirement], origin: Origin | None) -> Iterator[Artifact]:
         """Yield the best file of each matching release.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 
 from rocmpin.errors import UsageError
 from rocmpin.matrix import Family, Matrix, Origin, Part, Runtime
-from rocmpin.model import Distribution, Finding, Requirement, SourceTree
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Requirement, SourceTree
 from rocmpin.resolve.addons import AddOnFinder, Variants
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.files import file_at
@@ -18,6 +19,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import SetFinder, is_soft
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import errors_in
+from rocmpin.rules.addons import is_ruled_out
 from rocmpin.rules.pairing import triton_family
 from rocmpin.target import Release
 
@@ -86,6 +88,23 @@ class CandidateFinder:
                 seen.add(candidate)
                 yield candidate
 
+    def ruled_out(self, requirement: Requirement) -> Distribution | None:
+        """Return what a requirement would bring, if the matrix rules it out and no index has anything better.
+
+        The search goes on without it, and the answer is refused. So its metadata is never built, all such packages are
+        named at once, and a library that needs one is not traded for an old release that does not.
+        """
+        name, request = requirement.name, self.request
+        package = self.matrix.package(name)
+        if not (package and package.rulings) or name in request.locked or self.variants.has_stand_in(requirement):
+            return None
+        url = next((line.url for line in (requirement, *request.lines_on(name)) if line.url), None)
+        specifier = ANY_VERSION if requirement.pin else requirement.specifier
+        dist = Distribution(name, requirement.pin, url=url, specifier=specifier, location=requirement.location)
+        if not any(map(is_ruled_out, self.add_ons.findings(dist))):
+            return None
+        return dist if url or not any(self.add_ons.candidates(name, [requirement, *self.constraints(name)])) else None
+
     def _compute_is_allowed(self, candidate: PackageCandidate) -> bool:
         constraints = self.constraints(candidate.dist.name)
         return self._is_from_its_source(candidate) and all(line.is_met_by(candidate.dist) for line in constraints)
@@ -116,6 +135,10 @@ class CandidateFinder:
             return self._members_of_sets(name, family)
         if by_url := self._by_url(name, requirements):
             return by_url
+        if replacement := self.variants.replacement_for(name):
+            # The two need not have the same releases, so the one that was asked for is the last resort.
+            own = [*(dependency.requirement for dependency in dependencies), *self.constraints(replacement)]
+            return chain(self.add_ons.candidates(replacement, own), self._by_part(name, dependencies, requirements))
         return self._by_part(name, dependencies, requirements)
 
     def _by_url(self, name: str, requirements: Sequence[Requirement]) -> Iterable[PackageCandidate] | None:

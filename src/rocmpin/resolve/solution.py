@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from rocmpin.matrix import Matrix, Part, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
-from rocmpin.model import Distribution, Finding, Location
+from rocmpin.model import Distribution, Finding, Location, Requirement
 from rocmpin.reasons.candidates import FileYanked, ForNewerGlibc, SdistNotAllowed, UnknownExtra, UnknownExtraOfParent
 from rocmpin.resolve.addons import notes_on_variants
 from rocmpin.resolve.catalog import Artifact, Catalog
@@ -22,6 +22,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.state import SearchState
 from rocmpin.rules import check, errors_in, finding_for, waive
+from rocmpin.rules.addons import is_ruled_out
 
 
 class Solution(NamedTuple):
@@ -99,6 +100,7 @@ class _SolutionBuilder:
                 artifacts[dist.name] = package.artifact
                 findings += self._remarks_on(package, package.artifact, dist)
         findings += [
+            *self._ruled_out(dists),
             *self._verdict(dists),
             *report_unmet_minimums(self._matrix, self._reader, dists),
             *self._request.remarks,
@@ -181,6 +183,24 @@ class _SolutionBuilder:
         listing = self._dependencies.finder.catalog.listing(sdist.name, target, None)
         wheel = for_newer_glibc(listing, target, lambda version: version == sdist.version)
         return wheel[1] if wheel else None
+
+    def _ruled_out(self, dists: Sequence[Distribution]) -> list[Finding]:
+        """The errors on what the answer requires and the search went on without."""
+        request, seen = self._request, self._dependencies.ruled_out
+        if not seen:
+            return []
+        found: dict[str, Distribution] = {}
+        # The needs of the user's own projects are among the request's, and those of what stays are not its affair.
+        projects = {line.declared_by for line in request.requirements}
+        libraries = [dist for dist, package in zip(dists, self._packages, strict=True) if not package.present]
+        askers: list[tuple[tuple[str, ...], Sequence[Requirement]]] = [((), request.requirements)]
+        askers += [((dist.name,), dist.needs(request.target)) for dist in libraries if dist.name not in projects]
+        for via, requirements in askers:
+            for dist in filter(None, map(seen.get, map(self._reader.for_this_target, requirements))):
+                earlier = found.get(dist.name, dist)
+                found[dist.name] = replace(earlier, via=(*earlier.via, *via), implied=bool(earlier.via or via))
+        findings = check(self._matrix, request.target, list(found.values()), request.waivers, closed=False)
+        return list(filter(is_ruled_out, findings))
 
     def _verdict(self, dists: list[Distribution]) -> list[Finding]:
         """The findings on the environment as it would be, less those on packages that this request leaves alone."""

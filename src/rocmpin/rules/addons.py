@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from rocmpin.matrix import Matrix, Part, Profile, Runtime
-from rocmpin.model import Requirement, Severity
+from rocmpin.matrix import Matrix, Part, Profile, Runtime, Verdict
+from rocmpin.model import Finding, Requirement, Severity
 from rocmpin.reasons import pairing as reasons
 from rocmpin.reasons.pairing import CudaBuild, KnownFault, RequirementUnmet
 from rocmpin.rules.conditions import triggers
@@ -16,7 +16,9 @@ from rocmpin.target import Release
 def check_add_ons(environment: Environment) -> Iterator[Violation]:
     """Check that no add-on is a CUDA build, and that each binding suits the ROCm library that it binds."""
     for add_on in environment.of_part(Part.EXTENSION):
-        if add_on.runtime is Runtime.CUDA:
+        if add_on.verdict not in (None, Verdict.WORKS):
+            yield _advise(environment.matrix, str(add_on.verdict), add_on)
+        elif add_on.runtime is Runtime.CUDA:
             yield _report_cuda_build(environment.matrix, add_on)
         if environment.rocm:
             yield from _check_binding(environment.matrix, add_on, environment.rocm)
@@ -35,7 +37,22 @@ def _report_cuda_build(matrix: Matrix, add_on: Profile) -> Violation:
     if rule := matrix.rules.get(add_on.role.cuda_rule or ""):
         reason = reasons.RunsOnCpu if rule.severity is Severity.NOTE else KnownFault
         return Violation(rule.id, add_on, reason(rule.summary))
+    if add_on.role.packages:
+        return _advise(matrix, "cuda-wheel", add_on)
     return Violation("cuda-build", add_on, CudaBuild(add_on.dist.pooled), evidence=add_on.evidence)
+
+
+def _advise(matrix: Matrix, rule: str, add_on: Profile) -> Violation:
+    """Report a rule that many add-ons share, with this one's own advice and evidence."""
+    assert add_on.role
+    reason = reasons.Ruled(matrix.rules[rule].summary, add_on.role.advice, add_on.dist.via)
+    return Violation(rule, add_on, reason, evidence=[add_on.role.evidence])
+
+
+def is_ruled_out(finding: Finding) -> bool:
+    """Whether a finding is the error that an add-on has no way to run here, whichever release is taken."""
+    is_ruled = isinstance(finding.reason, reasons.Ruled) and finding.rule in set(map(str, Verdict))
+    return is_ruled and finding.severity is Severity.ERROR
 
 
 def _check_binding(matrix: Matrix, add_on: Profile, rocm: Release) -> Iterator[Violation]:

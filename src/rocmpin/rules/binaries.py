@@ -88,7 +88,9 @@ def _check_vendor(environment: Environment, profile: Profile, binaries: Binaries
                 yield _Fault("links-cuda", reasons.LinksCudaFramework(sonames, family.title))
             return
     if profile.role is None:
-        yield _Fault("links-cuda", reasons.LinksOtherVendor(binaries.needed_of(platform), platform.name), Severity.NOTE)
+        # Many packages have one optional module for another vendor, and work without it.
+        severity = Severity.WARNING if binaries.is_wholly_foreign else Severity.NOTE
+        yield _Fault("links-cuda", reasons.LinksOtherVendor(binaries.needed_of(platform), platform.name), severity)
 
 
 def _has_cuda_build(environment: Environment, family: Family) -> bool:
@@ -273,6 +275,12 @@ class Binaries:
     @cached_property
     def links_rocm(self) -> bool:
         return any(map(self._shows_rocm, [*self.needed, *self._own]))
+
+    @property
+    def is_wholly_foreign(self) -> bool:
+        """Whether every object links another vendor's library, itself or through one of the package's own."""
+        linked = ([obj, *(self._own[name] for name in obj.needed if name in self._own)] for obj in self.objects)
+        return all(any(map(self._is_foreign, objects)) for objects in linked)
 
     def _shows_rocm(self, soname: str) -> bool:
         return self._is_rocm(soname) or any(soname in row.rocm_libraries for row in self._matrix.family_rows)

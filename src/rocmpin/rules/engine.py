@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Waivers
-from rocmpin.rules import addons, completeness, conditions, pairing, platform, provenance, runtime
+from rocmpin.rules import addons, completeness, conditions, cuda_signs, pairing, platform, provenance, runtime
 from rocmpin.rules.findings import Environment, findings_from, waive
 from rocmpin.target import Target
 
@@ -29,6 +29,7 @@ _CHECKS = (
     completeness.check_built_for_rocm,
     addons.check_add_ons,
     addons.check_stacks,
+    cuda_signs.check_cuda_signs,
     completeness.check_sdk_is_whole,
     platform.check_device_wheels,
     pairing.check_triton_is_present,

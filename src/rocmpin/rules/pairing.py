@@ -105,6 +105,8 @@ class _Pair(NamedTuple):
         # A pre-release has no row of its own, and goes by the release that it leads to.
         upstream = Version(self.version.base_version) if self.version.is_prerelease else public(self.version)
         builds = (*matrix.builds(name, public(self.version)), *matrix.builds(name, self.version))
+        if not builds and self.subject.build:
+            builds = (self.subject.build,)  # a port's
         for build in builds or (matrix.builds(name, upstream) if self.pairing.by is PairedBy.METADATA else ()):
             for text in (*build.requires, *build.row.enforces.get(name, ())):
                 requirement = Requirement.parse(text)

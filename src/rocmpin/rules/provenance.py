@@ -8,7 +8,7 @@ from rocmpin.matrix import Matrix, Origin, Part, Profile, Runtime
 from rocmpin.matrix.availability import is_pruned, never_listed
 from rocmpin.model import MAIN_INDEX, Reason, Requirement, Severity
 from rocmpin.reasons import builds as reasons
-from rocmpin.reasons.pairing import KnownFault
+from rocmpin.reasons.pairing import KnownFault, NotTheMakersOwn
 from rocmpin.rules.addons import is_cuda_add_on
 from rocmpin.rules.findings import Environment, Violation
 from rocmpin.rules.pairing import triton_family
@@ -73,6 +73,8 @@ def _check_row(environment: Environment, profile: Profile) -> Iterator[Violation
 
 
 def _why_unknown(matrix: Matrix, profile: Profile) -> Reason:
+    if profile.role and profile.role.packages and profile.runtime is Runtime.UNKNOWN:
+        return NotTheMakersOwn(profile.role.advice)
     is_bare = not (profile.dist.index or profile.dist.url or profile.dist.variant)
     if is_bare and profile.version and matrix.shares_a_slot_with_add_on(profile.name):
         reason = reasons.SourceNeededForRocm if _is_plainly_cuda(matrix, profile.name) else reasons.SourceNotStated

@@ -17,6 +17,7 @@ from rocmpin.resolve.sets import BuildSet, check_part, is_soft
 from rocmpin.resolve.suggest.relax import Alternative, Relaxer, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
+from rocmpin.rules.addons import is_ruled_out
 from rocmpin.target import DEFAULT_GLIBC, PYTHONS, Release, Target
 
 _MOST_OFFERED = 3
@@ -48,6 +49,8 @@ def find_alternatives(trials: Trials, request: Request, findings: Sequence[Findi
         trial = trials.run(other)
         return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
     found = list(_relaxations(trials, request))
+    if any(map(is_ruled_out, findings)):
+        return _with_a_port(trials, request, findings, found)  # no other Python or ROCm would change the verdict
     proposals = _Proposals(trials, request, findings)
     if proposals.has_no_rocm_build:
         # No other Python or ROCm has it either, and it takes long to try them all.
@@ -214,6 +217,18 @@ def _on_nearest_python(request: Request, bounds: Sequence[str]) -> Request | Non
 # For a refused add-on: another of its variants, or the nearest target that it was built for
 
 
+def _with_a_port(
+    trials: Trials, request: Request, findings: Sequence[Finding], found: Sequence[Alternative]
+) -> list[Alternative]:
+    """Add an alternative that takes a port of what is ruled out. It comes first if it keeps the target."""
+    base = found[0] if found else Alternative(request)
+    ports = [
+        port._replace(retyped={**base.retyped, **port.retyped}, forced=base.forced, omitted=base.omitted)
+        for port in _for_add_ons(trials, base.request, list(filter(is_ruled_out, findings)))
+    ]
+    return sorted([*ports, *found], key=lambda alternative: alternative.request.target != request.target)
+
+
 def _for_add_ons(trials: Trials, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
     """A list of the first proposal for a blamed add-on that works, or an empty one.
 
@@ -233,6 +248,7 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
     role = matrix.role(name)
     assert role
     builds = best_first(matrix, None, request.target, matrix.builds_in(role))
+    builds += [port.build() for port in matrix.ports if matrix.slot(port.package) == matrix.slot(name)]
     changes = dict.fromkeys(_changes_for(matrix, request, builds))
 
     def cost(change: tuple[str, Target]) -> tuple[object, ...]:

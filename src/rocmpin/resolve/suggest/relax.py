@@ -17,6 +17,7 @@ from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
 from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Severity, Waivers
 from rocmpin.reasons.candidates import SdistNotAllowed
+from rocmpin.reasons.pairing import Ruled
 from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import has_wheels_for_others
@@ -25,6 +26,7 @@ from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.suggest.narrow import Conflict, is_among, minimal_conflict
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.resolve.versions import Distance, bounds_of, distance
+from rocmpin.rules.addons import is_ruled_out
 
 _MOST_CONFLICTS = 40
 _MOST_SETS_TRIED = 6
@@ -137,8 +139,9 @@ class Relaxer:
         return None
 
     def _leave_out_packages(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
-        """Leave out the packages that a rule says to do without."""
-        names: set[str] = set()
+        """Leave out the packages that a rule says to do without, and those that are ruled out and only listed."""
+        typed = {line.name for line in conflict.request.requirements if not line.location}
+        names = _ruled_out_for_no_library(conflict.findings) - typed
         for finding in conflict.findings:
             rule = self._matrix.rules[finding.rule]
             if rule.leave_out:
@@ -185,7 +188,9 @@ class Relaxer:
             return True
         # An sdist further on is another matter, for the next round.
         sdists = _sdists_in(trial.errors)
-        return bool(sdists) and sdists.isdisjoint([*relaxations.loosened, *_sdists_in(conflict.findings)])
+        # So is an add-on's own, since many have nothing else.
+        moved = [name for name in relaxations.loosened if not self._matrix.is_add_on(name)]
+        return bool(sdists) and sdists.isdisjoint([*moved, *_sdists_in(conflict.findings)])
 
     def _force(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
         """Allow an sdist, or override what other packages require, where no bound of the user's is in the way."""
@@ -392,7 +397,9 @@ class _RequestEditor:
             return None
         forced = tuple(override.requirement.name for override in relaxations.forced)
         causes = {name: cause for name, cause in relaxations.causes.items() if name in relaxations.loosened}
-        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
+        rows = {name: self._matrix.package(name) for name in sorted(relaxations.left_out)}
+        omitted = tuple(name for name, row in rows.items() if row and row.rulings)
+        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes, omitted=omitted)
 
     def _new_pins(self, relaxations: _Relaxations, found: Trial) -> dict[str, Requirement]:
         """For each name whose lines the solution does not meet, the pin that it does."""
@@ -456,6 +463,15 @@ def with_sdists(trials: Trials, request: Request) -> Trial:
         if not names:
             return trial
         request = replace(request, allow_sdist=request.allow_sdist | names)
+
+
+def _ruled_out_for_no_library(findings: Iterable[Finding]) -> set[str]:
+    """The packages that have no way to run here, less those that a library would break without."""
+    names: set[str] = set()
+    for finding in filter(is_ruled_out, findings):
+        if isinstance(finding.reason, Ruled) and not finding.reason.required_by:
+            names.update(finding.packages)
+    return names
 
 
 def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:
