@@ -80,7 +80,8 @@ def test_a_row_that_goes_by_the_rocm_of_torch_counts(inspect):
     ("name", "files", "severities"),
     [
         ("kernels", {"k/_C.so": FOR_CUDA_TORCH}, ["warning"]),
-        ("kernels", {"k/_C.so": shared_object(None, ["libcudart.so.12"])}, ["note"]),
+        ("kernels", {"k/_C.so": shared_object(None, ["libcudart.so.12"])}, ["warning"]),
+        ("kernels", {"k/_C.so": shared_object(None, ["libcudart.so.12"]), "k/_cpu.so": shared_object(None)}, ["note"]),
         ("kernels", {"k/_C.so": FOR_CUDA_TORCH, "k/_H.so": shared_object(None, ["libc10_hip.so"])}, []),
         ("kernels", EACH_BACK_END, []),
         ("torchao", {"torchao/_C_mxfp8.so": FOR_CUDA_TORCH}, []),

@@ -60,7 +60,7 @@ def test_such_a_lock_installs_and_the_environment_is_whole(rocmpin, env, monkeyp
     locked = rocmpin(f"lock {asked} --rocm 7.2 -o rocm.lock --format json").versions
     assert rocmpin("install -r rocm.lock --format json").versions == locked
     assert rocmpin(f"install {asked} --rocm 7.2 --format json").versions == locked
-    assert rocmpin("doctor --rocm 7.2 --format json").rules("error", "warning", "unknown") <= {"rocm-missing"}
+    assert rocmpin("doctor --rocm 7.2 --format json").rules("error", "warning", "unknown") <= {"rocm-not-found"}
 
 
 def test_the_cpu_build_is_taken_with_a_warning(lock):

@@ -88,7 +88,7 @@ def test_one_that_another_package_needs_stays_with_a_warning(lock, publish):
 
 
 def test_an_add_on_with_a_cuda_rule_of_its_own_is_warned_of_once(lock):
-    assert lock(["faiss-gpu"], "--rocm 6.4").rules("warning") == {"faiss-cuda"}
+    assert lock(["faiss-gpu==1.15.1"], "--rocm 6.4").rules("warning") == {"faiss-cuda"}
 
 
 def test_with_no_framework_it_was_asked_for_in_its_own_right(lock):

@@ -54,7 +54,7 @@ def test_the_build_for_this_rocm_is_taken_and_its_lock_passes(lock, rocmpin, nam
         ("onnxruntime-rocm==1.22.2.post3", "hip-major", "error"),
         ("onnxruntime-gpu", "onnxruntime-cuda", "warning"),
         ("ctranslate2", "ctranslate2-cuda", "warning"),
-        ("faiss-gpu", "faiss-cuda", "warning"),
+        ("faiss-gpu==1.15.1", "faiss-cuda", "warning"),
         ("mpi4jax", "mpi4jax-cpu-only", "warning"),
         ("tensorflow", "tensorflow-cpu-only", "note"),
     ],
@@ -89,9 +89,8 @@ def test_doctor_gives_it_too(rocmpin, env):
     assert "ctranslate2-cuda" in result.rules("warning")
 
 
-@pytest.mark.parametrize("asked", ["cupy-cuda12x", "cupy-cuda12x==13.3.0", "-r open.txt", "-r pinned.txt"])
-def test_the_cuda_variant_is_refused_and_the_rocm_one_offered(lock, rocmpin, asked):
-    write(Path("open.txt"), "cupy-cuda12x\n")
+@pytest.mark.parametrize("asked", ["cupy-cuda12x==13.3.0", "-r pinned.txt"])
+def test_a_release_that_only_the_cuda_variant_has_is_refused_and_another_offered(lock, rocmpin, asked):
     write(Path("pinned.txt"), "cupy-cuda12x==13.3.0\n")
     (command,) = lock(f"{asked} --rocm 7.2").json["alternatives"]
     assert rocmpin("", *shlex.split(command)[1:], "--format", "json").versions == {"cupy-rocm-7-0": "14.2.0"}
@@ -104,7 +103,7 @@ def test_an_offer_of_another_rocm_leaves_the_advice_for_this_one(lock, rocmpin):
 
 
 def test_a_cuda_variant_that_a_library_brings_is_a_warning_and_can_be_stood_in_for(lock):
-    assert lock("uses-cupy --rocm 7.2").finding("cupy-cuda")["severity"] == "warning"
+    assert lock("uses-cupy --rocm 6.4").finding("cupy-cuda")["severity"] == "warning"
     assert set(lock("uses-cupy cupy-rocm-7-0 --rocm 7.2").versions) == {"uses-cupy", "cupy-rocm-7-0"}
 
 

@@ -56,6 +56,8 @@ def earlier_matrix(last_rocm, python=None):
         "gpu": list(MATRIX.gpus.values()),
         "source": list(MATRIX.sources.values()),
         "image": MATRIX.images,
+        "port": MATRIX.ports,
+        "recipe": MATRIX.recipes,
         "sdk": [MATRIX.sdk],
         "role": list(MATRIX.roles.values()),
         "family": MATRIX.family_rows,

@@ -99,7 +99,7 @@ def library_with_a_later_release(replica, index, monkeypatch):
 @pytest.fixture
 def package_that_needs_cublas(tmp_path, monkeypatch):
     monkeypatch.setenv(
-        "PIP_FIND_LINKS", str(wheel("site-ops", "1", ["nvidia-cublas-cu12"]).save(tmp_path / "wheels").parent)
+        "PIP_FIND_LINKS", str(wheel("kernels", "1", ["nvidia-cublas-cu12"]).save(tmp_path / "wheels").parent)
     )
 
 
@@ -111,7 +111,7 @@ def unlinked_module(env):
 
 @pytest.fixture
 def extension_for_cuda(env):
-    env.unpack(wheel("site-ops", "1", files={"site_ops/_C.so": shared_object(None, ["libtorch_cuda.so"])}))
+    env.unpack(wheel("kernels", "1", files={"kernels/_C.so": shared_object(None, ["libtorch_cuda.so"])}))
 
 
 @pytest.fixture

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from support.elf import shared_object
 from support.hosts import write
 from support.plainness import faults_in
 from support.replica import MATRIX
-from support.wheels import wheel
 
 TORCH = "--extra-index-url https://download.pytorch.org/whl/rocm7.2\ntorch==2.11.0+rocm7.2\n"
 
@@ -79,6 +77,11 @@ def test_a_library_that_brings_a_second_triton_is_blamed(audit):
     assert {"triton", "triton-rocm"} <= set(audit("openai-whisper").finding("same-folder")["packages"])
 
 
+def test_an_open_requirement_is_judged_as_the_newest_release(rocmpin):
+    result = rocmpin("audit - --rocm 7.2 --gfx gfx1100 --format json", stdin=f"{TORCH}flash-attn>=2")
+    assert result.finding("flash-attn-triton")["severity"] == "warning"
+
+
 def test_a_library_alone_brings_no_verdict_on_triton(rocmpin):
     assert rocmpin("audit - --rocm 7.2 --format json", stdin="openai-whisper").json["verdict"] == "unknown"
 
@@ -91,14 +94,6 @@ def test_a_script_may_set_a_builds_variables_itself(rocmpin):
 def test_a_lock_shows_who_needs_nvidias_libraries(audit):
     result = audit("site-ops==1.0\nnvidia-cublas-cu12==12.1.3.1\n    # via site-ops\n")
     assert result.finding("cuda-libraries")["packages"] == ["site-ops", "nvidia-cublas-cu12"]
-
-
-@pytest.mark.parametrize(("others", "severity"), [((), "warning"), (("site_ops/_cpu.so",), "note")])
-def test_binaries_are_warned_of_if_none_can_do_without_cuda(rocmpin, env, others, severity):
-    files = {name: shared_object(None) for name in others}
-    files["site_ops/_gpu.so"] = shared_object(None, ["libcudart.so.12"])
-    env.unpack(wheel("site-ops", "1", files=files))
-    assert rocmpin("doctor --rocm 7.2 --format json").finding("links-cuda")["severity"] == severity
 
 
 def test_every_advice_is_in_plain_words():

@@ -58,7 +58,14 @@ class _Prediction:
             self._follow_dependencies()
             self._follow_libraries(dists)
             dists += self._unbounded_dependencies()
-        return sorted([*dists, *self._chosen.values()], key=lambda dist: dist.name)
+        return sorted(map(self._at_its_newest, [*dists, *self._chosen.values()]), key=lambda dist: dist.name)
+
+    def _at_its_newest(self, dist: Distribution) -> Distribution:
+        """Give an open requirement the main index's newest release, if the matrix knows that and it is allowed."""
+        package = self._matrix.packages.get(dist.name)
+        if package and package.newest and dist.is_open and not dist.version and dist.index in (None, MAIN_INDEX):
+            return replace(dist, version=package.newest) if package.newest in dist.specifier else dist
+        return dist
 
     def _order_of_choice(self, requirement: Requirement) -> tuple[bool, int, int]:
         """Sort pins first, since open requirements must fit round them, and then a core before its companions."""

@@ -59,7 +59,10 @@ class Matrix:
         self.family_rows: Sequence[Family] = rows["family"]
         self.families = {row.name: _complete_family(row, self.roles.values()) for row in self.family_rows}
         self.packages: dict[str, Package] = _index_by("name", rows["package"])
-        self.packages |= {row.name: row for row in _packages_of(rows["role"]) if row.name not in self.packages}
+        for implied in _packages_of(rows["role"]):
+            row = self.packages.setdefault(implied.name, implied)
+            if row.role == implied.role:  # a row of its own may add keys, and an overlay's may give it another role
+                self.packages[row.name] = row._replace(rulings=implied.rulings)
         self.recipes: Sequence[Recipe] = rows["recipe"]
         self.build_rows: Sequence[BuildRow] = rows["build"]
         self.ports: Sequence[Port] = rows["port"]

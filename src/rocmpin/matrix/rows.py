@@ -234,6 +234,8 @@ class Package(NamedTuple):
     untagged: Runtime = Runtime.NEUTRAL
     hip: int | None = None
     listed: SpecifierSet | None = None
+    newest: Version | None = None
+    """The main index's newest release, which an audit takes an open requirement to mean."""
     binds_rocm: bool = False
     """Whether each release binds a library of the ROCm whose number it has."""
     conda: tuple[str, ...] = ()

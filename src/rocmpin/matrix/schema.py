@@ -325,6 +325,7 @@ TABLES = {
             "untagged": _read_runtime,
             "hip": _read_number,
             "listed": _parsed_by(SpecifierSet),
+            "newest": _parsed_by(Version),
             "binds_rocm": _read_flag,
             "conda": _read_texts,
             "depends_on": _read_texts,

@@ -235,7 +235,12 @@ def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> 
     errors = errors_in(findings)
     if alternatives:
         errors = [error for error in errors if _is_fixable_as_asked(error, alternatives[0].request)]
-    return [error.fix for error in merge_sdist_findings(errors)]
+    return [_fix_of(error) for error in merge_sdist_findings(errors)]
+
+
+def _fix_of(error: Finding) -> str:
+    """Return an error's fix. Several add-ons may be refused at once, so each one's advice says whose it is."""
+    return f"{error.packages[0]}: {error.fix}" if is_ruled_out(error) else error.fix
 
 
 def _fixes_on_this_rocm(

@@ -172,7 +172,7 @@ def _is_judged_as_add_on(matrix: Matrix, dist: Distribution) -> bool:
     profile = profile_of(matrix, dist)
     rule = matrix.rules.get(profile.role.cuda_rule or "") if profile.role else None
     is_warned_of = rule is not None and rule.severity > Severity.NOTE and is_cuda_add_on(matrix, profile)
-    return is_warned_of or profile.verdict is not None or profile.runtime is Runtime.NEUTRAL
+    return is_warned_of or (profile.verdict.is_a_fault if profile.verdict else profile.runtime is Runtime.NEUTRAL)
 
 
 def _may_name_a_gpu(text: str) -> bool:

@@ -258,7 +258,9 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
     for variant, target in sorted(changes, key=cost):
         moved = request.moved_to(target)
         if variant != name:
-            yield from _with_variant(moved, name, variant)
+            for proposal in _with_variant(moved, name, variant):
+                yield proposal
+                yield from _with_its_framework(matrix, proposal, variant)
             continue
         if target != request.target:
             yield Alternative(moved)
@@ -305,6 +307,15 @@ def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alterna
     """The alternative that unpins an add-on and the framework that it brings, which can only move together."""
     overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in map(Requirement, names)]
     return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
+
+
+def _with_its_framework(matrix: Matrix, proposal: Alternative, variant: str) -> Iterator[Alternative]:
+    """Yield the proposal with the pins of the variant's port, since a build of little evidence is taken only so."""
+    request = proposal.request
+    ports = [port for port in matrix.ports_of(variant) if port.build().row.fits(request.target.rocm)]
+    if pins := tuple(Requirement.parse(text) for port in ports for text in port.build().row.enforces[variant]):
+        pinned = replace(request, requirements=(*request.requirements, *pins))
+        yield proposal._replace(request=pinned, added=(*proposal.added, *pins))
 
 
 def _with_variant(request: Request, name: str, variant: str) -> Iterator[Alternative]:
