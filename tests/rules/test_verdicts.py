@@ -74,7 +74,9 @@ def test_no_false_alarm(audit, line):
 
 
 def test_a_library_that_brings_a_second_triton_is_blamed(audit):
-    assert {"triton", "triton-rocm"} <= set(audit("openai-whisper").finding("same-folder")["packages"])
+    finding = audit("openai-whisper").finding("same-folder")
+    assert set(finding["packages"]) == {"triton", "triton-rocm", "openai-whisper"}
+    assert "--no-deps" in finding["fix"]
 
 
 def test_an_open_requirement_is_judged_as_the_newest_release(rocmpin):

@@ -10,12 +10,14 @@ from rocmpin.audit.fixes.changes import Add, Change, Remove, Replace, UseIndex, 
 from rocmpin.audit.fixes.replacements import replacements_by_family
 from rocmpin.audit.fixes.search import Proposal, propose
 from rocmpin.audit.requirements import family_of
-from rocmpin.matrix import Matrix
+from rocmpin.matrix import Matrix, Part
 from rocmpin.model import Distribution, Finding, Requirement, Severity, Waivers
 from rocmpin.reasons.builds import NotOnIndex, SdkKernelsForOtherGpus
 from rocmpin.reasons.pairing import DeviceWheelAbsent
 from rocmpin.text import join_words
 from rocmpin.urls import without_secrets
+
+_ABOUT_A_SECOND_TRITON = ("same-folder", "triton-skew")
 
 
 def add_advice(matrix: Matrix, waivers: Waivers, audit: Audit, proposal: Proposal | None = None) -> Audit:
@@ -27,13 +29,28 @@ def add_advice(matrix: Matrix, waivers: Waivers, audit: Audit, proposal: Proposa
         nearest = [next(replacements, None) for replacements in replacements_by_family(matrix, waivers, audit)]
         proposal = propose(matrix, audit, list(filter(None, nearest)))
     advice = {family: _Advice(audit, changes) for family, changes in proposal.items() if family}
+    second_triton = _triton_of_a_library(matrix, audit)
     findings = []
     for finding in audit.findings:
         own = advice.get(_family_blamed(matrix, finding))
-        if own and _calls_for_another_set(matrix, finding) and own.resolves(matrix, finding):
+        if second_triton and second_triton.name in finding.packages and finding.rule in _ABOUT_A_SECOND_TRITON:
+            finding = _blaming_the_library(finding, second_triton)
+        elif own and _calls_for_another_set(matrix, finding) and own.resolves(matrix, finding):
             finding = replace(finding, fix=own.text())
         findings.append(finding)
     return audit._replace(findings=findings)
+
+
+def _triton_of_a_library(matrix: Matrix, audit: Audit) -> Distribution | None:
+    """Return the Triton that only an ordinary library brings. No pin keeps an installer from taking it."""
+    tritons = (dist for dist in audit.dists if dist.implied and dist.via and matrix.part(dist.name) is Part.TRITON)
+    return next((dist for dist in tritons if not any(map(matrix.is_managed, dist.via))), None)
+
+
+def _blaming_the_library(finding: Finding, triton: Distribution) -> Finding:
+    library = triton.via[0]
+    fix = f"{library} brings PyPI's {triton.name}; use `rocmpin install`, or install {library} with --no-deps"
+    return replace(finding, fix=fix, packages=tuple(dict.fromkeys((*finding.packages, library))))
 
 
 class _Advice:
