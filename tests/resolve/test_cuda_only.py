@@ -197,3 +197,11 @@ def test_an_extra_for_cuda_is_left_out(lock):
     versions = lock("flash-linear-attention[cuda] -f wheels --rocm 7.2").versions
     assert "triton-rocm" in versions
     assert "nvidia-cublas-cu12" not in versions
+
+
+def test_a_cuda_only_repository_is_refused_without_being_cloned(lock, rocmpin):
+    tiny = "git+https://github.com/NVlabs/tiny-cuda-nn/#subdirectory=bindings/torch"
+    write(Path("requirements.txt"), f"numpy\n{tiny}\nnvdiffrast @ git+https://github.com/NVlabs/nvdiffrast.git\n")
+    (command,) = lock("-r requirements.txt --rocm 7.2").json["alternatives"]
+    assert run(rocmpin, command).versions.keys() == {"numpy"}
+    assert lock(RADEON_7_14, "git+https://github.com/NVIDIA/apex").versions["apex"] == "1.12.0+rocm7.14.0"

@@ -79,6 +79,7 @@ def _imported_before(host: HostEnvironment, package: Installed) -> Iterator[Inst
     family = matrix.family(package.dist.name)
     if family and family.has_plugins:
         return  # a plugin is opened by itself, and nothing has prepared the way
+    yield from (other for other in host.importable if other.dist.name in matrix.depends_on(package.dist.name))
     for other in host.managed:
         part = matrix.part(other.dist.name)
         if family:

@@ -23,7 +23,7 @@ from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.entries import in_tree
 from rocmpin.lockfiles.reader import read_project
 from rocmpin.lockfiles.selection import ProjectUse, Selection
-from rocmpin.matrix import Matrix
+from rocmpin.matrix import Matrix, Verdict, profile_of
 from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, apply_overrides, normalize
 from rocmpin.plan.inputs import Inputs
 from rocmpin.resolve.request import Request
@@ -166,6 +166,10 @@ class _ProjectReader:
 
     def _read(self, mention: _Mention) -> Document:
         line = extract_credentials(self._inputs, mention.line)
+        if name := self._cuda_only_project(line):
+            # Its build would fail for want of CUDA, and the resolver has a better answer.
+            named = [replace(line, name=name)] if mention.is_needed else []
+            return Document(name, "requirements", self._target, named, project=name)
         with self._open_catalog(self._inputs) as catalog:
             local = self._locate(line, catalog)
             document = _read_tree(local, mention.selection(self._inputs))
@@ -181,6 +185,15 @@ class _ProjectReader:
         if mention.line in self._given:
             self._given.append(itself)  # it may have had no name so far
         return self._with_the_project_itself(document, itself)
+
+    def _cuda_only_project(self, line: Requirement) -> str | None:
+        """Return the package's name if the line gives the makers' own repository of one that is for CUDA alone."""
+        matrix = self._inputs.matrix
+        name = line.name or matrix.package_published_at(line.url)
+        if not name or Verdict.CUDA_ONLY in self._inputs.config.waivers.allow:
+            return None
+        verdict = profile_of(matrix, Distribution(name, None, url=line.url)).verdict
+        return name if verdict is Verdict.CUDA_ONLY else None
 
     def _with_the_project_itself(self, document: Document, itself: Requirement) -> Document:
         assert itself.tree
