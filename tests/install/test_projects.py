@@ -151,11 +151,11 @@ def test_a_failed_build_changes_nothing(rocmpin, packages, env, asked, static):
 def test_a_build_does_not_get_the_main_indexs_torch(rocmpin, index, env):
     index.add(wheel("torch", "2.8.0"), wheel("helper", "1", ["torch"]))
     project(".", "demo", build_requires=["torch"], static=False)
-    assert "would get the CUDA build" in rocmpin("install .").err
+    assert "no ROCm was found" in rocmpin("install .").err
     project(".", "demo", build_requires=["torch"])
-    assert "add torch to the command" in rocmpin("install .").err
+    assert "no ROCm was found" in rocmpin("install .").err
     project(".", "demo", build_requires=["helper"])
-    assert (rocmpin("install .").status, env.versions) == (3, {})
+    assert (rocmpin("install .").status, env.versions, index.hits("torch-2.8.0")) == (3, {}, [])
 
 
 @pytest.mark.slow
@@ -298,8 +298,7 @@ def test_a_projects_framework_gets_its_rocm_build(rocmpin, replica):
     assert "+rocm6.2" in outcome.versions["torch"]
 
 
-def test_an_editable_checkout_and_a_hash_on_a_directory_are_not_passed_over(rocmpin, packages, tool):
-    assert "setting-ignored" in rocmpin(f"lock -e {tool[1]} --format json").rules()
+def test_a_hash_on_a_directory_is_not_passed_over(rocmpin, packages):
     project(".", "demo")
     write(Path("requirements.in"), f". --hash=sha256:{'a' * 64}")
     assert "a hash is stated for demo" in rocmpin("lock -r requirements.in").err

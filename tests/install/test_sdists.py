@@ -145,10 +145,12 @@ def test_a_failed_build_leaves_torch_uninstalled_too(rocmpin, replica, env, extr
     assert (failed.status != 0, "hipcc: not found" in failed.err, env.versions) == (True, True, {})
 
 
-def test_a_build_that_needs_a_torch_which_nothing_brings_says_so(rocmpin, index, env):
-    index.add(sdist("kernels", "1", **DECLARED), wheel("torch", "2.8.0"))
-    failed = rocmpin("install kernels --allow-sdist kernels")
-    assert ("add torch to the command" in failed.err, index.hits("torch-2.8.0")) == (True, [])
+def test_a_build_that_needs_torch_brings_the_rocm_one(rocmpin, replica, extras):
+    sdist("kernels", "1", **DECLARED).save(extras)
+    assert (
+        "+rocm6.3"
+        in rocmpin("lock kernels --rocm 6.3 --allow-sdist kernels --format json -f", extras).versions["torch"]
+    )
 
 
 def test_several_are_told_of_in_one_sentence(rocmpin, index):

@@ -8,10 +8,11 @@ import pytest
 
 from rocmpin.resolve.resolver import resolve
 from support.elf import shared_object
+from support.extensions import extension_sdist
 from support.hosts import add_gpu, write
 from support.plainness import faults_in
 from support.replica import MATRIX
-from support.wheels import wheel
+from support.wheels import sdist, wheel
 
 EXAMPLES = {rule.id: rule.example for rule in MATRIX.rules.values() if rule.example}
 
@@ -174,3 +175,31 @@ def checkout_that_is_too_old(env, tmp_path, monkeypatch):
 @pytest.fixture
 def killed_install(env):
     write(env.path / ".rocmpin-install/journal.json", '{"format": 1, "moves": []}')
+
+
+@pytest.fixture
+def extension_to_compile(env, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "PIP_FIND_LINKS", str(extension_sdist(tmp_path / "log", gpus="").save(tmp_path / "sdists").parent)
+    )
+
+
+@pytest.fixture
+def source_that_builds_for_gfx906(env, tmp_path, monkeypatch):
+    source = extension_sdist(tmp_path / "log", uses_torch=False, gpus="gfx906")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(source.save(tmp_path / "sdists").parent))
+
+
+@pytest.fixture
+def extension_for_an_earlier_torch(env):
+    env.unpack(wheel("kernels", "1"))
+    record = {"format": 1, "built_against": {"frameworks": {"torch": "2.8.0+rocm6.4"}}}
+    write(env.site / "kernels-1.dist-info/rocmpin.json", json.dumps(record))
+
+
+@pytest.fixture
+def sdist_that_understates(env, tmp_path, monkeypatch):
+    source = sdist(
+        "kernels", "1", ["einops"], build_requires=["torch"], members={"PKG-INFO": wheel("kernels", "1").metadata}
+    )
+    monkeypatch.setenv("PIP_FIND_LINKS", str(source.save(tmp_path / "sdists").parent))
