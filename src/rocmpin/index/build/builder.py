@@ -417,7 +417,7 @@ def _shared_objects(wheel: Path, others: Sequence[Path]) -> list[SharedObject]:
     from rocmpin.binaries.wheel import read_wheel
 
     no_symbols = re.compile("(?!)")
-    in_place = (read_shared_object(path, gpu_code=True) for path in others)
+    in_place = (read_shared_object(path, symbols=no_symbols, gpu_code=True) for path in others)
     return [*read_wheel(wheel, no_symbols)[1], *filter(None, in_place)]
 
 
