@@ -103,6 +103,8 @@ def usable_value(index, monkeypatch):
         "allow": ["gfx-missing"],
         "without": ["b"],
         "allow_sdist": ["b"],
+        "config_settings": ["key=1"],
+        "config_settings_package": ["b:key=2"],
         "cpu": ["jax"],
         "override": ["b==1"],
     }
@@ -151,7 +153,8 @@ def test_a_header_states_its_options_in_a_fixed_order(rocmpin, usable_value, ind
     assert header.values["command"] == (
         f"rocmpin lock a --python-version 3.12 --skip-source pytorch --override b==1 --index-url {index.simple} "
         f"--extra-index-url {index.simple} --find-links wheels --no-index --exclude-newer 2100-01-01 --pre "
-        "--newest-libraries --no-default-groups --matrix site.toml --allow-sdist b -o lock.txt"
+        "--newest-libraries --no-default-groups --matrix site.toml --allow-sdist b --config-settings key=1 "
+        "--config-settings-package b:key=2 -o lock.txt"
     )
 
 

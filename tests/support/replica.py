@@ -211,6 +211,7 @@ def _sdk_requirements(place, name, version):
     if name == "rocm":
         family = _family_of(place)
         extras = {"libraries": f"rocm-sdk-libraries-{family}".rstrip("-"), "profiler": "rocm-profiler"}
+        extras["devel"] = "rocm-sdk-devel"
         extras["invented"] = "rocm-sdk-invented"  # as a release that is newer than the matrix may have
         extras |= {f"device-{gfx}": f"rocm-sdk-device-{gfx}" for gfx in _devices(str(version)) if not family}
         return [
@@ -249,7 +250,7 @@ def _sdk_versions(place, sdk, name):
     family = _family_of(place)
     devices = [] if family else _devices(sdk)
     libraries = f"rocm-sdk-libraries-{family}".rstrip("-")
-    optional = ("rocm-profiler", "rocm-sdk-invented", *(f"rocm-sdk-device-{gfx}" for gfx in devices))
+    optional = ("rocm-profiler", "rocm-sdk-devel", "rocm-sdk-invented", *(f"rocm-sdk-device-{gfx}" for gfx in devices))
     if name in ("rocm", "rocm-sdk-core", libraries, *optional):
         return [Version(sdk)]
     if name == "triton":

@@ -143,7 +143,8 @@ class Installer:
         on_host = (install.release for install in self._targets.rocm_installs())
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
-        inputs = read_projects(self._files.parse(target, PipConfig.load()), {}, self._catalog)
+        open_catalog = partial(self._catalog_for, python=interpreter, installed=None)
+        inputs = read_projects(self._files.parse(target, PipConfig.load()), {}, open_catalog)
         request = build_request(inputs, earlier={})
         families = request.sure_families(self._matrix)
         if rocm is None:
@@ -166,9 +167,16 @@ class Installer:
         return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
-        installed = {package.dist.name: package.dist for package in self._installed}
-        python, exists = self._destination.interpreter, self._destination.exists
-        open_catalog = partial(open_building_catalog, earlier=installed, python=python, is_existing=exists)
+        return self._catalog_for(
+            inputs, self._destination.interpreter, self._installed if self._destination.exists else None
+        )
+
+    def _catalog_for(
+        self, inputs: Inputs, python: Interpreter, installed: Sequence[Installed] | None
+    ) -> AbstractContextManager[IndexCatalog]:
+        """Open a catalog that builds with this Python. `installed` is None if its environment is yet to be made."""
+        earlier = {package.dist.name: package.dist for package in installed or ()}
+        open_catalog = partial(open_building_catalog, earlier=earlier, python=python, is_existing=installed is not None)
         if self._wheelhouse is None:
             return open_catalog(inputs, self._progress)
         only_there = replace(index_options(inputs), no_index=True, find_links=(as_url(str(self._wheelhouse)),))

@@ -161,7 +161,8 @@ class BuildRefused(Exception):
 
     def __init__(self, target: Target, errors: Sequence[Finding]) -> None:
         names = join_words(dict.fromkeys(error.packages[0] for error in errors))
-        self.report = Report(target, findings=tuple(errors), refusal=f"{names} cannot be built for {target} here")
+        hints = tuple(dict.fromkeys(error.fix for error in errors))
+        self.report = Report(target, (), tuple(errors), f"{names} cannot be built for {target} here", hints=hints)
 
 
 # The order of builds

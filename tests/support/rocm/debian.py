@@ -29,6 +29,11 @@ ROCM_7 = Recipe(
     "libhipfftw0 librccl1 libmiopen1 libhiprand1 libroctx64-4 librocm-smi64-7 librocm-core1 "
     "librocprofiler-register-0 librocthrust-dev",
 )
+ROCM_7_FOR_BUILDS = Recipe(
+    "rocm7-builds",
+    "experimental",
+    "hipcc g++ librocthrust-dev librocm-core1 libhipblas-dev libhipblaslt-dev libhipsolver-dev libhipsparse-dev",
+)
 ROCM_6 = Recipe("rocm6", "sid", "hipcc libhipblas-dev librocblas-dev libhipsolver0 libhipsparse1 libhipfft0 libmiopen1")
 
 
