@@ -210,6 +210,13 @@ def test_what_the_backend_asks_for_is_installed(rocmpin, index, env):
     assert (rocmpin("install ./demo").status, env.versions) == (0, {"demo": "1.0"})
 
 
+def test_a_build_requirement_is_not_taken_from_rocmpins_own_environment(rocmpin, index, env):
+    index.add(wheel("resolvelib", "99"))
+    first = "import resolvelib; assert resolvelib.__version__ == '99'"
+    index.add(sdist("a", "1", build_requires=["resolvelib"], first=first))
+    assert rocmpin("install a --allow-sdist a").status == 0
+
+
 def test_a_build_tool_that_requires_torch_gets_the_planned_one(rocmpin, replica, env, log):
     wheel("helper", "1", ["torch"]).save(Path("tools"))
     extension("kernels", log.path, uses_torch=False, gpus=None, build_requires=["helper"])
@@ -229,6 +236,12 @@ def test_a_failed_build_gives_its_cause_in_a_few_lines_and_keeps_its_log(rocmpin
     assert (failed.status, len(failed.err.splitlines()) < 25, "libamdhip64.so.6" in failed.err) == (3, True, True)
     assert re.search(r"hint: .* \[[\w-]+\]", failed.err)
     assert Path(re.search(r"the whole log is in (\S+)", failed.err)[1]).read_text().count("compiling") >= 500
+
+
+def test_a_failed_build_is_not_blamed_on_jax(rocmpin, index, env):
+    index.add(sdist("a", "1", first="raise SystemExit('clang++: error: cannot find ROCm device library')"))
+    failed = rocmpin("install a --allow-sdist a")
+    assert ("cannot find ROCm device library" in failed.err, "jax" in failed.err) == (True, False)
 
 
 def test_a_long_build_says_how_far_it_is(monkeypatch, capsys):

@@ -64,7 +64,7 @@ def check_runs_on_two_gpus_in_turn(here, asked, imports=""):
         assert done.returncode == 0, done.stderr[-3000:]
         assert gpus_in_the_module(here, asked.startswith("-e")) == [gfx]
         here.plug_in(gfx)
-        here.check(".venv/bin/python", "-c", imports + LAUNCH)
+        here.check(".venv/bin/python", "-I", "-c", imports + LAUNCH)
         assert here.kernels_dispatched > 0
 
 
@@ -85,6 +85,8 @@ def install_torch_as_if_for_rocm(here):
     torch = info.with_name("torch")
     write(info / "METADATA", (info / "METADATA").read_text().replace("+cpu\n", "+gitabc\n", 1))
     write(torch / "version.py", f"{(torch / 'version.py').read_text()}\nhip = '7.2.4'\n")
+    with open(torch / "__init__.py", "a") as module:
+        module.write("\ncuda._is_compiled, cuda.is_available = (lambda: True), (lambda: False)\n")
     for name in ("c10_hip", "torch_hip"):  # which every extension for HIP is linked with
         here.check("gcc", "-shared", "-x", "c", "/dev/null", "-o", torch / f"lib/lib{name}.so")
 

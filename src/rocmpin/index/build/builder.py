@@ -13,6 +13,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from typing import Literal, NamedTuple
 
 from build import BuildBackendException, BuildException, ProjectBuilder
 from packaging.requirements import InvalidRequirement
+from pyproject_hooks import BuildBackendWarning
 
 from rocmpin.errors import InstallError, NeedsFramework
 from rocmpin.files import has_sha256, sha256_of
@@ -70,6 +72,7 @@ class Builder:
 
     def __init__(self, matrix: Matrix, store: ArtifactStore, options: BuildOptions, installers: Installers) -> None:
         self._matrix, self._options, self._installers = matrix, options, installers
+        warnings.simplefilter("ignore", BuildBackendWarning)  # a project's warnings, which would look like our own
         self._downloader, self._progress = store.downloader, store.downloader.progress
         self._frameworks = compiled_frameworks(matrix)
         self._also_needs: dict[str, set[str]] = {}
@@ -258,7 +261,7 @@ class Builder:
         except (BuildBackendException, subprocess.CalledProcessError) as error:
             missing = {*_MISSING_MODULE.findall(log.cause), *_BARRED_BY_CONSTRAINT.findall(log.tail)}
             self._check_needs_no_other_framework(missing, configuration, plan)
-            raise self._failure(source, log, error) from None
+            raise self._failure(configuration, log, error) from None
 
     def _environment(
         self, configuration: BuildConfiguration, plan: BuildPlan | None, log: BuildLog
@@ -298,14 +301,18 @@ class Builder:
             self._also_needs.setdefault(source.identity, set()).update(lacking)
             raise NeedsFramework(source.shown, min(lacking))
 
-    def _failure(self, source: BuildSource, log: BuildLog, error: Exception) -> InstallError:
+    def _failure(self, configuration: BuildConfiguration, log: BuildLog, error: Exception) -> InstallError:
         """Say why a build failed: in its own words, and in the matrix's if `explain` knows the error."""
         from rocmpin.logs.explain import explain_log_file
 
+        source = configuration.source
         cause = log.cause if _is_a_failed_command(error) and log.cause else str(error)
-        findings = explain_log_file(self._matrix, log.path).findings
+        # The same words can mean something else when another package prints them, as JAX does at run time.
+        involved = {source.dist.name, *configuration.frameworks}
         known = [
-            f"{fault.message}; {fault.fix} [{fault.rule}]" for fault in findings if fault.severity >= Severity.WARNING
+            f"{fault.message}; {fault.fix} [{fault.rule}]"
+            for fault in explain_log_file(self._matrix, log.path).findings
+            if fault.severity >= Severity.WARNING and _may_concern(self._matrix, fault, involved)
         ]
         hint = "; ".join([*known[:1], f"nothing was changed, and the whole log is in {log.path}"])
         return InstallError(f"the build of {source.shown} failed:\n{cause}", hint=hint)
@@ -385,6 +392,13 @@ def _applicable(metadata: CoreMetadata, target: Target) -> list[Requirement]:
 
 def _versions(dists: Sequence[Distribution]) -> list[str]:
     return list(map(str, dists))
+
+
+def _may_concern(matrix: Matrix, finding: Finding, names: set[str]) -> bool:
+    """Whether a finding's rule is about one of these packages, or about none in particular."""
+    rule = matrix.rules[finding.rule]
+    subjects = {*rule.blames, *(condition.name for condition in rule.when)}
+    return not subjects or not subjects.isdisjoint(names)
 
 
 def _is_a_failed_command(error: Exception) -> bool:

@@ -104,6 +104,8 @@ class BuildConfiguration:
 
     def variables(self, gfx: Sequence[str], root: Path | None) -> dict[str, str]:
         """Return the variables to set for these GPUs and this ROCm. The user's own values win."""
+        if root == Path("/usr"):
+            root = None  # a distribution's tools find their own way, and with ROCM_PATH=/usr Debian's hipcc fails
         dist = self.source.dist
         variables = {} if dist.tree else build_variables(self._matrix, dist, self.target)
         for name, value in self._variables_of_recipes(gfx, root):
@@ -111,7 +113,7 @@ class BuildConfiguration:
         for name in {*variables, *(name for row in self._settings for name in row.variables)}:
             if (users := self._users_value(name)) is not None:
                 variables[name] = f"{variables.get(name, '')} {users}".strip() if name == _JOINED else users
-        if root and root != Path("/usr"):  # which is on PATH, and must not hide what the user has put before it
+        if root:
             variables["PATH"] = os.pathsep.join([str(root / "bin"), os.environ.get("PATH", os.defpath)])
         return variables
 

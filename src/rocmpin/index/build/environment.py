@@ -21,7 +21,9 @@ _LINES_TO_KEEP = 200
 _LONGEST_QUOTE = 300
 _ERROR = re.compile(r"(?i)\b(fatal )?error\b\s*(:|at )|^[\w.]+(Error|Exception)\b|undefined reference")
 # What setuptools, ninja and make print after the real error says nothing of it.
-_AFTERMATH = re.compile(r"Error compiling objects|CalledProcessError|failed with exit (code|status)|\*\*\*")
+_AFTERMATH = re.compile(
+    r"Error compiling objects|failed with exit (code|status)|returned non-zero exit status|debugging tips|\*\*\*"
+)
 # These are about the user's own installs, and would make pip refuse a requirement or put it elsewhere.
 _FOR_PIP = {"PIP_REQUIRE_HASHES": "0", "PIP_USER": "0", "PIP_TARGET": "", "PIP_PREFIX": "", "PIP_ROOT": ""}
 
@@ -63,7 +65,9 @@ class BuildLog:
     @property
     def cause(self) -> str:
         """The few lines that best say why the last command failed: its first errors, and its last words."""
-        ending = list(self._tail)[-1 if self._errors else -_ERRORS_TO_QUOTE :]
+        ending = list(self._tail)[-_ERRORS_TO_QUOTE:]
+        if self._errors:
+            ending = [line for line in ending[-1:] if not _AFTERMATH.search(line)]
         return "\n".join(line[:_LONGEST_QUOTE] for line in dict.fromkeys([*self._errors, *ending]))
 
 
@@ -72,7 +76,7 @@ class BuildEnvironment:
 
     def __init__(self, directory: Path, python: Path, pip: Path, log: BuildLog) -> None:
         """Make it in `directory` with the interpreter `python`. Raises `CalledProcessError`."""
-        self.directory, self.log, self._pip = directory, log, pip
+        self.directory, self.log = directory, log
         self.python = directory / "bin/python"
         self.scripts = [directory / "bin"]
         """The directories of its programs, and of those of the environments that it sees."""
@@ -80,6 +84,8 @@ class BuildEnvironment:
         """The variables to set on top of this process's."""
         self.run([str(python), "-I", "-m", "venv", "--without-pip", str(directory)])
         self.sites = [next(directory.glob("lib/*/site-packages"))]
+        # pip puts its own parent directory on the path, and would take all that is there for installed.
+        self._pip = _linked_into(directory / "pip-alone", pip) if pip.is_dir() else pip
 
     def see(self, sites: Sequence[Path], scripts: Sequence[Path]) -> None:
         """Put another environment's packages and programs behind this one's own."""
@@ -140,6 +146,12 @@ class BuildEnvironment:
         environ.pop("PYTHONPATH", None)  # as pip does, or the build would not be isolated
         path = os.pathsep.join([*map(str, self.scripts), environ.get("PATH", os.defpath)])
         return environ | {"PATH": path, "VIRTUAL_ENV": str(self.directory), "PYTHONUNBUFFERED": "1"}
+
+
+def _linked_into(directory: Path, package: Path) -> Path:
+    directory.mkdir()
+    (directory / package.name).symlink_to(package)
+    return directory / package.name
 
 
 def last_lines(output: str) -> str:
