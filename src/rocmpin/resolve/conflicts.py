@@ -230,7 +230,7 @@ class _ConflictExplainer:
     def _no_set(self, sets: SetFinder, requirements: Sequence[Requirement]) -> list[Finding]:
         if sets.matching and requirements:
             return []  # the request has sets, and these requirements rule them out: the caller names the parents
-        wanted = (*requirements, *sets.requirements)
+        wanted = (*requirements, *sets.requirements) or (Requirement(sets.family.lead),)  # an add-on may have asked
         names = [requirement.name for requirement in wanted]
         return [finding_for(self._matrix, _GENERIC, reasons.NoSetKnown(wanted), packages=names)]
 
