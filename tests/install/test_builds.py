@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin.cli import console
+from rocmpin.install.journal import Journal
 from support.extensions import extension, extension_sdist, rocm_with_compiler
 from support.hosts import write
 from support.projects import commit, project
@@ -141,6 +142,11 @@ def test_a_lock_remembers_the_settings(rocmpin, index, env, log):
     assert log()[-1]["settings"] == {"a": "1"}
 
 
+def test_a_lock_says_that_it_forgets_those_on_a_line(rocmpin, index):
+    index.add(wheel("a", "1"))
+    assert "does not record the --config-settings in" in rocmpin("lock -r", write(Path("in.txt"), "a -C key=1")).err
+
+
 def test_uvs_settings_for_builds_are_followed(rocmpin, index, env, log):
     index.add(extension_sdist(log.path, uses_torch=False, gpus=None), wheel("helper", "1"))
     uv = """[tool.uv]
@@ -179,6 +185,18 @@ def test_if_that_fails_the_old_torch_and_the_old_binary_stay(rocmpin, replica, e
     write(directory / "broken")
     assert rocmpin("install torch==2.9.1 --gfx gfx90a").status == 3
     assert (env.snapshot(), (directory / "kernels/_C.so").read_bytes()) == before
+
+
+def test_the_old_binary_also_comes_back_if_the_swap_fails(rocmpin, replica, env, log, compiler, monkeypatch):
+    def fail(journal, moves):
+        raise OSError(28, "No space left on device")
+
+    module = extension("kernels", log.path) / "kernels/_C.so"
+    assert rocmpin(f"install -e ./kernels {FOR_A_RADEON}").status == 0
+    before = module.read_bytes()
+    monkeypatch.setattr(Journal, "apply", fail)
+    assert (rocmpin("install torch --gfx gfx90a").status, module.read_bytes()) == (3, before)
+    assert log()[-1]["variables"]["PYTORCH_ROCM_ARCH"] == "gfx90a"
 
 
 def test_a_source_that_is_gone_stops_the_change_of_torch(rocmpin, replica, env, log, compiler):

@@ -219,7 +219,7 @@ def test_a_directory_is_not_ours_for_holding_our_work_directory(rocmpin, index, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("during", ["gather", "run_transaction"])
+@pytest.mark.parametrize("during", ["check_space", "run_transaction"])
 def test_what_appears_during_an_install_that_fails_is_not_discarded(rocmpin, index, monkeypatch, during):
     index.add(wheel("c", "1", files={"c-1.data/data/pyvenv.cfg": ""}))  # refused at the last step
     step, notes = getattr(apply, during), Path(".venv/notes.txt")

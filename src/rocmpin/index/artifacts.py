@@ -75,6 +75,12 @@ class ArtifactStore:
             return file.sha256
         return self._workers.once((algorithm, file.sha256), partial(digest_of, file.path, algorithm))
 
+    def scratch_directory(self) -> Path:
+        """Make a directory that is removed when the run ends."""
+        directory = self.downloader.scratch().directory("built") / os.urandom(8).hex()
+        directory.mkdir(parents=True)
+        return directory
+
     def source(self, sdist: Artifact) -> BuildSource:
         """Fetch an sdist, and describe it for a build."""
         from rocmpin.index.build.static_metadata import BuildSource, unpack_sdist
@@ -82,7 +88,7 @@ class ArtifactStore:
         path, sha256 = self.file(sdist)
 
         def unpack() -> Path:
-            return unpack_sdist(path, self.downloader.scratch().directory("built") / os.urandom(8).hex())
+            return unpack_sdist(path, self.scratch_directory())
 
         return BuildSource(sdist.distribution, unpack, sha256, sdist.filename, self.contents(sdist))
 

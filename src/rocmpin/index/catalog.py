@@ -152,6 +152,10 @@ class IndexCatalog:
         """Describe an sdist or a source tree for a build. An sdist is fetched and verified first."""
         return self.trees.source(artifact.name, artifact.tree) if artifact.tree else self._store.source(artifact)
 
+    def scratch_directory(self) -> Path:
+        """Make a directory that is removed when the run ends."""
+        return self._store.scratch_directory()
+
     def build_configuration(self, artifact: Artifact, target: Target) -> BuildConfiguration:
         return self.builder.configuration(self.source(artifact), target)
 

@@ -16,17 +16,17 @@ from rocmpin.host.installed import Installed, read_installed, read_remains
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, compute_changes, with_remains
-from rocmpin.install.editable import EditableBuilds
+from rocmpin.install.editable import EditableBuilds, is_editable
 from rocmpin.install.journal import Journal, signals_ignored
 from rocmpin.install.pip import seed
 from rocmpin.install.proposal import Proposal
 from rocmpin.install.transaction import check_space, run_transaction
 from rocmpin.install.venv import Destination, Seeder, discard_environment, make_environment
-from rocmpin.install.wheel import provenance_files
+from rocmpin.install.wheel import MetadataFiles, provenance_files
 from rocmpin.model import Distribution, Finding
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
-from rocmpin.plan.builds import DOWNLOADS_AT_ONCE
+from rocmpin.plan.builds import DOWNLOADS_AT_ONCE, PlanBuilds
 from rocmpin.plan.planner import Plan, PlannedPackage
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
@@ -57,17 +57,14 @@ def apply_plan(
     should_discard = False
     try:
         with _open_store(catalog, link_mode, journal, progress) as store, contextlib.ExitStack() as undo:
-            check_space(destination.prefix, sum(file.size or 0 for file in plan.files if not store.has(file.sha256)))
-            wheels = _Downloads(catalog, store, plan, proposal.solution.artifacts).fetch_all()
+            wheels = _Downloads(catalog, store, plan, proposal.solution.artifacts).fetch_all(destination.prefix)
             builds = proposal.planner.builds(partial(_files_of, list(wheels.values())))
-            builds.build_wheels([file for file in plan.files if file.is_source and not _is_editable(file)])
+            builds.build_wheels(_ordinary_sources(plan))
             seeder = partial(seed, store, bytecode=bytecode)
             interpreter, changes = _prepare_environment(proposal, plan.dists, destination, seeder, journal, progress)
             should_discard = not destination.exists
-            editables = EditableBuilds(catalog, builds, destination.prefix, journal.scratch, undo, progress)
-            dists = [editables.build(dist, file) if _is_editable(file) else dist for dist, file in plan.packages]
-            wheels |= {name: store.add(partial(_file_of, built)) for name, built in builds.built.items()}
-            against = {name: built.against for name, built in builds.built.items()}
+            dists = EditableBuilds(catalog, builds, destination.prefix, undo, progress).build_all(plan)
+            wheels |= _unpack_built(store, builds)
             findings = run_transaction(
                 proposal.inputs.matrix,
                 interpreter,
@@ -76,10 +73,7 @@ def apply_plan(
                 store=store,
                 journal=journal,
                 bytecode=bytecode,
-                sources={
-                    dist.name: provenance_files(proposal, dist, catalog.sources, against.get(dist.name))
-                    for dist in dists
-                },
+                sources=_provenance_of(dists, proposal, catalog, builds),
                 verify=partial(_check_binaries, proposal, changes.keep),
                 progress=progress,
             )
@@ -94,8 +88,19 @@ def apply_plan(
             discard_environment(destination.prefix, journal)
 
 
-def _is_editable(file: Artifact) -> bool:
-    return file.tree is not None and (file.tree.is_editable or file.tree.as_editable)
+def _ordinary_sources(plan: Plan) -> list[Artifact]:
+    return [file for file in plan.files if file.is_source and not is_editable(file)]
+
+
+def _unpack_built(store: Store, builds: PlanBuilds) -> dict[str, StoredWheel]:
+    return {name: store.add(partial(_file_of, built)) for name, built in builds.built.items()}
+
+
+def _provenance_of(
+    dists: Sequence[Distribution], proposal: Proposal, catalog: IndexCatalog, builds: PlanBuilds
+) -> dict[str, MetadataFiles]:
+    against = {name: built.against for name, built in builds.built.items()}
+    return {dist.name: provenance_files(proposal, dist, catalog.sources, against.get(dist.name)) for dist in dists}
 
 
 def _file_of(built: BuiltWheel) -> LocalFile:
@@ -182,8 +187,10 @@ class _Downloads:
         self._wheels: dict[str, StoredWheel] = {}
         self._is_stopped = False
 
-    def fetch_all(self) -> dict[str, StoredWheel]:
+    def fetch_all(self, prefix: Path) -> dict[str, StoredWheel]:
         """Find each package's wheel in the store, or else download it. Large and small wheels take separate lanes."""
+        files = [package.file for package in self._packages]
+        check_space(prefix, sum(file.size or 0 for file in files if not self._store.has(file.sha256)))
         missing = []
         for package in self._packages:
             if wheel := self._find(package):

@@ -19,12 +19,17 @@ from rocmpin.lockfiles.entries import in_tree
 from rocmpin.model import Distribution, Requirement, SourceTree, TreeKind, normalize
 from rocmpin.plan.builds import PlanBuilds
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.planner import Plan
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.urls import as_url, without_credentials, without_secrets
 
 _ORIGIN_FILE = ".git/rocmpin-origin.json"
 """The file in a working copy that says which revision of which repository it was made from."""
+
+
+def is_editable(file: Artifact) -> bool:
+    return file.tree is not None and (file.tree.is_editable or file.tree.as_editable)
 
 
 class EditableBuilds:
@@ -35,18 +40,21 @@ class EditableBuilds:
         catalog: IndexCatalog,
         builds: PlanBuilds,
         prefix: Path,
-        scratch: Path,
         undo: contextlib.ExitStack,
         progress: Progress,
     ) -> None:
         self._catalog, self._builds, self._undo, self._progress = catalog, builds, undo, progress
-        self._prefix, self._scratch = prefix, scratch
+        self._prefix = prefix
 
-    def build(self, dist: Distribution, file: Artifact) -> Distribution:
+    def build_all(self, plan: Plan) -> list[Distribution]:
+        """Build those of a plan, and return all its packages as they are to be recorded."""
+        return [self._build(dist, file) if is_editable(file) else dist for dist, file in plan.packages]
+
+    def _build(self, dist: Distribution, file: Artifact) -> Distribution:
         """Build a package, and return it with the directory that it is installed from."""
         assert file.tree
         tree = self._make_working_copy(file.tree) if file.tree.as_editable else file.tree
-        self._back_up_extension_modules(self._catalog.trees.locate(tree).directory, self._scratch / "kept" / dist.name)
+        self._back_up_extension_modules(self._catalog.trees.locate(tree).directory)
         self._builds.build_editable(Artifact.of_tree(file.name, file.version, tree))
         return replace(dist, url=tree.base_url, tree=tree)
 
@@ -62,11 +70,11 @@ class EditableBuilds:
         _check_origin(tree, directory)
         return in_working_copy(tree, self._prefix)
 
-    def _back_up_extension_modules(self, directory: Path, backup: Path) -> None:
+    def _back_up_extension_modules(self, directory: Path) -> None:
         from rocmpin.index.build.static_metadata import shared_objects_under
 
         before = shared_objects_under(directory)
-        backup.mkdir(parents=True)
+        backup = self._catalog.scratch_directory()
         copies = {path: shutil.copy2(path, backup / str(number)) for number, path in enumerate(before)}
 
         def restore() -> None:

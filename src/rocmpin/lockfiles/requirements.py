@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urljoin
@@ -152,13 +152,19 @@ class RequirementsReader:
                 self._read_editable(editable[1], place)
             elif requirement := self._read_requirement(text, place, as_constraints):
                 self._gathered(as_constraints).append(requirement)
-            if pairs := pipsyntax.config_settings_in(text):
-                added = [*self.requirements[named:], *(entry.requirement for entry in self.unpinnable[unnamed:])]
-                self.build_settings += [BuildSettings(line.name or line.url or "", pairs) for line in added[:1]]
+            self._note_config_settings(text, self.requirements[named:], self.unpinnable[unnamed:])
         except ValueError as error:
             raise InputError(str(error), *(place or _COMMAND_LINE)) from None
         except MissingScheme as error:
             raise InputError(str(error), *(place or _COMMAND_LINE), hint=error.hint) from None
+
+    def _note_config_settings(
+        self, text: str, named: Sequence[Requirement], unnamed: Sequence[UnnamedRequirement]
+    ) -> None:
+        """Record the `--config-settings` on a line, for the requirement that the line gave."""
+        if (named or unnamed) and (pairs := pipsyntax.config_settings_in(text)):
+            line = named[0] if named else unnamed[0].requirement
+            self.build_settings.append(BuildSettings(line.name or line.url or "", pairs))
 
     def _gathered(self, as_constraints: bool) -> list[Requirement]:
         return self.constraints if as_constraints else self.requirements

@@ -221,9 +221,7 @@ class _Recogniser:
         dist, guess, origin = self.dist, self._guess(), self._presumed_origin()
         is_upstream = any(map(self.role.is_upstream, (dist.url, dist.index)))
         is_from_main = origin is not None and origin.source.is_main and not self.label
-        verdict = next((ruling.verdict for ruling in self.package.rulings if self._holds(ruling, is_from_main)), None)
-        if verdict is None and is_upstream:
-            verdict = Verdict.CUDA_ONLY  # only its namesake has a verdict, and this is the real one
+        verdict = self._verdict(is_from_main, is_upstream)
         is_plain = is_from_main or is_upstream or name_says_cuda(dist.name)
         # Rules about the main index's releases hold for the makers' other places too.
         guess = guess._replace(origin=self.origin or (self.matrix.locate(MAIN_INDEX) if is_plain else None))
@@ -237,6 +235,12 @@ class _Recogniser:
         if verdict is Verdict.SOURCE and self._is_prebuilt():
             verdict = None
         return guess._replace(runtime=Runtime.NEUTRAL, verdict=verdict)
+
+    def _verdict(self, is_from_main: bool, is_upstream: bool) -> Verdict | None:
+        for ruling in self.package.rulings:
+            if self._holds(ruling, is_from_main):
+                return ruling.verdict
+        return Verdict.CUDA_ONLY if is_upstream else None  # only its namesake has a verdict, and this is the real one
 
     def _holds(self, ruling: Ruling, is_from_main: bool) -> bool:
         version, allowed = self.dist.version, self.dist.specifier

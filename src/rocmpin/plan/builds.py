@@ -87,6 +87,14 @@ def _build_settings(inputs: Inputs) -> list[BuildSettings]:
     return [*of_projects, *on_lines, *for_all, *map(_for_one_package, settings.config_settings_package or ())]
 
 
+def warn_of_unrecorded_settings(inputs: Inputs, progress: Progress) -> None:
+    """Warn that a lock has no place for the `--config-settings` on the lines of its inputs."""
+    for document in inputs.requirements:
+        if document.build_settings:
+            hint = "give them with --config-settings-package NAME:KEY=VALUE"
+            progress.warn(f"the lock does not record the --config-settings in {document.name}; {hint}")
+
+
 def _project_directories(inputs: Inputs) -> list[Path]:
     """Return the directories that were named, and those of the files that were. As with uv, a lock's counts too."""
     command_line = inputs.requirements[0]

@@ -74,6 +74,7 @@ class Builder:
         self._matrix, self._options, self._installers = matrix, options, installers
         warnings.simplefilter("ignore", BuildBackendWarning)  # a project's warnings, which would look like our own
         self._downloader, self._progress = store.downloader, store.downloader.progress
+        self._new_directory = store.scratch_directory
         self._frameworks = compiled_frameworks(matrix)
         self._also_needs: dict[str, set[str]] = {}
         """By source, the frameworks that only running its build showed it to need."""
@@ -365,12 +366,6 @@ class Builder:
             with contextlib.suppress(OSError):
                 return BuildLog(self._downloader.cache.directory("logs") / filename, secret_urls)
         return BuildLog(self._new_directory() / filename, secret_urls)
-
-    def _new_directory(self) -> Path:
-        """Make a directory that is removed when the run ends."""
-        directory = self._downloader.scratch().directory("built") / os.urandom(8).hex()
-        directory.mkdir(parents=True)
-        return directory
 
     def _frameworks_in(self, plan: BuildPlan, configuration: BuildConfiguration) -> list[Distribution]:
         return [plan.dists[name] for name in configuration.frameworks if name in plan.dists]

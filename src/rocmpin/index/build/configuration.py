@@ -7,13 +7,14 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from rocmpin.index.build.static_metadata import BuildSource
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.availability import build_variables
 from rocmpin.matrix.rows import Recipe
-from rocmpin.model import BuildSettings
+from rocmpin.model import BuildSettings, Requirement
 from rocmpin.network.cache import digest
 from rocmpin.target import Target
 
@@ -45,18 +46,23 @@ class BuildConfiguration:
         """`also_needs` are the frameworks that an earlier try showed the build to need."""
         self._matrix, self.source, self.target = matrix, source, target
         self._settings = [row for row in settings if row.package in ("", source.dist.name, source.url)]
-        frameworks, contents = compiled_frameworks(matrix), source.contents
         self._own_recipes = [row for row in matrix.recipes if source.dist.name in row.packages and self._suits(row)]
+        self.requirements = self._known_requirements()
+        frameworks, declared = compiled_frameworks(matrix), {line.name for line in self.requirements}
+        self.required_frameworks = sorted({*declared, *source.contents.required_imports, *also_needs} & frameworks)
+        """The frameworks without which it cannot be built."""
+        self.frameworks = sorted({*self.required_frameworks, *source.contents.imports} & frameworks)
+        """The frameworks that it is built against if the plan has them."""
+
+    def _known_requirements(self) -> list[Requirement]:
+        """Return the build requirements that are known before the backend is asked."""
         added = [line for recipe in self._own_recipes for line in recipe.requires]
         added += [line for row in self._settings for line in row.requires]
-        self.requirements = [line for line in (*contents.build_requirements, *added) if line.applies(target)]
-        """The build requirements that are known before the backend is asked."""
-        declared = {line.name for line in self.requirements}
-        self.required_frameworks = sorted({*declared, *contents.required_imports, *also_needs} & frameworks)
-        """The frameworks without which it cannot be built."""
-        self.frameworks = sorted({*self.required_frameworks, *contents.imports} & frameworks)
-        """The frameworks that it is built against if the plan has them."""
-        self._recipes = [row for row in matrix.recipes if row in self._own_recipes or self._is_general(row)]
+        return [line for line in (*self.source.contents.build_requirements, *added) if line.applies(self.target)]
+
+    @cached_property
+    def _recipes(self) -> list[Recipe]:
+        return [row for row in self._matrix.recipes if row in self._own_recipes or self._is_general(row)]
 
     def _suits(self, recipe: Recipe) -> bool:
         return not recipe.gfx or (bool(self.target.gfx) and set(self.target.gfx).issubset(recipe.gfx))

@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 import shutil
-import tarfile
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -25,6 +25,11 @@ from rocmpin.files import SIZE_LIMIT, parse_toml, read_text
 from rocmpin.model import Distribution, Requirement, normalize
 from rocmpin.urls import as_literal
 from rocmpin.wheels import BadWheel, CoreMetadata, is_executable, parse_metadata
+
+if sys.version_info >= (3, 12):
+    import tarfile
+else:
+    from backports import tarfile  # Debian's Python 3.11.2 cannot unpack safely
 
 # Below the top directory. The egg-info of a project with a `src` layout lies one deeper.
 _WANTED_FILE = re.compile(
