@@ -102,6 +102,14 @@ def test_a_build_with_no_code_for_the_gpu_is_refused(rocmpin, replica, env, log,
     assert rocmpin(f"install {how} ./kernels {FOR_A_RADEON} --allow {rule}").status == 0
 
 
+def test_the_compilers_default_gpu_is_refused_where_none_is_known(rocmpin, replica, env, log, compiler, monkeypatch):
+    extension("kernels", log.path)
+    refused = rocmpin("install ./kernels --rocm 6.4")
+    assert (refused.status, "name your GPU with --gfx" in refused.err, env.versions) == (1, True, {})
+    monkeypatch.setenv("PYTORCH_ROCM_ARCH", "gfx90a")
+    assert rocmpin("install ./kernels --rocm 6.4 --no-compile").status == 0
+
+
 @pytest.mark.parametrize("command", ["install", "install --dry-run", "download -d house"])
 def test_a_missing_compiler_is_found_before_the_download(rocmpin, replica, env, log, command):
     extension("kernels", log.path)
@@ -116,6 +124,23 @@ def test_the_pip_sdk_gets_its_compiler_only_for_what_compiles(rocmpin, replica, 
     assert "rocm-sdk-devel" not in rocmpin(f"{lock} torch").versions
     versions = rocmpin(f"{lock} ./kernels").versions
     assert versions["rocm-sdk-devel"] == versions["rocm-sdk-core"]
+
+
+def test_the_pip_sdks_root_is_the_one_that_is_built_with(rocmpin, replica, env, log, tmp_path, monkeypatch):
+    extension("kernels", log.path)
+    root = write(tmp_path / "sdk/bin/hipcc").parents[1]
+    write(tmp_path / "scripts/rocm-sdk", f"#!/bin/sh\necho unpacking\necho {root}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "scripts"), prepend=":")
+    assert rocmpin("install ./kernels --rocm 7.14 --gfx gfx1100 --no-compile").status == 0
+    assert ("rocm-sdk-devel" in env.versions, log()[-1]["variables"]["ROCM_HOME"]) == (True, str(root))
+    assert "Building" not in rocmpin("install torch").err
+    assert "rocm-sdk-devel" in env.versions
+
+    assert rocmpin("install torch --rocm 10.0 --no-compile").status == 0
+    assert (log()[-1]["torch"], env.versions["rocm-sdk-devel"]) == (
+        env.versions["torch"],
+        env.versions["rocm-sdk-core"],
+    )
 
 
 @pytest.mark.parametrize(

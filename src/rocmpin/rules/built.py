@@ -34,6 +34,18 @@ def check_built_wheel(
     return [finding_for(matrix, "built-without-gpu-code", message, packages=[name], severity=Severity.WARNING)]
 
 
+def check_gpu_was_chosen(matrix: Matrix, name: str, objects: Sequence[SharedObject], told: str) -> list[Finding]:
+    """Check a build that was for no GPU in particular. `told` is the text of all its variables and settings.
+
+    Code for a single GPU that nobody named is the compiler's default, and runs on the user's GPU only by luck.
+    """
+    built = _gpus_with_code(objects)
+    if len(built) != 1 or built[0] in told or any(binary.has_spirv for binary in objects):
+        return []
+    message = f"{name} was built for {built[0]} alone, and no GPU is known to check that against"
+    return [finding_for(matrix, "built-for-other-gpu", message, packages=[name], fix="name your GPU with --gfx")]
+
+
 def built_against(
     objects: Sequence[SharedObject], frameworks: Sequence[Distribution], target: Target
 ) -> BuiltAgainst | None:

@@ -33,7 +33,7 @@ from rocmpin.matrix import Matrix
 from rocmpin.model import BuildSettings, BuiltAgainst, Distribution, Finding, Requirement, Severity, parse_applicable
 from rocmpin.network.cache import Cache
 from rocmpin.network.download import LocalFile
-from rocmpin.rules.built import built_against, check_built_wheel
+from rocmpin.rules.built import built_against, check_built_wheel, check_gpu_was_chosen
 from rocmpin.target import Target
 from rocmpin.text import join_words
 from rocmpin.urls import as_literal
@@ -231,6 +231,8 @@ class Builder:
             expected=configuration.expects_gpu_code,
             is_stated=bool(configuration.stated_gpu_code),
         )
+        if not target.gfx:
+            findings += check_gpu_was_chosen(self._matrix, configuration.source.dist.name, objects, configuration.told)
         frameworks = self._frameworks_in(plan, configuration) if plan else []
         return BuiltWheel(file, built_against(objects, frameworks, target), findings)
 

@@ -98,6 +98,11 @@ class BuildConfiguration:
         return {key: given[0] if len(given) == 1 else given for key, given in values.items()}
 
     @property
+    def told(self) -> str:
+        """The text of all that the user tells the build, in variables and settings."""
+        return repr((list(os.environ.values()), self._settings))
+
+    @property
     def users_root(self) -> Path | None:
         """The ROCm that the user names in one of the variables for it. The others then name the same."""
         names = (name for row in self._recipes for name, template in row.variables.items() if template == "{root}")
