@@ -124,9 +124,9 @@ def test_a_flat_directory_is_not_searched_again_for_each_project(rocmpin, tmp_pa
         assert result.versions == dict.fromkeys(names, "3")
         return calls
 
-    # What a run costs in any case would hide much, so it is taken off.
+    # What a run costs in any case would hide much, so it is taken off. That varies by thousands of calls.
     fixed = calls_for(1)
-    assert calls_for(101) - fixed < 11 * (calls_for(11) - fixed)
+    assert calls_for(401) - fixed < 11 * (calls_for(41) - fixed)
 
 
 def random_projects(rng):
