@@ -203,6 +203,13 @@ def test_it_is_built_again_for_another_torch_or_gpu(rocmpin, replica, env, log, 
     assert "stale-build" not in rocmpin("doctor --gfx gfx90a --format json").rules()
 
 
+def test_an_editable_build_that_needs_no_torch_is_judged_too(rocmpin, index, env, log):
+    extension("kernels", log.path, uses_torch=False, gpus="gfx1100")
+    assert rocmpin(f"install -e ./kernels {FOR_A_RADEON}").status == 0
+    assert "stale-build" in rocmpin("doctor --rocm 6.4 --gfx gfx90a --format json").rules()
+    assert rocmpin("install -e ./kernels --gfx gfx90a --format json").rules() == {"built-for-other-gpu"}
+
+
 def test_if_that_fails_the_old_torch_and_the_old_binary_stay(rocmpin, replica, env, log, compiler):
     directory = extension("kernels", log.path)
     assert rocmpin(f"install torch==2.8.0 -e ./kernels {FOR_A_RADEON}").status == 0

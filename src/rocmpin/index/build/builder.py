@@ -172,9 +172,9 @@ class Builder:
     def editable(self, source: BuildSource, target: Target, plan: BuildPlan | None) -> BuiltWheel:
         """Return an editable wheel of a directory. Its extension modules are compiled in the directory itself."""
         configuration, directory = self.configuration(source, target), source.fetch()
-        before = shared_objects_under(directory) if plan else {}
+        before = shared_objects_under(directory)
         file = self._build(configuration, plan, "editable")
-        after = shared_objects_under(directory) if plan else {}
+        after = shared_objects_under(directory)
         return self._judge(configuration, plan, file, [path for path in after if after[path] != before.get(path)])
 
     def _key(self, configuration: BuildConfiguration, plan: BuildPlan | None) -> str:
