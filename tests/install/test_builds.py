@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from rocmpin.cli import console
+from rocmpin.index.build import static_metadata
 from rocmpin.install.journal import Journal
 from support.extensions import extension, extension_sdist, rocm_with_compiler
 from support.hosts import write
@@ -229,6 +230,20 @@ def test_the_old_binary_also_comes_back_if_the_swap_fails(rocmpin, replica, env,
     monkeypatch.setattr(Journal, "apply", fail)
     assert (rocmpin("install torch --gfx gfx90a").status, module.read_bytes()) == (3, before)
     assert log()[-1]["variables"]["PYTORCH_ROCM_ARCH"] == "gfx90a"
+
+
+def test_an_editable_build_in_a_huge_directory_is_judged_too(rocmpin, index, env, log, monkeypatch):
+    monkeypatch.setattr(static_metadata, "_MOST_FILES", 1)
+    extension("kernels", log.path, uses_torch=False, gpus="gfx906")
+    assert rocmpin(f"install -e ./kernels {FOR_A_RADEON} --format json").rules() == {"built-for-other-gpu"}
+
+
+def test_a_failed_editable_build_removes_nothing_outside_its_directory(rocmpin, index, env, tmp_path):
+    directory, theirs = project("demo", "demo"), tmp_path / "scratch/another_jobs.so"
+    theirs.parent.mkdir()
+    (directory / "data").symlink_to(theirs.parent)
+    write(directory / "backend.py", f"open({str(theirs)!r}, 'w').close(); raise SystemExit('failed')")
+    assert (rocmpin("install -e ./demo").status, theirs.exists()) == (3, True)
 
 
 def test_a_source_that_is_gone_stops_the_change_of_torch(rocmpin, replica, env, log, compiler):

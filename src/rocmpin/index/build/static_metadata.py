@@ -11,7 +11,6 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -269,11 +268,19 @@ def fingerprint(directory: Path, *, compiled_only: bool = False) -> str | None:
 
 
 def shared_objects_under(directory: Path) -> dict[Path, tuple[int, int]]:
-    """Return the shared objects in a project's directory, each with what changes when it is written."""
+    """Return the shared objects in a project's directory, each with what changes when it is written.
+
+    A failed install removes those that are new. So this lists them all, and follows no link out of the project.
+    """
     states = {}
-    for path in islice(_files_under(directory), _MOST_FILES):
-        if path.suffix == ".so" and path.is_file() and not path.is_symlink():
-            states[path] = (path.stat().st_mtime_ns, path.stat().st_ctime_ns)
+    for parent, directories, files in os.walk(directory):
+        if parent != str(directory) and _holds_no_source(parent, [*directories, *files]):
+            directories.clear()
+            continue
+        for path in (Path(parent, name) for name in files if name.endswith(".so")):
+            if not path.is_symlink():
+                status = path.stat()
+                states[path] = (status.st_mtime_ns, status.st_ctime_ns)
     return states
 
 
