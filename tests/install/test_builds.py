@@ -168,12 +168,26 @@ def test_a_lock_remembers_the_settings(rocmpin, index, env, log):
     assert log()[-1]["settings"] == {"a": "1"}
 
 
-def test_a_lock_says_that_it_forgets_those_on_a_line(rocmpin, index):
-    index.add(wheel("a", "1"))
-    assert "does not record the --config-settings in" in rocmpin("lock -r", write(Path("in.txt"), "a -C key=1")).err
+@pytest.mark.parametrize("lock", ["locks/lock.txt", "locks/pylock.toml", "locks/lock.json --format json"])
+def test_a_lock_remembers_those_on_a_line_but_no_variables_value(rocmpin, index, env, log, monkeypatch, lock):
+    extension("kernels", log.path, uses_torch=False, gpus=None)
+    write(Path("locks/in.txt"), "./kernels -C a=1 -C token=${TOKEN}")
+    monkeypatch.setenv("TOKEN", "hunter2")
+    assert rocmpin(f"lock -r locks/in.txt -o {lock}").status == 0
+    path = Path(lock.split()[0])
+    assert "hunter2" not in path.read_text()
+    Path("locks/in.txt").unlink()
+    assert rocmpin("install -r", path).status == 0
+    assert log()[-1]["settings"] == {"a": "1", "token": "hunter2"}
 
 
-def test_uvs_settings_for_builds_are_followed(rocmpin, index, env, log):
+def test_a_damaged_record_of_a_build_is_named(rocmpin, index, env):
+    write(Path("lock.txt"), '# rocmpin lock, format 1\n# build: {"config-settings": ["a"]}\n')
+    assert "a `build` line of its header cannot be read" in rocmpin("install -r lock.txt").err
+
+
+@pytest.mark.parametrize("asked", ["-e . --allow-sdist kernels", "-r locks/lock.txt", "-r locks/lock.txt -e ."])
+def test_uvs_settings_for_builds_are_followed(rocmpin, index, env, log, asked):
     index.add(extension_sdist(log.path, uses_torch=False, gpus=None), wheel("helper", "1"))
     uv = """[tool.uv]
 config-settings-package = { kernels = { a = "1" } }
@@ -181,7 +195,11 @@ extra-build-variables = { kernels = { MAX_JOBS = "3" } }
 extra-build-dependencies = { kernels = ["helper"] }
 """
     project(".", "demo", ["kernels"], more=uv)
-    assert rocmpin("install -e . --allow-sdist kernels").status == 0
+    if "locks" in asked:
+        Path("locks").mkdir()
+        assert rocmpin("lock -e . --allow-sdist kernels -o locks/lock.txt").status == 0
+        asked += " --reinstall-package kernels"
+    assert rocmpin(f"install {asked}").status == 0
     told = log()[-1]
     assert (told["settings"], told["variables"]["MAX_JOBS"], told["helper"]) == ({"a": "1"}, "3", "1")
 

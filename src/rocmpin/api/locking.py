@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from rocmpin.model import Report
-from rocmpin.plan.builds import BuildRefused, open_building_catalog, warn_of_unrecorded_settings
+from rocmpin.plan.builds import BuildRefused, open_building_catalog
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import make_planner
@@ -51,7 +51,6 @@ def lock_requirements(
         if isinstance(planner, Report):
             return planner
         report = destination.report(planner.inputs, catalog, planner.plan(), earlier, progress)
-    warn_of_unrecorded_settings(stated, progress)
     warn_of_unknown_upgrades(wanted, report, earlier, progress)
     return destination.check(report, planner.inputs, earlier) if check else destination.write(report)
 

@@ -85,7 +85,7 @@ class Document:
     line_waivers: Mapping[Location, frozenset[str]] = field(default_factory=dict)
     """The rules that a `# rocmpin: allow` comment waives, by line."""
     build_settings: Sequence[BuildSettings] = ()
-    """The `--config-settings` on its lines."""
+    """The `--config-settings` on its lines, with any `${VARIABLE}` as written, or what a lock records for builds."""
 
     def tied_requirements(self) -> list[Requirement]:
         """Return the entries that tie a package to an index or a URL on this target.

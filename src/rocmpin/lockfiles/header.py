@@ -5,15 +5,25 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.entries import Table, exact_specifier
-from rocmpin.model import Distribution, Location, Requirement, SourceTree, TreeKind, Waivers, is_commit, normalize
+from rocmpin.model import (
+    BuildSettings,
+    Distribution,
+    Location,
+    Requirement,
+    SourceTree,
+    TreeKind,
+    Waivers,
+    is_commit,
+    normalize,
+)
 from rocmpin.target import Target
 from rocmpin.urls import as_url, local_path
 
@@ -29,6 +39,8 @@ _PROMISE_OF_LAST_LINE = "last line: end of lock"
 _LISTS = ("gfx", "without", "allow", "cpu", "found")
 _VALUES = ("command", "matrix", "rocm", "python", "glibc")
 
+_Entry = TypeVar("_Entry")
+
 
 @dataclass(frozen=True)
 class Header:
@@ -40,6 +52,8 @@ class Header:
     trees: tuple[LockedTree, ...] = ()
     promises_last_line: bool = False
     """Whether the file ends with `LAST_LINE`. Constraints, uv's settings and the locks of early releases do not."""
+    builds: tuple[BuildSettings, ...] = ()
+    """What its input files said of building its packages from source."""
 
     @property
     def format(self) -> int:
@@ -74,12 +88,14 @@ class Header:
         lines += [f"{key}: {' '.join(value) if key in _LISTS else value}" for key, value in self.values.items()]
         lines += [_PROMISE_OF_LAST_LINE] if self.promises_last_line else []
         lines += [f"tree: {json.dumps(tree.table())}" for tree in self.trees]
+        lines += [f"build: {json.dumps(_build_table(build))}" for build in self.builds]
         return [as_comment(line) for line in lines]
 
     def table(self) -> dict[str, Any]:
         """Return the table that `header_in_table` reads back, for formats whose comments a tool may drop."""
         trees = {"trees": [tree.table() for tree in self.trees]} if self.trees else {}
-        return {"format": self.format, **self.values, **trees}
+        builds = {"builds": list(map(_build_table, self.builds))} if self.builds else {}
+        return {"format": self.format, **self.values, **trees, **builds}
 
 
 class LockedTree(NamedTuple):
@@ -151,7 +167,7 @@ def header_in_comments(text: str, name: str) -> Header | None:
     kind, format_number = first.groups()
     _check_format(int(format_number), name)
     values: dict[str, Any] = {}
-    trees = []
+    trees, builds = [], []
     for line in text[first.end() : first.end() + 65536].lstrip("\n").split("\n"):
         if not line.startswith("#"):
             break
@@ -161,8 +177,10 @@ def header_in_comments(text: str, name: str) -> Header | None:
         elif key in _VALUES:
             values[key] = value.strip()
         elif key == "tree":
-            trees.append(_parse_tree(value, name))
-    return Header(kind, values, tuple(trees), _promises_last_line(text))
+            trees.append(_parse_line(LockedTree.parse, key, value, name))
+        elif key == "build":
+            builds.append(_parse_line(_parse_build, key, value, name))
+    return Header(kind, values, tuple(trees), _promises_last_line(text), tuple(builds))
 
 
 def header_in_table(table: Any, name: str) -> Header | None:
@@ -172,7 +190,8 @@ def header_in_table(table: Any, name: str) -> Header | None:
     _check_format(table["format"], name)
     values = {key: str(table[key]) for key in _VALUES if key in table}
     lists = {key: list(map(str, table[key])) for key in _LISTS if key in table}
-    return Header("lock", {**values, **lists}, tuple(map(LockedTree.parse, table.get("trees", ()))))
+    trees, builds = map(LockedTree.parse, table.get("trees", ())), map(_parse_build, table.get("builds", ()))
+    return Header("lock", {**values, **lists}, tuple(trees), builds=tuple(builds))
 
 
 def _check_format(number: object, name: str) -> None:
@@ -181,11 +200,33 @@ def _check_format(number: object, name: str) -> None:
         raise InputError(message, name, hint="upgrade rocmpin")
 
 
-def _parse_tree(text: str, name: str) -> LockedTree:
+def _parse_line(parse: Callable[[Table], _Entry], key: str, text: str, name: str) -> _Entry:
     try:
-        return LockedTree.parse(json.loads(text))
+        return parse(json.loads(text))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError("is damaged: a `tree` line of its header cannot be read", name) from None
+        raise InputError(f"is damaged: a `{key}` line of its header cannot be read", name) from None
+
+
+def _build_table(build: BuildSettings) -> dict[str, Any]:
+    fields = {
+        "name": build.package,
+        "config-settings": [f"{key}={value}" for key, value in build.config_settings],
+        "variables": dict(build.variables),
+        "requires": list(map(str, build.requires)),
+        "sees-plan": build.sees_plan,
+    }
+    return {key: value for key, value in fields.items() if value}
+
+
+def _parse_build(table: Table) -> BuildSettings:
+    settings = [text.split("=", 1) for text in table.get("config-settings", ())]
+    return BuildSettings(
+        normalize(table.get("name", "")),
+        tuple((key, value) for key, value in settings),
+        {name: str(value) for name, value in table.get("variables", {}).items()},
+        tuple(map(Requirement.parse, table.get("requires", ()))),
+        table.get("sees-plan") is True,
+    )
 
 
 def _promises_last_line(text: str) -> bool:

@@ -30,7 +30,7 @@ def read_document(file: TextFile, selection: Selection) -> Document:
     check_is_whole(file)
     try:
         with damage_at(Location(file.name)):
-            document = _with_trees_of_header(_read(file, selection))
+            document = _completed_by_header(_read(file, selection))
             _check_urls(document)
     except MemoryError:
         raise InputError("holds more than fits in the memory that this process may use", file.name) from None
@@ -61,17 +61,17 @@ def header_of(file: TextFile) -> Header | None:
     return None
 
 
-def _with_trees_of_header(document: Document) -> Document:
-    """Return a rocmpin lock with the source trees that its header records.
+def _completed_by_header(document: Document) -> Document:
+    """Return a rocmpin lock with the source trees and the build settings that its header records.
 
     In every format, only the header has all their details.
     """
     header = document.header
-    if header is None or header.kind != "lock" or not header.trees:
+    if header is None or header.kind != "lock" or not (header.trees or header.builds):
         return document
     trees = {tree.name: tree.requirement(Location(document.name)) for tree in header.trees}
     files = [entry for entry in document.requirements if entry.name not in trees]
-    return replace(document, requirements=[*files, *trees.values()])
+    return replace(document, requirements=[*files, *trees.values()], build_settings=header.builds)
 
 
 def _read(file: TextFile, selection: Selection) -> Document:

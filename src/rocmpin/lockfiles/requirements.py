@@ -141,7 +141,7 @@ class RequirementsReader:
 
         With no `place` it is from the command line, and the only option is -e.
         """
-        text = pipsyntax.expand_variables(text)
+        written, text = text, pipsyntax.expand_variables(text)
         if not self._reading:
             self._working_directory = _directory_of(place)  # conda runs pip beside its own file
         named, unnamed = len(self.requirements), len(self.unpinnable)
@@ -152,7 +152,7 @@ class RequirementsReader:
                 self._read_editable(editable[1], place)
             elif requirement := self._read_requirement(text, place, as_constraints):
                 self._gathered(as_constraints).append(requirement)
-            self._note_config_settings(text, self.requirements[named:], self.unpinnable[unnamed:])
+            self._note_config_settings(written, self.requirements[named:], self.unpinnable[unnamed:])
         except ValueError as error:
             raise InputError(str(error), *(place or _COMMAND_LINE)) from None
         except MissingScheme as error:

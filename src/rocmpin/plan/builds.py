@@ -33,7 +33,7 @@ from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.target import Target
 from rocmpin.text import format_size, join_words
-from rocmpin.urls import is_url, local_path
+from rocmpin.urls import expand, is_url, local_path, without_credentials
 
 if TYPE_CHECKING:
     from rocmpin.host.interpreter import Interpreter
@@ -77,31 +77,61 @@ def open_building_catalog(
 
 
 def _build_settings(inputs: Inputs) -> list[BuildSettings]:
-    """Return what the user says of builds: in uv's settings, on the lines of requirements files, and by flags."""
+    """Return what the user says of builds: in files, and by flags."""
+    settings = inputs.config.settings
+    in_files = [
+        row._replace(config_settings=tuple((key, expand(value)) for key, value in row.config_settings))
+        for row in _settings_in_files(inputs)
+    ]
+    for_all = [BuildSettings("", (_key_and_value(text),)) for text in settings.config_settings or ()]
+    return [*in_files, *for_all, *map(_for_one_package, settings.config_settings_package or ())]
+
+
+def settings_to_record(inputs: Inputs, files: Sequence[Artifact], target: Target) -> tuple[BuildSettings, ...]:
+    """Return what the input files say of building these files, for a lock, which is installed without its inputs."""
+    sources = [file for file in files if file.is_source]
+    if not sources:
+        return ()
+    names = {"": ""} | {file.name: file.name for file in sources}
+    names |= {file.tree.base_url: file.name for file in sources if file.tree}
+    return tuple(
+        row._replace(package=names[row.package], requires=tuple(_as_recorded(row.requires, target)))
+        for row in _settings_in_files(inputs)
+        if row.package in names and row != BuildSettings(row.package)
+    )
+
+
+def _as_recorded(requirements: Sequence[Requirement], target: Target) -> Iterator[Requirement]:
+    for line in requirements:
+        if line.applies(target):
+            yield line.at(without_credentials(line.tree.url if line.tree else line.url)) if line.url else line
+
+
+def _settings_in_files(inputs: Inputs) -> list[BuildSettings]:
+    """Return uv's settings for builds, those on the lines of requirements files, and those that locks record."""
     from rocmpin.lockfiles.uv import build_settings_in
 
-    settings = inputs.config.settings
+    stated = [row for document in inputs.requirements for row in document.build_settings]
     of_projects = [row for directory in _project_directories(inputs) for row in build_settings_in(directory)]
-    on_lines = [row for document in inputs.requirements for row in document.build_settings]
-    for_all = [BuildSettings("", (_key_and_value(text),)) for text in settings.config_settings or ()]
-    return [*of_projects, *on_lines, *for_all, *map(_for_one_package, settings.config_settings_package or ())]
-
-
-def warn_of_unrecorded_settings(inputs: Inputs, progress: Progress) -> None:
-    """Warn that a lock has no place for the `--config-settings` on the lines of its inputs."""
-    for document in inputs.requirements:
-        if document.build_settings:
-            hint = "give them with --config-settings-package NAME:KEY=VALUE"
-            progress.warn(f"the lock does not record the --config-settings in {document.name}; {hint}")
+    # A project that is named beside its own lock would otherwise give each setting twice, which makes it a list.
+    recorded = [(row.package, row.config_settings) for row in stated]
+    return [
+        *(
+            row._replace(config_settings=()) if (row.package, row.config_settings) in recorded else row
+            for row in of_projects
+        ),
+        *stated,
+    ]
 
 
 def _project_directories(inputs: Inputs) -> list[Path]:
-    """Return the directories that were named, and those of the files that were. As with uv, a lock's counts too."""
+    """Return the directories that were named, and those of the files that were. Our own locks need none."""
     command_line = inputs.requirements[0]
     typed = [*command_line.requirements, *(unnamed.requirement for unnamed in command_line.unpinnable)]
     named = [local_path(line.tree.base_url) for line in typed if line.tree]
-    of_files = [Path(name).absolute().parent for name in inputs.wanted.files if not is_url(str(name))]
-    return list(dict.fromkeys(filter(None, [*named, *of_files])))
+    own_locks = {lock.name for lock in inputs.locks if lock.header}
+    files = [name for name in map(str, inputs.wanted.files) if not is_url(name) and name not in own_locks]
+    return list(dict.fromkeys(filter(None, [*named, *(Path(name).absolute().parent for name in files)])))
 
 
 def _key_and_value(text: str) -> tuple[str, str]:

@@ -21,6 +21,7 @@ from rocmpin.lockfiles.writers import PROJECT_NAME, WRITERS, Lock
 from rocmpin.matrix import Matrix, Origin, Part, profile_of
 from rocmpin.matrix.availability import build_variables
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report
+from rocmpin.plan.builds import settings_to_record
 from rocmpin.plan.command import CommandWriter, Invocation, rebase_onto, rebase_settings, rebase_wanted
 from rocmpin.plan.config import as_recorded
 from rocmpin.plan.inputs import Inputs
@@ -197,7 +198,8 @@ class LockOutput:
             directory=self._path.parent if self._path else Path(),
         )
         trusted = (host for document in inputs.documents for host in document.trusted_hosts)
-        lock = replace(lock, trusted_hosts=tuple(dict.fromkeys(trusted)))
+        header = replace(lock.header, builds=settings_to_record(inputs, plan.files, plan.request.target))
+        lock = replace(lock, header=header, trusted_hosts=tuple(dict.fromkeys(trusted)))
         return _with_mirror_urls(lock, catalog) if self._emit_mirror_urls else lock
 
     def _default_filename(self, wanted: Wanted) -> str:
