@@ -307,6 +307,17 @@ def test_a_build_tool_that_requires_torch_gets_the_planned_one(rocmpin, replica,
     assert (log()[-1]["torch"], log()[-1]["helper"]) == (env.versions["torch"], "1")
 
 
+def test_a_wheel_that_requires_more_than_its_sdist_said_is_refused_until_that_is_added(rocmpin, replica, env):
+    declared = {"PKG-INFO": wheel("kernels", "1").metadata}
+    sdist("kernels", "1", ["helper"], build_requires=["torch"], members=declared).save(Path("files"))
+    wheel("helper", "1").save(Path("files"))
+    install = f"install kernels -f files --allow-sdist kernels {FOR_A_RADEON}"
+    refused = rocmpin(install)
+    assert (refused.status, "built to require helper" in refused.err, env.versions) == (1, True, {})
+    again = rocmpin(f"{install} helper")
+    assert (again.status, "Reusing the wheel" in again.err, env.versions["helper"]) == (0, True, "1")
+
+
 # Progress and failure
 
 

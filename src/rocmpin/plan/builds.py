@@ -236,8 +236,8 @@ class PlanBuilds:
                     self._accept(file, catalog.build(file, target))
         for file in files:
             if file.name not in self.built:
-                self._accept(file, catalog.build(file, target, self._plan))
-                self.findings += self._check_requirements(file)
+                built = catalog.build(file, target, self._plan)
+                self._accept(file, built._replace(findings=[*built.findings, *self._check_requirements(file, built)]))
 
     def build_editable(self, file: Artifact) -> None:
         """Build a directory as an editable wheel."""
@@ -255,10 +255,10 @@ class PlanBuilds:
         self.built[file.name] = built
         self.findings += findings
 
-    def _check_requirements(self, file: Artifact) -> Iterator[Finding]:
+    def _check_requirements(self, file: Artifact, built: BuiltWheel) -> Iterator[Finding]:
         """Check a wheel that was built after the plan was made, and so may require more than its source declared."""
         known = {*self._plan.dists, *self._request.waivers.without}
-        for line in parse_applicable(self.built[file.name].requires, self._request.target, frozenset()):
+        for line in parse_applicable(built.requires, self._request.target, frozenset()):
             if line.name not in known and not self._matrix.role(line.name):
                 message = f"{file.name} was built to require {line}, which its source did not declare"
                 yield finding_for(self._matrix, "built-requires-more", message, packages=[file.name])
