@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from packaging.version import Version
 
@@ -97,8 +97,7 @@ class MetadataReader:
         key = _cache_key(artifact)
         if key and (stored := self._cache.read("metadata", key)):
             logger.debug("cache hit: metadata of %s", artifact.filename)
-            name, version, requires, extras, requires_python, *_ = stored
-            return CoreMetadata(name, version, tuple(map(as_literal, requires)), tuple(extras), requires_python)
+            return stored_metadata(stored)
         logger.debug("cache miss: metadata of %s", artifact.filename)
         try:
             data = self._metadata_file(artifact) or self.read_dist_info(artifact, target, "METADATA")
@@ -127,6 +126,12 @@ class MetadataReader:
 def _read_from(wheel: Path, filename: str) -> bytes:
     with open_wheel(wheel) as archive:
         return read_dist_info(archive, filename)
+
+
+def stored_metadata(stored: Sequence[Any]) -> CoreMetadata:
+    """Return metadata from the list of its fields that the cache holds."""
+    name, version, requires, extras, requires_python, *_ = stored
+    return CoreMetadata(name, version, tuple(map(as_literal, requires)), tuple(extras), requires_python)
 
 
 def _cache_key(artifact: Artifact) -> str | None:

@@ -35,6 +35,7 @@ from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import read_projects
 from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
+from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.rules import errors_in, finding_for, waive
@@ -66,7 +67,7 @@ class Installer:
             if isinstance(proposal, Report):
                 return proposal
             try:
-                self._check_files(proposal)
+                self._files_to_add(proposal)
             except BuildRefused as refused:
                 return refused.report
             return self._report(proposal, Outcome.DRY_RUN)
@@ -114,18 +115,18 @@ class Installer:
             return report_refusal(planner.inputs, catalog, planner.request, errors, invocation)
         return proposal
 
-    def _check_files(self, proposal: Proposal) -> None:
-        """Check, before any large download, that each new package has a file, and that a source can be built."""
+    def _files_to_add(self, proposal: Proposal) -> list[Artifact]:
+        """Find each new package's file, and check before any large download that a source can be built."""
         planner = proposal.planner
         for dist in (dist for dist in proposal.changes.add if dist.name in planner.stale):
             reason = planner.stale[dist.name].message
             self._progress.say(f"{reason}, so it has to be built again")
             try:
-                planner.check_can_build([planner.file(dist)])
+                planner.buildable_files([dist])  # by itself, so that an error can say why it is needed
             except (InputError, NetworkError) as error:
                 error.hint = f"{reason}; put its source back, uninstall it, or keep it with --allow stale-build"
                 raise
-        planner.check_can_build(planner.files(proposal.changes.add))
+        return planner.buildable_files(proposal.changes.add)
 
     def _is_in_place(self, proposal: Proposal) -> bool:
         return self._destination.exists and not proposal.changes.any
@@ -241,8 +242,7 @@ class Installer:
             record_new_extras(proposal)
             return self._unchanged(proposal)
         self._announce(self._report(proposal, Outcome.PLANNED))
-        self._check_files(proposal)
-        plan = proposal.planner.plan(proposal.changes.add)
+        plan = proposal.planner.plan_of(proposal.changes.add, self._files_to_add(proposal))
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
             plan = with_urls(plan)
         findings = apply_plan(

@@ -65,8 +65,7 @@ class Wheelhouse:
         The lock is written last, so a wheelhouse that was cut short is still the old one.
         """
         inputs, target, earlier = planner.inputs, planner.request.target, self.earlier_lock()
-        planner.check_can_build(planner.files(planner.solution.dists))
-        plan = planner.plan()
+        plan = planner.plan_of(planner.solution.dists, planner.buildable_files(planner.solution.dists))
         self._prepare_for(plan, progress)
         wheels, findings = planner.fetch_wheels(plan)
         # An sdist is here as the wheel that was built from it, so the lock gives that one's hash.

@@ -64,7 +64,7 @@ def explain_log(matrix: Matrix, chunks: Iterable[str], name: str) -> LogReading:
 def describe_rule(matrix: Matrix, rule_id: str) -> Finding:
     """Return a finding that says what a rule means, with no log to quote."""
     rule = matrix.rules[rule_id]
-    return finding_for(matrix, rule_id, _RuleMeaning(rule), packages=_packages_of(rule))
+    return finding_for(matrix, rule_id, _RuleMeaning(rule), packages=rule.subjects)
 
 
 class _LogMatch(NamedTuple):
@@ -134,11 +134,7 @@ def _blame_addons(matrix: Matrix, errors: Sequence[_AddonError], name: str) -> I
 def _finding_from_log(matrix: Matrix, rule: Rule, reason: Reason, location: Location) -> Finding:
     # A note is a risk, and this one has come true.
     severity = Severity.NOTE if rule.harmless else max(rule.severity, Severity.WARNING)
-    return finding_for(matrix, rule.id, reason, packages=_packages_of(rule), severity=severity, location=location)
-
-
-def _packages_of(rule: Rule) -> list[str]:
-    return [*rule.blames, *(condition.name for condition in rule.when)]
+    return finding_for(matrix, rule.id, reason, packages=rule.subjects, severity=severity, location=location)
 
 
 def _missing_libraries_in(errors: Iterable[_AddonError]) -> list[str]:

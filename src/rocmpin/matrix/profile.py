@@ -226,9 +226,10 @@ class _Recogniser:
         # Rules about the main index's releases hold for the makers' other places too.
         guess = guess._replace(origin=self.origin or (self.matrix.locate(MAIN_INDEX) if is_plain else None))
 
-        if verdict and verdict.is_cuda and (is_plain or self._is_cuda_wheel()):
+        is_cuda_wheel = self._is_cuda_wheel()
+        if verdict and verdict.is_cuda and (is_plain or is_cuda_wheel):
             return guess._replace(runtime=Runtime.CUDA, verdict=verdict)
-        if self._is_cuda_wheel():
+        if is_cuda_wheel:
             return guess._replace(runtime=Runtime.CUDA)
         if verdict is None or (verdict.is_a_fault and not is_plain):
             return guess._replace(runtime=Runtime.UNKNOWN)

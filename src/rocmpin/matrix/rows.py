@@ -433,6 +433,11 @@ class Rule(NamedTuple):
     example: Example | None = None
 
     @property
+    def subjects(self) -> list[str]:
+        """The packages that it is about. A general rule has none."""
+        return [*self.blames, *(condition.name for condition in self.when)]
+
+    @property
     def conditions(self) -> list[Requirement]:
         """Everything that it says of a package."""
         return [*self.when, *self.beside, *self.unless, *filter(None, [self.needs])]

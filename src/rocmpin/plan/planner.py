@@ -170,10 +170,12 @@ class Planner:
         """The installed packages that are to be built again, each with the reason."""
         self._matrix, self._catalog = inputs.matrix, catalog
 
-    def plan(self, dists: Sequence[Distribution] | None = None) -> Plan:
-        """Return the plan for all of the solution, or for the `dists` that an environment lacks."""
-        dists = self.solution.dists if dists is None else dists
-        files = self.files(dists)
+    def plan(self) -> Plan:
+        """Return the plan for all of the solution. It need not be one that this machine can build."""
+        return self.plan_of(self.solution.dists, self.files(self.solution.dists))
+
+    def plan_of(self, dists: Sequence[Distribution], files: Sequence[Artifact]) -> Plan:
+        """Return the plan for some packages and their files."""
         # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its URL.
         unverified = [file for file in files if not (file.sha256 and file.index) and not file.tree]
         in_parallel(self._catalog.file, unverified, DOWNLOADS_AT_ONCE)
@@ -194,12 +196,14 @@ class Planner:
         settled |= {file.name: file for file in in_parallel(self.file, others, _PAGES_AT_ONCE)}
         return [settled[dist.name] for dist in dists]
 
-    def check_can_build(self, files: Sequence[Artifact]) -> None:
-        """Raise `BuildRefused` if one of the files has GPU code to compile, and no compiler for it."""
+    def buildable_files(self, dists: Sequence[Distribution]) -> list[Artifact]:
+        """Return each package's file. Raises `BuildRefused` if one has GPU code to compile, and no compiler for it."""
+        files = self.files(dists)
         after = environment_after(self._matrix, self.request, self.solution.dists)
         findings = check_for_compiler(self._matrix, self._catalog, files, after, self.request.target)
         if errors := errors_in(waive(list(findings), self.request.waivers.allow)):
             raise BuildRefused(self.request.target, errors)
+        return files
 
     def builds(self, fetch_wheels: Callable[[], Sequence[Path]]) -> PlanBuilds:
         return PlanBuilds(self._matrix, self._catalog, self.request, self.solution, fetch_wheels)

@@ -20,7 +20,7 @@ def check_built_wheel(
     `expected` says that it should have GPU code, and `is_stated` that a recipe says so, and not only its setup.py.
     """
     built = _gpus_with_code(objects)
-    if any(binary.has_spirv or binary.gfx_unread for binary in objects):
+    if _may_suit_any_gpu(objects):
         return []
     if lacking := [gpu for gpu in gfx if built and not matrix.covers(built, gpu)]:
         message = f"{name} was built for {join_words(built)}, and has no code for {join_words(lacking, 'or')}"
@@ -50,13 +50,17 @@ def built_against(
     objects: Sequence[SharedObject], frameworks: Sequence[Distribution], target: Target
 ) -> BuiltAgainst | None:
     """Return what a build's binaries are tied to, or None if they would run with any framework, ROCm and GPU."""
-    gpus = _gpus_with_code(objects)
-    has_gpu_code = bool(gpus) or any(binary.has_spirv or binary.gfx_unread for binary in objects)
+    gpus, is_portable = _gpus_with_code(objects), _may_suit_any_gpu(objects)
+    has_gpu_code = bool(gpus) or is_portable
     if not objects or not (frameworks or has_gpu_code):
         return None
     rocm = str(target.rocm.series) if has_gpu_code and target.rocm else None
-    is_portable = any(binary.has_spirv or binary.gfx_unread for binary in objects)
     return BuiltAgainst({dist.name: str(dist.version) for dist in frameworks}, rocm, () if is_portable else gpus)
+
+
+def _may_suit_any_gpu(objects: Sequence[SharedObject]) -> bool:
+    """Whether there is SPIR-V, which is compiled where it runs, or GPU code whose targets cannot be read."""
+    return any(binary.has_spirv or binary.gfx_unread for binary in objects)
 
 
 def _gpus_with_code(objects: Sequence[SharedObject]) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ from rocmpin.index.artifacts import ArtifactStore, BuildOptions, BuildPlan
 from rocmpin.index.build.configuration import BuildConfiguration, compiled_frameworks
 from rocmpin.index.build.environment import BuildEnvironment, BuildLog
 from rocmpin.index.build.static_metadata import BuildSource, shared_objects_under
+from rocmpin.index.metadata import stored_metadata
 from rocmpin.matrix import Matrix
 from rocmpin.model import BuildSettings, BuiltAgainst, Distribution, Finding, Requirement, Severity, parse_applicable
 from rocmpin.network.cache import Cache
@@ -125,9 +126,7 @@ class Builder:
             metadata = self._metadata(configuration, plan, state)
             # If no framework meets the answer, the resolver will say why.
             wanted = choose([*needed, *_applicable(metadata, target)], source.shown) or plan
-            if _versions(self._frameworks_in(wanted, configuration)) == _versions(
-                self._frameworks_in(plan, configuration)
-            ):
+            if _versions(_frameworks_in(wanted, configuration)) == _versions(_frameworks_in(plan, configuration)):
                 break
             plan = wanted
         return self.with_frameworks(metadata, source, target)
@@ -139,8 +138,7 @@ class Builder:
         before = state()
         stored = cache.read("metadata", f"{key} {before}") if before else None
         if stored and stored[0] not in self._options.rebuilt:
-            name, version, requires, extras, requires_python, *_ = stored
-            return CoreMetadata(name, version, tuple(requires), tuple(extras), requires_python)
+            return stored_metadata(stored)
         with self._backend(configuration, plan, "the metadata of ", "wheel") as backend:
             # A backend with no hook for it builds a whole wheel, and takes no settings then.
             directory = backend.prepare("wheel", self._new_directory(), configuration.config_settings)
@@ -178,9 +176,7 @@ class Builder:
         return self._judge(configuration, plan, file, [path for path in after if after[path] != before.get(path)])
 
     def _key(self, configuration: BuildConfiguration, plan: BuildPlan | None) -> str:
-        variables = configuration.variables(
-            plan.gfx if plan else configuration.target.gfx, self.host_root(configuration)
-        )
+        variables = configuration.variables(_gpus_of(plan, configuration.target), self.host_root(configuration))
         # What was compiled against one torch, or one numpy's headers, need not load with another.
         names = {*configuration.frameworks, *(line.name for line in configuration.requirements)}
         used = [dist for name, dist in sorted(plan.dists.items()) if name in names] if plan else []
@@ -227,13 +223,13 @@ class Builder:
             self._matrix,
             configuration.source.dist.name,
             objects,
-            plan.gfx if plan else target.gfx,
+            _gpus_of(plan, target),
             expected=configuration.expects_gpu_code,
             is_stated=bool(configuration.stated_gpu_code),
         )
         if not target.gfx:
             findings += check_gpu_was_chosen(self._matrix, configuration.source.dist.name, objects, configuration.told)
-        frameworks = self._frameworks_in(plan, configuration) if plan else []
+        frameworks = _frameworks_in(plan, configuration)
         return BuiltWheel(file, built_against(objects, frameworks, target), findings)
 
     # Running the backend
@@ -244,7 +240,7 @@ class Builder:
     ) -> Iterator[ProjectBuilder]:
         """Give the backend with all its requirements installed, and turn a failure in the block into an error."""
         source = configuration.source
-        frameworks = self._frameworks_in(plan, configuration) if plan else []
+        frameworks = _frameworks_in(plan, configuration)
         if plan:
             _check_frameworks_are_planned(configuration, plan)
             self._plan_environment(plan, configuration.target)  # first, as that may have downloads to show
@@ -275,7 +271,7 @@ class Builder:
             shared = self._plan_environment(plan, target)
             environment.see(shared.sites, shared.scripts)
             root = configuration.users_root or self._sdk_root(environment, plan) or root
-        variables = configuration.variables(plan.gfx if plan else target.gfx, root)
+        variables = configuration.variables(_gpus_of(plan, target), root)
         environment.variables = _clean_build_directory(environment) | variables
         return environment
 
@@ -369,8 +365,13 @@ class Builder:
                 return BuildLog(self._downloader.cache.directory("logs") / filename, secret_urls)
         return BuildLog(self._new_directory() / filename, secret_urls)
 
-    def _frameworks_in(self, plan: BuildPlan, configuration: BuildConfiguration) -> list[Distribution]:
-        return [plan.dists[name] for name in configuration.frameworks if name in plan.dists]
+
+def _frameworks_in(plan: BuildPlan | None, configuration: BuildConfiguration) -> list[Distribution]:
+    return [plan.dists[name] for name in configuration.frameworks if name in plan.dists] if plan else []
+
+
+def _gpus_of(plan: BuildPlan | None, target: Target) -> tuple[str, ...]:
+    return plan.gfx if plan else target.gfx
 
 
 def _check_frameworks_are_planned(configuration: BuildConfiguration, plan: BuildPlan) -> None:
@@ -393,9 +394,8 @@ def _versions(dists: Sequence[Distribution]) -> list[str]:
 
 def _may_concern(matrix: Matrix, finding: Finding, names: set[str]) -> bool:
     """Whether a finding's rule is about one of these packages, or about none in particular."""
-    rule = matrix.rules[finding.rule]
-    subjects = {*rule.blames, *(condition.name for condition in rule.when)}
-    return not subjects or not subjects.isdisjoint(names)
+    subjects = matrix.rules[finding.rule].subjects
+    return not subjects or not names.isdisjoint(subjects)
 
 
 def _is_a_failed_command(error: Exception) -> bool:
