@@ -305,6 +305,9 @@ class ScriptUsage:
         """The offset at which each YAML scalar begins, and the quote of each."""
         import yaml
 
-        scalars = [token for token in yaml.scan(self.source) if isinstance(token, yaml.ScalarToken)]
-        quotes = [scalar.style if scalar.style in ("'", '"') else "" for scalar in scalars]
-        return [scalar.start_mark.index for scalar in scalars], quotes
+        quotes = {
+            token.start_mark.index: token.style if token.style in ("'", '"') else ""
+            for token in yaml.scan(self.source)
+            if isinstance(token, yaml.ScalarToken) and token.start_mark
+        }
+        return list(quotes), list(quotes.values())
