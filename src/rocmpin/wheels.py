@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 _FIELD = re.compile(r"^(name|version|requires-dist|requires-python|provides-extra|summary):[ \t]*(.*)$", re.I | re.M)
+_INTO_SITE_PACKAGES = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
+_MODULE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 
 
 class BadWheel(ValueError):
@@ -94,6 +96,20 @@ def read_dist_info(archive: ZipFile, filename: str) -> bytes:
     if is_encrypted(member):
         raise BadWheel("it is encrypted")
     return archive.read(member)
+
+
+def top_level_names(archive: ZipFile) -> list[str]:
+    """Return the names that a wheel makes importable, sorted. A .pth file may add any, and gives the name `*`."""
+    names = set()
+    for path in archive.namelist():
+        top, slash, _ = _INTO_SITE_PACKAGES.sub("", path).partition("/")
+        if slash:
+            names.add(top)  # even with no __init__.py, since that makes a namespace package
+        elif top.endswith(_MODULE_SUFFIXES):
+            names.add(top.partition(".")[0])
+        elif top.endswith(".pth"):
+            names.add("*")
+    return sorted(name for name in names - {"__pycache__"} if name.isidentifier() or name == "*")
 
 
 def is_encrypted(member: ZipInfo) -> bool:

@@ -45,7 +45,7 @@ def downloaded(rocmpin, *more):
         ({"as_html": True, "metadata": True}, 0),
         ({}, 0),
         ({"as_html": True}, 0),
-        ({"ranges": False}, 1),
+        ({"ranges": False}, 0),  # it is small enough to be read from the answer to the range request
         ({"as_html": True, "hashed": False}, 1),
     ],
 )

@@ -23,6 +23,8 @@ class Reply:
     stall: bool = False
     """Go silent there instead."""
     ranges: bool = True
+    suffix_status: int | None = None
+    """The status with which a range such as `bytes=-100` is refused, or with 200 ignored."""
     length: bool = True
 
 
@@ -32,6 +34,8 @@ class Server:
         """A path's reply; or a list of them, served in turn with the last one for ever."""
         self.fallback = lambda path: Reply(status=404)
         self.requests = []
+        self.answers = []
+        """The path, the status and the length of the body of each answer. A client may hang up before its end."""
         self._closing = threading.Event()
         self._http = _Threaded(("127.0.0.1", 0), self._handler())
         if tls:
@@ -47,6 +51,10 @@ class Server:
     def hits(self, ending):
         """The headers of each request whose path ends so."""
         return [headers for path, headers in self.requests if path.endswith(ending)]
+
+    def bytes_of(self, ending):
+        """The length of all the bodies that were offered for the paths that end so."""
+        return sum(length for path, _, length in self.answers if path.endswith(ending))
 
     def _reply_to(self, path):
         route = self.routes.get(path) or self.fallback(path)
@@ -64,6 +72,7 @@ class Server:
                 server.requests.append((path, self.headers))
                 reply = server._reply_to(path)
                 status, body, headers = _negotiate(reply, self.headers)
+                server.answers.append((path, status, len(body)))
                 self.send_response(status)
                 for name, value in (headers | ({"Content-Length": len(body)} if reply.length else {})).items():
                     self.send_header(name, str(value))
@@ -100,6 +109,8 @@ def _negotiate(reply, asked):
     span = re.fullmatch(r"bytes=(\d*)-(\d*)", asked.get("Range", ""))
     if not (span and reply.ranges):
         return 200, body, headers
+    if reply.suffix_status and not span[1]:
+        return reply.suffix_status, body if reply.suffix_status == 200 else b"", headers | {"Accept-Ranges": "bytes"}
     start = int(span[1]) if span[1] else max(len(body) - int(span[2]), 0)
     end = min(int(span[2]), len(body) - 1) if span[1] and span[2] else len(body) - 1
     if start >= len(body):

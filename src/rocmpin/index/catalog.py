@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
-from rocmpin.errors import InstallError, NeedsFramework
+from rocmpin.errors import InstallError, NeedsFramework, NetworkError
 from rocmpin.hashes import Hashes
 from rocmpin.index.artifacts import ArtifactStore, BuildOptions, BuildPlan
 from rocmpin.index.client import PageClient
 from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
+from rocmpin.index.wheel_reader import WheelReader
 from rocmpin.matrix import Matrix, Origin
 from rocmpin.model import MAIN_INDEX, Requirement, SourceTree, parse_applicable
 from rocmpin.network.download import Downloader, LocalFile
@@ -26,7 +27,7 @@ from rocmpin.network.workers import Workers
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.target import Target
-from rocmpin.wheels import CoreMetadata, parse_metadata
+from rocmpin.wheels import BadWheel, CoreMetadata, parse_metadata, top_level_names
 
 if TYPE_CHECKING:
     from rocmpin.index.build.builder import Builder, BuiltWheel
@@ -58,6 +59,7 @@ class IndexCatalog:
         self._listings = Listings(matrix, sources, pages, self._workers, progress)
         downloader = Downloader(transport, sources.cache, progress)
         self._store = ArtifactStore(downloader, self._workers)
+        self._wheels = WheelReader(downloader)
         self._metadata = MetadataReader(self._store, self._workers, self.wheel)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)
         self._resolved_with: dict[str, CoreMetadata] = {}
@@ -121,6 +123,20 @@ class IndexCatalog:
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
         """Return one file of the wheel's .dist-info directory, without downloading the wheel if possible."""
         return self._metadata.read_dist_info(artifact, target, filename)
+
+    def top_level_names(self, file: Artifact) -> frozenset[str] | None:
+        """Return the names that a wheel makes importable, or None if they cannot be told without a download.
+
+        A wheel with a .pth file may provide any name, and has `*` among them.
+        """
+        if file.is_source:
+            return None
+        read = partial(self._wheels.read, file, "top-level names", top_level_names)
+        try:
+            names = self._workers.once(("top-level names", file.url), read)
+        except (NetworkError, BadWheel, OSError):
+            return None
+        return None if names is None else frozenset(names)
 
     def file(self, artifact: Artifact) -> LocalFile:
         """Return the file on disk, verified against the artifact's hash and size."""

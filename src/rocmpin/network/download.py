@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -24,6 +24,8 @@ from rocmpin.network.transport import (
     content_range,
     describe_http_error,
     describe_status,
+    unless_current,
+    validator_of,
 )
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
@@ -70,6 +72,15 @@ class Downloader:
             return True
         return artifact.sha256 is not None and _is_readable(_cached_path(self.cache, artifact, artifact.sha256))
 
+    def last_copy(self, artifact: Artifact) -> LocalFile | None:
+        """Return the cache's copy, with no request. If the artifact has no hash, its server may have a newer one."""
+        stored = None if artifact.sha256 else self.cache.read("facts", self.key_by_url("file", artifact))
+        return self._intact_copy(self.cache, artifact, stored["sha256"] if stored else artifact.sha256)
+
+    def key_by_url(self, subject: str, artifact: Artifact) -> str:
+        """Return the cache's key for what was last seen of a file that has no hash to be known by."""
+        return f"last {subject} at {without_userinfo(expand_url(self.transport.mirrors.actual(artifact.url)))}"
+
     def fetch(self, artifact: Artifact) -> LocalFile:
         """Return the artifact's file, verified against its hash and size, and downloaded if need be."""
         if path := self.local_source(artifact):
@@ -111,7 +122,7 @@ class Downloader:
 
     def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
         """Fetch a file that has no expected hash. Only the server can say that a cached copy is still current."""
-        key = f"last file at {without_userinfo(expand_url(self.transport.mirrors.actual(artifact.url)))}"
+        key = self.key_by_url("file", artifact)
         stored = cache.read("facts", key) or {}
         cached = self._intact_copy(cache, artifact, stored.get("sha256"))
         if cached and self.transport.offline:
@@ -293,9 +304,8 @@ class _Transfer:
             headers["Range"] = f"bytes={self._received}-"
             if self.validator:
                 headers["If-Range"] = self.validator
-        elif self._cached_validator:
-            is_etag = self._cached_validator.endswith('"')
-            headers["If-None-Match" if is_etag else "If-Modified-Since"] = self._cached_validator
+        else:
+            headers |= unless_current(self._cached_validator)
         return headers
 
     def consume(self, response: httpx.Response) -> bool:
@@ -305,7 +315,7 @@ class _Transfer:
         resumed = self._continues(response)
         if not resumed:
             self._begin(response)
-        self.validator = _validator_of(response.headers)
+        self.validator = validator_of(response)
         self._receive(response, resumed)
         if mismatch := _describe_mismatch(self._artifact, self.sha256, self._received):
             if resumed:  # the part from before may be what is wrong
@@ -379,12 +389,6 @@ class _Transfer:
         self._stream.truncate()
         self._hasher = hashlib.sha256()
         self._received = 0
-
-
-def _validator_of(headers: Mapping[str, str]) -> str | None:
-    """Return the strong ETag, or else the date. A weak ETag, which starts with W/, cannot be used with ranges."""
-    etag = headers.get("etag", "")
-    return etag if etag.startswith('"') else headers.get("last-modified")
 
 
 # Remembered hashes

@@ -5,7 +5,16 @@ from __future__ import annotations
 import io
 from typing import TYPE_CHECKING, NamedTuple
 
-from rocmpin.network.transport import FatalError, Transport, content_length, content_range, describe_status, read_body
+from rocmpin.network.transport import (
+    FatalError,
+    Transport,
+    content_length,
+    content_range,
+    describe_status,
+    read_body,
+    unless_current,
+    validator_of,
+)
 
 if TYPE_CHECKING:
     import httpx
@@ -14,6 +23,8 @@ if TYPE_CHECKING:
 # Enough for the directory and METADATA of all but the largest wheels, in one request.
 _TAIL_SIZE = 256 * 1024
 _MIN_READ_SIZE = 64 * 1024
+_SMALL_FILE = 1024 * 1024
+"""A file up to this size is read to its end when the server ignores the range and sends it all."""
 
 
 class RemoteFile(io.RawIOBase):
@@ -22,31 +33,49 @@ class RemoteFile(io.RawIOBase):
     It fetches the tail first, where an archive keeps its central directory.
     """
 
-    def __init__(self, transport: Transport, url: str, size: int | None) -> None:
+    def __init__(self, transport: Transport, url: str, size: int | None, known_validator: str | None = None) -> None:
+        """Fetch the tail. Raises `RangesUnsupported`, or `Unchanged` if the file still has `known_validator`."""
         self._transport = transport
         self._url = url
         self._pieces: list[_Piece] = []
         self._position = 0
-        self._size = 0
-        # Some servers refuse a suffix range, so use one only when the size is unknown.
-        self._fetch(f"{max(size - _TAIL_SIZE, 0)}-{size - 1}" if size else f"-{_TAIL_SIZE}")
+        self._size = size or 0
+        self._condition = unless_current(known_validator)
+        self.validator: str | None = None
+        """The ETag or date by which the server knows this version of the file."""
+        self._fetch_tail()
+
+    def _fetch_tail(self) -> None:
+        """Fetch the end of the file. Some servers refuse a suffix range, so one is used only if the size is unknown."""
+        if not self._size:
+            try:
+                self._fetch(f"-{_TAIL_SIZE}")
+                return
+            except _RangeRefused:
+                self._fetch("0-0")  # the answer tells the size
+        self._fetch(f"{max(self._size - _TAIL_SIZE, 0)}-{self._size - 1}")
 
     def _fetch(self, span: str) -> None:
-        headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity"}
+        headers = {"Range": f"bytes={span}", "Accept-Encoding": "identity", **self._condition}
         self._pieces.append(self._transport.get(self._url, self._read_piece, lambda: headers))
+        self._condition = {}
 
     def _read_piece(self, response: httpx.Response) -> _Piece:
         status = response.status_code
+        if status == 304 and self._condition:
+            raise Unchanged
+        self.validator = validator_of(response)
         length = content_length(response)
-        if status == 200 and length is not None and length <= _TAIL_SIZE:
-            # The range was ignored, but the whole file is no larger.
+        if status == 200 and length is not None and length <= _SMALL_FILE:
             self._size = length
             return _Piece(0, read_body(response))
         span = content_range(response)
         if span and span.file_size is not None:
             self._size = span.file_size
             return _Piece(span.start, read_body(response))
-        if status in (200, 206, 400, 405, 416, 501):
+        if status in (400, 405, 416, 501) or (status == 200 and response.headers.get("accept-ranges") == "bytes"):
+            raise _RangeRefused
+        if status in (200, 206):
             raise RangesUnsupported
         raise FatalError(describe_status(response))
 
@@ -91,6 +120,14 @@ class RemoteFile(io.RawIOBase):
 
 class RangesUnsupported(Exception):
     """The server does not answer range requests."""
+
+
+class _RangeRefused(RangesUnsupported):
+    """The server would not send this range, though it may send one that is written otherwise."""
+
+
+class Unchanged(Exception):
+    """The file is the one that was read before."""
 
 
 class _Piece(NamedTuple):

@@ -279,6 +279,19 @@ def content_length(response: httpx.Response) -> int | None:
     return int(length) if length.isdecimal() else None
 
 
+def validator_of(response: httpx.Response) -> str | None:
+    """Return the strong ETag, or else the date. A weak ETag, which starts with W/, cannot be used with ranges."""
+    etag: str = response.headers.get("etag", "")
+    return etag if etag.startswith('"') else response.headers.get("last-modified")
+
+
+def unless_current(validator: str | None) -> dict[str, str]:
+    """Return the header that asks for a 304 if the file still has this validator."""
+    if not validator:
+        return {}
+    return {"If-None-Match" if validator.endswith('"') else "If-Modified-Since": validator}
+
+
 def has_known_end(response: httpx.Response) -> bool:
     """Whether a body that was cut short would be noticed. If not, a dropped connection looks like its end."""
     return "content-length" in response.headers or "chunked" in response.headers.get("transfer-encoding", "")
