@@ -21,6 +21,7 @@ LAYERS = [
     {"resolve", "logs"},
     {"network", "index", "lockfiles", "binaries", "host"},
     {"scripts", "store"},
+    {"project"},
     {"plan"},
     {"install", "audit"},
     {"curate", "doctor"},

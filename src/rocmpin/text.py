@@ -24,6 +24,12 @@ def join_words(words: Iterable[object], conjunction: str = "and") -> str:
     return _Several(joined) if conjunction == "and" else joined
 
 
+def join_first(words: Iterable[object], most: int = 6) -> str:
+    """Join the first words of a list that may be long, as in `a, b and 7 more`."""
+    texts = list(dict.fromkeys(map(str, words)))
+    return join_words(texts if len(texts) <= most else [*texts[: most - 1], f"{len(texts) - most + 1} more"])
+
+
 def with_verb(subject: str, singular: str) -> str:
     """Add a verb to its subject: `a is`, or `a and b are` if `join_words` made the subject of several."""
     plural = _IRREGULAR_PLURALS.get(singular, singular.removesuffix("s"))

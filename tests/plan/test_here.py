@@ -1,5 +1,6 @@
-"""What a bare `lock` or `install` takes."""
+"""What a bare `lock`, `download` or `install` takes."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -7,35 +8,142 @@ import pytest
 from rocmpin import Progress, UsageError, Wanted
 from rocmpin.cli.arguments import parse
 from rocmpin.cli.commands.common import wanted_from
-from rocmpin.plan.inputs import default_to_current_project
+from rocmpin.plan.default_project import default_to_current_project
+from support.hosts import write
+from support.projects import project, write_files
+from support.wheels import wheel
 
-PROJECT = '[project]\nname = "demo"\nversion = "1"\ndependencies = ["jax"]\n'
-BACKEND = '[build-system]\nrequires = ["hatchling"]\n'
+NAMED = '[project]\nname = "demo"\nversion = "1"\n'
+PROJECT = NAMED + 'dependencies = ["jax"]\n'
+HATCH = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+SETUPTOOLS = '[build-system]\nrequires = ["setuptools"]\n'
+PACKAGE = {"pyproject.toml": PROJECT + HATCH, "demo/__init__.py": ""}
+SETUP = "from setuptools import setup\nsetup(name='demo')\n"
+ENVIRONMENT = "dependencies:\n- numpy\n"
+GUIDE = "```\npip install -r {}\n```\n"
+LIST = {"requirements.txt": "jax"}
 
 
 @pytest.mark.parametrize(
     ("files", "taken"),
     [
-        ({"pyproject.toml": PROJECT + BACKEND, "requirements.txt": ""}, "-e ."),
+        (PACKAGE | LIST, "-e ."),
         ({"pyproject.toml": PROJECT}, "pyproject.toml"),
-        ({"pyproject.toml": PROJECT + BACKEND + "[tool.uv]\npackage = false\n"}, "pyproject.toml"),
-        ({"pyproject.toml": "[tool.black]\n", "setup.py": ""}, "-e ."),
-        ({"pyproject.toml": "[tool.black]\n" + BACKEND, "requirements.txt": ""}, "requirements.txt"),
-        ({"requirements.in": "", "requirements.txt": ""}, "requirements.in"),
+        (PACKAGE | {"pyproject.toml": PROJECT + HATCH + "[tool.uv]\npackage = false\n"}, "pyproject.toml"),
+        ({"pyproject.toml": "[tool.black]\n", "setup.py": SETUP}, "-e ."),
+        ({"pyproject.toml": "[tool.black]\n" + HATCH} | LIST, "requirements.txt"),
+        ({"requirements.in": "jax"} | LIST, "requirements.in"),
+        # A project that lists nothing does not hide the file that does.
+        ({"pyproject.toml": NAMED} | LIST, "requirements.txt"),
+        ({"pyproject.toml": NAMED + "[project.optional-dependencies]\ndev = ['ruff']\n"} | LIST, "requirements.txt"),
+        (PACKAGE | {"pyproject.toml": NAMED + "dependencies = []\n" + HATCH} | LIST, "-e . requirements.txt"),
+        ({"setup.py": SETUP} | LIST, "-e . requirements.txt"),
+        ({"setup.py": SETUP.replace(")", ", install_requires=[])")} | LIST, "-e . requirements.txt"),
+        ({"setup.py": SETUP.replace(")", ", install_requires=['jax'])")} | LIST, "-e ."),
+        ({"setup.py": SETUP, "requirements.txt": "jax\n-e .\n"}, "requirements.txt"),
+        ({"setup.py": "print('a launcher')"} | LIST, "requirements.txt"),
+        # The guide says what else is needed, unless a lock says that nothing is.
+        (PACKAGE | LIST | {"README.md": GUIDE.format("requirements.txt")}, "-e . requirements.txt"),
+        (PACKAGE | LIST | {"README.md": GUIDE.format("requirements.txt"), "uv.lock": ""}, "-e ."),
+        (PACKAGE | LIST | {"README.md": GUIDE.format("requirements.txt.old")}, "-e ."),
+        # A build system that would find no code, or too much.
+        ({"pyproject.toml": PROJECT + HATCH, "train.py": ""}, "pyproject.toml"),
+        ({"pyproject.toml": PROJECT + SETUPTOOLS, "models/a.py": "", "data/b.yaml": ""}, "pyproject.toml"),
+        ({"pyproject.toml": PROJECT + SETUPTOOLS, "models/a.py": "", "tests/b.py": ""}, "-e ."),
+        ({"pyproject.toml": PROJECT + SETUPTOOLS + "[tool.setuptools]\npackages = []\n", "a/a": "", "b/b": ""}, "-e ."),
+        # Other names and places.
+        ({"environment.yml": ENVIRONMENT}, "environment.yml"),
+        ({"conda_env.yaml": ENVIRONMENT, "env.yaml": "seed: 1\n"}, "conda_env.yaml"),
+        ({"environment.yml": ENVIRONMENT} | LIST, "requirements.txt"),
+        ({"environment.yml": ENVIRONMENT + "- pip:\n  - -r requirements.txt\n"} | LIST, "environment.yml"),
+        ({"environment.yml": ENVIRONMENT, "requirements.txt": "# see environment.yml\n"}, "environment.yml"),
+        (
+            {"requirements-gpu.txt": "jax", "requirements-cpu.txt": "jax", "dev-requirements.txt": "x"},
+            "requirements-gpu.txt",
+        ),
+        ({"requirements_cu121.txt": "jax", "requirements_amd.txt": "jax"}, "requirements_amd.txt"),
+        ({"requirements-rocm.txt": "-r requirements.txt\ntorch"} | LIST, "requirements-rocm.txt"),
+        (
+            {"requirements/base.txt": "a", "requirements/run.txt": "-r base.txt", "requirements/docs.txt": "b"},
+            "requirements/run.txt",
+        ),
+        ({"reqs-a.txt": "a", "reqs-b.txt": "b", "README.md": GUIDE.format("reqs-b.txt")}, "reqs-b.txt"),
+        ({"code/requirements.txt": "jax", "docs/requirements.txt": "sphinx"}, "code/requirements.txt"),
+        ({"lib/setup.py": SETUP}, "-e ./lib"),
+        ({"pylock.toml": ""}, "pylock.toml"),
     ],
 )
-def test_the_project_is_found(files, taken, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name, text in files.items():
-        Path(name).write_text(text)
-    wanted = default_to_current_project(Wanted(), Progress(), to_lock=True)
-    assert [*wanted.requirements, *wanted.files] == [taken]
+def test_the_project_is_found(files, taken):
+    write_files(files)
+    wanted = default_to_current_project(Wanted(), None, Progress(), to_lock=True)
+    assert " ".join([*wanted.requirements, *wanted.files]) == taken
 
 
-def test_a_directory_with_no_project_is_bad_usage(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_file_is_found_however_it_was_saved():
+    Path("requirements-gpu.txt").write_bytes("-r base-requirements.txt\r\njax\r\n".encode("utf-16"))
+    write(Path("base-requirements.txt"), "numpy")
+    assert default_to_current_project(Wanted(), None, Progress()).files == ["requirements-gpu.txt"]
+
+
+@pytest.mark.parametrize(
+    "files", [{}, {"requirements-dev.txt": "ruff"}, {"clone/.git/HEAD": "", "clone/setup.py": SETUP}]
+)
+def test_a_directory_with_no_project_is_bad_usage(files):
+    write_files(files)
     with pytest.raises(UsageError, match="this directory has no project"):
-        default_to_current_project(Wanted(), Progress())
+        default_to_current_project(Wanted(), None, Progress())
+
+
+def test_the_files_that_are_passed_over_are_named(rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "requirements-app.txt": "scipy", "requirements-dev.txt": "ruff"})
+    result = rocmpin("lock --rocm 6.4")
+    assert result.status == 0
+    assert "requirements-app.txt is not read" in result.err
+
+
+@pytest.mark.parametrize("command", ["lock", "install --dry-run", "download -d wheels"])
+def test_each_of_several_files_is_offered_as_a_command_that_works(command, rocmpin, replica):
+    write_files({"requirements-a.txt": "numpy", "requirements-b.txt": "jax==0.5.3"})
+    result = rocmpin(f"{command} --rocm 6.3 --format json")
+    assert (result.status, result.rules()) == (1, {"project-unclear"})
+    first, second = map(shlex.split, result.json["alternatives"])
+    assert "requirements-a.txt" in first
+    assert {"requirements-b.txt", "--override"} < set(second)
+    assert [rocmpin("", *words[1:]).status for words in (first, second)] == [0, 0]
+
+
+def test_a_guides_line_is_offered_for_rocm_with_the_companions_that_the_code_imports(rocmpin, replica):
+    guide = """# Demo
+```sh
+pip install --upgrade pip
+pip install torch==2.8.0+cu128 numpy --index-url https://download.pytorch.org/whl/cu128
+pip install torch==2.3.1 ./wheels/x.whl $MORE
+conda install -c conda-forge scipy=1.15 ffmpeg cudatoolkit=11.8
+```
+"""
+    write_files({"README.md": guide, "train.py": "import torch, torchvision\nimport guessed\n"})
+    result = rocmpin("install --rocm 6.4 --format json")
+    assert result.json["alternatives"] == ["rocmpin install torch==2.8.0 numpy 'scipy==1.15.*' torchvision --rocm 6.4"]
+    assert (result.finding("project-unclear")["file"], result.finding("project-unclear")["line"]) == ("README.md", 4)
+    assert not Path(".venv").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", ["", "-e ."])
+def test_a_downloaded_project_is_installed_as_editable_with_no_network(arguments, rocmpin, index, env):
+    index.add(wheel("dependency", "1"), wheel("tool", "1", ["helper"]), wheel("helper", "1"), wheel("linker", "1"))
+    project(".", "demo", ["dependency"], build_requires=["tool"])
+    hook = "\ndef get_requires_for_build_editable(config_settings=None): return ['linker']\n"
+    write(Path("backend.py"), "import tool, helper\n" + Path("backend.py").read_text() + hook)
+    assert rocmpin("download -d ../wheels --rocm 6.4").status == 0
+    index.requests.clear()
+
+    result = rocmpin(f"install --wheelhouse ../wheels {arguments}")
+    assert result.status == 0, result.err
+    write(Path("src/demo.py"), "VALUE = 2\n")
+    assert (env.evaluate("demo.VALUE", "demo"), index.requests) == ("2", [])
+    assert "dependency" in env.versions
+    assert "tool" not in env.versions
 
 
 def test_an_editable_is_one_requirement():

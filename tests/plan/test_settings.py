@@ -47,7 +47,7 @@ def read_back(command):
 def test_a_flag_gives_its_setting_and_no_other(setting):
     value = VALUES[setting.kind]
     words = flags_for(setting, value)
-    for spelling in filter(None, (setting.flag, setting.short)):
+    for spelling in filter(None, (setting.flag, setting.alias)):
         options = parse(["install", *(spelling if word == setting.flag else word for word in words)])
         assert settings_from(options) == Settings(**{setting.name: value})
 

@@ -56,6 +56,7 @@ def earlier_matrix(last_rocm, python=None):
         "gpu": list(MATRIX.gpus.values()),
         "source": list(MATRIX.sources.values()),
         "image": MATRIX.images,
+        "naming": MATRIX.namings,
         "port": MATRIX.ports,
         "recipe": MATRIX.recipes,
         "sdk": [MATRIX.sdk],

@@ -11,6 +11,7 @@ from support.elf import shared_object
 from support.extensions import extension_sdist
 from support.hosts import add_gpu, write
 from support.plainness import faults_in
+from support.projects import write_files
 from support.replica import MATRIX
 from support.wheels import sdist, wheel
 
@@ -203,3 +204,30 @@ def sdist_that_understates(env, tmp_path, monkeypatch):
         "kernels", "1", ["einops"], build_requires=["torch"], members={"PKG-INFO": wheel("kernels", "1").metadata}
     )
     monkeypatch.setenv("PIP_FIND_LINKS", str(source.save(tmp_path / "sdists").parent))
+
+
+@pytest.fixture
+def project_with_only_a_guide():
+    write_files({"README.md": "```\npip install numpy\n```\n"})
+
+
+@pytest.fixture
+def project_with_a_stale_lock():
+    lock = '{"_meta": {"sources": []}, "default": {"numpy": {"version": "==1.26.4"}}}'
+    write_files({"Pipfile": '[packages]\nnumpy = "*"\nfilelock = "*"\n', "Pipfile.lock": lock})
+
+
+@pytest.fixture
+def project_for_conda():
+    write_files({"environment.yml": "dependencies: [numpy, ffmpeg]"})
+
+
+@pytest.fixture
+def project_that_lists_too_little():
+    write_files({"requirements.txt": "torch", "train.py": "import jax, torchvision, unheard"})
+
+
+@pytest.fixture
+def project_that_needs_a_hand():
+    code = "import os, tensorrt\nos.system('nvidia-smi')\n"
+    write_files({"requirements.txt": "numpy", "train.py": code, "ops/setup.py": "", "ops/kernel.cu": ""})

@@ -53,6 +53,11 @@ def project(directory, name, requires=(), *, version="1.0", extras=None, static=
     return directory
 
 
+def write_files(files):
+    for name, text in files.items():
+        write(Path(name), text)
+
+
 def git(directory, *arguments):
     return run(["git", "-c", "user.name=A", "-c", "user.email=a@example.org", *arguments], cwd=directory).strip()
 

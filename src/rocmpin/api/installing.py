@@ -12,7 +12,8 @@ from rocmpin.install.changes import InstallReport
 from rocmpin.install.installer import Installer
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.plan.config import Config, TargetFinder
-from rocmpin.plan.inputs import InputFiles, default_to_current_project
+from rocmpin.plan.default_project import ProjectUnclear, default_to_current_project
+from rocmpin.plan.inputs import InputFiles
 from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
 from rocmpin.rules import waive
@@ -41,12 +42,21 @@ def install_requirements(
         from rocmpin.install.wheelhouse import Wheelhouse
 
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
-    wanted = default_to_current_project(wanted, progress)
+    try:
+        wanted = default_to_current_project(wanted, settings, progress)
+    except ProjectUnclear as unclear:
+        command = ["install", "--dry-run"] if dry_run else ["install"]
+        return unclear.report(command, settings, lambda way: _try_out(way, settings, dry_run=dry_run))
     files = InputFiles(wanted, settings)
     installer = Installer(files, wheelhouse, progress)
     if dry_run:
         return installer.dry_run()
     return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
+
+
+def _try_out(wanted: Wanted, settings: Settings | None, *, dry_run: bool) -> Report:
+    """Resolve quietly. A refusal offers commands that are dry runs only if the user's is."""
+    return Installer(InputFiles(wanted, settings), None, Progress()).dry_run(is_asked_for=dry_run)
 
 
 def sync_lock(

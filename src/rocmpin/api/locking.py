@@ -7,6 +7,7 @@ from pathlib import Path
 from rocmpin.model import Report
 from rocmpin.plan.builds import BuildRefused, open_building_catalog
 from rocmpin.plan.command import Invocation
+from rocmpin.plan.default_project import ProjectUnclear, default_to_current_project
 from rocmpin.plan.output import LockOutput
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.relock import (
@@ -39,7 +40,11 @@ def lock_requirements(
     progress = progress or Progress()
     output = output or implied_output(wanted, check=check)
     given = LockCommand(wanted, settings or Settings(), format, emit_mirror_urls)
-    command = complete_command(given, output, progress, check=check)
+    try:
+        command = complete_command(given, output, progress, check=check)
+    except ProjectUnclear as unclear:
+        options = LockOutput(output, format, emit_mirror_urls=emit_mirror_urls).options()
+        return _offer_ways(unclear, ["lock", *options], settings)
     destination = LockOutput(output, command.format, emit_mirror_urls=command.emit_mirror_urls)
     earlier = destination.earlier_lock(command.wanted, check=check)
     stated, pins = read_lock_inputs(command.wanted, command.settings, progress, earlier)
@@ -60,12 +65,17 @@ def download_wheelhouse(
 ) -> Report:
     """Fill a directory with the plan's wheels and its lock, for a machine with no network.
 
+    With nothing wanted, it takes the project in this directory.
     Unless it is a refusal, the result is a `DownloadReport`.
     """
     from rocmpin.install.wheelhouse import Wheelhouse
 
     progress = progress or Progress()
     wheelhouse = Wheelhouse(folder)
+    try:
+        wanted = default_to_current_project(wanted, settings, progress)
+    except ProjectUnclear as unclear:
+        return _offer_ways(unclear, ["download", "-d", str(folder)], settings)
     stated, pins = read_lock_inputs(wanted, settings, progress, wheelhouse.earlier_lock())
     invocation = Invocation("download", lambda *_: ["-d", str(folder)])
     with open_building_catalog(stated, progress, earlier=pins) as catalog:
@@ -76,3 +86,16 @@ def download_wheelhouse(
             return wheelhouse.fill(planner, catalog, progress)
         except BuildRefused as refused:
             return refused.report
+
+
+def _offer_ways(unclear: ProjectUnclear, command: list[str], settings: Settings | None) -> Report:
+    verb, *options = command
+
+    def attempt(wanted: Wanted) -> Report:
+        quiet, invocation = Progress(), Invocation(verb, lambda *_: options)
+        stated, pins = read_lock_inputs(wanted, settings, quiet, None)
+        with open_building_catalog(stated, quiet, earlier=pins) as catalog:
+            planner = make_planner(stated, catalog, invocation, quiet, preferred=pins, trust_locks=False)
+        return planner if isinstance(planner, Report) else Report()
+
+    return unclear.report(command, settings, attempt)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from rocmpin.audit.discovery import relative_path, repository_root
 from rocmpin.audit.file import AuditorFactory
 from rocmpin.audit.report import AuditedFile, AuditReport, FixResult, unique_findings
 from rocmpin.audit.review import review
@@ -17,6 +16,7 @@ from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.matrix import load_matrix
 from rocmpin.model import Finding, Location
+from rocmpin.project.walk import relative_path, repository_root
 from rocmpin.rules import finding_for
 from rocmpin.scripts.kinds import ScriptKind, kind_of
 from rocmpin.target import Platform
@@ -32,6 +32,8 @@ class Batch:
         self.unreadable_discovered: list[InputError] = []
         self.not_for_rocm: list[str] = []
         """The dependency files that were found to have a framework, and are not for ROCm."""
+        self.on_code: list[Finding] = []
+        """The findings on the code of the directories' projects."""
 
     def add_file(self, path: str | Path) -> None:
         """Review a file that the user named. It is judged whatever platform it is for."""
@@ -87,7 +89,7 @@ def build_report(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     """Return the report on a batch. Raises `InputError` if only files were named, and none could be read."""
     if batch.unreadable and not (batch.reviewed or directories):
         raise batch.unreadable[0]
-    findings = _input_findings(batch, directories)
+    findings = [*_input_findings(batch, directories), *batch.on_code]
     root = _common_root(directories)
     files = _add_diffs(batch.reviewed, root or Path())
     if root:

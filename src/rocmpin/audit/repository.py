@@ -12,14 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.batch import Batch, collect_errors
-from rocmpin.audit.discovery import (
-    DiscoveredFile,
-    discover,
-    is_for_rocm,
-    platform_of_path,
-    relative_path,
-    repository_root,
-)
+from rocmpin.audit.discovery import DiscoveredFile, discover, platform_of_path
 from rocmpin.audit.file import Auditor
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
@@ -27,14 +20,21 @@ from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRo
 from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
+from rocmpin.project.layout import PYPROJECT
+from rocmpin.project.platform import is_for_rocm
+from rocmpin.project.walk import relative_path, repository_root
 from rocmpin.scripts.kinds import ScriptKind
 from rocmpin.target import Platform, Release, platform_named
 
 
 def add_directory(batch: Batch, directory: Path) -> None:
-    """Review the files under a directory that are for ROCm, and add them to the batch."""
+    """Review the files under a directory that are for ROCm, and its project's code, and add them to the batch."""
+    from rocmpin.audit.readiness import review_code  # an audit of one file has no use for it
+
     root = repository_root(directory)
     _RepositoryReview(batch, root).review(discover(directory, root))
+    with collect_errors(batch.unreadable_discovered):
+        batch.on_code += review_code(batch.auditors.for_script(TextFile(str(directory / PYPROJECT), "")), directory)
 
 
 def add_files_if_for_rocm(batch: Batch, paths: Sequence[str | Path]) -> None:

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rocmpin.audit.discovery import platform_of, rocm_of
 from rocmpin.audit.file import Audit, Auditor
 from rocmpin.audit.simulate import BaseSystem, Simulation, base_system_of
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.project.platform import platform_of, rocm_of
 from rocmpin.rules import errors_in, waive
 from rocmpin.scripts.commands import PipCommand
 from rocmpin.scripts.documents import INDEX_OPTIONS, InstallCommand, ProjectLookup, read_install

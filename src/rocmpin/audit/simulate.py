@@ -13,7 +13,6 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from rocmpin.audit.discovery import platform_of, relative_path
 from rocmpin.audit.file import Auditor
 from rocmpin.audit.predict import predict
 from rocmpin.audit.requirements import dependencies_of, family_of, is_exact, merged_requirements
@@ -21,6 +20,8 @@ from rocmpin.files import STDIN
 from rocmpin.matrix import Family, Matrix, Part, rocm_named_in
 from rocmpin.matrix.rows import Image
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity
+from rocmpin.project.platform import platform_of
+from rocmpin.project.walk import relative_path
 from rocmpin.reasons import notes as reasons
 from rocmpin.rules import finding_for, waive
 from rocmpin.scripts.documents import InstallCommand

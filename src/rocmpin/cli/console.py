@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from rocmpin.cli.render import changes_text, findings_text, lines_text, one_line, shown_findings
+from rocmpin.cli.render import RULES_ON_CODE, changes_text, findings_text, lines_text, one_line, shown_findings
 from rocmpin.model import Finding, Report, Severity
 from rocmpin.progress import Progress
 from rocmpin.reasons.notes import TakenFromIndex
@@ -35,7 +35,16 @@ _LABEL = re.compile(r"(?:^|(?<=: ))(error|warning|unknown|note|hint|these work|t
 _COLOURS = {"error": "1;31", "warning": "1;33", "unknown": "1;35", "note": "1;36", "hint": "1;36"}
 _GREEN = "1;32"
 # These say that the request was not taken as it was written, or did not get the best that there is.
-_NOTES_ALWAYS_TOLD = ("cuda-replaced", "held-back", "library-age")
+_NOTES_ALWAYS_TOLD = (
+    "cuda-replaced",
+    "held-back",
+    "library-age",
+    "lock-followed",
+    "lock-stale",
+    "conda-left-out",
+    "import-added",
+    *RULES_ON_CODE,
+)
 
 
 class Console(Progress):
@@ -44,6 +53,7 @@ class Console(Progress):
     def __init__(self, *, quiet: bool = False, verbose: bool = False, as_text: bool = True) -> None:
         self.quiet, self.verbose, self.as_text = quiet, verbose, as_text
         self._bars: rich.progress.Progress | None = None
+        self._told: list[Finding] = []
         self._lock = threading.RLock()  # downloads report from several threads
 
     def document(self, text: str) -> None:
@@ -71,9 +81,10 @@ class Console(Progress):
         self._write(sys.stderr, text)
 
     def tell_findings(self, report: Report, *, notes: bool) -> None:
-        self.tell(findings_text(shown_findings(report, notes=notes), verbose=self.verbose))
+        untold = [finding for finding in shown_findings(report, notes=notes) if finding not in self._told]
+        self.tell(findings_text(untold, verbose=self.verbose))
         for finding in () if notes else report.findings:
-            if finding.severity is Severity.NOTE and is_always_told(finding):
+            if finding.severity is Severity.NOTE and _is_always_told(finding):
                 self.say(f"note: {finding.message} [{finding.rule}]")
 
     @property
@@ -119,6 +130,9 @@ class Console(Progress):
         assert isinstance(report, InstallReport)  # only `install` tells its plan
         if self.as_text and not self.quiet:
             self.show(changes_text(report))
+        # The download is of gigabytes, and a warning may make the user stop it.
+        self._told = [finding for finding in report.findings if finding.severity is Severity.WARNING]
+        self.tell(findings_text(self._told, verbose=self.verbose))
 
     @contextmanager
     def transfer(self, filename: str, size: int | None) -> Iterator[Callable[[int, int | None], None]]:
@@ -169,7 +183,7 @@ class Console(Progress):
                 self._bars = None
 
 
-def is_always_told(note: Finding) -> bool:
+def _is_always_told(note: Finding) -> bool:
     """Whether a note is shown even without `-v`."""
     return note.rule in _NOTES_ALWAYS_TOLD or isinstance(note.reason, RunsOnCpu | TakenFromIndex)
 

@@ -86,6 +86,14 @@ class Installed:
         return read(self.info / FINGERPRINT_FILE).strip()
 
     @property
+    def top_level_names(self) -> frozenset[str] | None:
+        """The names that it puts at the top of site-packages, or None if it does not list its files."""
+        if self.record is None:
+            return None
+        inside = (path.removeprefix(self._site + os.sep) for path in self.record)
+        return frozenset(path.partition(os.sep)[0].partition(".")[0] for path in inside)
+
+    @property
     def libraries(self) -> list[Path]:
         return [Path(path) for path in self.record or () if is_library_name(path)]
 

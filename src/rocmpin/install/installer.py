@@ -28,11 +28,12 @@ from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.builds import BuildRefused, open_building_catalog
 from rocmpin.plan.command import Invocation, repeated
+from rocmpin.plan.conda import without_what_conda_installed
 from rocmpin.plan.config import Config, TargetFinder
 from rocmpin.plan.indexes import index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
-from rocmpin.plan.projects import read_projects
+from rocmpin.plan.projects import OpenCatalog, read_projects
 from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
@@ -59,11 +60,11 @@ class Installer:
         self._journal = Journal(self._destination.prefix)
         self._installed = self._read_installed()
 
-    def dry_run(self) -> Report:
+    def dry_run(self, *, is_asked_for: bool = True) -> Report:
         """Report what an install would change, and change nothing."""
         inputs = self._inputs()
         with self._catalog(inputs) as catalog:
-            proposal = self._propose(inputs, catalog, "--dry-run")
+            proposal = self._propose(inputs, catalog, *(["--dry-run"] if is_asked_for else []))
             if isinstance(proposal, Report):
                 return proposal
             try:
@@ -145,7 +146,7 @@ class Installer:
         rocm = self._config.stated_rocm or next(on_host, None)
         target = self._targets.for_an_environment(interpreter, rocm)
         open_catalog = partial(self._catalog_for, python=interpreter, installed=None)
-        inputs = read_projects(self._files.parse(target, PipConfig.load()), {}, open_catalog)
+        inputs = self._read_projects(self._files.parse(target, PipConfig.load()), open_catalog, ())
         request = build_request(inputs, earlier={})
         families = request.sure_families(self._matrix)
         if rocm is None:
@@ -165,7 +166,17 @@ class Installer:
         target = self._target.on(self._destination.interpreter)
         prefix = self._destination.prefix
         inputs = with_working_copies(self._files.parse(target, PipConfig.load(prefix)), prefix)
-        return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
+        inputs = without_what_conda_installed(inputs, prefix)
+        return self._read_projects(inputs, self._catalog, self._installed)
+
+    def _read_projects(self, inputs: Inputs, open_catalog: OpenCatalog, installed: Sequence[Installed]) -> Inputs:
+        earlier = {package.dist.name: package.dist for package in installed}
+        read = partial(read_projects, earlier=earlier, open_catalog=open_catalog)
+        if self._wheelhouse is None:
+            return read(inputs)
+        from rocmpin.install.wheelhouse import read_projects_beside_wheelhouse
+
+        return read_projects_beside_wheelhouse(inputs, read)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:
         return self._catalog_for(
@@ -241,7 +252,7 @@ class Installer:
             self._journal.check_lease()
             record_new_extras(proposal)
             return self._unchanged(proposal)
-        self._announce(self._report(proposal, Outcome.PLANNED))
+        self._progress.planned(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan_of(proposal.changes.add, self._files_to_add(proposal))
         if self._wheelhouse is None:  # a wheelhouse is only a copy, and not where the builds come from
             plan = with_urls(plan)
@@ -268,13 +279,6 @@ class Installer:
         return self._report(proposal, Outcome.UNCHANGED)
 
     # Reporting
-
-    def _announce(self, planned: InstallReport) -> None:
-        """Show the plan before the download, which is of gigabytes, and which a user on WSL may prefer to stop."""
-        self._progress.planned(planned)
-        for finding in planned.findings:
-            if finding.rule == "wsl-runtime" and finding.severity is Severity.WARNING:
-                self._progress.warn(f"{finding.message}; {finding.fix}")
 
     def _report(
         self,

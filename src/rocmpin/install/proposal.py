@@ -202,8 +202,8 @@ class SyncProposal(Proposal):
 
         Anything but a whole lock is an error.
         """
-        _, lock, *_ = inputs.requirements
-        if not lock.is_lock:
+        lock = _lock_to_sync(inputs)
+        if not (lock.is_lock or lock in inputs.followed_locks):
             hint = "make one with `rocmpin lock -r FILE -o LOCK`, or add the file's packages with `rocmpin install -r`"
             raise InputError("is not a lock, so it does not say all that is to stay", lock.name, hint=hint)
         _check_looks_whole(lock)
@@ -237,7 +237,7 @@ class SyncProposal(Proposal):
 
         uv, Poetry and PDM lock what a project needs, and keep the project itself installed beside that.
         """
-        _, lock, *_ = self.inputs.requirements
+        lock = _lock_to_sync(self.inputs)
         if lock.format not in _LOCKS_OF_A_PROJECT:
             return False
         if any(entry.name == dist.name and entry.tree and not entry.tree.is_virtual for entry in lock.reserved):
@@ -251,6 +251,12 @@ class SyncProposal(Proposal):
         `sync` was asked to remove one that the lock lacks, and its source tree stays.
         """
         return [finding for finding in super().remarks if not isinstance(finding.reason, ReplacesEditable)]
+
+
+def _lock_to_sync(inputs: Inputs) -> Document:
+    """Return the file that `sync` names, as it was read. One that is not for ROCm has since lost its pins."""
+    _, named, *_ = inputs.requirements
+    return next((lock for lock in inputs.followed_locks if lock.name == named.name), named)
 
 
 def _check_looks_whole(lock: Document) -> None:

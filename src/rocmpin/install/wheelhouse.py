@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from packaging.version import Version
 
 from rocmpin.errors import InputError, InstallError, UsageError
 from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.transaction import check_space
+from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
-from rocmpin.model import Report
+from rocmpin.matrix import Matrix
+from rocmpin.model import Override, Report, Requirement
 from rocmpin.network.download import LocalFile
 from rocmpin.plan.command import CommandWriter, Invocation
+from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.output import make_lock
 from rocmpin.plan.planner import Plan, Planner
-from rocmpin.plan.settings import Wanted
+from rocmpin.plan.settings import Wanted, editable
 from rocmpin.progress import Progress
+from rocmpin.project.layout import ProjectDirectory
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.resolver import resolve
+from rocmpin.rules import errors_in
 from rocmpin.target import Target
 from rocmpin.text import format_size
 from rocmpin.urls import parse_filename
@@ -37,14 +46,19 @@ class Wheelhouse:
     def as_source_of(self, wanted: Wanted) -> Wanted:
         """Add the wheelhouse's lock to a request.
 
-        With nothing else asked for, all of the lock is wanted. Otherwise it constrains what is.
+        With nothing else asked for, all of the lock is wanted, and in the directory of a project that was downloaded
+        as editable, that directory too. Otherwise the lock constrains what is asked for.
         """
         if not self._lock_path.is_file():
             hint = "make a wheelhouse with `rocmpin download`"
             raise InputError(f"has no {WHEELHOUSE_LOCK}", str(self._directory), hint=hint)
         if wanted.requirements or wanted.files:
             return replace(wanted, constraint_files=[*wanted.constraint_files, self._lock_path])
-        return replace(wanted, files=[self._lock_path])
+        header = header_of(read_text(self._lock_path))
+        is_in_the_project = header is not None and any(
+            map(ProjectDirectory(Path()).is_named, header.values.get("editable", ()))
+        )
+        return replace(wanted, requirements=[editable(".")] if is_in_the_project else [], files=[self._lock_path])
 
     def earlier_lock(self) -> TextFile | None:
         """Return the lock that is there, if any.
@@ -72,6 +86,9 @@ class Wheelhouse:
         dists = [replace(dist, sha256=wheel.sha256) for dist, wheel in zip(plan.dists, wheels, strict=True)]
         if pip := catalog.older_pip(target):
             wheels.append(catalog.verified_wheel(pip, target))
+        editables = sorted(dist.name for dist in plan.dists if dist.tree and dist.tree.is_editable)
+        if editables:
+            wheels += [tool for tool in _build_tools(inputs.matrix, plan, catalog) if tool not in wheels]
         command = CommandWriter(inputs, Invocation("download"), plan.request).for_header(["-d", "."])
         lock = make_lock(
             inputs.matrix, catalog.sources, plan, kind="wheelhouse", command=command, filename=WHEELHOUSE_LOCK
@@ -79,7 +96,8 @@ class Wheelhouse:
         own = self._own_wheels(earlier, target)
         # Those that it needs and that were here already stay the user's, so the lock has to remember them.
         found = sorted(wheel.path.name for wheel in wheels if self._is_users(wheel, own))
-        header = replace(lock.header, values={**lock.header.values, **({"found": found} if found else {})})
+        lists = {key: names for key, names in (("found", found), ("editable", editables)) if names}
+        header = replace(lock.header, values={**lock.header.values, **lists})
         self._copy_in(wheels)
         text = write_wheelhouse_lock(replace(lock, header=header, dists=dists, variables={}, configured_index=None))
         save(self._lock_path, text.encode())
@@ -136,6 +154,52 @@ class Wheelhouse:
         finally:
             if draft.exists():
                 draft.unlink()
+
+
+def _build_tools(matrix: Matrix, plan: Plan, catalog: IndexCatalog) -> Iterator[LocalFile]:
+    """Yield the wheels that pip needs in order to build the plan's editable directories with no network."""
+    request, planned = plan.request, {dist.name: dist for dist in plan.dists}
+    for name, lines in catalog.builder.editable_requirements.items():
+        tools = Request(
+            tuple(lines), request.target, allow_sdist=request.allow_sdist, preferred=planned, routing=request.routing
+        )
+        solution = resolve(matrix, catalog, tools)
+        if errors := errors_in(solution.findings):
+            raise InstallError(
+                f"the build requirements of {name} cannot be downloaded: {errors[0].message}", hint=errors[0].fix
+            )
+        for dist in solution.dists:
+            if dist.name not in planned or planned[dist.name].version != dist.version:
+                yield catalog.verified_wheel(solution.artifacts[dist.name], request.target)
+
+
+def read_projects_beside_wheelhouse(inputs: Inputs, read_projects: Callable[[Inputs], Inputs]) -> Inputs:
+    """Read the projects of an install from a wheelhouse.
+
+    Its wheels stand in for git checkouts, which cannot be cloned, and the user's directories for their wheels.
+    """
+
+    def with_overrides(lock: Document) -> Document:
+        trees = lock.header.trees if lock.header else ()
+        pins = [Requirement.pinning(tree.name, Version(tree.version)) for tree in trees]
+        return replace(lock, overrides=[Override(pin, keeps_conditions=True) for pin in pins])
+
+    inputs = read_projects(_with_its_lock_changed(inputs, with_overrides))
+    directories = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
+
+    def without_directories(lock: Document) -> Document:
+        requirements = [line for line in lock.requirements if line.name not in directories]
+        constraints = [line for line in lock.constraints if line.name not in directories]
+        return replace(lock, requirements=requirements, constraints=constraints)
+
+    return _with_its_lock_changed(inputs, without_directories)
+
+
+def _with_its_lock_changed(inputs: Inputs, change: Callable[[Document], Document]) -> Inputs:
+    def changed(documents: Sequence[Document]) -> list[Document]:
+        return [change(file) if file.header and file.header.kind == "wheelhouse" else file for file in documents]
+
+    return inputs._replace(requirements=changed(inputs.requirements), constraints=changed(inputs.constraints))
 
 
 @dataclass(frozen=True, kw_only=True)

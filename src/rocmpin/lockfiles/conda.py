@@ -36,7 +36,7 @@ def read_environment(file: TextFile, data: Table, selection: Selection) -> Docum
             for text, place in _pip_lines(file, entry):
                 pip_reader.read_line(text, place)
         elif entry:
-            from_conda.append(_parse_match_spec(entry, Location(file.name, line_of(entry))))
+            from_conda.append(parse_match_spec(entry, Location(file.name, line_of(entry))))
     document = pip_reader.document(file.name, "environment.yml", selection.on_python(python_pin(from_conda)))
     # conda installs its own packages first, wherever the pip section stands.
     requirements = [*from_conda, *document.requirements]
@@ -64,7 +64,7 @@ def conda_requirement(name: str, version: str, build: str, place: Location) -> R
     Those that pip put there have the build `pypi_0`.
     """
     variant = None if build.startswith("pypi") else _variant(f"{name} {build}")
-    return Requirement(normalize(name), exact_specifier(version), variant=variant, location=place)
+    return Requirement(normalize(name), exact_specifier(version), variant=variant, conda_build=build, location=place)
 
 
 def conda_range(name: str, versions: str, build: str, place: Location) -> Requirement:
@@ -81,7 +81,7 @@ def requirement_of_conda_url(url: str, place: Location) -> Requirement | None:
     return conda_requirement(name, version, build, place)
 
 
-def _parse_match_spec(spec: str, place: Location) -> Requirement:
+def parse_match_spec(spec: str, place: Location) -> Requirement:
     """Read a match specification, such as `pytorch::pytorch=2.1.0=py3.10_cuda12.1_0`."""
     found = _SPEC.fullmatch(spec.strip()[:500])
     if found is None:

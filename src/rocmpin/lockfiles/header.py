@@ -36,7 +36,7 @@ _FIRST_LINE = re.compile(r"^# rocmpin (lock|wheelhouse|constraints|uv settings),
 LAST_LINE = "# end of lock"
 _PROMISE_OF_LAST_LINE = "last line: end of lock"
 """The header's line that announces `LAST_LINE`. A truncated lock is a valid file too, so only this reveals one."""
-_LISTS = ("gfx", "without", "allow", "cpu", "found")
+_LISTS = ("gfx", "without", "allow", "cpu", "found", "editable")
 _VALUES = ("command", "matrix", "rocm", "python", "glibc")
 
 _Entry = TypeVar("_Entry")

@@ -19,6 +19,7 @@ from rocmpin.matrix.rows import (
     Gpu,
     Image,
     Library,
+    Naming,
     Package,
     Part,
     Port,
@@ -63,6 +64,7 @@ class Matrix:
             row = self.packages.setdefault(implied.name, implied)
             if row.role == implied.role:  # a row of its own may add keys, and an overlay's may give it another role
                 self.packages[row.name] = row._replace(rulings=implied.rulings)
+        self.namings: Sequence[Naming] = rows["naming"]
         self.recipes: Sequence[Recipe] = rows["recipe"]
         self.build_rows: Sequence[BuildRow] = rows["build"]
         self.ports: Sequence[Port] = rows["port"]

@@ -249,6 +249,23 @@ class Package(NamedTuple):
     """Its entries in its role's `packages`. The first that matches a release counts."""
 
 
+class Naming(NamedTuple):
+    """What packages are called in conda and in imports. In the lists, a name with `*` stands for many."""
+
+    id: str
+    evidence: Evidence
+    from_conda: Mapping[str, Requirement] = {}
+    """What to ask an index for, by conda's name."""
+    conda_cuda: tuple[str, ...] = ()
+    """The conda packages that only give a framework its CUDA, or choose its build."""
+    conda_libraries: tuple[str, ...] = ()
+    """The conda packages that a wheel or a Python has no need of, since it brings its own."""
+    conda_programs: tuple[str, ...] = ()
+    """The conda packages that are no Python packages, and that a project may run."""
+    imports: Mapping[str, tuple[str, ...]] = {}
+    """The packages that provide each top-level module."""
+
+
 class Recipe(NamedTuple):
     """What a build from source is told. Every row that applies counts, and a later one overrules an earlier one."""
 

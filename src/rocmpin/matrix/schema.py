@@ -106,6 +106,10 @@ def _read_variables(values: Any) -> dict[str, str]:
     return {_read_variable_name(name): _read_text(value) for name, value in _read_table(values).items()}
 
 
+def _read_providers(values: Any) -> dict[str, tuple[str, ...]]:
+    return {module: tuple(map(normalize, _read_texts(names))) for module, names in _read_table(values).items()}
+
+
 def read_versions(values: Any) -> Any:
     if not _read_table(values):
         raise ValueError("must name at least one package")
@@ -332,6 +336,18 @@ TABLES = {
             "prefetch": _read_texts,
             "sdist_requires": _read_texts,
             "sdist_variables": _read_variables,
+        },
+    ),
+    "naming": Table(
+        rows.Naming,
+        lambda row: row.id,
+        {
+            "id": read_identifier,
+            "from_conda": table_by_package(_read_requirement),
+            "conda_cuda": _read_texts,
+            "conda_libraries": _read_texts,
+            "conda_programs": _read_texts,
+            "imports": _read_providers,
         },
     ),
     "recipe": Table(

@@ -89,7 +89,7 @@ class CommandWriter:
         verb, _, operand = self._invocation
         overrides = [override.requirement for override in request.overrides if override.is_given]
         words = [
-            *(word for text in typed for word in _as_arguments(text)),
+            *(word for text in typed for word in as_arguments(text)),
             *([operand] if operand else repeated("-r", self._wanted.files)),
             *repeated("--extra", self._wanted.extras),
             *repeated("-c", self._wanted.constraint_files),
@@ -121,7 +121,7 @@ def _without_secrets(word: str) -> str:
     return without_secrets(re.sub(r"https?://\S+", lambda url: with_variables(url[0]), word))
 
 
-def _as_arguments(text: str) -> list[str]:
+def as_arguments(text: str) -> list[str]:
     directory = text.removeprefix(editable(""))
     return [text] if directory == text else ["-e", directory]
 

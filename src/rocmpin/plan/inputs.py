@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import shlex
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import UsageError
-from rocmpin.files import TextFile, decode_file, parse_toml, read_text
+from rocmpin.files import TextFile, decode_file, read_text
 from rocmpin.index.listings import IndexOptions
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.header import Header, LockedTree
@@ -17,14 +17,15 @@ from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.requirements import NotFetched, RequirementsReader, read_constraints
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
-from rocmpin.model import Requirement, normalize
+from rocmpin.model import Finding, Requirement
 from rocmpin.network.auth import CredentialStore
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.network.transport import FatalError, describe_status, read_body
 from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.config import Config
-from rocmpin.plan.settings import Settings, Wanted, editable
+from rocmpin.plan.settings import Settings, Wanted
 from rocmpin.progress import Progress
+from rocmpin.project.layout import project_of_file
 from rocmpin.target import Target
 from rocmpin.urls import as_literal, is_url, local_path, without_credentials
 from rocmpin.wheels import CoreMetadata
@@ -35,11 +36,6 @@ if TYPE_CHECKING:
 
 _FORMATS_WITHOUT_VARIABLES = ("pylock.toml", "uv.lock", "poetry.lock", "pixi.lock")
 """The formats whose own tools expand nothing, so that a `${NAME}` in one came from an index's page."""
-_PYPROJECT = "pyproject.toml"
-_REQUIREMENTS = "requirements.txt"
-_FILES_TO_INSTALL = (_REQUIREMENTS, "requirements.in", "Pipfile")
-_FILES_TO_LOCK = ("requirements.in", _REQUIREMENTS, "Pipfile")
-"""The files that `lock` looks for, in order. Beside a requirements.in, the requirements.txt is compiled from it."""
 
 
 class Inputs(NamedTuple):
@@ -63,6 +59,9 @@ class Inputs(NamedTuple):
     """The source trees of the lock that is to be replaced."""
     lacks_rocm: bool = False
     """Whether the host has no ROCm and no wheels were found to bring one. Any ROCm in the target was only tried."""
+    followed_locks: Sequence[Document] = ()
+    """Other tools' locks whose pins are to be kept, as they were read."""
+    remarks: tuple[Finding, ...] = ()
 
     @property
     def matrix(self) -> Matrix:
@@ -75,6 +74,27 @@ class Inputs(NamedTuple):
     @property
     def locks(self) -> list[Document]:
         return [document for document in self.requirements if document.requirements and document.is_lock]
+
+    @property
+    def typed_directories(self) -> list[tuple[Path, frozenset[str]]]:
+        """The directories on the command line, each with its extras."""
+        typed = self.requirements[0]
+        lines = [*typed.requirements, *(unnamed.requirement for unnamed in typed.unpinnable)]
+        paths = [(local_path(line.tree.base_url), line.extras) for line in lines if line.tree]
+        return [(Path(os.path.relpath(path)), extras) for path, extras in paths if path]
+
+    @property
+    def local_files(self) -> list[Path]:
+        """The files of `-r` that are on this machine."""
+        return [Path(name) for name in self.wanted.files if os.path.isfile(name)]
+
+    @property
+    def project_directories(self) -> list[Path]:
+        """The directories of the projects that the command is to make run. A lock of our own has done that already."""
+        locks = {document.name for document in self.requirements if document.header}
+        files = [file for file in self.local_files if str(file) not in locks]
+        found = [*(directory for directory, _ in self.typed_directories), *map(project_of_file, files)]
+        return list(dict.fromkeys(filter(None, found)))
 
 
 class InputFiles:
@@ -225,82 +245,3 @@ def _without_indexes(document: Document) -> Document:
 
 def nothing_asked_for() -> UsageError:
     return UsageError("nothing was asked for", hint="name requirements, or a file of them with -r")
-
-
-# The project in the working directory, which is the default
-
-
-def default_to_current_project(wanted: Wanted, progress: Progress, *, to_lock: bool = False) -> Wanted:
-    """Return `wanted` if it names anything. Otherwise add the project in the working directory, and say so."""
-    if not wanted.is_empty:
-        return wanted
-    wanted = _with_project(wanted, _FILES_TO_LOCK if to_lock else _FILES_TO_INSTALL)
-    words = [*wanted.requirements, *(f"-r {shlex.quote(str(file))}" for file in wanted.files)]
-    progress.say(f"Taking the project in this directory: {' '.join(words)}")
-    if wanted.requirements and Path(_REQUIREMENTS).is_file() and not to_lock:
-        progress.say(f"Its {_REQUIREMENTS} is not read; for that too, pass -e . -r {_REQUIREMENTS}")
-    return wanted
-
-
-def _with_project(wanted: Wanted, fallbacks: tuple[str, ...]) -> Wanted:
-    pyproject = parse_toml(read_text(_PYPROJECT)) if Path(_PYPROJECT).is_file() else {}
-    if _is_a_package(pyproject):
-        return _with_package(wanted, pyproject)
-    if _lists_dependencies(pyproject):
-        return replace(wanted, files=[_PYPROJECT])
-    for name in fallbacks:
-        if Path(name).is_file():
-            return replace(wanted, files=[name])
-    if "dependency-groups" in pyproject:
-        return replace(wanted, files=[_PYPROJECT])
-    raise UsageError(
-        f"nothing was asked for, and this directory has no project: no setup.py, {_REQUIREMENTS} "
-        f"or {_PYPROJECT} with dependencies",
-        hint="name requirements, a file of them with -r, or a directory with -e",
-    )
-
-
-def _with_package(wanted: Wanted, pyproject: dict[str, Any]) -> Wanted:
-    """Ask for the project as an editable.
-
-    An extra is part of the package's metadata. A group is only in the file, so it stays an option.
-    """
-    groups = [*_table(pyproject, "dependency-groups"), *_table(pyproject, "tool", "poetry", "group")]
-    groups += _table(pyproject, "tool", "pdm", "dev-dependencies")
-    if any("dev-dependencies" in _table(pyproject, "tool", tool) for tool in ("uv", "poetry")):
-        groups.append("dev")
-    if not set(map(normalize, groups)).isdisjoint(map(normalize, wanted.extras)):
-        return replace(wanted, requirements=[editable(".")])
-    directory = f".[{','.join(wanted.extras)}]" if wanted.extras else "."
-    return replace(wanted, requirements=[editable(directory)], extras=())
-
-
-def _is_a_package(pyproject: dict[str, Any]) -> bool:
-    """Whether the project is to be installed, as uv, Poetry and PDM tell it.
-
-    Many a pyproject.toml only configures a formatter, or lists what scripts need.
-    """
-    for tool, key in (("uv", "package"), ("poetry", "package-mode"), ("pdm", "distribution")):
-        stated = _table(pyproject, "tool", tool).get(key)
-        if isinstance(stated, bool):
-            return stated
-    if Path("setup.py").is_file():
-        return True
-    has_metadata = "project" in pyproject or _table(pyproject, "tool", "poetry") or Path("setup.cfg").is_file()
-    has_backend = "build-system" in pyproject or "dynamic" in _table(pyproject, "project")
-    return bool(has_metadata) and has_backend
-
-
-def _lists_dependencies(pyproject: dict[str, Any]) -> bool:
-    project = _table(pyproject, "project")
-    if project.get("dependencies") or project.get("optional-dependencies"):
-        return True
-    return bool(_table(pyproject, "tool", "poetry") or _table(pyproject, "tool", "uv", "workspace"))
-
-
-def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """Return a nested table, or an empty one. A value of the wrong type is for the file's own reader to report."""
-    for key in keys:
-        value = document.get(key)
-        document = value if isinstance(value, dict) else {}
-    return document

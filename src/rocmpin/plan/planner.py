@@ -25,6 +25,7 @@ from rocmpin.plan.builds import (
 from rocmpin.plan.command import Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.no_system_rocm import choose_rocm_if_absent
+from rocmpin.plan.project_lock import held_to_locks
 from rocmpin.plan.projects import check_sources_were_read
 from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
@@ -93,6 +94,12 @@ def make_planner(
     if trust_locks:
         request = with_locks(completed, request, catalog)
     request, solution = _solve_with_recorded_waivers(inputs.matrix, catalog, request, installed)
+    if not solution.refused and inputs.project_directories:
+        from rocmpin.plan.readiness import PlannedInstallation
+
+        request, solution = PlannedInstallation(completed, catalog, invocation, installed, request, solution).reviewed()
+    if not solution.refused and inputs.followed_locks:
+        request, solution = held_to_locks(completed, catalog, request, solution)
     if solution.refused:
         from rocmpin.plan.refusal import report_refusal
 

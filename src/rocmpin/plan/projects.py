@@ -25,7 +25,9 @@ from rocmpin.lockfiles.reader import read_project
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix, Verdict, profile_of
 from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, apply_overrides, normalize
+from rocmpin.plan.conda import has_conda_packages, with_conda_from_index
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.project_lock import with_locked_pins, with_project_locks
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
 from rocmpin.target import Target
@@ -36,17 +38,22 @@ if TYPE_CHECKING:
     from rocmpin.index.build.source_trees import LocalTree
 
 
-_OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
+OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 
 _AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
 
 
-def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> Inputs:
+def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> Inputs:
     """Return the inputs with a document for each project. A VCS checkout stays at the commit that it has in `earlier`.
 
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
     """
-    return _ProjectReader(inputs, earlier, open_catalog).read_all()
+    inputs = with_project_locks(inputs)
+    inputs = _ProjectReader(inputs, with_locked_pins(inputs, earlier), open_catalog).read_all()
+    if any(map(has_conda_packages, inputs.requirements)):
+        with open_catalog(inputs) as catalog:
+            return with_conda_from_index(inputs, catalog)
+    return inputs
 
 
 def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Selection:
@@ -83,7 +90,7 @@ class _Mention(NamedTuple):
 class _ProjectReader:
     """Reads the projects breadth first, and adds each to the inputs as a document."""
 
-    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> None:
+    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> None:
         self._inputs, self._target, self._open_catalog = inputs, inputs.target, open_catalog
         self._earlier = _checkouts_to_keep(inputs, earlier)
         given = [line for document in inputs.requirements if document.is_requirements_file for line in _lines(document)]

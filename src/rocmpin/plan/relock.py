@@ -21,11 +21,13 @@ from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.builds import open_building_catalog
 from rocmpin.plan.command import rebase_from, rebase_settings, rebase_wanted, repeated
 from rocmpin.plan.config import TargetFinder, with_recorded
-from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
+from rocmpin.plan.default_project import default_to_current_project
+from rocmpin.plan.inputs import InputFiles, Inputs, nothing_asked_for
 from rocmpin.plan.projects import read_projects
 from rocmpin.plan.request import pinned_version
 from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_flags, recorded_command
 from rocmpin.progress import Progress
+from rocmpin.reasons.projects import MovedPin
 from rocmpin.target import Target
 from rocmpin.text import join_words
 
@@ -79,7 +81,7 @@ def complete_command(given: LockCommand, output: Path | None, progress: Progress
         file = read_text(output)
         if header := header_of(file):
             return _from_header(given, header, file, progress, check=check)
-    return given._replace(wanted=default_to_current_project(given.wanted, progress, to_lock=True))
+    return given._replace(wanted=default_to_current_project(given.wanted, given.settings, progress, to_lock=True))
 
 
 def _from_header(given: LockCommand, header: Header, file: TextFile, progress: Progress, *, check: bool) -> LockCommand:
@@ -212,20 +214,12 @@ def warn_of_unknown_upgrades(wanted: Wanted, report: Report, earlier: TextFile |
 # The differences
 
 
-class _MovedPin(NamedTuple):
-    """A pin whose version has changed."""
-
-    name: str
-    old: Version
-    new: Version
-
-
 class Differences(NamedTuple):
     """How a new lock's pins differ from those of the one before."""
 
     added: _Pins
     dropped: _Pins
-    moved: Sequence[_MovedPin]
+    moved: Sequence[MovedPin]
 
     @classmethod
     def between(cls, earlier: _Pins, dists: Sequence[Distribution]) -> Differences:
@@ -234,7 +228,7 @@ class Differences(NamedTuple):
         for name, new in current.items():
             old = earlier.get(name)
             if old and new and old != new:
-                moved.append(_MovedPin(name, old, new))
+                moved.append(MovedPin(name, old, new))
         added = {name: version for name, version in current.items() if name not in earlier}
         dropped = {name: version for name, version in earlier.items() if name not in current}
         return cls(added, dropped, moved)

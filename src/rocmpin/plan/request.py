@@ -27,6 +27,7 @@ from rocmpin.model import (
 from rocmpin.plan.config import parse_python
 from rocmpin.plan.indexes import Router, named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
+from rocmpin.plan.project_lock import locked_frameworks, with_locked_pins
 from rocmpin.plan.projects import extract_credentials, overrides_in, with_earlier_commits
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
@@ -39,7 +40,7 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
 
     `earlier` has the pins to keep while they fit: those of the last lock, or what is installed.
     """
-    earlier = with_earlier_commits(inputs, earlier)
+    earlier = with_locked_pins(inputs, with_earlier_commits(inputs, earlier))
     config, settings = inputs.config, inputs.config.settings
     requirements = _requirements(inputs)
     if not requirements and not inputs.has_header:
@@ -64,7 +65,8 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
         newest_libraries=bool(settings.newest_libraries),
         routing=routing,
         names_own_indexes=routing.has_own_indexes or replaces_main_index,
-        remarks=_remarks(inputs, router),
+        original_requirements=locked_frameworks(inputs),
+        remarks=(*inputs.remarks, *_remarks(inputs, router)),
         virtual=_virtual_projects(inputs) - {line.name for line in requirements if line.tree},
     )
     return request.with_overrides(
@@ -101,12 +103,9 @@ def _remarks(inputs: Inputs, router: Router) -> tuple[Finding, ...]:
 
 
 def _requirements(inputs: Inputs) -> list[Requirement]:
-    """Return the requirements to install.
-
-    Virtual projects are left out, and so are conda's packages, which have a variant.
-    """
+    """Return the requirements to install, which leaves out virtual projects."""
     stated = [requirement for document in inputs.requirements for requirement in document.requirements]
-    lines = [requirement for requirement in stated if not requirement.variant and not _is_virtual(requirement)]
+    lines = [requirement for requirement in stated if not _is_virtual(requirement)]
     # A project is read again for each set of extras that something asks of it.
     return list(dict.fromkeys(lines)) if any(line.declared_by for line in lines) else lines
 
@@ -220,9 +219,9 @@ class _LockReader:
         self._matrix, self._target = inputs.matrix, request.target
 
     def entries(self) -> list[Requirement]:
-        """Return the entries for the target, less conda's."""
+        """Return the entries for the target."""
         self._check_python()
-        return [entry for entry in self._lock.requirements if entry.applies(self._target) and not entry.variant]
+        return [entry for entry in self._lock.requirements if entry.applies(self._target)]
 
     def _check_python(self) -> None:
         recorded = self._lock.header.values.get("python") if self._lock.header else None

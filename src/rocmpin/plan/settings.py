@@ -105,7 +105,7 @@ class Setting(NamedTuple):
     group: Group
     help: str
     metavar: str | None = None
-    short: str | None = None
+    alias: str | None = None
     """A second flag, such as `-i`."""
     recorded: Recorded | None = None
     """How a header's command records it. Set this or `header_key` for whatever changes the choice of packages."""
@@ -144,7 +144,7 @@ class Setting(NamedTuple):
 
     def add_to(self, parser: Any, *, help: str | None = None) -> None:
         """Add its flag to an argparse parser, or to one of its groups."""
-        flags = [self.short, self.flag] if self.short else [self.flag]
+        flags = sorted(filter(None, [self.flag, self.alias]), key=len)
         how: dict[str, Any]
         if self.kind is SettingKind.SWITCH:
             # Left out, it is None and not False, so that a variable or a file can still set it.
@@ -187,7 +187,13 @@ class Settings:
         warns_if_repeated=True,
     )
     gfx: Sequence[str] | None = _setting(
-        SettingKind.LIST, "target", "such as gfx90a or MI250X", metavar="GPU", header_key="gfx", has_spaces=True
+        SettingKind.LIST,
+        "target",
+        "such as gfx90a or MI250X",
+        metavar="GPU",
+        alias="--gpu",
+        header_key="gfx",
+        has_spaces=True,
     )
     rocminfo: str | None = _setting(
         SettingKind.TEXT, "target", "take the GPUs from saved rocminfo output", metavar="FILE", is_path=True
@@ -207,7 +213,7 @@ class Settings:
         "network",
         "the index for ordinary packages (default: pip's)",
         metavar="URL",
-        short="-i",
+        alias="-i",
         recorded=Recorded.FROM_FLAG,
         is_index=True,
     )
@@ -224,7 +230,7 @@ class Settings:
         "sources",
         "a directory or a page of wheels",
         metavar="URL",
-        short="-f",
+        alias="-f",
         recorded=Recorded.FROM_FLAG,
         is_path=True,
     )
@@ -326,7 +332,7 @@ class Settings:
         "sources",
         "a setting for the backend of every build from source",
         metavar="KEY=VALUE",
-        short="-C",
+        alias="-C",
         recorded=Recorded.FROM_FLAG_OR_VARIABLE,
         after="allow_sdist",
     )

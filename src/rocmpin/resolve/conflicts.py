@@ -150,7 +150,8 @@ class _ConflictExplainer:
             return [replace(found, packages=tuple(dict.fromkeys((*found.packages, *parties)))) for found in findings]
         reason = reasons.Unsatisfiable(demands, _why_unavailable(self._finder, causes, requirements))
         location = next(filter(None, (requirement.location for requirement in requirements)), None)
-        return [finding_for(self._matrix, _GENERIC, reason, subject=name, packages=parties, location=location)]
+        finding = finding_for(self._matrix, _GENERIC, reason, subject=name, packages=parties, location=location)
+        return [replace(finding, rule="sdist-not-allowed") if reasons.sdist_needed(finding) else finding]
 
     def _essential(self, causes: Sequence[Cause]) -> Sequence[Cause]:
         """The causes without which some release would do.

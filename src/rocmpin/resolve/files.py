@@ -86,7 +86,7 @@ class FileFinder:
         releases, newest_first = self._releases(key, listing)
         earlier = self._request.preferred.get(key.name)
         kept = releases.get(earlier.version) if earlier and earlier.version else None
-        if kept and specifier.contains(kept.version, prereleases=True):
+        if kept and specifier.contains(kept.version, prereleases=True) and not self._is_for_others(kept, listing):
             yield kept
         # Every step is lazy, as the first file is mostly all that is wanted.
         versions = versions_matching(newest_first, specifier, pre=self._request.pre)
@@ -94,6 +94,10 @@ class FileFinder:
         if not self._request.may_build(self._matrix, key.name):
             files = _wheels_first(files, listing)
         yield from self._cutoffs.ordered(key.name, list(files)) if self._cutoffs else files
+
+    def _is_for_others(self, file: Artifact, listing: Listing) -> bool:
+        """Whether a pin is an sdist here only because it was locked on another Python, for which it has wheels."""
+        return self._request.needs_build_permission(self._matrix, file) and has_wheels_for_others(listing, file.version)
 
     def _releases(self, key: _ListingKey, listing: Listing) -> _Releases:
         if key not in self._releases_seen:

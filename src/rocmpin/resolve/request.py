@@ -62,7 +62,7 @@ class Request:
     unpinned_families: tuple[Family, ...] = ()
     """The families of which a bare `--override` drops all that is asked, except by their own members."""
     original_requirements: tuple[Requirement, ...] = ()
-    """What the user asked of those families before that. Their sets stay near to it."""
+    """What the user asked of those families before that, or a project's lock has. Their sets stay near to it."""
     newest_libraries: bool = False
     """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)

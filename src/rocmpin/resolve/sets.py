@@ -228,14 +228,14 @@ class SetFinder:
         return [*self._asked, *constraints]
 
     def _preference(self, members: Members) -> tuple[bool, int, int]:
-        """The sort key: a named source first, then the most earlier pins kept, then the nearest to overridden ones."""
+        """The sort key: a named source first, then the nearest to what was asked, then the most earlier pins kept."""
         named = {origin.url for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
         kept = [member for member in members.values() if self.request.was_pinned(member)]
         keeps_gpu_code = _anchor_of(self.family, members) in kept
         originals = (*self.request.original_requirements, *self._state.facts.original_requirements)
         distance = releases_away(self.matrix, originals, members)
-        return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
+        return not is_from_named, distance, -len(kept) if keeps_gpu_code else 0
 
     def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:
         # A framework's pin names its GPU code, so that a listed match is the answer. A pin on a core that has

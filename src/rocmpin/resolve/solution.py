@@ -149,7 +149,7 @@ class _SolutionBuilder:
         is_unbuilt = self._request.needs_build_permission(matrix, file)
         if is_unbuilt:
             reason = SdistNotAllowed(file.name, file.version, file.filename, dist.via, self._wheel_beside(file))
-            yield finding_for(matrix, "no-solution", reason, subject=subject, packages=[dist.name])
+            yield finding_for(matrix, "sdist-not-allowed", reason, subject=subject, packages=[dist.name])
         if file.yanked is not None:
             yield finding_for(matrix, "yanked", FileYanked(file.yanked), subject=subject, packages=[dist.name])
         if not is_unbuilt:  # what an unbuilt sdist says of itself may not be all

@@ -12,7 +12,7 @@ from rocmpin.api.auditing import audit_files
 from rocmpin.audit.report import AuditedFile, AuditReport, FixOutcome, FixResult
 from rocmpin.cli.commands.common import exit_status, settings_from
 from rocmpin.cli.console import Console
-from rocmpin.cli.render import findings_text, one_line, shown_findings, verdict_text
+from rocmpin.cli.render import RULES_ON_CODE, findings_text, one_line, verdict_text
 from rocmpin.errors import InputError
 from rocmpin.model import Finding, Severity
 from rocmpin.plan.config import Config
@@ -78,7 +78,7 @@ def _readable(diff: str) -> str:
 
 
 def _page(report: AuditReport, *, verbose: bool) -> str:
-    shown = shown_findings(report, notes=verbose)
+    shown = [finding for finding in report.findings if verbose or _is_worth_a_line(finding)]
     lines = [findings_text(shown if verbose else _with_unknowns_folded(shown), verbose=verbose)]
     for file in report.files:
         lines += [one_line(_heading(file)), _suits_line(file)]
@@ -87,6 +87,10 @@ def _page(report: AuditReport, *, verbose: bool) -> str:
     hidden = " (-v shows notes)" if len(shown) < len(report.findings) else ""
     lines.append(verdict_text(report) + hidden)
     return "\n".join(filter(None, lines))
+
+
+def _is_worth_a_line(finding: Finding) -> bool:
+    return finding.severity > Severity.NOTE or finding.rule in RULES_ON_CODE
 
 
 def _with_unknowns_folded(findings: Sequence[Finding]) -> list[Finding]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from rocmpin.api.installing import install_requirements
 from rocmpin.cli.arguments import PROBE_SECONDS
 from rocmpin.cli.commands.common import exit_status, run_with_build_prompt, settings_from, wanted_from
-from rocmpin.cli.console import Console, is_always_told
+from rocmpin.cli.console import Console
 from rocmpin.cli.render import changes_text, findings_text, refusal_text
 from rocmpin.install.changes import InstallReport, Outcome
 from rocmpin.model import Report, Severity
@@ -77,9 +77,6 @@ def _render_changes(report: InstallReport, options: Namespace, console: Console)
         console.show_line(_summary(report))
         if report.needs_variables:
             console.say(f"Start Python with `{_run_command(options)}`, which sets the variables that ROCm needs.")
-    hidden = [note for note in report.findings if note.severity is Severity.NOTE and not is_always_told(note)]
-    if hidden and not console.verbose:
-        console.say(f"To read {counted(len(hidden), 'note')} on these packages, run this again with -v.")
 
 
 def _run_command(options: Namespace) -> str:

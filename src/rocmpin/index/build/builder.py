@@ -79,6 +79,8 @@ class Builder:
         self._frameworks = compiled_frameworks(matrix)
         self._also_needs: dict[str, set[str]] = {}
         """By source, the frameworks that only running its build showed it to need."""
+        self.editable_requirements: dict[str, list[Requirement]] = {}
+        """By name, what it takes to install an editable directory that has been built into an ordinary wheel."""
         self._wheels: dict[str, BuiltWheel] = {}
         self._plan_environments: dict[int, tuple[BuildPlan, BuildEnvironment]] = {}
 
@@ -207,6 +209,11 @@ class Builder:
         shown, target = configuration.source.shown, configuration.target
         with self._backend(configuration, plan, "", kind) as backend:
             path = Path(backend.build(kind, self._new_directory(), configuration.config_settings))
+            dist = configuration.source.dist
+            if kind == "wheel" and dist.tree and dist.tree.is_editable:  # as for a wheelhouse
+                more = backend.get_requires_for_build("editable", configuration.config_settings)
+                lines = [*configuration.requirements, *map(Requirement.parse, map(as_literal, sorted(more)))]
+                self.editable_requirements[dist.name] = [line for line in lines if line.name not in self._frameworks]
         if not path.is_file():
             raise InstallError(f"the build backend of {shown} wrote no wheel")
         if target.wheel_rank(path.name) is None:

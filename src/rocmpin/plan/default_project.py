@@ -1,0 +1,130 @@
+"""Take the project in the working directory when a command names nothing, or offer a command for each way to."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rocmpin.errors import RocmpinError, UsageError
+from rocmpin.matrix import Matrix
+from rocmpin.model import Location, Report, normalize
+from rocmpin.plan.command import as_arguments, repeated
+from rocmpin.plan.config import Config
+from rocmpin.plan.settings import SETTINGS, Settings, Wanted, as_flags, editable
+from rocmpin.progress import Progress
+from rocmpin.project.layout import Choice, ProjectDirectory, find_choices
+from rocmpin.rules import finding_for
+from rocmpin.text import join_first, with_verb
+from rocmpin.urls import without_secrets
+
+_MOST_TRIED = 4
+
+
+class ProjectUnclear(Exception):
+    """Nothing was named, and the directory's files do not settle what is meant."""
+
+    def __init__(self, message: str, ways: Sequence[Wanted], location: Location | None = None) -> None:
+        self._message, self._ways, self._location = message, ways, location
+
+    def report(self, command: Sequence[str], settings: Settings | None, attempt: Callable[[Wanted], Report]) -> Report:
+        """Return the refusal, with a command for each way that resolves, or for the nearest thing to it.
+
+        `command` is the verb with its own options, and `attempt` runs it without changing anything.
+        """
+        verb, *options = command
+        flags = as_flags(settings or Settings(), SETTINGS.values())
+        offered, untried = [], []
+        for position, wanted in enumerate(self._ways):
+            typed = without_secrets(shlex.join(["rocmpin", verb, *_as_words(wanted), *flags, *options]))
+            report = _attempted(attempt, wanted) if position < _MOST_TRIED else None
+            if report and not report.refusal:
+                offered.append(typed)
+            elif report and report.alternatives:
+                offered.append(report.alternatives[0])
+            else:
+                untried.append(f"`{typed}` {'is refused, and says why' if report else 'may be what you want'}")
+        finding = finding_for(Config(settings).matrix, "project-unclear", self._message, location=self._location)
+        refusal = "nothing was asked for, and this directory's files do not settle what to take"
+        return Report(None, (), (finding,), refusal, tuple(dict.fromkeys(offered)), hints=tuple(untried))
+
+
+def _attempted(attempt: Callable[[Wanted], Report], wanted: Wanted) -> Report | None:
+    if any(text.startswith((editable(""), "git+")) for text in wanted.requirements):
+        return None  # resolving it would run code that nobody has asked for
+    try:
+        return attempt(wanted)
+    except RocmpinError:
+        return None
+
+
+def default_to_current_project(
+    wanted: Wanted, settings: Settings | None, progress: Progress, *, to_lock: bool = False
+) -> Wanted:
+    """Return `wanted` if it names anything. Otherwise add the project in the working directory, and say so.
+
+    Raises `ProjectUnclear` if there are several ways to take it, or only its guide says what it needs.
+    """
+    if not wanted.is_empty:
+        return wanted
+    choices = find_choices(Path(), to_lock=to_lock)
+    if not choices:
+        raise _only_in_guide(wanted, Config(settings).matrix) or _no_project()
+    ways = [_with_choice(wanted, choice) for choice in choices]
+    if len(ways) > 1:
+        names = join_first(path for choice in choices for path in choice.files or [choice.package])
+        raise ProjectUnclear(f"{names} may each be what the project needs", ways)
+    (choice,), (wanted,) = choices, ways
+    progress.say(f"Taking the project in this directory: {shlex.join(_as_words(replace(wanted, extras=())))}")
+    if unread := ProjectDirectory(choice.package or Path()).passed_over(list(map(Path, wanted.files))):
+        progress.say(f"{with_verb(join_first(unread), 'is')} not read; to take a file, name it with -r")
+    return wanted
+
+
+def _with_choice(wanted: Wanted, choice: Choice) -> Wanted:
+    """Ask for a project's files, and for its package as an editable.
+
+    An extra is part of the package's metadata. A group is only in its pyproject.toml, so it stays an option.
+    """
+    files = list(map(str, choice.files))
+    if choice.package is None:
+        return replace(wanted, files=files)
+    directory = os.path.join(".", choice.package) if choice.package.name else "."
+    if not ProjectDirectory(choice.package).groups.isdisjoint(map(normalize, wanted.extras)):
+        return replace(wanted, requirements=[editable(directory)])  # with a file, the option would be for that
+    extras = f"[{','.join(wanted.extras)}]" if wanted.extras else ""
+    return replace(wanted, requirements=[editable(directory + extras)], files=files, extras=())
+
+
+def _as_words(wanted: Wanted) -> list[str]:
+    return [
+        *(word for text in wanted.requirements for word in as_arguments(text)),
+        *repeated("-r", wanted.files),
+        *repeated("--extra", wanted.extras),
+        *repeated("-c", wanted.constraint_files),
+    ]
+
+
+def _only_in_guide(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
+    """Offer what the project's guide installs, with the frameworks and their companions that its code imports."""
+    from rocmpin.project.code import ProjectCode
+    from rocmpin.project.guide import read_guides
+
+    lines = read_guides(matrix, Path())
+    if not lines:
+        return None
+    typed = {line.name: line.text for line in lines}
+    typed |= {name: name for name in ProjectCode(Path()).framework_imports(matrix) if name not in typed}
+    place = lines[0].location
+    message = f"it has no dependency file, and only {join_first(line.location for line in lines)} says what to install"
+    return ProjectUnclear(message, [replace(wanted, requirements=list(typed.values()))], place)
+
+
+def _no_project() -> UsageError:
+    return UsageError(
+        "nothing was asked for, and this directory has no project: no setup.py, pyproject.toml with dependencies, "
+        "requirements file or environment.yml",
+        hint="name requirements, a file of them with -r, or a directory with -e",
+    )

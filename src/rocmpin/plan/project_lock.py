@@ -1,0 +1,250 @@
+"""Follow a lock that uv, Poetry, PDM, Pipenv or pixi wrote: keep its pins, and swap its GPU packages for ROCm's.
+
+Its versions are what the resolver prefers, so one moves only if it has to. Those that stay are held to their hashes.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from rocmpin.errors import InputError, NoSuchExtra
+from rocmpin.files import read_text
+from rocmpin.hashes import NO_HASHES
+from rocmpin.index.listings import IndexOptions, Sources
+from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.reader import read_document
+from rocmpin.lockfiles.selection import ProjectUse, Selection
+from rocmpin.matrix import Matrix, Part, profile_of, public
+from rocmpin.matrix.names import from_conda
+from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Finding, Location, Requirement, Severity, normalize
+from rocmpin.network.cache import Cache
+from rocmpin.plan.inputs import Inputs
+from rocmpin.project.layout import LOCKS, PYPROJECT, ProjectDirectory, project_of_file
+from rocmpin.project.platform import platform_of
+from rocmpin.reasons.projects import LockFollowed, LockIsStale, MovedPin
+from rocmpin.resolve.catalog import Artifact, Catalog
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.solution import Solution
+from rocmpin.rules import finding_for, waive
+from rocmpin.rules.cuda_signs import is_cuda_library
+from rocmpin.target import Platform
+
+_KEEP_THE_BUILD = frozenset({"cuda-build", "cpu-build"})
+"""The waivers with which a user asks for a lock's builds, though they are not for ROCm."""
+
+
+# Finding the locks
+
+
+def with_project_locks(inputs: Inputs) -> Inputs:
+    """Return the inputs with the locks to follow: those beside the projects, and those named that are not for ROCm."""
+    named = [document for document in inputs.requirements if _is_for_other_hardware(inputs, document)]
+    documents = [_unpinned(inputs, document) if document in named else document for document in inputs.requirements]
+    beside = [] if inputs.wanted.upgrade else [_read_lock(inputs, *found) for found in _locks_beside(inputs)]
+    # A lock of our own that is being made again has given its pins already.
+    followed = [*named, *(lock for lock in beside if not (lock.header and inputs.has_header))]
+    return inputs._replace(requirements=documents, followed_locks=followed)
+
+
+def _locks_beside(inputs: Inputs) -> Iterator[tuple[Path, Sequence[str]]]:
+    """Yield the lock of each project on the command line, with the extras that are asked of the project."""
+    for directory, extras in inputs.typed_directories:
+        if lock := ProjectDirectory(directory).lock_of(PYPROJECT):
+            yield lock, [*extras, *inputs.wanted.extras]
+    locks = {document.name for document in inputs.requirements if document.closed}
+    for file in filter(project_of_file, inputs.local_files):
+        if str(file) not in locks and (lock := ProjectDirectory(file.parent).lock_of(file.name)):
+            yield lock, inputs.wanted.extras
+
+
+def _read_lock(inputs: Inputs, path: Path, extras: Sequence[str]) -> Document:
+    selection = Selection(inputs.target, extras, project=ProjectUse())
+    try:
+        file = read_text(os.path.normpath(path))
+        try:
+            return read_document(file, selection)
+        except NoSuchExtra:
+            return read_document(file, replace(selection, extras=()))  # it is stale, and is reported as such
+    except InputError as error:
+        error.hint = "it is the project's lock; to do without its pins, pass --upgrade"
+        raise
+
+
+def _is_for_other_hardware(inputs: Inputs, document: Document) -> bool:
+    """Whether it is another tool's lock, with a framework that was locked for CUDA or for the CPU."""
+    matrix, waivers = inputs.matrix, inputs.config.waivers
+    is_a_lock = document.format in LOCKS or document.is_lock
+    if not is_a_lock or document.header or waivers.allow & _KEEP_THE_BUILD:
+        return False
+    entries = [entry for entry in _entries(matrix, document) if entry.applies(inputs.target)]
+    leads = [family.lead for family in matrix.families.values() if family.name not in waivers.cpu]
+    frameworks = [entry for entry in entries if entry.name in leads and not entry.tree]
+    if not frameworks:
+        return False
+    if platform := platform_of(matrix, document):
+        return platform is Platform.OTHER
+    # A site's own build may have no label, and only where it comes from tells it from the main index's.
+    return all(_is_on_main_index(inputs, entry, document) for entry in frameworks)
+
+
+def _is_on_main_index(inputs: Inputs, entry: Requirement, lock: Document) -> bool:
+    url = entry.index or entry.url or lock.index_url or MAIN_INDEX
+    is_labelled = entry.pin is not None and entry.pin.local is not None
+    return not is_labelled and (url == MAIN_INDEX or Sources(IndexOptions(), inputs.pip, Cache()).is_main(url, False))
+
+
+def _unpinned(inputs: Inputs, lock: Document) -> Document:
+    """Return a lock as a list of what it has, with the versions left to the resolver."""
+    matrix, lines = inputs.matrix, []
+    for entry in lock.requirements:
+        if _is_part_of_cuda(matrix, entry):
+            continue
+        is_given_by_url = entry.url and not entry.index and not _is_on_main_index(inputs, entry, lock)
+        if entry.tree or (is_given_by_url and not matrix.is_managed(entry.name)):
+            lines.append(entry)
+        else:
+            index = None if matrix.has_fixed_source(entry.name) else entry.index
+            lines.append(replace(entry, specifier=ANY_VERSION, url=None, hashes=NO_HASHES, wheels=(), index=index))
+    overrides = [override for override in lock.overrides if not matrix.role(override.requirement.name)]
+    return replace(lock, requirements=lines, constraints=_minimums(inputs, lock), overrides=overrides, closed=False)
+
+
+def _is_part_of_cuda(matrix: Matrix, entry: Requirement) -> bool:
+    """Whether only the CUDA build of a framework brought it. If the ROCm build needs it too, that will bring it."""
+    if matrix.part(entry.name) is Part.TRITON:
+        return not entry.via or any(map(matrix.has_fixed_source, entry.via))
+    verdict = profile_of(matrix, Distribution(entry.name, entry.pin)).verdict
+    is_for_cuda = matrix.part(entry.name) is Part.CUDA or (verdict is not None and verdict.is_cuda)
+    return is_cuda_library(matrix, entry.name) or (is_for_cuda and bool(entry.via))
+
+
+def _minimums(inputs: Inputs, lock: Document) -> list[Requirement]:
+    """Return the oldest frameworks that the lock's project allows. The nearest ROCm build may be older than those."""
+    manifest = Path(lock.name).with_name(PYPROJECT)
+    if lock.is_requirements_file or not os.path.isfile(manifest):
+        return []
+    try:
+        lines = read_document(read_text(manifest), Selection(inputs.target)).requirements
+    except InputError:
+        return []  # it was not asked for
+    minimums = [line for line in lines if line.is_minimum and inputs.matrix.has_fixed_source(line.name)]
+    return [Requirement(line.name, line.specifier, marker=line.marker, location=line.location) for line in minimums]
+
+
+# What the resolver is told
+
+
+def _entries(matrix: Matrix, lock: Document) -> list[Requirement]:
+    """Return a lock's Python packages, under their names on the index."""
+    entries = (from_conda(matrix, entry) if entry.variant else entry for entry in lock.requirements)
+    return list(filter(None, entries))
+
+
+def _pinned_entries(inputs: Inputs) -> dict[str, Requirement]:
+    """Return the followed entries by name, less those that are to be upgraded. Of two locks, the first counts."""
+    locks = [] if inputs.wanted.upgrade else reversed(inputs.followed_locks)
+    upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
+    families = inputs.matrix.families_of(filter(inputs.matrix.has_fixed_source, upgraded))
+    return {
+        entry.name: entry
+        for lock in locks
+        for entry in _entries(inputs.matrix, lock)
+        if entry.applies(inputs.target) and entry.name not in upgraded
+        if not any(inputs.matrix.is_member(entry.name, family) for family in families)
+    }
+
+
+def with_locked_pins(inputs: Inputs, earlier: Mapping[str, Distribution]) -> dict[str, Distribution]:
+    """Return the pins to prefer: the followed locks' own, and the `earlier` ones where those agree or are silent."""
+    pins = dict(earlier)
+    for name, entry in _pinned_entries(inputs).items():
+        own = earlier.get(name)
+        is_same = own and own.version and entry.pin and public(own.version) == public(entry.pin)
+        if (entry.tree and entry.tree.commit) or (entry.pin and not is_same):
+            pins[name] = Distribution(name, entry.pin, tree=entry.tree)
+    return pins
+
+
+def locked_frameworks(inputs: Inputs) -> tuple[Requirement, ...]:
+    """Return the releases of the frameworks in the followed locks, to which their ROCm builds are to stay near."""
+    entries = [entry for entry in _pinned_entries(inputs).values() if inputs.matrix.has_fixed_source(entry.name)]
+    return tuple(Requirement.pinning(entry.name, public(entry.pin)) for entry in entries if entry.pin)
+
+
+def held_to_locks(inputs: Inputs, catalog: Catalog, request: Request, solution: Solution) -> tuple[Request, Solution]:
+    """Hold each release that the solution has kept to its lock's hash, and add the findings on the locks."""
+    entries, artifacts = _pinned_entries(inputs), dict(solution.artifacts)
+    held = [
+        entries[name] for name, file in artifacts.items() if _states_hash_of(inputs.matrix, entries.get(name), file)
+    ]
+    for entry in held:
+        # The index may have several files of the release, and have got a better one since.
+        if entry.hashes.refuted_by(artifacts[entry.name].sha256):
+            files = catalog.listing(entry.name, request.target, None).files_in_turn()
+            locked = (file for file in files if file.version == entry.pin and entry.hashes.confirmed_by(file.sha256))
+            artifacts[entry.name] = next(locked, artifacts[entry.name])
+    request = replace(request, lock_entries=(*request.lock_entries, *held))
+    findings = waive([*solution.findings, *_findings_on_locks(inputs, request, solution)], request.waivers.allow)
+    return request, solution._replace(artifacts=artifacts, findings=tuple(findings))
+
+
+def _states_hash_of(matrix: Matrix, entry: Requirement | None, file: Artifact) -> bool:
+    if entry is None or not entry.hashes or entry.pin != file.version or matrix.is_managed(entry.name):
+        return False
+    # A lock may have only an sdist for this Python, and then says nothing of a wheel that came later.
+    return bool(entry.wheels) == file.is_wheel or not (entry.wheels or entry.url)
+
+
+# What the user is told
+
+
+def _findings_on_locks(inputs: Inputs, request: Request, solution: Solution) -> Iterator[Finding]:
+    """Yield what has moved from each followed lock, and whether its project has outgrown it."""
+    matrix = inputs.matrix
+    present = {(dist.name, dist.version) for dist in request.installed.values()}
+    pinned = _pinned_entries(inputs)
+    if present and all((dist.name, dist.version) in present for dist in solution.dists if dist.name in pinned):
+        return  # all this was said when they were installed
+    for lock in inputs.followed_locks:
+        entries = {entry.name: entry for entry in _entries(matrix, lock) if entry.applies(inputs.target)}
+        if stale := _not_in_lock(inputs, request, lock, entries):
+            reason, names = LockIsStale(lock.name, stale), [line.name for line in stale]
+            yield finding_for(matrix, "lock-stale", reason, packages=names, location=stale[0].location)
+        yield _report_moves(matrix, lock, entries, solution)
+
+
+def _not_in_lock(
+    inputs: Inputs, request: Request, lock: Document, entries: Mapping[str, Requirement]
+) -> tuple[Requirement, ...]:
+    """Return the requirements of the lock's own project that its entries do not meet."""
+    exempt = {override.requirement.name for override in request.overrides} | {line.name for line in lock.reserved}
+    directory, stale = os.path.dirname(os.path.abspath(lock.name)), []
+    for line in request.requirements:
+        file = os.path.abspath(line.location.file) if line.location else ""
+        if os.path.dirname(file) == directory and line.applies(inputs.target) and line.name not in exempt:
+            entry = entries.get(line.name)
+            if not line.tree and (entry is None or (entry.pin and not line.allows(entry.pin))):
+                stale.append(line)
+    return tuple(stale)
+
+
+def _report_moves(matrix: Matrix, lock: Document, entries: Mapping[str, Requirement], solution: Solution) -> Finding:
+    pins = [
+        MovedPin(dist.name, locked, dist.version)
+        for dist in solution.dists
+        if dist.version and dist.name in entries and (locked := entries[dist.name].pin)
+    ]
+    moved = sorted((pin for pin in pins if pin.old != pin.new), key=lambda pin: not matrix.is_managed(pin.name))
+    goes_back = [pin for pin in moved if matrix.part(pin.name) is Part.CORE and _series(pin.new) < _series(pin.old)]
+    reason = LockFollowed(lock.name, len(pins) - len(moved), tuple(moved), goes_back[0].name if goes_back else None)
+    severity, names = Severity.WARNING if goes_back else Severity.NOTE, [pin.name for pin in moved]
+    return finding_for(matrix, "lock-followed", reason, packages=names, severity=severity, location=Location(lock.name))
+
+
+def _series(version: Version) -> tuple[int, ...]:
+    return version.release[:2]

@@ -1,0 +1,161 @@
+"""Hold a solution against the code of the projects that it is for, before anything is downloaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rocmpin.errors import RocmpinError
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.matrix.names import may_provide, provides
+from rocmpin.model import Distribution, Finding, Requirement
+from rocmpin.network.workers import in_parallel
+from rocmpin.plan.command import CommandWriter, Invocation
+from rocmpin.plan.inputs import Inputs
+from rocmpin.project.code import ProjectCode
+from rocmpin.project.layout import PYPROJECT
+from rocmpin.project.records import Addition, Records
+from rocmpin.project.review import CodeReview
+from rocmpin.resolve.installed import environment_after
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.solution import Solution
+from rocmpin.rules import errors_in, finding_for, waive
+from rocmpin.text import join_words
+from rocmpin.urls import local_path
+
+if TYPE_CHECKING:
+    from rocmpin.host.installed import Installed
+
+_WHEELS_AT_ONCE = 16
+_ANYTHING = "*"
+
+
+class PlannedInstallation:
+    """A solution as the review of a project's code sees it."""
+
+    is_whole = True
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        catalog: IndexCatalog,
+        invocation: Invocation,
+        installed: Sequence[Installed],
+        request: Request,
+        solution: Solution,
+    ) -> None:
+        self._inputs, self._catalog, self._invocation, self._installed = inputs, catalog, invocation, installed
+        self._matrix, self.request, self.solution = inputs.matrix, request, solution
+        self._dists = environment_after(self._matrix, request, solution.dists)
+        self._unresolved: Sequence[str] = ()
+        """The git repositories that its command names, which are not cloned to find out what they hold."""
+        self._modules: dict[str, frozenset[str] | None] = {}
+
+    def reviewed(self) -> tuple[Request, Solution]:
+        """Return the request and the solution with the companions that the code needs, and the review's findings."""
+        planned, findings = self, []
+        for directory in self._inputs.project_directories:
+            metadata = self._inputs.tree_metadata.get(Path(os.path.realpath(directory)))
+            records = Records(self._matrix, self.request.target, directory, self._inputs.local_files, metadata)
+            review = CodeReview(self._matrix, ProjectCode(directory), records)
+            planned, added = planned._with_companions(review)
+            findings += [*added, *review.findings(planned)]
+        findings = waive([*planned.solution.findings, *findings], self.request.waivers.allow)
+        return planned.request, planned.solution._replace(findings=tuple(findings))
+
+    def _with_companions(self, review: CodeReview) -> tuple[PlannedInstallation, list[Finding]]:
+        imported = review.missing_companions(self.names)
+        missing = {name: place for name, place in imported.items() if name not in self.request.waivers.without}
+        if not missing or self.request.locked:
+            return self, []
+        lines = [Requirement(name, location=place) for name, place in missing.items()]
+        fuller = self._solved(self._inputs, lines)
+        if fuller is None or fuller.solution.refused:
+            return self, []  # the review reports them as missing
+        message = f"adding {join_words(f'{name}, which {place} imports' for name, place in missing.items())}"
+        note = finding_for(self._matrix, "import-added", message, packages=missing, location=lines[0].location)
+        return fuller, [note]
+
+    def _solved(self, inputs: Inputs, lines: Sequence[Requirement]) -> PlannedInstallation | None:
+        request = replace(self.request, requirements=(*self.request.requirements, *lines))
+        try:
+            solution = resolve(self._matrix, self._catalog, request)
+        except RocmpinError:
+            return None  # the plan as it was asked for is still good
+        return PlannedInstallation(inputs, self._catalog, self._invocation, self._installed, request, solution)
+
+    # What the review asks
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._dists)
+
+    @cached_property
+    def directories(self) -> set[str]:
+        paths = (local_path(dist.tree.base_url) for dist in self._dists.values() if dist.tree)
+        return {os.path.abspath(path) for path in paths if path}
+
+    @property
+    def command(self) -> str:
+        from rocmpin.reasons.refusals import sdist_needed
+        from rocmpin.resolve.suggest.relax import Alternative
+
+        sdists = filter(None, map(sdist_needed, self.solution.findings))
+        allowed = replace(self.request, allow_sdist=self.request.allow_sdist.union(sdists))
+        return CommandWriter(self._inputs, self._invocation, self.request).for_alternative(Alternative(allowed))
+
+    def including(self, addition: Addition) -> PlannedInstallation | None:
+        from rocmpin.reasons.refusals import sdist_needed
+
+        wanted, typed = self._inputs.wanted, [record.text for record in addition.records]
+        if addition.extra and all(Path(file).name == PYPROJECT for file in wanted.files):
+            wanted = replace(wanted, extras=[*wanted.extras, addition.extra])
+        else:
+            typed += map(str, addition.of_extra)  # `--extra` would be taken to be for the other files
+        wanted = replace(wanted, requirements=[*wanted.requirements, *typed])
+        fuller = self._solved(self._inputs._replace(wanted=wanted), addition.requirements)
+        if fuller is None or not all(map(sdist_needed, errors_in(fuller.solution.findings))):
+            return None
+        fuller._unresolved = [name for name in addition.names if name not in fuller.names]
+        return fuller
+
+    def provides(self, module: str) -> bool:
+        """Whether some package has the module. Files are read only where names do not tell, the likeliest first."""
+        matrix = self._matrix
+        if any(provides(matrix, name, module) for name in self._dists):
+            return True
+        if matrix.has_fixed_source(module):
+            return matrix.slot(module) in map(matrix.slot, self._dists)
+        likely = [name for name in (*self._dists, *self._unresolved) if may_provide(matrix, name, module)]
+        if any(modules is None or not modules.isdisjoint([module, _ANYTHING]) for modules in self._modules_of(likely)):
+            return True
+        others = [name for name in self._dists if not matrix.has_fixed_source(name)]
+        return any(module in (modules or ()) for modules in self._modules_of(others))
+
+    def _modules_of(self, names: Sequence[str]) -> list[frozenset[str] | None]:
+        """Return each package's top-level modules, or None where they cannot be told without building it."""
+        new = [name for name in names if name not in self._modules]
+        self._modules.update(zip(new, in_parallel(self._read_modules, new, _WHEELS_AT_ONCE), strict=True))
+        return [self._modules[name] for name in names]
+
+    def _read_modules(self, name: str) -> frozenset[str] | None:
+        dist = self._dists.get(name)
+        if dist and dist.tree:
+            return frozenset(self._in_tree(dist))
+        if file := self.solution.artifacts.get(name):
+            return self._catalog.top_level_names(file)
+        installed = next((package for package in self._installed if package.dist.name == name), None)
+        return installed.top_level_names if installed else None
+
+    def _in_tree(self, dist: Distribution) -> Iterator[str]:
+        """Yield all that a source tree may install: its own name, and what it has near its top."""
+        assert dist.tree
+        yield from (dist.name.replace("-", "_"), *dist.name.split("-"))
+        if dist.name in self.solution.artifacts:
+            directory = self._catalog.trees.locate(dist.tree).directory
+            yield from (path.stem for pattern in ("*", "src/*", "python/*") for path in directory.glob(pattern))

@@ -1,0 +1,90 @@
+"""Find what a repository's README, install guide and set-up scripts tell people to install."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement
+
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile, read_text
+from rocmpin.lockfiles.conda import parse_match_spec
+from rocmpin.matrix import Matrix
+from rocmpin.matrix.names import from_conda
+from rocmpin.model import Location, Requirement, SourceTree, normalize
+from rocmpin.resolve.cuda import for_rocm
+from rocmpin.scripts.kinds import kind_by_name
+from rocmpin.scripts.words import UNKNOWN
+
+_PLACES = (".", "docs", "doc", "scripts")
+_GUIDE = re.compile(r"(readme|install(ation)?|setup|get(ting)?[-_]started)\.(md|rst)|.*(install|setup).*\.sh")
+_CONDA_INSTALL = re.compile(r"(?m)^[$ \t]*(?:conda|mamba|micromamba) +install +((?:\\\n|[^\n#&;])*)")
+_CONDA_OPTION = re.compile(r"(?<!\S)(?:(?:-[cnp]|--channel|--name|--prefix|--file) +|-)\S+")
+_PIPS_OWN = ("pip", "setuptools", "wheel", "uv")
+
+
+class Record(NamedTuple):
+    """One place where the project names a package."""
+
+    name: str
+    """The package's name, or for a git URL that of its repository."""
+    text: str
+    """How to ask rocmpin for it."""
+    location: Location
+
+
+def read_guides(matrix: Matrix, directory: Path) -> list[Record]:
+    """Return the packages that the guides install. Of a package's several lines, which are alternatives, the first."""
+    first: dict[str, Record] = {}
+    for path in _guides_in(directory):
+        with contextlib.suppress(InputError):  # a guide is only evidence, and need not be readable
+            file = read_text(path)
+            lines = [*_pip_lines(matrix, file), *_conda_lines(matrix, file)]
+            for line in sorted(lines, key=lambda line: line.location.line or 0):
+                first.setdefault(line.name, line)
+    return [line for line in first.values() if line.name not in _PIPS_OWN]
+
+
+def _guides_in(directory: Path) -> Iterator[Path]:
+    for place in _PLACES:
+        paths = [path for path in (directory / place).glob("*") if _GUIDE.fullmatch(path.name.lower())]
+        yield from sorted(paths, key=lambda path: (path.stem.lower() != "readme", path.name))
+
+
+def _pip_lines(matrix: Matrix, file: TextFile) -> Iterator[Record]:
+    from rocmpin.scripts.reader import read_script  # that brings in the parsers of Markdown and of shell
+
+    kind = kind_by_name(Path(file.name).name, "")
+    assert kind
+    script = read_script(file, kind, matrix.families)
+    for command in dict.fromkeys(step.command for run in script.runs for step in run.commands):
+        for operand in command.operands if command.action == "install" else ():
+            if line := _parse_operand(matrix, operand.value.text, script.place_of(operand.word)):
+                yield line
+
+
+def _parse_operand(matrix: Matrix, text: str, location: Location) -> Record | None:
+    """Read a requirement or a git URL. A path or a variable means nothing outside its guide."""
+    if UNKNOWN in text or text.endswith((".whl", ".txt")):
+        return None
+    if text.startswith("git+"):
+        repository, _ = SourceTree.in_repository(text).place
+        return Record(normalize(repository.rpartition("/")[2].removesuffix(".git")), text, location)
+    try:
+        requirement = for_rocm(matrix, Requirement.parse(text))
+    except InvalidRequirement:
+        return None
+    return Record(requirement.name, str(requirement), location)
+
+
+def _conda_lines(matrix: Matrix, file: TextFile) -> Iterator[Record]:
+    for command in _CONDA_INSTALL.finditer(file.text):
+        location = Location(file.name, file.text.count("\n", 0, command.start(1)) + 1)
+        for word in _CONDA_OPTION.sub("", command[1]).split():
+            with contextlib.suppress(InputError):
+                if requirement := from_conda(matrix, parse_match_spec(word.strip("\"'"), location)):
+                    yield Record(requirement.name, str(requirement), location)

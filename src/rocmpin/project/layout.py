@@ -1,0 +1,308 @@
+"""Choose which of a repository's files say what to install, as somebody would who has just cloned it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rocmpin.files import SIZE_LIMIT, parse_toml, read_text
+from rocmpin.model import normalize
+from rocmpin.project.walk import read_bytes
+from rocmpin.target import Platform, names_rocm, platform_named
+
+PYPROJECT = "pyproject.toml"
+_ENVIRONMENTS = ("environment.yml", "environment.yaml")
+_OTHER_TOOLS = ("Pipfile", "pixi.toml", *_ENVIRONMENTS)
+_USUAL_TO_INSTALL = ("requirements.txt", "requirements.in", *_OTHER_TOOLS)
+_USUAL_TO_LOCK = ("requirements.in", "requirements.txt", *_OTHER_TOOLS)
+"""The usual files in order. Beside a requirements.in, the requirements.txt is compiled from it."""
+_LOCK_OF_TOOL = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pixi": "pixi.lock"}
+_LOCK_OF_FILE = {"Pipfile": "Pipfile.lock", "pixi.toml": "pixi.lock"}
+_PYLOCK = "pylock.toml"
+LOCKS = (_PYLOCK, *_LOCK_OF_TOOL.values(), "Pipfile.lock")
+
+_REQUIREMENTS = re.compile(r"(.*[-_.])?(requirements?|reqs)([-_./].*)?\.(txt|in)", re.IGNORECASE)
+_ENVIRONMENT = re.compile(r"(.*[-_.])?(environment|env|conda)([-_.].*)?\.ya?ml", re.IGNORECASE)
+_FOR_CONTRIBUTORS = re.compile(
+    r"(?<![a-z])(dev(el(op(ment|er)?)?)?|test(s|ing)?|docs?|rtd|readthedocs|lint(ing)?|ci|build|format|style|typing"
+    r"|optional|extras?|examples?|benchmarks?)(?![a-z])",
+    re.IGNORECASE,
+)
+_FOR_NVIDIA = re.compile(r"cuda|nvidia|(?<![a-z])(cu\d+|gpu)", re.IGNORECASE)
+_NOT_THE_PROJECT = re.compile(r"[._].*|third.?party|external|vendor|submodules|tools|scripts", re.IGNORECASE)
+
+# The keys under [tool] with which each build back end is told where the code is.
+_WHERE_THE_CODE_IS = {
+    "setuptools": (("setuptools", "packages"), ("setuptools", "py-modules"), ("setuptools", "package-dir")),
+    "hatchling": (("hatch", "build"),),
+    "poetry": (("poetry", "packages"),),
+    "flit_core": (("flit", "module"), ("flit", "metadata")),
+    "uv_build": (("uv", "build-backend"),),
+}
+_NEVER_A_PACKAGE = re.compile(
+    r"[._].*|(test|unit_?test|doc|example|script|tool|util|benchmark|task|requirement|exercise)s?"
+    r"|documentation|ci|bin|build|dist|venv|env|python|debian|news|changelog|manpages|htmlcov"
+)
+"""The directories that setuptools passes over when it looks for a project's one package."""
+
+
+class Choice(NamedTuple):
+    """One way to install a repository."""
+
+    package: Path | None = None
+    """The directory to install as editable."""
+    files: tuple[Path, ...] = ()
+    """The files to read, as with `-r`."""
+
+
+def find_choices(directory: Path, *, to_lock: bool = False) -> list[Choice]:
+    """Return the ways to install the project in a directory, or failing that in those just below it.
+
+    There is one, unless nothing tells which of several is meant.
+    """
+    top = ProjectDirectory(directory, to_lock=to_lock)
+    if choices := top.choices():
+        return choices
+    below = [choice for path in _subdirectories(directory) for choice in ProjectDirectory(path).choices()]
+    return _narrowed(below, lambda choice: any(map(top.guide_installs, choice.files)))
+
+
+def _subdirectories(directory: Path) -> Iterator[Path]:
+    for name in _names_in(directory):
+        path = directory / name
+        is_for_others = _NOT_THE_PROJECT.fullmatch(name) or _FOR_CONTRIBUTORS.search(name)
+        # A directory of clones, such as a home directory, is no project.
+        if not is_for_others and os.path.isdir(path) and not os.path.exists(path / ".git"):
+            yield path
+
+
+def _narrowed(items: list[Any], is_better: Callable[[Any], object]) -> list[Any]:
+    """Return the better items, or all if none is."""
+    return [item for item in items if is_better(item)] or items
+
+
+class ProjectDirectory:
+    """The files of one directory that may say what its project needs."""
+
+    def __init__(self, path: Path, *, to_lock: bool = False) -> None:
+        self.path, self._names = path, _names_in(path)
+        self._usual = _USUAL_TO_LOCK if to_lock else _USUAL_TO_INSTALL
+
+    def choices(self) -> list[Choice]:
+        package = self.path if self._is_a_package and self._has_code_to_install else None
+        lists = self._best_lists()
+        if not self._states_dependencies:
+            return [self._with_list(package, file) for file in lists] or self._last_resort(package)
+        # The guide may say that the package alone is not enough. A lock says that it is.
+        in_guide = [file for file in lists if self.guide_installs(file) and not self._is_read_by_build(file)]
+        if len(in_guide) == 1 and not self.lock_of(PYPROJECT):
+            (file,) = in_guide
+            if not _is_environment(file) or _includes_the_project(file):
+                return [self._with_list(package, file)]
+        return [Choice(package) if package else Choice(files=(self.path / PYPROJECT,))]
+
+    def _with_list(self, package: Path | None, file: Path) -> Choice:
+        return Choice(None if _includes_the_project(file) else package, (file,))
+
+    def _last_resort(self, package: Path | None) -> list[Choice]:
+        """Take a project that lists nothing it always needs, or else a lock that is all there is."""
+        if package:
+            return [Choice(package)]
+        has_lists = self._table("project", "optional-dependencies") or self._table("dependency-groups")
+        locks = [name for name in LOCKS if name in self._names]
+        names = [PYPROJECT] if has_lists or self._table("tool", "poetry") else locks[:1]
+        return [Choice(files=(self.path / name,)) for name in names]
+
+    def passed_over(self, taken: Sequence[Path]) -> list[Path]:
+        """Return the lists of dependencies that neither these files nor the project's build read."""
+        stems = {file.with_suffix("") for file in taken}  # a requirements.txt stands for its requirements.in
+        unread = [file for file in self.lists if file.with_suffix("") not in stems and not self._is_read_by_build(file)]
+        return [file for file in unread if not any(_includes(other, file) for other in taken)]
+
+    def lock_of(self, name: str) -> Path | None:
+        """Return the lock that the tool of a file here keeps beside it."""
+        if name == PYPROJECT:
+            tools = sorted(_LOCK_OF_TOOL, key=lambda tool: tool not in self._table("tool"))
+            locks = [_LOCK_OF_TOOL[tool] for tool in tools]
+        else:
+            locks = [_LOCK_OF_FILE[name]] if name in _LOCK_OF_FILE else []
+        return next((self.path / lock for lock in (*locks, _PYLOCK) if lock in self._names), None)
+
+    def guide_installs(self, file: Path) -> bool:
+        """Whether the README gives the file to pip or to conda."""
+        path = re.escape(os.path.relpath(file, self.path))
+        return re.search(rf"(-r|-f|--file|--requirement)[ =]+(\./)?{path}(?![\w.-]*\w)", self.readme) is not None
+
+    @cached_property
+    def readme(self) -> str:
+        guides = [name for name in self._names if name.lower().partition(".")[0] in ("readme", "install")]
+        return "\n".join(_text_of(self.path / name) for name in guides)
+
+    # The lists of dependencies: requirements files, conda's environments, and other tools' manifests
+
+    @cached_property
+    def lists(self) -> list[Path]:
+        """The lists that are for the project's users, with the usual ones first."""
+        names = [*self._names, *(f"requirements/{name}" for name in _names_in(self.path / "requirements"))]
+        others = [name for name in names if _REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name)]
+        wanted = [name for name in (*self._usual, *others) if name in names and not _FOR_CONTRIBUTORS.search(name)]
+        return list(filter(_lists_something, (self.path / name for name in dict.fromkeys(wanted))))
+
+    def _best_lists(self) -> list[Path]:
+        files = _narrowed(self.lists, lambda file: not _is_for_other_hardware(file.name))
+        usual = _narrowed([file for file in files if file.name in self._usual], self.guide_installs)
+        if usual:
+            # A file for conda or for a GPU that includes the usual one is the whole of which that is a part.
+            whole = [file for file in files if _may_complete(file) and _includes(file, usual[0])]
+            return _narrowed(whole, lambda file: names_rocm(file.name))[:1] or usual[:1]
+        files = _narrowed(files, lambda file: not any(_includes(other, file) for other in files))
+        return _narrowed(_narrowed(files, lambda file: names_rocm(file.name)), self.guide_installs)
+
+    def _is_read_by_build(self, file: Path) -> bool:
+        """Whether the package's own dependencies are taken from this file."""
+        name = re.escape(file.name)
+        return re.search(rf"""(?m)^[^#\n]*(["'/]|file: *){name}(["']|$)""", self.build_files) is not None
+
+    @cached_property
+    def build_files(self) -> str:
+        """The text of the files that a build reads."""
+        return "\n".join(_text_of(self.path / name) for name in (PYPROJECT, "setup.py", "setup.cfg"))
+
+    # The package
+
+    @cached_property
+    def _pyproject(self) -> dict[str, Any]:
+        return parse_toml(read_text(self.path / PYPROJECT)) if os.path.isfile(self.path / PYPROJECT) else {}
+
+    def _table(self, *keys: str) -> dict[str, Any]:
+        """Return a table of the pyproject.toml, or an empty one. Its reader reports a value of the wrong type."""
+        table = self._pyproject
+        for key in keys:
+            value = table.get(key)
+            table = value if isinstance(value, dict) else {}
+        return table
+
+    def is_named(self, name: str) -> bool:
+        """Whether its build files give the package this normalized name."""
+        stated = re.findall(r"""\bname *= *["']?([\w.-]+)""", self.build_files, re.IGNORECASE)
+        return name in map(normalize, stated)
+
+    @property
+    def groups(self) -> set[str]:
+        """The names of its dependency groups, in any tool's table."""
+        groups = [*self._table("dependency-groups"), *self._table("tool", "poetry", "group")]
+        groups += self._table("tool", "pdm", "dev-dependencies")
+        if any("dev-dependencies" in self._table("tool", tool) for tool in ("uv", "poetry")):
+            groups.append("dev")
+        return set(map(normalize, groups))
+
+    @property
+    def _is_a_package(self) -> bool:
+        """Whether the project is to be installed, as uv, Poetry and PDM tell it.
+
+        Many a pyproject.toml only configures a formatter, or lists what scripts need.
+        """
+        for tool, key in (("uv", "package"), ("poetry", "package-mode"), ("pdm", "distribution")):
+            stated = self._table("tool", tool).get(key)
+            if isinstance(stated, bool):
+                return stated
+        if "setup.py" in self._names:
+            # Some are a launcher's set-up script, which would be run for nothing.
+            return re.search(r"setuptools|distutils|\bsetup\(", _text_of(self.path / "setup.py")) is not None
+        has_metadata = "project" in self._pyproject or self._table("tool", "poetry") or "setup.cfg" in self._names
+        has_backend = "build-system" in self._pyproject or "dynamic" in self._table("project")
+        return bool(has_metadata) and has_backend
+
+    @property
+    def _has_code_to_install(self) -> bool:
+        """Whether its back end would find the code. A directory of scripts may have a build system that never ran."""
+        backend = str(self._table("build-system").get("build-backend", "setuptools")).partition(".")[0]
+        name = str(self._table("project").get("name") or self._table("tool", "poetry").get("name"))
+        module = normalize(name).replace("-", "_")
+        present = {entry.lower() for entry in self._names}
+        if backend not in _WHERE_THE_CODE_IS or "setup.py" in present or "src" in present:
+            return True
+        if any(key in self._table("tool", tool) for tool, key in _WHERE_THE_CODE_IS[backend]):
+            return True
+        if backend != "setuptools":
+            return module in present or f"{module}.py" in present
+        # setuptools takes one package or one module of any name, and refuses to choose among several.
+        names = [entry for entry in self._names if not _NEVER_A_PACKAGE.fullmatch(entry.removesuffix(".py"))]
+        packages = [entry for entry in names if entry.isidentifier() and os.path.isdir(self.path / entry)]
+        modules = [entry for entry in names if entry.endswith(".py") and entry not in ("conftest.py", "noxfile.py")]
+        return (
+            len(packages or modules) <= 1 or re.search(r"(?m)^(packages|py_modules) *=", self.build_files) is not None
+        )
+
+    @property
+    def _states_dependencies(self) -> bool:
+        """Whether the pyproject.toml, or the package's build, says what the project always needs."""
+        project = self._table("project")
+        if project.get("dependencies") or "dependencies" in str(project.get("dynamic")).split("'"):
+            return True
+        if set(self._table("tool", "poetry", "dependencies")) - {"python"}:
+            return True
+        if self._table("tool", "uv", "workspace") or self._table("tool", "pixi"):
+            return True
+        stated = re.search(r"(?m)^[^#\n]*install_requires(?!\W*= *\[\s*\])", self.build_files)
+        return self._is_a_package and stated is not None
+
+
+def project_of_file(file: Path) -> Path | None:
+    """Return the directory of the project whose needs a file lists, or None if its name says that it lists others."""
+    name = f"requirements/{file.name}" if file.parent.name == "requirements" else file.name
+    known = (PYPROJECT, *_OTHER_TOOLS, *LOCKS)
+    is_a_list = name in known or _REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name)
+    if not is_a_list or _FOR_CONTRIBUTORS.search(name):
+        return None
+    # A directory such as requirements/ or docker/ holds the list for the code above it.
+    directory = Path(os.path.relpath(file.parent))
+    is_just_below = (
+        len(directory.parts) == 1 and not _FOR_CONTRIBUTORS.search(directory.name) and directory.name != ".."
+    )
+    has_code = next(chain(directory.glob("*.py"), directory.glob("*/*.py")), None) is not None
+    return Path() if is_just_below and not has_code else directory
+
+
+def _is_environment(file: Path) -> bool:
+    return file.suffix in (".yml", ".yaml")
+
+
+def _is_for_other_hardware(name: str) -> bool:
+    """Whether a name says CPU, TPU, macOS or the like. What is written for NVIDIA is what rocmpin translates."""
+    return platform_named(_FOR_NVIDIA.sub("", name)) is Platform.OTHER
+
+
+def _may_complete(file: Path) -> bool:
+    return _is_environment(file) or names_rocm(file.name) or _FOR_NVIDIA.search(file.name) is not None
+
+
+def _lists_something(file: Path) -> bool:
+    return re.search(r"(?m)^dependencies:" if _is_environment(file) else r"(?m)^\s*[^#\s]", _text_of(file)) is not None
+
+
+def _includes(file: Path, other: Path) -> bool:
+    path = re.escape(os.path.relpath(other, file.parent))
+    return re.search(rf"""(?m)^[- "']*(-r|--requirement)[ =]*(file:|\./)?{path}\b""", _text_of(file)) is not None
+
+
+def _includes_the_project(file: Path) -> bool:
+    return re.search(r"""(?m)^[- "']*(-e *|--editable[ =])?\./?(\[.*\])?["']?\s*(#.*)?$""", _text_of(file)) is not None
+
+
+def _names_in(directory: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(directory))
+    except OSError:
+        return []
+
+
+def _text_of(file: Path) -> str:
+    """Return enough of a file's text to search it for ASCII words. Its own reader reports whatever is wrong with it."""
+    data = read_bytes(str(file), SIZE_LIMIT) or b""
+    return data.replace(b"\0", b"").replace(b"\r", b"").decode("ascii", "ignore")

@@ -1,0 +1,144 @@
+"""Find where a project names a package that its dependency files lack: in an extra, another file or its guide.
+
+A package is only ever offered from such a record, and never on a guess from the name of an import.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement
+
+from rocmpin.errors import InputError
+from rocmpin.files import TextFile, parse_toml, read_text
+from rocmpin.lockfiles.locations import damage_at
+from rocmpin.lockfiles.reader import read_document
+from rocmpin.lockfiles.selection import Selection
+from rocmpin.lockfiles.standard import Project
+from rocmpin.matrix import Matrix
+from rocmpin.matrix.names import from_conda, may_provide, provides
+from rocmpin.model import Location, Requirement
+from rocmpin.project.guide import Record, read_guides
+from rocmpin.project.layout import PYPROJECT, ProjectDirectory
+from rocmpin.target import Target
+from rocmpin.wheels import CoreMetadata
+
+
+class Addition(NamedTuple):
+    """What to add to a command."""
+
+    records: tuple[Record, ...] = ()
+    extra: str | None = None
+    of_extra: tuple[Requirement, ...] = ()
+    """What the extra requires."""
+    sources: tuple[str, ...] = ()
+    """Where the project says so, for a message."""
+
+    @property
+    def names(self) -> list[str]:
+        return [record.name for record in self.records] + [line.name for line in self.of_extra]
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """All of it that can be resolved without cloning anything."""
+        typed = [Requirement.parse(record.text) for record in self.records if not record.text.startswith("git+")]
+        return [line for line in (*typed, *self.of_extra) if not line.tree]
+
+    def without_pins(self) -> Addition:
+        records = (record if "://" in record.text else record._replace(text=record.name) for record in self.records)
+        return self._replace(records=tuple(records))
+
+
+class Records:
+    """The records of one project, each kind read only when it is needed.
+
+    `taken` are the files that the command reads, and `metadata` is what the project's build back end has said.
+    """
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        target: Target,
+        directory: Path,
+        taken: Sequence[Path],
+        metadata: CoreMetadata | None = None,
+    ) -> None:
+        self._matrix, self._target, self._directory = matrix, target, directory
+        self._taken, self._metadata = taken, metadata
+
+    def is_optional(self, module: str) -> bool:
+        """Whether one of the project's extras or groups provides a module."""
+        return any(self._provides(lines, module) for lines in self._extras_and_groups.values())
+
+    def addition_for(self, modules: Collection[str], frameworks: Collection[str]) -> Addition | None:
+        """Return what would provide these modules, as far as the project says.
+
+        The `frameworks` among them need no record, since the matrix knows their packages.
+        """
+        addition = self._best_extra(frameworks, modules)
+        for module in modules:
+            if self._provides(addition.of_extra, module):
+                continue
+            if record := self._record_of(module):
+                sources = (*addition.sources, str(record.location))
+                addition = addition._replace(records=(*addition.records, record), sources=sources)
+            elif module in frameworks:
+                addition = addition._replace(records=(*addition.records, Record(module, module, Location(""))))
+        return addition if addition.names else None
+
+    def _provides(self, lines: Iterable[Requirement], module: str) -> bool:
+        # Many a package has a framework's name in its own.
+        test = provides if self._matrix.has_fixed_source(module) else may_provide
+        return any(test(self._matrix, line.name, module) for line in lines)
+
+    def _best_extra(self, frameworks: Collection[str], modules: Collection[str]) -> Addition:
+        """Return the smallest of the extras that bring the most of what is missing, a framework among it."""
+        extras = {
+            name: lines
+            for name, lines in self._extras_and_groups.items()
+            if any(self._provides(lines, framework) for framework in frameworks)
+        }
+        if not extras:
+            return Addition()
+
+        def merit(name: str) -> tuple[int, int]:
+            return sum(self._provides(extras[name], module) for module in modules), -len(extras[name])
+
+        best, *others = sorted(extras, key=merit, reverse=True)
+        return Addition(
+            extra=best, of_extra=tuple(extras[best]), sources=tuple(f"the extra {name}" for name in (best, *others))
+        )
+
+    def _record_of(self, module: str) -> Record | None:
+        tests = [provides] if self._matrix.has_fixed_source(module) else [provides, may_provide]
+        found = (record for test in tests for record in self._records if test(self._matrix, record.name, module))
+        return next(found, None)
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        return [*self._in_files_passed_over(), *read_guides(self._matrix, self._directory)]
+
+    def _in_files_passed_over(self) -> Iterator[Record]:
+        for path in ProjectDirectory(self._directory).passed_over(self._taken):
+            with contextlib.suppress(InputError):  # it was not asked for, and need not be readable
+                for stated in read_document(read_text(path), Selection(self._target)).requirements:
+                    line = from_conda(self._matrix, stated) if stated.variant else stated
+                    if line and line.applies(self._target) and not line.url:
+                        yield Record(line.name, str(line), line.location or Location(str(path)))
+
+    @cached_property
+    def _extras_and_groups(self) -> Mapping[str, Sequence[Requirement]]:
+        path = self._directory / PYPROJECT
+        lists = {}
+        with contextlib.suppress(InputError, InvalidRequirement), damage_at(Location(str(path))):
+            file = read_text(path) if os.path.isfile(path) else TextFile(str(path), "")
+            project = Project.parse(file, parse_toml(file), ())
+            project = project.with_metadata(self._metadata) if self._metadata else project
+            for name in project.list_names:
+                lists[name], _ = project._replace(dependencies=()).expand([name], self._target, ())
+        return lists

@@ -1,0 +1,192 @@
+"""Hold what would be installed against a project's code, and say what is missing or needs the user's hand."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from rocmpin.matrix import Matrix, Part, Role, Runtime, profile_of
+from rocmpin.matrix.names import may_provide
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Severity, normalize
+from rocmpin.project.code import NativePart, ProjectCode
+from rocmpin.project.records import Addition, Records
+from rocmpin.rules import finding_for
+from rocmpin.text import join_first, join_words
+
+_MOST_OF_A_KIND = 3
+
+_Imports = Mapping[str, Location]
+"""Top-level modules, each with a place that cannot do without it."""
+
+
+class Installation(Protocol):
+    """What an install would bring."""
+
+    @property
+    def names(self) -> Collection[str]: ...
+
+    @property
+    def directories(self) -> Collection[str]:
+        """The absolute paths of the source trees that it builds."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `names` has the dependencies' own dependencies too."""
+
+    @property
+    def command(self) -> str:
+        """The command that installs it."""
+
+    def provides(self, module: str) -> bool: ...
+
+    def including(self, addition: Addition) -> Installation | None:
+        """Return it with more asked for, or None if that cannot be installed."""
+
+
+class CodeReview:
+    """The review of one project. `records` tell where the project names what its dependency files lack."""
+
+    def __init__(self, matrix: Matrix, code: ProjectCode, records: Records) -> None:
+        self._matrix, self._code, self._records = matrix, code, records
+        self._family_imports = code.framework_imports(matrix)
+
+    def missing_companions(self, names: Collection[str]) -> _Imports:
+        """Return the packages that the code imports, and that `names` lacks though it has their framework."""
+        return {
+            name: place
+            for name, place in self._family_imports.items()
+            if name not in names and self._matrix.part(name) is Part.COMPANION
+            if self._matrix.family(name) in self._matrix.families_of(names)
+        }
+
+    def findings(self, installation: Installation) -> Iterator[Finding]:
+        missing = self._missing(installation)
+        for_cuda = {module: role for module in missing if (role := self._cuda_role(module))}
+        parts = {part: self._import_of(part) for part in self._unbuilt_parts(installation)}
+        explained = {*for_cuda, *(found[0] for found in parts.values() if found)}
+        yield from self._on_imports({name: at for name, at in missing.items() if name not in explained}, installation)
+        for module, role in for_cuda.items():
+            message, place = f"this imports {module}, which is written for CUDA and is not installed", missing[module]
+            yield finding_for(
+                self._matrix, "cuda-import", message, packages=[role.name], fix=role.advice or "", location=place
+            )
+        yield from self._on_native_parts(parts, installation)
+        yield from self._on_nvidia_calls()
+
+    # Imports
+
+    def _missing(self, installation: Installation) -> _Imports:
+        """Return the imports that nothing provides, less those for which the project has an extra."""
+        matrix = self._matrix
+        # With no framework at all the project does nothing, whichever extra was meant to bring one.
+        has_a_framework = any(map(matrix.has_fixed_source, installation.names))
+        missing = {}
+        for module in dict.fromkeys([*self._family_imports, *self._code.foreign_modules()]):
+            is_optional = (has_a_framework or module not in self._family_imports) and self._records.is_optional(module)
+            if not is_optional and not self._is_provided_by_name(module, installation):
+                place = self._code.unguarded_import(module)
+                if place and not installation.provides(module):
+                    missing[module] = place
+        return missing
+
+    def _is_provided_by_name(self, module: str, installation: Installation) -> bool:
+        """Whether it has a package of the module's name or role, which settles most without parsing or fetching."""
+        return self._matrix.slot(normalize(module)) in map(self._matrix.slot, installation.names)
+
+    def _on_imports(self, missing: _Imports, installation: Installation) -> Iterator[Finding]:
+        """Yield a finding with a command for the imports that the project has a record of, and one for the others."""
+        if not missing:
+            return
+        frameworks = [name for name in missing if name in self._family_imports]
+        addition = self._records.addition_for(missing, frameworks)
+        fuller = addition and (installation.including(addition) or installation.including(addition.without_pins()))
+        solved = {module: place for module, place in missing.items() if fuller and fuller.provides(module)}
+        if addition and fuller and solved:
+            yield self._finding(solved, installation, addition, fuller.command)
+        if others := {module: place for module, place in missing.items() if module not in solved}:
+            fix = "" if installation.is_whole else "`rocmpin install --dry-run` tells whether a dependency brings that"
+            yield self._finding(others, installation, None if fuller else addition, fix)
+
+    def _finding(self, missing: _Imports, installation: Installation, addition: Addition | None, fix: str) -> Finding:
+        places = sorted(missing.items(), key=lambda item: self._code.is_side_script(item[1].file))
+        _, place = places[0]
+        is_sure_to_matter = installation.is_whole and not self._code.is_side_script(place.file)
+        imports = join_first(f"{module} ({where})" for module, where in places)
+        lack = "which nothing in the plan provides" if installation.is_whole else "which no dependency file lists"
+        records = f"; see {join_first(addition.sources, _MOST_OF_A_KIND)}" if addition and addition.sources else ""
+        return finding_for(
+            self._matrix,
+            "import-missing" if self._family_imports.keys().isdisjoint(missing) else "framework-missing",
+            f"the code imports {imports}, {lack}{records}",
+            packages=map(normalize, missing),
+            severity=None if is_sure_to_matter else Severity.NOTE,
+            fix=fix,
+            location=place,
+        )
+
+    def _cuda_role(self, module: str) -> Role | None:
+        """Return the add-on that a module is named for, if its makers' own build is for CUDA."""
+        name = normalize(module)
+        role = self._matrix.role(name) or self._matrix.roles.get(name)
+        if role is None or role.part is not Part.EXTENSION:
+            return None
+        profile = profile_of(self._matrix, Distribution(self._matrix.usual_package(role), None, MAIN_INDEX))
+        is_for_cuda = profile.verdict.is_a_fault if profile.verdict else profile.runtime is Runtime.CUDA
+        # One that the project tells how to install, and that rocmpin can take for ROCm, is only missing.
+        return role if is_for_cuda and (profile.verdict or not self._records.addition_for([module], ())) else None
+
+    # What needs the user's hand
+
+    def _unbuilt_parts(self, installation: Installation) -> list[NativePart]:
+        parts = self._code.native_parts()
+        return [part for part in parts if os.path.abspath(part.directory) not in installation.directories]
+
+    def _import_of(self, part: NativePart) -> tuple[str, Location] | None:
+        """Return a module that the code imports and that the part seems to give, with the place of the import."""
+        if part.is_package or part.is_missing:
+            name = normalize(Path(os.path.abspath(part.directory)).name)
+            for module in self._code.modules:
+                if may_provide(self._matrix, name, module) and (place := self._code.unguarded_import(module)):
+                    return module, place
+        return None
+
+    def _on_native_parts(
+        self, parts: Mapping[NativePart, tuple[str, Location] | None], installation: Installation
+    ) -> Iterator[Finding]:
+        if missing := [part for part in parts if part.is_missing]:
+            names = join_first(part.directory for part in missing)
+            message = f"git has not checked out {names}, which {missing[0].location} lists"
+            yield self._not_compiled(message, missing, parts, "git submodule update --init --recursive")
+        if packages := [part for part in parts if part.is_package]:
+            paths = [os.path.join(".", os.path.relpath(part.directory)) for part in packages]
+            message = f"this install does not build {join_first(paths)} (see {packages[0].location})"
+            yield self._not_compiled(message, packages, parts, f"{installation.command} {shlex.join(paths)}")
+        if loose := [part for part in parts if not (part.is_package or part.is_missing)]:
+            sources = join_first((part.location for part in loose), _MOST_OF_A_KIND)
+            message = f"this install does not compile the project's CUDA sources, such as {sources}"
+            yield self._not_compiled(message, loose, parts, "if the project compiles them as it runs, it needs hipcc")
+
+    def _not_compiled(
+        self,
+        message: str,
+        parts: Sequence[NativePart],
+        imports: Mapping[NativePart, tuple[str, Location] | None],
+        fix: str,
+    ) -> Finding:
+        needed = next(filter(None, map(imports.get, parts)), None)
+        if needed:
+            message = f"{message}, and {needed[1]} imports {needed[0]}"
+        severity = Severity.WARNING if needed else Severity.NOTE
+        return finding_for(
+            self._matrix, "not-compiled", message, severity=severity, fix=fix, location=parts[0].location
+        )
+
+    def _on_nvidia_calls(self) -> Iterator[Finding]:
+        first_in_file = {call.location.file: call for call in reversed(list(self._code.nvidia_calls()))}
+        if calls := list(reversed(first_in_file.values())):
+            others = f", as does the code at {join_first(call.location for call in calls[1:])}" if calls[1:] else ""
+            message = f"this {join_words((call.what for call in calls), 'or')}{others}, which fails on an AMD GPU"
+            yield finding_for(self._matrix, "nvidia-call", message, location=calls[0].location)

@@ -1,0 +1,52 @@
+"""What became of a project's own lock."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.model import Requirement
+from rocmpin.text import counted, join_first, join_words
+
+
+class MovedPin(NamedTuple):
+    """A pin whose version has changed."""
+
+    name: str
+    old: Version
+    new: Version
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.old} -> {self.new}"
+
+
+class LockFollowed(NamedTuple):
+    """How many of a lock's pins are kept, and which have moved."""
+
+    lock: str
+    kept: int
+    moved: tuple[MovedPin, ...]
+    goes_back: str | None
+    """The framework that is of an older series than the project was locked with."""
+
+    def describe(self, subject: str) -> str:
+        moves = f", and moving {join_words(self.moved)}" if self.moved else ""
+        risk = f"; the project may use what only a newer {self.goes_back} has" if self.goes_back else ""
+        return f"keeping {counted(self.kept, 'pin')} of {self.lock}{moves}{risk}"
+
+    @property
+    def fix(self) -> str:
+        return "if it fails, use a newer ROCm; `rocmpin matrix show` says which has what" if self.goes_back else ""
+
+
+class LockIsStale(NamedTuple):
+    """The project has requirements that its lock does not meet."""
+
+    lock: str
+    unmet: tuple[Requirement, ...]
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{self.lock} is out of date, as it does not meet {join_first(self.unmet)}, so its pins are only preferred"
+        )

@@ -1,0 +1,232 @@
+"""Following the lock that a project's own tool wrote."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+from support.hosts import run
+from support.projects import commit, project, write_files
+from support.replica import main_files
+from support.wheels import sdist, wheel
+
+LOCK = "lock --python-version 3.11 --format json"
+JAX = {"jax": "0.5.3", "jaxlib": "0.5.3", "jax-cuda12-plugin": "0.5.3", "nvidia-cublas-cu12": "12.1.3.1"}
+JAX |= {"flax": "0.10.6", "numpy": "1.26.4", "scipy": "1.12.0"}
+TORCH = {"torch": "2.8.0", "triton": "3.4.0", "nvidia-cublas-cu12": "12.1.3.1", "numpy": "1.24.4", "filelock": "3.16.1"}
+
+
+def file_of(name, version):
+    served = (file for file in main_files(name) if file.filename.split("-")[1] == version)
+    return next(served, None) or wheel(name, version)
+
+
+def entries(pins):
+    """Each pin with its file's name, URL and hash."""
+    for name, version in pins.items():
+        file = file_of(name, version)
+        yield name, version, file.filename, f"{os.environ['PIP_INDEX_URL']}../files/{file.filename}", file.sha256
+
+
+def uv_lock(pins):
+    source = {"registry": os.environ["PIP_INDEX_URL"]}
+    root = {"name": "demo", "source": {"virtual": "."}, "dependencies": [{"name": name} for name in pins]}
+    packages = [
+        {"name": name, "version": version, "source": source, "wheels": [{"url": url, "hash": f"sha256:{sha256}"}]}
+        for name, version, _, url, sha256 in entries(pins)
+    ]
+    return tomli_w.dumps({"version": 1, "package": [root, *packages]})
+
+
+def listed_with_files(pins):
+    return [
+        {
+            "name": name,
+            "version": version,
+            "groups": ["main", "default"],
+            "files": [{"file": file, "hash": f"sha256:{sha256}"}],
+        }
+        for name, version, file, _, sha256 in entries(pins)
+    ]
+
+
+def poetry_lock(pins):
+    return tomli_w.dumps({"package": listed_with_files(pins), "metadata": {"lock-version": "2.1", "content-hash": "0"}})
+
+
+def pdm_lock(pins):
+    return tomli_w.dumps(
+        {"metadata": {"lock_version": "4.5.0", "groups": ["default"]}, "package": listed_with_files(pins)}
+    )
+
+
+def pylock(pins):
+    packages = [
+        {"name": name, "version": version, "wheels": [{"url": url, "hashes": {"sha256": sha256}}]}
+        for name, version, _, url, sha256 in entries(pins)
+    ]
+    return tomli_w.dumps({"lock-version": "1.0", "created-by": "uv", "packages": packages})
+
+
+def pipfile_lock(pins):
+    default = {
+        name: {"version": f"=={version}", "hashes": [f"sha256:{sha256}"]} for name, version, *_, sha256 in entries(pins)
+    }
+    return json.dumps({"_meta": {"sources": []}, "default": default})
+
+
+def pixi_lock(pins):
+    packages = [
+        {"pypi": url, "name": name, "version": version, "sha256": sha256}
+        for name, version, _, url, sha256 in entries(pins)
+    ]
+    listed = [{"pypi": package["pypi"]} for package in packages]
+    environments = {"default": {"packages": {"linux-64": listed}}}
+    return f"version: 6\nenvironments: {json.dumps(environments)}\npackages: {json.dumps(packages)}\n"
+
+
+def hashed_requirements(pins):
+    return "".join(f"{name}=={version} --hash=sha256:{sha256}\n" for name, version, *_, sha256 in entries(pins))
+
+
+WRITERS = {
+    "uv.lock": uv_lock,
+    "poetry.lock": poetry_lock,
+    "pdm.lock": pdm_lock,
+    "pylock.toml": pylock,
+    "Pipfile.lock": pipfile_lock,
+    "pixi.lock": pixi_lock,
+}
+
+
+def locked_project(requires, pins, lock="uv.lock"):
+    if lock == "Pipfile.lock":
+        write_files({"Pipfile": tomli_w.dumps({"packages": dict.fromkeys(requires, "*")})})
+    else:
+        write_files({"pyproject.toml": tomli_w.dumps({"project": {"name": "demo", "dependencies": requires}})})
+    write_files({lock: WRITERS[lock](pins)})
+
+
+@pytest.mark.parametrize("lock", WRITERS)
+@pytest.mark.parametrize("is_named", [False, True])
+def test_every_pin_is_kept_and_the_framework_is_its_rocm_build(lock, is_named, rocmpin, replica):
+    locked_project(["torch", "numpy"], TORCH, lock)
+    result = rocmpin(f"{LOCK} --rocm 6.4", *(["-r", lock] if is_named else []))
+    expected = {"torch": "2.8.0+rocm6.4", "pytorch-triton-rocm": "3.4.0", "numpy": "1.24.4", "filelock": "3.16.1"}
+    assert result.versions == expected
+    finding = result.finding("lock-followed")
+    assert (finding["severity"], finding["packages"], finding["file"]) == ("note", ["torch"], lock)
+    assert "lock-stale" not in result.rules()
+
+
+@pytest.mark.parametrize("arguments", ["", "-r uv.lock", "-r compiled.txt"])
+def test_only_what_the_nearest_rocm_build_forces_is_moved(arguments, rocmpin, replica):
+    locked_project(["jax[cuda12]", "flax"], JAX)
+    write_files({"compiled.txt": hashed_requirements(JAX)})
+    result = rocmpin(f"{LOCK} --rocm 6.3 {arguments}")
+    assert result.versions.items() > {"jax": "0.5.0", "flax": "0.10.4", "numpy": "1.26.4", "scipy": "1.12.0"}.items()
+    assert "jax-rocm60-plugin" in result.versions
+    assert not [name for name in result.versions if "cu" in name]
+    assert result.finding("lock-followed")["packages"] == ["jax", "jaxlib", "flax"]
+    assert "flax 0.10.6 -> 0.10.4" in result.finding("lock-followed")["message"]
+
+
+def test_going_back_to_an_older_series_is_a_warning(rocmpin, replica):
+    locked_project(["jax"], JAX)
+    assert rocmpin(f"{LOCK} --rocm 6.0").finding("lock-followed")["severity"] == "warning"
+
+
+@pytest.mark.parametrize("arguments", ["", "-r uv.lock"])
+def test_the_nearest_build_is_never_below_the_projects_own_minimum(arguments, rocmpin, replica):
+    locked_project(["jax>=0.5.1"], JAX)
+    result = rocmpin(f"{LOCK} --rocm 6.3 {arguments}")
+    assert result.status == 1
+    assert result.json["alternatives"]
+
+
+def test_a_stale_lock_is_a_preference_and_is_named(rocmpin, replica):
+    locked_project(["numpy>=1.25", "scipy", "filelock"], {"numpy": "1.24.4", "scipy": "1.12.0"})
+    result = rocmpin(f"{LOCK} --rocm 6.4")
+    assert result.versions == {"numpy": "1.26.4", "scipy": "1.12.0", "filelock": "3.16.1"}
+    assert result.finding("lock-stale")["packages"] == ["numpy", "filelock"]
+
+
+@pytest.mark.parametrize(
+    ("option", "scipy"), [("--upgrade", "1.15.3"), ("-P scipy", "1.15.3"), ("-P filelock", "1.12.0")]
+)
+def test_an_upgrade_goes_before_the_lock(option, scipy, rocmpin, replica):
+    locked_project(["scipy", "filelock"], {"numpy": "1.24.4", "scipy": "1.12.0", "filelock": "3.16.1"})
+    assert rocmpin(f"{LOCK} --rocm 6.4 -r pyproject.toml {option}").versions["scipy"] == scipy
+
+
+def test_a_kept_pin_is_held_to_its_hash(rocmpin, replica, env):
+    locked_project(["numpy"], {"numpy": "1.24.4"})
+    write_files({"uv.lock": Path("uv.lock").read_text().replace(file_of("numpy", "1.24.4").sha256, "0" * 64)})
+    result = rocmpin("install --rocm 6.4")
+    assert (result.status, "numpy" in env.versions) == (3, False)
+    assert "hash" in result.err
+
+
+def test_the_locked_file_is_taken_though_the_index_has_got_a_better_one(rocmpin, index):
+    index.add(wheel("a", "1"), wheel("a", "1", tag="cp311-cp311-manylinux_2_17_x86_64"))
+    locked_project(["a"], {"a": "1"})
+    (package,) = rocmpin(f"{LOCK} --rocm 6.4").json["packages"]
+    assert package["sha256"] == wheel("a", "1").sha256
+
+
+def test_a_pin_with_wheels_only_for_other_pythons_moves(rocmpin, index):
+    index.add(sdist("a", "1"), wheel("a", "1", tag="cp38-cp38-manylinux_2_17_x86_64"), wheel("a", "2"))
+    locked_project(["a"], {"a": "1"})
+    assert rocmpin(f"{LOCK} --rocm 6.4").versions == {"a": "2"}
+
+
+def test_a_damaged_lock_is_an_error_that_says_how_to_do_without_it(rocmpin, replica):
+    locked_project(["numpy"], {"numpy": "1.24.4"})
+    write_files({"uv.lock": "version = 1\n<<<<<<< HEAD\n"})
+    result = rocmpin(f"{LOCK} --rocm 6.4")
+    assert result.status == 2
+    assert "uv.lock:2" in result.err
+    assert rocmpin(f"{LOCK} --rocm 6.4 --upgrade").versions == {"numpy": "2.2.6"}
+
+
+@pytest.mark.parametrize("command", ["install", "sync uv.lock"])
+@pytest.mark.parametrize(("requires", "pins"), [(["torch", "numpy"], TORCH), (["flax"], JAX)])
+def test_an_environment_follows_the_lock_as_that_changes(command, requires, pins, rocmpin, replica, env):
+    locked_project(requires, pins)
+    assert rocmpin(f"{command} --rocm 6.3 --no-compile").status == 0
+    again = rocmpin(command)
+    assert ("Nothing to do" in again.out, "uv.lock" in again.err) == (True, False)
+    before = env.versions
+    locked_project(requires, pins | {"numpy": "1.26.4" if "torch" in pins else "1.24.4"})
+    assert rocmpin(f"{command} --no-compile").status == 0
+    assert [name for name, version in env.versions.items() if before[name] != version] == ["numpy"]
+
+
+def test_a_lock_that_is_made_again_follows_the_projects(rocmpin, replica):
+    locked_project(["torch", "numpy"], TORCH)
+    assert rocmpin(f"{LOCK} --rocm 6.4 -o rocm.txt").status == 0
+    assert rocmpin("lock -o rocm.txt --check").status == 0
+    locked_project(["torch", "numpy"], TORCH | {"torch": "2.9.1"})
+    assert rocmpin("lock -o rocm.txt --check").status == 1
+    assert rocmpin("lock -o rocm.txt --format json").versions["torch"] == "2.9.1+rocm6.4"
+
+
+@pytest.mark.slow
+def test_a_real_uv_lock_is_followed_with_its_extra_and_its_commit(rocmpin, index, tmp_path):
+    tool = project(tmp_path / "tool", "tool")
+    first = commit(tool)
+    index.add(wheel("a", "1"), wheel("b", "1"))
+    sources = f'[tool.uv.sources]\ntool = {{ git = "{tool.as_uri()}" }}\n'
+    project(".", "demo", ["a", "tool"], extras={"more": ["b"]}, more=sources)
+    run([Path(sys.executable).with_name("uv"), "lock", "--python", sys.executable], UV_DEFAULT_INDEX=index.simple)
+    index.add(wheel("a", "2"), wheel("b", "2"))
+    project(tool, "tool", version="2.0")
+    commit(tool)
+
+    result = rocmpin("lock --rocm 6.4 --extra more -o rocm.txt --format json")
+    assert result.versions == {"a": "1", "b": "1", "demo": "1.0", "tool": "1.0"}
+    assert first in Path("rocm.txt").read_text()
+    assert "lock-stale" not in result.rules()

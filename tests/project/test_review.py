@@ -1,0 +1,203 @@
+"""Holding a plan, or a project's files, against its code."""
+
+import ast
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support.projects import project, write_files
+from support.wheels import wheel
+
+LOCK = "lock --rocm 6.4 --python-version 3.11 --format json"
+ON_CODE = {"import-added", "framework-missing", "import-missing", "cuda-import", "nvidia-call", "not-compiled"}
+
+
+@pytest.fixture
+def wheels(replica, tmp_path, monkeypatch):
+    """Adds wheels to those of the replica."""
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    return lambda *files: [file.save(tmp_path / "wheels") for file in files]
+
+
+def on_code(result):
+    return {finding["rule"]: finding for finding in result.json["findings"] if finding["rule"] in ON_CODE}
+
+
+def place(finding):
+    return f"{finding['file']}:{finding['line']}"
+
+
+def run_fix(rocmpin, finding):
+    return rocmpin("", *shlex.split(finding["fix"])[1:], "--format", "json")
+
+
+@pytest.mark.parametrize("arguments", ["", "-r requirements.txt"])
+def test_a_companion_that_the_code_imports_is_added(arguments, rocmpin, replica):
+    write_files({"requirements.txt": "torch==2.8.0", "helper/utils.py": "import os\nfrom torchvision.io import x\n"})
+    result = rocmpin(f"{LOCK} {arguments}")
+    assert result.versions["torchvision"] == "0.23.0+rocm6.4"
+    assert {rule: place(finding) for rule, finding in on_code(result).items()} == {"import-added": "helper/utils.py:2"}
+    assert "torchvision" not in rocmpin(f"{LOCK} {arguments} --without torchvision").versions
+
+
+@pytest.mark.parametrize("arguments", ["torch", "-r requirements-docs.txt"])
+def test_the_code_is_not_held_against_what_is_asked_for_beside_the_project(arguments, rocmpin, replica):
+    write_files({"requirements-docs.txt": "torch", "train.py": "import torchvision, absent"})
+    assert on_code(rocmpin(f"{LOCK} {arguments}")) == {}
+
+
+def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "train.py": "import numpy\n\nimport scipy.linalg as la, filelock\n"})
+    result = rocmpin(LOCK)
+    finding = on_code(result)["import-missing"]
+    assert (finding["severity"], place(finding)) == ("warning", "train.py:3")
+    assert (sorted(finding["packages"]), list(result.versions)) == (["filelock", "scipy"], ["numpy"])
+    assert "rocmpin" not in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.py": "try:\n    import absent\nexcept ImportError:\n    pass\n"},
+        {"a.py": "def f():\n    import absent\n"},
+        {"a.py": "if TYPE_CHECKING:\n    from absent import x\n"},
+        {"a.py": '"""Use it so:\n\nimport absent\n"""\n'},
+        {"a.py": "import absent\nprint 'for Python 2'\n"},
+        {"a.py": "import imp, tomllib, json\nfrom . import absent\n"},
+        {"a.py": "def f():\n    from pkg.backend import x\n", "pkg/backend.py": "import absent"},
+        {"a.py": "import helper, deep", "helper.py": "", "third_party/x/deep/core.py": "import absent"},
+        {"tests/a.py": "import absent", "examples/b.py": "import absent", "pkg/a_test.py": "import absent"},
+        {"other/requirements.txt": "absent", "other/sub/a.py": "import absent"},
+        {".gitignore": "outputs/", "outputs/a.py": "import absent", "env/pyvenv.cfg": "", "env/a.py": "import absent"},
+        {"a.py": "import absent", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.more=['absent']"},
+        {"a.py": "import os, shutil\nif shutil.which('nvidia-smi'):\n    os.system('nvidia-smi')\n"},
+        {"a.py": '"""nvidia-smi shows it."""\ntry:\n    nvmlInit()\nexcept Exception:\n    pass\n'},
+    ],
+)
+def test_what_the_project_can_run_without_is_not_named(files, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", **files})
+    assert on_code(rocmpin(LOCK)) == {}
+
+
+def test_a_wheels_own_files_tell_what_it_provides(rocmpin, wheels):
+    wheels(wheel("unlike", "1", files={"surprise/__init__.py": ""}), wheel("pytorch-lightning", "1"))
+    write_files({"requirements.txt": "unlike\npytorch-lightning", "a.py": "import surprise\nimport lightning\n"})
+    assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["lightning"]
+
+
+def test_what_is_installed_provides_too(rocmpin, replica, env):
+    env.unpack(wheel("unlike", "1", files={"surprise.py": ""}))
+    write_files({"requirements.txt": "numpy", "a.py": "import surprise"})
+    assert on_code(rocmpin("install --dry-run --rocm 6.4 --format json")) == {}
+
+
+def test_a_file_with_a_byte_order_mark_and_other_line_ends_is_read_alike(rocmpin, replica):
+    write_files({"requirements.txt": "numpy"})
+    Path("a.py").write_bytes(b"\xef\xbb\xbfimport absent\r\nx = '\\d'\r\n")
+    result = rocmpin(LOCK)
+    assert place(on_code(result)["import-missing"]) == "a.py:1"
+    assert "Warning" not in result.err
+
+
+def test_a_script_on_the_side_gets_only_a_note(rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "tools/export.py": "import absent\nif __name__ == '__main__': pass"})
+    assert on_code(rocmpin(LOCK))["import-missing"]["severity"] == "note"
+    write_files({"README.md": "Run `python tools/export.py`."})
+    assert on_code(rocmpin(LOCK))["import-missing"]["severity"] == "warning"
+
+
+def test_the_smallest_extra_that_brings_a_missing_framework_is_offered(rocmpin, replica):
+    extras = {"all": ["demo[models]", "scipy"], "models": ["torch"], "plots": ["torch-fidelity"]}
+    project(".", "demo", ["numpy"], extras=extras)
+    write_files({"src/model.py": "import torch\nimport filelock\n"})
+    result = rocmpin(LOCK)
+    (finding,) = on_code(result).values()
+    assert (finding["rule"], "torch" in result.versions) == ("framework-missing", False)
+    assert "--extra models" in finding["fix"]
+    assert on_code(run_fix(rocmpin, finding)) == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "taken"),
+    [
+        ("pip install torch==2.8.0+cu128 scipy", "2.8.0+rocm6.4"),
+        ("conda install pytorch=2.8 scipy pytorch-cuda=12.1 -c pytorch", "2.8.0+rocm6.4"),
+        ("pip install torch==0.4.1 scipy", "2.9.1+rocm6.4"),
+    ],
+)
+def test_the_guides_line_that_brings_a_missing_framework_is_offered(line, taken, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "a.py": "import torch, scipy", "README.md": f"# A\n```\n{line}\n```\n"})
+    (finding,) = on_code(rocmpin(LOCK)).values()
+    assert "README.md:3" in finding["message"]
+    fixed = run_fix(rocmpin, finding)
+    assert (fixed.versions["torch"], on_code(fixed)) == (taken, {})
+
+
+def test_an_import_that_a_file_passed_over_lists_is_offered_with_its_pin(rocmpin, replica):
+    write_files(
+        {"requirements.txt": "numpy", "requirements-app.txt": "filelock\nscipy==1.12.0", "a.py": "import scipy"}
+    )
+    finding = on_code(rocmpin(LOCK))["import-missing"]
+    assert "requirements-app.txt:2" in finding["message"]
+    assert run_fix(rocmpin, finding).versions == {"numpy": "1.26.4", "scipy": "1.12.0"}
+
+
+NEEDS_A_HAND = {
+    "requirements.txt": "numpy",
+    "train.py": "import subprocess\nimport nvdiffrast.torch\nimport raster\nsubprocess.run(['nvidia-smi', '-L'])\n",
+    "log.py": "def start(nvml):\n    nvml.nvmlInit()\n",
+    "ops/raster/setup.py": "",
+    "ops/raster/src/forward.cu": "",
+}
+
+
+@pytest.mark.parametrize("command", [LOCK, "install --dry-run --rocm 6.4 --format json", "audit . --format json"])
+def test_what_needs_the_users_hand_is_named_with_its_place(command, rocmpin, replica):
+    write_files(NEEDS_A_HAND)
+    findings = on_code(rocmpin(command))
+    assert {finding["severity"] for finding in findings.values()} == {"warning"}
+    assert set(findings) == {"cuda-import", "nvidia-call", "not-compiled"}
+    assert (place(findings["cuda-import"]), place(findings["nvidia-call"])) == ("train.py:2", "log.py:2")
+    assert "train.py:4" in findings["nvidia-call"]["message"]
+    assert findings["not-compiled"]["file"] == "ops/raster/src/forward.cu"
+    assert findings["not-compiled"]["fix"].endswith(" ./ops/raster")
+
+
+def test_a_submodule_that_is_not_checked_out_explains_its_import(rocmpin, replica):
+    submodules = '[submodule "knn"]\n\tpath = submodules/fast-knn\n\turl = ../knn\n'
+    write_files({"requirements.txt": "numpy", ".gitmodules": submodules, "a.py": "from fast_knn import x"})
+    (finding,) = on_code(rocmpin(LOCK)).values()
+    assert (finding["rule"], finding["severity"], place(finding)) == ("not-compiled", "warning", ".gitmodules:2")
+    assert finding["fix"] == "git submodule update --init --recursive"
+
+
+def test_the_cuda_sources_of_a_package_that_is_built_are_not_named(rocmpin, replica):
+    project(".", "demo", ["numpy"])
+    write_files({"csrc/kernel.cu": ""})
+    assert on_code(rocmpin(LOCK)) == {}
+
+
+def test_the_warnings_come_once_and_before_the_download(rocmpin, replica, env):
+    write_files({"requirements.txt": "numpy", "a.py": "import absent"})
+    result = rocmpin("install --rocm 6.4 -v")
+    assert result.err.count("[import-missing]") == 1
+    assert result.err.index("[import-missing]") < result.err.rindex("Downloading")
+
+
+def test_an_audit_is_sure_of_a_missing_import_only_with_a_lock(rocmpin):
+    write_files({"Pipfile": '[packages]\npyyaml = "*"\n', "a.py": "import yaml, scipy"})
+    finding = on_code(rocmpin("audit . --format json"))["import-missing"]
+    assert (finding["packages"], finding["severity"]) == (["scipy"], "note")
+    assert "imports scipy (a.py:1)" in rocmpin("audit .").out
+    write_files({"Pipfile.lock": '{"_meta": {"sources": []}, "default": {"pyyaml": {"version": "==6.0"}}}'})
+    assert on_code(rocmpin("audit . --format json"))["import-missing"]["severity"] == "warning"
+
+
+def test_only_a_file_with_something_to_report_is_parsed(rocmpin, replica, monkeypatch):
+    write_files({f"pkg/module{number}.py": "import os, numpy\nimport pkg, absent\n" for number in range(50)})
+    write_files({"requirements.txt": "numpy"})
+    parsed, parse = [], ast.parse
+    monkeypatch.setattr(ast, "parse", lambda source, *more: parsed.append(source) or parse(source, *more))
+    assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["absent"]
+    assert len([source for source in parsed if isinstance(source, bytes)]) == 1
