@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rocmpin.host.interpreter import describe_interpreter
-from rocmpin.target import Release
 from support.elf import shared_object
-from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, rocm_tree, run, write
+from support.hosts import PYTHON, Env, add_gpu, needs_rocm60_wheels, only_pythons, rocm_tree, run, write
 from support.replica import main_files
 from support.server import Reply, anchor, html_page
 from support.wheels import wheel
@@ -293,8 +291,6 @@ def test_a_dry_run_fails_where_the_install_would(rocmpin, index, env):
     ],
 )
 def test_a_new_venv_gets_a_python_with_a_whole_set(rocmpin, replica, monkeypatch, asked, pythons, verdict, chosen):
-    own = describe_interpreter(Path(sys.executable))
-    on_path = [own._replace(version=Release.parse(f"{python}.0")) for python in pythons]
-    monkeypatch.setattr("rocmpin.install.venv.interpreters_on_path", lambda machine: on_path)
+    only_pythons(monkeypatch, Path("pythons").absolute(), *(f"{python}.0" for python in pythons))
     report = rocmpin(f"install {asked} --dry-run --format json").json
     assert (report["verdict"], report["target"]["python"][:4]) == (verdict, chosen)

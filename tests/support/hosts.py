@@ -1,6 +1,7 @@
 """Host trees and environments, built file by file."""
 
 import os
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -8,9 +9,11 @@ import venv
 import zipfile
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from rocmpin.target import Release
 from support.elf import shared_object
 
 PYTHON = f"{sys.version_info[0]}.{sys.version_info[1]}"
@@ -47,6 +50,33 @@ def add_gpu(sysroot, node, number, *, device=True):
     if device:
         write(sysroot / "dev/kfd")
         write(sysroot / f"dev/dri/renderD{127 + node}")
+
+
+def fake_python(directory, version, *, log=None):
+    """An executable that answers as this Python would, which is enough for a dry run. It notes each start in `log`."""
+    numbers = tuple(map(int, version.removesuffix("t").split(".")))
+    flags, prefix = "t" if version.endswith("t") else "", str(directory.parent)
+    paths = dict.fromkeys(("purelib", "platlib", "scripts", "stdlib"), f"{prefix}/lib")
+    facts = {"version": numbers, "abiflags": flags, "libc": "glibc 2.35", "prefix": prefix, "paths": paths}
+    facts |= {"is_venv": False, "kind": "cpython linux x86_64", "user_site": f"{prefix}/user", "base_sites": []}
+    script = f"#!/bin/sh\necho {version} >> {log or os.devnull}\necho {shlex.quote(repr(facts))}\n"
+    return program(directory / f"python{numbers[0]}.{numbers[1]}{flags}", script)
+
+
+def program(path, script="#!/bin/sh\nexit 127\n"):
+    write(path, script).chmod(0o755)
+    return path
+
+
+def only_pythons(monkeypatch, directory, own, *others, log=None):
+    """Make these the machine's only Pythons, all on PATH, with rocmpin running on the first."""
+    executable, *_ = [fake_python(directory / "bin", version, log=log) for version in (own, *others)]
+    running = SimpleNamespace(executable=str(executable), version_info=Release.parse(own), abiflags="")
+    monkeypatch.setattr("rocmpin.host.pythons.sys", running)
+    monkeypatch.setattr("rocmpin.install.python._OWN", Release.parse(own))
+    monkeypatch.setenv("PATH", str(directory / "bin"))
+    for name in ("PYENV_ROOT", "MAMBA_ROOT_PREFIX", "MAMBA_EXE", "MODULEPATH"):
+        monkeypatch.delenv(name, raising=False)
 
 
 class Env:

@@ -1,4 +1,4 @@
-"""Find Python interpreters, and ask one about itself without running anything that is installed in its environment."""
+"""Ask a Python interpreter about itself, without running anything that is installed in its environment."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ import logging
 import os
 import re
 import subprocess
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rocmpin.errors import UsageError
-from rocmpin.host.machine import Machine, distinct_directories, matches, read
+from rocmpin.host.machine import Machine, distinct_directories, read
 from rocmpin.target import PYTHONS, Release
 
 logger = logging.getLogger(__name__)
@@ -121,27 +119,3 @@ def find_executable(name: str, machine: Machine) -> Path:
         if os.access(directory / name, os.X_OK):
             return Path(os.path.abspath(directory / name))
     raise UsageError(f"there is no {name} on PATH")
-
-
-def interpreters_on_path(machine: Machine) -> Iterator[Interpreter]:
-    """Yield rocmpin's own Python, then the others on PATH, newest first. Each is run only when it is reached."""
-    executables = [sys.executable, *_executables_on_path(machine)]
-    for path in dict.fromkeys(map(os.path.realpath, executables)):
-        try:
-            yield describe_interpreter(Path(path))
-        except UsageError as error:
-            logger.debug("skipped: %s", error)
-
-
-def _executables_on_path(machine: Machine) -> list[str]:
-    minor_versions: dict[str, int] = {}
-    for directory in machine.directories_in("PATH"):
-        if directory.name == "shims":
-            # pyenv's shims refuse to run any but the selected version, so look behind them.
-            paths = matches(directory.parent, "versions/*/bin/python3.*")
-        else:
-            paths = matches(directory, "python3.*")
-        for path in paths:
-            if versioned := re.fullmatch(r"python3\.(\d+)t?", path.name):
-                minor_versions[str(path)] = int(versioned[1])
-    return sorted(minor_versions, key=lambda path: -minor_versions[path])

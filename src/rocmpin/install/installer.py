@@ -22,6 +22,7 @@ from rocmpin.install.editable import with_working_copies
 from rocmpin.install.journal import Journal
 from rocmpin.install.lease import LOCK_FILE, lease_on
 from rocmpin.install.proposal import Proposal, not_ours_to_replace
+from rocmpin.install.python import PythonChooser
 from rocmpin.install.venv import Destination, choose_destination, is_environment, is_marked_unfinished
 from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
@@ -33,11 +34,8 @@ from rocmpin.plan.indexes import index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import read_projects
-from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
-from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
-from rocmpin.resolve.sets import SetFinder
 from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.target import Release, Target
 from rocmpin.text import counted, join_words
@@ -55,13 +53,16 @@ class Installer:
         self._config, self._matrix = files.config, files.config.matrix
         self._link_mode = LinkMode.parse(files.config.settings.link_mode)
         self._targets = TargetFinder(files.config, progress)
+        self._pythons = PythonChooser(files, self._targets, self._catalog_for, progress)
         self._destination = self._choose_destination()
         self._journal = Journal(self._destination.prefix)
         self._installed = self._read_installed()
 
     def dry_run(self) -> Report:
         """Report what an install would change, and change nothing."""
-        inputs = self._inputs()
+        inputs = self._inputs("--dry-run")
+        if isinstance(inputs, Report):
+            return inputs
         with self._catalog(inputs) as catalog:
             proposal = self._propose(inputs, catalog, "--dry-run")
             if isinstance(proposal, Report):
@@ -75,6 +76,8 @@ class Installer:
     def install(self, *, bytecode: bool) -> Report:
         """Change the environment, and report what was done or why it was refused."""
         inputs = self._inputs()
+        if isinstance(inputs, Report):
+            return inputs
         with self._catalog(inputs) as catalog:
             # Most runs that change nothing need not wait for the lease, or be able to write it.
             proposal = None if self._is_in_use() else self._propose(inputs, catalog)
@@ -93,7 +96,8 @@ class Installer:
         self._recover()
         if earlier and earlier.installed == self._installed:
             return self._apply(earlier, catalog, bytecode)
-        proposal = self._propose(self._inputs(), catalog)
+        inputs = self._inputs()
+        proposal = inputs if isinstance(inputs, Report) else self._propose(inputs, catalog)
         return proposal if isinstance(proposal, Report) else self._apply(proposal, catalog, bytecode)
 
     def _propose(self, inputs: Inputs, catalog: IndexCatalog, *options: str) -> Proposal | Report:
@@ -106,7 +110,7 @@ class Installer:
             inputs, catalog, invocation, self._progress, preferred=pins, installed=shown, not_ours_to_replace=managed
         )
         if isinstance(planner, Report):
-            return planner
+            return self._pythons.complete_refusal(planner, inputs.target, invocation)
         proposal = self._proposer(planner, catalog, self._installed, prefix, on_wsl=self._targets.machine.is_wsl)
         _check_names_to_reinstall(proposal)
         if errors := errors_in(proposal.remarks):
@@ -137,22 +141,7 @@ class Installer:
         settings, stated = self._config.settings, self._config.stated_python
         venv = Path(settings.venv) if settings.venv else None
         version = stated.release if stated else None
-        return choose_destination(venv, settings.python, version, self._targets.machine, self._has_whole_sets)
-
-    def _has_whole_sets(self, interpreter: Interpreter) -> bool:
-        """Whether the matrix has a set on this Python for each framework that the request is sure to reach."""
-        on_host = (install.release for install in self._targets.rocm_installs())
-        rocm = self._config.stated_rocm or next(on_host, None)
-        target = self._targets.for_an_environment(interpreter, rocm)
-        open_catalog = partial(self._catalog_for, python=interpreter, installed=None)
-        inputs = read_projects(self._files.parse(target, PipConfig.load()), {}, open_catalog)
-        request = build_request(inputs, earlier={})
-        families = request.sure_families(self._matrix)
-        if rocm is None:
-            return not target.gfx or bool(releases_without_system_rocm(self._matrix, request, families))
-        sets = (SetFinder(self._matrix, request, family).best() for family in families)
-        # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
-        return all(best and not best.lacks_triton for best in sets)
+        return choose_destination(venv, settings.python, version, self._targets.machine, self._pythons)
 
     def _read_installed(self) -> list[Installed]:
         return read_installed(self._destination.interpreter.sites) if self._destination.exists else []
@@ -161,10 +150,20 @@ class Installer:
     def _target(self) -> _InstallTarget:
         return _InstallTarget(self._config, self._targets, self._destination.prefix, self._installed, self._progress)
 
-    def _inputs(self) -> Inputs:
+    def _inputs(self, *options: str) -> Inputs | Report:
+        """Read the inputs for the destination, or return the refusal of its Python."""
         target = self._target.on(self._destination.interpreter)
         prefix = self._destination.prefix
-        inputs = with_working_copies(self._files.parse(target, PipConfig.load(prefix)), prefix)
+        pip = PipConfig.load(prefix)
+        # A lock may refuse to be read for a Python that it rules out, and then nothing could be offered.
+        parsed = self._files.parse(target, pip, python_is_given=not self._destination.exists)
+        if self._destination.exists and (
+            refusal := self._pythons.check_environment(parsed, prefix, self._invocation(parsed, options))
+        ):
+            return refusal
+        if any(document.target != target for document in parsed.requirements):
+            parsed = self._files.parse(target, pip)
+        inputs = with_working_copies(parsed, prefix)
         return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:

@@ -10,17 +10,20 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import InstallError, UsageError
 from rocmpin.files import is_directory
 from rocmpin.host.disk import flush_file_system
 from rocmpin.host.installed import files_under
-from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable, interpreters_on_path
+from rocmpin.host.interpreter import Interpreter, describe_interpreter, find_executable
 from rocmpin.host.machine import Machine
 from rocmpin.install.journal import WORK_DIRECTORY, Journal, signals_ignored
 from rocmpin.install.lease import LOCK_FILE
-from rocmpin.target import Release
+from rocmpin.target import PYTHONS, Release
+
+if TYPE_CHECKING:
+    from rocmpin.install.python import PythonChooser
 
 logger = logging.getLogger(__name__)
 
@@ -39,21 +42,21 @@ def choose_destination(
     python: str | None,
     wanted: Release | None,
     machine: Machine,
-    has_set: Callable[[Interpreter], bool],
+    chooser: PythonChooser,
 ) -> Destination:
     """Choose the environment to install into, and for a new one its Python.
 
-    `wanted` is the target's Python if the user gave one. Otherwise a new venv gets one for which `has_set`.
+    `wanted` is the target's Python if the user gave one.
     """
     # Alone, --python names the environment. With --venv, it names the Python to make that from.
-    base = describe_interpreter(find_executable(python, machine)) if python and venv else None
+    base = _base_python(python, machine, chooser) if python and venv else None
     if interpreter := existing_environment(venv, python, machine):
         _check_existing(interpreter, base)
         destination = Destination(interpreter.prefix, interpreter, exists=True)
     else:
         prefix = _named_prefix(venv, machine)
         _check_free(prefix)
-        destination = Destination(prefix, base or _best_python(wanted, machine, has_set), exists=False)
+        destination = Destination(prefix, base or chooser.for_new_venv, exists=False)
     version = destination.interpreter.version
     if wanted and wanted.series != version.series:
         hint = "name a new directory with --venv, or an interpreter of that version with --python"
@@ -61,6 +64,17 @@ def choose_destination(
             f"the target is Python {wanted}, but {destination.interpreter.executable} is {version}", hint=hint
         )
     return destination
+
+
+def _base_python(name: str, machine: Machine, chooser: PythonChooser) -> Interpreter:
+    """Return the Python that `--python` names. One such as `3.10` need not be on PATH, or have a shim that works."""
+    try:
+        return describe_interpreter(find_executable(name, machine))
+    except UsageError:
+        version = re.fullmatch(r"(?:python)?(3\.[0-9]{1,2})", name)
+        if version is None or Release.parse(version[1]) < PYTHONS[0]:
+            raise
+    return chooser.of_version(Release.parse(version[1]))
 
 
 def existing_environment(venv: Path | None, python: str | None, machine: Machine) -> Interpreter | None:
@@ -96,22 +110,6 @@ def _check_free(prefix: Path) -> None:
         hint = f"finish it with `python -m venv {shlex.quote(str(prefix))}`, or name another with --venv"
         raise UsageError(f"{message}: an install began to make one, and {found} is not of its making", hint=hint)
     raise UsageError(message, hint="name another with --venv")
-
-
-def _best_python(wanted: Release | None, machine: Machine, has_set: Callable[[Interpreter], bool]) -> Interpreter:
-    """Choose the Python for a new venv. If none has a set, the first is taken, so that the resolver gets to say why."""
-    fallback = None
-    for interpreter in interpreters_on_path(machine):
-        if wanted:
-            if wanted.series == interpreter.version.series:
-                return interpreter
-        elif has_set(interpreter):
-            return interpreter
-        elif fallback is None:
-            fallback = interpreter
-    if fallback is None:
-        raise UsageError(f"there is no Python {wanted or 3} on PATH", hint="load its module, or name it with --python")
-    return fallback
 
 
 # Making and discarding a venv

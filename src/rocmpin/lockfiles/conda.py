@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.document import Document, preferred_python
 from rocmpin.lockfiles.entries import Table, exact_specifier
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.requirements import RequirementsReader
@@ -41,7 +41,8 @@ def read_environment(file: TextFile, data: Table, selection: Selection) -> Docum
     # conda installs its own packages first, wherever the pip section stands.
     requirements = [*from_conda, *document.requirements]
     check_count(file, len(requirements))
-    return replace(document, requirements=requirements, remake=f"conda env update --file {file.name}")
+    python = preferred_python(file, python_pin(from_conda))
+    return replace(document, requirements=requirements, remake=f"conda env update --file {file.name}", python=python)
 
 
 def _pip_lines(file: TextFile, section: Table) -> Iterator[tuple[str, Location]]:

@@ -86,6 +86,8 @@ class Document:
     """The rules that a `# rocmpin: allow` comment waives, by line."""
     build_settings: Sequence[BuildSettings] = ()
     """The `--config-settings` on its lines, with any `${VARIABLE}` as written, or what a lock records for builds."""
+    python: Sequence[StatedPython] = ()
+    """The Python that it requires or prefers."""
 
     def tied_requirements(self) -> list[Requirement]:
         """Return the entries that tie a package to an index or a URL on this target.
@@ -138,6 +140,32 @@ class UnnamedRequirement(NamedTuple):
 
     Its name is empty unless `#egg=` gives one, in which case the document's `requirements` have it too.
     """
+
+
+class StatedPython(NamedTuple):
+    """What one place in a project says of its Python."""
+
+    ranges: tuple[str, ...]
+    """Specifiers, of which one must hold."""
+    location: Location
+    is_required: bool = False
+    """Whether it rules other Pythons out, as `requires-python` does. If not, it is the one that its author uses."""
+    free_threaded: bool = False
+
+    def __str__(self) -> str:
+        ranges = " or ".join(re.sub(r"^==([\d.]+)\.\*$", r"\1", specifier) for specifier in self.ranges)
+        verb = "requires" if self.is_required else "asks for"
+        return f"{self.location.file} {verb} Python {ranges.removeprefix('==')}{'t' if self.free_threaded else ''}"
+
+
+def required_python(place: Location, *ranges: str | None) -> list[StatedPython]:
+    """Return the requirement that one of the ranges holds, or nothing if one of them is open."""
+    specifiers = tuple((text or "").strip() for text in ranges)
+    return [StatedPython(specifiers, place, is_required=True)] if specifiers and all(specifiers) else []
+
+
+def preferred_python(file: TextFile, specifier: str | None) -> list[StatedPython]:
+    return [StatedPython((specifier,), Location(file.name))] if specifier else []
 
 
 def _is_pinned_by_hash(requirement: Requirement) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.files import TextFile, parse_toml
-from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff
+from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, required_python, unread_cutoff
 from rocmpin.lockfiles.entries import (
     Edge,
     Table,
@@ -116,12 +116,19 @@ def _is_main(source: Table) -> bool:
 def read_pdm_lock(file: TextFile, data: Table, selection: Selection) -> Document:
     """Read a pdm.lock, in which each package states its groups and its marker."""
     lock = _PdmLock.parse(file, data)
-    selection = selection.on_python(lock.requires_python)
+    selection = selection.on_python(next(iter(lock.pythons), None))
     chosen = selection.choose(file, lock.groups)
     requirements, edges = lock.applicable({_DEFAULT_GROUP, *(chosen or lock.groups)}, selection)
     requirements = with_via(one_of_each(requirements), edges, requested_beside(file))
     document = Document(
-        file.name, "pdm.lock", selection.target, requirements, closed=True, chosen=chosen, remake="pdm lock"
+        file.name,
+        "pdm.lock",
+        selection.target,
+        requirements,
+        closed=True,
+        chosen=chosen,
+        remake="pdm lock",
+        python=required_python(Location(file.name), *lock.pythons),
     )
     # The lock names no index: PDM looks for each entry in the project's sources.
     if project := pyproject_beside(file):
@@ -130,8 +137,8 @@ def read_pdm_lock(file: TextFile, data: Table, selection: Selection) -> Document
 
 
 class _PdmLock(NamedTuple):
-    requires_python: str | None
-    """The Python range of the first target that it was made for."""
+    pythons: Sequence[str | None]
+    """The Python range of each target that it was made for."""
     groups: Sequence[str]
     """Every group but the default one."""
     packages: Sequence[Table]
@@ -141,9 +148,9 @@ class _PdmLock(NamedTuple):
     def parse(cls, file: TextFile, data: Table) -> _PdmLock:
         packages, metadata = data.get("package", []), data["metadata"]
         check_count(file, len(packages))
-        first_target: Table = next(iter(metadata.get("targets", ())), {})
+        pythons = [target.get("requires_python") for target in metadata.get("targets", ())]
         groups = [group for group in metadata.get("groups", ()) if group != _DEFAULT_GROUP]
-        return cls(first_target.get("requires_python"), groups, packages, RowLocations(file, "package"))
+        return cls(pythons, groups, packages, RowLocations(file, "package"))
 
     def applicable(self, active_groups: set[str], selection: Selection) -> tuple[list[Requirement], list[Edge]]:
         """Return the packages that would be installed, and what each depends on."""

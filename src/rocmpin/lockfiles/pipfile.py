@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.hashes import Hash, Hashes
-from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.document import Document, preferred_python
 from rocmpin.lockfiles.entries import Table, as_table, at_stated_url, list_at
 from rocmpin.lockfiles.locations import check_count, find_line, key_pattern, lines_of
 from rocmpin.lockfiles.selection import Selection
@@ -65,8 +65,9 @@ class _Pipfile(NamedTuple):
 
     def document(self, main_category: str, selection: Selection) -> Document:
         """Read the main category and the chosen ones. An entry that names no index comes from the first source only."""
-        python = self.requires.get("python_version")
-        selection = selection.on_python(f"=={python}.*" if python else None)
+        version = self.requires.get("python_version") or self.requires.get("python_full_version")
+        python = f"=={version}.*" if version else None
+        selection = selection.on_python(python)
         chosen = selection.choose(self.file, [name for name in self.categories if name != main_category])
         by_name: dict[str, Requirement] = {}
         for category in (main_category, *chosen):
@@ -80,6 +81,7 @@ class _Pipfile(NamedTuple):
             routing=Routing(((MAIN_INDEX,),)),
             chosen=chosen,
             remake="pipenv lock",
+            python=preferred_python(self.file, python),
         )
 
     def _requirements_in(self, category: str, selection: Selection) -> dict[str, Requirement]:

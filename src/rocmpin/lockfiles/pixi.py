@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.conda import conda_range, python_pin, requirement_of_conda_url
-from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, unread_cutoff, uv_routing
+from rocmpin.lockfiles.document import Document, cutoff_in, ignored_in, preferred_python, unread_cutoff, uv_routing
 from rocmpin.lockfiles.entries import (
     Edge,
     Table,
@@ -69,6 +69,7 @@ def read_pixi_manifest(file: TextFile, manifest: Table, selection: Selection) ->
         ],
         chosen=chosen,
         remake="pixi lock",
+        python=preferred_python(file, python_pin(requirements)),
     )
 
 
@@ -103,6 +104,7 @@ def _with_project(pixi: Document, standard: Document) -> Document:
         reserved=[*itself, *standard.reserved],
         project=standard.project,
         is_dynamic=standard.is_dynamic,
+        python=[*pixi.python, *standard.python],
     )
 
 
@@ -202,8 +204,17 @@ def read_pixi_lock(file: TextFile, data: Table, selection: Selection) -> Documen
         raise InputError("its environments are installed apart", file.name, hint="choose one with --extra")
     requirements = lock.requirements(chosen[0] if chosen else _DEFAULT_ENVIRONMENT, selection)
     check_count(file, len(requirements))
-    target = selection.on_python(python_pin(requirements)).target
-    return Document(file.name, "pixi.lock", target, requirements, closed=True, chosen=chosen, remake="pixi lock")
+    python = python_pin(requirements)
+    return Document(
+        file.name,
+        "pixi.lock",
+        selection.on_python(python).target,
+        requirements,
+        closed=True,
+        chosen=chosen,
+        remake="pixi lock",
+        python=preferred_python(file, python),
+    )
 
 
 class _PixiPackage(NamedTuple):

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document, IgnoredSetting
+from rocmpin.lockfiles.document import Document, IgnoredSetting, required_python
 from rocmpin.lockfiles.entries import (
     Edge,
     Table,
@@ -80,10 +80,6 @@ class PoetryConfig:
                 found.add(name)
                 pending += list_at(self._file, self._groups.get(name, {}), "include-groups")
         return found
-
-    def pythons(self) -> list[str]:
-        """Return the ranges of Python that it locks for, which may be narrower than those of [project]."""
-        return _version_ranges(self._dependencies["python"]) if "python" in self._dependencies else []
 
     def with_dependencies(
         self, standard: Sequence[Requirement], extras: Collection[str], groups: Collection[str], selection: Selection
@@ -229,6 +225,11 @@ def _version_ranges(text: str) -> list[str]:
     return [str(poetry_specifier(alternative)) for alternative in re.split(r"\|+", text)]
 
 
+def python_ranges(text: str) -> list[str]:
+    """Return the ranges of a project's own `python`, in which a bare `3.10` means that series."""
+    return [re.sub(r"^==\d+(\.\d+)?$", r"\g<0>.*", specifier) for specifier in _version_ranges(text)]
+
+
 def poetry_specifier(text: str) -> SpecifierSet:
     """Translate a Poetry constraint to PEP 440. Of alternatives it keeps the last, which a resolver would try first."""
     _, _, last_alternative = text.rpartition("|")
@@ -275,7 +276,7 @@ def read_poetry_lock(file: TextFile, data: Table, selection: Selection) -> Docum
     Since lock-version 2.1 each package states its groups and markers; in an older lock they must be worked out.
     """
     lock = _PoetryLock.parse(file, data)
-    selection = selection.on_python(lock.requires_python)
+    selection = selection.on_python(lock.pythons[-1])
     chosen = selection.choose(file, [*lock.extras, *sorted(lock.groups)])
     packages = lock.applicable(chosen, selection)
     edges = [edge for package in packages for edge in package.edges(selection)]
@@ -292,6 +293,7 @@ def read_poetry_lock(file: TextFile, data: Table, selection: Selection) -> Docum
         closed=True,
         chosen=chosen,
         remake="poetry lock",
+        python=required_python(Location(file.name), *lock.pythons),
     )
 
 
@@ -356,7 +358,7 @@ class _PoetryPackage(NamedTuple):
 
 
 class _PoetryLock(NamedTuple):
-    requires_python: str | None
+    pythons: Sequence[str]
     packages: Sequence[_PoetryPackage]
     extras: Mapping[str, Sequence[str]]
     groups: set[str]
@@ -366,10 +368,10 @@ class _PoetryLock(NamedTuple):
     def parse(cls, file: TextFile, data: Table) -> _PoetryLock:
         tables, places = data.get("package", []), RowLocations(file, "package")
         check_count(file, len(tables))
-        python = str(poetry_specifier(data["metadata"].get("python-versions", "")))
+        pythons = python_ranges(data["metadata"].get("python-versions", ""))
         packages = [_PoetryPackage.parse(table, places[row]) for row, table in enumerate(tables)]
         groups = {group for table in tables for group in table.get("groups", ())}
-        return cls(python, packages, data.get("extras", {}), groups - {_MAIN_GROUP})
+        return cls(pythons, packages, data.get("extras", {}), groups - {_MAIN_GROUP})
 
     @property
     def states_groups(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.document import Document, required_python
 from rocmpin.lockfiles.entries import Edge, Table, at_path, exact_specifier, in_checkout, in_subdirectory, with_via
 from rocmpin.lockfiles.header import header_in_table
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
@@ -31,6 +31,7 @@ def read_pylock(file: TextFile, data: Table, selection: Selection) -> Document:
         chosen=chosen,
         header=header_in_table(data.get("tool", {}).get("rocmpin"), file.name),
         remake=f"the {lock.created_by} command that wrote it",
+        python=required_python(Location(file.name), lock.requires_python),
     )
 
 

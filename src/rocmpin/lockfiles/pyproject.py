@@ -15,6 +15,7 @@ from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.locations import check_count, find_line
 from rocmpin.lockfiles.pdm import PdmConfig
 from rocmpin.lockfiles.poetry import PoetryConfig
+from rocmpin.lockfiles.pythons import required_in_pyproject
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.lockfiles.standard import Project, directory_of
 from rocmpin.lockfiles.uv import UvConfig, WorkspaceMember, default_groups
@@ -53,7 +54,8 @@ class _Pyproject:
         if self.use.metadata:
             self.project = self.project.with_metadata(self.use.metadata)
         self._poetry = PoetryConfig(file, self._tools.get("poetry", {}), self.project, self.use.index_names)
-        self._pythons = self._poetry.pythons() or [self.project.requires_python or ""]
+        self._required = required_in_pyproject(file, data)
+        self._pythons = list(self._required[0].ranges) if self._required else [""]
         fits = any(map(selection.target.accepts, self._pythons))
         self._selection = selection if fits else selection.on_python(self._pythons[-1])
         # A workspace whose root is no project stands for all its members.
@@ -118,6 +120,7 @@ class _Pyproject:
             ],
             project=self.project.name if self._poetry.is_package else "",
             is_dynamic=self._is_dynamic,
+            python=self._required,
         )
         return self._poetry.with_indexes(self._pdm.with_settings(self._uv.with_settings(document, active, selection)))
 

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 from rocmpin.errors import InputError
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.lockfiles import pipsyntax
-from rocmpin.lockfiles.document import Document, IgnoredSetting, UnnamedRequirement, line_waivers
+from rocmpin.lockfiles.document import Document, IgnoredSetting, UnnamedRequirement, line_waivers, preferred_python
 from rocmpin.lockfiles.entries import project_of_file
 from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.locations import check_count
@@ -46,7 +46,8 @@ def read_requirements(file: TextFile, selection: Selection) -> Document:
     header = header_in_comments(file.text, file.name)
     preamble = "\n".join(line for line in file.text[:8192].split("\n") if line.startswith("#"))
     compile_command = _compile_command(preamble)
-    selection = selection.on_python(_stated_python(preamble) or _python_of_wheels(reader.requirements))
+    python = _stated_python(preamble) or _python_of_wheels(reader.requirements)
+    selection = selection.on_python(python)
     # pip takes a file with hashes only if it lists everything, and the tools that compile one always do.
     is_all_pinned = all(requirement.pin or requirement.url for requirement in reader.requirements)
     is_compiled = bool(header or compile_command or (reader.has_via_notes and is_all_pinned))
@@ -55,6 +56,7 @@ def read_requirements(file: TextFile, selection: Selection) -> Document:
         closed=is_compiled or _all_hashed(reader.requirements),
         header=header,
         remake=compile_command,
+        python=preferred_python(file, python),
     )
 
 

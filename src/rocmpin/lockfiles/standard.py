@@ -37,7 +37,6 @@ class Project(NamedTuple):
 
     file: TextFile
     name: str
-    requires_python: str | None
     dependencies: _Entries
     extras: Mapping[str, _Entries]
     groups: Mapping[str, _Entries]
@@ -55,7 +54,6 @@ class Project(NamedTuple):
         return cls(
             file,
             name=normalize(project.get("name") or data.get("tool", {}).get("poetry", {}).get("name", "")),
-            requires_python=project.get("requires-python"),
             dependencies=list_at(file, project, "dependencies"),
             extras=merged_lists(file, [project.get("optional-dependencies", {})]),
             groups=merged_lists(file, [data.get("dependency-groups", {}), *older_groups]),

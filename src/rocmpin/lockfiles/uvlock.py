@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
-from rocmpin.lockfiles.document import Document
+from rocmpin.lockfiles.document import Document, required_python
 from rocmpin.lockfiles.entries import Edge, Table, at_path, exact_specifier, in_checkout, in_tree, with_via
 from rocmpin.lockfiles.locations import RowLocations, check_count, damage_at
 from rocmpin.lockfiles.selection import Selection
@@ -45,6 +45,7 @@ def read_uv_lock(file: TextFile, data: Table, selection: Selection) -> Document:
         overrides=[Override(entry) for entry in requirements if entry.name in lock.overridden],
         chosen=chosen,
         remake="uv lock",
+        python=required_python(Location(file.name), lock.requires_python),
         project=next((member.name for member in lock.members if member.is_root), ""),
     )
 

@@ -100,11 +100,12 @@ class InputFiles:
         self._header = next(filter(None, headers), earlier)
         self.config = Config(settings, header=self._header)
 
-    def parse(self, target: Target, pip: PipConfig) -> Inputs:
+    def parse(self, target: Target, pip: PipConfig, *, python_is_given: bool = True) -> Inputs:
         """Parse the command line, the files, and the constraints in pip's settings, for this target."""
         selection = Selection(
             target,
             self._wanted.extras,
+            python_is_given,
             edited=self._fetched,
             project=ProjectUse(),
             default_groups=not self.config.settings.no_default_groups,

@@ -23,6 +23,7 @@ from rocmpin.plan.command import rebase_from, rebase_settings, rebase_wanted, re
 from rocmpin.plan.config import TargetFinder, with_recorded
 from rocmpin.plan.inputs import InputFiles, Inputs, default_to_current_project, nothing_asked_for
 from rocmpin.plan.projects import read_projects
+from rocmpin.plan.pythons import ProjectPython, read_on_project_python
 from rocmpin.plan.request import pinned_version
 from rocmpin.plan.settings import RECORDED, RecordedCommand, Settings, Wanted, as_flags, recorded_command
 from rocmpin.progress import Progress
@@ -173,7 +174,14 @@ def read_lock_inputs(
         error.hint = "its pins would be lost; pass --upgrade to write over it"
         raise
     open_catalog = partial(open_building_catalog, progress=progress, earlier=pins)
-    return read_projects(files.parse(target, pip), pins, open_catalog), pins
+    parsed = files.parse(target, pip, python_is_given=bool(files.config.stated_python))
+    if files.config.stated_python or not (project := ProjectPython(parsed, progress)).is_stated:
+        return read_projects(parsed, pins, open_catalog), pins
+
+    def read(on: Target) -> Inputs:
+        return read_projects(files.parse(on, pip), pins, open_catalog)
+
+    return read_on_project_python(project, target, read, progress), pins
 
 
 def _header_to_keep(earlier: TextFile | None, settings: Settings | None) -> Header | None:

@@ -1,0 +1,223 @@
+"""Which Python the projects and files of a request ask for, and which others would do in its place."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rocmpin.errors import InputError, UsageError
+from rocmpin.files import read_text
+from rocmpin.lockfiles.document import StatedPython
+from rocmpin.model import Requirement, TreeKind
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.request import build_request
+from rocmpin.progress import Progress
+from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
+from rocmpin.resolve.sets import SetFinder
+from rocmpin.target import PYTHONS, Release, Target
+from rocmpin.text import join_words
+from rocmpin.urls import is_url, local_path
+
+_LATE_PATCH = 99
+_NAMEABLE = [Release((3, minor)) for minor in range(PYTHONS[-1][1] + 10)]
+"""The series that a project may prefer, of which some are too old and some too new to install for."""
+
+
+class ProjectPython:
+    """All that the inputs say of Python. A requirement rules Pythons out, and a preference puts the rest in order."""
+
+    def __init__(self, inputs: Inputs, progress: Progress) -> None:
+        """Gather the statements. The inputs need only be parsed, so that no project's code has run yet."""
+        stated = list(dict.fromkeys(_statements(inputs, progress)))
+        self.required = [statement for statement in stated if statement.is_required]
+        self.preferences = [statement for statement in stated if not statement.is_required]
+        self.free_threaded = any(preference.free_threaded for preference in self.preferences)
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.required or self.preferences)
+
+    def accepts(self, python: Release) -> bool:
+        """Whether this very release meets every requirement."""
+        return self.requirement_against(python) is None
+
+    def allows(self, series: Release) -> bool:
+        """Whether some release of the series does."""
+        return bool(self._releases_in(series))
+
+    def requirement_against(self, python: Release) -> StatedPython | None:
+        return next((required for required in self.required if not _meets(python, required)), None)
+
+    def preference_against(self, python: Release) -> StatedPython | None:
+        """Return the first preference that is for another series."""
+        return next((preference for preference in self.preferences if not _admits(preference, python.series)), None)
+
+    def in_order(self, default: Release) -> list[Release]:
+        """Return the series that the requirements allow, the likeliest to run the project first.
+
+        That is the preferred one and then its neighbours, since pins have wheels for the Pythons of their time. Among
+        equals it is the nearest to the `default`. Raises `UsageError` if there is none.
+        """
+        every = sorted({*PYTHONS, default.series})
+        allowed = list(filter(self.allows, every))
+        if not allowed:
+            limit = f"rocmpin works for {PYTHONS[0]} to {every[-1]}"
+            hint = f"{limit}; to take one of those all the same, pass --python-version"
+            raise UsageError(f"no Python will do: {self.describe_requirements()}", hint=hint)
+
+        wishes = [[series for series in _NAMEABLE if _admits(preference, series)] for preference in self.preferences]
+
+        def rank(series: Release) -> tuple[object, ...]:
+            distances = [self._distance(preferred, series) for preferred in wishes]
+            # `<=3.11` allows 3.11.0, which hardly anybody has.
+            is_early_only = not self.accepts(Release((*series, _LATE_PATCH)))
+            return distances, is_early_only, abs(series[1] - default[1]), -series[1]
+
+        return sorted(allowed, key=rank)
+
+    def _distance(self, preferred: Sequence[Release], series: Release) -> tuple[bool, int, bool]:
+        """Return a sort key for how far a series is from those preferred. Of two equally near, the newer goes first."""
+        nearest = min(preferred, key=lambda other: abs(other[1] - series[1]), default=_NAMEABLE[0])  # Python 2 has none
+        is_older = series < nearest
+        # An older Python may lack syntax that the code uses, which would show only after the install.
+        return is_older and not self.required, abs(series[1] - nearest[1]), is_older
+
+    def _releases_in(self, series: Release) -> list[Release]:
+        return list(filter(self.accepts, _telling_releases(series, self.required)))
+
+    def oldest_in(self, series: Release) -> Release:
+        """Return the Python to resolve for: an allowed series, with a patch number only if a requirement needs one."""
+        return series if self.accepts(series) else self._releases_in(series)[0]
+
+    def newest_in(self, series: Release) -> Release:
+        """Return the Python to get: the series, with a patch number only if a requirement rules out its latest."""
+        newest = max(self._releases_in(series), default=series)
+        return series if newest[2:] == (_LATE_PATCH,) else newest
+
+    def describe_requirements(self) -> str:
+        return join_words(self.required)
+
+    def why(self, taken: Release, default: Release, lacking_sets: Sequence[Release]) -> str | None:
+        """Return why a Python was taken, or None if it is the default and the project has no other wish.
+
+        `lacking_sets` are the series that were passed over because a framework has no set on them.
+        """
+        if unmet := self.preference_against(taken):
+            return f"{unmet}, but {self._obstacle(unmet, lacking_sets)}"
+        if lacking_sets:
+            return f"the ROCm builds that are needed lack wheels for {join_words(sorted(lacking_sets))}"
+        if reason := self.preference_against(default) or self.requirement_against(default):
+            return str(reason)
+        return None
+
+    def _obstacle(self, preference: StatedPython, lacking_sets: Sequence[Release]) -> str:
+        preferred = [series for series in PYTHONS if _admits(preference, series)]
+        if not preferred:
+            return f"rocmpin works for {PYTHONS[0]} to {PYTHONS[-1]}"
+        if not any(map(self.allows, preferred)):
+            return self.describe_requirements()
+        if set(preferred).intersection(lacking_sets):
+            return "the ROCm builds that are needed lack wheels for that"
+        earlier = self.preferences[: self.preferences.index(preference)]
+        if rivals := [other for other in earlier if not any(_admits(other, series) for series in preferred)]:
+            return str(rivals[0])
+        return "this machine has none"
+
+
+def _meets(python: Release, statement: StatedPython) -> bool:
+    return any(map(Target(python).accepts, statement.ranges))
+
+
+def _admits(statement: StatedPython, series: Release) -> bool:
+    """Whether any release of the series meets the statement, so that 3.8.5 stands for 3.8."""
+    return any(_meets(python, statement) for python in _telling_releases(series, [statement]))
+
+
+def _telling_releases(series: Release, statements: Iterable[StatedPython]) -> list[Release]:
+    """Return a series' first release, a late one, and those around each patch number that the statements name."""
+    text = " ".join(specifier for statement in statements for specifier in statement.ranges)
+    named = map(int, re.findall(rf"\b{series[0]}\.{series[1]}\.([0-9]{{1,2}})\b", text))
+    patches = {0, _LATE_PATCH, *(max(patch + step, 0) for patch in named for step in (-1, 0, 1))}
+    return [Release((*series, patch)) for patch in sorted(patches)]
+
+
+# Gathering the statements
+
+
+def _statements(inputs: Inputs, progress: Progress) -> Iterator[StatedPython]:
+    """Yield what the files say, then the directories that they name, and then what lies beside either."""
+    for document in inputs.requirements:
+        yield from document.python
+    command_line = inputs.requirements[0]
+    unnamed = [unnamed.requirement for document in inputs.requirements for unnamed in document.unpinnable]
+    projects = [line for line in (*command_line.requirements, *unnamed) if _is_a_directory_to_install(line, inputs)]
+    files = [local_path(name) if is_url(name) else Path(name) for name in map(str, inputs.wanted.files) if name != "-"]
+    if not projects and not files:
+        return
+    from rocmpin.lockfiles.pythons import find_version_file, read_version_file, required_in_directory
+
+    for line in projects:
+        yield from required_in_directory(_directory_of(line))
+    # A file may name another's project, such as a vendored library, whose author's choice says nothing.
+    typed = [_directory_of(line) for line in projects if line.location is None]
+    beside_files = [file.parent for file in files if file]
+    for path in dict.fromkeys(filter(None, map(find_version_file, [*typed, *beside_files]))):
+        try:
+            yield from read_version_file(read_text(path))
+        except InputError as error:
+            progress.warn(f"{error}, so the file is passed over")
+    # The project around a requirements.txt is not being installed, so its bounds only guide the choice.
+    for file in filter(None, files):
+        if file.name != "pyproject.toml":
+            yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
+
+
+def _is_a_directory_to_install(line: Requirement, inputs: Inputs) -> bool:
+    is_local = line.tree is not None and line.tree.kind is not TreeKind.CHECKOUT
+    return is_local and line.applies(inputs.target) and line.name not in inputs.config.waivers.without
+
+
+def _directory_of(line: Requirement) -> Path:
+    assert line.tree
+    return Path(os.path.relpath(Path(local_path(line.tree.base_url) or "", line.tree.subdirectory or "")))
+
+
+# Choosing
+
+
+def has_whole_sets(inputs: Inputs) -> bool:
+    """Whether the matrix has a set on the inputs' Python for each framework that the request is sure to reach."""
+    matrix, request = inputs.matrix, build_request(inputs, earlier={})
+    families = request.sure_families(matrix)
+    if inputs.target.rocm is None:
+        return not inputs.target.gfx or bool(releases_without_system_rocm(matrix, request, families))
+    sets = (SetFinder(matrix, request, family).best() for family in families)
+    # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
+    return all(best and not best.lacks_triton for best in sets)
+
+
+def read_on_project_python(
+    project: ProjectPython, default: Target, read: Callable[[Target], Inputs], progress: Progress
+) -> Inputs:
+    """Read the inputs of a lock for the project's Python, which need not be on this machine.
+
+    If no Python has the sets, the first is taken, so that the resolver gets to say why.
+    """
+    tried: list[Inputs] = []
+    for series in project.in_order(default.python):
+        is_default = series == default.python.series and project.accepts(default.python)
+        target = default if is_default else default.with_python(project.oldest_in(series))
+        is_free_threaded = project.free_threaded and not project.preference_against(series)
+        tried.append(read(replace(target, free_threaded=True) if is_free_threaded else target))
+        if has_whole_sets(tried[-1]):
+            break
+    else:
+        del tried[1:]
+    *passed_over, taken = tried
+    lacking_sets = [inputs.target.python.series for inputs in passed_over]
+    if reason := project.why(taken.target.python, default.python, lacking_sets):
+        progress.say(f"Taking Python {taken.target.python_label}: {reason}")
+    return taken
