@@ -322,6 +322,13 @@ def test_a_refusal_offers_a_python_that_is_here_before_one_to_get(rocmpin, index
     assert series(planned(rocmpin, here.removeprefix("rocmpin "))[0]) == "3.9"
 
 
+def test_an_offer_of_a_python_that_the_project_rules_out_says_so(rocmpin, index, machine):
+    index.add(wheel("new", "1", requires_python=">=3.12"))
+    files({"pyproject.toml": pyproject("<3.12", ["new"])})
+    machine(*EVERY)
+    assert "--python-version 3.12\n    # but pyproject.toml requires Python <3.12\n" in rocmpin("install").err
+
+
 # An environment that exists
 
 

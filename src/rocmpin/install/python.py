@@ -172,7 +172,7 @@ class PythonChooser:
         """
         missing = self._missing_pythons(refusal)
         if not missing:
-            return refusal
+            return self._with_hints(refusal)
         # The offered one is the nearest that works, so only those beyond it are left.
         older = [series for series in reversed(PYTHONS) if series < missing[0].series]
         newer = [series for series in PYTHONS if series > missing[0].series]
@@ -205,22 +205,36 @@ class PythonChooser:
 
     def _missing_pythons(self, refusal: Report) -> list[Release]:
         """Return the Pythons that the offered commands need, and that this machine lacks."""
-        labels = dict.fromkeys(label for command in refusal.alternatives for label in _OFFERED_PYTHON.findall(command))
         missing = []
-        for python, free_threaded in map(parse_python, labels):
-            if refusal.target and python.agrees_with(refusal.target.python) and self._config.stated_python:
-                continue  # it is the user's own, which may be anywhere
+        for python, free_threaded in self._pythons_in(refusal.alternatives):
             found, project = self._find_version(python, free_threaded), self._project
             if found is None or (project.allows(python.series) and not project.accepts(found.version)):
                 missing.append(project.newest_in(python.series))
         return missing
 
+    def _pythons_in(self, commands: Sequence[str]) -> list[tuple[Release, bool]]:
+        """Return the Pythons that the commands name, except the user's own choice, which may be anywhere."""
+        named = dict.fromkeys(parse_python(label) for command in commands for label in _OFFERED_PYTHON.findall(command))
+        stated = self._config.stated_python
+        return [python for python in named if not (stated and stated.release.series == python[0].series)]
+
     def _with_hints(self, refusal: Report) -> Report:
+        """Say how to get each missing Python. An offer of one that the project rules out says so, and comes last."""
         hints = [
             f"this machine has no Python {python}; to get it, run: {self._command_to_get(python)}"
             for python in self._missing_pythons(refusal)
         ]
-        return replace(refusal, hints=(*hints, *refusal.hints))
+        ruled_out = {
+            command: (*refusal.explanations.get(command, ()), f"but {self._project.describe_requirements()}")
+            for command in refusal.alternatives
+            if not all(self._project.allows(python.series) for python, _ in self._pythons_in([command]))
+        }
+        return replace(
+            refusal,
+            hints=(*hints, *refusal.hints),
+            alternatives=tuple(sorted(refusal.alternatives, key=ruled_out.__contains__)),
+            explanations={**refusal.explanations, **ruled_out},
+        )
 
     def _how_to_get(self, python: Release) -> str:
         return f"get Python {python}, and then run this again: {self._command_to_get(python)}"
