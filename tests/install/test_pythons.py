@@ -130,7 +130,15 @@ def test_a_version_file_is_read_as_pyenv_and_uv_read_it(rocmpin, library, machin
 
 @pytest.mark.parametrize(
     ("text", "is_named"),
-    [("system", False), ("", False), ("3", False), ("my-env", True), ("pypy3.10-7.3.12", True), (b"\0\xff", True)],
+    [
+        ("system", False),
+        ("", False),
+        ("3", False),
+        ("my-env", True),
+        ("pypy3.10-7.3.12", True),
+        (">3 " * 60 + "x", True),
+        (b"\0\xff", True),
+    ],
 )
 def test_a_version_file_with_no_version_is_passed_over(rocmpin, library, machine, text, is_named):
     files({"requirements.txt": "a", ".python-version": text})

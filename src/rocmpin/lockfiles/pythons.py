@@ -31,7 +31,7 @@ _VERSION = re.compile(
     """,
     re.VERBOSE,
 )
-_RANGE = re.compile(r"(?:cpython|python|cp)?@?((?:[<>=!~]=?=? *[23](?:\.[\d*]{1,3}){0,2} *,? *)+)")
+_RANGE = re.compile(r"(?:cpython|python|cp)?@?((?:[<>=!~]=?=? *[23](?:\.[\d*]{1,3}){0,2}[ ,]*)+)")
 _ANY_PYTHON = ("system", "any", "default", "3", "python", "python3", "cpython")
 
 
@@ -79,7 +79,7 @@ def _in_setup_script(file: TextFile) -> list[StatedPython]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of its stray backslashes
             nodes = list(ast.walk(ast.parse(file.text)))
-    except SyntaxError:
+    except (SyntaxError, MemoryError):  # the second is how the parser gives up on deep nesting
         return []
     values = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "python_requires"]
     if len(values) == 1 and isinstance(name := values[0], ast.Name):
