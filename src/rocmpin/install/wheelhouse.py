@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from packaging.version import Version
 
 from rocmpin.errors import InputError, InstallError, UsageError
 from rocmpin.files import TextFile, has_sha256, read_text, save
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.transaction import check_space
-from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.writers import WHEELHOUSE_LOCK, write_wheelhouse_lock
 from rocmpin.matrix import Matrix
-from rocmpin.model import Override, Report, Requirement
+from rocmpin.model import Report
 from rocmpin.network.download import LocalFile
 from rocmpin.plan.command import CommandWriter, Invocation
-from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.output import make_lock
 from rocmpin.plan.planner import Plan, Planner
 from rocmpin.plan.settings import Wanted, editable
@@ -171,35 +167,6 @@ def _build_tools(matrix: Matrix, plan: Plan, catalog: IndexCatalog) -> Iterator[
         for dist in solution.dists:
             if dist.name not in planned or planned[dist.name].version != dist.version:
                 yield catalog.verified_wheel(solution.artifacts[dist.name], request.target)
-
-
-def read_projects_beside_wheelhouse(inputs: Inputs, read_projects: Callable[[Inputs], Inputs]) -> Inputs:
-    """Read the projects of an install from a wheelhouse.
-
-    Its wheels stand in for git checkouts, which cannot be cloned, and the user's directories for their wheels.
-    """
-
-    def with_overrides(lock: Document) -> Document:
-        trees = lock.header.trees if lock.header else ()
-        pins = [Requirement.pinning(tree.name, Version(tree.version)) for tree in trees]
-        return replace(lock, overrides=[Override(pin, keeps_conditions=True) for pin in pins])
-
-    inputs = read_projects(_with_its_lock_changed(inputs, with_overrides))
-    directories = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
-
-    def without_directories(lock: Document) -> Document:
-        requirements = [line for line in lock.requirements if line.name not in directories]
-        constraints = [line for line in lock.constraints if line.name not in directories]
-        return replace(lock, requirements=requirements, constraints=constraints)
-
-    return _with_its_lock_changed(inputs, without_directories)
-
-
-def _with_its_lock_changed(inputs: Inputs, change: Callable[[Document], Document]) -> Inputs:
-    def changed(documents: Sequence[Document]) -> list[Document]:
-        return [change(file) if file.header and file.header.kind == "wheelhouse" else file for file in documents]
-
-    return inputs._replace(requirements=changed(inputs.requirements), constraints=changed(inputs.constraints))
 
 
 @dataclass(frozen=True, kw_only=True)

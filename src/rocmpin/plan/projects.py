@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +21,7 @@ from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.files import STDIN
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.lockfiles.document import Document
-from rocmpin.lockfiles.entries import in_tree
+from rocmpin.lockfiles.entries import exact_specifier, in_tree
 from rocmpin.lockfiles.reader import read_project
 from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix, Verdict, profile_of
@@ -38,18 +39,20 @@ if TYPE_CHECKING:
     from rocmpin.index.build.source_trees import LocalTree
 
 
-OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
+_OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 
 _AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
 
 
-def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> Inputs:
+def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> Inputs:
     """Return the inputs with a document for each project. A VCS checkout stays at the commit that it has in `earlier`.
 
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
     """
-    inputs = with_project_locks(inputs)
+    inputs = _change_wheelhouse_lock(with_project_locks(inputs), _overriding_checkouts)
     inputs = _ProjectReader(inputs, with_locked_pins(inputs, earlier), open_catalog).read_all()
+    trees = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
+    inputs = _change_wheelhouse_lock(inputs, partial(_without_entries, trees))
     if any(map(has_conda_packages, inputs.requirements)):
         with open_catalog(inputs) as catalog:
             return with_conda_from_index(inputs, catalog)
@@ -90,7 +93,7 @@ class _Mention(NamedTuple):
 class _ProjectReader:
     """Reads the projects breadth first, and adds each to the inputs as a document."""
 
-    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: OpenCatalog) -> None:
+    def __init__(self, inputs: Inputs, earlier: Mapping[str, Distribution], open_catalog: _OpenCatalog) -> None:
         self._inputs, self._target, self._open_catalog = inputs, inputs.target, open_catalog
         self._earlier = _checkouts_to_keep(inputs, earlier)
         given = [line for document in inputs.requirements if document.is_requirements_file for line in _lines(document)]
@@ -352,6 +355,30 @@ def extract_credentials(inputs: Inputs, requirement: Requirement) -> Requirement
         return requirement  # the user in `git+ssh://git@...` is no secret, and the URL does not work without it
     url = inputs.credentials.take_from(tree.base_url.removeprefix("git+"))
     return in_tree(requirement, tree._replace(base_url=f"git+{url}"))
+
+
+# A wheelhouse has a wheel of each source tree
+
+
+def _change_wheelhouse_lock(inputs: Inputs, change: Callable[[Document], Document]) -> Inputs:
+    def changed(documents: Sequence[Document]) -> list[Document]:
+        return [change(file) if file.header and file.header.kind == "wheelhouse" else file for file in documents]
+
+    return inputs._replace(requirements=changed(inputs.requirements), constraints=changed(inputs.constraints))
+
+
+def _overriding_checkouts(lock: Document) -> Document:
+    """Let its wheels stand in for the git checkouts that a project names, which cannot be cloned with no network."""
+    trees = lock.header.trees if lock.header else ()
+    pins = [Requirement(tree.name, exact_specifier(tree.version)) for tree in trees]
+    return replace(lock, overrides=[Override(pin, keeps_conditions=True) for pin in pins])
+
+
+def _without_entries(names: Collection[str], lock: Document) -> Document:
+    """Drop the wheels of the directories that the user installs as they are."""
+    requirements = [line for line in lock.requirements if line.name not in names]
+    constraints = [line for line in lock.constraints if line.name not in names]
+    return replace(lock, requirements=requirements, constraints=constraints)
 
 
 # Overrides, which can change the projects that are read

@@ -199,7 +199,7 @@ class Settings:
         SettingKind.TEXT, "target", "take the GPUs from saved rocminfo output", metavar="FILE", is_path=True
     )
     python_version: str | None = _setting(
-        SettingKind.TEXT, "target", "(default: this Python's)", metavar="X.Y", header_key="python"
+        SettingKind.TEXT, "target", "(default: the project's, or this Python's)", metavar="X.Y", header_key="python"
     )
     glibc: str | None = _setting(
         SettingKind.TEXT,
