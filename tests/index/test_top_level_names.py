@@ -83,6 +83,7 @@ def test_a_server_that_takes_no_suffix_range_is_asked_for_another(index, status)
 @pytest.mark.parametrize("hashed", [True, False])
 def test_with_no_ranges_only_a_small_wheel_or_a_cached_one_is_read(index, hashed):
     small = index.add(wheel("small", "1"), LARGE, ranges=False)
+    index.routes[PATH].headers["ETag"] = '"1"'
     large = on(index, LARGE, hashed=hashed)
     assert (names(on(index, small, hashed=hashed)), names(large)) == ({"small"}, None)
     with new_run() as catalog:

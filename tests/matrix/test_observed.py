@@ -6,6 +6,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from rocmpin.matrix import Part
+from rocmpin.network.cache import Cache
 from rocmpin.target import Release
 from support.observed import OBSERVED
 from support.replica import MATRIX
@@ -83,9 +84,9 @@ def test_strix_halo_gets_the_set_that_its_owners_lock(rocmpin, replica):
     }
 
 
-def test_lock_says_which_wheels_it_downloads_only_to_hash_them(rocmpin, replica):
-    told = rocmpin("lock torch==2.13.0 --rocm 7.2 --python-version 3.13").err
-    assert re.findall(r"Downloading (\S+) \([\d.]+ kB\) to hash it", told) == [
+def test_lock_downloads_only_the_wheel_that_has_no_hash(rocmpin, replica):
+    assert "to hash them" in rocmpin("lock torch==2.13.0 --rocm 7.2 --python-version 3.13").err
+    assert [path.name for path in Cache().directory("files").glob("*/*")] == [
         "torch-2.13.0+rocm7.2-cp313-cp313-manylinux_2_28_x86_64.whl"
     ]
 

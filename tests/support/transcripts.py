@@ -13,7 +13,7 @@ from support.replica import MATRIX
 
 _PROMPT = "$ "
 _ON_THIS_MACHINE = (
-    (r"(?m)^Downloading .* to hash it.*\n", ""),  # several threads print these, in any order
+    (r"(?m)^Downloading .* to hash them\n", ""),  # this depends on what the cache holds
     (r"(?m)^variable +PYTHONPATH=.*\n", ""),  # the tests' network guard
     (r"(?m)(?<=^system       ).*", "<system>"),
     (r"(?m) {2,}[\d.]+ kB$", "  <size>"),

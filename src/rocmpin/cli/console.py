@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -18,6 +19,7 @@ from rocmpin.model import Finding, Report, Severity
 from rocmpin.progress import Progress
 from rocmpin.reasons.notes import TakenFromIndex
 from rocmpin.reasons.pairing import RunsOnCpu
+from rocmpin.text import format_size
 from rocmpin.urls import without_secrets
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _FIRST_BUILD_REPORT_SECONDS = 10
 _BUILD_REPORT_SECONDS = 60
+_DOWNLOAD_REPORT_SECONDS = 60
 
 
 # What could steer a terminal or reorder a line, and the surrogates that stand for undecodable bytes.
@@ -44,6 +47,9 @@ class Console(Progress):
     def __init__(self, *, quiet: bool = False, verbose: bool = False, as_text: bool = True) -> None:
         self.quiet, self.verbose, self.as_text = quiet, verbose, as_text
         self._bars: rich.progress.Progress | None = None
+        self._downloads: dict[str, tuple[int, int]] = {}
+        """The bytes received and expected of each file, where there is no terminal for bars."""
+        self._next_download_report: float | None = None
         self._lock = threading.RLock()  # downloads report from several threads
 
     def document(self, text: str) -> None:
@@ -122,10 +128,11 @@ class Console(Progress):
 
     @contextmanager
     def transfer(self, filename: str, size: int | None) -> Iterator[Callable[[int, int | None], None]]:
+        """Show all downloads in one display: bars on a terminal, and elsewhere their total once a minute."""
         if self.quiet or not sys.stderr.isatty():
             if self.verbose:
                 self.say(f"Downloading {filename}")
-            yield lambda done, total: None
+            yield partial(self._count_download, filename)
             return
         with self._lock:
             bars = self._bars = self._bars or _start_bars()
@@ -138,6 +145,17 @@ class Console(Progress):
                 bars.remove_task(task)
                 if not bars.tasks:
                     self._stop_bars()
+
+    def _count_download(self, filename: str, done: int, total: int | None) -> None:
+        with self._lock:
+            self._downloads[filename] = (done, total or done)
+            now = time.monotonic()
+            if self._next_download_report is None:
+                self._next_download_report = now + _DOWNLOAD_REPORT_SECONDS
+            elif now >= self._next_download_report:
+                self._next_download_report = now + _DOWNLOAD_REPORT_SECONDS
+                received, expected = map(sum, zip(*self._downloads.values(), strict=True))
+                self.say(f"Downloaded {format_size(received)} of {format_size(expected)} so far")
 
     @contextmanager
     def building(self, subject: str, log: Path) -> Iterator[Callable[[str], None]]:

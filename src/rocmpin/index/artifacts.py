@@ -55,12 +55,12 @@ class ArtifactStore:
     def __init__(self, downloader: Downloader, workers: Workers) -> None:
         self.downloader, self._workers = downloader, workers
 
-    def file(self, artifact: Artifact) -> LocalFile:
+    def file(self, artifact: Artifact, why: str = "") -> LocalFile:
         """Return the file on disk, verified against every expected hash.
 
-        Whatever is built or installed comes from here.
+        Whatever is built or installed comes from here. `why` is told to the user if it takes a download.
         """
-        file = self._workers.once(("file", artifact.url), partial(self.downloader.fetch, artifact))
+        file = self._workers.once(("file", artifact.url), partial(self.downloader.fetch, artifact, why))
         if not file.path.exists():  # the cache has been pruned or cleared since
             file = self.downloader.fetch(replace(artifact, sha256=file.sha256))
         # The same URL may have been fetched already for another requirement, under other hashes.

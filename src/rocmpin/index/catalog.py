@@ -19,8 +19,8 @@ from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
 from rocmpin.index.wheel_reader import WheelReader
-from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, Requirement, SourceTree, parse_applicable
+from rocmpin.matrix import Matrix, Origin, profile_of
+from rocmpin.model import MAIN_INDEX, Requirement, SourceTree, extras_tested_in, parse_applicable
 from rocmpin.network.download import Downloader, LocalFile
 from rocmpin.network.transport import Transport
 from rocmpin.network.workers import Workers
@@ -60,7 +60,7 @@ class IndexCatalog:
         downloader = Downloader(transport, sources.cache, progress)
         self._store = ArtifactStore(downloader, self._workers)
         self._wheels = WheelReader(downloader)
-        self._metadata = MetadataReader(self._store, self._workers, self.wheel)
+        self._metadata = MetadataReader(self._store, self._wheels, self._workers, self.wheel)
         self._prefetcher = Prefetcher(self._listings, self._metadata, self._workers)
         self._resolved_with: dict[str, CoreMetadata] = {}
         # Prefetching starts with the first real request, so a run from a warm cache has no threads.
@@ -116,8 +116,14 @@ class IndexCatalog:
 
     def stated_metadata(self, file: Artifact) -> Metadata:
         if file.is_wheel:
-            return _resolver_metadata(self._resolved_with.get(file.url) or self._metadata.peek(file))
-        core = self._store.contents(file).metadata
+            is_at_hand = file.url in self._resolved_with or self._metadata.peek(file) is not None
+            if not is_at_hand and (listed := _as_the_matrix_states(self._matrix, file)) is not None:
+                return listed
+        return self._static_metadata(file)
+
+    def _static_metadata(self, file: Artifact) -> Metadata:
+        """Return what a file says of itself, with no code run."""
+        core = self._metadata.of_wheel(file) if file.is_wheel else self._store.contents(file).metadata
         return _resolver_metadata(core) if core else Metadata()
 
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
@@ -144,7 +150,14 @@ class IndexCatalog:
 
     def sha256(self, artifact: Artifact) -> str:
         """Return the hash that the index gives. If it gives none, the file is downloaded to learn it."""
-        return artifact.sha256 or self.file(artifact).sha256
+        if artifact.sha256:
+            return artifact.sha256
+        file = self._store.file(artifact, "Downloading the files whose source gives no hash, to hash them")
+        is_remote_wheel = artifact.is_wheel and not self._store.downloader.local_source(artifact)
+        if is_remote_wheel and (resolved_with := self._resolved_with.get(artifact.url)):
+            # The metadata came by another request, and no hash shows that both were of one file.
+            self._metadata.check_wheel(artifact, file.path, resolved_with)
+        return file.sha256
 
     def matches(self, artifact: Artifact, hashes: Hashes) -> bool:
         """Whether the file has these hashes. It is downloaded only if its listing cannot tell."""
@@ -246,7 +259,7 @@ class IndexCatalog:
             file = self._best_build_requirement(requirement, target)
             if file.index != MAIN_INDEX:
                 urls[name] = self.file(file).path.as_uri()
-                pending += parse_applicable(self.stated_metadata(file).requires, target, requirement.extras)
+                pending += parse_applicable(self._static_metadata(file).requires, target, requirement.extras)
         return [f"{name} @ {url}" for name, url in urls.items() if url]
 
     def _best_build_requirement(self, requirement: Requirement, target: Target) -> Artifact:
@@ -279,8 +292,21 @@ def _resolver_metadata(core: CoreMetadata) -> Metadata:
     return Metadata(core.requires, frozenset(core.extras), core.requires_python)
 
 
+def _as_the_matrix_states(matrix: Matrix, wheel: Artifact) -> Metadata | None:
+    """Return the requirements that the matrix lists for a vendor's build, which may take gigabytes to download.
+
+    They are only those on managed packages. That will do to try a build out, and not to plan with it.
+    """
+    profile = profile_of(matrix, wheel.distribution)
+    source = profile.origin.source if profile.origin else None
+    # The extras that bring each GPU's kernels are in no row.
+    if profile.build is None or source is None or source.is_main or source.device_extras:
+        return None
+    return Metadata(profile.requires, frozenset(extra for text in profile.requires for extra in extras_tested_in(text)))
+
+
 class Prefetcher:
-    """Fetches the pages and metadata that the resolver is likely to ask for next."""
+    """Fetches the pages and metadata that the resolver is likely to ask for next. It never downloads a wheel."""
 
     def __init__(self, listings: Listings, metadata: MetadataReader, workers: Workers) -> None:
         self._listings = listings
@@ -301,9 +327,9 @@ class Prefetcher:
         files = self._listings.listing(requirement.name, target, origin).files
         for file in _likeliest(requirement, files, depth):
             if depth == 1:
-                self._metadata.read(file, target)
+                self._metadata.peek(file)
             elif _is_cheap_to_read(file):
-                self._workers.prefetch(partial(self._metadata.read, file, target))
+                self._workers.prefetch(partial(self._metadata.peek, file))
 
     def _is_supplied(self, requirement: Requirement, target: Target) -> bool:
         files = self._listings.supplied(requirement.name, target).files
@@ -324,7 +350,7 @@ def _likeliest(requirement: Requirement, files: Iterable[Artifact], count: int) 
 def _is_cheap_to_read(file: Artifact) -> bool:
     """Whether its metadata is a small download.
 
-    With no metadata file, reading it can mean downloading the whole wheel.
+    With no metadata file, the wheel's directory has to be read, which in a large one takes megabytes.
     """
     if file.metadata is not None:
         return True

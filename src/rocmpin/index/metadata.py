@@ -5,15 +5,17 @@ from __future__ import annotations
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from packaging.version import Version
 
 from rocmpin.errors import NetworkError
 from rocmpin.index.artifacts import ArtifactStore
+from rocmpin.index.wheel_reader import WheelReader, extract_from
 from rocmpin.matrix import public
 from rocmpin.network.download import LocalFile
 from rocmpin.network.transport import FatalError, describe_status, read_body
@@ -21,9 +23,11 @@ from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.target import Target
 from rocmpin.urls import as_literal
-from rocmpin.wheels import BadWheel, CoreMetadata, open_wheel, parse_metadata, read_dist_info
+from rocmpin.wheels import BadWheel, CoreMetadata, parse_metadata, read_dist_info
 
 if TYPE_CHECKING:
+    from zipfile import ZipFile
+
     import httpx
 
 logger = logging.getLogger(__name__)
@@ -32,9 +36,16 @@ logger = logging.getLogger(__name__)
 class MetadataReader:
     """Reads the core metadata of wheels and sdists, each at most once in a run."""
 
-    def __init__(self, store: ArtifactStore, workers: Workers, build: Callable[[Artifact, Target], LocalFile]) -> None:
+    def __init__(
+        self,
+        store: ArtifactStore,
+        wheels: WheelReader,
+        workers: Workers,
+        build: Callable[[Artifact, Target], LocalFile],
+    ) -> None:
         self._build = build
         self._store = store
+        self._wheels = wheels
         self._downloader = store.downloader
         self._transport = store.downloader.transport
         self._cache = store.downloader.cache
@@ -42,90 +53,88 @@ class MetadataReader:
 
     def read(self, artifact: Artifact, target: Target) -> CoreMetadata:
         """Return an artifact's metadata. An sdist is built to get it."""
-        return self._workers.once(("metadata", artifact.url), partial(self._load, artifact, target))
+        if artifact.is_wheel:
+            return self.of_wheel(artifact)
+        return self._workers.once(
+            ("metadata", artifact.url), lambda: _own_metadata(artifact, self._build(artifact, target).path)
+        )
 
-    def peek(self, wheel: Artifact) -> CoreMetadata:
-        """Return a wheel's metadata by range requests if possible, even if it has no hash.
+    def of_wheel(self, wheel: Artifact) -> CoreMetadata:
+        """Return a wheel's metadata. The wheel is downloaded only if there is no other way."""
+        return self.peek(wheel) or self._workers.once(("metadata", wheel.url), partial(self._from_download, wheel))
 
-        This is for a wheel that is not going to be hashed or installed, so that downloading it would be a waste.
-        """
+    def peek(self, wheel: Artifact) -> CoreMetadata | None:
+        """Return a wheel's metadata, or None if only downloading the wheel would tell."""
         return self._workers.once(("peek", wheel.url), partial(self._peek, wheel))
 
-    def _peek(self, wheel: Artifact) -> CoreMetadata:
-        try:
-            data = None if self._transport.offline else self._read_by_ranges(wheel, "METADATA")
-            return _parse_for(wheel, data or _read_from(self._whole_wheel(wheel), "METADATA"))
-        except BadWheel as error:
-            raise NetworkError(wheel.url, str(error)) from None
-
     def read_dist_info(self, artifact: Artifact, target: Target, filename: str) -> bytes:
-        """Return one file of the wheel's .dist-info directory.
-
-        It is read by range requests unless the wheel must be downloaded anyway, to learn its hash.
-        """
+        """Return one file of the wheel's .dist-info directory. Downloading the wheel is the last resort."""
+        extract = partial(read_dist_info, filename=filename)
         if not artifact.is_wheel:
-            return _read_from(self._build(artifact, target).path, filename)
-        data = self._read_by_ranges(artifact, filename) if artifact.sha256 else None
-        return _read_from(self._whole_wheel(artifact), filename) if data is None else data
-
-    def _read_by_ranges(self, wheel: Artifact, filename: str) -> bytes | None:
-        """Read a .dist-info file by range requests. Return None if the wheel is better read whole."""
-        if self._downloader.is_local_or_cached(wheel):
-            return None
-        from rocmpin.network.lazy_wheel import RangesUnsupported, RemoteFile
-
-        try:
-            with open_wheel(cast(IO[bytes], RemoteFile(self._transport, wheel.url, wheel.size))) as archive:
-                return read_dist_info(archive, filename)
-        except (RangesUnsupported, BadWheel):
-            return None  # a download is verified against its hash, so it will tell whose fault this is
+            return extract_from(self._build(artifact, target).path, extract)
+        # The cache holds JSON, and Latin-1 turns any bytes into text and back.
+        text = self._wheels.read(artifact, filename, lambda archive: extract(archive).decode("latin-1"))
+        return extract_from(self._download(artifact), extract) if text is None else text.encode("latin-1")
 
     def check_wheel(self, artifact: Artifact, path: Path, resolved_with: CoreMetadata | None) -> CoreMetadata:
         """Return the wheel's metadata, or raise unless it is the release and the requirements that were resolved."""
-        try:
-            own = _parse_for(artifact, _read_from(path, "METADATA"))
-        except BadWheel as error:
-            raise NetworkError(artifact.url, str(error)) from None
+        own = _own_metadata(artifact, path)
         if resolved_with is None or _comparable_requirements(resolved_with) == _comparable_requirements(own):
             return own
-        if artifact.sha256:
-            self._cache.write("metadata", artifact.sha256, own)
-        hint = "run the command again: the wheel's own metadata is now in the cache"
+        self._remember(artifact, own)
+        hint = "run the command again: the wheel's own metadata is now in the cache" if _cache_key(artifact) else ""
         raise NetworkError(artifact.url, "the index's metadata disagrees with the wheel's own", hint=hint)
 
-    def _load(self, artifact: Artifact, target: Target) -> CoreMetadata:
-        key = _cache_key(artifact)
+    def _peek(self, wheel: Artifact) -> CoreMetadata | None:
+        key = _cache_key(wheel)
         if key and (stored := self._cache.read("metadata", key)):
-            logger.debug("cache hit: metadata of %s", artifact.filename)
+            logger.debug("cache hit: metadata of %s", wheel.filename)
             return stored_metadata(stored)
-        logger.debug("cache miss: metadata of %s", artifact.filename)
-        try:
-            data = self._metadata_file(artifact) or self.read_dist_info(artifact, target, "METADATA")
-            metadata = _parse_for(artifact, data)
-        except BadWheel as error:
-            raise NetworkError(artifact.url, str(error)) from None
-        if key:
+        logger.debug("cache miss: metadata of %s", wheel.filename)
+        with _as_network_error(wheel):
+            data = self._metadata_file(wheel)
+            fields = parse_metadata(data) if data else self._wheels.read(wheel, "metadata", _metadata_in)
+            return self._remember(wheel, _checked(wheel, stored_metadata(fields))) if fields else None
+
+    def _from_download(self, wheel: Artifact) -> CoreMetadata:
+        return self._remember(wheel, _own_metadata(wheel, self._download(wheel)))
+
+    def _download(self, wheel: Artifact) -> Path:
+        why = "Downloading whole wheels to read their metadata, as their server gives no part of a file"
+        return self._store.file(wheel, why).path
+
+    def _remember(self, artifact: Artifact, metadata: CoreMetadata) -> CoreMetadata:
+        if key := _cache_key(artifact):
             self._cache.write("metadata", key, metadata)
         return metadata
 
     def _metadata_file(self, artifact: Artifact) -> bytes | None:
         """Download the wheel's PEP 658 metadata file, if the index has one and it is worth asking for."""
-        if artifact.metadata is None or not artifact.is_wheel:
+        if artifact.metadata is None:
             return None
         if self._transport.offline or self._downloader.local_source(artifact):
             return None
         path, mark, query = artifact.url.partition("?")
         return self._transport.get(f"{path}.metadata{mark}{query}", partial(_verified_body, artifact.metadata), dict)
 
-    def _whole_wheel(self, wheel: Artifact) -> Path:
-        """Return the wheel's path. A local one is not verified here: hashing gigabytes can wait until it is chosen."""
-        local = self._downloader.local_source(wheel)
-        return local if local and local.is_file() else self._store.file(wheel).path
+
+@contextmanager
+def _as_network_error(artifact: Artifact) -> Iterator[None]:
+    """Report a malformed wheel as a fault of the URL that it came from."""
+    try:
+        yield
+    except BadWheel as error:
+        raise NetworkError(artifact.url, str(error)) from None
 
 
-def _read_from(wheel: Path, filename: str) -> bytes:
-    with open_wheel(wheel) as archive:
-        return read_dist_info(archive, filename)
+def _own_metadata(artifact: Artifact, wheel: Path) -> CoreMetadata:
+    """Return the metadata in the wheel that was downloaded or built for an artifact."""
+    with _as_network_error(artifact):
+        return _checked(artifact, extract_from(wheel, _metadata_in))
+
+
+def _metadata_in(archive: ZipFile) -> CoreMetadata:
+    return parse_metadata(read_dist_info(archive, "METADATA"))
 
 
 def stored_metadata(stored: Sequence[Any]) -> CoreMetadata:
@@ -153,9 +162,8 @@ def _verified_body(sha256: str, response: httpx.Response) -> bytes | None:
     return data
 
 
-def _parse_for(artifact: Artifact, data: bytes) -> CoreMetadata:
-    """Parse an artifact's metadata. Raises `BadWheel` if it is that of another release."""
-    metadata = parse_metadata(data)
+def _checked(artifact: Artifact, metadata: CoreMetadata) -> CoreMetadata:
+    """Return the metadata, or raise `BadWheel` if it is that of another release."""
     try:
         # Some builders put the label in the file's name only, or in the metadata only.
         same_release = public(Version(metadata.version)) == public(artifact.version)

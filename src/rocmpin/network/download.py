@@ -29,7 +29,6 @@ from rocmpin.network.transport import (
 )
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
-from rocmpin.text import format_size
 from rocmpin.urls import expand_url, local_path, without_userinfo
 
 if TYPE_CHECKING:
@@ -60,39 +59,46 @@ class Downloader:
         self.progress = progress
         self._hashes = _KnownHashes(cache)
         self._scratch: Cache | None = None
+        self._announced: set[str] = set()
         self._lock = threading.Lock()
 
     def local_source(self, artifact: Artifact) -> Path | None:
         """Return the file's path, if its URL or its mirror is on this machine."""
         return local_path(self.transport.mirrors.actual(artifact.url))
 
-    def is_local_or_cached(self, artifact: Artifact) -> bool:
-        """Whether `fetch` is likely to need no network. Nothing is hashed to find out."""
-        if self.local_source(artifact):
-            return True
-        return artifact.sha256 is not None and _is_readable(_cached_path(self.cache, artifact, artifact.sha256))
+    def last_copy(self, artifact: Artifact) -> tuple[LocalFile | None, str | None]:
+        """Return the cache's copy, with no request.
 
-    def last_copy(self, artifact: Artifact) -> LocalFile | None:
-        """Return the cache's copy, with no request. If the artifact has no hash, its server may have a newer one."""
-        stored = None if artifact.sha256 else self.cache.read("facts", self.key_by_url("file", artifact))
-        return self._intact_copy(self.cache, artifact, stored["sha256"] if stored else artifact.sha256)
+        If the artifact has no hash, a validator comes with it, by which the server can tell whether it is current.
+        """
+        return self._last_copy_in(self.cache, artifact)
+
+    def _last_copy_in(self, cache: Cache, artifact: Artifact) -> tuple[LocalFile | None, str | None]:
+        if artifact.sha256:
+            return self._intact_copy(cache, artifact, artifact.sha256), None
+        stored = cache.read("facts", self.key_by_url("file", artifact)) or {}
+        cached = self._intact_copy(cache, artifact, stored.get("sha256"))
+        return cached, stored.get("validator") if cached else None
 
     def key_by_url(self, subject: str, artifact: Artifact) -> str:
         """Return the cache's key for what was last seen of a file that has no hash to be known by."""
         return f"last {subject} at {without_userinfo(expand_url(self.transport.mirrors.actual(artifact.url)))}"
 
-    def fetch(self, artifact: Artifact) -> LocalFile:
-        """Return the artifact's file, verified against its hash and size, and downloaded if need be."""
+    def fetch(self, artifact: Artifact, why: str = "") -> LocalFile:
+        """Return the artifact's file, verified against its hash and size, and downloaded if need be.
+
+        `why` is a line for a user who would not expect a download. It is said once, however many files it is for.
+        """
         if path := self.local_source(artifact):
             return self._verify_local_file(artifact, path)
         try:
-            return self._fetch_into(self.cache, artifact)
+            return self._fetch_into(self.cache, artifact, why)
         except OSError as error:
             self.progress.warn(
                 f"the cache cannot take {artifact.filename} ({error.strerror}); using a temporary directory"
             )
         try:
-            return self._fetch_into(self.scratch(), artifact)
+            return self._fetch_into(self.scratch(), artifact, why)
         except OSError as error:
             hint = "free some space, or point ROCMPIN_CACHE_DIR or TMPDIR at a larger disk"
             raise InstallError(f"{artifact.filename} cannot be stored: {error.strerror}", hint=hint) from None
@@ -112,29 +118,18 @@ class Downloader:
 
             shutil.rmtree(self._scratch.root, ignore_errors=True)
 
-    def _fetch_into(self, cache: Cache, artifact: Artifact) -> LocalFile:
-        if not artifact.sha256:
-            return self._fetch_unhashed(cache, artifact)
-        if cached := self._intact_copy(cache, artifact, artifact.sha256):
+    def _fetch_into(self, cache: Cache, artifact: Artifact, why: str) -> LocalFile:
+        cached, validator = self._last_copy_in(cache, artifact)
+        # With no hash to go by, only the server can say that a cached copy is still current.
+        if cached and (artifact.sha256 or self.transport.offline):
             return cached
-        file, _ = self._download(cache, artifact)
-        return file
-
-    def _fetch_unhashed(self, cache: Cache, artifact: Artifact) -> LocalFile:
-        """Fetch a file that has no expected hash. Only the server can say that a cached copy is still current."""
-        key = self.key_by_url("file", artifact)
-        stored = cache.read("facts", key) or {}
-        cached = self._intact_copy(cache, artifact, stored.get("sha256"))
-        if cached and self.transport.offline:
-            return cached
-        cached_validator = stored.get("validator") if cached else None
-        file, validator = self._download(cache, artifact, cached, cached_validator)
-        if file is not cached:
-            cache.write("facts", key, {"sha256": file.sha256, "validator": validator})
+        file, validator = self._download(cache, artifact, why, cached, validator)
+        if file is not cached and not artifact.sha256:
+            cache.write("facts", self.key_by_url("file", artifact), {"sha256": file.sha256, "validator": validator})
         return file
 
     def _download(
-        self, cache: Cache, artifact: Artifact, cached: LocalFile | None = None, validator: str | None = None
+        self, cache: Cache, artifact: Artifact, why: str, cached: LocalFile | None, validator: str | None
     ) -> tuple[LocalFile, str | None]:
         """Download a file, and return it with its validator.
 
@@ -144,8 +139,8 @@ class Downloader:
             _partial_file(cache, artifact) as (path, stream),
             self.progress.transfer(artifact.filename, artifact.size) as report_progress,
         ):
-            if artifact.is_wheel and not artifact.sha256:
-                report_progress = self._with_announcement(artifact, report_progress)
+            if why:
+                report_progress = self._with_announcement(why, report_progress)
             transfer = _Transfer(artifact, stream, report_progress, self.transport.stopped, validator)
             if not self.transport.get(artifact.url, transfer.consume, transfer.headers):
                 assert cached
@@ -157,19 +152,18 @@ class Downloader:
             self._hashes.note_download(destination, transfer.sha256)
         return LocalFile(destination, transfer.sha256), transfer.validator
 
-    def _with_announcement(self, unhashed: Artifact, report_progress: _ProgressCallback) -> _ProgressCallback:
-        """Wrap a progress callback so that its first call tells the user why a wheel is being downloaded.
+    def _with_announcement(self, why: str, report_progress: _ProgressCallback) -> _ProgressCallback:
+        """Wrap a progress callback so that it says why files are being downloaded, once in a run.
 
-        Nobody expects `lock` to fetch gigabytes. Only the server's answer tells the size, or that a copy will do.
+        That waits for the server's answer, which may be that the cached copy will do.
         """
-        is_announced = False
 
         def report(done: int, total: int | None) -> None:
-            nonlocal is_announced
-            if not is_announced:
-                is_announced = True
-                size = format_size(total) if total else "size unknown"
-                self.progress.say(f"Downloading {unhashed.filename} ({size}) to hash it, as its source gives no hash")
+            with self._lock:
+                is_news = why not in self._announced
+                self._announced.add(why)
+            if is_news:
+                self.progress.say(why)
             report_progress(done, total)
 
         return report
@@ -202,14 +196,6 @@ def _describe_mismatch(artifact: Artifact, sha256: str, size: int) -> str | None
     if artifact.size is not None and size != artifact.size:
         return f"wrong size: expected {artifact.size} bytes, got {size}"
     return None
-
-
-def _is_readable(path: Path) -> bool:
-    """Whether it is a readable file.
-
-    Unlike `Path.is_file`, this does not raise where another user's umask has closed a directory.
-    """
-    return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _cached_path(cache: Cache, artifact: Artifact, sha256: str) -> Path:

@@ -178,12 +178,15 @@ class Planner:
         """Return the plan for some packages and their files."""
         # A file whose hash no index gives has to be downloaded: to get one, or to check the one in its URL.
         unverified = [file for file in files if not (file.sha256 and file.index) and not file.tree]
-        in_parallel(self._catalog.file, unverified, DOWNLOADS_AT_ONCE)
+        hashes = dict(zip(unverified, in_parallel(self._own_sha256, unverified, DOWNLOADS_AT_ONCE), strict=True))
         packages = [
-            PlannedPackage(replace(dist, sha256=None if file.tree else self._catalog.sha256(file)), file)
+            PlannedPackage(replace(dist, sha256=hashes.get(file, file.sha256)), file)
             for dist, file in zip(dists, files, strict=True)
         ]
         return Plan(self.request, packages, self.solution.findings)
+
+    def _own_sha256(self, file: Artifact) -> str:
+        return self._catalog.file(file).sha256 if file.sha256 else self._catalog.sha256(file)
 
     def files(self, dists: Sequence[Distribution]) -> list[Artifact]:
         """Return each package's file, verified against every expected hash.
