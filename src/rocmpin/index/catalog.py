@@ -15,6 +15,7 @@ from rocmpin.errors import InstallError, NeedsFramework, NetworkError
 from rocmpin.hashes import Hashes
 from rocmpin.index.artifacts import ArtifactStore, BuildOptions, BuildPlan
 from rocmpin.index.client import PageClient
+from rocmpin.index.cuda_indexes import is_for_cuda
 from rocmpin.index.listings import Listings, Sources
 from rocmpin.index.metadata import MetadataReader
 from rocmpin.index.pages import Link
@@ -226,14 +227,18 @@ class IndexCatalog:
     def _pip_variables(self) -> dict[str, str]:
         """Return the PIP_* variables that make a build take its requirements from where this run takes its packages."""
         sources, transport = self.sources, self.transport
-        variables = {"PIP_FIND_LINKS": " ".join(sources.find_links)}
+
+        def joined(urls: Iterable[str]) -> str:
+            return " ".join(url for url in urls if not is_for_cuda(self._matrix, url))
+
+        variables = {"PIP_FIND_LINKS": joined(sources.find_links)}
         if sources.no_index or transport.offline:
             variables["PIP_NO_INDEX"] = "1"
         else:
             main = transport.mirrors.actual(sources.main)
             if sources.chosen_index or main != sources.main:
                 variables["PIP_INDEX_URL"] = main
-            variables["PIP_EXTRA_INDEX_URL"] = " ".join(sources.extra)
+            variables["PIP_EXTRA_INDEX_URL"] = joined(sources.extra)
         if trusted := sources.config.text("trusted-host"):
             variables["PIP_TRUSTED_HOST"] = trusted
         return variables
@@ -324,7 +329,7 @@ class Prefetcher:
     def _fetch(self, requirement: Requirement, target: Target, origin: Origin | None, depth: int) -> None:
         if origin and self._is_supplied(requirement, target):
             return  # the user's own copy wins, so the vendor's server need not be asked
-        files = self._listings.listing(requirement.name, target, origin).files
+        files = self._listings.listing(requirement.name, target, origin, on_a_guess=True).files
         for file in _likeliest(requirement, files, depth):
             if depth == 1:
                 self._metadata.peek(file)

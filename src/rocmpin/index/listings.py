@@ -16,9 +16,10 @@ from packaging.version import Version
 
 from rocmpin.hashes import NO_HASHES, Hash, Hashes
 from rocmpin.index.client import PageClient
+from rocmpin.index.cuda_indexes import can_do_without, is_for_cuda
 from rocmpin.index.pages import Link
 from rocmpin.matrix import Matrix, Origin
-from rocmpin.model import MAIN_INDEX, PIP_ROUTING, Reason, Routing, Tier
+from rocmpin.model import MAIN_INDEX, PIP_ROUTING, Reason, Requirement, Routing, Tier
 from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import DefaultIndex, PipConfig, default_index
 from rocmpin.network.workers import Workers
@@ -47,26 +48,44 @@ class Listings:
         self._workers = workers
         self._progress = progress
 
-    def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
+    def listing(self, name: str, target: Target, origin: Origin | None, *, on_a_guess: bool = False) -> Listing:
         """List a project's files from wherever it may come from.
 
         An index that the project is tied to wins over the source that the matrix names, and that over the indexes that
-        every package has.
+        every package has. Of those, the ones for CUDA are asked only if the package cannot do without them, and
+        never `on_a_guess` that it will be needed.
         """
-        sources = self._sources
-        if sources.no_index or (origin and not self._routing.tied_to(name)):
+        sources, is_tied = self._sources, bool(self._routing.tied_to(name))
+        if origin and not is_tied and not sources.no_index:
             return self._listing(name, target, self._locations(origin))
-        tiers = [tuple(map(self._location_at, tier)) for tier in sources.tiers_for(name)]
+        if sources.no_index:
+            tiers, flat = [], self._locations(None)
+        else:
+            tiers = [tuple(map(self._location_at, tier)) for tier in sources.tiers_for(name)]
+            flat = tuple(map(_IndexLocation.of_find_links, sources.find_links_for(name)))
+        other_tiers, other_flat = list(filter(None, map(self._without_cuda, tiers))), self._without_cuda(flat)
+        if on_a_guess:
+            return self._routed_listing(name, target, other_tiers, other_flat)
+        if not is_tied and (other_tiers, other_flat) != (tiers, flat):
+            elsewhere = self._routed_listing(name, target, other_tiers, other_flat)
+            if can_do_without(self._matrix, name, elsewhere, sources.options.requirements.get(name, ())):
+                return elsewhere
+        return self._routed_listing(name, target, tiers, flat)
+
+    def _routed_listing(self, name: str, target: Target, tiers: list[_Tier], flat: _Tier) -> Listing:
+        """List a project's files on tiers of indexes, with the flat listings pooled into the first that is asked."""
         if self._routing.first_index_wins:
             tiers = self._first_tier_with(name, tiers)
-        flat = tuple(map(_IndexLocation.of_find_links, sources.find_links_for(name)))
         first, *others = tiers or [()]
         return self._listing_with_fallback(name, target, [(*first, *flat), *others])
+
+    def _without_cuda(self, tier: _Tier) -> _Tier:
+        return tuple(location for location in tier if not is_for_cuda(self._matrix, location.url))
 
     def supplied(self, name: str, target: Target) -> Listing:
         """List a project's files in the --find-links locations that the user gave."""
         directories = () if self._routing.tied_to(name) else self._sources.given_find_links
-        return self._listing(name, target, tuple(map(_IndexLocation.of_find_links, directories)))
+        return self._listing(name, target, self._without_cuda(tuple(map(_IndexLocation.of_find_links, directories))))
 
     def links(self, name: str, origin: Origin) -> list[Link]:
         """Return all that a source lists for a project, whatever the target."""
@@ -271,6 +290,8 @@ class IndexOptions:
     routing: Routing = PIP_ROUTING
     urls: Mapping[str, str] = field(default_factory=dict)
     """The URL of each package that a project's sources give as a file, a directory or a VCS checkout."""
+    requirements: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)
+    """What the inputs themselves ask of each package, which tells whether it needs an index for CUDA."""
 
 
 class Sources:

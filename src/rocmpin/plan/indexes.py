@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.cuda_indexes import is_for_cuda
 from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.lockfiles.document import Document, IgnoredSetting, parse_cutoff
 from rocmpin.matrix import Matrix, Origin, Runtime, profile_of
@@ -20,38 +22,64 @@ from rocmpin.network.cache import Cache
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.catalog import open_catalog
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.projects import overrides_in
 from rocmpin.progress import Progress
 from rocmpin.reasons.builds import index_name
 from rocmpin.reasons.notes import TiedToOtherHardware
 from rocmpin.resolve.cuda import is_cuda_index
 from rocmpin.urls import as_url, without_credentials
 
+_PAGE_FOR_OTHER_HARDWARE = re.compile(r"(?:cuda|tpu)[^/]*\.html$")
+
 
 def index_options(inputs: Inputs) -> IndexOptions:
-    """Return `pip_options`, with the routing and the reserved URLs that projects add."""
+    """Return `pip_options`, with the routing, the reserved URLs and the requirements that projects add."""
     options = pip_options(inputs)
     reserved = [line for document in reversed(inputs.documents) for line in document.reserved]
     urls = {line.name: line.tree.url if line.tree else line.url for line in reserved if line.url}
-    return replace(options, routing=Router(inputs, options).routing(), urls=urls)
+    return replace(
+        options, routing=Router(inputs, options).routing(), urls=urls, requirements=_requirements_by_name(inputs)
+    )
+
+
+def _requirements_by_name(inputs: Inputs) -> dict[str, list[Requirement]]:
+    """Return the requirements, constraints and overrides that apply. An override stands in for the others."""
+    stated: dict[str, list[Requirement]] = {}
+    overrides: dict[str, list[Requirement]] = {}
+    for document in inputs.documents:
+        for line in (*document.requirements, *document.constraints):
+            if line.applies(inputs.target):
+                stated.setdefault(line.name, []).append(line)
+    for override in overrides_in(inputs):
+        if override.requirement.applies(inputs.target):
+            overrides.setdefault(override.requirement.name, []).append(override.requirement)
+    return stated | overrides
 
 
 def pip_options(inputs: Inputs) -> IndexOptions:
     """Return the index options in pip's own terms.
 
-    A ROCm source that is named as an index is left out, since ordinary packages come from the main index.
+    A ROCm source that is named as an index is left out, since ordinary packages come from the main index. An index
+    for CUDA does not take the main index's place either, and counts as an extra one.
     """
-    settings, named = inputs.config.settings, _urls_in(inputs)
+    matrix, settings, named = inputs.matrix, inputs.config.settings, _urls_in(inputs)
 
     def ordinary(urls: Sequence[str]) -> tuple[str, ...]:
-        return tuple(url for url in dict.fromkeys(urls) if not inputs.matrix.locate(url))
+        return tuple(url for url in dict.fromkeys(urls) if _serves_any_package(matrix, url))
 
+    main_for_cuda = [url for url in named.main if is_for_cuda(matrix, url)]
     return IndexOptions(
-        index_url=next(iter(ordinary(named.main)), None),
-        extra_index_urls=ordinary(named.extra),
+        index_url=next((url for url in ordinary(named.main) if url not in main_for_cuda), None),
+        extra_index_urls=ordinary([*main_for_cuda, *named.extra]),
         find_links=ordinary(named.flat),
         no_index=bool(settings.no_index) or any(document.no_index for document in inputs.documents),
         exclude_newer=_cutoff(inputs),
     )
+
+
+def _serves_any_package(matrix: Matrix, url: str) -> bool:
+    """Whether it is no vendor's source of frameworks, whose copies of ordinary packages are never taken."""
+    return not matrix.locate(url) or is_for_cuda(matrix, url)
 
 
 @contextmanager
@@ -61,6 +89,9 @@ def open_catalog_for(
     """Open the catalog for the inputs. When one of the matrix's sources fails, the error says how to do without it."""
     options = options or index_options(inputs)
     refresh = inputs.wanted.upgrade
+    named = () if options.no_index else (*options.extra_index_urls, *options.find_links, *options.routing.shared)
+    for url in dict.fromkeys(without_credentials(url) for url in named if is_for_cuda(inputs.matrix, url)):
+        progress.say(f"{url} is for CUDA, so it is asked only for what the other indexes lack")
     with open_catalog(
         inputs.config, options, inputs.pip, inputs.credentials, progress, offline=offline, refresh=refresh
     ) as catalog:
@@ -68,15 +99,27 @@ def open_catalog_for(
             yield catalog
         except NetworkError as error:
             origin = inputs.matrix.locate(error.address)
-            if origin and not error.hint and not catalog.transport.offline:
+            if error.hint or catalog.transport.offline:
+                raise
+            if is_for_cuda(inputs.matrix, error.address):
+                error.hint = "use a copy of it with --mirror, or leave out the package that needs it with --without"
+            elif origin:
                 error.hint = f"use a copy of it with --mirror, or do without it with --skip-source {origin.source.id}"
             raise
 
 
 def named_origins(inputs: Inputs) -> tuple[Origin, ...]:
     """Return the matrix's ROCm sources among the indexes that were named."""
-    origins = (inputs.matrix.locate(url) for urls in _urls_in(inputs) for url in urls)
+    matrix = inputs.matrix
+    origins = (matrix.locate(url) for urls in _urls_in(inputs) for url in urls if not _has_no_rocm_builds(matrix, url))
     return tuple(origin for origin in origins if origin and not origin.source.is_main)
+
+
+def _has_no_rocm_builds(matrix: Matrix, url: str) -> bool:
+    """Whether it is one of the matrix's sources that is all for CUDA, or a page of one that is for CUDA or TPUs."""
+    if matrix.locate(url) is None:
+        return False
+    return is_for_cuda(matrix, url) or _PAGE_FOR_OTHER_HARDWARE.search(url) is not None
 
 
 class _Urls(NamedTuple):
@@ -190,7 +233,8 @@ class Router:
         main = self._main_index_of(document)
         tiers = [tuple(main if index == MAIN_INDEX else index for index in tier) for tier in stated]
         ordinary = list(filter(None, map(self._without_rocm_sources, tiers)))
-        if ordinary != tiers and not any(MAIN_INDEX in tier for tier in ordinary):
+        is_all_for_cuda = bool(tiers) and all(is_for_cuda(self._matrix, index) for tier in tiers for index in tier)
+        if (ordinary != tiers or is_all_for_cuda) and not any(MAIN_INDEX in tier for tier in ordinary):
             ordinary.append((MAIN_INDEX,))  # in the place of the vendor's copies, and after the project's own indexes
         return ordinary
 
@@ -208,7 +252,7 @@ class Router:
 
     def _without_rocm_sources(self, tier: Tier) -> Tier:
         """Drop the matrix's sources. Ordinary packages come from the main index, and not from a vendor's copies."""
-        return tuple(index for index in tier if index == MAIN_INDEX or not self._matrix.locate(index))
+        return tuple(index for index in tier if index == MAIN_INDEX or _serves_any_package(self._matrix, index))
 
     def _effective_ties(self) -> dict[str, Tier]:
         ties: dict[str, _Tie] = {}
@@ -260,7 +304,8 @@ class Router:
             return _has_cuda_build_of_add_on(matrix, origin, tie.name)
         if origin.source.is_main:
             return family is not None and not family.has_plugins and _has_only_cuda_builds(matrix, origin, tie.name)
-        return names_cuda(origin.channel) or names_cpu_or_xpu(origin.channel)
+        channel = origin.channel
+        return names_cuda(channel) or names_cpu_or_xpu(channel) or _has_no_rocm_builds(matrix, tie.indexes[0])
 
 
 class _Tie(NamedTuple):
