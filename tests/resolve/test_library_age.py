@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.hosts import write
+from support.projects import commit, project
 from support.replica import MATRIX
 from support.server import Reply
 from support.wheels import sdist, wheel
@@ -57,6 +58,11 @@ def locked():
 
 
 PHYSICS = [release("c", "0.1", STALE), release("c", "1", THEN), release("c", "2", NOW)]
+WARP = [release("w", version, THEN) for version in "1234"]
+MADE_FOR_WARP = [
+    release("a", version, day, "jax", f"w=={warp}; extra == 'w'")
+    for version, day, warp in [("1", THEN, 1), ("2", DAY_AFTER, 1), ("3", NOW, 2), ("4", NOW, 3), ("5", NOW, 4)]
+]
 SCENARIOS = {
     "the window's last day counts": (
         "a",
@@ -140,6 +146,43 @@ SCENARIOS = {
             *old_and_new("b", "jax"),
         ],
         "a2 b1",
+    ),
+    "an optional package goes back to what the held library was made for": (
+        "a w",
+        [release("a", "1", THEN, "jax", "w==1; extra == 'w'"), release("a", "2", NOW, "jax"), *WARP],
+        "a1 w1",
+    ),
+    "and if it cannot, the library goes forward to the first that fits": (
+        "a w>=3",
+        [*MADE_FOR_WARP, *WARP],
+        "a4 w3",
+    ),
+    "a pinned library's too": ("a==3 w", [*MADE_FOR_WARP, *WARP], "a3 w2"),
+    "but two pins stand": ("a==1 w==4", [*MADE_FOR_WARP, *WARP], "a1 w4"),
+    "an extra that is only partly there binds nothing": (
+        "a w",
+        [
+            release("a", "1", THEN, "jax", "w==1; extra == 'x'", "absent; extra == 'x'"),
+            release("a", "2", NOW, "jax"),
+            *WARP,
+        ],
+        "a1 w4",
+    ),
+    "nor does a developers' extra": (
+        "a w",
+        [release("a", "1", THEN, "jax", "w==1; extra == 'test'"), release("a", "2", NOW, "jax"), *WARP],
+        "a1 w4",
+    ),
+    "what a pinned library depends on is of that library's time": (
+        "jax==0.4.35 a==1",
+        [
+            release("a", "1", "2024-08-15", "jax", "b", "c>=0.5"),
+            release("a", "2", THEN, "jax"),
+            *(release("b", version, day, "jax") for version, day in [("1", THEN), ("2", LAST_DAY), ("3", NOW)]),
+            release("c", "0.5", "2024-08-15"),
+            *PHYSICS,
+        ],
+        "a1 b1 c0.5",
     ),
     "on the CPU too": ("jax==0.4.35 a --cpu jax", old_and_new("a", "jax"), "a1"),
     "turned off": ("a --newest-libraries", old_and_new("a", "jax"), "a2"),
@@ -283,3 +326,150 @@ def test_what_is_installed_is_not_taken_back(rocmpin, libraries, env, upgrade):
     env.unpack(wheel("a", "2", ["jax"]))
     result = rocmpin(f"install jax==0.4.35 a b --cpu jax --rocm 6.0 --dry-run --format json {upgrade}")
     assert chosen(result, libraries) == "a2 b1"
+
+
+def test_an_add_on_with_only_a_verdict_goes_with_its_library(rocmpin, index):
+    index.add(release("jax", "90", THEN), release("jax", "91", NOW), *old_and_new("warp-lang"))
+    index.add(release("a", "1", THEN, "jax", "warp-lang==1; extra == 'warp'"), release("a", "2", NOW, "jax"))
+    result = rocmpin(f"{LOCK} jax==90 a warp-lang --cpu jax")
+    assert "note: taking warp-lang 1, since a 1 is made for warp-lang==1 [library-age]" in result.err
+
+
+# A JAX that moves. ROCm 7.2 gets jax 0.10.0, of 2026-04-16.
+
+ON_7_2 = "lock --rocm 7.2 --python-version 3.11"
+LATER = "2026-12-01"
+
+
+def through_time(name, *requires):
+    """A release for jax 0.4.35, one for 0.10.0, and one that is too new for both."""
+    return [*old_and_new(name, *requires), release(name, "3", LATER, *requires)]
+
+
+def test_a_hold_ends_when_a_lock_is_made_for_a_later_jax(rocmpin, libraries):
+    libraries.add(*through_time("a", "jax", "c>=1"), *PHYSICS, *through_time("u"))
+    rocmpin(f"{LOCK} a u==1 -o lock.txt")
+    assert locked() == "a1 c1 u1"
+    result = rocmpin(f"{ON_7_2} a u -o lock.txt")
+    assert locked() == "a2 c2 u1"
+    assert "note: moving a and c along with jax, which goes from 0.4.35 to 0.10.0 [library-age]" in result.err
+    assert rocmpin("lock -o lock.txt --check").status == 0
+
+
+def test_a_hold_ends_after_a_short_move_too(rocmpin, libraries):
+    libraries.add(release("a", "1", THEN, "jax"), release("a", "2", DAY_AFTER, "jax"), release("a", "3", NOW, "jax"))
+    libraries.add(release("b", "1", STALE, "jax"), release("b", "2", THEN, "jax"))
+    rocmpin(f"{LOCK} a b==1 -o lock.txt")
+    rocmpin("lock jax==0.5.0 a b --rocm 6.3 --python-version 3.11 -o lock.txt")  # it is 87 days later
+    assert locked() == "a2 b1"
+
+
+def test_pins_go_back_with_an_earlier_jax(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax", "c>=1"), release("b", "1", THEN, "jax"), *PHYSICS, *old_and_new("u"))
+    libraries.add(release("a", "2.1", NOW, "jax", "c>=2"))
+    rocmpin(f"{ON_7_2} a b u -o lock.txt")
+    assert locked() == "a2.1 b1 c2 u2"
+    rocmpin(f"{LOCK} a b u -o lock.txt")
+    assert locked() == "a1 b1 c1 u2"
+
+
+def test_pins_stay_while_jax_does(rocmpin, libraries):
+    libraries.add(*through_time("a", "jax"), *through_time("b", "jax"))
+    rocmpin(f"{ON_7_2} jax==0.10.0 a==1 b==3 -o lock.txt")
+    result = rocmpin(f"{ON_7_2} jax a b -o lock.txt")
+    assert (locked(), "library-" in result.err) == ("a1 b3", False)
+
+
+def test_pins_follow_an_upgrade_of_jax(rocmpin, libraries):
+    libraries.add(*through_time("a", "jax"))
+    rocmpin(f"{ON_7_2} jax==0.7.1 a -o lock.txt")
+    rocmpin(f"{ON_7_2} jax a -o lock.txt -P jax")
+    assert locked() == "a2"
+
+
+def test_an_installed_library_follows_jax_though_nothing_asks_for_it(rocmpin, libraries, env):
+    libraries.add(*through_time("a", "jax"), *through_time("u"))
+    assert rocmpin("install jax==0.4.35 a u==1 --cpu jax --rocm 6.0").status == 0
+    assert rocmpin("install jax==0.10.0 --cpu jax --rocm 7.2").status == 0
+    assert (env.versions["a"], env.versions["u"]) == ("2", "1")
+
+
+def test_a_library_that_cannot_follow_is_a_warning(rocmpin, libraries):
+    libraries.add(*old_and_new("a", "jax"))
+    rocmpin(f"{LOCK} a -o lock.txt")
+    broken = libraries.add(release("a", "2.1", NOW, "jax"))
+    libraries.routes[f"/files/{broken.filename}"] = Reply(status=503)
+    result = rocmpin(f"{ON_7_2} a -o lock.txt --refresh --format json")
+    assert locked() == "a1"
+    assert result.finding("library-age")["severity"] == "warning"
+
+
+# A pinned old library. ROCm 7.2 also has jax 0.6.0 (2025-04-17), 0.7.1 (2025-08-20) and 0.8.0 (2025-10-15).
+
+MID_2025 = "2025-06-01"
+YEARLY = [release("a", version, day, "jax") for version, day in [("0", STALE), ("1", MID_2025), ("2", NOW)]]
+STEERING = {
+    "a pin": ("a==1", [], "0.7.1"),
+    "an upper bound": ("a<2", [], "0.7.1"),
+    "a dependency's pin": ("b", [release("b", "1", MID_2025, "a==1")], "0.7.1"),
+    "but not that of a recent one": ("b", [release("b", "1", NOW, "a==1")], "0.10.0"),
+    "nor a stale pin beside a recent one": ("a==1 b==2", old_and_new("b", "jax"), "0.10.0"),
+    "or beside a recent minimum": ("a==1 b>=2", old_and_new("b", "jax"), "0.10.0"),
+    "nor a pin on the newest release": ("b==1", [release("b", "1", MID_2025, "jax")], "0.10.0"),
+    "nor a pin on what does not build on JAX": ("jax b==1", old_and_new("b"), "0.10.0"),
+    "a minimum for JAX wins": ("a==1 jax>=0.10", [], "0.10.0"),
+    "the library's own minimum too": (
+        "b==1",
+        [release("b", "1", MID_2025, "jax>=0.10"), *old_and_new("b")[1:]],
+        "0.10.0",
+    ),
+    "turned off": ("a==1 --newest-libraries", [], "0.10.0"),
+}
+
+
+@pytest.mark.parametrize(("line", "files", "expected"), STEERING.values(), ids=STEERING)
+def test_an_old_library_steers_jax_back(rocmpin, libraries, line, files, expected):
+    libraries.add(*YEARLY)
+    if files:
+        libraries.add(*files)
+    assert rocmpin(f"{ON_7_2} {line} --format json").versions["jax"] == expected
+
+
+def test_the_other_libraries_suit_the_jax_that_was_steered_to(rocmpin, libraries):
+    libraries.add(*YEARLY, release("b", "1", MID_2025, "jax"), release("b", "2", NOW, "jax"))
+    result = rocmpin(f"{ON_7_2} a==1 b -o lock.txt")
+    assert locked() == "a1 b1"
+    assert "note: taking jax 0.7.1 instead of 0.10.0, to be nearer in age to a 1;" in result.err
+    assert "warning" not in result.err
+    assert rocmpin("lock -o lock.txt --check").status == 0
+
+
+def test_with_no_jax_old_enough_the_warnings_command_runs(rocmpin, libraries, env):
+    libraries.add(*YEARLY)
+    result = rocmpin("install a==0 --rocm 7.1 --format json")
+    warning = result.finding("library-too-old")
+    assert (warning["severity"], warning["packages"]) == ("warning", ["a", "jax"])
+    fixed = rocmpin(f"{re.search('`rocmpin (.*?)`', warning['fix'])[1]} --format json")
+    assert (env.versions["a"], "library-too-old" in fixed.rules()) == ("1", False)
+
+
+def test_a_jax_that_the_user_pins_beside_it_is_no_warning(rocmpin, libraries):
+    libraries.add(*YEARLY)
+    assert "library-too-old" not in rocmpin(f"{ON_7_2} a==0 jax==0.10.0 --format json").rules()
+    assert "library-too-old" in rocmpin(f"{ON_7_2} a==0 jax==0.4.20 --override jax --format json").rules()
+
+
+def test_a_locked_jax_is_not_replaced_for_a_date(rocmpin, libraries):
+    libraries.add(*YEARLY)
+    rocmpin(f"{ON_7_2} jax -o lock.txt")
+    result = rocmpin(f"{ON_7_2} jax a==1 -o lock.txt --format json")
+    assert (result.versions["jax"], "library-too-old" in result.rules()) == ("0.10.0", True)
+
+
+@pytest.mark.parametrize(("day", "expected"), [(MID_2025, "0.7.1"), (NOW, "0.10.0")])
+def test_a_commit_is_as_old_as_its_date(rocmpin, libraries, tmp_path, monkeypatch, day, expected):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+    repository = project(tmp_path / "layers", "layers", ["jax"])
+    commit(repository)
+    assert rocmpin(f"{ON_7_2} git+{repository.as_uri()} --format json").versions["jax"] == expected
+    assert "/layers/" not in str(libraries.requests)

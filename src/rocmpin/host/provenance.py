@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from packaging.direct_url import ArchiveInfo, DirectUrl, DirectUrlValidationError, DirInfo, VcsInfo
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from rocmpin.errors import has_overlong_number
 from rocmpin.files import write_atomically
 from rocmpin.host.disk import flush
 from rocmpin.host.machine import read
-from rocmpin.model import BuiltAgainst, SourceTree, TreeKind, Waivers, is_commit, normalize
+from rocmpin.model import ANY_VERSION, BuiltAgainst, SourceTree, TreeKind, Waivers, is_commit, normalize
 from rocmpin.target import Release
 from rocmpin.urls import without_credentials
 
@@ -38,6 +40,8 @@ class Provenance:
     """The extras that the user asked for."""
     built_against: BuiltAgainst | None = None
     """What its binaries are tied to, if it was built from source."""
+    specifier: SpecifierSet = ANY_VERSION
+    """The versions that the user asked for. It tells a version that the user chose from one that rocmpin did."""
 
     def to_json(self) -> bytes:
         """Return the contents of `PROVENANCE_FILE`."""
@@ -53,6 +57,8 @@ class Provenance:
         }
         if self.built_against:
             facts["built_against"] = self.built_against._asdict()
+        if self.specifier:
+            facts["specifier"] = str(self.specifier)
         return json.dumps(facts, indent=1).encode() + b"\n"
 
 
@@ -82,7 +88,15 @@ def own_provenance(info: Path) -> Provenance | None:
         waivers=Waivers(_names(facts.get("allow")), _names(facts.get("without")), _names(facts.get("cpu"))),
         extras=frozenset(map(normalize, _names(facts.get("extras")))),
         built_against=_built_against(facts.get("built_against")),
+        specifier=_specifier(facts.get("specifier")),
     )
+
+
+def _specifier(value: object) -> SpecifierSet:
+    try:
+        return SpecifierSet(value) if isinstance(value, str) and not has_overlong_number(value) else ANY_VERSION
+    except InvalidSpecifier:
+        return ANY_VERSION
 
 
 def _built_against(value: object) -> BuiltAgainst | None:

@@ -250,5 +250,7 @@ def _ineffective_keys_of_rule(matrix: Matrix, rule: Rule) -> Iterator[str]:
         yield "harmless has no effect without blames"
     if rule.adds and not rule.needs:
         yield "adds has no effect without needs"
+    if rule.adds_on_move and not rule.unless:
+        yield "adds_on_move has no effect without unless"
     if rule.beside_built_for and not rule.beside:
         yield "beside_built_for has no effect without beside"

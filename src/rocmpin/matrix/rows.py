@@ -412,6 +412,8 @@ class Rule(NamedTuple):
     unless: tuple[Requirement, ...] = ()
     needs: Requirement | None = None
     adds: bool = False
+    adds_on_move: bool = False
+    """Whether its first `unless` package is installed where the resolver has moved a package into `when`."""
     leave_out: bool = False
     """Whether the fix is to do without the package, so that the resolver changes no other to avoid the rule."""
     in_stacks: bool = False
@@ -585,6 +587,8 @@ class Family(NamedTuple):
     preloads_runtime: bool = False
     window_days: int | None = None
     """How long after its own release a library's may be and still be preferred. With None, the newest is."""
+    outlives_days: int | None = None
+    """How long after its pinned libraries it may have come out before that is a warning. With None, any time."""
     reach: int = 0
     """How many levels of such a library's dependencies are held back with it."""
     in_step_days: int | None = None

@@ -161,6 +161,107 @@ class NotHeldBack(NamedTuple):
         )
 
 
+class GoesWith(NamedTuple):
+    """The subject was chosen by a bound in a library's extra, though nobody asked for that extra."""
+
+    library: Distribution
+    bound: Requirement
+
+    def describe(self, subject: str) -> str:
+        return f"taking {subject}, since {self.library} is made for {self.bound}"
+
+
+# A framework that moves away from its earlier pin
+
+
+class MovedWithFramework(NamedTuple):
+    """Installed or locked libraries were chosen again, for the release that the subject has moved to."""
+
+    names: tuple[str, ...]
+    old: Version
+    new: Version
+
+    def describe(self, subject: str) -> str:
+        return f"moving {join_words(self.names)} along with {subject}, which goes from {self.old} to {self.new}"
+
+    @property
+    def fix(self) -> str:
+        return "nothing; to keep a library where it is, pin it"
+
+
+class NotMoved(NamedTuple):
+    """Installed or locked libraries may fail on the release that the subject has moved to, and could not follow it."""
+
+    names: tuple[str, ...]
+    old: Version
+    new: Version
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"{subject} goes from {self.old} to {self.new}, where {join_words(self.names)} may fail, "
+            "and no other release could be taken"
+        )
+
+    @property
+    def fix(self) -> str:
+        return f"run `rocmpin install --upgrade {' '.join(self.names)}`, or make the lock again with --upgrade"
+
+
+class AddedForMove(NamedTuple):
+    """A package was added, which the subject needs in the release that it was moved to."""
+
+    added: Distribution
+    why: str
+
+    def describe(self, subject: str) -> str:
+        return f"adding {self.added} for {subject}: {self.why}"
+
+    @property
+    def fix(self) -> str:
+        return f"nothing; --without {self.added.name} leaves it out"
+
+
+# Libraries that are pinned to old releases
+
+
+class SteeredBack(NamedTuple):
+    """The subject was taken instead of a later framework, for the sake of old libraries."""
+
+    instead_of: Version
+    libraries: tuple[str, ...]
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"taking {subject} instead of {self.instead_of}, to be nearer in age to {join_words(self.libraries)}; "
+            "--newest-libraries turns this off"
+        )
+
+    @property
+    def fix(self) -> str:
+        return "nothing; for a later framework, give it a lower bound"
+
+
+class TooOldForFramework(NamedTuple):
+    """Pinned libraries are far older than the subject, which is the framework that was taken."""
+
+    libraries: tuple[str, ...]
+    days: int
+    """The days from the latest version that the request names to the framework's release."""
+    newer_pins: tuple[Requirement, ...]
+    """The releases that resolve beside this framework once the libraries' pins are set aside."""
+
+    def describe(self, subject: str) -> str:
+        return f"{join_words(self.libraries)} may fail on {subject}, which came out at least {self.days} days later"
+
+    @property
+    def fix(self) -> str:
+        if not self.newer_pins:
+            return ""
+        pins = " ".join(map(str, self.newer_pins))
+        overrides = " ".join(f"--override {pin}" for pin in self.newer_pins)
+        return f"run `rocmpin install {pins} {overrides}`, or add the same --override to a `lock`"
+
+
 # Requests that were written for NVIDIA
 
 

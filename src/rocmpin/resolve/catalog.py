@@ -35,7 +35,7 @@ class Artifact:
     """The other hashes that it is expected to have: the user's, and the index's where that is no SHA-256."""
     tree: SourceTree | None = None
     uploaded: str | None = None
-    """The time of its upload, as the index wrote it."""
+    """The time of its upload, as the index wrote it. For a VCS checkout, it is the time of the commit."""
 
     @classmethod
     def of_tree(cls, name: str, version: Version, tree: SourceTree) -> Artifact:

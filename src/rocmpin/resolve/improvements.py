@@ -1,26 +1,30 @@
 """Improvements on a solution. Each resolves a stricter request, and keeps the result if it is better.
 
-`resolver.IMPROVEMENTS` gives their order. Holding libraries back is the longest, and has a module of its own.
+`resolver.IMPROVEMENTS` gives their order. Those that go by the age of libraries have modules of their own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
-from rocmpin.matrix import Build, Matrix
+from rocmpin.errors import RocmpinError
+from rocmpin.matrix import Build, Matrix, Rule
 from rocmpin.model import Distribution, Finding, Requirement, Severity
-from rocmpin.reasons.notes import BelowMinimum
-from rocmpin.reasons.pairing import HoldsBack
+from rocmpin.reasons.notes import AddedForMove, BelowMinimum
+from rocmpin.reasons.pairing import HoldsBack, KnownFault
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.held_back import HELD_BACK, notes_on
+from rocmpin.resolve.library_age import is_as_good, is_cap
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, SetFinder, check_part
 from rocmpin.resolve.solution import Solution, Solver
 from rocmpin.resolve.state import INITIAL, SearchState
 from rocmpin.rules import finding_for
+from rocmpin.rules.conditions import rules_naming
 
 
 def keep_minimum_versions(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
@@ -107,6 +111,65 @@ def _is_made_for(matrix: Matrix, request: Request, build: Build, build_set: Buil
 def _warnings_on_add_ons(matrix: Matrix, solution: Solution) -> int:
     warnings = [finding for finding in solution.findings if finding.severity is Severity.WARNING]
     return sum(any(map(matrix.is_add_on, finding.packages)) for finding in warnings)
+
+
+def add_what_a_move_needs(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Add the `unless` package of each rule with `adds_on_move`, if the rule fires only because its package moved.
+
+    A project that was written for an earlier release had no reason to ask for it.
+    """
+    matrix, dists = solver.matrix, {dist.name: dist for dist in solution.dists}
+    for rule in [] if solution.refused else rules_naming(matrix, dists):
+        if not (rule.adds_on_move and rule.unless) or rule.id in request.waivers.allow:
+            continue
+        needed = rule.unless[0]
+        is_settled = needed.name in dists or needed.name in request.installed or needed.name in request.waivers.without
+        for when in [] if is_settled else rule.when:
+            dist = dists.get(when.name)
+            if dist is None or not when.is_met_by(dist) or dist.name in request.locked:
+                continue
+            # A lock that is made again keeps what the move added to it.
+            if needed.name in request.preferred or _was_moved_into(matrix, request, when, dist):
+                solution = _with_added(solver, request, state, solution, rule, dist)
+    return solution
+
+
+def _was_moved_into(matrix: Matrix, request: Request, when: Requirement, dist: Distribution) -> bool:
+    """Whether an earlier pin was outside the range, or `--override` has set aside what the project asked."""
+    earlier = request.preferred.get(dist.name)
+    if version := earlier.version if earlier else request.upgraded_from.get(dist.name):
+        return not when.allows(version)
+    family = matrix.family(dist.name)
+    if family in request.unpinned_families:
+        # A pin of the framework is a pin of its companions too.
+        caps = [line for line in request.original_requirements if matrix.family(line.name) is family and is_cap(line)]
+        own = [line for line in caps if line.name == dist.name]
+        return any(line.specifier.is_disjoint(when.specifier) for line in own) if own else bool(caps)
+    # An override with a version leaves no trace of the line that it has replaced.
+    overridden = [override.requirement.name for override in request.overrides if override.is_given]
+    return family is not None and any(matrix.is_member(name, family) for name in overridden)
+
+
+def _with_added(
+    solver: Solver, request: Request, state: SearchState, solution: Solution, rule: Rule, parent: Distribution
+) -> Solution:
+    """The answer with the rule's `unless` package, or with a warning if that would cost it its framework."""
+    matrix, needed = solver.matrix, rule.unless[0]
+    others = [finding for finding in solution.findings if finding.rule != rule.id]
+    with suppress(RocmpinError):
+        fuller = solver.solve(replace(request, requirements=(*request.requirements, needed)), state)
+        added = next((dist for dist in fuller.dists if dist.name == needed.name), None)
+        without = fuller._replace(dists=tuple(dist for dist in fuller.dists if dist is not added))
+        if added and is_as_good(matrix, without, solution):
+            brought = replace(added, requested=False, via=(parent.name,))
+            dists = [brought if dist is added else dist for dist in fuller.dists]
+            reason, parties = AddedForMove(added, rule.summary), [added.name, parent.name]
+            note = finding_for(matrix, rule.id, reason, subject=str(parent), packages=parties)
+            notes = [] if request.was_pinned(added) else [note]
+            return fuller._replace(dists=tuple(dists), findings=(*fuller.findings, *notes))
+    fault, parties = KnownFault(rule.summary), [parent.name, needed.name]
+    warning = finding_for(matrix, rule.id, fault, subject=str(parent), packages=parties, severity=Severity.WARNING)
+    return solution._replace(findings=(*others, warning))
 
 
 def keep_installed(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:

@@ -106,7 +106,8 @@ def _learn_installed_at_risk(dependencies: Dependencies, solution: Solution) -> 
     planned = frozenset(dist.name for dist in solution.dists)
     after = environment_after(matrix, request, solution.dists)
     broken = broken_by(matrix, request, after)
-    at_risk = (broken | _installed_packages_concerned(matrix, solution, after)) - planned
+    moving = dependencies.finder.state.moving & after.keys()
+    at_risk = (broken | moving | _installed_packages_concerned(matrix, solution, after)) - planned
     extras = _with_extras_of(broken, dependencies, after)
     if at_risk or extras != facts.extras:
         families = _families_reached(dependencies, solution)

@@ -1,35 +1,30 @@
-"""Give an old framework libraries of its own time, since they understate the versions of it that they need.
+"""Which packages of an answer build on a framework, and when they and the framework came out.
 
-The request is first resolved as pip would. That answer names the framework's release and shows what builds on it.
-It is then resolved again with those packages' candidates in another order, and the result is taken only if it is
-no worse in any other way. So the preference cannot cost a set, or an answer.
+Libraries state neither the oldest nor the newest framework that they run on, so dates stand in for both.
+`library_holds.py`, `library_pins.py` and `framework_age.py` act on what this module finds.
 """
 
 from __future__ import annotations
 
 import datetime
-import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from packaging.version import Version
 
 from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Matrix, Part, public
-from rocmpin.model import Distribution, Finding, Requirement, Severity, extras_tested_in, normalize
-from rocmpin.reasons.notes import HeldBack, NotHeldBack
-from rocmpin.resolve.catalog import Artifact, Catalog
+from rocmpin.model import Distribution, Requirement, Severity, extras_tested_in, normalize
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution, Solver
-from rocmpin.resolve.state import Cutoff, LibraryCutoffs, SearchState
-from rocmpin.rules import finding_for
-from rocmpin.target import Target
+from rocmpin.resolve.state import Cutoff
 
-logger = logging.getLogger(__name__)
-
-_RULE = "library-age"
+LIBRARY_AGE = "library-age"
 _NAME = re.compile(r"[\w.-]*")
 _FOR_DEVELOPERS = re.compile(r"(^|-)(all$|ci$|dev|doc|test|lint|typ|bench|example|notebook|tutorial|quality)")
 """The extras that are for a project's developers.
@@ -38,237 +33,128 @@ Many projects are tested beside a framework, or show it in their manual, and do 
 """
 
 
-def hold_back_libraries(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
-    """Take the libraries of each framework that has a window of time from that window, where that costs nothing."""
-    if solution.refused or request.newest_libraries:
-        return solution
-    for family in solver.matrix.families.values():
-        if family.window_days is not None:
-            holder = _LibraryHolder(solver, request, state, family, solution)
-            holder.hold_libraries(family.window_days)
-            request, state, solution = holder.request, holder.state, holder.solution
-    return solution
+class FrameworkDates:
+    """When a framework's releases came out: by the matrix, or else by the index."""
 
+    def __init__(self, solver: Solver, request: Request, family: Family) -> None:
+        self._catalog, self._target, self._family = solver.catalog, request.target, family
+        self._builds = solver.matrix.builds(family.lead)
 
-class _LibraryHolder:
-    """Holds back one family's libraries. `request`, `state` and `solution` are the best so far."""
+    def released(self, version: Version) -> datetime.date | None:
+        """The day of a release. A ROCm build is as old as the release that it was made from."""
+        listed = [build.row.released for build in self._builds if build.version == public(version)]
+        return next(filter(None, listed), None) or self._day_on_the_index(version)
 
-    def __init__(self, solver: Solver, request: Request, state: SearchState, family: Family, newest: Solution) -> None:
-        self._solver, self._matrix, self._catalog, self._family = solver, solver.matrix, solver.catalog, family
-        self._asked, self._start, self._newest = request, state, newest
-        self.request, self.state, self.solution = request, state, newest
-        self._newest_versions: dict[str, Version] = {}
-        """The version that each package which was tried would have had otherwise."""
-        self._held: set[str] = set()
-        self._fetch_errors: dict[str, RocmpinError] = {}
+    def cutoff(self, version: Version) -> Cutoff | None:
+        """A release's cutoff, or None if its date is not known."""
+        released = self.released(version)
+        return Cutoff(released, end_of_window(self._family, released)) if released else None
 
-    def hold_libraries(self, window_days: int) -> None:
-        lead = next((dist for dist in self._newest.dists if dist.name == self._family.lead), None)
-        if lead is None or lead.version is None or not self._dated_wheels(self._libraries(self._newest).names):
-            return
-        dates = _FrameworkDates(self._matrix, self._catalog, self._asked.target, lead.name, lead.version)
-        cutoff = dates.cutoff(window_days)
-        if cutoff is None:
-            return
-        # An older release may bring libraries that the newest did not.
-        while files := self._too_new(cutoff, dates):
-            self._hold_where_possible(cutoff, files)
-        self.solution = self.solution._replace(findings=(*self.solution.findings, *self._findings(lead, cutoff)))
-
-    def _libraries(self, solution: Solution) -> _Libraries:
-        return _Libraries(self._matrix, self._catalog, self._asked.target, self._family, solution)
-
-    def _dated_wheels(self, names: set[str]) -> list[Artifact]:
-        """The wheels that were chosen freely for these packages, from an index that dates them."""
-        files = [file for name, file in sorted(self.solution.artifacts.items()) if name in names]
-        dated = [file for file in files if file.is_wheel and file.day]
-        return [file for file in dated if not self._asked.was_pinned(file.distribution)]
-
-    def _too_new(self, cutoff: Cutoff, dates: _FrameworkDates) -> list[Artifact]:
-        """The files of the libraries and their followers that are past the cutoff, and have not been tried yet."""
-        libraries = self._libraries(self.solution)
-        untried = (libraries.names | libraries.followers()).difference(self._newest_versions)
-        late = filter(cutoff.is_too_new, self._dated_wheels(untried))
-        return [file for file in late if not dates.look_mirrored(cutoff, libraries.releases_beside(file))]
-
-    def _hold_where_possible(self, cutoff: Cutoff, files: Sequence[Artifact]) -> None:
-        """Hold the packages back all at once, which takes one search, or else one by one."""
-        self._newest_versions |= {file.name: file.version for file in files}
-        if not self._hold(cutoff, files) and len(files) > 1:
-            for file in files:
-                self._hold(cutoff, [file])
-
-    def _hold(self, cutoff: Cutoff, files: Sequence[Artifact]) -> bool:
-        """Hold these files' packages back too, unless that spoils the answer. Return whether they are held."""
-        names = {file.name for file in files}
-        logger.debug("searching again, for %s as of %s", sorted(names), cutoff.end)
-        request, state = self._stricter_request(cutoff, self._held | names)
-        self._prefetch(cutoff, files)
-        try:
-            solution = self._solver.solve(request, state)
-        except RocmpinError as error:
-            self._fetch_errors |= dict.fromkeys(names, error)
+    def is_newest(self, version: Version) -> bool:
+        if any(public(build.version) > public(version) for build in self._builds):
             return False
-        self._fetch_errors = {name: error for name, error in self._fetch_errors.items() if name not in names}
-        if not self._is_as_good(solution) or not self._are_still_libraries(solution, names):
-            return False
-        self.request, self.state, self.solution = request, state, solution
-        self._held |= names
-        return True
+        return all(public(file.version) <= public(version) for file in self._files)
 
-    def _stricter_request(self, cutoff: Cutoff, names: set[str]) -> tuple[Request, SearchState]:
-        asked, start = self._asked, self._start
-        by_name = {**(start.cutoffs.by_name if start.cutoffs else {}), **dict.fromkeys(names, cutoff)}
-        sdists = frozenset(file.url for file in self._newest.artifacts.values() if not file.is_wheel)
-        pins = [Requirement.pinning(dist.name, dist.version) for dist in self._fixed_dists() if dist.version]
-        return asked.constrained_by(pins), replace(start, cutoffs=LibraryCutoffs(by_name, asked.upgraded_from, sdists))
-
-    def _fixed_dists(self) -> Iterator[Distribution]:
-        """Yield what an old library's upper bounds must not move. A set needs no pin, since it is decided first."""
-        chosen = {dist.name: dist for dist in self._newest.dists}
-        for name, earlier in self._asked.preferred.items():
-            if not self._matrix.is_managed(name) and self._asked.was_pinned(chosen.get(name, earlier)):
-                yield earlier
-        if self._family.name in self._asked.waivers.cpu:
-            yield from (dist for dist in chosen.values() if self._matrix.family(dist.name) is self._family)
-
-    def _prefetch(self, cutoff: Cutoff, files: Sequence[Artifact]) -> None:
-        """Ask for the preferred releases' metadata, all at once. The first search has fetched the pages."""
-        libraries = self._libraries(self.solution)
-        for file in files:
-            no_newer = [other for other in libraries.releases_beside(file) if other.version <= file.version]
-            for preferred in cutoff.ordered(no_newer)[:1]:
-                self._catalog.expect(Requirement.pinning(file.name, preferred.version), self._asked.target, None)
-
-    def _is_as_good(self, solution: Solution) -> bool:
-        """Whether it has the same frameworks and nothing new to warn of, such as an extra that an old release lacks."""
-        same_builds = self._builds_in(solution) == self._builds_in(self._newest)
-        return not solution.refused and same_builds and _warnings_in(solution) <= _warnings_in(self._newest)
-
-    def _builds_in(self, solution: Solution) -> set[tuple[str, str | None]]:
-        return {(str(dist), dist.index) for dist in solution.dists if self._matrix.is_managed(dist.name)}
-
-    def _are_still_libraries(self, solution: Solution, names: set[str]) -> bool:
-        """Whether these packages still build on the framework in this solution.
-
-        A release from before a project took up the framework, or one that only reserved its name, is no gain.
-        """
-        were = names & self._libraries(self.solution).names
-        return were.intersection(solution.artifacts) <= self._libraries(solution).names
-
-    def _findings(self, lead: Distribution, cutoff: Cutoff) -> Iterator[Finding]:
-        matrix, subject = self._matrix, str(lead)
-        held = [dist for dist in self.solution.dists if dist.name in self._held]
-        if older := [dist for dist in held if dist.version and dist.version < self._newest_versions[dist.name]]:
-            reason = HeldBack(tuple(map(str, older)), cutoff.released)
-            yield finding_for(matrix, _RULE, reason, subject=subject, packages=[dist.name for dist in older])
-        if missed := sorted(self._fetch_errors):
-            failure = NotHeldBack(tuple(missed), str(self._fetch_errors[missed[0]]))
-            yield finding_for(
-                matrix, _RULE, failure, subject=subject, packages=missed, severity=Severity.WARNING, fix=failure.fix
-            )
-
-
-def _warnings_in(solution: Solution) -> set[tuple[str, tuple[str, ...]]]:
-    return {(finding.rule, finding.packages) for finding in solution.findings if finding.severity > Severity.NOTE}
-
-
-class _FrameworkDates:
-    """When a framework's release came out: by the matrix, or else by the index."""
-
-    def __init__(self, matrix: Matrix, catalog: Catalog, target: Target, name: str, version: Version) -> None:
-        self._catalog, self._target, self._name = catalog, target, name
-        self._version = public(version)  # a ROCm build is as old as the release that it was made from
-        self._builds = matrix.builds(name)
-
-    def cutoff(self, window_days: int) -> Cutoff | None:
-        """The release's cutoff, or None if it is the newest release there is or its date is not known."""
-        known = [*(build.version for build in self._builds), *(file.version for file in self._files)]
-        if all(public(other) <= self._version for other in known):
-            return None
-        listed = [build.row.released for build in self._builds if build.version == self._version]
-        released = next(filter(None, listed), self._day_on_the_index)
-        if released is None:
-            return None
-        days = min(window_days, (datetime.date.max - released).days)
-        return Cutoff(released, released + datetime.timedelta(days=days))
-
-    def look_mirrored(self, cutoff: Cutoff, files: Iterable[Artifact]) -> bool:
+    def look_mirrored(self, version: Version, cutoff: Cutoff, files: Iterable[Artifact]) -> bool:
         """Whether the files seem to be dated by when a mirror copied them.
 
         By such dates, a library's very first release would win.
         """
-        copied = self._day_on_the_index
+        copied = self._day_on_the_index(version)
         return copied is not None and copied > cutoff.end and all(map(cutoff.is_too_new, files))
 
-    @cached_property
-    def _day_on_the_index(self) -> datetime.date | None:
-        return min((file.day for file in self._files if file.version == self._version and file.day), default=None)
+    def _day_on_the_index(self, version: Version) -> datetime.date | None:
+        return min((file.day for file in self._files if file.version == public(version) and file.day), default=None)
 
     @cached_property
     def _files(self) -> list[Artifact]:
         try:
-            files = self._catalog.listing(self._name, self._target, None).files
+            files = self._catalog.listing(self._family.lead, self._target, None).files
         except RocmpinError:
             return []  # the answer did not need this page
         return [file for file in files if not file.version.is_prerelease]
 
 
-class _Libraries:
+def end_of_window(family: Family, day: datetime.date) -> datetime.date:
+    """The last day that still counts as being of this day's time."""
+    return day + datetime.timedelta(days=min(family.window_days or 0, (datetime.date.max - day).days))
+
+
+def lead_version(family: Family, solution: Solution) -> Version | None:
+    """The version of the family's lead in an answer, or None if the answer is without that family."""
+    return next((dist.version for dist in solution.dists if dist.name == family.lead), None)
+
+
+class Libraries:
     """The packages of an answer that build on a framework, and the others that they move in step with, by metadata."""
 
-    def __init__(self, matrix: Matrix, catalog: Catalog, target: Target, family: Family, solution: Solution) -> None:
-        self._matrix, self._catalog, self._target, self._family = matrix, catalog, target, family
-        self._dists = {dist.name: dist for dist in solution.dists}
+    def __init__(self, solver: Solver, request: Request, family: Family, solution: Solution) -> None:
+        matrix = self._matrix = solver.matrix
+        self._catalog, self._request, self._target, self._family = solver.catalog, request, request.target, family
+        self.dists = {dist.name: dist for dist in solution.dists}
         self._files = solution.artifacts
-        self._members = {name for name in self._dists if matrix.family(name) is family}
+        self.file = cache(self._find_file)
+        members = {name for name in self.dists if matrix.family(name) is family}
         # numpy is the framework's own dependency, and so no library's to hold back.
-        in_the_set = {name for name in self._members if matrix.part(name) is not Part.EXTENSION}
-        managed = filter(matrix.is_managed, self._dists)
-        self._exempt = self._with_dependencies(in_the_set).union(managed, family.keeps_current)
-        offering = set(filter(self._offers_framework, self._dists))
-        self.names = self._with_dependents(self._members | offering) - self._exempt
+        in_the_set = {name for name in members if matrix.part(name) is not Part.EXTENSION}
+        chosen_by_matrix = [name for name in self.dists if goes_with_a_framework(matrix, name)]
+        self._exempt = self._with_dependencies(in_the_set).union(chosen_by_matrix, family.keeps_current)
+        offering = set(filter(self._offers_framework, self.dists))
+        dependents = self._with_dependents(members | offering) - self._exempt
+        self.names = {name for name in dependents if not matrix.is_managed(name)}
         """The names of the packages that build on the framework."""
 
+    @classmethod
+    def with_installed(cls, solver: Solver, request: Request, family: Family, solution: Solution) -> Libraries:
+        """The libraries of the whole environment: the answer's, and the installed ones that it leaves in place."""
+        after = environment_after(solver.matrix, request, solution.dists)
+        parents = {name: set(dist.via) for name, dist in after.items()}
+        for name in after.keys() & request.installed.keys():
+            for requirement in after[name].needs(request.target):
+                if requirement.name in parents:
+                    parents[requirement.name].add(name)
+        dists = tuple(replace(dist, via=tuple(sorted(parents[name]))) for name, dist in after.items())
+        return cls(solver, request, family, solution._replace(dists=dists))
+
+    # The graph
+
     def _with_dependencies(self, names: set[str]) -> set[str]:
-        while more := {name for name, dist in self._dists.items() if names.intersection(dist.via)} - names:
+        while more := {name for name, dist in self.dists.items() if names.intersection(dist.via)} - names:
             names = names | more
         return names
 
     def _with_dependents(self, names: set[str]) -> set[str]:
-        while more := {parent for name in names for parent in self._dists[name].via if parent in self._dists} - names:
+        while more := {parent for name in names for parent in self.dists[name].via if parent in self.dists} - names:
             names = names | more
         return names
 
     def _offers_framework(self, name: str) -> bool:
         """Whether an extra brings this framework and none brings another, as when the user is to choose its build."""
-        families = self._matrix.families_of(optional_dependencies(self._dists[name]))
+        families = self._matrix.families_of(optional_dependencies(self.dists[name]))
         return families == [self._family] and name not in self._exempt
 
-    def followers(self) -> set[str]:
-        """The packages that outdated libraries move in step with, as far down as the family's row says.
-
-        A library is outdated if it is behind its newest release.
-        """
+    def followers(self, libraries: Iterable[str]) -> set[str]:
+        """The packages that these libraries move in step with, as far down as the family's row says."""
         found: set[str] = set()
-        level = self.names
+        level: Iterable[str] = libraries
         for _ in range(self._family.reach):
-            level = {follower for name in level if name in self._files for follower in self._followers_of(name)} - found
-            if not level:
+            new = {follower for name in level for follower in self._followers_of(name)} - found
+            if not new:
                 break
-            found |= level
+            found |= new
+            level = filter(self.is_outdated, new)
         return found - self.names
 
     def _followers_of(self, name: str) -> Iterator[str]:
-        file = self._files[name]
-        if not any(other.version > file.version for other in self.releases_beside(file)):
-            return
-        for requirement in self._dists[name].needs(self._target):
-            is_open = requirement.name in self._files and requirement.name not in self._exempt
-            if is_open and self._is_in_step(file, requirement):
+        for requirement in self.dists[name].needs(self._target):
+            is_open = self._may_follow(requirement.name) and not self._matrix.is_managed(requirement.name)
+            if is_open and self._is_in_step(name, requirement):
                 yield requirement.name
 
-    def _is_in_step(self, library: Artifact, requirement: Requirement) -> bool:
+    def _may_follow(self, name: str) -> bool:
+        return name in self.dists and name not in self._exempt
+
+    def _is_in_step(self, library: str, requirement: Requirement) -> bool:
         """Whether the library tracks this dependency closely.
 
         One that asks for last month's release of something does. `rich>=11` tracks nothing.
@@ -276,28 +162,124 @@ class _Libraries:
         most_days = self._family.in_step_days
         if most_days is None:
             return True
-        releases = self.releases_beside(self._files[requirement.name])
+        releases = self.releases(requirement.name) if requirement.specifier else []
         allowed = [file for file in releases if requirement.allows(file.version)]
         if not allowed or allowed[-1].version == releases[-1].version:
             return False  # it has no minimum
-        minimum = allowed[-1]
-        return bool(library.day and minimum.day and (library.day - minimum.day).days <= most_days)
+        day, minimum = self.day(library), allowed[-1]
+        return bool(day and minimum.day and (day - minimum.day).days <= most_days)
 
-    def releases_beside(self, file: Artifact) -> list[Artifact]:
-        """The releases in the listing that a dated file was chosen from, newest first. No other index is asked."""
-        listings = self._catalog.listing(file.name, self._target, None).in_turn() if file.day else ()
-        for listing in listings:
+    def optional_bounds(self, name: str) -> Iterator[Requirement]:
+        """Yield the bounds in those of a library's extras whose packages are all there, though nobody asked for them.
+
+        A library uses such a package wherever it finds one: mujoco-mjx imports any warp-lang, and runs only with the
+        one that its `warp` extra pins.
+        """
+        dist = self.dists[name]
+        names_by_extra: dict[str, set[str]] = {}
+        for extra, other in _optional_lines(dist):
+            names_by_extra.setdefault(extra, set()).add(other)
+        in_effect = {extra for extra, names in names_by_extra.items() if names <= self.dists.keys()} - dist.extras
+        optional = tuple(text for text in dist.requires if in_effect.intersection(extras_tested_in(text)))
+        for line in replace(dist, requires=optional, extras=frozenset(in_effect)).needs(self._target):
+            if line.specifier and self._may_follow(line.name):
+                yield Requirement(line.name, line.specifier)
+
+    def demands_on(self, name: str) -> Iterator[tuple[str | None, Requirement]]:
+        """Yield each requirement on a package, after the name of the package that has it. None is the user."""
+        yield from ((None, line) for line in users_lines(self._request, name))
+        for parent in self.dists[name].via:
+            needs = self.dists[parent].needs(self._target) if parent in self.dists else []
+            yield from ((parent, requirement) for requirement in needs if requirement.name == name)
+
+    def is_capped(self, name: str) -> bool:
+        """Whether a git commit, a pin or an upper bound keeps a package from later releases."""
+        tree = self.dists[name].tree
+        return bool(tree.commit) if tree else any(is_cap(line) for _, line in self.demands_on(name))
+
+    # Dates
+
+    def day(self, name: str) -> datetime.date | None:
+        """The day of a package's release or commit, if that is known."""
+        file = self.file(name)
+        return file.day if file else None
+
+    def is_outdated(self, name: str) -> bool:
+        """Whether a package is behind its newest release. A git commit may be, so it counts too."""
+        file = self.file(name)
+        if file is None or file.day is None:
+            return False
+        return file.tree is not None or any(other.version > file.version for other in self.releases(name))
+
+    def _find_file(self, name: str) -> Artifact | None:
+        """A package's file in the answer, or else the file of the release or the commit that is installed."""
+        dist = self.dists[name]
+        if name in self._files or name in self._request.locked:
+            return self._files.get(name)
+        with suppress(RocmpinError):  # the answer did not need it
+            if dist.tree and dist.tree.commit and any(line.tree for line in self._request.lines_on(name)):
+                return self._catalog.tree(name, dist.tree, self._target)
+            if dist.index or not dist.url:
+                files = self._catalog.listing(name, self._target, None).files_in_turn()
+                return next((file for file in files if file.version == dist.version), None)
+        return None
+
+    def releases(self, name: str) -> list[Artifact]:
+        """The releases in the listing that a package's dated file is from, newest first. No other index is asked."""
+        file = self.file(name)
+        if file is None or file.day is None or file.tree:
+            return []
+        for listing in self._catalog.listing(name, self._target, None).in_turn():
             if any(other.url == file.url for other in listing.files):
                 return [other for other in listing.files if other.yanked is None and not other.version.is_prerelease]
         return []
 
 
+def goes_with_a_framework(matrix: Matrix, name: str) -> bool:
+    """Whether the matrix chooses a package's build. Of some add-ons, such as warp-lang, it only has a verdict."""
+    return matrix.has_fixed_source(name) or matrix.family(name) is not None or bool(matrix.builds(name))
+
+
+def is_cap(requirement: Requirement) -> bool:
+    return any(clause.operator not in (">=", ">", "!=") for clause in requirement.specifier)
+
+
+def users_lines(request: Request, name: str) -> list[Requirement]:
+    """What the user says of a package: in this request, or else in the one that installed it."""
+    installed = request.installed.get(name) if name in request.preferred else None
+    if installed and installed.specifier and not request.lines_on(name):
+        return [Requirement(name, installed.specifier)]
+    return list(request.lines_on(name))
+
+
 def optional_dependencies(dist: Distribution) -> Iterator[str]:
-    """Yield the names that a package's extras require, leaving out the extras for its developers.
+    """Yield the names that a package's extras require, leaving out the extras for its developers."""
+    return (name for _, name in _optional_lines(dist))
+
+
+def _optional_lines(dist: Distribution) -> Iterator[tuple[str, str]]:
+    """Yield each extra that is for a package's users, with each name that it requires.
 
     The lines are only matched, since parsing every line of a big project would be slow.
     """
     for text in dist.requires:
-        extras = filter(None, extras_tested_in(text))
-        if not all(map(_FOR_DEVELOPERS.search, extras)) and (name := _NAME.match(text.lstrip())):
-            yield normalize(name[0])
+        for extra in filter(None, extras_tested_in(text)):
+            if not _FOR_DEVELOPERS.search(extra) and (name := _NAME.match(text.lstrip())):
+                yield extra, normalize(name[0])
+
+
+# Comparing two answers
+
+
+def is_as_good(matrix: Matrix, solution: Solution, other: Solution) -> bool:
+    """Whether an answer has the other's frameworks and nothing new to warn of, such as an extra that is missing."""
+    same_builds = _builds_in(matrix, solution) == _builds_in(matrix, other)
+    return not solution.refused and same_builds and warnings_in(solution) <= warnings_in(other)
+
+
+def _builds_in(matrix: Matrix, solution: Solution) -> Mapping[str, str | None]:
+    return {str(dist): dist.index for dist in solution.dists if goes_with_a_framework(matrix, dist.name)}
+
+
+def warnings_in(solution: Solution) -> set[tuple[str, tuple[str, ...]]]:
+    return {(finding.rule, finding.packages) for finding in solution.findings if finding.severity > Severity.NOTE}

@@ -12,9 +12,16 @@ from rocmpin.matrix import Matrix
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.cuda import CudaTranslation
 from rocmpin.resolve.finder import CandidateFinder
-from rocmpin.resolve.improvements import keep_installed, keep_minimum_versions, prefer_rocm_kernels
+from rocmpin.resolve.framework_age import steer_framework_back
+from rocmpin.resolve.improvements import (
+    add_what_a_move_needs,
+    keep_installed,
+    keep_minimum_versions,
+    prefer_rocm_kernels,
+)
 from rocmpin.resolve.learning import search_and_learn
-from rocmpin.resolve.library_age import hold_back_libraries
+from rocmpin.resolve.library_holds import hold_back_libraries
+from rocmpin.resolve.library_pins import move_libraries_with_framework
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Improvement, Solution
 from rocmpin.resolve.stacks import StackChooser
@@ -32,6 +39,9 @@ IMPROVEMENTS: Sequence[Improvement] = (
     keep_minimum_versions,  # libraries go back with a framework that `--override` has taken back
     prefer_rocm_kernels,  # an add-on's ROCm kernels are worth an older framework
     hold_back_libraries,  # an old framework gets libraries of its own time
+    move_libraries_with_framework,  # a framework that moves takes along the earlier pins that would fail on it
+    steer_framework_back,  # a pinned old library gets a framework of its own time
+    add_what_a_move_needs,  # torchcodec comes with a torchaudio that has moved to where it needs that
     keep_installed,  # conda's packages and editable installs stay
 )
 """The improvements in order. Each resolves a stricter request, and keeps the result if it is better.

@@ -227,7 +227,7 @@ class SetFinder:
         ]
         return [*self._asked, *constraints]
 
-    def _preference(self, members: Members) -> tuple[bool, int, int]:
+    def _preference(self, members: Members) -> tuple[bool, int, bool, int]:
         """The sort key: a named source first, then the most earlier pins kept, then the nearest to overridden ones."""
         named = {origin.url for origin in self.request.named_origins}
         is_from_named = any(member.index in named for member in members.values())
@@ -235,7 +235,10 @@ class SetFinder:
         keeps_gpu_code = _anchor_of(self.family, members) in kept
         originals = (*self.request.original_requirements, *self._state.facts.original_requirements)
         distance = releases_away(self.matrix, originals, members)
-        return not is_from_named, -len(kept) if keeps_gpu_code else 0, distance
+        # A set is no nearer to a companion's pin for having no build of it.
+        pinned = {self.matrix.slot(line.name) for line in originals}
+        lacks_one = any(role.name in pinned.difference(members) for role in self.family.roles_of(Part.COMPANION))
+        return not is_from_named, -len(kept) if keeps_gpu_code else 0, lacks_one, distance
 
     def _adapted(self, listed: Sequence[Members], exact: Sequence[Members]) -> list[Members]:
         # A framework's pin names its GPU code, so that a listed match is the answer. A pin on a core that has

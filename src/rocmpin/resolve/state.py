@@ -69,6 +69,8 @@ class SearchState:
     """The packages whose minimum versions hold, whatever an override says."""
     cutoffs: LibraryCutoffs | None = None
     """The order for the releases of libraries that are held back to their framework's time."""
+    moving: frozenset[str] = frozenset()
+    """The packages that are chosen again. Those that are installed join the search, even if nothing asks for them."""
 
     def without_facts(self) -> SearchState:
         """The state to start again from. What was learnt under one choice or restriction may not hold under another."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,7 +16,7 @@ from rocmpin.errors import InputError, InstallError
 from rocmpin.index.artifacts import ArtifactStore
 from rocmpin.index.build import static_metadata
 from rocmpin.index.build.static_metadata import BuildSource, SourceContents, read_directory
-from rocmpin.index.build.vcs import GitRepository
+from rocmpin.index.build.vcs import GitRepository, commit_time
 from rocmpin.model import Distribution, SourceTree, TreeKind
 from rocmpin.network.workers import Workers
 from rocmpin.resolve.catalog import Artifact
@@ -57,7 +58,11 @@ class SourceTrees:
         local, metadata = self.locate(tree), self.metadata(tree, target)
         if metadata.name != name:
             raise InputError(f"was asked for as {name}, and its project is {metadata.name}", local.shown)
-        return Artifact.of_tree(name, Version(metadata.version), local.tree)
+        artifact = Artifact.of_tree(name, Version(metadata.version), local.tree)
+        if local.tree.commit is None:
+            return artifact
+        committed = self._workers.once(("commit time", local.root), partial(commit_time, local.root))
+        return replace(artifact, uploaded=committed)
 
     def contents(self, tree: SourceTree) -> SourceContents:
         return read_directory(self.locate(tree).directory)

@@ -188,7 +188,7 @@ class GitRepository:
         )
 
     def _environment(self) -> dict[str, str]:
-        env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+        env = _own_environment()
         if not os.isatty(2):
             env.setdefault("GIT_TERMINAL_PROMPT", "0")
         if not self._is_http:
@@ -199,6 +199,22 @@ class GitRepository:
             env[f"GIT_CONFIG_VALUE_{number}"] = f"{header}: {value}"
             env["GIT_CONFIG_COUNT"] = str(number + 1)
         return env
+
+
+def commit_time(checkout: Path) -> str | None:
+    """Return when a checkout's commit was made, or None without git: a checkout in the cache does not need that."""
+    command = ["git", "log", "-1", "--no-show-signature", "--format=%cI"]
+    try:
+        done = subprocess.run(
+            command, cwd=checkout, env=_own_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout.strip()
+
+
+def _own_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
 def _is_intact(checkout: Path) -> bool:
