@@ -394,6 +394,15 @@ def test_an_installed_library_follows_jax_though_nothing_asks_for_it(rocmpin, li
     assert (env.versions["a"], env.versions["u"]) == ("2", "1")
 
 
+@pytest.mark.parametrize(("earlier", "expected"), [(["a==1"], "1"), (["a", "a==1"], "1"), (["a==1", "a"], "2")])
+def test_a_version_that_the_user_installed_is_no_hold(rocmpin, libraries, env, earlier, expected):
+    libraries.add(*through_time("a", "jax"))
+    for line in earlier:
+        assert rocmpin(f"install jax==0.4.35 {line} --cpu jax --rocm 6.0").status == 0
+    assert rocmpin("install jax==0.10.0 --cpu jax --rocm 7.2").status == 0
+    assert env.versions["a"] == expected
+
+
 def test_a_library_that_cannot_follow_is_a_warning(rocmpin, libraries):
     libraries.add(*old_and_new("a", "jax"))
     rocmpin(f"{LOCK} a -o lock.txt")

@@ -42,6 +42,7 @@ _NOTES_ALWAYS_TOLD = (
     "cuda-replaced",
     "held-back",
     "library-age",
+    "torchaudio-needs-torchcodec",
     "lock-followed",
     "lock-stale",
     "conda-left-out",

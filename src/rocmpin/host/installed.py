@@ -202,6 +202,7 @@ def read_distribution(info: Path, place: Path) -> Installed | None:
         provenance.url,
         provenance.sha256,
         extras=provenance.extras,
+        specifier=provenance.specifier,
         requires=metadata.requires or (_egg_requirements(info) if is_egg else ()),
         tree=tree,
     )

@@ -85,7 +85,7 @@ class Installer:
             proposal = None if self._is_in_use() else self._propose(inputs, catalog)
             if isinstance(proposal, Report):
                 return proposal
-            if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_extras:
+            if proposal and self._is_in_place(proposal) and not proposal.kept_with_new_request:
                 return self._unchanged(proposal)
             with self._lease():
                 try:
@@ -236,11 +236,11 @@ class Installer:
 
     def _apply(self, proposal: Proposal, catalog: IndexCatalog, bytecode: bool) -> Report:
         from rocmpin.install.apply import apply_plan, with_urls
-        from rocmpin.install.wheel import record_new_extras
+        from rocmpin.install.wheel import record_new_requests
 
         if self._is_in_place(proposal):
             self._journal.check_lease()
-            record_new_extras(proposal)
+            record_new_requests(proposal)
             return self._unchanged(proposal)
         self._progress.planned(self._report(proposal, Outcome.PLANNED))
         plan = proposal.planner.plan_of(proposal.changes.add, self._files_to_add(proposal))
@@ -259,7 +259,7 @@ class Installer:
         if errors := errors_in(findings):
             target = proposal.request.target
             return Report(target, (), tuple(errors), f"the wheels' own binaries cannot be used with {target}")
-        record_new_extras(proposal)
+        record_new_requests(proposal)
         if is_environment(self._destination.prefix):  # and not a system's own Python
             self._target.remember(self._destination.interpreter)
         return self._report(proposal, Outcome.INSTALLED, plan.dists, findings)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from rocmpin.errors import InputError, NeedsFramework, NetworkError
 from rocmpin.hashes import NO_HASHES
 from rocmpin.host.installed import Installed
@@ -16,13 +18,15 @@ from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.changes import Changes, Repair, compute_changes, files_to_restore
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
-from rocmpin.model import Distribution, Finding, Severity, SourceTree
+from rocmpin.model import ANY_VERSION, Distribution, Finding, Severity, SourceTree
 from rocmpin.network.cache import digest
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.planner import Planner
 from rocmpin.reasons.notes import CannotRepair, ReplacesCondaPackage, ReplacesEditable
 from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.files import combined_specifier
 from rocmpin.resolve.installed import environment_after
+from rocmpin.resolve.library_age import users_lines
 from rocmpin.resolve.request import Request
 from rocmpin.rules import finding_for, waive
 from rocmpin.urls import local_path
@@ -64,10 +68,26 @@ class Proposal:
                 extras |= line.extras
         return frozenset(extras)
 
+    def versions_asked_for(self, dist: Distribution) -> SpecifierSet:
+        """Return the versions of a package that this install asked for, or else the last one that named it.
+
+        Those of a managed package follow the target, and are not remembered. Nor is a lock's pin the user's choice.
+        """
+        if self._matrix.is_managed(dist.name) or dist.name in self.request.locked or dist.version is None:
+            return ANY_VERSION
+        lines = [line for line in users_lines(self.request, dist.name) if line.applies(self.request.target)]
+        met = [line for line in lines if line.allows(dist.version)]
+        return combined_specifier(met) if met else ANY_VERSION
+
     @cached_property
-    def kept_with_new_extras(self) -> list[Installed]:
-        """The packages that stay but gain extras. Only rocmpin's own installs have a place to record them."""
-        outdated = [old for old in self.changes.keep if self.extras_asked_for(old.dist.name) - old.dist.extras]
+    def kept_with_new_request(self) -> list[Installed]:
+        """The packages that stay but gain extras or other bounds. Only rocmpin's own installs can record them."""
+        outdated = [
+            old
+            for old in self.changes.keep
+            if self.extras_asked_for(old.dist.name) - old.dist.extras
+            or self.versions_asked_for(old.dist) != old.dist.specifier
+        ]
         return [old for old in outdated if own_provenance(old.info) and old.record]
 
     @cached_property

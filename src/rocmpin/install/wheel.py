@@ -286,8 +286,8 @@ def provenance_files(
 ) -> MetadataFiles:
     """Return the files that say where a new package came from, and what was asked for with it."""
     waivers = proposal.request.waivers if proposal.inputs.matrix.role(dist.name) else Waivers()
-    extras = proposal.extras_asked_for(dist.name)
-    provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, extras, built_against)
+    extras, specifier = proposal.extras_asked_for(dist.name), proposal.versions_asked_for(dist)
+    provenance = Provenance(dist.index, dist.url, dist.sha256, waivers, extras, built_against, specifier)
     files: dict[str, bytes | None] = {
         PROVENANCE_FILE: provenance.to_json(),
         DIRECT_URL_FILE: _direct_url(proposal, dist, sources),
@@ -332,10 +332,11 @@ def _was_found_on_an_index(line: Requirement, url: str, sources: Sources) -> boo
     return line.pin is not None and (is_beside_main or sources.is_main(url, only_default=False))
 
 
-def record_new_extras(proposal: Proposal) -> None:
-    """Record the newly requested extras of the packages that stay installed, and so get no new provenance."""
-    for package in proposal.kept_with_new_extras:
-        provenance = replace(read_provenance(package.info), extras=proposal.extras_asked_for(package.dist.name))
+def record_new_requests(proposal: Proposal) -> None:
+    """Record the new extras and bounds of the packages that stay installed, and so get no new provenance."""
+    for package in proposal.kept_with_new_request:
+        extras, specifier = proposal.extras_asked_for(package.dist.name), proposal.versions_asked_for(package.dist)
+        provenance = replace(read_provenance(package.info), extras=extras, specifier=specifier)
         try:
             update_dist_info(package.info, {PROVENANCE_FILE: provenance.to_json()}, durable=True)
             flush(package.info)
