@@ -10,7 +10,7 @@ from rocmpin.cli.arguments import parse
 from rocmpin.cli.commands.common import wanted_from
 from rocmpin.plan.default_project import default_to_current_project
 from support.hosts import write
-from support.projects import project, write_files
+from support.projects import commit, project, write_files
 from support.wheels import wheel
 
 NAMED = '[project]\nname = "demo"\nversion = "1"\n'
@@ -148,3 +148,23 @@ def test_a_downloaded_project_is_installed_as_editable_with_no_network(arguments
 
 def test_an_editable_is_one_requirement():
     assert wanted_from(parse(["install", "-e", ".[dev]", "jax"])).requirements == ["jax", "-e .[dev]"]
+
+
+@pytest.mark.parametrize(
+    ("day", "options", "jax", "is_warned"),
+    [
+        ("2025-09-01", "", "0.7.1", False),
+        ("2023-01-01", "", "0.7.1", True),
+        ("2023-01-01", "--newest-libraries", "0.10.0", False),
+        ("2026-12-01", "", "0.10.0", False),
+    ],
+)
+def test_a_clone_gets_the_jax_of_its_last_commit(day, options, jax, is_warned, rocmpin, replica, monkeypatch):
+    write_files({"requirements.txt": "jax", "train.py": "import jax"})
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+    commit(".")
+    write_files({"README.md": "A later change to the words alone."})
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2026-12-20T12:00:00Z")
+    commit(".")
+    result = rocmpin(f"lock --rocm 7.2 --python-version 3.12 --format json {options}")
+    assert (result.versions["jax"], "library-too-old" in result.rules()) == (jax, is_warned)

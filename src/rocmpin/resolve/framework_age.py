@@ -1,6 +1,7 @@
 """Give a project that pins old libraries a framework of their time, since they state no newest one that they run on.
 
-Such a project left its framework open because the newest was right when it was written. Its pins tell when that was.
+Such a project left its framework open because the newest was right when it was written. Its pins tell when that was,
+or else its last commit does.
 """
 
 from __future__ import annotations
@@ -64,9 +65,10 @@ class _Steering:
 
     def best_solution(self) -> Solution:
         old = [self._libraries.dists[name] for name in sorted(self._libraries.names) if self._is_pinned_old(name)]
-        if not old:
+        # Pins tell more than a project's last commit does, which may have touched only one line.
+        written = max(self._earliest_days(old)) if old else self._day_of_an_old_project()
+        if written is None:
             return self._first
-        written = max(self._earliest_days(old))
         solution, version = self._first, self._version
         for older in [] if self._stays else self._better_releases(old, written)[:_MOST_TRIES]:
             if steered := self._solve_up_to(older):
@@ -76,6 +78,13 @@ class _Steering:
         return solution._replace(findings=(*solution.findings, *findings))
 
     # When the project was written
+
+    def _day_of_an_old_project(self) -> datetime.date | None:
+        """The day of the project's last commit, if its code cannot have known this framework."""
+        written, released = self._request.last_commit, self._dates.released(self._version)
+        if self._stays or written is None or released is None or released <= end_of_window(self._family, written):
+            return None
+        return max([written, *self._earliest_days(())])
 
     def _is_pinned_old(self, name: str) -> bool:
         """Whether a library is at a git commit, or a bound keeps it from the release that this framework would get."""
@@ -155,7 +164,7 @@ class _Steering:
 
     def _findings(self, old: Sequence[Distribution], written: datetime.date, version: Version) -> Iterator[Finding]:
         matrix, family, names = self._matrix, self._family, [dist.name for dist in old]
-        subject, libraries = f"{family.lead} {version}", tuple(map(str, old))
+        subject, libraries = f"{family.lead} {version}", tuple(map(str, old)) or (f"this project's code of {written}",)
         if version != self._version:
             reason = SteeredBack(self._version, libraries)
             yield finding_for(matrix, LIBRARY_AGE, reason, subject=subject, packages=[family.lead, *names])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -65,6 +66,8 @@ class Request:
     """What the user asked of those families before that, or a project's lock has. Their sets stay near to it."""
     newest_libraries: bool = False
     """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
+    last_commit: datetime.date | None = None
+    """The day on which the code of the user's project last changed, if it is a git repository and has no lock."""
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)
     """The earlier pins that are not to be kept."""
     virtual: frozenset[str] = frozenset()

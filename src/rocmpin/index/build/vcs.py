@@ -201,9 +201,12 @@ class GitRepository:
         return env
 
 
-def commit_time(checkout: Path) -> str | None:
-    """Return when a checkout's commit was made, or None without git: a checkout in the cache does not need that."""
-    command = ["git", "log", "-1", "--no-show-signature", "--format=%cI"]
+def commit_time(checkout: Path, *paths: str) -> str | None:
+    """Return when a checkout's commit was made, or with `paths` the last one that changed them.
+
+    It is None without git, which a checkout in the cache does not need.
+    """
+    command = ["git", "log", "-1", "--no-show-signature", "--format=%cI", "--", *paths]
     try:
         done = subprocess.run(
             command, cwd=checkout, env=_own_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
