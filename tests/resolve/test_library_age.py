@@ -458,7 +458,7 @@ def test_with_no_jax_old_enough_the_warnings_command_runs(rocmpin, libraries, en
     result = rocmpin("install a==0 --rocm 7.1 --format json")
     warning = result.finding("library-too-old")
     assert (warning["severity"], warning["packages"]) == ("warning", ["a", "jax"])
-    fixed = rocmpin(f"{re.search('`rocmpin (.*?)`', warning['fix'])[1]} --format json")
+    fixed = rocmpin(f"{warning['fix'].removeprefix('rocmpin')} --format json")
     assert (env.versions["a"], "library-too-old" in fixed.rules()) == ("1", False)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rocmpin.errors import InputError, NetworkError, UsageError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Matrix, Origin, profile_of
-from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Requirement, Waivers
+from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Report, Requirement, Severity, Waivers
 from rocmpin.network.download import LocalFile
 from rocmpin.network.workers import in_parallel
 from rocmpin.plan.builds import (
@@ -24,7 +24,7 @@ from rocmpin.plan.builds import (
     has_sdk_compiler,
     needing_a_compiler,
 )
-from rocmpin.plan.command import Invocation
+from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.no_system_rocm import choose_rocm_if_absent
 from rocmpin.plan.project_lock import held_to_locks
@@ -99,22 +99,40 @@ def make_planner(
     if trust_locks:
         request = with_locks(completed, request, catalog)
     request, solution = _solve_with_recorded_waivers(inputs.matrix, catalog, request, installed)
-    if not solution.refused and inputs.project_directories:
-        from rocmpin.plan.readiness import PlannedInstallation
-
-        request, solution = PlannedInstallation(completed, catalog, invocation, installed, request, solution).reviewed()
-    if not solution.refused and inputs.followed_locks:
-        request, solution = held_to_locks(completed, catalog, request, solution)
     if solution.refused:
         from rocmpin.plan.refusal import report_refusal
 
         return report_refusal(completed, catalog, request, solution.findings, invocation)
+    request, solution = _reviewed(completed, catalog, invocation, installed, request, solution)
     stale = _stale_builds(inputs.matrix, request, solution, installed)
     # Whoever had a package built once has agreed to run its code.
     request = replace(request, allow_sdist=request.allow_sdist | stale.keys())
     recompiles = any(old.built_against and old.built_against.rocm for old in installed if old.dist.name in stale)
     solution = _with_sdk_compiler(inputs.matrix, catalog, request, solution, recompiles=recompiles)
     return Planner(completed, catalog, request, solution, stale)
+
+
+def _reviewed(
+    inputs: Inputs,
+    catalog: IndexCatalog,
+    invocation: Invocation,
+    installed: Sequence[Installed],
+    request: Request,
+    solution: Solution,
+) -> tuple[Request, Solution]:
+    """Hold a solution against its projects' code and locks, and find commands that cure its warnings."""
+    if inputs.project_directories:
+        from rocmpin.plan.readiness import PlannedInstallation
+
+        request, solution = PlannedInstallation(inputs, catalog, invocation, installed, request, solution).reviewed()
+    if inputs.followed_locks:
+        request, solution = held_to_locks(inputs, catalog, request, solution)
+    if not request.locked and any(finding.severity is Severity.WARNING for finding in solution.findings):
+        from rocmpin.plan.fixes import FixFinder
+
+        writer = CommandWriter(inputs, invocation, request)
+        solution = FixFinder(inputs.matrix, catalog, writer, request, solution).solution_with_commands()
+    return request, solution
 
 
 def _last_commit(inputs: Inputs) -> datetime.date | None:

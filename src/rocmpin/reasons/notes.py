@@ -247,19 +247,9 @@ class TooOldForFramework(NamedTuple):
     libraries: tuple[str, ...]
     days: int
     """The days from the latest version that the request names to the framework's release."""
-    newer_pins: tuple[Requirement, ...]
-    """The releases that resolve beside this framework once the libraries' pins are set aside."""
 
     def describe(self, subject: str) -> str:
         return f"{join_words(self.libraries)} may fail on {subject}, which came out at least {self.days} days later"
-
-    @property
-    def fix(self) -> str:
-        if not self.newer_pins:
-            return ""
-        pins = " ".join(map(str, self.newer_pins))
-        overrides = " ".join(f"--override {pin}" for pin in self.newer_pins)
-        return f"run `rocmpin install {pins} {overrides}`, or add the same --override to a `lock`"
 
 
 # Requests that were written for NVIDIA

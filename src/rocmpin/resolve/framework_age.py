@@ -9,13 +9,12 @@ from __future__ import annotations
 import datetime
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from packaging.version import Version
 
 from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
-from rocmpin.model import Distribution, Finding, Override, Requirement
+from rocmpin.model import Distribution, Finding, Requirement
 from rocmpin.reasons.notes import SteeredBack, TooOldForFramework
 from rocmpin.reasons.pairing import BoundBroken
 from rocmpin.resolve.library_age import (
@@ -170,24 +169,8 @@ class _Steering:
             yield finding_for(matrix, LIBRARY_AGE, reason, subject=subject, packages=[family.lead, *names])
         days = ((self._dates.released(version) or written) - written).days
         if family.outlives_days is not None and days > family.outlives_days:
-            too_old = TooOldForFramework(libraries, days, self._newer_pins(old, version))
+            too_old = TooOldForFramework(libraries, days)
             yield finding_for(matrix, _TOO_OLD, too_old, subject=subject, packages=[*names, family.lead])
-
-    def _newer_pins(self, old: Sequence[Distribution], version: Version) -> tuple[Requirement, ...]:
-        """The releases that the libraries would have beside this framework if nothing capped them."""
-        # An index's package of the same name may be another project than a git repository's.
-        names = [dist.name for dist in old if dist.tree is None]
-        if not names:
-            return ()
-        overrides = [Override(Requirement(name), keeps_conditions=True, is_given=True) for name in names]
-        kept = {name: dist for name, dist in self._request.preferred.items() if name not in names}
-        request = replace(self._request.with_overrides(self._matrix, overrides), preferred=kept)
-        request = request.constrained_by([Requirement.pinning(self._family.lead, version)])
-        with suppress(RocmpinError):
-            solution = self._solver.solve(request, replace(self._state, moving=frozenset(names)))
-            moved = [] if solution.refused else [dist for dist in solution.dists if dist.name in names]
-            return tuple(Requirement.pinning(dist.name, dist.version) for dist in moved)
-        return ()
 
 
 def _allow(lines: Sequence[Requirement], version: Version) -> bool:

@@ -1,0 +1,29 @@
+"""A warning's fix is a command that cures it."""
+
+import re
+import shlex
+
+from support.projects import commit, write_files
+
+
+def run(rocmpin, fix):
+    command = re.search(r"rocmpin ([^`]*)", fix)[1]
+    return rocmpin("", *shlex.split(command), "--format", "json")
+
+
+def test_the_fix_moves_a_library_that_is_installed_by_then(rocmpin, replica, env):
+    write_files({"requirements.txt": "flax==0.10.6"})
+    warning = rocmpin("install --override jax==0.5.0 --rocm 6.3 --format json").finding("below-minimum")
+    assert warning["fix"].startswith("rocmpin install -r requirements.txt")
+    assert run(rocmpin, warning["fix"]).rules("warning") == set()
+    assert (env.versions["flax"], env.versions["jax"]) == ("0.10.4", "0.5.0")
+
+
+def test_an_old_project_is_offered_a_jax_of_its_time_on_the_cpu(rocmpin, replica, monkeypatch):
+    write_files({"requirements.txt": "jax", "train.py": "import jax"})
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2024-09-01T12:00:00Z")
+    commit(".")
+    warning = rocmpin("lock --rocm 7.2 --python-version 3.12 --format json").finding("library-too-old")
+    assert "no GPU" in warning["fix"]
+    fixed = run(rocmpin, warning["fix"])
+    assert (fixed.versions["jax"].startswith("0.4."), fixed.rules("warning")) == (True, set())
