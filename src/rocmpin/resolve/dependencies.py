@@ -30,6 +30,7 @@ from rocmpin.resolve.graph import (
     package_of,
 )
 from rocmpin.resolve.installed import is_met
+from rocmpin.resolve.listed_sets import Members
 from rocmpin.resolve.metadata import RequirementReader, UnusableCandidate
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, possible_unless_packages
@@ -94,10 +95,31 @@ class Dependencies:
         # Triton comes through its framework's own metadata, which may pin another than the row says.
         if (triton := build_set.triton) and self.matrix.slot(triton.name) not in self._left_out:
             self._prefetch.member(triton)
+        yield from self._clashes_of(build_set)
+
+    def _clashes_of(self, build_set: BuildSet) -> Iterator[PartyPresent]:
+        """Yield the exclusions that keep a set from those of other families.
+
+        A set that has clashed is also kept from every other that the rules would fault beside it. A torch for HIP 6
+        clashes with dozens of JAX's sets, and to learn each pair would take a whole search.
+        """
         for number, sets in enumerate(self.facts.clashes):
             if build_set.members in sets:
                 exclusion = Exclusion(Key(KeyKind.EXCLUSION, f"clash {number}"), len(sets))
                 yield PartyPresent(exclusion, sets.index(build_set.members))
+            for place, members in enumerate(sets):
+                exclusion = Exclusion(Key(KeyKind.EXCLUSION, f"clash {number}, set {place}"), parties=2)
+                if build_set.members == members:
+                    yield PartyPresent(exclusion, 0)
+                elif build_set.members not in sets and self._cannot_be_beside(build_set, members):
+                    yield PartyPresent(exclusion, 1)
+
+    def _cannot_be_beside(self, build_set: BuildSet, other: Members) -> bool:
+        """Whether the set has an error together with the members that another family's set is sure to bring."""
+        sure = [member for member in other.values() if self.matrix.part(member.name) in (Part.CORE, Part.PLUGIN)]
+        if any(self.matrix.family(member.name) is build_set.family for member in sure):
+            return False
+        return bool(errors_in(self.finder.pool.check([*build_set.required, *sure])))
 
     def _of_extras(self, candidate: ExtrasCandidate) -> Iterator[Dependency]:
         base = candidate.base

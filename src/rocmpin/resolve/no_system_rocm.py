@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
+from rocmpin.matrix import Build, Family, Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import BuildRow
 from rocmpin.model import Distribution, Finding, Reason, Severity
@@ -238,9 +238,8 @@ def _ranked_releases(
 ) -> list[_ReleaseRank]:
     """The releases that need no system ROCm, best first, each with the rank of the best sets that it could give."""
     ranks = []
-    for rocm in matrix.series:
-        if not all(_may_run_without_system_rocm(matrix, family, rocm) for family in families):
-            continue
+    possible = [_releases_left_by_the_rows(matrix, request, family) for family in families]
+    for rocm in set(matrix.series).intersection(*possible):
         sets = [_best_possible_set(matrix, request, family, rocm) for family in families]
         usable = [best for best in sets if best and _runs_without_system_rocm(matrix, best.anchor, rocm)]
         if len(usable) == len(families):
@@ -257,8 +256,8 @@ def _best_possible_set(matrix: Matrix, request: Request, family: Family, rocm: R
 def _first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> _FirstChoice | None:
     """What would be picked in this set's place if no GPU, Python, rule or other framework stood in the way."""
     family, choices = taken.family, []
-    for rocm in matrix.series:
-        if _may_run_without_system_rocm(matrix, family, rocm) and _may_match(matrix, taken, rocm):
+    for rocm in _releases_left_by_the_rows(matrix, request, family):
+        if _may_match(matrix, taken, rocm):
             sets = SetFinder(matrix, request.on_rocm(rocm), family)
             if sets.first_choice and _runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
                 choices.append(_FirstChoice(rocm, sets.first_choice, sets))
@@ -285,17 +284,25 @@ def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]
     return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
 
 
-def _may_run_without_system_rocm(matrix: Matrix, family: Family, rocm: Release) -> bool:
-    """Whether the rows leave that possible. This quick test spares judging the sets of most releases."""
-    if family.has_plugins and _has_sdk(matrix, rocm):
-        return True
-    rows = [row for row in _rows_of(matrix, family) if row.runtime is not Runtime.HOST]
-    return any(row.built_for and row.built_for.series == rocm for row in rows)
+def _releases_left_by_the_rows(matrix: Matrix, request: Request, family: Family) -> list[Release]:
+    """The releases on which the family may need no system ROCm. This quick test spares judging the sets of most."""
+    builds = _builds_of(matrix, family)
+    if not any(build.name in request.installed for build in builds):  # an installed build may be in no row
+        # Only a pin that no row meets can be for a build on any release.
+        builds = [build for build in builds if _is_asked_for(build, request)] or builds
+    rows = [build.row for build in builds if build.row.runtime is not Runtime.HOST]
+    brought = {row.built_for.series for row in rows if row.built_for}
+    return [rocm for rocm in matrix.series if rocm in brought or (family.has_plugins and _has_sdk(matrix, rocm))]
 
 
-def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
+def _is_asked_for(build: Build, request: Request) -> bool:
+    lines = request.lines_on(build.name)
+    return not build.row.avoid and all(line.allows(build.version) and not line.url for line in lines)
+
+
+def _builds_of(matrix: Matrix, family: Family) -> list[Build]:
     builds = [build for role in family.anchor_roles for build in matrix.builds_in(role)]
-    return [build.row for build in builds if build.row.runtime.uses_rocm]
+    return [build for build in builds if build.row.runtime.uses_rocm]
 
 
 def is_gpu_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
@@ -303,7 +310,7 @@ def is_gpu_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
     gpu = matrix.gpus.get(gfx)
     if gpu and gpu.has_override_for(family.name):
         return True
-    rows = _rows_of(matrix, family)
+    rows = [build.row for build in _builds_of(matrix, family)]
     lists = [row.accepts for row in rows if row.accepts]
     if lists and not any(gfx in accepted for accepted in lists):
         return False

@@ -72,6 +72,8 @@ class Trials:
         self.matrix, self.catalog, self.left = matrix, _TrialCatalog(matrix, catalog, refused), most
         self._state, self._offline, self._on_any_glibc = SearchState(unlisted=unlisted), offline, False
         self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
+        self._resolved: list[tuple[Request, SearchState, Solution]] = []
+        """What the trials so far gave. Each round of relaxing narrows much the same request in the same steps."""
 
     def with_budget(self, most: int, *, on_any_glibc: bool = False) -> Trials:
         """The same trials with a budget of their own.
@@ -106,7 +108,7 @@ class Trials:
         plain = replace(request, newest_libraries=True, not_ours_to_replace=())
         state = replace(self._state, minimums_kept=minimums_kept)
         try:
-            solution = resolve(self.matrix, self.catalog, plain, state, most_rounds=self._most_rounds, explore=False)
+            solution = self._resolve_once(plain, state)
         except NetworkError as error:
             if self._offline:
                 return self._by_the_matrix_alone(request)
@@ -114,6 +116,14 @@ class Trials:
         except RocmpinError:
             return Trial(request, None)
         return Trial(request, solution)
+
+    def _resolve_once(self, request: Request, state: SearchState) -> Solution:
+        for earlier_request, earlier_state, solution in self._resolved:  # a request has no hash
+            if (earlier_request, earlier_state) == (request, state):
+                return solution
+        solution = resolve(self.matrix, self.catalog, request, state, most_rounds=self._most_rounds, explore=False)
+        self._resolved.append((request, state, solution))
+        return solution
 
     def _by_the_matrix_alone(self, request: Request) -> Trial:
         """Judge the request by its families' best sets, for when no index can be asked."""
