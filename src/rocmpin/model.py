@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from fnmatch import fnmatchcase
@@ -423,6 +423,15 @@ class Waivers:
         return Waivers(self.allow | other.allow, self.without | other.without, self.cpu | other.cpu)
 
 
+class Caveat(NamedTuple):
+    """Why a command that a refusal offers may not run the user's code, although it resolves."""
+
+    kind: str
+    """`below-minimum`, `loses-package` or `outgrows-library`."""
+    packages: tuple[str, ...]
+    message: str
+
+
 @dataclass(frozen=True)
 class Report:
     """The result of a command: the plan or what was judged, and what there is to say about it."""
@@ -433,7 +442,7 @@ class Report:
     refusal: str = ""
     """What was asked and cannot be had. Empty unless the request was refused."""
     alternatives: tuple[str, ...] = ()
-    """Commands that work instead."""
+    """Commands that resolve instead. Those with `caveats` come last, and the others work."""
     text: str = ""
     """The document that the command makes: a lock, a diff, a script."""
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -442,6 +451,8 @@ class Report:
     """The fixes of a refusal's findings that are worth showing beside the alternatives."""
     explanations: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Why each alternative changes pins that the findings do not account for, keyed by the alternative."""
+    caveats: Mapping[str, tuple[Caveat, ...]] = field(default_factory=dict)
+    """The caveats of each alternative that has any, keyed by the alternative."""
 
     def __post_init__(self) -> None:
         # `details` is a public field that a caller may pass, so it cannot be a property.
@@ -469,6 +480,7 @@ class Report:
             "packages": [_package_json(dist) for dist in self.packages],
             "findings": [_finding_json(finding) for finding in self.findings],
             "alternatives": list(self.alternatives),
+            **({"caveats": _caveats_json(self.caveats)} if self.refusal else {}),
             **self.details,
         }
 
@@ -491,6 +503,14 @@ def _package_json(dist: Distribution) -> dict[str, Any]:
         "sha256": dist.sha256,
         "via": list(dist.via),
     }
+
+
+def _caveats_json(caveats: Mapping[str, Sequence[Caveat]]) -> list[dict[str, Any]]:
+    return [
+        {"alternative": command, "kind": caveat.kind, "packages": list(caveat.packages), "message": caveat.message}
+        for command in caveats
+        for caveat in caveats[command]
+    ]
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:

@@ -100,14 +100,25 @@ def _beyond_the_headline(finding: Finding) -> str:
 
 
 def _alternatives_lines(report: Report) -> list[str]:
-    if not report.alternatives:
-        return []
-    heading = "this works:" if len(report.alternatives) == 1 else "these work:"
-    lines = [heading]
-    for command in report.alternatives:
-        # As comments, they do no harm if they are pasted with it.
-        lines += [f"  {command}", *(f"    # {why}" for why in report.explanations.get(command, ()))]
+    """List the commands that work, and then under a heading of their own those that have a caveat."""
+    working = [command for command in report.alternatives if command not in report.caveats]
+    doubtful = [command for command in report.alternatives if command in report.caveats]
+    lines = []
+    for commands, heading_for_one, heading in (
+        (working, "this works:", "these work:"),
+        (doubtful, "this installs, but the code may not run:", "these install, but the code may not run:"),
+    ):
+        if commands:
+            lines.append(heading_for_one if len(commands) == 1 else heading)
+            lines += [line for command in commands for line in _command_lines(report, command)]
     return lines
+
+
+def _command_lines(report: Report, command: str) -> list[str]:
+    """Give a command with what there is to say of it, as comments, which do no harm if they are pasted with it."""
+    caveats = "; ".join(caveat.message for caveat in report.caveats.get(command, ()))
+    first = f"  {command}  # {caveats}" if caveats else f"  {command}"
+    return [first, *(f"    # {why}" for why in report.explanations.get(command, ()))]
 
 
 # What an install or a new lock changes

@@ -76,7 +76,8 @@ class CommandWriter:
         states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
         states_glibc = bool(self._given.glibc) or request.target.glibc != self._asked.target.glibc
         # To state a ROCm is to say that the host has it, and then no SDK is added.
-        stated = replace(request.target, rocm=None) if self._lacks_rocm else request.target
+        brings_its_rocm = self._lacks_rocm and not alternative.needs_system_rocm
+        stated = replace(request.target, rocm=None) if brings_its_rocm else request.target
         target = self._target_options(stated, python=states_python, glibc=states_glibc)
         more = self._invocation.options_for(self._asked.target, request.target)
         sdists = repeated("--allow-sdist", sorted(request.allow_sdist - self._asked.allow_sdist))

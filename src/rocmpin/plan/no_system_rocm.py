@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from rocmpin.index.catalog import IndexCatalog
@@ -16,18 +16,20 @@ from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
 from rocmpin.resolve.finder import RocmNeeded
 from rocmpin.resolve.no_system_rocm import (
+    NoRocmPicked,
     PickedRocm,
     explain_skipped_releases,
+    is_built_for_any_rocm,
     is_gpu_supported,
+    nearest_release,
     pick_rocm,
     releases_without_system_rocm,
-    system_releases,
 )
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import finding_for
-from rocmpin.target import PYTHONS, Release
+from rocmpin.target import Release
 from rocmpin.text import join_words
 
 
@@ -59,9 +61,11 @@ def choose_rocm_if_absent(
     if not sure and not likely:
         return inputs
 
+    def request_for(rocm: Release) -> Request:
+        return replace(build_request(_for_release(inputs, rocm), pins), installed=request.installed)
+
     def solve(rocm: Release) -> Solution:
-        on_that_rocm = build_request(_for_release(inputs, rocm), pins)
-        return resolve(matrix, catalog, replace(on_that_rocm, installed=request.installed), explore=False)
+        return resolve(matrix, catalog, request_for(rocm), explore=False)
 
     on_wsl = finder.machine.is_wsl
     pick = pick_rocm(matrix, request, solve, on_wsl=on_wsl, likely=likely)
@@ -69,11 +73,16 @@ def choose_rocm_if_absent(
         return _apply_pick(inputs, pick, explain_skipped_releases(matrix, request, pick, on_wsl=on_wsl), progress)
     inputs = inputs._replace(lacks_rocm=True)
     if pick.refused_on:
-        progress.say(f"No ROCm was found; trying ROCm {pick.refused_on}, which wheels can bring")
+        progress.say("No ROCm was found; looking among the wheels that bring their own")
         return _for_release(inputs, pick.refused_on)
-    from rocmpin.plan.refusal import report_no_runtime
+    from rocmpin.plan.refusal import report_no_runtime, report_refusal
 
-    finding = _no_runtime_finding(matrix, request, pick.families or list(matrix.families.values()))
+    # Where the pins clash, or were never built, no ROCm would help. The release that is nearest to them shows why.
+    if not all(is_built_for_any_rocm(matrix, request, family) for family in pick.families):
+        rocm = nearest_release(matrix, request, pick.families, on_wsl=on_wsl)
+        if rocm and (solution := solve(rocm)).refused:
+            return report_refusal(_for_release(inputs, rocm), catalog, request_for(rocm), solution.findings, invocation)
+    finding = _no_runtime_finding(matrix, request, pick)
     return report_no_runtime(inputs, catalog, request, finding, pick.families, invocation)
 
 
@@ -101,14 +110,14 @@ def _apply_pick(inputs: Inputs, picked: PickedRocm, notes: Iterable[Finding], pr
     return _add_requirement(inputs, sdk) if sdk else inputs
 
 
-def _no_runtime_finding(matrix: Matrix, request: Request, families: Sequence[Family]) -> Finding:
+def _no_runtime_finding(matrix: Matrix, request: Request, pick: NoRocmPicked) -> Finding:
     """Return the error that says why no build brings its own ROCm.
 
-    It blames the families that cannot be had even alone, or else all of them together.
+    It blames an add-on that decides the framework's build, or the families that cannot be had even alone, or else all.
     """
     from rocmpin.reasons.refusals import GpuUnsupported, NeedsSystemRocm
 
-    target = request.target
+    target, families = request.target, pick.families or list(matrix.families.values())
     families = [
         family for family in families if not releases_without_system_rocm(matrix, request, [family])
     ] or families
@@ -119,25 +128,10 @@ def _no_runtime_finding(matrix: Matrix, request: Request, families: Sequence[Fam
         fix = "name another GPU with --gfx, or use builds for the CPU"
     else:
         rule, reason = "rocm-not-found", NeedsSystemRocm(target.gfx, target.python.series)
-        remedies = _remedies(matrix, request, families)
-        fix = "; otherwise ".join(remedies) or "loosen the pins; `rocmpin matrix show` lists the builds"
-    names = [family.lead for family in families]
+        fix = "loosen the pins; `rocmpin matrix show` lists the builds"
+    names = pick.stacks or [family.lead for family in families]
     subject = join_words(names)
     return finding_for(matrix, rule, reason, subject=subject, packages=names, severity=Severity.ERROR, fix=fix)
-
-
-def _remedies(matrix: Matrix, request: Request, families: Sequence[Family]) -> Iterator[str]:
-    """Yield the remedies that keep the pins: the nearest other Python, and a system ROCm."""
-    own = request.target.python.series
-    others = [python for python in PYTHONS if python != own]
-    for python in sorted(others, key=lambda python: abs(python[1] - own[1])):
-        if releases_without_system_rocm(
-            matrix, replace(request, target=replace(request.target, python=python)), families
-        ):
-            yield f"use Python {python}, for which no system ROCm is needed"
-            break
-    if releases := system_releases(matrix, request, families):
-        yield f"install ROCm {matrix.describe_series(releases)}, or name another machine's with --rocm"
 
 
 def _add_requirement(inputs: Inputs, requirement: str) -> Inputs:

@@ -4,32 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.host.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Family, Matrix
-from rocmpin.model import Finding, Report, Requirement, Waivers
+from rocmpin.model import Caveat, Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
+from rocmpin.reasons.candidates import NotOffered
 from rocmpin.reasons.notes import ReplacesEditable
 from rocmpin.reasons.refusals import (
     CannotChooseForRocm,
     NeedsSystemRocm,
     NoRocmBuild,
     NothingUnlistedFound,
+    OnlyOtherSets,
     SourceNotAsked,
     TriedUnlisted,
     demands_in,
     in_short,
+    is_clash,
     merge_sdist_findings,
+    root_cause,
     sdist_needed,
 )
-from rocmpin.resolve.no_system_rocm import system_releases
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
 from rocmpin.rules import errors_in
 from rocmpin.rules.addons import is_ruled_out
+from rocmpin.target import Release, Target
 from rocmpin.text import join_words
 
 if TYPE_CHECKING:
@@ -41,8 +45,25 @@ _MOST_OFFERED = 3
 _TRIALS_TO_EXPLAIN = 60
 _TRIALS_TO_OFFER = 400
 _FIXED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
+_ABOUT_THE_ROCM = ("hip-major", "triton-hip-major", "rocm-too-old", "rocm-untested")
 _ABOUT_THE_SEARCH = (SourceNotAsked, TriedUnlisted, NothingUnlistedFound)
 """The reasons that tell where the resolver looked, and are no cause of the refusal."""
+
+
+class _Offers(NamedTuple):
+    """What the search for alternatives found. All of it has been resolved."""
+
+    alternatives: Sequence[Alternative] = ()
+    caveats: Sequence[Sequence[Caveat]] = ()
+    """Each alternative's caveats, in the same order."""
+    system_releases: Sequence[Release] = ()
+    """The ROCm releases that would serve a request which is refused for want of one."""
+    fetch_errors: Sequence[Finding] = ()
+    """The errors that may have kept the search from finding any alternative."""
+
+    @property
+    def working(self) -> list[Alternative]:
+        return [found for found, caveats in zip(self.alternatives, self.caveats, strict=True) if not caveats]
 
 
 def report_refusal(
@@ -59,15 +80,15 @@ def report_refusal(
     conflict = _narrow_conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    alternatives, fetch_errors = _search_alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
-    reported = (*(_with_hosts_asked(finding, asked) for finding in conflict.findings), *fetch_errors)
-    report = Report(
-        request.target,
-        findings=reported,
-        refusal=_headline(matrix, conflict),
-        hints=(*_fixes(reported, alternatives), *_fixes_on_this_rocm(matrix, request, reported, alternatives), *notes),
-    )
-    return _add_alternatives(matrix, report, writer, request, alternatives)
+    offers = _search_alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
+    reported = (*(_with_hosts_asked(finding, asked) for finding in conflict.findings), *offers.fetch_errors)
+    # On a host with no ROCm, the request has one that was only tried. The user knows nothing of it.
+    target = replace(request.target, rocm=None) if inputs.lacks_rocm else request.target
+    if inputs.lacks_rocm and any(map(_speaks_of_the_rocm, reported)):
+        notes.append(f"this host has no ROCm, and {request.target.rocm} is what the nearest wheels would bring")
+    hints = (*_fixes(matrix, request, reported, offers), *_fixes_on_this_rocm(matrix, target, reported, offers), *notes)
+    report = Report(target, findings=reported, refusal=_headline(matrix, conflict, target), hints=hints)
+    return _add_alternatives(matrix, report, writer, request, offers)
 
 
 def report_no_runtime(
@@ -80,16 +101,23 @@ def report_no_runtime(
 ) -> Report:
     """Report that the host has no ROCm, and that no build of the `families` that meets the request brings one."""
     _limit_retries(catalog)
-    alternatives, fetch_errors = _search_alternatives(inputs, catalog, request, [finding], families, Unlisted())
+    offers = _search_alternatives(inputs, catalog, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
     subject = _describe_requirements(lines) if lines else join_words(finding.packages)
+    if offers.system_releases:
+        releases = inputs.matrix.describe_series(offers.system_releases)
+        finding = replace(finding, fix=f"install ROCm {releases}, or name another machine's with --rocm")
     # A system ROCm is the one way out that no command can offer.
-    hints = (finding.fix,) if not alternatives or system_releases(inputs.matrix, request, at_fault) else ()
+    hints = (finding.fix,) if offers.system_releases or not offers.alternatives else ()
     lack = " and no system ROCm" if isinstance(finding.reason, NeedsSystemRocm) else ""
     headline = f"{subject} cannot be used with {request.target}{lack}"
-    report = Report(request.target, findings=(finding, *fetch_errors), refusal=headline, hints=hints)
-    return _add_alternatives(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, alternatives)
+    report = Report(request.target, findings=(finding, *offers.fetch_errors), refusal=headline, hints=hints)
+    return _add_alternatives(inputs.matrix, report, CommandWriter(inputs, invocation, request), request, offers)
+
+
+def _speaks_of_the_rocm(finding: Finding) -> bool:
+    return finding.rule in _ABOUT_THE_ROCM or isinstance(root_cause(finding), OnlyOtherSets | NotOffered)
 
 
 def _unlisted_builds_tried(findings: Sequence[Finding]) -> Unlisted:
@@ -126,24 +154,30 @@ def _search_alternatives(
     findings: Sequence[Finding],
     families: Sequence[Family],
     unlisted: Unlisted,
-) -> tuple[list[Alternative], Sequence[Finding]]:
-    """Return the alternatives to offer, and if there are none, the fetch errors of the search for them."""
+) -> _Offers:
+    """Return the alternatives to offer, with those that have a caveat last."""
     from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
+    from rocmpin.resolve.suggest.caveats import CaveatFinder
     from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
     from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
 
     matrix, recording, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
     trials = Trials(matrix, recording, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
     no_system = NoSystemRocmAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
-    found = no_system.find(request) if no_system else find_alternatives(trials, request, findings)
+    found = no_system.find(request, findings) if no_system else find_alternatives(trials, request, findings)
     if request.locked and _names_its_python(inputs):
         found = [alternative for alternative in found if alternative.request.target.python == request.target.python]
+    wants_a_rocm = any(isinstance(finding.reason, NeedsSystemRocm) for finding in findings)
+    releases = no_system.system_releases(request) if no_system and wants_a_rocm else []
     if not found:
-        return [], recording.fetch_errors(matrix)
+        return _Offers(system_releases=releases, fetch_errors=recording.fetch_errors(matrix))
+    caveats = CaveatFinder(trials, request, findings)
+    found = caveats.last_if_any(found)
     leaner = without_listed_sdists(trials, request, found[0])
-    if leaner and (no_system is None or no_system.works(leaner.request)):
-        found.insert(1, leaner)
-    return found[:_MOST_OFFERED], ()
+    if leaner and (no_system is None or leaner.needs_system_rocm or no_system.works(leaner.request)):
+        found = caveats.last_if_any([found[0], leaner, *found[1:]])
+    offered = found[:_MOST_OFFERED]
+    return _Offers(offered, list(map(caveats.of, offered)), releases)
 
 
 def _names_its_python(inputs: Inputs) -> bool:
@@ -151,23 +185,25 @@ def _names_its_python(inputs: Inputs) -> bool:
     return any(lock.header and "python" in lock.header.values for lock in inputs.locks)
 
 
-def _add_alternatives(
-    matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, alternatives: Sequence[Alternative]
-) -> Report:
-    """Add each alternative to the report as a command, with its risks and why it moves other pins."""
-    risks = [risk for alternative in alternatives for risk in _risks(asked, alternative)]
+def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, offers: _Offers) -> Report:
+    """Add each alternative to the report as a command, with its risks, its caveats and why it moves other pins."""
+    risks = [risk for alternative in offers.alternatives for risk in _risks(asked, alternative)]
     hints = tuple(dict.fromkeys([*report.hints, *risks]))
-    explanations = {
-        writer.for_alternative(alternative): tuple(_why_pins_move(matrix, alternative, report.findings))
-        for alternative in alternatives
-    }
-    return replace(report, alternatives=tuple(explanations), hints=hints, explanations=explanations)
+    explanations, caveats = {}, {}
+    for alternative, its_caveats in zip(offers.alternatives, offers.caveats, strict=True):
+        command = writer.for_alternative(alternative)
+        explanations[command] = tuple(_explanations(matrix, alternative, report.findings))
+        if its_caveats:
+            caveats[command] = tuple(its_caveats)
+    return replace(report, alternatives=tuple(explanations), hints=hints, explanations=explanations, caveats=caveats)
 
 
-def _why_pins_move(matrix: Matrix, alternative: Alternative, reported: Sequence[Finding]) -> Iterator[str]:
-    """Yield why an alternative moves each pin, except in the frameworks and packages that the refusal is about."""
+def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[Finding]) -> Iterator[str]:
+    """Yield what an alternative needs of the host, and why it moves each pin that the refusal is not about."""
     from rocmpin.resolve.suggest.narrow import is_among
 
+    if alternative.needs_system_rocm:
+        yield f"install ROCm {alternative.request.target.rocm} first: no build that fits brings its own"
     named = {name for finding in reported for name in finding.packages}
     for name, cause in alternative.causes.items():
         if not is_among(matrix, name, named):
@@ -227,15 +263,23 @@ def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) ->
     return replace(request, requirements=at_fault or request.requirements, constraints=())
 
 
-def _fixes(findings: Sequence[Finding], alternatives: Sequence[Alternative]) -> list[str]:
+def _fixes(matrix: Matrix, asked: Request, findings: Sequence[Finding], offers: _Offers) -> list[str]:
     """Return the rules' own fixes.
 
-    They are general, so commands that were proved to work replace them where they can.
+    They are general, so commands that were proved to work replace them where they can. Where there is none, a fix that
+    the search has tried would only lead to the next refusal.
     """
     errors = errors_in(findings)
-    if alternatives:
-        errors = [error for error in errors if _is_fixable_as_asked(error, alternatives[0].request)]
+    if offers.alternatives:
+        errors = [error for error in errors if _is_fixable_as_asked(error, offers.alternatives[0].request)]
+    elif not offers.fetch_errors and not asked.locked:
+        errors = [error for error in errors if not _is_for_other_pythons(matrix, error)]
     return [_fix_of(error) for error in merge_sdist_findings(errors)]
+
+
+def _is_for_other_pythons(matrix: Matrix, error: Finding) -> bool:
+    """Whether the error's fix is to take another Python."""
+    return error.rule == "python-unsupported" or matrix.rules[error.rule].python is not None
 
 
 def _fix_of(error: Finding) -> str:
@@ -243,11 +287,10 @@ def _fix_of(error: Finding) -> str:
     return f"{error.packages[0]}: {error.fix}" if is_ruled_out(error) else error.fix
 
 
-def _fixes_on_this_rocm(
-    matrix: Matrix, asked: Request, findings: Sequence[Finding], alternatives: Sequence[Alternative]
-) -> list[str]:
-    """Return the fixes that build an add-on from source for this ROCm, where every alternative needs another."""
-    if not alternatives or any(alternative.request.target.rocm == asked.target.rocm for alternative in alternatives):
+def _fixes_on_this_rocm(matrix: Matrix, target: Target, findings: Sequence[Finding], offers: _Offers) -> list[str]:
+    """Return the fixes that build an add-on from source for this ROCm, where each command that works needs another."""
+    rocms = {alternative.request.target.rocm for alternative in offers.working}
+    if not offers.alternatives or target.rocm is None or target.rocm in rocms:
         return []
     cuda_rules = {role.cuda_rule for role in matrix.roles.values()}
     return [error.fix for error in errors_in(findings) if error.rule in cuda_rules]
@@ -267,7 +310,7 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
     """Yield what the user takes on by running an alternative."""
     waived = alternative.request.waivers.allow - asked.waivers.allow
     for rule in sorted(waived):
-        names = dict.fromkeys(finding.packages[0] for finding in alternative.findings if finding.rule == rule)
+        names = dict.fromkeys(finding.packages[0] for finding in alternative.solution.findings if finding.rule == rule)
         yield f"--allow {rule} takes {join_words(names)} on trust: it may fail to load, or to find the GPU"
     for family in sorted(alternative.request.waivers.cpu - asked.waivers.cpu):
         yield f"with --cpu {family}, {family} runs on the CPU and does not use your GPU"
@@ -277,22 +320,26 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
     if alternative.request.allow_sdist - asked.allow_sdist:
         yield "--allow-sdist runs a package's own code to build it"
-    if alternative.omitted:
-        yield f"with --without, code that needs {join_words(alternative.omitted, 'or')} will fail"
 
 
-def _headline(matrix: Matrix, conflict: Conflict) -> str:
-    first, target = conflict.findings[0], conflict.request.target
+def _headline(matrix: Matrix, conflict: Conflict, target: Target) -> str:
+    """Say what cannot be had. `target` is what the user has, and has no ROCm where the conflict's was only tried."""
+    first, lines = conflict.findings[0], conflict.conflicting_lines
     if isinstance(first.reason, NoRocmBuild):
-        return first.reason.headline
-    subject = "this lock" if conflict.request.locked else _describe_requirements(conflict.conflicting_lines)
+        return (first.reason if target.rocm else first.reason._replace(offered=())).headline
+    subject = "this lock" if conflict.request.locked else _describe_requirements(lines)
     if all(map(sdist_needed, errors := errors_in(conflict.findings))):
         return f"{join_words(filter(None, map(sdist_needed, errors)))} would have to be built from source"
     if first.rule == "gave-up":
         return f"gave up on {subject}"
-    if target.rocm and any(matrix.is_managed(name) for finding in conflict.findings for name in finding.packages):
-        return f"{subject} cannot be used with {target}"
-    return f"{subject} cannot be installed for Python {target.python.series}"
+    is_about_rocm = any(matrix.is_managed(name) for finding in conflict.findings for name in finding.packages)
+    if not conflict.request.target.rocm or not is_about_rocm:
+        return f"{subject} cannot be installed for Python {target.python.series}"
+    # A ROCm can bring about a clash, by deciding the version of a framework that has no pin.
+    has_free_choice = any(matrix.is_managed(line.name) and not line.specifier for line in lines)
+    if all(map(is_clash, errors)) and len(lines) > 1 and not has_free_choice and not conflict.request.locked:
+        return f"{subject} cannot be installed together"
+    return f"{subject} cannot be used with {target}"
 
 
 def _describe_requirements(requirements: Sequence[Requirement]) -> str:

@@ -13,6 +13,7 @@ from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Finding, Reason, Requirement
 from rocmpin.reasons.builds import RocmNotInMatrix, index_name
 from rocmpin.reasons.candidates import ForNewerGlibc, SdistNotAllowed, SdistsNotAllowed
+from rocmpin.reasons.pairing import GoesWithOtherRelease
 from rocmpin.target import Release, Target
 from rocmpin.text import join_words, with_verb
 from rocmpin.urls import without_secrets
@@ -390,6 +391,11 @@ def demands_in(finding: Finding) -> tuple[Demand, ...]:
     """Return the demands on the package that a finding is about, if its reason has them."""
     reason = finding.reason
     return reason.demands.demands if isinstance(reason, Demanded | Unsatisfiable) else ()
+
+
+def is_clash(finding: Finding) -> bool:
+    """Whether the finding is about versions that exclude each other, as they would on any machine."""
+    return isinstance(root_cause(finding), Contradictory | GoesWithOtherRelease)
 
 
 def sdist_needed(finding: Finding) -> str | None:

@@ -157,6 +157,10 @@ class _ConflictExplainer:
 
         Dozens of packages may require NumPy, and few of them matter.
         """
+        for pair in combinations(causes, 2) if self._finder.family(requirements_in(causes)[0].name) else ():
+            # The sets already agree with the user's pin, so that it would seem to have no part in the conflict.
+            if _contradict_each_other(requirements_in(pair)):
+                return pair
         kept = list(causes)
         if len(kept) <= _FEW_PARENTS or self._can_be_met(kept):
             return kept
@@ -232,6 +236,12 @@ class _ConflictExplainer:
             return []  # the request has sets, and these requirements rule them out: the caller names the parents
         wanted = (*requirements, *sets.requirements) or (Requirement(sets.family.lead),)  # an add-on may have asked
         names = [requirement.name for requirement in wanted]
+        for name in dict.fromkeys(names):
+            lines = [line for line in dict.fromkeys(wanted) if line.name == name]
+            if _contradict_each_other(lines):
+                demands = reasons.Demands(tuple(map(reasons.Demand, lines)), ())
+                reason = reasons.Unsatisfiable(demands, reasons.Contradictory())
+                return [finding_for(self._matrix, _GENERIC, reason, subject=name, packages=[name])]
         return [finding_for(self._matrix, _GENERIC, reasons.NoSetKnown(wanted), packages=names)]
 
 
@@ -272,6 +282,8 @@ def _why_unavailable(finder: CandidateFinder, causes: Sequence[Cause], requireme
     if reason_of_stack := _why_not_in_stack(finder, name):
         return reason_of_stack
     if family and part is not Part.EXTENSION:
+        if _contradict_each_other(requirements):
+            return reasons.Contradictory()
         versions = dict.fromkeys(build_set.lead.version for build_set in finder.sets(family).usable())
         return reasons.OnlyOtherSets(finder.target, family.lead, tuple(versions))
     if part is Part.TRITON or _name_several_builds(requirements):
@@ -353,9 +365,13 @@ def _why_none_matches(listing: Listing, target: Target, requirements: Sequence[R
     if skipped:
         # Every release has wheels for other platforms, so any other reason says more.
         return max(skipped, key=lambda file: (file.version, not isinstance(file.why, ForOtherPlatform)))
-    if any(one.specifier.is_disjoint(other.specifier) for one, other in combinations(requirements, 2)):
+    if _contradict_each_other(requirements):
         return reasons.Contradictory()
     return reasons.NoReleaseMatches(tuple(dict.fromkeys(file.version for file in listing.files)))
+
+
+def _contradict_each_other(requirements: Sequence[Requirement]) -> bool:
+    return any(one.specifier.is_disjoint(other.specifier) for one, other in combinations(requirements, 2))
 
 
 def _all_allow(requirements: Sequence[Requirement], version: Version) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from rocmpin.matrix import Build, Family, Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import BuildRow
-from rocmpin.model import Distribution, Finding, Reason, Severity
+from rocmpin.model import Distribution, Finding, Override, Reason, Requirement, Severity
 from rocmpin.reasons.notes import BundlesRuntimeOnWsl, RejectedByFinding, SetSkipped, SharesRocm
 from rocmpin.resolve.held_back import SkippedSet, have_same_cause, notes_on
 from rocmpin.resolve.request import Request, releases_away
@@ -38,7 +39,9 @@ class NoRocmPicked(NamedTuple):
     families: Sequence[Family]
     """The families that the request is known to reach."""
     refused_on: Release | None = None
-    """The release whose refusal says why. None if the families have no build that would do."""
+    """The release whose refusal says why. None if all that is wrong is that no build which fits brings its ROCm."""
+    stacks: Sequence[str] = ()
+    """The add-ons that bring a framework of their own, and so are why it has to be such a build."""
 
 
 def pick_rocm(
@@ -56,21 +59,25 @@ def pick_rocm(
     """
     picker = _RocmPicker(matrix, request, solve, on_wsl)
     families = request.sure_families(matrix)
-    first_refused = None
+    first_refused, on_system_rocm = None, None
     for rocm in picker.releases(families, likely):
         solution = picker.solution_on(rocm)
         if solution.refused:
             first_refused = first_refused or rocm
             if not _blames_a_framework(matrix, solution):
                 return NoRocmPicked(families, rocm)
-        elif _needs_no_system_rocm(matrix, solution, rocm):
+        elif needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
             answer = picker.solution_on(best)
             gpus = dict.fromkeys([*request.target.gfx, *override_targets_in(answer.findings)])
             sdk = _sdk_for(matrix, _gpu_builds(matrix, answer), best, list(gpus))
             return PickedRocm(best, sdk, picker.solutions)
         else:
-            families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
+            on_system_rocm = solution
+    if on_system_rocm:
+        names = [build.name for build in _gpu_builds(matrix, on_system_rocm)]
+        stacks = [dist.name for dist in on_system_rocm.dists if matrix.own_source(dist.name)]
+        return NoRocmPicked(matrix.families_of(names), stacks=stacks)
     has_no_build = bool(families) and not picker.ranked(families)
     return NoRocmPicked(families, None if has_no_build else first_refused)
 
@@ -100,6 +107,10 @@ class _RocmPicker:
             yield from (rank.rocm for rank in self.ranked(sure or likely))
         if not sure:
             yield from releases_to_try(self._matrix, self._request, (), on_wsl=self._on_wsl)
+        # An unpinned add-on that brings its own framework may be far from the builds that are nearest to the old pins.
+        if any(self._matrix.own_source(override.requirement.name) for override in self._request.overrides):
+            anywhere = replace(self._request, original_requirements=())
+            yield from releases_to_try(self._matrix, anywhere, sure, on_wsl=self._on_wsl)
 
     def best_release(self, working: Release) -> Release:
         """The working release, or another whose answer ranks higher.
@@ -115,7 +126,7 @@ class _RocmPicker:
             if possible <= best:
                 break
             solution = self.solution_on(possible.rocm)
-            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, possible.rocm):
+            if not solution.refused and needs_no_system_rocm(self._matrix, solution, possible.rocm):
                 best = max(best, self._rank_of_answer(possible.rocm, families))
         return best.rocm
 
@@ -184,7 +195,7 @@ def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
     return [profile for profile in profiles if profile.uses_rocm and profile.role and profile.role.gpu_code]
 
 
-def _needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
+def needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
     """Whether the answer brings this release with it, and has code for the GPUs."""
     builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
     return all(_runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
@@ -282,6 +293,26 @@ def _may_match(matrix: Matrix, taken: BuildSet, rocm: Release) -> bool:
 def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]) -> list[Release]:
     """The releases that would serve the request if the host had them."""
     return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
+
+
+def is_built_for_any_rocm(matrix: Matrix, request: Request, family: Family) -> bool:
+    """Whether a listed set, for any ROCm, GPU and Python, has the versions that are asked for."""
+    return any(not build_set.adapted for build_set in SetFinder(matrix, request.on_rocm(None), family).matching)
+
+
+def unpinning(matrix: Matrix, request: Request, families: Sequence[Family]) -> Request:
+    """Return the request with these families unpinned. Its releases are then ranked by nearness to the pins."""
+    leads = [Override(Requirement(family.lead), keeps_conditions=True, is_given=True) for family in families]
+    return request.with_overrides(matrix, leads)
+
+
+def nearest_release(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> Release | None:
+    """The release that needs no system ROCm and whose builds are nearest to the pins, or else the best."""
+    near = unpinning(matrix, request, families)
+    for unpinned in (near, replace(near, original_requirements=())):
+        if releases := releases_without_system_rocm(matrix, unpinned, families, on_wsl=on_wsl):
+            return releases[0]
+    return None
 
 
 def _releases_left_by_the_rows(matrix: Matrix, request: Request, family: Family) -> list[Release]:

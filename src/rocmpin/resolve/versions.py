@@ -84,6 +84,15 @@ def bounds_of(requirement: Requirement, *, only_inclusive: bool = False) -> list
     return bounds
 
 
+def is_below_minimum(requirement: Requirement, version: Version) -> bool:
+    """Whether the version is too old for one of the requirement's `>=`, `>` and `~=` clauses."""
+    return any(
+        Version(version.public) <= Version(clause.version) and not clause.contains(version, prereleases=True)
+        for clause in requirement.specifier
+        if clause.operator in (">=", ">", "~=")
+    )
+
+
 def distance(requirement: Requirement, version: Version) -> Distance:
     """How far a version is from what a requirement asks for. Nothing is nearer than a version that is allowed."""
     if requirement.allows(version):

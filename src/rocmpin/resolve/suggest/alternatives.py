@@ -14,6 +14,7 @@ from rocmpin.resolve.cuda import CudaTranslation
 from rocmpin.resolve.listed_sets import best_first, series_apart
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, check_part, is_soft
+from rocmpin.resolve.suggest.caveats import CaveatFinder
 from rocmpin.resolve.suggest.relax import Alternative, Relaxer, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
@@ -48,19 +49,22 @@ def find_alternatives(trials: Trials, request: Request, findings: Sequence[Findi
     if other := _on_python_of_projects(trials.catalog, request):
         trial = trials.run(other)
         return [Alternative.of(trial)] if trial.works else find_alternatives(trials, other, trial.errors)
-    found = list(_relaxations(trials, request))
+    found, caveats = list(_relaxations(trials, request)), CaveatFinder(trials, request, findings)
     if any(map(is_ruled_out, findings)):
         return _with_a_port(trials, request, findings, found)  # no other Python or ROCm would change the verdict
     proposals = _Proposals(trials, request, findings)
     if proposals.has_no_rocm_build:
         # No other Python or ROCm has it either, and it takes long to try them all.
         return found or _first_that_works(trials, proposals, proposals.on_the_cpu())
-    if not found and (for_an_add_on := _for_add_ons(trials, request, findings)):
-        return for_an_add_on  # its builds have shown which Python and ROCm will do
+    if caveats.have_all(found) and (for_an_add_on := _for_add_ons(trials, request, findings)):
+        # Its builds have shown which Python and ROCm will do. Whoever cannot change ROCm may do without it.
+        if not found and for_an_add_on[0].request.target.rocm != request.target.rocm:
+            found = _first_that_works(trials, proposals, proposals.without_add_ons())
+        return [*for_an_add_on, *found]
     for kind in (proposals.without_triton(), proposals.other_pythons(), proposals.other_rocms()):
         if len(found) < _MOST_OFFERED:
             found += _first_that_works(trials, proposals, kind)
-    return found or _last_resort(trials, proposals)
+    return [*found, *_last_resort(trials, proposals)] if caveats.have_all(found) else found
 
 
 def _on_python_of_projects(catalog: Catalog, request: Request) -> Request | None:
@@ -146,13 +150,8 @@ class _Proposals:
                 yield self._waiving(Waivers(without=frozenset([name])))
 
     def without_add_ons(self) -> Iterator[Request]:
-        """Yield the request without its blamed add-ons.
-
-        A project often runs without them, but a typed one is wanted.
-        """
-        typed = {line.name for line in self.request.requirements if not line.location}
-        if add_ons := set(filter(self.matrix.is_add_on, self._blamed)) - typed - self.sdists:
-            yield self._waiving(Waivers(without=frozenset(add_ons)))
+        if add_ons := untyped_add_ons(self.matrix, self.request, self._findings) - self.sdists:
+            yield self._waiving(Waivers(without=add_ons))
 
     def on_the_cpu(self) -> Iterator[Request]:
         for family in self.families:
@@ -199,6 +198,12 @@ class _Proposals:
         return all(best and not any(map(is_soft, best.findings)) for best in self.best_sets(request))
 
 
+def untyped_add_ons(matrix: Matrix, request: Request, findings: Sequence[Finding]) -> frozenset[str]:
+    """The blamed add-ons that may be left out. A project often runs without them, but a typed one is wanted."""
+    typed = {line.name for line in request.requirements if not line.location}
+    return frozenset(name for finding in findings for name in finding.packages if matrix.is_add_on(name)) - typed
+
+
 def _varies_with_python(finding: Finding) -> bool:
     if finding.rule in _RULES_THAT_VARY_WITH_PYTHON:
         return True
@@ -223,7 +228,7 @@ def _with_a_port(
     """Add an alternative that takes a port of what is ruled out. It comes first if it keeps the target."""
     base = found[0] if found else Alternative(request)
     ports = [
-        port._replace(retyped={**base.retyped, **port.retyped}, forced=base.forced, omitted=base.omitted)
+        port._replace(retyped={**base.retyped, **port.retyped}, forced=base.forced, faults=base.faults)
         for port in _for_add_ons(trials, base.request, list(filter(is_ruled_out, findings)))
     ]
     return sorted([*ports, *found], key=lambda alternative: alternative.request.target != request.target)
@@ -240,7 +245,7 @@ def _for_add_ons(trials: Trials, request: Request, findings: Sequence[Finding]) 
         for proposal in islice(_proposals_for_add_on(matrix, request, name), _TRIES_FOR_AN_ADD_ON):
             trial = with_sdists(trials, proposal.request)
             if trial.works and trial.solution:
-                return [proposal._replace(request=trial.request, findings=trial.solution.findings)]
+                return [proposal._replace(request=trial.request, solution=trial.solution)]
     return []
 
 
@@ -264,8 +269,18 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
             continue
         if target != request.target:
             yield Alternative(moved)
-        if matrix.own_source(name) and (family := matrix.family(name)):
-            yield _unpinned(matrix, moved, [name, family.lead])
+        if matrix.own_source(name):
+            yield unpinned_with_framework(matrix, moved, name)
+
+
+def on_targets_of_builds(matrix: Matrix, request: Request, name: str) -> list[Request]:
+    """Return the request for each ROCm, Python and glibc that an add-on was built for, the newest build's first."""
+    targets: list[Target] = []
+    for build in best_first(matrix, None, request.on_rocm(None).target, matrix.builds(name)):
+        if build.row.built_for:
+            on_its_rocm = request.on_rocm(build.row.built_for.series)
+            targets += [target for _, target in _changes_for(matrix, on_its_rocm, [build])]
+    return list(map(request.moved_to, dict.fromkeys(targets)))
 
 
 def _changes_for(matrix: Matrix, request: Request, builds: Iterable[Build]) -> Iterator[tuple[str, Target]]:
@@ -303,8 +318,9 @@ def _distance(asked: Target, offered: Target) -> tuple[bool, bool, tuple[int, ..
     return offered.rocm != asked.rocm, offered.python != asked.python, offered.glibc or DEFAULT_GLIBC
 
 
-def _unpinned(matrix: Matrix, request: Request, names: Sequence[str]) -> Alternative:
+def unpinned_with_framework(matrix: Matrix, request: Request, name: str) -> Alternative:
     """The alternative that unpins an add-on and the framework that it brings, which can only move together."""
+    names = [name, *(family.lead for family in matrix.families_of([name]))]
     overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in map(Requirement, names)]
     return Alternative(request.with_overrides(matrix, overrides), forced=tuple(names))
 
@@ -349,7 +365,7 @@ def without_listed_sdists(trials: Trials, asked: Request, building: Alternative)
     trial = with_sdists(trials, replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist))
     if not trial.works or not trial.solution or not trial.solution.dists:
         return None
-    return building._replace(request=trial.request, findings=trial.solution.findings, omitted=tuple(sorted(names)))
+    return building._replace(request=trial.request, solution=trial.solution)
 
 
 def _only_listed(asked: Request, dists: Sequence[Distribution]) -> set[str]:

@@ -7,18 +7,24 @@ from dataclasses import replace
 from itertools import islice
 
 from rocmpin.matrix import Family
-from rocmpin.model import Override, Requirement, Waivers
+from rocmpin.model import Finding, Override, Requirement, Waivers
 from rocmpin.resolve.no_system_rocm import (
     PickedRocm,
     best_set,
+    is_built_for_any_rocm,
+    needs_no_system_rocm,
     pick_rocm,
     releases_to_try,
     releases_without_system_rocm,
+    system_releases,
+    unpinning,
 )
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.sets import is_soft
 from rocmpin.resolve.solution import Solution
+from rocmpin.resolve.suggest.alternatives import on_targets_of_builds, unpinned_with_framework, untyped_add_ons
 from rocmpin.resolve.suggest.relax import Alternative, Relaxer, pinned, with_sdists
-from rocmpin.resolve.suggest.trials import Trials
+from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.target import Release
 
 _MOST_RELEASES_TRIED = 4
@@ -35,11 +41,15 @@ class NoSystemRocmAlternatives:
     def __init__(self, trials: Trials, families: Sequence[Family], *, on_wsl: bool) -> None:
         self._trials, self._matrix, self._families, self._on_wsl = trials, trials.matrix, families, on_wsl
 
-    def find(self, request: Request) -> list[Alternative]:
+    def find(self, request: Request, findings: Sequence[Finding]) -> list[Alternative]:
         """Return the requests that work. Other versions come before another Python, and the CPU comes last."""
+        blamed = (name for finding in findings for name in finding.packages)
+        if stack := next(filter(self._matrix.own_source, blamed), None):
+            return self._for_stack(request, findings, stack)
         found = self._first_that_works(self._relaxations(request))
         on_other_pythons = list(request.on_rocm(None).on_other_pythons())
-        if not self._releases(request):
+        is_built = all(is_built_for_any_rocm(self._matrix, request, family) for family in self._families)
+        if is_built and not self._releases(request):
             found += self._first_that_works(self._on_best_release(on_other_pythons))
         if not found:
             possible = (other for other in on_other_pythons if self._releases(self._unpinned(other)))
@@ -66,6 +76,39 @@ class NoSystemRocmAlternatives:
             return picked.sdk is None or not solve(picked.rocm, Requirement.parse(picked.sdk)).refused
         except _Inconclusive:
             return False
+
+    def system_releases(self, request: Request) -> list[Release]:
+        """The releases on which the request resolves as it is, if the host had them."""
+        possible = system_releases(self._matrix, request, self._families)
+        return [rocm for rocm in possible if _is_known_to_work(with_sdists(self._trials, request.on_rocm(rocm)))]
+
+    def _for_stack(self, request: Request, findings: Sequence[Finding], name: str) -> list[Alternative]:
+        """The alternatives for an add-on that brings its own framework, and whose builds therefore decide the ROCm."""
+        moved = on_targets_of_builds(self._matrix, request, name)[:_MOST_RELEASES_TRIED]
+        found = (
+            self._with_stack(map(Alternative, moved))
+            or self._with_stack(unpinned_with_framework(self._matrix, other, name) for other in moved)
+            or self._first_that_works(self._relaxations(request))  # the pin of another package may be in the way
+        )
+        add_ons = untyped_add_ons(self._matrix, request, findings)
+        if add_ons and all(alternative.needs_system_rocm for alternative in found):
+            without = replace(request, waivers=request.waivers | Waivers(without=add_ons))
+            found += self._first_that_works(self._on_best_release([without]))
+        return found
+
+    def _with_stack(self, proposals: Iterable[Alternative]) -> list[Alternative]:
+        """A list of the first proposal that brings its ROCm, or else of the first that a system ROCm would serve."""
+        on_system_rocm: list[Alternative] = []
+        for proposal in proposals:
+            trial = with_sdists(self._trials, proposal.request)
+            solution, rocm = trial.solution, trial.request.target.rocm
+            if not (solution and rocm and _is_known_to_work(trial)):
+                continue
+            found = proposal._replace(request=trial.request, solution=solution)
+            if needs_no_system_rocm(self._matrix, solution, rocm) and self.works(trial.request):
+                return [found]
+            on_system_rocm.append(found._replace(needs_system_rocm=True))
+        return on_system_rocm[:1]
 
     def _first_that_works(self, alternatives: Iterable[Alternative]) -> list[Alternative]:
         return list(islice((found for found in alternatives if self.works(found.request)), 1))
@@ -115,9 +158,12 @@ class NoSystemRocmAlternatives:
         return releases_to_try(self._matrix, request, self._families, on_wsl=self._on_wsl)
 
     def _unpinned(self, request: Request) -> Request:
-        """Return the request with its families unpinned. Its releases are then ranked by nearness to the pins."""
-        leads = [Requirement(family.lead) for family in self._families]
-        return request.with_overrides(self._matrix, _as_overrides(leads))
+        return unpinning(self._matrix, request, self._families)
+
+
+def _is_known_to_work(trial: Trial) -> bool:
+    """Whether it resolves with no soft finding. Nobody should be sent to install a ROCm in spite of one."""
+    return trial.solution is not None and trial.works and not any(map(is_soft, trial.solution.findings))
 
 
 def _as_overrides(lines: Iterable[Requirement]) -> list[Override]:

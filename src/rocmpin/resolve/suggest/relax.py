@@ -17,12 +17,13 @@ from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
 from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Severity, Waivers
 from rocmpin.reasons.candidates import SdistNotAllowed
-from rocmpin.reasons.pairing import Ruled
-from rocmpin.reasons.refusals import OnlySdist, demands_in, root_cause, sdist_needed
+from rocmpin.reasons.pairing import BoundBroken, Ruled
+from rocmpin.reasons.refusals import GaveUp, OnlySdist, demands_in, root_cause, sdist_needed
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import has_wheels_for_others
 from rocmpin.resolve.request import Request, unpinned
 from rocmpin.resolve.sets import BuildSet
+from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.narrow import Conflict, is_among, minimal_conflict
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.resolve.versions import Distance, bounds_of, distance
@@ -30,28 +31,31 @@ from rocmpin.rules.addons import is_ruled_out
 
 _MOST_CONFLICTS = 40
 _MOST_SETS_TRIED = 6
+_TOO_OLD = "library-too-old"
 
 
 class Alternative(NamedTuple):
     """A request that has been resolved, with what a command needs to say it."""
 
     request: Request
-    findings: Sequence[Finding] = ()
-    """The findings of its solution, among which are the waived ones."""
+    solution: Solution = Solution()
+    """What it resolves to. The waived findings are among its findings."""
     retyped: Mapping[str, Requirement] = {}
     """What takes the place of the command line's requirement on each name."""
     forced: tuple[str, ...] = ()
     """The names on which it goes against other packages' requirements."""
     causes: Mapping[str, Finding] = {}
     """The conflict that each pin which it moves was in."""
-    omitted: tuple[str, ...] = ()
-    """The packages that the user's files ask for, and that it does without."""
     added: tuple[Requirement, ...] = ()
     """The requirements that the command line gains."""
+    faults: tuple[Finding, ...] = ()
+    """The warnings on libraries that would fail on the framework that it moves to, and that it could not move."""
+    needs_system_rocm: bool = False
+    """Whether it is for a host with no ROCm, and works only once its target's has been installed there."""
 
     @staticmethod
     def of(trial: Trial) -> Alternative:
-        return Alternative(trial.request, trial.solution.findings if trial.solution else ())
+        return Alternative(trial.request, trial.solution or Solution())
 
 
 class _Relaxations(NamedTuple):
@@ -88,7 +92,7 @@ class Relaxer:
             trial = self._run(relaxations)
             if trial.works:
                 relaxations, trial = self._drop_needless(relaxations, trial)
-                return self._editor.as_alternative(relaxations, self._move_nearest(relaxations, trial))
+                return self._without_outgrown_pins(relaxations, self._move_nearest(relaxations, trial))
             more = self._relax_further(relaxations, trial) if trial.errors else None
             if more is None:
                 break
@@ -161,7 +165,9 @@ class Relaxer:
         ]
         if helpful:
             best = self._best_of(helpful)
-            return best._replace(causes={**best.causes, best.loosened[-1]: conflict.findings[0]})
+            # That a search gave up is no reason to move, but the conflict that it met is.
+            cause = next((finding for finding in conflict.findings if not isinstance(finding.reason, GaveUp)), None)
+            return best._replace(causes={**best.causes, best.loosened[-1]: cause}) if cause else best
         if len(names) > 1 and self._ends_conflict(conflict, _Relaxations(tuple(names))):
             return relaxations.loosening(*names)
         return None
@@ -169,11 +175,13 @@ class Relaxer:
     def _movable(self, conflict: Conflict) -> list[str]:
         """The packages whose bounds can be dropped.
 
-        What the conflict is about comes first, as other conflicts are likely to be about it too.
+        One that has only a minimum comes last, since code seldom runs below that. Otherwise what the conflict is about
+        comes first, as other conflicts are likely to be about it too.
         """
         subjects = {name for finding in conflict.findings for name in finding.packages[:1]}
         names = self._editor.movable(conflict.request)
-        return sorted(names, key=lambda name: not is_among(self._matrix, name, subjects))
+        names.sort(key=lambda name: not is_among(self._matrix, name, subjects))
+        return sorted(names, key=self._editor.has_only_minimums)
 
     def _best_of(self, options: Sequence[_Relaxations]) -> _Relaxations:
         if len(options) > 1:
@@ -292,6 +300,46 @@ class Relaxer:
     def _run_with_pin(self, trial: Trial, pin: Requirement) -> Trial:
         return self._trials.run(trial.request.constrained_by([pin]), trial.minimums_kept)
 
+    # Pinned libraries that resolve beside a framework which has moved, and would fail on it
+
+    def _without_outgrown_pins(self, relaxations: _Relaxations, trial: Trial) -> Alternative | None:
+        """Return the alternative, with each library that its framework has outgrown moved to that one's time.
+
+        A library that cannot move stays, and the alternative records the warning on it.
+        """
+        faults = self._outgrown_libraries(relaxations, trial)
+        causes = {name: faults[name] for name in self._editor.movable(trial.request) if name in faults}
+        if causes:
+            request = self._editor.relaxed(_Relaxations(tuple(causes)), trial.request)
+            moved = self._trials.heeding_library_age().run(request, trial.minimums_kept)
+            more = relaxations.loosening(*causes)._replace(causes={**relaxations.causes, **causes})
+            if moved.works and (alternative := self._editor.as_alternative(more, moved)):
+                return alternative._replace(faults=_unique(self._outgrown_libraries(more, moved).values()))
+        alternative = self._editor.as_alternative(relaxations, trial)
+        return alternative and alternative._replace(faults=_unique(faults.values()))
+
+    def _outgrown_libraries(self, relaxations: _Relaxations, trial: Trial) -> dict[str, Finding]:
+        """The libraries that a rule, or their age, says will fail on a framework that has moved, each with why."""
+        faults: dict[str, Finding] = {}
+        for family in filter(None, map(self._editor.family, relaxations.loosened)):
+            solution = self._judged_by_age(family, trial).solution or trial.solution
+            for finding in solution.findings if solution else ():
+                is_a_fault = isinstance(finding.reason, BoundBroken) or finding.rule == _TOO_OLD
+                if is_a_fault and finding.severity is Severity.WARNING and family.lead in finding.packages:
+                    faults |= {name: finding for name in finding.packages if not self._matrix.is_managed(name)}
+        return faults
+
+    def _judged_by_age(self, family: Family, trial: Trial) -> Trial:
+        """The trial again with the age of its libraries judged, if the framework has moved to a later release."""
+        version = self._editor.version_in(trial, family.lead)
+        asked = [bound for line in self._editor.lines_on(family.lead) for bound in bounds_of(line)]
+        if family.window_days is None or version is None or all(version <= bound for bound in asked):
+            return trial
+        # As an override, the new pin does not pass for a sign of when the request was written.
+        override = Override(pinned(family.lead, version), keeps_conditions=True, is_given=True)
+        request = trial.request.with_overrides(self._matrix, [override])
+        return self._trials.heeding_library_age().run(request, trial.minimums_kept)
+
 
 class _RequestEditor:
     """Applies relaxations to a request: for the search as a bound less, for the user as an argument or `--override`."""
@@ -328,6 +376,10 @@ class _RequestEditor:
 
     def lines_on(self, unit: str) -> list[Requirement]:
         return [line for line in self._flat.lines if self.unit(line.name) == unit and self._can_move(line)]
+
+    def has_only_minimums(self, unit: str) -> bool:
+        """Whether the user's files bound the package only from below, so that to move it is to break a minimum."""
+        return all(line.is_minimum and line.location for line in self.lines_on(unit))
 
     def movable(self, request: Request) -> list[str]:
         return list(dict.fromkeys(self.unit(line.name) for line in request.lines if self._can_move(line)))
@@ -397,9 +449,7 @@ class _RequestEditor:
             return None
         forced = tuple(override.requirement.name for override in relaxations.forced)
         causes = {name: cause for name, cause in relaxations.causes.items() if name in relaxations.loosened}
-        rows = {name: self._matrix.package(name) for name in sorted(relaxations.left_out)}
-        omitted = tuple(name for name, row in rows.items() if row and row.rulings)
-        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes, omitted=omitted)
+        return Alternative.of(trial)._replace(retyped=retyped, forced=forced, causes=causes)
 
     def _new_pins(self, relaxations: _Relaxations, found: Trial) -> dict[str, Requirement]:
         """For each name whose lines the solution does not meet, the pin that it does."""
@@ -472,6 +522,10 @@ def _ruled_out_for_no_library(findings: Iterable[Finding]) -> set[str]:
         if isinstance(finding.reason, Ruled) and not finding.reason.required_by:
             names.update(finding.packages)
     return names
+
+
+def _unique(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(dict.fromkeys(findings))
 
 
 def _sdists_in(findings: Iterable[Finding]) -> frozenset[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from rocmpin.errors import NetworkError, RocmpinError
@@ -71,6 +71,7 @@ class Trials:
     ) -> None:
         self.matrix, self.catalog, self.left = matrix, _TrialCatalog(matrix, catalog, refused), most
         self._state, self._offline, self._on_any_glibc = SearchState(unlisted=unlisted), offline, False
+        self._heeds_library_age = False
         self._most_rounds = _MOST_ROUNDS + _ROUNDS_FOR_A_REQUIREMENT * len(refused.requirements)
         self._resolved: list[tuple[Request, SearchState, Solution]] = []
         """What the trials so far gave. Each round of relaxing narrows much the same request in the same steps."""
@@ -82,6 +83,12 @@ class Trials:
         """
         trials = copy(self)
         trials.left, trials._on_any_glibc = most, on_any_glibc
+        return trials
+
+    def heeding_library_age(self) -> Trials:
+        """The same trials, which choose libraries by their age as the command itself would. That takes longer."""
+        trials = copy(self)
+        trials._heeds_library_age = True
         return trials
 
     def sets(self, request: Request, family: Family) -> SetFinder:
@@ -105,7 +112,8 @@ class Trials:
             return Trial(request, None)
         self.left -= 1
         # The age of libraries, and what is installed, have no bearing on whether there is an answer.
-        plain = replace(request, newest_libraries=True, not_ours_to_replace=())
+        newest_libraries = request.newest_libraries or not self._heeds_library_age
+        plain = replace(request, newest_libraries=newest_libraries, not_ours_to_replace=())
         state = replace(self._state, minimums_kept=minimums_kept)
         try:
             solution = self._resolve_once(plain, state)
@@ -152,9 +160,10 @@ class _TrialCatalog:
 
     def __init__(self, matrix: Matrix, catalog: Catalog, refused: Request) -> None:
         self._matrix, self._catalog, self._refused = matrix, catalog, refused
+        self._listing = cache(catalog.listing)  # every trial asks for the same ones
 
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
-        return self._catalog.listing(name, target, origin)
+        return self._listing(name, target, origin)
 
     def supplied(self, name: str, target: Target) -> Listing:
         return self._catalog.supplied(name, target)

@@ -1,0 +1,110 @@
+"""What keeps an alternative that resolves from being called working, such as a minimum that it breaks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rocmpin.matrix import Part
+from rocmpin.model import Caveat, Distribution, Finding, Requirement
+from rocmpin.reasons.candidates import UnknownExtra, UnknownExtraOfParent
+from rocmpin.resolve.cuda import for_rocm
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.suggest.narrow import is_among
+from rocmpin.resolve.suggest.relax import Alternative
+from rocmpin.resolve.suggest.trials import Trials
+from rocmpin.resolve.versions import is_below_minimum
+from rocmpin.text import join_words
+
+
+class CaveatFinder:
+    """Holds alternatives against the request that was `asked`, and that was refused for the `errors`."""
+
+    def __init__(self, trials: Trials, asked: Request, errors: Sequence[Finding]) -> None:
+        self._matrix, self._catalog, self._asked = trials.matrix, trials.catalog, asked
+        self._blamed = {name for error in errors for name in error.packages}
+
+    def of(self, alternative: Alternative) -> list[Caveat]:
+        """Return the alternative's caveats. With none, it may be said to work."""
+        caveats = list(self._broken_minimums(alternative))
+        if lost := [*self._lost_packages(alternative), *self._lost_extras(alternative)]:
+            names = tuple(dict.fromkeys(package.name for package in lost))
+            caveats.append(Caveat("loses-package", names, f"loses {join_words(lost)}"))
+        caveats += [Caveat("outgrows-library", fault.packages, fault.message) for fault in alternative.faults]
+        return caveats
+
+    def have_all(self, alternatives: Sequence[Alternative]) -> bool:
+        """Whether each alternative has a caveat, which is also so if there are none."""
+        return all(map(self.of, alternatives))
+
+    def last_if_any(self, alternatives: Sequence[Alternative]) -> list[Alternative]:
+        """Return the alternatives in their order, except that those with a caveat come after the others."""
+        return sorted(alternatives, key=lambda alternative: bool(self.of(alternative)))
+
+    def _overridden(self, alternative: Alternative) -> set[str]:
+        """The names that the alternative overrides. The user answers for the overrides that were there before."""
+        new = [override for override in alternative.request.overrides if override not in self._asked.overrides]
+        return {override.requirement.name for override in new}
+
+    # Minimum versions
+
+    def _broken_minimums(self, alternative: Alternative) -> Iterator[Caveat]:
+        """Yield a caveat for the project, and one for each library, whose minimum versions an override sets aside.
+
+        An exact pin is no minimum: it says what was tried, and not what is needed.
+        """
+        overridden = self._overridden(alternative)
+        if not overridden:
+            return
+        dists = [dist for dist in alternative.solution.dists if is_among(self._matrix, dist.name, overridden)]
+        versions = {dist.name: dist.version for dist in dists if dist.version}
+        for library, requirements in self._stated_requirements(alternative):
+            lines = [for_rocm(self._matrix, line) for line in requirements]
+            broken = [line for line in lines if line.name in versions and is_below_minimum(line, versions[line.name])]
+            if broken:
+                yield _below_minimum(library, broken)
+
+    def _stated_requirements(self, alternative: Alternative) -> Iterator[tuple[Distribution | None, list[Requirement]]]:
+        """Yield what the user's files and projects require, with None, and then what each library published."""
+        target, solution = alternative.request.target, alternative.solution
+        # What was typed is the user's wish, and no statement of what some code needs.
+        own = [line for line in self._asked.lines if (line.location or line.declared_by) and line.applies(target)]
+        yield None, own
+        projects = {line.declared_by for line in own}
+        for dist in (dist for dist in solution.dists if dist.name not in projects):
+            file = solution.artifacts.get(dist.name)
+            # The solution has the requirements as overridden. An sdist's own might take a build to read.
+            if file and file.is_wheel:
+                yield dist, replace(dist, requires=self._catalog.metadata(file, target).requires).needs(target)
+            elif not file and (installed := self._asked.installed.get(dist.name)):
+                yield dist, installed.needs(target)
+
+    # Packages
+
+    def _lost_packages(self, alternative: Alternative) -> list[Requirement]:
+        """The packages that `--without` leaves out, and the refused add-ons that other versions do not bring.
+
+        One that a port stands in for is not lost. Nor is Triton, which only comes with a framework that runs without.
+        """
+        matrix, request, solution = self._matrix, alternative.request, alternative.solution
+        left_out = request.waivers.without - self._asked.waivers.without
+        names = {name for name in left_out if matrix.part(name) is not Part.TRITON}
+        if solution.artifacts:  # an answer by the matrix alone has only the frameworks
+            names.update(name for name in self._blamed if matrix.is_add_on(name) and name not in request.installed)
+        present = {matrix.slot(dist.name) for dist in solution.dists}
+        return [Requirement(name) for name in sorted(names) if matrix.slot(name) not in present]
+
+    def _lost_extras(self, alternative: Alternative) -> Iterator[Requirement]:
+        """Yield each package that has moved to a release without an extra that is asked of it, with that extra."""
+        moved = self._overridden(alternative).union(alternative.retyped)
+        for finding in alternative.solution.findings:
+            if isinstance(finding.reason, UnknownExtra | UnknownExtraOfParent) and finding.packages[0] in moved:
+                yield Requirement(finding.packages[0], extras=frozenset(finding.reason.extras))
+
+
+def _below_minimum(library: Distribution | None, broken: Sequence[Requirement]) -> Caveat:
+    bounds = join_words(dict.fromkeys(f"{line.name}{line.specifier}" for line in broken))
+    names = tuple(dict.fromkeys(line.name for line in broken))
+    if library is None:
+        return Caveat("below-minimum", names, f"breaks {bounds}, which the project requires")
+    return Caveat("below-minimum", (*names, library.name), f"breaks {bounds}, which {library} requires")
