@@ -170,6 +170,6 @@ def test_doing_without_is_offered_for_what_only_the_users_files_list(rocmpin, in
     (tmp_path / "work/in.txt").write_text("\n".join(lines))
     building, leaner = rocmpin(f"lock {asked} --format json").json["alternatives"]
     assert "--allow-sdist kernels" in building
-    assert "hint: with --without, code that needs kernels will fail" in rocmpin(f"lock {asked}").err
+    assert "--allow-sdist needed  # loses kernels\n" in rocmpin(f"lock {asked}").err
     assert leaner == f"rocmpin lock {asked} --without kernels --allow-sdist needed --format json"
     assert rocmpin(leaner.removeprefix("rocmpin ")).versions.keys() - {"demo"} == {"library", "needed"}

@@ -71,8 +71,8 @@ def test_lock_chooses_what_fits(rocmpin, asked, expected, rules):
         ),
         ("torchcodec==0.11.0 --rocm 7.2", "torchcodec-cuda", "torchcodec==0.11.1"),
         ("amdsmi==7.0.2 --rocm 6.4", "binding-skew", "amdsmi==6.4.4"),
-        ("torch pynvml --rocm 6.0", "nvml-beside-torch-2.4", "--without nvidia-ml-py"),
-        ("torch==2.4.1 nvidia-ml-py --rocm 6.1", "nvml-beside-torch-2.4", "--without nvidia-ml-py"),
+        ("torch pynvml --rocm 6.0", "nvml-beside-torch-2.4", "torch pynvml --rocm 6.1"),
+        ("torch==2.4.1 nvidia-ml-py --rocm 6.1", "nvml-beside-torch-2.4", "torch==2.5.1 nvidia-ml-py"),
         ("flash-attn --rocm 6.4", "no-solution", "--allow-sdist flash-attn"),
     ],
 )

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from rocmpin.model import Requirement
+from rocmpin.model import Report, Requirement
+from rocmpin.resolve import learning
 from rocmpin.resolve.catalog import Artifact, Listing, Metadata
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
@@ -33,7 +34,7 @@ def refuse(rocmpin):
         assert result.status == 1, result.err
         commands = [text.strip() for text in result.err.splitlines() if text.startswith("  rocmpin ")]
         for command in commands:
-            assert rocmpin("", *shlex.split(command)[1:]).status == 0, command
+            assert rocmpin("", *shlex.split(command, comments=True)[1:]).status == 0, command
         text = result.err[result.err.index("error: ") :]
         return text, [command.removeprefix("rocmpin lock ").replace(f" {PYTHON}", "") for command in commands]
 
@@ -305,3 +306,38 @@ def test_an_alternative_is_proved_without_downloading_an_unhashed_wheel(rocmpin,
     told = rocmpin(f"lock {line} --python-version {refused}").err
     assert f"rocmpin lock {line} --python-version {offered}" in told
     assert "Downloading" not in told
+
+
+def test_no_trial_is_resolved_twice(rocmpin, replica, monkeypatch):
+    requests = []
+
+    def record(matrix, catalog, request, *more, **named):
+        requests.append((catalog, request, more))
+        return resolve(matrix, catalog, request, *more, **named)
+
+    monkeypatch.setattr(trials, "resolve", record)
+    assert rocmpin(f"lock {in_a_file('vllm', 'numpy', 'filelock')} --rocm 6.3 {PYTHON}").status == 1
+    assert len(requests) > 3
+    assert all(requests.count(request) == 1 for request in requests)
+
+
+def test_a_torch_that_clashes_with_every_jax_takes_few_searches(rocmpin, replica, monkeypatch):
+    searches, search = [], learning.search
+    monkeypatch.setattr(learning, "search", lambda *given: searches.append(1) or search(*given))
+    monkeypatch.setattr("rocmpin.plan.refusal.report_refusal", lambda *given: Report(findings=given[3]))
+    assert rocmpin(f"lock jax torch==2.7.1 --rocm 7.2 {PYTHON} --format json").rules("error") == {"mixed-hip"}
+    assert len(searches) < 12
+
+
+def test_a_pin_moves_for_the_framework_that_is_offered_and_not_for_the_newest(refuse, replica):
+    for version, numpy in {"0.6.0": "numpy>=1.25", "0.10.0": "numpy>=2"}.items():
+        wheel("jax", version, [f"jaxlib=={version}", numpy]).save(Path("wheels"))
+    _, (first, *_) = refuse("jax==0.5.3 numpy==1.26.4 -f wheels --rocm 7.2")
+    assert first.startswith("jax==0.6.0 numpy==1.26.4 ")
+
+
+@pytest.mark.parametrize(
+    ("torch", "headline"), [("torch==2.2.2", "cannot be installed together"), ("torch", "cannot be used with ROCm 5.7")]
+)
+def test_a_clash_is_put_down_to_the_rocm_only_if_that_chose_the_framework(rocmpin, replica, torch, headline):
+    assert headline in rocmpin(f"lock {torch} numpy>=2 --rocm 5.7 {PYTHON}").err

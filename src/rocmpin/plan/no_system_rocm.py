@@ -21,8 +21,8 @@ from rocmpin.resolve.no_system_rocm import (
     explain_skipped_releases,
     is_built_for_any_rocm,
     is_gpu_supported,
-    nearest_release,
     pick_rocm,
+    releases_near_pins,
     releases_without_system_rocm,
 )
 from rocmpin.resolve.request import Request
@@ -79,7 +79,7 @@ def choose_rocm_if_absent(
 
     # Where the pins clash, or were never built, no ROCm would help. The release that is nearest to them shows why.
     if not all(is_built_for_any_rocm(matrix, request, family) for family in pick.families):
-        rocm = nearest_release(matrix, request, pick.families, on_wsl=on_wsl)
+        rocm = next(iter(releases_near_pins(matrix, request, pick.families, on_wsl=on_wsl)), None)
         if rocm and (solution := solve(rocm)).refused:
             return report_refusal(_for_release(inputs, rocm), catalog, request_for(rocm), solution.findings, invocation)
     finding = _no_runtime_finding(matrix, request, pick)

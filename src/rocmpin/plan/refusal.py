@@ -34,7 +34,7 @@ from rocmpin.resolve.state import Unlisted
 from rocmpin.rules import errors_in
 from rocmpin.rules.addons import is_ruled_out
 from rocmpin.target import Release, Target
-from rocmpin.text import join_words
+from rocmpin.text import join_words, with_verb
 
 if TYPE_CHECKING:
     from rocmpin.resolve.suggest.narrow import Conflict
@@ -205,9 +205,12 @@ def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[F
     if alternative.needs_system_rocm:
         yield f"install ROCm {alternative.request.target.rocm} first: no build that fits brings its own"
     named = {name for finding in reported for name in finding.packages}
+    by_cause: dict[str, list[str]] = {}
     for name, cause in alternative.causes.items():
         if not is_among(matrix, name, named):
-            yield f"{name} moves: {_describe_cause(cause, name)}"
+            by_cause.setdefault(_describe_cause(cause, name), []).append(name)
+    for why, names in by_cause.items():
+        yield f"{with_verb(join_words(names), 'moves')}: {why}"
 
 
 def _describe_cause(cause: Finding, name: str) -> str:
@@ -335,11 +338,16 @@ def _headline(matrix: Matrix, conflict: Conflict, target: Target) -> str:
     is_about_rocm = any(matrix.is_managed(name) for finding in conflict.findings for name in finding.packages)
     if not conflict.request.target.rocm or not is_about_rocm:
         return f"{subject} cannot be installed for Python {target.python.series}"
-    # A ROCm can bring about a clash, by deciding the version of a framework that has no pin.
-    has_free_choice = any(matrix.is_managed(line.name) and not line.specifier for line in lines)
-    if all(map(is_clash, errors)) and len(lines) > 1 and not has_free_choice and not conflict.request.locked:
+    are_plain_clashes = all(_is_plain_clash(matrix, error, lines) for error in errors)
+    if are_plain_clashes and len(lines) > 1 and not conflict.request.locked:
         return f"{subject} cannot be installed together"
     return f"{subject} cannot be used with {target}"
+
+
+def _is_plain_clash(matrix: Matrix, error: Finding, lines: Sequence[Requirement]) -> bool:
+    """Whether versions clash on any ROCm. Where an unpinned framework is a party, the ROCm has chosen its version."""
+    askers = {demand.parent.name for demand in demands_in(error) if demand.parent}
+    return is_clash(error) and not any(map(matrix.is_managed, askers - {line.name for line in lines if line.pin}))
 
 
 def _describe_requirements(requirements: Sequence[Requirement]) -> str:

@@ -13,7 +13,7 @@ from rocmpin.model import Distribution, Finding, Override, Reason, Requirement, 
 from rocmpin.reasons.notes import BundlesRuntimeOnWsl, RejectedByFinding, SetSkipped, SharesRocm
 from rocmpin.resolve.held_back import SkippedSet, have_same_cause, notes_on
 from rocmpin.resolve.request import Request, releases_away
-from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.sets import BuildSet, SetFinder, is_soft
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in
 from rocmpin.rules.platform import override_targets_in
@@ -64,7 +64,7 @@ def pick_rocm(
         solution = picker.solution_on(rocm)
         if solution.refused:
             first_refused = first_refused or rocm
-            if not _blames_a_framework(matrix, solution):
+            if not _may_vary_with_rocm(matrix, request, solution):
                 return NoRocmPicked(families, rocm)
         elif needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
@@ -186,8 +186,14 @@ def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family]
     return list(dict.fromkeys(releases))
 
 
-def _blames_a_framework(matrix: Matrix, solution: Solution) -> bool:
-    return any(matrix.is_managed(name) for error in errors_in(solution.findings) for name in error.packages)
+def _may_vary_with_rocm(matrix: Matrix, request: Request, refusal: Solution) -> bool:
+    """Whether another release may cure a refusal. None gives an add-on such as vLLM a wheel for another Python."""
+    blamed = {name for error in errors_in(refusal.findings) for name in error.packages}
+    for name in filter(matrix.own_source, blamed):
+        rows = [build.row for build in matrix.builds(name) if build.row.runtime.uses_rocm]
+        if all(row.lacks_python(request.target.python) for row in rows):
+            return False
+    return any(map(matrix.is_managed, blamed))
 
 
 def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
@@ -198,7 +204,7 @@ def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
 def needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
     """Whether the answer brings this release with it, and has code for the GPUs."""
     builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
-    return all(_runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
+    return all(runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
         solution.findings
     )
 
@@ -223,6 +229,8 @@ class _ReleaseRank(NamedTuple):
     keeps_the_pins: bool
     nearness: int
     """How near the builds are to the original requirements of an unpinned family."""
+    is_known_to_work: bool
+    """Whether the builds have no soft finding there. A pin overrules one, but is no reason to seek it out."""
     has_triton: bool
     versions: tuple[tuple[int, ...], ...]
     rocm: Release
@@ -252,7 +260,7 @@ def _ranked_releases(
     possible = [_releases_left_by_the_rows(matrix, request, family) for family in families]
     for rocm in set(matrix.series).intersection(*possible):
         sets = [_best_possible_set(matrix, request, family, rocm) for family in families]
-        usable = [best for best in sets if best and _runs_without_system_rocm(matrix, best.anchor, rocm)]
+        usable = [best for best in sets if best and runs_without_system_rocm(matrix, best.anchor, rocm)]
         if len(usable) == len(families):
             ranks.append(_rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
     return sorted(ranks, reverse=True)
@@ -270,7 +278,7 @@ def _first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> _FirstCh
     for rocm in _releases_left_by_the_rows(matrix, request, family):
         if _may_match(matrix, taken, rocm):
             sets = SetFinder(matrix, request.on_rocm(rocm), family)
-            if sets.first_choice and _runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
+            if sets.first_choice and runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
                 choices.append(_FirstChoice(rocm, sets.first_choice, sets))
 
     def rank(choice: _FirstChoice) -> tuple[int, tuple[int, ...], Release]:
@@ -306,13 +314,19 @@ def unpinning(matrix: Matrix, request: Request, families: Sequence[Family]) -> R
     return request.with_overrides(matrix, leads)
 
 
-def nearest_release(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> Release | None:
-    """The release that needs no system ROCm and whose builds are nearest to the pins, or else the best."""
+def releases_near_pins(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
+    """The releases on which some versions of the families need no system ROCm, those nearest to the pins first."""
     near = unpinning(matrix, request, families)
-    for unpinned in (near, replace(near, original_requirements=())):
-        if releases := releases_without_system_rocm(matrix, unpinned, families, on_wsl=on_wsl):
-            return releases[0]
-    return None
+    if releases := releases_to_try(matrix, near, families, on_wsl=on_wsl):
+        return releases
+    # The build nearest to one pin may bring another ROCm than the one that a second framework needs.
+    newest = replace(near, original_requirements=())
+
+    def distance(rocm: Release) -> int:
+        sets = filter(None, (best_set(matrix, newest, family, rocm) for family in families))
+        return sum(releases_away(matrix, near.original_requirements, best.members) for best in sets)
+
+    return sorted(releases_to_try(matrix, newest, families, on_wsl=on_wsl), key=distance)
 
 
 def _releases_left_by_the_rows(matrix: Matrix, request: Request, family: Family) -> list[Release]:
@@ -368,7 +382,7 @@ def _lacks_gpu_code(findings: Sequence[Finding]) -> bool:
     return any(finding.rule == "gfx-missing" and finding.severity > Severity.NOTE for finding in findings)
 
 
-def _runs_without_system_rocm(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
+def runs_without_system_rocm(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
     """Whether the build brings this very release, or links one that the pip SDK can stand in for."""
     profile = profile_of(matrix, dist)
     if profile.runtime is Runtime.HOST:
@@ -392,6 +406,7 @@ def _rank_of(
         has_own_code="gfx-override" not in rules,
         keeps_the_pins=all(request.was_pinned(build_set.anchor) for build_set in sets),
         nearness=-sum(releases_away(matrix, request.original_requirements, build_set.members) for build_set in sets),
+        is_known_to_work=not any(is_soft(finding) for build_set in sets for finding in build_set.findings),
         has_triton=not any(build_set.lacks_triton for build_set in sets),
         versions=tuple(build_set.lead.version.release for build_set in sets if build_set.lead.version),
         rocm=rocm,

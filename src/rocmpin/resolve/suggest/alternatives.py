@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from rocmpin.matrix import Build, Matrix, Part
+from rocmpin.matrix import Build, Matrix, Part, Runtime
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers
 from rocmpin.reasons import candidates, refusals
 from rocmpin.resolve.catalog import Catalog
@@ -274,9 +274,13 @@ def _proposals_for_add_on(matrix: Matrix, request: Request, name: str) -> Iterat
 
 
 def on_targets_of_builds(matrix: Matrix, request: Request, name: str) -> list[Request]:
-    """Return the request for each ROCm, Python and glibc that an add-on was built for, the newest build's first."""
+    """Return the request for each ROCm, Python and glibc that an add-on was built for.
+
+    Builds that bring their ROCm come first, and otherwise the newest.
+    """
     targets: list[Target] = []
-    for build in best_first(matrix, None, request.on_rocm(None).target, matrix.builds(name)):
+    newest_first = best_first(matrix, None, request.on_rocm(None).target, matrix.builds(name))
+    for build in sorted(newest_first, key=lambda build: build.row.runtime is Runtime.HOST):
         if build.row.built_for:
             on_its_rocm = request.on_rocm(build.row.built_for.series)
             targets += [target for _, target in _changes_for(matrix, on_its_rocm, [build])]

@@ -41,10 +41,10 @@ class CaveatFinder:
         """Return the alternatives in their order, except that those with a caveat come after the others."""
         return sorted(alternatives, key=lambda alternative: bool(self.of(alternative)))
 
-    def _overridden(self, alternative: Alternative) -> set[str]:
-        """The names that the alternative overrides. The user answers for the overrides that were there before."""
+    def _moved(self, alternative: Alternative) -> set[str]:
+        """The names that the alternative gives other versions. The user answers for the overrides that were there."""
         new = [override for override in alternative.request.overrides if override not in self._asked.overrides]
-        return {override.requirement.name for override in new}
+        return {override.requirement.name for override in new}.union(alternative.retyped)
 
     # Minimum versions
 
@@ -53,13 +53,15 @@ class CaveatFinder:
 
         An exact pin is no minimum: it says what was tried, and not what is needed.
         """
-        overridden = self._overridden(alternative)
-        if not overridden:
+        moved = self._moved(alternative)
+        if not moved:
             return
-        dists = [dist for dist in alternative.solution.dists if is_among(self._matrix, dist.name, overridden)]
-        versions = {dist.name: dist.version for dist in dists if dist.version}
+        versions = {dist.name: dist.version for dist in alternative.solution.dists if dist.version}
         for library, requirements in self._stated_requirements(alternative):
             lines = [for_rocm(self._matrix, line) for line in requirements]
+            # A library that has moved may need more than an old override of the user's gives it.
+            if not (library and is_among(self._matrix, library.name, moved)):
+                lines = [line for line in lines if is_among(self._matrix, line.name, moved)]
             broken = [line for line in lines if line.name in versions and is_below_minimum(line, versions[line.name])]
             if broken:
                 yield _below_minimum(library, broken)
@@ -96,7 +98,7 @@ class CaveatFinder:
 
     def _lost_extras(self, alternative: Alternative) -> Iterator[Requirement]:
         """Yield each package that has moved to a release without an extra that is asked of it, with that extra."""
-        moved = self._overridden(alternative).union(alternative.retyped)
+        moved = self._moved(alternative)
         for finding in alternative.solution.findings:
             if isinstance(finding.reason, UnknownExtra | UnknownExtraOfParent) and finding.packages[0] in moved:
                 yield Requirement(finding.packages[0], extras=frozenset(finding.reason.extras))

@@ -7,23 +7,23 @@ from dataclasses import replace
 from itertools import islice
 
 from rocmpin.matrix import Family
-from rocmpin.model import Finding, Override, Requirement, Waivers
+from rocmpin.model import Finding, Requirement, Waivers
 from rocmpin.resolve.no_system_rocm import (
     PickedRocm,
-    best_set,
     is_built_for_any_rocm,
     needs_no_system_rocm,
     pick_rocm,
+    releases_near_pins,
     releases_to_try,
-    releases_without_system_rocm,
+    runs_without_system_rocm,
     system_releases,
     unpinning,
 )
 from rocmpin.resolve.request import Request
-from rocmpin.resolve.sets import is_soft
+from rocmpin.resolve.sets import BuildSet, is_soft
 from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.alternatives import on_targets_of_builds, unpinned_with_framework, untyped_add_ons
-from rocmpin.resolve.suggest.relax import Alternative, Relaxer, pinned, with_sdists
+from rocmpin.resolve.suggest.relax import Alternative, Relaxer, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.target import Release
 
@@ -97,18 +97,14 @@ class NoSystemRocmAlternatives:
         return found
 
     def _with_stack(self, proposals: Iterable[Alternative]) -> list[Alternative]:
-        """A list of the first proposal that brings its ROCm, or else of the first that a system ROCm would serve."""
-        on_system_rocm: list[Alternative] = []
+        """A list of the first proposal that is known to work, with a system ROCm if it must, or an empty one."""
         for proposal in proposals:
             trial = with_sdists(self._trials, proposal.request)
             solution, rocm = trial.solution, trial.request.target.rocm
-            if not (solution and rocm and _is_known_to_work(trial)):
-                continue
-            found = proposal._replace(request=trial.request, solution=solution)
-            if needs_no_system_rocm(self._matrix, solution, rocm) and self.works(trial.request):
-                return [found]
-            on_system_rocm.append(found._replace(needs_system_rocm=True))
-        return on_system_rocm[:1]
+            if solution and rocm and _is_known_to_work(trial):
+                brings_it = needs_no_system_rocm(self._matrix, solution, rocm) and self.works(trial.request)
+                return [proposal._replace(request=trial.request, solution=solution, needs_system_rocm=not brings_it)]
+        return []
 
     def _first_that_works(self, alternatives: Iterable[Alternative]) -> list[Alternative]:
         return list(islice((found for found in alternatives if self.works(found.request)), 1))
@@ -118,26 +114,17 @@ class NoSystemRocmAlternatives:
 
         No soft finding is waived, since a build that may lack code for the GPU is never picked.
         """
-        releases = dict.fromkeys(filter(None, [request.target.rocm, *self._releases(self._unpinned(request))]))
-        for rocm in islice(releases, _MOST_RELEASES_TRIED):
+        nearest = releases_near_pins(self._matrix, request, self._families, on_wsl=self._on_wsl)
+        for rocm in islice(dict.fromkeys(filter(None, [request.target.rocm, *nearest])), _MOST_RELEASES_TRIED):
             yield from self._relax(request.on_rocm(rocm))
-        # The build nearest to a pin may bring another ROCm than the one that a second framework needs.
-        unpinned = replace(self._unpinned(request), original_requirements=())
-        for rocm in self._releases(unpinned)[:1]:
-            yield from self._relax(self._repinned(request.on_rocm(rocm), unpinned, rocm))
 
     def _relax(self, request: Request) -> Iterator[Alternative]:
-        if relaxed := Relaxer(self._trials, request, may_waive=False).alternative():
-            yield relaxed
+        def brings_its_rocm(build_set: BuildSet) -> bool:
+            rocm = request.target.rocm
+            return rocm is not None and runs_without_system_rocm(self._matrix, build_set.anchor, rocm)
 
-    def _repinned(self, request: Request, unpinned: Request, rocm: Release) -> Request:
-        """Return the request with each family whose pin cannot bring this ROCm moved to a version that can."""
-        for family in self._families:
-            best = best_set(self._matrix, unpinned, family, rocm)
-            if best and rocm not in releases_without_system_rocm(self._matrix, request, [family]):
-                lines = [Requirement(family.lead), pinned(family.lead, best.lead.version)]
-                request = request.with_overrides(self._matrix, _as_overrides(lines))
-        return request
+        if relaxed := Relaxer(self._trials, request, may_waive=False, suits=brings_its_rocm).alternative():
+            yield relaxed
 
     def _on_best_release(self, requests: Iterable[Request]) -> Iterator[Alternative]:
         """Yield each request that works on its best release with no pin moved."""
@@ -164,7 +151,3 @@ class NoSystemRocmAlternatives:
 def _is_known_to_work(trial: Trial) -> bool:
     """Whether it resolves with no soft finding. Nobody should be sent to install a ROCm in spite of one."""
     return trial.solution is not None and trial.works and not any(map(is_soft, trial.solution.findings))
-
-
-def _as_overrides(lines: Iterable[Requirement]) -> list[Override]:
-    return [Override(line, keeps_conditions=True, is_given=True) for line in lines]

@@ -7,7 +7,7 @@ made needless are then taken back, and each package that has to move is brought 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
 from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Severity, Waivers
 from rocmpin.reasons.candidates import SdistNotAllowed
-from rocmpin.reasons.pairing import BoundBroken, Ruled
+from rocmpin.reasons.pairing import Ruled
 from rocmpin.reasons.refusals import GaveUp, OnlySdist, demands_in, root_cause, sdist_needed
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import has_wheels_for_others
@@ -25,13 +25,13 @@ from rocmpin.resolve.request import Request, unpinned
 from rocmpin.resolve.sets import BuildSet
 from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.narrow import Conflict, is_among, minimal_conflict
+from rocmpin.resolve.suggest.outgrown import outgrown_libraries
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.resolve.versions import Distance, bounds_of, distance
 from rocmpin.rules.addons import is_ruled_out
 
 _MOST_CONFLICTS = 40
 _MOST_SETS_TRIED = 6
-_TOO_OLD = "library-too-old"
 
 
 class Alternative(NamedTuple):
@@ -72,27 +72,51 @@ class _Relaxations(NamedTuple):
     left_out: frozenset[str] = frozenset()
     sdists: frozenset[str] = frozenset()
     causes: Mapping[str, Finding] = {}
-    """The conflict that each of `loosened` ended, for those that ended one by themselves."""
+    """The conflict that each of `loosened` ended, where that is known."""
 
     def loosening(self, *names: str) -> _Relaxations:
         return self._replace(loosened=(*self.loosened, *names))
 
+    def restoring(self, name: str) -> _Relaxations:
+        return self._replace(loosened=tuple(other for other in self.loosened if other != name))
+
+    def caused_by(self, name: str, errors: Sequence[Finding]) -> _Relaxations:
+        """Record why a package is loosened. A search that gave up has shown no cause."""
+        if not errors or isinstance(errors[0].reason, GaveUp):
+            return self
+        return self._replace(causes={**self.causes, name: errors[0]})
+
 
 class Relaxer:
-    """Searches for the least relaxation of a request. With `may_waive`, it may use `--allow` and `--without`."""
+    """Searches for the least relaxation of a request. With `may_waive`, it may use `--allow` and `--without`.
 
-    def __init__(self, trials: Trials, request: Request, *, may_waive: bool) -> None:
+    With `suits`, a pinned framework moves to a set that passes that test, even if its own would resolve.
+    """
+
+    def __init__(
+        self, trials: Trials, request: Request, *, may_waive: bool, suits: Callable[[BuildSet], bool] | None = None
+    ) -> None:
         self._trials, self._matrix, self._may_waive = trials, trials.matrix, may_waive
         self._target, self._editor = request.target, _RequestEditor(trials, request)
+        self._suits = suits or (lambda build_set: True)
+        self._must_move = tuple(self._unsuitable_families()) if suits else ()
+
+    def _unsuitable_families(self) -> Iterator[str]:
+        """Yield the lead of each family whose bounds allow no set that suits."""
+        request = self._editor.relaxed(_Relaxations())
+        for family in filter(None, map(self._editor.family, self._editor.movable(request))):
+            best = self._trials.sets(request, family).best() if request.target.rocm else None
+            if best is None or not self._suits(best):
+                yield family.lead
 
     def alternative(self) -> Alternative | None:
         """Return the relaxed request, proved by resolving it, or None if none was found within the budget."""
-        relaxations = _Relaxations()
+        relaxations = _Relaxations(self._must_move)
         for _ in range(_MOST_CONFLICTS):
             trial = self._run(relaxations)
             if trial.works:
                 relaxations, trial = self._drop_needless(relaxations, trial)
-                return self._without_outgrown_pins(relaxations, self._move_nearest(relaxations, trial))
+                return self._without_outgrown_pins(*self._move_nearest(relaxations, trial))
             more = self._relax_further(relaxations, trial) if trial.errors else None
             if more is None:
                 break
@@ -165,9 +189,7 @@ class Relaxer:
         ]
         if helpful:
             best = self._best_of(helpful)
-            # That a search gave up is no reason to move, but the conflict that it met is.
-            cause = next((finding for finding in conflict.findings if not isinstance(finding.reason, GaveUp)), None)
-            return best._replace(causes={**best.causes, best.loosened[-1]: cause}) if cause else best
+            return best.caused_by(best.loosened[-1], conflict.findings)
         if len(names) > 1 and self._ends_conflict(conflict, _Relaxations(tuple(names))):
             return relaxations.loosening(*names)
         return None
@@ -228,20 +250,37 @@ class Relaxer:
     def _drop_needless(self, relaxations: _Relaxations, trial: Trial) -> tuple[_Relaxations, Trial]:
         """Restore each dropped bound that later relaxations have made harmless."""
         for name in relaxations.loosened[:-1]:
-            fewer = relaxations._replace(loosened=tuple(other for other in relaxations.loosened if other != name))
-            if (attempt := self._run(fewer)).works:
+            fewer = relaxations.restoring(name)
+            if name not in self._must_move and (attempt := self._run(fewer)).works:
                 relaxations, trial = fewer, attempt
         return relaxations, trial
 
-    def _move_nearest(self, relaxations: _Relaxations, trial: Trial) -> Trial:
+    def _move_nearest(self, relaxations: _Relaxations, trial: Trial) -> tuple[_Relaxations, Trial]:
         """Pin each loosened package as near as it can be to what was asked.
 
         Frameworks go first, as libraries follow.
         """
-        for name in sorted(relaxations.loosened, key=lambda name: self._matrix.family(name) is None):
-            family = self._editor.family(name)
-            trial = self._with_nearest_set(family, trial) if family else self._with_nearest_release(name, trial)
-        return trial
+        families = list(filter(None, map(self._editor.family, relaxations.loosened)))
+        for family in families:
+            trial = self._with_nearest_set(family, trial)
+        others = [name for name in relaxations.loosened if not self._editor.family(name)]
+        for name in sorted(others, key=lambda name: self._matrix.family(name) is None):
+            if families:
+                relaxations, trial = self._restore_if_possible(name, relaxations, trial)
+            if name in relaxations.loosened:
+                trial = self._with_nearest_release(name, trial)
+        return relaxations, trial
+
+    def _restore_if_possible(self, name: str, relaxations: _Relaxations, trial: Trial) -> tuple[_Relaxations, Trial]:
+        """Try a package's own bounds again, beside the framework that will be offered.
+
+        They were dropped for the newest framework. The nearest may accept them, or else has a reason of its own.
+        """
+        bounds = [Requirement(line.name, line.specifier) for line in self._editor.lines_on(name)]
+        attempt = self._trials.run(trial.request.constrained_by(bounds), trial.minimums_kept)
+        if attempt.works:
+            return relaxations.restoring(name), attempt
+        return relaxations.caused_by(name, attempt.errors), trial
 
     def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
         asked = self._editor.lines_on(family.lead)
@@ -259,11 +298,14 @@ class Relaxer:
             has_a_fault = any(finding.severity is Severity.WARNING for finding in build_set.findings)
             return len(distances), has_a_fault, distances
 
-        usable = self._trials.sets(trial.request, family).usable()
+        usable = filter(self._suits, self._trials.sets(trial.request, family).usable())
         nearest_first = [build_set.lead for build_set in sorted(usable, key=cost)]
         leads = dict.fromkeys(pinned(lead.name, lead.version) for lead in nearest_first)
         for lead in list(leads)[:_MOST_SETS_TRIED]:
-            if (attempt := self._run_with_pin(trial, lead)).works:
+            attempt = self._run_with_pin(trial, lead)
+            # The pin names a release, and the search may have had to take another build of it.
+            taken = attempt.solution.sets if attempt.solution else ()
+            if attempt.works and all(self._suits(build_set) for build_set in taken if build_set.family is family):
                 return attempt
         return trial
 
@@ -311,7 +353,7 @@ class Relaxer:
         causes = {name: faults[name] for name in self._editor.movable(trial.request) if name in faults}
         if causes:
             request = self._editor.relaxed(_Relaxations(tuple(causes)), trial.request)
-            moved = self._trials.heeding_library_age().run(request, trial.minimums_kept)
+            moved = self._trials.heeding_library_age().run(request, trial.minimums_kept.union(causes))
             more = relaxations.loosening(*causes)._replace(causes={**relaxations.causes, **causes})
             if moved.works and (alternative := self._editor.as_alternative(more, moved)):
                 return alternative._replace(faults=_unique(self._outgrown_libraries(more, moved).values()))
@@ -319,26 +361,10 @@ class Relaxer:
         return alternative and alternative._replace(faults=_unique(faults.values()))
 
     def _outgrown_libraries(self, relaxations: _Relaxations, trial: Trial) -> dict[str, Finding]:
-        """The libraries that a rule, or their age, says will fail on a framework that has moved, each with why."""
         faults: dict[str, Finding] = {}
         for family in filter(None, map(self._editor.family, relaxations.loosened)):
-            solution = self._judged_by_age(family, trial).solution or trial.solution
-            for finding in solution.findings if solution else ():
-                is_a_fault = isinstance(finding.reason, BoundBroken) or finding.rule == _TOO_OLD
-                if is_a_fault and finding.severity is Severity.WARNING and family.lead in finding.packages:
-                    faults |= {name: finding for name in finding.packages if not self._matrix.is_managed(name)}
+            faults |= outgrown_libraries(self._trials, trial, family, self._editor.lines_on(family.lead))
         return faults
-
-    def _judged_by_age(self, family: Family, trial: Trial) -> Trial:
-        """The trial again with the age of its libraries judged, if the framework has moved to a later release."""
-        version = self._editor.version_in(trial, family.lead)
-        asked = [bound for line in self._editor.lines_on(family.lead) for bound in bounds_of(line)]
-        if family.window_days is None or version is None or all(version <= bound for bound in asked):
-            return trial
-        # As an override, the new pin does not pass for a sign of when the request was written.
-        override = Override(pinned(family.lead, version), keeps_conditions=True, is_given=True)
-        request = trial.request.with_overrides(self._matrix, [override])
-        return self._trials.heeding_library_age().run(request, trial.minimums_kept)
 
 
 class _RequestEditor:
@@ -418,8 +444,8 @@ class _RequestEditor:
         return _permitting(relaxations, request).with_overrides(self._matrix, relaxations.forced)
 
     def minimums_kept(self, relaxations: _Relaxations) -> frozenset[str]:
-        """The members of each loosened family. A project's overrides were written for the release that it pinned."""
-        return frozenset().union(*map(self._members_moving_with, relaxations.loosened))
+        """Each loosened package and its family. A project's overrides were written for the releases that it pinned."""
+        return frozenset(relaxations.loosened).union(*map(self._members_moving_with, relaxations.loosened))
 
     def _members_moving_with(self, unit: str) -> set[str]:
         family = self.family(unit)

@@ -1,0 +1,125 @@
+"""An offer that resolves and may not run says why on its line, is not called working, and comes last."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from rocmpin.model import Requirement
+from rocmpin.resolve.versions import is_below_minimum
+from support.hosts import write
+from support.projects import project
+from support.wheels import sdist, wheel
+
+PYTHON = "--python-version 3.11"
+DOUBTFUL = "this installs, but the code may not run:"
+
+
+def offers(rocmpin, line):
+    """The refusal's lines from its first heading on, without the Python and the comments of their own."""
+    result = rocmpin("lock", *shlex.split(f"{line} {PYTHON}"))
+    assert result.status == 1, result.err
+    lines = [text.strip().replace(f" {PYTHON}", "") for text in result.err.splitlines()]
+    return [text for text in lines if text.startswith(("this ", "these ", "rocmpin "))]
+
+
+def test_an_offer_below_the_projects_minimum_comes_after_one_that_works(rocmpin, replica):
+    project(Path.cwd(), "demo", ["jax[cuda12]>=0.7.0"])
+    doubtful = "rocmpin lock -e . --rocm 6.3 --override jax==0.5.0"
+    assert offers(rocmpin, "-e . --rocm 6.3") == [
+        "this works:",
+        "rocmpin lock -e . --rocm 7.1",
+        DOUBTFUL,
+        f"{doubtful}  # breaks jax>=0.7.0, which the project requires",
+    ]
+    report = rocmpin(f"lock -e . --rocm 6.3 {PYTHON} --format json").json
+    assert report["caveats"] == [
+        {
+            "alternative": report["alternatives"][1],
+            "kind": "below-minimum",
+            "packages": ["jax"],
+            "message": "breaks jax>=0.7.0, which the project requires",
+        }
+    ]
+
+
+@pytest.mark.parametrize(("asked", "in_file"), [("-r in.txt", "a==9"), ("'a>=9'", "")])
+def test_neither_a_pin_nor_a_typed_bound_is_a_minimum(rocmpin, index, asked, in_file):
+    index.add(wheel("a", "1"))
+    write(Path("in.txt"), in_file)
+    assert offers(rocmpin, asked)[0] == "this works:"
+    assert rocmpin("lock --format json", *shlex.split(asked)).json["caveats"] == []
+
+
+def test_a_pinned_librarys_minimum_counts_too(rocmpin, index):
+    index.add(wheel("a", "1", ["c<2"]), wheel("b", "1", ["c>=2,<4"]), wheel("c", "1"), wheel("c", "2"))
+    heading, command = offers(rocmpin, "a b")
+    assert heading == DOUBTFUL
+    assert command.endswith("# breaks c<4,>=2, which b 1 requires")
+
+
+def test_a_pin_is_moved_sooner_than_a_minimum_is_broken(rocmpin, index):
+    index.add(wheel("a", "1", ["b<2"]), wheel("a", "2", ["b"]), wheel("b", "1"), wheel("b", "2"))
+    write(Path("in.txt"), "b>=2\na==1")
+    assert offers(rocmpin, "-r in.txt") == ["this works:", "rocmpin lock -r in.txt --override a==2"]
+
+
+def test_a_release_that_lacks_the_extra_is_said_to_lose_it(rocmpin, index):
+    index.add(wheel("app", "1"), wheel("app", "2", ['absent ; extra == "serve"']))
+    assert offers(rocmpin, "app[serve]==2") == [DOUBTFUL, "rocmpin lock 'app[serve]==1'  # loses app[serve]"]
+
+
+def test_a_release_from_before_the_add_on_is_said_to_lose_it(rocmpin, replica):
+    for file in (wheel("app", "1"), wheel("app", "2", ["bitsandbytes==0.48.2"])):
+        file.save(Path("wheels"))
+    older = "rocmpin lock app==1 --rocm 6.4 --find-links wheels  # loses bitsandbytes"
+    assert older in offers(rocmpin, "app==2 -f wheels --rocm 6.4")
+
+
+def test_whoever_cannot_change_rocm_is_offered_the_project_without_its_add_on(rocmpin, replica):
+    write(Path("in.txt"), "vllm\nnumpy")
+    last = offers(rocmpin, "-r in.txt --rocm 6.3")[-2:]
+    assert last == [DOUBTFUL, "rocmpin lock -r in.txt --rocm 6.3 --without vllm  # loses vllm"]
+
+
+def test_leaving_out_an_sdist_loses_it(rocmpin, index):
+    index.add(sdist("kernels", "1"), wheel("a", "1"))
+    write(Path("in.txt"), "a\nkernels")
+    (caveat,) = rocmpin("lock -r in.txt --format json").json["caveats"]
+    assert (caveat["kind"], caveat["packages"]) == ("loses-package", ["kernels"])
+    assert "--without kernels" in caveat["alternative"]
+
+
+# The matrix has a warning that chex 0.1.86 to 0.1.89 fail on jax 0.7 and later.
+
+
+def test_a_pinned_library_moves_with_a_framework_that_outgrows_it(rocmpin, replica):
+    for version in ("0.1.88", "0.1.91"):
+        wheel("chex", version, ["jax"]).save(Path("wheels"))
+    heading, command = offers(rocmpin, "jax==0.4.35 chex==0.1.88 -f wheels --gfx gfx1100")
+    assert heading == "this works:"
+    assert command.startswith("rocmpin lock jax==0.10.0 chex==0.1.91")
+
+
+def test_one_that_cannot_move_is_a_caveat(rocmpin, replica):
+    file = wheel("chex", "0.1.88", ["jax"]).save(Path("wheels"))
+    (caveat,) = rocmpin(f"lock jax==0.4.35 {file} --gfx gfx1100 {PYTHON} --format json").json["caveats"]
+    assert caveat["kind"] == "outgrows-library"
+    assert caveat["message"].startswith("chex 0.1.88 needs jax<0.7, not jax 0.10.0")
+
+
+@pytest.mark.parametrize(
+    ("line", "version", "is_below"),
+    [
+        ("a>=2", "1.9", True),
+        ("a>=2", "2.0+rocm6.4", False),
+        ("a>2", "2", True),
+        ("a~=2.1.0", "2.0", True),
+        ("a~=2.1.0", "2.2", False),
+        ("a>=1,<2", "2", False),
+        ("a==2", "1", False),
+    ],
+)
+def test_only_a_lower_bound_makes_a_minimum(line, version, is_below):
+    assert is_below_minimum(Requirement.parse(line), Version(version)) is is_below
