@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from rocmpin.matrix import Family, Matrix, Part, Profile, Runtime, profile_of
+from rocmpin.matrix import Build, Family, Matrix, Part, Profile, Runtime, profile_of
 from rocmpin.matrix.availability import DEVICE_EXTRA
 from rocmpin.matrix.rows import BuildRow
-from rocmpin.model import Distribution, Finding, Reason, Severity
+from rocmpin.model import Distribution, Finding, Override, Reason, Requirement, Severity
 from rocmpin.reasons.notes import BundlesRuntimeOnWsl, RejectedByFinding, SetSkipped, SharesRocm
 from rocmpin.resolve.held_back import SkippedSet, have_same_cause, notes_on
 from rocmpin.resolve.request import Request, releases_away
-from rocmpin.resolve.sets import BuildSet, SetFinder
+from rocmpin.resolve.sets import BuildSet, SetFinder, is_soft
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in
 from rocmpin.rules.platform import override_targets_in
@@ -38,7 +39,9 @@ class NoRocmPicked(NamedTuple):
     families: Sequence[Family]
     """The families that the request is known to reach."""
     refused_on: Release | None = None
-    """The release whose refusal says why. None if the families have no build that would do."""
+    """The release whose refusal says why. None if all that is wrong is that no build which fits brings its ROCm."""
+    stacks: Sequence[str] = ()
+    """The add-ons that bring a framework of their own, and so are why it has to be such a build."""
 
 
 def pick_rocm(
@@ -56,21 +59,25 @@ def pick_rocm(
     """
     picker = _RocmPicker(matrix, request, solve, on_wsl)
     families = request.sure_families(matrix)
-    first_refused = None
+    first_refused, on_system_rocm = None, None
     for rocm in picker.releases(families, likely):
         solution = picker.solution_on(rocm)
         if solution.refused:
             first_refused = first_refused or rocm
-            if not _blames_a_framework(matrix, solution):
+            if not _may_vary_with_rocm(matrix, request, solution):
                 return NoRocmPicked(families, rocm)
-        elif _needs_no_system_rocm(matrix, solution, rocm):
+        elif needs_no_system_rocm(matrix, solution, rocm):
             best = picker.best_release(rocm)
             answer = picker.solution_on(best)
             gpus = dict.fromkeys([*request.target.gfx, *override_targets_in(answer.findings)])
             sdk = _sdk_for(matrix, _gpu_builds(matrix, answer), best, list(gpus))
             return PickedRocm(best, sdk, picker.solutions)
         else:
-            families = matrix.families_of(build.name for build in _gpu_builds(matrix, solution))
+            on_system_rocm = solution
+    if on_system_rocm:
+        names = [build.name for build in _gpu_builds(matrix, on_system_rocm)]
+        stacks = [dist.name for dist in on_system_rocm.dists if matrix.own_source(dist.name)]
+        return NoRocmPicked(matrix.families_of(names), stacks=stacks)
     has_no_build = bool(families) and not picker.ranked(families)
     return NoRocmPicked(families, None if has_no_build else first_refused)
 
@@ -100,6 +107,10 @@ class _RocmPicker:
             yield from (rank.rocm for rank in self.ranked(sure or likely))
         if not sure:
             yield from releases_to_try(self._matrix, self._request, (), on_wsl=self._on_wsl)
+        # An unpinned add-on that brings its own framework may be far from the builds that are nearest to the old pins.
+        if any(self._matrix.own_source(override.requirement.name) for override in self._request.overrides):
+            anywhere = replace(self._request, original_requirements=())
+            yield from releases_to_try(self._matrix, anywhere, sure, on_wsl=self._on_wsl)
 
     def best_release(self, working: Release) -> Release:
         """The working release, or another whose answer ranks higher.
@@ -115,7 +126,7 @@ class _RocmPicker:
             if possible <= best:
                 break
             solution = self.solution_on(possible.rocm)
-            if not solution.refused and _needs_no_system_rocm(self._matrix, solution, possible.rocm):
+            if not solution.refused and needs_no_system_rocm(self._matrix, solution, possible.rocm):
                 best = max(best, self._rank_of_answer(possible.rocm, families))
         return best.rocm
 
@@ -175,8 +186,14 @@ def releases_to_try(matrix: Matrix, request: Request, families: Sequence[Family]
     return list(dict.fromkeys(releases))
 
 
-def _blames_a_framework(matrix: Matrix, solution: Solution) -> bool:
-    return any(matrix.is_managed(name) for error in errors_in(solution.findings) for name in error.packages)
+def _may_vary_with_rocm(matrix: Matrix, request: Request, refusal: Solution) -> bool:
+    """Whether another release may cure a refusal. None gives an add-on such as vLLM a wheel for another Python."""
+    blamed = {name for error in errors_in(refusal.findings) for name in error.packages}
+    for name in filter(matrix.own_source, blamed):
+        rows = [build.row for build in matrix.builds(name) if build.row.runtime.uses_rocm]
+        if all(row.lacks_python(request.target.python) for row in rows):
+            return False
+    return any(map(matrix.is_managed, blamed))
 
 
 def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
@@ -184,10 +201,10 @@ def _gpu_builds(matrix: Matrix, solution: Solution) -> list[Profile]:
     return [profile for profile in profiles if profile.uses_rocm and profile.role and profile.role.gpu_code]
 
 
-def _needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
+def needs_no_system_rocm(matrix: Matrix, solution: Solution, rocm: Release) -> bool:
     """Whether the answer brings this release with it, and has code for the GPUs."""
     builds = [build for build in _gpu_builds(matrix, solution) if build.part is not Part.EXTENSION]
-    return all(_runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
+    return all(runs_without_system_rocm(matrix, build.dist, rocm) for build in builds) and not _lacks_gpu_code(
         solution.findings
     )
 
@@ -212,6 +229,8 @@ class _ReleaseRank(NamedTuple):
     keeps_the_pins: bool
     nearness: int
     """How near the builds are to the original requirements of an unpinned family."""
+    is_known_to_work: bool
+    """Whether the builds have no soft finding there. A pin overrules one, but is no reason to seek it out."""
     has_triton: bool
     versions: tuple[tuple[int, ...], ...]
     rocm: Release
@@ -238,11 +257,10 @@ def _ranked_releases(
 ) -> list[_ReleaseRank]:
     """The releases that need no system ROCm, best first, each with the rank of the best sets that it could give."""
     ranks = []
-    for rocm in matrix.series:
-        if not all(_may_run_without_system_rocm(matrix, family, rocm) for family in families):
-            continue
+    possible = [_releases_left_by_the_rows(matrix, request, family) for family in families]
+    for rocm in set(matrix.series).intersection(*possible):
         sets = [_best_possible_set(matrix, request, family, rocm) for family in families]
-        usable = [best for best in sets if best and _runs_without_system_rocm(matrix, best.anchor, rocm)]
+        usable = [best for best in sets if best and runs_without_system_rocm(matrix, best.anchor, rocm)]
         if len(usable) == len(families):
             ranks.append(_rank_of(matrix, request, usable, rocm, on_wsl=on_wsl))
     return sorted(ranks, reverse=True)
@@ -257,10 +275,10 @@ def _best_possible_set(matrix: Matrix, request: Request, family: Family, rocm: R
 def _first_choice(matrix: Matrix, request: Request, taken: BuildSet) -> _FirstChoice | None:
     """What would be picked in this set's place if no GPU, Python, rule or other framework stood in the way."""
     family, choices = taken.family, []
-    for rocm in matrix.series:
-        if _may_run_without_system_rocm(matrix, family, rocm) and _may_match(matrix, taken, rocm):
+    for rocm in _releases_left_by_the_rows(matrix, request, family):
+        if _may_match(matrix, taken, rocm):
             sets = SetFinder(matrix, request.on_rocm(rocm), family)
-            if sets.first_choice and _runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
+            if sets.first_choice and runs_without_system_rocm(matrix, sets.first_choice.anchor, rocm):
                 choices.append(_FirstChoice(rocm, sets.first_choice, sets))
 
     def rank(choice: _FirstChoice) -> tuple[int, tuple[int, ...], Release]:
@@ -285,17 +303,51 @@ def system_releases(matrix: Matrix, request: Request, families: Sequence[Family]
     return [rocm for rocm in matrix.series if all(best_set(matrix, request, family, rocm) for family in families)]
 
 
-def _may_run_without_system_rocm(matrix: Matrix, family: Family, rocm: Release) -> bool:
-    """Whether the rows leave that possible. This quick test spares judging the sets of most releases."""
-    if family.has_plugins and _has_sdk(matrix, rocm):
-        return True
-    rows = [row for row in _rows_of(matrix, family) if row.runtime is not Runtime.HOST]
-    return any(row.built_for and row.built_for.series == rocm for row in rows)
+def is_built_for_any_rocm(matrix: Matrix, request: Request, family: Family) -> bool:
+    """Whether a listed set, for any ROCm, GPU and Python, has the versions that are asked for."""
+    return any(not build_set.adapted for build_set in SetFinder(matrix, request.on_rocm(None), family).matching)
 
 
-def _rows_of(matrix: Matrix, family: Family) -> list[BuildRow]:
+def unpinning(matrix: Matrix, request: Request, families: Sequence[Family]) -> Request:
+    """Return the request with these families unpinned. Its releases are then ranked by nearness to the pins."""
+    leads = [Override(Requirement(family.lead), keeps_conditions=True, is_given=True) for family in families]
+    return request.with_overrides(matrix, leads)
+
+
+def releases_near_pins(matrix: Matrix, request: Request, families: Sequence[Family], *, on_wsl: bool) -> list[Release]:
+    """The releases on which some versions of the families need no system ROCm, those nearest to the pins first."""
+    near = unpinning(matrix, request, families)
+    if releases := releases_to_try(matrix, near, families, on_wsl=on_wsl):
+        return releases
+    # The build nearest to one pin may bring another ROCm than the one that a second framework needs.
+    newest = replace(near, original_requirements=())
+
+    def distance(rocm: Release) -> int:
+        sets = filter(None, (best_set(matrix, newest, family, rocm) for family in families))
+        return sum(releases_away(matrix, near.original_requirements, best.members) for best in sets)
+
+    return sorted(releases_to_try(matrix, newest, families, on_wsl=on_wsl), key=distance)
+
+
+def _releases_left_by_the_rows(matrix: Matrix, request: Request, family: Family) -> list[Release]:
+    """The releases on which the family may need no system ROCm. This quick test spares judging the sets of most."""
+    builds = _builds_of(matrix, family)
+    if not any(build.name in request.installed for build in builds):  # an installed build may be in no row
+        # Only a pin that no row meets can be for a build on any release.
+        builds = [build for build in builds if _is_asked_for(build, request)] or builds
+    rows = [build.row for build in builds if build.row.runtime is not Runtime.HOST]
+    brought = {row.built_for.series for row in rows if row.built_for}
+    return [rocm for rocm in matrix.series if rocm in brought or (family.has_plugins and _has_sdk(matrix, rocm))]
+
+
+def _is_asked_for(build: Build, request: Request) -> bool:
+    lines = request.lines_on(build.name)
+    return not build.row.avoid and all(line.allows(build.version) and not line.url for line in lines)
+
+
+def _builds_of(matrix: Matrix, family: Family) -> list[Build]:
     builds = [build for role in family.anchor_roles for build in matrix.builds_in(role)]
-    return [build.row for build in builds if build.row.runtime.uses_rocm]
+    return [build for build in builds if build.row.runtime.uses_rocm]
 
 
 def is_gpu_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
@@ -303,7 +355,7 @@ def is_gpu_supported(matrix: Matrix, family: Family, gfx: str) -> bool:
     gpu = matrix.gpus.get(gfx)
     if gpu and gpu.has_override_for(family.name):
         return True
-    rows = _rows_of(matrix, family)
+    rows = [build.row for build in _builds_of(matrix, family)]
     lists = [row.accepts for row in rows if row.accepts]
     if lists and not any(gfx in accepted for accepted in lists):
         return False
@@ -330,7 +382,7 @@ def _lacks_gpu_code(findings: Sequence[Finding]) -> bool:
     return any(finding.rule == "gfx-missing" and finding.severity > Severity.NOTE for finding in findings)
 
 
-def _runs_without_system_rocm(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
+def runs_without_system_rocm(matrix: Matrix, dist: Distribution, rocm: Release) -> bool:
     """Whether the build brings this very release, or links one that the pip SDK can stand in for."""
     profile = profile_of(matrix, dist)
     if profile.runtime is Runtime.HOST:
@@ -354,6 +406,7 @@ def _rank_of(
         has_own_code="gfx-override" not in rules,
         keeps_the_pins=all(request.was_pinned(build_set.anchor) for build_set in sets),
         nearness=-sum(releases_away(matrix, request.original_requirements, build_set.members) for build_set in sets),
+        is_known_to_work=not any(is_soft(finding) for build_set in sets for finding in build_set.findings),
         has_triton=not any(build_set.lacks_triton for build_set in sets),
         versions=tuple(build_set.lead.version.release for build_set in sets if build_set.lead.version),
         rocm=rocm,
