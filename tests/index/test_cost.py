@@ -132,3 +132,11 @@ def test_a_log_gets_one_total_for_all_downloads_each_minute(monkeypatch, capsys)
         first(1_500_000, 3_000_000)
         first(2_000_000, 3_000_000)
     assert capsys.readouterr().err == "Downloaded 2.0 MB of 4.0 MB so far\n"
+
+
+def test_an_installed_wheel_is_not_downloaded_to_see_that_it_is_the_same(rocmpin, index):
+    index.add(*CHOSEN, **UNHASHED)
+    assert rocmpin("install a").status == 0
+    rocmpin("cache clear")
+    result = rocmpin("install a --upgrade --dry-run --format json")
+    assert (result.versions, downloaded()) == ({"a": "1", "b": "1"}, [])

@@ -230,3 +230,10 @@ def test_every_target_gets_a_set_that_passes_its_audit_or_a_way_out(rocmpin, rep
             audit = rocmpin("audit - --format json", stdin=result.out)
             assert audit.rules("error", "unknown") == set(), (python, audit.out)
             assert audit.versions == result.versions
+
+
+@pytest.mark.parametrize("bound", [">=9", ">=0.22"])
+def test_a_companion_that_is_left_out_has_no_say_in_the_set(rocmpin, replica, bound):
+    asked = f"torch==2.5.1 torchvision{bound} --without torchvision"
+    versions = rocmpin(f"lock {asked} --rocm 6.2 --python-version 3.11 --format json").versions
+    assert (versions["torch"], "torchvision" in versions) == ("2.5.1+rocm6.2", False)

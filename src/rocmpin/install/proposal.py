@@ -202,9 +202,9 @@ class Proposal:
         return self._was_installed_from(old, self.planner.file(new))
 
     def _was_installed_from(self, old: Installed, file: Artifact) -> bool:
-        if old.dist.sha256:
+        if old.dist.sha256 and (file.sha256 or file.is_source or local_path(file.url)):
             return old.dist.sha256 == self._catalog.sha256(file)
-        # Something else installed it and left no hash, so compare the two lists of files.
+        # The installer left no hash, or only a download would give the wheel's, so compare the two lists of files.
         try:
             return old.matches_record(parse_record(self._catalog.read_dist_info(file, self.request.target, "RECORD")))
         except BadWheel as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.matrix import Matrix
-from rocmpin.model import Location, Report, normalize
+from rocmpin.model import Caveat, Location, Report, normalize
 from rocmpin.plan.command import as_arguments, repeated
 from rocmpin.plan.config import Config
 from rocmpin.plan.settings import SETTINGS, Settings, Wanted, as_flags, editable
@@ -37,18 +37,25 @@ class ProjectUnclear(Exception):
         verb, *options = command
         flags = as_flags(settings or Settings(), SETTINGS.values())
         offered, untried = [], []
+        caveats: dict[str, tuple[Caveat, ...]] = {}
         for position, wanted in enumerate(self._ways):
             typed = without_secrets(shlex.join(["rocmpin", verb, *_as_words(wanted), *flags, *options]))
             report = _attempted(attempt, wanted) if position < _MOST_TRIED else None
             if report and not report.refusal:
                 offered.append(typed)
             elif report and report.alternatives:
-                offered.append(report.alternatives[0])
+                offered.append(nearest := report.alternatives[0])
+                caveats |= {nearest: report.caveats[nearest]} if nearest in report.caveats else {}
             else:
                 untried.append(f"`{typed}` {'is refused, and says why' if report else 'may be what you want'}")
         finding = finding_for(Config(settings).matrix, "project-unclear", self._message, location=self._location)
-        refusal = "nothing was asked for, and this directory's files do not settle what to take"
-        return Report(None, (), (finding,), refusal, tuple(dict.fromkeys(offered)), hints=tuple(untried))
+        return Report(
+            findings=(finding,),
+            refusal="nothing was asked for, and this directory's files do not settle what to take",
+            alternatives=tuple(sorted(dict.fromkeys(offered), key=caveats.__contains__)),
+            hints=tuple(untried),
+            caveats=caveats,
+        )
 
 
 def _attempted(attempt: Callable[[Wanted], Report], wanted: Wanted) -> Report | None:

@@ -55,14 +55,6 @@ class Artifact:
         return self.filename.endswith(".whl")
 
     @property
-    def needs_download_for_metadata(self) -> bool:
-        """Whether its metadata is taken from a whole download.
-
-        A wheel with no hash must be downloaded if it is chosen.
-        """
-        return self.is_wheel and not self.tree and not self.sha256 and self.metadata is None
-
-    @property
     def day(self) -> datetime.date | None:
         """The day of its upload, if the index tells."""
         moment = parse_moment(self.uploaded) if self.uploaded else None
@@ -127,12 +119,12 @@ class Catalog(Protocol):
         """Return the wheel that a source tree would give, with a VCS checkout pinned to a commit."""
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        """Read a file's metadata. This may build an sdist, or download a wheel that has to be hashed."""
+        """Read a file's metadata. This may build an sdist, or download a wheel whose server gives no part of it."""
 
     def stated_metadata(self, file: Artifact) -> Metadata:
         """Read a file's static metadata, with no code run and as little fetched as can be.
 
-        An sdist's may be partial.
+        An sdist's may be partial, and so may that of a vendor's wheel which would have to be downloaded.
         """
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:

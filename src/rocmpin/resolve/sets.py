@@ -74,7 +74,7 @@ class BuildSet:
     @cached_property
     def missing_companions(self) -> list[str]:
         """The roles of the companions that the request names, and of which this set has no build."""
-        asked = set(map(self._matrix.slot, self._request.names))
+        asked = set(map(self._matrix.slot, self._request.names)) - self._request.slots_left_out(self._matrix)
         roles = [role.name for role in self.family.roles_of(Part.COMPANION)]
         return [role for role in roles if role in asked and role not in self.members]
 
@@ -125,7 +125,9 @@ class SetFinder:
         return check_part(self.matrix, self.request, dists, self._state.facts.absent)
 
     def _on_members(self, requirements: Iterable[Requirement]) -> list[Requirement]:
-        return [requirement for requirement in requirements if self._is_member(requirement.name)]
+        """The requirements on the family's members, less the companions that `--without` leaves out."""
+        left_out = {name for name in self.request.waivers.without if self.matrix.part(name) is Part.COMPANION}
+        return [line for line in requirements if self._is_member(line.name) and line.name not in left_out]
 
     def _is_member(self, name: str) -> bool:
         return self.matrix.is_member(name, self.family)

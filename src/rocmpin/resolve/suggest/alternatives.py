@@ -164,6 +164,10 @@ class _Proposals:
     def other_pythons(self) -> Iterator[Request]:
         if any(map(_varies_with_python, self._findings)):
             yield from self.request.on_other_pythons()
+        elif self.sdists:
+            # A pinned release often has wheels for the Pythons of its time, which are the older ones.
+            own = self.request.target.python
+            yield from (other for other in self.request.on_other_pythons() if other.target.python < own.series)
 
     def python_that_is_required(self) -> Request | None:
         """The request on the nearest Python that will do, where a package says that it needs another."""

@@ -485,7 +485,8 @@ class _RequestEditor:
                 version = self.version_in(found, line.name)
                 if version and not line.allows(version):
                     pins[line.name] = pinned(line.name, version)
-                elif version is None and line.name in self._flat.names:  # the plugin of another ROCm
+                elif version is None and line.name in self._flat.names and line.name not in self._asked.waivers.without:
+                    # It is the plugin of another ROCm.
                     is_lead = unit == line.name
                     pins[line.name] = Requirement(unit) if is_lead else pinned(unit, self.version_in(found, unit))
         return pins

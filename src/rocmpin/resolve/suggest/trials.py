@@ -172,7 +172,7 @@ class _TrialCatalog:
         return self._catalog.tree(name, tree, target)
 
     def metadata(self, artifact: Artifact, target: Target) -> Metadata:
-        if artifact.needs_download_for_metadata or self._refused.needs_build_permission(self._matrix, artifact):
+        if not artifact.is_source or self._refused.needs_build_permission(self._matrix, artifact):
             return self.stated_metadata(artifact)
         return self._catalog.metadata(artifact, target)
 
@@ -180,9 +180,7 @@ class _TrialCatalog:
         return self._catalog.stated_metadata(file)
 
     def expect(self, requirement: Requirement, target: Target, origin: Origin | None, *, depth: int = 1) -> None:
-        # A vendor's wheels may have no hash, and to read ahead in one would be to download gigabytes.
-        is_from_vendor = origin is not None and not origin.source.is_main
-        self._catalog.expect(requirement, target, origin, depth=0 if is_from_vendor else depth)
+        self._catalog.expect(requirement, target, origin, depth=depth)
 
 
 class ErrorRecordingCatalog:
