@@ -166,7 +166,7 @@ def audit(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def repository(options: argparse.Namespace, scratch: Path) -> None:
-    """An audit of 10,000 files, beside one of only those few that are for ROCm, and beside reading them all."""
+    """An audit of a few files for ROCm, alone, among 10,000 others and beside 2,000 modules; and reading them all."""
     index = "--index-url https://download.pytorch.org/whl/rocm6.2"
     for_rocm = {
         ".gitignore": "".join(f"*.made{number}\n" for number in range(100)),
@@ -176,7 +176,11 @@ def repository(options: argparse.Namespace, scratch: Path) -> None:
     }
     suffixes = [".py"] * 5 + [".md", ".md", ".sh", ".yml", ".json"]
     others = {f"p{n // 500}/q{n // 10}/f{n}{suffixes[n % 10]}": "pip install a\n" * 300 for n in range(10_000)}
-    for directory, files in {"few": for_rocm, "many": {**for_rocm, **others}}.items():
+    function = "def step(x):\n    import json\n    return torch.relu(x) + len(json.dumps([1, 2, 3]))\n\n\n"
+    imports = "import os\nimport torch\nfrom demo import part\n"
+    code = {f"demo/p{n // 20}/m{n}.py": f"{imports}import absent{n % 5}\n{function * 60}" for n in range(2_000)}
+    repositories = {"few": for_rocm, "many": for_rocm | others, "2,000 Python": for_rocm | code}
+    for directory, files in repositories.items():
         for name, text in files.items():
             (scratch / directory / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / directory / name).write_text(text)
@@ -184,7 +188,7 @@ def repository(options: argparse.Namespace, scratch: Path) -> None:
     commands = {
         f"{tool}, {directory} files": [*command, scratch / directory]
         for tool, command in {"audit": [*ROCMPIN, "audit"], "reading": [sys.executable, "-c", read_all]}.items()
-        for directory in ("few", "many")
+        for directory in repositories
     }
     print("| command | time |\n|---|---|")
     for name, (seconds, _) in in_turn(commands, os.environ, options.runs * 3, lambda tool: None).items():
