@@ -201,6 +201,7 @@ class Requirement:
     wheels: tuple[str, ...] = ()
     variant: str | None = None
     """`cpu` or `cuda`, where the file states it apart from the version, as conda does."""
+    conda_channel: str = ""
     conda_build: str = ""
     """conda's build string, such as `py310h06a4308_0`."""
     via: tuple[str, ...] = ()

@@ -75,3 +75,16 @@ def test_what_conda_has_installed_is_left_to_it(has_ffmpeg, rocmpin, replica, en
     result = rocmpin("install --dry-run --rocm 6.4 --format json")
     assert (result.versions["torch"], "scipy" in result.versions) == ("2.8.0+rocm6.4", False)
     assert ("conda-left-out" in result.rules()) is not has_ffmpeg
+
+
+def test_a_package_of_a_private_channel_is_not_taken_from_the_index(rocmpin, index):
+    index.add(wheel("corp", "9"), wheel("public", "1"))
+    environment("mycorp::corp", "conda-forge/linux-64::public")
+    result = rocmpin(LOCK)
+    assert (result.versions, result.finding("conda-left-out")["packages"]) == ({"public": "1"}, ["corp"])
+
+
+@pytest.mark.parametrize(("for_pip", "taken"), [("numpy>=2", "2.2.6"), ("numpy>=1", "1.24.4")])
+def test_condas_pin_stays_unless_pip_would_replace_it(for_pip, taken, rocmpin, replica):
+    environment("numpy=1.24", f"pip: [{for_pip}]")
+    assert rocmpin(LOCK).versions == {"numpy": taken}

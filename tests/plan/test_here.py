@@ -168,3 +168,34 @@ def test_a_clone_gets_the_jax_of_its_last_commit(day, options, jax, is_warned, r
     commit(".")
     result = rocmpin(f"lock --rocm 7.2 --python-version 3.12 --format json {options}")
     assert (result.versions["jax"], "library-too-old" in result.rules()) == (jax, is_warned)
+
+
+def test_no_code_is_run_to_try_a_file_that_has_not_been_chosen(rocmpin, replica):
+    setup = "open(__file__ + '.ran', 'w')"
+    write_files({"requirements-a.txt": "-e ./pkg", "requirements-b.txt": "numpy", "pkg/setup.py": setup})
+    result = rocmpin("install --rocm 6.4")
+    assert (result.status, list(Path().rglob("*.ran"))) == (1, [])
+    assert "-r requirements-a.txt --rocm 6.4` may be what you want" in result.err
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"app/requirements.txt": "numpy", "app/environment.yml": ENVIRONMENT}, "app/environment.yml"),
+        (
+            LIST | {"requirements_extra.txt": "a", "README.md": GUIDE.format("requirements_extra.txt")},
+            "requirements_extra.txt",
+        ),
+        (
+            PACKAGE | LIST | {"pyproject.toml": PROJECT + HATCH + "[tool.x]\nignore = ['requirements.txt']"},
+            "requirements.txt",
+        ),
+        (PACKAGE | {"uv.lock": "", "poetry.lock": ""}, "poetry.lock"),
+    ],
+)
+def test_whatever_is_passed_over_is_named(files, named):
+    write_files(files)
+    said = []
+    progress = type("Listener", (Progress,), {"say": lambda self, message: said.append(message)})()
+    default_to_current_project(Wanted(), None, progress)
+    assert said[1].startswith(f"{named} is not read")

@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli
 import tomli_w
 
 from support.hosts import run
 from support.projects import commit, project, write_files
 from support.replica import main_files
+from support.server import Index
 from support.wheels import sdist, wheel
 
 LOCK = "lock --python-version 3.11 --format json"
@@ -230,3 +232,71 @@ def test_a_real_uv_lock_is_followed_with_its_extra_and_its_commit(rocmpin, index
     assert result.versions == {"a": "1", "b": "1", "demo": "1.0", "tool": "1.0"}
     assert first in Path("rocm.txt").read_text()
     assert "lock-stale" not in result.rules()
+
+
+@pytest.mark.parametrize(
+    ("lock", "source"),
+    [
+        (
+            "poetry.lock",
+            lambda url, commit: {
+                "source": {"type": "git", "url": url, "reference": "main", "resolved_reference": commit}
+            },
+        ),
+        ("pdm.lock", lambda url, commit: {"git": url, "ref": "main", "revision": commit}),
+        ("pdm.lock", lambda url, commit: {"git": url, "revision": commit}),
+    ],
+)
+def test_a_locked_commit_is_kept_though_its_branch_has_moved(lock, source, rocmpin, replica, tmp_path):
+    tool = project(tmp_path / "tool", "tool")
+    first = commit(tool)
+    locked_project([f"tool @ git+{tool.as_uri()}@main"], {}, lock)
+    entry = {"name": "tool", "version": "1.0", "groups": ["main", "default"], **source(tool.as_uri(), first)}
+    write_files({lock: tomli_w.dumps(tomli.loads(Path(lock).read_text()) | {"package": [entry]})})
+    write_files({tool / "later.txt": ""})
+    commit(tool)
+    assert first in rocmpin("lock --rocm 6.4").out
+
+
+@pytest.mark.parametrize("lock", ["uv.lock", "pylock.toml"])
+@pytest.mark.parametrize("is_a_mirror", [False, True])
+def test_a_package_comes_from_its_locks_index_unless_the_main_one_has_that_file(
+    lock, is_a_mirror, rocmpin, index, monkeypatch
+):
+    private = Index()
+    private.add(wheel("corp", "1"))
+    monkeypatch.setenv("PIP_INDEX_URL", private.simple)
+    locked_project(["corp"], {"corp": "1"}, lock)
+    monkeypatch.setenv("PIP_INDEX_URL", index.simple)
+    index.add(wheel("corp", "9"), *([wheel("corp", "1")] if is_a_mirror else []))
+    result = rocmpin(f"{LOCK} --rocm 6.4")
+    private.close()
+    assert (result.versions, private.requests == []) == ({"corp": "1"}, is_a_mirror)
+
+
+def test_an_add_on_from_the_main_index_is_held_to_its_hash_too(rocmpin, replica):
+    locked_project(["amdsmi"], {"amdsmi": "6.4.0"})
+    write_files({"uv.lock": Path("uv.lock").read_text().replace(file_of("amdsmi", "6.4.0").sha256, "0" * 64)})
+    assert rocmpin(f"{LOCK} --rocm 6.4").status == 3
+
+
+def test_a_locked_release_that_the_index_lacks_is_a_warning(rocmpin, index):
+    index.add(wheel("a", "7"))
+    locked_project(["a"], {"a": "1"})
+    finding = rocmpin(f"{LOCK} --rocm 6.4").finding("lock-stale")
+    assert (finding["severity"], finding["packages"]) == ("warning", ["a"])
+
+
+def test_a_member_of_a_workspace_follows_the_lock_at_its_root(rocmpin, replica, monkeypatch):
+    locked_project([], {"numpy": "1.24.4"})
+    write_files({"pyproject.toml": '[tool.uv.workspace]\nmembers = ["packages/*"]\n'})
+    write_files({"packages/m/pyproject.toml": '[project]\nname = "m"\ndependencies = ["numpy"]\n'})
+    monkeypatch.chdir("packages/m")
+    assert rocmpin(f"{LOCK} --rocm 6.4").versions == {"numpy": "1.24.4"}
+
+
+def test_a_tie_to_a_mirror_of_a_cuda_index_is_only_a_spelling(rocmpin, replica):
+    index = '[[tool.uv.index]]\nname = "cuda"\nurl = "https://mirror.example/whl/cu128"\nexplicit = true\n'
+    sources = '[tool.uv.sources]\ntorch = { index = "cuda" }\n'
+    write_files({"pyproject.toml": f'[project]\nname = "m"\ndependencies = ["torch==2.8.0"]\n{sources}{index}'})
+    assert rocmpin(f"{LOCK} --rocm 6.4").versions["torch"] == "2.8.0+rocm6.4"

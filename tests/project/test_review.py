@@ -1,6 +1,7 @@
 """Holding a plan, or a project's files, against its code."""
 
 import ast
+import os
 import shlex
 from pathlib import Path
 
@@ -71,6 +72,7 @@ def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, r
         {"other/requirements.txt": "absent", "other/sub/a.py": "import absent"},
         {".gitignore": "outputs/", "outputs/a.py": "import absent", "env/pyvenv.cfg": "", "env/a.py": "import absent"},
         {"a.py": "import absent", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.more=['absent']"},
+        {"a.py": "print('nvidia-smi not found')"},
         {"a.py": "import os, shutil\nif shutil.which('nvidia-smi'):\n    os.system('nvidia-smi')\n"},
         {"a.py": '"""nvidia-smi shows it."""\ntry:\n    nvmlInit()\nexcept Exception:\n    pass\n'},
     ],
@@ -201,3 +203,48 @@ def test_only_a_file_with_something_to_report_is_parsed(rocmpin, replica, monkey
     monkeypatch.setattr(ast, "parse", lambda source, *more: parsed.append(source) or parse(source, *more))
     assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["absent"]
     assert len([source for source in parsed if isinstance(source, bytes)]) == 1
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.py": "import absent", "tests/x/absent.py": ""},
+        {"a.py": "import os; import absent"},
+        {"a.py": "from absent import(a)"},
+        {"a.py": "import os, \\\n    absent"},
+        {"a.py": "import absent\n\ndef f[T, *Ts = int](): print 'of no Python that runs this'"},
+        {"pk/__init__.py": "from . import (\n net,\n)\ndef f():\n from os import net", "pk/net.py": "import absent"},
+        {"src/a.py": "import absent", **{f"data/{number}/images/0.txt": "" for number in range(250)}},
+        {"a.py": "import absent", "pyproject.toml": "[dependency-groups]\ndocs = ['sphinx-absent-theme']"},
+    ],
+)
+def test_an_import_is_found_however_it_is_written_and_whatever_lies_beside_it(files, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", **files})
+    assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["absent"]
+
+
+@pytest.mark.parametrize("command", [LOCK, "audit . --format json"])
+def test_odd_files_do_not_stop_the_review(command, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "a.py": "import absent", ".gitmodules": f"path = {'x' * 300}"})
+    for name in ("README.md", ".gitignore", "requirements-gpu.txt", "setup.cfg", "uv.lock", "pipe.py"):
+        os.mkfifo(name)
+    os.symlink("loop.py", "loop.py")
+    assert on_code(rocmpin(command))["import-missing"]["packages"] == ["absent"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "```\npip install scipy --index-url https://private.example/simple\n```"},
+        {"requirements-internal.txt": "--index-url https://private.example/simple\nscipy"},
+    ],
+)
+def test_a_package_from_a_private_index_is_not_offered_by_its_name_alone(files, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "a.py": "import scipy", **files})
+    finding = on_code(rocmpin(LOCK))["import-missing"]
+    assert (f"see {next(iter(files))}:2" in finding["message"], "rocmpin" in finding["fix"]) == (True, False)
+
+
+def test_an_audit_offers_no_package_whose_name_only_suggests_the_module(rocmpin):
+    write_files({"requirements.txt": "numpy", "a.py": "import bb", "README.md": "```\npip install foo-bb-plugin\n```"})
+    assert "foo-bb-plugin" not in on_code(rocmpin("audit . --format json"))["import-missing"]["fix"]

@@ -60,7 +60,7 @@ def review_code(auditor: Auditor, directory: Path) -> list[Finding]:
     with contextlib.suppress(InputError):  # the audit of the file itself reports that
         if len(choices := find_choices(directory)) == 1:
             (choice,), matrix = choices, auditor.matrix
-            records = Records(matrix, auditor.selection.target, directory, choice.files)
+            records = Records(matrix, auditor.selection.target, directory, choice.files, may_guess=False)
             review = CodeReview(matrix, ProjectCode(directory), records)
             return waive(review.findings(_listed_by(auditor, choice)), auditor.waivers.allow)
     return []
@@ -69,10 +69,10 @@ def review_code(auditor: Auditor, directory: Path) -> list[Finding]:
 def _listed_by(auditor: Auditor, choice: Choice) -> _ListedInstallation:
     matrix, selection = auditor.matrix, Selection(auditor.selection.target, python_is_given=False)
     project = ProjectDirectory(choice.package or choice.files[0].parent)
-    lock = project.lock_of(choice.files[0].name if choice.files else PYPROJECT)
-    documents = [read_document(read_text(file), selection) for file in (*choice.files, *filter(None, [lock]))]
+    locks = project.locks_of(choice.files[0].name if choice.files else PYPROJECT)[:1]
+    documents = [read_document(read_text(file), selection) for file in (*choice.files, *locks)]
     names = {name for document in documents for name in _names_in(matrix, document)}
-    if choice.package and not lock:
+    if choice.package and not locks:
         names.update(_names_in_build(matrix, project, selection))
     arguments = [word for file in choice.files for word in ("-r", os.path.relpath(file))]
     return _ListedInstallation(

@@ -51,9 +51,8 @@ class Wheelhouse:
         if wanted.requirements or wanted.files:
             return replace(wanted, constraint_files=[*wanted.constraint_files, self._lock_path])
         header = header_of(read_text(self._lock_path))
-        is_in_the_project = header is not None and any(
-            map(ProjectDirectory(Path()).is_named, header.values.get("editable", ()))
-        )
+        editables = header.values.get("editable", ()) if header else ()
+        is_in_the_project = bool(editables) and ProjectDirectory(Path()).name in editables
         return replace(wanted, requirements=[editable(".")] if is_in_the_project else [], files=[self._lock_path])
 
     def earlier_lock(self) -> TextFile | None:

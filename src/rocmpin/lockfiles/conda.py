@@ -19,7 +19,7 @@ from rocmpin.model import ANY_VERSION, Location, Requirement, normalize
 from rocmpin.urls import filename_of
 
 _SPEC = re.compile(
-    r"(?:[^\s:]+::)?"  # the channel
+    r"(?:(?P<channel>[^\s:]+)::)?"
     r"(?P<name>[\w.-]+)\s*"
     r"(?P<version>\[.*\]|[<>=!~]*\s*[^\s=,|]*(?:\s*[,|]\s*[<>=!~]*(?![<>!~])[^\s=,|]*)*)"
     r"(?:[\s=]+(?P<build>\S+))?"
@@ -87,7 +87,8 @@ def parse_match_spec(spec: str, place: Location) -> Requirement:
     found = _SPEC.fullmatch(spec.strip()[:500])
     if found is None:
         raise InputError(f"{spec[:200]!r} is not a conda package", *place)
-    return conda_range(found["name"], found["version"], found["build"] or "", place)
+    requirement = conda_range(found["name"], found["version"], found["build"] or "", place)
+    return replace(requirement, conda_channel=(found["channel"] or "").partition("/")[0])
 
 
 def python_pin(requirements: Iterable[Requirement]) -> str | None:

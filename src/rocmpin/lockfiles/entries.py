@@ -25,6 +25,8 @@ Table = Mapping[str, Any]
 _REPOSITORY_ARCHIVE = re.compile(r"https?://[^/]+/[^/]+/[^/]+/(?:-/)?archive/(?!.*\.whl)")
 _REVISION_KEYS = ("resolved_reference", "commit-id", "revision", "rev", "ref", "tag", "branch")
 """The keys that can name a VCS revision, the most exact first."""
+_ASKED_FOR_KEYS = ("reference", "requested-revision", "ref")
+"""The keys with which a lock gives the branch or tag that its commit was taken for."""
 
 
 class Edge(NamedTuple):
@@ -117,6 +119,8 @@ def in_checkout(requirement: Requirement, repository: str, table: Table, vcs: st
     tree = SourceTree.in_repository(re.sub(r"^(\w+)\+([\w.-]+@[\w.-]+):/?", r"\1+ssh://\2/", url))
     if revisions:
         tree = tree._replace(revision=revisions[0], commit=revisions[0] if is_commit(revisions[0]) else None)
+    if tree.commit and (asked := next((table[key] for key in _ASKED_FOR_KEYS if key in table), None)):
+        tree = tree._replace(revision=None if asked == "HEAD" else asked)
     tree = tree._replace(is_tag="tag" in table, lfs=tree.lfs or table.get("lfs") is True)
     return in_subdirectory(in_tree(requirement, tree), table)
 

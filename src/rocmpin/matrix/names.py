@@ -31,7 +31,7 @@ def from_conda(matrix: Matrix, line: Requirement) -> Requirement | None:
     if conda_kind(matrix, line):
         return None
     renamed = _renamed(matrix, line.name) or line
-    return replace(line, name=renamed.name, extras=renamed.extras, variant=None, conda_build="")
+    return replace(line, name=renamed.name, extras=renamed.extras, variant=None, conda_channel="", conda_build="")
 
 
 def _renamed(matrix: Matrix, conda_name: str) -> Requirement | None:
@@ -51,7 +51,11 @@ def conda_kind(matrix: Matrix, line: Requirement) -> CondaKind | None:
         return CondaKind.CUDA
     if _matches(line.name, (naming.conda_libraries for naming in namings)):
         return CondaKind.LIBRARY
-    if _matches(line.name, (naming.conda_programs for naming in namings)):
+    # A private channel's package has nothing to do with one of its name on the index.
+    is_private = line.conda_channel and not _matches(
+        normalize(line.conda_channel), (naming.conda_channels for naming in namings)
+    )
+    if is_private or _matches(line.name, (naming.conda_programs for naming in namings)):
         return CondaKind.PROGRAM
     return CondaKind.LIBRARY if _BUILT_WITHOUT_PYTHON.fullmatch(line.conda_build) else None
 

@@ -256,6 +256,8 @@ class Naming(NamedTuple):
     evidence: Evidence
     from_conda: Mapping[str, Requirement] = {}
     """What to ask an index for, by conda's name."""
+    conda_channels: tuple[str, ...] = ()
+    """The public channels, whose Python packages are taken to be the index's."""
     conda_cuda: tuple[str, ...] = ()
     """The conda packages that only give a framework its CUDA, or choose its build."""
     conda_libraries: tuple[str, ...] = ()

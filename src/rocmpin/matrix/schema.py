@@ -345,6 +345,7 @@ TABLES = {
         {
             "id": read_identifier,
             "from_conda": table_by_package(_read_requirement),
+            "conda_channels": _read_texts,
             "conda_cuda": _read_texts,
             "conda_libraries": _read_texts,
             "conda_programs": _read_texts,

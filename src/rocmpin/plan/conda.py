@@ -16,10 +16,10 @@ from rocmpin.matrix.names import CondaKind, conda_kind, from_conda
 from rocmpin.model import Finding, Requirement, Severity, normalize
 from rocmpin.network.workers import in_parallel
 from rocmpin.plan.inputs import Inputs
+from rocmpin.resolve.versions import bounds_of
 from rocmpin.rules import finding_for
 from rocmpin.target import Target
-from rocmpin.text import join_first, with_verb
-from rocmpin.urls import parse_filename
+from rocmpin.text import join_first
 
 _PAGES_AT_ONCE = 16
 _IN_EVERY_ENVIRONMENT = ("python", "pip")
@@ -55,13 +55,21 @@ def with_conda_from_index(inputs: Inputs, catalog: IndexCatalog) -> Inputs:
         lines = [line for line in document.requirements if line.variant]
         for_pip = [line for line in document.requirements if not line.variant]
         found = in_parallel(lambda line: _on_index(matrix, catalog, inputs.target, line), lines, _PAGES_AT_ONCE)
-        # conda runs pip last, so what pip is told to install replaces conda's package.
-        replaced = {line.name for line in for_pip if line.pin or line.url}
-        taken = [line for line in found if line and line.name not in replaced and not _comes_with_torch(matrix, line)]
+        taken = [
+            line for line in found if line and not _is_replaced(line, for_pip) and not _comes_with_torch(matrix, line)
+        ]
         documents.append(replace(document, requirements=[*taken, *for_pip]) if lines else document)
         left_out = [line for line, translated in zip(lines, found, strict=True) if translated is None]
         remarks += _remarks(matrix, left_out, inputs.config.waivers.without)
     return inputs._replace(requirements=documents, remarks=(*inputs.remarks, *remarks))
+
+
+def _is_replaced(line: Requirement, for_pip: Sequence[Requirement]) -> bool:
+    """Whether pip, which conda runs last, would put another release in the place of conda's package."""
+    own = [other for other in for_pip if other.name == line.name]
+    return any(
+        other.pin or other.url or not all(map(other.allows, bounds_of(line, only_inclusive=True))) for other in own
+    )
 
 
 def _comes_with_torch(matrix: Matrix, line: Requirement) -> bool:
@@ -73,9 +81,7 @@ def _on_index(matrix: Matrix, catalog: IndexCatalog, target: Target, line: Requi
     wanted = from_conda(matrix, line)
     if wanted is None or matrix.is_managed(wanted.name):
         return wanted
-    listing = catalog.listing(wanted.name, target, None).whole()
-    versions = {file.version for file in listing.files}
-    versions.update(parsed[1] for parsed in map(parse_filename, listing.skipped) if parsed)
+    versions = catalog.listing(wanted.name, target, None).versions
     # To conda, 4.5.2 also means 4.5.2.54, which is how the index numbers some packages.
     loose = replace(wanted, specifier=SpecifierSet(f"=={wanted.pin.base_version}.*")) if wanted.pin else wanted
     for candidate in (wanted, loose):
@@ -95,6 +101,6 @@ def _remarks(matrix: Matrix, left_out: Sequence[Requirement], unwanted: frozense
     if not (libraries or others):
         return []
     names = [line.name.replace("-", "_", line.name.startswith("-")) for line in (*others, *libraries)]
-    message = f"{with_verb(join_first(names), 'is')} left out, since only conda has such packages"
+    message = f"leaving out conda's {join_first(names)}, for which no package of the index is known to stand"
     severity, location = Severity.WARNING if others else Severity.NOTE, (others or libraries)[0].location
     return [finding_for(matrix, "conda-left-out", message, packages=names, severity=severity, location=location)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +12,15 @@ from pathlib import Path
 from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.matrix import Matrix
 from rocmpin.model import Caveat, Location, Report, normalize
+from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import as_arguments, repeated
 from rocmpin.plan.config import Config
+from rocmpin.plan.inputs import InputFiles
 from rocmpin.plan.settings import SETTINGS, Settings, Wanted, as_flags, editable
 from rocmpin.progress import Progress
-from rocmpin.project.layout import Choice, ProjectDirectory, find_choices
+from rocmpin.project.layout import PYPROJECT, Choice, ProjectDirectory, find_choices
 from rocmpin.rules import finding_for
+from rocmpin.target import Release, Target
 from rocmpin.text import join_first, with_verb
 from rocmpin.urls import without_secrets
 
@@ -59,10 +63,14 @@ class ProjectUnclear(Exception):
 
 
 def _attempted(attempt: Callable[[Wanted], Report], wanted: Wanted) -> Report | None:
-    if any(text.startswith((editable(""), "git+")) for text in wanted.requirements):
-        return None  # resolving it would run code that nobody has asked for
+    """Return what a way comes to, or None if that fails or would run code that nobody has asked for."""
     try:
-        return attempt(wanted)
+        inputs = InputFiles(wanted, None).parse(Target(Release(sys.version_info[:3])), PipConfig.load())
+        has_trees = any(
+            document.unpinnable or document.is_dynamic or any(line.tree for line in document.requirements)
+            for document in inputs.requirements
+        )
+        return None if has_trees else attempt(wanted)
     except RocmpinError:
         return None
 
@@ -85,9 +93,17 @@ def default_to_current_project(
         raise ProjectUnclear(f"{names} may each be what the project needs", ways)
     (choice,), (wanted,) = choices, ways
     progress.say(f"Taking the project in this directory: {shlex.join(_as_words(replace(wanted, extras=())))}")
-    if unread := ProjectDirectory(choice.package or Path()).passed_over(list(map(Path, wanted.files))):
+    if unread := _passed_over(choice):
         progress.say(f"{with_verb(join_first(unread), 'is')} not read; to take a file, name it with -r")
     return wanted
+
+
+def _passed_over(choice: Choice) -> list[Path]:
+    """Return the lists and the locks beside those that are taken."""
+    file = choice.files[0] if choice.files else Path(choice.package or "", PYPROJECT)
+    project = ProjectDirectory(Path() if file.parent.name == "requirements" else file.parent)
+    other_locks = [lock for lock in project.locks_of(file.name)[1:] if lock != file]
+    return [*project.passed_over(choice.files), *other_locks]
 
 
 def _with_choice(wanted: Wanted, choice: Choice) -> Wanted:
@@ -122,11 +138,13 @@ def _only_in_guide(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
     lines = read_guides(matrix, Path())
     if not lines:
         return None
-    typed = {line.name: line.text for line in lines}
+    typed = {line.name: line.text for line in lines if not line.has_own_index}
     typed |= {name: name for name in ProjectCode(Path()).framework_imports(matrix) if name not in typed}
     place = lines[0].location
     message = f"it has no dependency file, and only {join_first(line.location for line in lines)} says what to install"
-    return ProjectUnclear(message, [replace(wanted, requirements=list(typed.values()))], place)
+    if others := [line.name for line in lines if line.has_own_index]:
+        message += f"; add {join_first(others)} yourself, with the index that it gives"
+    return ProjectUnclear(message, [replace(wanted, requirements=list(typed.values()))] if typed else [], place)
 
 
 def _no_project() -> UsageError:

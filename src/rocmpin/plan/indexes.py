@@ -29,6 +29,8 @@ from rocmpin.reasons.notes import TiedToOtherHardware
 from rocmpin.resolve.cuda import is_cuda_index
 from rocmpin.urls import as_url, without_credentials
 
+_CUDA_DIRECTORY = re.compile(r"/cu\d{2,3}/?$")
+"""The end of the URL of PyTorch's index for a CUDA release, which its mirrors keep."""
 _PAGE_FOR_OTHER_HARDWARE = re.compile(r"(?:cuda|tpu)[^/]*\.html$")
 
 
@@ -213,7 +215,7 @@ class Router:
 
     def _is_to_cuda(self, tie: _Tie) -> bool:
         origin = self._matrix.locate(tie.indexes[0])
-        return origin is not None and is_cuda_index(origin)
+        return is_cuda_index(origin) if origin else _CUDA_DIRECTORY.search(tie.indexes[0]) is not None
 
     def _tiers(self) -> tuple[Tier, ...] | None:
         """Return the order of the indexes, or None if no file gives one.
@@ -298,8 +300,10 @@ class Router:
         matrix = self._matrix
         family, origin = matrix.family(tie.name), matrix.locate(tie.indexes[0])
         is_meant_for_cpu = family is not None and family.name in self._inputs.config.waivers.cpu
-        if origin is None or not matrix.is_managed(tie.name) or is_meant_for_cpu:
+        if not matrix.is_managed(tie.name) or is_meant_for_cpu:
             return False
+        if origin is None:
+            return matrix.has_fixed_source(tie.name) and self._is_to_cuda(tie)
         if matrix.is_add_on(tie.name):
             return _has_cuda_build_of_add_on(matrix, origin, tie.name)
         if origin.source.is_main:

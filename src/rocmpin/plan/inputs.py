@@ -1,4 +1,4 @@
-"""Read the command line's requirements and files for a target, or find the project to take when there are none."""
+"""Read the command line's requirements and files for a target."""
 
 from __future__ import annotations
 

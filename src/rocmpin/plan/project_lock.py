@@ -6,7 +6,8 @@ Its versions are what the resolver prefers, so one moves only if it has to. Thos
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,11 +19,22 @@ from rocmpin.hashes import NO_HASHES
 from rocmpin.index.listings import IndexOptions, Sources
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.lockfiles.selection import ProjectUse, Selection
+from rocmpin.lockfiles.selection import Selection
 from rocmpin.matrix import Matrix, Part, profile_of, public
 from rocmpin.matrix.names import from_conda
-from rocmpin.model import ANY_VERSION, MAIN_INDEX, Distribution, Finding, Location, Requirement, Severity, normalize
+from rocmpin.model import (
+    ANY_VERSION,
+    MAIN_INDEX,
+    Distribution,
+    Finding,
+    Location,
+    Requirement,
+    Severity,
+    SourceTree,
+    normalize,
+)
 from rocmpin.network.cache import Cache
+from rocmpin.network.workers import in_parallel
 from rocmpin.plan.inputs import Inputs
 from rocmpin.project.layout import LOCKS, PYPROJECT, ProjectDirectory, project_of_file
 from rocmpin.project.platform import platform_of
@@ -33,7 +45,9 @@ from rocmpin.resolve.solution import Solution
 from rocmpin.rules import finding_for, waive
 from rocmpin.rules.cuda_signs import is_cuda_library
 from rocmpin.target import Platform
+from rocmpin.text import join_words
 
+_PAGES_AT_ONCE = 16
 _KEEP_THE_BUILD = frozenset({"cuda-build", "cpu-build"})
 """The waivers with which a user asks for a lock's builds, though they are not for ROCm."""
 
@@ -43,27 +57,30 @@ _KEEP_THE_BUILD = frozenset({"cuda-build", "cpu-build"})
 
 def with_project_locks(inputs: Inputs) -> Inputs:
     """Return the inputs with the locks to follow: those beside the projects, and those named that are not for ROCm."""
-    named = [document for document in inputs.requirements if _is_for_other_hardware(inputs, document)]
+    named = [document for document in inputs.requirements if _is_a_lock_to_port(inputs, document)]
     documents = [_unpinned(inputs, document) if document in named else document for document in inputs.requirements]
-    beside = [] if inputs.wanted.upgrade else [_read_lock(inputs, *found) for found in _locks_beside(inputs)]
+    found = {} if inputs.wanted.upgrade else _locks_beside(inputs)
+    beside = [_read_lock(inputs, path, extras) for path, extras in found.items()]
     # A lock of our own that is being made again has given its pins already.
-    followed = [*named, *(lock for lock in beside if not (lock.header and inputs.has_header))]
-    return inputs._replace(requirements=documents, followed_locks=followed)
+    beside = [lock for lock in beside if lock.requirements and not (lock.header and inputs.has_header)]
+    return inputs._replace(requirements=documents, followed_locks=[*named, *beside])
 
 
-def _locks_beside(inputs: Inputs) -> Iterator[tuple[Path, Sequence[str]]]:
-    """Yield the lock of each project on the command line, with the extras that are asked of the project."""
-    for directory, extras in inputs.typed_directories:
-        if lock := ProjectDirectory(directory).lock_of(PYPROJECT):
-            yield lock, [*extras, *inputs.wanted.extras]
-    locks = {document.name for document in inputs.requirements if document.closed}
-    for file in filter(project_of_file, inputs.local_files):
-        if str(file) not in locks and (lock := ProjectDirectory(file.parent).lock_of(file.name)):
-            yield lock, inputs.wanted.extras
+def _locks_beside(inputs: Inputs) -> dict[Path, list[str]]:
+    """Return the locks of the projects and files on the command line, each with the extras that are asked of it."""
+    closed = {document.name for document in inputs.requirements if document.closed}
+    named = [(directory / PYPROJECT, extras) for directory, extras in inputs.typed_directories]
+    named += [(file, frozenset()) for file in inputs.local_files if project_of_file(file) and str(file) not in closed]
+    locks: dict[Path, list[str]] = {}
+    for file, extras in named:
+        for lock in ProjectDirectory(file.parent).locks_of(file.name)[:1]:
+            locks.setdefault(lock, list(inputs.wanted.extras)).extend(sorted(extras))
+    return locks
 
 
 def _read_lock(inputs: Inputs, path: Path, extras: Sequence[str]) -> Document:
-    selection = Selection(inputs.target, extras, project=ProjectUse())
+    # With no project to narrow it to, a uv.lock is read for its whole workspace, whichever member is being installed.
+    selection = Selection(inputs.target, extras)
     try:
         file = read_text(os.path.normpath(path))
         try:
@@ -75,7 +92,7 @@ def _read_lock(inputs: Inputs, path: Path, extras: Sequence[str]) -> Document:
         raise
 
 
-def _is_for_other_hardware(inputs: Inputs, document: Document) -> bool:
+def _is_a_lock_to_port(inputs: Inputs, document: Document) -> bool:
     """Whether it is another tool's lock, with a framework that was locked for CUDA or for the CPU."""
     matrix, waivers = inputs.matrix, inputs.config.waivers
     is_a_lock = document.format in LOCKS or document.is_lock
@@ -89,11 +106,11 @@ def _is_for_other_hardware(inputs: Inputs, document: Document) -> bool:
     if platform := platform_of(matrix, document):
         return platform is Platform.OTHER
     # A site's own build may have no label, and only where it comes from tells it from the main index's.
-    return all(_is_on_main_index(inputs, entry, document) for entry in frameworks)
+    return all(_is_on_main_index(inputs, entry, document.index_url) for entry in frameworks)
 
 
-def _is_on_main_index(inputs: Inputs, entry: Requirement, lock: Document) -> bool:
-    url = entry.index or entry.url or lock.index_url or MAIN_INDEX
+def _is_on_main_index(inputs: Inputs, entry: Requirement, index_url: str | None = None) -> bool:
+    url = entry.index or entry.url or index_url or MAIN_INDEX
     is_labelled = entry.pin is not None and entry.pin.local is not None
     return not is_labelled and (url == MAIN_INDEX or Sources(IndexOptions(), inputs.pip, Cache()).is_main(url, False))
 
@@ -104,7 +121,7 @@ def _unpinned(inputs: Inputs, lock: Document) -> Document:
     for entry in lock.requirements:
         if _is_part_of_cuda(matrix, entry):
             continue
-        is_given_by_url = entry.url and not entry.index and not _is_on_main_index(inputs, entry, lock)
+        is_given_by_url = entry.url and not entry.index and not _is_on_main_index(inputs, entry)
         if entry.tree or (is_given_by_url and not matrix.is_managed(entry.name)):
             lines.append(entry)
         else:
@@ -170,6 +187,52 @@ def with_locked_pins(inputs: Inputs, earlier: Mapping[str, Distribution]) -> dic
     return pins
 
 
+def at_locked_commit(inputs: Inputs, tree: SourceTree) -> SourceTree:
+    """Pin a checkout to the commit of a lock that does not say which branch that was for, as Pipenv's does not."""
+    for entry in _pinned_entries(inputs).values():
+        locked = entry.tree
+        if not tree.commit and locked and locked.place == tree.place and locked.revision == locked.commit:
+            return tree._replace(commit=locked.commit)
+    return tree
+
+
+def with_locked_sources(inputs: Inputs, open_catalog: Callable[[Inputs], AbstractContextManager[Catalog]]) -> Inputs:
+    """Tie each package to the index or the URL that its lock has it from, so that no namesake takes its place.
+
+    Many a lock names only its author's mirror. So a package is not tied if the usual indexes have its very file.
+    """
+    matrix = inputs.matrix
+    elsewhere = [
+        entry
+        for entry in _pinned_entries(inputs).values()
+        if not (entry.tree or matrix.is_managed(entry.name) or _is_from_a_vendor(matrix, entry))
+        if (entry.index or entry.url) and not _is_on_main_index(inputs, entry)
+    ]
+    if not elsewhere:
+        return inputs
+
+    with open_catalog(inputs) as catalog:
+
+        def is_on_usual_indexes(entry: Requirement) -> bool:
+            files = catalog.listing(entry.name, inputs.target, None).files_in_turn()
+            return bool(entry.hashes) and any(entry.hashes.confirmed_by(file.sha256) for file in files)
+
+        found = in_parallel(is_on_usual_indexes, elsewhere, _PAGES_AT_ONCE)
+    ties = [
+        Requirement(entry.name, index=entry.index, url=None if entry.index else entry.url, location=entry.location)
+        for entry, is_found in zip(elsewhere, found, strict=True)
+        if not is_found
+    ]
+    document = Document(inputs.followed_locks[0].name, "requirements", inputs.target, (), reserved=ties)
+    return inputs._replace(requirements=[*inputs.requirements, document])
+
+
+def _is_from_a_vendor(matrix: Matrix, source: Requirement | Artifact) -> bool:
+    """Whether it is from one of the matrix's sources, whose builds and copies of other packages are their own."""
+    origin = matrix.locate(source.index or source.url)
+    return origin is not None and not origin.source.is_main
+
+
 def locked_frameworks(inputs: Inputs) -> tuple[Requirement, ...]:
     """Return the releases of the frameworks in the followed locks, to which their ROCm builds are to stay near."""
     entries = [entry for entry in _pinned_entries(inputs).values() if inputs.matrix.has_fixed_source(entry.name)]
@@ -189,13 +252,17 @@ def held_to_locks(inputs: Inputs, catalog: Catalog, request: Request, solution: 
             locked = (file for file in files if file.version == entry.pin and entry.hashes.confirmed_by(file.sha256))
             artifacts[entry.name] = next(locked, artifacts[entry.name])
     request = replace(request, lock_entries=(*request.lock_entries, *held))
-    findings = waive([*solution.findings, *_findings_on_locks(inputs, request, solution)], request.waivers.allow)
+    findings = waive(
+        [*solution.findings, *_findings_on_locks(inputs, catalog, request, solution)], request.waivers.allow
+    )
     return request, solution._replace(artifacts=artifacts, findings=tuple(findings))
 
 
 def _states_hash_of(matrix: Matrix, entry: Requirement | None, file: Artifact) -> bool:
-    if entry is None or not entry.hashes or entry.pin != file.version or matrix.is_managed(entry.name):
+    if entry is None or not entry.hashes or entry.pin != file.version:
         return False
+    if _is_from_a_vendor(matrix, entry) or _is_from_a_vendor(matrix, file):
+        return False  # one version can be several builds
     # A lock may have only an sdist for this Python, and then says nothing of a wheel that came later.
     return bool(entry.wheels) == file.is_wheel or not (entry.wheels or entry.url)
 
@@ -203,7 +270,7 @@ def _states_hash_of(matrix: Matrix, entry: Requirement | None, file: Artifact) -
 # What the user is told
 
 
-def _findings_on_locks(inputs: Inputs, request: Request, solution: Solution) -> Iterator[Finding]:
+def _findings_on_locks(inputs: Inputs, catalog: Catalog, request: Request, solution: Solution) -> Iterator[Finding]:
     """Yield what has moved from each followed lock, and whether its project has outgrown it."""
     matrix = inputs.matrix
     present = {(dist.name, dist.version) for dist in request.installed.values()}
@@ -216,6 +283,35 @@ def _findings_on_locks(inputs: Inputs, request: Request, solution: Solution) -> 
             reason, names = LockIsStale(lock.name, stale), [line.name for line in stale]
             yield finding_for(matrix, "lock-stale", reason, packages=names, location=stale[0].location)
         yield _report_moves(matrix, lock, entries, solution)
+        if gone := _gone_from_the_index(matrix, catalog, request, pinned, solution):
+            message = f"{lock.name} has {join_words(gone)}, which the index does not, so another release is taken"
+            names, fix = (
+                [entry.name for entry in gone],
+                "check that it is the same project, or name the index that has it",
+            )
+            yield finding_for(
+                matrix,
+                "lock-stale",
+                message,
+                packages=names,
+                severity=Severity.WARNING,
+                fix=fix,
+                location=gone[0].location,
+            )
+
+
+def _gone_from_the_index(
+    matrix: Matrix, catalog: Catalog, request: Request, entries: Mapping[str, Requirement], solution: Solution
+) -> list[Requirement]:
+    """Return the pins that have moved though nothing made them, since the index has no file of that release."""
+    gone = []
+    for name, file in solution.artifacts.items():
+        entry = entries.get(name)
+        if entry is None or entry.pin in (None, file.version) or not file.index or matrix.is_managed(name):
+            continue
+        if entry.pin not in catalog.listing(name, request.target, None).versions:
+            gone.append(Requirement(name, entry.specifier, location=entry.location))
+    return gone
 
 
 def _not_in_lock(

@@ -28,7 +28,7 @@ from rocmpin.matrix import Matrix, Verdict, profile_of
 from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeKind, apply_overrides, normalize
 from rocmpin.plan.conda import has_conda_packages, with_conda_from_index
 from rocmpin.plan.inputs import Inputs
-from rocmpin.plan.project_lock import with_locked_pins, with_project_locks
+from rocmpin.plan.project_lock import at_locked_commit, with_locked_pins, with_locked_sources, with_project_locks
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
 from rocmpin.target import Target
@@ -53,6 +53,7 @@ def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_cata
     inputs = _ProjectReader(inputs, with_locked_pins(inputs, earlier), open_catalog).read_all()
     trees = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
     inputs = _change_wheelhouse_lock(inputs, partial(_without_entries, trees))
+    inputs = with_locked_sources(inputs, open_catalog)
     if any(map(has_conda_packages, inputs.requirements)):
         with open_catalog(inputs) as catalog:
             return with_conda_from_index(inputs, catalog)
@@ -235,6 +236,7 @@ class _ProjectReader:
         assert tree
         for earlier in self._earlier:
             tree = tree.keeping_commit_of(earlier)
+        tree = at_locked_commit(self._inputs, tree)
         try:
             return catalog.trees.locate(tree)
         except (InputError, NetworkError) as error:

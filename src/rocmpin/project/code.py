@@ -7,13 +7,14 @@ that is about to be reported.
 from __future__ import annotations
 
 import ast
+import contextlib
+import glob
 import os
 import re
 import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -22,21 +23,26 @@ from rocmpin.model import Location
 from rocmpin.project.layout import ProjectDirectory
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
 
-_MOST_DIRECTORIES = 5_000
-"""The number at which the walk stops, since a repository may have a data set in it."""
 _LARGEST_FILE = 1024 * 1024
+_MOST_PARSED = 20
+"""The number of files that are parsed for one module. If none of them needs it, it is taken to be optional."""
+_A_DATA_SET = 200
+"""The number of subdirectories from which a directory with no Python file is taken for data."""
 _NOT_NEEDED_TO_RUN = re.compile(
     r"\..*|(.*[-_])?(test(s|ing)?|unittests?|examples?|benchmarks?|demos?|tutorials?|notebooks?|colabs?)([-_].*)?"
-    r"|docs?|documentation|dev|build|contrib|experimental|legacy|deprecated|third.?party|external|vendor(ed)?",
+    r"|docs?|documentation|dev|build|contrib|experimental|legacy|deprecated",
     re.IGNORECASE,
 )
+_OTHER_PEOPLES = re.compile(r"third.?party|external|vendor(ed)?", re.IGNORECASE)
 _TEST_OR_BUILD_FILE = re.compile(r"(test_.*|.*_test|tests?|.*test_?utils?|conftest|setup|noxfile|hubconf)\.py")
 _OF_ANOTHER_PROJECT = ("setup.py", "pyproject.toml", "requirements.txt", ".git")
 _MAIN_SCRIPTS = ("__main__", "main", "train", "run")
 _MODULE_SUFFIXES = (".py", ".pyx", ".so")
-_IMPORT = re.compile(rb"\n([ \t]*)(?:import ([^\n#;]+)|from ([\w.]+) import ([^\n#;]*))")
+_IMPORT = re.compile(rb"\n([ \t]*)((?:import|from) (?:[^\n#(\\]+|\\\r?\n|\([^)]{0,9999}\))*)")
+_TOP_LEVEL_MODULE = re.compile(rb"(?:^|;)\s*(?:from\s+(\w+)|import\s+([^;]*))")
+_FIRST_DEFINITION = re.compile(rb"\n(?:@|(?:def|async|class|type) )")
 _WORD = re.compile(rb"\w+")
-_NVIDIA_SMI = re.compile(r"(\S*/)?nvidia-smi\b")
+_NVIDIA_SMI = re.compile(r"(\S*/)?nvidia-smi($|\s+([-|>]|topo|dmon|nvlink))")
 _SUBMODULE_PATH = re.compile(rb"(?m)^\s*path *= *(.+?)\s*$")
 # What some Python from 3.8 on has and the one that runs rocmpin may not, and what every environment is given.
 _STANDARD = sys.stdlib_module_names | frozenset(
@@ -85,29 +91,30 @@ class ProjectCode:
         self._search()
 
     def _search(self) -> None:
-        left_out: tuple[str, ...] = ()
-        directories = walk(self.directory, repository_root(self.directory))
-        for position, listed in enumerate(islice(directories, _MOST_DIRECTORIES)):
+        for position, listed in enumerate(walk(self.directory, repository_root(self.directory))):
             # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
             self._own_modules.update(_modules_in(listed))
-            if listed.relative.startswith(left_out):
-                continue
-            if position and _NOT_NEEDED_TO_RUN.fullmatch(os.path.basename(listed.path)):
-                left_out += (listed.relative,)
-                continue
+            left_out = list(filter(_NOT_NEEDED_TO_RUN.fullmatch, listed.subdirectories))
+            self._own_modules.update(left_out)
+            is_data = position > 0 and _is_a_data_set(listed)
+            listed.subdirectories[:] = (
+                [] if is_data else [name for name in listed.subdirectories if name not in left_out]
+            )
             self._cuda_sources += [Path(entry.path) for name, entry in listed.entries.items() if name.endswith(".cu")]
             if not (position and self._is_in_another_project(listed)):
                 self._search_files(listed, is_top=position == 0)
 
     def _is_in_another_project(self, listed: Directory) -> bool:
         """Whether a directory, or one above it, has dependencies of its own. A Python package is no such project."""
-        if "__init__.py" not in listed.entries and not listed.entries.keys().isdisjoint(_OF_ANOTHER_PROJECT):
+        names = listed.entries.keys()
+        has_own_files = "__init__.py" not in names and not names.isdisjoint(_OF_ANOTHER_PROJECT)
+        if has_own_files or _OTHER_PEOPLES.fullmatch(os.path.basename(listed.path)):
             self._other_projects += (listed.relative,)
         return listed.relative.startswith(self._other_projects)
 
     def _search_files(self, listed: Directory, *, is_top: bool) -> None:
         for name, entry in listed.entries.items():
-            if name.endswith(".py") and not _TEST_OR_BUILD_FILE.fullmatch(name) and entry.is_file():
+            if name.endswith(".py") and not _TEST_OR_BUILD_FILE.fullmatch(name):
                 path, data = os.path.normpath(entry.path), _source_of(entry.path)
                 self._search_imports(path, data)
                 if is_top or b"__main__" in data:
@@ -116,11 +123,12 @@ class ProjectCode:
                     self._mention_nvidia.append(path)
 
     def _search_imports(self, path: str, data: bytes) -> None:
-        for indent, plain, parent, children in _IMPORT.findall(b"\n" + data):
-            words = _WORD.findall(b" ".join((plain, parent, children)))
-            (self._named_later if indent else self._named_on_load).update(words)
-            for dotted in () if indent else (plain or parent).split(b","):
-                if top := _WORD.match(dotted.strip()):  # a relative import begins with a dot
+        for indent, statement in _IMPORT.findall(b"\n" + data):
+            if b"import" not in statement:
+                continue  # a line of prose that begins with "from"
+            (self._named_later if indent else self._named_on_load).update(_WORD.findall(statement))
+            for parent, plain in () if indent else _TOP_LEVEL_MODULE.findall(statement):
+                for top in filter(None, map(_WORD.search, (parent or plain).split(b","))):
                     self._files_by_module.setdefault(top[0].decode(), []).append(path)
 
     # Imports
@@ -149,9 +157,10 @@ class ProjectCode:
         """
         if any(os.path.exists(self.directory / name) for name in (f"{module}/__init__.py", f"{module}.py")):
             return None
-        files = dict.fromkeys(self._files_by_module.get(module, ()))
-        for path in sorted(files, key=lambda path: (self.is_side_script(path), path.count(os.sep), path)):
-            for statement in () if self._is_optional(path) else _parse(path).body:
+        files = [path for path in dict.fromkeys(self._files_by_module.get(module, ())) if not self._is_optional(path)]
+        files.sort(key=lambda path: (self.is_side_script(path), path.count(os.sep), path))
+        for path in files[:_MOST_PARSED]:
+            for statement in _parse(path).body:
                 if module in _modules_imported_by(statement):
                     return Location(path, statement.lineno)
         return None
@@ -196,10 +205,14 @@ class ProjectCode:
         for found in _SUBMODULE_PATH.finditer(data):
             directory = self.directory / os.fsdecode(found[1])
             location = Location(str(file), data.count(b"\n", 0, found.start(1)) + 1)
-            if next(directory.glob("*"), None) is None:
+            if not glob.glob("*", root_dir=directory):
                 yield NativePart(directory, location, is_package=False, is_missing=True)
             elif _is_package(directory):
                 yield NativePart(directory, location, is_package=True)
+
+
+def _is_a_data_set(listed: Directory) -> bool:
+    return len(listed.subdirectories) >= _A_DATA_SET and not any(name.endswith(".py") for name in listed.entries)
 
 
 def _modules_in(listed: Directory) -> Iterator[str]:
@@ -218,13 +231,14 @@ def _source_of(path: str) -> bytes:
 
 
 def _parse(path: str) -> ast.Module:
-    """Parse a file. One that is for Python 2, or for a newer Python than this, gives no evidence."""
+    """Parse a file. Of one that is for Python 2, or for a newer Python than this, parse the imports at its top."""
+    source = _source_of(path)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about the project's code, and would look like our own
-        try:
-            return ast.parse(_source_of(path))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return ast.Module([], [])
+        for text in (source, _FIRST_DEFINITION.split(source, maxsplit=1)[0]):
+            with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+                return ast.parse(text)
+    return ast.Module([], [])
 
 
 def _modules_imported_by(statement: ast.stmt) -> list[str]:

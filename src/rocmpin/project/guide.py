@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.conda import parse_match_spec
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda
+from rocmpin.matrix.profile import names_cuda
 from rocmpin.model import Location, Requirement, SourceTree, normalize
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.scripts.kinds import kind_by_name
@@ -24,6 +26,7 @@ _PLACES = (".", "docs", "doc", "scripts")
 _GUIDE = re.compile(r"(readme|install(ation)?|setup|get(ting)?[-_]started)\.(md|rst)|.*(install|setup).*\.sh")
 _CONDA_INSTALL = re.compile(r"(?m)^[$ \t]*(?:conda|mamba|micromamba) +install +((?:\\\n|[^\n#&;])*)")
 _CONDA_OPTION = re.compile(r"(?<!\S)(?:(?:-[cnp]|--channel|--name|--prefix|--file) +|-)\S+")
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--index", "--find-links")
 _PIPS_OWN = ("pip", "setuptools", "wheel", "uv")
 
 
@@ -35,6 +38,13 @@ class Record(NamedTuple):
     text: str
     """How to ask rocmpin for it."""
     location: Location
+    has_own_index: bool = False
+    """Whether it comes from an index that the project names. By its name alone, it would be some other package."""
+
+
+def names_own_index(matrix: Matrix, name: str, urls: Iterable[str | None]) -> bool:
+    """Whether a package may come from one of these indexes, leaving out those that are only there for CUDA."""
+    return not matrix.is_managed(name) and any(url and not (matrix.locate(url) or names_cuda(url)) for url in urls)
 
 
 def read_guides(matrix: Matrix, directory: Path) -> list[Record]:
@@ -52,6 +62,7 @@ def read_guides(matrix: Matrix, directory: Path) -> list[Record]:
 def _guides_in(directory: Path) -> Iterator[Path]:
     for place in _PLACES:
         paths = [path for path in (directory / place).glob("*") if _GUIDE.fullmatch(path.name.lower())]
+        paths = list(filter(os.path.isfile, paths))
         yield from sorted(paths, key=lambda path: (path.stem.lower() != "readme", path.name))
 
 
@@ -64,7 +75,8 @@ def _pip_lines(matrix: Matrix, file: TextFile) -> Iterator[Record]:
     for command in dict.fromkeys(step.command for run in script.runs for step in run.commands):
         for operand in command.operands if command.action == "install" else ():
             if line := _parse_operand(matrix, operand.value.text, script.place_of(operand.word)):
-                yield line
+                urls = [option.value for option in command.options if option.name in _INDEX_OPTIONS]
+                yield line._replace(has_own_index=names_own_index(matrix, line.name, urls))
 
 
 def _parse_operand(matrix: Matrix, text: str, location: Location) -> Record | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -100,7 +101,7 @@ class ProjectDirectory:
             return [self._with_list(package, file) for file in lists] or self._last_resort(package)
         # The guide may say that the package alone is not enough. A lock says that it is.
         in_guide = [file for file in lists if self.guide_installs(file) and not self._is_read_by_build(file)]
-        if len(in_guide) == 1 and not self.lock_of(PYPROJECT):
+        if len(in_guide) == 1 and not self.locks_of(PYPROJECT):
             (file,) = in_guide
             if not _is_environment(file) or _includes_the_project(file):
                 return [self._with_list(package, file)]
@@ -119,19 +120,28 @@ class ProjectDirectory:
         return [Choice(files=(self.path / name,)) for name in names]
 
     def passed_over(self, taken: Sequence[Path]) -> list[Path]:
-        """Return the lists of dependencies that neither these files nor the project's build read."""
+        """Return the lists for users, or that the guide installs, which neither these files nor the build read."""
         stems = {file.with_suffix("") for file in taken}  # a requirements.txt stands for its requirements.in
-        unread = [file for file in self.lists if file.with_suffix("") not in stems and not self._is_read_by_build(file)]
+        lists = [file for file in self._all_lists if file in self.lists or self.guide_installs(file)]
+        unread = [file for file in lists if file.with_suffix("") not in stems and not self._is_read_by_build(file)]
         return [file for file in unread if not any(_includes(other, file) for other in taken)]
 
-    def lock_of(self, name: str) -> Path | None:
-        """Return the lock that the tool of a file here keeps beside it."""
-        if name == PYPROJECT:
-            tools = sorted(_LOCK_OF_TOOL, key=lambda tool: tool not in self._table("tool"))
-            locks = [_LOCK_OF_TOOL[tool] for tool in tools]
-        else:
-            locks = [_LOCK_OF_FILE[name]] if name in _LOCK_OF_FILE else []
-        return next((self.path / lock for lock in (*locks, _PYLOCK) if lock in self._names), None)
+    def locks_of(self, name: str) -> list[Path]:
+        """Return the locks that may be for a file here, the likeliest first. A workspace's members share one."""
+        tools = sorted(_LOCK_OF_TOOL, key=lambda tool: tool not in self._table("tool"))
+        names = [_LOCK_OF_FILE.get(name), *(_LOCK_OF_TOOL[tool] for tool in tools), _PYLOCK]
+        paths = [self.path / lock for lock in dict.fromkeys(names) if lock]
+        return list(filter(os.path.isfile, paths)) or list(filter(os.path.isfile, self._workspace_locks()))
+
+    def _workspace_locks(self) -> Iterator[Path]:
+        here = Path(os.path.abspath(self.path))
+        for parent in here.parents if PYPROJECT in self._names and ".git" not in self._names else ():
+            if os.path.isfile(parent / _LOCK_OF_TOOL["uv"]):
+                members = ProjectDirectory(parent)._table("tool", "uv", "workspace").get("members")
+                patterns = [os.path.normpath(str(member)) for member in members] if isinstance(members, list) else []
+                if any(fnmatchcase(str(here.relative_to(parent)), pattern) for pattern in patterns):
+                    yield Path(os.path.relpath(parent / _LOCK_OF_TOOL["uv"]))
+                return
 
     def guide_installs(self, file: Path) -> bool:
         """Whether the README gives the file to pip or to conda."""
@@ -146,12 +156,16 @@ class ProjectDirectory:
     # The lists of dependencies: requirements files, conda's environments, and other tools' manifests
 
     @cached_property
-    def lists(self) -> list[Path]:
-        """The lists that are for the project's users, with the usual ones first."""
+    def _all_lists(self) -> list[Path]:
         names = [*self._names, *(f"requirements/{name}" for name in _names_in(self.path / "requirements"))]
         others = [name for name in names if _REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name)]
-        wanted = [name for name in (*self._usual, *others) if name in names and not _FOR_CONTRIBUTORS.search(name)]
-        return list(filter(_lists_something, (self.path / name for name in dict.fromkeys(wanted))))
+        in_order = dict.fromkeys(name for name in (*self._usual, *others) if name in names)
+        return list(filter(_lists_something, (self.path / name for name in in_order)))
+
+    @cached_property
+    def lists(self) -> list[Path]:
+        """The lists that are for the project's users, with the usual ones first."""
+        return [file for file in self._all_lists if not _FOR_CONTRIBUTORS.search(file.name)]
 
     def _best_lists(self) -> list[Path]:
         files = _narrowed(self.lists, lambda file: not _is_for_other_hardware(file.name))
@@ -165,8 +179,12 @@ class ProjectDirectory:
 
     def _is_read_by_build(self, file: Path) -> bool:
         """Whether the package's own dependencies are taken from this file."""
-        name = re.escape(file.name)
-        return re.search(rf"""(?m)^[^#\n]*(["'/]|file: *){name}(["']|$)""", self.build_files) is not None
+        dynamic = [
+            self._table("tool", "setuptools", "dynamic", "dependencies"),
+            self._table("tool", "hatch", "metadata"),
+        ]
+        text = "\n".join([*map(str, dynamic), _text_of(self.path / "setup.py"), _text_of(self.path / "setup.cfg")])
+        return re.search(rf"""(?m)^[^#\n]*(["'/]|file: *){re.escape(file.name)}(["']|$)""", text) is not None
 
     @cached_property
     def build_files(self) -> str:
@@ -187,10 +205,13 @@ class ProjectDirectory:
             table = value if isinstance(value, dict) else {}
         return table
 
-    def is_named(self, name: str) -> bool:
-        """Whether its build files give the package this normalized name."""
-        stated = re.findall(r"""\bname *= *["']?([\w.-]+)""", self.build_files, re.IGNORECASE)
-        return name in map(normalize, stated)
+    @property
+    def name(self) -> str | None:
+        """The package's normalized name, where its build files spell it out."""
+        stated = self._table("project").get("name") or self._table("tool", "poetry").get("name")
+        in_setup = re.search(r"""(?s)(?:\bsetup\(|\[metadata\]).*?\bname *= *["']?([\w.-]+)""", self.build_files)
+        name = stated or (in_setup and in_setup[1])
+        return normalize(str(name)) if name else None
 
     @property
     def groups(self) -> set[str]:
@@ -222,8 +243,7 @@ class ProjectDirectory:
     def _has_code_to_install(self) -> bool:
         """Whether its back end would find the code. A directory of scripts may have a build system that never ran."""
         backend = str(self._table("build-system").get("build-backend", "setuptools")).partition(".")[0]
-        name = str(self._table("project").get("name") or self._table("tool", "poetry").get("name"))
-        module = normalize(name).replace("-", "_")
+        module = str(self.name).replace("-", "_")
         present = {entry.lower() for entry in self._names}
         if backend not in _WHERE_THE_CODE_IS or "setup.py" in present or "src" in present:
             return True
@@ -283,6 +303,8 @@ def _may_complete(file: Path) -> bool:
 
 
 def _lists_something(file: Path) -> bool:
+    if not os.access(file, os.R_OK):
+        return True  # so that its reader says what is wrong
     return re.search(r"(?m)^dependencies:" if _is_environment(file) else r"(?m)^\s*[^#\s]", _text_of(file)) is not None
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,10 +24,12 @@ from rocmpin.lockfiles.standard import Project
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda, may_provide, provides
 from rocmpin.model import Location, Requirement
-from rocmpin.project.guide import Record, read_guides
+from rocmpin.project.guide import Record, names_own_index, read_guides
 from rocmpin.project.layout import PYPROJECT, ProjectDirectory
 from rocmpin.target import Target
 from rocmpin.wheels import CoreMetadata
+
+_FOR_DEVELOPERS = re.compile(r"(?<![a-z])(dev(el(op(ment)?)?)?|test(s|ing)?|docs?|lint|ci)(?![a-z])", re.IGNORECASE)
 
 
 class Addition(NamedTuple):
@@ -58,6 +61,7 @@ class Records:
     """The records of one project, each kind read only when it is needed.
 
     `taken` are the files that the command reads, and `metadata` is what the project's build back end has said.
+    `may_guess` is for a caller that goes on to look into the package, since a name only suggests a module.
     """
 
     def __init__(
@@ -67,13 +71,16 @@ class Records:
         directory: Path,
         taken: Sequence[Path],
         metadata: CoreMetadata | None = None,
+        *,
+        may_guess: bool = True,
     ) -> None:
         self._matrix, self._target, self._directory = matrix, target, directory
-        self._taken, self._metadata = taken, metadata
+        self._taken, self._metadata, self._may_guess = taken, metadata, may_guess
 
     def is_optional(self, module: str) -> bool:
-        """Whether one of the project's extras or groups provides a module."""
-        return any(self._provides(lines, module) for lines in self._extras_and_groups.values())
+        """Whether one of the project's extras or groups provides a module, other than those for its developers."""
+        lists = self._extras_and_groups.items()
+        return any(self._provides(lines, module) for name, lines in lists if not _FOR_DEVELOPERS.search(name))
 
     def addition_for(self, modules: Collection[str], frameworks: Collection[str]) -> Addition | None:
         """Return what would provide these modules, as far as the project says.
@@ -85,11 +92,11 @@ class Records:
             if self._provides(addition.of_extra, module):
                 continue
             if record := self._record_of(module):
-                sources = (*addition.sources, str(record.location))
-                addition = addition._replace(records=(*addition.records, record), sources=sources)
+                records = addition.records if record.has_own_index else (*addition.records, record)
+                addition = addition._replace(records=records, sources=(*addition.sources, str(record.location)))
             elif module in frameworks:
                 addition = addition._replace(records=(*addition.records, Record(module, module, Location(""))))
-        return addition if addition.names else None
+        return addition if addition.names or addition.sources else None
 
     def _provides(self, lines: Iterable[Requirement], module: str) -> bool:
         # Many a package has a framework's name in its own.
@@ -115,21 +122,30 @@ class Records:
         )
 
     def _record_of(self, module: str) -> Record | None:
-        tests = [provides] if self._matrix.has_fixed_source(module) else [provides, may_provide]
+        tests = [provides, may_provide] if self._may_guess and not self._matrix.has_fixed_source(module) else [provides]
         found = (record for test in tests for record in self._records if test(self._matrix, record.name, module))
         return next(found, None)
 
     @cached_property
     def _records(self) -> list[Record]:
-        return [*self._in_files_passed_over(), *read_guides(self._matrix, self._directory)]
+        in_lists = [
+            Record(line.name, str(line), line.location)
+            for lines in self._extras_and_groups.values()
+            for line in lines
+            if line.location and not line.url
+        ]
+        return [*self._in_files_passed_over(), *read_guides(self._matrix, self._directory), *in_lists]
 
     def _in_files_passed_over(self) -> Iterator[Record]:
         for path in ProjectDirectory(self._directory).passed_over(self._taken):
             with contextlib.suppress(InputError):  # it was not asked for, and need not be readable
-                for stated in read_document(read_text(path), Selection(self._target)).requirements:
+                document = read_document(read_text(path), Selection(self._target))
+                indexes = [document.index_url, *document.extra_index_urls, *document.find_links]
+                for stated in document.requirements:
                     line = from_conda(self._matrix, stated) if stated.variant else stated
                     if line and line.applies(self._target) and not line.url:
-                        yield Record(line.name, str(line), line.location or Location(str(path)))
+                        has_own_index = names_own_index(self._matrix, line.name, [*indexes, line.index])
+                        yield Record(line.name, str(line), line.location or Location(str(path)), has_own_index)
 
     @cached_property
     def _extras_and_groups(self) -> Mapping[str, Sequence[Requirement]]:

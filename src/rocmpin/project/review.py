@@ -102,13 +102,15 @@ class CodeReview:
             return
         frameworks = [name for name in missing if name in self._family_imports]
         addition = self._records.addition_for(missing, frameworks)
-        fuller = addition and (installation.including(addition) or installation.including(addition.without_pins()))
+        fuller = None
+        if addition and addition.names:
+            fuller = installation.including(addition) or installation.including(addition.without_pins())
         solved = {module: place for module, place in missing.items() if fuller and fuller.provides(module)}
         if addition and fuller and solved:
             yield self._finding(solved, installation, addition, fuller.command)
         if others := {module: place for module, place in missing.items() if module not in solved}:
             fix = "" if installation.is_whole else "`rocmpin install --dry-run` tells whether a dependency brings that"
-            yield self._finding(others, installation, None if fuller else addition, fix)
+            yield self._finding(others, installation, self._records.addition_for(others, ()), fix)
 
     def _finding(self, missing: _Imports, installation: Installation, addition: Addition | None, fix: str) -> Finding:
         places = sorted(missing.items(), key=lambda item: self._code.is_side_script(item[1].file))

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from rocmpin.files import SIZE_LIMIT
+
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
@@ -23,6 +25,8 @@ class Directory(NamedTuple):
     entries: Mapping[str, os.DirEntry[str]]
     """All that it holds, in the order of the names."""
     rules: IgnoreRules
+    subdirectories: list[str]
+    """The names of those that the walk goes on into. As with `os.walk`, the caller may remove some."""
     error: OSError | None = None
     """The reason, if it cannot be listed."""
 
@@ -40,23 +44,16 @@ def walk(directory: Path, root: Path) -> Iterator[Directory]:
             with os.scandir(path) as listing:
                 entries = {entry.name: entry for entry in sorted(listing, key=lambda entry: entry.name)}
         except OSError as error:
-            yield Directory(path, relative, {}, rules, error)
+            yield Directory(path, relative, {}, rules, [], error)
             continue
         if relative != start and not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS):
             continue
         if ".gitignore" in entries:
             rules = rules.with_file(entries[".gitignore"].path, relative)
-        listed = Directory(path, relative, entries, rules)
-        yield listed
-        waiting += [(entry.path, f"{relative}{entry.name}/", rules) for entry in reversed(_subdirectories(listed))]
-
-
-def _subdirectories(parent: Directory) -> list[os.DirEntry[str]]:
-    return [
-        entry
-        for name, entry in parent.entries.items()
-        if entry.is_dir(follow_symlinks=False) and name not in _SKIPPED_DIRECTORIES and not parent.ignores(f"{name}/")
-    ]
+        names = [name for name, entry in entries.items() if entry.is_dir(follow_symlinks=False)]
+        names = [name for name in names if name not in _SKIPPED_DIRECTORIES and not rules.ignores(f"{relative}{name}/")]
+        yield Directory(path, relative, entries, rules, names)
+        waiting += [(entries[name].path, f"{relative}{name}/", rules) for name in reversed(names)]
 
 
 def repository_root(directory: Path) -> Path:
@@ -76,7 +73,7 @@ def relative_path(root: Path, path: str | Path) -> str:
 def read_bytes(path: str, limit: int) -> bytes | None:
     """Return a file's first bytes, or None if it is unreadable. A file object would take longer than the reading."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO is empty, and is not waited for
         try:
             return os.read(descriptor, min(limit, os.fstat(descriptor).st_size))
         finally:
@@ -99,11 +96,8 @@ class IgnoreRules(NamedTuple):
 
     def with_file(self, file: str, directory: str) -> IgnoreRules:
         """Return these rules with those of an ignore file. One that is missing or unreadable adds none."""
-        try:
-            with open(file, encoding="utf-8-sig", errors="replace") as stream:
-                lines = [line for line in stream.read().splitlines() if line and not line.startswith("#")]
-        except OSError:
-            return self
+        text = (read_bytes(file, SIZE_LIMIT) or b"").decode("utf-8-sig", errors="replace")
+        lines = [line for line in text.splitlines() if line and not line.startswith("#")]
         return IgnoreRules((*self.layers, (directory, _compile_patterns(lines)))) if lines else self
 
     def ignores(self, path: str) -> bool:

@@ -14,6 +14,7 @@ from rocmpin.matrix import Origin
 from rocmpin.model import Distribution, Reason, Requirement, SourceTree
 from rocmpin.target import Target
 from rocmpin.text import parse_moment
+from rocmpin.urls import parse_filename
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class Listing(NamedTuple):
     def files_in_turn(self) -> Iterator[Artifact]:
         for listing in self.in_turn():
             yield from listing.files
+
+    @property
+    def versions(self) -> set[Version]:
+        """Every release that it and its fallbacks have a file of, whether that suits the target or not."""
+        whole = self.whole()
+        skipped = filter(None, map(parse_filename, whole.skipped))
+        return {*(file.version for file in whole.files), *(version for _, version in skipped)}
 
     def whole(self) -> Listing:
         """Return one listing with all that this one and its fallbacks have."""
