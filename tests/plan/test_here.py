@@ -69,6 +69,14 @@ LIST = {"requirements.txt": "jax"}
         ),
         ({"reqs-a.txt": "a", "reqs-b.txt": "b", "README.md": GUIDE.format("reqs-b.txt")}, "reqs-b.txt"),
         ({"code/requirements.txt": "jax", "docs/requirements.txt": "sphinx"}, "code/requirements.txt"),
+        (
+            {
+                "scripts/gpu_env.yml": ENVIRONMENT,
+                "scripts/tpu_env.yml": ENVIRONMENT,
+                "README.md": "conda env create -f scripts/gpu_env.yml, or -f scripts/tpu_env.yml.",
+            },
+            "scripts/gpu_env.yml",
+        ),
         ({"lib/setup.py": SETUP}, "-e ./lib"),
         ({"pylock.toml": ""}, "pylock.toml"),
     ],

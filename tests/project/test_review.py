@@ -72,6 +72,7 @@ def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, r
         {"other/requirements.txt": "absent", "other/sub/a.py": "import absent"},
         {".gitignore": "outputs/", "outputs/a.py": "import absent", "env/pyvenv.cfg": "", "env/a.py": "import absent"},
         {"a.py": "import absent", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.more=['absent']"},
+        {"ui.py": "import absent, more", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.ui=['more']"},
         {"a.py": "print('nvidia-smi not found')"},
         {"a.py": "import os, shutil\nif shutil.which('nvidia-smi'):\n    os.system('nvidia-smi')\n"},
         {"a.py": '"""nvidia-smi shows it."""\ntry:\n    nvmlInit()\nexcept Exception:\n    pass\n'},
@@ -210,6 +211,11 @@ def test_only_a_file_with_something_to_report_is_parsed(rocmpin, replica, monkey
     [
         {"a.py": "import absent", "tests/x/absent.py": ""},
         {"a.py": "import os; import absent"},
+        {
+            "pk/__init__.py": "import pk.testing.trees",
+            "pk/testing/trees.py": "import absent",
+            "pk/testing/b.py": "import b2",
+        },
         {"a.py": "from absent import(a)"},
         {"a.py": "import os, \\\n    absent"},
         {"a.py": "import absent\n\ndef f[T, *Ts = int](): print 'of no Python that runs this'"},
@@ -248,3 +254,9 @@ def test_a_package_from_a_private_index_is_not_offered_by_its_name_alone(files, 
 def test_an_audit_offers_no_package_whose_name_only_suggests_the_module(rocmpin):
     write_files({"requirements.txt": "numpy", "a.py": "import bb", "README.md": "```\npip install foo-bb-plugin\n```"})
     assert "foo-bb-plugin" not in on_code(rocmpin("audit . --format json"))["import-missing"]["fix"]
+
+
+@pytest.mark.parametrize(("module", "rule"), [("tensorflow", "import-missing"), ("flash_attn", "cuda-import")])
+def test_only_what_cannot_run_without_cuda_is_called_a_cuda_import(module, rule, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "a.py": f"import {module}"})
+    assert set(on_code(rocmpin(LOCK))) == {rule}

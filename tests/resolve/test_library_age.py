@@ -482,3 +482,52 @@ def test_a_commit_is_as_old_as_its_date(rocmpin, libraries, tmp_path, monkeypatc
     commit(repository)
     assert rocmpin(f"{ON_7_2} git+{repository.as_uri()} --format json").versions["jax"] == expected
     assert "/layers/" not in str(libraries.requests)
+
+
+# A project of some age
+
+
+@pytest.fixture
+def cloned(monkeypatch):
+    def clone(day, *lines):
+        write(Path("requirements.txt"), "\n".join(lines))
+        write(Path("train.py"))
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+        commit(".")
+
+    return clone
+
+
+@pytest.mark.parametrize(
+    ("day", "lines", "options", "expected"),
+    [
+        ("2024-10-01", ["a"], "", "a1 b1"),
+        ("2024-10-01", ["a>=2"], "", "a2 b1"),
+        ("2024-10-01", ["a", "certifi"], "", "a1 b1 certifi2"),
+        ("2024-10-01", ["a"], "--newest-libraries", "a2 b2"),
+        ("2026-05-01", ["a"], "", "a2 b2"),
+        # Python 3.11 came out in 2022, and ROCm 6.0's JAX in 2024.
+        ("2019-01-01", ["c"], "", "c0.1"),
+        ("2019-01-01", ["c", "jax==0.4.35"], "", "c1"),
+    ],
+)
+def test_an_old_project_gets_the_releases_of_its_time(rocmpin, libraries, cloned, day, lines, options, expected):
+    libraries.add(*old_and_new("a", "b"), *old_and_new("b"), *old_and_new("certifi"), *PHYSICS)
+    cloned(day, *lines)
+    assert chosen(rocmpin(f"{LOCK} {options} --format json"), libraries) == expected
+
+
+def test_an_old_project_says_what_it_holds_and_leaves_what_is_installed(rocmpin, libraries, cloned, env):
+    libraries.add(release("a", "1", THEN), release("a", "2", NOW), *old_and_new("b"))
+    env.unpack(release("b", "2", NOW))
+    cloned("2024-10-01", "a", "b")
+    result = rocmpin("install --rocm 6.0")
+    assert "held back to a 1, since the project's code last changed on 2024-10-01" in result.err
+    assert (env.versions["a"], env.versions["b"]) == ("1", "2")
+
+
+def test_an_undated_copy_is_as_old_as_its_release(rocmpin, libraries, cloned, tmp_path):
+    libraries.add(*old_and_new("a"), release("a", "3", NOW))
+    wheel("a", "2", tag="cp311-cp311-manylinux_2_17_x86_64").save(tmp_path / "local")
+    cloned("2024-10-01", "a")
+    assert rocmpin(f"{LOCK} --format json --find-links", tmp_path / "local").versions["a"] == "1"

@@ -188,6 +188,11 @@ def _names_its_python(inputs: Inputs) -> bool:
 def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, offers: _Offers) -> Report:
     """Add each alternative to the report as a command, with its risks, its caveats and why it moves other pins."""
     risks = [risk for alternative in offers.alternatives for risk in _risks(asked, alternative)]
+    if sdists := sorted(
+        {name for found in offers.alternatives for name in found.request.allow_sdist - asked.allow_sdist}
+    ):
+        lack = with_verb(join_words(sdists), "has")
+        risks.append(f"{lack} no wheel, and --allow-sdist runs a package's own code to build it")
     hints = tuple(dict.fromkeys([*report.hints, *risks]))
     explanations, caveats = {}, {}
     for alternative, its_caveats in zip(offers.alternatives, offers.caveats, strict=True):
@@ -321,8 +326,6 @@ def _risks(asked: Request, alternative: Alternative) -> Iterator[str]:
         yield f"--glibc {glibc} is right only if `ldd --version` on the target machine says {glibc} or later"
     for name in alternative.forced:
         yield f"overriding {name} goes against what other packages require of it, so test them afterwards"
-    if alternative.request.allow_sdist - asked.allow_sdist:
-        yield "--allow-sdist runs a package's own code to build it"
 
 
 def _headline(matrix: Matrix, conflict: Conflict, target: Target) -> str:

@@ -13,8 +13,9 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -91,11 +92,14 @@ class ProjectCode:
         self._search()
 
     def _search(self) -> None:
+        subpackages: list[Path] = []
         for position, listed in enumerate(walk(self.directory, repository_root(self.directory))):
             # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
             self._own_modules.update(_modules_in(listed))
             left_out = list(filter(_NOT_NEEDED_TO_RUN.fullmatch, listed.subdirectories))
             self._own_modules.update(left_out)
+            if "__init__.py" in listed.entries:
+                subpackages += [Path(listed.path, name) for name in left_out]
             is_data = position > 0 and _is_a_data_set(listed)
             listed.subdirectories[:] = (
                 [] if is_data else [name for name in listed.subdirectories if name not in left_out]
@@ -103,6 +107,14 @@ class ProjectCode:
             self._cuda_sources += [Path(entry.path) for name, entry in listed.entries.items() if name.endswith(".cu")]
             if not (position and self._is_in_another_project(listed)):
                 self._search_files(listed, is_top=position == 0)
+        # A package may well import its own `testing` or `experimental` as it loads.
+        for directory in filter(self._is_named_on_load, subpackages):
+            for path in sorted(directory.glob("*.py")):
+                if path.stem == "__init__" or self._is_named_on_load(path):
+                    self._search_imports(str(path), _source_of(str(path)))
+
+    def _is_named_on_load(self, path: Path) -> bool:
+        return os.fsencode(path.stem) in self._named_on_load
 
     def _is_in_another_project(self, listed: Directory) -> bool:
         """Whether a directory, or one above it, has dependencies of its own. A Python package is no such project."""
@@ -150,20 +162,24 @@ class ProjectCode:
         modules = self._files_by_module.keys() - _STANDARD - self._own_modules
         return sorted(modules, key=lambda module: (-len(self._files_by_module[module]), module))
 
-    def unguarded_import(self, module: str) -> Location | None:
+    def unguarded_import(self, module: str, optional_files: Collection[str] = ()) -> Location | None:
         """Return a place where the code cannot do without a top-level module.
 
         An import in a function, under `try` or `if`, or in a file that is itself only imported that way, is optional.
         """
         if any(os.path.exists(self.directory / name) for name in (f"{module}/__init__.py", f"{module}.py")):
             return None
-        files = [path for path in dict.fromkeys(self._files_by_module.get(module, ())) if not self._is_optional(path)]
+        files = [path for path in self.files_importing(module) if path not in optional_files]
+        files = list(filterfalse(self._is_optional, files))
         files.sort(key=lambda path: (self.is_side_script(path), path.count(os.sep), path))
         for path in files[:_MOST_PARSED]:
             for statement in _parse(path).body:
                 if module in _modules_imported_by(statement):
                     return Location(path, statement.lineno)
         return None
+
+    def files_importing(self, module: str) -> list[str]:
+        return list(dict.fromkeys(self._files_by_module.get(module, ())))
 
     def is_side_script(self, path: str) -> bool:
         """Whether a file is a script in some subdirectory, which nothing imports and the README does not mention."""

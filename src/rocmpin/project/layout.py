@@ -34,6 +34,7 @@ _FOR_CONTRIBUTORS = re.compile(
     r"|optional|extras?|examples?|benchmarks?)(?![a-z])",
     re.IGNORECASE,
 )
+_GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./-]*\w)")
 _FOR_NVIDIA = re.compile(r"cuda|nvidia|(?<![a-z])(cu\d+|gpu)", re.IGNORECASE)
 _NOT_THE_PROJECT = re.compile(r"[._].*|third.?party|external|vendor|submodules|tools|scripts", re.IGNORECASE)
 
@@ -62,15 +63,16 @@ class Choice(NamedTuple):
 
 
 def find_choices(directory: Path, *, to_lock: bool = False) -> list[Choice]:
-    """Return the ways to install the project in a directory, or failing that in those just below it.
+    """Return the ways to install the project in a directory, or failing that in its guide or just below it.
 
     There is one, unless nothing tells which of several is meant.
     """
     top = ProjectDirectory(directory, to_lock=to_lock)
     if choices := top.choices():
         return choices
-    below = [choice for path in _subdirectories(directory) for choice in ProjectDirectory(path).choices()]
-    return _narrowed(below, lambda choice: any(map(top.guide_installs, choice.files)))
+    if files := top.only_in_guide():
+        return [Choice(files=(file,)) for file in files]
+    return [choice for path in _subdirectories(directory) for choice in ProjectDirectory(path).choices()]
 
 
 def _subdirectories(directory: Path) -> Iterator[Path]:
@@ -145,8 +147,18 @@ class ProjectDirectory:
 
     def guide_installs(self, file: Path) -> bool:
         """Whether the README gives the file to pip or to conda."""
-        path = re.escape(os.path.relpath(file, self.path))
-        return re.search(rf"(-r|-f|--file|--requirement)[ =]+(\./)?{path}(?![\w.-]*\w)", self.readme) is not None
+        return file in self._files_in_guide
+
+    def only_in_guide(self) -> list[Path]:
+        """Return the lists for users that the README installs, wherever they lie in the project."""
+        files = [file for file in self._files_in_guide if _is_a_list(file.name) and os.path.isfile(file)]
+        files = [file for file in files if not _FOR_CONTRIBUTORS.search(os.path.relpath(file, self.path))]
+        return _narrowed(files, lambda file: not _is_for_other_hardware(file.name))
+
+    @cached_property
+    def _files_in_guide(self) -> list[Path]:
+        paths = _GIVEN_TO_AN_INSTALLER.findall(self.readme)
+        return list(dict.fromkeys(self.path / path for path in paths if ".." not in path))
 
     @cached_property
     def readme(self) -> str:
@@ -158,7 +170,7 @@ class ProjectDirectory:
     @cached_property
     def _all_lists(self) -> list[Path]:
         names = [*self._names, *(f"requirements/{name}" for name in _names_in(self.path / "requirements"))]
-        others = [name for name in names if _REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name)]
+        others = list(filter(_is_a_list, names))
         in_order = dict.fromkeys(name for name in (*self._usual, *others) if name in names)
         return list(filter(_lists_something, (self.path / name for name in in_order)))
 
@@ -277,16 +289,18 @@ def project_of_file(file: Path) -> Path | None:
     """Return the directory of the project whose needs a file lists, or None if its name says that it lists others."""
     name = f"requirements/{file.name}" if file.parent.name == "requirements" else file.name
     known = (PYPROJECT, *_OTHER_TOOLS, *LOCKS)
-    is_a_list = name in known or _REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name)
-    if not is_a_list or _FOR_CONTRIBUTORS.search(name):
+    if not (name in known or _is_a_list(name)) or _FOR_CONTRIBUTORS.search(name):
         return None
-    # A directory such as requirements/ or docker/ holds the list for the code above it.
+    # A directory such as requirements/ or scripts/ holds the list for the code above it.
     directory = Path(os.path.relpath(file.parent))
-    is_just_below = (
-        len(directory.parts) == 1 and not _FOR_CONTRIBUTORS.search(directory.name) and directory.name != ".."
-    )
+    if len(directory.parts) != 1 or directory.name == ".." or _FOR_CONTRIBUTORS.search(directory.name):
+        return directory
     has_code = next(chain(directory.glob("*.py"), directory.glob("*/*.py")), None) is not None
-    return Path() if is_just_below and not has_code else directory
+    return directory if has_code and not _NOT_THE_PROJECT.fullmatch(directory.name) else Path()
+
+
+def _is_a_list(name: str) -> bool:
+    return bool(_REQUIREMENTS.fullmatch(name) or _ENVIRONMENT.fullmatch(name))
 
 
 def _is_environment(file: Path) -> bool:

@@ -80,16 +80,19 @@ class CodeReview:
 
     def _missing(self, installation: Installation) -> _Imports:
         """Return the imports that nothing provides, less those for which the project has an extra."""
-        matrix = self._matrix
+        modules = dict.fromkeys([*self._family_imports, *self._code.foreign_modules()])
+        doubtful = [module for module in modules if not self._is_provided_by_name(module, installation)]
         # With no framework at all the project does nothing, whichever extra was meant to bring one.
-        has_a_framework = any(map(matrix.has_fixed_source, installation.names))
+        needed = [] if any(map(self._matrix.has_fixed_source, installation.names)) else list(self._family_imports)
+        optional = [module for module in doubtful if module not in needed and self._records.is_optional(module)]
+        # A file that imports what only an extra brings is for those who take that extra.
+        lacking = [module for module in optional if not installation.provides(module)]
+        for_extras = {path for module in lacking for path in self._code.files_importing(module)}
         missing = {}
-        for module in dict.fromkeys([*self._family_imports, *self._code.foreign_modules()]):
-            is_optional = (has_a_framework or module not in self._family_imports) and self._records.is_optional(module)
-            if not is_optional and not self._is_provided_by_name(module, installation):
-                place = self._code.unguarded_import(module)
-                if place and not installation.provides(module):
-                    missing[module] = place
+        for module in (module for module in doubtful if module not in optional):
+            place = self._code.unguarded_import(module, () if module in needed else for_extras)
+            if place and not installation.provides(module):
+                missing[module] = place
         return missing
 
     def _is_provided_by_name(self, module: str, installation: Installation) -> bool:
@@ -136,9 +139,11 @@ class CodeReview:
         if role is None or role.part is not Part.EXTENSION:
             return None
         profile = profile_of(self._matrix, Distribution(self._matrix.usual_package(role), None, MAIN_INDEX))
-        is_for_cuda = profile.verdict.is_a_fault if profile.verdict else profile.runtime is Runtime.CUDA
-        # One that the project tells how to install, and that rocmpin can take for ROCm, is only missing.
-        return role if is_for_cuda and (profile.verdict or not self._records.addition_for([module], ())) else None
+        if profile.verdict:
+            return role if profile.verdict.is_a_fault else None
+        # One that stands alone mostly runs on the CPU. And one that the project tells how to install is only missing.
+        is_for_cuda = profile.runtime is Runtime.CUDA and role.family is not None
+        return role if is_for_cuda and not self._records.addition_for([module], ()) else None
 
     # What needs the user's hand
 

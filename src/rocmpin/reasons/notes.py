@@ -10,7 +10,7 @@ from packaging.version import Version
 from rocmpin.model import Distribution, Finding, Reason, Requirement
 from rocmpin.reasons.builds import index_name
 from rocmpin.target import Release, Target
-from rocmpin.text import counted, join_words
+from rocmpin.text import counted, join_first, join_words
 
 _MOST_NAMED = 3
 
@@ -142,6 +142,19 @@ class HeldBack(NamedTuple):
         return (
             f"held back to {join_words(self.releases)}, since later releases often fail on {subject} "
             f"(from {self.framework_released}); --newest-libraries turns this off"
+        )
+
+
+class OfTheProjectsTime(NamedTuple):
+    """Packages were held back to releases from the time of the project's last commit."""
+
+    releases: tuple[str, ...]
+    last_commit: datetime.date
+
+    def describe(self, subject: str) -> str:
+        return (
+            f"held back to {join_first(self.releases)}, since the project's code last changed on {self.last_commit}; "
+            "--newest-libraries turns this off"
         )
 
 

@@ -247,11 +247,12 @@ class _ConflictExplainer:
 
 
 def _nearest(sets: SetFinder, fitting: Sequence[BuildSet]) -> BuildSet:
-    """The set that breaks the fewest rules, and a listed one if there is any."""
+    """The set that breaks the fewest rules: a listed one if there is any, and one for this ROCm's HIP if there is."""
     listed = [build_set for build_set in fitting if not build_set.adapted]
 
-    def rules_broken(build_set: BuildSet) -> int:
-        return len({finding.rule for finding in sets.objections(build_set)})
+    def rules_broken(build_set: BuildSet) -> tuple[bool, int]:
+        rules = {finding.rule for finding in sets.objections(build_set)}
+        return "hip-major" in rules, len(rules)
 
     return min(listed or fitting, key=rules_broken)
 

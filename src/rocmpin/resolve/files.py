@@ -105,6 +105,9 @@ class FileFinder:
             for file in self._eligible(key.name, listing):
                 if best.setdefault(file.version, file).yanked is not None and file.yanked is None:
                     best[file.version] = file
+                if best[file.version].uploaded is None and file.uploaded:
+                    # A copy in a local directory has no date, and is as old as its release all the same.
+                    best[file.version] = replace(best[file.version], uploaded=file.uploaded)
             self._releases_seen[key] = _Releases(best, list(best))
         return self._releases_seen[key]
 

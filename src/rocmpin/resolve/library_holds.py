@@ -138,11 +138,11 @@ class _LibraryHolder:
         self, cutoffs: Mapping[str, Cutoff], bounds: Sequence[Requirement]
     ) -> tuple[Request, SearchState]:
         asked, start = self._asked, self._start
-        by_name = {**(start.cutoffs.by_name if start.cutoffs else {}), **cutoffs}
         sdists = frozenset(file.url for file in self._newest.artifacts.values() if not file.is_wheel)
         pins = [Requirement.pinning(dist.name, dist.version) for dist in self._fixed_dists() if dist.version]
         request = self.request.constrained_by([*(pins if self.request is asked else ()), *bounds])
-        return request, replace(start, cutoffs=LibraryCutoffs(by_name, asked.upgraded_from, sdists))
+        earlier = start.cutoffs or LibraryCutoffs({}, asked.upgraded_from, sdists)
+        return request, replace(start, cutoffs=earlier._replace(by_name={**earlier.by_name, **cutoffs}, sdists=sdists))
 
     def _fixed_dists(self) -> Iterator[Distribution]:
         """Yield what an old library's upper bounds must not move. A set needs no pin, since it is decided first."""

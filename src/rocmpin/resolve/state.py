@@ -118,13 +118,18 @@ class LibraryCutoffs(NamedTuple):
     """The versions that are being upgraded from, which an upgrade must not fall below."""
     sdists: frozenset[str]
     """The URLs of that answer's sdists. An older library is never worth another."""
+    for_others: Cutoff | None = None
+    """The cutoff of every other package that is not `exempt`."""
+    exempt: frozenset[str] = frozenset()
 
     def ordered(self, name: str, files: Sequence[Artifact]) -> list[Artifact]:
         """Reorder a package's files, which are the best of each matching release in their usual order."""
-        if name not in self.by_name:
+        is_usually_a_wheel = bool(files) and files[0].is_wheel
+        cutoff = self.by_name.get(name) or (self.for_others if is_usually_a_wheel and name not in self.exempt else None)
+        if cutoff is None:
             # To step over an sdist would be to take a far older wheel.
             return list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
         floor = self.floors.get(name)
         wheels = [file for file in files if file.is_wheel]
         backwards = [file for file in wheels if floor and file.version < floor]
-        return [*self.by_name[name].ordered(wheels[: len(wheels) - len(backwards)]), *backwards]
+        return [*cutoff.ordered(wheels[: len(wheels) - len(backwards)]), *backwards]

@@ -58,7 +58,8 @@ def _faults_of(environment: Environment, profile: Profile, binaries: Binaries) -
     if rocm:
         yield from _check_carried_hip(matrix, rocm, profile, binaries)
         yield from _check_linked_rocm(matrix, rocm, binaries)
-    if unlinked := binaries.unlinked:
+    # RCCL's functions have the names of NVIDIA's NCCL, which a CUDA build calls.
+    if profile.runtime is not Runtime.CUDA and (unlinked := binaries.unlinked):
         yield _Fault("module-unlinked", reasons.ModulesUnlinked(tuple(obj.filename for obj in unlinked)))
     yield from _check_gpu_code(matrix, target, binaries)
     yield from _check_glibc(matrix, target.glibc, binaries)

@@ -82,7 +82,7 @@ class BuildConfiguration:
         """Whether the build has to compile GPU code: as a recipe says, or else as its setup.py suggests."""
         if self.stated_gpu_code is not None:
             return self.stated_gpu_code
-        return any(mark in self.source.contents.setup_script for row in self._recipes for mark in row.marks)
+        return any(self.source.contents.uses_by_default(mark) for row in self._recipes for mark in row.marks)
 
     @property
     def needs_plan(self) -> bool:

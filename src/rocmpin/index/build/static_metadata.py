@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import hashlib
 import os
 import re
 import shutil
 import sys
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -35,6 +37,7 @@ _WANTED_FILE = re.compile(
     r"(?:\./)?[^/]+/(?:(PKG-INFO|pyproject\.toml|setup\.py)|(?:[^/]+/)?[^/]+\.egg-info/(requires\.txt))"
 )
 _IMPORT = re.compile(r"^([ \t]*)(?:import|from)[ \t]+(\w+)", re.M)
+_OPT_IN = re.compile(r"(\w+|[\w.]+\('\w+'(, '(0|false|off|)')?\)) == '(1|true|on)'", re.IGNORECASE)
 _DEFAULT_BUILD_REQUIREMENTS = (Requirement("setuptools"), Requirement("wheel"))
 _NEEDED_TO_RESOLVE = {"version", "dependencies", "optional-dependencies", "requires-python"}
 _MOST_FILES = 50_000
@@ -60,10 +63,31 @@ class SourceContents(NamedTuple):
         """The modules that setup.py imports, which many projects need without declaring them."""
         return {module for _, module in _IMPORT.findall(self.setup_script)}
 
+    def uses_by_default(self, name: str) -> bool:
+        """Whether setup.py mentions a name, and does not import it only if a switch has some value."""
+        if name not in self.setup_script:
+            return False
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they are about its code, and would look like our own
+                tree = ast.parse(self.setup_script)
+        except (SyntaxError, ValueError):
+            return True
+        opt_in = {id(inner) for node in ast.walk(tree) if _is_opt_in(node) for inner in ast.walk(node)}
+        imports = [node for node in ast.walk(tree) if isinstance(node, ast.alias) and node.name == name]
+        return not imports or not all(id(node) in opt_in for node in imports)
+
     @property
     def required_imports(self) -> set[str]:
         """The modules that setup.py imports at its top level, where no `try` or `if` can guard them."""
         return {module for indent, module in _IMPORT.findall(self.setup_script) if not indent}
+
+
+def _is_opt_in(node: ast.AST) -> bool:
+    """Whether it is such a statement as `if build_ext == "True":`, with no default that could turn it on."""
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    return _OPT_IN.fullmatch(ast.unparse(node.test)) is not None
 
 
 class BuildSource(NamedTuple):
