@@ -144,7 +144,8 @@ def test_what_has_reported_success_survives_a_power_cut(rocmpin, disks, monkeypa
 def test_a_power_cut_during_the_swap_is_undone(rocmpin, disks, monkeypatch, step):
     root, survivors = disks.new("ext4"), []
     env = Env(root / "env")
-    rocmpin("install a==1 --venv", env.path)
+    for line in ("a==1", "a"):  # the second leaves the record of what was asked for as the last install will
+        rocmpin(f"install {line} --venv", env.path)
     old, rename, renames = contents(env.path), os.rename, iter(range(1, 100))
 
     def cut_the_power(source, destination):

@@ -91,7 +91,9 @@ def pixi_lock(pins):
 
 
 def hashed_requirements(pins):
-    return "".join(f"{name}=={version} --hash=sha256:{sha256}\n" for name, version, *_, sha256 in entries(pins))
+    return "#    uv pip compile requirements.in --generate-hashes\n" + "".join(
+        f"{name}=={version} --hash=sha256:{sha256}\n" for name, version, *_, sha256 in entries(pins)
+    )
 
 
 WRITERS = {

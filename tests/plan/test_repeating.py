@@ -122,7 +122,7 @@ def test_only_paths_among_requirements_are_moved():
 def test_a_projects_day(rocmpin, index, env, monkeypatch, lock):
     index.add(wheel("base", "1"), wheel("more", "1"))
     project(Path.cwd(), "demo", ["base"], extras={"dev": ["more"]})
-    assert "Taking the project in this directory: -e .[dev]" in rocmpin("lock --extra dev -o", lock).err
+    assert "Taking the project in this directory: -e '.[dev]'" in rocmpin("lock --extra dev -o", lock).err
     path = Path(lock).absolute()
     monkeypatch.chdir("..")
     outcome = rocmpin("lock --check -o", path)

@@ -73,7 +73,7 @@ def test_lock_chooses_what_fits(rocmpin, asked, expected, rules):
         ("amdsmi==7.0.2 --rocm 6.4", "binding-skew", "amdsmi==6.4.4"),
         ("torch pynvml --rocm 6.0", "nvml-beside-torch-2.4", "torch pynvml --rocm 6.1"),
         ("torch==2.4.1 nvidia-ml-py --rocm 6.1", "nvml-beside-torch-2.4", "torch==2.5.1 nvidia-ml-py"),
-        ("flash-attn --rocm 6.4", "no-solution", "--allow-sdist flash-attn"),
+        ("flash-attn --rocm 6.4", "sdist-not-allowed", "--allow-sdist flash-attn"),
     ],
 )
 def test_a_refusal_offers_a_command_that_works(rocmpin, asked, rule, alternative):

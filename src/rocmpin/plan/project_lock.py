@@ -95,7 +95,8 @@ def _read_lock(inputs: Inputs, path: Path, extras: Sequence[str]) -> Document:
 def _is_a_lock_to_port(inputs: Inputs, document: Document) -> bool:
     """Whether it is another tool's lock, with a framework that was locked for CUDA or for the CPU."""
     matrix, waivers = inputs.matrix, inputs.config.waivers
-    is_a_lock = document.format in LOCKS or document.is_lock
+    # A hash that somebody wrote by hand means that one file, and is held to.
+    is_a_lock = document.format in LOCKS or (document.is_lock and document.remake)
     if not is_a_lock or document.header or waivers.allow & _KEEP_THE_BUILD:
         return False
     entries = [entry for entry in _entries(matrix, document) if entry.applies(inputs.target)]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from rocmpin.matrix import Matrix, Part, Role, Runtime, profile_of
+from rocmpin.matrix import Matrix, Part, Role, profile_of
 from rocmpin.matrix.names import may_provide
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Severity, normalize
 from rocmpin.project.code import NativePart, ProjectCode
@@ -139,11 +139,11 @@ class CodeReview:
         if role is None or role.part is not Part.EXTENSION:
             return None
         profile = profile_of(self._matrix, Distribution(self._matrix.usual_package(role), None, MAIN_INDEX))
-        if profile.verdict:
-            return role if profile.verdict.is_a_fault else None
+        if profile.verdict and profile.verdict.is_a_fault:
+            return role
         # One that stands alone mostly runs on the CPU. And one that the project tells how to install is only missing.
-        is_for_cuda = profile.runtime is Runtime.CUDA and role.family is not None
-        return role if is_for_cuda and not self._records.addition_for([module], ()) else None
+        has_own_builds = role.family and role.cuda_rule and role.advice
+        return role if has_own_builds and not self._records.addition_for([module], ()) else None
 
     # What needs the user's hand
 
