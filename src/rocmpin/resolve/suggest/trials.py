@@ -111,9 +111,9 @@ class Trials:
         if self.left <= 0:
             return Trial(request, None)
         self.left -= 1
-        # The age of libraries, and what is installed, have no bearing on whether there is an answer.
+        # The age of the project and of libraries, and what is installed, have no bearing on whether there is an answer.
         newest_libraries = request.newest_libraries or not self._heeds_library_age
-        plain = replace(request, newest_libraries=newest_libraries, not_ours_to_replace=())
+        plain = replace(request, newest_libraries=newest_libraries, last_commit=None, not_ours_to_replace=())
         state = replace(self._state, minimums_kept=minimums_kept)
         try:
             solution = self._resolve_once(plain, state)
