@@ -38,14 +38,13 @@ from rocmpin.network.workers import in_parallel
 from rocmpin.plan.inputs import Inputs
 from rocmpin.project.layout import LOCKS, PYPROJECT, ProjectDirectory, project_of_file
 from rocmpin.project.platform import platform_of
-from rocmpin.reasons.projects import LockFollowed, LockIsStale, MovedPin
+from rocmpin.reasons.projects import LockedReleasesGone, LockFollowed, LockIsStale, MovedPin
 from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import finding_for, waive
 from rocmpin.rules.cuda_signs import is_cuda_library
 from rocmpin.target import Platform
-from rocmpin.text import join_words
 
 _PAGES_AT_ONCE = 16
 _KEEP_THE_BUILD = frozenset({"cuda-build", "cpu-build"})
@@ -99,9 +98,8 @@ def _is_a_lock_to_port(inputs: Inputs, document: Document) -> bool:
     is_a_lock = document.format in LOCKS or (document.is_lock and document.remake)
     if not is_a_lock or document.header or waivers.allow & _KEEP_THE_BUILD:
         return False
-    entries = [entry for entry in _entries(matrix, document) if entry.applies(inputs.target)]
     leads = [family.lead for family in matrix.families.values() if family.name not in waivers.cpu]
-    frameworks = [entry for entry in entries if entry.name in leads and not entry.tree]
+    frameworks = [entry for entry in map(_entries(inputs, document).get, leads) if entry and not entry.tree]
     if not frameworks:
         return False
     if platform := platform_of(matrix, document):
@@ -157,24 +155,22 @@ def _minimums(inputs: Inputs, lock: Document) -> list[Requirement]:
 # What the resolver is told
 
 
-def _entries(matrix: Matrix, lock: Document) -> list[Requirement]:
-    """Return a lock's Python packages, under their names on the index."""
-    entries = (from_conda(matrix, entry) if entry.variant else entry for entry in lock.requirements)
-    return list(filter(None, entries))
+def _entries(inputs: Inputs, lock: Document) -> dict[str, Requirement]:
+    """Return a lock's Python packages for the target, by their names on the index."""
+    entries = (from_conda(inputs.matrix, entry) if entry.variant else entry for entry in lock.requirements)
+    return {entry.name: entry for entry in entries if entry and entry.applies(inputs.target)}
 
 
 def _pinned_entries(inputs: Inputs) -> dict[str, Requirement]:
     """Return the followed entries by name, less those that are to be upgraded. Of two locks, the first counts."""
-    locks = [] if inputs.wanted.upgrade else reversed(inputs.followed_locks)
+    matrix, entries = inputs.matrix, {}
+    for lock in () if inputs.wanted.upgrade else reversed(inputs.followed_locks):
+        entries |= _entries(inputs, lock)
     upgraded = set(map(normalize, inputs.wanted.upgrade_packages))
-    families = inputs.matrix.families_of(filter(inputs.matrix.has_fixed_source, upgraded))
-    return {
-        entry.name: entry
-        for lock in locks
-        for entry in _entries(inputs.matrix, lock)
-        if entry.applies(inputs.target) and entry.name not in upgraded
-        if not any(inputs.matrix.is_member(entry.name, family) for family in families)
-    }
+    # A family's members move together.
+    for family in matrix.families_of(filter(matrix.has_fixed_source, upgraded)):
+        upgraded.update(name for name in entries if matrix.is_member(name, family))
+    return {name: entry for name, entry in entries.items() if name not in upgraded}
 
 
 def with_locked_pins(inputs: Inputs, earlier: Mapping[str, Distribution]) -> dict[str, Distribution]:
@@ -279,26 +275,15 @@ def _findings_on_locks(inputs: Inputs, catalog: Catalog, request: Request, solut
     if present and all((dist.name, dist.version) in present for dist in solution.dists if dist.name in pinned):
         return  # all this was said when they were installed
     for lock in inputs.followed_locks:
-        entries = {entry.name: entry for entry in _entries(matrix, lock) if entry.applies(inputs.target)}
+        entries = _entries(inputs, lock)
         if stale := _not_in_lock(inputs, request, lock, entries):
             reason, names = LockIsStale(lock.name, stale), [line.name for line in stale]
             yield finding_for(matrix, "lock-stale", reason, packages=names, location=stale[0].location)
         yield _report_moves(matrix, lock, entries, solution)
         if gone := _gone_from_the_index(matrix, catalog, request, pinned, solution):
-            message = f"{lock.name} has {join_words(gone)}, which the index does not, so another release is taken"
-            names, fix = (
-                [entry.name for entry in gone],
-                "check that it is the same project, or name the index that has it",
-            )
-            yield finding_for(
-                matrix,
-                "lock-stale",
-                message,
-                packages=names,
-                severity=Severity.WARNING,
-                fix=fix,
-                location=gone[0].location,
-            )
+            lost, names = LockedReleasesGone(lock.name, tuple(gone)), [entry.name for entry in gone]
+            place = gone[0].location
+            yield finding_for(matrix, "lock-stale", lost, packages=names, severity=Severity.WARNING, location=place)
 
 
 def _gone_from_the_index(

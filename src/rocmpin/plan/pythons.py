@@ -151,28 +151,41 @@ def _statements(inputs: Inputs, progress: Progress) -> Iterator[StatedPython]:
     """Yield what the files say, then the directories that they name, and then what lies beside either."""
     for document in inputs.requirements:
         yield from document.python
-    command_line = inputs.requirements[0]
-    unnamed = [unnamed.requirement for document in inputs.requirements for unnamed in document.unpinnable]
-    projects = [line for line in (*command_line.requirements, *unnamed) if _is_a_directory_to_install(line, inputs)]
-    files = [local_path(name) if is_url(name) else Path(name) for name in map(str, inputs.wanted.files) if name != "-"]
+    projects, files = _projects_in(inputs), _local_files(inputs)
     if not projects and not files:
         return
-    from rocmpin.lockfiles.pythons import find_version_file, read_version_file, required_in_directory
+    from rocmpin.lockfiles.pythons import required_in_directory
 
     for line in projects:
         yield from required_in_directory(_directory_of(line))
     # A file may name another's project, such as a vendored library, whose author's choice says nothing.
     typed = [_directory_of(line) for line in projects if line.location is None]
-    beside_files = [file.parent for file in files if file]
-    for path in dict.fromkeys(filter(None, map(find_version_file, [*typed, *beside_files]))):
+    yield from _in_version_files([*typed, *(file.parent for file in files)], progress)
+    # The project around a requirements.txt is not being installed, so its bounds only guide the choice.
+    for file in files:
+        if file.name != "pyproject.toml":
+            yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
+
+
+def _projects_in(inputs: Inputs) -> list[Requirement]:
+    unnamed = [unnamed.requirement for document in inputs.requirements for unnamed in document.unpinnable]
+    command_line = inputs.requirements[0]
+    return [line for line in (*command_line.requirements, *unnamed) if _is_a_directory_to_install(line, inputs)]
+
+
+def _local_files(inputs: Inputs) -> list[Path]:
+    names = [name for name in map(str, inputs.wanted.files) if name != "-"]
+    return list(filter(None, (local_path(name) if is_url(name) else Path(name) for name in names)))
+
+
+def _in_version_files(directories: Iterable[Path], progress: Progress) -> Iterator[StatedPython]:
+    from rocmpin.lockfiles.pythons import find_version_file, read_version_file
+
+    for path in dict.fromkeys(filter(None, map(find_version_file, directories))):
         try:
             yield from read_version_file(read_text(path))
         except InputError as error:
             progress.warn(f"{error}, so the file is passed over")
-    # The project around a requirements.txt is not being installed, so its bounds only guide the choice.
-    for file in filter(None, files):
-        if file.name != "pyproject.toml":
-            yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
 
 
 def _is_a_directory_to_install(line: Requirement, inputs: Inputs) -> bool:

@@ -94,24 +94,23 @@ class ProjectCode:
     def _search(self) -> None:
         subpackages: list[Path] = []
         for position, listed in enumerate(walk(self.directory, repository_root(self.directory))):
-            # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
-            self._own_modules.update(_modules_in(listed))
-            left_out = list(filter(_NOT_NEEDED_TO_RUN.fullmatch, listed.subdirectories))
-            self._own_modules.update(left_out)
+            is_top = position == 0
+            left_out = _prune(listed, is_top=is_top)
             if "__init__.py" in listed.entries:
                 subpackages += [Path(listed.path, name) for name in left_out]
-            is_data = position > 0 and _is_a_data_set(listed)
-            listed.subdirectories[:] = (
-                [] if is_data else [name for name in listed.subdirectories if name not in left_out]
-            )
+            # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
+            self._own_modules.update(_modules_in(listed), left_out)
             self._cuda_sources += [Path(entry.path) for name, entry in listed.entries.items() if name.endswith(".cu")]
-            if not (position and self._is_in_another_project(listed)):
-                self._search_files(listed, is_top=position == 0)
-        # A package may well import its own `testing` or `experimental` as it loads.
+            if is_top or not self._is_in_another_project(listed):
+                self._search_files(listed, is_top=is_top)
         for directory in filter(self._is_named_on_load, subpackages):
-            for path in sorted(directory.glob("*.py")):
-                if path.stem == "__init__" or self._is_named_on_load(path):
-                    self._search_imports(str(path), _source_of(str(path)))
+            self._search_subpackage(directory)
+
+    def _search_subpackage(self, directory: Path) -> None:
+        """Search what is used of a subpackage that was left out. A package may well import its own `testing`."""
+        for path in sorted(directory.glob("*.py")):
+            if path.stem == "__init__" or self._is_named_on_load(path):
+                self._search_imports(str(path), _source_of(str(path)))
 
     def _is_named_on_load(self, path: Path) -> bool:
         return os.fsencode(path.stem) in self._named_on_load
@@ -227,8 +226,14 @@ class ProjectCode:
                 yield NativePart(directory, location, is_package=True)
 
 
-def _is_a_data_set(listed: Directory) -> bool:
-    return len(listed.subdirectories) >= _A_DATA_SET and not any(name.endswith(".py") for name in listed.entries)
+def _prune(listed: Directory, *, is_top: bool) -> list[str]:
+    """Keep the walk out of tests, examples, docs and data sets, and return the names of the first three."""
+    left_out = list(filter(_NOT_NEEDED_TO_RUN.fullmatch, listed.subdirectories))
+    has_code = any(name.endswith(".py") for name in listed.entries)
+    if not (is_top or has_code) and len(listed.subdirectories) >= _A_DATA_SET:
+        listed.subdirectories.clear()
+    listed.subdirectories[:] = [name for name in listed.subdirectories if name not in left_out]
+    return left_out
 
 
 def _modules_in(listed: Directory) -> Iterator[str]:

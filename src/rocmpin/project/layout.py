@@ -48,9 +48,9 @@ _WHERE_THE_CODE_IS = {
 }
 _NEVER_A_PACKAGE = re.compile(
     r"[._].*|(test|unit_?test|doc|example|script|tool|util|benchmark|task|requirement|exercise)s?"
-    r"|documentation|ci|bin|build|dist|venv|env|python|debian|news|changelog|manpages|htmlcov"
+    r"|documentation|ci|bin|build|dist|venv|env|python|debian|news|changelog|manpages|htmlcov|conftest|noxfile"
 )
-"""The directories that setuptools passes over when it looks for a project's one package."""
+"""The directories and modules that setuptools passes over when it looks for a project's one package."""
 
 
 class Choice(NamedTuple):
@@ -255,21 +255,24 @@ class ProjectDirectory:
     def _has_code_to_install(self) -> bool:
         """Whether its back end would find the code. A directory of scripts may have a build system that never ran."""
         backend = str(self._table("build-system").get("build-backend", "setuptools")).partition(".")[0]
-        module = str(self.name).replace("-", "_")
-        present = {entry.lower() for entry in self._names}
-        if backend not in _WHERE_THE_CODE_IS or "setup.py" in present or "src" in present:
+        present = {name.lower() for name in self._names}
+        if backend not in _WHERE_THE_CODE_IS or not present.isdisjoint(["setup.py", "src"]):
             return True
         if any(key in self._table("tool", tool) for tool, key in _WHERE_THE_CODE_IS[backend]):
             return True
-        if backend != "setuptools":
-            return module in present or f"{module}.py" in present
-        # setuptools takes one package or one module of any name, and refuses to choose among several.
-        names = [entry for entry in self._names if not _NEVER_A_PACKAGE.fullmatch(entry.removesuffix(".py"))]
-        packages = [entry for entry in names if entry.isidentifier() and os.path.isdir(self.path / entry)]
-        modules = [entry for entry in names if entry.endswith(".py") and entry not in ("conftest.py", "noxfile.py")]
-        return (
-            len(packages or modules) <= 1 or re.search(r"(?m)^(packages|py_modules) *=", self.build_files) is not None
-        )
+        if backend == "setuptools":
+            return self._suits_automatic_discovery
+        module = str(self.name).replace("-", "_")
+        return not present.isdisjoint([module, f"{module}.py"])
+
+    @property
+    def _suits_automatic_discovery(self) -> bool:
+        """Whether setuptools would find one package or one module, of any name. It refuses to choose among several."""
+        if re.search(r"(?m)^(packages|py_modules) *=", _text_of(self.path / "setup.cfg")):
+            return True
+        names = [name for name in self._names if not _NEVER_A_PACKAGE.fullmatch(name.removesuffix(".py"))]
+        packages = [name for name in names if name.isidentifier() and os.path.isdir(self.path / name)]
+        return len(packages or [name for name in names if name.endswith(".py")]) <= 1
 
     @property
     def _states_dependencies(self) -> bool:

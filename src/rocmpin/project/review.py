@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import Protocol
 
@@ -84,16 +85,19 @@ class CodeReview:
         doubtful = [module for module in modules if not self._is_provided_by_name(module, installation)]
         # With no framework at all the project does nothing, whichever extra was meant to bring one.
         needed = [] if any(map(self._matrix.has_fixed_source, installation.names)) else list(self._family_imports)
-        optional = [module for module in doubtful if module not in needed and self._records.is_optional(module)]
-        # A file that imports what only an extra brings is for those who take that extra.
-        lacking = [module for module in optional if not installation.provides(module)]
-        for_extras = {path for module in lacking for path in self._code.files_importing(module)}
+        optional = set(filter(self._records.is_optional, doubtful)).difference(needed)
+        for_extras = self._files_for_extras(optional, installation)
         missing = {}
-        for module in (module for module in doubtful if module not in optional):
+        for module in filterfalse(optional.__contains__, doubtful):
             place = self._code.unguarded_import(module, () if module in needed else for_extras)
             if place and not installation.provides(module):
                 missing[module] = place
         return missing
+
+    def _files_for_extras(self, optional: Iterable[str], installation: Installation) -> set[str]:
+        """Return the files that import what only an extra brings, and so are for those who take that extra."""
+        lacking = filterfalse(installation.provides, optional)
+        return {path for module in lacking for path in self._code.files_importing(module)}
 
     def _is_provided_by_name(self, module: str, installation: Installation) -> bool:
         """Whether it has a package of the module's name or role, which settles most without parsing or fetching."""
@@ -101,19 +105,15 @@ class CodeReview:
 
     def _on_imports(self, missing: _Imports, installation: Installation) -> Iterator[Finding]:
         """Yield a finding with a command for the imports that the project has a record of, and one for the others."""
-        if not missing:
-            return
-        frameworks = [name for name in missing if name in self._family_imports]
-        addition = self._records.addition_for(missing, frameworks)
-        fuller = None
-        if addition and addition.names:
-            fuller = installation.including(addition) or installation.including(addition.without_pins())
-        solved = {module: place for module, place in missing.items() if fuller and fuller.provides(module)}
-        if addition and fuller and solved:
-            yield self._finding(solved, installation, addition, fuller.command)
-        if others := {module: place for module, place in missing.items() if module not in solved}:
+        addition = self._records.addition_for(missing, missing.keys() & self._family_imports.keys())
+        if addition and (fuller := _including(installation, addition)):
+            solved = {module: place for module, place in missing.items() if fuller.provides(module)}
+            missing = {module: place for module, place in missing.items() if module not in solved}
+            if solved:
+                yield self._finding(solved, installation, addition, fuller.command)
+        if missing:
             fix = "" if installation.is_whole else "`rocmpin install --dry-run` tells whether a dependency brings that"
-            yield self._finding(others, installation, self._records.addition_for(others, ()), fix)
+            yield self._finding(missing, installation, self._records.addition_for(missing, ()), fix)
 
     def _finding(self, missing: _Imports, installation: Installation, addition: Addition | None, fix: str) -> Finding:
         places = sorted(missing.items(), key=lambda item: self._code.is_side_script(item[1].file))
@@ -197,3 +197,10 @@ class CodeReview:
             others = f", as does the code at {join_first(call.location for call in calls[1:])}" if calls[1:] else ""
             message = f"this {join_words((call.what for call in calls), 'or')}{others}, which fails on an AMD GPU"
             yield finding_for(self._matrix, "nvidia-call", message, location=calls[0].location)
+
+
+def _including(installation: Installation, addition: Addition) -> Installation | None:
+    """Return the installation with an addition. The versions in an old guide may have no ROCm build."""
+    if not addition.names:
+        return None
+    return installation.including(addition) or installation.including(addition.without_pins())

@@ -50,3 +50,17 @@ class LockIsStale(NamedTuple):
         return (
             f"{self.lock} is out of date, as it does not meet {join_first(self.unmet)}, so its pins are only preferred"
         )
+
+
+class LockedReleasesGone(NamedTuple):
+    """The index has no file of some releases that a lock pins."""
+
+    lock: str
+    pins: tuple[Requirement, ...]
+
+    def describe(self, subject: str) -> str:
+        return f"{self.lock} has {join_words(self.pins)}, which the index does not, so another release is taken"
+
+    @property
+    def fix(self) -> str:
+        return "check that it is the same project, or name the index that has it"
