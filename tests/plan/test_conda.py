@@ -88,3 +88,8 @@ def test_a_package_of_a_private_channel_is_not_taken_from_the_index(rocmpin, ind
 def test_condas_pin_stays_unless_pip_would_replace_it(for_pip, taken, rocmpin, replica):
     environment("numpy=1.24", f"pip: [{for_pip}]")
     assert rocmpin(LOCK).versions == {"numpy": taken}
+
+
+def test_a_range_may_have_spaces_after_its_operators(rocmpin, replica):
+    environment("numpy >= 1.24, < 2.0")
+    assert rocmpin(LOCK).versions == {"numpy": "1.26.4"}

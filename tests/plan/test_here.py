@@ -51,6 +51,8 @@ LIST = {"requirements.txt": "jax"}
         ({"pyproject.toml": PROJECT + SETUPTOOLS, "models/a.py": "", "data/b.yaml": ""}, "pyproject.toml"),
         ({"pyproject.toml": PROJECT + SETUPTOOLS, "models/a.py": "", "tests/b.py": ""}, "-e ."),
         ({"pyproject.toml": PROJECT + SETUPTOOLS + "[tool.setuptools]\npackages = []\n", "a/a": "", "b/b": ""}, "-e ."),
+        (PACKAGE | {"pyproject.toml": PROJECT + "[tool.setuptools.packages.find]\n"}, "-e ."),
+        (PACKAGE | {"pyproject.toml": PROJECT, "README.md": "Run `pip install -e .` first."}, "-e ."),
         # Other names and places.
         ({"environment.yml": ENVIRONMENT}, "environment.yml"),
         ({"conda_env.yaml": ENVIRONMENT, "env.yaml": "seed: 1\n"}, "conda_env.yaml"),
@@ -207,3 +209,10 @@ def test_whatever_is_passed_over_is_named(files, named):
     progress = type("Listener", (Progress,), {"say": lambda self, message: said.append(message)})()
     default_to_current_project(Wanted(), None, progress)
     assert said[1].startswith(f"{named} is not read")
+
+
+def test_a_repository_with_only_code_is_offered_what_the_matrix_knows_of_its_imports(rocmpin, replica):
+    write_files({".git/HEAD": "", "train.py": "import torch, numpy, unheard"})
+    result = rocmpin("install --rocm 6.4 --format json").json
+    assert result["alternatives"] == ["rocmpin install torch numpy --rocm 6.4"]
+    assert [caveat["packages"] for caveat in result["caveats"]] == [["unheard"]]

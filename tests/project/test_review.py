@@ -49,11 +49,11 @@ def test_the_code_is_not_held_against_what_is_asked_for_beside_the_project(argum
 
 
 def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, replica):
-    write_files({"requirements.txt": "numpy", "train.py": "import numpy\n\nimport scipy.linalg as la, filelock\n"})
+    write_files({"requirements.txt": "numpy", "train.py": "import numpy\n\nimport unheard.index as la, filelock\n"})
     result = rocmpin(LOCK)
     finding = on_code(result)["import-missing"]
     assert (finding["severity"], place(finding)) == ("warning", "train.py:3")
-    assert (sorted(finding["packages"]), list(result.versions)) == (["filelock", "scipy"], ["numpy"])
+    assert (sorted(finding["packages"]), list(result.versions)) == (["filelock", "unheard"], ["numpy"])
     assert "rocmpin" not in finding["fix"]
 
 
@@ -260,3 +260,10 @@ def test_an_audit_offers_no_package_whose_name_only_suggests_the_module(rocmpin)
 def test_only_what_cannot_run_without_cuda_is_called_a_cuda_import(module, rule, rocmpin, replica):
     write_files({"requirements.txt": "numpy", "a.py": f"import {module}"})
     assert set(on_code(rocmpin(LOCK))) == {rule}
+
+
+def test_a_module_whose_package_the_matrix_knows_is_offered_and_not_installed(rocmpin, replica):
+    write_files({"requirements.txt": "filelock", "a.py": "import scipy"})
+    result = rocmpin(LOCK)
+    assert list(result.versions) == ["filelock"]
+    assert "scipy" in run_fix(rocmpin, on_code(result)["import-missing"]).versions

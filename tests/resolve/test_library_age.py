@@ -522,7 +522,7 @@ def test_an_old_project_says_what_it_holds_and_leaves_what_is_installed(rocmpin,
     env.unpack(release("b", "2", NOW))
     cloned("2024-10-01", "a", "b")
     result = rocmpin("install --rocm 6.0")
-    assert "held back to a 1, since the project's code last changed on 2024-10-01" in result.err
+    assert "held back to a 1, as of 2024-12-30, since the project's code last changed on 2024-10-01" in result.err
     assert (env.versions["a"], env.versions["b"]) == ("1", "2")
 
 
@@ -531,3 +531,23 @@ def test_an_undated_copy_is_as_old_as_its_release(rocmpin, libraries, cloned, tm
     wheel("a", "2", tag="cp311-cp311-manylinux_2_17_x86_64").save(tmp_path / "local")
     cloned("2024-10-01", "a")
     assert rocmpin(f"{LOCK} --format json --find-links", tmp_path / "local").versions["a"] == "1"
+
+
+def test_an_old_project_gets_the_newest_patch_and_a_setuptools_of_its_time(rocmpin, libraries, cloned):
+    days = {"0.1.0": THEN, "0.1.1": NOW, "1.1.0": THEN, "1.1.1": NOW, "1.2.0": NOW}
+    libraries.add(*(release("ab"[version > "1"], version, day) for version, day in days.items()))
+    libraries.add(*old_and_new("setuptools"))
+    cloned("2024-10-01", "a", "b", "setuptools")
+    assert chosen(rocmpin(f"{LOCK} --format json"), libraries) == "a0.1.0 b1.1.1 setuptools1"
+
+
+@pytest.mark.parametrize(("options", "expected"), [("", "1"), ("--newest-libraries", "2")])
+def test_an_old_projects_git_dependency_is_of_its_time(
+    rocmpin, libraries, cloned, tmp_path, monkeypatch, options, expected
+):
+    libraries.add(*old_and_new("a"))
+    for version, day in (("1", THEN), ("2", NOW)):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+        commit(project(tmp_path / "tool", "tool", ["a"], version=version))
+    cloned("2024-10-01", f"tool @ git+{(tmp_path / 'tool').as_uri()}")
+    assert rocmpin(f"{LOCK} {options} --format json").versions == {"a": expected, "tool": expected}

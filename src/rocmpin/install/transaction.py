@@ -100,6 +100,8 @@ def _overlaps(matrix: Matrix, clashes: Sequence[FileClash], swap: Swap) -> list[
     for owner, path in swap.overwritten:
         examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
     for earlier, later, name in clashes:
+        if name.startswith(_SHIPPED_BY_MISTAKE):
+            continue
         both = f"{earlier.name} {earlier.version} and {later.name} {later.version}"
         examples[earlier.name, later.name] = f"{both} both hold {name}"
     return [finding_for(matrix, "files-overlap", message, packages=names) for names, message in examples.items()]

@@ -21,7 +21,7 @@ from rocmpin.urls import filename_of
 _SPEC = re.compile(
     r"(?:(?P<channel>[^\s:]+)::)?"
     r"(?P<name>[\w.-]+)\s*"
-    r"(?P<version>\[.*\]|[<>=!~]*\s*[^\s=,|]*(?:\s*[,|]\s*[<>=!~]*(?![<>!~])[^\s=,|]*)*)"
+    r"(?P<version>\[.*\]|[<>=!~]*\s*[^\s=,|]*(?:\s*[,|]\s*[<>=!~]*(?![<>!~])\s*[^\s=,|]*)*)"
     r"(?:[\s=]+(?P<build>\S+))?"
 )
 

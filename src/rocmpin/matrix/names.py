@@ -69,6 +69,11 @@ def provides(matrix: Matrix, package: str, module: str) -> bool:
     return package == normalize(module) or any(package in naming.imports.get(module, ()) for naming in matrix.namings)
 
 
+def known_provider(matrix: Matrix, module: str) -> str | None:
+    """Return the package that is known to provide a module, and is the usual one for it."""
+    return next((naming.imports[module][0] for naming in matrix.namings if naming.imports.get(module)), None)
+
+
 def may_provide(matrix: Matrix, package: str, module: str) -> bool:
     """Whether a package's name suggests the module, as dm-haiku does `haiku` and pyyaml `yaml`.
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.matrix import Matrix
+from rocmpin.matrix.names import known_provider, may_provide
 from rocmpin.model import Caveat, Location, Report, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import as_arguments, repeated
@@ -30,8 +31,11 @@ _MOST_TRIED = 4
 class ProjectUnclear(Exception):
     """Nothing was named, and the directory's files do not settle what is meant."""
 
-    def __init__(self, message: str, ways: Sequence[Wanted], location: Location | None = None) -> None:
-        self._message, self._ways, self._location = message, ways, location
+    def __init__(
+        self, message: str, ways: Sequence[Wanted], location: Location | None = None, caveats: Sequence[Caveat] = ()
+    ) -> None:
+        """`caveats` hold for every one of the `ways`."""
+        self._message, self._ways, self._location, self._caveats = message, ways, location, tuple(caveats)
 
     def report(self, command: Sequence[str], settings: Settings | None, attempt: Callable[[Wanted], Report]) -> Report:
         """Return the refusal, with a command for each way that resolves, or for the nearest thing to it.
@@ -40,23 +44,22 @@ class ProjectUnclear(Exception):
         """
         verb, *options = command
         flags = as_flags(settings or Settings(), SETTINGS.values())
-        offered, untried = [], []
-        caveats: dict[str, tuple[Caveat, ...]] = {}
+        offered: dict[str, tuple[Caveat, ...]] = {}
+        untried = []
         for position, wanted in enumerate(self._ways):
             typed = without_secrets(shlex.join(["rocmpin", verb, *_as_words(wanted), *flags, *options]))
             report = _attempted(attempt, wanted) if position < _MOST_TRIED else None
-            if report and not report.refusal:
-                offered.append(typed)
-            elif report and report.alternatives:
-                offered.append(nearest := report.alternatives[0])
-                caveats |= {nearest: report.caveats[nearest]} if nearest in report.caveats else {}
+            if report and (report.alternatives or not report.refusal):
+                nearest = report.alternatives[0] if report.refusal else typed
+                offered[nearest] = (*self._caveats, *report.caveats.get(nearest, ()))
             else:
                 untried.append(f"`{typed}` {'is refused, and says why' if report else 'may be what you want'}")
+        caveats = {command: its_own for command, its_own in offered.items() if its_own}
         finding = finding_for(Config(settings).matrix, "project-unclear", self._message, location=self._location)
         return Report(
             findings=(finding,),
             refusal="nothing was asked for, and this directory's files do not settle what to take",
-            alternatives=tuple(sorted(dict.fromkeys(offered), key=caveats.__contains__)),
+            alternatives=tuple(sorted(offered, key=caveats.__contains__)),
             hints=tuple(untried),
             caveats=caveats,
         )
@@ -86,7 +89,7 @@ def default_to_current_project(
         return wanted
     choices = find_choices(Path(), to_lock=to_lock)
     if not choices:
-        raise _only_in_guide(wanted, Config(settings).matrix) or _no_project()
+        raise _with_no_file(wanted, Config(settings).matrix) or _no_project()
     ways = [_with_choice(wanted, choice) for choice in choices]
     if len(ways) > 1:
         names = join_first(path for choice in choices for path in choice.files or [choice.package])
@@ -130,21 +133,31 @@ def _as_words(wanted: Wanted) -> list[str]:
     ]
 
 
-def _only_in_guide(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
-    """Offer what the project's guide installs, with the frameworks and their companions that its code imports."""
+def _with_no_file(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
+    """Offer what the project's guide installs, and what its code imports where the matrix knows the package."""
     from rocmpin.project.code import ProjectCode
     from rocmpin.project.guide import read_guides
 
     lines = read_guides(matrix, Path())
-    if not lines:
-        return None
+    if not lines and not os.path.exists(".git"):
+        return None  # it may be a home directory
+    code = ProjectCode(Path())
+    imports = [*code.framework_imports(matrix), *filter(code.unguarded_import, code.foreign_modules())]
     typed = {line.name: line.text for line in lines if not line.has_own_index}
-    typed |= {name: name for name in ProjectCode(Path()).framework_imports(matrix) if name not in typed}
-    place = lines[0].location
-    message = f"it has no dependency file, and only {join_first(line.location for line in lines)} says what to install"
-    if others := [line.name for line in lines if line.has_own_index]:
-        message += f"; add {join_first(others)} yourself, with the index that it gives"
-    return ProjectUnclear(message, [replace(wanted, requirements=list(typed.values()))] if typed else [], place)
+    to_add = [line.name for line in lines if line.has_own_index]
+    for module in dict.fromkeys(imports):
+        if not any(may_provide(matrix, line.name, module) for line in lines) or matrix.has_fixed_source(module):
+            if name := module if matrix.has_fixed_source(module) else known_provider(matrix, module):
+                typed.setdefault(name, name)
+            else:
+                to_add.append(module)
+    if not typed and not to_add:
+        return None
+    record = join_first(line.location for line in lines) or "its code"
+    message = f"it has no dependency file, and only {record} says what to install"
+    lacking = Caveat("loses-package", tuple(to_add), f"may lack {join_first(to_add)}, which the project needs too")
+    ways = [replace(wanted, requirements=list(typed.values()))] if typed else []
+    return ProjectUnclear(message, ways, lines[0].location if lines else None, [lacking] if to_add else [])
 
 
 def _no_project() -> UsageError:

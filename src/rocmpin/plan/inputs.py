@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -61,6 +62,8 @@ class Inputs(NamedTuple):
     """Whether the host has no ROCm and no wheels were found to bring one. Any ROCm in the target was only tried."""
     followed_locks: Sequence[Document] = ()
     """Other tools' locks whose pins are to be kept, as they were read."""
+    last_commit: datetime.date | None = None
+    """The day on which the projects' Python files last changed, unless a lock says what they ran with."""
     remarks: tuple[Finding, ...] = ()
 
     @property

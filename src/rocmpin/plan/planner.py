@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,7 +29,6 @@ from rocmpin.plan.project_lock import held_to_locks
 from rocmpin.plan.projects import check_sources_were_read
 from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
-from rocmpin.project.walk import repository_root
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.installed import environment_after
@@ -40,7 +37,6 @@ from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in, waive
 from rocmpin.rules.built import check_still_suits
-from rocmpin.text import parse_moment
 from rocmpin.urls import filename_of
 
 if TYPE_CHECKING:
@@ -95,7 +91,6 @@ def make_planner(
     if isinstance(completed, Report):
         return completed
     request = replace(build_request(completed, preferred), installed=present, not_ours_to_replace=not_ours_to_replace)
-    request = replace(request, last_commit=_last_commit(inputs))
     if trust_locks:
         request = with_locks(completed, request, catalog)
     request, solution = _solve_with_recorded_waivers(inputs.matrix, catalog, request, installed)
@@ -133,17 +128,6 @@ def _reviewed(
         writer = CommandWriter(inputs, invocation, request)
         solution = FixFinder(inputs.matrix, catalog, writer, request, solution).solution_with_commands()
     return request, solution
-
-
-def _last_commit(inputs: Inputs) -> datetime.date | None:
-    """Return the day on which the projects' Python files last changed, unless a lock says what they ran with."""
-    repositories = [path for path in inputs.project_directories if os.path.exists(repository_root(path) / ".git")]
-    if not repositories or inputs.followed_locks:
-        return None
-    from rocmpin.index.build.vcs import commit_time
-
-    moments = [parse_moment(commit_time(path, "*.py") or "") for path in repositories]
-    return max((moment.date() for moment in moments if moment), default=None)
 
 
 def _stale_builds(

@@ -163,7 +163,8 @@ def _entries(inputs: Inputs, lock: Document) -> dict[str, Requirement]:
 
 def _pinned_entries(inputs: Inputs) -> dict[str, Requirement]:
     """Return the followed entries by name, less those that are to be upgraded. Of two locks, the first counts."""
-    matrix, entries = inputs.matrix, {}
+    matrix = inputs.matrix
+    entries: dict[str, Requirement] = {}
     for lock in () if inputs.wanted.upgrade else reversed(inputs.followed_locks):
         entries |= _entries(inputs, lock)
     upgraded = set(map(normalize, inputs.wanted.upgrade_packages))

@@ -6,6 +6,7 @@ gives, just as if its pyproject.toml had been passed with `-r`. A package's meta
 
 from __future__ import annotations
 
+import datetime
 import os
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -29,9 +30,15 @@ from rocmpin.model import Distribution, Override, Requirement, SourceTree, TreeK
 from rocmpin.plan.conda import has_conda_packages, with_conda_from_index
 from rocmpin.plan.inputs import Inputs
 from rocmpin.plan.project_lock import at_locked_commit, with_locked_pins, with_locked_sources, with_project_locks
+from rocmpin.project.walk import repository_root
+from rocmpin.reasons.notes import OfTheProjectsTime
+from rocmpin.resolve.library_age import LIBRARY_AGE
+from rocmpin.resolve.project_age import WINDOW
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution
+from rocmpin.rules import finding_for
 from rocmpin.target import Target
+from rocmpin.text import parse_moment
 from rocmpin.urls import as_url, is_url, local_path, without_secrets
 from rocmpin.wheels import CoreMetadata
 
@@ -41,6 +48,7 @@ if TYPE_CHECKING:
 
 _OpenCatalog = Callable[[Inputs], AbstractContextManager[IndexCatalog]]
 
+_MAIN_BRANCHES = (None, "main", "master")
 _AS_DEPENDENCY = ProjectUse(is_installed=True, is_working_copy=False, is_dependency=True)
 
 
@@ -50,6 +58,7 @@ def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_cata
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
     """
     inputs = _change_wheelhouse_lock(with_project_locks(inputs), _overriding_checkouts)
+    inputs = inputs._replace(last_commit=_last_commit(inputs))
     inputs = _ProjectReader(inputs, with_locked_pins(inputs, earlier), open_catalog).read_all()
     trees = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
     inputs = _change_wheelhouse_lock(inputs, partial(_without_entries, trees))
@@ -58,6 +67,16 @@ def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_cata
         with open_catalog(inputs) as catalog:
             return with_conda_from_index(inputs, catalog)
     return inputs
+
+
+def _last_commit(inputs: Inputs) -> datetime.date | None:
+    repositories = [path for path in inputs.project_directories if os.path.exists(repository_root(path) / ".git")]
+    if not repositories or inputs.followed_locks or inputs.config.settings.newest_libraries:
+        return None
+    from rocmpin.index.build.vcs import commit_time
+
+    moments = [parse_moment(commit_time(path, "*.py") or "") for path in repositories]
+    return max((moment.date() for moment in moments if moment), default=None)
 
 
 def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Selection:
@@ -238,12 +257,31 @@ class _ProjectReader:
             tree = tree.keeping_commit_of(earlier)
         tree = at_locked_commit(self._inputs, tree)
         try:
-            return catalog.trees.locate(tree)
+            local = catalog.trees.locate(tree)
+            is_on_a_branch = line.location and tree.kind is TreeKind.CHECKOUT and not tree.commit
+            return self._of_the_projects_time(local, catalog) if is_on_a_branch else local
         except (InputError, NetworkError) as error:
             # It is often a directory or a repository that only its author has.
             if line.name and line.location and (isinstance(error, InputError) or not error.hint):
                 error.hint = f"{line.location} names it; to take {line.name} from an index, pass --override {line.name}"
             raise
+
+    def _of_the_projects_time(self, local: LocalTree, catalog: IndexCatalog) -> LocalTree:
+        """Return a checkout as it stood when the project that names it was last worked on."""
+        from rocmpin.index.build.vcs import last_commit_until
+
+        written = self._inputs.last_commit
+        if written is None or local.tree.revision not in _MAIN_BRANCHES:
+            return local
+        commit = last_commit_until(local.root, written + WINDOW)
+        if commit in (None, local.tree.commit):
+            return local
+        reason = OfTheProjectsTime(
+            (f"an earlier commit of {without_secrets(local.tree.base_url)}",), written, written + WINDOW
+        )
+        remark = finding_for(self._inputs.matrix, LIBRARY_AGE, reason)
+        self._inputs = self._inputs._replace(remarks=(*self._inputs.remarks, remark))
+        return catalog.trees.locate(local.tree._replace(commit=commit))
 
     def _ask_back_end(self, tree: SourceTree, inputs: Inputs) -> CoreMetadata:
         with self._open_catalog(inputs) as catalog:

@@ -35,6 +35,7 @@ _FOR_CONTRIBUTORS = re.compile(
     re.IGNORECASE,
 )
 _GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./-]*\w)")
+_INSTALLS_THE_PROJECT = re.compile(r"""pip install (-e +)?["']?\.(?![\w./])""")
 _FOR_NVIDIA = re.compile(r"cuda|nvidia|(?<![a-z])(cu\d+|gpu)", re.IGNORECASE)
 _NOT_THE_PROJECT = re.compile(r"[._].*|third.?party|external|vendor|submodules|tools|scripts", re.IGNORECASE)
 
@@ -249,7 +250,9 @@ class ProjectDirectory:
             return re.search(r"setuptools|distutils|\bsetup\(", _text_of(self.path / "setup.py")) is not None
         has_metadata = "project" in self._pyproject or self._table("tool", "poetry") or "setup.cfg" in self._names
         has_backend = "build-system" in self._pyproject or "dynamic" in self._table("project")
-        return bool(has_metadata) and has_backend
+        # With no build system, pip takes setuptools.
+        is_meant_for_pip = self._table("tool", "setuptools") or _INSTALLS_THE_PROJECT.search(self.readme)
+        return bool(has_metadata and (has_backend or is_meant_for_pip))
 
     @property
     def _has_code_to_install(self) -> bool:

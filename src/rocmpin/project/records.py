@@ -1,6 +1,6 @@
 """Find where a project names a package that its dependency files lack: in an extra, another file or its guide.
 
-A package is only ever offered from such a record, and never on a guess from the name of an import.
+A package is only ever offered from such a record or from the matrix, and never on a guess from the name of an import.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from rocmpin.lockfiles.reader import read_document
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import Project
 from rocmpin.matrix import Matrix
-from rocmpin.matrix.names import from_conda, may_provide, provides
+from rocmpin.matrix.names import from_conda, known_provider, may_provide, provides
 from rocmpin.model import Location, Requirement
 from rocmpin.project.guide import Record, names_own_index, read_guides
 from rocmpin.project.layout import PYPROJECT, ProjectDirectory
@@ -85,7 +85,7 @@ class Records:
     def addition_for(self, modules: Collection[str], frameworks: Collection[str]) -> Addition | None:
         """Return what would provide these modules, as far as the project says.
 
-        The `frameworks` among them need no record, since the matrix knows their packages.
+        The `frameworks` among them need no record, and nor do the other modules whose packages the matrix knows.
         """
         addition = self._best_extra(frameworks, modules)
         for module in modules:
@@ -94,8 +94,8 @@ class Records:
             if record := self._record_of(module):
                 records = addition.records if record.has_own_index else (*addition.records, record)
                 addition = addition._replace(records=records, sources=(*addition.sources, str(record.location)))
-            elif module in frameworks:
-                addition = addition._replace(records=(*addition.records, Record(module, module, Location(""))))
+            elif name := module if module in frameworks else known_provider(self._matrix, module):
+                addition = addition._replace(records=(*addition.records, Record(name, name, Location(""))))
         return addition if addition.names or addition.sources else None
 
     def _provides(self, lines: Iterable[Requirement], module: str) -> bool:

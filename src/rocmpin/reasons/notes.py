@@ -150,11 +150,12 @@ class OfTheProjectsTime(NamedTuple):
 
     releases: tuple[str, ...]
     last_commit: datetime.date
+    cutoff: datetime.date
 
     def describe(self, subject: str) -> str:
         return (
-            f"held back to {join_first(self.releases)}, since the project's code last changed on {self.last_commit}; "
-            "--newest-libraries turns this off"
+            f"held back to {join_first(self.releases)}, as of {self.cutoff}, since the project's code last changed "
+            f"on {self.last_commit}; --newest-libraries turns this off"
         )
 
 

@@ -20,7 +20,7 @@ from rocmpin.resolve.solution import Solution, Solver
 from rocmpin.resolve.state import Cutoff, LibraryCutoffs, SearchState
 from rocmpin.rules import finding_for
 
-_WINDOW = datetime.timedelta(days=90)
+WINDOW = datetime.timedelta(days=90)
 """How long after a project's last commit a release still counts as being of its time, which takes in its bug fixes."""
 _YEAR_OF_PYTHON_3_0 = 2011
 """Since 3.8, Python 3.x has come out in October of this year plus x."""
@@ -40,14 +40,15 @@ def hold_to_project_age(solver: Solver, request: Request, state: SearchState, so
     older = _changed(solution, held, first=request.names)
     if not older or not is_as_good(solver.matrix, held, solution):
         return solution
-    reason = OfTheProjectsTime(tuple(map(str, older)), request.last_commit)
+    assert cutoffs.for_others
+    reason = OfTheProjectsTime(tuple(map(str, older)), request.last_commit, cutoffs.for_others.end)
     note = finding_for(solver.matrix, LIBRARY_AGE, reason, packages=[dist.name for dist in older])
     return held._replace(findings=(*held.findings, note))
 
 
 def _cutoffs(solver: Solver, request: Request, last_commit: datetime.date, solution: Solution) -> LibraryCutoffs:
     matrix = solver.matrix
-    end = max([last_commit, *_days_to_know(solver, request, solution)]) + _WINDOW
+    end = max([last_commit, *_days_to_know(solver, request, solution)]) + WINDOW
     exempt = {name for family in matrix.families.values() for name in family.keeps_current}
     exempt.update(name for name in solution.artifacts if goes_with_a_framework(matrix, name))
     sdists = frozenset(file.url for file in solution.artifacts.values() if not file.is_wheel)
@@ -75,10 +76,13 @@ def _changed(before: Solution, after: Solution, first: Collection[str]) -> list[
 
 
 def _days_to_know(solver: Solver, request: Request, solution: Solution) -> list[datetime.date]:
-    """Return when the Python came out, and each framework whose libraries go by date. A release must know those too."""
+    """Return the days of the Python, the git dependencies and the frameworks whose libraries go by date.
+
+    A release has to know those too.
+    """
     days = [datetime.date(_YEAR_OF_PYTHON_3_0 + request.target.python[1], 10, 31)]
     for family in solver.matrix.families.values():
         if family.window_days is not None and (version := lead_version(family, solution)):
             released = FrameworkDates(solver, request, family).released(version)
-            days.append(released or datetime.date.max - _WINDOW)  # with no date, nothing is held
-    return days
+            days.append(released or datetime.date.max - WINDOW)  # with no date, nothing is held
+    return [*days, *(file.day for file in solution.artifacts.values() if file.tree and file.day)]

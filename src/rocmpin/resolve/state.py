@@ -132,4 +132,14 @@ class LibraryCutoffs(NamedTuple):
         floor = self.floors.get(name)
         wheels = [file for file in files if file.is_wheel]
         backwards = [file for file in wheels if floor and file.version < floor]
-        return [*cutoff.ordered(wheels[: len(wheels) - len(backwards)]), *backwards]
+        ordered = cutoff.ordered(wheels[: len(wheels) - len(backwards)])
+        return [*(ordered if name in self.by_name else _patches_first(ordered)), *backwards]
+
+
+def _patches_first(files: Sequence[Artifact]) -> list[Artifact]:
+    """Put the later patch releases of the first file before it. From 1.0 on, those only fix its bugs."""
+    if not files or files[0].version.major == 0:
+        return list(files)
+    series = [file for file in files if file.version.release[:2] == files[0].version.release[:2]]
+    others = [file for file in files if file.version.release[:2] != files[0].version.release[:2]]
+    return [*sorted(series, key=lambda file: file.version, reverse=True), *others]

@@ -24,6 +24,7 @@ _CHECKS = (
     runtime.check_shared_process,
     pairing.check_rivals,
     pairing.check_pairs,
+    pairing.check_cores_on_the_cpu,
     pairing.check_triton_suits_framework,
     completeness.check_plugins,
     completeness.check_built_for_rocm,

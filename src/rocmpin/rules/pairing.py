@@ -11,7 +11,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from rocmpin.matrix import Evidence, Family, Matrix, PairedBy, Pairing, Part, Profile, Role, Runtime, public
-from rocmpin.model import Reason, Requirement, Severity
+from rocmpin.model import Reason, Requirement, Severity, Waivers
 from rocmpin.reasons import pairing as reasons
 from rocmpin.reasons.builds import CarriesOtherHip
 from rocmpin.reasons.pairing import NoTriton, OtherTriton, TritonForOtherHip
@@ -52,6 +52,14 @@ def check_pairs(environment: Environment) -> Iterator[Violation]:
         for subject in subjects:
             for pairing in subject.role.pairs if subject.role else ():
                 yield from _check_pairing(environment, subject, pairing)
+
+
+def check_cores_on_the_cpu(environment: Environment) -> Iterator[Violation]:
+    """Check that the cores of a family that is meant for the CPU suit each other. An old jax does not say which do."""
+    cores = [profile for profile in environment.profiles if profile.role and profile.part is Part.CORE]
+    on_cpu = [profile.dist for profile in cores if profile not in environment.with_a_role]
+    if len(on_cpu) > 1:
+        yield from check_pairs(Environment(environment.matrix, environment.target, on_cpu, Waivers(), closed=False))
 
 
 def _check_pairing(environment: Environment, subject: Profile, pairing: Pairing) -> Iterator[Violation]:

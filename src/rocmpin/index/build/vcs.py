@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import hashlib
 import logging
 import os
@@ -206,7 +207,16 @@ def commit_time(checkout: Path, *paths: str) -> str | None:
 
     It is None without git, which a checkout in the cache does not need.
     """
-    command = ["git", "log", "-1", "--no-show-signature", "--format=%cI", "--", *paths]
+    return _last_in_log(checkout, "--format=%cI", "--", *paths)
+
+
+def last_commit_until(checkout: Path, day: datetime.date) -> str | None:
+    """Return the commit at which a checkout's branch stood at the end of a day, if it is that old."""
+    return _last_in_log(checkout, "--format=%H", "--first-parent", f"--until={day}T23:59:59Z") or None
+
+
+def _last_in_log(checkout: Path, *options: str) -> str | None:
+    command = ["git", "log", "-1", "--no-show-signature", *options]
     try:
         done = subprocess.run(
             command, cwd=checkout, env=_own_environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True
