@@ -24,7 +24,7 @@ def test_building_an_sdist_is_suggested_beside_the_alternatives(rocmpin, index):
     index.add(sdist("a", "2"), wheel("a", "1"))
     refusal = rocmpin("lock a==2 --rocm 6.0").err
     assert "\n  rocmpin lock a==2 --rocm 6.0 --allow-sdist a" in refusal
-    assert "hint: --allow-sdist runs a package's own code" in refusal
+    assert "hint: a has no wheel that fits, and --allow-sdist runs a package's own code" in refusal
 
 
 @pytest.mark.parametrize("name", ["jax-rocm60-pjrt", "torchvision", "torchaudio"])

@@ -179,6 +179,11 @@ def test_what_pip_refuses_is_refused(rocmpin, env, fault, told):
     assert (result.status, told in result.err, env.snapshot()) == (3, True, before), result.err
 
 
+def test_two_wheels_that_both_ship_their_docs_are_not_named(rocmpin, env):
+    wheels = [wheel(name, "1", files={"docs/conf.py": name}).save(Path("wheels").absolute()) for name in "ab"]
+    assert rocmpin("install --no-index --format json", *wheels).rules() == set()
+
+
 @pytest.mark.parametrize("name", ["shared/module.py", "b-1.data/purelib/shared/module.py"])
 @pytest.mark.parametrize("source", ["first = 1", "second = 2"])
 def test_two_wheels_that_disagree_on_a_file_are_named(rocmpin, env, name, source):

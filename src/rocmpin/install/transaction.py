@@ -21,6 +21,9 @@ from rocmpin.rules import errors_in, finding_for
 from rocmpin.store.wheels import CachingLibraryReader, Store, StoredWheel
 from rocmpin.text import counted, format_size
 
+_SHIPPED_BY_MISTAKE = ("docs/", "examples/", "tests/")
+"""The directories that many wheels put at the top of site-packages, and that nothing imports."""
+
 
 def run_transaction(
     matrix: Matrix,

@@ -192,7 +192,7 @@ def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, ask
         {name for found in offers.alternatives for name in found.request.allow_sdist - asked.allow_sdist}
     ):
         lack = with_verb(join_words(sdists), "has")
-        risks.append(f"{lack} no wheel, and --allow-sdist runs a package's own code to build it")
+        risks.append(f"{lack} no wheel that fits, and --allow-sdist runs a package's own code to build it")
     hints = tuple(dict.fromkeys([*report.hints, *risks]))
     explanations, caveats = {}, {}
     for alternative, its_caveats in zip(offers.alternatives, offers.caveats, strict=True):
