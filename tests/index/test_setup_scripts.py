@@ -1,8 +1,14 @@
-"""What a setup.py is taken to build when nobody sets a switch."""
+"""What a setup.py is taken to build, and to need, before it has been run."""
+
+from pathlib import Path
 
 import pytest
 
-from rocmpin.index.build.static_metadata import SourceContents
+from rocmpin.index.build.configuration import BuildConfiguration
+from rocmpin.index.build.static_metadata import BuildSource, SourceContents
+from rocmpin.matrix import load_matrix
+from rocmpin.model import Distribution, SourceTree, TreeKind
+from rocmpin.target import Release, Target
 
 IMPORT = "from torch.utils.cpp_extension import CUDAExtension"
 
@@ -22,3 +28,18 @@ IMPORT = "from torch.utils.cpp_extension import CUDAExtension"
 )
 def test_an_extension_behind_a_switch_is_not_expected(script, expected):
     assert SourceContents(None, (), script).uses_by_default("CUDAExtension") is expected
+
+
+@pytest.mark.parametrize(
+    ("script", "added"),
+    [
+        ("import numpy as np\nExtension('a', ['a.pyx'])", ["numpy", "cython"]),
+        ("from pkg_resources import parse_requirements", ["setuptools<81"]),
+        ("try:\n    import numpy\nexcept ImportError:\n    pass", []),
+    ],
+)
+def test_what_a_setup_script_cannot_start_without_is_a_build_requirement(script, added):
+    dist = Distribution("a", None, tree=SourceTree(TreeKind.DIRECTORY, "file:///a"))
+    source = BuildSource(dist, Path, "a", "a", SourceContents(None, (), script))
+    configuration = BuildConfiguration(load_matrix(), source, Target(Release((3, 11))), (), ())
+    assert list(map(str, configuration.requirements)) == added

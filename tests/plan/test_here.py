@@ -170,7 +170,7 @@ def test_an_editable_is_one_requirement():
     ],
 )
 def test_a_clone_gets_the_jax_of_its_last_commit(day, options, jax, is_warned, rocmpin, replica, monkeypatch):
-    write_files({"requirements.txt": "jax", "train.py": "import jax"})
+    write_files({"requirements.txt": "jax>=0.2", "train.py": "import jax"})
     monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
     commit(".")
     write_files({"README.md": "A later change to the words alone."})
@@ -178,6 +178,7 @@ def test_a_clone_gets_the_jax_of_its_last_commit(day, options, jax, is_warned, r
     commit(".")
     result = rocmpin(f"lock --rocm 7.2 --python-version 3.12 --format json {options}")
     assert (result.versions["jax"], "library-too-old" in result.rules()) == (jax, is_warned)
+    assert not is_warned or f"code of {day} may fail" in result.finding("library-too-old")["message"]
 
 
 def test_no_code_is_run_to_try_a_file_that_has_not_been_chosen(rocmpin, replica):

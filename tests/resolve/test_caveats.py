@@ -123,3 +123,12 @@ def test_one_that_cannot_move_is_a_caveat(rocmpin, replica):
 )
 def test_only_a_lower_bound_makes_a_minimum(line, version, is_below):
     assert is_below_minimum(Requirement.parse(line), Version(version)) is is_below
+
+
+@pytest.mark.parametrize(("later", "is_told"), [("1.1", False), ("1.5", True)])
+def test_the_risk_of_a_pin_that_moves_far_is_told(rocmpin, index, later, is_told):
+    index.add(wheel("a", "1.0", ["b<1"]), wheel("a", later), wheel("b", "1"))
+    Path("requirements.txt").write_text("a==1.0\nb\n")
+    refusal = rocmpin("lock --rocm 6.4").err
+    assert f"--override a=={later}" in refusal
+    assert ("# code that was written for a 1.0 may need changes" in refusal) is is_told

@@ -551,3 +551,10 @@ def test_an_old_projects_git_dependency_is_of_its_time(
         commit(project(tmp_path / "tool", "tool", ["a"], version=version))
     cloned("2024-10-01", f"tool @ git+{(tmp_path / 'tool').as_uri()}")
     assert rocmpin(f"{LOCK} {options} --format json").versions == {"a": expected, "tool": expected}
+
+
+def test_an_old_project_gets_no_wheel_that_an_sdist_had_superseded(rocmpin, libraries, cloned):
+    libraries.add(release("a", "0.1", STALE), source_only("a", "0.2.5", THEN))
+    libraries.add(release("a", "0.2.6", NOW), release("a", "0.3", NOW))
+    cloned("2024-10-01", "a")
+    assert chosen(rocmpin(f"{LOCK} --format json"), libraries) == "a0.2.6"

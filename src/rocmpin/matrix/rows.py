@@ -277,6 +277,8 @@ class Recipe(NamedTuple):
     """The packages that it is for. With none, it is for all."""
     framework: str | None = None
     """The family that the package has to be built against."""
+    setup_imports: str | None = None
+    """The module that a setup.py imports as it starts, if its `requires` are for any package whose setup.py does."""
     gfx: tuple[str, ...] = ()
     """The GPUs that it is for. It applies if they include all of the target's."""
     variables: Mapping[str, str] = {}

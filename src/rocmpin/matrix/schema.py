@@ -362,6 +362,7 @@ TABLES = {
             "gfx": list_of(read_gfx),
             "variables": _read_variables,
             "gpu_variables": _read_variables,
+            "setup_imports": _read_text,
             "marks": _read_texts,
             "requires": list_of(_read_requirement),
             "gpu_code": _read_flag,

@@ -188,16 +188,18 @@ def _names_its_python(inputs: Inputs) -> bool:
 def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, offers: _Offers) -> Report:
     """Add each alternative to the report as a command, with its risks, its caveats and why it moves other pins."""
     risks = [risk for alternative in offers.alternatives for risk in _risks(asked, alternative)]
-    if sdists := sorted(
-        {name for found in offers.alternatives for name in found.request.allow_sdist - asked.allow_sdist}
-    ):
+    allowed = {name for alternative in offers.alternatives for name in alternative.request.allow_sdist}
+    if sdists := sorted(allowed - asked.allow_sdist):
         lack = with_verb(join_words(sdists), "has")
         risks.append(f"{lack} no wheel that fits, and --allow-sdist runs a package's own code to build it")
     hints = tuple(dict.fromkeys([*report.hints, *risks]))
     explanations, caveats = {}, {}
     for alternative, its_caveats in zip(offers.alternatives, offers.caveats, strict=True):
         command = writer.for_alternative(alternative)
-        explanations[command] = tuple(_explanations(matrix, alternative, report.findings))
+        explanations[command] = (
+            *_explanations(matrix, alternative, report.findings),
+            *_far_moves(matrix, asked, alternative),
+        )
         if its_caveats:
             caveats[command] = tuple(its_caveats)
     return replace(report, alternatives=tuple(explanations), hints=hints, explanations=explanations, caveats=caveats)
@@ -216,6 +218,19 @@ def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[F
             by_cause.setdefault(_describe_cause(cause, name), []).append(name)
     for why, names in by_cause.items():
         yield f"{with_verb(join_words(names), 'moves')}: {why}"
+
+
+def _far_moves(matrix: Matrix, asked: Request, alternative: Alternative) -> Iterator[str]:
+    """Yield the risk of the libraries that an alternative takes several series away from a file's pins."""
+    far = []
+    for dist in alternative.solution.dists:
+        pin = next((line.pin for line in asked.lines_on(dist.name) if line.location and line.pin), None)
+        if pin is None or dist.version is None or matrix.is_managed(dist.name):
+            continue
+        if pin.major != dist.version.major or abs(pin.minor - dist.version.minor) > 1:
+            far.append(f"{dist.name} {pin}")
+    if far:
+        yield f"code that was written for {join_words(far)} may need changes"
 
 
 def _describe_cause(cause: Finding, name: str) -> str:

@@ -93,7 +93,10 @@ class FileFinder:
         files = _without_yanked(map(releases.__getitem__, versions), requirements)
         if not self._request.may_build(self._matrix, key.name):
             files = _wheels_first(files, listing)
-        yield from self._cutoffs.ordered(key.name, list(files)) if self._cutoffs else files
+        if self._cutoffs:
+            matching = map(releases.__getitem__, versions_matching(newest_first, specifier, pre=self._request.pre))
+            files = iter(self._cutoffs.ordered(key.name, list(files), matching))
+        yield from files
 
     def _is_for_others(self, file: Artifact, listing: Listing) -> bool:
         """Whether a pin is an sdist here only because it was locked on another Python, for which it has wheels."""

@@ -83,7 +83,7 @@ class _Steering:
         written, released = self._request.last_commit, self._dates.released(self._version)
         if self._stays or written is None or released is None or released <= end_of_window(self._family, written):
             return None
-        return max([written, *self._earliest_days(())])
+        return written
 
     def _is_pinned_old(self, name: str) -> bool:
         """Whether a library is at a git commit, or a bound keeps it from the release that this framework would get."""

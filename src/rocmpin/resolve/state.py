@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -122,14 +122,20 @@ class LibraryCutoffs(NamedTuple):
     """The cutoff of every other package that is not `exempt`."""
     exempt: frozenset[str] = frozenset()
 
-    def ordered(self, name: str, files: Sequence[Artifact]) -> list[Artifact]:
-        """Reorder a package's files, which are the best of each matching release in their usual order."""
+    def ordered(self, name: str, files: Sequence[Artifact], releases: Iterable[Artifact]) -> list[Artifact]:
+        """Reorder a package's files, which are the best of each matching release in their usual order.
+
+        `releases` also has those that match and cannot be had, being sdists.
+        """
         is_usually_a_wheel = bool(files) and files[0].is_wheel
         cutoff = self.by_name.get(name) or (self.for_others if is_usually_a_wheel and name not in self.exempt else None)
         if cutoff is None:
             # To step over an sdist would be to take a far older wheel.
             return list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
-        floor = self.floors.get(name)
+        # A wheel that an sdist had superseded by then is not of that time.
+        series = [file.version.release[:2] for file in releases if not (file.is_wheel or cutoff.is_too_new(file))]
+        floors = [*(Version(".".join(map(str, numbers))) for numbers in series), self.floors.get(name)]
+        floor = max(filter(None, floors), default=None)
         wheels = [file for file in files if file.is_wheel]
         backwards = [file for file in wheels if floor and file.version < floor]
         ordered = cutoff.ordered(wheels[: len(wheels) - len(backwards)])

@@ -56,7 +56,11 @@ class BuildConfiguration:
 
     def _known_requirements(self) -> list[Requirement]:
         """Return the build requirements that are known before the backend is asked."""
-        added = [line for recipe in self._own_recipes for line in recipe.requires]
+        imports = self.source.contents.required_imports
+        if self.source.dist.tree and ".pyx" in self.source.contents.setup_script:
+            imports.add("Cython")  # setuptools imports it; an sdist would have the C that it makes
+        recipes = [*self._own_recipes, *(row for row in self._matrix.recipes if row.setup_imports in imports)]
+        added = [line for recipe in recipes for line in recipe.requires]
         added += [line for row in self._settings for line in row.requires]
         return [line for line in (*self.source.contents.build_requirements, *added) if line.applies(self.target)]
 

@@ -14,7 +14,7 @@ from rocmpin.resolve.suggest.narrow import is_among
 from rocmpin.resolve.suggest.relax import Alternative
 from rocmpin.resolve.suggest.trials import Trials
 from rocmpin.resolve.versions import is_below_minimum
-from rocmpin.text import join_words
+from rocmpin.text import join_words, with_verb
 
 
 class CaveatFinder:
@@ -108,5 +108,12 @@ def _below_minimum(library: Distribution | None, broken: Sequence[Requirement]) 
     bounds = join_words(dict.fromkeys(f"{line.name}{line.specifier}" for line in broken))
     names = tuple(dict.fromkeys(line.name for line in broken))
     if library is None:
-        return Caveat("below-minimum", names, f"breaks {bounds}, which the project requires")
+        askers = join_words(map(_asker_of, broken))
+        return Caveat("below-minimum", names, f"breaks {bounds}, which {with_verb(askers, 'requires')}")
     return Caveat("below-minimum", (*names, library.name), f"breaks {bounds}, which {library} requires")
+
+
+def _asker_of(line: Requirement) -> str:
+    """A git dependency's requirements are among the request's own, and are not the user's project's."""
+    is_in_a_checkout = line.location is not None and line.location.file.startswith("git+")
+    return line.declared_by if is_in_a_checkout and line.declared_by else "the project"
