@@ -267,3 +267,19 @@ def test_a_module_whose_package_the_matrix_knows_is_offered_and_not_installed(ro
     result = rocmpin(LOCK)
     assert list(result.versions) == ["filelock"]
     assert "scipy" in run_fix(rocmpin, on_code(result)["import-missing"]).versions
+
+
+@pytest.mark.parametrize(
+    ("guide", "is_needed"),
+    [("pip install -e .\\[run\\]", True), ('pip install ".[run]"', True), ("pip install .\npip install .[run]", False)],
+)
+def test_an_extra_that_the_guide_installs_first_is_not_optional(guide, is_needed, rocmpin, replica):
+    project(".", "demo", ["numpy"], extras={"run": ["filelock"]})
+    write_files({"src/run.py": "import filelock", "README.md": f"```\n{guide}\n```"})
+    fixes = [finding["fix"] for finding in on_code(rocmpin(LOCK)).values()]
+    assert ["--extra run" in fix for fix in fixes] == ([True] if is_needed else [])
+
+
+def test_a_guides_placeholder_is_not_offered(rocmpin):
+    write_files({"requirements.txt": "numpy", "a.py": "import sklearn", "README.md": "```\npip install sklearn\n```"})
+    assert on_code(rocmpin("audit . --format json"))["import-missing"]["fix"].endswith(" scikit-learn")

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.hosts import write
+from support.projects import commit, write_files
 
 pytestmark = pytest.mark.usefixtures("replica")
 
@@ -44,3 +45,11 @@ def test_one_that_cannot_be_added_is_a_warning_with_the_command(rocmpin):
     finding = result.finding(RULE)
     assert (result.status, finding["severity"]) == (0, "warning")
     assert "`rocmpin install torchcodec`" in finding["fix"]
+
+
+@pytest.mark.parametrize(("day", "is_added"), [("2024-01-01", True), ("2026-01-01", False)])
+def test_it_comes_for_a_project_from_before_2_9(rocmpin, monkeypatch, day, is_added):
+    write_files({"requirements.txt": "torchaudio", "train.py": "import torchaudio"})
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"{day}T12:00:00Z")
+    commit(".")
+    assert ("torchcodec" in rocmpin("lock --rocm 6.4 --python-version 3.11 --format json").versions) is is_added

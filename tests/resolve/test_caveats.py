@@ -132,3 +132,11 @@ def test_the_risk_of_a_pin_that_moves_far_is_told(rocmpin, index, later, is_told
     refusal = rocmpin("lock --rocm 6.4").err
     assert f"--override a=={later}" in refusal
     assert ("# code that was written for a 1.0 may need changes" in refusal) is is_told
+
+
+def test_an_override_that_was_tried_in_vain_is_not_passed_off_as_the_way(rocmpin, replica):
+    Path("requirements.txt").write_text("jax==0.5.3\nabsent\n")
+    result = rocmpin("lock --rocm 6.3")
+    hints = [line for line in result.err.splitlines() if "--override" in line]
+    assert (result.status, [hint for hint in hints if "not enough" not in hint]) == (1, [])
+    assert hints

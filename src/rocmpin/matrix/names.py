@@ -65,8 +65,9 @@ def _matches(name: str, lists: Iterable[Iterable[str]]) -> bool:
 
 
 def provides(matrix: Matrix, package: str, module: str) -> bool:
-    """Whether a package has the module's own name, or is known to provide it."""
-    return package == normalize(module) or any(package in naming.imports.get(module, ()) for naming in matrix.namings)
+    """Whether a package is known to provide a module, or if none is, has its name. `sklearn` is only a placeholder."""
+    known = [name for naming in matrix.namings for name in naming.imports.get(module, ())]
+    return package in known if known else package == normalize(module)
 
 
 def known_provider(matrix: Matrix, module: str) -> str | None:
@@ -81,4 +82,4 @@ def may_provide(matrix: Matrix, package: str, module: str) -> bool:
     """
     word, words = normalize(module), f"-{package}-"
     is_in_name = f"-{word}-" in words or f"-py{word}-" in words or word.replace("-", "") == package.replace("-", "")
-    return is_in_name or provides(matrix, package, module)
+    return provides(matrix, package, module) or (is_in_name and package != word)

@@ -435,6 +435,8 @@ class Rule(NamedTuple):
     adds: bool = False
     adds_on_move: bool = False
     """Whether its first `unless` package is installed where the resolver has moved a package into `when`."""
+    since: datetime.date | None = None
+    """The day of the first release in `when`. For a project whose last commit is older, any such release is a move."""
     leave_out: bool = False
     """Whether the fix is to do without the package, so that the resolver changes no other to avoid the rule."""
     in_stacks: bool = False

@@ -441,6 +441,7 @@ TABLES = {
             "needs": _read_requirement,
             "adds": _read_flag,
             "adds_on_move": _read_flag,
+            "since": read_date,
             "leave_out": _read_flag,
             "in_stacks": _read_flag,
             "indirect": _one_of(*rows.Indirect),

@@ -47,10 +47,6 @@ class FixFinder:
             if family.has_plugins and self._cured(replace(on_cpu, preferred={}, installed={}), warning):
                 command = self._command(on_cpu)
                 yield f"if it fails, `{command}` in a new environment takes a {family.title} of its time, with no GPU"
-        if libraries and "--without" in warning.fix:
-            without = replace(request, waivers=request.waivers | Waivers(without=frozenset(libraries[:1])))
-            if self._cured(without, warning):
-                yield f"{warning.fix}: `{self._command(without)}`"
 
     def _moving(self, libraries: Sequence[str], warning: Finding) -> Iterator[str]:
         """Yield the command that pins the libraries to their releases for this framework, if that cures the warning.

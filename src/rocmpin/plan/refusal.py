@@ -297,7 +297,16 @@ def _fixes(matrix: Matrix, asked: Request, findings: Sequence[Finding], offers: 
         errors = [error for error in errors if _is_fixable_as_asked(error, offers.alternatives[0].request)]
     elif not offers.fetch_errors and not asked.locked:
         errors = [error for error in errors if not _is_for_other_pythons(matrix, error)]
+        if not any(line.all_hashes for line in asked.lines):
+            errors = list(map(_as_a_first_step, errors))
     return [_fix_of(error) for error in merge_sdist_findings(errors)]
+
+
+def _as_a_first_step(error: Finding) -> Finding:
+    """Say of an override that the search has tried that it is not enough."""
+    if not error.fix.startswith("pass --override"):
+        return error
+    return replace(error, fix=f"{error.fix}; that alone is not enough, but shows what else is in the way")
 
 
 def _is_for_other_pythons(matrix: Matrix, error: Finding) -> bool:

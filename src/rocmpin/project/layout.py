@@ -15,6 +15,7 @@ from rocmpin.files import SIZE_LIMIT, parse_toml, read_text
 from rocmpin.model import normalize
 from rocmpin.project.walk import read_bytes
 from rocmpin.target import Platform, names_rocm, platform_named
+from rocmpin.text import split_words
 
 PYPROJECT = "pyproject.toml"
 _ENVIRONMENTS = ("environment.yml", "environment.yaml")
@@ -35,7 +36,7 @@ _FOR_CONTRIBUTORS = re.compile(
     re.IGNORECASE,
 )
 _GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./-]*\w)")
-_INSTALLS_THE_PROJECT = re.compile(r"""pip install (-e +)?["']?\.(?![\w./])""")
+_INSTALLS_THE_PROJECT = re.compile(r"""pip install (?:-e +)?["']?\.(?![\w./])(?:\\?\[([\w, -]+))?""")
 _FOR_NVIDIA = re.compile(r"cuda|nvidia|(?<![a-z])(cu\d+|gpu)", re.IGNORECASE)
 _NOT_THE_PROJECT = re.compile(r"[._].*|third.?party|external|vendor|submodules|tools|scripts", re.IGNORECASE)
 
@@ -149,6 +150,12 @@ class ProjectDirectory:
     def guide_installs(self, file: Path) -> bool:
         """Whether the README gives the file to pip or to conda."""
         return file in self._files_in_guide
+
+    @property
+    def extras_in_guide(self) -> list[str]:
+        """The extras of the README's first line that installs the project. Later lines are for what is optional."""
+        first = _INSTALLS_THE_PROJECT.search(self.readme)
+        return [normalize(name) for name in split_words([first[1] or ""])] if first else []
 
     def only_in_guide(self) -> list[Path]:
         """Return the lists for users that the README installs, wherever they lie in the project."""

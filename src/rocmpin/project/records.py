@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from rocmpin.lockfiles.selection import Selection
 from rocmpin.lockfiles.standard import Project
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda, known_provider, may_provide, provides
-from rocmpin.model import Location, Requirement
+from rocmpin.model import Location, Requirement, normalize
 from rocmpin.project.guide import Record, names_own_index, read_guides
 from rocmpin.project.layout import PYPROJECT, ProjectDirectory
 from rocmpin.target import Target
@@ -78,9 +79,14 @@ class Records:
         self._taken, self._metadata, self._may_guess = taken, metadata, may_guess
 
     def is_optional(self, module: str) -> bool:
-        """Whether one of the project's extras or groups provides a module, other than those for its developers."""
-        lists = self._extras_and_groups.items()
-        return any(self._provides(lines, module) for name, lines in lists if not _FOR_DEVELOPERS.search(name))
+        """Whether a module comes with an extra or a group that is for users, and that the guide does not call for."""
+        names = [name for name, lines in self._extras_and_groups.items() if self._provides(lines, module)]
+        for_users = list(filterfalse(_FOR_DEVELOPERS.search, names))
+        return bool(for_users) and self._extras_in_guide.isdisjoint(map(normalize, names))
+
+    @cached_property
+    def _extras_in_guide(self) -> set[str]:
+        return set(ProjectDirectory(self._directory).extras_in_guide)
 
     def addition_for(self, modules: Collection[str], frameworks: Collection[str]) -> Addition | None:
         """Return what would provide these modules, as far as the project says.
@@ -104,12 +110,16 @@ class Records:
         return any(test(self._matrix, line.name, module) for line in lines)
 
     def _best_extra(self, frameworks: Collection[str], modules: Collection[str]) -> Addition:
-        """Return the smallest of the extras that bring the most of what is missing, a framework among it."""
-        extras = {
-            name: lines
-            for name, lines in self._extras_and_groups.items()
-            if any(self._provides(lines, framework) for framework in frameworks)
-        }
+        """Return the smallest of the extras that bring the most of what is missing.
+
+        Only those count that bring a missing framework, or that the guide calls for.
+        """
+
+        def counts(name: str, lines: Sequence[Requirement]) -> bool:
+            needed = modules if normalize(name) in self._extras_in_guide else frameworks
+            return any(self._provides(lines, module) for module in needed)
+
+        extras = {name: lines for name, lines in self._extras_and_groups.items() if counts(name, lines)}
         if not extras:
             return Addition()
 
@@ -152,7 +162,7 @@ class Records:
         path = self._directory / PYPROJECT
         lists = {}
         with contextlib.suppress(InputError, InvalidRequirement), damage_at(Location(str(path))):
-            file = read_text(path) if os.path.isfile(path) else TextFile(str(path), "")
+            file = read_text(path) if os.path.isfile(path) else TextFile(str(path.with_name("setup.py")), "")
             project = Project.parse(file, parse_toml(file), ())
             project = project.with_metadata(self._metadata) if self._metadata else project
             for name in project.list_names:

@@ -129,9 +129,14 @@ def add_what_a_move_needs(solver: Solver, request: Request, state: SearchState, 
             if dist is None or not when.is_met_by(dist) or dist.name in request.locked:
                 continue
             # A lock that is made again keeps what the move added to it.
-            if needed.name in request.preferred or _was_moved_into(matrix, request, when, dist):
+            is_for_earlier = _predates(request, rule) or _was_moved_into(matrix, request, when, dist)
+            if needed.name in request.preferred or is_for_earlier:
                 solution = _with_added(solver, request, state, solution, rule, dist)
     return solution
+
+
+def _predates(request: Request, rule: Rule) -> bool:
+    return bool(request.last_commit and rule.since and request.last_commit < rule.since)
 
 
 def _was_moved_into(matrix: Matrix, request: Request, when: Requirement, dist: Distribution) -> bool:
