@@ -290,7 +290,7 @@ def test_a_pin_that_the_refusal_does_not_name_is_told_why_it_moves(refuse, repli
     comments = [line.strip() for line in text.splitlines() if line.startswith("    # ")]
     assert "# flax moves: flax 0.10.6 requires jax>=0.5.1" in comments
     assert any(comment.endswith("moves: scipy 1.12.0 requires numpy<1.29") for comment in comments)
-    assert len(comments) == 2
+    assert comments[2:] == ["# code that was written for numpy 2.2.6 may need changes"]
 
 
 @pytest.mark.slow
