@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -63,7 +63,8 @@ def install_requirements(
             installer = Installer(files, wheelhouse, progress)
             if dry_run:
                 return installer.dry_run()
-            return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
+            again = partial(Installer, files, wheelhouse, Progress())
+            return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress, again)
         except PackageListsNothing:
             return run(with_spare_files(wanted, progress))
         except BuildFailed as error:
@@ -108,8 +109,17 @@ def sync_lock(
     return _check_on_host(installer.install(bytecode=bytecode), files.config, probe_seconds, progress)
 
 
-def _check_on_host(report: Report, config: Config, probe_seconds: float | None, progress: Progress) -> Report:
-    """Add to an install's report what the environment will lack on this host, and the probe's result."""
+def _check_on_host(
+    report: Report,
+    config: Config,
+    probe_seconds: float | None,
+    progress: Progress,
+    new_installer: Callable[[], Installer] | None = None,
+) -> Report:
+    """Add to an install's report what the environment will lack on this host, and the probe's result.
+
+    With `new_installer`, other releases are tried for an import that fails.
+    """
     if not isinstance(report, InstallReport) or not (probe_seconds or _uses_a_rocm_here(report, config)):
         return report
     from rocmpin.doctor.environment import find_interpreter, read_environment
@@ -118,10 +128,14 @@ def _check_on_host(report: Report, config: Config, probe_seconds: float | None, 
     host = read_environment(config, find_interpreter(config.settings))
     findings = [*report.findings, *missing_component_warnings(host.with_remedies())]
     if probe_seconds:
-        from rocmpin.doctor.probing import probe_environment
+        from rocmpin.doctor.cures import with_cures
+        from rocmpin.doctor.probing import probe_environment, prober_for
 
         progress.say("Trying it out; --no-probe skips this")
-        probed = probe_environment(host if host.has_hook else host.with_remedies(), probe_seconds)
+        as_run = host if host.has_hook else host.with_remedies()
+        probed = probe_environment(as_run, probe_seconds, report.projects)
+        if new_installer:
+            probed = with_cures(probed, prober_for(as_run, probe_seconds), new_installer, progress)
         report, findings = replace(report, probed=probed), [*findings, *_probe_findings(report, probed, config)]
     return replace(report, findings=tuple(waive(findings, host.waivers.allow)))
 

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import datetime
-import os
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tomli_w
-from packaging.version import Version
 
 from rocmpin import __version__
 from rocmpin.doctor.diagnosis import DoctorReport
 from rocmpin.doctor.environment import HostEnvironment
-from rocmpin.files import relative_path
-from rocmpin.hook.machine import matches, read, visible_gpus
+from rocmpin.doctor.imports import FailedImport, Imports
+from rocmpin.hook.machine import visible_gpus
 from rocmpin.host.installed import Installed
 from rocmpin.host.probe import Probe, Prober, Probes
 from rocmpin.logs.match import explain_log
 from rocmpin.matrix import Family, profile_of, public
-from rocmpin.model import Finding, Severity, normalize
-from rocmpin.resolve.library_age import optional_dependencies
+from rocmpin.model import Finding, Severity
+from rocmpin.project.usage import Reached
 from rocmpin.rules import finding_for
 from rocmpin.text import counted
 
@@ -30,19 +29,23 @@ _LONGEST_ERROR = 400
 _AFTER_A_FAILED_IMPORT = (
     "install any module that is missing; for the traceback, import it under `rocmpin run -- python`"
 )
-_MODULE = re.compile(r"[A-Za-z]\w*(\.\w+)*")
-_NOT_FOR_IMPORT = ("test", "tests", "doc", "docs", "example", "examples", "benchmarks", "scripts", "tools")
+_AT_MOST = {Reached.ON_START: Severity.ERROR, Reached.ON_LOAD: Severity.WARNING, Reached.MAYBE: Severity.NOTE}
 RECORD_FORMAT = 1
 """The version of the record's format."""
 FAILED = "failed"
 """The outcome that the record gives a framework whose probe failed."""
 
 
-def probe_environment(host: HostEnvironment, seconds: float) -> Probes:
-    """Run a kernel with each framework, and then import the packages that are most likely not to go with it."""
+def prober_for(host: HostEnvironment, seconds: float) -> Prober:
+    assert host.interpreter
+    return Prober(host.interpreter.executable, host.variables, _can_use_gpu(host) or host.machine.is_wsl, seconds)
+
+
+def probe_environment(host: HostEnvironment, seconds: float, projects: Sequence[Path] = ()) -> Probes:
+    """Run a kernel with each framework. Then import what may not go with it, and what the projects' code uses."""
     if host.interpreter is None:
         return Probes()
-    prober = Prober(host.interpreter.executable, host.variables, _can_use_gpu(host) or host.machine.is_wsl, seconds)
+    prober = prober_for(host, seconds)
     kernels, findings, successes = {}, [], []
     for family, lead in _frameworks(host):
         answer = kernels[family.name] = prober.run_kernel(family)
@@ -51,10 +54,14 @@ def probe_environment(host: HostEnvironment, seconds: float) -> Probes:
             findings.append(_report_failure(host, lead, f"{name} {fault}", answer))
         else:
             successes.append(_describe_success(name, answer))
-    # Whatever builds on a framework that fails would fail too, and for the same cause.
-    imports = {} if any(answer.error for answer in kernels.values()) else _import_risky_packages(host, prober)
-    findings += _failed_imports(host, imports)
-    return Probes(kernels, imports, tuple(findings), (*_describe_imports(imports), *successes))
+    if any(answer.error for answer in kernels.values()):
+        # Whatever builds on a framework that fails would fail too, and for the same cause.
+        return Probes(kernels, findings=tuple(findings), successes=tuple(successes))
+    imports = Imports(host, prober, projects)
+    findings += (_report_import(host, failure) for failure in imports.failures())
+    found = tuple(name for name, answer in imports.answers.items() if not answer.error)
+    successes[:0] = _describe_imports(imports.by_package)
+    return Probes(kernels, imports.by_package, tuple(findings), tuple(successes), found)
 
 
 def _describe_success(name: str, answer: Probe) -> str:
@@ -67,12 +74,13 @@ def _describe_imports(imports: Mapping[str, Probe]) -> Iterator[str]:
         yield f"Imported {counted(len(imported), 'package')}: {', '.join(imported)}"
 
 
-def _failed_imports(host: HostEnvironment, imports: Mapping[str, Probe]) -> Iterator[Finding]:
-    for package in host.importable:
-        answer = imports.get(package.dist.name)
-        if answer and answer.error:
-            message = f"{package.dist} cannot be imported: {answer.error}"
-            yield _report_failure(host, package, message, answer, _AFTER_A_FAILED_IMPORT)
+def _report_import(host: HostEnvironment, failure: FailedImport) -> Finding:
+    message = failure.describe(str(failure.package.dist))
+    finding = _report_failure(host, failure.package, message, failure.answer, _AFTER_A_FAILED_IMPORT)
+    # A crash or a hang may come of importing everything at once, which the project never does.
+    is_doubtful = failure.uses and not failure.answer.files
+    severity = min(finding.severity, _AT_MOST[failure.reached], Severity.WARNING if is_doubtful else Severity.ERROR)
+    return replace(finding, severity=severity, location=failure.location, reason=failure)
 
 
 def _frameworks(host: HostEnvironment) -> Iterator[tuple[Family, Installed]]:
@@ -125,68 +133,6 @@ def _likely_cause(host: HostEnvironment, answer: Probe) -> Finding | None:
         if finding.severity > Severity.NOTE and finding.rule not in symptoms:
             return finding
     return None
-
-
-def _import_risky_packages(host: HostEnvironment, prober: Prober) -> dict[str, Probe]:
-    """Import each risky package's modules, and return one answer for each package."""
-    versions = {package.dist.name: package.dist.version for package in host.importable}
-    risky = [package for package in host.importable if _is_risky(host, package, versions)]
-    package_of = {module: package.dist.name for package in risky for module in _modules_of(package)}
-    projects = {package.dist.name for package in risky if package.dist.tree}
-    maybe_scripts = [module for module, name in package_of.items() if name in projects]
-    answers = prober.import_each(list(package_of), maybe_scripts) if package_of else {}
-    # A package's failure, which sorts last, stands for all its modules.
-    by_outcome = sorted(answers, key=lambda module: bool(answers[module].error))
-    return {package_of[module]: answers[module] for module in by_outcome}
-
-
-def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
-    """Whether a package is likely not to go with its framework.
-
-    That is an add-on, the user's own project, a library of the kind that is held back, or one whose pin was overridden.
-    """
-    matrix, dist = host.matrix, package.dist
-    if matrix.is_managed(dist.name):
-        return matrix.is_add_on(dist.name)
-    if dist.tree and not dist.tree.commit:
-        return True
-    offered = matrix.families_of(optional_dependencies(dist))
-    if len(offered) == 1 and offered[0].window_days:  # it leaves the choice of a build to the user, as haiku does
-        return True
-    for requirement in dist.needs(host.target):
-        family, version = matrix.family(requirement.name), versions.get(requirement.name)
-        if (family and family.window_days) or (version and not requirement.allows(version)):
-            return True
-    return False
-
-
-def _modules_of(package: Installed) -> list[str]:
-    """Return the modules to import: the one that has the project's name, or else all that are meant to be imported."""
-    found = _editable_packages(package) if package.is_editable else _outermost_packages(package)
-    modules = [name for name in found if name.partition(".")[0] not in _NOT_FOR_IMPORT and _MODULE.fullmatch(name)]
-    namesakes = [module for module in modules if normalize(module) == package.dist.name]
-    return namesakes or modules or [package.dist.name.replace("-", "_")]
-
-
-def _outermost_packages(package: Installed) -> list[str]:
-    site = os.path.realpath(package.info.parent)
-    paths = [PurePosixPath(relative_path(path, site)) for path in package.record or ()]
-    directories = {path.parent for path in paths if path.name == "__init__.py"}
-    return sorted(".".join(directory.parts) for directory in directories if directories.isdisjoint(directory.parents))
-
-
-def _editable_packages(package: Installed) -> list[str]:
-    """Return the import packages of an editable install, whose RECORD has none of its files.
-
-    setuptools names them, and other tools put a directory on the import path.
-    """
-    if named := read(package.info / "top_level.txt").split():
-        return named
-    directories: list[str] = []
-    for path in package.record or ():
-        if path.endswith(".pth"):
-            directories += filter(os.path.isabs, read(Path(path)).splitlines())
-    return [init.parent.name for directory in directories for init in matches(Path(directory), "*/__init__.py")]
 
 
 # The record of `doctor --report`

@@ -27,8 +27,8 @@ _SUM = sum(math.sin(row[inner]) * sum(_X[inner]) for row in _X for inner in rang
 # A framework may print anything, and may crash. So each step tells all that is known so far, on a marked line.
 _MARK = "rocmpin-probe:"
 _FRAME = f"""
-import importlib, importlib.util, json, os, sys, traceback
-GIVEN, X, facts = json.loads(sys.argv.pop()), {_X}, {{}}
+import importlib, importlib.util, json, os, re, sys, traceback
+GIVEN, X, facts = json.load(sys.stdin), {_X}, {{}}
 
 def tell(**news):
     facts.update(news)
@@ -83,18 +83,47 @@ _KERNELS = {
 _IMPORT_ONLY = """
     importlib.import_module(GIVEN["module"])
 """
-_IMPORTS = """
-    errors = {}
-    for module in GIVEN["modules"]:
-        tell(errors=errors, importing=module)
+_IMPORTS = r"""
+    failures, absent, raised = {}, [], {}
+
+    def load(module):
+        if module not in raised:  # a second attempt would fail on what the first has left behind
+            try:
+                return importlib.import_module(module)
+            except BaseException as error:
+                raised[module] = error
+        raise raised[module]
+
+    def look_up(name):
+        path, *parts = name.split(".")
+        found = load(path)
+        for part in parts:
+            if not isinstance(found, type(sys)):
+                return  # what any other object has may be set as the program runs
+            path += "." + part
+            found = getattr(found, part) if hasattr(found, part) else load(path)
+
+    def files_behind(error):
+        files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+        for named in re.findall(r"(?:named|from|module) '([\w.]+)'", str(error))[:1]:
+            lacking = sys.modules.get(named) or sys.modules.get(named.rpartition(".")[0])
+            files.append(getattr(lacking, "__file__", None) or "")
+        return files
+
+    for name in GIVEN["names"]:
+        tell(failures=failures, absent=absent, importing=name)
+        top = name.partition(".")[0]
+        spec = top in sys.modules or importlib.util.find_spec(top)
+        if not spec or (name in GIVEN["maybe_scripts"] and not getattr(spec, "submodule_search_locations", True)):
+            absent.append(name)
+            continue
         try:
-            spec = importlib.util.find_spec(module)
-            if spec and (spec.submodule_search_locations or module not in GIVEN["maybe_scripts"]):
-                importlib.import_module(module)
-                errors[module] = None
+            look_up(name)
         except BaseException as error:
-            errors[module] = described(error)
-    tell(errors=errors, importing=None)
+            failures[name] = {"error": described(error), "files": files_behind(error)}
+            if isinstance(error, ModuleNotFoundError) and (name + ".").startswith("%s." % error.name):
+                failures[name].update(error="%s has no %s" % error.name.rpartition(".")[::2], is_lacking=True)
+    tell(importing=None)
 """
 
 
@@ -112,17 +141,23 @@ class Prober(NamedTuple):
         logger.debug("running %s to import %s, for at most %g seconds", self.executable, family.module, self.seconds)
         return self._probe(_KERNELS[family.probe] if family.probe else _IMPORT_ONLY, module=family.module)
 
-    def import_each(self, modules: Sequence[str], maybe_scripts: Sequence[str]) -> dict[str, Probe]:
-        """Import the modules in one process, and return the result for each.
+    def import_each(self, names: Sequence[str], maybe_scripts: Sequence[str] = ()) -> dict[str, Probe]:
+        """Import modules, or names in them such as `jax.lax.scan`, in one process, and return the result for each.
 
-        Those that do not exist are left out, and so are those that come after a crash. One of the `maybe_scripts` is
-        imported only if it is a package, since a lone module may start a job.
+        Those whose top-level module does not exist are left out, and so are those that come after a crash. One of the
+        `maybe_scripts` is imported only if it is a package, since a lone module may start a job.
         """
-        answer = self._probe(_IMPORTS, modules=modules, maybe_scripts=maybe_scripts)
-        errors, unfinished = dict(answer.facts.get("errors", {})), answer.facts.get("importing")
+        answer = self._probe(_IMPORTS, names=names, maybe_scripts=maybe_scripts)
+        failures, unfinished = dict(answer.facts.get("failures", {})), answer.facts.get("importing")
         if answer.error or unfinished:
-            errors[unfinished or modules[0]] = answer.error or "it ended Python"
-        return {module: Probe({"error": error} if error else {}) for module, error in errors.items()}
+            failures[unfinished or names[0]] = {"error": answer.error or "it ended Python"}
+            names = names[: names.index(unfinished or names[0]) + 1]
+        return {name: Probe(failures.get(name, {})) for name in names if name not in answer.facts.get("absent", ())}
+
+    def with_first_on_path(self, directory: Path) -> Prober:
+        """Return a prober for which the packages in this directory hide the environment's own."""
+        path = os.pathsep.join(filter(None, [str(directory), self.variables.get("PYTHONPATH")]))
+        return self._replace(variables={**self.variables, "PYTHONPATH": path})
 
     def _probe(self, body: str, **given: object) -> Probe:
         script = _FRAME.replace("BODY", body.strip("\n"))
@@ -138,7 +173,7 @@ class Prober(NamedTuple):
             facts["error"] = f"Python ended {end}: {stderr.strip()[-300:]}".removesuffix(": ")
         return Probe(facts, stderr)
 
-    def _run(self, directory: str, *arguments: str) -> tuple[int | None, str, str]:
+    def _run(self, directory: str, script: str, given: str) -> tuple[int | None, str, str]:
         """Run Python, and return its status, stdout and stderr. The status is None if it ran out of time.
 
         What the script started is ended too, as it may hold the GPU.
@@ -146,10 +181,10 @@ class Prober(NamedTuple):
         # With a plugin and no GPU, JAX fails unless it is told to use the CPU.
         platform = {} if self.on_gpu else {"JAX_PLATFORMS": "cpu"}
         with subprocess.Popen(
-            [str(self.executable), "-c", *arguments],
+            [str(self.executable), "-c", script],
             env={**self.variables, **platform},
             cwd=directory,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -157,7 +192,7 @@ class Prober(NamedTuple):
             start_new_session=True,
         ) as process:
             try:
-                stdout, stderr = process.communicate(timeout=self.seconds)
+                stdout, stderr = process.communicate(given, timeout=self.seconds)
             except subprocess.TimeoutExpired as expired:
                 return None, os.fsdecode(expired.stdout or b""), os.fsdecode(expired.stderr or b"")
             finally:
@@ -176,6 +211,16 @@ class Probe(NamedTuple):
     @property
     def error(self) -> str | None:
         return self.facts.get("error")
+
+    @property
+    def files(self) -> Sequence[str]:
+        """The files that a failed import went through, and last that of a module which lacked what was asked of it."""
+        return tuple(self.facts.get("files", ()))
+
+    @property
+    def is_lacking(self) -> bool:
+        """Whether an import failed for want of that very name, in a module that loaded."""
+        return "is_lacking" in self.facts
 
     @property
     def devices(self) -> Sequence[str] | None:
@@ -207,6 +252,8 @@ class Probes(NamedTuple):
     findings: tuple[Finding, ...] = ()
     successes: tuple[str, ...] = ()
     """What worked, in words such as `JAX 0.10.0 ran on gfx1100`. The frameworks come last."""
+    names_found: tuple[str, ...] = ()
+    """The modules, and the names in them, that were imported."""
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -212,6 +212,8 @@ class InstallReport(Report):
     """The names of the added packages that were asked to be installed afresh."""
     needs_variables: bool = False
     """Whether programs in this environment need any of the variables that the start-up hook sets."""
+    projects: tuple[Path, ...] = ()
+    """The directories of the code that the environment is for."""
     probed: Probes | None = None
 
     def _details(self) -> dict[str, Any]:

@@ -30,12 +30,12 @@ from rocmpin.matrix import Matrix, Part, Runtime, profile_of
 from rocmpin.model import Distribution, Finding, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.builds import BuildRefused, open_building_catalog
-from rocmpin.plan.command import Invocation, repeated
+from rocmpin.plan.command import CommandWriter, Invocation, repeated
 from rocmpin.plan.conda import without_what_conda_installed
 from rocmpin.plan.config import Config, TargetFinder
 from rocmpin.plan.indexes import index_options
 from rocmpin.plan.inputs import InputFiles, Inputs
-from rocmpin.plan.planner import make_planner
+from rocmpin.plan.planner import Planner, make_planner
 from rocmpin.plan.projects import read_projects
 from rocmpin.progress import Progress
 from rocmpin.resolve.catalog import Artifact
@@ -95,6 +95,24 @@ class Installer:
                     return self._install_under_lease(proposal, catalog, bytecode)
                 except BuildRefused as refused:
                     return refused.report
+
+    @contextlib.contextmanager
+    def planning(self) -> Iterator[tuple[Planner, IndexCatalog, CommandWriter] | None]:
+        """Resolve, and give what it takes to try variants of the request and to write their commands.
+
+        There is none of that if the request is refused.
+        """
+        inputs = self._inputs()
+        if isinstance(inputs, Report):
+            yield None
+            return
+        with self._catalog(inputs) as catalog:
+            proposal = self._propose(inputs, catalog)
+            if isinstance(proposal, Report):
+                yield None
+            else:
+                writer = CommandWriter(proposal.inputs, self._invocation(inputs, ()), proposal.request)
+                yield proposal.planner, catalog, writer
 
     def _install_under_lease(self, earlier: Proposal | None, catalog: IndexCatalog, bytecode: bool) -> Report:
         """Recover and install. The `earlier` proposal is reused if the environment has not changed since."""
@@ -335,6 +353,7 @@ class Installer:
             repaired=tuple(old.dist.name for old in proposal.changes.repaired),
             reinstalled=tuple(filter(proposal.inputs.wanted.reinstalls, (dist.name for dist in proposal.changes.add))),
             needs_variables=self._needs_variables(proposal.solution.dists, findings),
+            projects=tuple(proposal.inputs.code_directories),
         )
 
     def _needs_variables(self, dists: Sequence[Distribution], findings: Sequence[Finding]) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import islice
 
 from rocmpin.matrix import Family, Matrix
-from rocmpin.model import Finding, Override, Requirement, Severity, Waivers
+from rocmpin.model import Finding, Requirement, Severity, Waivers
 from rocmpin.plan.command import CommandWriter
 from rocmpin.reasons.pairing import BoundBroken
 from rocmpin.reasons.projects import NamesLacking
@@ -133,8 +133,7 @@ class FixFinder:
         return self._moving(faults) if len(faults) > 1 else None
 
     def _overriding(self, lines: Sequence[Requirement]) -> Request:
-        overrides = [Override(line, keeps_conditions=True, is_given=True) for line in lines]
-        return self._request.with_overrides(self._matrix, overrides)
+        return self._request.overriding(self._matrix, lines)
 
     def _cured(self, request: Request, *warnings: Finding) -> Solution | None:
         """Return the request's solution if it is rid of the warnings, and has no new one."""

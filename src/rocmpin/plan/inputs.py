@@ -99,6 +99,11 @@ class Inputs(NamedTuple):
         found = [*(directory for directory, _ in self.typed_directories), *map(project_of_file, files)]
         return list(dict.fromkeys(filter(None, found)))
 
+    @property
+    def code_directories(self) -> list[Path]:
+        """The same, or else the working directory if that is a clone which has no dependency file."""
+        return self.project_directories or ([Path()] if self.last_commit else [])
+
 
 class InputFiles:
     """The files of `-r` and `-c`, loaded but not yet parsed.

@@ -116,8 +116,7 @@ def _reviewed(
     solution: Solution,
 ) -> tuple[Request, Solution]:
     """Hold a solution against its projects' code and locks, and find commands that cure its warnings."""
-    # With no directory named, a last commit is that of a clone which has no dependency file.
-    if inputs.project_directories or request.last_commit:
+    if inputs.code_directories:
         from rocmpin.plan.readiness import PlannedInstallation
 
         planned = PlannedInstallation(inputs, catalog, invocation, installed, request, solution)

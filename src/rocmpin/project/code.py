@@ -185,10 +185,16 @@ class ProjectCode:
 
     def import_on_start(self, module: str) -> Location | None:
         """Return an import of a module that the README's scripts or its first example are sure to come to."""
-        return self._first_import(module, [path for path in self.files_importing(module) if path in self._started])
+        return self._first_import(module, [path for path in self.files_importing(module) if path in self.started])
+
+    def files_that_run(self) -> list[str]:
+        """Return the files that the project does its main work with, first those that its README is sure to load."""
+        main = (path for path in self._imports_on_load if not (self._is_optional(path) or self.is_side_code(path)))
+        return [*sorted(self.started), *sorted(set(main) - self.started)]
 
     @cached_property
-    def _started(self) -> set[str]:
+    def started(self) -> set[str]:
+        """The files that the README's scripts or its first example are sure to load."""
         return self._graph.reached_from(self._readme)
 
     def _first_import(self, module: str, files: list[str]) -> Location | None:
@@ -220,7 +226,7 @@ class ProjectCode:
 
     def is_side_code(self, path: str) -> bool:
         """Whether a file is a script, or in a directory, that the rest does not import and the README does not run."""
-        if path in self._started:
+        if path in self.started:
             return False
         if self._is_lone_script(path) and not _is_main_script(path, self._readme_without_links):
             return True
@@ -233,7 +239,7 @@ class ProjectCode:
         if directory not in self._side_directories:
             inside = {path for path in self._imports_on_load if path.startswith(directory + os.sep)}
             is_run = any(_is_main_script(path, self._readme_without_links) for path in inside & self._scripts)
-            is_used = is_run or not inside.isdisjoint(self._started) or self._may_be_imported(directory, inside)
+            is_used = is_run or not inside.isdisjoint(self.started) or self._may_be_imported(directory, inside)
             self._side_directories[directory] = not is_used
         return self._side_directories[directory]
 

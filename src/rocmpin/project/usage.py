@@ -1,12 +1,13 @@
-"""Find where code uses a name that a release of a package lacks, such as `jax.tree_map`, by the `[[api]]` rows."""
+"""Find the names that code takes from other packages, and those of them that a release lacks by the `[[api]]` rows."""
 
 from __future__ import annotations
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from itertools import accumulate, chain, islice
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from enum import IntEnum
+from itertools import accumulate, chain, islice, takewhile
 from typing import NamedTuple
 
 from rocmpin.matrix import Matrix
@@ -16,6 +17,7 @@ from rocmpin.project.imports import import_statements
 from rocmpin.reasons.projects import Use
 
 _MOST_PARSED = 40
+_MOST_PARSED_FOR_A_PROBE = 400
 _WORD = re.compile(rb"\w+")
 _TESTS_THE_RELEASE = re.compile(r"version|hasattr|TYPE_CHECKING", re.IGNORECASE)
 
@@ -26,6 +28,61 @@ class _Mention(NamedTuple):
     dotted_name: str
     line: int
     is_assigned: bool = False
+
+
+class Reached(IntEnum):
+    """How sure the code is to come to a name, the surest first."""
+
+    ON_START = 0
+    """It is imported by a file that the README runs or loads, before that does anything else."""
+    ON_LOAD = 1
+    """It is imported at the top level of a file."""
+    MAYBE = 2
+    """It is an attribute, or is imported in a function, and so may be in code that nobody runs."""
+
+
+class ForeignName(NamedTuple):
+    """A name of another package's, such as `timm.models.layers.DropPath`, with a place that uses it."""
+
+    name: str
+    reached: Reached
+    location: Location
+
+
+def foreign_names(code: ProjectCode) -> list[ForeignName]:
+    """Return each name that the main code takes from other packages, with its surest use, the surest first."""
+    modules, uses, supplied = set(code.foreign_modules()), [], set()
+    for path in code.files_that_run()[:_MOST_PARSED_FOR_A_PROBE]:
+        tree = parse(path)
+        reached = dict.fromkeys(_lines_of_imports(tree.body), Reached.ON_LOAD)
+        if path in code.started:
+            # Any other statement may prepare for the imports after it, by setting a variable or the import path.
+            reached |= dict.fromkeys(_lines_of_imports(takewhile(_is_inert, tree.body)), Reached.ON_START)
+        for dotted_name, line, is_assigned in _mentions_in(tree):
+            if is_assigned:
+                supplied.add(dotted_name)
+            elif dotted_name.partition(".")[0] in modules:
+                name = dotted_name.removesuffix(".*")
+                uses.append(ForeignName(name, reached.get(line, Reached.MAYBE), Location(path, line)))
+    surest: dict[str, ForeignName] = {}
+    for use in sorted(uses, key=lambda use: use.reached):
+        if supplied.isdisjoint(_with_parents(use.name)):
+            surest.setdefault(use.name, use)
+    return list(surest.values())
+
+
+def _lines_of_imports(statements: Iterable[ast.stmt]) -> Iterator[int]:
+    return (statement.lineno for statement in statements if isinstance(statement, ast.Import | ast.ImportFrom))
+
+
+def _is_inert(statement: ast.stmt) -> bool:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_docstring or isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _with_parents(dotted_name: str) -> Iterator[str]:
+    """To use `jax.experimental.maps.xmap` is to use each module on the way."""
+    return accumulate(dotted_name.split("."), "{}.{}".format)
 
 
 def uses_lacking_in(matrix: Matrix, code: ProjectCode, dist: Distribution) -> list[Use]:
@@ -44,8 +101,7 @@ def _first_uses(code: ProjectCode, lacking: Mapping[str, Requirement]) -> list[U
     supplied = set()
     for path in islice(_files_that_may_use(code, lacking), _MOST_PARSED):
         for mention in _mentions_in(parse(path)):
-            # To use `jax.experimental.maps.xmap` is to use each module on the way.
-            for name in lacking.keys() & accumulate(mention.dotted_name.split("."), "{}.{}".format):
+            for name in lacking.keys() & _with_parents(mention.dotted_name):
                 uses.setdefault(name, Use(name, lacking[name], Location(path, mention.line)))
                 if mention.is_assigned:
                     supplied.add(name)

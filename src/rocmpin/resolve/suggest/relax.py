@@ -470,7 +470,7 @@ class _RequestEditor:
             requirements=tuple(_retyping(self._asked.requirements, retyped)),
             skip_sources=found.request.skip_sources,
         )
-        trial = self._trials.run(self._overriding(request, list(dict.fromkeys(overrides))))
+        trial = self._trials.run(request.overriding(self._matrix, list(dict.fromkeys(overrides))))
         if not trial.works:
             return None
         forced = tuple(override.requirement.name for override in relaxations.forced)
@@ -518,18 +518,6 @@ class _RequestEditor:
         """
         overrides = [override.requirement for override in self._asked.overrides]
         return any(line.name == name and line.specifier and line not in overrides for line in self._asked.constraints)
-
-    def _overriding(self, request: Request, requirements: Sequence[Requirement]) -> Request:
-        """Return the request with these overrides, which as on the command line replace earlier ones of their names."""
-        names = {requirement.name for requirement in requirements}
-        replaced = [override.requirement for override in request.overrides if override.requirement.name in names]
-        request = replace(
-            request,
-            overrides=tuple(override for override in request.overrides if override.requirement not in replaced),
-            constraints=tuple(constraint for constraint in request.constraints if constraint not in replaced),
-        )
-        overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in requirements]
-        return request.with_overrides(self._matrix, overrides)
 
 
 def with_sdists(trials: Trials, request: Request) -> Trial:

@@ -1,0 +1,179 @@
+"""Cure an import that the probe saw fail, by trying it again with other releases of the packages behind it.
+
+Metadata does not say which release of a library has a name, and the matrix knows that of a few libraries only.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+from packaging.version import Version
+
+from rocmpin.doctor.imports import FailedImport
+from rocmpin.errors import RocmpinError
+from rocmpin.host.probe import Prober, Probes
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.install.installer import Installer
+from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.plan.command import CommandWriter
+from rocmpin.plan.planner import Planner
+from rocmpin.progress import Progress
+from rocmpin.project.usage import Reached
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.comparing import has_same_builds, unless_worse
+from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.suggest.relax import Alternative
+from rocmpin.text import join_words
+from rocmpin.wheels import BadWheel, open_wheel
+
+_MOST_TRIALS = 14
+"""For one failure."""
+_LARGEST_TRIAL = 100 * 1000 * 1000
+"""The bytes of wheels that one trial may download."""
+
+
+def with_cures(probed: Probes, prober: Prober, new_installer: Callable[[], Installer], progress: Progress) -> Probes:
+    """Return the probe's result, with one command as the fix of all the failed imports that other releases cure."""
+    failures = [finding.reason for finding in probed.findings if isinstance(finding.reason, FailedImport)]
+    if not failures:
+        return probed
+    # The install is done, so whatever goes wrong from here on costs only some advice.
+    with contextlib.suppress(RocmpinError), new_installer().planning() as planning:
+        if planning:
+            finder = _CureFinder(*planning, prober, progress)
+            finder.cure(failures, probed.names_found)
+            return probed._replace(findings=tuple(map(finder.with_fix, probed.findings)))
+    return probed
+
+
+class _CureFinder:
+    """Looks for one command that cures a probe's failed imports. `planner` has the environment as it stands."""
+
+    def __init__(
+        self, planner: Planner, catalog: IndexCatalog, writer: CommandWriter, prober: Prober, progress: Progress
+    ) -> None:
+        self._matrix, self._solution = planner.inputs.matrix, planner.solution
+        self._catalog, self._writer, self._prober, self._progress = catalog, writer, prober, progress
+        # A followed lock's hashes hold only for the releases that stay.
+        self._asked = replace(planner.request, lock_entries=())
+        self._deadline = time.monotonic() + prober.seconds
+        self._pins: dict[str, Version] = {}
+        """The releases that have cured something so far."""
+        self._working: set[str] = set()
+        """The names that can be imported with those."""
+
+    def cure(self, failures: Sequence[FailedImport], names_found: Sequence[str]) -> None:
+        self._working = set(names_found)
+        names = [*names_found, *(name for failure in failures for name in failure.names)]
+        for failure in sorted(failures, key=lambda failure: failure.reached):
+            if not self._working.issuperset(failure.names):
+                self._cure(failure, names)
+
+    def with_fix(self, finding: Finding) -> Finding:
+        failure = finding.reason
+        if not isinstance(failure, FailedImport) or not self._working.issuperset(failure.names):
+            return finding
+        command = self._writer.for_alternative(self._taking(self._pins))
+        # That another release has the name shows that the code was written for it, and is not merely stale.
+        severity = max(finding.severity, Severity.WARNING)
+        releases = join_words(f"{name} {version}" for name, version in self._pins.items())
+        return replace(finding.with_remark(f"it imports with {releases}", severity), fix=command)
+
+    def _cure(self, failure: FailedImport, names: Sequence[str]) -> None:
+        suspects = [dist for dist in failure.suspects if self._may_move(dist, failure)]
+        if suspects:
+            self._progress.say(f"Trying other releases of {join_words(dist.name for dist in suspects)}")
+        in_turn = filter(None, chain.from_iterable(zip_longest(*map(self._other_releases, suspects))))
+        for name, version in islice(in_turn, _MOST_TRIALS):
+            if time.monotonic() > self._deadline:
+                return
+            pins = {**self._pins, name: version}
+            if working := self._try(pins, failure, names):
+                self._pins, self._working = pins, working
+                return
+
+    def _may_move(self, dist: Distribution, failure: FailedImport) -> bool:
+        if dist.tree or self._matrix.is_managed(dist.name) or self._asked.locked:
+            return False
+        # What the project's own pin lacks, in a place that may never run, its authors have done without too.
+        is_pinned = any(line.pin for line in self._asked.lines_on(dist.name))
+        return not (is_pinned and failure.reached is Reached.MAYBE)
+
+    def _other_releases(self, dist: Distribution) -> list[tuple[str, Version]]:
+        """Return pins to try: the last release of the series that are 1, 2, 4 and so on before or after its own."""
+        assert dist.version
+        try:
+            files = self._catalog.listing(dist.name, self._asked.target, None).files
+        except RocmpinError:
+            return []
+        ordinary = (file for file in files if file.is_wheel and file.yanked is None and not file.version.is_prerelease)
+        last_of_series = {_series(version): version for version in sorted(file.version for file in ordinary)}
+        older = [version for version in reversed(last_of_series.values()) if version < dist.version]
+        newer = [version for version in last_of_series.values() if version > dist.version]
+        versions = chain.from_iterable(zip_longest(_ever_further(older), _ever_further(newer)))
+        return [(dist.name, version) for version in versions if version]
+
+    def _try(self, pins: Mapping[str, Version], failure: FailedImport, names: Sequence[str]) -> set[str] | None:
+        """Return the names that can be imported with these pins, if that cures the failure and breaks nothing.
+
+        The environment stays as it is. The other releases are unpacked aside, and come first on the import path.
+        """
+        wheels = self._wheels_for(pins)
+        if not wheels:
+            return None
+        with tempfile.TemporaryDirectory(prefix="rocmpin-", ignore_cleanup_errors=True) as directory:
+            try:
+                for wheel in wheels:
+                    with open_wheel(self._catalog.verified_wheel(wheel, self._asked.target).path) as archive:
+                        archive.extractall(directory)
+            except (RocmpinError, BadWheel, OSError):
+                return None
+            prober = self._prober.with_first_on_path(Path(directory))
+            # Most trials fail, which the failure's own names show soonest.
+            if not _imported(prober, failure.names).issuperset(failure.names):
+                return None
+            working = _imported(prober, names)
+        return working if working.issuperset([*self._working, *failure.names]) else None
+
+    def _wheels_for(self, pins: Mapping[str, Version]) -> list[Artifact]:
+        """Return what would be installed for these pins. There is nothing if that is refused, or is no small change."""
+        solve = partial(resolve, self._matrix, self._catalog, self._taking(pins).request, explore=False)
+        solution = unless_worse(solve, self._solution)
+        if solution is None or not has_same_builds(self._matrix, solution, self._solution):
+            return []
+        files = [file for file in solution.artifacts.values() if not file.tree]
+        is_small = sum(file.size or 0 for file in files) <= _LARGEST_TRIAL
+        return files if is_small and all(file.is_wheel for file in files) else []
+
+    def _taking(self, pins: Mapping[str, Version]) -> Alternative:
+        """Return the request with these pins: as requirements, or as overrides where the user's lines rule them out."""
+        asked, added, overrides = self._asked, list[Requirement](), list[Requirement]()
+        for name, version in pins.items():
+            is_allowed = all(line.allows(version) for line in asked.lines_on(name))
+            (added if is_allowed else overrides).append(Requirement.pinning(name, version))
+        request = replace(asked, requirements=(*asked.requirements, *added))
+        return Alternative(request.overriding(self._matrix, overrides), added=tuple(added))
+
+
+def _imported(prober: Prober, names: Sequence[str]) -> set[str]:
+    return {name for name, answer in prober.import_each(names).items() if not answer.error}
+
+
+def _series(version: Version) -> tuple[int, ...]:
+    """Return what a release shares with its patches. Before 0.1, each release may change anything."""
+    return version.release[:2] if any(version.release[:2]) else version.release
+
+
+def _ever_further(versions: Sequence[Version]) -> Iterator[Version]:
+    """Yield the first, the second, the fourth and so on. A name may have gone many releases ago."""
+    place = 1
+    while place <= len(versions):
+        yield versions[place - 1]
+        place *= 2

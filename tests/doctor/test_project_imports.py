@@ -1,0 +1,102 @@
+"""The probe of what a project's code takes from other packages, and the search for releases that have it."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support.hosts import write
+from support.wheels import wheel
+
+pytestmark = pytest.mark.slow
+
+
+def release(name, version, code="", requires=(), **modules):
+    files = {f"{name}/{module}.py": text for module, text in {"__init__": code, **modules}.items()}
+    return wheel(name, version, requires, files=files)
+
+
+@pytest.fixture
+def clone(env, index):
+    """Makes a project in the working directory. Of its library, only the 1.x series have `layers` and `old`."""
+    for version in ("1.0", "1.1", "1.1.1"):
+        index.add(release("models", version, "old = 1", layers="Drop = 1"))
+    index.add(*(release("models", version, "new = 1") for version in ("2.0", "2.1")))
+
+    def make(code, requirements="models", script="train.py"):
+        write(Path("README.md"), "Run `python train.py`.")
+        write(Path("requirements.txt"), requirements)
+        write(Path(script), code)
+
+    return make
+
+
+def probed(rocmpin, command="rocmpin install"):
+    return rocmpin(f"{shlex.join(shlex.split(command)[1:])} --probe --format json")
+
+
+@pytest.mark.parametrize("line", ["from models.layers import Drop", "import models.layers", "from models import old"])
+def test_a_name_that_the_release_lacks_fails_the_install_and_the_fix_cures_it(rocmpin, clone, env, line):
+    clone(f'"""Trains."""\nimport os\n{line}\n')
+    outcome = probed(rocmpin)
+    finding = outcome.finding("probe-failed")
+    assert (outcome.status, finding["file"], finding["line"], finding["packages"]) == (1, "train.py", 3, ["models"])
+    assert ("with models 2.1 that fails: models has no " in finding["message"], env.versions["models"]) == (True, "2.1")
+    assert (probed(rocmpin, finding["fix"]).status, env.versions["models"]) == (0, "1.1.1")
+
+
+def test_a_pin_that_is_in_the_way_is_overridden(rocmpin, clone, env):
+    clone("from models import new", requirements="models==1.1.1")
+    fix = probed(rocmpin).finding("probe-failed")["fix"]
+    assert ("--override models==2.0" in fix, probed(rocmpin, fix).status) == (True, 0)
+
+
+def test_a_library_that_fails_on_another_is_cured_by_moving_either(rocmpin, clone, index, env):
+    index.add(release("trainer", "1", "from models import old", requires=["models"]))
+    clone("import trainer", requirements="trainer")
+    finding = probed(rocmpin).finding("probe-failed")
+    assert (finding["packages"], "models==1.1.1" in finding["fix"]) == (["models"], True)
+
+
+def test_one_command_cures_several_failures(rocmpin, clone, index):
+    index.add(release("plots", "0.0.1", "show = 1"), release("plots", "0.0.2"))
+    clone("from models import old\nfrom plots import show", requirements="models\nplots")
+    (fix,) = {finding["fix"] for finding in probed(rocmpin).json["findings"] if finding["rule"] == "probe-failed"}
+    assert not probed(rocmpin, fix).rules("error", "warning")
+
+
+def test_a_release_that_would_lose_another_name_is_not_offered(rocmpin, clone):
+    clone("from models import old, new")
+    outcome = probed(rocmpin)
+    assert (outcome.status, "models==" in outcome.finding("probe-failed")["fix"]) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("code", "script", "severity"),
+    [
+        ("import sys\nsys.path.insert(0, 'patched')\nfrom models import gone", "train.py", "warning"),
+        ("from models import gone", "export.py", "warning"),
+        ("import models\ndef main():\n    models.old", "train.py", "warning"),
+        ("import models\ndef unused():\n    models.gone", "train.py", "note"),
+    ],
+)
+def test_a_use_that_may_never_fail_is_no_error(rocmpin, clone, code, script, severity):
+    clone(code, script=script)
+    outcome = probed(rocmpin)
+    assert (outcome.status, outcome.finding("probe-failed")["severity"]) == (0, severity)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "try:\n    from models import old\nexcept ImportError:\n    from models import new",
+        "import models\nmodels.old = models.new\nprint(models.old)",
+        "import models\nprint(models.new.anything)",
+        "from models import *",
+        "import absent.module",
+        "import models\nraise SystemExit('a job starts')",
+    ],
+)
+def test_sound_code_passes_and_is_not_run(rocmpin, clone, code):
+    clone(code)
+    assert "probe-failed" not in probed(rocmpin).rules()
