@@ -65,6 +65,31 @@ def test_one_command_cures_several_failures(rocmpin, clone, index):
     assert not probed(rocmpin, fix).rules("error", "warning")
 
 
+@pytest.mark.parametrize("call", ["mel(1, 2)", "mel(rate=1, verbose=True)", "Plateau(1, verbose=True)"])
+def test_a_call_that_the_signature_has_outgrown_is_cured(rocmpin, clone, index, call):
+    code = "def mel({0}): raise SystemExit\nclass Plateau:\n    def __init__(self, {0}): raise SystemExit"
+    for version, parameters in [("0.9", "rate, bins=0, verbose=False"), ("0.10", "rate, *, bins=0")]:
+        index.add(release("audio", version, code.format(parameters)))
+    clone(f"import audio\ndef main():\n    audio.{call}", requirements="audio")
+    finding = probed(rocmpin).finding("probe-failed")
+    assert (finding["severity"], finding["line"], "audio==0.9" in finding["fix"]) == ("warning", 3, True)
+
+
+def test_a_signature_that_may_not_be_the_whole_truth_is_not_gone_by(rocmpin, clone, index):
+    code = """
+import functools
+def mel(rate): ...
+renamed = functools.wraps(mel)(lambda *arguments, **keywords: None)
+class Configurable(type):
+    def __call__(cls, *arguments, **keywords): ...
+class Model(metaclass=Configurable):
+    def __init__(self): ...
+"""
+    index.add(release("audio", "1", code))
+    clone("from audio import *\nimport audio\naudio.renamed(sr=1), audio.Model(size=1), audio.mel(*[], **{})", "audio")
+    assert "probe-failed" not in probed(rocmpin).rules()
+
+
 def test_a_release_that_would_lose_another_name_is_not_offered(rocmpin, clone):
     clone("from models import old, new")
     outcome = probed(rocmpin)

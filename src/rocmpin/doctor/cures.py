@@ -84,7 +84,7 @@ class _CureFinder:
         # That another release has the name shows that the code was written for it, and is not merely stale.
         severity = max(finding.severity, Severity.WARNING)
         releases = join_words(f"{name} {version}" for name, version in self._pins.items())
-        return replace(finding.with_remark(f"it imports with {releases}", severity), fix=command)
+        return replace(finding.with_remark(f"there is no such failure with {releases}", severity), fix=command)
 
     def _cure(self, failure: FailedImport, names: Sequence[str]) -> None:
         suspects = [dist for dist in failure.suspects if self._may_move(dist, failure)]

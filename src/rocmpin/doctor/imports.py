@@ -94,6 +94,8 @@ class Imports:
             # What is imported only now and then may well need a package that the project does without.
             if not (answer and answer.error) or (use.reached is Reached.MAYBE and not answer.is_lacking):
                 continue
+            if "(" in use.name and self._has_failed(use.name.partition("(")[0]):
+                continue  # the name itself is told
             if behind := self._packages_behind(answer) or self._providers(use.name):
                 new = FailedImport([], behind[0], [suspect.dist for suspect in behind], answer, [use])
                 first = by_package.setdefault(behind[0].dist.name, new)
@@ -101,6 +103,9 @@ class Imports:
                     uses = list(dict.fromkeys([*first.uses, use]))
                     by_package[behind[0].dist.name] = first._replace(names=[use.name for use in uses], uses=uses)
         yield from by_package.values()
+
+    def _has_failed(self, name: str) -> bool:
+        return name in self.answers and self.answers[name].error is not None
 
     def _packages_behind(self, answer: Probe) -> list[Installed]:
         """Return the last packages on a failure's way, the very last first."""

@@ -84,6 +84,7 @@ _IMPORT_ONLY = """
     importlib.import_module(GIVEN["module"])
 """
 _IMPORTS = r"""
+    import inspect
     failures, absent, raised = {}, [], {}
 
     def load(module):
@@ -98,10 +99,24 @@ _IMPORTS = r"""
         path, *parts = name.split(".")
         found = load(path)
         for part in parts:
-            if not isinstance(found, type(sys)):
-                return  # what any other object has may be set as the program runs
+            if not inspect.ismodule(found):
+                return None  # what any other object has may be set as the program runs
             path += "." + part
             found = getattr(found, part) if hasattr(found, part) else load(path)
+        return found
+
+    def check_call(name, called, arguments):
+        positional = [None for argument in arguments if argument == "..."]
+        keywords = {argument.partition("=")[0]: None for argument in arguments if "=" in argument}
+        if inspect.isclass(called) and type(called).__call__ is type.__call__ and called.__new__ is object.__new__:
+            called, positional = called.__init__, [None, *positional]
+        # Only a plain function's signature is sure to be true. A decorator may well take old arguments.
+        if inspect.isfunction(called) and not hasattr(called, "__signature__"):
+            try:
+                inspect.signature(called, follow_wrapped=False).bind_partial(*positional, **keywords)
+            except TypeError as error:
+                files = [called.__code__.co_filename]
+                failures[name] = {"error": "TypeError: %s" % error, "files": files, "is_lacking": True}
 
     def files_behind(error):
         files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
@@ -112,16 +127,17 @@ _IMPORTS = r"""
 
     for name in GIVEN["names"]:
         tell(failures=failures, absent=absent, importing=name)
-        top = name.partition(".")[0]
+        dotted, _, arguments = name.rstrip(")").partition("(")
+        top = dotted.partition(".")[0]
         spec = top in sys.modules or importlib.util.find_spec(top)
         if not spec or (name in GIVEN["maybe_scripts"] and not getattr(spec, "submodule_search_locations", True)):
             absent.append(name)
             continue
         try:
-            look_up(name)
+            check_call(name, look_up(dotted), arguments.split(", "))
         except BaseException as error:
             failures[name] = {"error": described(error), "files": files_behind(error)}
-            if isinstance(error, ModuleNotFoundError) and (name + ".").startswith("%s." % error.name):
+            if isinstance(error, ModuleNotFoundError) and (dotted + ".").startswith("%s." % error.name):
                 failures[name].update(error="%s has no %s" % error.name.rpartition(".")[::2], is_lacking=True)
     tell(importing=None)
 """
@@ -144,6 +160,7 @@ class Prober(NamedTuple):
     def import_each(self, names: Sequence[str], maybe_scripts: Sequence[str] = ()) -> dict[str, Probe]:
         """Import modules, or names in them such as `jax.lax.scan`, in one process, and return the result for each.
 
+        Of a call, such as `jax.jit(..., backend=...)`, the arguments are held against the signature, and none is made.
         Those whose top-level module does not exist are left out, and so are those that come after a crash. One of the
         `maybe_scripts` is imported only if it is a package, since a lone module may start a job.
         """
@@ -219,7 +236,7 @@ class Probe(NamedTuple):
 
     @property
     def is_lacking(self) -> bool:
-        """Whether an import failed for want of that very name, in a module that loaded."""
+        """Whether an import failed for want of that very name or argument, in a module that loaded."""
         return "is_lacking" in self.facts
 
     @property

@@ -28,6 +28,7 @@ class _Mention(NamedTuple):
     dotted_name: str
     line: int
     is_assigned: bool = False
+    call: ast.Call | None = None
 
 
 class Reached(IntEnum):
@@ -38,11 +39,11 @@ class Reached(IntEnum):
     ON_LOAD = 1
     """It is imported at the top level of a file."""
     MAYBE = 2
-    """It is an attribute, or is imported in a function, and so may be in code that nobody runs."""
+    """It is an attribute or a call, or is imported in a function, and so may be in code that nobody runs."""
 
 
 class ForeignName(NamedTuple):
-    """A name of another package's, such as `timm.models.layers.DropPath`, with a place that uses it."""
+    """A name of another package's, such as `timm.layers.DropPath`, or a call of it, with a place that has it."""
 
     name: str
     reached: Reached
@@ -58,17 +59,24 @@ def foreign_names(code: ProjectCode) -> list[ForeignName]:
         if path in code.started:
             # Any other statement may prepare for the imports after it, by setting a variable or the import path.
             reached |= dict.fromkeys(_lines_of_imports(takewhile(_is_inert, tree.body)), Reached.ON_START)
-        for dotted_name, line, is_assigned in _mentions_in(tree):
+        for dotted_name, line, is_assigned, call in _mentions_in(tree):
             if is_assigned:
                 supplied.add(dotted_name)
             elif dotted_name.partition(".")[0] in modules:
-                name = dotted_name.removesuffix(".*")
+                name = dotted_name.removesuffix(".*") + (_arguments_of(call) if call else "")
                 uses.append(ForeignName(name, reached.get(line, Reached.MAYBE), Location(path, line)))
     surest: dict[str, ForeignName] = {}
     for use in sorted(uses, key=lambda use: use.reached):
-        if supplied.isdisjoint(_with_parents(use.name)):
+        if supplied.isdisjoint(_with_parents(use.name.partition("(")[0])):
             surest.setdefault(use.name, use)
     return list(surest.values())
+
+
+def _arguments_of(call: ast.Call) -> str:
+    """Return the shape of a call, as in `(..., verbose=...)`. What a star unpacks is not known, and is left out."""
+    positional = ["..." for argument in call.args if not isinstance(argument, ast.Starred)]
+    keywords = [f"{keyword.arg}=..." for keyword in call.keywords if keyword.arg]
+    return f"({', '.join([*positional, *keywords])})"
 
 
 def _lines_of_imports(statements: Iterable[ast.stmt]) -> Iterator[int]:
@@ -141,6 +149,8 @@ def _mentions_in(tree: ast.Module) -> Iterator[_Mention]:
         elif isinstance(node, ast.Attribute) and (name := _dotted_name(node, imported)):
             yield _Mention(name, node.lineno, isinstance(node.ctx, ast.Store))
         else:
+            if isinstance(node, ast.Call) and (name := _dotted_name(node.func, imported)):
+                yield _Mention(name, node.lineno, call=node)
             pending += reversed(_sure_to_run(node, postpones_annotations="__future__.annotations" in imported.values()))
 
 
