@@ -30,6 +30,8 @@ ANY_VERSION = SpecifierSet()
 _FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
 _VCS_PREFIXES = ("git+", "hg+", "svn+", "bzr+")
 _ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_NO_VERSION = re.compile(r",?\s*(?<!=)(?:[<>]=?|[=~]=)\s*[A-Za-z]+\s*$")
+_AFTER_A_BOUND = re.compile(r"([<>]=?\s*\d+(?:\.\d+)*)(?:\.?\*|\+[\w.]+)")
 _SEPARATORS = re.compile(r"[-_.]+")
 
 
@@ -332,6 +334,14 @@ def parse_applicable(requirements: Iterable[str], target: Target, extras: frozen
     return applying
 
 
+def without_legacy_versions(text: str) -> str:
+    """Mend a requirement that pip took until 24.1, such as `torch>=1.9.*`, `torch>=2.1+cu118` or `jax>=latest`."""
+    requirement, semicolon, marker = text.partition(";")
+    if "@" in requirement:
+        return text
+    return _NO_VERSION.sub("", _AFTER_A_BOUND.sub(r"\1", requirement)) + semicolon + marker
+
+
 def extras_tested_in(text: str) -> list[str]:
     """Return the extras that a requirement in a package's metadata is for."""
     return [normalize(name) for name in re.findall(r"""\bextra\s*==\s*["']([^"']*)""", text)]
@@ -383,11 +393,14 @@ class Distribution:
     """The directory or VCS checkout that it is built from."""
 
     def needs(self, target: Target) -> list[Requirement]:
-        """Return its dependencies on the target. Malformed ones, which only old installs have, are skipped."""
+        """Return its dependencies on the target. Malformed ones, which old packages have, are mended or skipped."""
         requirements = []
         for text in self.requires:
-            with contextlib.suppress(InvalidRequirement):
+            try:
                 requirements += parse_applicable([text], target, self.extras)
+            except InvalidRequirement:
+                with contextlib.suppress(InvalidRequirement):
+                    requirements += parse_applicable([without_legacy_versions(text)], target, self.extras)
         return requirements
 
     def __str__(self) -> str:
@@ -436,7 +449,7 @@ class Caveat(NamedTuple):
     """Why a command that a refusal offers may not run the user's code, although it resolves."""
 
     kind: str
-    """`below-minimum`, `above-maximum`, `changes-major`, `moves-pins`, `loses-package` or `outgrows-library`."""
+    """One of those that docs/refusals.md lists, such as `below-minimum` or `loses-package`."""
     packages: tuple[str, ...]
     message: str
 

@@ -129,3 +129,37 @@ def test_a_name_of_numpys_does_not_cost_the_framework_its_release(rocmpin, repli
     result = locked(rocmpin, "import numpy\nnumpy.safe_eval", "jax", "--rocm 7.2 --python-version 3.12 -f wheels")
     assert (result.versions["jax"], RULES.intersection(result.rules())) == ("0.10.0", {"name-lacking"})
     assert "rocmpin" not in result.finding("name-lacking")["fix"]
+
+
+@pytest.mark.parametrize(
+    ("call", "requirements", "options", "script", "severities"),
+    [
+        ("load(path)", "torch==2.5.1", "--override torch==2.8.0", "train.py", ["warning"]),
+        ("load(path)", "torch==2.5.1", "--override torch==2.8.0", "export.py", ["note"]),
+        ("load(path)", "torch==2.5.1", "", "train.py", []),
+        ("load(path)", "torch==2.8.0", "", "train.py", []),
+        ("load(path, weights_only=False)", "torch==2.5.1", "--override torch==2.8.0", "train.py", []),
+        ("load(path, **options)", "torch==2.5.1", "--override torch==2.8.0", "train.py", []),
+    ],
+)
+def test_code_from_before_a_changed_default_is_told(call, requirements, options, script, severities, rocmpin, replica):
+    files = {"README.md": "Run `python train.py`.", script: f"import torch\ntorch.{call}"}
+    findings = locked(rocmpin, "", requirements, options, files).json["findings"]
+    assert [finding["severity"] for finding in findings if finding["rule"] == "torch-weights-only"] == severities
+
+
+@pytest.mark.parametrize(("day", "is_told"), [("2024-06-01", True), ("2025-06-01", False)])
+def test_the_last_commit_dates_a_call(day, is_told, rocmpin, replica, monkeypatch):
+    write_files({"train.py": "import torch\ntorch.load(path)"})
+    for variable in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
+        monkeypatch.setenv(variable, f"{day}T12:00:00Z")
+    commit(Path.cwd())
+    result = locked(rocmpin, "import torch\ntorch.load(path)", "torch")
+    assert ("torch-weights-only" in result.rules()) == is_told
+
+
+def test_an_offer_that_would_lack_a_name_is_not_called_working(rocmpin, replica):
+    write_files({"requirements.txt": "jax==0.4.1", "train.py": "import jax\njax.numpy.DeviceArray"})
+    report = rocmpin(LOCK).json
+    lacking = {caveat["alternative"] for caveat in report["caveats"] if "DeviceArray (train.py:2)" in caveat["message"]}
+    assert lacking >= {offer for offer in report["alternatives"] if "--cpu" not in offer} != set()

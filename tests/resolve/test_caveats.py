@@ -202,3 +202,16 @@ def test_with_no_system_rocm_the_python_that_keeps_the_pins_comes_first(rocmpin,
     _, kept, moved = offers(rocmpin, f"-r in.txt --gfx gfx1100 --extra-index-url {index.simple}")
     assert ("--python-version 3.9" in kept, "--override" in kept) == (True, False)
     assert "--override b==1.5" in moved
+
+
+def test_a_python_with_wheels_goes_before_one_on_which_an_old_release_has_to_compile(rocmpin, index):
+    def compiled(name, *pythons):
+        return [wheel(name, "1", tag=f"cp{python}-cp{python}-manylinux_2_17_x86_64") for python in pythons]
+
+    index.add(*compiled("a", 39, 310), *compiled("b", 39), sdist("b", "1"))
+    write(Path("in.txt"), "a==1\nb==1")
+    assert offers(rocmpin, "-r in.txt")[:2] == ["this works:", "rocmpin lock -r in.txt --python-version 3.9"]
+    index.add(*compiled("c", 310))
+    write(Path("in.txt"), "b==1\nc==1")
+    report = rocmpin(f"lock -r in.txt {PYTHON} --format json").json
+    assert (report["caveats"][0]["kind"], report["caveats"][0]["packages"]) == ("may-not-compile", ["b"])

@@ -190,7 +190,7 @@ class Installer:
             return refusal
         if any(document.target != target for document in parsed.requirements):
             parsed = self._files.parse(target, pip)
-        inputs = without_what_conda_installed(with_working_copies(parsed, prefix), prefix)
+        inputs = without_what_conda_installed(with_working_copies(parsed._replace(is_for_pip=False), prefix), prefix)
         return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:

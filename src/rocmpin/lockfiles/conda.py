@@ -30,7 +30,7 @@ def read_environment(file: TextFile, data: Table, selection: Selection) -> Docum
     """Read an environment.yml: a list of conda's packages, with a requirements file inside it under `pip:`."""
     from rocmpin.lockfiles.safeyaml import line_of  # `pip list` needs this module too, but no YAML parser
 
-    from_conda, pip_reader = [], RequirementsReader()
+    from_conda, pip_reader = [], RequirementsReader(mends=selection.project is not None)
     for entry in data["dependencies"]:
         if isinstance(entry, dict):
             for text, place in _pip_lines(file, entry):

@@ -18,8 +18,8 @@ from rocmpin.lockfiles.header import check_is_whole, header_in_comments
 from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.pipsyntax import clean_lines
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.model import BuildSettings, Location, Requirement, TreeKind, normalize
-from rocmpin.reasons.notes import SettingIgnored
+from rocmpin.model import BuildSettings, Location, Requirement, TreeKind, normalize, without_legacy_versions
+from rocmpin.reasons.notes import LegacyVersion, SettingIgnored
 from rocmpin.urls import (
     MissingScheme,
     as_url,
@@ -41,7 +41,7 @@ _COMMAND_LINE = Location("the command line")
 
 def read_requirements(file: TextFile, selection: Selection) -> Document:
     """Read a requirements file with all that it includes, and tell whether it lists everything as a lock does."""
-    reader = RequirementsReader(selection.edited)
+    reader = RequirementsReader(selection.edited, mends=selection.project is not None)
     reader.read_file(file)
     header = header_in_comments(file.text, file.name)
     preamble = "\n".join(line for line in file.text[:8192].split("\n") if line.startswith("#"))
@@ -80,10 +80,13 @@ class NotFetched(InputError):
 
 
 class RequirementsReader:
-    """Gathers one file and those it includes. conda's `pip:` sections and the command line go through it too."""
+    """Gathers one file and those it includes. conda's `pip:` sections and the command line go through it too.
 
-    def __init__(self, edited: Mapping[str, TextFile] | None = None) -> None:
-        self._edited = edited or {}
+    If it `mends`, it takes the versions that pip took until 24.1. An audit does not, since today's pip fails on them.
+    """
+
+    def __init__(self, edited: Mapping[str, TextFile] | None = None, *, mends: bool = False) -> None:
+        self._edited, self._mends = edited or {}, mends
         self.requirements: list[Requirement] = []
         self.constraints: list[Requirement] = []
         self.unpinnable: list[UnnamedRequirement] = []
@@ -258,6 +261,9 @@ class RequirementsReader:
                 self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.url, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
+        elif self._mends and place and (mended := without_legacy_versions(text)) != text:
+            self.ignored.append(IgnoredSetting(LegacyVersion(text, mended), place))
+            text = mended
         requirement = pipsyntax.parse_requirement(text)
         return replace(self._located(requirement, place), hashes=hashes, location=place)
 

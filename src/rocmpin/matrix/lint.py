@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement
 
 from rocmpin.matrix.lookup import Matrix
 from rocmpin.matrix.rows import (
+    Api,
     BuildRow,
     Family,
     Gpu,
@@ -50,6 +51,7 @@ def find_faults(matrix: Matrix) -> Iterator[tuple[object, str]]:
         (matrix.roles.values(), _add_on_faults),
         (matrix.packages.values(), _package_faults),
         (matrix.recipes, _recipe_faults),
+        (matrix.apis, _api_faults),
         (matrix.build_rows, _dangling_names_of_build),
         (matrix.build_rows, _requirement_faults),
         (matrix.build_rows, _keys_missing_from_build),
@@ -171,6 +173,12 @@ def _same_build_faults(matrix: Matrix, role: Role) -> Iterator[str]:
 
 def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
     yield from _dangling("role", [package.role], matrix.roles)
+
+
+def _api_faults(matrix: Matrix, api: Api) -> Iterator[str]:
+    yield from _dangling("rule", [api.rule], matrix.rules)
+    if (api.rule is None) != (api.keyword is None):
+        yield "rule and keyword go together"
 
 
 def _recipe_faults(matrix: Matrix, recipe: Recipe) -> Iterator[str]:

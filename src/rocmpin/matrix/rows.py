@@ -294,6 +294,12 @@ class Api(NamedTuple):
     names: Mapping[SpecifierSet, tuple[str, ...]]
     """Dotted names, by the releases that have them."""
     evidence: Evidence
+    rule: str | None = None
+    """The rule on a changed default. With it, the other releases have the names too, and they behave otherwise."""
+    keyword: str | None = None
+    """The argument whose default has changed. A call that gives it is not concerned."""
+    since: datetime.date | None = None
+    """The day of the change. Code that is later knows of it."""
 
 
 class Recipe(NamedTuple):

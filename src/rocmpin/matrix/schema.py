@@ -382,7 +382,14 @@ TABLES = {
     "api": Table(
         rows.Api,
         lambda row: row.id,
-        {"id": read_identifier, "package": _read_package_name, "names": _read_names_by_releases},
+        {
+            "id": read_identifier,
+            "package": _read_package_name,
+            "names": _read_names_by_releases,
+            "rule": read_identifier,
+            "keyword": _read_text,
+            "since": read_date,
+        },
     ),
     "recipe": Table(
         rows.Recipe,

@@ -5,31 +5,41 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
-from rocmpin.index.catalog import IndexCatalog
+from rocmpin.index.build.source_trees import SourceTrees
+from rocmpin.matrix.rows import Api
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, TreeKind
 from rocmpin.plan.inputs import Inputs
 from rocmpin.project.code import ProjectCode
-from rocmpin.project.usage import uses_lacking_in
+from rocmpin.project.usage import calls_with_default, uses_lacking_in
 from rocmpin.reasons.projects import NamesLacking, TakenForNames, Use
+from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.comparing import has_same_builds, unless_worse
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import finding_for
+from rocmpin.text import join_first
 
 
 class NameFitter:
     """Fits a solution to some projects' code. `request` and `solution` are the best so far."""
 
     def __init__(
-        self, inputs: Inputs, catalog: IndexCatalog, codes: Sequence[ProjectCode], request: Request, solution: Solution
+        self,
+        inputs: Inputs,
+        catalog: Catalog,
+        trees: SourceTrees,
+        codes: Sequence[ProjectCode],
+        request: Request,
+        solution: Solution,
     ) -> None:
-        self._inputs, self._matrix, self._catalog = inputs, inputs.matrix, catalog
+        self._inputs, self._matrix, self._catalog, self._own_codes = inputs, inputs.matrix, catalog, codes
         self.request, self.solution = request, solution
         # A git dependency is often taken at its newest commit, whatever the framework's age.
-        trees = [catalog.trees.locate(file.tree) for file in solution.artifacts.values() if file.tree]
-        checkouts = [at for at in trees if at.tree.kind is TreeKind.CHECKOUT]
+        located = [trees.locate(file.tree) for file in solution.artifacts.values() if file.tree]
+        checkouts = [at for at in located if at.tree.kind is TreeKind.CHECKOUT]
         self._shown_as = {ProjectCode(at.directory, is_dependency=True): at.shown for at in checkouts}
         self._codes = [*codes, *self._shown_as]
 
@@ -37,7 +47,8 @@ class NameFitter:
         """Move each package that lacks a name, where that costs nothing else. Return what is to be said."""
         packages = list(dict.fromkeys(row.package for row in self._matrix.apis))
         notes = [note for name in packages for note in self._move(name)]
-        return [*notes, *(finding for name in packages for finding in self._on_what_is_lacking(name))]
+        lacking = [finding for name in packages for finding in self._on_what_is_lacking(name)]
+        return [*notes, *lacking, *(finding for row in self._matrix.apis for finding in self._on_new_default(row))]
 
     def _move(self, name: str) -> Iterator[Finding]:
         first, uses = _find(self.solution, name), self._uses_lacking(self.solution, name)
@@ -74,6 +85,31 @@ class NameFitter:
                 severity=severity,
                 location=uses[0].location,
             )
+
+    def _on_new_default(self, row: Api) -> Iterator[Finding]:
+        """Tell code from before a change of a default. That moves no release, since most such calls still work."""
+        dist = _find(self.solution, row.package)
+        if row.rule is None or dist is None or not self._is_from_before(row):
+            return
+        for code in self._own_codes:
+            if uses := calls_with_default(code, row, dist):
+                uses.sort(key=lambda use: use.location.file not in code.started)
+                yield finding_for(
+                    self._matrix,
+                    row.rule,
+                    f"the code calls {join_first(uses)} with no {row.keyword}, whose default has changed in {dist}",
+                    packages=[dist.name],
+                    severity=Severity.WARNING if uses[0].location.file in code.started else Severity.NOTE,
+                    location=uses[0].location,
+                )
+
+    def _is_from_before(self, row: Api) -> bool:
+        """Whether the project's last commit, or its own pin or lock, is from before a row's change."""
+        written, as_written = self.request.last_commit, (file.requirements for file in self._inputs.documents)
+        lines = chain(self.request.original_requirements, *as_written)
+        pins = [line.pin for line in lines if line.name == row.package and line.pin and line.location]
+        is_pinned_before = any(pin in releases for pin in pins for releases in row.names)
+        return is_pinned_before or bool(written and row.since and written < row.since)
 
     def _uses_lacking(self, solution: Solution, name: str, *, in_side_scripts: bool = False) -> tuple[Use, ...]:
         dist = _find(solution, name)

@@ -69,7 +69,7 @@ class PlannedInstallation:
             review = CodeReview(self._matrix, code, records)
             planned, added = planned._with_companions(review)
             findings += [*added, *map(self._heeding_without, review.findings(planned))]
-        fitter = NameFitter(self._inputs, self._catalog, codes, planned.request, planned.solution)
+        fitter = planned._name_fitter(codes)
         findings += fitter.fit()
         fitted = planned._with_solution(fitter.request, fitter.solution)
         needs = [finding for code in codes for finding in fitted._on_packages_that_calls_need(code)]
@@ -80,10 +80,13 @@ class PlannedInstallation:
 
     def fitted_to_code_here(self) -> tuple[Request, Solution]:
         """Return the same for a clone with no dependency file, by its names alone: more commands may follow this."""
-        fitter = NameFitter(self._inputs, self._catalog, [ProjectCode(Path())], self.request, self.solution)
+        fitter = self._name_fitter([ProjectCode(Path())])
         findings = fitter.fit()
         findings = waive([*fitter.solution.findings, *findings], self.request.waivers.allow)
         return fitter.request, fitter.solution._replace(findings=tuple(findings))
+
+    def _name_fitter(self, codes: Sequence[ProjectCode]) -> NameFitter:
+        return NameFitter(self._inputs, self._catalog, self._catalog.trees, codes, self.request, self.solution)
 
     def _heeding_without(self, finding: Finding) -> Finding:
         """Do not tell the user to add what the command leaves out by name."""

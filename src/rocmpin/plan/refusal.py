@@ -11,7 +11,7 @@ from packaging.version import Version
 from rocmpin.hook.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Family, Matrix
-from rocmpin.model import Caveat, Distribution, Finding, Report, Requirement, Waivers
+from rocmpin.model import Caveat, Distribution, Finding, Report, Requirement, Severity, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
 from rocmpin.reasons.candidates import NotOffered
@@ -33,7 +33,7 @@ from rocmpin.reasons.refusals import (
 )
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
-from rocmpin.rules import errors_in
+from rocmpin.rules import errors_in, waive
 from rocmpin.rules.addons import is_ruled_out
 from rocmpin.target import Release, Target
 from rocmpin.text import join_words, with_verb
@@ -187,10 +187,28 @@ def _search_alternatives(
     if not caveats.frameworks_in_doubt(found[0]):
         found = _with_one_that_builds_less(trials, request, found, no_system)
     found = [*on_a_rocm_of_its_time(trials, caveats, request, found, lacks_rocm=inputs.lacks_rocm), *found]
-    offered = caveats.last_if_any(found)[:_MOST_OFFERED]
+    offered = caveats.last_if_any(_held_against_code(inputs, catalog, trials, found))[:_MOST_OFFERED]
     is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
     in_vain = is_unoffered and with_sdists(trials.with_budget(_TRIALS_TO_EXPLAIN), request).is_impossible
     return _Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
+
+
+def _held_against_code(
+    inputs: Inputs, catalog: IndexCatalog, trials: Trials, found: Sequence[Alternative]
+) -> list[Alternative]:
+    """Add to each alternative's faults the names that the project uses and would lack, which a download cannot cure."""
+    if not inputs.code_directories:
+        return list(found)
+    from rocmpin.plan.names_used import NameFitter
+    from rocmpin.project.code import ProjectCode
+
+    codes, held = list(map(ProjectCode, inputs.code_directories)), []
+    for alternative in found:
+        fitter = NameFitter(inputs, trials.catalog, catalog.trees, codes, alternative.request, alternative.solution)
+        findings = waive(fitter.fit(), alternative.request.waivers.allow)
+        lacking = [each for each in findings if each.rule == "name-lacking" and each.severity is Severity.WARNING]
+        held.append(alternative._replace(faults=(*lacking, *alternative.faults)))
+    return held
 
 
 def _with_one_that_builds_less(

@@ -61,6 +61,7 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
         skip_sources=config.skipped_sources,
         named_origins=named_origins(inputs),
         preferred=kept,
+        is_for_pip=inputs.is_for_pip,
         last_commit=inputs.last_commit,
         upgraded_from=unpinned,
         newest_libraries=bool(settings.newest_libraries),

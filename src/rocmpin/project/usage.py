@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import IntEnum
+from functools import partial
 from itertools import accumulate, chain, islice, takewhile
 from typing import NamedTuple
 
 from rocmpin.matrix import Matrix
+from rocmpin.matrix.rows import Api
 from rocmpin.model import Distribution, Location, Requirement
 from rocmpin.project.code import ProjectCode, parse, source_of
 from rocmpin.project.imports import import_statements
@@ -104,11 +106,22 @@ def uses_needing(matrix: Matrix, code: ProjectCode, package: str) -> list[Use]:
     return _first_uses(code, {name: Requirement(package) for row in rows for name in chain(*row.names.values())})
 
 
-def _first_uses(code: ProjectCode, lacking: Mapping[str, Requirement]) -> list[Use]:
+def calls_with_default(code: ProjectCode, row: Api, dist: Distribution) -> list[Use]:
+    """Return the first call of each of a row's names that leaves its argument to a default which has changed."""
+    return _first_uses(code, _names_outside(row, dist), partial(_is_call_without, row.keyword))
+
+
+def _is_call_without(keyword: str | None, mention: _Mention) -> bool:
+    return mention.call is not None and all(given.arg not in (keyword, None) for given in mention.call.keywords)
+
+
+def _first_uses(
+    code: ProjectCode, lacking: Mapping[str, Requirement], counts: Callable[[_Mention], bool] | None = None
+) -> list[Use]:
     uses: dict[str, Use] = {}
     supplied = set()
     for path in islice(_files_that_may_use(code, lacking), _MOST_PARSED):
-        for mention in _mentions_in(parse(path)):
+        for mention in filter(counts, _mentions_in(parse(path))):
             for name in lacking.keys() & _with_parents(mention.dotted_name):
                 uses.setdefault(name, Use(name, lacking[name], Location(path, mention.line)))
                 if mention.is_assigned:
@@ -118,8 +131,12 @@ def _first_uses(code: ProjectCode, lacking: Mapping[str, Requirement]) -> list[U
 
 def _names_lacking_in(matrix: Matrix, dist: Distribution) -> dict[str, Requirement]:
     """Return each name that a release lacks, with the releases that have it."""
-    ranges = [item for row in matrix.apis if row.package == dist.name for item in row.names.items()]
-    having = [(Requirement(dist.name, specifier), names) for specifier, names in ranges]
+    rows = [row for row in matrix.apis if row.package == dist.name and not row.rule]
+    return {name: releases for row in rows for name, releases in _names_outside(row, dist).items()}
+
+
+def _names_outside(row: Api, dist: Distribution) -> dict[str, Requirement]:
+    having = [(Requirement(dist.name, specifier), names) for specifier, names in row.names.items()]
     return {name: releases for releases, names in having if not releases.is_met_by(dist) for name in names}
 
 

@@ -418,6 +418,20 @@ class SettingIgnored(NamedTuple):
         return f"rocmpin ignores the setting {self.setting}, so the file's own tool may choose other versions"
 
 
+class LegacyVersion(NamedTuple):
+    """A requirement has a version that pip took until 24.1."""
+
+    written: str
+    taken: str
+
+    def describe(self, subject: str) -> str:
+        return f"taking {self.written} as {self.taken}, since pip no longer reads such a version"
+
+    @property
+    def fix(self) -> str:
+        return f"write {self.taken}"
+
+
 class OnlyForUvPip(NamedTuple):
     setting: str
 

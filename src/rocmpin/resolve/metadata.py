@@ -10,7 +10,15 @@ from packaging.version import Version
 
 from rocmpin.matrix import Family, Matrix, Part, profile_of
 from rocmpin.matrix.availability import ALL_DEVICES, DEVICE_EXTRA, OWN_DEVICE, stated_requirements
-from rocmpin.model import Distribution, Finding, Reason, Requirement, extras_tested_in, parse_applicable
+from rocmpin.model import (
+    Distribution,
+    Finding,
+    Reason,
+    Requirement,
+    extras_tested_in,
+    parse_applicable,
+    without_legacy_versions,
+)
 from rocmpin.reasons import candidates as reasons
 from rocmpin.reasons.candidates import RequiresPython
 from rocmpin.reasons.notes import BelowMinimum
@@ -128,6 +136,8 @@ class RequirementReader:
         """Return the package's metadata, with the overrides applied. Raises `UnusableCandidate`."""
         if package not in self._read:
             metadata = self._read_metadata(package)
+            if not self._finder.request.is_for_pip:
+                metadata = metadata._replace(requires=tuple(map(without_legacy_versions, metadata.requires)))
             if self._finder.request.overrides:
                 self._published[package.dist.name, package.dist.version] = metadata.requires
                 metadata = metadata._replace(requires=tuple(self._overridden(package, metadata.requires)))

@@ -66,6 +66,8 @@ class Request:
     """What the user asked of those families before that, or a project's lock has. Their sets stay near to it."""
     newest_libraries: bool = False
     """Whether what builds on an old framework is taken as pip would take it, whatever its age."""
+    is_for_pip: bool = True
+    """Whether pip must be able to install the answer, as it must a lock. It refuses metadata such as `torch>=1.9.*`."""
     last_commit: datetime.date | None = None
     """The day on which the code of the user's project last changed, if it is a git repository and has no lock."""
     upgraded_from: Mapping[str, Version] = field(default_factory=dict)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Build, Matrix, Part, Runtime
 from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers
 from rocmpin.reasons import candidates, refusals
@@ -15,7 +17,7 @@ from rocmpin.resolve.listed_sets import best_first, series_apart
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.sets import BuildSet, check_part, is_soft
 from rocmpin.resolve.suggest.caveats import CaveatFinder
-from rocmpin.resolve.suggest.relax import Alternative, Relaxer, with_sdists
+from rocmpin.resolve.suggest.relax import Alternative, Relaxer, unlikely_builds, with_sdists
 from rocmpin.resolve.suggest.trials import Trial, Trials
 from rocmpin.rules import check, errors_in
 from rocmpin.rules.addons import is_ruled_out
@@ -117,12 +119,15 @@ def _refusal_behind_the_python(trials: Trials, proposals: _Proposals) -> Trial |
 def _first_that_works(trials: Trials, proposals: _Proposals, requests: Iterator[Request]) -> list[Alternative]:
     """A list of the first request that resolves, or an empty one. The matrix sifts them first, which costs no fetch."""
     plausible = (other for other in requests if other != proposals.request and all(proposals.best_sets(other)))
+    found = []
     for request in islice(plausible, _TRIES_OF_A_KIND):
         trial = with_sdists(trials, request)
         # Another Python is no way round an sdist that has to be built there too.
         if trial.works and proposals.sdists.isdisjoint(trial.request.allow_sdist):
-            return [Alternative.of(trial)]
-    return []
+            found.append(Alternative.of(trial))
+            if not unlikely_builds(trials.catalog, proposals.request, found[-1]):
+                return found[-1:]
+    return found[:1]
 
 
 class _Proposals:
@@ -162,12 +167,23 @@ class _Proposals:
         return replace(self.request, waivers=self.request.waivers | waivers)
 
     def other_pythons(self) -> Iterator[Request]:
-        if any(map(self._varies_with_python, self._findings)):
-            yield from self.request.on_other_pythons()
-        elif self.sdists:
+        others = list(self.request.on_other_pythons())
+        if not any(map(self._varies_with_python, self._findings)):
             # A pinned release often has wheels for the Pythons of its time, which are the older ones.
             own = self.request.target.python
-            yield from (other for other in self.request.on_other_pythons() if other.target.python < own.series)
+            others = [other for other in others if self.sdists and other.target.python < own.series]
+        # Only a few are tried, and a pin of years ago has wheels for none of the nearest.
+        yield from sorted(others, key=self._lacks_a_wheel)
+
+    def _lacks_a_wheel(self, request: Request) -> bool:
+        """Whether one of the user's lines on an ordinary package that is to blame allows no wheel for this Python."""
+        for line in request.requirements:
+            if line.name in self._blamed and line.specifier and not self.matrix.is_managed(line.name):
+                with contextlib.suppress(RocmpinError):  # the trial itself will report that
+                    files = self._trials.catalog.listing(line.name, request.target, None).files_in_turn()
+                    if not any(file.is_wheel and line.allows(file.version) for file in files):
+                        return True
+        return False
 
     def _varies_with_python(self, finding: Finding) -> bool:
         rule = self.matrix.rules[finding.rule]

@@ -14,7 +14,7 @@ from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.suggest.narrow import is_among
 from rocmpin.resolve.suggest.outgrown import is_a_fault
-from rocmpin.resolve.suggest.relax import Alternative
+from rocmpin.resolve.suggest.relax import Alternative, unlikely_builds
 from rocmpin.resolve.suggest.trials import Trials
 from rocmpin.resolve.versions import is_above_maximum, is_below_minimum
 from rocmpin.text import join_words, with_verb
@@ -48,6 +48,10 @@ class CaveatFinder:
         if lost := [*self._lost_packages(alternative), *self._lost_extras(alternative)]:
             names = tuple(dict.fromkeys(package.name for package in lost))
             caveats.append(Caveat("loses-package", names, f"loses {join_words(lost)}"))
+        if sdists := unlikely_builds(self._catalog, self._asked, alternative):
+            releases = with_verb(join_words(file.distribution for file in sdists), "has")
+            message = f"{releases} wheels only for other Pythons or systems, and may not compile"
+            caveats.append(Caveat("may-not-compile", tuple(file.name for file in sdists), message))
         caveats += [Caveat("outgrows-library", fault.packages, fault.message) for fault in alternative.faults]
         return caveats
 

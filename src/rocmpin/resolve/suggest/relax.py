@@ -19,6 +19,7 @@ from rocmpin.model import ANY_VERSION, Finding, Override, Requirement, Severity,
 from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.pairing import Ruled
 from rocmpin.reasons.refusals import GaveUp, OnlySdist, demands_in, root_cause, sdist_needed
+from rocmpin.resolve.catalog import Artifact, Catalog
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.files import has_wheels_for_others
 from rocmpin.resolve.request import Request, unpinned
@@ -528,6 +529,13 @@ def with_sdists(trials: Trials, request: Request) -> Trial:
         if not names:
             return trial
         request = replace(request, allow_sdist=request.allow_sdist | names)
+
+
+def unlikely_builds(catalog: Catalog, asked: Request, alternative: Alternative) -> list[Artifact]:
+    """Return the sdists that an alternative newly allows, though their releases were not made for its Python."""
+    allowed, target = alternative.request.allow_sdist - asked.allow_sdist, alternative.request.target
+    sdists = [file for file in alternative.solution.artifacts.values() if file.name in allowed and not file.is_wheel]
+    return [file for file in sdists if has_wheels_for_others(catalog.listing(file.name, target, None), file.version)]
 
 
 def _ruled_out_for_no_library(findings: Iterable[Finding]) -> set[str]:
