@@ -89,6 +89,26 @@ def test_cudnns_attention_is_named_unless_it_is_a_choice(rocmpin, replica):
     assert place(on_code(rocmpin(LOCK))["nvidia-call"]) == "a.py:3"
 
 
+@pytest.mark.parametrize(
+    ("code", "is_named"),
+    [
+        ("major = torch.version.cuda.split('.')[0]", True),
+        ("if torch.cuda.is_available() and float(torch.version.cuda) > 11: pass", True),
+        (r"re.match(r'(\d+)\.(\d+)\.\d+(\+\w+)?$', torch.__version__).groups()", True),
+        ("print(torch.version.cuda, torch.__version__.split('+'))", False),
+        ("if torch.version.cuda is not None:\n    float(torch.version.cuda)", False),
+        ("new = torch.version.cuda and float(torch.version.cuda) > 11", False),
+        ("if not torch.version.hip:\n    float(torch.version.cuda)", False),
+        (r"re.match(r'(\d+)\.(\d+)', torch.__version__)", False),
+        (r"is_cuda = re.search(r'\+cu\d+$', torch.__version__)", False),
+        ("re.match('(', torch.__version__)", False),
+    ],
+)
+def test_a_version_that_is_read_as_only_a_cuda_torch_has_it_is_named(code, is_named, rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "a.py": code})
+    assert ("nvidia-call" in on_code(rocmpin(LOCK))) == is_named
+
+
 def test_a_wheels_own_files_tell_what_it_provides(rocmpin, wheels):
     wheels(wheel("unlike", "1", files={"surprise/__init__.py": ""}), wheel("pytorch-lightning", "1"))
     write_files({"requirements.txt": "unlike\npytorch-lightning", "a.py": "import surprise\nimport lightning\n"})

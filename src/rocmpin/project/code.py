@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 from itertools import filterfalse, islice
 from pathlib import Path, PurePath
@@ -23,6 +23,7 @@ from rocmpin.matrix import Matrix, Part
 from rocmpin.model import Location
 from rocmpin.project.imports import ImportGraph, import_statements
 from rocmpin.project.layout import ProjectDirectory
+from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, nvidia_calls_in
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
 
 _LARGEST_FILE = 1024 * 1024
@@ -43,8 +44,6 @@ _MODULE_SUFFIXES = (".py", ".pyx", ".so")
 _TOP_LEVEL_MODULE = re.compile(rb"(?:^|;)\s*(?:from\s+(\w+)|import\s+([^;]*))")
 _FIRST_DEFINITION = re.compile(rb"\n(?:@|(?:def|async|class|type) )")
 _WORD = re.compile(rb"\w+")
-_SIGNS_OF_NVIDIA = (b"nvidia-smi", b"nvmlInit", b'"cudnn"', b"'cudnn'")
-_NVIDIA_SMI = re.compile(r"(\S*/)?nvidia-smi($|\s+([-|>]|topo|dmon|nvlink))")
 _LINK = re.compile(r"\[[^][\n]*\]\([^()\s]*\)")
 _SUBMODULE_PATH = re.compile(rb"(?m)^\s*path *= *(.+?)\s*$")
 # What some Python from 3.8 on has and the one that runs rocmpin may not, and what every environment is given.
@@ -58,7 +57,7 @@ _STANDARD = sys.stdlib_module_names | frozenset(
 
 
 class NvidiaCall(NamedTuple):
-    """A place where the code needs NVIDIA's driver, and does not catch the failure."""
+    """A place where the code needs NVIDIA's driver or builds, and does not catch the failure."""
 
     what: str
     location: Location
@@ -143,7 +142,7 @@ class ProjectCode:
                 self._search_imports(path, data)
                 if holds_scripts or b"__main__" in data:
                     self._scripts.add(path)
-                if any(sign in data for sign in _SIGNS_OF_NVIDIA):
+                if any(sign in data for sign in SIGNS_OF_NVIDIA):
                     self._mention_nvidia.append(path)
 
     def _search_imports(self, path: str, data: bytes) -> None:
@@ -275,7 +274,7 @@ class ProjectCode:
     def nvidia_calls(self) -> Iterator[NvidiaCall]:
         for path in self._mention_nvidia:
             if not self._is_optional(path):
-                for what, line in _nvidia_calls_in(parse(path), partial(self._is_used_elsewhere, path)):
+                for what, line in nvidia_calls_in(parse(path), partial(self._is_used_elsewhere, path)):
                     yield NvidiaCall(what, Location(path, line))
 
     def _is_used_elsewhere(self, path: str, function: str) -> bool:
@@ -362,57 +361,3 @@ def _modules_imported_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
         return [statement.module.partition(".")[0]]
     return []
-
-
-def _nvidia_calls_in(tree: ast.AST, is_used_elsewhere: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
-    """Yield what is called, and on which line, except in a function whose every caller is guarded."""
-    nodes = list(_unguarded_nodes(tree, ()))
-    if not any(map(_nvidia_call, nodes)):
-        return
-    used = _names_used_in(ast.walk(tree))
-    functions = {node.name for node in nodes if isinstance(node, ast.FunctionDef)} & used
-    guarded: set[str] = set()
-    while more := set(filterfalse(is_used_elsewhere, functions - guarded - _names_used_in(nodes))):
-        guarded |= more
-        nodes = list(_unguarded_nodes(tree, guarded))
-    yield from filter(None, map(_nvidia_call, nodes))
-
-
-def _unguarded_nodes(tree: ast.AST, guarded_functions: Collection[str]) -> Iterator[ast.AST]:
-    """Yield the nodes in order, without those under `try`, after a test for the program, or in these functions."""
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        is_guarded = isinstance(node, ast.FunctionDef) and node.name in guarded_functions
-        if not (is_guarded or isinstance(node, ast.Try) or _is_docstring(node) or _tests_for_nvidia(node)):
-            yield node
-            pending += reversed(list(ast.iter_child_nodes(node)))
-
-
-def _nvidia_call(node: ast.AST) -> tuple[str, int] | None:
-    if isinstance(node, ast.Constant) and isinstance(node.value, str) and _NVIDIA_SMI.match(node.value):
-        return "runs nvidia-smi", node.lineno
-    if isinstance(node, ast.Call) and _name_of(node.func).startswith("nvmlInit"):
-        return "starts NVML", node.lineno
-    if isinstance(node, ast.keyword) and node.arg == "implementation" and ast.unparse(node.value) == "'cudnn'":
-        return "asks JAX for cuDNN's attention", node.lineno
-    return None
-
-
-def _names_used_in(nodes: Iterable[ast.AST]) -> set[str]:
-    return set(map(_name_of, nodes))
-
-
-def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _tests_for_nvidia(node: ast.AST) -> bool:
-    test = node.test if isinstance(node, ast.If) else node
-    return isinstance(test, ast.Call) and _name_of(test.func) == "which"
-
-
-def _name_of(node: ast.AST) -> str:
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    return node.id if isinstance(node, ast.Name) else ""
