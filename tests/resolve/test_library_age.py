@@ -214,6 +214,7 @@ def test_the_newest_jax_holds_nothing_back(rocmpin, libraries):
 
 
 def test_an_unlisted_jax_is_dated_by_the_index(rocmpin, index):
+    index.add(release("jaxlib", "90", THEN))
     index.add(release("jax", "90", THEN), release("jax", "91", NOW), *old_and_new("a", "jax"))
     assert rocmpin(f"{LOCK} jax==90 a --cpu jax --format json").versions["a"] == "1"
     assert rocmpin(f"{LOCK} jax==91 a --cpu jax --format json").versions["a"] == "2"
@@ -233,6 +234,7 @@ def test_an_index_with_no_dates_gives_the_newest(rocmpin, libraries):
 
 
 def test_the_days_on_which_a_mirror_copied_its_files_are_not_heeded(rocmpin, index):
+    index.add(release("jaxlib", "0.4.35", NOW))
     index.add(release("jax", "0.4.35", NOW), *(release("a", version, NOW, "jax") for version in "123"))
     assert rocmpin(f"{LOCK} a --cpu jax --format json").versions["a"] == "3"
 
@@ -330,6 +332,7 @@ def test_what_is_installed_is_not_taken_back(rocmpin, libraries, env, upgrade):
 
 
 def test_an_add_on_with_only_a_verdict_goes_with_its_library(rocmpin, index):
+    index.add(release("jaxlib", "90", THEN))
     index.add(release("jax", "90", THEN), release("jax", "91", NOW), *old_and_new("warp-lang"))
     index.add(release("a", "1", THEN, "jax", "warp-lang==1; extra == 'warp'"), release("a", "2", NOW, "jax"))
     result = rocmpin(f"{LOCK} jax==90 a warp-lang --cpu jax")

@@ -7,6 +7,7 @@ import pytest
 from rocmpin.target import PYTHONS
 from support.hosts import write
 from support.replica import MATRIX
+from support.wheels import wheel
 
 JAX_ANSWERS = [
     ("5.6", "3.10 3.11", "0.4.19", "jaxlib 0.4.19+rocm560", "github.com/ROCmSoftwarePlatform"),
@@ -237,3 +238,10 @@ def test_a_companion_that_is_left_out_has_no_say_in_the_set(rocmpin, replica, bo
     asked = f"torch==2.5.1 torchvision{bound} --without torchvision"
     versions = rocmpin(f"lock {asked} --rocm 6.2 --python-version 3.11 --format json").versions
     assert (versions["torch"], "torchvision" in versions) == ("2.5.1+rocm6.2", False)
+
+
+def test_on_the_cpu_an_old_jax_gets_the_jaxlib_that_it_does_not_require(rocmpin, index):
+    index.add(wheel("jax", "0.4.20"), wheel("jax", "0.3.0"), *(wheel("jaxlib", f"0.4.{patch}") for patch in (20, 21)))
+    lock = "lock --rocm 6.4 --cpu jax --python-version 3.11 --format json"
+    assert rocmpin(f"{lock} jax").versions == {"jax": "0.4.20", "jaxlib": "0.4.20"}
+    assert rocmpin(f"{lock} jax==0.3.0").status == 1

@@ -29,6 +29,7 @@ _LONGEST_ERROR = 400
 _AFTER_A_FAILED_IMPORT = (
     "install any module that is missing; for the traceback, import it under `rocmpin run -- python`"
 )
+_FOR_A_LACKING_NAME = "change that code if you are going to run it"
 _AT_MOST = {Reached.ON_START: Severity.ERROR, Reached.ON_LOAD: Severity.WARNING, Reached.MAYBE: Severity.NOTE}
 RECORD_FORMAT = 1
 """The version of the record's format."""
@@ -76,7 +77,8 @@ def _describe_imports(imports: Mapping[str, Probe]) -> Iterator[str]:
 
 def _report_import(host: HostEnvironment, failure: FailedImport) -> Finding:
     message = failure.describe(str(failure.package.dist))
-    finding = _report_failure(host, failure.package, message, failure.answer, _AFTER_A_FAILED_IMPORT)
+    fix = _FOR_A_LACKING_NAME if failure.answer.is_lacking else _AFTER_A_FAILED_IMPORT
+    finding = _report_failure(host, failure.package, message, failure.answer, fix)
     # A crash or a hang may come of importing everything at once, which the project never does.
     is_doubtful = failure.uses and not failure.answer.files
     severity = min(finding.severity, _AT_MOST[failure.reached], Severity.WARNING if is_doubtful else Severity.ERROR)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import NamedTuple
 
-from rocmpin.matrix import Matrix, Origin, Part, Profile, Rule, profile_of
+from rocmpin.matrix import Matrix, Origin, Part, Profile, Rule, profile_of, public
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.pairing import PairNotListed
 from rocmpin.resolve.finder import CandidateFinder
@@ -135,6 +135,7 @@ class Dependencies:
             yield from obstacles
             return
         requirements = self.reader.requirements(package)
+        requirements += self._unstated_cores(package, requirements)
         if self.is_protected(package):
             requirements = list(filter(self._could_be_upset, requirements))
         yield from self._on_packages([*requirements, *self._for_extras_in_use(package)], package)
@@ -144,6 +145,16 @@ class Dependencies:
                 yield from rule.exclusions_on(profile)
             if rule.concerns(profile):
                 yield from self._added_by(rule, package)
+
+    def _unstated_cores(self, package: PackageCandidate, stated: Sequence[Requirement]) -> list[Requirement]:
+        """What a framework needs on the CPU, where it has no set. Before 0.4.27, jax does not require jaxlib."""
+        dist, family = package.dist, self.matrix.family(package.dist.name)
+        is_on_the_cpu = family and family.name in self.request.waivers.cpu and dist.name == family.lead
+        if not (family and is_on_the_cpu and dist.version) or dist.name in self.request.locked:
+            return []
+        cores = map(self.matrix.usual_package, family.roles_of(Part.CORE))
+        named = {dist.name, *(line.name for line in stated)}
+        return [Requirement.parse(f"{name}<={public(dist.version)}") for name in cores if name not in named]
 
     def _for_extras_in_use(self, package: PackageCandidate) -> list[Requirement]:
         """The requirements of a package's extras that are in use in the environment.

@@ -333,11 +333,13 @@ class Relaxer:
             files = self._trials.catalog.listing(name, request.target, None).files
         except RocmpinError:
             return []
+        # A framework comes here under `--cpu`, and each of JAX's 0.4.x is a series of its own in all but name.
+        length = 3 if self._matrix.has_fixed_source(name) else 2
         series: dict[tuple[int, ...], Version] = {}
         for file in files:
             is_ordinary = file.is_wheel and file.yanked is None and not file.version.is_prerelease
-            if is_ordinary and floor <= file.version and file.version.release[:2] < found.release[:2]:
-                series.setdefault(file.version.release[:2], file.version)
+            if is_ordinary and floor <= file.version and file.version.release[:length] < found.release[:length]:
+                series.setdefault(file.version.release[:length], file.version)
         return sorted(series.values())
 
     def _run_with_pin(self, trial: Trial, pin: Requirement) -> Trial:
@@ -459,6 +461,12 @@ class _RequestEditor:
 
     def as_alternative(self, relaxations: _Relaxations, found: Trial) -> Alternative | None:
         """Say what the search found in terms of the request as it was made, and prove that too."""
+        assert found.solution
+        if files := found.solution.artifacts.values():
+            # An sdist that was allowed on the way may have gone with its pin.
+            relaxations = relaxations._replace(
+                sdists=relaxations.sdists & {file.name for file in files if file.is_source}
+            )
         retyped: dict[str, Requirement] = {}
         overrides = [override.requirement for override in relaxations.forced]
         for name, new in self._new_pins(relaxations, found).items():
