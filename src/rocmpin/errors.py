@@ -78,11 +78,14 @@ class InstallError(RocmpinError):
 
 
 class BuildFailed(InstallError):
-    """A build back end ran and failed. `shown` is the source, which for a directory is its absolute path."""
+    """A build back end ran and failed. `shown` is the source, which for a directory is its absolute path.
 
-    def __init__(self, shown: str, cause: str, *, hint: str) -> None:
+    `sdist` is the name of its package, if it is an sdist.
+    """
+
+    def __init__(self, shown: str, cause: str, *, hint: str, sdist: str | None = None) -> None:
         super().__init__(f"the build of {shown} failed:\n{cause}", hint=hint)
-        self.shown = shown
+        self.shown, self.sdist = shown, sdist
 
 
 class NeedsFramework(InstallError):

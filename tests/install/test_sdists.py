@@ -173,3 +173,29 @@ def test_doing_without_is_offered_for_what_only_the_users_files_list(rocmpin, in
     assert "--allow-sdist needed  # loses kernels\n" in rocmpin(f"lock {asked}").err
     assert leaner == f"rocmpin lock {asked} --without kernels --allow-sdist needed --format json"
     assert rocmpin(leaner.removeprefix("rocmpin ")).versions.keys() - {"demo"} == {"library", "needed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("has_a_wheel", "versions"), [(True, {"gym": "1", "engine": "2"}), (False, {"gym": "1"})])
+def test_after_a_failed_build_the_cause_is_quoted_and_a_way_round_is_named(rocmpin, index, env, has_a_wheel, versions):
+    output = "error: subprocess-exited-with-error\n   Could not find a functional BLAS.\n" + "more\n" * 30
+    fails = f"print({output!r}); raise SystemExit(1)"
+    index.add(wheel("gym", "1", ["engine<2"]), sdist("engine", "1", first=fails), *[wheel("engine", "2")] * has_a_wheel)
+    outcome = rocmpin("install gym --allow-sdist engine")
+    assert (outcome.status, "functional BLAS" in outcome.err, "exited-with-error" in outcome.err) == (3, True, False)
+    assert rocmpin(outcome.err.split("`rocmpin ")[1].partition("`")[0]).status == 0
+    assert {name: version for name, version in env.versions.items() if name in ("gym", "engine")} == versions
+
+
+@pytest.mark.parametrize(("setup", "is_said"), [(b"setup(ext_modules=[solver])", True), (b"setup()", False)])
+def test_an_offer_says_what_it_would_have_to_compile(rocmpin, index, setup, is_said):
+    index.add(sdist("a", "1", members={"setup.py": setup}))
+    assert ("# a has code to compile, which was not tried" in rocmpin("lock a").err) == is_said
+
+
+@pytest.mark.parametrize(("standard", "is_held"), [("c++17", True), ("c++20", False)])
+def test_an_extension_gets_a_torch_whose_headers_its_standard_can_compile(rocmpin, replica, standard, is_held):
+    setup = f"from torch.utils.cpp_extension import CppExtension\nflags = ['-std={standard}']"
+    (project("kernels", "kernels", ["torch"]) / "setup.py").write_text(setup)
+    outcome = rocmpin("lock ./kernels --rocm 7.2 --python-version 3.11 --format json")
+    assert (not outcome.versions["torch"].startswith("2.14"), "held-back" in outcome.rules()) == (is_held, is_held)

@@ -182,6 +182,9 @@ def test_what_pip_refuses_is_refused(rocmpin, env, fault, told):
 def test_two_wheels_that_both_ship_their_docs_are_not_named(rocmpin, env):
     wheels = [wheel(name, "1", files={"docs/conf.py": name}).save(Path("wheels").absolute()) for name in "ab"]
     assert rocmpin("install --no-index --format json", *wheels).rules() == set()
+    later = wheel("c", "1", files={"docs/conf.py": "c"}).save(Path("wheels").absolute())
+    assert rocmpin("install --no-index --format json", later).rules() == set()
+    assert "files-damaged" not in rocmpin("doctor --format json").rules()
 
 
 @pytest.mark.parametrize("name", ["shared/module.py", "b-1.data/purelib/shared/module.py"])

@@ -19,6 +19,7 @@ from rocmpin.plan.default_project import (
     ProjectUnclear,
     command_without_build,
     default_to_current_project,
+    way_round_sdist,
     with_spare_files,
 )
 from rocmpin.plan.inputs import InputFiles
@@ -70,6 +71,10 @@ def install_requirements(
         except BuildFailed as error:
             if not wheelhouse and (way := command_without_build(Path(error.shown), wanted, command, settings, attempt)):
                 error.hint += f"; `{way}` installs what the project lists, and its code then runs with PYTHONPATH=."
+            elif error.sdist and (
+                way := way_round_sdist(error.sdist, wanted, command, settings or Settings(), attempt)
+            ):
+                error.hint += f"; {way}"
             raise
 
     return run(wanted)

@@ -25,7 +25,9 @@ def check_files(host: HostEnvironment) -> Iterator[Finding]:
     owners = _owners_of_files(packages)
     for package in packages:
         changed = {*package.damaged_files(), *_overwritten_files(package, owners)}
-        if paths := sorted(path for path in changed if not is_repaired_for_wsl(host, path)):
+        if paths := sorted(
+            path for path in changed if not (is_repaired_for_wsl(host, path) or package.ships_by_mistake(path))
+        ):
             yield _report_damage(host, package, paths, owners)
 
 

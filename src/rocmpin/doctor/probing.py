@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -117,7 +118,7 @@ def _fault_of(host: HostEnvironment, family: Family, answer: Probe) -> str | Non
 
 def _report_failure(host: HostEnvironment, package: Installed, message: str, answer: Probe, fix: str = "") -> Finding:
     """Make the finding for a failed probe, with its cause if `explain` knows what the probe printed."""
-    name, message = package.dist.name, message[:_LONGEST_ERROR]
+    name, message = package.dist.name, textwrap.shorten(message, _LONGEST_ERROR, placeholder=" ...")
     if cause := _likely_cause(host, answer):
         message, fix = f"{message}; `rocmpin explain {cause.rule}` tells the likely cause", cause.fix
     # What needs a GPU or a ROCm even to be imported may well work where the job runs.

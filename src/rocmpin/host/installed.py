@@ -23,6 +23,9 @@ _AMONG_SCRIPTS = f"{os.sep}{THIS_SYSTEM.scripts}{os.sep}"
 
 HSA_RUNTIME = "libhsa-runtime64.so"
 
+SHIPPED_BY_MISTAKE = ("docs/", "examples/", "tests/")
+"""The directories that many wheels put at the top of site-packages, and that nothing imports."""
+
 
 @dataclass(frozen=True)
 class Installed:
@@ -98,6 +101,10 @@ class Installed:
     @property
     def libraries(self) -> list[Path]:
         return [Path(path) for path in self.record or () if is_library_name(path)]
+
+    def ships_by_mistake(self, path: str) -> bool:
+        """Whether one of its files is of no use to anyone, so that another package may as well replace it."""
+        return path.removeprefix(self._site + os.sep).replace(os.sep, "/").startswith(SHIPPED_BY_MISTAKE)
 
     def matches_record(self, wheel_record: Mapping[str, RecordEntry]) -> bool:
         """Whether it was installed from a wheel with this RECORD. Scripts and data move, so they are not compared."""

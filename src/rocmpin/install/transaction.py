@@ -10,7 +10,7 @@ from pathlib import Path
 from rocmpin.errors import InstallError
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.host.binaries import LibraryReader
-from rocmpin.host.installed import Installed, read_installed, remove_from_easy_install_pth
+from rocmpin.host.installed import SHIPPED_BY_MISTAKE, Installed, read_installed, remove_from_easy_install_pth
 from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.changes import Changes, unstage_intact_files
 from rocmpin.install.hook import Hook
@@ -23,9 +23,6 @@ from rocmpin.rules import errors_in, finding_for
 from rocmpin.store.bytecode import compile_directory
 from rocmpin.store.wheels import CachingLibraryReader, Store, StoredWheel
 from rocmpin.text import counted, format_size
-
-_SHIPPED_BY_MISTAKE = ("docs/", "examples/", "tests/")
-"""The directories that many wheels put at the top of site-packages, and that nothing imports."""
 
 
 def run_transaction(
@@ -133,9 +130,10 @@ def _overlaps(matrix: Matrix, clashes: Sequence[FileClash], swap: Swap) -> list[
     """Return a finding, with an example, for each package that lost a file and each pair that disagree on one."""
     examples: dict[tuple[str, ...], str] = {}
     for owner, path in swap.overwritten:
-        examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
+        if not owner.ships_by_mistake(str(path)):
+            examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
     for earlier, later, name in clashes:
-        if name.startswith(_SHIPPED_BY_MISTAKE):
+        if name.startswith(SHIPPED_BY_MISTAKE):
             continue
         both = f"{earlier.name} {earlier.version} and {later.name} {later.version}"
         examples[earlier.name, later.name] = f"{both} both hold {name}"

@@ -325,6 +325,9 @@ class Recipe(NamedTuple):
     """Words that show, in a setup.py, that it compiles GPU code."""
     gpu_variables: Mapping[str, str] = {}
     """Variables that are set only for a build that is to compile GPU code."""
+    setup_has: tuple[str, ...] = ()
+    builds_against: Requirement | None = None
+    """The releases of the framework against which a package compiles, if its setup.py has one of `setup_has`."""
 
 
 class BuildRow(NamedTuple):

@@ -405,6 +405,8 @@ TABLES = {
             "marks": _read_texts,
             "requires": list_of(_read_requirement),
             "gpu_code": _read_flag,
+            "setup_has": _read_texts,
+            "builds_against": _read_requirement,
         },
     ),
     "build": Table(

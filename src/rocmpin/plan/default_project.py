@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
@@ -111,6 +112,23 @@ def command_without_build(
     if report and report.refusal:
         return next((offer for offer in report.alternatives if offer not in report.caveats), None)
     return _as_command(command, way, settings) if report else None
+
+
+def way_round_sdist(
+    name: str, wanted: Wanted, command: Sequence[str], settings: Settings, attempt: Callable[..., Report]
+) -> str | None:
+    """Say which command resolves and does not build this sdist: with another release's wheel, or else without it."""
+    if name in map(normalize, wanted.requirements) or ":all:" in (settings.allow_sdist or ()):
+        return None  # it is the very thing that was asked for, or would be built again
+    unbuilt = replace(settings, allow_sdist=[other for other in settings.allow_sdist or () if normalize(other) != name])
+    moved = replace(unbuilt, override=[*(settings.override or ()), name])
+    for way in (moved, replace(unbuilt, without=[*(settings.without or ()), name])):
+        with contextlib.suppress(RocmpinError):
+            if not (report := attempt(wanted, settings=way)).refusal:
+                taken = next((dist for dist in report.packages if dist.name == name), None)
+                outcome = f"takes {taken} instead, which has a wheel" if taken else f"installs all but {name}"
+                return f"`{_as_command(command, wanted, way)}` {outcome}, and the code may not run with that"
+    return None
 
 
 def _names_directory(text: str, directory: Path) -> bool:

@@ -30,12 +30,15 @@ from rocmpin.plan.projects import check_sources_were_read
 from rocmpin.plan.request import build_request, file_with_hash, with_locks
 from rocmpin.progress import Progress
 from rocmpin.reasons.candidates import SdistNotAllowed, WheelForOtherTarget
+from rocmpin.reasons.pairing import HoldsBack
 from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.comparing import unless_worse
+from rocmpin.resolve.held_back import HELD_BACK
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
-from rocmpin.rules import errors_in, waive
+from rocmpin.rules import errors_in, finding_for, waive
 from rocmpin.rules.built import check_still_suits
 from rocmpin.urls import filename_of
 
@@ -98,6 +101,7 @@ def make_planner(
         from rocmpin.plan.refusal import report_refusal
 
         return report_refusal(completed, catalog, request, solution.findings, invocation)
+    request, solution = _fitted_to_builds(inputs.matrix, catalog, request, solution)
     request, solution = _reviewed(completed, catalog, invocation, installed, request, solution)
     stale = _stale_builds(inputs.matrix, request, solution, installed)
     # Whoever had a package built once has agreed to run its code.
@@ -105,6 +109,29 @@ def make_planner(
     recompiles = any(old.built_against and old.built_against.rocm for old in installed if old.dist.name in stale)
     solution = _with_sdk_compiler(inputs.matrix, catalog, request, solution, recompiles=recompiles)
     return Planner(completed, catalog, request, solution, stale)
+
+
+def _fitted_to_builds(
+    matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution
+) -> tuple[Request, Solution]:
+    """Take an older framework if a source that is built against it would not compile. Metadata never says so."""
+    bounds = [row.builds_against for row in matrix.recipes if row.builds_against]
+    is_past_one = any(
+        dist.name == bound.name and not bound.is_met_by(dist) for bound in bounds for dist in solution.dists
+    )
+    if request.locked or not is_past_one:
+        return request, solution  # and no sdist need be fetched to look at it
+    for file in [file for file in solution.artifacts.values() if file.is_source]:
+        for bound in catalog.build_configuration(file, request.target).framework_bounds:
+            first = next((dist for dist in solution.dists if dist.name == bound.name), None)
+            if first is None or bound.is_met_by(first):
+                continue
+            stricter = request.constrained_by([bound])
+            if older := unless_worse(partial(resolve, matrix, catalog, stricter), solution):
+                reason = HoldsBack(first, next(dist for dist in older.dists if dist.name == bound.name))
+                note = finding_for(matrix, HELD_BACK, reason, subject=file.name, packages=[file.name, bound.name])
+                request, solution = stricter, older._replace(findings=(*older.findings, note))
+    return request, solution
 
 
 def _reviewed(

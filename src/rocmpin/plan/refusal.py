@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
+from rocmpin.errors import RocmpinError
 from rocmpin.hook.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Family, Matrix
@@ -188,9 +190,20 @@ def _search_alternatives(
         found = _with_one_that_builds_less(trials, request, found, no_system)
     found = [*on_a_rocm_of_its_time(trials, caveats, request, found, lacks_rocm=inputs.lacks_rocm), *found]
     offered = caveats.last_if_any(_held_against_code(inputs, catalog, trials, found))[:_MOST_OFFERED]
+    offered = [_with_what_compiles(matrix, catalog, request, alternative) for alternative in offered]
     is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
     in_vain = is_unoffered and with_sdists(trials.with_budget(_TRIALS_TO_EXPLAIN), request).is_impossible
     return _Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
+
+
+def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, alternative: Alternative) -> Alternative:
+    new = alternative.request.allow_sdist - asked.allow_sdist
+    compiles = []
+    for file in alternative.solution.artifacts.values():
+        if file.name in new and not file.is_wheel and not matrix.is_managed(file.name):
+            with contextlib.suppress(RocmpinError):  # the command itself will say that it cannot be read
+                compiles += [file.name] if catalog.source(file).contents.has_extension else []
+    return alternative._replace(compiles=tuple(compiles))
 
 
 def _held_against_code(
@@ -276,6 +289,9 @@ def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[F
 
     if alternative.needs_system_rocm:
         yield f"install ROCm {alternative.request.target.rocm} first: no build that fits brings its own"
+    if alternative.compiles:
+        have = with_verb(join_words(alternative.compiles), "has")
+        yield f"{have} code to compile, which was not tried and may need libraries of the system"
     named = {name for finding in reported for name in finding.packages}
     by_cause: dict[str, list[str]] = {}
     for name, cause in alternative.causes.items():

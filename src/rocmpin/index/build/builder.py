@@ -345,7 +345,7 @@ class Builder:
             if fault.severity >= Severity.WARNING and _may_concern(self._matrix, fault, involved)
         ]
         hint = "; ".join([*known[:1], f"nothing was changed, and the whole log is in {log.path}"])
-        return BuildFailed(source.shown, cause, hint=hint)
+        return BuildFailed(source.shown, cause, hint=hint, sdist=None if source.dist.tree else source.dist.name)
 
     # The environments and logs of this run
 

@@ -93,6 +93,13 @@ class BuildConfiguration:
         return any(self.source.contents.uses_by_default(mark) for row in self._recipes for mark in row.marks)
 
     @property
+    def framework_bounds(self) -> list[Requirement]:
+        """The releases of its framework against which it can be compiled, where a recipe knows of a limit."""
+        script = "" if self.stated_gpu_code is False else self.source.contents.setup_script
+        rows = (row for row in self._recipes if any(word in script for word in row.setup_has))
+        return [row.builds_against for row in rows if row.builds_against]
+
+    @property
     def needs_plan(self) -> bool:
         """Whether it is built only once the rest of the plan is there, which may bring its framework or compiler."""
         return bool(self.frameworks) or self.expects_gpu_code or any(row.sees_plan for row in self._settings)

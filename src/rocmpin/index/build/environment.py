@@ -22,10 +22,14 @@ _LINES_TO_QUOTE = 20
 _ERRORS_TO_QUOTE = 6
 _LINES_TO_KEEP = 200
 _LONGEST_QUOTE = 300
-_ERROR = re.compile(r"(?i)\b(fatal )?error\b\s*(:|at )|^[\w.]+(Error|Exception)\b|undefined reference")
-# What setuptools, ninja and make print after the real error says nothing of it.
+_ERROR = re.compile(
+    r"(?i)\b(fatal )?error\b\s*(:|at )|^\s*[\w.]+(Error|Exception)\b:|^[\w.]+(Error|Exception)\b|undefined reference"
+    r"|^\s*could not find a "
+)
+# What setuptools, ninja, make and a nested pip print around the real error says nothing of it.
 _AFTERMATH = re.compile(
     r"Error compiling objects|failed with exit (code|status)|returned non-zero exit status|debugging tips|\*\*\*"
+    r"|subprocess-exited-with-error|failed-wheel-build-for-install|╰─>"
 )
 # These are about the user's own installs, and would make pip refuse a requirement or put it elsewhere.
 _FOR_PIP = {"PIP_REQUIRE_HASHES": "0", "PIP_USER": "0", "PIP_TARGET": "", "PIP_PREFIX": "", "PIP_ROOT": ""}

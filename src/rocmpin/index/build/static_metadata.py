@@ -73,9 +73,15 @@ class SourceContents(NamedTuple):
     @property
     def needs_compiler(self) -> bool:
         """Whether it has an extension module, and shows no sign of doing without where that does not compile."""
-        if any(line.name in _COMPILING_BACKENDS for line in self.build_requirements):
-            return True
-        return "ext_modules" in self.setup_script and not _OPTIONAL_EXTENSION.search(self.setup_script)
+        return self._has_compiling_backend or (self.has_extension and not _OPTIONAL_EXTENSION.search(self.setup_script))
+
+    @property
+    def has_extension(self) -> bool:
+        return self._has_compiling_backend or "ext_modules" in self.setup_script
+
+    @property
+    def _has_compiling_backend(self) -> bool:
+        return any(line.name in _COMPILING_BACKENDS for line in self.build_requirements)
 
     def uses_by_default(self, name: str) -> bool:
         """Whether setup.py mentions a name, and does not import it only if a switch has some value."""

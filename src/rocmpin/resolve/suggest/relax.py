@@ -51,6 +51,8 @@ class Alternative(NamedTuple):
     """The requirements that the command line gains."""
     faults: tuple[Finding, ...] = ()
     """The warnings on libraries that would fail on the framework that it moves to, and that it could not move."""
+    compiles: tuple[str, ...] = ()
+    """The sdists that it newly allows, that have code to compile, and of whose builds the matrix knows nothing."""
     needs_system_rocm: bool = False
     """Whether it is for a host with no ROCm, and works only once its target's has been installed there."""
 
