@@ -486,6 +486,7 @@ def test_a_doubt_about_an_ordinary_package_does_not_stop_a_fix(rocmpin):
         "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.1.0\ntriton==3.1.0\n",
         "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.1.0\ntriton==3.2.0\n",
         f"--extra-index-url {PT}/rocm7.1\ntorch==2.10.0+rocm7.1\ntriton==3.6.0\n",
+        f"--extra-index-url {INDEX}\ntorch==2.9.1+rocm6.4\nopenai-whisper\n",
     ],
 )
 def test_two_tritons_are_not_certain_to_fail(rocmpin, text):

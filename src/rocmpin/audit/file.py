@@ -222,7 +222,7 @@ def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding) -> 
     """Qualify an error by the way in which its line is written."""
     if finding.severity is not Severity.ERROR or finding.location is None:
         return finding
-    if finding.rule == "same-folder" and all(matrix.part(name) is Part.TRITON for name in finding.packages):
+    if finding.rule == "same-folder" and matrix.part(finding.packages[0]) is Part.TRITON:
         # What is known to break is a later uninstall, which takes the files of both.
         return finding.with_remark("the one installed last may work, until either is removed", Severity.WARNING)
     if misplaced := document.misplaced_indexes.get(finding.location):
