@@ -256,8 +256,15 @@ def test_an_image_has_its_distributions_python_unless_it_gets_another(rocmpin, h
     assert (report["target"]["python"], report["verdict"]) == (python, verdict)
 
 
-def test_a_python_that_only_goes_without_the_faulty_package_is_no_excuse(rocmpin):
+def test_a_python_on_which_torch_brings_no_triton_has_no_fault(rocmpin):
     files = {"setup.sh": f"# for Python 3.11\npip install torch==2.3.1 -i {PT}/rocm5.7\n"}
+    assert "but not with Python 3.12" in report_on(rocmpin, files)["findings"][0]["message"]
+    assert report_on(rocmpin, files)["verdict"] == "warning"
+    assert report_on(rocmpin, files, "--python-version 3.11")["verdict"] == "error"
+
+
+def test_a_python_for_which_the_faulty_line_is_not_meant_is_no_excuse(rocmpin):
+    files = {"setup-rocm.sh": "# for Python 3.11\npip install wheel \"torch==2.8.0; python_version<'3.12'\"\n"}
     assert report_on(rocmpin, files)["verdict"] == "error"
 
 
