@@ -501,3 +501,22 @@ def test_two_tritons_are_not_certain_to_fail(rocmpin, text):
     (clash,) = (finding for finding in report["findings"] if finding["rule"] == "same-folder")
     assert (report["verdict"], clash["severity"]) == ("warning", "warning")
     assert "triton" in clash["packages"] and clash["fix"]
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"requirements.txt": f"-i {INDEX}\ntorch>=2.8.0+rocm6.4\n"}, "warning"),
+        ({"requirements.txt": f"--extra-index-url {INDEX}\ntorch>=2.8.0+rocm6.4\n"}, "error"),
+        (script(f"pip install 'torch>=2.8.0+rocm6.4,<2.9+rocm6.4' -i {INDEX}"), "warning"),
+    ],
+)
+def test_a_label_in_a_range_fails_only_with_a_new_pip(rocmpin, files, verdict):
+    report = report_on(rocmpin, files)
+    assert report["verdict"] == verdict
+    assert "pip 24.1 and later refuse torch>=2.8.0+rocm6.4" in str(report["findings"])
+
+
+def test_a_fix_pins_a_range_that_has_a_label(rocmpin):
+    files = {"requirements.txt": f"--extra-index-url {INDEX}\ntorch>=2.8.0+rocm6.4\n"}
+    assert report_on(rocmpin, files, "--fix")["verdict"] == "ok"

@@ -202,7 +202,8 @@ def _merge_documents(installs: Sequence[InstallCommand], lines: Sequence[Require
     last = next(
         (document for document in reversed(documents) if lines and lines[-1] in document.requirements), documents[-1]
     )
-    return replace(last.with_line_notes_of(documents), requirements=lines, unpinnable=(), ignored=())
+    ignored = [setting for document in documents for setting in document.ignored]
+    return replace(last.with_line_notes_of(documents), requirements=lines, unpinnable=(), ignored=ignored)
 
 
 def _is_left_to_others(matrix: Matrix, finding: Finding, parsed: _ParsedRun, dists: Sequence[Distribution]) -> bool:

@@ -24,6 +24,7 @@ _INDEX_AFTER_REQUIREMENT = re.compile(r"\s(--(?:extra-)?index-url|--find-links|-
 _HASH = re.compile(r"""--h(?:ash|as|a)?[=\s]\s*["']?(\w+):([^\s"']*)["']?""")
 _SOURCE_NOTE = re.compile(r"source: [a-z0-9$]\S*(?: \S+)?")  # an id and its directory, or a URL; not a remark
 _NAMED = re.compile(r"[A-Za-z0-9][\w.-]*\s*(\[[^\]]*\])?\s*@")
+_LABEL_IN_RANGE = re.compile(r"((?:[<>]=?|~=) *\d[\w.]{0,40})\+[\w.]+")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}
 _PIP_WITH_VALUE = {*_SHORT.values(), "--extra-index-url", "--pypi-url", "--trusted-host", "--use-feature", "--hash"}
 _PIP_WITH_VALUE |= {"--no-binary", "--only-binary", "--all-releases", "--only-final", "--config-settings"}
@@ -178,6 +179,11 @@ class BareUrl(NamedTuple):
 def named_url(text: str) -> Requirement | None:
     """Parse `name @ URL`, or return None if the text has another form."""
     return parse_requirement(text) if _NAMED.match(text) and not is_url(text) else None
+
+
+def without_labels_in_ranges(text: str) -> str:
+    """Turn `torch>=2.1+rocm5.6` into `torch>=2.1`, which is near to what pip made of it before 24.1."""
+    return text if "@" in text else _LABEL_IN_RANGE.sub(r"\1", text)
 
 
 def parse_requirement(text: str) -> Requirement:

@@ -19,7 +19,7 @@ from rocmpin.lockfiles.locations import check_count
 from rocmpin.lockfiles.pipsyntax import clean_lines
 from rocmpin.lockfiles.selection import Selection
 from rocmpin.model import BuildSettings, Location, Requirement, TreeKind, normalize
-from rocmpin.reasons.notes import SettingIgnored
+from rocmpin.reasons.notes import LabelInRange, SettingIgnored
 from rocmpin.urls import (
     MissingScheme,
     as_url,
@@ -258,6 +258,9 @@ class RequirementsReader:
                 self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.url, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
+        elif place and "+" in text and (plain := pipsyntax.without_labels_in_ranges(text)) != text:
+            self.ignored.append(IgnoredSetting(LabelInRange(text, plain), place))
+            text = plain
         requirement = pipsyntax.parse_requirement(text)
         return replace(self._located(requirement, place), hashes=hashes, location=place)
 

@@ -418,6 +418,20 @@ class SettingIgnored(NamedTuple):
         return f"rocmpin ignores the setting {self.setting}, so the file's own tool may choose other versions"
 
 
+class LabelInRange(NamedTuple):
+    """A requirement has a local label in a bound, which only an old pip accepts."""
+
+    written: str
+    taken: str
+
+    def describe(self, subject: str) -> str:
+        return f"pip 24.1 and later refuse {self.written}, as only a pin may have a label; it is read as {self.taken}"
+
+    @property
+    def fix(self) -> str:
+        return "pin the build with ==, or drop the label"
+
+
 class OnlyForUvPip(NamedTuple):
     setting: str
 
