@@ -520,3 +520,13 @@ def test_a_label_in_a_range_fails_only_with_a_new_pip(rocmpin, files, verdict):
 def test_a_fix_pins_a_range_that_has_a_label(rocmpin):
     files = {"requirements.txt": f"--extra-index-url {INDEX}\ntorch>=2.8.0+rocm6.4\n"}
     assert report_on(rocmpin, files, "--fix")["verdict"] == "ok"
+
+
+def test_a_wheel_that_a_lock_has_seen_is_not_said_to_be_absent(rocmpin):
+    version = "3.4.0+rocm7.1.0.git1111111"
+    source = f'name = "amd"\nurl = "{RADEON}/rocm-rel-7.0/"\ntype = "find_links"\ninclude_packages = ["triton"]\n'
+    wheel = f'{{file = "triton-{version}-py3-none-any.whl", hash = "sha256:{"0" * 64}"}}'
+    lock = f'[metadata]\nlock_version = "4.5.0"\n[[package]]\nname = "triton"\nversion = "{version}"\n'
+    files = {"pyproject.toml": f"[[tool.pdm.source]]\n{source}", "pdm.lock": f"{lock}files = [{wheel}]\n"}
+    report = report_on(rocmpin, files)
+    assert (report["files"][0]["file"], report["verdict"]) == ("pdm.lock", "unknown")

@@ -231,6 +231,8 @@ class _BuildSelector:
             if best is None or self._may_outrank(place, best, requirement):
                 best = as_written(self._matrix, requirement, place)
                 break
+        if best is None and self._document.closed and requirement.wheels:
+            return as_written(self._matrix, requirement)  # the lock's tool saw these files, whatever the matrix expects
         if best is None:
             return as_written(self._matrix, requirement, self._fallback_place(requirement, places))
         names_its_build = bool(requirement.pin and requirement.pin.local)
