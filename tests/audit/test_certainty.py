@@ -530,3 +530,9 @@ def test_a_wheel_that_a_lock_has_seen_is_not_said_to_be_absent(rocmpin):
     files = {"pyproject.toml": f"[[tool.pdm.source]]\n{source}", "pdm.lock": f"{lock}files = [{wheel}]\n"}
     report = report_on(rocmpin, files)
     assert (report["files"][0]["file"], report["verdict"]) == ("pdm.lock", "unknown")
+
+
+@pytest.mark.parametrize(("index", "verdict"), [(f"-i {INDEX}", "ok"), (f"--extra-index-url {INDEX}", "error")])
+def test_a_notebook_may_choose_its_platform_in_python(rocmpin, index, verdict):
+    cell = f"if has_nvidia:\n    !pip install torch -i {PT}/cu126\nelse:\n    !pip install torch {index}\n"
+    assert report_on(rocmpin, notebook(cell))["verdict"] == verdict

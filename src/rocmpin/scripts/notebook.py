@@ -10,7 +10,7 @@ from typing import Any
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile
 from rocmpin.scripts.shell import parse_shell
-from rocmpin.scripts.statements import Assignment, PlatformBlock, Program, Statement, Subshell, Write
+from rocmpin.scripts.statements import Arm, Assignment, Branches, PlatformBlock, Program, Statement, Subshell, Write
 from rocmpin.scripts.words import Excerpt
 from rocmpin.target import Platform, platform_named
 
@@ -95,4 +95,6 @@ def _cell_statements(cell: Excerpt) -> Iterator[Statement]:
             yield Assignment(line["setting"], [Excerpt.synthetic(_SOME_VALUE)])
         else:
             statements = parse_shell(cell.group(line, "code").replacing(_PYTHON_EXPRESSION, _SOME_VALUE))
-            yield from [Subshell(statements)] if line["bang"] else statements  # a magic acts on the kernel itself
+            statements = [Subshell(statements)] if line["bang"] else statements  # a magic acts on the kernel itself
+            # An indented line is under some `if` or `try` of Python's, which may be for another platform.
+            yield from [Branches([Arm(statements)])] if line[0][0].isspace() else statements
