@@ -536,3 +536,9 @@ def test_a_wheel_that_a_lock_has_seen_is_not_said_to_be_absent(rocmpin):
 def test_a_notebook_may_choose_its_platform_in_python(rocmpin, index, verdict):
     cell = f"if has_nvidia:\n    !pip install torch -i {PT}/cu126\nelse:\n    !pip install torch {index}\n"
     assert report_on(rocmpin, notebook(cell))["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("title", "verdict"), [("Installing", "error"), ("Troubleshooting", "ok")])
+def test_numbered_problems_are_not_the_steps_of_one_run(rocmpin, title, verdict):
+    guide = f"# {title}\n## 1. No GPU{block(GOOD)}## 2. Too slow{block('pip install -U torch')}"
+    assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict

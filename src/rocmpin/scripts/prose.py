@@ -41,6 +41,7 @@ _MODULE_LINE = re.compile(r"\s*(?:module|ml) ")
 _HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _RST_COMMENT = re.compile(r"^\.\.(?: (?!.*::|[_\[|]).*)?\n(?:[ \t]+.*\n|\n)*", re.MULTILINE)
 _STEP_NUMBER = re.compile(r"\W*(?:step +)?(\d+)(?:[.):]? |$)", re.IGNORECASE)
+_NUMBERS_CASES = re.compile(r"troubleshoot|problem|issues|errors|faq|questions|options|methods", re.IGNORECASE)
 _CHOICE = re.compile(r"\b(?:or|if|only|instead|either|otherwise|option\w*|alternativ\w*|method)\b", re.IGNORECASE)
 _FOR_WINDOWS = ("powershell", "pwsh", "ps1", "bat", "batch", "cmd")
 
@@ -118,7 +119,8 @@ class _Outline:
         number, sibling = _STEP_NUMBER.match(text), self._headings.get(tag)
         first = sibling.step[0] if number and number[1] != "1" and sibling and sibling.step else line
         outer = {other: heading for other, heading in self._headings.items() if other < tag}
-        self._headings, self._paragraph = outer | {tag: _Heading(text, (first, line) if number else None)}, ""
+        is_step = number and not any(_NUMBERS_CASES.search(heading.text) for heading in outer.values())
+        self._headings, self._paragraph = outer | {tag: _Heading(text, (first, line) if is_step else None)}, ""
 
     @property
     def platform(self) -> Platform | None:
