@@ -542,3 +542,27 @@ def test_a_notebook_may_choose_its_platform_in_python(rocmpin, index, verdict):
 def test_numbered_problems_are_not_the_steps_of_one_run(rocmpin, title, verdict):
     guide = f"# {title}\n## 1. No GPU{block(GOOD)}## 2. Too slow{block('pip install -U torch')}"
     assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("others", "options", "verdict"),
+    [
+        ({}, "", "error"),
+        ({"README.md": block(GOOD)}, "", "warning"),
+        ({"README.md": block(GOOD), "cuda.sh": "uv sync\n"}, "", "warning"),
+        ({"README.md": block("pip install uv", "uv sync  # for ROCm")}, "", "error"),
+        ({"README.md": block(GOOD)}, "uv.lock", "error"),
+    ],
+)
+def test_a_lock_that_the_instructions_for_rocm_pass_over_is_no_error(rocmpin, others, options, verdict):
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "{}" }}\n'
+    torch, triton = entry.format("torch", "2.8.0+cu126", f"{PT}/cu126"), entry.format("triton-rocm", "3.6.0", INDEX)
+    project = '[[package]]\nname = "demo"\nversion = "1"\nsource = { virtual = "." }\n'
+    lock = f'version = 1\n{torch}{triton}{project}dependencies = [{{ name = "torch" }}, {{ name = "triton-rocm" }}]\n'
+    assert report_on(rocmpin, {"uv.lock": lock} | others, options)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("start", "verdict"), [("rocm-smi", "warning"), ("python -m venv env", "error")])
+def test_the_reader_of_a_guide_may_have_the_rocm_torch_already(rocmpin, start, verdict):
+    guide = f"# Our AMD cloud\n{block(start, 'pip install torch')}"
+    assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict

@@ -66,6 +66,12 @@ def may_install_with_uv(root: Path, requirements_file: str) -> bool:
     return uses_uv
 
 
+def is_passed_over(tool: str, files: Iterable[DiscoveredFile]) -> bool:
+    """Whether some of these scripts and guides install with pip, and none with a tool such as uv or Poetry."""
+    texts = [read_bytes(found.path, SIZE_LIMIT) or b"" for found in files if found.kind]
+    return bool(texts) and not any(re.search(rf"\b{tool} (?:sync|install|run)\b".encode(), text) for text in texts)
+
+
 def is_prose(path: str) -> bool:
     """Whether neither a text file's name nor most of its lines are those of a requirements file."""
     name = os.path.basename(path).lower()

@@ -92,14 +92,24 @@ def _identity(finding: Finding) -> tuple[Severity, tuple[str, ...]]:
     return finding.severity, finding.packages[:1]
 
 
+def as_warnings(findings: Iterable[Finding], remark: str) -> list[Finding]:
+    """Turn each error into a warning, with a remark on why it is not certain."""
+    return [one.with_remark(remark, Severity.WARNING) if one.severity is Severity.ERROR else one for one in findings]
+
+
+def with_builds_in_doubt(findings: Sequence[Finding], user: str) -> list[Finding]:
+    """Lower the errors on the CUDA builds that an empty environment would get, where the user's may not be empty."""
+    guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
+    remark = f"that is unless {user} has the ROCm builds already, or names their index"
+    return [one if guessed.isdisjoint(one.packages) else as_warnings([one], remark)[0] for one in findings]
+
+
 def _as_guessed(finding: Finding, taken: Circumstances, other: Circumstances) -> Finding:
-    if finding.severity is not Severity.ERROR:
-        return finding
     differences = _differences(taken, other)
     guessed, instead = (join_words(_describe(side, name) for name in differences) for side in (taken, other))
     flags = join_words({"python": "--python-version"}.get(name, f"--{name}") for name in differences)
     remark = f"that is so with {guessed} but not with {instead}, and {flags} would settle it"
-    return finding.with_remark(remark, Severity.WARNING)
+    return as_warnings([finding], remark)[0]
 
 
 def _differences(first: Circumstances, second: Circumstances) -> list[str]:

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.batch import Batch, collect_errors
-from rocmpin.audit.discovery import DiscoveredFile, discover, is_prose, platform_of_path
+from rocmpin.audit.discovery import DiscoveredFile, discover, is_passed_over, is_prose, platform_of_path
 from rocmpin.audit.file import Auditor
+from rocmpin.audit.guesses import as_warnings, with_builds_in_doubt
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
 from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRocm
 from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.model import Finding, Severity
+from rocmpin.model import Finding
 from rocmpin.project.layout import PYPROJECT
 from rocmpin.project.platform import is_for_rocm
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
@@ -91,7 +92,7 @@ class _RepositoryReview:
         for parsed in parsed_files:
             self._read_by_others.update(map(os.path.abspath, parsed.included))
         for parsed in parsed_files:
-            self._review_dependency_file(parsed)
+            self._review_dependency_file(parsed, files)
 
     def _contested_files(self, files: Iterable[DiscoveredFile]) -> frozenset[str]:
         """Return the files in which one script's fix may break another script.
@@ -157,7 +158,7 @@ class _RepositoryReview:
                 self._batch.not_for_rocm.append(file.name)
         return for_rocm
 
-    def _review_dependency_file(self, parsed: _ParsedFile) -> None:
+    def _review_dependency_file(self, parsed: _ParsedFile, files: Sequence[DiscoveredFile]) -> None:
         batch, name = self._batch, parsed.file.name
         if os.path.abspath(name) in self._read_by_others or not self._is_wanted(name, *parsed.included):
             return
@@ -166,26 +167,21 @@ class _RepositoryReview:
             file = read_text(name) if batch.fix else parsed.file
             audited = review(parsed.auditor, file, self._root, fix=batch.fix, diff=batch.diff, is_named=False)
             judged = [finding for finding in audited.findings if finding.rule != "nothing-to-judge"]
-            batch.reviewed.append(audited._replace(findings=tuple(_with_index_in_doubt(judged, parsed.document))))
+            batch.reviewed.append(audited._replace(findings=tuple(_with_use_in_doubt(judged, parsed.document, files))))
 
 
 def _requirements_files_named_in(script: str) -> set[str]:
     return set(map(os.fsdecode, _REQUIREMENTS_FILE.findall(read_bytes(script, SIZE_LIMIT) or b"")))
 
 
-def _with_index_in_doubt(findings: Sequence[Finding], document: Document) -> Sequence[Finding]:
-    """Lower the errors on a project's CUDA builds, if its file does not say where the builds come from."""
+def _with_use_in_doubt(findings: list[Finding], document: Document, files: Sequence[DiscoveredFile]) -> list[Finding]:
+    """Lower the errors that hold only if a project's file is installed just as it stands."""
+    if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
+        return as_warnings(findings, "the scripts and guides for ROCm use pip, and not this lock")
     is_labelled = any(line.pin and line.pin.local for line in document.requirements)
     if document.is_requirements_file or document.closed or document.names_a_source or is_labelled:
         return findings
-    guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
-    remark = "that is unless whoever installs the project has the ROCm builds already, or names their index"
-    return [
-        finding.with_remark(remark, Severity.WARNING)
-        if finding.severity is Severity.ERROR and not guessed.isdisjoint(finding.packages)
-        else finding
-        for finding in findings
-    ]
+    return with_builds_in_doubt(findings, "whoever installs the project")
 
 
 def _is_for_another_platform(path: str) -> bool:

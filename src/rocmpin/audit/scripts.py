@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.file import Audit, Auditor, Circumstances
-from rocmpin.audit.guesses import Guesses, weigh, with_likely_python
+from rocmpin.audit.guesses import Guesses, weigh, with_builds_in_doubt, with_likely_python
 from rocmpin.audit.simulate import BaseSystem, Simulation, base_system_of
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
@@ -29,6 +29,7 @@ from rocmpin.target import PYTHONS, Platform, Release, Target, names_rocm
 _GETS_A_PYTHON = re.compile(r"(?i)conda|mamba|pyenv|deadsnakes|alternatives|\buv\b|python-?(?:3\.\d|\$|_?version)")
 _MENTIONS_A_PYTHON = re.compile(r"(?i)python[ _:=-]*(?:version\W{1,4})?(3\.\d+)(?![\d+])")
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt|dnf|yum|zypper)\b[^\n;&|]{0,80} install (?:\\\n|[^\n;&|`])*")
+_STARTS_AFRESH = re.compile(r"\bvenv\b|virtualenv|(?:conda|mamba) create|uninstall|--force-reinstall")
 _BUILDS_A_WHEEL = re.compile(r"bdist_wheel|auditwheel|-m build\b|pip wheel ")
 _PICKS_A_PYTHON = re.compile(r"/(?:pip|python)[\d.]*\s|activate|\bPATH\b|\bln -|--python\b|\$\{?PYTHON")
 _MOST_PATCHES = 30  # no series of Python has had as many
@@ -46,6 +47,8 @@ class _ParsedRun(NamedTuple):
     """In a document, the slots that its other commands fill."""
     may_be_abridged: bool = False
     """Whether it is a document's command that names no index. A text often gives that once, and then leaves it out."""
+    may_have_builds: bool = False
+    """Whether it is such a command, and leaves in place whatever the reader's environment has."""
     builds_a_wheel: bool = False
 
     @property
@@ -131,7 +134,8 @@ class ScriptAuditor(NamedTuple):
         steps = [step if isinstance(step, BlindSpot) else read[step, lookup] for step in run.steps]
         if script.kind.is_document:
             has_source = any(read[step, lookup].document.names_a_source for step in run.commands)
-            return _ParsedRun(run, system, steps, may_be_abridged=not has_source)
+            starts_afresh = has_source or self.is_named or _STARTS_AFRESH.search(script.file.text)
+            return _ParsedRun(run, system, steps, may_be_abridged=not has_source, may_have_builds=not starts_afresh)
         # An image is there to be run, whatever wheels are built on the way.
         is_an_image = script.kind in (ScriptKind.DOCKERFILE, ScriptKind.APPTAINER)
         builds_a_wheel = not is_an_image and _BUILDS_A_WHEEL.search(script.file.text) is not None
@@ -191,6 +195,7 @@ class ScriptAuditor(NamedTuple):
         matrix = self.auditor.matrix
         own = [finding for finding in audit.findings if not _is_left_to_others(matrix, finding, parsed, dists)]
         own = [_in_context(finding, parsed) for finding in own]
+        own = with_builds_in_doubt(own, "the reader") if parsed.may_have_builds else own
         found = [*simulation.qualify(own), *simulation.leftover_warnings(), *simulation.unknowns]
         findings = waive(found, self.auditor.waivers.allow)
         return RunAudit(audit._replace(findings=findings), simulation.simulated, parsed, guesses)
