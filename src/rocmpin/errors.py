@@ -49,7 +49,11 @@ class NoDependencies(InputError):
     """A file is valid, but is not a list of packages. A search for files skips it."""
 
 
-class BeyondLimit(InputError):
+class NotJudged(InputError):
+    """A file was not read, and an audit does not hold that against it."""
+
+
+class BeyondLimit(NotJudged):
     """A file may well be valid, but is too large or too intricate for rocmpin."""
 
 

@@ -566,3 +566,8 @@ def test_a_lock_that_the_instructions_for_rocm_pass_over_is_no_error(rocmpin, ot
 def test_the_reader_of_a_guide_may_have_the_rocm_torch_already(rocmpin, start, verdict):
     guide = f"# Our AMD cloud\n{block(start, 'pip install torch')}"
     assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("requirements-gpu.txt", "unknown"), ("requirements-amd.txt", "error")])
+def test_a_damaged_file_is_an_error_only_if_it_may_be_for_rocm(rocmpin, name, verdict):
+    assert report_on(rocmpin, {name: "jax[cuda]>=some\n", "README.md": block(GOOD)})["verdict"] == verdict

@@ -144,7 +144,7 @@ def test_paths_are_from_the_top_of_the_repository(rocmpin, directory):
 
 
 def test_a_file_that_cannot_be_read_is_a_finding_and_the_rest_are_judged(rocmpin):
-    files = {"uv.lock": "version = [\n", "rocm.ipynb": '{"cells": ["pip install', "gpu/requirements.txt": BAD}
+    files = {"uv.lock": "rocm = [\n", "rocm.ipynb": '{"cells": ["pip install', "gpu/requirements.txt": BAD}
     assert sorted(audited_faults(rocmpin, files, TARGET)) == [
         "triton-hip-major gpu/requirements.txt:2",
         "unreadable-file rocm.ipynb:1",
@@ -154,7 +154,7 @@ def test_a_file_that_cannot_be_read_is_a_finding_and_the_rest_are_judged(rocmpin
 
 @pytest.mark.parametrize(("path", "status"), [(".", 1), ("uv.lock", 2)])
 def test_sarif_is_written_all_the_same_and_describes_each_rule(rocmpin, path, status):
-    Path("uv.lock").write_text("version = [\n")
+    Path("uv.lock").write_text("rocm = [\n")
     outcome = rocmpin(f"audit {path} --format sarif")
     (run,) = json.loads(outcome.out)["runs"]
     assert outcome.status == status

@@ -11,7 +11,7 @@ from pathlib import Path
 from rocmpin.audit.file import AuditorFactory
 from rocmpin.audit.report import AuditedFile, AuditReport, FixResult, unique_findings
 from rocmpin.audit.review import review
-from rocmpin.errors import BeyondLimit, InputError
+from rocmpin.errors import InputError, NotJudged
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import load_matrix
@@ -91,7 +91,7 @@ def _root_for(file: TextFile) -> Path:
 
 def build_report(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     """Return the report on a batch. Raises `InputError` if only files were named, and none could be read."""
-    faults = [error for error in batch.unreadable if not isinstance(error, BeyondLimit)]
+    faults = [error for error in batch.unreadable if not isinstance(error, NotJudged)]
     if faults and not (batch.reviewed or directories):
         raise faults[0]
     findings = [*_input_findings(batch, directories), *batch.on_code]
@@ -158,7 +158,7 @@ def _common_root(directories: Sequence[Path]) -> Path | None:
 
 def unreadable_finding(error: InputError) -> Finding:
     place = Location(error.file, error.line)
-    if isinstance(error, BeyondLimit):
+    if isinstance(error, NotJudged):
         return finding_for(load_matrix(), "not-worked-out", f"{error.fault}, so it was not judged", location=place)
     return finding_for(load_matrix(), "unreadable-file", error.fault, fix=error.hint, location=place)
 

@@ -90,7 +90,7 @@ def _files_in(directory: Directory, root: Path, *, is_first: bool) -> Iterator[D
     for entry, kind in _with_kinds(directory.entries.values(), ["", *directory.relative.split("/")[:-1]]):
         path = directory.relative + entry.name
         is_read_anyway = is_first and kind is None
-        is_wanted = is_read_anyway or _may_be_for_rocm(entry.path, path, kind)
+        is_wanted = is_read_anyway or may_be_for_rocm(entry.path, path, kind)
         if is_wanted and (not directory.ignores(entry.name) or is_tracked(root, path)):
             yield DiscoveredFile(os.path.normpath(entry.path), kind, platform_of_path(path))
 
@@ -115,7 +115,7 @@ def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
     return _DEPENDENCY_FILE.fullmatch(name.lower()) is not None
 
 
-def _may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None) -> bool:
+def may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None = None) -> bool:
     data = read_bytes(path, SIZE_LIMIT)
     if data is None:
         return True  # so that it is reported

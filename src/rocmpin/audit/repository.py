@@ -12,12 +12,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.batch import Batch, collect_errors
-from rocmpin.audit.discovery import DiscoveredFile, discover, is_passed_over, is_prose, platform_of_path
+from rocmpin.audit.discovery import (
+    DiscoveredFile,
+    discover,
+    is_passed_over,
+    is_prose,
+    may_be_for_rocm,
+    platform_of_path,
+)
 from rocmpin.audit.file import Auditor
 from rocmpin.audit.guesses import as_warnings, with_builds_in_doubt
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
-from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRocm
+from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, NotJudged, SeveralForRocm
 from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
@@ -140,11 +147,13 @@ class _RepositoryReview:
         """Parse a file. A name such as `rocm-notes.txt` does not make prose a fault, but handing it to pip does."""
         try:
             return self._parse_for_rocm(found)
-        except InputError:
+        except InputError as error:
             given_to_pip = (name for other in files for name in _requirements_files_named_in(other.path))
-            if not is_prose(found.path) or os.path.basename(found.path) in given_to_pip:
-                raise
-            return []
+            if is_prose(found.path) and os.path.basename(found.path) not in given_to_pip:
+                return []
+            if not any(may_be_for_rocm(path, relative_path(self._root, path)) for path in (found.path, error.file)):
+                raise NotJudged(error.fault, error.file, error.line) from None
+            raise
 
     def _parse_for_rocm(self, found: DiscoveredFile) -> list[_ParsedFile]:
         if found.error:
