@@ -571,3 +571,12 @@ def test_the_reader_of_a_guide_may_have_the_rocm_torch_already(rocmpin, start, v
 @pytest.mark.parametrize(("name", "verdict"), [("requirements-gpu.txt", "unknown"), ("requirements-amd.txt", "error")])
 def test_a_damaged_file_is_an_error_only_if_it_may_be_for_rocm(rocmpin, name, verdict):
     assert report_on(rocmpin, {name: "jax[cuda]>=some\n", "README.md": block(GOOD)})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("tag", "verdict"),
+    [("latest", "warning"), ("rocm6.4_py3.12_pytorch_release-2.5.0", "ok"), ("rocm6.4_pytorch_2.6.0", "error")],
+)
+def test_an_image_may_meet_a_plain_pin_whatever_index_is_named(rocmpin, tag, verdict):
+    dockerfile = f"FROM rocm/pytorch:{tag}\nRUN pip install torch==2.5.0 --extra-index-url {INDEX}\n"
+    assert report_on(rocmpin, {"Dockerfile": dockerfile})["verdict"] == verdict

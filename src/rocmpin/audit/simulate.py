@@ -376,7 +376,12 @@ class _SimulatedEnvironment:
         self.blind_spots[name] = None if is_certain else self._blind_spot_for(name, install)
         if provided := self.provided(name):
             framework = self._framework_of(name)
-            self.replaced[name] = _ReplacedPackage(provided.by, is_certain or bool(framework and framework.version))
+            # Whatever index a command names, the image's build may meet a pin that has no label.
+            may_stay = any(
+                line.pin and not line.pin.local for line in install.document.requirements if line.name == name
+            )
+            differs = install.step.command.reinstalls or (is_certain and not may_stay)
+            self.replaced[name] = _ReplacedPackage(provided.by, differs or bool(framework and framework.version))
             self._taken_from_image.add(self._matrix.slot(name))
         self.installed[name], self.installed_by[name] = dist, install
         self.orphans.pop(name, None)
@@ -517,7 +522,7 @@ def _python_in(text: str) -> str | None:
 
 def _version_in(text: str, family: Family) -> Version | None:
     """Return a framework's version in a name. Only a whole release number says which pins it meets."""
-    found = re.search(rf"{re.escape(family.name)}[-_/]?(?:release_)?(\d{{1,3}}\.\d{{1,3}}\.\d{{1,3}})", text)
+    found = re.search(rf"{re.escape(family.name)}[-_/]?(?:release[-_])?(\d{{1,3}}\.\d{{1,3}}\.\d{{1,3}})", text)
     return Version(found[1]) if found else None
 
 
