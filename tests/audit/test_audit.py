@@ -65,7 +65,6 @@ ERRORS = [
     ("torch==2.4.1+rocm6.1;torchaudio==2.5.1+rocm6.1", "--rocm 6.1", "companion-skew", "torchaudio"),
     ("torch==2.3.1+rocm6.0;torchvision==0.18.1+rocm5.7", "--rocm 6.0", "companion-skew", "torchvision"),
     (f"{LIST}jax 0.4.35;jaxlib 0.4.35;jax-rocm60-plugin 0.4.35", "--rocm 6.2", "half-a-set", "jax-rocm60-pjrt"),
-    ("jax==0.4.35;jax-rocm60-pjrt==0.4.35", "--rocm 6.2", "half-a-set", "jax-rocm60-plugin"),
     ("jax-rocm7-plugin==0.7.1", "--rocm 7.1", "half-a-set", "jaxlib"),
     (f"{LIST}torch 2.13.0+rocm10.0.0;rocm 10.0.0;rocm-sdk-core 10.0.0", "--rocm 10.0", "half-a-set", "torch"),
     ("torch==2.13.0+rocm10.0.0;rocm-sdk-core==10.1.0", "--rocm 10.1", "sdk-skew", "rocm-sdk-core"),

@@ -580,3 +580,10 @@ def test_a_damaged_file_is_an_error_only_if_it_may_be_for_rocm(rocmpin, name, ve
 def test_an_image_may_meet_a_plain_pin_whatever_index_is_named(rocmpin, tag, verdict):
     dockerfile = f"FROM rocm/pytorch:{tag}\nRUN pip install torch==2.5.0 --extra-index-url {INDEX}\n"
     assert report_on(rocmpin, {"Dockerfile": dockerfile})["verdict"] == verdict
+
+
+def test_jax_finds_the_gpu_with_the_pjrt_half_alone(rocmpin):
+    report = report_on(rocmpin, {"requirements.txt": "jax==0.4.35\njax-rocm60-pjrt==0.4.35\n"}, "--rocm 6.2")
+    (half,) = (finding for finding in report["findings"] if finding["rule"] == "half-a-set")
+    assert (report["verdict"], half["severity"]) == ("warning", "warning")
+    assert "jax-rocm60-plugin" in half["packages"]

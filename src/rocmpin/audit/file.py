@@ -19,7 +19,7 @@ from rocmpin.lockfiles.document import Document, UnnamedRequirement
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.matrix import Matrix, Part, Verdict, profile_of, public
+from rocmpin.matrix import Matrix, PairedBy, Part, Verdict, profile_of, public
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, TreeKind, Waivers, normalize
 from rocmpin.plan.config import Config, TargetFinder, is_from_caller, on_linux
 from rocmpin.plan.settings import Settings
@@ -27,7 +27,7 @@ from rocmpin.progress import Progress
 from rocmpin.project.platform import rocms_of
 from rocmpin.reasons import notes as reasons
 from rocmpin.reasons.builds import MayNotBeOnIndex
-from rocmpin.reasons.pairing import PinContradicts
+from rocmpin.reasons.pairing import MembersMissing, PinContradicts
 from rocmpin.rules import check, errors_in, finding_for, waive
 from rocmpin.rules.cuda_signs import is_cuda_library, where_it_says_cuda
 from rocmpin.target import Release
@@ -225,6 +225,10 @@ def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding) -> 
     if finding.rule == "same-folder" and matrix.part(finding.packages[0]) is Part.TRITON:
         # What is known to break is a later uninstall, which takes the files of both.
         return finding.with_remark("the one installed last may work, until either is removed", Severity.WARNING)
+    roles = map(matrix.role, finding.reason.names) if isinstance(finding.reason, MembersMissing) else [None]
+    if all(role and role.partner_by(PairedBy.SAME_BUILD) for role in roles):
+        # JAX's PJRT half registers the GPU by itself, and only logs that the other half is not found.
+        return finding.with_remark("code that needs none of its kernels may still run on the GPU", Severity.WARNING)
     if misplaced := document.misplaced_indexes.get(finding.location):
         return finding.with_remark(f"pip ignores {misplaced[0]} unless it has a line of its own")
     if matrix.rules[finding.rule].indirect and finding.location.file in document.freezes:
