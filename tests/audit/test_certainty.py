@@ -587,3 +587,16 @@ def test_jax_finds_the_gpu_with_the_pjrt_half_alone(rocmpin):
     (half,) = (finding for finding in report["findings"] if finding["rule"] == "half-a-set")
     assert (report["verdict"], half["severity"]) == ("warning", "warning")
     assert "jax-rocm60-plugin" in half["packages"]
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        (script(f"uv {GOOD}", "uv sync"), "unknown"),
+        ({"README.md": block(f"uv {GOOD}", "uv sync")}, "unknown"),
+        (script("uv sync", f"uv {GOOD} --reinstall"), "ok"),
+    ],
+)
+def test_uv_sync_may_undo_an_install_for_rocm(rocmpin, files, verdict):
+    assert report_on(rocmpin, files)["verdict"] == verdict
+    assert report_on(rocmpin, files, "--fix")["verdict"] == verdict

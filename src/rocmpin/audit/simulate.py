@@ -62,6 +62,8 @@ class Simulation:
         environment = self.environment
         if isinstance(step, BlindSpot):
             self._note_blind_spot(step)
+        elif step.step.command.tool == "uv sync" and Part.CORE not in map(self._matrix.part, environment.installed):
+            self._note_blind_spot(BlindSpot.UNSEEN)  # it has no framework to replace, and its project is judged apart
         elif step.step.command.action == "uninstall":
             environment.remove(requirement.name for requirement in step.document.requirements)
         else:

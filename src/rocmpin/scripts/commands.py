@@ -152,10 +152,13 @@ def expand_arguments(words: Sequence[Excerpt], variables: Variables) -> list[Arg
 
 
 def parse_pip_command(arguments: Sequence[Argument], variables: Variables) -> PipCommand | None:
-    """Return the call of pip or `uv pip` among a command's arguments, if there is one.
+    """Return the call of pip, `uv pip` or `uv sync` among a command's arguments, if there is one.
 
     Whatever stands before pip is taken for a wrapper, as `sudo`, `srun`, `conda run -n x` and `python -m` are.
     """
+    if [argument.value.text for argument in arguments[:2]] == ["uv", "sync"]:
+        project = Argument(Excerpt.synthetic(UNKNOWN), Excerpt.synthetic("the packages of `uv sync`"))
+        return PipCommand("uv sync", "sync", (project,), (), (arguments[1].word,))
     start = next((number for number, argument in enumerate(arguments) if _is_pip(argument)), None)
     if start is None or arguments[0].value.text in _NEVER_RUN_PIP:
         return None

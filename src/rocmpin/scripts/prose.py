@@ -31,7 +31,7 @@ _PROMPT = re.compile(
 )
 _TYPOGRAPHY = {0xA0: " ", 0x202F: " ", 0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w ./|-]{0,60}>|\{\{[^{}\n]*\}\}|(?<!\$)\{[\w.]+\}|\.\.\.")
-_OF_INTEREST = re.compile(r"pip|\A\s*(?:module|ml|export|cd|conda|\w+=)")
+_OF_INTEREST = re.compile(r"pip|uv sync|\A\s*(?:module|ml|export|cd|conda|\w+=)")
 _BEGINS_A_COMMAND = re.compile(
     r"^[ \t]*(?:[$%] )?(?:\w+=\S* +)*(?:(?:sudo|uv|python[\d.]* -m) +)?(?:pip[\d.]* +install|module +load|export) "
     r"(?:.*\\[ \t]*\n)*.*\n?",
