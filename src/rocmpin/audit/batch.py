@@ -94,28 +94,19 @@ def build_report(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     faults = [error for error in batch.unreadable if not isinstance(error, NotJudged)]
     if faults and not (batch.reviewed or directories):
         raise faults[0]
-    findings = [*_input_findings(batch, directories), *batch.on_code]
+    findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_discovered)]
+    if directories and not batch.reviewed and not findings:
+        findings.append(_nothing_for_rocm(directories[0], batch.not_for_rocm))
+    findings += batch.on_code
     root = _common_root(directories)
-    files = _add_diffs(batch.reviewed, root or Path())
+    diffs = _Diffs(root or Path())
+    files = [file._replace(fix=diffs.render(file.fix)) if file.fix else file for file in batch.reviewed]
     if root:
         files = [_relative_file(root, file) for file in files]
         findings = [_relative_finding(root, finding) for finding in findings]
     report = AuditReport.of(files, fix_requested=batch.fix or batch.diff)
     findings += report.findings
     return replace(report, findings=tuple(unique_findings(findings)), has_unreadable_input=bool(faults))
-
-
-def _input_findings(batch: Batch, directories: Sequence[Path]) -> list[Finding]:
-    """Return a finding for each unreadable file, and one if a search found nothing."""
-    findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_discovered)]
-    if directories and not batch.reviewed and not findings:
-        findings.append(_nothing_for_rocm(directories[0], batch.not_for_rocm))
-    return findings
-
-
-def _add_diffs(files: Sequence[AuditedFile], directory: Path) -> list[AuditedFile]:
-    diffs = _Diffs(directory)
-    return [file._replace(fix=diffs.render(file.fix)) if file.fix else file for file in files]
 
 
 class _Diffs:

@@ -113,7 +113,8 @@ class Auditor(NamedTuple):
         matrix = self.matrix
         relevant = _relevant_to_rules(matrix, dists)
         if windows := _windows_finding(matrix, relevant):
-            return self._not_judged(document, dists, windows)
+            written = [dist for dist in dists if not dist.implied]  # the rest was predicted from rows for Linux
+            return Audit(document, written, waive(_apply_line_waivers(document, dists, [windows]), self.waivers.allow))
         check_on = partial(self._check, document, relevant, is_one_request)
 
         suits = None
@@ -129,11 +130,6 @@ class Auditor(NamedTuple):
 
         located = [replace(finding, location=finding.location or Location(document.name)) for finding in findings]
         return Audit(document, dists, waive(located, self.waivers.allow), suits)
-
-    def _not_judged(self, document: Document, dists: Sequence[Distribution], why: Finding) -> Audit:
-        """Return the audit of a file that the matrix does not apply to, without what was predicted from its rows."""
-        written = [dist for dist in dists if not dist.implied]
-        return Audit(document, written, waive(_apply_line_waivers(document, dists, [why]), self.waivers.allow))
 
     def _read(self, file: TextFile) -> Document:
         document = _naming_upstreams(self.matrix, read_document(file, self.selection))
@@ -252,17 +248,13 @@ def _apply_line_waivers(
 
 def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Finding:
     """Return the finding that no framework is named. It is a pass only if the file is sure to list everything."""
-    message = f"none of {join_words(_managed_titles(matrix))} is named"
+    tritons = [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
+    message = f"none of {join_words([*(family.title for family in matrix.families.values()), *tritons])} is named"
     if not document.closed:
         message += ", though a dependency may bring them"
     is_conclusive = document.closed and bool(dists or document.header)
     severity = Severity.NOTE if is_conclusive else Severity.UNKNOWN
     return finding_for(matrix, "nothing-to-judge", message, severity=severity)
-
-
-def _managed_titles(matrix: Matrix) -> list[str]:
-    titles = [family.title for family in matrix.families.values()]
-    return titles + [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
 
 
 # Lines that no installer can meet together, whatever the target

@@ -50,7 +50,7 @@ def with_likely_python(matrix: Matrix, guesses: Guesses, audit: Audit, judge: _J
             other = guesses.taken._replace(python=python)
             judged = judge(other)
             if judged and judged.document.target.python == python and not _faults_of_python(matrix, judged):
-                return guesses._replace(taken=other), [_as_guessed(fault, guesses.taken, other) for fault in faults]
+                return guesses._replace(taken=other), lowered(faults, _remark_on(guesses.taken, other))
     return guesses, []
 
 
@@ -68,10 +68,8 @@ def weigh(audit: Audit, guesses: Guesses, judge: _Judge) -> Audit:
         judged = judge(other)
         if judged and _is_better(judged, than=audit):
             remaining = _doubts_in(judged.findings)
-            findings = [
-                finding if _identity(finding) in remaining else _as_guessed(finding, guesses.taken, other)
-                for finding in findings
-            ]
+            cured = [finding for finding in findings if _identity(finding) not in remaining]
+            findings = lowered(findings, _remark_on(guesses.taken, other), cured.__contains__)
     # That a fault rules out every ROCm means nothing once the fault itself is uncertain.
     suits = audit.suits if audit.suits or errors_in(findings) else None
     return audit._replace(findings=sorted(findings, key=lambda finding: -finding.severity), suits=suits)
@@ -92,24 +90,25 @@ def _identity(finding: Finding) -> tuple[Severity, tuple[str, ...]]:
     return finding.severity, finding.packages[:1]
 
 
-def as_warnings(findings: Iterable[Finding], remark: str) -> list[Finding]:
-    """Turn each error into a warning, with a remark on why it is not certain."""
-    return [one.with_remark(remark, Severity.WARNING) if one.severity is Severity.ERROR else one for one in findings]
+def lowered(
+    findings: Iterable[Finding], remark: str, only: Callable[[Finding], bool] = bool, to: Severity = Severity.WARNING
+) -> list[Finding]:
+    """Lower the errors, or `only` some, with a remark on why they are not certain."""
+    return [one.with_remark(remark, to) if one.severity is Severity.ERROR and only(one) else one for one in findings]
 
 
 def with_builds_in_doubt(findings: Sequence[Finding], user: str) -> list[Finding]:
     """Lower the errors on the CUDA builds that an empty environment would get, where the user's may not be empty."""
     guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
     remark = f"that is unless {user} has the ROCm builds already, or names their index"
-    return [one if guessed.isdisjoint(one.packages) else as_warnings([one], remark)[0] for one in findings]
+    return lowered(findings, remark, lambda one: not guessed.isdisjoint(one.packages))
 
 
-def _as_guessed(finding: Finding, taken: Circumstances, other: Circumstances) -> Finding:
+def _remark_on(taken: Circumstances, other: Circumstances) -> str:
     differences = _differences(taken, other)
     guessed, instead = (join_words(_describe(side, name) for name in differences) for side in (taken, other))
     flags = join_words({"python": "--python-version"}.get(name, f"--{name}") for name in differences)
-    remark = f"that is so with {guessed} but not with {instead}, and {flags} would settle it"
-    return as_warnings([finding], remark)[0]
+    return f"that is so with {guessed} but not with {instead}, and {flags} would settle it"
 
 
 def _differences(first: Circumstances, second: Circumstances) -> list[str]:

@@ -6,7 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from rocmpin.audit.discovery import (
     platform_of_path,
 )
 from rocmpin.audit.file import Auditor
-from rocmpin.audit.guesses import as_warnings, with_builds_in_doubt
+from rocmpin.audit.guesses import lowered, with_builds_in_doubt
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
 from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, NotJudged, SeveralForRocm
@@ -91,7 +91,7 @@ class _RepositoryReview:
         files = [found for found in files if not _is_for_another_platform(relative_path(self._root, found.path))]
         contested = self._contested_files(files) if self._batch.fix or self._batch.diff else frozenset()
         for found in files:
-            with self._collecting_errors(found.path):
+            with collect_errors(self._batch.unreadable_discovered if self._is_wanted(found.path) else []):
                 if found.kind:
                     self._review_script(found, found.kind, contested)
                 else:
@@ -131,9 +131,6 @@ class _RepositoryReview:
 
     def _is_wanted(self, *paths: str) -> bool:
         return self._only is None or not self._only.isdisjoint(map(os.path.abspath, paths))
-
-    def _collecting_errors(self, path: str) -> AbstractContextManager[None]:
-        return collect_errors(self._batch.unreadable_discovered if self._is_wanted(path) else [])
 
     def _review_script(self, found: DiscoveredFile, kind: ScriptKind, contested: frozenset[str]) -> None:
         file, may_fix = read_text(found.path), self._is_wanted(found.path)
@@ -186,7 +183,7 @@ def _requirements_files_named_in(script: str) -> set[str]:
 def _with_use_in_doubt(findings: list[Finding], document: Document, files: Sequence[DiscoveredFile]) -> list[Finding]:
     """Lower the errors that hold only if a project's file is installed just as it stands."""
     if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
-        return as_warnings(findings, "the scripts and guides for ROCm use pip, and not this lock")
+        return lowered(findings, "the scripts and guides for ROCm use pip, and not this lock")
     is_labelled = any(line.pin and line.pin.local for line in document.requirements)
     if document.is_requirements_file or document.closed or document.names_a_source or is_labelled:
         return findings

@@ -19,7 +19,7 @@ from rocmpin.urls import filename_of, parse_filename, split_hash
 
 def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Requirement]:
     """Return one requirement for each name that applies to the target, with the file's constraints folded in."""
-    conda_names = _names_by_conda_alias(matrix)
+    conda_names = {alias: package.name for package in matrix.packages.values() for alias in package.conda}
     merged: dict[str, Requirement] = {}
     for requirement in _apply_overrides(document, document.requirements):
         if not requirement.applies(document.target):
@@ -42,10 +42,6 @@ def family_of(matrix: Matrix, name: str) -> Family | None:
 
 def _apply_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
     return [new for old in requirements for new in apply_overrides(old, document.overrides)]
-
-
-def _names_by_conda_alias(matrix: Matrix) -> dict[str, str]:
-    return {alias: package.name for package in matrix.packages.values() for alias in package.conda}
 
 
 def _merge(earlier: Requirement | None, later: Requirement) -> Requirement:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.file import Audit, Auditor, Circumstances
-from rocmpin.audit.guesses import Guesses, weigh, with_builds_in_doubt, with_likely_python
+from rocmpin.audit.guesses import Guesses, lowered, weigh, with_builds_in_doubt, with_likely_python
 from rocmpin.audit.simulate import BaseSystem, Simulation, base_system_of
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
@@ -29,6 +29,7 @@ from rocmpin.target import PYTHONS, Platform, Release, Target, names_rocm
 _GETS_A_PYTHON = re.compile(r"(?i)conda|mamba|pyenv|deadsnakes|alternatives|\buv\b|python-?(?:3\.\d|\$|_?version)")
 _MENTIONS_A_PYTHON = re.compile(r"(?i)python[ _:=-]*(?:version\W{1,4})?(3\.\d+)(?![\d+])")
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt|dnf|yum|zypper)\b[^\n;&|]{0,80} install (?:\\\n|[^\n;&|`])*")
+_ABSENT_FROM_INDEX = ("uninstallable", "not-on-index")
 _STARTS_AFRESH = re.compile(r"\bvenv\b|virtualenv|(?:conda|mamba) create|uninstall|--force-reinstall")
 _BUILDS_A_WHEEL = re.compile(r"bdist_wheel|auditwheel|-m build\b|pip wheel ")
 _PICKS_A_PYTHON = re.compile(r"/(?:pip|python)[\d.]*\s|activate|\bPATH\b|\bln -|--python\b|\$\{?PYTHON")
@@ -40,16 +41,12 @@ _InstallCache = dict[tuple[Step, ProjectLookup], InstallCommand]
 class _ParsedRun(NamedTuple):
     """A run whose commands have been read."""
 
+    script: Script
     run: Run
     system: BaseSystem
     steps: Sequence[InstallCommand | BlindSpot]
     from_other_steps: frozenset[str] = frozenset()
     """In a document, the slots that its other commands fill."""
-    may_be_abridged: bool = False
-    """Whether it is a document's command that names no index. A text often gives that once, and then leaves it out."""
-    may_have_builds: bool = False
-    """Whether it is such a command, and leaves in place whatever the reader's environment has."""
-    builds_a_wheel: bool = False
 
     @property
     def installs(self) -> list[InstallCommand]:
@@ -100,8 +97,7 @@ class ScriptAuditor(NamedTuple):
         """Audit each run of a script that is for ROCm."""
         read: _InstallCache = {}
         parsed_runs = list(filter(None, (self._parse_run(script, run, read) for run in script.runs)))
-        chosen = _select_runs(self.auditor.matrix, script.kind, parsed_runs, self.platform, is_named=self.is_named)
-        audits = (self._audit_on_likely_python(script, parsed) for parsed in chosen)
+        audits = (self._audit_on_likely_python(parsed) for parsed in self._select(script, parsed_runs))
         return [audit for audit in audits if audit]
 
     def audit_with(self, script: Script, run: RunAudit, commands: Mapping[PipCommand, PipCommand]) -> RunAudit | None:
@@ -111,12 +107,18 @@ class ScriptAuditor(NamedTuple):
             for step in run.parsed.run.steps
         )
         parsed = self._parse_run(script, run.parsed.run._replace(steps=steps), {})
-        parsed_runs = [parsed] if parsed else []
-        for chosen in _select_runs(
-            self.auditor.matrix, script.kind, parsed_runs, self.platform, is_named=self.is_named
-        ):
-            return self._audit_on_likely_python(script, chosen._replace(from_other_steps=run.parsed.from_other_steps))
+        for chosen in self._select(script, [parsed] if parsed else []):
+            return self._audit_on_likely_python(chosen._replace(from_other_steps=run.parsed.from_other_steps))
         return None
+
+    def _select(self, script: Script, runs: Sequence[_ParsedRun]) -> list[_ParsedRun]:
+        """Return the runs to judge: those for ROCm, or all those of a named file that has none."""
+        matrix, platform = self.auditor.matrix, self.platform
+        if script.kind.is_document:
+            chosen = _select_in_document(matrix, runs, platform)
+        else:
+            chosen = [_skip_other_platforms(matrix, run) for run in runs if _is_for_rocm(matrix, run, platform)]
+        return [run for run in chosen if run.installs] or (list(runs) if self.is_named else [])
 
     def _parse_run(self, script: Script, run: Run, read: _InstallCache) -> _ParsedRun | None:
         """Read a run's commands and their files. None if nothing in or round them speaks of ROCm."""
@@ -132,21 +134,14 @@ class ScriptAuditor(NamedTuple):
             if (step, lookup) not in read:
                 read[step, lookup] = read_install(matrix, script, step, self.auditor.selection, lookup)
         steps = [step if isinstance(step, BlindSpot) else read[step, lookup] for step in run.steps]
-        if script.kind.is_document:
-            has_source = any(read[step, lookup].document.names_a_source for step in run.commands)
-            starts_afresh = has_source or self.is_named or _STARTS_AFRESH.search(script.file.text)
-            return _ParsedRun(run, system, steps, may_be_abridged=not has_source, may_have_builds=not starts_afresh)
-        # An image is there to be run, whatever wheels are built on the way.
-        is_an_image = script.kind in (ScriptKind.DOCKERFILE, ScriptKind.APPTAINER)
-        builds_a_wheel = not is_an_image and _BUILDS_A_WHEEL.search(script.file.text) is not None
-        return _ParsedRun(run, system, steps, builds_a_wheel=builds_a_wheel)
+        return _ParsedRun(script, run, system, steps)
 
     def weighed(self, run: RunAudit) -> Audit:
         """Return a run's audit, with a warning in the place of each error that rests on a guess."""
         return weigh(run.audit, run.guesses, partial(self._judge, run.parsed))
 
-    def _audit_on_likely_python(self, script: Script, parsed: _ParsedRun) -> RunAudit | None:
-        guesses = self._guesses_for(script, parsed)
+    def _audit_on_likely_python(self, parsed: _ParsedRun) -> RunAudit | None:
+        script, guesses = parsed.script, self._guesses_for(parsed)
         run = self._audit(parsed, guesses)
         may_use_another = any(sign.search(script.file.text) for sign in (_GETS_A_PYTHON, _PICKS_A_PYTHON))
         if run and not (guesses.pythons or may_use_another):
@@ -158,15 +153,15 @@ class ScriptAuditor(NamedTuple):
         likely, _ = with_likely_python(self.auditor.matrix, guesses, run.audit, partial(self._judge, parsed))
         return run if likely == guesses else self._audit(parsed, likely)
 
-    def _guesses_for(self, script: Script, parsed: _ParsedRun) -> Guesses:
+    def _guesses_for(self, parsed: _ParsedRun) -> Guesses:
         selection, system = self.auditor.selection, parsed.system
-        stated = selection.target.python if selection.python_is_given else _python_of(script, parsed)
-        hinted = _only_python_in(script) or _known_python(system.python or system.default_python)
+        stated = selection.target.python if selection.python_is_given else _python_of(parsed)
+        hinted = _only_python_in(parsed.script) or _known_python(system.python or system.default_python)
         python = stated or hinted or selection.target.python
-        rocms = self._rocms_for(script, parsed)
+        rocms = self._rocms_for(parsed)
         return Guesses(Circumstances(python, next(iter(rocms), None)), () if stated else PYTHONS, rocms)
 
-    def _rocms_for(self, script: Script, parsed: _ParsedRun) -> list[Release]:
+    def _rocms_for(self, parsed: _ParsedRun) -> list[Release]:
         """Return the ROCm releases that a run may be for, the likeliest first.
 
         The project's or the host's says nothing of a document, which has commands for several.
@@ -176,7 +171,7 @@ class ScriptAuditor(NamedTuple):
             return [stated]
         matrix = self.auditor.matrix
         named = [rocm for install in reversed(parsed.installs) for rocm in rocms_of(matrix, install.document)]
-        prefers_its_own = script.kind.is_document or parsed.run.tests_release
+        prefers_its_own = parsed.script.kind.is_document or parsed.run.tests_release
         return [configured] if configured and not (named and prefers_its_own) else named
 
     def _judge(self, parsed: _ParsedRun, circumstances: Circumstances) -> Audit | None:
@@ -194,8 +189,7 @@ class ScriptAuditor(NamedTuple):
         audit = self.auditor.judge(whole, dists, is_one_request=len(parsed.installs) == 1)
         matrix = self.auditor.matrix
         own = [finding for finding in audit.findings if not _is_left_to_others(matrix, finding, parsed, dists)]
-        own = [_in_context(finding, parsed) for finding in own]
-        own = with_builds_in_doubt(own, "the reader") if parsed.may_have_builds else own
+        own = _in_context(own, parsed, is_named=self.is_named)
         found = [*simulation.qualify(own), *simulation.leftover_warnings(), *simulation.unknowns]
         findings = waive(found, self.auditor.waivers.allow)
         return RunAudit(audit._replace(findings=findings), simulation.simulated, parsed, guesses)
@@ -217,15 +211,18 @@ def _is_left_to_others(matrix: Matrix, finding: Finding, parsed: _ParsedRun, dis
     return not missing.isdisjoint(parsed.from_other_steps)
 
 
-def _in_context(finding: Finding, parsed: _ParsedRun) -> Finding:
-    """Lower an error that is none if the command is abridged, or if no GPU is used after it."""
-    if finding.severity is not Severity.ERROR:
-        return finding
-    if parsed.may_be_abridged and finding.rule in ("uninstallable", "not-on-index"):
-        return finding.with_remark("the command names no index, and may leave that out for short", Severity.UNKNOWN)
-    if parsed.builds_a_wheel and isinstance(finding.reason, DeviceWheelAbsent | SdkKernelsAbsent):
-        return finding.with_remark("that does no harm if the script only builds a wheel", Severity.WARNING)
-    return finding
+def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) -> list[Finding]:
+    """Lower the errors that are none if a document leaves something unsaid, or if no GPU is used afterwards."""
+    kind, text = parsed.script.kind, parsed.script.file.text
+    if kind.is_document and not any(install.document.names_a_source for install in parsed.installs):
+        remark = "the command names no index, and may leave that out for short"
+        findings = lowered(findings, remark, lambda one: one.rule in _ABSENT_FROM_INDEX, Severity.UNKNOWN)
+        return findings if is_named or _STARTS_AFRESH.search(text) else with_builds_in_doubt(findings, "the reader")
+    # An image is there to be run, whatever wheels are built on the way.
+    if kind.is_document or kind in (ScriptKind.DOCKERFILE, ScriptKind.APPTAINER) or not _BUILDS_A_WHEEL.search(text):
+        return findings
+    remark = "that does no harm if the script only builds a wheel"
+    return lowered(findings, remark, lambda one: isinstance(one.reason, DeviceWheelAbsent | SdkKernelsAbsent))
 
 
 def _python_refusals(matrix: Matrix, run: RunAudit) -> Iterator[Finding]:
@@ -241,11 +238,11 @@ def _python_refusals(matrix: Matrix, run: RunAudit) -> Iterator[Finding]:
                 yield from waive([found], document.line_waivers.get(place, frozenset()))
 
 
-def _python_of(script: Script, parsed: _ParsedRun) -> Release | None:
+def _python_of(parsed: _ParsedRun) -> Release | None:
     """Return the Python that the commands or the run name, or that of the base system if the script gets no other."""
     run, system = parsed.run, parsed.system
     named = [*(step.command.python for step in run.commands), run.python]
-    may_get_another = _GETS_A_PYTHON.search(script.file.text)
+    may_get_another = _GETS_A_PYTHON.search(parsed.script.file.text)
     if not (may_get_another and run.is_own_environment):
         named.append(system.python)
     if not may_get_another:
@@ -266,23 +263,6 @@ def _known_python(version: str | None) -> Release | None:
 
 
 # Which runs of a script are for ROCm, and which of their commands
-
-
-def _select_runs(
-    matrix: Matrix, kind: ScriptKind, parsed_runs: Sequence[_ParsedRun], platform: Platform | None, *, is_named: bool
-) -> list[_ParsedRun]:
-    """Return the runs to judge: those for ROCm, or all those of a named file that has none.
-
-    `platform` is the one that the file's path names.
-    """
-    if kind.is_document:
-        chosen = _select_in_document(matrix, parsed_runs, platform)
-    else:
-        chosen = [
-            _skip_other_platforms(matrix, parsed) for parsed in parsed_runs if _is_for_rocm(matrix, parsed, platform)
-        ]
-    chosen = [parsed for parsed in chosen if parsed.installs]
-    return chosen or (list(parsed_runs) if is_named else [])
 
 
 def _own_platforms(matrix: Matrix, parsed: _ParsedRun) -> list[Platform | None]:

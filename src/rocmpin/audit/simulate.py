@@ -495,7 +495,8 @@ def _load_module(matrix: Matrix, system: BaseSystem, module: str) -> BaseSystem:
     text = module.lower()
     if found := _ROCM_MODULE.fullmatch(text):
         return system._replace(platform=Platform.ROCM, rocm=_leading_release(found["version"] or "") or system.rocm)
-    if family := _family_named(list(matrix.families.values()), text.partition("/")[0]):
+    name = text.partition("/")[0]
+    if family := next((one for one in matrix.families.values() if name in (one.name, one.title.lower())), None):
         return system._replace(
             platform=platform_named(text) or system.platform,
             rocm=_rocm_in(text) or system.rocm,
@@ -506,10 +507,6 @@ def _load_module(matrix: Matrix, system: BaseSystem, module: str) -> BaseSystem:
             },
         )
     return system._replace(python=_python_in(text.replace("/", "-")) or system.python)
-
-
-def _family_named(families: Sequence[Family], name: str) -> Family | None:
-    return next((family for family in families if name in (family.name, family.title.lower())), None)
 
 
 def _rocm_in(text: str) -> Release | None:
