@@ -51,6 +51,8 @@ def block(*lines, indent=""):
         (script(f"export PIP_INDEX_URL={INDEX}", f"env -u PIP_INDEX_URL {PLAIN}"), "unknown"),
         (script(f"export PIP_INDEX_URL={INDEX}", "pip --isolated install torch==2.8.0"), "unknown"),
         (script(f"sudo {PLAIN}"), "error"),
+        (script('I=""', f'[ -n "$I" ] && {PLAIN} -i "$I"'), "unknown"),
+        (script('FLAGS=""', f"{PLAIN} $FLAGS"), "error"),
         (script("export PIP_CONFIG_FILE=site.conf", PLAIN), "unknown"),
         (script("export PIP_CONFIG_FILE=/dev/null", PLAIN), "error"),
         (script("cat > ~/.config/pip/pip.conf <<EOF", "[global]", f"index-url = {INDEX}", "EOF", PLAIN), "ok"),

@@ -148,7 +148,12 @@ class PipCommand(NamedTuple):
 
 def expand_arguments(words: Sequence[Excerpt], variables: Variables) -> list[Argument]:
     """Expand words into arguments, each of which remembers its word."""
-    return [Argument(field, word) for word in words for field in expand_words([word], variables)]
+    return [Argument(field, word) for word in words for field in expand_words([word], variables) or _if_empty(word)]
+
+
+def _if_empty(word: Excerpt) -> list[Excerpt]:
+    """Return what an empty word stands for. A quoted variable is an argument still, which someone has to fill in."""
+    return [Excerpt.synthetic(UNKNOWN)] if re.fullmatch(r'"\$\{?\w+\}?"', word.text) else []
 
 
 def parse_pip_command(arguments: Sequence[Argument], variables: Variables) -> PipCommand | None:
