@@ -602,3 +602,8 @@ def test_jax_finds_the_gpu_with_the_pjrt_half_alone(rocmpin):
 def test_uv_sync_may_undo_an_install_for_rocm(rocmpin, files, verdict):
     assert report_on(rocmpin, files)["verdict"] == verdict
     assert report_on(rocmpin, files, "--fix")["verdict"] == verdict
+
+
+def test_a_file_for_amd_through_directml_is_not_for_rocm(rocmpin):
+    report = report_on(rocmpin, {"requirements-amd.txt": "torch==2.4.1\ntorch-directml\n"})
+    assert [finding["rule"] for finding in report["findings"]] == ["nothing-to-judge"]

@@ -157,10 +157,12 @@ class _RepositoryReview:
             raise InputError(f"cannot be read: {found.error.strerror}", found.path)
         file, for_rocm = read_text(found.path), []
         for parsed in _parse_per_extra(self._batch.auditors.for_file(file), file):
-            matrix = parsed.auditor.matrix
-            if is_for_rocm(matrix, parsed.document, found.platform):
+            matrix, document = parsed.auditor.matrix, parsed.document
+            # A file that is named for AMD may be for its GPUs on Windows, through DirectML and with no ROCm.
+            uses_directml = any(line.name.endswith("-directml") and not line.marker for line in document.requirements)
+            if is_for_rocm(matrix, document, None if uses_directml else found.platform):
                 for_rocm.append(parsed)
-            elif any(matrix.has_fixed_source(requirement.name) for requirement in parsed.document.requirements):
+            elif any(matrix.has_fixed_source(requirement.name) for requirement in document.requirements):
                 self._batch.not_for_rocm.append(file.name)
         return for_rocm
 
