@@ -607,3 +607,9 @@ def test_uv_sync_may_undo_an_install_for_rocm(rocmpin, files, verdict):
 def test_a_file_for_amd_through_directml_is_not_for_rocm(rocmpin):
     report = report_on(rocmpin, {"requirements-amd.txt": "torch==2.4.1\ntorch-directml\n"})
     assert [finding["rule"] for finding in report["findings"]] == ["nothing-to-judge"]
+
+
+def test_a_second_triton_need_not_be_the_one_that_runs(rocmpin):
+    files = {"requirements-rocm.txt": f"--extra-index-url {PT}/rocm5.6\ntorch==2.1.0+rocm5.6\nopenai-whisper\n"}
+    findings = report_on(rocmpin, files, "--rocm 5.6 --python-version 3.11")["findings"]
+    assert [finding["severity"] for finding in findings if finding["rule"] == "triton-needs-hip-6"] == ["warning"]

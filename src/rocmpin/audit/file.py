@@ -150,9 +150,10 @@ class Auditor(NamedTuple):
         # A target keeps its markers and wheel tags once they are worked out, so it is copied only if it must be.
         target = document.target if rocm == document.target.rocm else replace(document.target, rocm=rocm)
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
+        tritons = [dist.name for dist in dists if self.matrix.part(dist.name) is Part.TRITON]
+        findings = [_as_the_file_tells(self.matrix, document, finding, tritons) for finding in findings]
         if is_one_request:
             findings = _add_unmet_requirements(self.matrix, document, dists, findings)
-        findings = [_as_the_file_tells(self.matrix, document, finding) for finding in findings]
         return _apply_line_waivers(document, dists, findings)
 
 
@@ -214,12 +215,12 @@ def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Di
     return [dist for dist in dists if dist.name in named or matrix.role(dist.name) or where_it_says_cuda(matrix, dist)]
 
 
-def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding) -> Finding:
+def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding, tritons: Sequence[str]) -> Finding:
     """Qualify an error by the way in which its line is written."""
     if finding.severity is not Severity.ERROR or finding.location is None:
         return finding
-    if finding.rule == "same-folder" and matrix.part(finding.packages[0]) is Part.TRITON:
-        # What is known to break is a later uninstall, which takes the files of both.
+    if len(tritons) > 1 and finding.packages and finding.packages[0] in tritons:
+        # Nothing tells which of them runs. What is known to break is a later uninstall, which takes the files of both.
         return finding.with_remark("the one installed last may work, until either is removed", Severity.WARNING)
     roles = map(matrix.role, finding.reason.names) if isinstance(finding.reason, MembersMissing) else [None]
     if all(role and role.partner_by(PairedBy.SAME_BUILD) for role in roles):
