@@ -157,17 +157,11 @@ def _requires(matrix: Matrix, profile: Profile, role: Role, version: Version) ->
         return profile.requires
     if half := _second_half(matrix, profile.name, role):
         return (f"{half}=={version}",)
-    if upstream is None or _is_rebuilt(profile):
-        return ()
-    return upstream.requires
+    is_rebuilt = profile.label and not profile.pairs_as_listed  # a vendor's companions need not pair as upstream's do
+    return () if upstream is None or is_rebuilt else upstream.requires
 
 
 def _second_half(matrix: Matrix, name: str, role: Role) -> str | None:
     """Return the name of the package that this one pins, if it is the first half of a build in two."""
     partner = role.partner_by(PairedBy.SAME_BUILD)
     return other_half(name, role, matrix.roles[partner]) if partner else None
-
-
-def _is_rebuilt(profile: Profile) -> bool:
-    """Whether it is a vendor's rebuild, whose companions need not pair as upstream's do."""
-    return bool(profile.label) and not profile.pairs_as_listed
