@@ -30,8 +30,8 @@ ANY_VERSION = SpecifierSet()
 _FOR_ONE_EXTRA = re.compile(r"""; *extra *== *["']([\w.-]+)["'] *$""")
 _VCS_PREFIXES = ("git+", "hg+", "svn+", "bzr+")
 _ARCHIVE_SUFFIXES = (".whl", ".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_NO_VERSION = re.compile(r",?\s*(?<!=)(?:[<>]=?|[=~]=)\s*[A-Za-z]+\s*$")
-_AFTER_A_BOUND = re.compile(r"([<>]=?\s*\d+(?:\.\d+)*)(?:\.?\*|\+[\w.]+)")
+_NO_VERSION = re.compile(r",? ?[<>]=? *[A-Za-z]{1,40}\s*$")
+_AFTER_A_BOUND = re.compile(r"((?:[<>]=?|~=) *\d[\w.]{0,40}?)(?:\.?\*|\+[\w.]+)")
 _SEPARATORS = re.compile(r"[-_.]+")
 
 

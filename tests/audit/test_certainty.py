@@ -51,6 +51,8 @@ def block(*lines, indent=""):
         (script(f"export PIP_INDEX_URL={INDEX}", f"env -u PIP_INDEX_URL {PLAIN}"), "unknown"),
         (script(f"export PIP_INDEX_URL={INDEX}", "pip --isolated install torch==2.8.0"), "unknown"),
         (script(f"sudo {PLAIN}"), "error"),
+        (script('I=""', f'[ -n "$I" ] && {PLAIN} -i "$I"'), "unknown"),
+        (script('FLAGS=""', f"{PLAIN} $FLAGS"), "error"),
         (script("export PIP_CONFIG_FILE=site.conf", PLAIN), "unknown"),
         (script("export PIP_CONFIG_FILE=/dev/null", PLAIN), "error"),
         (script("cat > ~/.config/pip/pip.conf <<EOF", "[global]", f"index-url = {INDEX}", "EOF", PLAIN), "ok"),
@@ -256,8 +258,15 @@ def test_an_image_has_its_distributions_python_unless_it_gets_another(rocmpin, h
     assert (report["target"]["python"], report["verdict"]) == (python, verdict)
 
 
-def test_a_python_that_only_goes_without_the_faulty_package_is_no_excuse(rocmpin):
+def test_a_python_on_which_torch_brings_no_triton_has_no_fault(rocmpin):
     files = {"setup.sh": f"# for Python 3.11\npip install torch==2.3.1 -i {PT}/rocm5.7\n"}
+    assert "but not with Python 3.12" in report_on(rocmpin, files)["findings"][0]["message"]
+    assert report_on(rocmpin, files)["verdict"] == "warning"
+    assert report_on(rocmpin, files, "--python-version 3.11")["verdict"] == "error"
+
+
+def test_a_python_for_which_the_faulty_line_is_not_meant_is_no_excuse(rocmpin):
+    files = {"setup-rocm.sh": "# for Python 3.11\npip install wheel \"torch==2.8.0; python_version<'3.12'\"\n"}
     assert report_on(rocmpin, files)["verdict"] == "error"
 
 
@@ -486,6 +495,7 @@ def test_a_doubt_about_an_ordinary_package_does_not_stop_a_fix(rocmpin):
         "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.1.0\ntriton==3.1.0\n",
         "torch==2.5.1+rocm6.2\npytorch-triton-rocm==3.1.0\ntriton==3.2.0\n",
         f"--extra-index-url {PT}/rocm7.1\ntorch==2.10.0+rocm7.1\ntriton==3.6.0\n",
+        f"--extra-index-url {INDEX}\ntorch==2.9.1+rocm6.4\nopenai-whisper\n",
     ],
 )
 def test_two_tritons_are_not_certain_to_fail(rocmpin, text):
@@ -493,3 +503,113 @@ def test_two_tritons_are_not_certain_to_fail(rocmpin, text):
     (clash,) = (finding for finding in report["findings"] if finding["rule"] == "same-folder")
     assert (report["verdict"], clash["severity"]) == ("warning", "warning")
     assert "triton" in clash["packages"] and clash["fix"]
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"requirements.txt": f"-i {INDEX}\ntorch>=2.8.0+rocm6.4\n"}, "warning"),
+        ({"requirements.txt": f"--extra-index-url {INDEX}\ntorch>=2.8.0+rocm6.4\n"}, "error"),
+        (script(f"pip install 'torch>=2.8.0+rocm6.4,<2.9+rocm6.4' -i {INDEX}"), "warning"),
+    ],
+)
+def test_a_label_in_a_range_fails_only_with_a_new_pip(rocmpin, files, verdict):
+    report = report_on(rocmpin, files)
+    assert report["verdict"] == verdict
+    assert "pip 24.1 and later refuse torch>=2.8.0+rocm6.4" in str(report["findings"])
+
+
+def test_a_fix_pins_a_range_that_has_a_label(rocmpin):
+    files = {"requirements.txt": f"--extra-index-url {INDEX}\ntorch>=2.8.0+rocm6.4\n"}
+    assert report_on(rocmpin, files, "--fix")["verdict"] == "ok"
+
+
+def test_a_wheel_that_a_lock_has_seen_is_not_said_to_be_absent(rocmpin):
+    version = "3.4.0+rocm7.1.0.git1111111"
+    source = f'name = "amd"\nurl = "{RADEON}/rocm-rel-7.0/"\ntype = "find_links"\ninclude_packages = ["triton"]\n'
+    wheel = f'{{file = "triton-{version}-py3-none-any.whl", hash = "sha256:{"0" * 64}"}}'
+    lock = f'[metadata]\nlock_version = "4.5.0"\n[[package]]\nname = "triton"\nversion = "{version}"\n'
+    files = {"pyproject.toml": f"[[tool.pdm.source]]\n{source}", "pdm.lock": f"{lock}files = [{wheel}]\n"}
+    report = report_on(rocmpin, files)
+    assert (report["files"][0]["file"], report["verdict"]) == ("pdm.lock", "unknown")
+
+
+@pytest.mark.parametrize(("index", "verdict"), [(f"-i {INDEX}", "ok"), (f"--extra-index-url {INDEX}", "error")])
+def test_a_notebook_may_choose_its_platform_in_python(rocmpin, index, verdict):
+    cell = f"if has_nvidia:\n    !pip install torch -i {PT}/cu126\nelse:\n    !pip install torch {index}\n"
+    assert report_on(rocmpin, notebook(cell))["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("title", "verdict"), [("Installing", "error"), ("Troubleshooting", "ok")])
+def test_numbered_problems_are_not_the_steps_of_one_run(rocmpin, title, verdict):
+    guide = f"# {title}\n## 1. No GPU{block(GOOD)}## 2. Too slow{block('pip install -U torch')}"
+    assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("others", "options", "verdict"),
+    [
+        ({}, "", "error"),
+        ({"README.md": block(GOOD)}, "", "warning"),
+        ({"README.md": block(GOOD), "cuda.sh": "uv sync\n"}, "", "warning"),
+        ({"README.md": block("pip install uv", "uv sync  # for ROCm")}, "", "error"),
+        ({"README.md": block(GOOD)}, "uv.lock", "error"),
+    ],
+)
+def test_a_lock_that_the_instructions_for_rocm_pass_over_is_no_error(rocmpin, others, options, verdict):
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\nsource = {{ registry = "{}" }}\n'
+    torch, triton = entry.format("torch", "2.8.0+cu126", f"{PT}/cu126"), entry.format("triton-rocm", "3.6.0", INDEX)
+    project = '[[package]]\nname = "demo"\nversion = "1"\nsource = { virtual = "." }\n'
+    lock = f'version = 1\n{torch}{triton}{project}dependencies = [{{ name = "torch" }}, {{ name = "triton-rocm" }}]\n'
+    assert report_on(rocmpin, {"uv.lock": lock} | others, options)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("start", "verdict"), [("rocm-smi", "warning"), ("python -m venv env", "error")])
+def test_the_reader_of_a_guide_may_have_the_rocm_torch_already(rocmpin, start, verdict):
+    guide = f"# Our AMD cloud\n{block(start, 'pip install torch')}"
+    assert report_on(rocmpin, {"README.md": guide})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("requirements-gpu.txt", "unknown"), ("requirements-amd.txt", "error")])
+def test_a_damaged_file_is_an_error_only_if_it_may_be_for_rocm(rocmpin, name, verdict):
+    assert report_on(rocmpin, {name: "jax[cuda]=>0.4\n", "README.md": block(GOOD)})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("tag", "verdict"),
+    [("latest", "warning"), ("rocm6.4_py3.12_pytorch_release-2.5.0", "ok"), ("rocm6.4_pytorch_2.6.0", "error")],
+)
+def test_an_image_may_meet_a_plain_pin_whatever_index_is_named(rocmpin, tag, verdict):
+    dockerfile = f"FROM rocm/pytorch:{tag}\nRUN pip install torch==2.5.0 --extra-index-url {INDEX}\n"
+    assert report_on(rocmpin, {"Dockerfile": dockerfile})["verdict"] == verdict
+
+
+def test_jax_finds_the_gpu_with_the_pjrt_half_alone(rocmpin):
+    report = report_on(rocmpin, {"requirements.txt": "jax==0.4.35\njax-rocm60-pjrt==0.4.35\n"}, "--rocm 6.2")
+    (half,) = (finding for finding in report["findings"] if finding["rule"] == "half-a-set")
+    assert (report["verdict"], half["severity"]) == ("warning", "warning")
+    assert "jax-rocm60-plugin" in half["packages"]
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        (script(f"uv {GOOD}", "uv sync"), "unknown"),
+        ({"README.md": block(f"uv {GOOD}", "uv sync")}, "unknown"),
+        (script("uv sync", f"uv {GOOD} --reinstall"), "ok"),
+    ],
+)
+def test_uv_sync_may_undo_an_install_for_rocm(rocmpin, files, verdict):
+    assert report_on(rocmpin, files)["verdict"] == verdict
+    assert report_on(rocmpin, files, "--fix")["verdict"] == verdict
+
+
+def test_a_file_for_amd_through_directml_is_not_for_rocm(rocmpin):
+    report = report_on(rocmpin, {"requirements-amd.txt": "torch==2.4.1\ntorch-directml\n"})
+    assert [finding["rule"] for finding in report["findings"]] == ["nothing-to-judge"]
+
+
+def test_a_second_triton_need_not_be_the_one_that_runs(rocmpin):
+    files = {"requirements-rocm.txt": f"--extra-index-url {PT}/rocm5.6\ntorch==2.1.0+rocm5.6\nopenai-whisper\n"}
+    findings = report_on(rocmpin, files, "--rocm 5.6 --python-version 3.11")["findings"]
+    assert [finding["severity"] for finding in findings if finding["rule"] == "triton-needs-hip-6"] == ["warning"]

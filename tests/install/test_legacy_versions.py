@@ -39,8 +39,7 @@ def test_a_lock_does_not_since_pip_could_not_install_it(rocmpin, old_library):
     assert "invalid metadata" in rocmpin("lock config==2.0").err
 
 
-def test_a_files_line_is_mended_with_a_warning_but_not_for_an_audit(rocmpin, old_library):
+def test_a_files_line_is_mended_with_a_warning(rocmpin, old_library):
     write(Path("requirements.txt"), "config\nyaml<6.*")
     outcome = rocmpin("lock --format json")
     assert (outcome.versions["yaml"], outcome.finding("setting-ignored")["line"]) == ("5", 2)
-    assert "is not a requirement" in rocmpin("audit requirements.txt").err

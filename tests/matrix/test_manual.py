@@ -17,6 +17,7 @@ def overlay_with(word):
 
 def test_the_manuals_overlay_shortens_the_window(rocmpin, index):
     days = {"1": "2024-12-01", "2": "2025-01-01"}  # 40 and 71 days after jax 0.4.35
+    index.add(wheel("jaxlib", "0.4.35"))
     index.add(wheel("jax", "0.4.35"), *(wheel("a", version, ["jax"], uploaded=day) for version, day in days.items()))
     lock = "lock a --cpu jax --rocm 6.0 --python-version 3.11 --format json"
 

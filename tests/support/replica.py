@@ -202,6 +202,8 @@ def main_files(name):
         wheel(name, version, requires, requires_python=python) for version, python, *requires in _ORDINARY.get(name, ())
     ]
     sources = [sdist(name, version, requires) for version, *requires in _SDISTS.get(name, ())]
+    if name == "jaxlib":  # which runs on the CPU under Windows
+        ordinary.append(wheel(name, "0.10.0", tag="cp312-cp312-win_amd64"))
     return [*ordinary, *sources, *_built("pypi", "", name), *_built_for_windows("pypi", name)]
 
 

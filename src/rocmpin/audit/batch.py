@@ -11,7 +11,7 @@ from pathlib import Path
 from rocmpin.audit.file import AuditorFactory
 from rocmpin.audit.report import AuditedFile, AuditReport, FixResult, unique_findings
 from rocmpin.audit.review import review
-from rocmpin.errors import BeyondLimit, InputError
+from rocmpin.errors import InputError, NotJudged
 from rocmpin.files import STDIN, TextFile, read_text
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import load_matrix
@@ -91,31 +91,22 @@ def _root_for(file: TextFile) -> Path:
 
 def build_report(batch: Batch, directories: Sequence[Path]) -> AuditReport:
     """Return the report on a batch. Raises `InputError` if only files were named, and none could be read."""
-    faults = [error for error in batch.unreadable if not isinstance(error, BeyondLimit)]
+    faults = [error for error in batch.unreadable if not isinstance(error, NotJudged)]
     if faults and not (batch.reviewed or directories):
         raise faults[0]
-    findings = [*_input_findings(batch, directories), *batch.on_code]
+    findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_discovered)]
+    if directories and not batch.reviewed and not findings:
+        findings.append(_nothing_for_rocm(directories[0], batch.not_for_rocm))
+    findings += batch.on_code
     root = _common_root(directories)
-    files = _add_diffs(batch.reviewed, root or Path())
+    diffs = _Diffs(root or Path())
+    files = [file._replace(fix=diffs.render(file.fix)) if file.fix else file for file in batch.reviewed]
     if root:
         files = [_relative_file(root, file) for file in files]
         findings = [_relative_finding(root, finding) for finding in findings]
     report = AuditReport.of(files, fix_requested=batch.fix or batch.diff)
     findings += report.findings
     return replace(report, findings=tuple(unique_findings(findings)), has_unreadable_input=bool(faults))
-
-
-def _input_findings(batch: Batch, directories: Sequence[Path]) -> list[Finding]:
-    """Return a finding for each unreadable file, and one if a search found nothing."""
-    findings = [unreadable_finding(error) for error in (*batch.unreadable, *batch.unreadable_discovered)]
-    if directories and not batch.reviewed and not findings:
-        findings.append(_nothing_for_rocm(directories[0], batch.not_for_rocm))
-    return findings
-
-
-def _add_diffs(files: Sequence[AuditedFile], directory: Path) -> list[AuditedFile]:
-    diffs = _Diffs(directory)
-    return [file._replace(fix=diffs.render(file.fix)) if file.fix else file for file in files]
 
 
 class _Diffs:
@@ -158,7 +149,7 @@ def _common_root(directories: Sequence[Path]) -> Path | None:
 
 def unreadable_finding(error: InputError) -> Finding:
     place = Location(error.file, error.line)
-    if isinstance(error, BeyondLimit):
+    if isinstance(error, NotJudged):
         return finding_for(load_matrix(), "not-worked-out", f"{error.fault}, so it was not judged", location=place)
     return finding_for(load_matrix(), "unreadable-file", error.fault, fix=error.hint, location=place)
 

@@ -66,6 +66,12 @@ def may_install_with_uv(root: Path, requirements_file: str) -> bool:
     return uses_uv
 
 
+def is_passed_over(tool: str, files: Iterable[DiscoveredFile]) -> bool:
+    """Whether some of these scripts and guides install with pip, and none with a tool such as uv or Poetry."""
+    texts = [read_bytes(found.path, SIZE_LIMIT) or b"" for found in files if found.kind]
+    return bool(texts) and not any(re.search(rf"\b{tool} (?:sync|install|run)\b".encode(), text) for text in texts)
+
+
 def is_prose(path: str) -> bool:
     """Whether neither a text file's name nor most of its lines are those of a requirements file."""
     name = os.path.basename(path).lower()
@@ -84,7 +90,7 @@ def _files_in(directory: Directory, root: Path, *, is_first: bool) -> Iterator[D
     for entry, kind in _with_kinds(directory.entries.values(), ["", *directory.relative.split("/")[:-1]]):
         path = directory.relative + entry.name
         is_read_anyway = is_first and kind is None
-        is_wanted = is_read_anyway or _may_be_for_rocm(entry.path, path, kind)
+        is_wanted = is_read_anyway or may_be_for_rocm(entry.path, path, kind)
         if is_wanted and (not directory.ignores(entry.name) or is_tracked(root, path)):
             yield DiscoveredFile(os.path.normpath(entry.path), kind, platform_of_path(path))
 
@@ -109,7 +115,7 @@ def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
     return _DEPENDENCY_FILE.fullmatch(name.lower()) is not None
 
 
-def _may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None) -> bool:
+def may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None = None) -> bool:
     data = read_bytes(path, SIZE_LIMIT)
     if data is None:
         return True  # so that it is reported

@@ -19,7 +19,7 @@ from rocmpin.lockfiles.document import Document, UnnamedRequirement
 from rocmpin.lockfiles.header import Header
 from rocmpin.lockfiles.reader import header_of, read_document
 from rocmpin.lockfiles.selection import Selection
-from rocmpin.matrix import Matrix, Part, Verdict, profile_of, public
+from rocmpin.matrix import Matrix, PairedBy, Part, Verdict, profile_of, public
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, TreeKind, Waivers, normalize
 from rocmpin.plan.config import Config, TargetFinder, is_from_caller, on_linux
 from rocmpin.plan.settings import Settings
@@ -27,7 +27,7 @@ from rocmpin.progress import Progress
 from rocmpin.project.platform import rocms_of
 from rocmpin.reasons import notes as reasons
 from rocmpin.reasons.builds import MayNotBeOnIndex
-from rocmpin.reasons.pairing import PinContradicts
+from rocmpin.reasons.pairing import MembersMissing, PinContradicts
 from rocmpin.rules import check, errors_in, finding_for, waive
 from rocmpin.rules.cuda_signs import is_cuda_library, where_it_says_cuda
 from rocmpin.target import Release
@@ -113,7 +113,8 @@ class Auditor(NamedTuple):
         matrix = self.matrix
         relevant = _relevant_to_rules(matrix, dists)
         if windows := _windows_finding(matrix, relevant):
-            return self._not_judged(document, dists, windows)
+            written = [dist for dist in dists if not dist.implied]  # the rest was predicted from rows for Linux
+            return Audit(document, written, waive(_apply_line_waivers(document, dists, [windows]), self.waivers.allow))
         check_on = partial(self._check, document, relevant, is_one_request)
 
         suits = None
@@ -129,11 +130,6 @@ class Auditor(NamedTuple):
 
         located = [replace(finding, location=finding.location or Location(document.name)) for finding in findings]
         return Audit(document, dists, waive(located, self.waivers.allow), suits)
-
-    def _not_judged(self, document: Document, dists: Sequence[Distribution], why: Finding) -> Audit:
-        """Return the audit of a file that the matrix does not apply to, without what was predicted from its rows."""
-        written = [dist for dist in dists if not dist.implied]
-        return Audit(document, written, waive(_apply_line_waivers(document, dists, [why]), self.waivers.allow))
 
     def _read(self, file: TextFile) -> Document:
         document = _naming_upstreams(self.matrix, read_document(file, self.selection))
@@ -154,9 +150,10 @@ class Auditor(NamedTuple):
         # A target keeps its markers and wheel tags once they are worked out, so it is copied only if it must be.
         target = document.target if rocm == document.target.rocm else replace(document.target, rocm=rocm)
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
+        tritons = [dist.name for dist in dists if self.matrix.part(dist.name) is Part.TRITON]
+        findings = [_as_the_file_tells(self.matrix, document, finding, tritons) for finding in findings]
         if is_one_request:
             findings = _add_unmet_requirements(self.matrix, document, dists, findings)
-        findings = [_as_the_file_tells(self.matrix, document, finding) for finding in findings]
         return _apply_line_waivers(document, dists, findings)
 
 
@@ -218,13 +215,17 @@ def _relevant_to_rules(matrix: Matrix, dists: Sequence[Distribution]) -> list[Di
     return [dist for dist in dists if dist.name in named or matrix.role(dist.name) or where_it_says_cuda(matrix, dist)]
 
 
-def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding) -> Finding:
+def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding, tritons: Sequence[str]) -> Finding:
     """Qualify an error by the way in which its line is written."""
     if finding.severity is not Severity.ERROR or finding.location is None:
         return finding
-    if finding.rule == "same-folder" and all(matrix.part(name) is Part.TRITON for name in finding.packages):
-        # What is known to break is a later uninstall, which takes the files of both.
+    if len(tritons) > 1 and finding.packages and finding.packages[0] in tritons:
+        # Nothing tells which of them runs. What is known to break is a later uninstall, which takes the files of both.
         return finding.with_remark("the one installed last may work, until either is removed", Severity.WARNING)
+    roles = map(matrix.role, finding.reason.names) if isinstance(finding.reason, MembersMissing) else [None]
+    if all(role and role.partner_by(PairedBy.SAME_BUILD) for role in roles):
+        # JAX's PJRT half registers the GPU by itself, and only logs that the other half is not found.
+        return finding.with_remark("code that needs none of its kernels may still run on the GPU", Severity.WARNING)
     if misplaced := document.misplaced_indexes.get(finding.location):
         return finding.with_remark(f"pip ignores {misplaced[0]} unless it has a line of its own")
     if matrix.rules[finding.rule].indirect and finding.location.file in document.freezes:
@@ -248,17 +249,13 @@ def _apply_line_waivers(
 
 def _nothing_to_judge(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Finding:
     """Return the finding that no framework is named. It is a pass only if the file is sure to list everything."""
-    message = f"none of {join_words(_managed_titles(matrix))} is named"
+    tritons = [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
+    message = f"none of {join_words([*(family.title for family in matrix.families.values()), *tritons])} is named"
     if not document.closed:
         message += ", though a dependency may bring them"
     is_conclusive = document.closed and bool(dists or document.header)
     severity = Severity.NOTE if is_conclusive else Severity.UNKNOWN
     return finding_for(matrix, "nothing-to-judge", message, severity=severity)
-
-
-def _managed_titles(matrix: Matrix) -> list[str]:
-    titles = [family.title for family in matrix.families.values()]
-    return titles + [role.name.title() for role in matrix.roles.values() if role.part is Part.TRITON]
 
 
 # Lines that no installer can meet together, whatever the target

@@ -50,7 +50,7 @@ def with_likely_python(matrix: Matrix, guesses: Guesses, audit: Audit, judge: _J
             other = guesses.taken._replace(python=python)
             judged = judge(other)
             if judged and judged.document.target.python == python and not _faults_of_python(matrix, judged):
-                return guesses._replace(taken=other), [_as_guessed(fault, guesses.taken, other) for fault in faults]
+                return guesses._replace(taken=other), lowered(faults, _remark_on(guesses.taken, other))
     return guesses, []
 
 
@@ -68,21 +68,16 @@ def weigh(audit: Audit, guesses: Guesses, judge: _Judge) -> Audit:
         judged = judge(other)
         if judged and _is_better(judged, than=audit):
             remaining = _doubts_in(judged.findings)
-            findings = [
-                finding if _identity(finding) in remaining else _as_guessed(finding, guesses.taken, other)
-                for finding in findings
-            ]
+            cured = [finding for finding in findings if _identity(finding) not in remaining]
+            findings = lowered(findings, _remark_on(guesses.taken, other), cured.__contains__)
     # That a fault rules out every ROCm means nothing once the fault itself is uncertain.
     suits = audit.suits if audit.suits or errors_in(findings) else None
     return audit._replace(findings=sorted(findings, key=lambda finding: -finding.severity), suits=suits)
 
 
 def _is_better(audit: Audit, than: Audit) -> bool:
-    """Whether a fault that it lacks is really cured, and has not moved to another package or left with its own.
-
-    torch 2.3 gets no Triton on Python 3.12. That is no cure for a Triton that does not load on 3.11.
-    """
-    builds, others = ({(dist.name, dist.version) for dist in each.dists} for each in (audit, than))
+    """Whether a fault that it lacks is really cured, and has not moved to another package or left with its own line."""
+    builds, others = ({(dist.name, dist.version) for dist in each.dists if not dist.implied} for each in (audit, than))
     return _doubts_in(audit.findings) <= _doubts_in(than.findings) and not builds < others
 
 
@@ -95,14 +90,25 @@ def _identity(finding: Finding) -> tuple[Severity, tuple[str, ...]]:
     return finding.severity, finding.packages[:1]
 
 
-def _as_guessed(finding: Finding, taken: Circumstances, other: Circumstances) -> Finding:
-    if finding.severity is not Severity.ERROR:
-        return finding
+def lowered(
+    findings: Iterable[Finding], remark: str, only: Callable[[Finding], bool] = bool, to: Severity = Severity.WARNING
+) -> list[Finding]:
+    """Lower the errors, or `only` some, with a remark on why they are not certain."""
+    return [one.with_remark(remark, to) if one.severity is Severity.ERROR and only(one) else one for one in findings]
+
+
+def with_builds_in_doubt(findings: Sequence[Finding], user: str) -> list[Finding]:
+    """Lower the errors on the CUDA builds that an empty environment would get, where the user's may not be empty."""
+    guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
+    remark = f"that is unless {user} has the ROCm builds already, or names their index"
+    return lowered(findings, remark, lambda one: not guessed.isdisjoint(one.packages))
+
+
+def _remark_on(taken: Circumstances, other: Circumstances) -> str:
     differences = _differences(taken, other)
     guessed, instead = (join_words(_describe(side, name) for name in differences) for side in (taken, other))
     flags = join_words({"python": "--python-version"}.get(name, f"--{name}") for name in differences)
-    remark = f"that is so with {guessed} but not with {instead}, and {flags} would settle it"
-    return finding.with_remark(remark, Severity.WARNING)
+    return f"that is so with {guessed} but not with {instead}, and {flags} would settle it"
 
 
 def _differences(first: Circumstances, second: Circumstances) -> list[str]:

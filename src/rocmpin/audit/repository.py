@@ -6,21 +6,29 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.audit.batch import Batch, collect_errors
-from rocmpin.audit.discovery import DiscoveredFile, discover, is_prose, platform_of_path
+from rocmpin.audit.discovery import (
+    DiscoveredFile,
+    discover,
+    is_passed_over,
+    is_prose,
+    may_be_for_rocm,
+    platform_of_path,
+)
 from rocmpin.audit.file import Auditor
+from rocmpin.audit.guesses import lowered, with_builds_in_doubt
 from rocmpin.audit.report import AuditedFile
 from rocmpin.audit.review import review
-from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, SeveralForRocm
+from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, NotJudged, SeveralForRocm
 from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.model import Finding, Severity
+from rocmpin.model import Finding
 from rocmpin.project.layout import PYPROJECT
 from rocmpin.project.platform import is_for_rocm
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
@@ -83,7 +91,7 @@ class _RepositoryReview:
         files = [found for found in files if not _is_for_another_platform(relative_path(self._root, found.path))]
         contested = self._contested_files(files) if self._batch.fix or self._batch.diff else frozenset()
         for found in files:
-            with self._collecting_errors(found.path):
+            with collect_errors(self._batch.unreadable_discovered if self._is_wanted(found.path) else []):
                 if found.kind:
                     self._review_script(found, found.kind, contested)
                 else:
@@ -91,7 +99,7 @@ class _RepositoryReview:
         for parsed in parsed_files:
             self._read_by_others.update(map(os.path.abspath, parsed.included))
         for parsed in parsed_files:
-            self._review_dependency_file(parsed)
+            self._review_dependency_file(parsed, files)
 
     def _contested_files(self, files: Iterable[DiscoveredFile]) -> frozenset[str]:
         """Return the files in which one script's fix may break another script.
@@ -124,9 +132,6 @@ class _RepositoryReview:
     def _is_wanted(self, *paths: str) -> bool:
         return self._only is None or not self._only.isdisjoint(map(os.path.abspath, paths))
 
-    def _collecting_errors(self, path: str) -> AbstractContextManager[None]:
-        return collect_errors(self._batch.unreadable_discovered if self._is_wanted(path) else [])
-
     def _review_script(self, found: DiscoveredFile, kind: ScriptKind, contested: frozenset[str]) -> None:
         file, may_fix = read_text(found.path), self._is_wanted(found.path)
         audits = self._batch.review_script(file, kind, self._root, found.platform, may_fix=may_fix, contested=contested)
@@ -139,25 +144,29 @@ class _RepositoryReview:
         """Parse a file. A name such as `rocm-notes.txt` does not make prose a fault, but handing it to pip does."""
         try:
             return self._parse_for_rocm(found)
-        except InputError:
+        except InputError as error:
             given_to_pip = (name for other in files for name in _requirements_files_named_in(other.path))
-            if not is_prose(found.path) or os.path.basename(found.path) in given_to_pip:
-                raise
-            return []
+            if is_prose(found.path) and os.path.basename(found.path) not in given_to_pip:
+                return []
+            if not any(may_be_for_rocm(path, relative_path(self._root, path)) for path in (found.path, error.file)):
+                raise NotJudged(error.fault, error.file, error.line) from None
+            raise
 
     def _parse_for_rocm(self, found: DiscoveredFile) -> list[_ParsedFile]:
         if found.error:
             raise InputError(f"cannot be read: {found.error.strerror}", found.path)
         file, for_rocm = read_text(found.path), []
         for parsed in _parse_per_extra(self._batch.auditors.for_file(file), file):
-            matrix = parsed.auditor.matrix
-            if is_for_rocm(matrix, parsed.document, found.platform):
+            matrix, document = parsed.auditor.matrix, parsed.document
+            # A file that is named for AMD may be for its GPUs on Windows, through DirectML and with no ROCm.
+            uses_directml = any(line.name.endswith("-directml") and not line.marker for line in document.requirements)
+            if is_for_rocm(matrix, document, None if uses_directml else found.platform):
                 for_rocm.append(parsed)
-            elif any(matrix.has_fixed_source(requirement.name) for requirement in parsed.document.requirements):
+            elif any(matrix.has_fixed_source(requirement.name) for requirement in document.requirements):
                 self._batch.not_for_rocm.append(file.name)
         return for_rocm
 
-    def _review_dependency_file(self, parsed: _ParsedFile) -> None:
+    def _review_dependency_file(self, parsed: _ParsedFile, files: Sequence[DiscoveredFile]) -> None:
         batch, name = self._batch, parsed.file.name
         if os.path.abspath(name) in self._read_by_others or not self._is_wanted(name, *parsed.included):
             return
@@ -166,26 +175,21 @@ class _RepositoryReview:
             file = read_text(name) if batch.fix else parsed.file
             audited = review(parsed.auditor, file, self._root, fix=batch.fix, diff=batch.diff, is_named=False)
             judged = [finding for finding in audited.findings if finding.rule != "nothing-to-judge"]
-            batch.reviewed.append(audited._replace(findings=tuple(_with_index_in_doubt(judged, parsed.document))))
+            batch.reviewed.append(audited._replace(findings=tuple(_with_use_in_doubt(judged, parsed.document, files))))
 
 
 def _requirements_files_named_in(script: str) -> set[str]:
     return set(map(os.fsdecode, _REQUIREMENTS_FILE.findall(read_bytes(script, SIZE_LIMIT) or b"")))
 
 
-def _with_index_in_doubt(findings: Sequence[Finding], document: Document) -> Sequence[Finding]:
-    """Lower the errors on a project's CUDA builds, if its file does not say where the builds come from."""
+def _with_use_in_doubt(findings: list[Finding], document: Document, files: Sequence[DiscoveredFile]) -> list[Finding]:
+    """Lower the errors that hold only if a project's file is installed just as it stands."""
+    if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
+        return lowered(findings, "the scripts and guides for ROCm use pip, and not this lock")
     is_labelled = any(line.pin and line.pin.local for line in document.requirements)
     if document.is_requirements_file or document.closed or document.names_a_source or is_labelled:
         return findings
-    guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
-    remark = "that is unless whoever installs the project has the ROCm builds already, or names their index"
-    return [
-        finding.with_remark(remark, Severity.WARNING)
-        if finding.severity is Severity.ERROR and not guessed.isdisjoint(finding.packages)
-        else finding
-        for finding in findings
-    ]
+    return with_builds_in_doubt(findings, "whoever installs the project")
 
 
 def _is_for_another_platform(path: str) -> bool:

@@ -19,7 +19,7 @@ from rocmpin.urls import filename_of, parse_filename, split_hash
 
 def merged_requirements(matrix: Matrix, document: Document) -> dict[str, Requirement]:
     """Return one requirement for each name that applies to the target, with the file's constraints folded in."""
-    conda_names = _names_by_conda_alias(matrix)
+    conda_names = {alias: package.name for package in matrix.packages.values() for alias in package.conda}
     merged: dict[str, Requirement] = {}
     for requirement in _apply_overrides(document, document.requirements):
         if not requirement.applies(document.target):
@@ -42,10 +42,6 @@ def family_of(matrix: Matrix, name: str) -> Family | None:
 
 def _apply_overrides(document: Document, requirements: Iterable[Requirement]) -> list[Requirement]:
     return [new for old in requirements for new in apply_overrides(old, document.overrides)]
-
-
-def _names_by_conda_alias(matrix: Matrix) -> dict[str, str]:
-    return {alias: package.name for package in matrix.packages.values() for alias in package.conda}
 
 
 def _merge(earlier: Requirement | None, later: Requirement) -> Requirement:
@@ -161,17 +157,11 @@ def _requires(matrix: Matrix, profile: Profile, role: Role, version: Version) ->
         return profile.requires
     if half := _second_half(matrix, profile.name, role):
         return (f"{half}=={version}",)
-    if upstream is None or _is_rebuilt(profile):
-        return ()
-    return upstream.requires
+    is_rebuilt = profile.label and not profile.pairs_as_listed  # a vendor's companions need not pair as upstream's do
+    return () if upstream is None or is_rebuilt else upstream.requires
 
 
 def _second_half(matrix: Matrix, name: str, role: Role) -> str | None:
     """Return the name of the package that this one pins, if it is the first half of a build in two."""
     partner = role.partner_by(PairedBy.SAME_BUILD)
     return other_half(name, role, matrix.roles[partner]) if partner else None
-
-
-def _is_rebuilt(profile: Profile) -> bool:
-    """Whether it is a vendor's rebuild, whose companions need not pair as upstream's do."""
-    return bool(profile.label) and not profile.pairs_as_listed

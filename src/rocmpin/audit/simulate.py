@@ -62,6 +62,8 @@ class Simulation:
         environment = self.environment
         if isinstance(step, BlindSpot):
             self._note_blind_spot(step)
+        elif step.step.command.tool == "uv sync" and Part.CORE not in map(self._matrix.part, environment.installed):
+            self._note_blind_spot(BlindSpot.UNSEEN)  # it has no framework to replace, and its project is judged apart
         elif step.step.command.action == "uninstall":
             environment.remove(requirement.name for requirement in step.document.requirements)
         else:
@@ -376,7 +378,12 @@ class _SimulatedEnvironment:
         self.blind_spots[name] = None if is_certain else self._blind_spot_for(name, install)
         if provided := self.provided(name):
             framework = self._framework_of(name)
-            self.replaced[name] = _ReplacedPackage(provided.by, is_certain or bool(framework and framework.version))
+            # Whatever index a command names, the image's build may meet a pin that has no label.
+            may_stay = any(
+                line.pin and not line.pin.local for line in install.document.requirements if line.name == name
+            )
+            differs = install.step.command.reinstalls or (is_certain and not may_stay)
+            self.replaced[name] = _ReplacedPackage(provided.by, differs or bool(framework and framework.version))
             self._taken_from_image.add(self._matrix.slot(name))
         self.installed[name], self.installed_by[name] = dist, install
         self.orphans.pop(name, None)
@@ -488,7 +495,8 @@ def _load_module(matrix: Matrix, system: BaseSystem, module: str) -> BaseSystem:
     text = module.lower()
     if found := _ROCM_MODULE.fullmatch(text):
         return system._replace(platform=Platform.ROCM, rocm=_leading_release(found["version"] or "") or system.rocm)
-    if family := _family_named(list(matrix.families.values()), text.partition("/")[0]):
+    name = text.partition("/")[0]
+    if family := next((one for one in matrix.families.values() if name in (one.name, one.title.lower())), None):
         return system._replace(
             platform=platform_named(text) or system.platform,
             rocm=_rocm_in(text) or system.rocm,
@@ -499,10 +507,6 @@ def _load_module(matrix: Matrix, system: BaseSystem, module: str) -> BaseSystem:
             },
         )
     return system._replace(python=_python_in(text.replace("/", "-")) or system.python)
-
-
-def _family_named(families: Sequence[Family], name: str) -> Family | None:
-    return next((family for family in families if name in (family.name, family.title.lower())), None)
 
 
 def _rocm_in(text: str) -> Release | None:
@@ -517,7 +521,7 @@ def _python_in(text: str) -> str | None:
 
 def _version_in(text: str, family: Family) -> Version | None:
     """Return a framework's version in a name. Only a whole release number says which pins it meets."""
-    found = re.search(rf"{re.escape(family.name)}[-_/]?(?:release_)?(\d{{1,3}}\.\d{{1,3}}\.\d{{1,3}})", text)
+    found = re.search(rf"{re.escape(family.name)}[-_/]?(?:release[-_])?(\d{{1,3}}\.\d{{1,3}}\.\d{{1,3}})", text)
     return Version(found[1]) if found else None
 
 

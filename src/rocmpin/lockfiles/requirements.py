@@ -41,7 +41,7 @@ _COMMAND_LINE = Location("the command line")
 
 def read_requirements(file: TextFile, selection: Selection) -> Document:
     """Read a requirements file with all that it includes, and tell whether it lists everything as a lock does."""
-    reader = RequirementsReader(selection.edited, mends=selection.project is not None)
+    reader = RequirementsReader(selection.edited)
     reader.read_file(file)
     header = header_in_comments(file.text, file.name)
     preamble = "\n".join(line for line in file.text[:8192].split("\n") if line.startswith("#"))
@@ -80,13 +80,10 @@ class NotFetched(InputError):
 
 
 class RequirementsReader:
-    """Gathers one file and those it includes. conda's `pip:` sections and the command line go through it too.
+    """Gathers one file and those it includes. conda's `pip:` sections and the command line go through it too."""
 
-    If it `mends`, it takes the versions that pip took until 24.1. An audit does not, since today's pip fails on them.
-    """
-
-    def __init__(self, edited: Mapping[str, TextFile] | None = None, *, mends: bool = False) -> None:
-        self._edited, self._mends = edited or {}, mends
+    def __init__(self, edited: Mapping[str, TextFile] | None = None) -> None:
+        self._edited = edited or {}
         self.requirements: list[Requirement] = []
         self.constraints: list[Requirement] = []
         self.unpinnable: list[UnnamedRequirement] = []
@@ -261,7 +258,7 @@ class RequirementsReader:
                 self._note_unpinnable(replace(self._unnamed(bare, place), hashes=hashes), bare.url, as_constraints)
                 return None
             text = bare.as_pep_508(name, url)
-        elif self._mends and place and (mended := without_legacy_versions(text)) != text:
+        elif place and (mended := without_legacy_versions(text)) != text:
             self.ignored.append(IgnoredSetting(LegacyVersion(text, mended), place))
             text = mended
         requirement = pipsyntax.parse_requirement(text)

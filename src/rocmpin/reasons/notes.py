@@ -425,7 +425,7 @@ class LegacyVersion(NamedTuple):
     taken: str
 
     def describe(self, subject: str) -> str:
-        return f"taking {self.written} as {self.taken}, since pip no longer reads such a version"
+        return f"pip 24.1 and later refuse {self.written}; it is read as {self.taken}"
 
     @property
     def fix(self) -> str:
