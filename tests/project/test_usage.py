@@ -163,3 +163,10 @@ def test_an_offer_that_would_lack_a_name_is_not_called_working(rocmpin, replica)
     report = rocmpin(LOCK).json
     lacking = {caveat["alternative"] for caveat in report["caveats"] if "DeviceArray (train.py:2)" in caveat["message"]}
     assert lacking >= {offer for offer in report["alternatives"] if "--cpu" not in offer} != set()
+
+
+def test_nor_is_a_guides_command(rocmpin, replica):
+    write_files({"README.md": "```sh\npip install jax\n```", "train.py": "import jax\njax.numpy.DeviceArray"})
+    commit(Path.cwd())
+    (caveat,) = rocmpin(LOCK).json["caveats"]
+    assert (caveat["kind"], "DeviceArray (train.py:2)" in caveat["message"]) == ("outgrows-library", True)

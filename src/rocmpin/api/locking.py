@@ -96,6 +96,6 @@ def _offer_ways(unclear: ProjectUnclear, command: list[str], settings: Settings 
         stated, pins = read_lock_inputs(wanted, settings, quiet, None)
         with open_building_catalog(stated, quiet, earlier=pins) as catalog:
             planner = make_planner(stated, catalog, invocation, quiet, preferred=pins, trust_locks=False)
-        return planner if isinstance(planner, Report) else Report()
+        return planner if isinstance(planner, Report) else Report(findings=planner.solution.findings)
 
     return unclear.report(command, settings, attempt)

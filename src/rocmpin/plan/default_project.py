@@ -15,7 +15,7 @@ from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import known_provider, may_provide
-from rocmpin.model import Caveat, Location, Report, normalize
+from rocmpin.model import Caveat, Location, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import as_arguments, repeated
 from rocmpin.plan.config import Config
@@ -57,7 +57,8 @@ class ProjectUnclear(Exception):
             report = _attempted(attempt, wanted) if position < _MOST_TRIED else None
             if report and (report.alternatives or not report.refusal):
                 nearest = report.alternatives[0] if report.refusal else typed
-                offered[nearest] = (*self._caveats, *report.caveats.get(nearest, ()), *_moved_pins(wanted, nearest))
+                its_own = report.caveats.get(nearest, ()) if report.refusal else _known_faults(report)
+                offered[nearest] = (*self._caveats, *its_own, *_moved_pins(wanted, nearest))
             else:
                 untried.append(f"`{typed}` {'is refused, and says why' if report else 'may be what you want'}")
         caveats = {command: its_own for command, its_own in offered.items() if its_own}
@@ -69,6 +70,15 @@ class ProjectUnclear(Exception):
             hints=tuple(untried),
             caveats=caveats,
         )
+
+
+def _known_faults(report: Report) -> list[Caveat]:
+    """Return a caveat for each warning of a command that resolves, where code and framework do not go together."""
+    from rocmpin.resolve.suggest.outgrown import is_a_fault
+
+    warnings = [finding for finding in report.findings if finding.severity is Severity.WARNING]
+    faults = [finding for finding in warnings if is_a_fault(finding) or finding.rule == "name-lacking"]
+    return [Caveat("outgrows-library", fault.packages, fault.message) for fault in faults]
 
 
 def _moved_pins(wanted: Wanted, command: str) -> Iterator[Caveat]:
