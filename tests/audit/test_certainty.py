@@ -88,7 +88,7 @@ def block(*lines, indent=""):
         (notebook(f"import os\nos.environ['PIP_INDEX_URL'] = '{INDEX}'", f"!{PLAIN}"), "ok"),
         (notebook("os.environ.update(PIP_INDEX_URL=index)", f"!{PLAIN}"), "unknown"),
         (notebook("%%writefile /etc/pip.conf\n[global]", f"!{PLAIN}"), "unknown"),
-        (notebook("# os.environ['PIP_INDEX_URL'] = index", f"!{PLAIN}"), "error"),
+        (notebook("# os.environ['PIP_INDEX_URL'] = index", f"!{PLAIN}"), "warning"),
     ],
     ids=lambda value: value if isinstance(value, str) else None,
 )
@@ -613,3 +613,31 @@ def test_a_second_triton_need_not_be_the_one_that_runs(rocmpin):
     files = {"requirements-rocm.txt": f"--extra-index-url {PT}/rocm5.6\ntorch==2.1.0+rocm5.6\nopenai-whisper\n"}
     findings = report_on(rocmpin, files, "--rocm 5.6 --python-version 3.11")["findings"]
     assert [finding["severity"] for finding in findings if finding["rule"] == "triton-needs-hip-6"] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "verdict"),
+    [("ubuntu:24.04", "", "error"), ("site/base", "", "unknown"), ("site/base", "--force-reinstall", "error")],
+)
+def test_an_unknown_image_may_have_the_torch_that_an_extra_index_would_not_give(rocmpin, image, options, verdict):
+    files = {"Dockerfile": f"FROM {image}\nRUN pip install torch --extra-index-url {INDEX} {options}\n"}
+    assert report_on(rocmpin, files)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [
+        ("torch==2.8.0", "warning"),
+        ("torch==2.8.0+rocm6.4\ntorchvision==0.23.0", "warning"),
+        ("torch==2.8.0+cu128", "error"),
+        (f"--extra-index-url {INDEX}\ntorch", "error"),
+    ],
+)
+def test_a_list_that_names_no_index_may_be_given_one(rocmpin, lines, verdict):
+    assert report_on(rocmpin, {"requirements-rocm.txt": lines})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("options", "verdict"), [("", "warning"), ("--rocm 6.1", "error")])
+def test_the_readers_rocm_may_be_later_than_the_index(rocmpin, options, verdict):
+    guide = block(f"pip install torch==2.5.1 --index-url {PT}/rocm6.1", "pip install amdsmi==6.3.2")
+    assert report_on(rocmpin, {"README.md": guide}, options)["verdict"] == verdict

@@ -113,7 +113,7 @@ def test_a_project_that_names_no_index_may_be_installed_over_rocm_builds(rocmpin
     Path("pyproject.toml").write_text(f'[project]\nname = "p"\ndependencies = {json.dumps(needs)}\n')
     found = rocmpin("audit . --format json").json
     assert found["verdict"] == "warning"
-    assert "unless whoever installs the project has the ROCm builds already" in json.dumps(found["findings"])
+    assert "unless whoever installs it has the ROCm builds already" in json.dumps(found["findings"])
     assert rocmpin("audit pyproject.toml --format json").json["verdict"] == "error"
 
 

@@ -33,7 +33,7 @@ from rocmpin.project.layout import PYPROJECT
 from rocmpin.project.platform import is_for_rocm
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
 from rocmpin.scripts.kinds import ScriptKind
-from rocmpin.target import Platform, Release, platform_named
+from rocmpin.target import Platform, Release, names_rocm, platform_named
 
 _REQUIREMENTS_FILE = re.compile(rb"(?:-[rc]|--requirement|--constraint|pip[ -]sync)[ =]+(?:\S{0,200}/)?[\"']?([\w.-]+)")
 
@@ -186,10 +186,10 @@ def _with_use_in_doubt(findings: list[Finding], document: Document, files: Seque
     """Lower the errors that hold only if a project's file is installed just as it stands."""
     if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
         return lowered(findings, "the scripts and guides for ROCm use pip, and not this lock")
-    is_labelled = any(line.pin and line.pin.local for line in document.requirements)
-    if document.is_requirements_file or document.closed or document.names_a_source or is_labelled:
+    names_cuda = any(line.pin and line.pin.local and not names_rocm(line.pin.local) for line in document.requirements)
+    if document.closed or document.names_a_source or names_cuda:
         return findings
-    return with_builds_in_doubt(findings, "whoever installs the project")
+    return with_builds_in_doubt(findings, "whoever installs it")
 
 
 def _is_for_another_platform(path: str) -> bool:

@@ -172,7 +172,10 @@ class ScriptAuditor(NamedTuple):
         matrix = self.auditor.matrix
         named = [rocm for install in reversed(parsed.installs) for rocm in rocms_of(matrix, install.document)]
         prefers_its_own = parsed.script.kind.is_document or parsed.run.tests_release
-        return [configured] if configured and not (named and prefers_its_own) else named
+        if configured and not (named and prefers_its_own):
+            return [configured]
+        # People take the nearest index that there is, so their own ROCm is often a later one of that major version.
+        return [*named, *(other for rocm in named for other in matrix.series if other > rocm and other[0] == rocm[0])]
 
     def _judge(self, parsed: _ParsedRun, circumstances: Circumstances) -> Audit | None:
         run = self._audit(parsed, Guesses(circumstances))
@@ -214,7 +217,9 @@ def _is_left_to_others(matrix: Matrix, finding: Finding, parsed: _ParsedRun, dis
 def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) -> list[Finding]:
     """Lower the errors that are none if a document leaves something unsaid, or if no GPU is used afterwards."""
     kind, text = parsed.script.kind, parsed.script.file.text
-    if kind.is_document and not any(install.document.names_a_source for install in parsed.installs):
+    if (kind.is_document or kind is ScriptKind.NOTEBOOK) and not any(
+        install.document.names_a_source for install in parsed.installs
+    ):
         remark = "the command names no index, and may leave that out for short"
         findings = lowered(findings, remark, lambda one: one.rule in _ABSENT_FROM_INDEX, Severity.UNKNOWN)
         return findings if is_named or _STARTS_AFRESH.search(text) else with_builds_in_doubt(findings, "the reader")

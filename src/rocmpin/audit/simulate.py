@@ -87,14 +87,25 @@ class Simulation:
             self._before_blind_spot.update(self.environment.installed)
 
     def _add_packages(self, install: InstallCommand, cores: Sequence[Requirement]) -> None:
-        # A command that names its builds is judged by those, whatever else may be there unseen.
-        is_certain = install.step.command.reinstalls or platform_of(self._matrix, install.document) is not None
         for dist in _InstallSimulator(self._auditor, self.environment, install, cores).newly_installed():
-            self.environment.put(dist, install, is_certain=is_certain)
+            self.environment.put(dist, install, is_certain=self._comes_in_any_case(dist, install))
         for requirement in install.document.requirements:
             self.environment.add_extras(requirement)
         self.environment.drop_orphans()
         self.simulated.append(install)
+
+    def _comes_in_any_case(self, dist: Distribution, install: InstallCommand) -> bool:
+        """Whether a command installs this build, whatever else may be there unseen. It does if it names its builds."""
+        platform = platform_of(self._matrix, install.document)
+        if install.step.command.reinstalls or platform is None:
+            return install.step.command.reinstalls
+        is_labelled = bool(dist.version and dist.version.local)
+        if is_labelled or platform is Platform.OTHER or self.environment.blind_spot is BlindSpot.SKIPPED:
+            return True
+        # To name a ROCm index is not enough. Where pip would pass that over, a ROCm build that is there would stay.
+        is_pinned = any(line.pin for line in install.document.requirements if line.name == dist.name)
+        is_open_add_on = self._matrix.is_add_on(dist.name) and not is_pinned
+        return not is_open_add_on and profile_of(self._matrix, dist).runtime is not Runtime.CUDA
 
     def _unknown_words(self, install: InstallCommand) -> tuple[str, ...]:
         """Return the words that could not be worked out. An ordinary package's version and index do not matter."""
