@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from rocmpin.hook.machine import Machine
 from rocmpin.host.pythons import PythonFinder
 from rocmpin.target import PYTHONS
 from support.hosts import PYTHON, fake_python, only_pythons, program, run, write
-from support.projects import project
+from support.projects import commit, project
 from support.wheels import wheel
 
 EVERY = ["3.11.7", "3.8.18", "3.9.18", "3.10.13", "3.12.1", "3.13.0"]
@@ -386,3 +387,43 @@ def test_a_project_is_built_and_installed_with_another_real_python(rocmpin, libr
     assert rocmpin("", *shlex.split(offered)[1:]).status == 0
     python = os.path.abspath(f".venv-py{version}/bin/python")
     assert run([python, "-c", "import a, mine, sys; print(sys.version)"]).startswith(f"{version}.")
+
+
+# What a project does not say
+
+
+def committed_on(day, monkeypatch):
+    for variable in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
+        monkeypatch.setenv(variable, f"{day}T12:00:00Z")
+    commit(Path.cwd())
+
+
+@pytest.mark.parametrize(
+    ("day", "contents", "expected"),
+    [
+        ("2023-02-01", {}, "3.10"),
+        ("2019-02-01", {}, "3.9"),
+        ("2025-02-01", {}, "3.11"),
+        ("2023-02-01", {"README.md": "conda create -n x python=3.9.7"}, "3.9"),
+        ("2025-02-01", {"README.md": "uv venv --python 3.12"}, "3.12"),
+        ("2025-02-01", {"README.md": "conda create -n x python=3.9\nconda create -n y python=3.12"}, "3.11"),
+        ("2023-02-01", {"README.md": "conda create -n x python=3.9", ".python-version": "3.12"}, "3.12"),
+    ],
+)
+def test_a_new_venv_gets_the_python_of_the_guide_or_of_the_codes_time(
+    rocmpin, library, machine, monkeypatch, day, contents, expected
+):
+    files({"requirements.txt": "a", "train.py": "", **contents})
+    committed_on(day, monkeypatch)
+    git = shutil.which("git")
+    machine("3.11.7", "3.8.18", "3.9.18", "3.10.13", "3.12.1")
+    Path(os.environ["PATH"].split(os.pathsep)[0], "git").symlink_to(git)
+    assert series(planned(rocmpin)[0]) == expected
+    assert series(planned(rocmpin, "lock")[0]) == ("3.12" if ".python-version" in contents else "3.11")
+
+
+def test_a_pin_with_no_rocm_build_is_refused_on_a_python_that_has_others(rocmpin, replica, machine):
+    files({"requirements.txt": "torch==1.7.0", ".python-version": "3.8"})
+    machine("3.11.7", "3.8.18", "3.10.13")
+    report = rocmpin("install --dry-run --rocm 7.2 --format json").json
+    assert (series(report["target"]["python"]), "--override torch==2." in report["alternatives"][0]) == ("3.10", True)

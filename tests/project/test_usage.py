@@ -135,7 +135,7 @@ def test_a_name_of_numpys_does_not_cost_the_framework_its_release(rocmpin, repli
     ("call", "requirements", "options", "script", "severities"),
     [
         ("load(path)", "torch==2.5.1", "--override torch==2.8.0", "train.py", ["warning"]),
-        ("load(path)", "torch==2.5.1", "--override torch==2.8.0", "export.py", ["note"]),
+        ("load(path)", "torch==2.5.1", "--override torch==2.8.0", "scripts/export.py", ["note"]),
         ("load(path)", "torch==2.5.1", "", "train.py", []),
         ("load(path)", "torch==2.8.0", "", "train.py", []),
         ("load(path, weights_only=False)", "torch==2.5.1", "--override torch==2.8.0", "train.py", []),
@@ -148,7 +148,7 @@ def test_code_from_before_a_changed_default_is_told(call, requirements, options,
     assert [finding["severity"] for finding in findings if finding["rule"] == "torch-weights-only"] == severities
 
 
-@pytest.mark.parametrize(("day", "is_told"), [("2024-06-01", True), ("2025-06-01", False)])
+@pytest.mark.parametrize(("day", "is_told"), [("2025-02-20", True), ("2025-06-01", False)])
 def test_the_last_commit_dates_a_call(day, is_told, rocmpin, replica, monkeypatch):
     write_files({"train.py": "import torch\ntorch.load(path)"})
     for variable in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):

@@ -215,3 +215,11 @@ def test_a_python_with_wheels_goes_before_one_on_which_an_old_release_has_to_com
     write(Path("in.txt"), "b==1\nc==1")
     report = rocmpin(f"lock -r in.txt {PYTHON} --format json").json
     assert (report["caveats"][0]["kind"], report["caveats"][0]["packages"]) == ("may-not-compile", ["b"])
+
+
+def test_an_old_pin_of_a_compiled_package_moves_to_a_wheel_before_it_is_built(rocmpin, index):
+    index.add(
+        sdist("a", "1.0"), *(wheel("a", f"1.{minor}", tag="cp311-cp311-manylinux2014_x86_64") for minor in (1, 2))
+    )
+    write(Path("in.txt"), "a==1.0")
+    assert offers(rocmpin, "-r in.txt")[:2] == ["this works:", "rocmpin lock -r in.txt --override a==1.1"]

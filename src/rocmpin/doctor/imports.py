@@ -44,6 +44,10 @@ class FailedImport(NamedTuple):
         return self.uses[0].reached if self.uses else Reached.ON_START
 
     @property
+    def is_of_arguments(self) -> bool:
+        return self.reached is Reached.MAYBE and any("(" in name for name in self.names)
+
+    @property
     def location(self) -> Location | None:
         return self.uses[0].location if self.uses else None
 

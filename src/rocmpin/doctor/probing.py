@@ -80,9 +80,11 @@ def _report_import(host: HostEnvironment, failure: FailedImport) -> Finding:
     message = failure.describe(str(failure.package.dist))
     fix = _FOR_A_LACKING_NAME if failure.answer.is_lacking else _AFTER_A_FAILED_IMPORT
     finding = _report_failure(host, failure.package, message, failure.answer, fix)
+    # An attribute may be under a test for some other hardware, but no call is meant to have wrong arguments.
+    at_most = Severity.WARNING if failure.is_of_arguments else _AT_MOST[failure.reached]
     # A crash or a hang may come of importing everything at once, which the project never does.
     is_doubtful = failure.uses and not failure.answer.files
-    severity = min(finding.severity, _AT_MOST[failure.reached], Severity.WARNING if is_doubtful else Severity.ERROR)
+    severity = min(finding.severity, at_most, Severity.WARNING if is_doubtful else Severity.ERROR)
     return replace(finding, severity=severity, location=failure.location, reason=failure)
 
 

@@ -22,7 +22,7 @@ from rocmpin.plan.config import TargetFinder, parse_python
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import read_projects
-from rocmpin.plan.pythons import ProjectPython, has_whole_sets
+from rocmpin.plan.pythons import ProjectPython, first_with_any_release, has_whole_sets
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for
 from rocmpin.target import PYTHONS, Release, Target, is_free_threaded
@@ -62,7 +62,7 @@ class PythonChooser:
     @cached_property
     def _project(self) -> ProjectPython:
         inputs = self._files.parse(Target(_OWN, system=self._config.system), PipConfig.load(), python_is_given=False)
-        return ProjectPython(inputs, Progress() if self._config.stated_python else self._progress)
+        return ProjectPython(inputs, Progress() if self._config.stated_python else self._progress, for_a_new_venv=True)
 
     # A new venv
 
@@ -91,13 +91,19 @@ class PythonChooser:
         return next(find(self._project.accepts), None) or next(find(), None)
 
     def _choose(self) -> _Choice | None:
-        """Take the first Python that has the sets. If none has, take the first, so that the resolver can say why."""
-        passed_over: list[Interpreter] = []
+        """Take the first Python that has the sets, or else the first on which the resolver can offer others."""
+        interpreters: list[Interpreter] = []
+        tried: list[Inputs] = []
         for interpreter in self._candidates():
-            if has_whole_sets(self._inputs_on(interpreter)):
-                return _Choice(interpreter, [other.version.series for other in passed_over])
-            passed_over.append(interpreter)
-        return _Choice(passed_over[0]) if passed_over else None
+            interpreters.append(interpreter)
+            tried.append(self._inputs_on(interpreter))
+            if has_whole_sets(tried[-1]):
+                break
+        else:
+            del interpreters[first_with_any_release(tried) + 1 :]
+        return (
+            _Choice(interpreters[-1], [other.version.series for other in interpreters[:-1]]) if interpreters else None
+        )
 
     def _candidates(self) -> Iterator[Interpreter]:
         project, find = self._project, self._finder.find

@@ -170,9 +170,13 @@ class StatedPython(NamedTuple):
     is_required: bool = False
     """Whether it rules other Pythons out, as `requires-python` does. If not, it is the one that its author uses."""
     free_threaded: bool = False
+    written: datetime.date | None = None
+    """The day of the project's last commit, if it says nothing and this is only the Python of that time."""
 
     def __str__(self) -> str:
         ranges = " or ".join(re.sub(r"^==([\d.]+)\.\*$", r"\1", specifier) for specifier in self.ranges)
+        if self.written:
+            return f"the project's code is of {self.written}, the time of Python {ranges}"
         verb = "requires" if self.is_required else "asks for"
         return f"{self.location.file} {verb} Python {ranges.removeprefix('==')}{'t' if self.free_threaded else ''}"
 

@@ -16,6 +16,7 @@ from rocmpin.project.usage import calls_with_default, uses_lacking_in
 from rocmpin.reasons.projects import NamesLacking, TakenForNames, Use
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.comparing import has_same_builds, unless_worse
+from rocmpin.resolve.project_age import WINDOW
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
@@ -93,23 +94,22 @@ class NameFitter:
             return
         for code in self._own_codes:
             if uses := calls_with_default(code, row, dist):
-                uses.sort(key=lambda use: use.location.file not in code.started)
                 yield finding_for(
                     self._matrix,
                     row.rule,
                     f"the code calls {join_first(uses)} with no {row.keyword}, whose default has changed in {dist}",
                     packages=[dist.name],
-                    severity=Severity.WARNING if uses[0].location.file in code.started else Severity.NOTE,
+                    severity=Severity.NOTE if code.is_side_script(uses[0].location.file) else Severity.WARNING,
                     location=uses[0].location,
                 )
 
     def _is_from_before(self, row: Api) -> bool:
-        """Whether the project's last commit, or its own pin or lock, is from before a row's change."""
+        """Whether the project's last commit, or its own pin or lock, is from before a row's change had got round."""
         written, as_written = self.request.last_commit, (file.requirements for file in self._inputs.documents)
         lines = chain(self.request.original_requirements, *as_written)
         pins = [line.pin for line in lines if line.name == row.package and line.pin and line.location]
         is_pinned_before = any(pin in releases for pin in pins for releases in row.names)
-        return is_pinned_before or bool(written and row.since and written < row.since)
+        return is_pinned_before or bool(written and row.since and written < row.since + WINDOW)
 
     def _uses_lacking(self, solution: Solution, name: str, *, in_side_scripts: bool = False) -> tuple[Use, ...]:
         dist = _find(solution, name)

@@ -68,7 +68,7 @@ def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_cata
     A catalog is opened anew for each, as a project may add the index that its own build back end comes from.
     """
     inputs = _change_wheelhouse_lock(with_project_locks(inputs), _overriding_checkouts)
-    inputs = inputs._replace(last_commit=_last_commit(inputs))
+    inputs = inputs._replace(last_commit=last_commit_of(inputs))
     inputs = _ProjectReader(inputs, with_locked_pins(inputs, earlier), open_catalog).read_all()
     trees = {line.name for document in inputs.requirements for line in document.requirements if line.tree}
     inputs = _change_wheelhouse_lock(inputs, partial(_without_entries, trees))
@@ -79,7 +79,8 @@ def read_projects(inputs: Inputs, earlier: Mapping[str, Distribution], open_cata
     return inputs
 
 
-def _last_commit(inputs: Inputs) -> datetime.date | None:
+def last_commit_of(inputs: Inputs) -> datetime.date | None:
+    """Return the day on which the projects' Python files last changed, if that is to guide what is chosen."""
     if inputs.followed_locks or inputs.config.settings.newest_libraries:
         return None
     directories = inputs.project_directories or ([Path()] if is_typed_for_current_project(inputs) else [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,17 +12,23 @@ from pathlib import Path
 from rocmpin.errors import InputError, UsageError
 from rocmpin.files import read_text
 from rocmpin.lockfiles.document import StatedPython
-from rocmpin.model import Requirement, TreeKind
+from rocmpin.model import Location, Requirement, TreeKind
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.projects import last_commit_of
 from rocmpin.plan.request import build_request
 from rocmpin.progress import Progress
 from rocmpin.resolve.no_system_rocm import releases_without_system_rocm
+from rocmpin.resolve.project_age import day_of_python
 from rocmpin.resolve.sets import SetFinder
 from rocmpin.target import PYTHONS, Release, Target
 from rocmpin.text import join_words
 from rocmpin.urls import is_url, local_path
 
 _LATE_PATCH = 99
+_UNTIL_IN_USE = datetime.timedelta(days=180)
+"""How long it takes until the frameworks have wheels for a new Python, and people move to it."""
+_OLDEST_INFERRED = Release((3, 9))
+"""Few ROCm builds are for an older one."""
 _NAMEABLE = [Release((3, minor)) for minor in range(PYTHONS[-1][1] + 10)]
 """The series that a project may prefer, of which some are too old and some too new to install for."""
 
@@ -29,9 +36,14 @@ _NAMEABLE = [Release((3, minor)) for minor in range(PYTHONS[-1][1] + 10)]
 class ProjectPython:
     """All that the inputs say of Python. A requirement rules Pythons out, and a preference puts the rest in order."""
 
-    def __init__(self, inputs: Inputs, progress: Progress) -> None:
-        """Gather the statements. The inputs need only be parsed, so that no project's code has run yet."""
+    def __init__(self, inputs: Inputs, progress: Progress, *, for_a_new_venv: bool = False) -> None:
+        """Gather the statements. The inputs need only be parsed, so that no project's code has run yet.
+
+        Only `for_a_new_venv` is a preference inferred. A lock is for the Python that its user has.
+        """
         stated = list(dict.fromkeys(_statements(inputs, progress)))
+        if for_a_new_venv and all(statement.is_required for statement in stated):
+            stated += _inferred_preference(inputs, stated)
         self.required = [statement for statement in stated if statement.is_required]
         self.preferences = [statement for statement in stated if not statement.is_required]
         self.free_threaded = any(preference.free_threaded for preference in self.preferences)
@@ -167,6 +179,24 @@ def _statements(inputs: Inputs, progress: Progress) -> Iterator[StatedPython]:
             yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
 
 
+def _inferred_preference(inputs: Inputs, required: Sequence[StatedPython]) -> list[StatedPython]:
+    """Return the Python of the project's guide, or else that of its time if that is older than the default.
+
+    Its pins and the libraries of its day have wheels for that one, and may not even be imported on a later one.
+    """
+    from rocmpin.project.guide import python_in_guides
+
+    inputs = inputs._replace(last_commit=last_commit_of(inputs))
+    found = [python for directory in inputs.code_directories[:1] for python in python_in_guides(directory)]
+    if not found and (written := inputs.last_commit):
+        in_use = [python for python in PYTHONS if day_of_python(python) + _UNTIL_IN_USE <= written]
+        if (series := max([_OLDEST_INFERRED, *in_use])) < inputs.target.python.series:
+            found = [StatedPython((f"=={series}.*",), Location("the last commit"), written=written)]
+    # Neither is worth a word where the project's own requirement says otherwise.
+    allowed = [series for series in PYTHONS if all(_admits(statement, series) for statement in required)]
+    return [preference for preference in found if any(_admits(preference, series) for series in allowed)]
+
+
 def _projects_in(inputs: Inputs) -> list[Requirement]:
     unnamed = [unnamed.requirement for document in inputs.requirements for unnamed in document.unpinnable]
     command_line = inputs.requirements[0]
@@ -201,10 +231,12 @@ def _directory_of(line: Requirement) -> Path:
 # Choosing
 
 
-def has_whole_sets(inputs: Inputs) -> bool:
+def has_whole_sets(inputs: Inputs, *, of_any_release: bool = False) -> bool:
     """Whether the matrix has a set on the inputs' Python for each framework that the request is sure to reach."""
     matrix, request = inputs.matrix, build_request(inputs, earlier={})
     families = request.sure_families(matrix)
+    if of_any_release:
+        request = request.overriding(matrix, [Requirement(family.lead) for family in families])
     if inputs.target.rocm is None:
         return not inputs.target.gfx or bool(releases_without_system_rocm(matrix, request, families))
     sets = (SetFinder(matrix, request, family).best() for family in families)
@@ -212,12 +244,17 @@ def has_whole_sets(inputs: Inputs) -> bool:
     return all(best and not best.lacks_triton for best in sets)
 
 
+def first_with_any_release(tried: Sequence[Inputs]) -> int:
+    """Return the place of the first inputs whose frameworks have sets once their pins are lifted, or else 0."""
+    return next((place for place, inputs in enumerate(tried) if has_whole_sets(inputs, of_any_release=True)), 0)
+
+
 def read_on_project_python(
     project: ProjectPython, default: Target, read: Callable[[Target], Inputs], progress: Progress
 ) -> Inputs:
     """Read the inputs of a lock for the project's Python, which need not be on this machine.
 
-    If no Python has the sets, the first is taken, so that the resolver gets to say why.
+    If no Python has the sets, the first with other releases of them is taken, so that the resolver can offer those.
     """
     tried: list[Inputs] = []
     for series in project.in_order(default.python):
@@ -228,7 +265,7 @@ def read_on_project_python(
         if has_whole_sets(tried[-1]):
             break
     else:
-        del tried[1:]
+        del tried[first_with_any_release(tried) + 1 :]
     *passed_over, taken = tried
     lacking_sets = [inputs.target.python.series for inputs in passed_over]
     if reason := project.why(taken.target.python, default.python, lacking_sets):

@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, read_text
 from rocmpin.lockfiles.conda import parse_match_spec
+from rocmpin.lockfiles.document import StatedPython
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda
 from rocmpin.matrix.profile import names_cuda
@@ -26,6 +27,9 @@ from rocmpin.scripts.words import UNKNOWN
 _PLACES = (".", "docs", "doc", "scripts")
 _GUIDE = re.compile(r"(readme|install(ation)?|setup|get(ting)?[-_]started)\.(md|rst)|.*(install|setup).*\.sh")
 _CONDA_INSTALL = re.compile(r"(?m)^[$ \t]*(?:conda|mamba|micromamba) +install +((?:\\\n|[^\n#&;])*)")
+_NEW_ENVIRONMENT = re.compile(
+    r"(?m)(?:(?:conda|mamba) +create\b.{0,200}?\bpython==?|uv +venv\b.{0,200}?--python[ =])(3\.\d+)"
+)
 _CONDA_OPTION = re.compile(r"(?<!\S)(?:(?:-[cnp]|--channel|--name|--prefix|--file) +|-)\S+")
 _FENCED_BLOCK = re.compile(r"(?s)```.*?```")
 _INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--index", "--find-links")
@@ -59,6 +63,16 @@ def read_guides(matrix: Matrix, directory: Path) -> list[Record]:
             for line in sorted(lines, key=lambda line: line.location.line or 0):
                 first.setdefault(line.name, line)
     return [line for line in first.values() if line.name not in _PIPS_OWN]
+
+
+def python_in_guides(directory: Path) -> list[StatedPython]:
+    """Return the Python with which the guides make an environment, if they agree on one."""
+    found: dict[str, Path] = {}
+    for path in _guides_in(directory):
+        with contextlib.suppress(InputError):
+            for series in _NEW_ENVIRONMENT.findall(read_text(path).text):
+                found.setdefault(series, path)
+    return [StatedPython((f"=={series}.*",), Location(str(path))) for series, path in found.items() if len(found) == 1]
 
 
 def in_first_section(lines: Sequence[Record]) -> list[Record]:

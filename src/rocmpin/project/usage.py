@@ -198,7 +198,7 @@ def _dotted_name(node: ast.expr, imported: Mapping[str, str]) -> str | None:
 def _sure_to_run(node: ast.AST, *, postpones_annotations: bool) -> list[ast.AST]:
     """Return a node's children, without those that its authors have written for some releases only."""
     is_fallback = isinstance(node, ast.Try) and bool(node.handlers)
-    if is_fallback or (isinstance(node, ast.If | ast.IfExp) and _TESTS_THE_RELEASE.search(ast.dump(node.test))):
+    if is_fallback or (isinstance(node, ast.If | ast.IfExp) and _TESTS_THE_RELEASE.search(ast.unparse(node.test))):
         # Such a place may put a name back, as `np.float = float` does.
         return [child for child in ast.walk(node) if isinstance(getattr(child, "ctx", None), ast.Store)]
     annotations = [getattr(node, "annotation", None), getattr(node, "returns", None)] if postpones_annotations else []

@@ -21,6 +21,7 @@ from rocmpin.resolve.solution import Solution, Solver
 from rocmpin.resolve.state import A_YEAR, Cutoff, LibraryCutoffs, SearchState
 from rocmpin.resolve.versions import bounds_of
 from rocmpin.rules import finding_for
+from rocmpin.target import Release
 
 WINDOW = datetime.timedelta(days=90)
 """How long after a project's last commit a release still counts as being of its time, which takes in its bug fixes."""
@@ -94,7 +95,7 @@ def _days_to_know(solver: Solver, request: Request, solution: Solution) -> list[
 
     A release has to know those too.
     """
-    days = [_day_of_python(request)]
+    days = [day_of_python(request.target.python)]
     for family in solver.matrix.families.values():
         if family.window_days is not None and (version := lead_version(family, solution)):
             released = FrameworkDates(solver, request, family).released(version)
@@ -102,8 +103,8 @@ def _days_to_know(solver: Solver, request: Request, solution: Solution) -> list[
     return [*days, *(file.day for file in solution.artifacts.values() if file.tree and file.day)]
 
 
-def _day_of_python(request: Request) -> datetime.date:
-    return datetime.date(_YEAR_OF_PYTHON_3_0 + request.target.python[1], 10, 31)
+def day_of_python(python: Release) -> datetime.date:
+    return datetime.date(_YEAR_OF_PYTHON_3_0 + python[1], 10, 31)
 
 
 # Pins that are older than the last commit
@@ -161,7 +162,7 @@ def _below_next_major(
     """Yield the bound that keeps a package to its major version at the cutoff, if that has a wheel which will do."""
     files = solver.catalog.listing(taken.name, request.target, None).files
     wheels = [file for file in files if file.is_wheel and not file.version.is_prerelease]
-    major = _major_for(wheels, cutoff, _day_of_python(request), default=taken.version.major)
+    major = _major_for(wheels, cutoff, day_of_python(request.target.python), default=taken.version.major)
     of_that_major = [file.version for file in wheels if file.version.major == major]
     is_possible = any(all(line.allows(version) for line in demands) for version in of_that_major)
     if is_possible and major < taken.version.major < A_YEAR:

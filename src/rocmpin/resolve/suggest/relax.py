@@ -150,15 +150,18 @@ class Relaxer:
         )
 
     def _has_wheels_elsewhere(self, error: Finding) -> bool:
-        """Whether the error is about the sdist of a release that has wheels for other targets.
+        """Whether the error is about a compiled package's sdist, and there are wheels for other targets or releases.
 
-        That is an old pin of a compiled package, on a newer Python. Its sdist seldom builds, so the pin should move.
+        That is an old pin. Its sdist seldom builds with today's Python and tools, so the pin should move.
         """
         cause = root_cause(error)
         if not isinstance(cause, OnlySdist | SdistNotAllowed):
             return False
         listing = self._trials.catalog.listing(cause.name, self._target, None)
-        return has_wheels_for_others(listing, cause.version)
+        later = (file for file in listing.files if file.is_wheel and file.version > cause.version)
+        is_compiled_later = any(not file.filename.endswith("-any.whl") for file in later)
+        is_ordinary = not self._matrix.is_managed(cause.name)
+        return has_wheels_for_others(listing, cause.version) or (is_ordinary and is_compiled_later)
 
     def _waive_soft_rules(self, relaxations: _Relaxations, conflict: Conflict) -> _Relaxations | None:
         """Waive the conflict's rules if all are soft: those that a pin would overrule too, and no known failure."""
