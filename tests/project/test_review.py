@@ -109,6 +109,20 @@ def test_a_version_that_is_read_as_only_a_cuda_torch_has_it_is_named(code, is_na
     assert ("nvidia-call" in on_code(rocmpin(LOCK))) == is_named
 
 
+@pytest.mark.parametrize(("more", "is_named"), [({}, True), ({"models/__init__.py": ""}, False)])
+def test_the_only_package_counts_whatever_it_is_called(more, is_named, rocmpin, replica):
+    code = {"long_benchmarks/__init__.py": "", "long_benchmarks/train.py": "import absent"}
+    write_files(
+        {"requirements.txt": "numpy", "README.md": "python train.py\npython long_benchmarks/train.py", **code, **more}
+    )
+    assert ("import-missing" in on_code(rocmpin(LOCK))) == is_named
+
+
+def test_the_clone_itself_may_be_imported_from_its_parent(rocmpin, replica):
+    write_files({"chess/requirements.txt": "numpy", "chess/src/train.py": "from chess.src import engine"})
+    assert on_code(rocmpin(f"{LOCK} -r chess/requirements.txt")) == {}
+
+
 def test_a_wheels_own_files_tell_what_it_provides(rocmpin, wheels):
     wheels(wheel("unlike", "1", files={"surprise/__init__.py": ""}), wheel("pytorch-lightning", "1"))
     write_files({"requirements.txt": "unlike\npytorch-lightning", "a.py": "import surprise\nimport lightning\n"})

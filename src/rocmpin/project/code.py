@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from rocmpin.matrix import Matrix, Part
 from rocmpin.model import Location
-from rocmpin.project.imports import ImportGraph, import_statements
+from rocmpin.project.imports import ImportGraph, import_statements, scripts_run_by
 from rocmpin.project.layout import ProjectDirectory
 from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, nvidia_calls_in
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
@@ -90,7 +90,7 @@ class ProjectCode:
         self._side_directories: dict[str, bool] = {}
         self._files_by_module: dict[str, list[str]] = {}
         """The files that seem to import each top-level module as soon as they are loaded."""
-        self._own_modules: set[str] = set()
+        self._own_modules = {os.path.basename(os.path.abspath(directory))}  # its parent may be put on the import path
         self._named_on_load: set[bytes] = set()
         self._named_later: set[bytes] = set()
         """The words of the imports that are indented, and so are in a function or behind a condition."""
@@ -106,7 +106,7 @@ class ProjectCode:
             is_top = position == 0
             if is_top and self._is_dependency:
                 listed = _only_installed(listed)
-            left_out = _prune(listed, is_top=is_top)
+            left_out = _prune(listed, is_top=is_top, keep=self._main_package(listed) if is_top else None)
             if "__init__.py" in listed.entries:
                 subpackages += [Path(listed.path, name) for name in left_out]
             # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
@@ -116,6 +116,15 @@ class ProjectCode:
                 self._search_files(listed, is_top=is_top)
         for directory in filter(self._is_named_on_load, subpackages):
             self._search_subpackage(directory)
+
+    def _main_package(self, top: Directory) -> str | None:
+        """Return its only package, if the README runs that. It counts even with a name such as `lra_benchmarks`."""
+        packages = [name for name in top.subdirectories if os.path.isfile(os.path.join(top.path, name, "__init__.py"))]
+        if len(packages) != 1 or "src" in top.subdirectories:
+            return None
+        scripts = [script for script in scripts_run_by(self._readme) if os.path.isfile(self.directory / script)]
+        run = {PurePath(script).parts[0] for script in scripts}
+        return packages[0] if run == set(packages) else None
 
     def _search_subpackage(self, directory: Path) -> None:
         """Search what is used of a subpackage that was left out. A package may well import its own `testing`."""
@@ -307,9 +316,9 @@ class ProjectCode:
                 yield NativePart(directory, location, is_package=True)
 
 
-def _prune(listed: Directory, *, is_top: bool) -> list[str]:
+def _prune(listed: Directory, *, is_top: bool, keep: str | None) -> list[str]:
     """Keep the walk out of tests, examples, docs and data sets, and return the names of the first three."""
-    left_out = list(filter(_NOT_NEEDED_TO_RUN.fullmatch, listed.subdirectories))
+    left_out = [name for name in listed.subdirectories if name != keep and _NOT_NEEDED_TO_RUN.fullmatch(name)]
     has_code = any(name.endswith(".py") for name in listed.entries)
     if not (is_top or has_code) and len(listed.subdirectories) >= _A_DATA_SET:
         listed.subdirectories.clear()

@@ -22,6 +22,10 @@ def import_statements(source: bytes) -> list[tuple[bytes, bytes]]:
     return [(indent, statement) for indent, statement in _IMPORT.findall(b"\n" + source) if b"import" in statement]
 
 
+def scripts_run_by(readme: str) -> list[str]:
+    return list(dict.fromkeys(_RUNS_A_FILE.findall(readme)))
+
+
 class ImportGraph:
     """Which of a project's files load which. `statements` has the imports to follow in each file."""
 
@@ -33,7 +37,7 @@ class ImportGraph:
     def reached_from(self, readme: str) -> set[str]:
         """Return the files that are loaded by the scripts which a README runs, and by its first example."""
         reached: set[str] = set()
-        for name in dict.fromkeys(_RUNS_A_FILE.findall(readme)):
+        for name in scripts_run_by(readme):
             script = os.path.normpath(os.path.join(self._roots[0], name))
             self._follow([script], [os.path.dirname(script), *self._roots], reached)
         for module in dict.fromkeys(_RUNS_A_MODULE.findall(readme)):
