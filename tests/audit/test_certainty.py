@@ -641,3 +641,38 @@ def test_a_list_that_names_no_index_may_be_given_one(rocmpin, lines, verdict):
 def test_the_readers_rocm_may_be_later_than_the_index(rocmpin, options, verdict):
     guide = block(f"pip install torch==2.5.1 --index-url {PT}/rocm6.1", "pip install amdsmi==6.3.2")
     assert report_on(rocmpin, {"README.md": guide}, options)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "verdict"),
+    [
+        ("rocm/requirements.txt", "torch==2.8.0+cpu", "error"),
+        ("lib-rocm/docs/requirements.txt", "torch==2.8.0+cpu", "warning"),
+        ("lib-rocm/docs/requirements.txt", "# ROCm\ntorch==2.8.0+cpu", "error"),
+        ("archive/requirements-rocm.txt", "torch==2.8.0+cpu", "warning"),
+        ("archive/requirements-rocm.txt", "torch\nAuthor: me", "unknown"),
+        ("third_party/x/install.sh", f"pip install torch --extra-index-url {INDEX}", "warning"),
+    ],
+)
+def test_a_file_that_may_be_out_of_use_gives_no_error(rocmpin, name, text, verdict):
+    assert report_on(rocmpin, {name: text})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("", "error"),
+        ("import bitsandbytes", "error"),
+        ("import torch\ndef load():\n    import bitsandbytes", "warning"),
+    ],
+)
+def test_a_cuda_bitsandbytes_is_an_error_unless_the_code_does_without_it(rocmpin, code, verdict):
+    files = {"requirements.txt": "torch==2.8.0+rocm6.4\nbitsandbytes==0.45.5", "train.py": code}
+    assert report_on(rocmpin, files)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("options", "severity"), [("", "warning"), ("--rocm 6.4", "error")])
+def test_an_image_does_not_tell_the_driver(rocmpin, options, severity):
+    files = {"Dockerfile": f"FROM rocm/dev-ubuntu-22.04:6.4\nRUN pip install torch==2.0.1 -i {PT}/rocm5.4.2\n"}
+    findings = report_on(rocmpin, files, options)["findings"]
+    assert [finding["severity"] for finding in findings if finding["rule"] == "driver-window"] == [severity]

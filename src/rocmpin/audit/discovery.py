@@ -21,6 +21,9 @@ _DEPENDENCY_FILE = re.compile(
     r"|pylock.*\.toml|(?:pyproject|pixi)\.toml|(?:uv|poetry|pdm|pipfile|pixi)\.lock|pipfile"
 )
 _DEPENDENCY_DIRECTORIES = frozenset({"requirements", "constraints"})
+_SET_ASIDE = re.compile(
+    r"(?i)[._]?(third.?party|external|vendor(ed)?|archived?|legacy|deprecated|retired|old|backups?)"
+)
 _STATEMENT = re.compile(rb"^[ \t]*([^#\s].*)", re.MULTILINE)
 _LIKE_A_REQUIREMENT = re.compile(rb"--?[a-z]|\.{0,2}/|[\w+]+://|\w[\w.-]*(?:\[[^\]]*\])?\s*(?:[=<>~!@;#]|$)")
 _SHEBANG = re.compile(rb"#![^\n]*sh\b")
@@ -70,6 +73,16 @@ def is_passed_over(tool: str, files: Iterable[DiscoveredFile]) -> bool:
     """Whether some of these scripts and guides install with pip, and none with a tool such as uv or Poetry."""
     texts = [read_bytes(found.path, SIZE_LIMIT) or b"" for found in files if found.kind]
     return bool(texts) and not any(re.search(rf"\b{tool} (?:sync|install|run)\b".encode(), text) for text in texts)
+
+
+def doubt_about(path: str, relative: str) -> str | None:
+    """Say why a file that a search has found may be no part of how the project is installed on ROCm."""
+    *directories, name = relative.split("/")
+    if aside := next(filter(_SET_ASIDE.fullmatch, directories), None):
+        return f"it lies in {aside}, and so may not be in use"
+    if names_rocm(relative) and not may_be_for_rocm(path, "/".join([*directories[-1:], name])):
+        return "only a directory far above it speaks of ROCm"
+    return None
 
 
 def is_prose(path: str) -> bool:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from rocmpin.audit.batch import Batch, collect_errors
 from rocmpin.audit.discovery import (
     DiscoveredFile,
     discover,
+    doubt_about,
     is_passed_over,
     is_prose,
     may_be_for_rocm,
@@ -29,6 +31,7 @@ from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
 from rocmpin.model import Finding
+from rocmpin.project.code import ProjectCode
 from rocmpin.project.layout import PYPROJECT
 from rocmpin.project.platform import is_for_rocm
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
@@ -138,7 +141,23 @@ class _RepositoryReview:
         for audited in audits:
             self._read_by_others.update(map(os.path.abspath, audited.included))
             if self._is_wanted(audited.name, *audited.included):
-                self._batch.reviewed.append(audited)
+                self._add(audited)
+
+    def _add(self, audited: AuditedFile) -> None:
+        """Add a verdict to the batch, with a warning in the place of each error that may concern nobody."""
+        findings = lowered(audited.findings, "the project's code does without it", self._is_on_an_unused_package)
+        if doubt := doubt_about(audited.name, relative_path(self._root, audited.name)):
+            findings = lowered(findings, doubt)
+        self._batch.reviewed.append(audited._replace(findings=tuple(findings)))
+
+    def _is_on_an_unused_package(self, error: Finding) -> bool:
+        rule = self._batch.auditors.for_script(TextFile(str(self._root / PYPROJECT), "")).matrix.rules[error.rule]
+        module = error.packages[0].replace("-", "_") if rule.fails_when_used else None
+        return bool(module and self._code.modules and not self._code.unguarded_import(module))
+
+    @cached_property
+    def _code(self) -> ProjectCode:
+        return ProjectCode(self._root)
 
     def _parse_unless_prose(self, found: DiscoveredFile, files: Sequence[DiscoveredFile]) -> list[_ParsedFile]:
         """Parse a file. A name such as `rocm-notes.txt` does not make prose a fault, but handing it to pip does."""
@@ -148,7 +167,8 @@ class _RepositoryReview:
             given_to_pip = (name for other in files for name in _requirements_files_named_in(other.path))
             if is_prose(found.path) and os.path.basename(found.path) not in given_to_pip:
                 return []
-            if not any(may_be_for_rocm(path, relative_path(self._root, path)) for path in (found.path, error.file)):
+            paths = [(path, relative_path(self._root, path)) for path in (found.path, error.file)]
+            if not any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths):
                 raise NotJudged(error.fault, error.file, error.line) from None
             raise
 
@@ -175,7 +195,7 @@ class _RepositoryReview:
             file = read_text(name) if batch.fix else parsed.file
             audited = review(parsed.auditor, file, self._root, fix=batch.fix, diff=batch.diff, is_named=False)
             judged = [finding for finding in audited.findings if finding.rule != "nothing-to-judge"]
-            batch.reviewed.append(audited._replace(findings=tuple(_with_use_in_doubt(judged, parsed.document, files))))
+            self._add(audited._replace(findings=tuple(_with_use_in_doubt(judged, parsed.document, files))))
 
 
 def _requirements_files_named_in(script: str) -> set[str]:

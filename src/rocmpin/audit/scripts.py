@@ -193,6 +193,9 @@ class ScriptAuditor(NamedTuple):
         matrix = self.auditor.matrix
         own = [finding for finding in audit.findings if not _is_left_to_others(matrix, finding, parsed, dists)]
         own = _in_context(own, parsed, is_named=self.is_named)
+        if parsed.run.image and not self.rocm_is_given:
+            remark = "an image has no driver, and --rocm with the host's release would settle it"
+            own = lowered(own, remark, lambda one: one.rule == "driver-window")
         found = [*simulation.qualify(own), *simulation.leftover_warnings(), *simulation.unknowns]
         findings = waive(found, self.auditor.waivers.allow)
         return RunAudit(audit._replace(findings=findings), simulation.simulated, parsed, guesses)
