@@ -258,15 +258,8 @@ def test_an_image_has_its_distributions_python_unless_it_gets_another(rocmpin, h
     assert (report["target"]["python"], report["verdict"]) == (python, verdict)
 
 
-def test_a_python_on_which_torch_brings_no_triton_has_no_fault(rocmpin):
+def test_a_python_that_only_goes_without_the_faulty_package_is_no_excuse(rocmpin):
     files = {"setup.sh": f"# for Python 3.11\npip install torch==2.3.1 -i {PT}/rocm5.7\n"}
-    assert "but not with Python 3.12" in report_on(rocmpin, files)["findings"][0]["message"]
-    assert report_on(rocmpin, files)["verdict"] == "warning"
-    assert report_on(rocmpin, files, "--python-version 3.11")["verdict"] == "error"
-
-
-def test_a_python_for_which_the_faulty_line_is_not_meant_is_no_excuse(rocmpin):
-    files = {"setup-rocm.sh": "# for Python 3.11\npip install wheel \"torch==2.8.0; python_version<'3.12'\"\n"}
     assert report_on(rocmpin, files)["verdict"] == "error"
 
 
@@ -283,8 +276,9 @@ def test_the_argument_that_chooses_a_stage_has_that_value_throughout(rocmpin):
     assert report_on(rocmpin, files | {"amd.txt": "torch\n"})["verdict"] == "error"
 
 
-def test_a_script_that_builds_a_wheel_may_need_no_kernels(rocmpin):
-    install = f"pip install torch==2.11.0+rocm7.14.0 -i {MULTI_ARCH}\n"
+@pytest.mark.parametrize("torch", [f"torch==2.11.0+rocm7.14.0 -i {MULTI_ARCH}", f"torch==2.3.1 -i {PT}/rocm5.7"])
+def test_a_script_that_builds_a_wheel_may_need_no_kernels(rocmpin, torch):
+    install = f"pip install {torch}\n"
     assert report_on(rocmpin, {"a.sh": install})["verdict"] == "error"
     assert report_on(rocmpin, {"a.sh": f"{install}python setup.py bdist_wheel\n"})["verdict"] == "warning"
 

@@ -47,8 +47,9 @@ def test_a_name_that_the_release_lacks_fails_the_install_and_the_fix_cures_it(ro
 
 def test_a_pin_that_is_in_the_way_is_overridden(rocmpin, clone, env):
     clone("from models import new", requirements="models==1.1.1")
-    fix = probed(rocmpin).finding("probe-failed")["fix"]
-    assert ("--override models==2.0" in fix, probed(rocmpin, fix).status) == (True, 0)
+    finding = probed(rocmpin).finding("probe-failed")
+    assert finding["message"].endswith("with models 2.0, though that goes against what is asked of models")
+    assert ("--override models==2.0" in finding["fix"], probed(rocmpin, finding["fix"]).status) == (True, 0)
 
 
 def test_a_library_that_fails_on_another_is_cured_by_moving_either(rocmpin, clone, index, env):

@@ -76,8 +76,11 @@ def weigh(audit: Audit, guesses: Guesses, judge: _Judge) -> Audit:
 
 
 def _is_better(audit: Audit, than: Audit) -> bool:
-    """Whether a fault that it lacks is really cured, and has not moved to another package or left with its own line."""
-    builds, others = ({(dist.name, dist.version) for dist in each.dists if not dist.implied} for each in (audit, than))
+    """Whether a fault that it lacks is really cured, and has not moved to another package or left with its own.
+
+    torch 2.3 gets no Triton on Python 3.12. That is no cure for a Triton that does not load on 3.11.
+    """
+    builds, others = ({(dist.name, dist.version) for dist in each.dists} for each in (audit, than))
     return _doubts_in(audit.findings) <= _doubts_in(than.findings) and not builds < others
 
 

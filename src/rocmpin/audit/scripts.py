@@ -230,7 +230,11 @@ def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) 
     if kind.is_document or kind in (ScriptKind.DOCKERFILE, ScriptKind.APPTAINER) or not _BUILDS_A_WHEEL.search(text):
         return findings
     remark = "that does no harm if the script only builds a wheel"
-    return lowered(findings, remark, lambda one: isinstance(one.reason, DeviceWheelAbsent | SdkKernelsAbsent))
+    return lowered(findings, remark, _matters_only_on_a_gpu)
+
+
+def _matters_only_on_a_gpu(finding: Finding) -> bool:
+    return isinstance(finding.reason, DeviceWheelAbsent | SdkKernelsAbsent) or finding.rule == "triton-hip-major"
 
 
 def _python_refusals(matrix: Matrix, run: RunAudit) -> Iterator[Finding]:

@@ -80,11 +80,14 @@ class _CureFinder:
         failure = finding.reason
         if not isinstance(failure, FailedImport) or not self._working.issuperset(failure.names):
             return finding
-        command = self._writer.for_alternative(self._taking(self._pins))
+        cure = self._taking(self._pins)
         # That another release has the name shows that the code was written for it, and is not merely stale.
         severity = max(finding.severity, Severity.WARNING)
         releases = join_words(f"{name} {version}" for name, version in self._pins.items())
-        return replace(finding.with_remark(f"there is no such failure with {releases}", severity), fix=command)
+        remark = f"there is no such failure with {releases}"
+        if overridden := sorted(self._pins.keys() - {line.name for line in cure.added}):
+            remark += f", though that goes against what is asked of {join_words(overridden)}"
+        return replace(finding.with_remark(remark, severity), fix=self._writer.for_alternative(cure))
 
     def _cure(self, failure: FailedImport, names: Sequence[str]) -> None:
         suspects = [dist for dist in failure.suspects if self._may_move(dist, failure)]
