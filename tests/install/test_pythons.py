@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from rocmpin.hook.machine import Machine
 from rocmpin.host.pythons import PythonFinder
-from rocmpin.target import PYTHONS
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.target import PYTHONS, Release, Target
 from support.hosts import PYTHON, fake_python, only_pythons, program, run, write
 from support.projects import commit, project
 from support.wheels import wheel
@@ -427,3 +429,13 @@ def test_a_pin_with_no_rocm_build_is_refused_on_a_python_that_has_others(rocmpin
     machine("3.11.7", "3.8.18", "3.10.13")
     report = rocmpin("install --dry-run --rocm 7.2 --format json").json
     assert (series(report["target"]["python"]), "--override torch==2." in report["alternatives"][0]) == ("3.10", True)
+    assert "--python-version 3.10" in report["alternatives"][0]  # or its override might lead to another
+
+
+def test_a_build_gets_a_pip_for_its_own_python_whatever_the_target(monkeypatch):
+    asked = []
+    monkeypatch.setattr(IndexCatalog, "older_pip", lambda self, target: asked.append(target.python))
+    catalog = object.__new__(IndexCatalog)
+    catalog.build_options = SimpleNamespace(python=SimpleNamespace(version=Release((3, 9, 18))))
+    catalog._pip_for(Target(Release((3, 12))))
+    assert asked == [Release((3, 9, 18))]

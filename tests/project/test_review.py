@@ -436,3 +436,9 @@ def test_a_tree_provides_a_directory_under_the_name_that_its_build_gives_it(rocm
     line = f"layers @ git+{repository.as_uri()}@{commit(repository)}"
     write_files({".gitignore": "elsewhere", "requirements.txt": line, "a.py": "import layers_io, absent"})
     assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["absent"]
+
+
+def test_a_package_that_lists_nothing_gets_the_file_of_its_install_guide(rocmpin, replica):
+    project(".", "demo")
+    write_files({"docs/install.md": "pip install -r docker/requirements.txt", "docker/requirements.txt": "numpy"})
+    assert rocmpin(LOCK).versions.keys() == {"demo", "numpy"}

@@ -39,7 +39,7 @@ class BuildOptions(NamedTuple):
     settings: Callable[[], Sequence[BuildSettings]] = tuple
     rebuilt: frozenset[str] = frozenset()
     """The packages for which no earlier build will do."""
-    python: Path | None = None
+    python: Interpreter | None = None
     """The interpreter that builds, if not the one that runs rocmpin."""
     environment: Interpreter | None = None
     """The environment that an install is for, if it exists."""

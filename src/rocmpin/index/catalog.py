@@ -221,7 +221,9 @@ class IndexCatalog:
 
     def _pip_for(self, target: Target) -> Path:
         """Return the pip package that runs under the Python that builds."""
-        older = self.older_pip(target) if self.build_options.python else None
+        # That is not the target's while a refusal tries other Pythons.
+        python = self.build_options.python
+        older = self.older_pip(target.with_python(python.version)) if python else None
         return self.file(older).path / "pip" if older else _own_pip()
 
     def _pip_variables(self) -> dict[str, str]:

@@ -190,7 +190,8 @@ class Installer:
             return refusal
         if any(document.target != target for document in parsed.requirements):
             parsed = self._files.parse(target, pip)
-        inputs = without_what_conda_installed(with_working_copies(parsed._replace(is_for_pip=False), prefix), prefix)
+        parsed = parsed._replace(is_for_pip=False, python_follows_builds=self._pythons.follows_builds)
+        inputs = without_what_conda_installed(with_working_copies(parsed, prefix), prefix)
         return read_projects(inputs, {package.dist.name: package.dist for package in self._installed}, self._catalog)
 
     def _catalog(self, inputs: Inputs) -> AbstractContextManager[IndexCatalog]:

@@ -52,6 +52,8 @@ class PythonChooser:
     ) -> None:
         self._files, self._targets, self._open_catalog, self._progress = files, targets, open_catalog, progress
         self._config = files.config
+        self.follows_builds = False
+        """Whether the new venv's Python was taken because a better one lacks builds."""
 
     @cached_property
     def _finder(self) -> PythonFinder:
@@ -77,6 +79,7 @@ class PythonChooser:
             message = f"{self._project.describe_requirements()}, and this machine has none"
             raise UsageError(message, hint=self._how_to_get(wanted))
         self._explain(choice)
+        self.follows_builds = bool(choice.lacking_sets)
         return choice.interpreter
 
     def of_version(self, python: Release, free_threaded: bool = False) -> Interpreter:

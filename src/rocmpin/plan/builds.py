@@ -78,7 +78,7 @@ def open_building_catalog(
         catalog.build_options = BuildOptions(
             settings=partial(_build_settings, inputs),
             rebuilt=frozenset(map(normalize, inputs.wanted.reinstall_packages)),
-            python=python.executable if python else None,
+            python=python,
             environment=python if is_existing else None,
             rocm_root=cache(partial(_rocm_root, inputs)),
             provisional_plan=plans.choose,

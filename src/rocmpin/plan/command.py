@@ -58,6 +58,7 @@ class CommandWriter:
     def __init__(self, inputs: Inputs, invocation: Invocation, asked: Request) -> None:
         self._invocation, self._asked, self._lacks_rocm = invocation, asked, inputs.lacks_rocm
         self._wanted, self._given = inputs.wanted, inputs.config.given
+        self._states_python = bool(self._given.python_version) or inputs.python_follows_builds
 
     def for_header(self, more: Sequence[str]) -> str:
         """Return the command for a lock's header.
@@ -77,7 +78,7 @@ class CommandWriter:
         It is to be run on this host, so it states only what this command stated, and what differs.
         """
         request = alternative.request
-        states_python = bool(self._given.python_version) or request.target.python != self._asked.target.python
+        states_python = self._states_python or request.target.python != self._asked.target.python
         states_glibc = bool(self._given.glibc) or request.target.glibc != self._asked.target.glibc
         # To state a ROCm is to say that the host has it, and then no SDK is added.
         brings_its_rocm = self._lacks_rocm and not alternative.needs_system_rocm

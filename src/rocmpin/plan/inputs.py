@@ -64,6 +64,8 @@ class Inputs(NamedTuple):
     """Other tools' locks whose pins are to be kept, as they were read."""
     last_commit: datetime.date | None = None
     """The day on which the projects' Python files last changed, unless a lock says what they ran with."""
+    python_follows_builds: bool = False
+    """Whether a better Python was passed over for want of builds. With other pins, the choice might be another."""
     is_for_pip: bool = True
     """Whether the plan is to be written down for pip, and not installed at once."""
     remarks: tuple[Finding, ...] = ()

@@ -270,4 +270,4 @@ def read_on_project_python(
     lacking_sets = [inputs.target.python.series for inputs in passed_over]
     if reason := project.why(taken.target.python, default.python, lacking_sets):
         progress.say(f"Taking Python {taken.target.python_label}: {reason}")
-    return taken
+    return taken._replace(python_follows_builds=bool(passed_over))

@@ -127,9 +127,9 @@ class ProjectDirectory:
         return Choice(None if _includes_the_project(file) else package, (file,))
 
     def _last_resort(self, package: Path | None) -> list[Choice]:
-        """Take a project that lists nothing it always needs, or else a lock that is all there is."""
+        """Take a project that lists nothing it always needs, with its guide's list. Or else take a lone lock."""
         if package:
-            return [Choice(package)]
+            return [self._with_list(package, file) for file in self.only_in_guide()] or [Choice(package)]
         has_lists = self._table("project", "optional-dependencies") or self._table("dependency-groups")
         locks = [name for name in LOCKS if name in self._names]
         names = [PYPROJECT] if has_lists or self._table("tool", "poetry") else locks[:1]
@@ -178,7 +178,8 @@ class ProjectDirectory:
 
     @cached_property
     def _files_in_guide(self) -> list[Path]:
-        paths = _GIVEN_TO_AN_INSTALLER.findall(self.readme)
+        in_docs = (_text_of(path) for path in sorted(self.path.glob("docs/install*.md")))
+        paths = _GIVEN_TO_AN_INSTALLER.findall("\n".join([self.readme, *in_docs]))
         return list(dict.fromkeys(self.path / path for path in paths if ".." not in path))
 
     @cached_property

@@ -79,6 +79,7 @@ class Builder:
     def __init__(self, matrix: Matrix, store: ArtifactStore, options: BuildOptions, installers: Installers) -> None:
         self._matrix, self._options, self._installers = matrix, options, installers
         warnings.simplefilter("ignore", BuildBackendWarning)  # a project's warnings, which would look like our own
+        self._python = options.python.executable if options.python else Path(sys.executable)
         self._downloader, self._progress = store.downloader, store.downloader.progress
         self._new_directory = store.scratch_directory
         self._frameworks = compiled_frameworks(matrix)
@@ -199,7 +200,7 @@ class Builder:
         """Return the key of a wheel in the cache, or None if not all that goes into it can be known."""
         if not configuration.source.is_immutable:
             return None
-        root, python = self.host_root(configuration), Path(self._options.python or sys.executable).resolve()
+        root, python = self.host_root(configuration), self._python.resolve()
         variables = configuration.variables(_gpus_of(plan, configuration.target), root)
         headers = configuration.headers(variables, [python.parent.parent, *([root] if root else [])])
         return headers and digest(f"{self._key(configuration, plan)} {headers}")
@@ -385,8 +386,7 @@ class Builder:
         return Path(root) if root and os.path.isdir(root) else None
 
     def _new_environment(self, target: Target, log: BuildLog) -> BuildEnvironment:
-        python = self._options.python or Path(sys.executable)
-        return BuildEnvironment(self._new_directory(), python, self._installers.pip(target), log)
+        return BuildEnvironment(self._new_directory(), self._python, self._installers.pip(target), log)
 
     def _new_log(self, name: str, key: str, *, is_kept: bool = True) -> BuildLog:
         filename = re.sub(r"[^\w.-]", "_", f"{name}-{key[:8]}.log")
