@@ -652,17 +652,10 @@ def test_a_file_that_may_be_out_of_use_gives_no_error(rocmpin, name, text, verdi
     assert report_on(rocmpin, {name: text})["verdict"] == verdict
 
 
-@pytest.mark.parametrize(
-    ("code", "verdict"),
-    [
-        ("", "error"),
-        ("import bitsandbytes", "error"),
-        ("import torch\ndef load():\n    import bitsandbytes", "warning"),
-    ],
-)
-def test_a_cuda_bitsandbytes_is_an_error_unless_the_code_does_without_it(rocmpin, code, verdict):
+@pytest.mark.parametrize("code", ["", "import bitsandbytes", "from transformers import BitsAndBytesConfig"])
+def test_a_cuda_bitsandbytes_is_an_error_although_only_a_library_imports_it(rocmpin, code):
     files = {"requirements.txt": "torch==2.8.0+rocm6.4\nbitsandbytes==0.45.5", "train.py": code}
-    assert report_on(rocmpin, files)["verdict"] == verdict
+    assert report_on(rocmpin, files)["verdict"] == "error"
 
 
 @pytest.mark.parametrize(("options", "severity"), [("", "warning"), ("--rocm 6.4", "error")])

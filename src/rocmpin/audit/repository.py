@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +30,6 @@ from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
 from rocmpin.model import Finding
-from rocmpin.project.code import ProjectCode
 from rocmpin.project.layout import PYPROJECT
 from rocmpin.project.platform import is_for_rocm
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
@@ -144,20 +142,10 @@ class _RepositoryReview:
                 self._add(audited)
 
     def _add(self, audited: AuditedFile) -> None:
-        """Add a verdict to the batch, with a warning in the place of each error that may concern nobody."""
-        findings = lowered(audited.findings, "the project's code does without it", self._is_on_an_unused_package)
+        """Add a verdict to the batch, with warnings in the place of its errors if the file may be out of use."""
         if doubt := doubt_about(audited.name, relative_path(self._root, audited.name)):
-            findings = lowered(findings, doubt)
-        self._batch.reviewed.append(audited._replace(findings=tuple(findings)))
-
-    def _is_on_an_unused_package(self, error: Finding) -> bool:
-        rule = self._batch.auditors.for_script(TextFile(str(self._root / PYPROJECT), "")).matrix.rules[error.rule]
-        module = error.packages[0].replace("-", "_") if rule.fails_when_used else None
-        return bool(module and self._code.modules and not self._code.unguarded_import(module))
-
-    @cached_property
-    def _code(self) -> ProjectCode:
-        return ProjectCode(self._root)
+            audited = audited._replace(findings=tuple(lowered(audited.findings, doubt)))
+        self._batch.reviewed.append(audited)
 
     def _parse_unless_prose(self, found: DiscoveredFile, files: Sequence[DiscoveredFile]) -> list[_ParsedFile]:
         """Parse a file. A name such as `rocm-notes.txt` does not make prose a fault, but handing it to pip does."""

@@ -460,8 +460,6 @@ class Rule(NamedTuple):
     fix: str
     evidence: Evidence
     severity: Severity = Severity.ERROR
-    fails_when_used: bool = False
-    """Whether the package does no harm by being installed or imported, so that a project may be fine without it."""
     indirect: Indirect | None = None
     when: tuple[Requirement, ...] = ()
     runtime: tuple[Runtime, ...] = ()

@@ -488,7 +488,6 @@ TABLES = {
             "since": read_date,
             "leave_out": _read_flag,
             "in_stacks": _read_flag,
-            "fails_when_used": _read_flag,
             "indirect": _one_of(*rows.Indirect),
             "rocm": _read_span,
             "gfx": list_of(read_gfx),
