@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +23,7 @@ from rocmpin.plan.config import TargetFinder, parse_python
 from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.planner import make_planner
 from rocmpin.plan.projects import read_projects
-from rocmpin.plan.pythons import ProjectPython, first_with_any_release, has_whole_sets
+from rocmpin.plan.pythons import ProjectPython, has_whole_sets, until_whole_sets
 from rocmpin.progress import Progress
 from rocmpin.rules import finding_for
 from rocmpin.target import PYTHONS, Release, Target, is_free_threaded
@@ -95,18 +96,13 @@ class PythonChooser:
 
     def _choose(self) -> _Choice | None:
         """Take the first Python that has the sets, or else the first on which the resolver can offer others."""
-        interpreters: list[Interpreter] = []
-        tried: list[Inputs] = []
-        for interpreter in self._candidates():
-            interpreters.append(interpreter)
-            tried.append(self._inputs_on(interpreter))
-            if has_whole_sets(tried[-1]):
-                break
-        else:
-            del interpreters[first_with_any_release(tried) + 1 :]
-        return (
-            _Choice(interpreters[-1], [other.version.series for other in interpreters[:-1]]) if interpreters else None
-        )
+        # Pythons are found and started one by one, and only as far as is needed.
+        candidates, seen = tee(self._candidates())
+        tried = until_whole_sets(map(self._inputs_on, candidates))
+        if not tried:
+            return None
+        *passed_over, taken = islice(seen, len(tried))
+        return _Choice(taken, [other.version.series for other in passed_over])
 
     def _candidates(self) -> Iterator[Interpreter]:
         project, find = self._project, self._finder.find

@@ -115,23 +115,26 @@ def _fitted_to_builds(
     matrix: Matrix, catalog: IndexCatalog, request: Request, solution: Solution
 ) -> tuple[Request, Solution]:
     """Take an older framework if a source that is built against it would not compile. Metadata never says so."""
-    bounds = [row.builds_against for row in matrix.recipes if row.builds_against]
-    is_past_one = any(
-        dist.name == bound.name and not bound.is_met_by(dist) for bound in bounds for dist in solution.dists
-    )
-    if request.locked or not is_past_one:
+    limits = (row.builds_against for row in matrix.recipes if row.builds_against)
+    if request.locked or not any(_outside(limit, solution) for limit in limits):
         return request, solution  # and no sdist need be fetched to look at it
     for file in [file for file in solution.artifacts.values() if file.is_source]:
         for bound in catalog.build_configuration(file, request.target).framework_bounds:
-            first = next((dist for dist in solution.dists if dist.name == bound.name), None)
-            if first is None or bound.is_met_by(first):
-                continue
-            stricter = request.constrained_by([bound])
-            if older := unless_worse(partial(resolve, matrix, catalog, stricter), solution):
-                reason = HoldsBack(first, next(dist for dist in older.dists if dist.name == bound.name))
-                note = finding_for(matrix, HELD_BACK, reason, subject=file.name, packages=[file.name, bound.name])
-                request, solution = stricter, older._replace(findings=(*older.findings, note))
+            too_new, stricter = _outside(bound, solution), request.constrained_by([bound])
+            if too_new and (older := unless_worse(partial(resolve, matrix, catalog, stricter), solution)):
+                request, solution = stricter, _with_note_on(matrix, file, too_new, older)
     return request, solution
+
+
+def _outside(bound: Requirement, solution: Solution) -> Distribution | None:
+    return next((dist for dist in solution.dists if dist.name == bound.name and not bound.is_met_by(dist)), None)
+
+
+def _with_note_on(matrix: Matrix, source: Artifact, passed_over: Distribution, solution: Solution) -> Solution:
+    taken = next(dist for dist in solution.dists if dist.name == passed_over.name)
+    reason, parties = HoldsBack(passed_over, taken), [source.name, taken.name]
+    note = finding_for(matrix, HELD_BACK, reason, subject=source.name, packages=parties)
+    return solution._replace(findings=(*solution.findings, note))
 
 
 def _reviewed(

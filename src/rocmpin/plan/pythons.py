@@ -244,29 +244,33 @@ def has_whole_sets(inputs: Inputs, *, of_any_release: bool = False) -> bool:
     return all(best and not best.lacks_triton for best in sets)
 
 
-def first_with_any_release(tried: Sequence[Inputs]) -> int:
-    """Return the place of the first inputs whose frameworks have sets once their pins are lifted, or else 0."""
-    return next((place for place, inputs in enumerate(tried) if has_whole_sets(inputs, of_any_release=True)), 0)
+def until_whole_sets(candidates: Iterable[Inputs]) -> list[Inputs]:
+    """Return the inputs on each Python in turn, as far as the one to take.
+
+    That is the first with the sets. Failing that, it is the first with other releases of them, so that the resolver can
+    offer those, or else the very first, so that it can say why.
+    """
+    tried = []
+    for inputs in candidates:
+        tried.append(inputs)
+        if has_whole_sets(inputs):
+            return tried
+    places = (place for place, inputs in enumerate(tried) if has_whole_sets(inputs, of_any_release=True))
+    return tried[: next(places, 0) + 1]
 
 
 def read_on_project_python(
     project: ProjectPython, default: Target, read: Callable[[Target], Inputs], progress: Progress
 ) -> Inputs:
-    """Read the inputs of a lock for the project's Python, which need not be on this machine.
+    """Read the inputs of a lock for the project's Python, which need not be on this machine."""
 
-    If no Python has the sets, the first with other releases of them is taken, so that the resolver can offer those.
-    """
-    tried: list[Inputs] = []
-    for series in project.in_order(default.python):
+    def read_on(series: Release) -> Inputs:
         is_default = series == default.python.series and project.accepts(default.python)
         target = default if is_default else default.with_python(project.oldest_in(series))
         is_free_threaded = project.free_threaded and not project.preference_against(series)
-        tried.append(read(replace(target, free_threaded=True) if is_free_threaded else target))
-        if has_whole_sets(tried[-1]):
-            break
-    else:
-        del tried[first_with_any_release(tried) + 1 :]
-    *passed_over, taken = tried
+        return read(replace(target, free_threaded=True) if is_free_threaded else target)
+
+    *passed_over, taken = until_whole_sets(map(read_on, project.in_order(default.python)))
     lacking_sets = [inputs.target.python.series for inputs in passed_over]
     if reason := project.why(taken.target.python, default.python, lacking_sets):
         progress.say(f"Taking Python {taken.target.python_label}: {reason}")
