@@ -176,3 +176,12 @@ def test_a_refusal_that_could_not_be_rechecked_is_giving_up_too():
     assert {finding.rule for finding in proved.findings} == {"no-solution"}
     assert {finding.rule for finding in cut_short.findings} == {"gave-up"}
     assert "requires c" in cut_short.findings[1].message
+
+
+def test_a_small_budget_does_not_undo_a_backjump_that_has_worked():
+    rest = {f"p{number}": {1: []} for number in range(100)}
+    projects = {"a": {1: ["x==1"], 2: ["x==2"]}, "c": {1: ["x<2", *rest]}, "x": {1: [], 2: []}, **rest}
+    projects["b"] = {1: []}
+    request = Request(tuple(map(Requirement.parse, ["a<3", "b<2", "c"])), TARGET)
+    solution = resolve(MATRIX, MemoryCatalog(projects), request, most_rounds=115)
+    assert {str(dist) for dist in solution.dists} > {"a 1", "x 1", "p99 1"}

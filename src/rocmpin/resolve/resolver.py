@@ -25,6 +25,7 @@ from rocmpin.resolve.library_pins import move_libraries_with_framework
 from rocmpin.resolve.overridden import go_back_with_overrides
 from rocmpin.resolve.project_age import hold_majors_for_old_pins, hold_to_project_age
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.search import MOST_ROUNDS
 from rocmpin.resolve.solution import Improvement, Solution
 from rocmpin.resolve.stacks import StackChooser
 from rocmpin.resolve.state import INITIAL, SearchState
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from rocmpin.resolve.unlisted import SourceExplorer
 
 logger = logging.getLogger(__name__)
-
-MOST_ROUNDS = 20_000
 
 IMPROVEMENTS: Sequence[Improvement] = (
     keep_minimum_versions,  # libraries go back with a framework that `--override` has taken back

@@ -19,6 +19,7 @@ from rocmpin.resolve.provider import Cause, Provider, describe_candidate, descri
 
 logger = logging.getLogger(__name__)
 
+MOST_ROUNDS = 20_000
 _ROUNDS_FOR_A_STEP = 4
 """The rounds of budget that buy one step of the exhaustive search, which is only a safety net."""
 _MOST_CONFLICTS_KEPT = 200
@@ -45,14 +46,16 @@ def search(dependencies: Dependencies, most_rounds: int) -> Pins | SearchFailure
 def _backtrack(provider: Provider, most_rounds: int) -> Pins | SearchFailure:
     """Search with resolvelib. If its answer does not hold or its refusal may be wrong, search exhaustively."""
     dependencies = provider.dependencies
-    recorder = _LoggingRecorder() if logger.isEnabledFor(logging.DEBUG) else _Recorder()
+    recorder = (_LoggingRecorder if logger.isEnabledFor(logging.DEBUG) else _Recorder)(most_rounds)
     conflicts: list[list[Cause]] = []
     try:
         # resolvelib ends by tracing each pin back to the request, and recurses forever in a cycle that nothing leads
         # to any more. The reporter has the pins by then.
         # See `test_an_orphaned_cycle_is_left_out` in tests/resolve/test_cycles.py.
         with contextlib.suppress(RecursionError):
-            Resolver(provider, recorder).resolve(dependencies.roots(), max_rounds=most_rounds)
+            # resolvelib undoes its backjumping after a tenth of `max_rounds`, even while all goes well. So the recorder
+            # keeps a smaller budget, and a search with one takes the same steps as a search without.
+            Resolver(provider, recorder).resolve(dependencies.roots(), max_rounds=max(most_rounds, MOST_ROUNDS))
         if (pins := _reachable(dependencies, recorder.pins)) is not None:
             return pins
     except ResolutionTooDeep:
@@ -100,13 +103,18 @@ def _reachable(dependencies: Dependencies, pins: Pins) -> Pins | None:
 
 
 class _Recorder(BaseReporter[Dependency, Candidate, Key]):
-    """A reporter that keeps resolvelib's conflicts and its final pins."""
+    """A reporter that keeps resolvelib's conflicts and its final pins, and that stops it after `most_rounds`."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_rounds: int) -> None:
+        self._most_rounds = most_rounds
         self.conflicts: list[list[Cause]] = []
         """The conflicts along the way. The last one often hides the rule that started it."""
         self.pins: Pins = {}
         self.has_pinned = False
+
+    def starting_round(self, index: int) -> None:
+        if index == self._most_rounds:
+            raise ResolutionTooDeep(index)
 
     def rejecting_candidate(self, criterion: Criterion[Dependency, Candidate], candidate: Candidate) -> None:
         if len(self.conflicts) < _MOST_CONFLICTS_KEPT:
