@@ -442,3 +442,50 @@ def test_a_package_that_lists_nothing_gets_the_file_of_its_install_guide(rocmpin
     project(".", "demo")
     write_files({"docs/install.md": "pip install -r docker/requirements.txt", "docker/requirements.txt": "numpy"})
     assert rocmpin(LOCK).versions.keys() == {"demo", "numpy"}
+
+
+# What a refusal offers
+
+
+def offers(rocmpin):
+    result = rocmpin(LOCK)
+    assert result.status == 1
+    return result.json["alternatives"], result.json["caveats"]
+
+
+def test_an_offer_takes_in_what_the_guide_installs_and_the_code_imports(rocmpin, wheels):
+    wheels(wheel("camera", "1"))
+    guide = "```\npip install -r requirements.txt\npip install camera\npython train.py\n```"
+    write_files({"requirements.txt": "torch==2.4.7", "README.md": guide, "train.py": "import torch, camera"})
+    (first, *_), caveats = offers(rocmpin)
+    result = rocmpin("", *shlex.split(first)[1:], "--format", "json")
+    assert (caveats, result.versions["camera"], on_code(result)) == ([], "1", {})
+    assert "# adds what the code imports: camera (train.py:1)" in rocmpin(LOCK.removesuffix(" --format json")).err
+
+
+def test_an_offer_that_lacks_an_import_of_the_first_example_is_not_called_working(rocmpin, replica):
+    write_files({"requirements.txt": "torch==2.4.7", "README.md": "```\npython train.py\n```"})
+    write_files({"train.py": "import torch, unheard", "plot.py": "import seldom"})
+    (first, *_), caveats = offers(rocmpin)
+    assert [(one["kind"], one["packages"]) for one in caveats if one["alternative"] == first] == [
+        ("lacks-import", ["unheard"])
+    ]
+
+
+POETRY = """
+[tool.poetry.dependencies]
+numpy = "*"
+torch = { version = "^2", optional = true }
+umap-learn = { version = "*", optional = true }
+[tool.poetry.extras]
+full = ["torch"]
+plots = ["umap-learn"]
+"""
+
+
+def test_poetrys_extras_count_as_the_standard_ones_do(rocmpin, replica):
+    write_files({"pyproject.toml": POETRY, "model.py": "import torch", "plots.py": "import umap"})
+    findings = on_code(rocmpin(LOCK))
+    assert list(findings) == ["framework-missing"]
+    assert "--extra full" in findings["framework-missing"]["fix"]
+    assert "torch" in run_fix(rocmpin, findings["framework-missing"]).versions

@@ -350,3 +350,15 @@ def test_a_release_that_fails_on_this_python_is_not_built_and_another_python_is_
     assert "chumpy-python" in rocmpin(f"{asked} {PYTHON} --format json").rules("error")
     Path("files/chumpy-0.70.tar.gz").unlink()
     assert "--python-version 3.10" in rocmpin(f"{asked} {PYTHON} --format json").json["alternatives"][0]
+
+
+@pytest.mark.slow
+def test_a_freeze_with_many_pins_that_have_no_wheel_gets_one_command_and_one_reason(rocmpin, index):
+    names = [f"p{number:02}" for number in range(45)]
+    for name in names:
+        index.add(sdist(name, "1.0"), wheel(name, "1.0", tag="cp38-cp38-manylinux2014_x86_64"))
+        index.add(wheel(name, "1.1"), wheel(name, "2.0"))
+    index.add(wheel("app", "2"))
+    refusal = rocmpin(f"lock {in_a_file('app==1', *(f'{name}==1.0' for name in names))} {PYTHON}").err
+    assert all(f"--override {name}==1.1" in refusal for name in names)
+    assert refusal.count("the pinned release has no wheel that fits") == 1

@@ -34,6 +34,11 @@ def read_pyproject(file: TextFile, data: Table, selection: Selection) -> Documen
     return replace(document, requirements=kept)
 
 
+def read_optional_lists(file: TextFile, data: Table, selection: Selection) -> dict[str, list[Requirement]]:
+    """Return what each extra and group adds to the project's dependencies, in whichever tool's table."""
+    return _Pyproject(file, data, selection).optional_lists()
+
+
 class _ExtrasAndGroups(NamedTuple):
     """The extras and groups that are wanted."""
 
@@ -93,6 +98,17 @@ class _Pyproject:
         if has_unknown_extras and self._selection.project:
             return [*self._selection.extras, *offered]  # a build will tell whether they exist
         return offered
+
+    def optional_lists(self) -> dict[str, list[Requirement]]:
+        selection, bare = self._selection, self.project._replace(dependencies=())
+        always = self._poetry.with_dependencies((), (), (), selection)
+        lists = {}
+        for name in (*bare.list_names, *self._poetry.extras_and_groups()):
+            standard, chosen = bare.expand([name], selection.target, ())
+            chosen.add(normalize(name))
+            lines = self._poetry.with_dependencies(standard, chosen, chosen, selection)
+            lists[name] = [line for line in lines if line not in always]
+        return lists
 
     def document(self, choice: _ExtrasAndGroups) -> Document:
         file, selection, (chosen, extras, groups) = self._file, self._selection, choice

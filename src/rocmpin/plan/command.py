@@ -91,7 +91,9 @@ class CommandWriter:
         typed = dict.fromkeys(_retyped(text, alternative.retyped) for text in self._wanted.requirements)
         typed |= dict.fromkeys(map(str, alternative.added))
         unrecorded = as_flags(self._given, _IN_SUGGESTIONS)
-        return THIS_SYSTEM.join(self._command(typed, target, request, [*sdists, *unrecorded, *more]))
+        return THIS_SYSTEM.join(
+            self._command([*typed, *alternative.arguments], target, request, [*sdists, *unrecorded, *more])
+        )
 
     def _command(self, typed: Iterable[str], target: Sequence[str], request: Request, more: Sequence[str]) -> list[str]:
         verb, _, operand = self._invocation

@@ -23,6 +23,7 @@ from rocmpin.plan.inputs import InputFiles, Inputs
 from rocmpin.plan.settings import SETTINGS, Settings, Wanted, as_flags, editable
 from rocmpin.progress import Progress
 from rocmpin.project.layout import PYPROJECT, Choice, ProjectDirectory, find_choices
+from rocmpin.reasons.projects import warns_of_a_lacking_name
 from rocmpin.rules import finding_for
 from rocmpin.target import Release, Target
 from rocmpin.text import join_first, join_words, with_verb
@@ -77,7 +78,7 @@ def _known_faults(report: Report) -> list[Caveat]:
     from rocmpin.resolve.suggest.outgrown import is_a_fault
 
     warnings = [finding for finding in report.findings if finding.severity is Severity.WARNING]
-    faults = [finding for finding in warnings if is_a_fault(finding) or finding.rule == "name-lacking"]
+    faults = [finding for finding in warnings if is_a_fault(finding) or warns_of_a_lacking_name(finding)]
     return [Caveat("outgrows-library", fault.packages, fault.message) for fault in faults]
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from rocmpin.errors import RocmpinError
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix.names import may_provide, provides
-from rocmpin.model import Distribution, Finding, Requirement, Severity
+from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, normalize
 from rocmpin.network.workers import in_parallel
 from rocmpin.plan.command import CommandWriter, Invocation, repeated
 from rocmpin.plan.inputs import Inputs
@@ -21,8 +21,10 @@ from rocmpin.project.code import ProjectCode
 from rocmpin.project.guide import Record
 from rocmpin.project.layout import PYPROJECT, ProjectDirectory
 from rocmpin.project.records import Addition, Records
-from rocmpin.project.review import CodeReview
+from rocmpin.project.review import CodeReview, describe_imports
 from rocmpin.project.usage import uses_needing
+from rocmpin.reasons.projects import warns_of_a_lacking_name
+from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
@@ -33,13 +35,17 @@ from rocmpin.urls import local_path
 
 if TYPE_CHECKING:
     from rocmpin.host.installed import Installed
+    from rocmpin.resolve.suggest.relax import Alternative
 
 _WHEELS_AT_ONCE = 16
 _ANYTHING = "*"
 
 
 class PlannedInstallation:
-    """A solution as the review of a project's code sees it."""
+    """A solution as the review of a project's code sees it.
+
+    `for_trials` is the catalog to resolve with, where the request allows builds that the user has not.
+    """
 
     is_whole = True
 
@@ -51,9 +57,11 @@ class PlannedInstallation:
         installed: Sequence[Installed],
         request: Request,
         solution: Solution,
+        for_trials: Catalog | None = None,
     ) -> None:
         self._inputs, self._catalog, self._invocation, self._installed = inputs, catalog, invocation, installed
         self._matrix, self.request, self.solution = inputs.matrix, request, solution
+        self._for_trials = for_trials or catalog
         self._dists = environment_after(self._matrix, request, solution.dists)
         self._unresolved: Sequence[str] = ()
         """The git repositories that its command names, which are not cloned to find out what they hold."""
@@ -64,9 +72,7 @@ class PlannedInstallation:
         planned, findings = self, []
         codes = list(map(ProjectCode, self._inputs.project_directories))
         for code in codes:
-            metadata = self._inputs.tree_metadata.get(Path(os.path.realpath(code.directory)))
-            records = Records(self._matrix, self.request.target, code.directory, self._inputs.local_files, metadata)
-            review = CodeReview(self._matrix, code, records)
+            review = self._review_of(code)
             planned, added = planned._with_companions(review)
             findings += [*added, *map(self._heeding_without, review.findings(planned))]
         fitter = planned._name_fitter(codes)
@@ -85,8 +91,48 @@ class PlannedInstallation:
         findings = waive([*fitter.solution.findings, *findings], self.request.waivers.allow)
         return fitter.request, fitter.solution._replace(findings=tuple(findings))
 
+    def completing(self, offer: Alternative, codes: Sequence[ProjectCode]) -> Alternative:
+        """Return the offer that this stands for, with what the code imports, and with the faults that are left.
+
+        It is the one command that the user will run, so it takes in what its own warnings would tell them to add.
+        """
+        planned, remarks, faults = self, list[str](), list[Finding]()
+        # Only a package's file tells which modules it has. An answer by the matrix alone has no files.
+        has_files = all(dist.name in self.solution.artifacts for dist in self.solution.dists)
+        for code in codes if self._inputs.project_directories and has_files else ():
+            review = self._review_of(code)
+            planned, _ = planned._with_companions(review)
+            missing = planned._not_left_out(review.needed_imports(planned))
+            if found := review.completion(missing, planned):
+                planned = cast("PlannedInstallation", found.installation)
+                remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
+            at_start = {module: place for module, place in missing.items() if place.file in code.started}
+            if lacking := {module: place for module, place in at_start.items() if not planned.provides(module)}:
+                message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
+                faults.append(finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking)))
+        faults += filter(warns_of_a_lacking_name, self._name_fitter(codes).fit())
+        asked, wanted = self._inputs.wanted, planned._inputs.wanted
+        arguments = wanted.requirements[len(asked.requirements) :]
+        return offer._replace(
+            request=replace(offer.request, allow_sdist=planned._allowing_its_sdists().allow_sdist),
+            arguments=(*arguments, *repeated("--extra", wanted.extras[len(asked.extras) :])),
+            remarks=(*offer.remarks, *remarks),
+            faults=(*waive(faults, offer.request.waivers.allow), *offer.faults),
+        )
+
+    def _not_left_out(self, imports: Mapping[str, Location]) -> dict[str, Location]:
+        def is_left_out(module: str) -> bool:
+            return any(may_provide(self._matrix, name, module) for name in self.request.waivers.without)
+
+        return {module: place for module, place in imports.items() if not is_left_out(module)}
+
+    def _review_of(self, code: ProjectCode) -> CodeReview:
+        metadata = self._inputs.tree_metadata.get(Path(os.path.realpath(code.directory)))
+        records = Records(self._matrix, self.request.target, code.directory, self._inputs.local_files, metadata)
+        return CodeReview(self._matrix, code, records)
+
     def _name_fitter(self, codes: Sequence[ProjectCode]) -> NameFitter:
-        return NameFitter(self._inputs, self._catalog, self._catalog.trees, codes, self.request, self.solution)
+        return NameFitter(self._inputs, self._for_trials, self._catalog.trees, codes, self.request, self.solution)
 
     def _heeding_without(self, finding: Finding) -> Finding:
         """Do not tell the user to add what the command leaves out by name."""
@@ -134,16 +180,22 @@ class PlannedInstallation:
                     location=place,
                 )
 
-    def _with_solution(self, request: Request, solution: Solution) -> PlannedInstallation:
-        return PlannedInstallation(self._inputs, self._catalog, self._invocation, self._installed, request, solution)
+    def _with_solution(self, request: Request, solution: Solution, inputs: Inputs | None = None) -> PlannedInstallation:
+        same = (self._catalog, self._invocation, self._installed)
+        return PlannedInstallation(inputs or self._inputs, *same, request, solution, self._for_trials)
 
     def _solved(self, inputs: Inputs, lines: Sequence[Requirement]) -> PlannedInstallation | None:
         request = replace(self.request, requirements=(*self.request.requirements, *lines))
         try:
-            solution = resolve(self._matrix, self._catalog, request)
+            return self._with_solution(request, resolve(self._matrix, self._for_trials, request), inputs)
         except RocmpinError:
             return None  # the plan as it was asked for is still good
-        return PlannedInstallation(inputs, self._catalog, self._invocation, self._installed, request, solution)
+
+    def _allowing_its_sdists(self) -> Request:
+        from rocmpin.reasons.refusals import sdist_needed
+
+        sdists = filter(None, map(sdist_needed, self.solution.findings))
+        return replace(self.request, allow_sdist=self.request.allow_sdist.union(sdists))
 
     # What the review asks
 
@@ -158,12 +210,10 @@ class PlannedInstallation:
 
     @property
     def command(self) -> str:
-        from rocmpin.reasons.refusals import sdist_needed
         from rocmpin.resolve.suggest.relax import Alternative
 
-        sdists = filter(None, map(sdist_needed, self.solution.findings))
-        allowed = replace(self.request, allow_sdist=self.request.allow_sdist.union(sdists))
-        return CommandWriter(self._inputs, self._invocation, self.request).for_alternative(Alternative(allowed))
+        writer = CommandWriter(self._inputs, self._invocation, self.request)
+        return writer.for_alternative(Alternative(self._allowing_its_sdists()))
 
     def including(self, addition: Addition) -> PlannedInstallation | None:
         from rocmpin.reasons.refusals import sdist_needed

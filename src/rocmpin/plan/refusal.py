@@ -13,10 +13,10 @@ from rocmpin.errors import RocmpinError
 from rocmpin.hook.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Family, Matrix
-from rocmpin.model import Caveat, Distribution, Finding, Report, Requirement, Severity, Waivers
+from rocmpin.model import Caveat, Distribution, Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
-from rocmpin.reasons.candidates import NotOffered
+from rocmpin.reasons.candidates import ForOtherPlatform, NotOffered
 from rocmpin.reasons.notes import ReplacesEditable
 from rocmpin.reasons.refusals import (
     CannotChooseForRocm,
@@ -35,7 +35,7 @@ from rocmpin.reasons.refusals import (
 )
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
-from rocmpin.rules import errors_in, waive
+from rocmpin.rules import errors_in
 from rocmpin.rules.addons import is_ruled_out
 from rocmpin.target import Release, Target
 from rocmpin.text import join_words, with_verb
@@ -89,7 +89,7 @@ def report_refusal(
     conflict = _narrow_conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    offers = _search_alternatives(inputs, catalog, request, conflict.findings, families, unlisted)
+    offers = _search_alternatives(inputs, catalog, invocation, request, conflict.findings, families, unlisted)
     reported = (*(_with_hosts_asked(finding, asked) for finding in conflict.findings), *offers.fetch_errors)
     # On a host with no ROCm, the request has one that was only tried. The user knows nothing of it.
     target = replace(request.target, rocm=None) if inputs.lacks_rocm else request.target
@@ -110,7 +110,7 @@ def report_no_runtime(
 ) -> Report:
     """Report that the host has no ROCm, and that no build of the `families` that meets the request brings one."""
     _limit_retries(catalog)
-    offers = _search_alternatives(inputs, catalog, request, [finding], families, Unlisted())
+    offers = _search_alternatives(inputs, catalog, invocation, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
     subject = _describe_requirements(lines) if lines else join_words(finding.packages)
@@ -159,6 +159,7 @@ def _limit_retries(catalog: IndexCatalog) -> None:
 def _search_alternatives(
     inputs: Inputs,
     catalog: IndexCatalog,
+    invocation: Invocation,
     request: Request,
     findings: Sequence[Finding],
     families: Sequence[Family],
@@ -189,7 +190,7 @@ def _search_alternatives(
     if not caveats.frameworks_in_doubt(found[0]):
         found = _with_one_that_builds_less(trials, request, found, no_system)
     found = [*on_a_rocm_of_its_time(trials, caveats, request, found, lacks_rocm=inputs.lacks_rocm), *found]
-    offered = caveats.last_if_any(_held_against_code(inputs, catalog, trials, found))[:_MOST_OFFERED]
+    offered = caveats.last_if_any(_held_against_code(inputs, catalog, invocation, trials, found))[:_MOST_OFFERED]
     offered = [_with_what_compiles(matrix, catalog, request, alternative) for alternative in offered]
     is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
     in_vain = is_unoffered and with_sdists(trials.with_budget(_TRIALS_TO_EXPLAIN), request).is_impossible
@@ -203,24 +204,26 @@ def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, a
         if file.name in new and not file.is_wheel and not matrix.is_managed(file.name):
             with contextlib.suppress(RocmpinError):  # the command itself will say that it cannot be read
                 compiles += [file.name] if catalog.source(file).contents.has_extension else []
-    return alternative._replace(compiles=tuple(compiles))
+    if not compiles:
+        return alternative
+    have = with_verb(join_words(compiles), "has")
+    remark = f"{have} code to compile, which was not tried and may need libraries of the system"
+    return alternative._replace(remarks=(*alternative.remarks, remark))
 
 
 def _held_against_code(
-    inputs: Inputs, catalog: IndexCatalog, trials: Trials, found: Sequence[Alternative]
+    inputs: Inputs, catalog: IndexCatalog, invocation: Invocation, trials: Trials, found: Sequence[Alternative]
 ) -> list[Alternative]:
-    """Add to each alternative's faults the names that the project uses and would lack, which a download cannot cure."""
+    """Add to each alternative what the project's code imports, and to its faults what the code would still lack."""
     if not inputs.code_directories:
         return list(found)
-    from rocmpin.plan.names_used import NameFitter
+    from rocmpin.plan.readiness import PlannedInstallation
     from rocmpin.project.code import ProjectCode
 
     codes, held = list(map(ProjectCode, inputs.code_directories)), []
-    for alternative in found:
-        fitter = NameFitter(inputs, trials.catalog, catalog.trees, codes, alternative.request, alternative.solution)
-        findings = waive(fitter.fit(), alternative.request.waivers.allow)
-        lacking = [each for each in findings if each.rule == "name-lacking" and each.severity is Severity.WARNING]
-        held.append(alternative._replace(faults=(*lacking, *alternative.faults)))
+    for offer in found:
+        planned = PlannedInstallation(inputs, catalog, invocation, (), offer.request, offer.solution, trials.catalog)
+        held.append(planned.completing(offer, codes))
     return held
 
 
@@ -229,14 +232,13 @@ def _with_one_that_builds_less(
 ) -> list[Alternative]:
     """Add the first alternative over again, without the sdists that only the user's files list."""
     from rocmpin.resolve.suggest.alternatives import without_listed_sdists
-    from rocmpin.resolve.suggest.caveats import as_it_would_run
 
     leaner = without_listed_sdists(trials, asked, found[0])
     if leaner is None or (no_system and not leaner.needs_system_rocm and not no_system.works(leaner.request)):
         return found
     # A second command for another ROCm must not crowd out the one for the user's own.
     place = 1 if leaner.request.target.rocm == asked.target.rocm else len(found)
-    return [*found[:place], as_it_would_run(trials, leaner), *found[place:]]
+    return [*found[:place], leaner, *found[place:]]
 
 
 def _with_kept_pins_first(inputs: Inputs, asked: Request, found: Sequence[Alternative]) -> list[Alternative]:
@@ -289,9 +291,7 @@ def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[F
 
     if alternative.needs_system_rocm:
         yield f"install ROCm {alternative.request.target.rocm} first: no build that fits brings its own"
-    if alternative.compiles:
-        have = with_verb(join_words(alternative.compiles), "has")
-        yield f"{have} code to compile, which was not tried and may need libraries of the system"
+    yield from alternative.remarks
     named = {name for finding in reported for name in finding.packages}
     by_cause: dict[str, list[str]] = {}
     for name, cause in alternative.causes.items():
@@ -319,6 +319,8 @@ def _describe_cause(cause: Finding, name: str, taken: Sequence[Distribution]) ->
 
     The result is empty if the conflict is not about it, or was with other releases than those that are `taken`.
     """
+    if sdist_needed(cause) == name or (isinstance(root_cause(cause), ForOtherPlatform) and name in cause.packages[:1]):
+        return "the pinned release has no wheel that fits"
     demands = [demand for demand in demands_in(cause) if demand.parent]
     own = [demand for demand in demands if demand.parent and demand.parent.name == name]
     on_it = [demand for demand in demands if demand.requirement.name == name and demand.requirement.specifier]

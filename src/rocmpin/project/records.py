@@ -19,9 +19,9 @@ from packaging.requirements import InvalidRequirement
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.locations import damage_at
+from rocmpin.lockfiles.pyproject import read_optional_lists
 from rocmpin.lockfiles.reader import read_document
-from rocmpin.lockfiles.selection import Selection
-from rocmpin.lockfiles.standard import Project
+from rocmpin.lockfiles.selection import ProjectUse, Selection
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda, known_provider, may_provide, provides
 from rocmpin.model import Location, Requirement, normalize
@@ -169,11 +169,8 @@ class Records:
     @cached_property
     def _extras_and_groups(self) -> Mapping[str, Sequence[Requirement]]:
         path = self._directory / PYPROJECT
-        lists = {}
+        selection = Selection(self._target, project=ProjectUse(metadata=self._metadata))
         with contextlib.suppress(InputError, InvalidRequirement), damage_at(Location(str(path))):
             file = read_text(path) if os.path.isfile(path) else TextFile(str(path.with_name("setup.py")), "")
-            project = Project.parse(file, parse_toml(file), ())
-            project = project.with_metadata(self._metadata) if self._metadata else project
-            for name in project.list_names:
-                lists[name], _ = project._replace(dependencies=()).expand([name], self._target, ())
-        return lists
+            return read_optional_lists(file, parse_toml(file), selection)
+        return {}

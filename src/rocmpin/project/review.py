@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import Matrix, Part, Role, profile_of
@@ -47,6 +47,25 @@ class Installation(Protocol):
         """Return it with more asked for, or None if that cannot be installed."""
 
 
+class _Lack(NamedTuple):
+    """What an installation leaves a project without, by kind."""
+
+    needed: _Imports
+    aside: _Imports
+    """The imports that its main work does without."""
+    for_cuda: _Imports
+    parts: Mapping[NativePart, tuple[str, Location] | None]
+    """The parts that are not built, each with an import that needs it."""
+
+
+class Completion(NamedTuple):
+    """An addition from the project's records, the installation with it, and the imports that it provides."""
+
+    addition: Addition
+    installation: Installation
+    imports: _Imports
+
+
 class CodeReview:
     """The review of one project. `records` tell where the project names what its dependency files lack."""
 
@@ -64,23 +83,50 @@ class CodeReview:
         }
 
     def findings(self, installation: Installation) -> Iterator[Finding]:
+        lack = self._lack(installation)
+        yield from self._on_imports(lack.needed, installation, None if installation.is_whole else Severity.NOTE)
+        yield from self._on_imports(lack.aside, installation, Severity.NOTE)
+        yield from self._on_extras_in_guide(lack.needed, installation)
+        for module, place in lack.for_cuda.items():
+            message, role = (
+                f"this imports {module}, which is written for CUDA and is not installed",
+                self._cuda_role(module),
+            )
+            assert role
+            yield finding_for(
+                self._matrix, "cuda-import", message, packages=[role.name], fix=role.advice or "", location=place
+            )
+        yield from self._on_native_parts(lack.parts, installation)
+        yield from self._on_nvidia_calls()
+
+    def needed_imports(self, installation: Installation) -> _Imports:
+        """Return the imports that the project's main work needs, and that an ordinary package would provide."""
+        return self._lack(installation).needed
+
+    def completion(self, missing: _Imports, installation: Installation) -> Completion | None:
+        """Return what provides some of these imports, if the project has a record of it and it can be installed."""
+        addition = self._addition_for(missing)
+        if not addition or not (fuller := _including(installation, addition)):
+            return None
+        solved = {module: place for module, place in missing.items() if fuller.provides(module)}
+        # A package that only looked like a module's is no part of the fix.
+        leaner = self._addition_for(solved)
+        if leaner and leaner != addition and (enough := _including(installation, leaner)):
+            return Completion(leaner, enough, solved)
+        return Completion(addition, fuller, solved) if solved else None
+
+    def _addition_for(self, missing: _Imports) -> Addition | None:
+        return self._records.addition_for(missing, missing.keys() & self._family_imports.keys())
+
+    def _lack(self, installation: Installation) -> _Lack:
         missing = self._missing(installation)
-        for_cuda = {module: role for module in missing if (role := self._cuda_role(module))}
+        for_cuda = {module: place for module, place in missing.items() if self._cuda_role(module)}
         parts = {part: self._import_of(part) for part in self._unbuilt_parts(installation)}
         explained = {*for_cuda, *(found[0] for found in parts.values() if found)}
         unexplained = {name: at for name, at in missing.items() if name not in explained}
         aside = {name: at for name, at in unexplained.items() if self._is_aside(name, at, installation)}
         needed = {name: at for name, at in unexplained.items() if name not in aside}
-        yield from self._on_imports(needed, installation, None if installation.is_whole else Severity.NOTE)
-        yield from self._on_imports(aside, installation, Severity.NOTE)
-        yield from self._on_extras_in_guide(needed, installation)
-        for module, role in for_cuda.items():
-            message, place = f"this imports {module}, which is written for CUDA and is not installed", missing[module]
-            yield finding_for(
-                self._matrix, "cuda-import", message, packages=[role.name], fix=role.advice or "", location=place
-            )
-        yield from self._on_native_parts(parts, installation)
-        yield from self._on_nvidia_calls()
+        return _Lack(needed, aside, for_cuda, parts)
 
     # Imports
 
@@ -120,16 +166,9 @@ class CodeReview:
         self, missing: _Imports, installation: Installation, severity: Severity | None
     ) -> Iterator[Finding]:
         """Yield a finding with a command for the imports that the project has a record of, and one for the others."""
-        addition = self._records.addition_for(missing, missing.keys() & self._family_imports.keys())
-        if addition and (fuller := _including(installation, addition)):
-            solved = {module: place for module, place in missing.items() if fuller.provides(module)}
-            missing = {module: place for module, place in missing.items() if module not in solved}
-            if solved and missing:  # a package that only looked like a module's is no part of the fix
-                leaner = self._records.addition_for(solved, solved.keys() & self._family_imports.keys())
-                if leaner and leaner != addition and (enough := _including(installation, leaner)):
-                    addition, fuller = leaner, enough
-            if solved:
-                yield self._finding(solved, installation, addition, fuller.command, severity)
+        if found := self.completion(missing, installation):
+            yield self._finding(found.imports, installation, found.addition, found.installation.command, severity)
+            missing = {module: place for module, place in missing.items() if module not in found.imports}
         if missing:
             fix = "" if installation.is_whole else "`rocmpin install --dry-run` tells whether a dependency brings that"
             if not fix and (frameworks := [module for module in missing if module in self._family_imports]):
@@ -145,13 +184,12 @@ class CodeReview:
         fix: str,
         severity: Severity | None,
     ) -> Finding:
-        imports = join_first(f"{module} ({where})" for module, where in missing.items())
         lack = "which nothing in the plan provides" if installation.is_whole else "which the main requirements omit"
         records = f"; see {join_first(addition.sources, _MOST_OF_A_KIND)}" if addition and addition.sources else ""
         return finding_for(
             self._matrix,
             "import-missing" if self._family_imports.keys().isdisjoint(missing) else "framework-missing",
-            f"the code imports {imports}, {lack}{records}",
+            f"the code imports {describe_imports(missing)}, {lack}{records}",
             packages=map(normalize, missing),
             severity=severity,
             fix=fix,
@@ -160,7 +198,7 @@ class CodeReview:
 
     def _on_extras_in_guide(self, missing: _Imports, installation: Installation) -> Iterator[Finding]:
         """Warn of the extras that the README starts with. The code may import what they bring in any way at all."""
-        offered = self._records.addition_for(missing, missing.keys() & self._family_imports.keys()) or Addition()
+        offered = self._addition_for(missing) or Addition()
         extras = [extra for extra in self._records.extras_to_start_with() if self._lacking(extra, installation)]
         if not installation.is_whole or all(extra.extra == offered.extra for extra in extras):
             return
@@ -242,6 +280,10 @@ class CodeReview:
             others = f", as does the code at {join_first(call.location for call in calls[1:])}" if calls[1:] else ""
             message = f"this {join_words((call.what for call in calls), 'or')}{others}, which fails on an AMD GPU"
             yield finding_for(self._matrix, "nvidia-call", message, location=calls[0].location)
+
+
+def describe_imports(imports: _Imports) -> str:
+    return join_first(f"{module} ({where})" for module, where in imports.items())
 
 
 def _including(installation: Installation, addition: Addition) -> Installation | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from rocmpin.model import Location, Requirement
+from rocmpin.model import Finding, Location, Requirement, Severity
 from rocmpin.text import counted, join_first, join_words
 
 
@@ -99,3 +99,7 @@ class TakenForNames(NamedTuple):
 
     def describe(self, subject: str) -> str:
         return f"taking {subject} instead of {self.instead_of}, which lacks {join_first(self.uses)}"
+
+
+def warns_of_a_lacking_name(finding: Finding) -> bool:
+    return finding.rule == "name-lacking" and finding.severity is Severity.WARNING

@@ -379,17 +379,16 @@ def without_listed_sdists(trials: Trials, asked: Request, building: Alternative)
     A project often runs without its flash-attn. The result is None if there is no such sdist, or it does not work.
     """
     built = building.request.allow_sdist - asked.allow_sdist
-    solution = trials.run(building.request).solution if built else None
-    if solution is None:
-        return None
-    names = built & _only_listed(asked, solution.dists)
+    names = built & _only_listed(asked, building.solution.dists)
     if not names:
         return None
     waivers = building.request.waivers | Waivers(without=names)
-    trial = with_sdists(trials, replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist))
+    leaner = replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist)
+    # The other releases were chosen by their age, which would take long to do again.
+    trial = with_sdists(trials, replace(leaner, preferred={dist.name: dist for dist in building.solution.dists}))
     if not trial.works or not trial.solution or not trial.solution.dists:
         return None
-    return building._replace(request=trial.request, solution=trial.solution)
+    return building._replace(request=replace(trial.request, preferred=leaner.preferred), solution=trial.solution)
 
 
 def _only_listed(asked: Request, dists: Sequence[Distribution]) -> set[str]:

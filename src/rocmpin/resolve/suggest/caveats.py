@@ -52,7 +52,9 @@ class CaveatFinder:
             releases = with_verb(join_words(file.distribution for file in sdists), "has")
             message = f"{releases} wheels only for other Pythons or systems, and may not compile"
             caveats.append(Caveat("may-not-compile", tuple(file.name for file in sdists), message))
-        caveats += [Caveat("outgrows-library", fault.packages, fault.message) for fault in alternative.faults]
+        for fault in alternative.faults:
+            kind = "lacks-import" if fault.rule == "import-missing" else "outgrows-library"
+            caveats.append(Caveat(kind, fault.packages, fault.message))
         return caveats
 
     def frameworks_in_doubt(self, alternative: Alternative) -> list[Family]:

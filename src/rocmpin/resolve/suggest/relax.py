@@ -33,6 +33,7 @@ from rocmpin.rules.addons import is_ruled_out
 
 _MOST_CONFLICTS = 40
 _MOST_SETS_TRIED = 6
+_TRIALS_FOR_A_MOVE = 8
 
 
 class Alternative(NamedTuple):
@@ -50,9 +51,11 @@ class Alternative(NamedTuple):
     added: tuple[Requirement, ...] = ()
     """The requirements that the command line gains."""
     faults: tuple[Finding, ...] = ()
-    """The warnings on libraries that would fail on the framework that it moves to, and that it could not move."""
-    compiles: tuple[str, ...] = ()
-    """The sdists that it newly allows, that have code to compile, and of whose builds the matrix knows nothing."""
+    """The warnings that its libraries or the project's code would fail, where it could not cure that."""
+    arguments: tuple[str, ...] = ()
+    """What else the command line gains, for what the project's code imports."""
+    remarks: tuple[str, ...] = ()
+    """What is to be said below its command."""
     needs_system_rocm: bool = False
     """Whether it is for a host with no ROCm, and works only once its target's has been installed there."""
 
@@ -118,6 +121,8 @@ class Relaxer:
         for _ in range(_MOST_CONFLICTS):
             trial = self._run(relaxations)
             if trial.works:
+                # An answer that took most of the budget must not be lost for want of the trials that finish it.
+                self._trials.left = max(self._trials.left, _TRIALS_FOR_A_MOVE * (len(relaxations.loosened) + 1))
                 relaxations, trial = self._drop_needless(relaxations, trial)
                 return self._without_outgrown_pins(*self._move_nearest(relaxations, trial))
             more = self._relax_further(relaxations, trial) if trial.errors else None
@@ -139,6 +144,8 @@ class Relaxer:
         sdists = _sdists_in(error for error in trial.errors if not self._has_wheels_elsewhere(error))
         if sdists - relaxations.sdists:
             return relaxations._replace(sdists=relaxations.sdists | sdists)
+        if (moved := self._loosen_pins_without_wheels(relaxations, trial)) != relaxations:
+            return moved
         conflict = Conflict(trial.request, trial.errors, trial.minimums_kept)
         if trial.is_impossible:
             conflict = minimal_conflict(self._trials, conflict)
@@ -148,6 +155,18 @@ class Relaxer:
             or self._loosen_bounds(relaxations, conflict)
             or self._force(relaxations, conflict)
         )
+
+    def _loosen_pins_without_wheels(self, relaxations: _Relaxations, trial: Trial) -> _Relaxations:
+        """Drop every pin that leaves only an old sdist. Each is a conflict by itself, and a freeze has dozens."""
+        request = trial.request
+        for error in filter(self._has_wheels_elsewhere, trial.errors):
+            pins = tuple(line for line in request.requirements if line.name == sdist_needed(error) and line.pin)
+            alone = Conflict(replace(request, requirements=pins), [error], trial.minimums_kept)
+            if pins and not self._matrix.is_managed(pins[0].name):
+                name = pins[0].name
+                if name in self._editor.movable(alone.request) and self._ends_conflict(alone, _Relaxations((name,))):
+                    relaxations = relaxations.loosening(name).caused_by(name, [error])
+        return relaxations
 
     def _has_wheels_elsewhere(self, error: Finding) -> bool:
         """Whether the error is about a compiled package's sdist, and there are wheels for other targets or releases.
@@ -286,7 +305,9 @@ class Relaxer:
         attempt = self._trials.run(trial.request.constrained_by(bounds), trial.minimums_kept)
         if attempt.works:
             return relaxations.restoring(name), attempt
-        return relaxations.caused_by(name, attempt.errors), trial
+        # With no other package in it, the conflict is the one that is known, and would now speak of a constraint.
+        by_others = [error for error in attempt.errors if any(demand.parent for demand in demands_in(error))]
+        return relaxations.caused_by(name, by_others if name in relaxations.causes else attempt.errors), trial
 
     def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
         asked = self._editor.lines_on(family.lead)
