@@ -132,3 +132,35 @@ def test_a_use_that_may_never_fail_is_no_error(rocmpin, clone, code, script, sev
 def test_sound_code_passes_and_is_not_run(rocmpin, clone, code):
     clone(code)
     assert "probe-failed" not in probed(rocmpin).rules()
+
+
+@pytest.mark.parametrize(("module", "is_offered"), [("tensorboard", True), ("unheard", False)])
+def test_a_module_that_a_library_misses_is_offered_only_if_its_package_is_known(
+    rocmpin, clone, index, module, is_offered
+):
+    index.add(release("metrics", "1", f"import {module}"), release(module, "2"))
+    clone("import metrics", requirements="metrics")
+    fix = probed(rocmpin).finding("probe-failed")["fix"]
+    if is_offered:
+        assert ("tensorboard==2" in fix, probed(rocmpin, fix).status) == (True, 0)
+    else:
+        assert fix.startswith("install the package that provides unheard")
+
+
+def test_a_name_is_not_blamed_in_a_file_that_lacks_a_whole_package(rocmpin, clone):
+    clone("import graphs\nfrom models import for_graphs")
+    assert probed(rocmpin).rules("error", "warning") == {"import-missing"}
+
+
+@pytest.mark.parametrize(
+    ("code", "failure", "severity"),
+    [
+        ("import models", "import absent", "note"),
+        ("import models", "1 / 0", "warning"),
+        ("import export", "1 / 0", "error"),
+    ],
+)
+def test_a_library_that_the_code_does_without_does_not_fail_the_install(rocmpin, clone, index, code, failure, severity):
+    index.add(release("export", "1", failure, requires=["models<2"]))
+    clone(code, requirements="export")
+    assert probed(rocmpin, "rocmpin install --override models==2.1").finding("probe-failed")["severity"] == severity

@@ -269,3 +269,11 @@ def test_a_project_that_does_not_build_is_offered_its_list(rocmpin, replica, lis
     result = rocmpin("install --dry-run --rocm 6.4")
     assert (result.status, "the compiler is on fire" in result.err) == (3, True)
     assert f"`rocmpin install {offered} --rocm 6.4" in result.err if offered else "`rocmpin" not in result.err
+
+
+def test_a_subproject_gets_the_list_that_the_guide_installs_in_its_directory():
+    guide = "```\ncd core\npip install -e .\npip install -r requirements.txt\n```\n"
+    write_files({"README.md": guide, "core/requirements.txt": "jax"})
+    write_files({"core/setup.py": "from setuptools import setup\nsetup(install_requires=['zmq'])"})
+    wanted = default_to_current_project(Wanted(), None, Progress())
+    assert (wanted.requirements, list(map(Path, wanted.files))) == (["-e ./core"], [Path("core/requirements.txt")])

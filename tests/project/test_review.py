@@ -489,3 +489,8 @@ def test_poetrys_extras_count_as_the_standard_ones_do(rocmpin, replica):
     assert list(findings) == ["framework-missing"]
     assert "--extra full" in findings["framework-missing"]["fix"]
     assert "torch" in run_fix(rocmpin, findings["framework-missing"]).versions
+
+
+def test_a_wrapper_does_not_hide_the_package_that_it_is_named_for(rocmpin, replica):
+    write_files({"requirements.txt": "numpy", "train.py": "import logs.tracker", "logs/tracker.py": "import tracker"})
+    assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["tracker"]

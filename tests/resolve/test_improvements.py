@@ -102,3 +102,21 @@ def test_an_installed_package_that_is_left_out_does_not_keep_the_search_going(ro
     index.add(wheel("base", "1"), wheel("base", "2"), wheel("app", "1", ["base<2"]))
     env.unpack(wheel("base", "1"), wheel("app", "1", ["base<2"]))
     assert rocmpin(f"{INSTALL} base==2 --without app").versions == {"base": "2"}
+
+
+@pytest.mark.parametrize(
+    ("pin", "bound", "expected"),
+    [("==4.11", "", ["4.11", "4.11"]), ("", "<4.12", ["4.11", "4.11"]), ("==4.11", ">4.11", ["4.11", "4.12"])],
+)
+def test_two_builds_of_opencv_are_of_one_release_if_they_can_be(rocmpin, libraries, pin, bound, expected):
+    builds = ("opencv-python", "opencv-python-headless")
+    libraries.add(*(wheel(name, version) for name in builds for version in ("4.11", "4.12")))
+    libraries.add(wheel("augment", "1", [f"opencv-python-headless{bound}"]))
+    versions = rocmpin(f"{INSTALL} augment opencv-python{pin}").versions
+    assert [versions[name] for name in builds] == expected
+
+
+def test_a_wheel_from_before_numpy_2_gets_numpy_1(rocmpin, libraries):
+    libraries.add(wheel("h5py", "3.10.0", ["numpy"]), wheel("h5py", "3.11.0", ["numpy"]))
+    assert rocmpin(f"{INSTALL} h5py==3.10.0").versions["numpy"].startswith("1.")
+    assert rocmpin(f"{INSTALL} h5py==3.10.0 numpy>=2").rules("error") == {"h5py-numpy2"}

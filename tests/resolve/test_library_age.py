@@ -158,6 +158,15 @@ SCENARIOS = {
         [*MADE_FOR_WARP, *WARP],
         "a4 w3",
     ),
+    "it may go altogether, with the release that needed it": (
+        "a b",
+        [
+            *(release("a", "1", THEN, "jax", "w==1; extra == 'w'"), release("a", "2", NOW, "jax")),
+            *(release("b", "1", THEN), release("b", "2", THEN, "w", "x>=2")),
+            *(release("w", "1", THEN, "x<2"), release("w", "2", THEN), *old_and_new("x")),
+        ],
+        "a1 b1",
+    ),
     "a pinned library's too": ("a==3 w", [*MADE_FOR_WARP, *WARP], "a3 w2"),
     "but two pins stand": ("a==1 w==4", [*MADE_FOR_WARP, *WARP], "a1 w4"),
     "an extra that is only partly there binds nothing": (
@@ -545,12 +554,13 @@ def test_an_old_project_gets_the_newest_patch_and_a_setuptools_of_its_time(rocmp
     assert chosen(rocmpin(f"{LOCK} --format json"), libraries) == "a0.1.0 b1.1.1 setuptools1"
 
 
-def test_an_old_project_gets_no_major_version_that_began_after_its_last_commit(rocmpin, libraries, cloned):
-    for name, versions in {"a": "1.0 1.1 2.0 3.0", "b": "2024.1 2024.2 2025.1 2026.1"}.items():
+def test_an_old_project_gets_no_series_that_began_after_its_last_commit(rocmpin, libraries, cloned):
+    series = {"a": "1.0 1.1 2.0 3.0", "b": "2024.1 2024.2 2025.1 2026.1", "c": "0.1 0.1.1 0.2 0.3"}
+    for name, versions in series.items():
         days = ["2024-09-01", "2024-11-01", "2024-12-01", NOW]
         libraries.add(*(release(name, version, day) for version, day in zip(versions.split(), days, strict=True)))
-    cloned("2024-10-01", "a", "b")
-    assert chosen(rocmpin(f"{LOCK} --format json"), libraries) == "a1.1 b2025.1"
+    cloned("2024-10-01", "a", "b", "c")
+    assert chosen(rocmpin(f"{LOCK} --format json"), libraries) == "a1.0 b2025.1 c0.1.1"
 
 
 @pytest.mark.parametrize(("options", "expected"), [("", "1"), ("--newest-libraries", "2")])

@@ -1,4 +1,4 @@
-"""Cure an import that the probe saw fail, by trying it again with other releases of the packages behind it.
+"""Cure an import that the probe saw fail, by trying it again with a missing package, or with other releases.
 
 Metadata does not say which release of a library has a name, and the matrix knows that of a few libraries only.
 """
@@ -21,6 +21,7 @@ from rocmpin.errors import RocmpinError
 from rocmpin.host.probe import Prober, Probes
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.install.installer import Installer
+from rocmpin.matrix.names import known_provider, overlapping
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.planner import Planner
@@ -28,7 +29,9 @@ from rocmpin.progress import Progress
 from rocmpin.project.usage import Reached
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.comparing import has_same_builds, unless_worse
+from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
+from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.relax import Alternative
 from rocmpin.text import join_words
 from rocmpin.wheels import BadWheel, open_wheel
@@ -90,11 +93,7 @@ class _CureFinder:
         return replace(finding.with_remark(remark, severity), fix=self._writer.for_alternative(cure))
 
     def _cure(self, failure: FailedImport, names: Sequence[str]) -> None:
-        suspects = [dist for dist in failure.suspects if self._may_move(dist, failure)]
-        if suspects:
-            self._progress.say(f"Trying other releases of {join_words(dist.name for dist in suspects)}")
-        in_turn = filter(None, chain.from_iterable(zip_longest(*map(self._other_releases, suspects))))
-        for name, version in islice(in_turn, _MOST_TRIALS):
+        for name, version in islice(chain(self._additions(failure), self._moves(failure)), _MOST_TRIALS):
             if time.monotonic() > self._deadline:
                 return
             pins = {**self._pins, name: version}
@@ -102,9 +101,25 @@ class _CureFinder:
                 self._pins, self._working = pins, working
                 return
 
+    def _additions(self, failure: FailedImport) -> Iterator[tuple[str, Version]]:
+        """Yield the package of a module that is missing, if the matrix knows it. A name alone is only a guess."""
+        name = known_provider(self._matrix, failure.answer.missing_module or "")
+        if name and not (self._asked.locked or name in self._asked.waivers.without):
+            added = self._solved(replace(self._asked, requirements=(*self._asked.requirements, Requirement(name))))
+            if file := added and added.artifacts.get(name):
+                yield name, file.version
+
+    def _moves(self, failure: FailedImport) -> Iterator[tuple[str, Version]]:
+        suspects = [dist for dist in failure.suspects if self._may_move(dist, failure)]
+        if suspects:
+            self._progress.say(f"Trying other releases of {join_words(dist.name for dist in suspects)}")
+        yield from filter(None, chain.from_iterable(zip_longest(*map(self._other_releases, suspects))))
+
     def _may_move(self, dist: Distribution, failure: FailedImport) -> bool:
         if dist.tree or self._matrix.is_managed(dist.name) or self._asked.locked:
             return False
+        if any(dist.name in group for group in overlapping(self._matrix, [each.name for each in self._solution.dists])):
+            return False  # unpacked aside it would work, and installed it would be mixed with the other's files again
         # What the project's own pin lacks, in a place that may never run, its authors have done without too.
         is_pinned = any(line.pin for line in self._asked.lines_on(dist.name))
         return not (is_pinned and failure.reached is Reached.MAYBE)
@@ -147,13 +162,15 @@ class _CureFinder:
 
     def _wheels_for(self, pins: Mapping[str, Version]) -> list[Artifact]:
         """Return what would be installed for these pins. There is nothing if that is refused, or is no small change."""
-        solve = partial(resolve, self._matrix, self._catalog, self._taking(pins).request, explore=False)
-        solution = unless_worse(solve, self._solution)
+        solution = self._solved(self._taking(pins).request)
         if solution is None or not has_same_builds(self._matrix, solution, self._solution):
             return []
         files = [file for file in solution.artifacts.values() if not file.tree]
         is_small = sum(file.size or 0 for file in files) <= _LARGEST_TRIAL
         return files if is_small and all(file.is_wheel for file in files) else []
+
+    def _solved(self, request: Request) -> Solution | None:
+        return unless_worse(partial(resolve, self._matrix, self._catalog, request, explore=False), self._solution)
 
     def _taking(self, pins: Mapping[str, Version]) -> Alternative:
         """Return the request with these pins: as requirements, or as overrides where the user's lines rule them out."""

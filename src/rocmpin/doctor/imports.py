@@ -38,9 +38,14 @@ class FailedImport(NamedTuple):
     answer: Probe
     uses: Sequence[ForeignName] = ()
     """Where a project's code has the names. There is none if a package was imported for its own sake."""
+    is_unused: bool = False
+    """Whether it is such a package, and a project's own names import without it."""
 
     @property
     def reached(self) -> Reached:
+        if self.is_unused:
+            # A library often brings another for a feature that needs still more, as flax brings orbax-export.
+            return Reached.MAYBE if self.answer.missing_module else Reached.ON_LOAD
         return self.uses[0].reached if self.uses else Reached.ON_START
 
     @property
@@ -88,11 +93,19 @@ class Imports:
         for module, package in self._package_of.items():
             if (answer := self.answers.get(module)) and answer.error:
                 suspects = [suspect.dist for suspect in self._packages_behind(answer)]
-                yield FailedImport([module], package, suspects, answer)
+                yield FailedImport([module], package, suspects, answer, is_unused=self._is_unused(package, answer))
+
+    def _is_unused(self, package: Installed, failure: Probe) -> bool:
+        if package.dist.tree or self._host.matrix.is_add_on(package.dist.name):
+            return False
+        errors = {self.answers[use.name].error for use in self._uses if use.name in self.answers}
+        return bool(errors) and failure.error not in errors
 
     def _failed_uses(self) -> Iterator[FailedImport]:
         """Yield one failure for each package, with those of its names that the code is surest to come to."""
         by_package: dict[str, FailedImport] = {}
+        absent = [use for use in self._uses if use.reached is not Reached.MAYBE and use.name not in self.answers]
+        stopped = {use.location.file for use in absent}
         for use in self._uses:
             answer = self.answers.get(use.name)
             # What is imported only now and then may well need a package that the project does without.
@@ -100,6 +113,8 @@ class Imports:
                 continue
             if "(" in use.name and self._has_failed(use.name.partition("(")[0]):
                 continue  # the name itself is told
+            if answer.is_lacking and use.location.file in stopped:
+                continue  # a library may hide what needs the missing package, as ogb hides its classes for dgl
             if behind := self._packages_behind(answer) or self._providers(use.name):
                 new = FailedImport([], behind[0], [suspect.dist for suspect in behind], answer, [use])
                 first = by_package.setdefault(behind[0].dist.name, new)

@@ -27,9 +27,7 @@ from rocmpin.rules import finding_for
 from rocmpin.text import counted
 
 _LONGEST_ERROR = 400
-_AFTER_A_FAILED_IMPORT = (
-    "install any module that is missing; for the traceback, import it under `rocmpin run -- python`"
-)
+_FOR_THE_TRACEBACK = "for the traceback, import it under `rocmpin run -- python`"
 _FOR_A_LACKING_NAME = "change that code if you are going to run it"
 _AT_MOST = {Reached.ON_START: Severity.ERROR, Reached.ON_LOAD: Severity.WARNING, Reached.MAYBE: Severity.NOTE}
 RECORD_FORMAT = 1
@@ -78,7 +76,9 @@ def _describe_imports(imports: Mapping[str, Probe]) -> Iterator[str]:
 
 def _report_import(host: HostEnvironment, failure: FailedImport) -> Finding:
     message = failure.describe(str(failure.package.dist))
-    fix = _FOR_A_LACKING_NAME if failure.answer.is_lacking else _AFTER_A_FAILED_IMPORT
+    fix = _FOR_A_LACKING_NAME if failure.answer.is_lacking else _FOR_THE_TRACEBACK
+    if module := failure.answer.missing_module:
+        fix = f"install the package that provides {module}; {fix}"
     finding = _report_failure(host, failure.package, message, failure.answer, fix)
     # An attribute may be under a test for some other hardware, but no call is meant to have wrong arguments.
     at_most = Severity.WARNING if failure.is_of_arguments else _AT_MOST[failure.reached]

@@ -139,6 +139,8 @@ _IMPORTS = r"""
             failures[name] = {"error": described(error), "files": files_behind(error)}
             if isinstance(error, ModuleNotFoundError) and (dotted + ".").startswith("%s." % error.name):
                 failures[name].update(error="%s has no %s" % error.name.rpartition(".")[::2], is_lacking=True)
+            elif isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
+                failures[name].update(missing_module=error.name)
     tell(importing=None)
 """
 
@@ -238,6 +240,11 @@ class Probe(NamedTuple):
     def is_lacking(self) -> bool:
         """Whether an import failed for want of that very name or argument, in a module that loaded."""
         return "is_lacking" in self.facts
+
+    @property
+    def missing_module(self) -> str | None:
+        """The top-level module that something on an import's way needed, and that is not installed."""
+        return self.facts.get("missing_module")
 
     @property
     def devices(self) -> Sequence[str] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -73,6 +73,13 @@ def provides(matrix: Matrix, package: str, module: str) -> bool:
 def known_provider(matrix: Matrix, module: str) -> str | None:
     """Return the package that is known to provide a module, and is the usual one for it."""
     return next((naming.imports[module][0] for naming in matrix.namings if naming.imports.get(module)), None)
+
+
+def overlapping(matrix: Matrix, packages: Collection[str]) -> Iterator[list[str]]:
+    """Yield each group of these packages that install one module over each other, as OpenCV's four builds do."""
+    for naming in matrix.namings:
+        groups = ([name for name in providers if name in packages] for providers in naming.imports.values())
+        yield from (group for group in groups if len(group) > 1)
 
 
 def may_provide(matrix: Matrix, package: str, module: str) -> bool:

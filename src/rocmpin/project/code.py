@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 from itertools import filterfalse, islice
@@ -90,7 +91,9 @@ class ProjectCode:
         self._side_directories: dict[str, bool] = {}
         self._files_by_module: dict[str, list[str]] = {}
         """The files that seem to import each top-level module as soon as they are loaded."""
-        self._own_modules = {os.path.basename(os.path.abspath(directory))}  # its parent may be put on the import path
+        # Its parent may be put on the import path.
+        self._own_modules = Counter([os.path.basename(os.path.abspath(directory))])
+        """How many of its files and directories have each name."""
         self._named_on_load: set[bytes] = set()
         self._named_later: set[bytes] = set()
         """The words of the imports that are indented, and so are in a function or behind a condition."""
@@ -110,7 +113,7 @@ class ProjectCode:
             if "__init__.py" in listed.entries:
                 subpackages += [Path(listed.path, name) for name in left_out]
             # Scripts add all sorts of directories to the import path, so a module anywhere may be the one meant.
-            self._own_modules.update(_modules_in(listed), left_out)
+            self._own_modules.update([*_modules_in(listed), *left_out])
             self._cuda_sources += [Path(entry.path) for name, entry in listed.entries.items() if name.endswith(".cu")]
             if is_top or not self._is_in_another_project(listed):
                 self._search_files(listed, is_top=is_top)
@@ -180,8 +183,13 @@ class ProjectCode:
 
     def foreign_modules(self) -> list[str]:
         """Return the top-level modules that the code seems to import from other packages, the most used first."""
-        modules = self._files_by_module.keys() - _STANDARD - self._own_modules
+        modules = filterfalse(self._is_own, self._files_by_module.keys() - _STANDARD)
         return sorted(modules, key=lambda module: (-len(self._files_by_module[module]), module))
+
+    def _is_own(self, module: str) -> bool:
+        """Whether it has a module of this name, other than a wrapper that imports its namesake: `loggers/wandb.py`."""
+        wrappers = [path for path in self.files_importing(module) if os.path.basename(path) == f"{module}.py"]
+        return self._own_modules[module] > len(wrappers)
 
     def unguarded_import(self, module: str, optional_files: Collection[str] = ()) -> Location | None:
         """Return a place where the code cannot do without a top-level module.

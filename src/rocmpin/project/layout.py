@@ -78,7 +78,13 @@ def find_choices(directory: Path, *, to_lock: bool = False) -> list[Choice]:
         return choices
     if files := top.only_in_guide():
         return [Choice(files=(file,)) for file in files]
-    return [choice for path in _subdirectories(directory) for choice in ProjectDirectory(path).choices()]
+    below = (ProjectDirectory(path, steps=_steps_in(path.name, top.readme)) for path in _subdirectories(directory))
+    return [choice for project in below for choice in project.choices()]
+
+
+def _steps_in(name: str, guide: str) -> str:
+    """Return what a guide does after it changes into a directory, up to its next `cd` or the end of that block."""
+    return "\n".join(re.findall(rf"(?s)\bcd +(?:\S*/)?{re.escape(name)}/?\s(.*?)(?=\bcd |```|$)", guide))
 
 
 def _subdirectories(directory: Path) -> Iterator[Path]:
@@ -98,8 +104,9 @@ def _narrowed(items: list[Any], is_better: Callable[[Any], object]) -> list[Any]
 class ProjectDirectory:
     """The files of one directory that may say what its project needs."""
 
-    def __init__(self, path: Path, *, to_lock: bool = False) -> None:
-        self.path, self._names = path, _names_in(path)
+    def __init__(self, path: Path, *, to_lock: bool = False, steps: str = "") -> None:
+        """`steps` are what the guide of the directory above does in this one."""
+        self.path, self._names, self._steps = path, _names_in(path), steps
         self._usual = _USUAL_TO_LOCK if to_lock else _USUAL_TO_INSTALL
 
     def choices(self) -> list[Choice]:
@@ -179,7 +186,7 @@ class ProjectDirectory:
     @cached_property
     def _files_in_guide(self) -> list[Path]:
         in_docs = (_text_of(path) for path in sorted(self.path.glob("docs/install*.md")))
-        paths = _GIVEN_TO_AN_INSTALLER.findall("\n".join([self.readme, *in_docs]))
+        paths = _GIVEN_TO_AN_INSTALLER.findall("\n".join([self.readme, self._steps, *in_docs]))
         return list(dict.fromkeys(self.path / path for path in paths if ".." not in path))
 
     @cached_property

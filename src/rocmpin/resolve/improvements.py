@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.matrix import Build, Matrix, Rule
+from rocmpin.matrix.names import overlapping
 from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.notes import AddedForMove, BelowMinimum, FromBeforeAChange
 from rocmpin.reasons.pairing import HoldsBack, KnownFault
@@ -204,6 +206,23 @@ def _with_added(
     reason, parties = AddedForMove(added, rule.summary), [added.name, parent.name]
     note = finding_for(matrix, rule.id, reason, subject=str(parent), packages=parties)
     return fuller._replace(dists=dists, findings=(*fuller.findings, *([] if request.was_pinned(added) else [note])))
+
+
+def align_overlapping(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
+    """Take one release of the packages that install the same module. A mixture of two releases' files does not import.
+
+    Many a project pins opencv-python, while one of its libraries brings opencv-python-headless.
+    """
+    versions = {dist.name: dist.version for dist in solution.dists if dist.version}
+    for names in () if solution.refused else overlapping(solver.matrix, versions):
+        releases = sorted({versions[name] for name in names})
+        for release in releases if len(releases) > 1 else ():
+            stricter = request.constrained_by(Requirement.pinning(name, release) for name in names)
+            aligned = unless_worse(partial(solver.solve, stricter, state), solution)
+            if aligned and has_same_builds(solver.matrix, aligned, solution):
+                request, solution = stricter, aligned
+                break
+    return solution
 
 
 def keep_installed(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:

@@ -175,8 +175,9 @@ class _LibraryHolder:
             name = library.name
             tried.append((str(library), bound.name))
             if self._may_move_within(bound):
-                if self._hold({}, [bound, Requirement.pinning(name, library.version)]):
-                    taken = self._libraries.dists[bound.name]
+                is_held = self._hold({}, [bound, Requirement.pinning(name, library.version)])
+                # What needed the package may have gone back to a release that does not.
+                if is_held and (taken := self._libraries.dists.get(bound.name)):
                     reason = GoesWith(library, bound)
                     notes.append(
                         finding_for(self._matrix, LIBRARY_AGE, reason, subject=str(taken), packages=[bound.name, name])

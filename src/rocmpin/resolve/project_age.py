@@ -54,9 +54,9 @@ def _cutoffs(solver: Solver, request: Request, last_commit: datetime.date, solut
     floors = {name: max(bound, request.upgraded_from.get(name, bound)) for name, bound in oldest.items()}
     # No release is too old here: a dormant package's last one is what the project ran with.
     cutoff = Cutoff(datetime.date.min, day + WINDOW)
-    # It may take a new major version to catch up with a later Python or framework, but never with the project.
-    majors_known_on = last_commit if day == last_commit else cutoff.end
-    return LibraryCutoffs({}, {**request.upgraded_from, **floors}, sdists, cutoff, exempt, majors_known_on)
+    # It may take a new series to catch up with a later Python or framework, but never with the project.
+    series_known_on = last_commit if day == last_commit else cutoff.end
+    return LibraryCutoffs({}, {**request.upgraded_from, **floors}, sdists, cutoff, exempt, series_known_on)
 
 
 def _kept_current(matrix: Matrix) -> list[Requirement]:

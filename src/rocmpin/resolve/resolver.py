@@ -15,6 +15,7 @@ from rocmpin.resolve.finder import CandidateFinder
 from rocmpin.resolve.framework_age import steer_framework_back
 from rocmpin.resolve.improvements import (
     add_what_a_move_needs,
+    align_overlapping,
     keep_installed,
     keep_minimum_versions,
     prefer_rocm_kernels,
@@ -46,6 +47,7 @@ IMPROVEMENTS: Sequence[Improvement] = (
     hold_majors_for_old_pins,  # a project's old pins get NumPy 1, whenever its code last changed
     go_back_with_overrides,  # tensorflow-text goes back with a tensorflow that `--override` has taken back
     add_what_a_move_needs,  # an old project keeps a torchaudio that needs no torchcodec, or else gets that too
+    align_overlapping,  # opencv-python and opencv-python-headless are of one release
     keep_installed,  # conda's packages and editable installs stay
 )
 """The improvements in order. Each resolves a stricter request, and keeps the result if it is better.

@@ -123,7 +123,7 @@ class LibraryCutoffs(NamedTuple):
     for_others: Cutoff | None = None
     """The cutoff of every other package that is not `exempt`."""
     exempt: frozenset[str] = frozenset()
-    majors_known_on: datetime.date = datetime.date.max
+    series_known_on: datetime.date = datetime.date.max
     """The day after which those others' releases are wanted for their bug fixes alone."""
 
     def ordered(self, name: str, files: Sequence[Artifact], releases: Iterable[Artifact]) -> list[Artifact]:
@@ -144,14 +144,20 @@ class LibraryCutoffs(NamedTuple):
         backwards = [file for file in wheels if floor and file.version < floor]
         ordered = cutoff.ordered(wheels[: len(wheels) - len(backwards)])
         if name not in self.by_name:
-            ordered = _patches_first(_known_majors_first(ordered, self.majors_known_on))
+            ordered = _patches_first(_known_series_first(ordered, self.series_known_on))
         return [*ordered, *backwards]
 
 
-def _known_majors_first(files: Sequence[Artifact], day: datetime.date) -> list[Artifact]:
-    """Put last the major versions that began after this day."""
-    known = max((file.version.major for file in files if file.day and file.day <= day), default=A_YEAR)
-    return sorted(files, key=lambda file: known < file.version.major < A_YEAR)
+def _known_series_first(files: Sequence[Artifact], day: datetime.date) -> list[Artifact]:
+    """Put last the series that began after this day, and the major versions last of all."""
+    known = max((file.version for file in files if file.day and file.day <= day), default=None)
+    if known is None or known.major >= A_YEAR:
+        return list(files)
+
+    def lateness(file: Artifact) -> tuple[bool, bool]:
+        return file.version.major > known.major, (file.version.major, file.version.minor) > (known.major, known.minor)
+
+    return sorted(files, key=lateness)
 
 
 def _patches_first(files: Sequence[Artifact]) -> list[Artifact]:
