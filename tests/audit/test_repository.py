@@ -264,3 +264,27 @@ def test_a_project_must_accept_the_python_of_its_image(rocmpin, bound, command, 
         "pyproject.toml": f'[project]\nname = "p"\nrequires-python = "{bound}"\ndependencies = ["torch"]\n',
     }
     assert ("python-unsupported Dockerfile:3" in audited_faults(rocmpin, files)) == is_refused
+
+
+@pytest.mark.parametrize(("first", "is_warned"), [("true", True), (f"pip install torch==2.5.1 -i {PT}/rocm6.2", False)])
+def test_a_labelled_pin_that_no_command_gives_an_index_is_not_ok(rocmpin, first, is_warned):
+    write(Path("requirements.txt"), "torch==2.5.1+rocm6.2\n")
+    commands = f"RUN {first}\nRUN pip install -r requirements.txt\n"
+    write(Path("Dockerfile"), f"FROM rocm/dev-ubuntu-22.04:6.2\nCOPY . .\n{commands}")
+    assert rocmpin("audit . --format json").rules("warning", "error") == ({"not-on-index"} if is_warned else set())
+
+
+def test_a_poetry_entry_that_uv_has_left_behind_may_name_uvs_index(rocmpin):
+    text = f"""
+[project]
+name = "demo"
+dependencies = ["torch==2.5.1"]
+[tool.poetry.dependencies]
+torch = {{ source = "amd" }}
+[tool.uv]
+sources.torch.index = "amd"
+index = [{{ name = "amd", url = "{PT}/rocm6.2" }}]
+"""
+    write(Path("pyproject.toml"), text)
+    result = rocmpin("audit pyproject.toml --format json")
+    assert (result.status, result.versions["torch"]) == (0, "2.5.1+rocm6.2")

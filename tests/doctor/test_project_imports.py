@@ -164,3 +164,9 @@ def test_a_library_that_the_code_does_without_does_not_fail_the_install(rocmpin,
     index.add(release("export", "1", failure, requires=["models<2"]))
     clone(code, requirements="export")
     assert probed(rocmpin, "rocmpin install --override models==2.1").finding("probe-failed")["severity"] == severity
+
+
+def test_a_name_that_came_with_a_patch_before_1_0_is_found_there(rocmpin, clone, index):
+    index.add(release("steps", "0.2.4"), release("steps", "0.2.5", "muon = 1"), release("steps", "0.2.9", "1 / 0"))
+    clone("import steps\ndef train():\n    steps.muon()", requirements="steps<0.2.5")
+    assert "--override steps==0.2.5" in probed(rocmpin).finding("probe-failed")["fix"]

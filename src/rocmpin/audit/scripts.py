@@ -196,7 +196,8 @@ class ScriptAuditor(NamedTuple):
         if parsed.run.image and not self.rocm_is_given:
             remark = "an image has no driver, and --rocm with the host's release would settle it"
             own = lowered(own, remark, lambda one: one.rule == "driver-window")
-        found = [*simulation.qualify(own), *simulation.leftover_warnings(), *simulation.unknowns]
+        warnings = [*simulation.label_warnings(), *simulation.leftover_warnings()]
+        found = [*simulation.qualify(own), *warnings, *simulation.unknowns]
         findings = waive(found, self.auditor.waivers.allow)
         return RunAudit(audit._replace(findings=findings), simulation.simulated, parsed, guesses)
 

@@ -132,6 +132,23 @@ class Simulation:
             if installed_by.get(requirement.name) is install or requirement.name in too_late
         ]
 
+    def label_warnings(self) -> Iterator[Finding]:
+        """Yield a warning for each command that takes a labelled build from a file, and names no index that has it."""
+        environment = self.environment
+        for install in (install for install in self.simulated if not install.document.names_a_source):
+            pins = [line for line in install.document.requirements if line.pin and line.pin.local and not line.url]
+            if new := [line for line in pins if environment.installed_by.get(line.name) is install]:
+                message = f"this names no index, and pip's own has no build with a label, such as {new[0]}"
+                found = finding_for(
+                    self._matrix,
+                    "not-on-index",
+                    f"{message}; it fails unless that is installed already, or pip's settings name its index",
+                    packages=[line.name for line in new],
+                    severity=Severity.WARNING,
+                    location=install.place,
+                )
+                yield from waive([found], install.document.line_waivers.get(install.place, frozenset()))
+
     def leftover_warnings(self) -> Iterator[Finding]:
         """Yield a warning for each Triton that is installed over the one of an earlier torch, which pip leaves."""
         environment = self.environment

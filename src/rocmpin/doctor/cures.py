@@ -132,7 +132,9 @@ class _CureFinder:
         except RocmpinError:
             return []
         ordinary = (file for file in files if file.is_wheel and file.yanked is None and not file.version.is_prerelease)
-        last_of_series = {_series(version): version for version in sorted(file.version for file in ordinary)}
+        last_of_series = {
+            _series(version, dist.version): version for version in sorted(file.version for file in ordinary)
+        }
         older = [version for version in reversed(last_of_series.values()) if version < dist.version]
         newer = [version for version in last_of_series.values() if version > dist.version]
         versions = chain.from_iterable(zip_longest(_ever_further(older), _ever_further(newer)))
@@ -186,9 +188,10 @@ def _imported(prober: Prober, names: Sequence[str]) -> set[str]:
     return {name for name, answer in prober.import_each(names).items() if not answer.error}
 
 
-def _series(version: Version) -> tuple[int, ...]:
-    """Return what a release shares with its patches. Before 0.1, each release may change anything."""
-    return version.release[:2] if any(version.release[:2]) else version.release
+def _series(version: Version, installed: Version) -> tuple[int, ...]:
+    """Return what a release shares with its patches. Before 1.0, the installed series' own may add or drop a name."""
+    is_apart = version.major == 0 and version.minor in (0, installed.minor)
+    return version.release if is_apart else version.release[:2]
 
 
 def _ever_further(versions: Sequence[Version]) -> Iterator[Version]:

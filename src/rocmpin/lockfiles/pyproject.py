@@ -10,14 +10,14 @@ from typing import NamedTuple
 from rocmpin.errors import NoDependencies
 from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document, IgnoredSetting
-from rocmpin.lockfiles.entries import Table, in_tree, name_in
+from rocmpin.lockfiles.entries import Table, in_tree, list_at, name_in
 from rocmpin.lockfiles.header import header_in_comments
 from rocmpin.lockfiles.locations import check_count, find_line
 from rocmpin.lockfiles.pdm import PdmConfig
 from rocmpin.lockfiles.poetry import PoetryConfig
 from rocmpin.lockfiles.pythons import required_in_pyproject
 from rocmpin.lockfiles.selection import ProjectUse, Selection
-from rocmpin.lockfiles.standard import Project, directory_of
+from rocmpin.lockfiles.standard import NamedIndexes, Project, directory_of
 from rocmpin.lockfiles.uv import UvConfig, WorkspaceMember, default_groups
 from rocmpin.model import MAIN_INDEX, Location, Requirement, Routing, SourceTree, Tier, TreeKind, normalize
 from rocmpin.reasons.notes import ForOtherPython
@@ -58,7 +58,11 @@ class _Pyproject:
         self.project = Project.parse(file, data, [self._uv.groups, self._pdm.groups])
         if self.use.metadata:
             self.project = self.project.with_metadata(self.use.metadata)
-        self._poetry = PoetryConfig(file, self._tools.get("poetry", {}), self.project, self.use.index_names)
+        # A project that has moved to uv may keep Poetry's old entries, whose sources are now uv's indexes.
+        of_uv = NamedIndexes(file, list_at(file, self._tools.get("uv", {}), "index")).urls
+        self._poetry = PoetryConfig(
+            file, self._tools.get("poetry", {}), self.project, {**of_uv, **self.use.index_names}
+        )
         self._required = required_in_pyproject(file, data)
         self._pythons = list(self._required[0].ranges) if self._required else [""]
         fits = any(map(selection.target.accepts, self._pythons))

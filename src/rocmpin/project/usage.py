@@ -21,7 +21,7 @@ from rocmpin.reasons.projects import Use
 _MOST_PARSED = 40
 _MOST_PARSED_FOR_A_PROBE = 400
 _WORD = re.compile(rb"\w+")
-_TESTS_THE_RELEASE = re.compile(r"version|hasattr|TYPE_CHECKING", re.IGNORECASE)
+_TESTS_THE_RELEASE = re.compile(r"version|hasattr|support|TYPE_CHECKING", re.IGNORECASE)
 
 
 class _Mention(NamedTuple):
