@@ -408,6 +408,7 @@ def committed_on(day, monkeypatch):
         ("2025-02-01", {}, "3.11"),
         ("2023-02-01", {"README.md": "conda create -n x python=3.9.7"}, "3.9"),
         ("2025-02-01", {"README.md": "uv venv --python 3.12"}, "3.12"),
+        ("2025-02-01", {"README.md": "uv venv --python 3.12", "setup.cfg": "[options]\npython_requires=>=3.9"}, "3.12"),
         ("2025-02-01", {"README.md": "conda create -n x python=3.9\nconda create -n y python=3.12"}, "3.11"),
         ("2023-02-01", {"README.md": "conda create -n x python=3.9", ".python-version": "3.12"}, "3.12"),
     ],

@@ -181,10 +181,12 @@ def test_the_locked_file_is_taken_though_the_index_has_got_a_better_one(rocmpin,
     assert package["sha256"] == wheel("a", "1").sha256
 
 
-def test_a_pin_with_wheels_only_for_other_pythons_moves(rocmpin, index):
-    index.add(sdist("a", "1"), wheel("a", "1", tag="cp38-cp38-manylinux_2_17_x86_64"), wheel("a", "2"))
+@pytest.mark.parametrize(("options", "expected"), [("", "1.1.2"), ("a>=1.2", "1.2"), ("--upgrade", "2")])
+def test_a_pin_with_wheels_only_for_other_pythons_moves_to_the_nearest_series(rocmpin, index, options, expected):
+    index.add(sdist("a", "1"), wheel("a", "1", tag="cp38-cp38-manylinux_2_17_x86_64"))
+    index.add(*(wheel("a", version) for version in ("1.1", "1.1.2", "1.2", "2")))
     locked_project(["a"], {"a": "1"})
-    assert rocmpin(f"{LOCK} --rocm 6.4").versions == {"a": "2"}
+    assert rocmpin(f"{LOCK} -r pyproject.toml --rocm 6.4 {options}").versions == {"a": expected}
 
 
 def test_a_damaged_lock_is_an_error_that_says_how_to_do_without_it(rocmpin, replica):

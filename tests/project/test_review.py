@@ -70,6 +70,7 @@ def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, r
         {"a.py": "import helper, deep", "helper.py": "", "third_party/x/deep/core.py": "import absent"},
         {"tests/a.py": "import absent", "examples/b.py": "import absent", "pkg/a_test.py": "import absent"},
         {"other/requirements.txt": "absent", "other/sub/a.py": "import absent"},
+        {"vae/vae_requirements.txt": "absent", "vae/main.py": "import absent"},
         {".gitignore": "outputs/", "outputs/a.py": "import absent", "env/pyvenv.cfg": "", "env/a.py": "import absent"},
         {"a.py": "import absent", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.more=['absent']"},
         {"ui.py": "import absent, more", "pyproject.toml": "[project]\nname='a'\noptional-dependencies.ui=['more']"},
@@ -494,3 +495,11 @@ def test_poetrys_extras_count_as_the_standard_ones_do(rocmpin, replica):
 def test_a_wrapper_does_not_hide_the_package_that_it_is_named_for(rocmpin, replica):
     write_files({"requirements.txt": "numpy", "train.py": "import logs.tracker", "logs/tracker.py": "import tracker"})
     assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["tracker"]
+
+
+@pytest.mark.parametrize(("first", "severity"), [("python train.py", "note"), ("true", "warning")])
+def test_a_tool_that_the_readme_installs_after_the_first_run_is_for_later(rocmpin, wheels, first, severity):
+    wheels(wheel("viewer", "1"))
+    guide = f"```\n{first}\n```\n\n```\npip install viewer\npython tools/view.py\n```\n"
+    write_files({"requirements.txt": "numpy", "README.md": guide, "tools/view.py": "import viewer\n'__main__'"})
+    assert on_code(rocmpin(LOCK))["import-missing"]["severity"] == severity

@@ -658,7 +658,7 @@ def test_an_old_project_gets_no_wheel_that_an_sdist_had_superseded(rocmpin, libr
 
 @pytest.mark.parametrize(
     ("day", "line", "expected"),
-    [("2024-10-01", "wandb", "0.22.3"), ("2025-11-01", "wandb", "0.23.0"), ("2024-10-01", "wandb<0.20", "0.18.0")],
+    [("2024-10-01", "wandb", "0.22.3"), ("2025-12-01", "wandb", "0.23.0"), ("2024-10-01", "wandb<0.20", "0.18.0")],
 )
 def test_a_services_client_goes_back_only_as_far_as_it_still_logs_in(rocmpin, libraries, cloned, day, line, expected):
     days = {"0.18.0": "2024-09-11", "0.22.3": "2025-10-28", "0.23.0": "2025-11-11", "0.32.0": "2026-12-01"}

@@ -231,6 +231,13 @@ def _is_from_a_vendor(matrix: Matrix, source: Requirement | Artifact) -> bool:
     return origin is not None and not origin.source.is_main
 
 
+def locked_names(inputs: Inputs) -> frozenset[str]:
+    """Return the ordinary packages that the followed locks pin, less the frameworks' libraries, which go by date."""
+    entries = _pinned_entries(inputs)
+    managed = set(filter(inputs.matrix.is_managed, entries))
+    return frozenset(entries).difference(managed, *(entries[name].via for name in managed))
+
+
 def locked_frameworks(inputs: Inputs) -> tuple[Requirement, ...]:
     """Return the releases of the frameworks in the followed locks, to which their ROCm builds are to stay near."""
     entries = [entry for entry in _pinned_entries(inputs).values() if inputs.matrix.has_fixed_source(entry.name)]

@@ -41,9 +41,10 @@ class ProjectPython:
 
         Only `for_a_new_venv` is a preference inferred. A lock is for the Python that its user has.
         """
-        stated = list(dict.fromkeys(_statements(inputs, progress)))
+        stated, bounds = list(_statements(inputs, progress)), list(_bounds_around_files(inputs))
         if for_a_new_venv and all(statement.is_required for statement in stated):
-            stated += _inferred_preference(inputs, stated)
+            stated += _inferred_preference(inputs, [*stated, *bounds])
+        stated = list(dict.fromkeys([*stated, *bounds]))
         self.required = [statement for statement in stated if statement.is_required]
         self.preferences = [statement for statement in stated if not statement.is_required]
         self.free_threaded = any(preference.free_threaded for preference in self.preferences)
@@ -173,9 +174,14 @@ def _statements(inputs: Inputs, progress: Progress) -> Iterator[StatedPython]:
     # A file may name another's project, such as a vendored library, whose author's choice says nothing.
     typed = [_directory_of(line) for line in projects if line.location is None]
     yield from _in_version_files([*typed, *(file.parent for file in files)], progress)
-    # The project around a requirements.txt is not being installed, so its bounds only guide the choice.
-    for file in files:
+
+
+def _bounds_around_files(inputs: Inputs) -> Iterator[StatedPython]:
+    """Yield what the project around a requirements.txt requires. That is not being installed, so it only guides."""
+    for file in _local_files(inputs):
         if file.name != "pyproject.toml":
+            from rocmpin.lockfiles.pythons import required_in_directory
+
             yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
 
 

@@ -27,7 +27,7 @@ from rocmpin.model import (
 from rocmpin.plan.config import parse_python
 from rocmpin.plan.indexes import Router, named_origins, pip_options
 from rocmpin.plan.inputs import Inputs, nothing_asked_for
-from rocmpin.plan.project_lock import locked_frameworks, with_locked_pins
+from rocmpin.plan.project_lock import locked_frameworks, locked_names, with_locked_pins
 from rocmpin.plan.projects import extract_credentials, overrides_in, with_earlier_commits
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.request import Request
@@ -67,6 +67,7 @@ def build_request(inputs: Inputs, earlier: Mapping[str, Distribution]) -> Reques
         newest_libraries=bool(settings.newest_libraries),
         routing=routing,
         names_own_indexes=routing.has_own_indexes or replaces_main_index,
+        followed=locked_names(inputs),
         original_requirements=locked_frameworks(inputs),
         remarks=(*inputs.remarks, *_remarks(inputs, router)),
         virtual=_virtual_projects(inputs) - {line.name for line in requirements if line.tree},

@@ -39,7 +39,7 @@ _NOT_NEEDED_TO_RUN = re.compile(
 )
 _OTHER_PEOPLES = re.compile(r"third.?party|external|vendor(ed)?", re.IGNORECASE)
 _TEST_OR_BUILD_FILE = re.compile(r"(test_.*|.*_test|tests?|.*test_?utils?|conftest|setup|noxfile|hubconf)\.py")
-_OF_ANOTHER_PROJECT = ("setup.py", "pyproject.toml", "requirements.txt", ".git")
+_OF_ANOTHER_PROJECT = re.compile(r"setup\.py|pyproject\.toml|.*requirements\.txt|\.git")
 _MAIN_SCRIPTS = ("__main__", "main", "train", "run")
 _MODULE_SUFFIXES = (".py", ".pyx", ".so")
 _TOP_LEVEL_MODULE = re.compile(rb"(?:^|;)\s*(?:from\s+(\w+)|import\s+([^;]*))")
@@ -141,7 +141,7 @@ class ProjectCode:
     def _is_in_another_project(self, listed: Directory) -> bool:
         """Whether a directory, or one above it, has dependencies of its own. A Python package is no such project."""
         names = listed.entries.keys()
-        has_own_files = "__init__.py" not in names and not names.isdisjoint(_OF_ANOTHER_PROJECT)
+        has_own_files = "__init__.py" not in names and any(map(_OF_ANOTHER_PROJECT.fullmatch, names))
         if has_own_files or _OTHER_PEOPLES.fullmatch(os.path.basename(listed.path)):
             self._other_projects += (listed.relative,)
         return listed.relative.startswith(self._other_projects)
@@ -233,6 +233,10 @@ class ProjectCode:
     def is_side_script(self, path: str) -> bool:
         """Whether a file is a script in some subdirectory, which nothing imports and the README does not mention."""
         return self._is_lone_script(path) and not _is_main_script(path, self._readme)
+
+    def only_scripts_import(self, module: str) -> bool:
+        """Whether each file that imports a module is a script in some subdirectory, which nothing imports."""
+        return all(map(self._is_lone_script, self.files_importing(module)))
 
     def _is_lone_script(self, path: str) -> bool:
         if path not in self._scripts:

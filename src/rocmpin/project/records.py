@@ -26,6 +26,7 @@ from rocmpin.matrix import Matrix
 from rocmpin.matrix.names import from_conda, known_provider, may_provide, provides
 from rocmpin.model import Location, Requirement, normalize
 from rocmpin.project.guide import Record, names_own_index, read_guides
+from rocmpin.project.imports import scripts_run_by
 from rocmpin.project.layout import PYPROJECT, ProjectDirectory
 from rocmpin.target import Platform, Target, platform_named
 from rocmpin.wheels import CoreMetadata
@@ -83,6 +84,14 @@ class Records:
         names = [name for name, lines in self._extras_and_groups.items() if self._provides(lines, module)]
         for_users = list(filterfalse(_FOR_DEVELOPERS.search, names))
         return bool(for_users) and self._extras_in_guide.isdisjoint(map(normalize, names))
+
+    def comes_after_first_run(self, module: str) -> bool:
+        """Whether the README installs a module's package only after it has shown how to run the project."""
+        record = self._record_of(module)
+        if record is None or not Path(record.location.file).name.lower().startswith("readme"):
+            return False
+        before = read_text(record.location.file).text.split("\n")[: record.location.line]
+        return bool(scripts_run_by("\n".join(before)))
 
     @cached_property
     def _extras_in_guide(self) -> set[str]:

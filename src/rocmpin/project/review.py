@@ -160,7 +160,8 @@ class CodeReview:
         """Whether the project does its main work without an import. With no framework at all, it hardly does."""
         if module in self._family_imports and not any(map(self._matrix.has_fixed_source, installation.names)):
             return self._code.is_side_script(place.file)
-        return self._code.is_side_code(place.file)
+        is_for_a_later_step = self._code.only_scripts_import(module) and self._records.comes_after_first_run(module)
+        return is_for_a_later_step or self._code.is_side_code(place.file)
 
     def _on_imports(
         self, missing: _Imports, installation: Installation, severity: Severity | None

@@ -96,6 +96,8 @@ class FileFinder:
         if self._cutoffs:
             matching = map(releases.__getitem__, versions_matching(newest_first, specifier, pre=self._request.pre))
             files = iter(self._cutoffs.ordered(key.name, list(files), matching))
+        if earlier and earlier.version and key.name in self._request.followed:
+            files = iter(_nearest_first(list(files), earlier.version))
         yield from files
 
     def _is_for_others(self, file: Artifact, listing: Listing) -> bool:
@@ -223,6 +225,13 @@ def _without_yanked(files: Iterable[Artifact], requirements: Sequence[Requiremen
             yanked.append(file)
     if are_all_yanked and _has_pin(requirements):
         yield from yanked
+
+
+def _nearest_first(files: Sequence[Artifact], pin: Version) -> list[Artifact]:
+    """Put first the last wheel of each series from the pin's own on. The other pins were tried with none later."""
+    later = [file for file in files if file.is_wheel and file.version > pin]
+    last_of_series = {file.version.release[:2]: file for file in sorted(later, key=lambda file: file.version)}
+    return list(dict.fromkeys([*last_of_series.values(), *files]))
 
 
 def _has_pin(requirements: Sequence[Requirement]) -> bool:

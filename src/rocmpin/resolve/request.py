@@ -44,6 +44,8 @@ class Request:
     """ROCm sources that the user named as indexes. Their builds go first; they never join the pool."""
     preferred: Mapping[str, Distribution] = field(default_factory=dict)
     """The pins to keep while they fit: an earlier lock's, or what is installed."""
+    followed: frozenset[str] = frozenset()
+    """The names that a project's own lock pins. Such a pin that has to move goes no further than it must."""
     installed: Mapping[str, Distribution] = field(default_factory=dict)
     not_ours_to_replace: tuple[str, ...] = ()
     """The installed packages that the user or conda looks after, the most worth keeping first."""
