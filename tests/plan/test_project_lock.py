@@ -310,3 +310,10 @@ def test_a_fix_moves_a_library_that_the_lock_has_a_hash_for(rocmpin, replica):
     locked_project(["jax", "flax==0.10.6"], {name: JAX[name] for name in ("flax", "numpy", "scipy")})
     warning = rocmpin(f"{LOCK} --rocm 6.3 --override jax==0.5.0").finding("below-minimum")
     assert "--override flax==0.10.4" in warning["fix"]
+
+
+def test_no_fix_gives_sync_a_package_beside_its_lock(rocmpin, index, env):
+    index.add(wheel("a", "1"), wheel("tqdm", "1"))
+    locked_project(["a"], {"a": "1"})
+    write_files({"train.py": "import tqdm"})
+    assert "rocmpin sync" not in rocmpin("sync uv.lock --dry-run --format json").finding("import-missing")["fix"]

@@ -120,3 +120,11 @@ def test_a_wheel_from_before_numpy_2_gets_numpy_1(rocmpin, libraries):
     libraries.add(wheel("h5py", "3.10.0", ["numpy"]), wheel("h5py", "3.11.0", ["numpy"]))
     assert rocmpin(f"{INSTALL} h5py==3.10.0").versions["numpy"].startswith("1.")
     assert rocmpin(f"{INSTALL} h5py==3.10.0 numpy>=2").rules("error") == {"h5py-numpy2"}
+
+
+def test_an_installed_build_of_opencv_is_not_moved_for_another(rocmpin, libraries, env):
+    builds = ("opencv-python", "opencv-python-headless")
+    libraries.add(*(wheel(name, version) for name in builds for version in ("4.11", "4.12")))
+    env.unpack(wheel("opencv-python", "4.12"))
+    versions = rocmpin(f"{INSTALL} opencv-python opencv-python-headless<4.12").versions
+    assert [versions[name] for name in builds] == ["4.12", "4.11"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from rocmpin.errors import RocmpinError
 from rocmpin.index.catalog import IndexCatalog
@@ -104,7 +104,7 @@ class PlannedInstallation:
             planned, _ = planned._with_companions(review)
             missing = planned._not_left_out(review.needed_imports(planned))
             if found := review.completion(missing, planned):
-                planned = cast("PlannedInstallation", found.installation)
+                planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
             at_start = {module: place for module, place in missing.items() if place.file in code.started}
             if lacking := {module: place for module, place in at_start.items() if not planned.provides(module)}:
@@ -218,6 +218,8 @@ class PlannedInstallation:
     def including(self, addition: Addition) -> PlannedInstallation | None:
         from rocmpin.reasons.refusals import sdist_needed
 
+        if self._invocation.operand:
+            return None  # `sync` takes one lock, and nothing beside it
         wanted, typed = self._inputs.wanted, [record.text for record in addition.records]
         if addition.extra and all(Path(file).name == PYPROJECT for file in wanted.files):
             wanted = replace(wanted, extras=[*wanted.extras, addition.extra])

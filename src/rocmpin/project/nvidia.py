@@ -41,7 +41,7 @@ def _unguarded_nodes(tree: ast.AST, guarded_functions: Collection[str]) -> Itera
     while pending:
         node = pending.pop()
         is_guarded = isinstance(node, ast.FunctionDef) and node.name in guarded_functions
-        if not (is_guarded or isinstance(node, ast.Try) or _is_docstring(node) or _tests_for_nvidia(node)):
+        if not (is_guarded or isinstance(node, ast.Try) or is_docstring(node) or _tests_for_nvidia(node)):
             yield node
             pending += reversed(list(ast.iter_child_nodes(node)))
 
@@ -99,7 +99,7 @@ def _names_used_in(nodes: Iterable[ast.AST]) -> set[str]:
     return set(map(_name_of, nodes))
 
 
-def _is_docstring(node: ast.AST) -> bool:
+def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 

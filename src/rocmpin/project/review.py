@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import Matrix, Part, Role, profile_of
@@ -21,6 +22,9 @@ _MOST_OF_A_KIND = 3
 
 _Imports = Mapping[str, Location]
 """Top-level modules, each with a place that cannot do without it."""
+
+
+_Planned = TypeVar("_Planned", bound="Installation")
 
 
 class Installation(Protocol):
@@ -43,7 +47,7 @@ class Installation(Protocol):
 
     def provides(self, module: str) -> bool: ...
 
-    def including(self, addition: Addition) -> Installation | None:
+    def including(self: _Planned, addition: Addition) -> _Planned | None:
         """Return it with more asked for, or None if that cannot be installed."""
 
 
@@ -53,16 +57,17 @@ class _Lack(NamedTuple):
     needed: _Imports
     aside: _Imports
     """The imports that its main work does without."""
-    for_cuda: _Imports
+    for_cuda: Mapping[str, tuple[Role, Location]]
     parts: Mapping[NativePart, tuple[str, Location] | None]
     """The parts that are not built, each with an import that needs it."""
 
 
-class Completion(NamedTuple):
+@dataclass(frozen=True)
+class Completion(Generic[_Planned]):
     """An addition from the project's records, the installation with it, and the imports that it provides."""
 
     addition: Addition
-    installation: Installation
+    installation: _Planned
     imports: _Imports
 
 
@@ -87,12 +92,8 @@ class CodeReview:
         yield from self._on_imports(lack.needed, installation, None if installation.is_whole else Severity.NOTE)
         yield from self._on_imports(lack.aside, installation, Severity.NOTE)
         yield from self._on_extras_in_guide(lack.needed, installation)
-        for module, place in lack.for_cuda.items():
-            message, role = (
-                f"this imports {module}, which is written for CUDA and is not installed",
-                self._cuda_role(module),
-            )
-            assert role
+        for module, (role, place) in lack.for_cuda.items():
+            message = f"this imports {module}, which is written for CUDA and is not installed"
             yield finding_for(
                 self._matrix, "cuda-import", message, packages=[role.name], fix=role.advice or "", location=place
             )
@@ -103,7 +104,7 @@ class CodeReview:
         """Return the imports that the project's main work needs, and that an ordinary package would provide."""
         return self._lack(installation).needed
 
-    def completion(self, missing: _Imports, installation: Installation) -> Completion | None:
+    def completion(self, missing: _Imports, installation: _Planned) -> Completion[_Planned] | None:
         """Return what provides some of these imports, if the project has a record of it and it can be installed."""
         addition = self._addition_for(missing)
         if not addition or not (fuller := _including(installation, addition)):
@@ -120,7 +121,7 @@ class CodeReview:
 
     def _lack(self, installation: Installation) -> _Lack:
         missing = self._missing(installation)
-        for_cuda = {module: place for module, place in missing.items() if self._cuda_role(module)}
+        for_cuda = {module: (role, place) for module, place in missing.items() if (role := self._cuda_role(module))}
         parts = {part: self._import_of(part) for part in self._unbuilt_parts(installation)}
         explained = {*for_cuda, *(found[0] for found in parts.values() if found)}
         unexplained = {name: at for name, at in missing.items() if name not in explained}
@@ -287,7 +288,7 @@ def describe_imports(imports: _Imports) -> str:
     return join_first(f"{module} ({where})" for module, where in imports.items())
 
 
-def _including(installation: Installation, addition: Addition) -> Installation | None:
+def _including(installation: _Planned, addition: Addition) -> _Planned | None:
     """Return the installation with an addition. The versions in an old guide may have no ROCm build."""
     if not addition.names:
         return None

@@ -16,6 +16,7 @@ from rocmpin.matrix.rows import Api
 from rocmpin.model import Distribution, Location, Requirement
 from rocmpin.project.code import ProjectCode, parse, source_of
 from rocmpin.project.imports import import_statements
+from rocmpin.project.nvidia import is_docstring
 from rocmpin.reasons.projects import Use
 
 _MOST_PARSED = 40
@@ -86,8 +87,7 @@ def _lines_of_imports(statements: Iterable[ast.stmt]) -> Iterator[int]:
 
 
 def _is_inert(statement: ast.stmt) -> bool:
-    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_docstring or isinstance(statement, ast.Import | ast.ImportFrom)
+    return is_docstring(statement) or isinstance(statement, ast.Import | ast.ImportFrom)
 
 
 def _with_parents(dotted_name: str) -> Iterator[str]:

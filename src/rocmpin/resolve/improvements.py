@@ -214,9 +214,12 @@ def align_overlapping(solver: Solver, request: Request, state: SearchState, solu
     Many a project pins opencv-python, while one of its libraries brings opencv-python-headless.
     """
     versions = {dist.name: dist.version for dist in solution.dists if dist.version}
+    kept = {dist.name for dist in solution.dists if request.was_pinned(dist)}
     for names in () if solution.refused else overlapping(solver.matrix, versions):
-        releases = sorted({versions[name] for name in names})
-        for release in releases if len(releases) > 1 else ():
+        if len({versions[name] for name in names}) == 1 or kept.issuperset(names):
+            continue
+        # What is installed or locked stays, and the others come to it.
+        for release in sorted({versions[name] for name in kept.intersection(names) or names}):
             stricter = request.constrained_by(Requirement.pinning(name, release) for name in names)
             aligned = unless_worse(partial(solver.solve, stricter, state), solution)
             if aligned and has_same_builds(solver.matrix, aligned, solution):

@@ -505,7 +505,8 @@ class _RequestEditor:
             requirements=tuple(_retyping(self._asked.requirements, retyped)),
             skip_sources=found.request.skip_sources,
         )
-        trial = self._trials.run(request.overriding(self._matrix, list(dict.fromkeys(overrides))))
+        # To allow an sdist changes the order of candidates, so one that has just been dropped may be needed after all.
+        trial = with_sdists(self._trials, request.overriding(self._matrix, list(dict.fromkeys(overrides))))
         if not trial.works:
             return None
         forced = tuple(override.requirement.name for override in relaxations.forced)
