@@ -663,3 +663,19 @@ def test_an_image_does_not_tell_the_driver(rocmpin, options, severity):
     files = {"Dockerfile": f"FROM rocm/dev-ubuntu-22.04:6.4\nRUN pip install torch==2.0.1 -i {PT}/rocm5.4.2\n"}
     findings = report_on(rocmpin, files, options)["findings"]
     assert [finding["severity"] for finding in findings if finding["rule"] == "driver-window"] == [severity]
+
+
+@pytest.mark.parametrize(("container", "verdict"), [("", "warning"), ("container: rocm/dev-ubuntu-22.04:6.4", "error")])
+def test_a_runners_label_alone_does_not_show_that_it_gets_a_cuda_build(rocmpin, container, verdict):
+    steps = "steps:\n    - run: python -m venv v && . v/bin/activate && pip install torch"
+    job = f"on: push\njobs:\n  plots:\n    runs-on: [self-hosted, rocm]\n    {container}\n    {steps}\n"
+    assert report_on(rocmpin, {".github/workflows/a.yml": job})["verdict"] == verdict
+
+
+def test_a_pin_that_two_extras_have_is_blamed_in_the_one_that_is_installed(rocmpin):
+    extras = '[project.optional-dependencies]\nnvidia = ["torch==2.4.1"]\nall = ["torch==2.4.1"]'
+    image = "FROM rocm/dev-ubuntu-22.04:6.2\nCOPY . .\nRUN pip install .[all]\n"
+    findings = report_on(rocmpin, {"Dockerfile": image, "pyproject.toml": f'[project]\nname = "a"\n{extras}'})[
+        "findings"
+    ]
+    assert [finding["line"] for finding in findings if finding["rule"] == "cuda-build"] == [5]

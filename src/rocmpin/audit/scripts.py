@@ -221,9 +221,10 @@ def _is_left_to_others(matrix: Matrix, finding: Finding, parsed: _ParsedRun, dis
 def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) -> list[Finding]:
     """Lower the errors that are none if a document leaves something unsaid, or if no GPU is used afterwards."""
     kind, text = parsed.script.kind, parsed.script.file.text
-    if (kind.is_document or kind is ScriptKind.NOTEBOOK) and not any(
-        install.document.names_a_source for install in parsed.installs
-    ):
+    names_no_source = not any(install.document.names_a_source for install in parsed.installs)
+    if kind is ScriptKind.WORKFLOW and names_no_source and not parsed.run.image:
+        findings = with_builds_in_doubt(findings, "the runner")  # only a name or a label says that it is for ROCm
+    if (kind.is_document or kind is ScriptKind.NOTEBOOK) and names_no_source:
         remark = "the command names no index, and may leave that out for short"
         findings = lowered(findings, remark, lambda one: one.rule in _ABSENT_FROM_INDEX, Severity.UNKNOWN)
         return findings if is_named or _STARTS_AFRESH.search(text) else with_builds_in_doubt(findings, "the reader")
@@ -235,7 +236,8 @@ def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) 
 
 
 def _matters_only_on_a_gpu(finding: Finding) -> bool:
-    return isinstance(finding.reason, DeviceWheelAbsent | SdkKernelsAbsent) or finding.rule == "triton-hip-major"
+    lacks_kernels = isinstance(finding.reason, DeviceWheelAbsent | SdkKernelsAbsent)
+    return lacks_kernels or finding.rule in ("triton-hip-major", "plugin-skew")
 
 
 def _python_refusals(matrix: Matrix, run: RunAudit) -> Iterator[Finding]:

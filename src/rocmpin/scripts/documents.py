@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rocmpin.errors import InputError
 from rocmpin.files import TextFile, parse_toml, read_text
 from rocmpin.lockfiles.document import Document, StatedPython, required_python
-from rocmpin.lockfiles.locations import damage_at, find_line
+from rocmpin.lockfiles.locations import damage_at, find_line, key_pattern
 from rocmpin.lockfiles.pipsyntax import BareUrl, parse_requirement
 from rocmpin.lockfiles.requirements import RequirementsReader
 from rocmpin.lockfiles.selection import Selection
@@ -248,17 +248,19 @@ def _project_dependencies(pyproject: TextFile, extras: str) -> list[Requirement]
         if project is None or "dependencies" in project.get("dynamic", ()):
             return None
         optional = {normalize(name): texts for name, texts in project.get("optional-dependencies", {}).items()}
-        texts = list(project.get("dependencies", ()))
+        listed = [(text, "dependencies") for text in project.get("dependencies", ())]
         waiting = set(parse_requirement(f"project{extras}").extras)
         while waiting:
-            for text in optional.pop(waiting.pop(), ()):
+            extra = waiting.pop()
+            for text in optional.pop(extra, ()):
                 requirement = parse_requirement(text)
                 if requirement.name == normalize(project["name"]):
                     waiting |= requirement.extras
                 else:
-                    texts.append(text)
-        return [replace(parse_requirement(text), location=_find_quoted(text, pyproject)) for text in texts]
+                    listed.append((text, extra))
+        return [replace(parse_requirement(text), location=_find_quoted(text, key, pyproject)) for text, key in listed]
 
 
-def _find_quoted(text: str, file: TextFile) -> Location:
-    return find_line(file, f"""["']{re.escape(text)}["']""")
+def _find_quoted(text: str, key: str, file: TextFile) -> Location:
+    """Return the line of an entry in one list. Several extras may have the same one."""
+    return find_line(file, f"""["']{re.escape(text)}["']""", key_pattern(key))
