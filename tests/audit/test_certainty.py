@@ -679,3 +679,14 @@ def test_a_pin_that_two_extras_have_is_blamed_in_the_one_that_is_installed(rocmp
         "findings"
     ]
     assert [finding["line"] for finding in findings if finding["rule"] == "cuda-build"] == [5]
+
+
+def test_a_file_for_a_rocm_from_before_the_matrix_is_not_judged_on_a_later_one(rocmpin):
+    url = f"{PT}/rocm4.2/torch-1.10.0%2Brocm4.2-cp38-cp38-linux_x86_64.whl"
+    assert report_on(rocmpin, {"requirements-amd.txt": url})["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("torch-vision-rocm", "unknown"), ("rocm-docs-core", "ok")])
+def test_a_name_that_only_passes_for_a_rocm_build_is_not_ok(rocmpin, name, verdict):
+    text = f"--extra-index-url {PT}/rocm6.4\ntorch==2.8.0+rocm6.4\n{name}\n"
+    assert report_on(rocmpin, {"requirements.txt": text})["verdict"] == verdict

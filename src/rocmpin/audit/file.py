@@ -124,7 +124,8 @@ class Auditor(NamedTuple):
             findings = check_on(document.target.rocm)
         findings += _unsatisfiable_findings(matrix, relevant)
         findings += _unnamed_findings(matrix, document)
-        findings += _apply_line_waivers(document, dists, _cut_off_findings(matrix, dists))
+        doubts = [*_cut_off_findings(matrix, dists), *_lookalike_findings(matrix, document, dists)]
+        findings += _apply_line_waivers(document, dists, doubts)
         for ignored in document.ignored:
             findings.append(finding_for(matrix, "setting-ignored", ignored.reason, location=ignored.location))
 
@@ -277,6 +278,17 @@ def _cut_off_findings(matrix: Matrix, dists: Sequence[Distribution]) -> list[Fin
     reason, names, place = MayNotBeOnIndex(str(cut_off[0].index)), [dist.name for dist in cut_off], cut_off[0].location
     found = finding_for(matrix, "not-on-index", reason, subject=join_first(names), packages=names, location=place)
     return [replace(found, severity=Severity.UNKNOWN)]
+
+
+def _lookalike_findings(matrix: Matrix, document: Document, dists: Sequence[Distribution]) -> Iterator[Finding]:
+    """Yield a finding for each name, such as torch-vision-rocm, that passes for a ROCm build and has no row."""
+    for dist in () if document.closed else dists:
+        words = dist.name.split("-")
+        original = "".join(word for word in words if word != "rocm")
+        if "rocm" in words and matrix.is_managed(original) and not (matrix.package(dist.name) or dist.url):
+            message = f"{dist.name} is no known ROCm build of {original}, and may not exist"
+            found = finding_for(matrix, "not-on-index", message, packages=[dist.name], location=dist.location)
+            yield replace(found, severity=Severity.UNKNOWN)
 
 
 def _add_unmet_requirements(
@@ -435,6 +447,8 @@ def _survey_series(
         ]
         return _Survey(best, findings)
 
+    if unlisted := next((rocm for rocm in named if rocm.series not in findings_on), None):
+        return _Survey([], check_on(unlisted))  # it may well suit its own ROCm, of which the matrix knows nothing
     nearest = min(best, key=lambda series: len(errors_in(findings_on[series])))
     summary = finding_for(matrix, "no-rocm-suits", f"no ROCm release suits this file; the nearest is {nearest}")
     return _Survey([], [summary, *findings_on[nearest]])

@@ -297,10 +297,10 @@ class _BuildSelector:
         return requirement.pin is not None and may_have_it
 
     def _fallback_place(self, requirement: Requirement, places: Sequence[str]) -> str:
-        """Return the main index, which may be newer than the matrix, or else the first place, to get the blame."""
+        """Return the place to blame: the main index, which may be newer than the matrix, or else the first other."""
         if MAIN_INDEX in places and self._indexes.may_have(MAIN_INDEX, requirement):
             return MAIN_INDEX
-        return places[0]
+        return next((place for place in places if place != MAIN_INDEX), MAIN_INDEX)
 
     def _suits_python(self, dist: Distribution) -> bool:
         row = profile_of(self._matrix, dist).row
