@@ -135,7 +135,7 @@ _ROCM = re.compile(
 )
 _OTHER = re.compile(
     r"cuda|nvidia|nvcc|darwin|macos|windows|mingw|msys|cygwin|gaudi|ascend"
-    r"|(?<![a-z])(?:cu\d{2,3}|cpu|mac|osx|mps|apple|win|win32|win64|xpu|intel|tpu|npu|hpu|aarch64|arm64)(?![a-z0-9])"
+    r"|(?<![a-z])(?:cu\d{2,3}|cpu|mac|osx|mps|mlx|apple|win|win32|win64|xpu|intel|tpu|npu|hpu|aarch64|arm64)(?![a-z0-9])"
 )
 
 

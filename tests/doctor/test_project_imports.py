@@ -155,7 +155,7 @@ def test_a_name_is_not_blamed_in_a_file_that_lacks_a_whole_package(rocmpin, clon
 @pytest.mark.parametrize(
     ("code", "failure", "severity"),
     [
-        ("import models", "import absent", "note"),
+        ("import models", "import absent", None),
         ("import models", "1 / 0", "warning"),
         ("import export", "1 / 0", "error"),
     ],
@@ -163,7 +163,8 @@ def test_a_name_is_not_blamed_in_a_file_that_lacks_a_whole_package(rocmpin, clon
 def test_a_library_that_the_code_does_without_does_not_fail_the_install(rocmpin, clone, index, code, failure, severity):
     index.add(release("export", "1", failure, requires=["models<2"]))
     clone(code, requirements="export")
-    assert probed(rocmpin, "rocmpin install --override models==2.1").finding("probe-failed")["severity"] == severity
+    findings = probed(rocmpin, "rocmpin install --override models==2.1").json["findings"]
+    assert next((finding["severity"] for finding in findings if finding["rule"] == "probe-failed"), None) == severity
 
 
 def test_a_name_that_came_with_a_patch_before_1_0_is_found_there(rocmpin, clone, index):

@@ -503,3 +503,24 @@ def test_a_tool_that_the_readme_installs_after_the_first_run_is_for_later(rocmpi
     guide = f"```\n{first}\n```\n\n```\npip install viewer\npython tools/view.py\n```\n"
     write_files({"requirements.txt": "numpy", "README.md": guide, "tools/view.py": "import viewer\n'__main__'"})
     assert on_code(rocmpin(LOCK))["import-missing"]["severity"] == severity
+
+
+def test_a_fix_takes_the_rest_of_the_guides_line_and_only_unpins_the_framework(rocmpin, wheels):
+    wheels(wheel("models", "1"), wheel("models", "2"), wheel("speedup", "1"))
+    guide = "```\npip install torch==1.2.0\npip install models==1 speedup\n```"
+    write_files({"requirements.txt": "numpy", "README.md": guide, "train.py": "import torch, models"})
+    versions = run_fix(rocmpin, on_code(rocmpin(LOCK))["framework-missing"]).versions
+    assert (versions["models"], versions["speedup"], "torch" in versions) == ("1", "1", True)
+
+
+def test_an_extra_for_other_hardware_is_not_missed(rocmpin, replica):
+    text = "[project]\nname='a'\ndependencies=['numpy']\noptional-dependencies.mlx=['mlx']"
+    write_files({"pyproject.toml": text, "README.md": "```\npython mac.py\n```", "mac.py": "import mlx"})
+    assert on_code(rocmpin(LOCK)) == {}
+
+
+def test_an_offer_leaves_out_what_the_readmes_scripts_do_not_import(rocmpin, wheels):
+    wheels(wheel("tqdm", "1"))
+    write_files({"requirements.txt": "torch==2.4.7", "README.md": "```\npython train.py\n```"})
+    write_files({"train.py": "import torch", "plot.py": "import tqdm"})
+    assert "tqdm" not in offers(rocmpin)[0][0]

@@ -44,6 +44,7 @@ def test_a_release_that_has_the_name_is_taken(code, rocmpin, replica):
     [
         "import numpy as np\nnp.float32, x.float_, 'np.float_'  # np.float_",
         "import numpy\nimport jax.numpy as np\nnp.float_",
+        "import numpy as np\ndef f(np):\n    np.float_",
         "import numpy as np\ntry:\n    np.float_\nexcept AttributeError:\n    pass",
         "import numpy as np\nif np.__version__ < '2':\n    np.float_",
         "import numpy as np\nnp.float_ if hasattr(np, 'float_') else float",
@@ -98,7 +99,7 @@ def test_a_git_dependency_counts_and_is_named_by_its_url(rocmpin, replica, tmp_p
     [
         ("load", "torchaudio==2.9.1", "", True),
         ("functional.resample", "torchaudio==2.9.1", "", False),
-        ("save", "torchaudio==2.8.0", "", False),
+        ("save", "torchaudio==2.8.0", "--without soundfile", False),
         ("load", "torchaudio==2.9.1", "--without torchcodec", False),
     ],
 )
@@ -120,7 +121,7 @@ def test_a_library_is_not_moved_back_under_a_framework_that_it_never_met(rocmpin
     result = locked(rocmpin, "import flax\nflax.nn.relu, flax.optim.Adam", "flax<0.9", options)
     finding = result.finding("name-lacking")
     assert (result.versions["flax"], finding["severity"]) == ("0.8.99", "warning")
-    assert "flax<0.4.0 and flax<0.6.0" in finding["message"] and "rocmpin" not in finding["fix"]
+    assert "it needs flax<0.4.0" in finding["message"] and "rocmpin" not in finding["fix"]
 
 
 def test_a_name_of_numpys_does_not_cost_the_framework_its_release(rocmpin, replica):
@@ -170,3 +171,25 @@ def test_nor_is_a_guides_command(rocmpin, replica):
     commit(Path.cwd())
     (caveat,) = rocmpin(LOCK).json["caveats"]
     assert (caveat["kind"], "DeviceArray (train.py:2)" in caveat["message"]) == ("outgrows-library", True)
+
+
+def test_a_rocm_whose_jax_has_the_name_is_offered_although_the_code_is_older_still(rocmpin, replica, monkeypatch):
+    write_files({"requirements.txt": "jax==0.4.1", "train.py": "import jax\njax.tree_map"})
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-01-01T12:00:00Z")
+    commit(Path.cwd())
+    report = rocmpin(f"{LOCK} --rocm 7.2").json
+    own, other, *_ = report["alternatives"]
+    assert {caveat["alternative"] for caveat in report["caveats"] if "tree_map" in caveat["message"]} == {own}
+    assert ("--rocm 7.2" in own, "--override jax==0.4." in other) == (True, True)
+
+
+def test_only_the_strictest_of_several_bounds_is_told(rocmpin, replica):
+    result = locked(rocmpin, "import jax\njax.typeof, jax.shard_map", "jax")
+    assert result.finding("name-lacking")["message"].endswith("it needs jax>=0.6.1")
+
+
+def test_a_torchaudio_that_was_moved_gets_soundfile(rocmpin, replica, monkeypatch, tmp_path):
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheel("soundfile", "1").save(tmp_path / "wheels").parent))
+    code = "import torchaudio\ntorchaudio.load(path)"
+    assert "soundfile" in locked(rocmpin, code, "torchaudio==0.8.1", "--override torchaudio==2.8.0").versions
+    assert "torchaudio-needs-soundfile" in locked(rocmpin, code, "torchaudio==2.8.0").rules("warning")

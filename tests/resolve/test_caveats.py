@@ -190,10 +190,9 @@ def test_a_library_that_cannot_import_is_offered_the_rocm_on_which_it_does(rocmp
     for file in (wheel("flax", "0.7.4", ["jax"]), sdist("kernels", "1")):
         file.save(Path("wheels"))
     write(Path("in.txt"), "flax==0.7.4\nkernels")
-    heading, command, second_heading, doubtful = offers(rocmpin, "-r in.txt -f wheels --rocm 7.0")
-    assert (heading, second_heading) == ("this works:", DOUBTFUL)
+    heading, moved, command = offers(rocmpin, "-r in.txt -f wheels --rocm 7.0")
+    assert (heading, "--rocm 7.0" in moved, "--override flax==" in moved) == ("these work:", True, True)
     assert ("--rocm 7.0" in command, "--override" in command, "--cpu" in command) == (False, False, False)
-    assert "# flax 0.7.4 needs jax<0.4.25" in doubtful
 
 
 def test_with_no_system_rocm_the_python_that_keeps_the_pins_comes_first(rocmpin, index, replica):

@@ -623,9 +623,24 @@ def test_a_library_goes_back_with_an_overridden_dependency(rocmpin, libraries, o
 
 
 def test_an_offer_that_will_warn_of_an_old_library_is_not_said_to_work(rocmpin, libraries):
-    libraries.add(release("a", "1", STALE, "jax"), release("a", "2", THEN, "jax"), sdist("b", "1"))
+    libraries.add(release("a", "1", STALE, "jax"), release("a", "2", THEN, "jax>=9"), sdist("b", "1"))
     (caveat,) = rocmpin(f"{LOCK} a==1 b --format json").json["caveats"]
     assert (caveat["kind"], caveat["packages"]) == ("outgrows-library", ["a", "jax"])
+
+
+def test_an_offer_moves_an_old_library_that_it_would_warn_of(rocmpin, libraries):
+    libraries.add(release("a", "1", STALE, "jax"), release("a", "2", THEN, "jax"), sdist("b", "1"))
+    report = rocmpin(f"{LOCK} a==1 b --format json").json
+    assert ("--override a==2" in report["alternatives"][0], report["caveats"]) == (True, [])
+
+
+@pytest.mark.parametrize(("pin", "kinds"), [("0.4.14", ["changes-major"]), ("0.4.33", [])])
+def test_a_jax_of_over_a_year_after_the_pin_is_not_said_to_work(rocmpin, libraries, pin, kinds):
+    libraries.add(release("jax", "0.4.14", "2023-07-27"))
+    write(Path("in.txt"), f"jax=={pin}")
+    report = rocmpin("lock -r in.txt --rocm 6.4 --python-version 3.11 --format json").json
+    first = report["alternatives"][0] if not kinds else next(one for one in report["alternatives"] if "0.4.35" in one)
+    assert [caveat["kind"] for caveat in report["caveats"] if caveat["alternative"] == first] == kinds
 
 
 @pytest.mark.parametrize(

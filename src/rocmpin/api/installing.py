@@ -160,6 +160,9 @@ def _probe_findings(report: InstallReport, probed: Probes, config: Config) -> It
     """
     unrelated = probed.imports.keys() - {dist.name for dist in report.packages}
     has_new_framework = any(config.matrix.is_managed(dist.name) for dist in report.added)
+    told = {finding.packages for finding in report.findings if finding.rule == "name-lacking"}
     for finding in probed.findings:
+        if finding.severity is Severity.NOTE and finding.packages in told:
+            continue
         is_unrelated = not has_new_framework and unrelated.issuperset(finding.packages)
         yield replace(finding, severity=Severity.WARNING) if is_unrelated else finding

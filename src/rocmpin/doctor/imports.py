@@ -43,10 +43,9 @@ class FailedImport(NamedTuple):
 
     @property
     def reached(self) -> Reached:
-        if self.is_unused:
-            # A library often brings another for a feature that needs still more, as flax brings orbax-export.
-            return Reached.MAYBE if self.answer.missing_module else Reached.ON_LOAD
-        return self.uses[0].reached if self.uses else Reached.ON_START
+        if self.uses:
+            return self.uses[0].reached
+        return Reached.ON_LOAD if self.is_unused else Reached.ON_START
 
     @property
     def is_of_arguments(self) -> bool:
@@ -85,15 +84,20 @@ class Imports:
 
     def failures(self) -> list[FailedImport]:
         of_packages = {failure.package.dist.name: failure for failure in self._failed_packages()}
-        told = {failure.answer.error for failure in of_packages.values()}
-        of_uses = [failure for failure in self._failed_uses() if failure.answer.error not in told]
-        return [*of_packages.values(), *of_uses]
+        # A project that fails on one of its libraries fails with all those in between, and is told so once.
+        of_projects = {failure.answer.error for failure in of_packages.values() if failure.package.dist.tree}
+        apart = [one for one in of_packages.values() if one.package.dist.tree or one.answer.error not in of_projects]
+        told = {failure.answer.error for failure in apart}
+        return [*apart, *(failure for failure in self._failed_uses() if failure.answer.error not in told)]
 
     def _failed_packages(self) -> Iterator[FailedImport]:
         for module, package in self._package_of.items():
             if (answer := self.answers.get(module)) and answer.error:
+                is_unused = self._is_unused(package, answer)
+                if is_unused and answer.missing_module:
+                    continue  # a library may bring another for a feature that needs more, as flax brings orbax-export
                 suspects = [suspect.dist for suspect in self._packages_behind(answer)]
-                yield FailedImport([module], package, suspects, answer, is_unused=self._is_unused(package, answer))
+                yield FailedImport([module], package, suspects, answer, is_unused=is_unused)
 
     def _is_unused(self, package: Installed, failure: Probe) -> bool:
         if package.dist.tree or self._host.matrix.is_add_on(package.dist.name):

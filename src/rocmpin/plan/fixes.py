@@ -32,9 +32,8 @@ class FixFinder:
     def __init__(
         self, matrix: Matrix, catalog: Catalog, writer: CommandWriter, request: Request, solution: Solution
     ) -> None:
-        self._matrix, self._catalog, self._writer = matrix, catalog, writer
-        # A followed lock's hashes hold only for the releases that stay, and a fix is to move some.
-        self._request, self._solution = replace(request, lock_entries=()), solution
+        self._mover = LibraryMover(matrix, catalog, request, solution)
+        self._matrix, self._writer, self._request, self._solution = matrix, writer, self._mover.request, solution
 
     def solution_with_commands(self) -> Solution:
         return self._solution._replace(findings=tuple(map(self._with_command, self._solution.findings)))
@@ -84,7 +83,10 @@ class FixFinder:
 
     def _keeps_its_framework(self, bounded: Request) -> bool:
         """Whether the bounds that were added to a request cost it no build. Else the command would not heed them."""
-        solution, free = self._cured(bounded), self._cured(replace(bounded, constraints=self._request.constraints))
+        solution, free = (
+            self._mover.cured(bounded),
+            self._mover.cured(replace(bounded, constraints=self._request.constraints)),
+        )
         return bool(solution and free and has_same_builds(self._matrix, solution, free))
 
     def _in_a_new_environment(self, request: Request, warning: Finding, gain: str) -> str:
@@ -98,7 +100,7 @@ class FixFinder:
     def _runs(self, request: Request, warning: Finding) -> bool:
         """Whether a request cures the warning and each known failure of its packages. Else it is no way out."""
         related = [other for other in self._known_failures if set(other.packages).intersection(warning.packages)]
-        return self._cured(request, warning, *related) is not None
+        return self._mover.cured(request, warning, *related) is not None
 
     @cached_property
     def _known_failures(self) -> list[Finding]:
@@ -106,25 +108,8 @@ class FixFinder:
         return [fault for fault in filter(is_a_fault, self._solution.findings) if isinstance(fault.reason, BoundBroken)]
 
     def _moving(self, warnings: Sequence[Finding]) -> str | None:
-        """Return the command that pins the warnings' libraries to their releases for this framework, if that cures all.
-
-        It is run once this solution is installed, so it names versions: an installed library would otherwise stay.
-        """
-        dists = {dist.name: dist for dist in self._solution.dists}
-        named = dict.fromkeys(name for warning in warnings for name in warning.packages)
-        libraries = [name for name in named if not self._matrix.has_fixed_source(name)]
-        if not libraries or any(name not in dists or dists[name].tree for name in libraries):
-            return None  # an index's package of the same name may be another project than a git repository's
-        freed = self._cured(self._freeing(libraries), *warnings) or Solution()
-        moved = [dist for dist in freed.dists if dist.name in libraries and dist.version != dists[dist.name].version]
-        pinned = self._overriding([Requirement.pinning(dist.name, dist.version) for dist in moved])
-        return self._command(pinned) if moved and self._cured(pinned, *warnings) else None
-
-    def _freeing(self, libraries: Sequence[str]) -> Request:
-        """Return the request in which these libraries may take any release, beside this solution's frameworks."""
-        frameworks = {dist.name: dist for dist in self._solution.dists if self._matrix.has_fixed_source(dist.name)}
-        others = {name: dist for name, dist in self._request.preferred.items() if name not in libraries}
-        return replace(self._overriding(list(map(Requirement, libraries))), preferred=others | frameworks)
+        cure = self._mover.moving(warnings)
+        return self._command(cure.request) if cure else None
 
     @cached_property
     def _moving_the_old(self) -> str | None:
@@ -132,17 +117,46 @@ class FixFinder:
         faults = list(filter(is_a_fault, self._solution.findings))
         return self._moving(faults) if len(faults) > 1 else None
 
-    def _overriding(self, lines: Sequence[Requirement]) -> Request:
-        return self._request.overriding(self._matrix, lines)
+    def _command(self, request: Request) -> str:
+        return self._writer.for_alternative(Alternative(request))
 
-    def _cured(self, request: Request, *warnings: Finding) -> Solution | None:
+
+class LibraryMover:
+    """Looks for the releases of a solution's libraries that are rid of some of its warnings."""
+
+    def __init__(self, matrix: Matrix, catalog: Catalog, request: Request, solution: Solution) -> None:
+        self._matrix, self._catalog, self._solution = matrix, catalog, solution
+        # A followed lock's hashes hold only for the releases that stay, and this is to move some.
+        self.request = replace(request, lock_entries=())
+
+    def moving(self, warnings: Sequence[Finding]) -> Alternative | None:
+        """Return the request that pins the warnings' libraries to their releases for this framework, if that cures all.
+
+        It may be run once this solution is installed, so it names versions: an installed library would otherwise stay.
+        """
+        dists = {dist.name: dist for dist in self._solution.dists}
+        named = dict.fromkeys(name for warning in warnings for name in warning.packages)
+        libraries = [name for name in named if not self._matrix.has_fixed_source(name)]
+        if not libraries or any(name not in dists or dists[name].tree for name in libraries):
+            return None  # an index's package of the same name may be another project than a git repository's
+        freed = self.cured(self._freeing(libraries), *warnings) or Solution()
+        moved = [dist for dist in freed.dists if dist.name in libraries and dist.version != dists[dist.name].version]
+        pinned = self.request.overriding(self._matrix, [Requirement.pinning(dist.name, dist.version) for dist in moved])
+        solution = self.cured(pinned, *warnings) if moved else None
+        return Alternative(pinned, solution) if solution else None
+
+    def _freeing(self, libraries: Sequence[str]) -> Request:
+        """Return the request in which these libraries may take any release, beside this solution's frameworks."""
+        frameworks = {dist.name: dist for dist in self._solution.dists if self._matrix.has_fixed_source(dist.name)}
+        others = {name: dist for name, dist in self.request.preferred.items() if name not in libraries}
+        freed = self.request.overriding(self._matrix, list(map(Requirement, libraries)))
+        return replace(freed, preferred=others | frameworks)
+
+    def cured(self, request: Request, *warnings: Finding) -> Solution | None:
         """Return the request's solution if it is rid of the warnings, and has no new one."""
         others = [other for other in self._solution.findings if not any(_is_alike(other, one) for one in warnings)]
         solve = partial(resolve, self._matrix, self._catalog, request, explore=False)
         return unless_worse(solve, Solution(findings=tuple(others)))
-
-    def _command(self, request: Request) -> str:
-        return self._writer.for_alternative(Alternative(request))
 
 
 def _is_alike(finding: Finding, other: Finding) -> bool:

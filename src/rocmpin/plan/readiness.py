@@ -103,10 +103,11 @@ class PlannedInstallation:
             review = self._review_of(code)
             planned, _ = planned._with_companions(review)
             missing = planned._not_left_out(review.needed_imports(planned))
-            if found := review.completion(missing, planned):
+            at_start = {module: place for module, place in missing.items() if place.file in code.started}
+            # Where the README shows no way to start, any of them may be needed.
+            if found := review.completion(at_start if code.started else missing, planned):
                 planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
-            at_start = {module: place for module, place in missing.items() if place.file in code.started}
             if lacking := {module: place for module, place in at_start.items() if not planned.provides(module)}:
                 message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
                 faults.append(finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking)))

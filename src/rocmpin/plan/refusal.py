@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.version import Version
-
-from rocmpin.errors import RocmpinError
-from rocmpin.hook.machine import Machine
 from rocmpin.index.catalog import IndexCatalog
 from rocmpin.matrix import Family, Matrix
-from rocmpin.model import Caveat, Distribution, Finding, Report, Requirement, Waivers
+from rocmpin.model import Distribution, Finding, Report, Requirement, Waivers
 from rocmpin.plan.command import CommandWriter, Invocation
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.offers import TRIALS_TO_EXPLAIN, Offers, far_moves, search_offers
 from rocmpin.reasons.candidates import ForOtherPlatform, NotOffered
 from rocmpin.reasons.notes import ReplacesEditable
 from rocmpin.reasons.refusals import (
@@ -35,44 +30,20 @@ from rocmpin.reasons.refusals import (
 )
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
+from rocmpin.resolve.suggest.narrow import Conflict, explain_missing_build, is_among, minimal_conflict
+from rocmpin.resolve.suggest.relax import Alternative
+from rocmpin.resolve.suggest.trials import Trials
 from rocmpin.rules import errors_in
 from rocmpin.rules.addons import is_ruled_out
-from rocmpin.target import Release, Target
+from rocmpin.target import Target
 from rocmpin.text import join_words, with_verb
 
-if TYPE_CHECKING:
-    from rocmpin.resolve.suggest.narrow import Conflict
-    from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
-    from rocmpin.resolve.suggest.relax import Alternative
-    from rocmpin.resolve.suggest.trials import Trials
-
 _MOST_NAMED = 8
-_MOST_OFFERED = 3
-_TRIALS_TO_EXPLAIN = 60
-_TRIALS_TO_OFFER = 400
 _FIXED_BY_AN_OVERLAY = ("rocm-unknown", "build-unknown")
 _ABOUT_THE_ROCM = ("hip-major", "triton-hip-major", "rocm-too-old", "rocm-untested")
 _ON_A_FAR_MOVE = ("above-maximum", "changes-major")
 _ABOUT_THE_SEARCH = (SourceNotAsked, TriedUnlisted, NothingUnlistedFound)
 """The reasons that tell where the resolver looked, and are no cause of the refusal."""
-
-
-class _Offers(NamedTuple):
-    """What the search for alternatives found. All of it has been resolved."""
-
-    alternatives: Sequence[Alternative] = ()
-    caveats: Sequence[Sequence[Caveat]] = ()
-    """Each alternative's caveats, in the same order."""
-    system_releases: Sequence[Release] = ()
-    """The ROCm releases that would serve a request which is refused for want of one."""
-    fetch_errors: Sequence[Finding] = ()
-    """The errors that may have kept the search from finding any alternative."""
-    builds_in_vain: bool = False
-    """Whether the request would be refused again if its sdists were allowed."""
-
-    @property
-    def working(self) -> list[Alternative]:
-        return [found for found, caveats in zip(self.alternatives, self.caveats, strict=True) if not caveats]
 
 
 def report_refusal(
@@ -89,7 +60,7 @@ def report_refusal(
     conflict = _narrow_conflict(matrix, catalog, request, findings, unlisted)
     blamed = matrix.families_of(name for finding in conflict.findings for name in finding.packages)
     families = list(dict.fromkeys([*request.sure_families(matrix), *blamed]))
-    offers = _search_alternatives(inputs, catalog, invocation, request, conflict.findings, families, unlisted)
+    offers = search_offers(inputs, catalog, invocation, request, conflict.findings, families, unlisted)
     reported = (*(_with_hosts_asked(finding, asked) for finding in conflict.findings), *offers.fetch_errors)
     # On a host with no ROCm, the request has one that was only tried. The user knows nothing of it.
     target = replace(request.target, rocm=None) if inputs.lacks_rocm else request.target
@@ -110,7 +81,7 @@ def report_no_runtime(
 ) -> Report:
     """Report that the host has no ROCm, and that no build of the `families` that meets the request brings one."""
     _limit_retries(catalog)
-    offers = _search_alternatives(inputs, catalog, invocation, request, [finding], families, Unlisted())
+    offers = search_offers(inputs, catalog, invocation, request, [finding], families, Unlisted())
     at_fault = inputs.matrix.families_of(finding.packages)
     lines = [line for line in request.requirements if inputs.matrix.family(line.name) in at_fault]
     subject = _describe_requirements(lines) if lines else join_words(finding.packages)
@@ -156,114 +127,7 @@ def _limit_retries(catalog: IndexCatalog) -> None:
     catalog.transport.retries = min(catalog.transport.retries, 1)
 
 
-def _search_alternatives(
-    inputs: Inputs,
-    catalog: IndexCatalog,
-    invocation: Invocation,
-    request: Request,
-    findings: Sequence[Finding],
-    families: Sequence[Family],
-    unlisted: Unlisted,
-) -> _Offers:
-    """Return the alternatives to offer, with those that have a caveat last."""
-    from rocmpin.resolve.suggest.alternatives import find_alternatives
-    from rocmpin.resolve.suggest.caveats import CaveatFinder, as_it_would_run
-    from rocmpin.resolve.suggest.kept_pins import on_a_rocm_of_its_time
-    from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
-    from rocmpin.resolve.suggest.relax import with_sdists
-    from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
-
-    matrix, recording, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
-    trials = Trials(matrix, recording, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
-    no_system = NoSystemRocmAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
-    found = no_system.find(request, findings) if no_system else find_alternatives(trials, request, findings)
-    if request.locked and _names_its_python(inputs):
-        found = [alternative for alternative in found if alternative.request.target.python == request.target.python]
-    wants_a_rocm = any(isinstance(finding.reason, NeedsSystemRocm) for finding in findings)
-    releases = no_system.system_releases(request) if no_system and wants_a_rocm else []
-    if not found:
-        return _Offers(system_releases=releases, fetch_errors=recording.fetch_errors(matrix))
-    caveats = CaveatFinder(trials, request, findings)
-    found = [as_it_would_run(trials, alternative) for alternative in found]
-    found = caveats.last_if_any(_with_kept_pins_first(inputs, request, found))
-    # Doing without an sdist is no cure for a framework that does not suit.
-    if not caveats.frameworks_in_doubt(found[0]):
-        found = _with_one_that_builds_less(trials, request, found, no_system)
-    found = [*on_a_rocm_of_its_time(trials, caveats, request, found, lacks_rocm=inputs.lacks_rocm), *found]
-    offered = caveats.last_if_any(_held_against_code(inputs, catalog, invocation, trials, found))[:_MOST_OFFERED]
-    offered = [_with_what_compiles(matrix, catalog, request, alternative) for alternative in offered]
-    is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
-    in_vain = is_unoffered and with_sdists(trials.with_budget(_TRIALS_TO_EXPLAIN), request).is_impossible
-    return _Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
-
-
-def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, alternative: Alternative) -> Alternative:
-    new = alternative.request.allow_sdist - asked.allow_sdist
-    compiles = []
-    for file in alternative.solution.artifacts.values():
-        if file.name in new and not file.is_wheel and not matrix.is_managed(file.name):
-            with contextlib.suppress(RocmpinError):  # the command itself will say that it cannot be read
-                compiles += [file.name] if catalog.source(file).contents.has_extension else []
-    if not compiles:
-        return alternative
-    have = with_verb(join_words(compiles), "has")
-    remark = f"{have} code to compile, which was not tried and may need libraries of the system"
-    return alternative._replace(remarks=(*alternative.remarks, remark))
-
-
-def _held_against_code(
-    inputs: Inputs, catalog: IndexCatalog, invocation: Invocation, trials: Trials, found: Sequence[Alternative]
-) -> list[Alternative]:
-    """Add to each alternative what the project's code imports, and to its faults what the code would still lack."""
-    if not inputs.code_directories:
-        return list(found)
-    from rocmpin.plan.readiness import PlannedInstallation
-    from rocmpin.project.code import ProjectCode
-
-    codes, held = list(map(ProjectCode, inputs.code_directories)), []
-    for offer in found:
-        planned = PlannedInstallation(inputs, catalog, invocation, (), offer.request, offer.solution, trials.catalog)
-        held.append(planned.completing(offer, codes))
-    return held
-
-
-def _with_one_that_builds_less(
-    trials: Trials, asked: Request, found: list[Alternative], no_system: NoSystemRocmAlternatives | None
-) -> list[Alternative]:
-    """Add the first alternative over again, without the sdists that only the user's files list."""
-    from rocmpin.resolve.suggest.alternatives import without_listed_sdists
-
-    leaner = without_listed_sdists(trials, asked, found[0])
-    if leaner is None or (no_system and not leaner.needs_system_rocm and not no_system.works(leaner.request)):
-        return found
-    # A second command for another ROCm must not crowd out the one for the user's own.
-    place = 1 if leaner.request.target.rocm == asked.target.rocm else len(found)
-    return [*found[:place], leaner, *found[place:]]
-
-
-def _with_kept_pins_first(inputs: Inputs, asked: Request, found: Sequence[Alternative]) -> list[Alternative]:
-    """Put another Python before a far move of a pin. A Python is quickly had, and the code was written for the pins."""
-    matrix, first = inputs.matrix, found[0]
-
-    def machine(alternative: Alternative) -> Target:
-        target = replace(alternative.request.target, python=asked.target.python)
-        # A ROCm that the wheels bring asks nothing of the machine.
-        return replace(target, rocm=None) if inputs.lacks_rocm and not alternative.needs_system_rocm else target
-
-    if any(_far_moves(matrix, asked, first)):
-        for other in found[1:]:
-            is_as_easy = machine(other) == machine(first) and other.request.waivers == asked.waivers
-            if is_as_easy and not any(_far_moves(matrix, asked, other)):
-                return [other, *(rest for rest in found if rest is not other)]
-    return list(found)
-
-
-def _names_its_python(inputs: Inputs) -> bool:
-    """Whether a lock among the inputs records its Python, and so is refused by every other."""
-    return any(lock.header and "python" in lock.header.values for lock in inputs.locks)
-
-
-def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, offers: _Offers) -> Report:
+def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, asked: Request, offers: Offers) -> Report:
     """Add each alternative to the report as a command, with its risks, its caveats and why it moves other pins."""
     risks = [risk for alternative in offers.alternatives for risk in _risks(asked, alternative)]
     allowed = {name for alternative in offers.alternatives for name in alternative.request.allow_sdist}
@@ -277,7 +141,7 @@ def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, ask
         explanations[command] = tuple(_explanations(matrix, alternative, report.findings))
         told = {name for caveat in its_caveats if caveat.kind in _ON_A_FAR_MOVE for name in caveat.packages}
         if far := join_words(
-            f"{name} {pin}" for name, pin in _far_moves(matrix, asked, alternative) if name not in told
+            f"{name} {pin}" for name, pin in far_moves(matrix, asked, alternative) if name not in told
         ):
             explanations[command] += (f"code that was written for {far} may need changes",)
         if its_caveats:
@@ -287,8 +151,6 @@ def _add_alternatives(matrix: Matrix, report: Report, writer: CommandWriter, ask
 
 def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[Finding]) -> Iterator[str]:
     """Yield what an alternative needs of the host, and why it moves each pin that the refusal is not about."""
-    from rocmpin.resolve.suggest.narrow import is_among
-
     if alternative.needs_system_rocm:
         yield f"install ROCm {alternative.request.target.rocm} first: no build that fits brings its own"
     yield from alternative.remarks
@@ -299,19 +161,6 @@ def _explanations(matrix: Matrix, alternative: Alternative, reported: Sequence[F
             by_cause.setdefault(why, []).append(name)
     for why, names in by_cause.items():
         yield f"{with_verb(join_words(names), 'moves')}: {why}"
-
-
-def _far_moves(matrix: Matrix, asked: Request, alternative: Alternative) -> Iterator[tuple[str, Version]]:
-    """Yield the pins of the user's files that an alternative takes a library, or a framework, far away from."""
-    leads = [family.lead for family in matrix.families.values()]
-    for dist in alternative.solution.dists:
-        pin = next((line.pin for line in asked.lines_on(dist.name) if line.location and line.pin), None)
-        if pin is None or dist.version is None or (matrix.is_managed(dist.name) and dist.name not in leads):
-            continue
-        # From 1.0 on, a framework's minor releases keep old code running.
-        breaks_by_minor = dist.name not in leads or pin.major == 0
-        if pin.major != dist.version.major or (breaks_by_minor and abs(pin.minor - dist.version.minor) > 1):
-            yield dist.name, pin
 
 
 def _describe_cause(cause: Finding, name: str, taken: Sequence[Distribution]) -> str:
@@ -334,8 +183,6 @@ def _describe_cause(cause: Finding, name: str, taken: Sequence[Distribution]) ->
 
 def _report_replaced_editables(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
     """Report a request that has been resolved, and lacks only permission to replace an editable install."""
-    from rocmpin.resolve.suggest.relax import Alternative
-
     rules = frozenset(finding.rule for finding in findings)
     allowed = replace(request, waivers=request.waivers | Waivers(allow=rules))
     return Report(
@@ -351,17 +198,14 @@ def _narrow_conflict(
     matrix: Matrix, catalog: IndexCatalog, request: Request, findings: Sequence[Finding], unlisted: Unlisted
 ) -> Conflict:
     """Return the minimal conflict: the requirements that are at fault, and the findings on those alone."""
-    from rocmpin.resolve.suggest.narrow import Conflict, explain_missing_build, minimal_conflict
-    from rocmpin.resolve.suggest.trials import Trials
-
     errors = errors_in(findings)
     are_apart = all(sdist_needed(error) or is_ruled_out(error) for error in errors)
     if request.locked or errors[0].rule == "gave-up" or are_apart:
         # Each sdist, and each package that is ruled out, is a cause by itself, and all of them are to be told.
         return Conflict(_only_blamed(matrix, request, errors), findings)
-    trials = Trials(matrix, catalog, request, most=_TRIALS_TO_EXPLAIN, unlisted=unlisted)
+    trials = Trials(matrix, catalog, request, most=TRIALS_TO_EXPLAIN, unlisted=unlisted)
     conflict = minimal_conflict(trials, Conflict(request, findings))
-    missing = explain_missing_build(trials.with_budget(_TRIALS_TO_EXPLAIN), conflict)
+    missing = explain_missing_build(trials.with_budget(TRIALS_TO_EXPLAIN), conflict)
     first, *others = [missing] if missing else conflict.findings
     if len(conflict.conflicting_lines) <= _MOST_NAMED:
         parties = dict.fromkeys([*first.packages, *(line.name for line in conflict.conflicting_lines)])
@@ -370,14 +214,13 @@ def _narrow_conflict(
 
 
 def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) -> Request:
-    from rocmpin.resolve.suggest.narrow import is_among
 
     blamed = {name for error in errors for name in error.packages}
     at_fault = tuple(line for line in request.requirements if is_among(matrix, line.name, blamed))
     return replace(request, requirements=at_fault or request.requirements, constraints=())
 
 
-def _fixes(matrix: Matrix, asked: Request, findings: Sequence[Finding], offers: _Offers) -> list[str]:
+def _fixes(matrix: Matrix, asked: Request, findings: Sequence[Finding], offers: Offers) -> list[str]:
     """Return the rules' own fixes.
 
     They are general, so commands that were proved to work replace them where they can. Where there is none, a fix that
@@ -419,7 +262,7 @@ def _fix_of(error: Finding) -> str:
     return f"{error.packages[0]}: {error.fix}" if is_ruled_out(error) else error.fix
 
 
-def _fixes_on_this_rocm(matrix: Matrix, target: Target, findings: Sequence[Finding], offers: _Offers) -> list[str]:
+def _fixes_on_this_rocm(matrix: Matrix, target: Target, findings: Sequence[Finding], offers: Offers) -> list[str]:
     """Return the fixes that build an add-on from source for this ROCm, where each command that works needs another."""
     rocms = {alternative.request.target.rocm for alternative in offers.working}
     if not offers.alternatives or target.rocm is None or target.rocm in rocms:

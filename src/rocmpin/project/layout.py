@@ -181,7 +181,7 @@ class ProjectDirectory:
         """Return the lists for users that the README installs, wherever they lie in the project."""
         files = [file for file in self._files_in_guide if _is_a_list(file.name) and os.path.isfile(file)]
         files = [file for file in files if not _FOR_CONTRIBUTORS.search(os.path.relpath(file, self.path))]
-        return _narrowed(files, lambda file: not _is_for_other_hardware(file.name))
+        return _narrowed(files, lambda file: not is_for_other_hardware(file.name))
 
     @cached_property
     def _files_in_guide(self) -> list[Path]:
@@ -209,7 +209,7 @@ class ProjectDirectory:
         return [file for file in self._all_lists if not _FOR_CONTRIBUTORS.search(file.name)]
 
     def _best_lists(self) -> list[Path]:
-        files = _narrowed(self.lists, lambda file: not _is_for_other_hardware(file.name))
+        files = _narrowed(self.lists, lambda file: not is_for_other_hardware(file.name))
         usual = _narrowed([file for file in files if file.name in self._usual], self.guide_installs)
         if usual:
             # A file for conda or for a GPU that includes the usual one is the whole of which that is a part.
@@ -353,7 +353,7 @@ def _is_environment(file: Path) -> bool:
     return file.suffix in (".yml", ".yaml")
 
 
-def _is_for_other_hardware(name: str) -> bool:
+def is_for_other_hardware(name: str) -> bool:
     """Whether a name says CPU, TPU, macOS or the like. What is written for NVIDIA is what rocmpin translates."""
     return platform_named(_FOR_NVIDIA.sub("", name)) is Platform.OTHER
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -27,7 +27,7 @@ from rocmpin.matrix.names import from_conda, known_provider, may_provide, provid
 from rocmpin.model import Location, Requirement, normalize
 from rocmpin.project.guide import Record, names_own_index, read_guides
 from rocmpin.project.imports import scripts_run_by
-from rocmpin.project.layout import PYPROJECT, ProjectDirectory
+from rocmpin.project.layout import PYPROJECT, ProjectDirectory, is_for_other_hardware
 from rocmpin.target import Platform, Target, platform_named
 from rocmpin.wheels import CoreMetadata
 
@@ -54,9 +54,13 @@ class Addition(NamedTuple):
         typed = [Requirement.parse(record.text) for record in self.records if not record.text.startswith("git+")]
         return [line for line in (*typed, *self.of_extra) if not line.tree]
 
-    def without_pins(self) -> Addition:
-        records = (record if "://" in record.text else record._replace(text=record.name) for record in self.records)
-        return self._replace(records=tuple(records))
+    def without_pins(self, of: Callable[[str], bool]) -> Addition:
+        """Return it with no version on the packages whose names pass this test."""
+
+        def unpinned(record: Record) -> Record:
+            return record._replace(text=record.name) if of(record.name) and "://" not in record.text else record
+
+        return self._replace(records=tuple(map(unpinned, self.records)))
 
 
 class Records:
@@ -84,6 +88,12 @@ class Records:
         names = [name for name, lines in self._extras_and_groups.items() if self._provides(lines, module)]
         for_users = list(filterfalse(_FOR_DEVELOPERS.search, names))
         return bool(for_users) and self._extras_in_guide.isdisjoint(map(normalize, names))
+
+    def is_for_other_hardware(self, module: str) -> bool:
+        """Whether only extras such as `mlx` or `tpu` bring a module, other than a framework, which is translated."""
+        names = [name for name, lines in self._extras_and_groups.items() if self._provides(lines, module)]
+        are_for_others = bool(names) and all(is_for_other_hardware(name) for name in names)
+        return are_for_others and not self._matrix.has_fixed_source(module)
 
     def comes_after_first_run(self, module: str) -> bool:
         """Whether the README installs a module's package only after it has shown how to run the project."""
@@ -116,11 +126,21 @@ class Records:
             if self._provides(addition.of_extra, module):
                 continue
             if record := self._record_of(module):
-                records = addition.records if record.has_own_index else (*addition.records, record)
+                records = tuple(dict.fromkeys([*addition.records, *self._with_its_command(record)]))
                 addition = addition._replace(records=records, sources=(*addition.sources, str(record.location)))
             elif name := module if module in frameworks else known_provider(self._matrix, module):
                 addition = addition._replace(records=(*addition.records, Record(name, name, Location(""))))
         return addition if addition.names or addition.sources else None
+
+    def _with_its_command(self, record: Record) -> list[Record]:
+        """Return a record with the rest of its guide's line. A library may need those, unstated."""
+        beside = [other for other in self._in_guides if other.location == record.location]
+        ordinary = [other for other in beside if not (self._matrix.is_managed(other.name) or "://" in other.text)]
+        return [other for other in (record, *ordinary) if not other.has_own_index]
+
+    @cached_property
+    def _in_guides(self) -> list[Record]:
+        return read_guides(self._matrix, self._directory)
 
     def _provides(self, lines: Iterable[Requirement], module: str) -> bool:
         # Many a package has a framework's name in its own.
@@ -162,7 +182,7 @@ class Records:
             for line in lines
             if line.location and not line.url
         ]
-        return [*self._in_files_passed_over(), *read_guides(self._matrix, self._directory), *in_lists]
+        return [*self._in_files_passed_over(), *self._in_guides, *in_lists]
 
     def _in_files_passed_over(self) -> Iterator[Record]:
         for path in ProjectDirectory(self._directory).passed_over(self._taken):

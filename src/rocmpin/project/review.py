@@ -107,14 +107,21 @@ class CodeReview:
     def completion(self, missing: _Imports, installation: _Planned) -> Completion[_Planned] | None:
         """Return what provides some of these imports, if the project has a record of it and it can be installed."""
         addition = self._addition_for(missing)
-        if not addition or not (fuller := _including(installation, addition)):
+        if not addition or not (fuller := self._including(installation, addition)):
             return None
         solved = {module: place for module, place in missing.items() if fuller.provides(module)}
         # A package that only looked like a module's is no part of the fix.
         leaner = self._addition_for(solved)
-        if leaner and leaner != addition and (enough := _including(installation, leaner)):
+        if leaner and leaner != addition and (enough := self._including(installation, leaner)):
             return Completion(leaner, enough, solved)
         return Completion(addition, fuller, solved) if solved else None
+
+    def _including(self, installation: _Planned, addition: Addition) -> _Planned | None:
+        """Return the installation with an addition. The framework of an old guide may have no ROCm build."""
+        if not addition.names:
+            return None
+        ever_looser = (addition, addition.without_pins(self._matrix.is_managed), addition.without_pins(bool))
+        return next(filter(None, map(installation.including, dict.fromkeys(ever_looser))), None)
 
     def _addition_for(self, missing: _Imports) -> Addition | None:
         return self._records.addition_for(missing, missing.keys() & self._family_imports.keys())
@@ -135,6 +142,7 @@ class CodeReview:
         """Return the imports that nothing provides, less those of an extra that the README's own code does without."""
         modules = dict.fromkeys([*self._family_imports, *self._code.foreign_modules()])
         doubtful = [module for module in modules if not self._is_provided_by_name(module, installation)]
+        doubtful = list(filterfalse(self._records.is_for_other_hardware, doubtful))
         # With no framework at all the project does nothing, whichever extra was meant to bring one.
         needed = [] if any(map(self._matrix.has_fixed_source, installation.names)) else list(self._family_imports)
         optional = set(filter(self._records.is_optional, doubtful)).difference(needed)
@@ -286,10 +294,3 @@ class CodeReview:
 
 def describe_imports(imports: _Imports) -> str:
     return join_first(f"{module} ({where})" for module, where in imports.items())
-
-
-def _including(installation: _Planned, addition: Addition) -> _Planned | None:
-    """Return the installation with an addition. The versions in an old guide may have no ROCm build."""
-    if not addition.names:
-        return None
-    return installation.including(addition) or installation.including(addition.without_pins())

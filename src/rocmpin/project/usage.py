@@ -157,6 +157,7 @@ def _mentions_in(tree: ast.Module) -> Iterator[_Mention]:
     bindings = set(_bindings_in(tree))
     # A name that is imported from two places, as in `try` and `except ImportError`, is whichever of them works.
     meanings = Counter(name for name, _ in bindings)
+    meanings.update(_variables_in(tree))
     imported = {name: dotted for name, dotted in bindings if meanings[name] == 1}
     pending: list[ast.AST] = [tree]
     while pending:
@@ -181,6 +182,15 @@ def _bindings_in(tree: ast.Module) -> Iterator[tuple[str, str]]:
                 else:
                     top_level = alias.name.partition(".")[0]
                     yield top_level, top_level
+
+
+def _variables_in(tree: ast.Module) -> Iterator[str]:
+    """Yield each name that is assigned or is a parameter, as `stats` often is beside `from scipy import stats`."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
 
 
 def _imported_name(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:

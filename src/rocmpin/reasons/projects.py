@@ -88,7 +88,12 @@ class NamesLacking(NamedTuple):
         return list(dict.fromkeys(use.releases for use in self.uses))
 
     def describe(self, subject: str) -> str:
-        return f"the code uses {join_first(self.uses)}, which {subject} lacks; it needs {join_words(self.bounds)}"
+        strictest = [
+            bound
+            for bound in self.bounds
+            if not any(other != bound and other.specifier.is_subset(bound.specifier) for other in self.bounds)
+        ]
+        return f"the code uses {join_first(self.uses)}, which {subject} lacks; it needs {join_words(strictest)}"
 
 
 class TakenForNames(NamedTuple):

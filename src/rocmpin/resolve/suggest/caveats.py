@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 
+from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Family, Part, public
 from rocmpin.model import Caveat, Distribution, Finding, Requirement
 from rocmpin.reasons.candidates import UnknownExtra, UnknownExtraOfParent
@@ -18,6 +20,8 @@ from rocmpin.resolve.suggest.relax import Alternative, unlikely_builds
 from rocmpin.resolve.suggest.trials import Trials
 from rocmpin.resolve.versions import is_above_maximum, is_below_minimum
 from rocmpin.text import join_words, with_verb
+
+_A_YEAR = datetime.timedelta(days=365)
 
 
 def as_it_would_run(trials: Trials, alternative: Alternative) -> Alternative:
@@ -135,9 +139,24 @@ class CaveatFinder:
             major = SpecifierSet(f"=={dist.version.major or f'0.{dist.version.minor}'}.*")
             lines = [for_rocm(self._matrix, line) for line in self._asked.lines_on(dist.name) if line.location]
             held = [line for line in lines if line.applies(alternative.request.target) and not line.is_minimum]
-            if left := next((line for line in held if line.specifier.is_disjoint(major)), None):
+            far = (line for line in held if line.specifier.is_disjoint(major) or self._has_outlived(line, dist))
+            if left := next(far, None):
                 taken, asked = f"{dist.name} {public(dist.version)}", f"{left.name}{left.specifier}"
                 yield Caveat("changes-major", (dist.name,), f"takes {taken} for code that was written for {asked}")
+
+    def _has_outlived(self, line: Requirement, taken: Distribution) -> bool:
+        """Whether a framework came out over a year after the pinned release, by when much of that has been removed."""
+        family = self._matrix.family(taken.name)
+        if not (family and family.window_days and line.pin and taken.version):
+            return False
+        try:
+            days = {
+                file.version: file.day for file in self._catalog.listing(taken.name, self._asked.target, None).files
+            }
+        except RocmpinError:
+            return False
+        old, new = days.get(public(line.pin)), days.get(public(taken.version))
+        return bool(old and new and new - old > _A_YEAR)
 
     # Packages
 

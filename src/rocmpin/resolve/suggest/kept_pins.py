@@ -9,6 +9,7 @@ from itertools import islice
 
 from rocmpin.matrix import Family, public
 from rocmpin.model import Requirement
+from rocmpin.reasons.projects import NamesLacking
 from rocmpin.resolve.cuda import CudaTranslation, for_rocm
 from rocmpin.resolve.listed_sets import series_apart
 from rocmpin.resolve.no_system_rocm import runs_without_system_rocm, unpinning
@@ -36,7 +37,8 @@ def on_a_rocm_of_its_time(
         return []
     trials = trials.with_budget(_MOST_TRIALS)
     for family in caveats.frameworks_in_doubt(offered[0]):
-        search = _RocmSearch(trials, asked, offered[0], family, lacks_rocm)
+        bounds = bounds_that_cure(trials.matrix, offered[0].solution, offered[0].faults)
+        search = _RocmSearch(trials, asked, bounds, family, lacks_rocm)
         for rocm in islice(search.rocms(), _MOST_ROCMS_TRIED):
             found = search.alternative_on(rocm)
             if found and not caveats.frameworks_in_doubt(found):
@@ -44,15 +46,38 @@ def on_a_rocm_of_its_time(
     return []
 
 
-class _RocmSearch:
-    """Looks for a build of one family that is rid of what is wrong with the one in the `doubtful` alternative."""
+def on_a_rocm_with_its_names(
+    trials: Trials, asked: Request, offered: Sequence[Alternative], *, lacks_rocm: bool
+) -> list[Alternative]:
+    """Return a list of the request on another ROCm, if each of the `offered` lacks a name that the project uses.
 
-    def __init__(self, trials: Trials, asked: Request, doubtful: Alternative, family: Family, lacks_rocm: bool) -> None:
+    That one may still be in doubt for its age, while these are sure to fail.
+    """
+    bounds = list(map(_bounds_for_names, offered))
+    if asked.locked or not all(bounds):
+        return []
+    for family in trials.matrix.families_of(bound.name for bound in bounds[0]):
+        search = _RocmSearch(trials.with_budget(_MOST_TRIALS), asked, bounds[0], family, lacks_rocm)
+        for rocm in search.rocms()[:1] if any(bound.name == family.lead for bound in bounds[0]) else ():
+            if found := search.alternative_on(rocm):
+                return [found._replace(needs_system_rocm=lacks_rocm)]
+    return []
+
+
+def _bounds_for_names(offer: Alternative) -> list[Requirement]:
+    return [bound for fault in offer.faults if isinstance(fault.reason, NamesLacking) for bound in fault.reason.bounds]
+
+
+class _RocmSearch:
+    """Looks for a build of one family that is within some `bounds`, and is the project's pin or a later patch."""
+
+    def __init__(
+        self, trials: Trials, asked: Request, bounds: Sequence[Requirement], family: Family, lacks_rocm: bool
+    ) -> None:
         self._trials, self._matrix, self._family, self._lacks_rocm = trials, trials.matrix, family, lacks_rocm
-        self._asked = asked
+        self._asked, self._bounds = asked, bounds
         lines = [for_rocm(self._matrix, line) for line in asked.lines_on(family.lead) if line.applies(asked.target)]
         self._lines = [Requirement(line.name, line.specifier) for line in lines if line.specifier]
-        self._bounds = bounds_that_cure(self._matrix, doubtful.solution, doubtful.faults)
 
     def rocms(self) -> list[Release]:
         """Return the other ROCms that have such a build: the nearest to the pin first, and then to the user's ROCm."""

@@ -306,8 +306,11 @@ class Relaxer:
         if attempt.works:
             return relaxations.restoring(name), attempt
         # With no other package in it, the conflict is the one that is known, and would now speak of a constraint.
-        by_others = [error for error in attempt.errors if any(demand.parent for demand in demands_in(error))]
-        return relaxations.caused_by(name, by_others if name in relaxations.causes else attempt.errors), trial
+        is_alone = all(
+            demands and not any(one.parent for one in demands) for demands in map(demands_in, attempt.errors)
+        )
+        is_known = is_alone and name in relaxations.causes
+        return relaxations if is_known else relaxations.caused_by(name, attempt.errors), trial
 
     def _with_nearest_set(self, family: Family, trial: Trial) -> Trial:
         asked = self._editor.lines_on(family.lead)

@@ -1,0 +1,194 @@
+"""The commands that a refusal offers: find them, fit each to the project, and put them in order."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from rocmpin.errors import RocmpinError
+from rocmpin.hook.machine import Machine
+from rocmpin.index.catalog import IndexCatalog
+from rocmpin.matrix import Family, Matrix
+from rocmpin.model import Caveat, Finding
+from rocmpin.plan.command import Invocation
+from rocmpin.plan.fixes import LibraryMover
+from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.readiness import PlannedInstallation
+from rocmpin.project.code import ProjectCode
+from rocmpin.reasons.refusals import NeedsSystemRocm, sdist_needed
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.state import Unlisted
+from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
+from rocmpin.resolve.suggest.caveats import CaveatFinder, as_it_would_run
+from rocmpin.resolve.suggest.kept_pins import on_a_rocm_of_its_time, on_a_rocm_with_its_names
+from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
+from rocmpin.resolve.suggest.outgrown import is_a_fault
+from rocmpin.resolve.suggest.relax import Alternative, with_sdists
+from rocmpin.resolve.suggest.trials import ErrorRecordingCatalog, Trials
+from rocmpin.target import Release, Target
+from rocmpin.text import join_words, with_verb
+
+TRIALS_TO_EXPLAIN = 60
+_TRIALS_TO_OFFER = 400
+_MOST_OFFERED = 3
+
+
+class Offers(NamedTuple):
+    """What the search for alternatives found. All of it has been resolved."""
+
+    alternatives: Sequence[Alternative] = ()
+    caveats: Sequence[Sequence[Caveat]] = ()
+    """Each alternative's caveats, in the same order."""
+    system_releases: Sequence[Release] = ()
+    """The ROCm releases that would serve a request which is refused for want of one."""
+    fetch_errors: Sequence[Finding] = ()
+    """The errors that may have kept the search from finding any alternative."""
+    builds_in_vain: bool = False
+    """Whether the request would be refused again if its sdists were allowed."""
+
+    @property
+    def working(self) -> list[Alternative]:
+        return [found for found, caveats in zip(self.alternatives, self.caveats, strict=True) if not caveats]
+
+
+def search_offers(
+    inputs: Inputs,
+    catalog: IndexCatalog,
+    invocation: Invocation,
+    request: Request,
+    findings: Sequence[Finding],
+    families: Sequence[Family],
+    unlisted: Unlisted,
+) -> Offers:
+    """Return the alternatives to offer, with those that have a caveat last."""
+    matrix, recording, offline = inputs.matrix, ErrorRecordingCatalog(catalog), catalog.transport.offline
+    trials = Trials(matrix, recording, request, most=_TRIALS_TO_OFFER, unlisted=unlisted, offline=offline)
+    no_system = NoSystemRocmAlternatives(trials, families, on_wsl=Machine().is_wsl) if inputs.lacks_rocm else None
+    found = no_system.find(request, findings) if no_system else find_alternatives(trials, request, findings)
+    if request.locked and _names_its_python(inputs):
+        found = [alternative for alternative in found if alternative.request.target.python == request.target.python]
+    wants_a_rocm = any(isinstance(finding.reason, NeedsSystemRocm) for finding in findings)
+    releases = no_system.system_releases(request) if no_system and wants_a_rocm else []
+    if not found:
+        return Offers(system_releases=releases, fetch_errors=recording.fetch_errors(matrix))
+    caveats = CaveatFinder(trials, request, findings)
+    found = [as_it_would_run(trials, alternative) for alternative in found]
+    found = caveats.last_if_any(_with_kept_pins_first(inputs, request, found))
+    # Doing without an sdist is no cure for a framework that does not suit.
+    if not caveats.frameworks_in_doubt(found[0]):
+        found = _with_one_that_builds_less(trials, request, found, no_system)
+    hold = partial(_held_against_code, inputs, catalog, invocation, trials)
+    offered = _fitted_to_project(inputs, trials, caveats, request, found, hold)[:_MOST_OFFERED]
+    offered = [_with_what_compiles(matrix, catalog, request, alternative) for alternative in offered]
+    is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
+    in_vain = is_unoffered and with_sdists(trials.with_budget(TRIALS_TO_EXPLAIN), request).is_impossible
+    return Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
+
+
+def _fitted_to_project(
+    inputs: Inputs,
+    trials: Trials,
+    caveats: CaveatFinder,
+    asked: Request,
+    found: Sequence[Alternative],
+    held_against_code: Callable[[Sequence[Alternative]], list[Alternative]],
+) -> list[Alternative]:
+    """Cure what can be cured in each offer, and add another ROCm where the framework of this one does not suit."""
+    of_its_time = held_against_code(on_a_rocm_of_its_time(trials, caveats, asked, found, lacks_rocm=inputs.lacks_rocm))
+    offers = held_against_code([_with_libraries_moved(inputs, trials, offer) for offer in found])
+    # Another ROCm needs an administrator, so it comes after a command that works without.
+    place = 0 if caveats.have_all(offers) else 1
+    offers[place:place] = [offer for offer in of_its_time if not caveats.frameworks_in_doubt(offer)]
+    offers[1:1] = held_against_code(on_a_rocm_with_its_names(trials, asked, offers, lacks_rocm=inputs.lacks_rocm))
+    return caveats.last_if_any(offers)
+
+
+def _with_libraries_moved(inputs: Inputs, trials: Trials, offer: Alternative) -> Alternative:
+    """Move the pinned libraries that would fail on an offer's framework, as its own warnings would go on to advise."""
+    faults = list(filter(is_a_fault, offer.solution.findings))
+    mover = LibraryMover(inputs.matrix, trials.catalog, offer.request, offer.solution)
+    if offer.request.locked or not (cure := mover.moving(faults)):
+        return offer
+    causes = {name: fault for fault in faults for name in fault.packages if not inputs.matrix.is_managed(name)}
+    left = tuple(fault for fault in offer.faults if causes.keys().isdisjoint(fault.packages))
+    return offer._replace(request=cure.request, solution=cure.solution, faults=left, causes={**offer.causes, **causes})
+
+
+def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, alternative: Alternative) -> Alternative:
+    new = alternative.request.allow_sdist - asked.allow_sdist
+    compiles = []
+    for file in alternative.solution.artifacts.values():
+        if file.name in new and not file.is_wheel and not matrix.is_managed(file.name):
+            with contextlib.suppress(RocmpinError):  # the command itself will say that it cannot be read
+                compiles += [file.name] if catalog.source(file).contents.has_extension else []
+    if not compiles:
+        return alternative
+    have = with_verb(join_words(compiles), "has")
+    remark = f"{have} code to compile, which was not tried and may need libraries of the system"
+    return alternative._replace(remarks=(*alternative.remarks, remark))
+
+
+def _held_against_code(
+    inputs: Inputs, catalog: IndexCatalog, invocation: Invocation, trials: Trials, found: Sequence[Alternative]
+) -> list[Alternative]:
+    """Add to each alternative what the project's code imports, and to its faults what the code would still lack."""
+    if not (inputs.code_directories and found):
+        return list(found)
+
+    codes, held = list(map(ProjectCode, inputs.code_directories)), []
+    for offer in found:
+        planned = PlannedInstallation(inputs, catalog, invocation, (), offer.request, offer.solution, trials.catalog)
+        held.append(planned.completing(offer, codes))
+    return held
+
+
+def _with_one_that_builds_less(
+    trials: Trials, asked: Request, found: list[Alternative], no_system: NoSystemRocmAlternatives | None
+) -> list[Alternative]:
+    """Add the first alternative over again, without the sdists that only the user's files list."""
+    leaner = without_listed_sdists(trials, asked, found[0])
+    if leaner is None or (no_system and not leaner.needs_system_rocm and not no_system.works(leaner.request)):
+        return found
+    # A second command for another ROCm must not crowd out the one for the user's own.
+    place = 1 if leaner.request.target.rocm == asked.target.rocm else len(found)
+    return [*found[:place], leaner, *found[place:]]
+
+
+def _with_kept_pins_first(inputs: Inputs, asked: Request, found: Sequence[Alternative]) -> list[Alternative]:
+    """Put another Python before a far move of a pin. A Python is quickly had, and the code was written for the pins."""
+    matrix, first = inputs.matrix, found[0]
+
+    def machine(alternative: Alternative) -> Target:
+        target = replace(alternative.request.target, python=asked.target.python)
+        # A ROCm that the wheels bring asks nothing of the machine.
+        return replace(target, rocm=None) if inputs.lacks_rocm and not alternative.needs_system_rocm else target
+
+    if any(far_moves(matrix, asked, first)):
+        for other in found[1:]:
+            is_as_easy = machine(other) == machine(first) and other.request.waivers == asked.waivers
+            if is_as_easy and not any(far_moves(matrix, asked, other)):
+                return [other, *(rest for rest in found if rest is not other)]
+    return list(found)
+
+
+def _names_its_python(inputs: Inputs) -> bool:
+    """Whether a lock among the inputs records its Python, and so is refused by every other."""
+    return any(lock.header and "python" in lock.header.values for lock in inputs.locks)
+
+
+def far_moves(matrix: Matrix, asked: Request, alternative: Alternative) -> Iterator[tuple[str, Version]]:
+    """Yield the pins of the user's files that an alternative takes a library, or a framework, far away from."""
+    leads = [family.lead for family in matrix.families.values()]
+    for dist in alternative.solution.dists:
+        pin = next((line.pin for line in asked.lines_on(dist.name) if line.location and line.pin), None)
+        if pin is None or dist.version is None or (matrix.is_managed(dist.name) and dist.name not in leads):
+            continue
+        # From 1.0 on, a framework's minor releases keep old code running.
+        breaks_by_minor = dist.name not in leads or pin.major == 0
+        if pin.major != dist.version.major or (breaks_by_minor and abs(pin.minor - dist.version.minor) > 1):
+            yield dist.name, pin
