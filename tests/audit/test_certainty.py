@@ -690,3 +690,35 @@ def test_a_file_for_a_rocm_from_before_the_matrix_is_not_judged_on_a_later_one(r
 def test_a_name_that_only_passes_for_a_rocm_build_is_not_ok(rocmpin, name, verdict):
     text = f"--extra-index-url {PT}/rocm6.4\ntorch==2.8.0+rocm6.4\n{name}\n"
     assert report_on(rocmpin, {"requirements.txt": text})["verdict"] == verdict
+
+
+AMD = "https://repo.radeon.com/rocm/manylinux/rocm-rel-7.0"
+OUT_OF_STEP = ("torch-2.8.0%2Brocm7.0.0.git64359f59", "torchvision-0.24.0%2Brocm7.0.0.gitf52c4f1a")
+FOR_GSPLAT = "module load rocm/6.4\npip install gsplat==1.4.0\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_an_error"),
+    [
+        (
+            {"amd.sh": "pip install " + " ".join(f"{AMD}/{one}-cp312-cp312-linux_x86_64.whl" for one in OUT_OF_STEP)},
+            False,
+        ),
+        ({"include/rocm_version.h.in": 'extern "C" {\n}\nx\ny\nz\n'}, False),
+        ({"rocm.sh": "python -m venv v\n. v/bin/activate\npip install jax-rocm7-pjrt\n"}, False),
+        ({"rocm.sh": "python -m venv v\n. v/bin/activate\npip install jax-rocm7-pjrt jax-rocm7-plugin\n"}, True),
+        ({"rocm.sh": FOR_GSPLAT}, True),
+        ({"rocm.sh": f"{FOR_GSPLAT}patch -p1 < port.patch\n"}, False),
+        ({"README.md": "# JAX on ROCm\n\nGet our jaxlib, and then:\n\n```\npip install jax==0.4.30\n```\n"}, False),
+    ],
+)
+def test_what_a_project_may_well_mean_is_no_error(rocmpin, files, is_an_error):
+    assert (report_on(rocmpin, files, "--python-version 3.12")["verdict"] == "error") == is_an_error
+
+
+def test_a_project_is_not_condemned_for_a_choice_that_its_uv_lock_has_made(rocmpin):
+    uv = f'[tool.uv]\nindex-strategy = "unsafe-best-match"\nindex = [{{url = "{PT}/rocm6.2"}}]\n'
+    files = {"pyproject.toml": f'[project]\nname = "a"\ndependencies = ["torch"]\n{uv}'}
+    assert report_on(rocmpin, files)["verdict"] == "error"
+    torch = f'name = "torch"\nversion = "2.5.1+rocm6.2"\nsource = {{registry = "{PT}/rocm6.2"}}\n'
+    assert report_on(rocmpin, {"uv.lock": f"version = 1\n[[package]]\n{torch}"})["verdict"] != "error"

@@ -20,6 +20,7 @@ _DEPENDENCY_FILE = re.compile(
     r".*(?:requirements|constraints|rocm).*\.(?:txt|in)|.*(?:env|conda|rocm).*\.ya?ml"
     r"|pylock.*\.toml|(?:pyproject|pixi)\.toml|(?:uv|poetry|pdm|pipfile|pixi)\.lock|pipfile"
 )
+_TEMPLATE_OF_CODE = re.compile(r".*\.(?:h|hpp|c|cc|cpp|cmake|pc|py|sh|json|ya?ml|toml)\.in")
 _DEPENDENCY_DIRECTORIES = frozenset({"requirements", "constraints"})
 _SET_ASIDE = re.compile(
     r"(?i)[._]?(third.?party|external|vendor(ed)?|archived?|legacy|deprecated|retired|old|backups?)"
@@ -125,7 +126,7 @@ def _with_kinds(
 def _is_dependency_file(name: str, directories: Sequence[str]) -> bool:
     if name.endswith((".txt", ".in")) and not _DEPENDENCY_DIRECTORIES.isdisjoint(directories):
         return True
-    return _DEPENDENCY_FILE.fullmatch(name.lower()) is not None
+    return bool(_DEPENDENCY_FILE.fullmatch(name.lower())) and not _TEMPLATE_OF_CODE.fullmatch(name)
 
 
 def may_be_for_rocm(path: str, relative: str, kind: ScriptKind | None = None) -> bool:

@@ -227,6 +227,8 @@ def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding, tri
     if all(role and role.partner_by(PairedBy.SAME_BUILD) for role in roles):
         # JAX's PJRT half registers the GPU by itself, and only logs that the other half is not found.
         return finding.with_remark("code that needs none of its kernels may still run on the GPU", Severity.WARNING)
+    if finding.rule == "half-a-set" and _asks_only_for_pjrt(matrix, document):
+        return finding.with_remark("a program in another language may load it by itself", Severity.WARNING)
     if misplaced := document.misplaced_indexes.get(finding.location):
         return finding.with_remark(f"pip ignores {misplaced[0]} unless it has a line of its own")
     if matrix.rules[finding.rule].indirect and finding.location.file in document.freezes:
@@ -234,6 +236,10 @@ def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding, tri
         if not all(map(matrix.has_fixed_source, others)):
             return finding.with_remark("in a freeze, it may be only a dependency that is never used", Severity.WARNING)
     return finding
+
+
+def _asks_only_for_pjrt(matrix: Matrix, document: Document) -> bool:
+    return all(line.name.endswith("-pjrt") for line in document.requirements if matrix.is_managed(line.name))
 
 
 def _apply_line_waivers(

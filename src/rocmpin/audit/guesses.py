@@ -101,8 +101,8 @@ def lowered(
 
 
 def with_builds_in_doubt(findings: Sequence[Finding], user: str) -> list[Finding]:
-    """Lower the errors on the CUDA builds that an empty environment would get, where the user's may not be empty."""
-    guessed = {name for finding in findings if finding.rule == "cuda-build" for name in finding.packages}
+    """Lower the errors on the builds that an empty environment would get, where the user's may not be empty."""
+    guessed = {name for one in findings if one.rule in ("cuda-build", "cpu-jax") for name in one.packages}
     remark = f"that is unless {user} has the ROCm builds already, or names their index"
     return lowered(findings, remark, lambda one: not guessed.isdisjoint(one.packages))
 

@@ -194,6 +194,11 @@ def _with_use_in_doubt(findings: list[Finding], document: Document, files: Seque
     """Lower the errors that hold only if a project's file is installed just as it stands."""
     if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
         return lowered(findings, "the scripts and guides for ROCm use pip, and not this lock")
+    lock = os.path.join(os.path.dirname(document.name), "uv.lock")
+    if document.format == "pyproject.toml" and lock in (found.path for found in files):
+        return lowered(
+            findings, "uv keeps to the lock beside it, which is judged too", lambda one: one.rule == "cuda-build"
+        )
     names_cuda = any(line.pin and line.pin.local and not names_rocm(line.pin.local) for line in document.requirements)
     if document.closed or document.names_a_source or names_cuda:
         return findings

@@ -31,6 +31,7 @@ _MENTIONS_A_PYTHON = re.compile(r"(?i)python[ _:=-]*(?:version\W{1,4})?(3\.\d+)(
 _SYSTEM_INSTALL = re.compile(r"\b(?:apt|dnf|yum|zypper)\b[^\n;&|]{0,80} install (?:\\\n|[^\n;&|`])*")
 _ABSENT_FROM_INDEX = ("uninstallable", "not-on-index")
 _STARTS_AFRESH = re.compile(r"\bvenv\b|virtualenv|(?:conda|mamba) create|uninstall|--force-reinstall")
+_PATCHES = re.compile(r"\bpatch +-|\bhipify")
 _BUILDS_A_WHEEL = re.compile(r"bdist_wheel|auditwheel|-m build\b|pip wheel ")
 _PICKS_A_PYTHON = re.compile(r"/(?:pip|python)[\d.]*\s|activate|\bPATH\b|\bln -|--python\b|\$\{?PYTHON")
 _MOST_PATCHES = 30  # no series of Python has had as many
@@ -224,6 +225,8 @@ def _in_context(findings: list[Finding], parsed: _ParsedRun, *, is_named: bool) 
     names_no_source = not any(install.document.names_a_source for install in parsed.installs)
     if kind is ScriptKind.WORKFLOW and names_no_source and not parsed.run.image:
         findings = with_builds_in_doubt(findings, "the runner")  # only a name or a label says that it is for ROCm
+    if not kind.is_document and _PATCHES.search(text):
+        findings = lowered(findings, "unless the script's patch ports it", lambda one: one.rule == "cuda-only")
     if (kind.is_document or kind is ScriptKind.NOTEBOOK) and names_no_source:
         remark = "the command names no index, and may leave that out for short"
         findings = lowered(findings, remark, lambda one: one.rule in _ABSENT_FROM_INDEX, Severity.UNKNOWN)

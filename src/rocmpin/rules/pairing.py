@@ -196,7 +196,7 @@ def _check_by_metadata(pair: _Pair) -> Iterator[Violation]:
     stated = pair.stated_bound()
     if not stated or not _versions_are_comparable(pair) or _is_accepted(pair, stated.requirement):
         return
-    if _is_of_an_unknown_builder(pair.subject):
+    if _is_of_an_unknown_builder(pair.subject) or _may_be_numbered_ahead(pair, stated.requirement):
         yield pair.violation(reasons.PairNotListed(pair.partner.dist), Severity.UNKNOWN)
     else:
         mismatch = reasons.GoesWithOtherRelease(stated.requirement, pair.partner.dist)
@@ -206,6 +206,14 @@ def _check_by_metadata(pair: _Pair) -> Iterator[Violation]:
 def _is_of_an_unknown_builder(profile: Profile) -> bool:
     """Whether its label is a commit or the like. It goes with whatever it was built against, not as upstream's does."""
     return profile.build is None and bool(profile.label) and not names_back_end(profile.label)
+
+
+def _may_be_numbered_ahead(pair: _Pair, bound: Requirement) -> bool:
+    """Whether a build with no row may be from a later branch, as AMD's torchvision 0.24 for its torch 2.8 is."""
+    subject, partner = pair.subject, pair.partner
+    are_from_commits = all(".git" in (profile.label or "") for profile in (subject, partner))
+    is_ahead = bound.pin is not None and bound.pin > pair.partner_version
+    return subject.build is None and are_from_commits and is_ahead and subject.built_for == partner.built_for
 
 
 def _versions_are_comparable(pair: _Pair) -> bool:
