@@ -722,3 +722,9 @@ def test_a_project_is_not_condemned_for_a_choice_that_its_uv_lock_has_made(rocmp
     assert report_on(rocmpin, files)["verdict"] == "error"
     torch = f'name = "torch"\nversion = "2.5.1+rocm6.2"\nsource = {{registry = "{PT}/rocm6.2"}}\n'
     assert report_on(rocmpin, {"uv.lock": f"version = 1\n[[package]]\n{torch}"})["verdict"] != "error"
+
+
+def test_an_unpinned_companion_is_not_condemned_by_the_few_nightlies_that_are_known(rocmpin):
+    command = "pip install --pre -i https://rocm.nightlies.amd.com/whl-multi-arch torch==2.12.0+rocm7.14.0a20260608"
+    findings = report_on(rocmpin, {"rocm.sh": f"{command} torchvision\n"}, "--python-version 3.12")["findings"]
+    assert {finding["severity"] for finding in findings if finding["rule"] == "companion-skew"} == {"warning"}

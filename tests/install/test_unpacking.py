@@ -195,3 +195,10 @@ def test_two_wheels_that_disagree_on_a_file_are_named(rocmpin, env, name, source
     result = rocmpin("install --no-index", first, second)
     assert (result.status, (env.site / "shared/module.py").read_text()) == (0, source)
     assert (f"a 1 and b 1 both hold {name}" in result.out + result.err) == (source != "first = 1")
+
+
+@pytest.mark.parametrize(("version", "is_named"), [("4", False), ("5", True)])
+def test_two_builds_of_one_opencv_release_may_disagree(rocmpin, env, version, is_named):
+    builds = [("opencv-python", "4"), ("opencv-python-headless", version)]
+    files = [wheel(*build, files={"cv2/config.py": build[0]}).save(Path("wheels").absolute()) for build in builds]
+    assert ("files-overlap" in rocmpin("install --no-index --format json", *files).rules()) == is_named

@@ -277,3 +277,9 @@ def test_a_subproject_gets_the_list_that_the_guide_installs_in_its_directory():
     write_files({"core/setup.py": "from setuptools import setup\nsetup(install_requires=['zmq'])"})
     wanted = default_to_current_project(Wanted(), None, Progress())
     assert (wanted.requirements, list(map(Path, wanted.files))) == (["-e ./core"], [Path("core/requirements.txt")])
+
+
+def test_a_project_table_with_no_dependencies_voids_those_of_setup_py():
+    write_files({"pyproject.toml": "[project]\nname = 'a'\n[build-system]", "requirements.txt": "jax"})
+    write_files({"setup.py": "from setuptools import setup\nsetup(install_requires=read('requirements.txt'))"})
+    assert default_to_current_project(Wanted(), None, Progress()).files == ["requirements.txt"]

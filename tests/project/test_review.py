@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.projects import commit, project, write_files
-from support.wheels import wheel
+from support.wheels import sdist, wheel
 
 LOCK = "lock --rocm 6.4 --python-version 3.11 --format json"
 ON_CODE = {"import-added", "framework-missing", "import-missing", "cuda-import", "nvidia-call", "not-compiled"}
@@ -524,3 +524,17 @@ def test_an_offer_leaves_out_what_the_readmes_scripts_do_not_import(rocmpin, whe
     write_files({"requirements.txt": "torch==2.4.7", "README.md": "```\npython train.py\n```"})
     write_files({"train.py": "import torch", "plot.py": "import tqdm"})
     assert "tqdm" not in offers(rocmpin)[0][0]
+
+
+def test_a_package_that_imports_itself_in_a_function_is_not_optional(rocmpin, replica):
+    write_files(
+        {"requirements.txt": "numpy", "rl/__init__.py": "", "rl/core.py": "import absent\ndef f():\n  import rl"}
+    )
+    assert on_code(rocmpin(LOCK))["import-missing"]["packages"] == ["absent"]
+
+
+def test_a_fix_drops_a_guides_pin_that_has_wheels_only_for_other_pythons(rocmpin, index):
+    index.add(wheel("numpy", "2"))
+    index.add(sdist("frames", "1"), wheel("frames", "1", tag="cp38-cp38-manylinux2014_x86_64"), wheel("frames", "2"))
+    write_files({"requirements.txt": "numpy", "README.md": "```\npip install frames==1\n```", "a.py": "import frames"})
+    assert run_fix(rocmpin, on_code(rocmpin(LOCK))["import-missing"]).versions["frames"] == "2"

@@ -34,6 +34,8 @@ from rocmpin.target import Release
 from rocmpin.text import join_first, join_words
 from rocmpin.urls import without_secrets
 
+_DATE_OF_A_NIGHTLY = re.compile(r"(?:a|dev)20\d{6}")
+
 
 class Circumstances(NamedTuple):
     """What a file leaves to whoever installs it."""
@@ -153,6 +155,7 @@ class Auditor(NamedTuple):
         findings = check(self.matrix, target, dists, self.waivers, closed=document.closed)
         tritons = [dist.name for dist in dists if self.matrix.part(dist.name) is Part.TRITON]
         findings = [_as_the_file_tells(self.matrix, document, finding, tritons) for finding in findings]
+        findings = [_with_nightlies_in_doubt(dists, finding) for finding in findings]
         if is_one_request:
             findings = _add_unmet_requirements(self.matrix, document, dists, findings)
         return _apply_line_waivers(document, dists, findings)
@@ -235,6 +238,14 @@ def _as_the_file_tells(matrix: Matrix, document: Document, finding: Finding, tri
         others = {line.name for line in document.requirements}.difference(finding.packages)
         if not all(map(matrix.has_fixed_source, others)):
             return finding.with_remark("in a freeze, it may be only a dependency that is never used", Severity.WARNING)
+    return finding
+
+
+def _with_nightlies_in_doubt(dists: Sequence[Distribution], finding: Finding) -> Finding:
+    """Lower a mismatch of versions if one was not pinned and is a nightly. The matrix has only a few of those."""
+    guessed = {dist.name for dist in dists if dist.is_open and _DATE_OF_A_NIGHTLY.search(str(dist.version))}
+    if finding.severity is Severity.ERROR and finding.rule == "companion-skew" and finding.packages[0] in guessed:
+        return finding.with_remark("the index may well have a nightly that fits", Severity.WARNING)
     return finding
 
 

@@ -17,6 +17,7 @@ from rocmpin.install.hook import Hook
 from rocmpin.install.journal import Journal, Swap, check_removable, signals_ignored
 from rocmpin.install.wheel import FileClash, MetadataFiles, Scheme, WheelInstaller, space_needed, update_dist_info
 from rocmpin.matrix import Matrix
+from rocmpin.matrix.names import overlapping
 from rocmpin.model import Finding
 from rocmpin.progress import Progress
 from rocmpin.rules import errors_in, finding_for
@@ -133,7 +134,8 @@ def _overlaps(matrix: Matrix, clashes: Sequence[FileClash], swap: Swap) -> list[
         if not owner.ships_by_mistake(str(path)):
             examples[(owner.dist.name,)] = f"a new package replaced {path} of {owner.dist}"
     for earlier, later, name in clashes:
-        if name.startswith(SHIPPED_BY_MISTAKE):
+        are_twins = earlier.version == later.version and any(overlapping(matrix, [earlier.name, later.name]))
+        if are_twins or name.startswith(SHIPPED_BY_MISTAKE):
             continue
         both = f"{earlier.name} {earlier.version} and {later.name} {later.version}"
         examples[earlier.name, later.name] = f"{both} both hold {name}"

@@ -23,8 +23,10 @@ from rocmpin.project.layout import PYPROJECT, ProjectDirectory
 from rocmpin.project.records import Addition, Records
 from rocmpin.project.review import CodeReview, describe_imports
 from rocmpin.project.usage import uses_needing
+from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.projects import warns_of_a_lacking_name
 from rocmpin.resolve.catalog import Catalog
+from rocmpin.resolve.files import has_wheels_for_others
 from rocmpin.resolve.installed import environment_after
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
@@ -230,8 +232,19 @@ class PlannedInstallation:
         fuller = self._solved(self._inputs._replace(wanted=wanted), addition.requirements)
         if fuller is None or not all(map(sdist_needed, errors_in(fuller.solution.findings))):
             return None
+        if any(map(self._is_unlikely_to_build, errors_in(fuller.solution.findings))):
+            return None
         fuller._unresolved = [name for name in addition.names if name not in fuller.names]
         return fuller
+
+    def _is_unlikely_to_build(self, error: Finding) -> bool:
+        """Whether it is about the sdist of a release that has wheels, but only for other Pythons."""
+        from rocmpin.reasons.refusals import OnlySdist, root_cause
+
+        sdist = root_cause(error)
+        if not isinstance(sdist, OnlySdist | SdistNotAllowed) or self._matrix.is_managed(sdist.name):
+            return False
+        return has_wheels_for_others(self._catalog.listing(sdist.name, self.request.target, None), sdist.version)
 
     def provides(self, module: str) -> bool:
         """Whether some package has the module. Files are read only where names do not tell, the likeliest first."""

@@ -161,8 +161,14 @@ class ProjectCode:
         statements = import_statements(data)
         self._imports_on_load[path] = [statement for indent, statement in statements if not indent]
         self._all_imports[path] = [statement for _, statement in statements]
+        # That a package imports itself in a function, or in a docstring's example, does not make it optional.
+        around = set(map(os.fsencode, PurePath(path).parts))
         for indent, statement in statements:
-            (self._named_later if indent else self._named_on_load).update(_WORD.findall(statement))
+            words = set(_WORD.findall(statement))
+            if indent:
+                self._named_later |= words - around
+            else:
+                self._named_on_load |= words
             for parent, plain in () if indent else _TOP_LEVEL_MODULE.findall(statement):
                 for top in filter(None, map(_WORD.search, (parent or plain).split(b","))):
                     self._files_by_module.setdefault(top[0].decode(), []).append(path)

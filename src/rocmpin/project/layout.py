@@ -327,6 +327,8 @@ class ProjectDirectory:
             return True
         if self._table("tool", "uv", "workspace") or self._table("tool", "pixi"):
             return True
+        if project:
+            return False  # setuptools takes no install_requires beside a [project] that does not call it dynamic
         stated = re.search(r"(?m)^[^#\n]*install_requires(?!\W*= *\[\s*\])", self.build_files)
         return self._is_a_package and stated is not None
 
