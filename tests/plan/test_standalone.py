@@ -117,14 +117,14 @@ def test_a_project_that_needs_jax_gets_the_sdk(rocmpin, replica):
         ("-r in.txt --python-version 3.11", "-r in.txt --gfx gfx1100 --python-version 3.11 --override jax==0.10.0"),
         ("jax --python-version 3.9", "jax --gfx gfx1100 --python-version 3.11"),
         ("jax==0.4.35 --python-version 3.10", "jax==0.10.0 --gfx gfx1100 --python-version 3.11"),
-        ("jax gym -f wheels --python-version 3.11", "jax gym --gfx gfx1100 --python-version 3.11 --find-links wheels"),
+        ("jax toy -f wheels --python-version 3.11", "jax toy --gfx gfx1100 --python-version 3.11 --find-links wheels"),
         ("app -f wheels --python-version 3.11", "app --gfx gfx1100 --python-version 3.11 --override jax"),
     ],
 )
 def test_a_refusal_offers_a_command_that_brings_its_own_rocm(rocmpin, replica, sysroot, asked, offered):
     add_gpu(sysroot, 1, 110000)
     write(Path("in.txt"), "jax[cuda12]==0.5.3\nflax==0.10.6\n")
-    for file in (sdist("gym", "1"), wheel("app", "1", ["jax==0.4.35"])):
+    for file in (sdist("toy", "1"), wheel("app", "1", ["jax==0.4.35"])):
         file.save(Path("wheels"))
     command, *_ = rocmpin(f"lock {asked} --format json").json["alternatives"]
     assert command.startswith(f"rocmpin lock {offered}")

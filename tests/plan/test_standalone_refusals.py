@@ -98,3 +98,11 @@ def test_two_frameworks_that_move_take_along_what_they_outgrow(rocmpin, replica)
     command, *_ = rocmpin(f"lock {asked} --gfx gfx1100 {PYTHON} --format json").json["alternatives"]
     assert "chex==0.1.91" in command
     assert run_offer(rocmpin, command).json["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(("specifier", "is_explained"), [("==3.11", True), ("==3.10.*", False)])
+def test_a_requires_python_that_admits_one_patch_is_spelled_out(rocmpin, index, specifier, is_explained):
+    index.add(wheel("a", "1", requires_python=specifier))
+    told = rocmpin("lock a --rocm 6.4 --python-version 3.11.7").err
+    assert f"requires Python {specifier}" in told
+    assert ("which is 3.11.0 and no later patch" in told) == is_explained

@@ -634,6 +634,17 @@ def test_an_offer_moves_an_old_library_that_it_would_warn_of(rocmpin, libraries)
     assert ("--override a==2" in report["alternatives"][0], report["caveats"]) == (True, [])
 
 
+def test_an_offer_moves_a_library_no_further_than_what_it_runs_beside_allows(rocmpin, libraries):
+    days = {"0.21.0": STALE, "0.25.0": THEN}
+    libraries.add(*(release("tensorflow-probability", version, day, "jax") for version, day in days.items()))
+    libraries.add(release("a", "1", STALE, "jax"), release("a", "2", THEN, "jax"), sdist("b", "1"))
+    libraries.add(release("tensorflow", "2.13.0", STALE))
+    told = rocmpin(f"{LOCK} a==1 b tensorflow==2.13.0 tensorflow-probability==0.21.0").err
+    assert "--override a==2" in told
+    assert "# a moves: " in told
+    assert "0.25.0" not in told
+
+
 @pytest.mark.parametrize(("pin", "kinds"), [("0.4.14", ["changes-major"]), ("0.4.33", [])])
 def test_a_jax_of_over_a_year_after_the_pin_is_not_said_to_work(rocmpin, libraries, pin, kinds):
     libraries.add(release("jax", "0.4.14", "2023-07-27"))

@@ -114,7 +114,9 @@ def _with_libraries_moved(inputs: Inputs, trials: Trials, offer: Alternative) ->
     mover = LibraryMover(inputs.matrix, trials.catalog, offer.request, offer.solution)
     if offer.request.locked or not (cure := mover.moving(faults)):
         return offer
-    causes = {name: fault for fault in faults for name in fault.packages if not inputs.matrix.is_managed(name)}
+    before = {dist.name: dist.version for dist in offer.solution.dists}
+    moved = {dist.name for dist in cure.solution.dists if dist.version != before.get(dist.name)}
+    causes = {name: fault for fault in faults for name in fault.packages if name in moved}
     left = tuple(fault for fault in offer.faults if causes.keys().isdisjoint(fault.packages))
     return offer._replace(request=cure.request, solution=cure.solution, faults=left, causes={**offer.causes, **causes})
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -137,7 +138,10 @@ class RequiresPython(NamedTuple):
     specifier: str
 
     def describe(self, subject: str) -> str:
-        return f"{subject} requires Python {self.specifier}"
+        # "requires Python ==3.12" alone would read as no reason to refuse Python 3.12.1.
+        series = re.fullmatch(r"==\s*(\d+\.\d+)", self.specifier)
+        meaning = f", which is {series[1]}.0 and no later patch" if series else ""
+        return f"{subject} requires Python {self.specifier}{meaning}"
 
 
 class UploadedTooLate(NamedTuple):
