@@ -250,7 +250,8 @@ def _with_nightlies_in_doubt(dists: Sequence[Distribution], finding: Finding) ->
 
 
 def _asks_only_for_pjrt(matrix: Matrix, document: Document) -> bool:
-    return all(line.name.endswith("-pjrt") for line in document.requirements if matrix.is_managed(line.name))
+    managed = [line.name for line in document.requirements if matrix.is_managed(line.name)]
+    return bool(managed) and all(name.endswith("-pjrt") for name in managed)
 
 
 def _apply_line_waivers(

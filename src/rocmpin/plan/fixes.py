@@ -83,10 +83,8 @@ class FixFinder:
 
     def _keeps_its_framework(self, bounded: Request) -> bool:
         """Whether the bounds that were added to a request cost it no build. Else the command would not heed them."""
-        solution, free = (
-            self._mover.cured(bounded),
-            self._mover.cured(replace(bounded, constraints=self._request.constraints)),
-        )
+        solution = self._mover.cured(bounded)
+        free = self._mover.cured(replace(bounded, constraints=self._request.constraints))
         return bool(solution and free and has_same_builds(self._matrix, solution, free))
 
     def _in_a_new_environment(self, request: Request, warning: Finding, gain: str) -> str:

@@ -178,11 +178,13 @@ def _statements(inputs: Inputs, progress: Progress) -> Iterator[StatedPython]:
 
 def _bounds_around_files(inputs: Inputs) -> Iterator[StatedPython]:
     """Yield what the project around a requirements.txt requires. That is not being installed, so it only guides."""
-    for file in _local_files(inputs):
-        if file.name != "pyproject.toml":
-            from rocmpin.lockfiles.pythons import required_in_directory
+    files = [file for file in _local_files(inputs) if file.name != "pyproject.toml"]
+    if not files:
+        return
+    from rocmpin.lockfiles.pythons import required_in_directory
 
-            yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
+    for file in files:
+        yield from (required._replace(is_required=False) for required in required_in_directory(file.parent))
 
 
 def _inferred_preference(inputs: Inputs, required: Sequence[StatedPython]) -> list[StatedPython]:

@@ -214,7 +214,6 @@ def _narrow_conflict(
 
 
 def _only_blamed(matrix: Matrix, request: Request, errors: Sequence[Finding]) -> Request:
-
     blamed = {name for error in errors for name in error.packages}
     at_fault = tuple(line for line in request.requirements if is_among(matrix, line.name, blamed))
     return replace(request, requirements=at_fault or request.requirements, constraints=())
