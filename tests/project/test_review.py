@@ -538,3 +538,9 @@ def test_a_fix_drops_a_guides_pin_that_has_wheels_only_for_other_pythons(rocmpin
     index.add(sdist("frames", "1"), wheel("frames", "1", tag="cp38-cp38-manylinux2014_x86_64"), wheel("frames", "2"))
     write_files({"requirements.txt": "numpy", "README.md": "```\npip install frames==1\n```", "a.py": "import frames"})
     assert run_fix(rocmpin, on_code(rocmpin(LOCK))["import-missing"]).versions["frames"] == "2"
+
+
+def test_a_list_with_a_plus_in_its_name_is_a_record(rocmpin, index):
+    index.add(wheel("numpy", "2"), wheel("frames", "1"))
+    write_files({"requirements.txt": "numpy", "requirements+.txt": "frames", "a.py": "import frames"})
+    assert "frames" in run_fix(rocmpin, on_code(rocmpin(LOCK))["import-missing"]).versions

@@ -28,14 +28,14 @@ _LOCK_OF_FILE = {"Pipfile": "Pipfile.lock", "pixi.toml": "pixi.lock"}
 _PYLOCK = "pylock.toml"
 LOCKS = (_PYLOCK, *_LOCK_OF_TOOL.values(), "Pipfile.lock")
 
-_REQUIREMENTS = re.compile(r"(.*[-_.])?(requirements?|reqs)([-_./].*)?\.(txt|in)", re.IGNORECASE)
+_REQUIREMENTS = re.compile(r"(.*[-_.])?(requirements?|reqs)([-_./+].*)?\.(txt|in)", re.IGNORECASE)
 _ENVIRONMENT = re.compile(r"(.*[-_.])?(environment|env|conda)([-_.].*)?\.ya?ml", re.IGNORECASE)
 _FOR_CONTRIBUTORS = re.compile(
     r"(?<![a-z])(dev(el(op(ment|er)?)?)?|test(s|ing)?|docs?|rtd|readthedocs|lint(ing)?|ci|build|format|style|typing"
     r"|optional|extras?|examples?|benchmarks?)(?![a-z])",
     re.IGNORECASE,
 )
-_GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./-]*\w)")
+_GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./+-]*\w)")
 _INSTALLS_THE_PROJECT = re.compile(r"""pip install (?:-e +)?["']?\.(?![\w./])""")
 _INSTALL_WITH_EXTRAS = re.compile(r"""pip3? install (?:-[\w-]+ +)*["']?([\w./-]+)(?:\\?\[([\w, -]+))?""")
 _PACKAGE_DIR = re.compile(r"(?s)package[-_]dir\b(.*?)(?:\}|\n\n|\n\[|$)")
