@@ -440,3 +440,12 @@ def test_a_build_gets_a_pip_for_its_own_python_whatever_the_target(monkeypatch):
     catalog.build_options = SimpleNamespace(python=SimpleNamespace(version=Release((3, 9, 18))))
     catalog._pip_for(Target(Release((3, 12))))
     assert asked == [Release((3, 9, 18))]
+
+
+def test_a_python_that_fails_to_start_is_told_with_its_last_words(rocmpin):
+    broken = Path("python").absolute()
+    broken.write_text("#!/bin/sh\necho starting >&2\necho 'libpython3.so: not found' >&2\nexit 127\n")
+    broken.chmod(0o755)
+    result = rocmpin("install a --python", str(broken))
+    assert result.status == 2
+    assert "it exited with 127: libpython3.so: not found" in result.err

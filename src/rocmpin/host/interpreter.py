@@ -86,12 +86,16 @@ def describe_interpreter(executable: Path) -> Interpreter:
     command = [str(executable), "-I", "-S", "-c", _QUESTIONS]
     logger.debug("running %s to ask for its version and directories", executable)
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60, stdin=subprocess.DEVNULL)
+        done = subprocess.run(command, capture_output=True, errors="replace", timeout=60, stdin=subprocess.DEVNULL)
         return _parse_answer(executable, ast.literal_eval(done.stdout))
     except OSError as error:
         raise UsageError(f"{executable} cannot be run: {error.strerror}") from None
-    except (SyntaxError, ValueError, KeyError, TypeError, subprocess.TimeoutExpired):
-        raise UsageError(f"{executable} did not answer as Python {PYTHONS[0]} or later would") from None
+    except subprocess.TimeoutExpired as error:
+        raise UsageError(f"{executable} gave no answer in {error.timeout:.0f} seconds") from None
+    except (SyntaxError, ValueError, KeyError, TypeError):
+        last_words = "".join(f": {line}" for line in done.stderr.strip().splitlines()[-1:])
+        ending = f"it exited with {done.returncode}{last_words}"
+        raise UsageError(f"{executable} did not answer as Python {PYTHONS[0]} or later would; {ending}") from None
 
 
 def _parse_answer(executable: Path, facts: dict[str, Any]) -> Interpreter:
