@@ -108,6 +108,17 @@ class Imports:
     def _failed_uses(self) -> Iterator[FailedImport]:
         """Yield one failure for each package, with those of its names that the code is surest to come to."""
         by_package: dict[str, FailedImport] = {}
+        for use, answer in self._uses_to_tell():
+            if behind := self._packages_behind(answer) or self._providers(use.name):
+                new = FailedImport([], behind[0], [suspect.dist for suspect in behind], answer, [use])
+                first = by_package.setdefault(behind[0].dist.name, new)
+                if use.reached is first.reached:
+                    uses = list(dict.fromkeys([*first.uses, use]))
+                    by_package[behind[0].dist.name] = first._replace(names=[use.name for use in uses], uses=uses)
+        yield from by_package.values()
+
+    def _uses_to_tell(self) -> Iterator[tuple[ForeignName, Probe]]:
+        """Yield each use that failed, with its answer, unless it may not matter or has another cause that is told."""
         absent = [use for use in self._uses if use.reached is not Reached.MAYBE and use.name not in self.answers]
         stopped = {use.location.file for use in absent}
         for use in self._uses:
@@ -119,13 +130,7 @@ class Imports:
                 continue  # the name itself is told
             if answer.is_lacking and use.location.file in stopped:
                 continue  # a library may hide what needs the missing package, as ogb hides its classes for dgl
-            if behind := self._packages_behind(answer) or self._providers(use.name):
-                new = FailedImport([], behind[0], [suspect.dist for suspect in behind], answer, [use])
-                first = by_package.setdefault(behind[0].dist.name, new)
-                if use.reached is first.reached:
-                    uses = list(dict.fromkeys([*first.uses, use]))
-                    by_package[behind[0].dist.name] = first._replace(names=[use.name for use in uses], uses=uses)
-        yield from by_package.values()
+            yield use, answer
 
     def _has_failed(self, name: str) -> bool:
         return name in self.answers and self.answers[name].error is not None

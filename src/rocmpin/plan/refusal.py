@@ -168,7 +168,7 @@ def _describe_cause(cause: Finding, name: str, taken: Sequence[Distribution]) ->
 
     The result is empty if the conflict is not about it, or was with other releases than those that are `taken`.
     """
-    if sdist_needed(cause) == name or (isinstance(root_cause(cause), ForOtherPlatform) and name in cause.packages[:1]):
+    if _is_want_of_a_wheel(cause, name):
         return "the pinned release has no wheel that fits"
     demands = [demand for demand in demands_in(cause) if demand.parent]
     own = [demand for demand in demands if demand.parent and demand.parent.name == name]
@@ -179,6 +179,12 @@ def _describe_cause(cause: Finding, name: str, taken: Sequence[Distribution]) ->
     askers = {demand.parent for demand in on_it if demand.parent}
     passed_over = {asker for asker in askers if versions.get(asker.name, asker.version) != asker.version}
     return join_words(own or [demand for demand in on_it if demand.parent not in passed_over])
+
+
+def _is_want_of_a_wheel(cause: Finding, name: str) -> bool:
+    """Whether the conflict is that this package has only an sdist, or only wheels for other platforms."""
+    is_for_other_platforms = isinstance(root_cause(cause), ForOtherPlatform) and name in cause.packages[:1]
+    return is_for_other_platforms or sdist_needed(cause) == name
 
 
 def _report_replaced_editables(writer: CommandWriter, request: Request, findings: Sequence[Finding]) -> Report:
