@@ -152,17 +152,19 @@ def test_sound_code_passes_and_is_not_run(rocmpin, clone, code):
     assert "probe-failed" not in probed(rocmpin).rules()
 
 
-@pytest.mark.parametrize(("module", "is_offered"), [("tensorboard", True), ("unheard", False)])
-def test_a_module_that_a_library_misses_is_offered_only_if_its_package_is_known(
-    rocmpin, clone, index, module, is_offered
-):
-    index.add(release("metrics", "1", f"import {module}"), release(module, "2"))
+def test_a_known_package_that_a_library_misses_is_added(rocmpin, clone, index, env):
+    index.add(release("metrics", "1", "import tensorboard"), release("tensorboard", "2"))
     clone("import metrics", requirements="metrics")
-    fix = probed(rocmpin).finding("probe-failed")["fix"]
-    if is_offered:
-        assert ("tensorboard==2" in fix, probed(rocmpin, fix).status) == (True, 0)
-    else:
-        assert fix.startswith("install the package that provides unheard")
+    result = probed(rocmpin)
+    assert (result.status, env.versions["tensorboard"]) == (0, "2")
+    assert result.finding("name-needed")["message"] == "taking tensorboard==2, since an import failed without that"
+
+
+def test_no_package_is_added_by_the_name_of_a_module_that_a_library_misses(rocmpin, clone, index, env):
+    index.add(release("metrics", "1", "import unheard"), release("unheard", "2"))
+    clone("import metrics", requirements="metrics")
+    assert probed(rocmpin).finding("probe-failed")["fix"].startswith("install the package that provides unheard")
+    assert "unheard" not in env.versions
 
 
 def test_a_name_is_not_blamed_in_a_file_that_lacks_a_whole_package(rocmpin, clone):

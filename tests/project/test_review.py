@@ -49,6 +49,23 @@ def test_the_code_is_not_held_against_what_is_asked_for_beside_the_project(argum
     assert on_code(rocmpin(f"{LOCK} {arguments}")) == {}
 
 
+@pytest.mark.parametrize(
+    ("code", "is_needed"),
+    [
+        ("import torch.utils.tensorboard as tb", True),
+        ("from torch.utils.tensorboard.writer import SummaryWriter", True),
+        ("from torch.utils import data, tensorboard", True),
+        ("from torch.utils import data as tensorboard", False),
+        ("def log():\n    import torch.utils.tensorboard", False),
+    ],
+)
+def test_what_a_submodule_imports_in_turn_is_needed_too(rocmpin, wheels, code, is_needed):
+    wheels(wheel("tensorboard", "2"))
+    write_files({"requirements.txt": "torch", "train.py": code})
+    finding = on_code(rocmpin(LOCK)).get("import-missing")
+    assert bool(finding and "tensorboard" in run_fix(rocmpin, finding).versions) == is_needed
+
+
 def test_an_import_that_nothing_provides_is_named_and_never_installed(rocmpin, replica):
     write_files({"requirements.txt": "numpy", "train.py": "import numpy\n\nimport unheard.index as la, mpmath\n"})
     result = rocmpin(LOCK)
@@ -362,10 +379,11 @@ def test_no_extra_excuses_an_import_that_the_readmes_own_code_comes_to(guide, is
         ("pip install -U Demo[run,more,test]", {"filelock", "scipy"}),
         ("pip install other[run]\npip install -e .[test,tpu]", set()),
         ("pip install demo\npip install demo[run]", set()),
+        ("pip install demo[cuda_only]", set()),
     ],
 )
 def test_the_extras_that_the_readme_starts_with_are_offered(guide, brought, rocmpin, replica):
-    extras = {"run": ["filelock"], "more": ["scipy"], "test": ["absent"], "tpu": ["absent"]}
+    extras = {"run": ["filelock"], "more": ["scipy"], "test": ["absent"], "tpu": ["absent"], "cuda_only": ["lmdeploy"]}
     project(".", "demo", ["numpy"], extras=extras)
     write_files({"README.md": f"```\n{guide}\n```"})
     finding = on_code(rocmpin(LOCK)).get("import-missing")
@@ -465,12 +483,13 @@ def test_an_offer_takes_in_what_the_guide_installs_and_the_code_imports(rocmpin,
     assert "# adds what the code imports: camera (train.py:1)" in rocmpin(LOCK.removesuffix(" --format json")).err
 
 
-def test_an_offer_that_lacks_an_import_of_the_first_example_is_not_called_working(rocmpin, replica):
+@pytest.mark.parametrize("module", ["unheard", "tensorrt"])
+def test_an_offer_that_lacks_an_import_of_the_first_example_is_not_called_working(module, rocmpin, replica):
     write_files({"requirements.txt": "torch==2.4.7", "README.md": "```\npython train.py\n```"})
-    write_files({"train.py": "import torch, unheard", "plot.py": "import seldom"})
+    write_files({"train.py": f"import torch, {module}", "plot.py": "import seldom"})
     (first, *_), caveats = offers(rocmpin)
     assert [(one["kind"], one["packages"]) for one in caveats if one["alternative"] == first] == [
-        ("lacks-import", ["unheard"])
+        ("lacks-import", [module])
     ]
 
 

@@ -92,19 +92,22 @@ def install_requirements(
 def _cured(
     report: Report, wanted: Wanted, matrix: Matrix, install: Callable[[Wanted], Report], progress: Progress
 ) -> Report:
-    """Install the releases that the probe has found to cure its failures, in place of those that were just chosen."""
+    """Install the releases that the probe has found to cure its failures, unless one replaces what the user had."""
     if not isinstance(report, InstallReport) or not (pins := report.probed.cure if report.probed else ()):
         return report
     chosen = {dist.name: dist for dist in report.added}
-    if any(pin.name not in chosen for pin in pins):
-        return report  # the user had that release, and something else may need it
-    progress.say(f"Installing {join_words(pins)} instead, and trying again")
+    kept = {dist.name for dist in report.packages} - chosen.keys()
+    if any(pin.name in kept for pin in pins):
+        return report  # something else may need that release
+    replaced = [chosen[pin.name] for pin in pins if pin.name in chosen]
+    progress.say(f"Installing {join_words(pins)} {'instead' if replaced else 'too'}, and trying again")
     requirements = [*wanted.requirements, *map(str, pins)]
     try:
         cured = install(replace(wanted, requirements=requirements, reinstall=False, reinstall_packages=()))
     except RocmpinError:
         return report  # the first install stands, and its report offers this one
-    message = f"taking {join_words(pins)}, since an import failed with {join_words(chosen[pin.name] for pin in pins)}"
+    failed = f"with {join_words(replaced)}" if replaced else "without that"
+    message = f"taking {join_words(pins)}, since an import failed {failed}"
     note = finding_for(matrix, "name-needed", message, packages=[pin.name for pin in pins])
     return report.followed_by(cured, note) if isinstance(cured, InstallReport) else report
 

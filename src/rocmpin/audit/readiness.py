@@ -61,7 +61,7 @@ def review_code(auditor: Auditor, directory: Path) -> list[Finding]:
         if len(choices := find_choices(directory)) == 1:
             (choice,), matrix = choices, auditor.matrix
             records = Records(matrix, auditor.selection.target, directory, choice.files, may_guess=False)
-            review = CodeReview(matrix, ProjectCode(directory), records)
+            review = CodeReview(matrix, ProjectCode(matrix, directory), records)
             return waive(review.findings(_listed_by(auditor, choice)), auditor.waivers.allow)
     return []
 

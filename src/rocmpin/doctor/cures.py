@@ -16,7 +16,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from rocmpin.doctor.imports import FailedImport
+from rocmpin.doctor.imports import FailedImport, is_users_project
 from rocmpin.errors import RocmpinError
 from rocmpin.host.probe import Prober, Probes
 from rocmpin.index.catalog import IndexCatalog
@@ -72,6 +72,8 @@ class _CureFinder:
         """The releases that have cured something so far."""
         self._working: set[str] = set()
         """The names that can be imported with those."""
+        self._undeclared: set[str] = set()
+        """The packages that a planned library imports and does not require."""
         self.free_cure: tuple[Requirement, ...] = ()
 
     def cure(self, failures: Sequence[FailedImport], names_found: Sequence[str]) -> None:
@@ -84,10 +86,13 @@ class _CureFinder:
                 self.free_cure = self._taking(self._pins).added
 
     def _is_free_choice(self, name: str) -> bool:
-        """Whether the package is in the plan, and the resolver might as well have taken the release that cures."""
-        is_planned = any(dist.name == name for dist in self._solution.dists)
+        """Whether the plan needs the package, and the resolver might as well have taken the release that cures."""
+        is_needed = self._is_planned(name) or (name in self._undeclared and name not in self._asked.installed)
         is_allowed = all(line.allows(self._pins[name]) for line in self._asked.lines_on(name))
-        return is_planned and is_allowed and name not in self._locked
+        return is_needed and is_allowed and name not in self._locked
+
+    def _is_planned(self, name: str) -> bool:
+        return any(dist.name == name for dist in self._solution.dists)
 
     def with_fix(self, finding: Finding) -> Finding:
         failure = finding.reason
@@ -117,6 +122,9 @@ class _CureFinder:
         if line and not (self._asked.locked or line.name in self._asked.waivers.without):
             added = self._solved(replace(self._asked, requirements=(*self._asked.requirements, line)))
             if file := added and added.artifacts.get(line.name):
+                # What the project's own code misses is for the user to add.
+                if self._is_planned(failure.package.dist.name) and not is_users_project(failure.package.dist):
+                    self._undeclared.add(line.name)
                 yield line.name, file.version
 
     def _moves(self, failure: FailedImport) -> Iterator[tuple[str, Version]]:

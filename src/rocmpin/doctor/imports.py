@@ -71,7 +71,7 @@ class Imports:
         versions = {package.dist.name: package.dist.version for package in host.importable}
         risky = [package for package in host.importable if _is_risky(host, package, versions)]
         self._package_of = {module: package for package in risky for module in _modules_of(package)}
-        self._uses = [use for directory in projects for use in foreign_names(ProjectCode(directory))]
+        self._uses = [use for directory in projects for use in foreign_names(ProjectCode(host.matrix, directory))]
         names = list(dict.fromkeys([*self._package_of, *(use.name for use in self._uses)]))
         maybe_scripts = [module for module, package in self._package_of.items() if package.dist.tree]
         self.answers = prober.import_each(names, maybe_scripts) if names else {}
@@ -149,6 +149,10 @@ class Imports:
         return [package for package in self._host.importable if top in (package.top_level_names or ())][:1]
 
 
+def is_users_project(dist: Distribution) -> bool:
+    return dist.tree is not None and not dist.tree.commit
+
+
 def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
     """Whether a package is likely not to go with its framework.
 
@@ -157,7 +161,7 @@ def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, 
     matrix, dist = host.matrix, package.dist
     if matrix.is_managed(dist.name):
         return matrix.is_add_on(dist.name)
-    if dist.tree and not dist.tree.commit:
+    if is_users_project(dist):
         return True
     offered = matrix.families_of(optional_dependencies(dist))
     if len(offered) == 1 and offered[0].window_days:  # it leaves the choice of a build to the user, as haiku does

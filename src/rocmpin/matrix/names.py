@@ -77,6 +77,11 @@ def known_provider(matrix: Matrix, module: str) -> Requirement | None:
     return next(usual, None) or next(for_builds, None)
 
 
+def imports_in_turn(matrix: Matrix) -> dict[str, str]:
+    """Return the top-level module that each of some submodules needs, as `torch.utils.tensorboard` does tensorboard."""
+    return {name: module for naming in matrix.namings for name, module in naming.imports_in_turn.items()}
+
+
 def overlapping(matrix: Matrix, packages: Collection[str]) -> Iterator[list[str]]:
     """Yield each group of these packages that install one module over each other, as OpenCV's four builds do."""
     for naming in matrix.namings:

@@ -284,6 +284,8 @@ class Naming(NamedTuple):
     """The conda packages that are no Python packages, and that a project may run."""
     imports: Mapping[str, tuple[str, ...]] = {}
     """The packages that provide each top-level module."""
+    imports_in_turn: Mapping[str, str] = {}
+    """The top-level module that each of these submodules imports, though its package does not require that."""
 
 
 class Api(NamedTuple):

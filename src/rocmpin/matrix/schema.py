@@ -116,8 +116,15 @@ def _read_providers(values: Any) -> dict[str, tuple[str, ...]]:
     return {module: tuple(map(normalize, _read_texts(names))) for module, names in _read_table(values).items()}
 
 
+_read_dotted_name = _matching(r"[A-Za-z_]\w*(\.\w+)*", "jax.tree_map")
+
+
+def _read_imports_in_turn(values: Any) -> dict[str, str]:
+    return {_read_dotted_name(name): _read_dotted_name(module) for name, module in _read_table(values).items()}
+
+
 def _read_names_by_releases(values: Any) -> dict[SpecifierSet, tuple[str, ...]]:
-    read_names = list_of(_matching(r"[A-Za-z_]\w*(\.\w+)+", "jax.tree_map"))
+    read_names = list_of(_read_dotted_name)
     return {SpecifierSet(releases): read_names(names) for releases, names in _read_table(values).items()}
 
 
@@ -377,6 +384,7 @@ TABLES = {
             "conda_libraries": _read_texts,
             "conda_programs": _read_texts,
             "imports": _read_providers,
+            "imports_in_turn": _read_imports_in_turn,
         },
     ),
     "api": Table(

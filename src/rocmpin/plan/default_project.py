@@ -272,7 +272,7 @@ def _needs_without_a_file(matrix: Matrix) -> _Needs:
     lines = read_guides(matrix, Path())
     if not lines and not os.path.exists(".git"):
         return _Needs({}, [], [], set())  # it may be a home directory
-    code = ProjectCode(Path())
+    code = ProjectCode(matrix, Path())
     optional = _optional_in_guide(matrix, code, lines)
     typed = {line.name: line.text for line in lines if not line.has_own_index}
     to_add = [line.name for line in lines if line.has_own_index]
@@ -290,7 +290,7 @@ def _modules_needed(matrix: Matrix, code: ProjectCode, optional: set[str]) -> li
     of_optional = [module for module in code.modules if any(may_provide(matrix, name, module) for name in optional)]
     optional_files = {path for module in of_optional for path in code.files_importing(module)}
     others = [module for module in code.foreign_modules() if code.unguarded_import(module, optional_files)]
-    return list(dict.fromkeys([*code.framework_imports(matrix), *others]))
+    return list(dict.fromkeys([*code.framework_imports(), *others]))
 
 
 def _optional_in_guide(matrix: Matrix, code: ProjectCode, lines: Sequence[Record]) -> set[str]:

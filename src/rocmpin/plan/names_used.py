@@ -41,7 +41,7 @@ class NameFitter:
         # A git dependency is often taken at its newest commit, whatever the framework's age.
         located = [trees.locate(file.tree) for file in solution.artifacts.values() if file.tree]
         checkouts = [at for at in located if at.tree.kind is TreeKind.CHECKOUT]
-        self._shown_as = {ProjectCode(at.directory, is_dependency=True): at.shown for at in checkouts}
+        self._shown_as = {ProjectCode(self._matrix, at.directory, is_dependency=True): at.shown for at in checkouts}
         self._codes = [*codes, *self._shown_as]
 
     def fit(self) -> list[Finding]:

@@ -164,7 +164,7 @@ def _held_against_code(
     if not (inputs.code_directories and found):
         return list(found)
 
-    codes, held = list(map(ProjectCode, inputs.code_directories)), []
+    codes, held = [ProjectCode(inputs.matrix, directory) for directory in inputs.code_directories], []
     for offer in found:
         planned = PlannedInstallation(inputs, catalog, invocation, (), offer.request, offer.solution, trials.catalog)
         held.append(planned.completing(offer, codes))

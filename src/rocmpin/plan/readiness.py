@@ -74,7 +74,7 @@ class PlannedInstallation:
     def reviewed(self) -> tuple[Request, Solution]:
         """Return the request and the solution with what the code needs, and with the review's findings."""
         planned, findings = self, []
-        codes = list(map(ProjectCode, self._inputs.project_directories))
+        codes = [ProjectCode(self._matrix, directory) for directory in self._inputs.project_directories]
         for code in codes:
             review = self._review_of(code)
             planned, added = planned._with_companions(review)
@@ -90,7 +90,7 @@ class PlannedInstallation:
 
     def fitted_to_code_here(self) -> tuple[Request, Solution]:
         """Return the same for a clone with no dependency file, by its names alone: more commands may follow this."""
-        fitter = self._name_fitter([ProjectCode(Path())])
+        fitter = self._name_fitter([ProjectCode(self._matrix, Path())])
         findings = fitter.fit()
         findings = waive([*fitter.solution.findings, *findings], self.request.waivers.allow)
         return fitter.request, fitter.solution._replace(findings=tuple(findings))
@@ -112,6 +112,8 @@ class PlannedInstallation:
             if found := review.completion(at_start if code.started else missing, planned):
                 planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
+            for_cuda = planned._not_left_out(review.cuda_imports(planned))
+            at_start |= {module: place for module, place in for_cuda.items() if place.file in code.started}
             if lacking := {module: place for module, place in at_start.items() if not planned.provides(module)}:
                 message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
                 faults.append(finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking)))

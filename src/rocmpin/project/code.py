@@ -16,14 +16,15 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from rocmpin.matrix import Matrix, Part
+from rocmpin.matrix.names import imports_in_turn
 from rocmpin.model import Location
 from rocmpin.project.examples import Example, examples_in
-from rocmpin.project.imports import ImportGraph, import_statements, scripts_run_by
+from rocmpin.project.imports import ImportGraph, import_statements, names_imported_by, scripts_run_by, with_parents
 from rocmpin.project.layout import ProjectDirectory
 from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, nvidia_calls_in
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
@@ -83,8 +84,9 @@ class ProjectCode:
     Of a project that `is_dependency`, only what its build may install counts.
     """
 
-    def __init__(self, directory: Path, *, is_dependency: bool = False) -> None:
-        self.directory, self._is_dependency = directory, is_dependency
+    def __init__(self, matrix: Matrix, directory: Path, *, is_dependency: bool = False) -> None:
+        self._matrix, self.directory, self._is_dependency = matrix, directory, is_dependency
+        self._imports_in_turn = imports_in_turn(matrix)
         self._imports_on_load: dict[str, list[bytes]] = {}
         self._all_imports: dict[str, list[bytes]] = {}
         self._graph = ImportGraph(str(directory), self._imports_on_load)
@@ -209,9 +211,20 @@ class ProjectCode:
                 self._named_later |= words - around
             else:
                 self._named_on_load |= words
-            for parent, plain in () if indent else _TOP_LEVEL_MODULE.findall(statement):
-                for top in filter(None, map(_WORD.search, (parent or plain).split(b","))):
-                    self._files_by_module.setdefault(top[0].decode(), []).append(path)
+                for module in self._modules_suggested_by(statement):
+                    self._files_by_module.setdefault(module, []).append(path)
+
+    def _modules_suggested_by(self, statement: bytes) -> Iterator[str]:
+        """Yield the top-level modules that an import seems to load, by its text alone."""
+        for parent, plain in _TOP_LEVEL_MODULE.findall(statement):
+            yield from (top[0].decode() for top in filter(None, map(_WORD.search, (parent or plain).split(b","))))
+        for name, module in self._imports_in_turn.items():
+            if all(word.encode() in statement for word in name.split(".")):
+                yield module
+
+    def _modules_loaded_by(self, statement: ast.stmt) -> Iterator[str]:
+        for name in chain.from_iterable(map(with_parents, names_imported_by(statement))):
+            yield self._imports_in_turn.get(name, name)
 
     # Imports
 
@@ -220,10 +233,10 @@ class ProjectCode:
         """The top-level modules that it seems to import, its own among them."""
         return sorted(self._files_by_module)
 
-    def framework_imports(self, matrix: Matrix) -> dict[str, Location]:
+    def framework_imports(self) -> dict[str, Location]:
         """Return the frameworks and their companions that it imports. Their packages have their modules' names."""
         names = []
-        for family in matrix.families.values():
+        for family in self._matrix.families.values():
             names += [family.lead, *(role.name for role in family.roles_of(Part.COMPANION))]
         return {name: place for name in names if (place := self.import_on_start(name) or self.unguarded_import(name))}
 
@@ -264,7 +277,7 @@ class ProjectCode:
             return None
         for path in files[:_MOST_PARSED]:
             for statement in self.parse(path).body:
-                if module in _modules_imported_by(statement):
+                if module in self._modules_loaded_by(statement):
                     return Location(path, statement.lineno)
         return None
 
@@ -410,11 +423,3 @@ def _is_package(directory: Path) -> bool:
 
 def _read(path: str) -> bytes:
     return (read_bytes(path, _LARGEST_FILE) or b"").removeprefix(b"\xef\xbb\xbf")
-
-
-def _modules_imported_by(statement: ast.stmt) -> list[str]:
-    if isinstance(statement, ast.Import):
-        return [alias.name.partition(".")[0] for alias in statement.names]
-    if isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
-        return [statement.module.partition(".")[0]]
-    return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,21 @@ def import_statements(source: bytes) -> list[tuple[bytes, bytes]]:
     """Return the text of what seem to be import statements, each after its indentation."""
     # A line of prose may begin with "from" too.
     return [(indent, statement) for indent, statement in IMPORT.findall(b"\n" + source) if b"import" in statement]
+
+
+def imported_name(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    if isinstance(statement, ast.Import):
+        return alias.name
+    return f"{'.' * statement.level}{statement.module or ''}.{alias.name}"
+
+
+def names_imported_by(node: ast.AST) -> list[str]:
+    return [imported_name(node, alias) for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
+
+
+def with_parents(dotted_name: str) -> Iterator[str]:
+    """To use `jax.experimental.maps.xmap` is to use each module on the way."""
+    return accumulate(dotted_name.split("."), "{}.{}".format)
 
 
 def scripts_run_by(readme: str) -> list[str]:

@@ -76,7 +76,7 @@ class CodeReview:
 
     def __init__(self, matrix: Matrix, code: ProjectCode, records: Records) -> None:
         self._matrix, self._code, self._records = matrix, code, records
-        self._family_imports = code.framework_imports(matrix)
+        self._family_imports = code.framework_imports()
 
     def missing_companions(self, names: Collection[str]) -> _Imports:
         """Return the packages that the code imports, and that `names` lacks though it has their framework."""
@@ -103,6 +103,9 @@ class CodeReview:
     def needed_imports(self, installation: Installation) -> _Imports:
         """Return the imports that the project's main work needs, and that an ordinary package would provide."""
         return self._lack(installation).needed
+
+    def cuda_imports(self, installation: Installation) -> _Imports:
+        return {module: place for module, (_, place) in self._lack(installation).for_cuda.items()}
 
     def completion(self, missing: _Imports, installation: _Planned) -> Completion[_Planned] | None:
         """Return what provides some of these imports, if the project has a record of it and it can be installed."""
@@ -222,8 +225,9 @@ class CodeReview:
         yield finding_for(self._matrix, "import-missing", message, packages=names, fix=fix)
 
     def _lacking(self, addition: Addition, installation: Installation) -> list[str]:
+        """Return the packages that an addition would bring, less those that are of no use without CUDA."""
         slots = set(map(self._matrix.slot, installation.names))
-        return [name for name in addition.names if self._matrix.slot(name) not in slots]
+        return [name for name in addition.names if not (self._matrix.slot(name) in slots or self._cuda_role(name))]
 
     def _cuda_role(self, module: str) -> Role | None:
         """Return the add-on that a module is named for, if its makers' own build is for CUDA."""

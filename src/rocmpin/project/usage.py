@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import IntEnum
 from functools import partial
-from itertools import accumulate, chain, islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from rocmpin.matrix import Matrix
 from rocmpin.matrix.rows import Api
 from rocmpin.model import Distribution, Location, Requirement
 from rocmpin.project.code import ProjectCode
-from rocmpin.project.imports import import_statements
+from rocmpin.project.imports import import_statements, imported_name, names_imported_by, with_parents
 from rocmpin.project.nvidia import is_docstring
 from rocmpin.reasons.projects import Use
 
@@ -70,7 +70,7 @@ def foreign_names(code: ProjectCode) -> list[ForeignName]:
                 uses.append(ForeignName(name, reached.get(line, Reached.MAYBE), Location(path, line)))
     surest: dict[str, ForeignName] = {}
     for use in sorted(uses, key=lambda use: use.reached):
-        if supplied.isdisjoint(_with_parents(use.name.partition("(")[0])):
+        if supplied.isdisjoint(with_parents(use.name.partition("(")[0])):
             surest.setdefault(use.name, use)
     return list(surest.values())
 
@@ -89,11 +89,6 @@ def _lines_of_imports(statements: Iterable[ast.stmt]) -> Iterator[int]:
 
 def _is_inert(statement: ast.stmt) -> bool:
     return is_docstring(statement) or isinstance(statement, ast.Import | ast.ImportFrom)
-
-
-def _with_parents(dotted_name: str) -> Iterator[str]:
-    """To use `jax.experimental.maps.xmap` is to use each module on the way."""
-    return accumulate(dotted_name.split("."), "{}.{}".format)
 
 
 def uses_lacking_in(matrix: Matrix, code: ProjectCode, dist: Distribution) -> list[Use]:
@@ -123,7 +118,7 @@ def _first_uses(
     supplied = set()
     for path in islice(_files_that_may_use(code, lacking), _MOST_PARSED):
         for mention in filter(counts, _mentions_in(code.parse(path))):
-            for name in lacking.keys() & _with_parents(mention.dotted_name):
+            for name in lacking.keys() & with_parents(mention.dotted_name):
                 uses.setdefault(name, Use(name, lacking[name], Location(path, mention.line)))
                 if mention.is_assigned:
                     supplied.add(name)
@@ -164,7 +159,7 @@ def _mentions_in(tree: ast.Module) -> Iterator[_Mention]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (_Mention(_imported_name(node, alias), node.lineno) for alias in node.names)
+            yield from (_Mention(name, node.lineno) for name in names_imported_by(node))
         elif isinstance(node, ast.Attribute) and (name := _dotted_name(node, imported)):
             yield _Mention(name, node.lineno, isinstance(node.ctx, ast.Store))
         else:
@@ -179,7 +174,7 @@ def _bindings_in(tree: ast.Module) -> Iterator[tuple[str, str]]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 if alias.asname or isinstance(node, ast.ImportFrom):
-                    yield alias.asname or alias.name, _imported_name(node, alias)
+                    yield alias.asname or alias.name, imported_name(node, alias)
                 else:
                     top_level = alias.name.partition(".")[0]
                     yield top_level, top_level
@@ -192,12 +187,6 @@ def _variables_in(tree: ast.Module) -> Iterator[str]:
             yield node.arg
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
-
-
-def _imported_name(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
-    if isinstance(statement, ast.Import):
-        return alias.name
-    return f"{'.' * statement.level}{statement.module or ''}.{alias.name}"
 
 
 def _dotted_name(node: ast.expr, imported: Mapping[str, str]) -> str | None:
