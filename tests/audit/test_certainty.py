@@ -795,3 +795,10 @@ def test_an_extra_for_rocm_on_windows_is_not_judged_on_linux(rocmpin):
     extra = "rocm-windows = [\"torch==2.9.1+rocm7.14.0 ; sys_platform == 'win32'\"]"
     text = f"{CUDA_PROJECT}[project.optional-dependencies]\n{extra}\n"
     assert report_on(rocmpin, {"pyproject.toml": text})["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(("path", "is_a_mirror"), [("mirror", True), ("rocm7.14-ubi9", False)])
+def test_a_private_index_for_rocm_may_have_its_own_build_of_an_add_on(rocmpin, path, is_a_mirror):
+    text = f"--index-url https://builds.invalid/{path}/simple\ntorch==2.6.0+rocm6.1\nbitsandbytes==0.49.2\n"
+    rules = {finding["rule"] for finding in report_on(rocmpin, {"requirements.txt": text})["findings"]}
+    assert ("bitsandbytes-no-library" in rules, "build-unknown" in rules) == (is_a_mirror, not is_a_mirror)

@@ -155,6 +155,8 @@ class _Recogniser:
             return self._build_at(origin, version)
         if self.has_url and self.package.untagged is Runtime.CUDA:
             return None  # a private index may mirror the main one, or hold a ROCm build under the same name
+        if self.role.part is Part.EXTENSION and self.has_url and "rocm" in self._hint:
+            return None  # a private index for ROCm is there for builds of its own
         on_main_index = self.matrix.on_main_index
         if self.role.part is Part.TRITON:
             # With no source named, the ROCm indexes' Triton is likelier meant than a namesake on the main index.
