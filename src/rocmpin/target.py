@@ -35,6 +35,8 @@ def describe_runs(chosen: Iterable[Release], every: Sequence[Release], between: 
 
 DEFAULT_GLIBC = Release((2, 28))
 PYTHONS = [Release((3, minor)) for minor in range(8, 16)]
+FIRST_PYTHON_WITHOUT_SETUPTOOLS = Release((3, 12))
+"""An earlier one seeds each new venv with setuptools."""
 
 
 @dataclass(frozen=True)

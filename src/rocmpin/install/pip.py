@@ -12,8 +12,8 @@ from rocmpin.host.interpreter import Interpreter
 from rocmpin.install.wheel import Scheme, WheelInstaller
 from rocmpin.network.download import LocalFile
 from rocmpin.store.wheels import Store
+from rocmpin.target import FIRST_PYTHON_WITHOUT_SETUPTOOLS
 
-_WITHOUT_SETUPTOOLS = (3, 12)
 _ASK_FOR_WHEELS = "import ensurepip, sysconfig; print(sysconfig.get_config_var('WHEEL_PKG_DIR') or '')"
 
 
@@ -50,6 +50,6 @@ def _system_seed_wheels(base: Interpreter) -> list[Path]:
 
 def _seed_wheels_in(directory: Path, base: Interpreter) -> list[Path]:
     """Return ensurepip's wheels in a directory: all or none. Of several versions, it takes the last by name."""
-    projects = ["pip"] if base.version >= _WITHOUT_SETUPTOOLS else ["pip", "setuptools"]
+    projects = ["pip"] if base.version >= FIRST_PYTHON_WITHOUT_SETUPTOOLS else ["pip", "setuptools"]
     found = [sorted(directory.glob(f"{project}-*.whl")) for project in projects]
     return [versions[-1] for versions in found] if all(found) else []

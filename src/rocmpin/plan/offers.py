@@ -85,13 +85,17 @@ def search_offers(
         found = _with_one_that_builds_less(trials, request, found, no_system)
     hold = partial(_held_against_code, inputs, catalog, invocation, trials)
     offered = _fitted_to_project(inputs, trials, caveats, request, found, hold)[:_MOST_OFFERED]
-    offered = [_with_what_compiles(matrix, catalog, request, alternative) for alternative in offered]
-    if invocation.verb == "install" and not inputs.lacks_rocm:  # or else the compiler comes with the wheels
-        offered = [_with_compilers_lacking(matrix, catalog, request, alternative) for alternative in offered]
-        offered.sort(key=lambda offer: any(fault.rule in LACKS_A_COMPILER for fault in offer.faults))
-    is_unoffered = not {None, *offered[0].request.allow_sdist}.issuperset(map(sdist_needed, findings))
-    in_vain = is_unoffered and with_sdists(trials.with_budget(TRIALS_TO_EXPLAIN), request).is_impossible
+    offered = _with_their_builds_checked(inputs, catalog, invocation, request, offered)
+    in_vain = _would_build_in_vain(trials, request, findings, offered[0])
     return Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
+
+
+def _would_build_in_vain(trials: Trials, asked: Request, errors: Sequence[Finding], best: Alternative) -> bool:
+    """Whether the errors call for sdists that the best offer does without, and allowing them would not be enough."""
+    sdists = set(filter(None, map(sdist_needed, errors)))
+    if sdists <= best.request.allow_sdist:
+        return False
+    return with_sdists(trials.with_budget(TRIALS_TO_EXPLAIN), asked).is_impossible
 
 
 def _fitted_to_project(
@@ -123,6 +127,17 @@ def _with_libraries_moved(inputs: Inputs, trials: Trials, offer: Alternative) ->
     causes = {name: fault for fault in faults for name in fault.packages if name in moved}
     left = tuple(fault for fault in offer.faults if causes.keys().isdisjoint(fault.packages))
     return offer._replace(request=cure.request, solution=cure.solution, faults=left, causes={**offer.causes, **causes})
+
+
+def _with_their_builds_checked(
+    inputs: Inputs, catalog: IndexCatalog, invocation: Invocation, asked: Request, offers: Sequence[Alternative]
+) -> list[Alternative]:
+    """Say what each offer would compile, and put last those for which this machine has no compiler."""
+    offers = [_with_what_compiles(inputs.matrix, catalog, asked, offer) for offer in offers]
+    if invocation.verb != "install" or inputs.lacks_rocm:  # with no ROCm, the compiler comes with the wheels
+        return offers
+    offers = [_with_compilers_lacking(inputs.matrix, catalog, asked, offer) for offer in offers]
+    return sorted(offers, key=lambda offer: any(fault.rule in LACKS_A_COMPILER for fault in offer.faults))
 
 
 def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, alternative: Alternative) -> Alternative:

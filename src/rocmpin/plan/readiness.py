@@ -32,6 +32,7 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.resolver import resolve
 from rocmpin.resolve.solution import Solution
 from rocmpin.rules import errors_in, finding_for, waive
+from rocmpin.target import FIRST_PYTHON_WITHOUT_SETUPTOOLS
 from rocmpin.text import join_first, join_words
 from rocmpin.urls import local_path
 
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
 _WHEELS_AT_ONCE = 16
 _ANYTHING = "*"
 _OF_SEEDED_SETUPTOOLS = ("setuptools", "pkg_resources")
-"""What a new venv has before Python 3.12, unless the plan replaces its setuptools."""
 
 
 class PlannedInstallation:
@@ -255,8 +255,8 @@ class PlannedInstallation:
         matrix = self._matrix
         if any(provides(matrix, name, module) for name in self._dists):
             return True
-        is_seeded = not self._installed and self.request.target.python < (3, 12) and "setuptools" not in self._dists
-        if is_seeded and module in _OF_SEEDED_SETUPTOOLS:
+        is_seeded = not self._installed and self.request.target.python < FIRST_PYTHON_WITHOUT_SETUPTOOLS
+        if is_seeded and module in _OF_SEEDED_SETUPTOOLS and "setuptools" not in self._dists:
             return True
         if matrix.has_fixed_source(module):
             return matrix.slot(module) in map(matrix.slot, self._dists)

@@ -134,20 +134,26 @@ class LibraryCutoffs(NamedTuple):
         is_usually_a_wheel = bool(files) and files[0].is_wheel
         cutoff = self.by_name.get(name) or (self.for_others if is_usually_a_wheel and name not in self.exempt else None)
         if cutoff is None:
-            # To step over an sdist would be to take a far older wheel.
-            usable = list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
-            # With no candidate, what requires it would go back instead. A refusal names that.
-            return usable or (list(files[:1]) if self.for_others else [])
-        # A wheel that an sdist had superseded by then is not of that time.
-        series = [file.version.release[:2] for file in releases if not (file.is_wheel or cutoff.is_too_new(file))]
-        floors = [*(Version(".".join(map(str, numbers))) for numbers in series), self.floors.get(name)]
-        floor = max(filter(None, floors), default=None)
+            return self._up_to_a_new_sdist(files)
+        floor = self._floor(name, cutoff, releases)
         wheels = [file for file in files if file.is_wheel]
         backwards = [file for file in wheels if floor and file.version < floor]
         ordered = cutoff.ordered(wheels[: len(wheels) - len(backwards)])
         if name not in self.by_name:
             ordered = _patches_first(_known_series_first(ordered, self.series_known_on))
         return [*ordered, *backwards]
+
+    def _up_to_a_new_sdist(self, files: Sequence[Artifact]) -> list[Artifact]:
+        """Return the files before the first sdist that the answer lacked. To step over it is to go far back."""
+        usable = list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
+        # With no candidate, what requires it would go back instead. A refusal names that.
+        return usable or (list(files[:1]) if self.for_others else [])
+
+    def _floor(self, name: str, cutoff: Cutoff, releases: Iterable[Artifact]) -> Version | None:
+        """Return the lowest version to prefer. A wheel that an sdist had superseded by then is not of that time."""
+        sdists = [file for file in releases if not (file.is_wheel or cutoff.is_too_new(file))]
+        series = [Version(f"{file.version.major}.{file.version.minor}") for file in sdists]
+        return max(filter(None, [*series, self.floors.get(name)]), default=None)
 
 
 def _known_series_first(files: Sequence[Artifact], day: datetime.date) -> list[Artifact]:
