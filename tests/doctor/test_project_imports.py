@@ -160,6 +160,15 @@ def test_a_known_package_that_a_library_misses_is_added(rocmpin, clone, index, e
     assert result.finding("name-needed")["message"] == "taking tensorboard==2, since an import failed without that"
 
 
+def test_a_library_is_imported_after_the_framework_that_the_project_uses(rocmpin, clone, index, env):
+    beside_tensorflow = "import sys\nif 'tensorflow' in sys.modules:\n    import tf_keras"
+    index.add(release("bayes", "1", beside_tensorflow), release("tf_keras", "2"))
+    index.add(wheel("frameworks", "1", files={"tensorflow/__init__.py": ""}))
+    clone("import bayes", requirements="bayes\nframeworks")
+    write(Path("data.py"), "import tensorflow")
+    assert (probed(rocmpin).status, env.versions["tf-keras"]) == (0, "2")
+
+
 def test_no_package_is_added_by_the_name_of_a_module_that_a_library_misses(rocmpin, clone, index, env):
     index.add(release("metrics", "1", "import unheard"), release("unheard", "2"))
     clone("import metrics", requirements="metrics")

@@ -72,7 +72,10 @@ class Imports:
         risky = [package for package in host.importable if _is_risky(host, package, versions)]
         self._package_of = {module: package for package in risky for module in _modules_of(package)}
         self._uses = [use for directory in projects for use in foreign_names(ProjectCode(host.matrix, directory))]
-        names = list(dict.fromkeys([*self._package_of, *(use.name for use in self._uses)]))
+        # A library may need more once a framework is loaded, as TensorFlow Probability then needs tf-keras.
+        used = {use.name.partition(".")[0] for use in self._uses}
+        frameworks = [family.module for family in host.matrix.families.values() if family.module in used]
+        names = list(dict.fromkeys([*frameworks, *self._package_of, *(use.name for use in self._uses)]))
         maybe_scripts = [module for module, package in self._package_of.items() if package.dist.tree]
         self.answers = prober.import_each(names, maybe_scripts) if names else {}
 
