@@ -148,3 +148,15 @@ def test_a_project_that_does_without_the_main_index_still_does(rocmpin, theirs, 
     result = lock(rocmpin, poetry('internal = "*"\nfilelock = "*"') + POETRY_SOURCE + source)
     own.close()
     assert (result.status, replica.hits("/filelock/")) == (1, [])
+
+
+def test_it_is_not_asked_for_a_conda_package_that_the_index_lacks(rocmpin, down):
+    text = f"dependencies:\n- unheard=0.1\n- pip:\n  - --find-links {PYG}\n  - scipy\n"
+    result = rocmpin(f"lock --format json {TARGET} -r", write(Path("environment.yml"), text))
+    assert (result.status, down.requests, "conda-left-out" in result.rules()) == (0, [], True)
+
+
+def test_it_is_mentioned_once_however_often_it_is_left_aside(rocmpin, down):
+    text = f"dependencies:\n- numpy\n- pip:\n  - --find-links {PYG}\n  - torch==1.0\n"
+    result = rocmpin(f"lock {TARGET} -r", write(Path("environment.yml"), text))
+    assert result.err.count("is asked only for what the other indexes lack") == 1

@@ -216,6 +216,17 @@ def test_a_python_with_wheels_goes_before_one_on_which_an_old_release_has_to_com
     assert (report["caveats"][0]["kind"], report["caveats"][0]["packages"]) == ("may-not-compile", ["b"])
 
 
+def test_a_librarys_cap_is_overridden_before_an_old_release_is_compiled(rocmpin, index):
+    old, own = "cp37-cp37m-manylinux1_x86_64", "cp311-cp311-manylinux2014_x86_64"
+    index.add(wheel("library", "1", ["nlp<2.2"]), wheel("nlp", "2.1", tag=old), sdist("nlp", "2.1", ["blas<1"]))
+    index.add(wheel("blas", "0.2", tag=old), sdist("blas", "0.2"))
+    index.add(*(wheel("nlp", version, tag=own) for version in ("2.3.1", "2.3.7", "3.0")))
+    write(Path("in.txt"), "library")
+    _, with_a_wheel, building, *_ = offers(rocmpin, "-r in.txt")
+    assert with_a_wheel == "rocmpin lock -r in.txt --override nlp==2.3.7  # breaks nlp<2.2, which library 1 requires"
+    assert "--allow-sdist nlp" in building
+
+
 def test_an_old_pin_of_a_compiled_package_moves_to_a_wheel_before_it_is_built(rocmpin, index):
     index.add(
         sdist("a", "1.0"), *(wheel("a", f"1.{minor}", tag="cp311-cp311-manylinux2014_x86_64") for minor in (1, 2))

@@ -58,6 +58,7 @@ class Console(Progress):
     def __init__(self, *, quiet: bool = False, verbose: bool = False, as_text: bool = True) -> None:
         self.quiet, self.verbose, self.as_text = quiet, verbose, as_text
         self._bars: rich.progress.Progress | None = None
+        self._said: set[str] = set()
         self._told: list[Finding] = []
         self._downloads: dict[str, tuple[int, int]] = {}
         """The bytes received and expected of each file, where there is no terminal for bars."""
@@ -126,7 +127,9 @@ class Console(Progress):
         self.tell(f"error: {message}\nhint: {one_line(hint)}" if hint else f"error: {message}")
 
     def say(self, message: str) -> None:
-        if not self.quiet:
+        # A plan may be tried on several Pythons, and each attempt takes the same steps.
+        if not self.quiet and message not in self._said:
+            self._said.add(message)
             self.tell(one_line(message))
 
     def warn(self, message: str) -> None:

@@ -91,6 +91,10 @@ class IndexCatalog:
     def listing(self, name: str, target: Target, origin: Origin | None) -> Listing:
         return self._listings.listing(name, target, origin)
 
+    def ordinary_listing(self, name: str, target: Target) -> Listing:
+        """List a project's files without asking an index that is for CUDA."""
+        return self._listings.listing(name, target, None, on_a_guess=True)
+
     def supplied(self, name: str, target: Target) -> Listing:
         return self._listings.supplied(name, target)
 

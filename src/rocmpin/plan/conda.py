@@ -81,7 +81,7 @@ def _on_index(matrix: Matrix, catalog: IndexCatalog, target: Target, line: Requi
     wanted = from_conda(matrix, line)
     if wanted is None or matrix.is_managed(wanted.name):
         return wanted
-    versions = catalog.listing(wanted.name, target, None).versions
+    versions = catalog.ordinary_listing(wanted.name, target).versions
     # To conda, 4.5.2 also means 4.5.2.54, which is how the index numbers some packages.
     loose = replace(wanted, specifier=SpecifierSet(f"=={wanted.pin.base_version}.*")) if wanted.pin else wanted
     for candidate in (wanted, loose):

@@ -24,8 +24,9 @@ from rocmpin.project.code import ProjectCode
 from rocmpin.reasons.refusals import NeedsSystemRocm, sdist_needed
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
-from rocmpin.resolve.suggest.alternatives import find_alternatives, without_listed_sdists
+from rocmpin.resolve.suggest.alternatives import find_alternatives
 from rocmpin.resolve.suggest.caveats import LACKS_A_COMPILER, CaveatFinder, as_it_would_run
+from rocmpin.resolve.suggest.fewer_builds import with_later_wheels, without_listed_sdists
 from rocmpin.resolve.suggest.kept_pins import on_a_rocm_of_its_time, on_a_rocm_with_its_names
 from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
 from rocmpin.resolve.suggest.outgrown import is_a_fault
@@ -78,6 +79,8 @@ def search_offers(
     if not found:
         return Offers(system_releases=releases, fetch_errors=recording.fetch_errors(matrix))
     caveats = CaveatFinder(trials, request, findings)
+    if with_wheels := with_later_wheels(trials.with_budget(TRIALS_TO_EXPLAIN), request, found[0]):
+        found = [with_wheels, *found]  # it is sure to install, where an old sdist may take long to fail
     found = [as_it_would_run(trials, alternative) for alternative in found]
     found = caveats.last_if_any(_with_kept_pins_first(inputs, request, found))
     # Doing without an sdist is no cure for a framework that does not suit.

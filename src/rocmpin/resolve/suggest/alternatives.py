@@ -9,7 +9,7 @@ from itertools import islice
 
 from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Build, Matrix, Part, Runtime
-from rocmpin.model import Distribution, Finding, Override, Requirement, Waivers
+from rocmpin.model import Finding, Override, Requirement, Waivers
 from rocmpin.reasons import candidates, refusals
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.cuda import CudaTranslation
@@ -379,36 +379,3 @@ def _with_variant(request: Request, name: str, variant: str) -> Iterator[Alterna
     # Typed beside a file, it stands in for the file's variant. Where that one's pin is in the way, it is left out.
     yield Alternative(request, added=(new,))
     yield Alternative(replace(request, waivers=request.waivers | Waivers(without=frozenset([name]))), added=(new,))
-
-
-# Doing without an sdist that the user's own files list
-
-
-def without_listed_sdists(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
-    """Return `building`, which works by allowing sdists, less those that only files and projects ask for.
-
-    A project often runs without its flash-attn. The result is None if there is no such sdist, or it does not work.
-    """
-    built = building.request.allow_sdist - asked.allow_sdist
-    names = built & _only_listed(asked, building.solution.dists)
-    # What only those need goes with them, unless it is listed too.
-    names |= built.intersection(asked.names) & _only_listed(asked, building.solution.dists, left_out=names)
-    if not names:
-        return None
-    waivers = building.request.waivers | Waivers(without=names)
-    leaner = replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist)
-    # The other releases were chosen by their age, which would take long to do again.
-    trial = with_sdists(trials, replace(leaner, preferred={dist.name: dist for dist in building.solution.dists}))
-    if not trial.works or not trial.solution or not trial.solution.dists:
-        return None
-    return building._replace(request=replace(trial.request, preferred=leaner.preferred), solution=trial.solution)
-
-
-def _only_listed(asked: Request, dists: Sequence[Distribution], left_out: Iterable[str] = ()) -> set[str]:
-    """The packages that only the user's files and projects ask for, or those that are `left_out`.
-
-    What was typed is surely wanted, and a library would break without what it requires.
-    """
-    typed = {line.name for line in asked.requirements if not line.location}
-    projects = {dist.name for dist in dists if dist.tree and dist.requested}
-    return {dist.name for dist in dists if projects.union(left_out).issuperset(dist.via)} - typed

@@ -1,0 +1,80 @@
+"""Variants of an alternative that build less from source: with a later release's wheel, or without the package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rocmpin.model import Distribution, Requirement, Waivers
+from rocmpin.resolve.catalog import Artifact
+from rocmpin.resolve.library_age import is_cap
+from rocmpin.resolve.request import Request
+from rocmpin.resolve.suggest.relax import Alternative, pinned, unlikely_builds, with_sdists
+from rocmpin.resolve.suggest.trials import Trials
+
+_MOST_ROUNDS = 3
+
+
+def with_later_wheels(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
+    """Return `building`, with each release that is unlikely to compile overridden by the nearest that has a wheel.
+
+    The result is None if there is no such release, or that does not work.
+    """
+    alternative = building
+    for _ in range(_MOST_ROUNDS):
+        sdists = {file.name: file for file in unlikely_builds(trials.catalog, asked, alternative)}
+        # What only the others require may well go with them.
+        outermost = [dist.name for dist in alternative.solution.dists if sdists.keys().isdisjoint(dist.via)]
+        pins = [_next_wheel(trials, alternative.request, sdists[name]) for name in outermost if name in sdists]
+        if not pins or None in pins:
+            break
+        overrides = list(filter(None, pins))
+        request = replace(alternative.request.overriding(trials.matrix, overrides), allow_sdist=asked.allow_sdist)
+        trial = with_sdists(trials, request)
+        if not trial.works or not trial.solution:
+            break
+        forced = (*alternative.forced, *(pin.name for pin in overrides))
+        alternative = alternative._replace(request=trial.request, solution=trial.solution, forced=forced)
+    return None if alternative is building or unlikely_builds(trials.catalog, asked, alternative) else alternative
+
+
+def _next_wheel(trials: Trials, request: Request, sdist: Artifact) -> Requirement | None:
+    """Return a pin on the last release of the nearest later series that has wheels, unless the user's lines bind it."""
+    if trials.matrix.is_managed(sdist.name) or request.locked or any(map(is_cap, request.lines_on(sdist.name))):
+        return None
+    files = trials.catalog.listing(sdist.name, request.target, None).files
+    later = [file.version for file in files if file.is_wheel and file.version > sdist.version]
+    later = [version for version in later if not version.is_prerelease]
+    if not later:
+        return None
+    return pinned(sdist.name, max(version for version in later if version.release[:2] == min(later).release[:2]))
+
+
+def without_listed_sdists(trials: Trials, asked: Request, building: Alternative) -> Alternative | None:
+    """Return `building`, which works by allowing sdists, less those that only files and projects ask for.
+
+    A project often runs without its flash-attn. The result is None if there is no such sdist, or it does not work.
+    """
+    built = building.request.allow_sdist - asked.allow_sdist
+    names = built & _only_listed(asked, building.solution.dists)
+    # What only those need goes with them, unless it is listed too.
+    names |= built.intersection(asked.names) & _only_listed(asked, building.solution.dists, left_out=names)
+    if not names:
+        return None
+    waivers = building.request.waivers | Waivers(without=names)
+    leaner = replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist)
+    # The other releases were chosen by their age, which would take long to do again.
+    trial = with_sdists(trials, replace(leaner, preferred={dist.name: dist for dist in building.solution.dists}))
+    if not trial.works or not trial.solution or not trial.solution.dists:
+        return None
+    return building._replace(request=replace(trial.request, preferred=leaner.preferred), solution=trial.solution)
+
+
+def _only_listed(asked: Request, dists: Sequence[Distribution], left_out: Iterable[str] = ()) -> set[str]:
+    """The packages that only the user's files and projects ask for, or those that are `left_out`.
+
+    What was typed is surely wanted, and a library would break without what it requires.
+    """
+    typed = {line.name for line in asked.requirements if not line.location}
+    projects = {dist.name for dist in dists if dist.tree and dist.requested}
+    return {dist.name for dist in dists if projects.union(left_out).issuperset(dist.via)} - typed
