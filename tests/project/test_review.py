@@ -493,6 +493,48 @@ def test_an_offer_that_lacks_an_import_of_the_first_example_is_not_called_workin
     ]
 
 
+@pytest.mark.parametrize(
+    ("code", "is_lean_first"), [("try:\n import xformers\nexcept ImportError: 0", True), ("import xformers", False)]
+)
+def test_an_offer_does_without_a_cuda_add_on_if_the_code_can(code, is_lean_first, rocmpin, wheels):
+    wheels(wheel("xformers", "0.0.27", ["torch"]))
+    write_files({"requirements.txt": "torch==2.4.7\nxformers==0.0.27", "README.md": "```\npython train.py\n```"})
+    write_files({"train.py": code})
+    (first, second, *_), caveats = offers(rocmpin)
+    assert ("--without xformers" in first, "--without xformers" in second) == (is_lean_first, not is_lean_first)
+    keeping = second if is_lean_first else first
+    assert [one["kind"] for one in caveats if one["alternative"] == keeping] == ["no-gpu-kernels"]
+
+
+@pytest.mark.parametrize(("script", "fix"), [("train.py", "drop --without kernels"), ("plot.py", "nothing, unless")])
+def test_what_is_left_out_is_called_for_only_if_the_first_example_needs_it(script, fix, rocmpin, replica):
+    write_files({"requirements.txt": "numpy\nkernels", "README.md": "```\npython train.py\n```", "train.py": ""})
+    write_files({script: "import kernels"})
+    assert on_code(rocmpin(f"{LOCK} --without kernels"))["import-missing"]["fix"].startswith(fix)
+
+
+@pytest.mark.parametrize(
+    ("code", "line"),
+    [
+        ('load(\n"a", attn_implementation="flash_attention_2")', 2),
+        ("if __name__ == '__main__':\n    load(use_flash_attention_2=True)", 2),
+        ('load(attn_implementation="sdpa")', None),
+        ('if fast:\n    load(attn_implementation="flash_attention_2")', None),
+        ('load(attn_implementation="flash_attention_2" if fast else None)', None),
+    ],
+)
+def test_an_argument_that_needs_flash_attn_is_named(code, line, rocmpin, replica):
+    write_files({"requirements.txt": "torch", "train.py": code})
+    found = [one for one in rocmpin(LOCK).json["findings"] if one["rule"] == "flash-attn-not-installed"]
+    assert [(one["severity"], one["line"]) for one in found] == ([("warning", line)] if line else [])
+
+
+def test_the_readmes_first_code_block_is_read_whole(rocmpin, replica):
+    block = '  ```python\n  import demo\n  demo.load(attn_implementation="flash_attention_2")\n  ```'
+    write_files({"requirements.txt": "torch", "demo.py": "", "README.md": f"1. Run:\n{block}"})
+    assert place(rocmpin(LOCK).finding("flash-attn-not-installed")) == "README.md:4"
+
+
 POETRY = """
 [tool.poetry.dependencies]
 numpy = "*"

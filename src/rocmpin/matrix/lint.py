@@ -177,8 +177,8 @@ def _package_faults(matrix: Matrix, package: Package) -> Iterator[str]:
 
 def _api_faults(matrix: Matrix, api: Api) -> Iterator[str]:
     yield from _dangling("rule", [api.rule], matrix.rules)
-    if (api.rule is None) != (api.keyword is None):
-        yield "rule and keyword go together"
+    if bool(api.rule) != bool(api.keyword or api.arguments):
+        yield "rule goes together with keyword or arguments"
 
 
 def _recipe_faults(matrix: Matrix, recipe: Recipe) -> Iterator[str]:

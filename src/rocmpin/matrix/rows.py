@@ -293,13 +293,15 @@ class Api(NamedTuple):
 
     id: str
     package: str
-    names: Mapping[SpecifierSet, tuple[str, ...]]
-    """Dotted names, by the releases that have them."""
     evidence: Evidence
+    names: Mapping[SpecifierSet, tuple[str, ...]] = {}
+    """Dotted names, by the releases that have them."""
+    arguments: tuple[str, ...] = ()
+    """The keyword arguments, as Python would write them, with which any call needs the package."""
     rule: str | None = None
-    """The rule on a changed default. With it, the other releases have the names too, and they behave otherwise."""
+    """The rule that tells of those arguments, or of a changed default."""
     keyword: str | None = None
-    """The argument whose default has changed. A call that gives it is not concerned."""
+    """The argument whose default has changed. The other releases then have the names too, and behave otherwise."""
     since: datetime.date | None = None
     """The day of the change. Code that is later knows of it."""
 

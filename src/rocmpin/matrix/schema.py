@@ -394,6 +394,7 @@ TABLES = {
             "id": read_identifier,
             "package": _read_package_name,
             "names": _read_names_by_releases,
+            "arguments": _read_texts,
             "rule": read_identifier,
             "keyword": _read_text,
             "since": read_date,

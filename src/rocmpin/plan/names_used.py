@@ -90,7 +90,7 @@ class NameFitter:
     def _on_new_default(self, row: Api) -> Iterator[Finding]:
         """Tell code from before a change of a default. That moves no release, since most such calls still work."""
         dist = _find(self.solution, row.package)
-        if row.rule is None or dist is None or not self._is_from_before(row):
+        if row.rule is None or row.keyword is None or dist is None or not self._is_from_before(row):
             return
         for code in self._own_codes:
             if uses := calls_with_default(code, row, dist):

@@ -26,8 +26,8 @@ from rocmpin.resolve.request import Request
 from rocmpin.resolve.state import Unlisted
 from rocmpin.resolve.suggest.alternatives import find_alternatives
 from rocmpin.resolve.suggest.caveats import LACKS_A_COMPILER, CaveatFinder, as_it_would_run
-from rocmpin.resolve.suggest.fewer_builds import with_later_wheels, without_listed_sdists
 from rocmpin.resolve.suggest.kept_pins import on_a_rocm_of_its_time, on_a_rocm_with_its_names
+from rocmpin.resolve.suggest.leaner import with_later_wheels, without_cuda_add_ons, without_listed_sdists
 from rocmpin.resolve.suggest.no_system_rocm import NoSystemRocmAlternatives
 from rocmpin.resolve.suggest.outgrown import is_a_fault
 from rocmpin.resolve.suggest.relax import Alternative, with_sdists
@@ -83,12 +83,10 @@ def search_offers(
         found = [with_wheels, *found]  # it is sure to install, where an old sdist may take long to fail
     found = [as_it_would_run(trials, alternative) for alternative in found]
     found = caveats.last_if_any(_with_kept_pins_first(inputs, request, found))
-    # Doing without an sdist is no cure for a framework that does not suit.
-    if not caveats.frameworks_in_doubt(found[0]):
-        found = _with_one_that_builds_less(trials, request, found, no_system)
+    found = _with_leaner_ones(trials, caveats, request, found, no_system)
     hold = partial(_held_against_code, inputs, catalog, invocation, trials)
     offered = _fitted_to_project(inputs, trials, caveats, request, found, hold)[:_MOST_OFFERED]
-    offered = _with_their_builds_checked(inputs, catalog, invocation, request, offered)
+    offered = sorted(_with_their_builds_checked(inputs, catalog, invocation, request, offered), key=_how_sure_to_fail)
     in_vain = _would_build_in_vain(trials, request, findings, offered[0])
     return Offers(offered, list(map(caveats.of, offered)), releases, builds_in_vain=in_vain)
 
@@ -135,12 +133,17 @@ def _with_libraries_moved(inputs: Inputs, trials: Trials, offer: Alternative) ->
 def _with_their_builds_checked(
     inputs: Inputs, catalog: IndexCatalog, invocation: Invocation, asked: Request, offers: Sequence[Alternative]
 ) -> list[Alternative]:
-    """Say what each offer would compile, and put last those for which this machine has no compiler."""
+    """Say what each offer would compile, and where this machine has no compiler for that."""
     offers = [_with_what_compiles(inputs.matrix, catalog, asked, offer) for offer in offers]
     if invocation.verb != "install" or inputs.lacks_rocm:  # with no ROCm, the compiler comes with the wheels
         return offers
-    offers = [_with_compilers_lacking(inputs.matrix, catalog, asked, offer) for offer in offers]
-    return sorted(offers, key=lambda offer: any(fault.rule in LACKS_A_COMPILER for fault in offer.faults))
+    return [_with_compilers_lacking(inputs.matrix, catalog, asked, offer) for offer in offers]
+
+
+def _how_sure_to_fail(offer: Alternative) -> tuple[int, bool]:
+    """The sort key. A compiler can be had, but nothing makes up for a package that the code starts with."""
+    imports = [name for fault in offer.faults if fault.rule == "import-missing" for name in fault.packages]
+    return len(imports), any(fault.rule in LACKS_A_COMPILER for fault in offer.faults)
 
 
 def _with_what_compiles(matrix: Matrix, catalog: IndexCatalog, asked: Request, alternative: Alternative) -> Alternative:
@@ -189,16 +192,27 @@ def _held_against_code(
     return held
 
 
-def _with_one_that_builds_less(
-    trials: Trials, asked: Request, found: list[Alternative], no_system: NoSystemRocmAlternatives | None
+def _with_leaner_ones(
+    trials: Trials,
+    caveats: CaveatFinder,
+    asked: Request,
+    found: list[Alternative],
+    no_system: NoSystemRocmAlternatives | None,
 ) -> list[Alternative]:
-    """Add the first alternative over again, without the sdists that only the user's files list."""
-    leaner = without_listed_sdists(trials, asked, found[0])
-    if leaner is None or (no_system and not leaner.needs_system_rocm and not no_system.works(leaner.request)):
-        return found
-    # A second command for another ROCm must not crowd out the one for the user's own.
-    place = 1 if leaner.request.target.rocm == asked.target.rocm else len(found)
-    return [*found[:place], leaner, *found[place:]]
+    """Add the first alternative over again, without the CUDA add-ons and the sdists that only the user's files list."""
+
+    def works(leaner: Alternative) -> bool:
+        return not no_system or leaner.needs_system_rocm or no_system.works(leaner.request)
+
+    if (leaner := without_cuda_add_ons(trials, asked, found[0])) and works(leaner):
+        found = [leaner, *found]
+    if caveats.frameworks_in_doubt(found[0]):
+        return found  # doing without an sdist is no cure for that
+    if (leaner := without_listed_sdists(trials, asked, found[0])) and works(leaner):
+        # A second command for another ROCm must not crowd out the one for the user's own.
+        place = 1 if leaner.request.target.rocm == asked.target.rocm else len(found)
+        found = [*found[:place], leaner, *found[place:]]
+    return found
 
 
 def _with_kept_pins_first(inputs: Inputs, asked: Request, found: Sequence[Alternative]) -> list[Alternative]:

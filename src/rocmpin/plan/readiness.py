@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -78,7 +78,7 @@ class PlannedInstallation:
         for code in codes:
             review = self._review_of(code)
             planned, added = planned._with_companions(review)
-            findings += [*added, *map(self._heeding_without, review.findings(planned))]
+            findings += [*added, *(self._heeding_without(code, finding) for finding in review.findings(planned))]
         fitter = planned._name_fitter(codes)
         findings += fitter.fit()
         fitted = planned._with_solution(fitter.request, fitter.solution)
@@ -106,17 +106,12 @@ class PlannedInstallation:
         for code in codes if self._inputs.project_directories and has_files else ():
             review = self._review_of(code)
             planned, _ = planned._with_companions(review)
-            missing = planned._not_left_out(review.needed_imports(planned))
-            at_start = {module: place for module, place in missing.items() if place.file in code.started}
+            missing = self._except_of(self.request.waivers.without, review.needed_imports(planned))
             # Where the README shows no way to start, any of them may be needed.
-            if found := review.completion(at_start if code.started else missing, planned):
+            if found := review.completion(_at_start(code, missing) if code.started else missing, planned):
                 planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
-            for_cuda = planned._not_left_out(review.cuda_imports(planned))
-            at_start |= {module: place for module, place in for_cuda.items() if place.file in code.started}
-            if lacking := {module: place for module, place in at_start.items() if not planned.provides(module)}:
-                message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
-                faults.append(finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking)))
+            faults += planned._on_what_stops_it(code, review)
         faults += filter(warns_of_a_lacking_name, self._name_fitter(codes).fit())
         asked, wanted = self._inputs.wanted, planned._inputs.wanted
         arguments = wanted.requirements[len(asked.requirements) :]
@@ -127,11 +122,20 @@ class PlannedInstallation:
             faults=(*waive(faults, offer.request.waivers.allow), *offer.faults),
         )
 
-    def _not_left_out(self, imports: Mapping[str, Location]) -> dict[str, Location]:
-        def is_left_out(module: str) -> bool:
-            return any(may_provide(self._matrix, name, module) for name in self.request.waivers.without)
+    def _on_what_stops_it(self, code: ProjectCode, review: CodeReview) -> Iterator[Finding]:
+        """Tell of the imports on which the README's first example would fail, unless the user has left those out."""
+        lacking = _at_start(code, {**review.needed_imports(self), **review.cuda_imports(self)})
+        if lacking := self._except_of(self._inputs.config.waivers.without, lacking):
+            message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
+            yield finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking))
 
-        return {module: place for module, place in imports.items() if not is_left_out(module)}
+    def _except_of(self, packages: Collection[str], imports: Mapping[str, Location]) -> dict[str, Location]:
+        """Return the imports that none of these packages would provide."""
+        return {
+            module: place
+            for module, place in imports.items()
+            if not any(may_provide(self._matrix, name, module) for name in packages)
+        }
 
     def _review_of(self, code: ProjectCode) -> CodeReview:
         metadata = self._inputs.tree_metadata.get(Path(os.path.realpath(code.directory)))
@@ -141,12 +145,14 @@ class PlannedInstallation:
     def _name_fitter(self, codes: Sequence[ProjectCode]) -> NameFitter:
         return NameFitter(self._inputs, self._for_trials, self._catalog.trees, codes, self.request, self.solution)
 
-    def _heeding_without(self, finding: Finding) -> Finding:
+    def _heeding_without(self, code: ProjectCode, finding: Finding) -> Finding:
         """Do not tell the user to add what the command leaves out by name."""
         is_left_out = finding.packages and self.request.waivers.without.issuperset(finding.packages)
         if not is_left_out or finding.rule not in ("import-missing", "framework-missing"):
             return finding
         options = " ".join(repeated("--without", finding.packages))
+        if finding.location and finding.location.file in code.started:
+            return replace(finding, fix=f"drop {options}, since what the README runs cannot start without that")
         return replace(finding, fix=f"nothing, unless you will run that code; then drop {options}")
 
     def _with_companions(self, review: CodeReview) -> tuple[PlannedInstallation, list[Finding]]:
@@ -289,3 +295,7 @@ class PlannedInstallation:
             directory = self._catalog.trees.locate(dist.tree).directory
             yield from (path.stem for pattern in ("*", "src/*", "python/*") for path in directory.glob(pattern))
             yield from ProjectDirectory(directory).renamed_packages
+
+
+def _at_start(code: ProjectCode, imports: Mapping[str, Location]) -> dict[str, Location]:
+    return {module: place for module, place in imports.items() if place.file in code.started}

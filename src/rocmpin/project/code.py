@@ -7,12 +7,10 @@ that is about to be reported.
 from __future__ import annotations
 
 import ast
-import contextlib
 import glob
 import os
 import re
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
@@ -24,7 +22,14 @@ from rocmpin.matrix import Matrix, Part
 from rocmpin.matrix.names import imports_in_turn
 from rocmpin.model import Location
 from rocmpin.project.examples import Example, examples_in
-from rocmpin.project.imports import ImportGraph, import_statements, names_imported_by, scripts_run_by, with_parents
+from rocmpin.project.imports import (
+    ImportGraph,
+    import_statements,
+    names_imported_by,
+    parse_python,
+    scripts_run_by,
+    with_parents,
+)
 from rocmpin.project.layout import ProjectDirectory
 from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, nvidia_calls_in
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
@@ -170,12 +175,8 @@ class ProjectCode:
     def parse(self, path: str) -> ast.Module:
         """Parse a file. Of one that is for Python 2, or for a newer Python than this, parse the imports at its top."""
         source = self.source_of(path)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # they are about the project's code, and would look like our own
-            for text in (source, _FIRST_DEFINITION.split(source, maxsplit=1)[0]):
-                with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-                    return ast.parse(text)
-        return ast.Module([], [])
+        tree = parse_python(source) or parse_python(_FIRST_DEFINITION.split(source, maxsplit=1)[0])
+        return tree or ast.Module([], [])
 
     def _is_named_on_load(self, path: Path) -> bool:
         return os.fsencode(path.stem) in self._named_on_load
@@ -266,6 +267,10 @@ class ProjectCode:
         """Return the files that the project does its main work with, first those that its README is sure to load."""
         main = (path for path in self._imports_on_load if not (self._is_optional(path) or self.is_side_code(path)))
         return [*sorted(self.started), *sorted(set(main) - self.started)]
+
+    def files_that_start(self) -> list[str]:
+        """Return the files that its README is sure to load. If that shows no way to start, any of the main ones may."""
+        return sorted(self.started) or self.files_that_run()
 
     @cached_property
     def started(self) -> set[str]:

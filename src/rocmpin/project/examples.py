@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from rocmpin.files import SIZE_LIMIT
-from rocmpin.project.imports import IMPORT, scripts_run_by
+from rocmpin.project.imports import IMPORT, parse_python, scripts_run_by
 from rocmpin.project.walk import read_bytes
 
 _MOST_FILES = 5
@@ -30,7 +31,7 @@ class Example(NamedTuple):
     """The line of the README at which it comes."""
     path: str
     source: bytes
-    """Its code, with each line where the file has it. Of a code block or a notebook, that is only the imports."""
+    """Its code, with each line where the file has it. Of a notebook or a sketch, that is only the imports."""
 
 
 def examples_in(readme: Path) -> list[Example]:
@@ -52,7 +53,8 @@ def _code_blocks(path: str, readme: bytes) -> Iterator[Example]:
         # The whole block may be indented, as it is in a list. What lies deeper is in a function or under `try`.
         at_top = [(start + _line_at(code, found.start(2)), found[2]) for found in imports if found[1] == imports[0][1]]
         if at_top:
-            yield Example(start, path, _at_their_lines(at_top))
+            body = textwrap.dedent(code.partition(b"\n")[2].decode(errors="replace")).encode()
+            yield Example(start, path, _at_their_lines([(start + 1, body)] if parse_python(body) else at_top))
 
 
 def _files(directory: Path, readme: bytes) -> Iterator[Example]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
@@ -19,6 +20,15 @@ def import_statements(source: bytes) -> list[tuple[bytes, bytes]]:
     """Return the text of what seem to be import statements, each after its indentation."""
     # A line of prose may begin with "from" too.
     return [(indent, statement) for indent, statement in IMPORT.findall(b"\n" + source) if b"import" in statement]
+
+
+def parse_python(source: bytes) -> ast.Module | None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they are about the project's code, and would look like our own
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
 
 
 def imported_name(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:

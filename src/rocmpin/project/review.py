@@ -15,6 +15,7 @@ from rocmpin.matrix.names import may_provide
 from rocmpin.model import MAIN_INDEX, Distribution, Finding, Location, Severity, normalize
 from rocmpin.project.code import NativePart, ProjectCode
 from rocmpin.project.records import Addition, Records
+from rocmpin.project.usage import first_argument
 from rocmpin.rules import finding_for
 from rocmpin.text import join_first, join_words
 
@@ -97,6 +98,7 @@ class CodeReview:
             yield finding_for(
                 self._matrix, "cuda-import", message, packages=[role.name], fix=role.advice or "", location=place
             )
+        yield from self._on_arguments(installation)
         yield from self._on_native_parts(lack.parts, installation)
         yield from self._on_nvidia_calls()
 
@@ -223,6 +225,22 @@ class CodeReview:
         message = f"the README installs the project with {options}, and without that the plan lacks {join_first(names)}"
         fix = fuller.command if fuller else f"add {options} to see why that is refused, and what comes nearest"
         yield finding_for(self._matrix, "import-missing", message, packages=names, fix=fix)
+
+    def _on_arguments(self, installation: Installation) -> Iterator[Finding]:
+        """Warn of an argument that makes a library load a package which is not there."""
+        slots = set(map(self._matrix.slot, installation.names))
+        for row in self._matrix.apis:
+            is_lacking = row.arguments and self._matrix.slot(row.package) not in slots
+            if is_lacking and row.rule and (found := first_argument(self._code, row.arguments)):
+                argument, place = found
+                yield finding_for(
+                    self._matrix,
+                    row.rule,
+                    f"this passes {argument}, which fails without {row.package}",
+                    packages=[row.package],
+                    severity=Severity.WARNING if installation.is_whole else Severity.NOTE,
+                    location=place,
+                )
 
     def _lacking(self, addition: Addition, installation: Installation) -> list[str]:
         """Return the packages that an addition would bring, less those that are of no use without CUDA."""

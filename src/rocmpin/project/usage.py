@@ -107,6 +107,27 @@ def calls_with_default(code: ProjectCode, row: Api, dist: Distribution) -> list[
     return _first_uses(code, _names_outside(row, dist), partial(_is_call_without, row.keyword))
 
 
+def first_argument(code: ProjectCode, arguments: Collection[str]) -> tuple[str, Location] | None:
+    """Return the first of these keyword arguments that the code is sure to pass, with its place."""
+    keywords = {argument.partition("=")[0].encode() for argument in arguments}
+    for path in code.files_that_start():
+        if any(keyword in code.source_of(path) for keyword in keywords):
+            for node in _unconditional_nodes(code.parse(path)):
+                if isinstance(node, ast.keyword) and ast.unparse(node) in arguments:
+                    return ast.unparse(node), Location(path, node.lineno)
+    return None
+
+
+def _unconditional_nodes(tree: ast.AST) -> Iterator[ast.AST]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        is_main_block = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+        if is_main_block or not isinstance(node, ast.Try | ast.If | ast.IfExp | ast.Match):
+            yield node
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
 def _is_call_without(keyword: str | None, mention: _Mention) -> bool:
     return mention.call is not None and all(given.arg not in (keyword, None) for given in mention.call.keywords)
 

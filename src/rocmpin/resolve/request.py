@@ -105,15 +105,16 @@ class Request:
 
     def overriding(self, matrix: Matrix, requirements: Sequence[Requirement]) -> Request:
         """Return the request with these given to `--override`, where they replace earlier overrides of their names."""
-        names = {requirement.name for requirement in requirements}
-        replaced = [override.requirement for override in self.overrides if override.requirement.name in names]
-        request = replace(
-            self,
-            overrides=tuple(override for override in self.overrides if override.requirement not in replaced),
-            constraints=tuple(constraint for constraint in self.constraints if constraint not in replaced),
-        )
         overrides = [Override(requirement, keeps_conditions=True, is_given=True) for requirement in requirements]
-        return request.with_overrides(matrix, overrides)
+        return self.without_overrides_on({line.name for line in requirements}).with_overrides(matrix, overrides)
+
+    def without_overrides_on(self, names: Collection[str]) -> Request:
+        dropped = [override.requirement for override in self.overrides if override.requirement.name in names]
+        return replace(
+            self,
+            overrides=tuple(override for override in self.overrides if override.requirement not in dropped),
+            constraints=tuple(constraint for constraint in self.constraints if constraint not in dropped),
+        )
 
     def _unpinning(self, matrix: Matrix, families: Sequence[Family]) -> Request:
         originals = [line for line in self.lines if is_unpinned(matrix, families, line.name)]

@@ -9,11 +9,12 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 
 from rocmpin.errors import RocmpinError
-from rocmpin.matrix import Family, Part, public
-from rocmpin.model import Caveat, Distribution, Finding, Requirement
+from rocmpin.matrix import Family, Matrix, Part, Verdict, public
+from rocmpin.model import Caveat, Distribution, Finding, Requirement, Severity
 from rocmpin.reasons.candidates import UnknownExtra, UnknownExtraOfParent
 from rocmpin.resolve.cuda import for_rocm
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.solution import Solution
 from rocmpin.resolve.suggest.narrow import is_among
 from rocmpin.resolve.suggest.outgrown import is_a_fault
 from rocmpin.resolve.suggest.relax import Alternative, unlikely_builds
@@ -22,6 +23,7 @@ from rocmpin.resolve.versions import is_above_maximum, is_below_minimum
 from rocmpin.text import join_words, with_verb
 
 _A_YEAR = datetime.timedelta(days=365)
+_NO_KERNELS = "no-gpu-kernels"
 LACKS_A_COMPILER = ("hip-compiler-missing", "cpp-compiler-missing", "windows-gpu-build")
 _KINDS_OF_FAULTS = {"import-missing": "lacks-import", **dict.fromkeys(LACKS_A_COMPILER, "may-not-compile")}
 
@@ -37,6 +39,12 @@ def as_it_would_run(trials: Trials, alternative: Alternative) -> Alternative:
     faults = [*alternative.faults, *filter(is_a_fault, trial.solution.findings)]
     one_of_each = {(fault.rule, fault.packages): fault for fault in faults}
     return alternative._replace(solution=trial.solution, faults=tuple(one_of_each.values()))
+
+
+def warnings_of_no_kernels(matrix: Matrix, solution: Solution) -> list[Finding]:
+    """Return the warnings of an add-on that imports, and then fails or takes the CPU where it is to use the GPU."""
+    rules = {str(Verdict.CUDA_KERNELS), *(role.cuda_rule for role in matrix.roles.values())}
+    return [finding for finding in solution.findings if finding.rule in rules and finding.severity is Severity.WARNING]
 
 
 class CaveatFinder:
@@ -58,6 +66,8 @@ class CaveatFinder:
             releases = with_verb(join_words(file.distribution for file in sdists), "has")
             message = f"{releases} wheels only for other Pythons or systems, and may not compile"
             caveats.append(Caveat("may-not-compile", tuple(file.name for file in sdists), message))
+        for warning in warnings_of_no_kernels(self._matrix, alternative.solution):
+            caveats.append(Caveat(_NO_KERNELS, warning.packages, warning.message))
         for fault in alternative.faults:
             caveats.append(Caveat(_KINDS_OF_FAULTS.get(fault.rule, "outgrows-library"), fault.packages, fault.message))
         return caveats
@@ -68,8 +78,8 @@ class CaveatFinder:
         return [family for family in self._matrix.families.values() if family.lead in names]
 
     def have_all(self, alternatives: Sequence[Alternative]) -> bool:
-        """Whether each alternative has a caveat, which is also so if there are none."""
-        return all(map(self.of, alternatives))
+        """Whether each alternative, if there is any, has a caveat that another target may be rid of."""
+        return all(any(caveat.kind != _NO_KERNELS for caveat in self.of(each)) for each in alternatives)
 
     def last_if_any(self, alternatives: Sequence[Alternative]) -> list[Alternative]:
         """Return the alternatives in their order, except that those with a caveat come after the others."""

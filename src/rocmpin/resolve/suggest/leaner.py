@@ -1,4 +1,4 @@
-"""Variants of an alternative that build less from source: with a later release's wheel, or without the package."""
+"""Variants of an alternative that do without a troublesome package: an sdist to build, or an add-on for CUDA."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from rocmpin.model import Distribution, Requirement, Waivers
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.library_age import is_cap
 from rocmpin.resolve.request import Request
+from rocmpin.resolve.suggest.caveats import warnings_of_no_kernels
 from rocmpin.resolve.suggest.relax import Alternative, pinned, unlikely_builds, with_sdists
 from rocmpin.resolve.suggest.trials import Trials
 
@@ -59,15 +60,33 @@ def without_listed_sdists(trials: Trials, asked: Request, building: Alternative)
     names = built & _only_listed(asked, building.solution.dists)
     # What only those need goes with them, unless it is listed too.
     names |= built.intersection(asked.names) & _only_listed(asked, building.solution.dists, left_out=names)
+    return _without(trials, asked, building, names)
+
+
+def without_cuda_add_ons(trials: Trials, asked: Request, fuller: Alternative) -> Alternative | None:
+    """Return `fuller` less the add-ons that only files and projects ask for, and that have no kernels for this GPU.
+
+    Code that has a fallback takes it only if the import fails, so such a build is worse than none.
+    """
+    names = {fault.packages[0] for fault in warnings_of_no_kernels(trials.matrix, fuller.solution)}
+    return _without(trials, asked, fuller, frozenset(names & _only_listed(asked, fuller.solution.dists)))
+
+
+def _without(trials: Trials, asked: Request, fuller: Alternative, names: frozenset[str]) -> Alternative | None:
     if not names:
         return None
-    waivers = building.request.waivers | Waivers(without=names)
-    leaner = replace(building.request, waivers=waivers, allow_sdist=asked.allow_sdist)
+    waivers = fuller.request.waivers | Waivers(without=names)
+    leaner = replace(fuller.request.without_overrides_on(names), waivers=waivers, allow_sdist=asked.allow_sdist)
     # The other releases were chosen by their age, which would take long to do again.
-    trial = with_sdists(trials, replace(leaner, preferred={dist.name: dist for dist in building.solution.dists}))
+    trial = with_sdists(trials, replace(leaner, preferred={dist.name: dist for dist in fuller.solution.dists}))
     if not trial.works or not trial.solution or not trial.solution.dists:
         return None
-    return building._replace(request=replace(trial.request, preferred=leaner.preferred), solution=trial.solution)
+    return fuller._replace(
+        request=replace(trial.request, preferred=leaner.preferred),
+        solution=trial.solution,
+        causes={name: cause for name, cause in fuller.causes.items() if name not in names},
+        faults=tuple(fault for fault in fuller.faults if names.isdisjoint(fault.packages)),
+    )
 
 
 def _only_listed(asked: Request, dists: Sequence[Distribution], left_out: Iterable[str] = ()) -> set[str]:
