@@ -234,10 +234,11 @@ def test_a_submodule_that_is_not_checked_out_explains_its_import(rocmpin, replic
     assert finding["fix"] == "git submodule update --init --recursive"
 
 
-def test_the_cuda_sources_of_a_package_that_is_built_are_not_named(rocmpin, replica):
+@pytest.mark.parametrize(("config", "rules"), [("[build_ext]\ninplace = 1", []), ("", ["not-compiled"])])
+def test_a_packages_cuda_sources_are_named_unless_its_build_compiles_something(config, rules, rocmpin, replica):
     project(".", "demo", ["numpy"])
-    write_files({"csrc/kernel.cu": ""})
-    assert on_code(rocmpin(LOCK)) == {}
+    write_files({"csrc/kernel.cu": "", "setup.cfg": config})
+    assert list(on_code(rocmpin(LOCK))) == rules
 
 
 def test_the_warnings_come_once_and_before_the_download(rocmpin, replica, env):

@@ -53,6 +53,7 @@ _TOP_LEVEL_MODULE = re.compile(rb"(?:^|;)\s*(?:from\s+(\w+)|import\s+([^;]*))")
 _FIRST_DEFINITION = re.compile(rb"\n(?:@|(?:def|async|class|type) )")
 _WORD = re.compile(rb"\w+")
 _LINK = re.compile(r"\[[^][\n]*\]\([^()\s]*\)")
+_COMPILES = re.compile(r"ext_?modules|extension|cmake|meson|scikit.build|build_ext|\.cu\b", re.IGNORECASE)
 _SUBMODULE_PATH = re.compile(rb"(?m)^\s*path *= *(.+?)\s*$")
 # What some Python from 3.8 on has and the one that runs rocmpin may not, and what every environment is given.
 _STANDARD = sys.stdlib_module_names | frozenset(
@@ -376,7 +377,9 @@ class ProjectCode:
         parts = {part.directory: part for part in self._submodules()}
         for source in self._cuda_sources:
             above = [parent for parent in source.parents if parent.is_relative_to(self.directory)]
-            package = next((parent for parent in above if _is_package(parent)), None)
+            package = next(filter(_is_package, above), None)
+            if package == self.directory and not _COMPILES.search(ProjectDirectory(self.directory).build_files):
+                package = None  # the project compiles it as it runs, if at all
             directory = package or source.parent
             parts.setdefault(directory, NativePart(directory, Location(str(source)), is_package=package is not None))
         return list(parts.values())
