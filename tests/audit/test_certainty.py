@@ -802,3 +802,16 @@ def test_a_private_index_for_rocm_may_have_its_own_build_of_an_add_on(rocmpin, p
     text = f"--index-url https://builds.invalid/{path}/simple\ntorch==2.6.0+rocm6.1\nbitsandbytes==0.49.2\n"
     rules = {finding["rule"] for finding in report_on(rocmpin, {"requirements.txt": text})["findings"]}
     assert ("bitsandbytes-no-library" in rules, "build-unknown" in rules) == (is_a_mirror, not is_a_mirror)
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict"),
+    [
+        ({"requirements.txt": "abseil/abseil-cpp@1 -DA=ON\nROCm/rocm-cmake@b39 --build\n"}, "unknown"),
+        ({"plan.md": f"A listing: \0\0\n{block(GOOD)}"}, "unknown"),
+        ({"setup_amd.sh": "pip install torch\n"}, "warning"),
+        ({"setup_amd.sh": f"pip install torch --extra-index-url {INDEX}\n"}, "error"),
+    ],
+)
+def test_a_search_is_sure_only_of_what_the_repository_shows(rocmpin, files, verdict):
+    assert report_on(rocmpin, files, "--python-version 3.12")["verdict"] == verdict

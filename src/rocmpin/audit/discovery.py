@@ -87,9 +87,8 @@ def doubt_about(path: str, relative: str) -> str | None:
 
 
 def is_prose(path: str) -> bool:
-    """Whether neither a text file's name nor most of its lines are those of a requirements file."""
-    name = os.path.basename(path).lower()
-    if name.startswith(tuple(_DEPENDENCY_DIRECTORIES)) or not name.endswith((".txt", ".in")):
+    """Whether it is a text file most of whose lines are not those of a requirements file."""
+    if not path.lower().endswith((".txt", ".in")):
         return False
     lines = _STATEMENT.findall((read_bytes(path, SIZE_LIMIT) or b"").replace(b"\0", b""))
     return bool(lines) and 2 * sum(bool(_LIKE_A_REQUIREMENT.match(line)) for line in lines) <= len(lines)

@@ -135,7 +135,13 @@ class _RepositoryReview:
         return self._only is None or not self._only.isdisjoint(map(os.path.abspath, paths))
 
     def _review_script(self, found: DiscoveredFile, kind: ScriptKind, contested: frozenset[str]) -> None:
-        file, may_fix = read_text(found.path), self._is_wanted(found.path)
+        try:
+            file, may_fix = read_text(found.path), self._is_wanted(found.path)
+        except InputError as error:
+            # Nothing runs a document, so it breaks no install that rocmpin cannot read one.
+            if kind.is_document:
+                raise NotJudged(error.fault, error.file, error.line) from None
+            raise
         audits = self._batch.review_script(file, kind, self._root, found.platform, may_fix=may_fix, contested=contested)
         for audited in audits:
             self._read_by_others.update(map(os.path.abspath, audited.included))
@@ -154,10 +160,13 @@ class _RepositoryReview:
             return self._parse_for_rocm(found)
         except InputError as error:
             given_to_pip = (name for other in files for name in _requirements_files_named_in(other.path))
-            if is_prose(found.path) and os.path.basename(found.path) not in given_to_pip:
+            name, is_text = os.path.basename(found.path), is_prose(found.path)
+            if is_text and not name.lower().startswith(("requirements", "constraints")) and name not in given_to_pip:
                 return []
+            # Build tools for C++ have a requirements.txt too, which may well list ROCm's libraries.
+            is_another_tools = is_text and found.platform is not Platform.ROCM
             paths = [(path, relative_path(self._root, path)) for path in (found.path, error.file)]
-            if not any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths):
+            if is_another_tools or not any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths):
                 raise NotJudged(error.fault, error.file, error.line) from None
             raise
 

@@ -230,7 +230,8 @@ def _who_may_have_a_framework(matrix: Matrix, parsed: _ParsedRun) -> str | None:
     if kind.is_document or kind is ScriptKind.NOTEBOOK:
         return None if _gets_framework_itself(matrix, parsed, is_fresh=_starts_afresh(run)) else "the reader"
     names_it = any(_names_framework(matrix, install) for install in parsed.installs)
-    return None if names_it or _starts_afresh(run) or run.image else "its user"
+    sets_up = run.modules or any(install.document.names_a_source for install in parsed.installs)
+    return None if (names_it and sets_up) or _starts_afresh(run) or run.image else "its user"
 
 
 def _gets_framework_itself(matrix: Matrix, parsed: _ParsedRun, *, is_fresh: bool) -> bool:
