@@ -815,3 +815,9 @@ def test_a_private_index_for_rocm_may_have_its_own_build_of_an_add_on(rocmpin, p
 )
 def test_a_search_is_sure_only_of_what_the_repository_shows(rocmpin, files, verdict):
     assert report_on(rocmpin, files, "--python-version 3.12")["verdict"] == verdict
+
+
+def test_a_fallback_is_judged_without_the_install_that_failed(rocmpin):
+    text = " || ".join(f"pip install torch --index-url {PT}/rocm{rocm}" for rocm in ("7.2", "6.4", "6.3"))
+    report = report_on(rocmpin, {"setup.sh": f"pip uninstall -y torch && {text}"}, "--python-version 3.12")
+    assert (report["verdict"], len(report["files"])) == ("ok", 3)

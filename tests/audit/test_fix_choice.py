@@ -1,12 +1,13 @@
 """Which builds a fix takes, and that it works: by rocmpin's own audit, and by pip's resolver."""
 
 import random
+from pathlib import Path
 
 import pytest
 
 from support.audits import PT
 from support.fixing import Case, all_cases, audited, closed_mirror, pip_dry_run, with_advice_followed
-from support.hosts import PYTHON
+from support.hosts import PYTHON, write
 
 VLLM = "https://wheels.vllm.ai/rocm"
 
@@ -84,3 +85,9 @@ def test_pip_resolves_them(rocmpin, replica):
         runs = [(lines, pip_dry_run(mirror, lines)) for _, lines in mended(rocmpin, cases)]
     assert len(runs) > 3
     assert [(lines, run.stderr) for lines, run in runs if run.returncode] == []
+
+
+def test_a_bound_that_the_faulty_release_meets_is_not_given_as_its_fix(rocmpin):
+    text = f"pip install torch --index-url {PT}/rocm6.1\npip install 'bitsandbytes>=0.39'\n"
+    result = rocmpin("audit --python-version 3.11 --format json", write(Path("setup.sh"), text))
+    assert "torch" in result.finding("bitsandbytes-fallback-crashes")["fix"]

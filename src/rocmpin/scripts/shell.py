@@ -217,7 +217,10 @@ class _SyntaxTreeReader:
             is_test = left.type in _TESTS or (left.type != "list" and _TESTING_COMMAND.match(self._text([left])))
             condition = self._text([left]) if is_test else ""
             if any(child.type == "||" for child in link.children):
-                statements.append(choice_among([(condition, [])], otherwise=right))
+                # An install that is tried in the place of another finds nothing of that one there.
+                is_fallback = all(" install " in self._text([side]) for side in link.named_children)
+                tried = [statements.pop()] if is_fallback and statements else []
+                statements.append(choice_among([(condition, tried)], otherwise=right))
             else:
                 statements += [choice_among([(condition, right)])] if is_test else right
         return statements

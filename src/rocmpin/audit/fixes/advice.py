@@ -142,7 +142,7 @@ def _is_satisfied(new: Requirement, dist: Distribution | None) -> bool:
         return new.is_met_by(dist)
     if new.pin:
         return dist.version == new.pin
-    return dist.is_open and dist.specifier == new.specifier
+    return dist.is_open and (dist.specifier == new.specifier or (dist.version is not None and new.allows(dist.version)))
 
 
 def _family_blamed(matrix: Matrix, finding: Finding) -> str | None:
