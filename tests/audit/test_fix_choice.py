@@ -89,5 +89,5 @@ def test_pip_resolves_them(rocmpin, replica):
 
 def test_a_bound_that_the_faulty_release_meets_is_not_given_as_its_fix(rocmpin):
     text = f"pip install torch --index-url {PT}/rocm6.1\npip install 'bitsandbytes>=0.39'\n"
-    result = rocmpin("audit --python-version 3.11 --format json", write(Path("setup.sh"), text))
+    result = rocmpin("audit --rocm 5.7 --python-version 3.11 --format json", write(Path("setup.sh"), text))
     assert "torch" in result.finding("bitsandbytes-fallback-crashes")["fix"]

@@ -293,3 +293,43 @@ def test_a_project_table_with_no_dependencies_voids_those_of_setup_py():
     write_files({"pyproject.toml": "[project]\nname = 'a'\n[build-system]", "requirements.txt": "jax"})
     write_files({"setup.py": "from setuptools import setup\nsetup(install_requires=read('requirements.txt'))"})
     assert default_to_current_project(Wanted(), None, Progress()).files == ["requirements.txt"]
+
+
+FREEZE = "\n".join(["torch==2.8.0", "camera==1", "lazy==1", "gone==1", *(f"unused{number}" for number in range(9))])
+
+
+@pytest.fixture
+def frozen(replica, tmp_path, monkeypatch):
+    """A clone with a freeze that cannot be installed, since one package of it is on no index."""
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    for name in ("camera", "lazy", *(f"unused{number}" for number in range(9))):
+        wheel(name, "1").save(tmp_path / "wheels")
+    write_files({"requirements.txt": FREEZE, "train.py": "import torch, camera\ndef show():\n    import lazy"})
+
+
+def test_a_freeze_that_cannot_be_had_gets_an_offer_of_what_the_code_imports(rocmpin, frozen):
+    report = rocmpin("install --rocm 6.4 --dry-run --format json").json
+    offer, (caveat,) = report["alternatives"][0], report["caveats"][-1:]
+    assert offer.startswith("rocmpin install camera==1 lazy==1 torch==2.8.0 --rocm 6.4")
+    assert (caveat["alternative"], caveat["kind"], len(caveat["packages"])) == (offer, "loses-package", 10)
+    assert rocmpin("", *shlex.split(offer)[1:]).status == 0
+
+
+def test_a_list_that_is_mostly_imported_gets_no_such_offer(rocmpin, frozen):
+    write(Path("requirements.txt"), FREEZE.partition("unused")[0])
+    report = rocmpin("install --rocm 6.4 --dry-run --format json").json
+    assert not [offer for offer in report["alternatives"] if "-r requirements.txt" not in offer]
+
+
+@pytest.mark.parametrize(("typed", "is_for_it"), [("torch camera lazy", True), ("torch camera unused1", False)])
+def test_a_command_that_names_all_that_the_code_imports_is_for_the_project(typed, is_for_it, rocmpin, frozen):
+    write(Path("old.py"), "import numpy\nnumpy.float_")
+    commit(Path())
+    assert ("name-needed" in rocmpin(f"lock {typed} numpy --rocm 6.4 --format json").rules()) == is_for_it
+
+
+def test_a_clone_of_notebooks_is_offered_what_they_import(rocmpin, replica):
+    write_files({"heat/solve.ipynb": '{"cells": [{"source": [\n"import torch\\n",\n"from scipy import linalg"\n]}]}'})
+    commit(Path())
+    (offer,) = rocmpin("lock --rocm 6.4 --format json").json["alternatives"]
+    assert offer.startswith("rocmpin lock torch scipy --rocm 6.4")

@@ -21,6 +21,7 @@ from rocmpin.plan.default_project import (
     command_without_build,
     default_to_current_project,
     way_round_sdist,
+    with_offer_of_imports_alone,
     with_spare_files,
 )
 from rocmpin.plan.inputs import InputFiles
@@ -55,6 +56,7 @@ def install_requirements(
         wanted = Wheelhouse(wheelhouse).as_source_of(wanted)
     command = ["install", "--dry-run"] if dry_run else ["install"]
     attempt = partial(_try_out, settings=settings, dry_run=dry_run)
+    names_nothing = wanted.is_empty
     try:
         wanted = default_to_current_project(wanted, settings, progress)
     except ProjectUnclear as unclear:
@@ -86,7 +88,8 @@ def install_requirements(
                 error.hint += f"; {way}"
             raise
 
-    return run(wanted)
+    report = run(wanted)
+    return with_offer_of_imports_alone(report, wanted, command, settings, attempt) if names_nothing else report
 
 
 def _cured(

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import Matrix
-from rocmpin.matrix.names import known_provider, may_provide
-from rocmpin.model import Caveat, Location, Report, Requirement, Severity, normalize
+from rocmpin.model import Caveat, Location, Report, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import as_arguments, repeated
 from rocmpin.plan.config import Config
-from rocmpin.plan.inputs import InputFiles, Inputs
+from rocmpin.plan.inputs import InputFiles
+from rocmpin.plan.needs import imported_packages, needs_without_a_file
 from rocmpin.plan.settings import SETTINGS, Settings, Wanted, as_flags, editable
 from rocmpin.progress import Progress
 from rocmpin.project.layout import PYPROJECT, Choice, ProjectDirectory, find_choices
@@ -30,10 +30,11 @@ from rocmpin.text import join_first, join_words, with_verb
 from rocmpin.urls import without_secrets
 
 if TYPE_CHECKING:
-    from rocmpin.project.code import ProjectCode
-    from rocmpin.project.guide import Record
+    pass
 
 _MOST_TRIED = 4
+_A_FREEZE = 3
+"""A list is taken for a freeze if it has this many times the packages that the code imports."""
 _PIN = re.compile(r"(?P<name>\w[\w.-]*)(?:\[.*\])? *[=<>~]")
 
 
@@ -56,10 +57,9 @@ class ProjectUnclear(Exception):
         for position, wanted in enumerate(self._ways):
             typed = _as_command(command, wanted, settings)
             report = _attempted(attempt, wanted) if position < _MOST_TRIED else None
-            if report and (report.alternatives or not report.refusal):
-                nearest = report.alternatives[0] if report.refusal else typed
-                its_own = report.caveats.get(nearest, ()) if report.refusal else _known_faults(report)
-                offered[nearest] = (*self._caveats, *its_own, *_moved_pins(wanted, nearest))
+            if report and (nearest := _nearest(typed, report)):
+                moved = _moved_pins(wanted, nearest.command, "the guide's")
+                offered[nearest.command] = (*self._caveats, *nearest.caveats, *moved)
             else:
                 untried.append(f"`{typed}` {'is refused, and says why' if report else 'may be what you want'}")
         caveats = {command: its_own for command, its_own in offered.items() if its_own}
@@ -73,6 +73,18 @@ class ProjectUnclear(Exception):
         )
 
 
+class _Offer(NamedTuple):
+    command: str
+    caveats: Sequence[Caveat]
+
+
+def _nearest(command: str, report: Report) -> _Offer | None:
+    """Return a command that was tried if it resolves, and otherwise the first that its refusal offers."""
+    if not report.refusal:
+        return _Offer(command, _known_faults(report))
+    return next((_Offer(other, report.caveats.get(other, ())) for other in report.alternatives), None)
+
+
 def _known_faults(report: Report) -> list[Caveat]:
     """Return a caveat for each warning of a command that resolves, where code and framework do not go together."""
     from rocmpin.resolve.suggest.outgrown import is_a_fault
@@ -82,12 +94,45 @@ def _known_faults(report: Report) -> list[Caveat]:
     return [Caveat("outgrows-library", fault.packages, fault.message) for fault in faults]
 
 
-def _moved_pins(wanted: Wanted, command: str) -> Iterator[Caveat]:
-    """Yield a caveat if a command lacks some of a guide's pins. The user did not type them, and would not notice."""
+def _moved_pins(wanted: Wanted, command: str, whose: str) -> Iterator[Caveat]:
+    """Yield a caveat if a command lacks some of a project's pins. The user did not type them, and would not notice."""
     pins = filter(None, map(_PIN.match, wanted.requirements))
     if moved := [pin for pin in pins if f" {THIS_SYSTEM.join([pin.string])} " not in f"{command} "]:
         names, texts = tuple(normalize(pin["name"]) for pin in moved), join_words(pin.string for pin in moved)
-        yield Caveat("moves-pins", names, f"does not keep the guide's {texts}")
+        yield Caveat("moves-pins", names, f"does not keep {whose} {texts}")
+
+
+def with_offer_of_imports_alone(
+    refusal: Report,
+    wanted: Wanted,
+    command: Sequence[str],
+    settings: Settings | None,
+    attempt: Callable[[Wanted], Report],
+) -> Report:
+    """Add to the refusal of a project's freeze a command for only what the code imports, if no other is likely to run.
+
+    A freeze has all that its author ever installed, and the packages that cannot be had are seldom the project's.
+    """
+    kinds = ({caveat.kind for caveat in refusal.caveats.get(one, ())} for one in refusal.alternatives[:1])
+    is_served = any(its_own.isdisjoint(["may-not-compile", "lacks-import"]) for its_own in kinds)
+    if not (refusal.refusal and refusal.target) or len(wanted.files) != 1 or is_served:
+        return refusal
+    imported = imported_packages(Config(settings).matrix, refusal.target)
+    listed = InputFiles(wanted, settings).parse(refusal.target, PipConfig.load()).requirements[-1].requirements
+    if not imported or len(listed) < _A_FREEZE * len(imported):
+        return refusal
+    way = replace(wanted, requirements=[*wanted.requirements, *imported.values()], files=())
+    try:
+        nearest = _nearest(_as_command(command, way, settings), attempt(way))
+    except RocmpinError:
+        return refusal
+    if nearest is None:
+        return refusal
+    left_out = tuple(line.name for line in listed if line.name not in imported)
+    message = f"leaves out the {len(left_out)} packages of {wanted.files[0]} that the code does not import"
+    caveats = (Caveat("loses-package", left_out, message), *nearest.caveats, *_moved_pins(way, nearest.command, "its"))
+    alternatives = (nearest.command, *refusal.alternatives[:2])
+    return replace(refusal, alternatives=alternatives, caveats={**refusal.caveats, nearest.command: caveats})
 
 
 class PackageListsNothing(Exception):
@@ -230,30 +275,9 @@ def _as_words(wanted: Wanted) -> list[str]:
     ]
 
 
-def is_typed_for_current_project(inputs: Inputs) -> bool:
-    """Whether the working directory is a clone with no dependency file, and the command names some of what it needs."""
-    typed = {line.name for line in inputs.requirements[0].requirements}
-    if not typed or inputs.wanted.files or not os.path.exists(".git") or find_choices(Path()):
-        return False
-    return not typed.isdisjoint(_needs_without_a_file(inputs.matrix).requirements)
-
-
-class _Needs(NamedTuple):
-    """What a project with no dependency file needs."""
-
-    requirements: dict[str, str]
-    """What to type for each package, by name."""
-    unknown: list[str]
-    """The modules and packages that it needs too, and for which no requirement can be written."""
-    places: list[Location]
-    """The lines of its guides that install something."""
-    optional: set[str]
-    """The names of those requirements that its main work does without."""
-
-
 def _with_no_file(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
     """Offer a command that names what the project needs."""
-    typed, to_add, places, optional = _needs_without_a_file(matrix)
+    typed, to_add, places, optional = needs_without_a_file(matrix)
     if not typed and not to_add:
         return None
     record = join_first(places) or "its code"
@@ -262,47 +286,6 @@ def _with_no_file(wanted: Wanted, matrix: Matrix) -> ProjectUnclear | None:
     choices = dict.fromkeys(tuple(typed[name] for name in typed if name not in less) for less in (optional, set()))
     ways = [replace(wanted, requirements=list(choice)) for choice in choices if choice]
     return ProjectUnclear(message, ways, places[0] if places else None, [lacking] if to_add else [])
-
-
-def _needs_without_a_file(matrix: Matrix) -> _Needs:
-    """Return what the project's guide installs, and what its code imports where the matrix knows the package."""
-    from rocmpin.project.code import ProjectCode
-    from rocmpin.project.guide import read_guides
-
-    lines = read_guides(matrix, Path())
-    if not lines and not os.path.exists(".git"):
-        return _Needs({}, [], [], set())  # it may be a home directory
-    code = ProjectCode(matrix, Path())
-    optional = _optional_in_guide(matrix, code, lines)
-    typed = {line.name: line.text for line in lines if not line.has_own_index}
-    to_add = [line.name for line in lines if line.has_own_index]
-    for module in _modules_needed(matrix, code, optional):
-        if not any(may_provide(matrix, line.name, module) for line in lines) or matrix.has_fixed_source(module):
-            if known := Requirement(module) if matrix.has_fixed_source(module) else known_provider(matrix, module):
-                typed.setdefault(known.name, str(known))
-            else:
-                to_add.append(module)
-    return _Needs(typed, to_add, [line.location for line in lines], optional)
-
-
-def _modules_needed(matrix: Matrix, code: ProjectCode, optional: set[str]) -> list[str]:
-    """Return the frameworks that the code imports, and what else it needs outside the files for `optional` packages."""
-    of_optional = [module for module in code.modules if any(may_provide(matrix, name, module) for name in optional)]
-    optional_files = {path for module in of_optional for path in code.files_importing(module)}
-    others = [module for module in code.foreign_modules() if code.unguarded_import(module, optional_files)]
-    return list(dict.fromkeys([*code.framework_imports(), *others]))
-
-
-def _optional_in_guide(matrix: Matrix, code: ProjectCode, lines: Sequence[Record]) -> set[str]:
-    """Return the packages of the guide's later sections, less those from an index that the code cannot do without."""
-    from rocmpin.project.guide import in_first_section
-
-    def is_needed(line: Record) -> bool:
-        modules = (module for module in code.modules if may_provide(matrix, line.name, module))
-        return "://" not in line.text and any(map(code.unguarded_import, modules))
-
-    main = in_first_section(lines)
-    return {line.name for line in lines if line not in main and not is_needed(line)}
 
 
 def _no_project() -> UsageError:

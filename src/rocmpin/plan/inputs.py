@@ -105,7 +105,7 @@ class Inputs(NamedTuple):
 
     @property
     def code_directories(self) -> list[Path]:
-        """The same, or else the working directory if that is a clone which has no dependency file."""
+        """The same, or else the working directory if that is a clone for which the command names the packages."""
         return self.project_directories or ([Path()] if self.last_commit else [])
 
 

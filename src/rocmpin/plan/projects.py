@@ -37,8 +37,9 @@ from rocmpin.model import (
     normalize,
 )
 from rocmpin.plan.conda import has_conda_packages, with_conda_from_index
-from rocmpin.plan.default_project import PackageListsNothing, is_typed_for_current_project
+from rocmpin.plan.default_project import PackageListsNothing
 from rocmpin.plan.inputs import Inputs
+from rocmpin.plan.needs import is_typed_for_current_project
 from rocmpin.plan.project_lock import at_locked_commit, with_locked_pins, with_locked_sources, with_project_locks
 from rocmpin.project.walk import repository_root
 from rocmpin.reasons.notes import OfTheProjectsTime
@@ -89,8 +90,8 @@ def last_commit_of(inputs: Inputs) -> datetime.date | None:
         return None
     from rocmpin.index.build.vcs import commit_time
 
-    moments = [parse_moment(commit_time(path, "*.py") or "") for path in repositories]
-    return max((moment.date() for moment in moments if moment), default=None)
+    moments = [commit_time(path, "*.py") or commit_time(path, "*.ipynb") for path in repositories]
+    return max((moment.date() for moment in map(parse_moment, filter(None, moments)) if moment), default=None)
 
 
 def _selection(inputs: Inputs, extras: Sequence[str], use: ProjectUse) -> Selection:

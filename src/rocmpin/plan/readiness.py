@@ -108,7 +108,7 @@ class PlannedInstallation:
             planned, _ = planned._with_companions(review)
             missing = self._except_of(self.request.waivers.without, review.needed_imports(planned))
             # Where the README shows no way to start, any of them may be needed.
-            if found := review.completion(_at_start(code, missing) if code.started else missing, planned):
+            if found := review.completion(self._vital(code, missing) if code.started else missing, planned):
                 planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
             faults += planned._on_what_stops_it(code, review)
@@ -123,11 +123,16 @@ class PlannedInstallation:
         )
 
     def _on_what_stops_it(self, code: ProjectCode, review: CodeReview) -> Iterator[Finding]:
-        """Tell of the imports on which the README's first example would fail, unless the user has left those out."""
-        lacking = _at_start(code, {**review.needed_imports(self), **review.cuda_imports(self)})
+        """Tell of the vital imports that would fail, unless the user has left their packages out."""
+        lacking = self._vital(code, {**review.needed_imports(self), **review.cuda_imports(self)})
         if lacking := self._except_of(self._inputs.config.waivers.without, lacking):
             message = f"the code imports {describe_imports(lacking)}, which nothing in it provides"
             yield finding_for(self._matrix, "import-missing", message, packages=map(normalize, lacking))
+
+    def _vital(self, code: ProjectCode, imports: Mapping[str, Location]) -> dict[str, Location]:
+        """Return the imports of a framework, and those that the README's first example comes to."""
+        is_framework = self._matrix.has_fixed_source
+        return {name: place for name, place in imports.items() if is_framework(name) or place.file in code.started}
 
     def _except_of(self, packages: Collection[str], imports: Mapping[str, Location]) -> dict[str, Location]:
         """Return the imports that none of these packages would provide."""
@@ -295,7 +300,3 @@ class PlannedInstallation:
             directory = self._catalog.trees.locate(dist.tree).directory
             yield from (path.stem for pattern in ("*", "src/*", "python/*") for path in directory.glob(pattern))
             yield from ProjectDirectory(directory).renamed_packages
-
-
-def _at_start(code: ProjectCode, imports: Mapping[str, Location]) -> dict[str, Location]:
-    return {module: place for module, place in imports.items() if place.file in code.started}

@@ -18,10 +18,11 @@ from itertools import chain, filterfalse, islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from rocmpin.files import SIZE_LIMIT
 from rocmpin.matrix import Matrix, Part
 from rocmpin.matrix.names import imports_in_turn
 from rocmpin.model import Location
-from rocmpin.project.examples import Example, examples_in
+from rocmpin.project.examples import Example, examples_in, imports_of_notebook
 from rocmpin.project.imports import (
     ImportGraph,
     import_statements,
@@ -109,12 +110,17 @@ class ProjectCode:
         self._scripts: set[str] = set()
         self._mention_nvidia: list[str] = []
         self._cuda_sources: list[Path] = []
+        self._notebooks: list[str] = []
+        """They are the project's code only if it has no other."""
         self._other_projects: tuple[str, ...] = ()
         self._examples: dict[str, bytes] = {}
         """The code of the README's first examples, by the file that has each."""
         self._search()
         for example in () if is_dependency else self._first_examples():
             self._search_example(example.path, example.source)
+        if not self._imports_on_load:
+            for path in self._notebooks[:_MOST_PARSED]:
+                self._search_example(path, imports_of_notebook(read_bytes(path, SIZE_LIMIT) or b""))
 
     def _search(self) -> None:
         subpackages: list[Path] = []
@@ -200,6 +206,8 @@ class ProjectCode:
                     self._scripts.add(path)
                 if any(sign in data for sign in SIGNS_OF_NVIDIA):
                     self._mention_nvidia.append(path)
+            elif name.endswith(".ipynb"):
+                self._notebooks.append(os.path.normpath(entry.path))
 
     def _search_imports(self, path: str, data: bytes) -> None:
         statements = import_statements(data)
@@ -246,6 +254,12 @@ class ProjectCode:
         """Return the top-level modules that the code seems to import from other packages, the most used first."""
         modules = filterfalse(self._is_own, self._files_by_module.keys() - _STANDARD)
         return sorted(modules, key=lambda module: (-len(self._files_by_module[module]), module))
+
+    def all_foreign_modules(self) -> set[str]:
+        """Return the same, with those that it imports only in a function or on a condition."""
+        statements = set(chain.from_iterable(self._all_imports.values()))
+        modules = {module for statement in statements for module in self._modules_suggested_by(statement)}
+        return set(filterfalse(self._is_own, modules - _STANDARD))
 
     def _is_own(self, module: str) -> bool:
         """Whether it has a module of this name, other than a wrapper that imports its namesake: `loggers/wandb.py`."""

@@ -67,13 +67,13 @@ def _files(directory: Path, readme: bytes) -> Iterator[Example]:
                 path = os.path.normpath(directory / file)
                 is_inside = not (file.anchor or os.pardir in file.parts)
                 if is_inside and file.name != "setup.py" and (data := read_bytes(path, SIZE_LIMIT)):
-                    yield Example(position, path, _imports_of_notebook(data) if file.suffix == ".ipynb" else data)
+                    if file.suffix == ".ipynb":
+                        data = b"" if b"pip install" in data else imports_of_notebook(data)  # it may set itself up
+                    yield Example(position, path, data)
                     break
 
 
-def _imports_of_notebook(notebook: bytes) -> bytes:
-    if b"pip install" in notebook:
-        return b""  # it sets itself up
+def imports_of_notebook(notebook: bytes) -> bytes:
     return _at_their_lines((_line_at(notebook, one.start()), one[1]) for one in _IMPORT_IN_A_CELL.finditer(notebook))
 
 

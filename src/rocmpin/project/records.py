@@ -97,7 +97,7 @@ class Records:
 
     def comes_after_first_run(self, module: str) -> bool:
         """Whether the README installs a module's package only after it has shown how to run the project."""
-        record = self._record_of(module)
+        record = self.record_of(module)
         if record is None or not Path(record.location.file).name.lower().startswith("readme"):
             return False
         before = read_text(record.location.file).text.split("\n")[: record.location.line]
@@ -125,7 +125,7 @@ class Records:
         for module in modules:
             if self._provides(addition.of_extra, module):
                 continue
-            if record := self._record_of(module):
+            if record := self.record_of(module):
                 records = tuple(dict.fromkeys([*addition.records, *self._with_its_command(record)]))
                 addition = addition._replace(records=records, sources=(*addition.sources, str(record.location)))
             elif line := Requirement(module) if module in frameworks else known_provider(self._matrix, module):
@@ -169,7 +169,8 @@ class Records:
             extra=best, of_extra=tuple(extras[best]), sources=tuple(f"the extra {name}" for name in (best, *others))
         )
 
-    def _record_of(self, module: str) -> Record | None:
+    def record_of(self, module: str) -> Record | None:
+        """Return the first place at which the project names a module's package, or failing that a likely one."""
         tests = [provides, may_provide] if self._may_guess and not self._matrix.has_fixed_source(module) else [provides]
         found = (record for test in tests for record in self._records if test(self._matrix, record.name, module))
         return next(found, None)
