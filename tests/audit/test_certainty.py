@@ -808,6 +808,8 @@ def test_a_private_index_for_rocm_may_have_its_own_build_of_an_add_on(rocmpin, p
     ("files", "verdict"),
     [
         ({"requirements.txt": "abseil/abseil-cpp@1 -DA=ON\nROCm/rocm-cmake@b39 --build\n"}, "unknown"),
+        ({"rocmdoc.yaml": "name: {{ cookiecutter.name }} {"}, "unknown"),
+        ({"env-rocm.yaml": "dependencies: [torch"}, "error"),
         ({"plan.md": f"A listing: \0\0\n{block(GOOD)}"}, "unknown"),
         ({"setup_amd.sh": "pip install torch\n"}, "warning"),
         ({"setup_amd.sh": f"pip install torch --extra-index-url {INDEX}\n"}, "error"),

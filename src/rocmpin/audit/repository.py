@@ -16,6 +16,7 @@ from rocmpin.audit.discovery import (
     DiscoveredFile,
     discover,
     doubt_about,
+    is_other_yaml,
     is_passed_over,
     is_prose,
     may_be_for_rocm,
@@ -164,7 +165,7 @@ class _RepositoryReview:
             if is_text and not name.lower().startswith(("requirements", "constraints")) and name not in given_to_pip:
                 return []
             # Build tools for C++ have a requirements.txt too, which may well list ROCm's libraries.
-            is_another_tools = is_text and found.platform is not Platform.ROCM
+            is_another_tools = (is_text and found.platform is not Platform.ROCM) or is_other_yaml(found.path)
             paths = [(path, relative_path(self._root, path)) for path in (found.path, error.file)]
             if is_another_tools or not any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths):
                 raise NotJudged(error.fault, error.file, error.line) from None
