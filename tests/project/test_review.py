@@ -536,6 +536,13 @@ def test_the_readmes_first_code_block_is_read_whole(rocmpin, replica):
     assert place(rocmpin(LOCK).finding("flash-attn-not-installed")) == "README.md:4"
 
 
+def test_a_part_of_a_clone_may_import_the_clone_by_its_name(rocmpin, replica, monkeypatch):
+    write_files({"algebra/bench/requirements.txt": "numpy", "algebra/bench/run.py": "from algebra.bench import x"})
+    commit(Path("algebra"))
+    monkeypatch.chdir("algebra/bench")
+    assert on_code(rocmpin(LOCK)) == {}
+
+
 POETRY = """
 [tool.poetry.dependencies]
 numpy = "*"

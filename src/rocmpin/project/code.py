@@ -101,8 +101,9 @@ class ProjectCode:
         self._side_directories: dict[str, bool] = {}
         self._files_by_module: dict[str, list[str]] = {}
         """The files that seem to import each top-level module as soon as they are loaded."""
-        # Its parent may be put on the import path.
-        self._own_modules = Counter([os.path.basename(os.path.abspath(directory))])
+        # Its parent, or its clone's, may be put on the import path.
+        tops = map(os.path.abspath, (directory, repository_root(directory)))
+        self._own_modules = Counter(set(map(os.path.basename, tops)))
         """How many of its files and directories have each name."""
         self._named_on_load: set[bytes] = set()
         self._named_later: set[bytes] = set()
