@@ -392,6 +392,11 @@ class Distribution:
     tree: SourceTree | None = None
     """The directory or VCS checkout that it is built from."""
 
+    @property
+    def is_users_project(self) -> bool:
+        """Whether it is from a directory, and not from an index or a git commit."""
+        return self.tree is not None and not self.tree.commit
+
     def needs(self, target: Target) -> list[Requirement]:
         """Return its dependencies on the target. Malformed ones, which old packages have, are mended or skipped."""
         requirements = []

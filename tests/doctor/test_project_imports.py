@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from rocmpin.host.probe import Probe
 from support.hosts import write
 from support.wheels import wheel
 
@@ -207,3 +208,16 @@ def test_a_library_that_misses_pkg_resources_gets_a_setuptools_that_has_it(rocmp
     index.add(release("tasks", "1", "import pkg_resources", requires=["setuptools>=80"]))
     clone("import tasks", requirements="tasks")
     assert (probed(rocmpin).status, env.versions["setuptools"]) == (0, "80.1")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ImportError: cannot import name 'tree_map' from 'jax' (jax/__init__.py)",
+        "AttributeError: module 'jax' has no attribute 'tree_map'",
+        "AttributeError: jax.tree_map was removed in JAX v0.6.0: use jax.tree.map",
+        "ModuleNotFoundError: No module named 'jax.tree_map'",
+    ],
+)
+def test_a_failure_tells_the_name_that_it_missed(error):
+    assert Probe({"error": error}).missing_name == "jax.tree_map"

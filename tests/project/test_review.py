@@ -114,6 +114,8 @@ def test_cudnns_attention_is_named_unless_it_is_a_choice(rocmpin, replica):
         ("major = torch.version.cuda.split('.')[0]", True),
         ("if torch.cuda.is_available() and float(torch.version.cuda) > 11: pass", True),
         (r"re.match(r'(\d+)\.(\d+)\.\d+(\+\w+)?$', torch.__version__).groups()", True),
+        ("has_triton = float(device.compute_capability) >= 8", True),
+        ("if device.platform != 'rocm':\n    float(device.compute_capability)", False),
         ("print(torch.version.cuda, torch.__version__.split('+'))", False),
         ("if torch.version.cuda is not None:\n    float(torch.version.cuda)", False),
         ("new = torch.version.cuda and float(torch.version.cuda) > 11", False),

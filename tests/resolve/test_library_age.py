@@ -521,11 +521,13 @@ def cloned(monkeypatch):
         ("2026-05-01", ["a"], "", "a2 b2"),
         # Python 3.11 came out in 2022, and ROCm 6.0's JAX in 2024.
         ("2019-01-01", ["c"], "", "c0.1"),
-        ("2019-01-01", ["c", "jax==0.4.35"], "", "c1"),
+        ("2019-01-01", ["c", "jax==0.4.35"], "", "c0.1"),
+        ("2019-01-01", ["d", "jax==0.4.35"], "", "c1 d1"),
     ],
 )
 def test_an_old_project_gets_the_releases_of_its_time(rocmpin, libraries, cloned, day, lines, options, expected):
     libraries.add(*old_and_new("a", "b"), *old_and_new("b"), *old_and_new("certifi"), *PHYSICS)
+    libraries.add(release("d", "0.1", STALE, "c", "numpy"), *old_and_new("d", "c", "numpy"))
     cloned(day, *lines)
     assert chosen(rocmpin(f"{LOCK} {options} --format json"), libraries) == expected
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from rocmpin.doctor.imports import FailedImport, is_users_project
+from rocmpin.doctor.imports import FailedImport
 from rocmpin.errors import RocmpinError
 from rocmpin.host.probe import Prober, Probes
 from rocmpin.index.catalog import IndexCatalog
@@ -26,7 +26,7 @@ from rocmpin.model import Distribution, Finding, Requirement, Severity
 from rocmpin.plan.command import CommandWriter
 from rocmpin.plan.planner import Planner
 from rocmpin.progress import Progress
-from rocmpin.project.usage import Reached
+from rocmpin.project.usage import Reached, names_lacking_in
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.comparing import has_same_builds, unless_worse
 from rocmpin.resolve.request import Request
@@ -96,8 +96,10 @@ class _CureFinder:
 
     def with_fix(self, finding: Finding) -> Finding:
         failure = finding.reason
-        if not isinstance(failure, FailedImport) or not self._working.issuperset(failure.names):
+        if not isinstance(failure, FailedImport):
             return finding
+        if not self._working.issuperset(failure.names):
+            return self._with_another_framework(finding, failure.answer.missing_name)
         cure = self._taking(self._pins)
         # That another release has the name shows that the code was written for it, and is not merely stale.
         severity = max(finding.severity, Severity.WARNING)
@@ -106,6 +108,16 @@ class _CureFinder:
         if overridden := sorted(self._pins.keys() - {line.name for line in cure.added}):
             remark += f", though that goes against what is asked of {join_words(overridden)}"
         return replace(finding.with_remark(remark, severity), fix=self._writer.for_alternative(cure))
+
+    def _with_another_framework(self, finding: Finding, name: str | None) -> Finding:
+        """Give as the fix a release of the framework that has a name. It is too large to try, but the matrix knows."""
+        frameworks = [dist for dist in self._solution.dists if self._matrix.has_fixed_source(dist.name)]
+        bounds = [bound for dist in frameworks if (bound := names_lacking_in(self._matrix, dist).get(name or ""))]
+        request = replace(self._asked, requirements=(*self._asked.requirements, *bounds))
+        if not bounds or self._asked.locked or not self._solved(request):
+            return finding
+        fix = self._writer.for_alternative(Alternative(request, added=tuple(bounds)))
+        return replace(finding.with_remark(f"{join_words(bounds)} has {name}", finding.severity), fix=fix)
 
     def _cure(self, failure: FailedImport, names: Sequence[str]) -> None:
         for name, version in islice(chain(self._additions(failure), self._moves(failure)), _MOST_TRIALS):
@@ -123,7 +135,7 @@ class _CureFinder:
             added = self._solved(replace(self._asked, requirements=(*self._asked.requirements, line)))
             if file := added and added.artifacts.get(line.name):
                 # What the project's own code misses is for the user to add.
-                if self._is_planned(failure.package.dist.name) and not is_users_project(failure.package.dist):
+                if self._is_planned(failure.package.dist.name) and not failure.package.dist.is_users_project:
                     self._undeclared.add(line.name)
                 yield line.name, file.version
 

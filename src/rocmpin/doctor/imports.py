@@ -152,10 +152,6 @@ class Imports:
         return [package for package in self._host.importable if top in (package.top_level_names or ())][:1]
 
 
-def is_users_project(dist: Distribution) -> bool:
-    return dist.tree is not None and not dist.tree.commit
-
-
 def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, Version | None]) -> bool:
     """Whether a package is likely not to go with its framework.
 
@@ -164,7 +160,7 @@ def _is_risky(host: HostEnvironment, package: Installed, versions: Mapping[str, 
     matrix, dist = host.matrix, package.dist
     if matrix.is_managed(dist.name):
         return matrix.is_add_on(dist.name)
-    if is_users_project(dist):
+    if dist.is_users_project:
         return True
     offered = matrix.families_of(optional_dependencies(dist))
     if len(offered) == 1 and offered[0].window_days:  # it leaves the choice of a build to the user, as haiku does

@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -146,6 +147,12 @@ _IMPORTS = r"""
                 failures[name].update(missing_module=error.name)
     tell(importing=None)
 """
+_NAME_IS_MISSING = [
+    re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"),
+    re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
+    re.compile(r"No module named '(?P<module>[\w.]+)\.(?P<name>\w+)'"),
+    re.compile(r"AttributeError: (?P<module>[\w.]+)\.(?P<name>\w+) was "),  # JAX says when it was removed
+]
 
 
 class Prober(NamedTuple):
@@ -248,6 +255,12 @@ class Probe(NamedTuple):
     def missing_module(self) -> str | None:
         """The top-level module that something on an import's way needed, and that is not installed."""
         return self.facts.get("missing_module")
+
+    @property
+    def missing_name(self) -> str | None:
+        """The dotted name that something on an import's way took from a module which lacks it."""
+        found = next(filter(None, (pattern.search(self.error or "") for pattern in _NAME_IS_MISSING)), None)
+        return f"{found['module']}.{found['name']}" if found else None
 
     @property
     def devices(self) -> Sequence[str] | None:

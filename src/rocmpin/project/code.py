@@ -32,7 +32,7 @@ from rocmpin.project.imports import (
     with_parents,
 )
 from rocmpin.project.layout import ProjectDirectory
-from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, nvidia_calls_in
+from rocmpin.project.nvidia import SIGNS_OF_NVIDIA, Assumption, nvidia_calls_in
 from rocmpin.project.walk import Directory, read_bytes, repository_root, walk
 
 _LARGEST_FILE = 1024 * 1024
@@ -69,7 +69,7 @@ _STANDARD = sys.stdlib_module_names | frozenset(
 class NvidiaCall(NamedTuple):
     """A place where the code needs NVIDIA's driver or builds, and does not catch the failure."""
 
-    what: str
+    assumption: Assumption
     location: Location
 
 
@@ -378,8 +378,8 @@ class ProjectCode:
     def nvidia_calls(self) -> Iterator[NvidiaCall]:
         for path in self._mention_nvidia:
             if not self._is_optional(path):
-                for what, line in nvidia_calls_in(self.parse(path), partial(self._is_used_elsewhere, path)):
-                    yield NvidiaCall(what, Location(path, line))
+                for assumption, line in nvidia_calls_in(self.parse(path), partial(self._is_used_elsewhere, path)):
+                    yield NvidiaCall(assumption, Location(path, line))
 
     def _is_used_elsewhere(self, path: str, function: str) -> bool:
         """Whether another file imports a function by its name, or imports its module and has that name."""

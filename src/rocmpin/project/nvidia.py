@@ -6,16 +6,44 @@ import ast
 import contextlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import Enum
 from itertools import filterfalse
 
-SIGNS_OF_NVIDIA = (b"nvidia-smi", b"nvmlInit", b'"cudnn"', b"'cudnn'", b"torch.version.cuda", b"torch.__version__")
+
+class Assumption(Enum):
+    """What the code does, and what to do about that."""
+
+    SMI = "runs nvidia-smi", "run amd-smi instead, or guard the call"
+    NVML = "starts NVML", "use the amdsmi package instead, or guard the call"
+    CUDNN = "asks JAX for cuDNN's attention", "drop implementation='cudnn'"
+    CAPABILITY = "takes a device's compute_capability for a number", "allow for a name such as gfx942"
+    CUDA_VERSION = "parses torch.version.cuda", "allow for a torch.version.cuda that is not set"
+    CUDA_LABEL = (
+        "matches torch.__version__ with a pattern that no +rocm label fits",
+        "allow for one such as +rocm6.2",
+    )
+
+    def __init__(self, what: str, advice: str) -> None:
+        self.what, self.advice = what, advice
+
+
+SIGNS_OF_NVIDIA = (
+    b"nvidia-smi",
+    b"nvmlInit",
+    b'"cudnn"',
+    b"'cudnn'",
+    b".compute_capability",
+    b"torch.version.cuda",
+    b"torch.__version__",
+)
 """A file with none of these need not be parsed."""
 _NVIDIA_SMI = re.compile(r"(\S*/)?nvidia-smi($|\s+([-|>]|topo|dmon|nvlink))")
 _PARSERS = ("int", "float", "parse", "Version", "LooseVersion")
+_OF_AMD = ("gfx", "rocm", "amd")
 _MATCHERS = ("findall", "fullmatch", "match", "search")
 
 
-def nvidia_calls_in(tree: ast.AST, is_used_elsewhere: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+def nvidia_calls_in(tree: ast.AST, is_used_elsewhere: Callable[[str], bool]) -> Iterator[tuple[Assumption, int]]:
     """Yield what is called, and on which line, except in a function whose every caller is guarded."""
     nodes = list(_unguarded_nodes(tree, ()))
     if not any(_calls_among(nodes)):
@@ -29,8 +57,10 @@ def nvidia_calls_in(tree: ast.AST, is_used_elsewhere: Callable[[str], bool]) -> 
     yield from _calls_among(nodes)
 
 
-def _calls_among(nodes: Collection[ast.AST]) -> Iterator[tuple[str, int]]:
+def _calls_among(nodes: Collection[ast.AST]) -> Iterator[tuple[Assumption, int]]:
     yield from filter(None, map(_nvidia_call, nodes))
+    if not any(map(_speaks_of_amd, nodes)):
+        yield from filter(None, map(_use_of_a_capability, nodes))
     if not any(map(_allows_for_no_cuda, nodes)):
         yield from filter(None, map(_use_of_cudas_version, nodes))
 
@@ -46,15 +76,15 @@ def _unguarded_nodes(tree: ast.AST, guarded_functions: Collection[str]) -> Itera
             pending += reversed(list(ast.iter_child_nodes(node)))
 
 
-def _nvidia_call(node: ast.AST) -> tuple[str, int] | None:
+def _nvidia_call(node: ast.AST) -> tuple[Assumption, int] | None:
     if isinstance(node, ast.Constant) and isinstance(node.value, str) and _NVIDIA_SMI.match(node.value):
-        return "runs nvidia-smi", node.lineno
+        return Assumption.SMI, node.lineno
     if isinstance(node, ast.Call) and _name_of(node.func).startswith("nvmlInit"):
-        return "starts NVML", node.lineno
+        return Assumption.NVML, node.lineno
     if isinstance(node, ast.keyword) and node.arg == "implementation" and ast.unparse(node.value) == "'cudnn'":
-        return "asks JAX for cuDNN's attention", node.lineno
+        return Assumption.CUDNN, node.lineno
     if isinstance(node, ast.Call) and _matches_only_cudas_label(node):
-        return "matches torch.__version__ with a pattern that no +rocm label fits", node.lineno
+        return Assumption.CUDA_LABEL, node.lineno
     return None
 
 
@@ -68,7 +98,19 @@ def _matches_only_cudas_label(call: ast.Call) -> bool:
     return False
 
 
-def _use_of_cudas_version(node: ast.AST) -> tuple[str, int] | None:
+def _use_of_a_capability(node: ast.AST) -> tuple[Assumption, int] | None:
+    """Find `float(device.compute_capability)`. JAX gives an AMD GPU's target there."""
+    match node:
+        case ast.Call(ast.Name("float" | "int"), [ast.Attribute(attr="compute_capability")]):
+            return Assumption.CAPABILITY, node.lineno
+    return None
+
+
+def _speaks_of_amd(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.lower().startswith(_OF_AMD)
+
+
+def _use_of_cudas_version(node: ast.AST) -> tuple[Assumption, int] | None:
     """Find `torch.version.cuda.split(".")` and the like. On ROCm that is None."""
     if isinstance(node, ast.Attribute | ast.Subscript):
         parsed = [node.value]
@@ -76,7 +118,7 @@ def _use_of_cudas_version(node: ast.AST) -> tuple[str, int] | None:
         parsed = node.args
     else:
         return None
-    return ("parses torch.version.cuda", node.lineno) if any(_is_version_of(each, "cuda") for each in parsed) else None
+    return (Assumption.CUDA_VERSION, node.lineno) if any(_is_version_of(each, "cuda") for each in parsed) else None
 
 
 def _allows_for_no_cuda(node: ast.AST) -> bool:

@@ -310,8 +310,10 @@ class CodeReview:
         first_in_file = {call.location.file: call for call in reversed(list(self._code.nvidia_calls()))}
         if calls := list(reversed(first_in_file.values())):
             others = f", as does the code at {join_first(call.location for call in calls[1:])}" if calls[1:] else ""
-            message = f"this {join_words((call.what for call in calls), 'or')}{others}, which fails on an AMD GPU"
-            yield finding_for(self._matrix, "nvidia-call", message, location=calls[0].location)
+            assumptions = dict.fromkeys(call.assumption for call in calls)
+            message = f"this {join_words((one.what for one in assumptions), 'or')}{others}, which fails on an AMD GPU"
+            fix = "; ".join(one.advice for one in assumptions)
+            yield finding_for(self._matrix, "nvidia-call", message, fix=fix, location=calls[0].location)
 
 
 def describe_imports(imports: _Imports) -> str:

@@ -93,7 +93,7 @@ def _is_inert(statement: ast.stmt) -> bool:
 
 def uses_lacking_in(matrix: Matrix, code: ProjectCode, dist: Distribution) -> list[Use]:
     """Return the first use of each name that this release lacks, unless the code guards it or supplies it itself."""
-    return _first_uses(code, _names_lacking_in(matrix, dist))
+    return _first_uses(code, names_lacking_in(matrix, dist))
 
 
 def uses_needing(matrix: Matrix, code: ProjectCode, package: str) -> list[Use]:
@@ -146,7 +146,7 @@ def _first_uses(
     return [use for name, use in uses.items() if name not in supplied]
 
 
-def _names_lacking_in(matrix: Matrix, dist: Distribution) -> dict[str, Requirement]:
+def names_lacking_in(matrix: Matrix, dist: Distribution) -> dict[str, Requirement]:
     """Return each name that a release lacks, with the releases that have it."""
     rows = [row for row in matrix.apis if row.package == dist.name and not row.rule]
     return {name: releases for row in rows for name, releases in _names_outside(row, dist).items()}

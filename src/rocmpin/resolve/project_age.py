@@ -17,7 +17,14 @@ from rocmpin.reasons.candidates import SdistNotAllowed
 from rocmpin.reasons.notes import OfThePinsTime, OfTheProjectsTime
 from rocmpin.resolve.catalog import Artifact
 from rocmpin.resolve.comparing import has_same_builds, unless_worse
-from rocmpin.resolve.library_age import LIBRARY_AGE, FrameworkDates, goes_with_a_framework, is_cap, lead_version
+from rocmpin.resolve.library_age import (
+    LIBRARY_AGE,
+    FrameworkDates,
+    goes_with_a_framework,
+    is_cap,
+    lead_version,
+    optional_dependencies,
+)
 from rocmpin.resolve.request import Request
 from rocmpin.resolve.solution import Solution, Solver
 from rocmpin.resolve.state import A_YEAR, Cutoff, LibraryCutoffs, SearchState
@@ -35,20 +42,50 @@ def hold_to_project_age(solver: Solver, request: Request, state: SearchState, so
     """Prefer the releases from the time of the project's last commit, for all that is freely chosen."""
     if solution.refused or request.newest_libraries or request.last_commit is None:
         return solution
-    cutoffs = _cutoffs(solver, request, request.last_commit, solution)
+    own_day = max([request.last_commit, day_of_python(request.target.python)])
+    later_day = max([own_day, *_days_to_know(solver, request, solution)])
+    held = _held_to(solver, request, state, solution, _cutoffs(solver, request, later_day, solution))
+    if own_day < later_day:
+        # What has nothing to do with the framework or the git dependencies need not know them.
+        tied = _tied_to_later_code(solver.matrix, held)
+        pins = [Requirement.pinning(one.name, one.version) for one in held.dists if one.name in tied and not one.tree]
+        cutoffs = _cutoffs(solver, request, own_day, held).exempting(tied)
+        # With those pinned, a search no longer tells why they were chosen.
+        held = _held_to(solver, request.constrained_by(pins), state, held, cutoffs)._replace(findings=held.findings)
+    older = _changed(solution, held, first=request.names)
+    if not older:
+        return solution
+    reason = OfTheProjectsTime(tuple(map(str, older)), request.last_commit, later_day + WINDOW)
+    note = finding_for(solver.matrix, LIBRARY_AGE, reason, packages=[dist.name for dist in older])
+    return held._replace(findings=(*held.findings, note))
+
+
+def _held_to(
+    solver: Solver, request: Request, state: SearchState, solution: Solution, cutoffs: LibraryCutoffs
+) -> Solution:
     if not _has_later_releases(request, solution, cutoffs):
         return solution
     held = _solve_stricter(solver, request, replace(state, cutoffs=cutoffs), solution)
     if held is solution and (needing := _needing_an_sdist(solver, request, replace(state, cutoffs=cutoffs))):
-        cutoffs = cutoffs._replace(exempt=cutoffs.exempt | needing)
-        held = _solve_stricter(solver, request, replace(state, cutoffs=cutoffs), solution)
-    older = _changed(solution, held, first=request.names)
-    if not older:
-        return solution
-    assert cutoffs.for_others
-    reason = OfTheProjectsTime(tuple(map(str, older)), request.last_commit, cutoffs.for_others.end)
-    note = finding_for(solver.matrix, LIBRARY_AGE, reason, packages=[dist.name for dist in older])
-    return held._replace(findings=(*held.findings, note))
+        return _solve_stricter(solver, request, replace(state, cutoffs=cutoffs.exempting(needing)), solution)
+    return held
+
+
+def _tied_to_later_code(matrix: Matrix, solution: Solution) -> set[str]:
+    """Return the packages that share a dependency with a framework or a git checkout, and all that those require."""
+    libraries = [dist for dist in solution.dists if not dist.is_users_project]
+
+    def with_dependencies(names: set[str]) -> set[str]:
+        while more := {dist.name for dist in libraries if names.intersection(dist.via)} - names:
+            names = names | more
+        return names
+
+    tied = with_dependencies({dist.name for dist in libraries if dist.tree or matrix.is_managed(dist.name)})
+    tied |= {dist.name for dist in libraries if tied.intersection(optional_dependencies(dist))}
+    parents = {dist.name: set(dist.via).intersection(other.name for other in libraries) for dist in libraries}
+    while more := {parent for name in tied for parent in parents[name]} - tied:
+        tied |= more
+    return with_dependencies(tied)
 
 
 def _needing_an_sdist(solver: Solver, request: Request, state: SearchState) -> set[str]:
@@ -60,8 +97,7 @@ def _needing_an_sdist(solver: Solver, request: Request, state: SearchState) -> s
     return {name for reason in reasons if isinstance(reason, SdistNotAllowed) for name in reason.needed_by}
 
 
-def _cutoffs(solver: Solver, request: Request, last_commit: datetime.date, solution: Solution) -> LibraryCutoffs:
-    day = max([last_commit, *_days_to_know(solver, request, solution)])
+def _cutoffs(solver: Solver, request: Request, day: datetime.date, solution: Solution) -> LibraryCutoffs:
     sdists = frozenset(file.url for file in solution.artifacts.values() if not file.is_wheel)
     oldest = {line.name: bound for line in _kept_current(solver.matrix) for bound in bounds_of(line)}
     exempt = _never_held(solver.matrix, solution).difference(oldest)
@@ -69,7 +105,7 @@ def _cutoffs(solver: Solver, request: Request, last_commit: datetime.date, solut
     # No release is too old here: a dormant package's last one is what the project ran with.
     cutoff = Cutoff(datetime.date.min, day + WINDOW)
     # It may take a new series to catch up with a later Python or framework, but never with the project.
-    series_known_on = last_commit if day == last_commit else cutoff.end
+    series_known_on = day if day == request.last_commit else cutoff.end
     return LibraryCutoffs({}, {**request.upgraded_from, **floors}, sdists, cutoff, exempt, series_known_on)
 
 
@@ -105,11 +141,11 @@ def _changed(before: Solution, after: Solution, first: Collection[str]) -> list[
 
 
 def _days_to_know(solver: Solver, request: Request, solution: Solution) -> list[datetime.date]:
-    """Return the days of the Python, the git dependencies and the frameworks whose libraries go by date.
+    """Return the days of the git dependencies and the frameworks whose libraries go by date.
 
     A release has to know those too.
     """
-    days = [day_of_python(request.target.python)]
+    days = []
     for family in solver.matrix.families.values():
         if family.window_days is not None and (version := lead_version(family, solution)):
             released = FrameworkDates(solver, request, family).released(version)

@@ -143,6 +143,9 @@ class LibraryCutoffs(NamedTuple):
             ordered = _patches_first(_known_series_first(ordered, self.series_known_on))
         return [*ordered, *backwards]
 
+    def exempting(self, names: Iterable[str]) -> LibraryCutoffs:
+        return self._replace(exempt=self.exempt.union(names))
+
     def _up_to_a_new_sdist(self, files: Sequence[Artifact]) -> list[Artifact]:
         """Return the files before the first sdist that the answer lacked. To step over it is to go far back."""
         usable = list(takewhile(lambda file: file.is_wheel or file.url in self.sdists, files))
