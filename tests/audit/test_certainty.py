@@ -808,6 +808,14 @@ def test_a_private_index_for_rocm_may_have_its_own_build_of_an_add_on(rocmpin, p
     ("files", "verdict"),
     [
         ({"requirements.txt": "abseil/abseil-cpp@1 -DA=ON\nROCm/rocm-cmake@b39 --build\n"}, "unknown"),
+        ({"requirements.amd.txt": f"--extra-index-url {PT}/cpu\ntorch==2.6.0+cpu\n"}, "warning"),
+        ({"GUIDE.md": "# AMD\n" + block("pip uninstall torch", "pip install torch torch-directml")}, "unknown"),
+        (
+            {
+                "rocm.txt": "-f https://repo.radeon.com/rocm/windows/rocm-rel-7.2.1/\ntorch==2.9.1+rocm7.2.1\nrocm-sdk-devel"
+            },
+            "unknown",
+        ),
         ({"rocmdoc.yaml": "name: {{ cookiecutter.name }} {"}, "unknown"),
         ({"env-rocm.yaml": "dependencies: [torch"}, "error"),
         ({"plan.md": f"A listing: \0\0\n{block(GOOD)}"}, "unknown"),

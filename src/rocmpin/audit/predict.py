@@ -284,7 +284,7 @@ class _BuildSelector:
         That matters only against CUDA or a placeholder.
         """
         profile = profile_of(self._matrix, best)
-        if profile.part is Part.EXTENSION and profile.row and profile.row.broken:
+        if profile.part in (Part.EXTENSION, Part.SDK) and profile.row and profile.row.broken:
             return requirement.pin is None  # a placeholder's number is lower than any real release's
         if profile.runtime is not Runtime.CUDA:
             return False

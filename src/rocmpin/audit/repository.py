@@ -30,9 +30,10 @@ from rocmpin.errors import InputError, NoDependencies, NoSuchExtra, NotJudged, S
 from rocmpin.files import SIZE_LIMIT, TextFile, read_text
 from rocmpin.lockfiles.document import Document
 from rocmpin.lockfiles.reader import read_document
+from rocmpin.matrix import Matrix
 from rocmpin.model import Finding
 from rocmpin.project.layout import LOCKS, PYPROJECT
-from rocmpin.project.platform import is_for_rocm
+from rocmpin.project.platform import is_for_rocm, platform_of, uses_directml
 from rocmpin.project.walk import read_bytes, relative_path, repository_root
 from rocmpin.rules import lowered
 from rocmpin.scripts.kinds import ScriptKind
@@ -177,9 +178,7 @@ class _RepositoryReview:
         file, for_rocm = read_text(found.path), []
         for parsed in _parse_per_extra(self._batch.auditors.for_file(file), file):
             matrix, document = parsed.auditor.matrix, parsed.document
-            # A file that is named for AMD may be for its GPUs on Windows, through DirectML and with no ROCm.
-            uses_directml = any(line.name.endswith("-directml") and not line.marker for line in document.requirements)
-            if is_for_rocm(matrix, document, None if uses_directml else found.platform):
+            if is_for_rocm(matrix, document, None if uses_directml(document) else found.platform):
                 for_rocm.append(parsed)
             elif any(matrix.has_fixed_source(requirement.name) for requirement in document.requirements):
                 self._batch.not_for_rocm.append(file.name)
@@ -193,7 +192,7 @@ class _RepositoryReview:
             # The fix of another extra may have changed the file since it was read.
             file = read_text(name) if batch.fix else parsed.file
             audited = review(parsed.auditor, file, self._root, fix=batch.fix, diff=batch.diff, is_named=False)
-            findings = _with_use_in_doubt(audited, parsed.document, files)
+            findings = _with_use_in_doubt(parsed.auditor.matrix, audited, parsed.document, files)
             self._add(audited._replace(findings=tuple(one for one in findings if one.rule != "nothing-to-judge")))
 
 
@@ -201,13 +200,17 @@ def _requirements_files_named_in(script: str) -> set[str]:
     return set(map(os.fsdecode, _REQUIREMENTS_FILE.findall(read_bytes(script, SIZE_LIMIT) or b"")))
 
 
-def _with_use_in_doubt(audited: AuditedFile, document: Document, files: Sequence[DiscoveredFile]) -> Sequence[Finding]:
+def _with_use_in_doubt(
+    matrix: Matrix, audited: AuditedFile, document: Document, files: Sequence[DiscoveredFile]
+) -> Sequence[Finding]:
     """Lower the errors that hold only if a project's file is installed just as it stands."""
-    findings = audited.findings
+    findings: Sequence[Finding] = audited.findings
     if document.format.endswith(".lock") and document.remake and is_passed_over(document.remake.split()[0], files):
         return lowered(findings, "the scripts and guides for ROCm use pip, and not this lock")
     if document.format == PYPROJECT and any(_may_lock(Path(found.path), Path(document.name)) for found in files):
         return lowered(findings, "its lock settles what is installed, and is judged too")
+    if "rocm" not in os.path.relpath(document.name).lower() and platform_of(matrix, document) is Platform.OTHER:
+        findings = lowered(findings, "its name may mean AMD's processors", lambda one: one.rule == "cpu-build")
     if document.closed or document.names_a_source:
         return findings
     return with_builds_in_doubt(findings, audited.packages, "whoever installs it")

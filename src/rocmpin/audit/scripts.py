@@ -16,7 +16,7 @@ from rocmpin.files import TextFile
 from rocmpin.lockfiles.document import Document
 from rocmpin.matrix import Matrix
 from rocmpin.model import Distribution, Finding, Requirement, Severity
-from rocmpin.project.platform import platform_of, rocms_of
+from rocmpin.project.platform import platform_of, rocms_of, uses_directml
 from rocmpin.reasons.pairing import DeviceWheelAbsent, SdkKernelsAbsent
 from rocmpin.rules import finding_for, lowered, waive
 from rocmpin.scripts.commands import PipCommand
@@ -374,9 +374,10 @@ def _select_in_document(
     for parsed in parsed_runs:
         install = parsed.installs[parsed.run.subject]
         own = platform_of(matrix, install.document)
+        is_told_for_rocm = (install.step.guard or platform) is Platform.ROCM and not uses_directml(install.document)
         if own is Platform.ROCM and _needs_judging(matrix, parsed, install):
             for_rocm.append(parsed)
-        elif own is None and (install.step.guard or platform) is Platform.ROCM and _names_framework(matrix, install):
+        elif own is None and is_told_for_rocm and _names_framework(matrix, install):
             plain.append(parsed)
     steps = {_slots_in(matrix, run) for run in (*for_rocm, *plain)}
     return [_note_other_steps(matrix, parsed, steps) for parsed in for_rocm or plain]

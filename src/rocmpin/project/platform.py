@@ -31,6 +31,11 @@ def is_for_rocm(matrix: Matrix, document: Document, by_path: Platform | None) ->
     return by_path is Platform.ROCM and any(line.location and line.location.file == document.name for line in managed)
 
 
+def uses_directml(document: Document) -> bool:
+    """Whether it is for AMD's GPUs on Windows with no ROCm, whatever its name or its heading says."""
+    return any(line.name.endswith("-directml") and not line.marker for line in document.requirements)
+
+
 def rocms_of(matrix: Matrix, document: Document) -> list[Release]:
     """Return the ROCm releases that a file's labels and indexes name, the framework's own first."""
     lines = [line for line in document.requirements if line.applies(document.target)]
