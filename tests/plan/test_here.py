@@ -315,8 +315,10 @@ def test_a_freeze_that_cannot_be_had_gets_an_offer_of_what_the_code_imports(rocm
     assert rocmpin("", *shlex.split(offer)[1:]).status == 0
 
 
-def test_a_list_that_is_mostly_imported_gets_no_such_offer(rocmpin, frozen):
-    write(Path("requirements.txt"), FREEZE.partition("unused")[0])
+@pytest.mark.parametrize("text", [FREEZE.partition("unused")[0], f"--find-links wheels\n{FREEZE}"])
+def test_a_list_that_is_mostly_imported_or_has_its_own_source_gets_no_such_offer(text, rocmpin, frozen):
+    Path("wheels").mkdir(exist_ok=True)
+    write(Path("requirements.txt"), text)
     report = rocmpin("install --rocm 6.4 --dry-run --format json").json
     assert not [offer for offer in report["alternatives"] if "-r requirements.txt" not in offer]
 

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rocmpin.errors import RocmpinError, UsageError
 from rocmpin.hook.system import THIS_SYSTEM
 from rocmpin.matrix import Matrix
-from rocmpin.model import Caveat, Location, Report, Severity, normalize
+from rocmpin.model import Caveat, Location, Report, Requirement, Severity, normalize
 from rocmpin.network.pipconfig import PipConfig
 from rocmpin.plan.command import as_arguments, repeated
 from rocmpin.plan.config import Config
@@ -28,9 +28,6 @@ from rocmpin.rules import finding_for
 from rocmpin.target import Release, Target
 from rocmpin.text import join_first, join_words, with_verb
 from rocmpin.urls import without_secrets
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_TRIED = 4
 _A_FREEZE = 3
@@ -113,12 +110,11 @@ def with_offer_of_imports_alone(
 
     A freeze has all that its author ever installed, and the packages that cannot be had are seldom the project's.
     """
-    kinds = ({caveat.kind for caveat in refusal.caveats.get(one, ())} for one in refusal.alternatives[:1])
-    is_served = any(its_own.isdisjoint(["may-not-compile", "lacks-import"]) for its_own in kinds)
-    if not (refusal.refusal and refusal.target) or len(wanted.files) != 1 or is_served:
+    if not (refusal.refusal and refusal.target) or len(wanted.files) != 1 or _first_offer_may_run(refusal):
         return refusal
-    imported = imported_packages(Config(settings).matrix, refusal.target)
-    listed = InputFiles(wanted, settings).parse(refusal.target, PipConfig.load()).requirements[-1].requirements
+    matrix = Config(settings).matrix
+    listed = _lines_that_can_be_typed(matrix, InputFiles(wanted, settings), refusal.target)
+    imported = imported_packages(matrix, refusal.target)
     if not imported or len(listed) < _A_FREEZE * len(imported):
         return refusal
     way = replace(wanted, requirements=[*wanted.requirements, *imported.values()], files=())
@@ -133,6 +129,23 @@ def with_offer_of_imports_alone(
     caveats = (Caveat("loses-package", left_out, message), *nearest.caveats, *_moved_pins(way, nearest.command, "its"))
     alternatives = (nearest.command, *refusal.alternatives[:2])
     return replace(refusal, alternatives=alternatives, caveats={**refusal.caveats, nearest.command: caveats})
+
+
+def _first_offer_may_run(refusal: Report) -> bool:
+    if not refusal.alternatives:
+        return False
+    kinds = {caveat.kind for caveat in refusal.caveats.get(refusal.alternatives[0], ())}
+    return kinds.isdisjoint(["may-not-compile", "lacks-import"])
+
+
+def _lines_that_can_be_typed(matrix: Matrix, files: InputFiles, target: Target) -> Sequence[Requirement]:
+    """Return the lines of the one file, or none if a command without it would lose its hashes or a private index."""
+    from rocmpin.project.guide import names_own_index
+
+    document = files.parse(target, PipConfig.load()).requirements[-1]
+    indexes = [document.index_url, *document.extra_index_urls, *document.find_links]
+    lines = document.requirements
+    return () if any(line.hashes or names_own_index(matrix, line.name, indexes) for line in lines) else lines
 
 
 class PackageListsNothing(Exception):

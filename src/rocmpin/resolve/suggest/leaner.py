@@ -27,9 +27,9 @@ def with_later_wheels(trials: Trials, asked: Request, building: Alternative) -> 
         # What only the others require may well go with them.
         outermost = [dist.name for dist in alternative.solution.dists if sdists.keys().isdisjoint(dist.via)]
         pins = [_next_wheel(trials, alternative.request, sdists[name]) for name in outermost if name in sdists]
-        if not pins or None in pins:
-            break
         overrides = list(filter(None, pins))
+        if not pins or len(overrides) < len(pins):
+            break
         request = replace(alternative.request.overriding(trials.matrix, overrides), allow_sdist=asked.allow_sdist)
         trial = with_sdists(trials, request)
         if not trial.works or not trial.solution:
@@ -68,7 +68,9 @@ def without_cuda_add_ons(trials: Trials, asked: Request, fuller: Alternative) ->
 
     Code that has a fallback takes it only if the import fails, so such a build is worse than none.
     """
-    names = {fault.packages[0] for fault in warnings_of_no_kernels(trials.matrix, fuller.solution)}
+    # One that stands alone, as ONNX Runtime does, takes the CPU by itself.
+    faults = warnings_of_no_kernels(trials.matrix, fuller.solution)
+    names = {fault.packages[0] for fault in faults if trials.matrix.family(fault.packages[0])}
     return _without(trials, asked, fuller, frozenset(names & _only_listed(asked, fuller.solution.dists)))
 
 
