@@ -228,6 +228,13 @@ def test_a_python_with_no_rocm_set_gives_way(rocmpin, replica, machine, command)
     assert "asks for Python 3.13, but the ROCm builds that are needed lack wheels for that" in said
 
 
+@pytest.mark.parametrize(("code", "expected"), [("import jax", "3.12"), ("import numpy", "3.13")])
+def test_a_framework_that_only_the_code_names_counts_for_the_python(rocmpin, replica, machine, code, expected):
+    files({"requirements.txt": "filelock", ".python-version": "3.13", "train.py": code})
+    machine(*EVERY)
+    assert series(planned(rocmpin, "install --dry-run --rocm 6.0")[0]) == expected
+
+
 @pytest.mark.parametrize("command", ["install", "lock"])
 def test_a_requirement_that_no_python_meets_is_named(rocmpin, library, command):
     files({"pyproject.toml": pyproject("<3.8")})

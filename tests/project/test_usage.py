@@ -149,6 +149,12 @@ def test_code_from_before_a_changed_default_is_told(call, requirements, options,
     assert [finding["severity"] for finding in findings if finding["rule"] == "torch-weights-only"] == severities
 
 
+@pytest.mark.parametrize(("arguments", "is_told"), [("x, 16", True), ("x, 16, return_complex=True", False)])
+def test_old_code_is_told_what_stft_now_needs(arguments, is_told, rocmpin, replica):
+    result = locked(rocmpin, f"import torch\ntorch.stft({arguments})", "torch==1.6.0", "--override torch==2.8.0")
+    assert ("torch-stft-complex" in result.rules()) == is_told
+
+
 @pytest.mark.parametrize(("day", "is_told"), [("2025-02-20", True), ("2025-06-01", False)])
 def test_the_last_commit_dates_a_call(day, is_told, rocmpin, replica, monkeypatch):
     write_files({"train.py": "import torch\ntorch.load(path)"})

@@ -97,7 +97,7 @@ class NameFitter:
                 yield finding_for(
                     self._matrix,
                     row.rule,
-                    f"the code calls {join_first(uses)} with no {row.keyword}, and {dist} has the new default",
+                    f"the code calls {join_first(uses)} with no {row.keyword}, and {dist} has changed what that does",
                     packages=[dist.name],
                     severity=Severity.NOTE if code.is_side_script(uses[0].location.file) else Severity.WARNING,
                     location=uses[0].location,

@@ -240,8 +240,13 @@ def _directory_of(line: Requirement) -> Path:
 
 
 def has_whole_sets(inputs: Inputs, *, of_any_release: bool = False) -> bool:
-    """Whether the matrix has a set on the inputs' Python for each framework that the request is sure to reach."""
+    """Whether the matrix has a set on the inputs' Python for each framework that the request is sure to reach.
+
+    If it names none, those count that the code imports: a library brings them, or the user is about to add them.
+    """
     matrix, request = inputs.matrix, build_request(inputs, earlier={})
+    if not request.sure_families(matrix):
+        request = replace(request, requirements=(*request.requirements, *_frameworks_imported(inputs)))
     families = request.sure_families(matrix)
     if of_any_release:
         request = request.overriding(matrix, [Requirement(family.lead) for family in families])
@@ -250,6 +255,16 @@ def has_whole_sets(inputs: Inputs, *, of_any_release: bool = False) -> bool:
     sets = (SetFinder(matrix, request, family).best() for family in families)
     # A Python that has no Triton escapes a refusal of that Triton, which is for the user to choose.
     return all(best and not best.lacks_triton for best in sets)
+
+
+def _frameworks_imported(inputs: Inputs) -> Iterator[Requirement]:
+    for directory in inputs.project_directories:
+        from rocmpin.project.code import ProjectCode  # a command that names no project starts sooner without
+
+        code = ProjectCode(inputs.matrix, directory)
+        for name, place in code.framework_imports().items():
+            if inputs.matrix.has_fixed_source(name) and not code.is_side_script(place.file):
+                yield Requirement(name)
 
 
 def until_whole_sets(candidates: Iterable[Inputs]) -> list[Inputs]:
