@@ -383,6 +383,7 @@ def test_no_extra_excuses_an_import_that_the_readmes_own_code_comes_to(guide, is
         ("pip install other[run]\npip install -e .[test,tpu]", set()),
         ("pip install demo\npip install demo[run]", set()),
         ("pip install demo[cuda_only]", set()),
+        ('pip install -e ."[run]"', {"filelock"}),
     ],
 )
 def test_the_extras_that_the_readme_starts_with_are_offered(guide, brought, rocmpin, replica):
@@ -543,6 +544,20 @@ def test_a_part_of_a_clone_may_import_the_clone_by_its_name(rocmpin, replica, mo
     commit(Path("algebra"))
     monkeypatch.chdir("algebra/bench")
     assert on_code(rocmpin(LOCK)) == {}
+
+
+def test_a_framework_that_is_only_an_option_is_offered_where_the_plan_has_none(rocmpin, replica):
+    project(".", "demo", ["numpy"], extras={"gpu": ["jax"]})
+    write_files({"backend.py": "def start():\n    import jax"})
+    fixed = run_fix(rocmpin, on_code(rocmpin(LOCK))["framework-missing"])
+    assert ("jax" in fixed.versions, on_code(fixed)) == (True, {})
+
+
+def test_a_fix_keeps_the_pins_of_a_file_that_the_readme_installs(rocmpin, replica):
+    guide = "```\npip install -r requirements.txt\npip install -r exp_requirements.txt\n```"
+    write_files({"requirements.txt": "scipy", "exp_requirements.txt": "filelock\nscipy==1.12.0", "README.md": guide})
+    write_files({"train.py": "import filelock"})
+    assert run_fix(rocmpin, on_code(rocmpin(LOCK))["import-missing"]).versions["scipy"] == "1.12.0"
 
 
 POETRY = """

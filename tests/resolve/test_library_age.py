@@ -541,6 +541,15 @@ def test_an_old_project_says_what_it_holds_and_leaves_what_is_installed(rocmpin,
     assert (env.versions["a"], env.versions["b"]) == ("1", "2")
 
 
+def test_an_installed_dependency_gives_way_to_the_library_of_the_projects_time(rocmpin, libraries, cloned, env):
+    libraries.add(release("a", "0.1", STALE, "b"), release("a", "1", THEN, "b<2"), release("a", "2", NOW, "b"))
+    libraries.add(release("b", "1", STALE), release("b", "2", THEN), release("c", "1", THEN, "b"))
+    cloned("2024-11-15", "c")
+    assert (rocmpin("install --rocm 6.0").status, env.versions["b"]) == (0, "2")
+    rocmpin("install a -r requirements.txt --rocm 6.0")
+    assert (env.versions["a"], env.versions["b"]) == ("1", "1")
+
+
 def test_an_undated_copy_is_as_old_as_its_release(rocmpin, libraries, cloned, tmp_path):
     libraries.add(*old_and_new("a"), release("a", "3", NOW))
     wheel("a", "2", tag="cp311-cp311-manylinux_2_17_x86_64").save(tmp_path / "local")

@@ -37,7 +37,7 @@ _FOR_CONTRIBUTORS = re.compile(
 )
 _GIVEN_TO_AN_INSTALLER = re.compile(r"(?:-r|-f|--file|--requirement)[ =]+(?:\./)?(\w[\w./+-]*\w)")
 _INSTALLS_THE_PROJECT = re.compile(r"""pip install (?:-e +)?["']?\.(?![\w./])""")
-_INSTALL_WITH_EXTRAS = re.compile(r"""pip3? install (?:-[\w-]+ +)*["']?([\w./-]+)(?:\\?\[([\w, -]+))?""")
+_INSTALL_WITH_EXTRAS = re.compile(r"""pip3? install (?:-[\w-]+ +)*["']?([\w./-]+)(?:["']?\\?\[([\w, -]+))?""")
 _BARE_SETUP = re.compile(r"\bsetup\(\s*\)")
 _PACKAGE_DIR = re.compile(r"(?s)package[-_]dir\b(.*?)(?:\}|\n\n|\n\[|$)")
 _FOR_NVIDIA = re.compile(r"cuda|nvidia|(?<![a-z])(cu\d+|gpu)", re.IGNORECASE)

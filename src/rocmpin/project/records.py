@@ -133,8 +133,13 @@ class Records:
         return addition if addition.names or addition.sources else None
 
     def _with_its_command(self, record: Record) -> list[Record]:
-        """Return a record with the rest of its guide's line. A library may need those, unstated."""
+        """Return a record with the rest of its guide's line, or of a file that the guide installs.
+
+        A library may need those, unstated, and the code may need their pins.
+        """
         beside = [other for other in self._in_guides if other.location == record.location]
+        if ProjectDirectory(self._directory).guide_installs(Path(record.location.file)):
+            beside = [other for other in self._records if other.location.file == record.location.file]
         ordinary = [other for other in beside if not (self._matrix.is_managed(other.name) or "://" in other.text)]
         return [other for other in (record, *ordinary) if not other.has_own_index]
 

@@ -92,6 +92,7 @@ class CodeReview:
         lack = self._lack(installation)
         yield from self._on_imports(lack.needed, installation, None if installation.is_whole else Severity.NOTE)
         yield from self._on_imports(lack.aside, installation, Severity.NOTE)
+        yield from self._on_optional_framework(installation)
         yield from self._on_extras_in_guide(lack.needed, installation)
         for module, (role, place) in lack.for_cuda.items():
             message = f"this imports {module}, which is written for CUDA and is not installed"
@@ -149,7 +150,7 @@ class CodeReview:
         doubtful = [module for module in modules if not self._is_provided_by_name(module, installation)]
         doubtful = list(filterfalse(self._records.is_for_other_hardware, doubtful))
         # With no framework at all the project does nothing, whichever extra was meant to bring one.
-        needed = [] if any(map(self._matrix.has_fixed_source, installation.names)) else list(self._family_imports)
+        needed = [] if self._has_a_framework(installation) else list(self._family_imports)
         optional = set(filter(self._records.is_optional, doubtful)).difference(needed)
         for_extras = self._files_for_extras(optional, installation)
         missing = {}
@@ -172,7 +173,7 @@ class CodeReview:
 
     def _is_aside(self, module: str, place: Location, installation: Installation) -> bool:
         """Whether the project does its main work without an import. With no framework at all, it hardly does."""
-        if module in self._family_imports and not any(map(self._matrix.has_fixed_source, installation.names)):
+        if module in self._family_imports and not self._has_a_framework(installation):
             return self._code.is_side_script(place.file)
         is_for_a_later_step = self._code.only_scripts_import(module) and self._records.comes_after_first_run(module)
         return is_for_a_later_step or self._code.is_side_code(place.file)
@@ -210,6 +211,20 @@ class CodeReview:
             fix=fix,
             location=next(iter(missing.values())),
         )
+
+    def _on_optional_framework(self, installation: Installation) -> Iterator[Finding]:
+        """Warn if the project runs without a framework, and so off the GPU, unless one of its extras is taken."""
+        if self._family_imports or not installation.is_whole or self._has_a_framework(installation):
+            return
+        frameworks = sorted(filter(self._matrix.has_fixed_source, self._code.all_foreign_modules()))
+        addition = self._records.addition_for(frameworks, frameworks)
+        if addition and addition.extra and (fuller := installation.including(addition._replace(records=()))):
+            usable = join_words(frameworks, "or")
+            message = f"the plan has no framework, and the code can use {usable}; see {addition.sources[0]}"
+            yield finding_for(self._matrix, "framework-missing", message, packages=frameworks, fix=fuller.command)
+
+    def _has_a_framework(self, installation: Installation) -> bool:
+        return any(map(self._matrix.has_fixed_source, installation.names))
 
     def _on_extras_in_guide(self, missing: _Imports, installation: Installation) -> Iterator[Finding]:
         """Warn of the extras that the README starts with. The code may import what they bring in any way at all."""

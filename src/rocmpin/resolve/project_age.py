@@ -126,8 +126,10 @@ def _has_later_releases(request: Request, solution: Solution, cutoffs: LibraryCu
 
 def _solve_stricter(solver: Solver, request: Request, state: SearchState, solution: Solution) -> Solution:
     """Return the answer to a stricter request or state, or else `solution` if that answer would be worse."""
-    # An old library's upper bounds must not move what is installed or locked.
+    # An old library's upper bounds must not move what is installed or locked. But to keep a mere dependency, such as
+    # the fsspec that came with torch, would be to take a far older library that has no bound on it.
     kept = [dist for dist in solution.dists if request.was_pinned(dist) and not solver.matrix.is_managed(dist.name)]
+    kept = [dist for dist in kept if dist.requested or dist.name not in request.installed]
     pinned = request.constrained_by(Requirement.pinning(dist.name, dist.version) for dist in kept)
     held = unless_worse(lambda: solver.solve(pinned, state), solution)
     return held if held and has_same_builds(solver.matrix, held, solution) else solution

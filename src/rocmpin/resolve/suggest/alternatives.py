@@ -9,7 +9,7 @@ from itertools import islice
 
 from rocmpin.errors import RocmpinError
 from rocmpin.matrix import Build, Matrix, Part, Runtime
-from rocmpin.model import Finding, Override, Requirement, Waivers
+from rocmpin.model import Finding, Override, Requirement, Severity, Waivers
 from rocmpin.reasons import candidates, refusals
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.cuda import CudaTranslation
@@ -217,7 +217,15 @@ class _Proposals:
             return series_away, not is_newer
 
         others = sorted(self.matrix.series.keys() - {own.series}, key=nearest_then_newer)
-        yield from filter(self._is_known_to_fit, map(self.request.on_rocm, others))
+        fitting = filter(self._is_known_to_fit, map(self.request.on_rocm, others))
+        # Whoever has to get another ROCm anyway is better off with one whose builds have no known fault.
+        yield from sorted(fitting, key=self._has_a_known_fault)
+
+    def _has_a_known_fault(self, request: Request) -> bool:
+        findings = (finding for best in filter(None, self.best_sets(request)) for finding in best.findings)
+        return any(
+            finding.severity is Severity.WARNING and self.matrix.rules[finding.rule].when for finding in findings
+        )
 
     def other_python_and_rocm(self) -> Iterator[Request]:
         if self.families and self.request.target.rocm:
