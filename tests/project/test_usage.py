@@ -114,6 +114,14 @@ def test_a_call_that_needs_torchcodec_is_named(call, requirements, options, is_w
         assert "torchcodec" in fixed.versions and warning["rule"] not in fixed.rules()
 
 
+def test_an_offer_has_what_the_calls_need(rocmpin, replica):
+    write_files(
+        {"requirements.txt": "torchaudio==2.9.1\nscipy==0.1", "train.py": "import torchaudio\ntorchaudio.save(x)"}
+    )
+    first, *_ = rocmpin(LOCK).json["alternatives"]
+    assert "torchcodec" in rocmpin("", *shlex.split(first)[1:], "--format", "json").versions
+
+
 def test_a_library_is_not_moved_back_under_a_framework_that_it_never_met(rocmpin, replica, tmp_path):
     for version in ("0.3.6", "0.8.99"):
         wheel("flax", version, ["jax"]).save(tmp_path / "wheels")

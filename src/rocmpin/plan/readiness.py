@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rocmpin.errors import RocmpinError
 from rocmpin.index.catalog import IndexCatalog
+from rocmpin.matrix import Rule
 from rocmpin.matrix.names import may_provide, provides
 from rocmpin.model import Distribution, Finding, Location, Requirement, Severity, normalize
 from rocmpin.network.workers import in_parallel
@@ -24,7 +25,7 @@ from rocmpin.project.records import Addition, Records
 from rocmpin.project.review import CodeReview, describe_imports
 from rocmpin.project.usage import uses_needing
 from rocmpin.reasons.candidates import SdistNotAllowed
-from rocmpin.reasons.projects import warns_of_a_lacking_name
+from rocmpin.reasons.projects import Use, warns_of_a_lacking_name
 from rocmpin.resolve.catalog import Catalog
 from rocmpin.resolve.files import has_wheels_for_others
 from rocmpin.resolve.installed import environment_after
@@ -43,6 +44,20 @@ if TYPE_CHECKING:
 _WHEELS_AT_ONCE = 16
 _ANYTHING = "*"
 _OF_SEEDED_SETUPTOOLS = ("setuptools", "pkg_resources")
+
+
+class _NeedOfCalls(NamedTuple):
+    """A package that some calls into `parent` need, and that the plan lacks."""
+
+    package: str
+    parent: Distribution
+    rule: Rule
+    uses: Sequence[Use]
+    is_in_main_code: bool
+
+    @property
+    def addition(self) -> Addition:
+        return Addition((Record(self.package, self.package, self.uses[0].location),))
 
 
 class PlannedInstallation:
@@ -111,6 +126,10 @@ class PlannedInstallation:
             if found := review.completion(self._vital(code, missing) if code.started else missing, planned):
                 planned = found.installation
                 remarks.append(f"adds what the code imports: {describe_imports(found.imports)}")
+            for need in list(planned._needs_of_calls(code)):
+                if need.is_in_main_code and (fuller := planned.including(need.addition)):
+                    planned = fuller
+                    remarks.append(f"adds {need.package}, for {join_first(need.uses)}")
             faults += planned._on_what_stops_it(code, review)
         faults += filter(warns_of_a_lacking_name, self._name_fitter(codes).fit())
         asked, wanted = self._inputs.wanted, planned._inputs.wanted
@@ -178,6 +197,19 @@ class PlannedInstallation:
 
         It is not added: it may break the rest, and the project's authors have run that without it.
         """
+        for need in self._needs_of_calls(code):
+            fuller = self.including(need.addition)
+            yield finding_for(
+                self._matrix,
+                need.rule.id,
+                f"the code uses {join_first(need.uses)} of {need.parent}: {need.rule.summary}",
+                packages=[need.parent.name, need.package],
+                severity=Severity.WARNING if need.is_in_main_code else None,
+                fix=fuller.command if fuller else "",
+                location=need.uses[0].location,
+            )
+
+    def _needs_of_calls(self, code: ProjectCode) -> Iterator[_NeedOfCalls]:
         for rule in (rule for rule in self._matrix.rules.values() if rule.adds_on_move):
             needed = rule.unless[0].name
             parent = next(
@@ -186,17 +218,8 @@ class PlannedInstallation:
             if parent is None or needed in self._dists or needed in self.request.waivers.without:
                 continue
             if uses := uses_needing(self._matrix, code, needed):
-                place = uses[0].location
-                fuller = self.including(Addition((Record(needed, needed, place),)))
-                yield finding_for(
-                    self._matrix,
-                    rule.id,
-                    f"the code uses {join_first(uses)} of {parent}: {rule.summary}",
-                    packages=[parent.name, needed],
-                    severity=None if all(code.is_side_script(use.location.file) for use in uses) else Severity.WARNING,
-                    fix=fuller.command if fuller else "",
-                    location=place,
-                )
+                is_in_main_code = not all(code.is_side_script(use.location.file) for use in uses)
+                yield _NeedOfCalls(needed, parent, rule, uses, is_in_main_code)
 
     def _with_solution(self, request: Request, solution: Solution, inputs: Inputs | None = None) -> PlannedInstallation:
         same = (self._catalog, self._invocation, self._installed)
