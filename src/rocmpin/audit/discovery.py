@@ -94,10 +94,12 @@ def is_prose(path: str) -> bool:
     return bool(lines) and 2 * sum(bool(_LIKE_A_REQUIREMENT.match(line)) for line in lines) <= len(lines)
 
 
-def is_other_yaml(path: str) -> bool:
-    """Whether it is YAML and no environment of conda's, though its name has `env` or `rocm` in it."""
-    data = (read_bytes(path, SIZE_LIMIT) or b"").replace(b"\0", b"")
-    return path.endswith((".yml", ".yaml")) and bool(data) and b"dependencies" not in data
+def is_another_tools(found: DiscoveredFile) -> bool:
+    """Whether a file only has the name of pip's or conda's. Build tools for C++ have a requirements.txt too."""
+    if found.path.endswith((".yml", ".yaml")):
+        data = read_bytes(found.path, SIZE_LIMIT)
+        return data is not None and b"dependencies" not in data.replace(b"\0", b"")
+    return is_prose(found.path) and found.platform is not Platform.ROCM
 
 
 def platform_of_path(path_from_root: str) -> Platform | None:

@@ -16,7 +16,7 @@ from rocmpin.audit.discovery import (
     DiscoveredFile,
     discover,
     doubt_about,
-    is_other_yaml,
+    is_another_tools,
     is_passed_over,
     is_prose,
     may_be_for_rocm,
@@ -140,7 +140,7 @@ class _RepositoryReview:
         try:
             file, may_fix = read_text(found.path), self._is_wanted(found.path)
         except InputError as error:
-            # Nothing runs a document, so it breaks no install that rocmpin cannot read one.
+            # No program reads a document, so a fault in its bytes breaks no install.
             if kind.is_document:
                 raise NotJudged(error.fault, error.file, error.line) from None
             raise
@@ -162,13 +162,13 @@ class _RepositoryReview:
             return self._parse_for_rocm(found)
         except InputError as error:
             given_to_pip = (name for other in files for name in _requirements_files_named_in(other.path))
-            name, is_text = os.path.basename(found.path), is_prose(found.path)
-            if is_text and not name.lower().startswith(("requirements", "constraints")) and name not in given_to_pip:
+            name = os.path.basename(found.path)
+            is_meant_for_pip = name.lower().startswith(("requirements", "constraints")) or name in given_to_pip
+            if is_prose(found.path) and not is_meant_for_pip:
                 return []
-            # Build tools for C++ have a requirements.txt too, which may well list ROCm's libraries.
-            is_another_tools = (is_text and found.platform is not Platform.ROCM) or is_other_yaml(found.path)
             paths = [(path, relative_path(self._root, path)) for path in (found.path, error.file)]
-            if is_another_tools or not any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths):
+            matters = any(may_be_for_rocm(*path) and not doubt_about(*path) for path in paths)
+            if is_another_tools(found) or not matters:
                 raise NotJudged(error.fault, error.file, error.line) from None
             raise
 
