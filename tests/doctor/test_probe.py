@@ -1,5 +1,6 @@
 """The probe, with stand-ins for the frameworks that do their sums in plain Python. tests/rocm has the real JAX."""
 
+import shlex
 from pathlib import Path
 
 import pytest
@@ -213,3 +214,14 @@ def test_a_drafted_gpu_keeps_the_range_of_its_override():
     gpu = load_matrix().gpus["gfx1102"]._replace(override_rocm=Span("5.2..5.4, 6.0"))
     keys = _with_override_confirmed(gpu, load_matrix().families["jax"])
     assert Span(keys["override_rocm"]).ranges == gpu.override_rocm.ranges
+
+
+@pytest.mark.slow
+def test_a_library_that_misses_a_name_of_jaxs_is_offered_a_jax_that_has_it(rocmpin, jax, env, replica):
+    env.unpack(library("evolve", "from jax import device_put_replicated"))
+    rocmpin("install evolve")
+    write(env.site / "jax/__init__.py", JAX)  # the replica's has taken its place
+    finding = rocmpin("install evolve --probe --format json").finding("probe-failed")
+    assert finding["message"].endswith("jax<0.10.0 has jax.device_put_replicated")
+    planned = rocmpin("", *shlex.split(finding["fix"])[1:], "--dry-run", "--format", "json")
+    assert planned.versions["jax"].startswith("0.9.")
