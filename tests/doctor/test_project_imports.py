@@ -170,6 +170,15 @@ def test_a_library_is_imported_after_the_framework_that_the_project_uses(rocmpin
     assert (probed(rocmpin).status, env.versions["tf-keras"]) == (0, "2")
 
 
+def test_a_release_whose_decorator_hides_the_signature_is_no_cure(rocmpin, clone, index):
+    hide = "import functools\nhide = lambda real: functools.wraps(real)(lambda *a, **k: real(*a, **k))\n@hide\n"
+    old, new = "def solve(x, low=0): pass", "def solve(x): pass"
+    index.add(release("algebra", "1.0", old), release("algebra", "1.1", new), release("algebra", "1.2", new))
+    index.add(release("algebra", "1.3", hide + new))
+    clone("import algebra\ndef run():\n    algebra.solve(1, low=2)", requirements="algebra<1.3")
+    assert "algebra==1.0" in probed(rocmpin).finding("probe-failed")["fix"]
+
+
 def test_no_package_is_added_by_the_name_of_a_module_that_a_library_misses(rocmpin, clone, index, env):
     index.add(release("metrics", "1", "import unheard"), release("unheard", "2"))
     clone("import metrics", requirements="metrics")

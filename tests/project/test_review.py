@@ -560,6 +560,15 @@ def test_a_fix_keeps_the_pins_of_a_file_that_the_readme_installs(rocmpin, replic
     assert run_fix(rocmpin, on_code(rocmpin(LOCK))["import-missing"]).versions["scipy"] == "1.12.0"
 
 
+@pytest.mark.parametrize(("optional", "is_named"), [("true", False), ("false", True)])
+def test_a_group_that_poetry_installs_by_default_excuses_no_import(optional, is_named, rocmpin, replica):
+    group = f"[tool.poetry.group.server]\noptional = {optional}\ndependencies.filelock = '*'"
+    main = "[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\nnumpy = '*'"
+    write_files({"pyproject.toml": f"{main}\n{group}", "serve.py": "import filelock"})
+    result = rocmpin(f"{LOCK} --no-default-groups")
+    assert ("import-missing" in on_code(result)) == is_named
+
+
 POETRY = """
 [tool.poetry.dependencies]
 numpy = "*"

@@ -186,8 +186,8 @@ class _CureFinder:
             except (RocmpinError, BadWheel, OSError):
                 return None
             prober = self._prober.with_first_on_path(Path(directory))
-            # Most trials fail, which the failure's own names show soonest.
-            if not _imported(prober, failure.names).issuperset(failure.names):
+            # Most trials fail, which the failure's own names show soonest. A decorator that only hides it is no cure.
+            if not _imported(prober._replace(follow_wrapped=True), failure.names).issuperset(failure.names):
                 return None
             working = _imported(prober, names)
         return working if working.issuperset([*self._working, *failure.names]) else None

@@ -114,7 +114,7 @@ _IMPORTS = r"""
         # Only a plain function's signature is sure to be true. A decorator may well take old arguments.
         if inspect.isfunction(called) and not hasattr(called, "__signature__"):
             try:
-                signature = inspect.signature(called, follow_wrapped=False)
+                signature = inspect.signature(called, follow_wrapped=GIVEN["follow_wrapped"])
                 (signature.bind_partial if "*..." in arguments else signature.bind)(*positional, **keywords)
             except TypeError as error:
                 files = [called.__code__.co_filename]
@@ -163,6 +163,8 @@ class Prober(NamedTuple):
     on_gpu: bool
     seconds: float
     """The time limit for each subprocess."""
+    follow_wrapped: bool = False
+    """Whether a call is held against the function behind a decorator, though that may take other arguments."""
 
     def run_kernel(self, family: Family) -> Probe:
         """Run a small kernel with a family's framework. A family whose row names no `probe` is only imported."""
@@ -176,7 +178,7 @@ class Prober(NamedTuple):
         Those whose top-level module does not exist are left out, and so are those that come after a crash. One of the
         `maybe_scripts` is imported only if it is a package, since a lone module may start a job.
         """
-        answer = self._probe(_IMPORTS, names=names, maybe_scripts=maybe_scripts)
+        answer = self._probe(_IMPORTS, names=names, maybe_scripts=maybe_scripts, follow_wrapped=self.follow_wrapped)
         failures, unfinished = dict(answer.facts.get("failures", {})), answer.facts.get("importing")
         if answer.error or unfinished:
             failures[unfinished or names[0]] = {"error": answer.error or "it ended Python"}

@@ -280,6 +280,12 @@ class ProjectDirectory:
         return set(map(normalize, groups))
 
     @property
+    def poetrys_default_groups(self) -> set[str]:
+        """The names of the groups that a plain `poetry install` takes."""
+        groups = self._table("tool", "poetry", "group")
+        return {normalize(name) for name in groups if not self._table("tool", "poetry", "group", name).get("optional")}
+
+    @property
     def _is_a_package(self) -> bool:
         """Whether the project is to be installed, as uv, Poetry and PDM tell it.
 

@@ -84,10 +84,12 @@ class Records:
         self._taken, self._metadata, self._may_guess = taken, metadata, may_guess
 
     def is_optional(self, module: str) -> bool:
-        """Whether a module comes with an extra or a group that is for users, and that the guide does not call for."""
+        """Whether a module comes with an extra or a group that is for users, and that they do not get as a rule."""
         names = [name for name, lines in self._extras_and_groups.items() if self._provides(lines, module)]
         for_users = list(filterfalse(_FOR_DEVELOPERS.search, names))
-        return bool(for_users) and self._extras_in_guide.isdisjoint(map(normalize, names))
+        if not for_users or not self._extras_in_guide.isdisjoint(map(normalize, names)):
+            return False
+        return ProjectDirectory(self._directory).poetrys_default_groups.isdisjoint(map(normalize, for_users))
 
     def is_for_other_hardware(self, module: str) -> bool:
         """Whether only extras such as `mlx` or `tpu` bring a module, other than a framework, which is translated."""
